@@ -1,0 +1,15 @@
+# The built-in detector and its recipe. kitti.yml, voc.yml, coco.yml and yolo.yml add a reader to it.
+BASE: _fast.yml
+PIPELINE:
+  DATA:
+    INPUT_SIZE: [320, 320]
+  AUGMENT:
+    MOSAIC: 0.5
+  TRAIN:
+    BATCH_SIZE: 8
+    END_EPOCH: 100
+    LEARNING_RATE: 0.006
+    WARMUP_STEPS: 50
+    CLIP_GRAD: 10.0
+    EVAL_INTERVAL: 5
+    SNAPSHOT_PREFIX: detector

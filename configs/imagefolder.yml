@@ -1,0 +1,24 @@
+# Classification from a folder for each class, a zip archive of those, a CSV list or TFRecord shards.
+BASE: _fast.yml
+PIPELINE:
+  DATA:
+    SCRIPT: image_folder
+    LOADER: ImageFolderDataset
+  AUGMENT:
+    COLOR: 0.15
+    SHIFT: 0.0
+  MODEL:
+    TASK: classification
+  TRAIN:
+    PRETRAINED: true
+    BATCH_SIZE: 32
+    END_EPOCH: 10
+    LEARNING_RATE: 0.002
+    WARMUP_STEPS: 30
+    EVAL_INTERVAL: 1
+    SNAPSHOT_PREFIX: classifier
+  TEST:
+    BATCH_SIZE: 32
+MODEL:
+  ARCH: resnet18.a1_in1k
+  LABEL_SMOOTHING: 0.1

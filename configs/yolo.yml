@@ -1,0 +1,6 @@
+# YOLO's format: a text file for each image, with data.yaml or darknet's obj.names.
+BASE: detection.yml
+PIPELINE:
+  DATA:
+    SCRIPT: yolo
+    LOADER: YoloDataset

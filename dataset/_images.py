@@ -1,0 +1,185 @@
+"""What every built-in dataset shares: reading the folder once, checking it, splitting it, and loading its images."""
+
+import copy
+import hashlib
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+import cv2
+import numpy as np
+
+from pipeline import DataError, MissingSplitError, Pipeline, Preprocess, Survey, Truth, UsageError
+
+from ._cache import ImageCache
+from ._index import Entry, Index
+from ._splitting import settle_splits
+from ._stores import Store
+from ._tree import Tree, split_name
+
+
+class ImageDataset:
+    """A subclass yields entries from `read`, and makes a sample from each in `__getitem__`."""
+
+    RESIZE: ClassVar[str]
+    INPUT_SIZE: ClassVar[tuple[int, int]]
+    STRATIFIED: ClassVar[bool]
+    NOT_CLASSES: ClassVar[tuple[str, ...]] = ()  # labels that mark regions to ignore
+
+    def __init__(self, root: str, train: bool = True, cfg: Any = None, split: str | None = None) -> None:
+        self._survey(root, cfg or Pipeline.default_config(), "headers")
+        data = self.cfg.PIPELINE.DATA
+        if split is None:
+            held_out = data.TEST_SPLIT if split_name(data.TEST_SPLIT) in self.index.splits else data.VAL_SPLIT
+            split = data.TRAIN_SPLIT if train else held_out
+        if faults := [problem for problem in self.survey.problems if problem.fatal]:
+            raise DataError(faults)
+        self._select(split, train)
+
+    @classmethod
+    def inspect(cls, root: str, cfg: Any, depth: str) -> Self:
+        """The dataset with its `survey`, whatever faults that holds. `depth` is labels, headers or pixels."""
+        dataset = cls.__new__(cls)
+        dataset._survey(root, cfg, depth)
+        return dataset
+
+    def read(self, tree: Tree) -> Iterable[Entry]:
+        """Yield each image with its labels, and report faults to the tree. May set `store` and `declared`."""
+        raise NotImplementedError
+
+    def _survey(self, root: str, cfg: Any, depth: str) -> None:
+        self.cfg, self.root, self.depth, data = cfg, Path(root).expanduser(), depth, cfg.PIPELINE.DATA
+        if not self.root.exists():
+            raise UsageError(f"the data {self.root} doesn't exist; give its folder with --data DIR")
+        self.store = Store(self.root)
+        self.declared: list[str] = []  # the classes, where the format lists them
+        self.category_ids: dict[str, int] = {}
+        used = [split_name(name) for name in (data.TRAIN_SPLIT, data.VAL_SPLIT, data.TEST_SPLIT)]
+        tree = Tree(self.root, [*used, *cfg.PIPELINE.TEST.SETS])
+        entries = self.read(tree)
+        self.index = index = Index(entries, tree, self.store, data, decode=depth == "pixels")
+        if not len(index.labels) and not any(problem.fatal for problem in tree.problems):
+            tree.report("", None, "no image here has labels")
+        made = None
+        if depth == "labels" and not index.sizes.any() and list(index.splits) == [""]:
+            index.splits = {used[2]: index.splits[""]}  # labels alone can't have been trained on: score them all
+        elif not any(problem.fatal for problem in tree.problems):
+            made = settle_splits(index, tree, cfg.PIPELINE, self.STRATIFIED)
+        found = [name for name in self.declared or sorted(index.names) if name not in self.NOT_CLASSES]
+        splits = {name or "all": self._describe(images) for name, images in index.splits.items()}
+        self._check_classes(tree, found, {name: splits[name]["classes"] for name in used if name in splits})
+        if depth == "pixels":
+            self._check_deeply(tree, {name: index.splits[name] for name in used if name in index.splits})
+        self.survey = Survey(found, splits, tree.problems, made, self.category_ids)
+
+    def _describe(self, images: np.ndarray) -> dict[str, Any]:
+        counts = {name: n for name, n in self.index.count_labels(images).items() if name not in self.NOT_CLASSES}
+        return {"images": len(images), "boxes": sum(counts.values()) if len(self.index.boxes) else 0, "classes": counts}
+
+    def _check_classes(self, tree: Tree, found: list[str], counts: dict[str, dict[str, int]]) -> None:
+        data = self.cfg.PIPELINE.DATA
+        trained = counts.get(split_name(data.TRAIN_SPLIT))
+        for split, classes in counts.items() if trained is not None else ():
+            if lacking := [name for name in classes if name not in (trained or ())]:
+                tree.report("", None, f"{split} has classes that training lacks: {', '.join(lacking)}", fatal=False)
+        if found and data.CLASSES and (absent := [name for name in data.CLASSES if name not in found]):
+            message = f"the data has no {', '.join(absent)} of DATA.CLASSES; its classes are {', '.join(found)}"
+            tree.report("", None, message, fatal=len(absent) == len(data.CLASSES))
+        if data.CLASSES and (others := [name for name in found if name not in data.CLASSES]):
+            tree.report("", None, f"labels that are not in DATA.CLASSES are left out: {', '.join(others)}", fatal=False)
+
+    def _check_deeply(self, tree: Tree, splits: dict[str, np.ndarray]) -> None:
+        """Find the same picture in two splits, or under two classes."""
+        seen: dict[bytes, tuple[int, str]] = {}
+        for split, images in splits.items():
+            for image in images.tolist():
+                file = self.index.files[image]
+                source = self.store.source(file)
+                content = Path(source).read_bytes() if isinstance(source, str) else bytes(source)
+                first, first_split = seen.setdefault(hashlib.sha256(content).digest(), (image, split))
+                labels = [self.index.truth(n).labels for n in (first, image)] if first != image else [[], []]
+                twice = [f"in both {first_split} and {split}"] * (first != image and first_split != split)
+                twice += ["under two classes"] * (self.STRATIFIED and labels[0] != labels[1])
+                if twice:
+                    tree.report(file, None, f"the same image as {self.index.files[first]}, {' and '.join(twice)}", False)
+
+    def _select(self, split: str, train: bool) -> None:
+        splits, name = self.index.splits, split_name(split)
+        if name not in splits and name != "all":
+            raise MissingSplitError(f"{self.root} has no labelled split {split!r}; it has {', '.join(splits) or 'none'}")
+        self.images = splits[name] if name in splits else np.arange(len(self.index.files))
+        self.train, self.progress = train, 0.0
+        self._cache: ImageCache | None = None
+        self._cached: Sequence[int] = ()
+
+    def view(self, split: str, train: bool) -> Self:
+        """Another split of the same data, without reading it again."""
+        other = copy.copy(self)
+        other._select(split, train)
+        return other
+
+    def subset(self, indices: Sequence[int]) -> Self:
+        other = copy.copy(self)
+        other.images, other._cache, other._cached = self.images[list(indices)], None, ()
+        return other
+
+    @property
+    def classes(self) -> list[str]:
+        return self.cfg.PIPELINE.DATA.CLASSES or self.survey.classes
+
+    @cached_property
+    def preprocess(self) -> Preprocess:
+        cv2.setNumThreads(0)  # its threads would fight the loader workers and torch's for the cores
+        return Preprocess.from_config(self.cfg, self.INPUT_SIZE, self.RESIZE)
+
+    @cached_property
+    def class_numbers(self) -> np.ndarray:
+        """For each of the index's names, its place in `classes`, or -1."""
+        numbers = {name: number for number, name in enumerate(self.classes)}
+        return np.array([numbers.get(name, -1) for name in self.index.names])
+
+    @property
+    def calm(self) -> bool:
+        return self.progress >= 1 - self.cfg.PIPELINE.AUGMENT.CALM_FINISH
+
+    def set_progress(self, progress: float) -> None:
+        self.progress = progress
+
+    def cache(self, indices: Sequence[int]) -> None:
+        data = self.cfg.PIPELINE.DATA
+        sizes = {n: self.preprocess.scaled_size(self.index.sizes[self.images[n]].tolist()) for n in indices}
+        self._cache = ImageCache(dict(sizes), len(self), data.CACHE_MB, shared=data.NUM_WORKERS > 0)
+        self._cached = np.array(indices) if 0 < len(indices) < len(self) else ()  # type: ignore[assignment]
+
+    def any_index(self) -> int:
+        """A random sample to mix in, from this process's own part if it has one."""
+        return int(np.random.choice(self._cached)) if len(self._cached) else np.random.randint(len(self))
+
+    def scaled_image(self, index: int) -> np.ndarray:
+        file = self.index.files[self.images[index]]
+
+        def read() -> np.ndarray:
+            return self.preprocess.scale(self.store.read(file))
+
+        return self._cache.get(index, self.store.stamp(file), read) if self._cache else read()
+
+    def source(self, index: int) -> Any:
+        """The original image, as a path, a file's bytes or RGB pixels."""
+        return self.store.source(self.index.files[self.images[index]])
+
+    def truth(self, index: int) -> Truth:
+        return self.index.truth(self.images[index])
+
+    def truths(self) -> Iterator[Truth]:
+        return map(self.truth, range(len(self)))
+
+    def __len__(self) -> int:
+        return len(self.images)
+
+
+def stack(images: Sequence[Any]) -> Any:
+    """A batch of CHW tensors, in the channels-last order that their pixels are in already."""
+    import torch
+
+    return torch.stack([image.permute(1, 2, 0) for image in images]).permute(0, 3, 1, 2)

@@ -1,0 +1,49 @@
+"""KITTI's object format: a text file for each frame, with a row of 15 or 16 columns for each object."""
+
+from collections.abc import Iterable, Sequence
+
+from ._detection import DetectionDataset
+from ._index import Entry
+from ._tree import BadLineError, Tree, numbers, stem
+
+__all__ = ["KittiObjectDataset", "kittiObjectDataset"]
+
+TYPES = ("Car", "Van", "Truck", "Pedestrian", "Person_sitting", "Cyclist", "Tram", "Misc", "DontCare")
+SPELLINGS = {name.lower(): name for name in TYPES}
+
+
+class KittiObjectDataset(DetectionDataset):
+    FORMAT, INPUT_SIZE, NOT_CLASSES = "kitti", (192, 640), ("DontCare",)
+
+    def parse(self, tree: Tree) -> Iterable[Entry]:
+        texts = [file for file in tree.ending(".txt") if stem(file) != "classes"]
+        in_folders = [file for file in texts if {"label_2", "labels", "label"} & set(file.lower().split("/")[:-1])]
+        labels = in_folders or [file for file in texts if stem(file) in tree.images and "calib" not in file.split("/")]
+        # KITTI's own test.txt numbers the unlabelled frames of testing/ from 0 again.
+        listed = [splits for members in tree.image_sets.values() for splits in members.values()]
+        self._test_is_unlabelled = any("test" in splits and {"train", "val"} & set(splits) for splits in listed)
+        return self.with_images(tree, labels, lambda entry: _fill(entry, tree))
+
+    def splits_of(self, tree: Tree, label: str) -> Sequence[str]:
+        return [name for name in tree.listed_splits(label) if not (name == "test" and self._test_is_unlabelled)]
+
+
+def _fill(entry: Entry, tree: Tree) -> None:
+    entry.details = {"truncation": [], "occlusion": []}
+    for line, text in tree.lines(entry.label_file):
+        name, *words = text.split()
+        try:
+            if len(words) not in (14, 15):
+                raise BadLineError(f"a KITTI row has 15 or 16 columns, not {len(words) + 1}")
+            values = numbers(words)
+        except BadLineError as error:
+            tree.report(entry.label_file, line, str(error))
+            continue
+        entry.labels.append(SPELLINGS.get(name.lower(), name))
+        entry.boxes.append(values[3:7])
+        entry.lines.append(line)
+        entry.details["truncation"].append(values[0])
+        entry.details["occlusion"].append(values[1])
+
+
+kittiObjectDataset = KittiObjectDataset

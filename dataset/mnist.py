@@ -1,0 +1,56 @@
+"""MNIST's IDX files, gzipped or not, as Fashion-MNIST, KMNIST and others use them too."""
+
+import gzip
+import math
+import re
+import struct
+import zlib
+from collections.abc import Iterable
+
+import numpy as np
+
+from pipeline import DataError, Problem, UsageError
+
+from ._classification import ClassificationDataset
+from ._index import Entry
+from ._stores import ArrayStore
+from ._tree import Tree
+
+__all__ = ["MnistDataset"]
+
+MAX_BYTES = 2_000_000_000
+PARTS = {"train": "train", "t10k": "test", "test": "test", "val": "val"}
+
+
+class MnistDataset(ClassificationDataset):
+    INPUT_SIZE = (28, 28)
+
+    def read(self, tree: Tree) -> Iterable[Entry]:
+        found = {}
+        for file in reversed(tree.files):
+            if match := re.search(r"(train|t10k|test|val)-(images|labels)[-.]idx\d-ubyte(\.gz)?$", file):
+                found[PARTS[match[1]], match[2]] = tree.path(file)
+        splits = sorted({split for split, _ in found}, reverse=True)
+        if not splits:
+            raise UsageError(f"{self.root} holds no IDX files; for folders of images, use --cfg imagefolder.yml")
+        images, labels = {}, {}
+        for split in splits:
+            if (split, "images") not in found or (split, "labels") not in found:
+                raise UsageError(f"{self.root} needs both the images and the labels of its {split} split")
+            images[split], labels[split] = _read(found[split, "images"], 3), _read(found[split, "labels"], 1)
+            if len(images[split]) != len(labels[split]):
+                raise UsageError(f"{found[split, 'labels']} has {len(labels[split])} labels for {len(images[split])} images")
+        self.store = ArrayStore(self.root, images)
+        self.declared = [str(label) for label in np.unique(np.concatenate(list(labels.values())))]
+        return (Entry(f"{s}/{n}", "", [s], [str(label)]) for s in splits for n, label in enumerate(labels[s].tolist()))
+
+
+def _read(path: str, dimensions: int) -> np.ndarray:
+    try:
+        with (gzip.open if path.endswith(".gz") else open)(path, "rb") as file:
+            magic, *shape = struct.unpack(f">{dimensions + 1}I", file.read(4 * (dimensions + 1)))
+            if magic != 0x800 + dimensions or not 0 < math.prod(shape) <= MAX_BYTES:
+                raise ValueError("its header is wrong, or claims over 2 GB")
+            return np.frombuffer(file.read(math.prod(shape)), np.uint8).reshape(shape)
+    except (OSError, EOFError, ValueError, struct.error, zlib.error) as error:
+        raise DataError([Problem(path, None, f"not a whole IDX file: {error}")]) from None

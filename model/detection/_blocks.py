@@ -1,0 +1,56 @@
+"""Building blocks for detectors. All are plain convolutions, ReLU and sums, which ncnn runs well in any precision."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+
+def conv(inputs: int, outputs: int, kernel: int = 3, stride: int = 1, relu: bool = True) -> nn.Sequential:
+    layers = [nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, bias=False), nn.BatchNorm2d(outputs)]
+    return nn.Sequential(*layers, *([nn.ReLU(inplace=True)] if relu else []))
+
+
+class Residual(nn.Module):
+    def __init__(self, width: int, hidden: int) -> None:
+        super().__init__()
+        self.body = nn.Sequential(conv(width, hidden), conv(hidden, width, relu=False))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return F.relu(x + self.body(x), inplace=True)
+
+
+class Pyramid(nn.Module):
+    """Passes what the coarse levels know down to the fine ones."""
+
+    def __init__(self, channels: Sequence[int], width: int) -> None:
+        super().__init__()
+        self.lateral = nn.ModuleList(conv(inputs, width, 1, relu=False) for inputs in channels)
+        self.blend = nn.ModuleList(conv(width, width) for _ in channels)
+
+    def forward(self, features: Sequence[Tensor]) -> list[Tensor]:
+        levels: list[Tensor] = []
+        for feature, lateral, blend in reversed(list(zip(features, self.lateral, self.blend, strict=True))):
+            x = lateral(feature)
+            levels.insert(0, blend(x + F.interpolate(levels[0], scale_factor=2.0) if levels else x))
+        return levels
+
+
+class Head(nn.Module):
+    """For each cell, the distances to its box's left, top, right and bottom in strides, then the class logits."""
+
+    def __init__(self, width: int, classes: int) -> None:
+        super().__init__()
+        self.tower = conv(width, width)
+        self.out = nn.Conv2d(width, 4 + classes, 1)
+        assert self.out.bias is not None
+        nn.init.normal_(self.out.weight, std=0.01)
+        nn.init.constant_(self.out.bias[:4], 2.0)
+        nn.init.constant_(self.out.bias[4:], -4.6)  # a score of 0.01, since nearly every cell is background
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = self.tower(x)
+        # bf16 has 8 bits of precision, too few for box edges.
+        with torch.autocast(x.device.type, enabled=False):
+            return self.out(x.float())

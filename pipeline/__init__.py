@@ -1,0 +1,62 @@
+"""edgepipe: from a folder of labelled images to an ncnn model that is proven to give the same answers."""
+
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from ._base import Pipeline
+    from ._cli import main, parse_args
+    from ._config.key import Key
+    from ._engine.hooks import Hook
+    from ._errors import DataError, MissingSplitError, Problem, RunError, UsageError
+    from ._export import export
+    from ._images import Preprocess, read_image
+    from ._records import Prediction, Survey, Truth
+    from ._table import Table
+
+__version__ = "0.1.0"
+__all__ = [
+    "DataError",
+    "Hook",
+    "Key",
+    "MissingSplitError",
+    "Pipeline",
+    "Prediction",
+    "Preprocess",
+    "Problem",
+    "RunError",
+    "Survey",
+    "Table",
+    "Truth",
+    "UsageError",
+    "export",
+    "main",
+    "parse_args",
+    "read_image",
+]
+
+# Names are imported on first use, so that --help and the modes without a model never load torch.
+_HOMES = {
+    "._base": ["Pipeline"],
+    "._cli": ["main", "parse_args"],
+    "._config.key": ["Key"],
+    "._engine.hooks": ["Hook"],
+    "._errors": ["DataError", "MissingSplitError", "Problem", "RunError", "UsageError"],
+    "._export": ["export"],
+    "._images": ["Preprocess", "read_image"],
+    "._records": ["Prediction", "Survey", "Truth"],
+    "._table": ["Table"],
+}
+
+# In a checkout the script folders lie beside this package; setup.py installs them beneath it.
+_checkout = Path(__file__).resolve().parent.parent
+if not (Path(__file__).parent / "configs").is_dir():
+    __path__.append(str(_checkout))
+
+
+def __getattr__(name: str) -> Any:
+    for home, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(home, __name__), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,0 +1,87 @@
+"""The command line that run.py, `edgepipe` and every task script share. Importing it loads no library."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from . import __version__
+from ._errors import UsageError, exit_status, suggest
+
+TASKS = {"detection": "Detection", "classification": "Classification", "zero_shot": "ZeroShot"}
+
+
+def parse_args(argv: Sequence[str] | None = None) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        description="Train a small vision model and deploy it to ncnn, proven to give the same answers.",
+        epilog="`edgepipe init DIR` writes a small project to start from.",
+        allow_abbrev=False,
+    )
+    add = parser.add_argument
+    add("--cfg", nargs="+", action="extend", metavar="FILE",
+        help="configs, merged in order; a bare name is looked up in ., ./configs and the built-in configs")
+    add("--mode", required=True, choices=["train", "test", "deploy", "predict", "check", "score", "throughput"])
+    add("--cuda", action="store_true", help="use the visible GPUs")
+    add("--opts", nargs="+", action="extend", metavar="KEY VALUE", help="for example PIPELINE.TRAIN.BATCH_SIZE 8")
+    add("--data", metavar="DIR", help="short for PIPELINE.DATA.ROOT")
+    add("--output", metavar="DIR", help="short for PIPELINE.TRAIN.RESULTS_ROOT")
+    add("--epochs", type=int, metavar="N", help="short for PIPELINE.TRAIN.END_EPOCH")
+    add("--batch-size", type=int, metavar="N", help="short for PIPELINE.TRAIN.BATCH_SIZE")
+    add("--resume", nargs="?", const=True, metavar="FILE", help="go on from the newest good checkpoint, or from FILE")
+    add("--weights", metavar="FILE", help="the checkpoint to test, deploy, predict with or fine-tune from")
+    add("--source", metavar="PATH", help="predict: an image, folder or video; score: the results to score")
+    add("--nproc", type=int, metavar="N", help="processes on this machine (with --cuda, one for each GPU by default)")
+    add("--version", action="version", version=f"edgepipe {__version__}")  # fmt: skip
+    return parser.parse_args(argv)
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    """Run the task that the config names, or `init DIR`."""
+    argv = sys.argv[1:] if argv is None else argv
+    with exit_status():
+        if argv[:1] == ["init"]:
+            parser = argparse.ArgumentParser("edgepipe init", description="Write a small project to start from.")
+            parser.add_argument("folder", metavar="DIR", type=Path)
+            _init(parser.parse_args(argv[1:]).folder.expanduser())
+        else:
+            args = parse_args(argv)
+            _find_task(args)(args)
+
+
+def _find_task(args: argparse.Namespace) -> Any:
+    from . import tasks
+    from ._base import Pipeline
+    from ._options import Options
+    from ._scripts import load_object
+
+    # The task declares the MODEL section, so it is the one to report the config's faults, all together.
+    pipe = Options.of(args).config({}, check=False)[0].PIPELINE
+    if pipe.CLASS:
+        script, _, name = pipe.CLASS.rpartition(":")
+        if not script:
+            raise UsageError(f"PIPELINE.CLASS: expected module:Class, got {pipe.CLASS!r}")
+        task = load_object(script, name, "PIPELINE.CLASS")
+        if not (isinstance(task, type) and issubclass(task, Pipeline)):
+            raise UsageError(f"PIPELINE.CLASS: {pipe.CLASS} is not a subclass of Pipeline")
+        return task
+    if pipe.MODEL.TASK not in TASKS:
+        raise UsageError(
+            f"PIPELINE.MODEL.TASK: {pipe.MODEL.TASK!r} is not one of {', '.join(TASKS)}"
+            + (suggest(pipe.MODEL.TASK, TASKS) or "; for a task of your own, run its script or set PIPELINE.CLASS")
+        )
+    return getattr(tasks, TASKS[pipe.MODEL.TASK])
+
+
+def _init(folder: Path) -> None:
+    import shlex
+    import shutil
+
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise UsageError(f"{folder} is not an empty folder")
+    try:
+        starter = Path(__file__).parent / "_starter"
+        shutil.copytree(starter, folder, ignore=shutil.ignore_patterns("__pycache__"), dirs_exist_ok=True)
+    except OSError as error:
+        raise UsageError(f"could not write {folder}: {error}") from None
+    print(f"Wrote {folder}. Next:\n  cd {shlex.quote(str(folder))}\n  python task.py --cfg task.yml --mode train")

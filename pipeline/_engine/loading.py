@@ -1,0 +1,117 @@
+"""From jobs to batches, with the same result on any number of workers; and from a batch into the model."""
+
+import inspect
+import signal
+import warnings
+from collections.abc import Generator, Iterable
+from functools import cache
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.utils._pytree import tree_map_only
+from torch.utils.data import DataLoader, Dataset, default_collate
+
+from .._errors import UsageError
+from .plan import Job
+from .seeding import keeping_random_state, seed_sample
+from .signals import STOP_SIGNALS
+
+
+class Batches(Dataset[Any]):
+    """A dataset whose items are whole batches, each seeded by its own samples."""
+
+    def __init__(self, dataset: Any, seed: int) -> None:
+        self.dataset, self.seed = dataset, seed
+
+    def __getitem__(self, job: Job) -> Any:
+        if hasattr(self.dataset, "set_progress"):
+            self.dataset.set_progress(job.progress)
+        samples = []
+        try:
+            for index in job.indices:
+                seed_sample(self.seed, job.epoch, index)
+                samples.append(self.dataset[index])
+            if collate := getattr(self.dataset, "collate_fn", None):
+                seed_sample(self.seed, job.epoch, -1 - job.indices[0])
+            return (collate or default_collate)(samples)
+        except UsageError as error:
+            return error  # raised in a worker, it would come back wrapped in a traceback
+
+
+def load(dataset: Any, jobs: Iterable[Job], pipe: Any, pin: bool = False, workers: bool = True) -> Generator[Any, None, None]:
+    """A batch for each job. Close the generator to stop the workers."""
+    batches, data = Batches(dataset, pipe.SEED), pipe.DATA
+    if not (workers and data.NUM_WORKERS):
+        for job in jobs:
+            with keeping_random_state():
+                batch = batches[job]
+            yield _checked(batch)
+        return
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*use of fork.*")
+        loader: Any = iter(
+            DataLoader(
+                batches,
+                batch_size=None,
+                sampler=jobs,
+                num_workers=data.NUM_WORKERS,
+                collate_fn=_unchanged,
+                pin_memory=pin and data.PIN_MEMORY,
+                worker_init_fn=_start_worker,
+                multiprocessing_context=data.WORKER_START or None,
+                generator=torch.Generator(),  # making an iterator otherwise draws from the global one
+            )
+        )
+    try:
+        yield from map(_checked, loader)
+    finally:
+        loader._shutdown_workers()
+        for worker in loader._workers:  # they ignore the SIGTERM that a stuck one would otherwise get
+            worker.kill()
+
+
+def _unchanged(batch: Any) -> Any:
+    return batch
+
+
+def _start_worker(_number: int) -> None:
+    # Terminals and job schedulers signal every process, but the step in hand still needs its batches.
+    for number in STOP_SIGNALS:
+        signal.signal(number, signal.SIG_IGN)
+
+
+def _checked(batch: Any) -> Any:
+    if isinstance(batch, UsageError):
+        raise batch
+    if not isinstance(batch, list | tuple) or len(batch) not in (2, 3):
+        raise UsageError("a dataset's sample must be (inputs, targets) or (inputs, targets, meta)")
+    return batch
+
+
+@cache
+def _takes_meta(model: type[nn.Module]) -> bool:
+    return "meta" in inspect.signature(model.forward).parameters
+
+
+def model_arguments(model: nn.Module, data: Any) -> tuple[Any, dict[str, Any]]:
+    """A batch's inputs, and its meta as a keyword if the model asks for that."""
+    return data[0], {"meta": data[2]} if len(data) > 2 and _takes_meta(type(model)) else {}
+
+
+def forward(model: nn.Module, data: Any, device: torch.device, channels_last: bool = False) -> Any:
+    layout = torch.channels_last if channels_last else torch.contiguous_format
+
+    def move(tensor: Tensor) -> Tensor:
+        tensor = tensor.to(device, non_blocking=True)
+        return tensor.contiguous(memory_format=layout) if tensor.ndim == 4 else tensor
+
+    inputs, keywords = model_arguments(model, data)
+    inputs = move(inputs) if isinstance(inputs, Tensor) else tree_map_only(Tensor, move, inputs)
+    return model(inputs, **(keywords and tree_map_only(Tensor, move, keywords)))
+
+
+def fill_cache(dataset: Any, own: Iterable[int], data: Any) -> None:
+    """Let a dataset that can cache do so, for all its samples or for this process's own."""
+    if data.CACHE != "off" and hasattr(dataset, "cache"):
+        dataset.cache(list(own) if data.CACHE == "part" else range(len(dataset)))

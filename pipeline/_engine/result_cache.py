@@ -1,0 +1,98 @@
+"""The rows of a test run, kept under a fingerprint of all that made them."""
+
+from __future__ import annotations
+
+import hashlib
+import inspect
+import io
+import pickle
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import torch
+
+from .. import __version__
+from .._config.load import plain
+from .._files import replacing
+from .._log import log
+from .._records import Prediction, Truth
+from .._table import Table
+from .evaluate import own_batches
+
+if TYPE_CHECKING:
+    from .._base import Pipeline
+
+FORMAT_VERSION = 1
+AFTER_THE_ROWS = ("EVAL_SCRIPT", "EVAL_FUNCTION", "METRICS", "FORMATS", "WRITE_CACHE", "EVAL_USE_CACHE", "VIS")
+NUMPY_TYPES = [np.ndarray, np.dtype, np.zeros(1).__reduce__()[0], np.float64(0).__reduce__()[0]]
+SAFE_TYPES: list[Any] = [Truth, Prediction, *NUMPY_TYPES, *{type(np.dtype(code)) for code in "?bBhHiIlLqQefdU"}]
+
+
+class _Hasher(pickle.Pickler):
+    """Feeds any value to a hash. Tensors go by their contents, which pickle alone doesn't keep steady."""
+
+    def __init__(self) -> None:
+        self.hash = hashlib.sha256()
+        super().__init__(self)
+        self.fast = True  # no memo, which would keep every batch alive
+
+    def write(self, data: Any) -> None:
+        self.hash.update(data)
+
+    def persistent_id(self, value: Any) -> str | None:
+        if not isinstance(value, torch.Tensor):
+            return None
+        if value.ndim == 4 and value.is_contiguous(memory_format=torch.channels_last):
+            value = value.permute(0, 2, 3, 1)
+        self.write(value.detach().cpu().contiguous().flatten().view(torch.uint8).numpy())
+        return f"{value.dtype}{value.shape}"
+
+
+def fingerprint(task: Pipeline, dataset: Any) -> str:
+    """Of the weights, the settings, the code, and the batches themselves: only those show what a dataset reads."""
+    models = [task.model, *(further.model for further in task._further.values())]
+    classes = {*type(task).__mro__, *(type(module) for model in models for module in model.modules())}
+    files = sorted({getattr(sys.modules.get(kind.__module__), "__file__", None) or "" for kind in classes})
+    test = {key: value for key, value in task.pipe_cfg.TEST.items() if key not in AFTER_THE_ROWS}
+    hasher = _Hasher()
+    hasher.dump([FORMAT_VERSION, __version__, plain([task.model_cfg, test, task.pipe_cfg.DATA.CLASSES])])
+    hasher.dump([Path(file).read_bytes() for file in files if Path(file).is_file()])
+    hasher.dump([inspect.unwrap(type(task).eval_step).__code__.co_code, task.state_dict()])
+    hasher.dump([list(model.state_dict().items()) for model in models])
+    try:
+        for _, batch in own_batches(task, dataset):
+            hasher.dump(batch)
+    except (pickle.PicklingError, TypeError, AttributeError):
+        return "".join(task._world.gather(""))
+    return "".join(task._world.gather(hasher.hash.hexdigest()))
+
+
+def write(path: Path, key: str, table: Table) -> None:
+    buffer = io.BytesIO()
+    try:
+        torch.save({"key": key, "rows": list(table)}, buffer)
+    except (pickle.PicklingError, TypeError, AttributeError) as error:
+        log.warning(f"the test results can't be cached: {error}")
+        return
+    with replacing(path, "wb") as file:
+        file.write(buffer.getbuffer())
+
+
+def read(path: Path, key: str, table: Table) -> bool:
+    """Fill the table from the cache, if that was made from the very same things."""
+    try:
+        with torch.serialization.safe_globals(SAFE_TYPES):
+            cache = torch.load(path, map_location="cpu", weights_only=True)
+        fresh = key and cache["key"] == key
+    except Exception:  # missing, damaged, or holding objects that are not safe to load: all mean the same here
+        fresh = False
+    if not fresh:
+        log.info("There are no cached results for these weights, data and settings; running the model.")
+        return False
+    table.clear()
+    for row in cache["rows"]:
+        table.add(row)
+    log.info(f"Using the cached results in {path}")
+    return True

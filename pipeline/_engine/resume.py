@@ -1,0 +1,94 @@
+"""Finding the snapshot to go on from, and saying what has changed since."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from .._config.check import leaves
+from .._config.load import plain
+from .._errors import UsageError
+from .._log import log
+from .checkpoint import Checkpoint, Snapshots
+from .optimizer import load_optimizer
+from .plan import Position
+
+if TYPE_CHECKING:
+    from .._base import Pipeline
+    from .trainer import Trainer
+
+# Settings that have no bearing on the weights that training ends with.
+HARMLESS = (
+    "PIPELINE.TEST.", "PIPELINE.PREDICT.", "PIPELINE.DEPLOY.",
+    *(f"PIPELINE.DATA.{key}" for key in ("NUM_WORKERS", "WORKER_START", "PIN_MEMORY", "CACHE_MB")),
+    *(f"PIPELINE.TRAIN.{key}" for key in ("RESUME", "START_EPOCH", "FINE_TUNE", "PRETRAINED", "SNAPSHOT_", "KEEP_",
+                                          "RESULTS_ROOT", "DISP_INTERVAL", "WRITERS", "TB_", "WANDB_")),
+)  # fmt: skip
+
+
+def find_snapshot(task: Pipeline) -> Checkpoint | None:
+    """The snapshot to go on from, or None to start. Refuses to start over a folder's snapshots."""
+    train, file = task.pipe_cfg.TRAIN, task._options.resume
+    snapshots = Snapshots(task._results, train.SNAPSHOT_PREFIX)
+    present = sorted(snapshots.folder.glob("*.pth"))
+    if not train.RESUME:
+        if present:
+            raise UsageError(f"{snapshots.folder} already holds snapshots; add --resume, or choose another --output")
+        return None
+    if isinstance(file, str | Path):
+        return Checkpoint.load(Path(file).expanduser())
+    if epoch := train.RESUME_EPOCH:
+        return snapshots.at_epoch(epoch)
+    if found := snapshots.first_good([*snapshots.places(), snapshots.best()]):
+        return found
+    if present and not snapshots.places() and not snapshots.best().exists():
+        raise UsageError(f"{snapshots.folder} holds {present[0].name}, but SNAPSHOT_PREFIX is {snapshots.prefix}")
+    log.info(f"There is no checkpoint to resume from in {snapshots.folder} yet; starting from the beginning.")
+    return None
+
+
+def resume(trainer: Trainer, snapshot: Checkpoint) -> None:
+    state, train = snapshot.state, trainer.train
+    if snapshot.config is not None:
+        _report_changes(trainer, snapshot)
+        trainer.load_state_dict(state)
+    elif "epoch" in state:  # another program's {epoch, model, optimizer}
+        epoch = int(state["epoch"])
+        trainer.at = Position(epoch, 0, epoch * -(-trainer.plan.size // trainer.plan.group))
+        if train.RESUME_OPTIMIZER and "optimizer" in state:
+            load_optimizer(trainer.optimizer, state["optimizer"], keep_settings=True)
+    else:
+        raise UsageError(f"{snapshot.path} holds only weights, so it can't be resumed; fine-tune with --weights")
+    train.START_EPOCH, trainer.task.global_step = trainer.at.epoch, trainer.at.step
+    for name in trainer.world.on_main(lambda: _clear_the_way(trainer)):
+        trainer.record.best.pop(name, None)
+    log.info(f"Resuming from {snapshot.path}: {trainer.at.epoch} epochs and {trainer.at.step} steps are done.")
+    if trainer.at.step >= trainer.plan.total_steps(trainer.at):
+        log.info("That run is finished; raise END_EPOCH (or MAX_STEPS) to train it further.")
+
+
+def _report_changes(trainer: Trainer, snapshot: Checkpoint) -> None:
+    state = snapshot.state
+    then = {**dict(leaves(state["config"])), "the number of processes": len(state["random"])}
+    now = {**dict(leaves(plain(trainer.task.cfg))), "the number of processes": trainer.world.size}
+    then["the number of training samples"], now["the number of training samples"] = state["train_size"], trainer.plan.size
+    for key, value in now.items():
+        if key in then and then[key] != value and not key.startswith(HARMLESS):
+            log.warning(f"{key} was {then[key]!r} in the snapshot, and is now {value!r}")
+    key = "PIPELINE.TRAIN.OPTIMIZER"
+    if then[key] != now[key] and trainer.train.RESUME_OPTIMIZER:
+        raise UsageError(f"{key} changed from {then[key]} to {now[key]}; set PIPELINE.TRAIN.RESUME_OPTIMIZER false")
+
+
+def _clear_the_way(trainer: Trainer) -> list[str]:
+    """Set aside the snapshots of a future that is being written anew. Returns the models left without a best."""
+    snapshots, at = trainer.snapshots, trainer.at
+    names = ["", *trainer.task._further]
+    here = at.epoch, at.step if at.cursor else 0
+    later = [path for path, place in snapshots.places().items() if place > here]
+    if later and snapshots.first_good(later):
+        bests = filter(None, (snapshots.first_good([snapshots.best(name)]) for name in names))
+        later += [best.path for best in bests if best.state["step"] > at.step]
+    if later:
+        snapshots.set_aside(later)
+    return [name for name in names if not snapshots.best(name).exists()]

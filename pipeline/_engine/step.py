@@ -1,0 +1,198 @@
+"""One step: forward, loss and backward for each of its batches, then the update."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, nullcontext
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn.modules.batchnorm import _BatchNorm
+from torch.nn.parallel import DistributedDataParallel
+from torch.utils._pytree import tree_map_only
+from torch.utils.checkpoint import checkpoint
+
+from .._errors import RunError, UsageError
+from .._log import log
+from .loading import forward
+from .optimizer import parameter_groups, peak_rate
+from .plan import Step
+from .weights import freeze
+
+if TYPE_CHECKING:
+    from .._base import Pipeline
+
+BLOCK_TENSORS = 16  # gradient checkpointing recomputes the largest modules with at most this many parameter tensors
+
+
+def autocast_type(setting: str, device: torch.device) -> torch.dtype | None:
+    cuda = device.type == "cuda"
+    if cuda:
+        has_bf16 = torch.cuda.is_bf16_supported(including_emulation=False)
+    else:
+        has_bf16 = torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported()
+    if setting == "fp16" and not cuda:
+        raise UsageError("PIPELINE.TRAIN.AMP: fp16 needs --cuda; on a CPU use bf16 or auto")
+    if setting == "bf16" and not has_bf16:
+        log.warning("this device has no bf16 instructions, so AMP bf16 will be slow; auto would avoid it")
+    if setting == "auto":
+        setting = "bf16" if has_bf16 else "fp16" if cuda else "off"
+    return {"bf16": torch.bfloat16, "fp16": torch.float16}.get(setting)
+
+
+def take_losses(task: Pipeline, data: Any, output: Any) -> dict[str, Tensor]:
+    task._losses = {}
+    task.loss(data, output)
+    losses, task._losses = task._losses, {}
+    if not losses:
+        raise UsageError(f"{type(task).__name__}.loss() must call self.add_loss(name, value)")
+    return losses
+
+
+class Objective(nn.Module):
+    """Every trained model and the loss as one module, so that one DistributedDataParallel covers them all."""
+
+    def __init__(self, task: Pipeline, dtype: torch.dtype | None) -> None:
+        super().__init__()
+        self.task, self.dtype = task, dtype
+        further = {name: further.model for name, further in task._further.items() if further.train}
+        self.models = nn.ModuleList([task.model, *further.values()])
+        self.named = {"model": task.model, **further}
+
+    def forward(self, data: Any) -> dict[str, Tensor]:
+        task = self.task
+        with torch.autocast(task.device.type, self.dtype) if self.dtype else nullcontext():
+            output = forward(task.model, data, task.device, task.pipe_cfg.TRAIN.CHANNELS_LAST)
+        if self.dtype:  # losses are computed in fp32
+            output = tree_map_only(Tensor, lambda t: t.float() if t.dtype == self.dtype else t, output)
+        return take_losses(task, data, output)
+
+
+class Stepper:
+    """Sets the models up for training, until `cleanup` closes."""
+
+    def __init__(self, task: Pipeline, cleanup: ExitStack) -> None:
+        self.task, self.train, self.world = task, task.pipe_cfg.TRAIN, task._world
+        cuda = task.device.type == "cuda"
+        if self.train.SYNC_BN and not cuda:
+            raise UsageError("PIPELINE.TRAIN.SYNC_BN needs --cuda")
+        torch.backends.cudnn.benchmark = self.train.CUDNN_BENCHMARK
+        torch.backends.cudnn.deterministic = self.train.CUDNN_DETERMINISTIC
+        self.objective = Objective(task, autocast_type(self.train.AMP, task.device))
+        if self.train.SYNC_BN and self.world.size > 1:
+            nn.SyncBatchNorm.convert_sync_batchnorm(self.objective)
+        self.frozen_norms = freeze(self.objective.named, self.train.FREEZE)
+        if self.train.CHANNELS_LAST:
+            _lay_out(self.objective, torch.channels_last)
+            cleanup.callback(_lay_out, self.objective, torch.contiguous_format)
+        for block in _blocks(task.model) if self.train.GRAD_CHECKPOINT else ():
+            vars(block)["forward"] = partial(_checkpointed, block, block.forward)
+            cleanup.callback(vars(block).pop, "forward")
+        self.rate = peak_rate(self.train, self.train.BATCH_SIZE * self.train.ACCUMULATE * self.world.size)
+        self.optimizer = task.build_optimizer(parameter_groups(self.objective.named_parameters(), self.train, self.rate))
+        self.parameters = [p for group in self.optimizer.param_groups for p in group["params"]]
+        self.scaler = torch.amp.GradScaler(task.device.type, enabled=self.objective.dtype == torch.float16)
+        self.parallel: DistributedDataParallel | None = None
+        if self.world.size > 1:
+            unused = self.train.FIND_UNUSED_PARAMETERS
+            self.parallel = DistributedDataParallel(self.objective, find_unused_parameters=unused)
+
+    def set_training(self) -> None:
+        self.objective.train()
+        for norm in self.frozen_norms:
+            norm.eval()
+
+    def backward(self, step: Step, batches: Iterator[Any]) -> dict[str, float]:
+        """Gather the step's gradients. Returns this process's part of each loss term."""
+        terms: list[tuple[str, float, Tensor]] = []
+        for number, (job, share) in enumerate(zip(step.jobs, step.shares, strict=True), 1):
+            data = next(batches)
+            if not self.task._input_shape and isinstance(data[0], Tensor):
+                self.task._input_shape = list(data[0].shape[1:])
+            lone = len(job.indices) == 1 < self.train.BATCH_SIZE
+            with self.parallel.no_sync() if self.parallel and number < len(step.jobs) else nullcontext():
+                with _using_running_statistics(self.objective) if lone else nullcontext():
+                    losses = self._forward(data)
+                    first, *others = losses.values()
+                    # DistributedDataParallel averages over the processes, while the shares already sum to one.
+                    total, weight = sum(others, first), share * self.world.size
+                    self.scaler.scale(total if weight == 1 else total * weight).backward()
+            terms += [(name, share, value.detach()) for name, value in losses.items()]
+        # This is the step's one wait for the GPU.
+        values = torch.stack([value.to(self.task.device, non_blocking=True) for _, _, value in terms]).tolist()
+        parts: dict[str, float] = {}
+        for (name, share, _), value in zip(terms, values, strict=True):
+            parts[name] = parts.get(name, 0.0) + share * value
+        return parts
+
+    def _forward(self, data: Any) -> dict[str, Tensor]:
+        try:
+            return (self.parallel or self.objective)(data)
+        except RuntimeError as error:
+            if "Expected to have finished reduction" not in str(error):
+                raise
+            raise UsageError("some parameters got no gradient; set PIPELINE.TRAIN.FIND_UNUSED_PARAMETERS true") from None
+
+    def update(self, losses: dict[str, float]) -> None:
+        if bad := [f"{name} is {value}" for name, value in losses.items() if not math.isfinite(value)]:
+            raise RunError(
+                f"the loss is not finite at step {self.task.global_step + 1}: {', '.join(bad)}. "
+                "The snapshots so far are whole; try a lower LEARNING_RATE, or CLIP_GRAD."
+            )
+        if self.train.CLIP_GRAD > 0:
+            self.scaler.unscale_(self.optimizer)
+            nn.utils.clip_grad_norm_(self.parameters, self.train.CLIP_GRAD, foreach=True)
+        self.scaler.step(self.optimizer)
+        self.scaler.update()
+        for parameter in self.parameters:
+            parameter.grad = None
+
+
+def _lay_out(model: nn.Module, layout: torch.memory_format) -> None:
+    for parameter in model.parameters():
+        if parameter.ndim == 4:
+            parameter.data = parameter.data.to(memory_format=layout)
+
+
+@contextmanager
+def _using_running_statistics(model: nn.Module) -> Iterator[None]:
+    """A last batch of one has no statistics of its own. SyncBatchNorm borrows the other processes'."""
+    norms = [m for m in model.modules() if isinstance(m, _BatchNorm) and not isinstance(m, nn.SyncBatchNorm)]
+    training = [norm.eval() for norm in norms if norm.training]
+    try:
+        yield
+    finally:
+        for norm in training:
+            norm.train()
+
+
+def _blocks(module: nn.Module) -> list[nn.Module]:
+    blocks = []
+    for child in module.children():
+        count = len(list(child.parameters()))
+        splits = count > BLOCK_TENSORS or isinstance(child, nn.ModuleList | nn.ModuleDict)
+        blocks += _blocks(child) if splits else [child] if count else []
+    return blocks
+
+
+def _checkpointed(block: nn.Module, call: Any, *args: Any, **kwargs: Any) -> Any:
+    if not torch.is_grad_enabled():
+        return call(*args, **kwargs)
+    contexts = lambda: (nullcontext(), _keeping_buffers(block))  # noqa: E731
+    return checkpoint(call, *args, use_reentrant=False, context_fn=contexts, **kwargs)
+
+
+@contextmanager
+def _keeping_buffers(block: nn.Module) -> Iterator[None]:
+    """Recomputing a batch must not count it twice in BatchNorm's running statistics."""
+    kept = [(module, dict(module._buffers)) for module in block.modules()]
+    for module, buffers in kept:
+        module._buffers.update({name: buffer.clone() for name, buffer in buffers.items() if buffer is not None})
+    try:
+        yield
+    finally:
+        for module, buffers in kept:
+            module._buffers.update(buffers)

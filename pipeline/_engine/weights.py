@@ -1,0 +1,129 @@
+"""Where a model's weights come from: initialisation, a pretrained backbone, fine-tuning, or a checkpoint."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from torch import Tensor, nn
+
+from .._errors import UsageError, suggest
+from .._log import log
+from .checkpoint import Checkpoint, Snapshots
+
+if TYPE_CHECKING:
+    from .._base import Pipeline
+
+INITIALISERS: dict[str, Callable[[Tensor, float], Tensor]] = {
+    "normal": lambda weight, gain: nn.init.normal_(weight, std=0.02 * gain),
+    "xavier": nn.init.xavier_normal_,
+    "kaiming": lambda weight, gain: nn.init.kaiming_normal_(weight).mul_(gain),
+    "orthogonal": nn.init.orthogonal_,
+}
+
+
+def initialise(model: nn.Module, train: Any) -> None:
+    """Apply TRAIN.INIT, except to modules that say `pretrained = True`. Weights from files are loaded afterwards."""
+    if getattr(model, "pretrained", False) is True:
+        return
+    if isinstance(model, nn.Linear | nn.modules.conv._ConvNd):
+        INITIALISERS[train.INIT](model.weight.data, train.INIT_GAIN)
+    for child in model.children():
+        initialise(child, train)
+
+
+def load_pretrained(model: Any, file: str) -> None:
+    path = Path(file).expanduser()
+    if file and not path.is_file():
+        raise UsageError(f"PIPELINE.TRAIN.PRETRAINED_WEIGHT: there is no file {path}")
+    if hasattr(model, "load_pretrained"):
+        model.load_pretrained(str(path) if file else "")
+    elif not file:
+        raise UsageError("TRAIN.PRETRAINED needs TRAIN.PRETRAINED_WEIGHT, or a model with load_pretrained(file)")
+    else:
+        weights = Checkpoint.load(path).weights
+        whole = not hasattr(model, "backbone") or any(name.startswith("backbone.") for name in weights)
+        load_matching(model if whole else model.backbone, weights, path)
+    log.info(f"Loaded pretrained weights from {file or 'the hub'}")
+
+
+def load_matching(model: nn.Module, weights: Mapping[str, Any], path: Path, strict: bool = False) -> bool:
+    """Load the keys that fit, and list those that don't. Returns whether all did."""
+    own = model.state_dict()
+    shapes = {name: getattr(value, "shape", None) for name, value in weights.items()}
+    fitting = {n: weights[n] for n in own if n in weights and shapes[n] == getattr(own[n], "shape", None)}
+    faults = {
+        "not in the file": [name for name in own if name not in weights],
+        "not in the model": [name for name in weights if name not in own],
+        "of another shape": [name for name in own if name in weights and name not in fitting],
+    }
+    if own and (not fitting or (strict and any(faults.values()))):
+        listed = "".join(f"\n  {kind}: {_some(names)}" for kind, names in faults.items() if names)
+        raise UsageError(f"{path} doesn't fit this model; is the config the one that it was trained with?{listed}")
+    model.load_state_dict(fitting, strict=False)
+    for kind, names in faults.items():
+        if names:
+            log.warning(f"{path}: keys that did not load, {kind}: {', '.join(names)}")
+    return not any(faults.values())
+
+
+def _some(names: Sequence[str]) -> str:
+    return ", ".join(names[:8]) + (f" and {len(names) - 8} more" if len(names) > 8 else "")
+
+
+def freeze(models: Mapping[str, nn.Module], patterns: Sequence[str]) -> list[nn.Module]:
+    """Stop training what the patterns name. Returns the frozen modules whose running statistics must stay too."""
+    prefixes = {model: "" if name == "model" else f"{name}." for name, model in models.items()}
+    parameters = {prefixes[m] + name: p for m in models.values() for name, p in m.named_parameters()}
+    frozen = []
+    for pattern in patterns:
+        names = [name for name in parameters if fnmatchcase(name, pattern) or fnmatchcase(name, f"{pattern}.*")]
+        if not names:
+            modules = {name.rsplit(".", cut)[0] for name in parameters for cut in range(name.count(".") + 1)}
+            raise UsageError(f"PIPELINE.TRAIN.FREEZE: nothing is named {pattern}{suggest(pattern, modules)}")
+        frozen += names
+    for name in frozen:
+        parameters[name].requires_grad_(False)
+    if frozen:
+        log.info(f"Frozen: {', '.join(dict.fromkeys(frozen))}")
+    still = {id(parameters[name]) for name in frozen}
+    norms = [m for model in models.values() for m in model.modules() if isinstance(m, nn.modules.batchnorm._BatchNorm)]
+    return [norm for norm in norms if id(norm.weight) in still]
+
+
+def find_trained(task: Pipeline) -> Checkpoint:
+    """The checkpoint that testing, deploying and predicting all use."""
+    if task._options.weights:
+        return Checkpoint.load(Path(task._options.weights).expanduser())
+    snapshots = Snapshots(task._results, task.pipe_cfg.TRAIN.SNAPSHOT_PREFIX)
+    if task.pipe_cfg.TEST.TEST_EPOCH >= 0:
+        return snapshots.at_epoch(task.pipe_cfg.TEST.TEST_EPOCH)
+    if found := snapshots.first_good([snapshots.best(), *snapshots.places()]):
+        return found
+    raise UsageError(
+        f"there is no snapshot {snapshots.prefix}_*.pth in {snapshots.folder}; "
+        "run --mode train first, or give that run's --output DIR, or --weights FILE"
+    )
+
+
+def load_trained(task: Pipeline) -> str:
+    checkpoint = find_trained(task)
+    task._prepare(checkpoint)
+    restore(task, checkpoint, checkpoint.weights)
+    return str(checkpoint)
+
+
+def restore(task: Pipeline, checkpoint: Checkpoint, weights: Mapping[str, Any]) -> None:
+    state = checkpoint.state
+    load_matching(task.model, weights, checkpoint.path, strict=True)
+    if checkpoint.config is None:
+        return
+    for name, further in task._further.items():
+        if name in state["models"]:
+            load_matching(further.model, state["models"][name], checkpoint.path, strict=True)
+        else:
+            log.warning(f"{checkpoint.path} has no weights for the further model {name}")
+    task.load_state_dict(state["task"])
+    task.global_step, task._input_shape = state["step"], state["input_shape"]

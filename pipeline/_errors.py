@@ -1,0 +1,73 @@
+"""The failures that end a run with a message instead of a traceback."""
+
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from difflib import get_close_matches
+
+MOST_LISTED = 50
+
+
+class UsageError(Exception):
+    """Bad usage, config or data: exit status 2."""
+
+
+class MissingSplitError(UsageError):
+    """A dataset has no labelled split of that name. Validation and test splits then stand in for each other."""
+
+
+class RunError(Exception):
+    """The run itself failed (a non-finite loss, conversion, verification): exit status 1."""
+
+
+class Stopped(SystemExit):
+    """A signal ended training, after a snapshot was saved. The code is 128 + the signal."""
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Something wrong in a user's file. One that is not fatal is a warning."""
+
+    file: str
+    line: int | None
+    message: str
+    fatal: bool = True
+
+    def __str__(self) -> str:
+        return f"{self.file}{f':{self.line}' if self.line else ''}: {self.message}"
+
+
+class DataError(UsageError):
+    """All the faults found in a config or a dataset, listed together."""
+
+    def __init__(self, problems: Sequence[Problem]) -> None:
+        super().__init__(problems)
+        self.problems = problems
+
+    def __str__(self) -> str:
+        if len(self.problems) == 1:
+            return str(self.problems[0])
+        lines = [f"{len(self.problems)} problems:", *map(str, self.problems[:MOST_LISTED])]
+        if len(self.problems) > MOST_LISTED:
+            lines.append(f"and {len(self.problems) - MOST_LISTED} more")
+        return "\n  ".join(lines)
+
+
+def suggest(name: str, known: Iterable[str]) -> str:
+    """A sentence ending that offers the nearest known name, or nothing if none is near."""
+    spellings = {other.lower(): other for other in known}
+    near = get_close_matches(name.lower(), spellings, n=1)
+    return f"; did you mean {spellings[near[0]]}?" if near else ""
+
+
+@contextmanager
+def exit_status() -> Iterator[None]:
+    """Turn our own failures into a message and an exit status. Anything else keeps its traceback."""
+    try:
+        yield
+    except (UsageError, RunError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        raise SystemExit(2 if isinstance(error, UsageError) else 1) from None
+    except KeyboardInterrupt:
+        raise SystemExit(130) from None

@@ -1,0 +1,157 @@
+"""Reading and preprocessing images, with the very code that ships in the bundle."""
+
+import io
+import os
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol
+
+import numpy as np
+from PIL import Image
+
+from ._errors import DataError, Problem, UsageError
+from ._scripts import load_builtin
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+Spec = dict[str, Any]
+Size = tuple[int, int]
+HEIC_ADVICE = "HEIC photos can't be read; convert them to JPEG first, for example with `heif-convert IN.heic OUT.jpg`"
+EXIF_ORIENTATION = 0x0112
+
+
+class Runtime(Protocol):
+    """deploy/infer.py"""
+
+    def read_image(self, source: str | Path | bytes) -> np.ndarray: ...
+    def scaled_size(self, size: Sequence[int], spec: Spec) -> Size: ...
+    def resize(self, image: np.ndarray, size: Size) -> np.ndarray: ...
+    def corner(self, scaled: Sequence[int], spec: Spec) -> Size: ...
+    def place(self, resized: np.ndarray, spec: Spec) -> np.ndarray: ...
+    def normalize(self, rgb: np.ndarray, spec: Spec) -> np.ndarray: ...
+    def class_scores(self, logits: np.ndarray, post: Spec) -> np.ndarray: ...
+    def decode(self, outputs: Sequence[np.ndarray], size: Sequence[int], spec: Spec, post: Spec) -> Spec: ...
+
+
+runtime: Runtime = load_builtin("deploy.infer")
+
+
+def read_image(source: str | Path | bytes, name: str = "") -> np.ndarray:
+    """A file, or its bytes, as upright 8-bit RGB. `name` stands for the bytes in a message."""
+    try:
+        return runtime.read_image(source)
+    except (OSError, ValueError) as error:
+        file = name or ("an image" if isinstance(source, bytes) else str(source))
+        raise DataError([Problem(file, None, getattr(error, "strerror", None) or str(error))]) from None
+
+
+def image_size(source: str | Path | bytes, max_megapixels: float, decode: bool = False) -> Size:
+    """An image's upright size, from its header. Raises ValueError with the cause if it can't be used.
+
+    The pixels are decoded too if `decode` is set, or if the file doesn't end as its format should.
+    """
+    # Pillow's own limit is global and not a setting of ours, so it is lifted while we apply DATA.MAX_MEGAPIXELS.
+    limit, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, None
+    try:
+        with io.BytesIO(source) if isinstance(source, bytes) else open(source, "rb") as file, warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            head = file.read(12)
+            if not head or head[4:] in (b"ftypheic", b"ftypheix", b"ftypmif1"):
+                raise ValueError(HEIC_ADVICE if head else "the file is empty")
+            file.seek(max(file.seek(0, os.SEEK_END) - 8, 0))
+            whole = file.read().endswith((b"\xff\xd9", b"IEND\xaeB`\x82"))
+            image = Image.open(file, formats=("JPEG", "PNG", "BMP", "WEBP", "TIFF"))
+            width, height = image.size
+            if width * height > max_megapixels * 1e6:
+                raise ValueError(f"{width}x{height} is over {max_megapixels:g} megapixels (DATA.MAX_MEGAPIXELS)")
+            turned = "exif" in image.info and image.getexif().get(EXIF_ORIENTATION, 1) in (5, 6, 7, 8)
+            if decode or not whole:
+                image.draft(None, (1, 1))
+                image.load()
+            return (width, height) if turned else (height, width)
+    except FileNotFoundError:
+        raise ValueError("the file is missing") from None
+    except (OSError, SyntaxError) as error:
+        raise ValueError(f"a corrupt image ({str(error).partition(' <')[0]})") from None
+    finally:
+        Image.MAX_IMAGE_PIXELS = limit
+
+
+@dataclass(frozen=True)
+class Preprocess:
+    """How an image becomes a network input. `mean` and `std` are for pixels in 0..1, in `color` order."""
+
+    size: Size
+    resize: str = "stretch"  # or letterbox, or crop
+    mean: Sequence[float] = (0.0, 0.0, 0.0)
+    std: Sequence[float] = (1.0, 1.0, 1.0)
+    color: str = "RGB"  # or BGR, or GRAY
+    crop: float = 1.0
+    pad: int = 114
+
+    SUFFIXES: ClassVar = frozenset({".jpg", ".jpeg", ".png", ".bmp", ".webp", ".tif", ".tiff", ".heic", ".heif"})
+    image_size = staticmethod(image_size)
+
+    def __post_init__(self) -> None:
+        if self.resize not in ("stretch", "letterbox", "crop") or self.color not in ("RGB", "BGR", "GRAY"):
+            raise UsageError("resize must be stretch, letterbox or crop, and color RGB, BGR or GRAY")
+
+    @classmethod
+    def from_config(cls, cfg: Any, size: Sequence[int] = (), resize: str = "stretch") -> "Preprocess":
+        """As PIPELINE.DATA says; `size` and `resize` apply where it is silent."""
+        data = cfg.PIPELINE.DATA
+        if not (data.INPUT_SIZE or size):
+            raise UsageError("set PIPELINE.DATA.INPUT_SIZE to the network's [height, width]")
+        height, width = data.INPUT_SIZE or size
+        mean, std = data.MEAN or cls.mean, data.STD or cls.std
+        return cls((height, width), data.RESIZE or resize, mean, std, crop=data.CROP if data.CROP > 0 else 1.0)
+
+    @cached_property
+    def spec(self) -> Spec:
+        """The same in the manifest's form: ncnn's (pixel - mean) * scale, for pixels in 0..255."""
+        channels = 1 if self.color == "GRAY" else 3
+        return {
+            "shape": [*self.size, channels],
+            "color": self.color,
+            "resize": self.resize,
+            "crop": self.crop,
+            "pad": self.pad,
+            "mean": [255.0 * mean for mean in self.mean[:channels]],
+            "scale": [1 / (255.0 * std) for std in self.std[:channels]],
+        }
+
+    def scaled_size(self, size: Sequence[int]) -> Size:
+        return runtime.scaled_size(size, self.spec)
+
+    def scale(self, rgb: np.ndarray) -> np.ndarray:
+        """Step one: resize."""
+        return runtime.resize(rgb, self.scaled_size(rgb.shape))
+
+    def place(self, scaled: np.ndarray) -> np.ndarray:
+        """Step two: pad or crop to the input size."""
+        return runtime.place(scaled, self.spec)
+
+    def normalize(self, placed: np.ndarray) -> "Tensor":
+        """Step three: to a float CHW tensor."""
+        import torch
+
+        return torch.from_numpy(runtime.normalize(placed, self.spec))
+
+    def __call__(self, rgb: np.ndarray) -> "Tensor":
+        return self.normalize(self.place(self.scale(rgb)))
+
+    def to_input(self, points: np.ndarray, size: Sequence[int]) -> np.ndarray:
+        """Rows of x, y pairs (boxes, keypoints) in an image of that size, in the input's pixels."""
+        scaled = self.scaled_size(size)
+        top, left = runtime.corner(scaled, self.spec)
+        moved = np.reshape(points, (-1, 2)) * [scaled[1] / size[1], scaled[0] / size[0]] + [left, top]
+        return moved.reshape(np.shape(points))
+
+    def denormalize(self, tensor: "Tensor") -> np.ndarray:
+        """An input as 8-bit pixels again, to look at."""
+        pixels = tensor.permute(1, 2, 0).numpy() / self.spec["scale"] + self.spec["mean"]
+        return np.ascontiguousarray(pixels.round().clip(0, 255).astype(np.uint8))

@@ -1,0 +1,95 @@
+"""What a run says, on the terminal and in log.txt."""
+
+import logging
+import sys
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from rich import box, progress
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from ._errors import RunError, UsageError
+
+log = logging.getLogger("edgepipe")
+PLAIN_SECONDS = 10
+
+
+class _Terminal(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        # sys.stdout is looked up each time, because a progress bar stands in for it while it is drawn.
+        if record.levelno < logging.ERROR:
+            print(("warning: " if record.levelno == logging.WARNING else "") + record.getMessage(), flush=True)
+
+
+@contextmanager
+def logging_to(folder: Path | None, speak: bool = True) -> Iterator[None]:
+    """Send the log to the terminal, and to log.txt if there is a folder. A failure is logged on its way out."""
+    before = log.handlers, log.level, log.propagate
+    handlers: list[logging.Handler] = [_Terminal() if speak else logging.NullHandler()]
+    if folder and speak:
+        make_folder(folder)
+        handlers.append(logging.FileHandler(folder / "log.txt", encoding="utf-8", errors="backslashreplace"))
+        handlers[-1].setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s", "%Y-%m-%d %H:%M:%S"))
+    log.handlers, log.propagate = handlers, False
+    log.setLevel(logging.INFO if speak else logging.ERROR)
+    try:
+        yield
+    except Exception as error:
+        log.error(error, exc_info=not isinstance(error, UsageError | RunError))
+        raise
+    finally:
+        log.handlers, level, log.propagate = before
+        log.setLevel(level)
+        for handler in handlers:
+            handler.close()
+
+
+def make_folder(folder: Path) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise UsageError(f"the results folder {folder} can't be made: {error.strerror}") from None
+
+
+def log_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False)
+    for number, name in enumerate(header):
+        table.add_column(Text(name), justify="right" if number else "left")
+    for row in rows:
+        table.add_row(*(Text(f"{cell:.4f}" if isinstance(cell, float) else str(cell)) for cell in row))
+    console = Console(width=200, color_system=None)
+    with console.capture() as captured:
+        console.print(table)
+    log.info("\n" + captured.get())
+
+
+@contextmanager
+def progress_bar(title: str, total: int | None, done: int = 0) -> Iterator[Callable[..., None]]:
+    """Yields `advance(count=1, note="")`. Off a terminal, a plain line is printed now and then."""
+    live = sys.stdout.isatty() and log.isEnabledFor(logging.INFO)
+    start, first, shown = time.monotonic(), done, time.monotonic()
+    with ExitStack() as stack:
+        if live:
+            note_column = progress.TextColumn("{task.fields[note]}", markup=False)
+            columns = title, progress.BarColumn(20), progress.MofNCompleteColumn(), note_column
+            bar = stack.enter_context(progress.Progress(*columns, transient=True, refresh_per_second=4))
+            line = bar.add_task(title, total=total, completed=done, note="")
+
+        def advance(count: int = 1, note: str = "") -> None:
+            nonlocal done, shown
+            done, now = done + count, time.monotonic()
+            if now - shown < (0.2 if live else PLAIN_SECONDS):
+                return
+            shown, rate = now, (done - first) / (now - start)
+            left = "  {}:{:02} left".format(*divmod(max(round((total - done) / rate), 0), 60)) if total and rate else ""
+            text = f"{note}  {rate:.1f}/s{left}"
+            if live:
+                bar.update(line, completed=done, note=text)
+            elif log.isEnabledFor(logging.INFO):
+                print(f"{title} {done}/{total or '?'}  {text.strip()}", flush=True)
+
+        yield advance

@@ -1,0 +1,105 @@
+"""Runs the asked-for mode: in this process, under torchrun, or on --nproc new processes."""
+
+from __future__ import annotations
+
+import multiprocessing
+import os
+import signal
+import sys
+import tempfile
+import threading
+from dataclasses import replace
+from multiprocessing.connection import wait
+from typing import TYPE_CHECKING
+
+from .._engine.signals import handling
+from .._engine.world import joined
+from .._errors import UsageError
+
+if TYPE_CHECKING:
+    from .._base import Pipeline
+    from .._options import Options
+
+PARALLEL_MODES = ("train", "test")
+STORE_VARIABLE = "EDGEPIPE_STORE"
+GRACE_SECONDS = 10
+
+
+def launch(task: Pipeline) -> None:
+    options, parallel = task._options, task.mode in PARALLEL_MODES
+    if options.nproc is not None and options.nproc < 1:
+        raise UsageError("--nproc must be at least 1")
+    if int(os.environ.get("WORLD_SIZE", 1)) > 1 and "RANK" in os.environ:
+        if parallel:
+            with joined(options.cuda, os.environ.get(STORE_VARIABLE)) as task._world:
+                _run(task)
+        elif os.environ["RANK"] == "0":
+            _run(task)
+        return
+    count = options.nproc or 1
+    if options.cuda:
+        import torch
+
+        count = options.nproc or torch.cuda.device_count()
+        replace(task._world, local_rank=count - 1).device(cuda=True)
+    if count > 1 and parallel:
+        _spawn(type(task), options, count)
+    else:
+        _run(task)
+
+
+def _run(task: Pipeline) -> None:
+    # predict() also reads its answers back, which a long video has no memory for.
+    task._run("predict") if task.mode == "predict" else getattr(task, task.mode)()
+
+
+def _spawn(task: type[Pipeline], options: Options, count: int) -> None:
+    context = multiprocessing.get_context("spawn")
+    with tempfile.TemporaryDirectory() as folder:
+        store = os.path.join(folder, "store")
+        ranks = [context.Process(target=_rank, args=(task, options, rank, count, store)) for rank in range(count)]
+        for process in ranks:
+            process.start()
+        asked = False
+
+        def forward(number: int, _frame: object) -> None:
+            nonlocal asked
+            if asked and number == signal.SIGINT:
+                for process in ranks:
+                    process.kill()
+            elif ranks[0].pid and ranks[0].is_alive():
+                os.kill(ranks[0].pid, signal.SIGTERM)  # the ranks agree on stopping among themselves
+            asked = asked or number
+
+        with handling(forward):
+            running = list(ranks)
+            while running and not any(process.exitcode for process in ranks):
+                wait([process.sentinel for process in running])
+                running = [process for process in running if process.is_alive()]
+            first = next((process.exitcode for process in ranks if process.exitcode), 0)
+            for process in running:
+                process.join(GRACE_SECONDS)
+                process.kill()
+    if first < 0 and not asked:
+        print(f"error: a process was killed by {signal.Signals(-first).name}", file=sys.stderr)
+    if first:
+        raise SystemExit(128 + asked if asked and first not in (1, 2) else 1 if first < 0 else first)
+
+
+def _rank(task: type[Pipeline], options: Options, rank: int, count: int, store: str) -> None:
+    import torch
+
+    os.environ.update({"RANK": str(rank), "LOCAL_RANK": str(rank), "WORLD_SIZE": str(count), STORE_VARIABLE: store})
+    if sys.platform == "linux":
+        os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo")
+    if "OMP_NUM_THREADS" not in os.environ:
+        torch.set_num_threads(max(1, torch.get_num_threads() // count))
+    multiprocessing.set_start_method(None, force=True)  # loader workers start the platform's way, not as we did
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+    task(options)
+
+
+def _end_with_parent() -> None:
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)

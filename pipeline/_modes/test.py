@@ -1,0 +1,50 @@
+"""--mode test: each test set through the trained model."""
+
+from __future__ import annotations
+
+import shutil
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from .._engine import result_cache
+from .._engine.evaluate import collect, measure
+from .._files import write_json
+from .._log import log, logging_to
+from .._report.metrics import save_metrics, show_metrics
+
+if TYPE_CHECKING:
+    from .._base import Pipeline
+
+
+def run(task: Pipeline) -> dict[str, float]:
+    task._require("eval_step")
+    with logging_to(task._results, speak=task.rank == 0):
+        source, metrics = task._load_trained(), {}
+        log.info(f"Testing {source}")
+        for name, dataset in task._test_sets():
+            found = _test_set(task, dataset, task._results / "eval" / name, source)
+            metrics |= {f"{name}/{key}" if name else key: value for key, value in found.items()}
+        task._world.on_main(lambda: save_metrics(task, metrics))
+    return metrics
+
+
+def _test_set(task: Pipeline, dataset: Any, folder: Path, source: str) -> dict[str, float]:
+    test, cache, times = task.pipe_cfg.TEST, folder / "cache.pth", {}
+    key = result_cache.fingerprint(task, dataset) if test.WRITE_CACHE or test.EVAL_USE_CACHE else ""
+    cached = test.EVAL_USE_CACHE and task._world.on_main(lambda: result_cache.read(cache, key, task.eval_table()))
+    if not cached:
+        seconds = collect(task, dataset)
+        times = {part: 1000 * seconds[part] / len(dataset) for part in ("data", "network", "post-processing")}
+        log.info(f"{len(dataset)} samples; ms for each: " + ", ".join(f"{part} {ms:.2f}" for part, ms in times.items()))
+        if test.WRITE_CACHE and task.rank == 0:
+            result_cache.write(cache, key, task.eval_table())
+    metrics = measure(task)
+    if task.rank == 0:
+        show_metrics(metrics, "" if folder.name == "eval" else folder.name)
+        write_json(folder / "run.json", {"weights": source, "samples": len(dataset), "ms_per_sample": times})
+        task._write_results(folder, dataset)
+        if test.VIS:
+            shutil.rmtree(folder / "vis", ignore_errors=True)
+            (folder / "vis").mkdir()
+            task.visualize(folder / "vis")
+    return metrics

@@ -1,0 +1,43 @@
+"""Metrics as tables, for the terminal and the report."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from .._files import finite, write_json
+from .._log import log, log_table
+
+if TYPE_CHECKING:
+    from .._base import Pipeline
+
+MOST_ROWS = 100
+
+
+def grouped(metrics: Mapping[str, Any]) -> tuple[dict[str, Any], list[str], list[list[Any]]]:
+    """The overall metrics, then those named <class>/<metric> as columns and rows."""
+    overall, rows = {}, dict[str, dict[str, Any]]()
+    for name, value in metrics.items():
+        group, slash, metric = name.rpartition("/")
+        (rows.setdefault(group, {}) if slash else overall)[metric] = value
+    columns = list(dict.fromkeys(metric for row in rows.values() for metric in row))
+    return overall, columns, [[group, *(row.get(metric, "") for metric in columns)] for group, row in rows.items()]
+
+
+def show_metrics(metrics: Mapping[str, float], title: str = "") -> None:
+    overall, columns, rows = grouped(metrics)
+    log_table([title or "metric", "value"], overall.items())
+    if 0 < len(rows) <= MOST_ROWS:
+        log_table(["", *columns], rows)
+    if "moderate_R11" in columns:
+        log.info(
+            "KITTI's figures are in percent. With under about 40 objects of a class and level, even a perfect "
+            "detector scores under 100 on them; COCO's AP, beside them, has no such limit."
+        )
+
+
+def save_metrics(task: Pipeline, metrics: Mapping[str, float]) -> None:
+    from .page import write_report
+
+    write_json(task._results / "eval" / "metrics.json", finite(metrics))
+    write_report(task)
