@@ -52,7 +52,9 @@ def random_crop(image: np.ndarray, preprocess: Preprocess, settings: Any) -> np.
     """A part of the image, a little stretched and perhaps flipped, at the input size."""
     source, size = np.array(image.shape[1::-1]), np.array(preprocess.size[::-1])
     stretch = settings.MIN_AREA ** uniform(-0.2, 0.2)
-    part = np.minimum(size * uniform(settings.MIN_AREA, 1) ** 0.5 * (source / size).min() * [stretch, 1 / stretch], source)
+    part = np.minimum(
+        size * uniform(settings.MIN_AREA, 1) ** 0.5 * (source / size).min() * [stretch, 1 / stretch], source
+    )
     centre = part / 2 + uniform(0, 1, 2) * (source - part) + (uniform(-1, 1, 2) * settings.SHIFT * part).round()
     scale = size / part * flips(settings)
     return warp(image, scale, size / 2 - centre * scale, size, preprocess.pad)

@@ -28,7 +28,9 @@ class DetectionDataset(ImageDataset):
             raise UsageError(f"{self.root} is a file; give the dataset's folder, and unpack an archive first")
         if self.FORMAT not in tree.label_formats():
             if other := next(tree.label_formats(), None):
-                raise UsageError(f"{self.root} holds {other.upper()} labels, not {self.FORMAT.upper()}; use --cfg {other}.yml")
+                raise UsageError(
+                    f"{self.root} holds {other.upper()} labels, not {self.FORMAT.upper()}; use --cfg {other}.yml"
+                )
             folders = {file.rpartition("/")[0].rpartition("/")[2] for file in tree.files if is_image(file)}
             if len(folders) > 1 and not tree.ending(".txt", ".xml", ".json"):
                 raise UsageError(f"{self.root} has no label files; for folders of classes, use --cfg imagefolder.yml")

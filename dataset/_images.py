@@ -102,12 +102,16 @@ class ImageDataset:
                 twice = [f"in both {first_split} and {split}"] * (first != image and first_split != split)
                 twice += ["under two classes"] * (self.STRATIFIED and labels[0] != labels[1])
                 if twice:
-                    tree.report(file, None, f"the same image as {self.index.files[first]}, {' and '.join(twice)}", False)
+                    tree.report(
+                        file, None, f"the same image as {self.index.files[first]}, {' and '.join(twice)}", False
+                    )
 
     def _select(self, split: str, train: bool) -> None:
         splits, name = self.index.splits, split_name(split)
         if name not in splits and name != "all":
-            raise MissingSplitError(f"{self.root} has no labelled split {split!r}; it has {', '.join(splits) or 'none'}")
+            raise MissingSplitError(
+                f"{self.root} has no labelled split {split!r}; it has {', '.join(splits) or 'none'}"
+            )
         self.images = splits[name] if name in splits else np.arange(len(self.index.files))
         self.train, self.progress = train, 0.0
         self._cache: ImageCache | None = None

@@ -93,7 +93,9 @@ class Index:
         try:
             size = self.store.size(entry.image, data.MAX_MEGAPIXELS, decode or data.SKIP_CORRUPT)
         except ValueError as error:
-            advice = "; DATA.SKIP_CORRUPT leaves such files out" if "corrupt" in str(error) or "empty" in str(error) else ""
+            advice = (
+                "; DATA.SKIP_CORRUPT leaves such files out" if "corrupt" in str(error) or "empty" in str(error) else ""
+            )
             skipped.append(entry.image) if data.SKIP_CORRUPT else tree.report(entry.image, None, f"{error}{advice}")
             return None
         if entry.size and entry.size != size:
@@ -111,7 +113,9 @@ class Index:
             message = f"the {self.names[self.labels[row]]} box ({box}) has no area inside its image and is dropped"
             tree.report(origins[self.owners[row]], lines[row] or None, message, fatal=False)
         outside = kept & (np.abs(clipped - self.boxes) > 1).any(1)
-        tree.count([origins[owner] for owner in self.owners[outside]], "boxes reach outside their image and are clipped")
+        tree.count(
+            [origins[owner] for owner in self.owners[outside]], "boxes reach outside their image and are clipped"
+        )
         self.boxes, self.labels, self.owners = clipped[kept], self.labels[kept], self.owners[kept]
         self.details = {name: values[kept] for name, values in self.details.items()}
 

@@ -56,7 +56,10 @@ class Tree:
         self.root, self.problems = root, list[Problem]()
         self.split_names = {*SPLIT_NAMES.values(), *split_names}
         self.folders: list[str] = []
-        self.files = self.walk(root)
+
+    @cached_property
+    def files(self) -> list[str]:
+        return self.walk(self.root)
 
     def walk(self, top: Path) -> list[str]:
         found, seen = [], set()

@@ -24,9 +24,13 @@ class CocoDataset(DetectionDataset):
     def parse(self, tree: Tree) -> Iterable[Entry]:
         jsons = tree.ending(".json")
         files = [f for f in jsons if re.search(r"(^|/)instances_[^/]*$|\.coco\.json$", f)]
-        files = files or [f for f in jsons if re.match(rb'\s*\{.*"(annotations|categories|images|info)"', tree.head(f), re.S)]
+        files = files or [
+            f for f in jsons if re.match(rb'\s*\{.*"(annotations|categories|images|info)"', tree.head(f), re.S)
+        ]
         if not files:
-            raise UsageError(f"{self.root} holds no annotations/instances_<split>.json or <split>/_annotations.coco.json")
+            raise UsageError(
+                f"{self.root} holds no annotations/instances_<split>.json or <split>/_annotations.coco.json"
+            )
         names = {file: split_name(stem(file).rpartition("instances_")[2]) for file in files}
         splits = {file: (name,) if name in tree.split_names else tree.split_of(file) for file, name in names.items()}
         if len(files) > 1 and not any(splits.values()):
@@ -58,11 +62,17 @@ class CocoDataset(DetectionDataset):
         for number, row in enumerate(annotations):
             try:
                 if row["image_id"] not in images or row["category_id"] not in categories:
-                    raise BadLineError(f"no image {row['image_id']!r}, or no category {row['category_id']!r}, in the tables")
+                    raise BadLineError(
+                        f"no image {row['image_id']!r}, or no category {row['category_id']!r}, in the tables"
+                    )
                 if not isinstance(row["bbox"], list) or len(row["bbox"]) != 4:
                     raise BadLineError("bbox must be [x, y, width, height]")
-                x, y, width, height, crowd, area = numbers([*row["bbox"], row.get("iscrowd") or 0, row.get("area") or 0])
-                rows[row["image_id"]].append((categories[row["category_id"]], (x, y, x + width, y + height), crowd, area))
+                x, y, width, height, crowd, area = numbers(
+                    [*row["bbox"], row.get("iscrowd") or 0, row.get("area") or 0]
+                )
+                rows[row["image_id"]].append(
+                    (categories[row["category_id"]], (x, y, x + width, y + height), crowd, area)
+                )
             except MALFORMED as error:
                 tree.report(file, None, f"annotations[{number}]: {_cause(error, 'not an annotation')}")
         del tables, annotations
@@ -72,11 +82,17 @@ class CocoDataset(DetectionDataset):
             if image is None and self.depth != "labels":
                 orphans.append(name)
                 continue
-            labels, boxes, crowd, area = map(list, zip(*rows.pop(image_id), strict=True)) if image_id in rows else [[]] * 4
+            labels, boxes, crowd, area = (
+                map(list, zip(*rows.pop(image_id), strict=True)) if image_id in rows else [[]] * 4
+            )
             details = {"crowd": crowd, "area": area}
-            yield Entry(image or name, file, splits, labels, boxes, [0] * len(boxes), False, size, details, image_id, not image)
+            yield Entry(
+                image or name, file, splits, labels, boxes, [0] * len(boxes), False, size, details, image_id, not image
+            )
         if orphans:
-            tree.report(file, None, f"{len(orphans)} of its {len(images)} images are missing, such as {orphans[0]}", False)
+            tree.report(
+                file, None, f"{len(orphans)} of its {len(images)} images are missing, such as {orphans[0]}", False
+            )
         return None
 
 

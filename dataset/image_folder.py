@@ -54,7 +54,9 @@ class ImageFolderDataset(ClassificationDataset):
             raise UsageError(f"{self.root} holds no images" + ("; for IDX files, use --cfg mnist.yml" if idx else ""))
         # An archive often wraps everything in one folder.
         shared = posixpath.commonpath([posixpath.dirname(image) for image in images]).split("/")
-        top = next((n for n, part in enumerate(shared) if not part or split_name(part) in tree.split_names), len(shared))
+        top = next(
+            (n for n, part in enumerate(shared) if not part or split_name(part) in tree.split_names), len(shared)
+        )
         entries, loose, depths = [], [], set()
         for image in images:
             folders = image.split("/")[top:-1]
@@ -106,7 +108,9 @@ def _from_csv(tree: Tree, file: str) -> Iterator[Entry]:
             started, values = True, {key: cells[n] for key, n in columns.items() if n < len(cells)}
             image, split = values.get("file", "").replace("\\", "/"), split_name(values.get("split", ""))
             if not (is_image(image) and values.get("label")):
-                tree.report(file, reader.line_num, f"expected an image's file and its label, got {','.join(row)[:80]!r}")
+                tree.report(
+                    file, reader.line_num, f"expected an image's file and its label, got {','.join(row)[:80]!r}"
+                )
             elif not os.path.isfile(tree.path(image)):
                 tree.report(file, reader.line_num, f"there is no image {image} (paths start at the list's folder)")
             else:

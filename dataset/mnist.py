@@ -39,7 +39,9 @@ class MnistDataset(ClassificationDataset):
                 raise UsageError(f"{self.root} needs both the images and the labels of its {split} split")
             images[split], labels[split] = _read(found[split, "images"], 3), _read(found[split, "labels"], 1)
             if len(images[split]) != len(labels[split]):
-                raise UsageError(f"{found[split, 'labels']} has {len(labels[split])} labels for {len(images[split])} images")
+                raise UsageError(
+                    f"{found[split, 'labels']} has {len(labels[split])} labels for {len(images[split])} images"
+                )
         self.store = ArrayStore(self.root, images)
         self.declared = [str(label) for label in np.unique(np.concatenate(list(labels.values())))]
         return (Entry(f"{s}/{n}", "", [s], [str(label)]) for s in splits for n, label in enumerate(labels[s].tolist()))

@@ -31,7 +31,9 @@ class YoloDataset(DetectionDataset):
         if faults := [problem for problem in tree.problems if problem.fatal]:
             raise DataError(faults)  # without the names, every row would be a fault too
         self.declared = list(dict.fromkeys(self._names.values()))
-        lists = {f for f in tree.ending(".txt") if split_name(stem(f)) in tree.split_names and stem(f) not in tree.images}
+        lists = {
+            f for f in tree.ending(".txt") if split_name(stem(f)) in tree.split_names and stem(f) not in tree.images
+        }
         splits = _splits(tree, file, settings, lists)
         texts = {f for f in tree.ending(".txt") if f not in lists and not re.match(r"(?i)classes$|readme", stem(f))}
         by_stem = defaultdict(list)
@@ -43,7 +45,9 @@ class YoloDataset(DetectionDataset):
             label = next((f for f in _label_places(image) if f in texts), by_stem[stem(image)][0] if alone else None)
             if label in labelled:
                 tree.report(label, None, f"two images have this label file, one being {image}; remove or rename one")
-            entry = Entry(image, label or image, splits.get(image, ()) if splits else tree.split_of(image), relative=True)
+            entry = Entry(
+                image, label or image, splits.get(image, ()) if splits else tree.split_of(image), relative=True
+            )
             labelled.add(label) if label else bare.append(image)
             yield self._fill(entry, tree) if label else entry
         if not labelled:
@@ -70,7 +74,9 @@ class YoloDataset(DetectionDataset):
         if max(values) > 2:
             raise BadLineError("these look like pixels; YOLO rows are shares of the image's size, from 0 to 1")
         if number not in (self._names or range(MAX_UNNAMED_ID + 1)):
-            raise BadLineError(f"class id {words[0]} is out of range: the ids go from 0 to {max(self._names or [MAX_UNNAMED_ID])}")
+            raise BadLineError(
+                f"class id {words[0]} is out of range: the ids go from 0 to {max(self._names or [MAX_UNNAMED_ID])}"
+            )
         name = self._names.get(int(number), str(int(number)))
         if len(values) > 4:
             return name, (min(values[::2]), min(values[1::2]), max(values[::2]), max(values[1::2]))
@@ -88,7 +94,11 @@ def _settings(tree: Tree) -> tuple[str, dict[str, Any]]:
     for file in sorted(tree.ending(".yaml", ".yml"), key=lambda file: (stem(file) != "data", file.count("/"))):
         try:
             data = tree.read(file, MAX_YAML_BYTES)
-            if b"names" in data and isinstance(settings := yaml.load(data, yaml.BaseLoader), dict) and "names" in settings:
+            if (
+                b"names" in data
+                and isinstance(settings := yaml.load(data, yaml.BaseLoader), dict)
+                and "names" in settings
+            ):
                 return file, settings
         except (yaml.YAMLError, BadLineError, RecursionError) as error:
             mark = getattr(error, "problem_mark", None)
@@ -145,5 +155,7 @@ def _locate(tree: Tree, file: str, written: str, base: Any) -> str | None:
     home, parts = Path(tree.path(file)).parent, written.replace("\\", "/").split("/")
     inside = [home.joinpath(*parts[cut:]) for cut in range(len(parts)) if ".." not in parts[cut:]]
     outside = [home / (base if isinstance(base, str) else "") / written, home / written]
-    found = next((path for path in [*inside[:1], *outside[: ".." not in parts], *inside, *outside] if os.path.exists(path)), None)
+    found = next(
+        (path for path in [*inside[:1], *outside[: ".." not in parts], *inside, *outside] if os.path.exists(path)), None
+    )
     return found and Path(os.path.relpath(found, tree.root)).as_posix()

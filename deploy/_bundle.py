@@ -48,7 +48,9 @@ class Build:
         self.graph = _routes.Graph(job.model, job.samples[0])
         self.names = list(job.output_names or self.graph.output_names)
         if not len(self.names) == len(set(self.names)) == len(self.graph.output_names):
-            raise UsageError(f"the model has {len(self.graph.output_names)} outputs, which need as many different names")
+            raise UsageError(
+                f"the model has {len(self.graph.output_names)} outputs, which need as many different names"
+            )
         # ncnn's shapes are static, so a sample of another shape has no answer to compare.
         if any([t.shape for t in sample] != [t.shape for t in job.samples[0]] for sample in job.samples):
             raise UsageError("the samples differ in shape, but a deployed model has one; resize them in the dataset")
@@ -66,7 +68,11 @@ class Build:
             proof["metric"] = {"name": job.test.name, "samples": job.test.samples, "allowed_loss": job.test.allowed}
             proof["metric"] |= {"pytorch": job.test.reference, "proves": job.test.proves}
         if not (job.test and job.test.proves):
-            why = f"The metric proved nothing, since PyTorch's own {job.test.name} is {job.test.reference:.4f}" if job.test else "No metric is named"
+            why = (
+                f"The metric proved nothing, since PyTorch's own {job.test.name} is {job.test.reference:.4f}"
+                if job.test
+                else "No metric is named"
+            )
             proof["notes"].append(f"{why}; the outputs decide.")
         param, weights = self.convert()
         layers = _ncnn.parse_param(param)
@@ -79,7 +85,9 @@ class Build:
                 log.warning(worry)
                 proof.setdefault("warnings", []).append(worry)
             self.prove(child, "fp32", final=job.precision == "fp32")
-            scales = _int8.calibrate(layers, child, job.calibration()) if job.calibration and job.precision == "int8" else {}
+            scales = (
+                _int8.calibrate(layers, child, job.calibration()) if job.calibration and job.precision == "int8" else {}
+            )
         if job.precision == "fp16":
             with self.stage.load(*_ncnn.serialise(_ncnn.to_fp16(_ncnn.with_weights(layers, weights))), "fp16") as child:
                 self.prove(child, "fp16", final=True)
@@ -168,7 +176,9 @@ class Build:
                     last = refusal
             if not kept:
                 log.info("int8 loses too much; looking for the most sensitive layers.")
-                ranked.sort(key=lambda name: -self.damage(_int8.quantise(layers, scales, [name]), samples[:8], wanted[:8]))
+                ranked.sort(
+                    key=lambda name: -self.damage(_int8.quantise(layers, scales, [name]), samples[:8], wanted[:8])
+                )
             kept += 1 + kept // 3
         else:
             raise last
@@ -197,7 +207,9 @@ class Build:
         files |= {self.job.onnx: self.onnx} if self.onnx else {}
         earlier = [self.job.onnx]
         with suppress(OSError, ValueError, KeyError, TypeError):
-            earlier += [folder / Path(name).name for name in json.loads((folder / "verification.json").read_bytes())["files"]]
+            earlier += [
+                folder / Path(name).name for name in json.loads((folder / "verification.json").read_bytes())["files"]
+            ]
         self.proof["files"] = [path.name for path in files if path.parent == folder]
         with ExitStack() as renames:  # all are written before the first is renamed
             for target, source in files.items():

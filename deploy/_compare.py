@@ -42,7 +42,9 @@ def compare(stage: str, found: Outputs, wanted: Outputs, names: Sequence[str], l
             raise Refusal(f"{stage}: output {name} is not finite")
         errors[name] = relative_error(np.stack(ours), np.stack(theirs))
         if not errors[name] <= limit:
-            raise Refusal(f"{stage}: output {name} differs from PyTorch's by {errors[name]:.2g} (relative L2; limit {limit:g})")
+            raise Refusal(
+                f"{stage}: output {name} differs from PyTorch's by {errors[name]:.2g} (relative L2; limit {limit:g})"
+            )
     return errors
 
 
@@ -54,10 +56,16 @@ def first_wrong_layer(source: Path, layers: list[Layer], child: Child, sample: I
     """The converter keeps no names, so blobs are matched with the ONNX graph's tensors by their values."""
     model = onnx.load(source)
     del model.graph.output[:]
-    model.graph.output.extend(onnx.ValueInfoProto(name=name) for node in model.graph.node for name in node.output if name)
+    model.graph.output.extend(
+        onnx.ValueInfoProto(name=name) for node in model.graph.node for name in node.output if name
+    )
     working = [layer for layer in layers if layer.kind not in ("Input", "Split", "MemoryData")]
     try:
-        tensors = [np.sort(t, None) for t in run_onnx(model.SerializeToString(), [child.arrays(sample)])[0] if isinstance(t, np.ndarray)]
+        tensors = [
+            np.sort(t, None)
+            for t in run_onnx(model.SerializeToString(), [child.arrays(sample)])[0]
+            if isinstance(t, np.ndarray)
+        ]
         blobs = child.blobs(sample, [layer.outputs[0] for layer in working])
     except Refusal:
         return ""
@@ -78,7 +86,11 @@ def first_wrong_layer(source: Path, layers: list[Layer], child: Child, sample: I
 
 def fp16_worries(layers: list[Layer], child: Child, samples: Sequence[Inputs]) -> list[str]:
     """ARM computes in fp16 by default, whatever the file's precision."""
-    peaks = {f"the weights of {layer.name}": max(np.abs(a).max() for _, a in layer.arrays) for layer in layers if layer.arrays}
+    peaks = {
+        f"the weights of {layer.name}": max(np.abs(a).max() for _, a in layer.arrays)
+        for layer in layers
+        if layer.arrays
+    }
     working = [layer for layer in layers if layer.kind != "Split"]
     for sample in samples:
         for layer, blob in zip(working, child.blobs(sample, [layer.outputs[0] for layer in working]), strict=True):

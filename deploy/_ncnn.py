@@ -39,7 +39,9 @@ def _attention(p: Layer) -> Layout:
     return [entry for weights, biases in projections for entry in ((TAGGED, weights), (PLAIN, biases))]
 
 
-CONVOLUTIONS = [f"{a}{b}{c}" for a in ("Convolution", "Deconvolution") for b in ("", "DepthWise") for c in ("", "1D", "3D")]
+CONVOLUTIONS = [
+    f"{a}{b}{c}" for a in ("Convolution", "Deconvolution") for b in ("", "DepthWise") for c in ("", "1D", "3D")
+]
 LAYOUTS: dict[str, Callable[[Layer], Layout]] = {
     **dict.fromkeys(CONVOLUTIONS, lambda p: [(TAGGED, p(6)), (PLAIN, p(0) * p(5))] * (len(p.inputs) == 1)),
     "InnerProduct": lambda p: [(TAGGED, p(2)), (PLAIN, p(0) * p(1))],
@@ -66,7 +68,11 @@ def parse_param(text: str) -> list[Layer]:
         layers = []
         for kind, name, inputs, outputs, *rest in lines:
             middle, end = int(inputs), int(inputs) + int(outputs)
-            params = {int(key): value for key, _, value in (word.partition("=") for word in rest[end:]) if key.lstrip("-").isdecimal()}
+            params = {
+                int(key): value
+                for key, _, value in (word.partition("=") for word in rest[end:])
+                if key.lstrip("-").isdecimal()
+            }
             layers.append(Layer(kind, name, rest[:middle], rest[middle:end], params))
     except ValueError:
         magic = []
@@ -92,13 +98,17 @@ def with_weights(layers: list[Layer], data: bytes) -> list[Layer]:
         offset = -1
     if offset != len(data):
         unknown = sorted({layer.kind for layer in layers} - LAYOUTS.keys())
-        raise Refusal(f"one of these layers has weights in a layout that is not known here: {', '.join(unknown)}; use fp32")
+        raise Refusal(
+            f"one of these layers has weights in a layout that is not known here: {', '.join(unknown)}; use fp32"
+        )
     return filled
 
 
 def to_fp16(layers: list[Layer]) -> list[Layer]:
     with np.errstate(over="ignore"):  # an overflow becomes infinity, which the proof refuses
-        return [replace(layer, arrays=[(tag, a.astype("<f2") if tag else a) for tag, a in layer.arrays]) for layer in layers]
+        return [
+            replace(layer, arrays=[(tag, a.astype("<f2") if tag else a) for tag, a in layer.arrays]) for layer in layers
+        ]
 
 
 def serialise(layers: list[Layer]) -> tuple[str, bytes]:

@@ -34,10 +34,15 @@ class Graph(nn.Module):
         self.model, self.sample, self.used = model, sample, list(range(len(sample)))
         self.eval()
         with torch.no_grad():
-            outputs = [(path, leaf) for path, leaf in tree_flatten_with_path(model(*sample))[0] if isinstance(leaf, Tensor)]
+            outputs = [
+                (path, leaf) for path, leaf in tree_flatten_with_path(model(*sample))[0] if isinstance(leaf, Tensor)
+            ]
         if not outputs:
             raise UsageError("the model must return a tensor, or tuples, lists or dicts of tensors")
-        keys = (".".join(str(step.key) for step in path) if all(hasattr(step, "key") for step in path) else "" for path, _ in outputs)  # type: ignore[attr-defined]
+        keys = (
+            ".".join(str(step.key) for step in path) if all(hasattr(step, "key") for step in path) else ""
+            for path, _ in outputs
+        )  # type: ignore[attr-defined]
         self.output_names = [key or f"out{number}" for number, key in enumerate(keys)]
         if len(sample) > 1:
             with quiet(), contextlib.suppress(Exception):  # a model that can't be traced fails later, with its cause
@@ -105,7 +110,11 @@ def write_source(route: str, graph: Graph, folder: Path) -> Path:
 def summarise(path: Path) -> dict[str, Any]:
     model = onnx.load(path)
     operators = Counter(node.op_type for node in model.graph.node)
-    return {"opset": model.opset_import[0].version, "nodes": operators.total(), "operators": dict(operators.most_common())}
+    return {
+        "opset": model.opset_import[0].version,
+        "nodes": operators.total(),
+        "operators": dict(operators.most_common()),
+    }
 
 
 def run_onnx(model: Path | bytes, samples: Sequence[list[np.ndarray]]) -> list[list[Any]]:

@@ -16,7 +16,11 @@ from ._cpp import write_cpp
 from ._routes import Graph
 
 # The most relative error that a device may show against the reference outputs, without and with fp16 arithmetic.
-SELF_TEST_LIMITS = {"fp32": {"fp32": 1e-3, "fp16": 3e-2}, "fp16": {"fp32": 3e-3, "fp16": 3e-2}, "int8": {"fp32": 5e-2, "fp16": 1e-1}}
+SELF_TEST_LIMITS = {
+    "fp32": {"fp32": 1e-3, "fp16": 3e-2},
+    "fp16": {"fp32": 3e-3, "fp16": 3e-2},
+    "int8": {"fp32": 5e-2, "fp16": 1e-1},
+}
 
 
 class Stage:

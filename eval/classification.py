@@ -10,11 +10,15 @@ from pipeline import Prediction, Truth
 __all__ = ["binary_metrics", "class_metrics"]
 
 
-def class_metrics(truths: Sequence[Truth], predictions: Sequence[Prediction], classes: Sequence[str]) -> dict[str, float]:
+def class_metrics(
+    truths: Sequence[Truth], predictions: Sequence[Prediction], classes: Sequence[str]
+) -> dict[str, float]:
     true, said = answers(truths, predictions, classes)
     metrics = {"top1": float(np.mean(true == said))}
     if len(classes) > 5:
-        metrics["top5"] = float(np.mean([t.labels[0] in p.labels[:5] for t, p in zip(truths, predictions, strict=True)]))
+        metrics["top5"] = float(
+            np.mean([t.labels[0] in p.labels[:5] for t, p in zip(truths, predictions, strict=True)])
+        )
     present = np.setdiff1d(np.union1d(true, said), [-1])
     figures = sk.precision_recall_fscore_support(true, said, labels=present, zero_division=0)[:3]
     for kind, values in zip(("precision", "recall", "F1"), figures, strict=True):
@@ -23,7 +27,9 @@ def class_metrics(truths: Sequence[Truth], predictions: Sequence[Prediction], cl
     return metrics
 
 
-def binary_metrics(truths: Sequence[Truth], predictions: Sequence[Prediction], sides: Sequence[str]) -> dict[str, float]:
+def binary_metrics(
+    truths: Sequence[Truth], predictions: Sequence[Prediction], sides: Sequence[str]
+) -> dict[str, float]:
     """`sides` are the negative and the positive name. A figure that needs a side with no samples is left out."""
     true, said = answers(truths, predictions, sides)
     scores = positive_scores(predictions, sides[1])

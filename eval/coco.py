@@ -15,7 +15,9 @@ OUTSIDE_EVERY_RANGE = 1e11  # COCO ignores a box whose area is outside the range
 ALL, SMALL, MEDIUM, LARGE = range(4)
 
 
-def coco_metrics(truths: Sequence[Truth], predictions: Sequence[Prediction], classes: Sequence[str]) -> dict[str, float]:
+def coco_metrics(
+    truths: Sequence[Truth], predictions: Sequence[Prediction], classes: Sequence[str]
+) -> dict[str, float]:
     """A figure with no ground truth to measure it on, such as AP_small without small boxes, is left out."""
     wanted, found = Boxes.of(truths, classes), Boxes.of(predictions, classes)
     stated = joined(truth.detail("area") for truth in truths)

@@ -19,8 +19,13 @@ def parse_args(argv: Sequence[str] | None = None) -> argparse.Namespace:
         allow_abbrev=False,
     )
     add = parser.add_argument
-    add("--cfg", nargs="+", action="extend", metavar="FILE",
-        help="configs, merged in order; a bare name is looked up in ., ./configs and the built-in configs")
+    add(
+        "--cfg",
+        nargs="+",
+        action="extend",
+        metavar="FILE",
+        help="configs, merged in order; a bare name is looked up in ., ./configs and the built-in configs",
+    )
     add("--mode", required=True, choices=["train", "test", "deploy", "predict", "check", "score", "throughput"])
     add("--cuda", action="store_true", help="use the visible GPUs")
     add("--opts", nargs="+", action="extend", metavar="KEY VALUE", help="for example PIPELINE.TRAIN.BATCH_SIZE 8")

@@ -53,7 +53,9 @@ class Judge:
     @property
     def proves(self) -> bool:
         """A model that scores about nothing would pass with any answers."""
-        return bool(np.isfinite(self.reference)) and not (self.higher and 0 <= self.reference <= max(self.allowed, 0.01))
+        return bool(np.isfinite(self.reference)) and not (
+            self.higher and 0 <= self.reference <= max(self.allowed, 0.01)
+        )
 
     def loss(self, value: float) -> float:
         return self.reference - value if self.higher else value - self.reference
@@ -105,11 +107,18 @@ def export(
     """
     if precision not in ("fp32", "fp16", "int8") or Path(name).name != name:
         raise UsageError("precision must be fp32, fp16 or int8, and name a plain file name")
-    samples, batches = _samples(example_inputs), [s for batch in ([] if calibration is None else calibration) for s in _samples(batch)]
+    samples, batches = (
+        _samples(example_inputs),
+        [s for batch in ([] if calibration is None else calibration) for s in _samples(batch)],
+    )
     if precision == "int8" and not batches:
         raise UsageError("int8 needs `calibration`: a few dozen inputs like those that the model will meet")
-    if preprocess and [list(tensor.shape[1:]) for tensor in samples[0]] != [[preprocess.spec["shape"][2], *preprocess.size]]:
-        raise UsageError(f"preprocess makes one {preprocess.color} image of {preprocess.size}, which is not the example's shape")
+    if preprocess and [list(tensor.shape[1:]) for tensor in samples[0]] != [
+        [preprocess.spec["shape"][2], *preprocess.size]
+    ]:
+        raise UsageError(
+            f"preprocess makes one {preprocess.color} image of {preprocess.size}, which is not the example's shape"
+        )
     folder = Path(out_dir).expanduser().resolve()
     job = Job(copy.deepcopy(model).cpu().eval(), samples, folder, folder / f"{name}.onnx", name, precision)
     job.image, job.output_names, job.calibration = preprocess.spec if preprocess else {}, output_names, lambda: batches
@@ -118,7 +127,9 @@ def export(
 
 
 def _samples(batch: Tensor | Sequence[Tensor]) -> list[Inputs]:
-    tensors = [torch.as_tensor(tensor).detach().cpu() for tensor in (batch if isinstance(batch, list | tuple) else [batch])]
+    tensors = [
+        torch.as_tensor(tensor).detach().cpu() for tensor in (batch if isinstance(batch, list | tuple) else [batch])
+    ]
     if any(tensor.ndim < 2 or len(tensor) != len(tensors[0]) for tensor in tensors):
         raise UsageError("each input must be a tensor whose first axis is the batch")
     return [[tensor[n : n + 1].contiguous() for tensor in tensors] for n in range(len(tensors[0]))]

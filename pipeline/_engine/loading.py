@@ -39,7 +39,9 @@ class Batches(Dataset[Any]):
             return error  # raised in a worker, it would come back wrapped in a traceback
 
 
-def load(dataset: Any, jobs: Iterable[Job], pipe: Any, pin: bool = False, workers: bool = True) -> Generator[Any, None, None]:
+def load(
+    dataset: Any, jobs: Iterable[Job], pipe: Any, pin: bool = False, workers: bool = True
+) -> Generator[Any, None, None]:
     """A batch for each job. Close the generator to stop the workers."""
     batches, data = Batches(dataset, pipe.SEED), pipe.DATA
     if not (workers and data.NUM_WORKERS):

@@ -71,7 +71,10 @@ def _report_changes(trainer: Trainer, snapshot: Checkpoint) -> None:
     state = snapshot.state
     then = {**dict(leaves(state["config"])), "the number of processes": len(state["random"])}
     now = {**dict(leaves(plain(trainer.task.cfg))), "the number of processes": trainer.world.size}
-    then["the number of training samples"], now["the number of training samples"] = state["train_size"], trainer.plan.size
+    then["the number of training samples"], now["the number of training samples"] = (
+        state["train_size"],
+        trainer.plan.size,
+    )
     for key, value in now.items():
         if key in then and then[key] != value and not key.startswith(HARMLESS):
             log.warning(f"{key} was {then[key]!r} in the snapshot, and is now {value!r}")

@@ -92,7 +92,9 @@ class Stepper:
             vars(block)["forward"] = partial(_checkpointed, block, block.forward)
             cleanup.callback(vars(block).pop, "forward")
         self.rate = peak_rate(self.train, self.train.BATCH_SIZE * self.train.ACCUMULATE * self.world.size)
-        self.optimizer = task.build_optimizer(parameter_groups(self.objective.named_parameters(), self.train, self.rate))
+        self.optimizer = task.build_optimizer(
+            parameter_groups(self.objective.named_parameters(), self.train, self.rate)
+        )
         self.parameters = [p for group in self.optimizer.param_groups for p in group["params"]]
         self.scaler = torch.amp.GradScaler(task.device.type, enabled=self.objective.dtype == torch.float16)
         self.parallel: DistributedDataParallel | None = None
@@ -134,7 +136,9 @@ class Stepper:
         except RuntimeError as error:
             if "Expected to have finished reduction" not in str(error):
                 raise
-            raise UsageError("some parameters got no gradient; set PIPELINE.TRAIN.FIND_UNUSED_PARAMETERS true") from None
+            raise UsageError(
+                "some parameters got no gradient; set PIPELINE.TRAIN.FIND_UNUSED_PARAMETERS true"
+            ) from None
 
     def update(self, losses: dict[str, float]) -> None:
         if bad := [f"{name} is {value}" for name, value in losses.items() if not math.isfinite(value)]:

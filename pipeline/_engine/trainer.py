@@ -166,7 +166,9 @@ class Trainer:
         for name, further in self.task._further.items():
             if further.best_metric:
                 contests[name] = Goal(further.best_metric, further.best_mode == "max"), found["model"]
-        bests = [name for name, entry in contests.items() if self.record.improves(name, *entry, self.epoch, self.at.step)]
+        bests = [
+            name for name, entry in contests.items() if self.record.improves(name, *entry, self.epoch, self.at.step)
+        ]
         self.record.stale = 0 if "" in bests else self.record.stale + 1
         self.record.plateaus += self.record.stale > 0 and due(self.record.stale, self.train.PLATEAU_PATIENCE)
         if self.stalled():

@@ -28,7 +28,7 @@ def run(task: Pipeline) -> dict[str, Any]:
         else:  # a user's own dataset can only be opened and sampled
             opened = {"train": splits.train, "test": splits.test}
             for each in opened.values():
-                each[0], each[len(each) - 1]  # noqa: B018
+                each[0], each[len(each) - 1]
             counts = {name: {"images": len(each), "boxes": 0, "classes": {}} for name, each in opened.items()}
             dataset, survey = None, Survey([], counts, [])
         problems = [{"file": p.file, "line": p.line, "message": p.message, "fatal": p.fatal} for p in survey.problems]

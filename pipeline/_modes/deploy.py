@@ -117,7 +117,9 @@ def _judge(task: Pipeline, flat: Flat, dataset: Any) -> Judge | None:
     def through_eval_step(run_sample: Callable[[Inputs], list[Any]]) -> dict[str, float]:
         def network(data: Any) -> Any:
             columns = zip(*map(run_sample, flat.split(data)), strict=True)
-            joined = [_batch(next(columns), leaf).to(task.device) if isinstance(leaf, Tensor) else leaf for leaf in leaves]
+            joined = [
+                _batch(next(columns), leaf).to(task.device) if isinstance(leaf, Tensor) else leaf for leaf in leaves
+            ]
             return pytree.tree_unflatten(joined, structure)
 
         return evaluate(task, dataset, network, with_loss)

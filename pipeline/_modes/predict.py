@@ -89,7 +89,9 @@ class Source:
 
 def _images_under(top: Path, results: Path) -> Iterator[tuple[str, Path]]:
     for folder, subfolders, names in os.walk(top):
-        subfolders[:] = sorted(n for n in subfolders if n[0] != "." and Path(folder, n).resolve() not in (results, results / "predict"))
+        subfolders[:] = sorted(
+            n for n in subfolders if n[0] != "." and Path(folder, n).resolve() not in (results, results / "predict")
+        )
         for file in (Path(folder, name) for name in sorted(names) if name[0] != "."):
             if file.suffix.lower() in Preprocess.SUFFIXES:
                 yield file.relative_to(top).as_posix(), file
@@ -106,7 +108,10 @@ class Outputs:
     def save(self, name: str, image: np.ndarray, output: Any, answer: Any) -> dict[str, Any]:
         task, settings = self.task, self.task.pipe_cfg.PREDICT
         if answer is None:
-            arrays: Any = {f"out{n}": leaf[0].cpu().numpy() if leaf.ndim else leaf.item() for n, leaf in enumerate(tree_leaves(output))}
+            arrays: Any = {
+                f"out{n}": leaf[0].cpu().numpy() if leaf.ndim else leaf.item()
+                for n, leaf in enumerate(tree_leaves(output))
+            }
             with replacing(self.folder / f"{name}.npz", "wb") as file:
                 np.savez(file, **arrays)
             return {"file": name, "outputs": f"{name}.npz"}
@@ -136,7 +141,9 @@ class Outputs:
         if isinstance(self.task, Classification) and self.scores:
             scores = np.stack(list(self.scores.values()))
             with replacing(self.folder / "scores.npz", "wb") as file:
-                np.savez(file, scores=scores, labels=scores.argmax(1), files=list(self.scores), classes=self.task.classes)
+                np.savez(
+                    file, scores=scores, labels=scores.argmax(1), files=list(self.scores), classes=self.task.classes
+                )
         if isinstance(self.task, Detection) and self.task.pipe_cfg.PREDICT.YOLO_LABELS:
             write_text(self.folder / "labels" / "classes.txt", "".join(f"{name}\n" for name in self.task.classes))
 
@@ -145,5 +152,8 @@ def _yolo_rows(prediction: Prediction, image: np.ndarray, task: Detection) -> st
     assert prediction.boxes is not None
     shares = prediction.boxes / np.tile(image.shape[1::-1], 2)
     rows = np.hstack([(shares[:, :2] + shares[:, 2:]) / 2, shares[:, 2:] - shares[:, :2]])
-    lines = ([str(task.classes.index(name)), *map("{:.6f}".format, row)] for name, row in zip(prediction.labels, rows, strict=True))
+    lines = (
+        [str(task.classes.index(name)), *map("{:.6f}".format, row)]
+        for name, row in zip(prediction.labels, rows, strict=True)
+    )
     return "".join(" ".join(line) + "\n" for line in lines)

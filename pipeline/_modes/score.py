@@ -23,7 +23,9 @@ def run(task: Pipeline) -> dict[str, float]:
         raise UsageError("--mode score is for the built-in tasks and datasets, whose results have a known format")
     source = Path(task._options.source or "").expanduser()
     if not (task._options.source and source.exists()):
-        raise UsageError(f"--mode score needs --source: a JSON file or a folder of results{f'; there is no {source}' * bool(source.name)}")
+        raise UsageError(
+            f"--mode score needs --source: a JSON file or a folder of results{f'; there is no {source}' * bool(source.name)}"
+        )
     with logging_to(task._results):
         whole = splits.loader.inspect(splits.root, task.cfg, "labels")
         if faults := [problem for problem in whole.survey.problems if problem.fatal]:

@@ -25,11 +25,13 @@ from .throughput import model_size
 if TYPE_CHECKING:
     from .._base import Pipeline
 
+MOST_SUMMARISED = 30
+
 
 def run(task: Pipeline) -> dict[str, float]:
     train = task.pipe_cfg.TRAIN
     task._require("loss")
-    if (train.EVAL_INTERVAL > 0 or train.EVAL_STEPS > 0) and not train.EVAL_LOSS or task._writes("eval_step"):
+    if ((train.EVAL_INTERVAL > 0 or train.EVAL_STEPS > 0) and not train.EVAL_LOSS) or task._writes("eval_step"):
         task._require("eval_step")
     with owning(task), logging_to(task._results, speak=task.rank == 0):
         record = _train(task)
@@ -73,13 +75,15 @@ def _train(task: Pipeline) -> Record:
     if task._writes("eval_step"):
         for _ in task._test_sets():  # a fault in the test data should show now, not after training
             pass
-    if train.BATCH_SIZE > len(splits.train):
+    if len(splits.train) < train.BATCH_SIZE:
         log.warning(f"the batch ({train.BATCH_SIZE}) is larger than the {len(splits.train)} training samples")
     if snapshot:
         weights.restore(task, snapshot, snapshot.state["model"])
     baseline = {} if snapshot else _start_weights(task)
     parameters, flops = model_size(task)
-    log.info(f"{parameters:,} parameters, {flops / 1e9:.3g} GFLOPs a sample, on {task._world.size} x {task.device.type}")
+    log.info(
+        f"{parameters:,} parameters, {flops / 1e9:.3g} GFLOPs a sample, on {task._world.size} x {task.device.type}"
+    )
     with ExitStack() as cleanup:
         trainer = Trainer(task, cleanup)
         trainer.record.baseline = baseline
@@ -115,8 +119,10 @@ def _start_weights(task: Pipeline) -> dict[str, float]:
 
 
 def _summarise(record: Record) -> None:
-    if record.ranges:
-        log_table(["validation metric", "lowest", "highest"], ([name, *pair] for name, pair in record.ranges.items()))
+    if record.ranges:  # the task knows which way is better only for the metric that picks the checkpoint
+        overall = {name: pair for name, pair in record.ranges.items() if "/" not in name.removeprefix("ema/")}
+        shown = record.ranges if len(record.ranges) <= MOST_SUMMARISED else overall
+        log_table(["validation metric", "lowest", "highest"], ([name, *pair] for name, pair in shown.items()))
     for model, best in record.best.items():
         value = best["score"] if best["higher"] else -best["score"]
         log.info(f"Best {model or 'model'}: {best['metric']} {value:.4f} in epoch {best['epoch']}, step {best['step']}")

@@ -27,7 +27,11 @@ def write_report(task: Pipeline) -> None:
     best = task.pipe_cfg.TRAIN.BEST_METRIC or task.best_metric
     proofs = [_json(results / folder / "verification.json") for folder in ("deploy_failed", "deploy")]
     pictures = (results / f"eval/worst/{number}.jpg" for number in range(len(details.get("worst", []))))
-    worst = [entry | {"picture": path.read_bytes()} for entry, path in zip(details.get("worst", []), pictures, strict=True) if path.exists()]
+    worst = [
+        entry | {"picture": path.read_bytes()}
+        for entry, path in zip(details.get("worst", []), pictures, strict=True)
+        if path.exists()
+    ]
     environment = jinja2.Environment(loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True)
     environment.filters["base64"] = lambda data: base64.b64encode(data).decode()
     environment.filters["figure"] = lambda value: f"{value:.4f}" if isinstance(value, float) else value

@@ -128,7 +128,9 @@ class ImageTask(Pipeline):
         task, script, name = self._model_names()
         self.pipe_cfg.MODEL.update(TASK=task, SCRIPT=script, NAME=name)
         kind = load_object(f"model.{task}.{script}", name, "PIPELINE.MODEL.SCRIPT and NAME")
-        own = kind.data_defaults(self.model_cfg) if hasattr(kind, "data_defaults") else {}
+        self._fill_data_keys(kind.data_defaults(self.model_cfg) if hasattr(kind, "data_defaults") else {})
+
+    def _fill_data_keys(self, own: dict[str, Any]) -> None:
         for key, value in (self._DATA_DEFAULTS | own).items():
             if self.pipe_cfg.DATA[key] in ("", [], -1):
                 self.pipe_cfg.DATA[key] = value
@@ -161,7 +163,9 @@ class ImageTask(Pipeline):
         old, own = self._old_outputs(checkpoint.config), self.model.state_dict()
         new_rows, old_rows = self._class_rows(self._outputs(), old)
         carried = dict(weights)
-        for key in (f"{layer}.{part}" for layer in getattr(self.model, "class_layers", ()) for part in ("weight", "bias")):
+        for key in (
+            f"{layer}.{part}" for layer in getattr(self.model, "class_layers", ()) for part in ("weight", "bias")
+        ):
             if key in own and key in weights and own[key].shape[1:] == weights[key].shape[1:]:
                 carried[key] = self._fresh_rows(key, own[key].cpu().clone())
                 carried[key][new_rows] = weights[key][old_rows]

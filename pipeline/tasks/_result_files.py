@@ -20,7 +20,9 @@ MAX_BYTES = 2_000_000_000
 Result = tuple[Any, str, float, Sequence[float] | None]  # image, label, score and box
 
 
-def coco_ids(truths: Sequence[Truth], classes: Sequence[str], given: Mapping[str, int]) -> tuple[list[Any], dict[str, int]]:
+def coco_ids(
+    truths: Sequence[Truth], classes: Sequence[str], given: Mapping[str, int]
+) -> tuple[list[Any], dict[str, int]]:
     """The data's own ids where it has them; else numeric stems or the stems, and classes counted from 1."""
     stems = (PurePosixPath(truth.file).stem for truth in truths)
     own = (int(stem) if stem.isdecimal() else stem for stem in stems)
@@ -88,9 +90,14 @@ def read_results(
             found[place].append((score, name, box))
     if problems:
         raise DataError(problems)
-    for what, strange in (("images that are not in the test split", strange_images), ("unknown classes", strange_classes)):
+    for what, strange in (
+        ("images that are not in the test split", strange_images),
+        ("unknown classes", strange_classes),
+    ):
         if strange:
-            log.warning(f"{strange.total()} results for {len(strange)} {what} are not scored: {', '.join(list(strange)[:10])}")
+            log.warning(
+                f"{strange.total()} results for {len(strange)} {what} are not scored: {', '.join(list(strange)[:10])}"
+            )
     if (strange_images or strange_classes) and not found:
         raise UsageError(f"none of the results in {source} is for an image and a class of the test split")
     if len(found) < len(truths):
@@ -123,7 +130,9 @@ def _kitti(folder: Path, problems: list[Problem]) -> Iterator[Result]:
                     values = _numbers(words[1:], 15)
                     yield file.name, words[0], values[14], values[3:7]
         except ValueError as error:
-            problems.append(Problem(str(file), line, f"a result is a class and 15 numbers, the last its score: {error}"))
+            problems.append(
+                Problem(str(file), line, f"a result is a class and 15 numbers, the last its score: {error}")
+            )
 
 
 def _json(file: Path, categories: Mapping[str, int], boxes: bool, problems: list[Problem]) -> Iterator[Result]:

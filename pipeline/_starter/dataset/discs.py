@@ -1,0 +1,27 @@
+"""Drawn discs, so that the project runs at once. For your own files, use pipeline.read_image under `root`."""
+
+from typing import Any
+
+import cv2
+import numpy as np
+import torch
+
+from pipeline import Preprocess
+
+SPLITS = {"train": range(1000), "val": range(1000, 1100), "test": range(1100, 1200)}
+
+
+class Discs:
+    def __init__(self, root: str, train: bool, cfg: Any, split: str) -> None:
+        self.seeds, self.preprocess = SPLITS[split], Preprocess.from_config(cfg)
+
+    def __len__(self) -> int:
+        return len(self.seeds)
+
+    def __getitem__(self, index: int) -> tuple[torch.Tensor, dict[str, torch.Tensor]]:
+        random = np.random.default_rng(self.seeds[index])
+        image = random.integers(0, 80, (96, 128, 3), np.uint8)
+        x, y, filled = int(random.integers(16, 112)), int(random.integers(16, 80)), int(random.integers(2))
+        cv2.circle(image, (x, y), 14, random.integers(150, 256, 3).tolist(), -1 if filled else 3)
+        targets = {"centre": torch.tensor([x / 128, y / 96]), "filled": torch.tensor([float(filled)])}
+        return self.preprocess(image), targets
