@@ -73,7 +73,7 @@ class DetectionDataset(ImageDataset):
     def targets(self) -> np.ndarray:
         """Each image's rarest class, or -1, for k-fold to stratify by."""
         counts = np.bincount(self.index.labels)
-        labels = (self.index.labels[self.index.rows(image)] for image in self.images)
+        labels = (self.index.labels[self.index.rows(image)] for image in self.images.tolist())
         return np.array([own[counts[own].argmin()] if len(own) else -1 for own in labels])
 
     def scene(self, index: int) -> augment.Scene:

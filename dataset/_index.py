@@ -53,7 +53,7 @@ class Index:
 
     def __init__(self, entries: Iterable[Entry], tree: Tree, store: Store, data: Any, decode: bool) -> None:
         self.store = store
-        files, ids, origins, skipped = [], [], [], list[str]()
+        files, ids, origins, skipped = (list[str]() for _ in range(4))
         names: dict[str, int] = {}
         sizes, counts, labels, lines, boxes = array("q"), array("q"), array("q"), array("q"), array("d")
         details: dict[str, array[float]] = defaultdict(lambda: array("d"))
@@ -108,7 +108,7 @@ class Index:
         limits = np.tile(np.where(self.sizes > 0, self.sizes, np.inf)[self.owners, ::-1], 2)
         clipped = self.boxes.clip(0, limits)
         kept = (clipped[:, 2:] > clipped[:, :2]).all(1)
-        for row in np.flatnonzero(~kept):
+        for row in np.flatnonzero(~kept).tolist():
             box = ", ".join(f"{value:g}" for value in self.boxes[row])
             message = f"the {self.names[self.labels[row]]} box ({box}) has no area inside its image and is dropped"
             tree.report(origins[self.owners[row]], lines[row] or None, message, fatal=False)

@@ -61,6 +61,11 @@ class Tree:
     def files(self) -> list[str]:
         return self.walk(self.root)
 
+    def include(self, *folders: str) -> None:
+        """Add the files of folders outside the root."""
+        self.files = list(dict.fromkeys(self.files + [f for folder in folders for f in self.walk(self.root / folder)]))
+        vars(self).pop("images", None)
+
     def walk(self, top: Path) -> list[str]:
         found, seen = [], set()
         for folder, subfolders, names in os.walk(top, followlinks=True):

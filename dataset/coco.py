@@ -2,7 +2,6 @@
 
 import json
 import re
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -40,60 +39,40 @@ class CocoDataset(DetectionDataset):
             )
         for file in files:
             if splits[file] or len(files) == 1:
-                yield from self._entries(tree, file, splits[file])
+                yield from self._with_images(tree, file, splits[file])
 
-    def _entries(self, tree: Tree, file: str, splits: tuple[str, ...]) -> Iterator[Entry]:
+    def _with_images(self, tree: Tree, file: str, splits: tuple[str, ...]) -> Iterator[Entry]:
+        entries, orphans = self._read_file(tree, file), []
+        for entry in entries:
+            image = tree.image_for("/".join([*splits, file]), entry.image)
+            if image is None and self.depth != "labels":
+                orphans.append(entry.image)
+            else:
+                entry.image, entry.splits, entry.absent = image or entry.image, splits, image is None
+                yield entry
+        if orphans:
+            message = f"{len(orphans)} of its {len(entries)} images are missing, such as {orphans[0]}"
+            tree.report(file, None, message, fatal=False)
+
+    def _read_file(self, tree: Tree, file: str) -> list[Entry]:
         try:
             tables = json.loads(tree.read(file, MAX_BYTES), object_hook=_without_masks)
             categories = {row["id"]: str(row["name"]) for row in sorted(tables["categories"], key=lambda r: r["id"])}
-            images = {row["id"]: (row["file_name"].replace("\\", "/"), _size(row)) for row in tables["images"]}
-            if len(images) < len(tables["images"]):
+            entries = {row["id"]: _entry(row, file) for row in tables["images"]}
+            if len(entries) < len(tables["images"]):
                 raise BadLineError("two images have the same id")
             annotations = list(tables.get("annotations") or [])
-        except json.JSONDecodeError as error:
-            return tree.report(file, error.lineno, f"broken JSON: {error.msg}")
-        except RecursionError:
-            return tree.report(file, None, "broken JSON: nested too deeply")
-        except MALFORMED as error:
-            return tree.report(file, None, _cause(error, "not a COCO file with images and categories"))
+        except (*MALFORMED, RecursionError) as error:
+            tree.report(file, getattr(error, "lineno", None), _cause(error, "not a COCO file"))
+            return []
         self.declared += [name for name in dict.fromkeys(categories.values()) if name not in self.declared]
         self.category_ids |= {name: number for number, name in categories.items()}
-        rows = defaultdict(list)
         for number, row in enumerate(annotations):
             try:
-                if row["image_id"] not in images or row["category_id"] not in categories:
-                    raise BadLineError(
-                        f"no image {row['image_id']!r}, or no category {row['category_id']!r}, in the tables"
-                    )
-                if not isinstance(row["bbox"], list) or len(row["bbox"]) != 4:
-                    raise BadLineError("bbox must be [x, y, width, height]")
-                x, y, width, height, crowd, area = numbers(
-                    [*row["bbox"], row.get("iscrowd") or 0, row.get("area") or 0]
-                )
-                rows[row["image_id"]].append(
-                    (categories[row["category_id"]], (x, y, x + width, y + height), crowd, area)
-                )
+                _add(row, entries, categories)
             except MALFORMED as error:
                 tree.report(file, None, f"annotations[{number}]: {_cause(error, 'not an annotation')}")
-        del tables, annotations
-        orphans, place = [], "/".join([*splits, file])
-        for image_id, (name, size) in images.items():
-            image = tree.image_for(place, name)
-            if image is None and self.depth != "labels":
-                orphans.append(name)
-                continue
-            labels, boxes, crowd, area = (
-                map(list, zip(*rows.pop(image_id), strict=True)) if image_id in rows else [[]] * 4
-            )
-            details = {"crowd": crowd, "area": area}
-            yield Entry(
-                image or name, file, splits, labels, boxes, [0] * len(boxes), False, size, details, image_id, not image
-            )
-        if orphans:
-            tree.report(
-                file, None, f"{len(orphans)} of its {len(images)} images are missing, such as {orphans[0]}", False
-            )
-        return None
+        return list(entries.values())
 
 
 def _without_masks(row: dict[str, Any]) -> dict[str, Any]:
@@ -101,12 +80,31 @@ def _without_masks(row: dict[str, Any]) -> dict[str, Any]:
     return row
 
 
-def _size(row: dict[str, Any]) -> tuple[int, int] | None:
+def _entry(row: dict[str, Any], file: str) -> Entry:
     height, width = numbers([row.get("height") or 0, row.get("width") or 0])
-    return (int(height), int(width)) if 0 < height < 1e7 and 0 < width < 1e7 else None
+    size = (int(height), int(width)) if 0 < height < 1e7 and 0 < width < 1e7 else None
+    name = row["file_name"].replace("\\", "/")
+    return Entry(name, file, size=size, details={"crowd": [], "area": []}, image_id=row["id"])
 
 
-def _cause(error: Exception, otherwise: str) -> str:
+def _add(row: dict[str, Any], entries: dict[Any, Entry], categories: dict[Any, str]) -> None:
+    for key, table in (("image_id", entries), ("category_id", categories)):
+        if row[key] not in table:
+            raise BadLineError(f"{key} {row[key]!r} is not in its table")
+    if not isinstance(row["bbox"], list) or len(row["bbox"]) != 4:
+        raise BadLineError("bbox must be [x, y, width, height]")
+    x, y, width, height, crowd, area = numbers([*row["bbox"], row.get("iscrowd") or 0, row.get("area") or 0])
+    entry = entries[row["image_id"]]
+    entry.labels.append(categories[row["category_id"]])
+    entry.boxes.append((x, y, x + width, y + height))
+    entry.lines.append(0)
+    entry.details["crowd"].append(crowd)
+    entry.details["area"].append(area)
+
+
+def _cause(error: BaseException, otherwise: str) -> str:
+    if isinstance(error, json.JSONDecodeError | RecursionError):
+        return f"broken JSON: {getattr(error, 'msg', 'nested too deeply')}"
     if isinstance(error, KeyError):
         return f"{otherwise}: {error} is missing"
     return str(error) if isinstance(error, BadLineError) else f"{otherwise} ({error})"

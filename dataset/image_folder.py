@@ -67,9 +67,9 @@ class ImageFolderDataset(ClassificationDataset):
             else:
                 loose.append(image)
         classes = {entry.labels[0] for entry in entries}
-        if len(classes) < 2 or {name.lower() for name in classes} & NOT_CLASS_FOLDERS:
-            if self.root.is_dir() and (other := next(tree.label_formats(), None)):
-                raise UsageError(f"{self.root} holds {other.upper()} detection labels; use --cfg {other}.yml")
+        doubtful = len(classes) < 2 or {name.lower() for name in classes} & NOT_CLASS_FOLDERS
+        if doubtful and self.root.is_dir() and (other := next(tree.label_formats(), None)):
+            raise UsageError(f"{self.root} holds {other.upper()} detection labels; use --cfg {other}.yml")
         if len(classes) < 2:
             raise UsageError(f"{self.root} needs a folder of images for each of at least two classes")
         tree.count(loose, "images are in no class folder and are not used")

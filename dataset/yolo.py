@@ -43,7 +43,7 @@ class YoloDataset(DetectionDataset):
         for image in filter(is_image, tree.files):
             alone = len(tree.images[stem(image)]) == len(by_stem[stem(image)]) == 1
             label = next((f for f in _label_places(image) if f in texts), by_stem[stem(image)][0] if alone else None)
-            if label in labelled:
+            if label and label in labelled:
                 tree.report(label, None, f"two images have this label file, one being {image}; remove or rename one")
             entry = Entry(
                 image, label or image, splits.get(image, ()) if splits else tree.split_of(image), relative=True
@@ -133,10 +133,8 @@ def _splits(tree: Tree, file: str, settings: dict[str, Any], lists: set[str]) ->
                         tree.report(file, None, f"{key}: there is no {written}", fatal=split_name(key) == "train")
     for _, place in places:
         if place.startswith("..") and os.path.isdir(tree.path(place)):
-            tree.files += [file for file in tree.walk(Path(tree.path(place).replace("/images", "/labels")))]
-            tree.files = list(dict.fromkeys(tree.files + tree.walk(Path(tree.path(place)))))
-            vars(tree).pop("images", None)
-    splits = defaultdict(list)
+            tree.include(place, posixpath.dirname(_label_places(f"{place}/x.jpg")[0]))
+    splits: dict[str, list[str]] = defaultdict(list)
     for name, place in places or [(split_name(stem(file)), file) for file in sorted(lists)]:
         if os.path.isdir(tree.path(place)):
             images = [image for image in tree.files if place == "." or image.startswith(f"{place}/")]
@@ -158,4 +156,4 @@ def _locate(tree: Tree, file: str, written: str, base: Any) -> str | None:
     found = next(
         (path for path in [*inside[:1], *outside[: ".." not in parts], *inside, *outside] if os.path.exists(path)), None
     )
-    return found and Path(os.path.relpath(found, tree.root)).as_posix()
+    return Path(os.path.relpath(found, tree.root)).as_posix() if found else None

@@ -150,8 +150,9 @@ class Build:
             return
         if judge and by_metric and not judge.loss(value) <= judge.allowed + 1e-12:
             raise Refusal(
-                f"{name}: {judge.name} is {value:.4f} against PyTorch's {judge.reference:.4f} on {judge.samples} samples, "
-                f"and only {judge.allowed:.4f} may be lost (PIPELINE.DEPLOY.MAX_LOSS.{precision.upper()})"
+                f"{name}: {judge.name} is {value:.4f} against PyTorch's {judge.reference:.4f} "
+                f"on {judge.samples} samples, and only {judge.allowed:.4f} may be lost "
+                f"(PIPELINE.DEPLOY.MAX_LOSS.{precision.upper()})"
             )
         if "metric" in self.proof and math.isfinite(value):
             self.proof["metric"]["ncnn"] = value

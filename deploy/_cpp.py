@@ -13,7 +13,7 @@ MARK = "// @constants@\n"
 def write_cpp(manifest: list[dict[str, Any]], bundle: Path) -> None:
     shutil.copytree(SOURCES, bundle / "cpp", copy_function=shutil.copyfile, dirs_exist_ok=True)
     header = bundle / "cpp" / "edgepipe.h"
-    header.write_text(header.read_text("utf-8").replace(MARK, _constants(*manifest, bundle)), "utf-8")
+    header.write_text(header.read_text("utf-8").replace(MARK, _constants(manifest[0], manifest[1], bundle)), "utf-8")
 
 
 def _text(value: str) -> str:
@@ -43,7 +43,7 @@ def _constants(network: dict[str, Any], post: dict[str, Any], bundle: Path) -> s
         f"Blob kInputs[] = {_list(_blob(i['name'], i['name'], i['dims']) for i in network['inputs'])}",
         f"Blob kOutputs[] = {_list(_blob(o['name'], o['blob'], o['dims']) for o in post['outputs'])}",
         *(
-            f"File k{kind.title().replace('_', '')} = {_list([_text(name), f'{len(data)}u', f'{zlib.crc32(data):#x}u'])}"
+            f"File k{kind.title().replace('_', '')} = {{{_text(name)}, {len(data)}u, {zlib.crc32(data):#x}u}}"
             for kind, (name, data) in files.items()
         ),
         f"bool kFp16 = {str(network['options']['use_fp16_arithmetic']).lower()}",

@@ -39,11 +39,8 @@ class Graph(nn.Module):
             ]
         if not outputs:
             raise UsageError("the model must return a tensor, or tuples, lists or dicts of tensors")
-        keys = (
-            ".".join(str(step.key) for step in path) if all(hasattr(step, "key") for step in path) else ""
-            for path, _ in outputs
-        )  # type: ignore[attr-defined]
-        self.output_names = [key or f"out{number}" for number, key in enumerate(keys)]
+        keys = ([str(getattr(step, "key", "")) for step in path] for path, _ in outputs)  # a dict names its tensors
+        self.output_names = [".".join(key) if key and all(key) else f"out{number}" for number, key in enumerate(keys)]
         if len(sample) > 1:
             with quiet(), contextlib.suppress(Exception):  # a model that can't be traced fails later, with its cause
                 inputs = list(torch.jit.trace(self, self.arguments(sample), check_trace=False).graph.inputs())[1:]
@@ -76,9 +73,13 @@ def quiet() -> Iterator[None]:
     before = logging.root.manager.disable
     logging.disable(logging.WARNING)
     try:
-        with warnings.catch_warnings(action="ignore"), contextlib.redirect_stdout(io.StringIO()):
-            with contextlib.redirect_stderr(io.StringIO()):
-                yield
+        sink = io.StringIO()
+        with (
+            warnings.catch_warnings(action="ignore"),
+            contextlib.redirect_stdout(sink),
+            contextlib.redirect_stderr(sink),
+        ):
+            yield
     finally:
         logging.disable(before)
 

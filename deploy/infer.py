@@ -108,9 +108,9 @@ def decode_boxes(maps: Sequence[np.ndarray], size: Sequence[int], spec: Spec, po
     boxes = boxes.clip(0, np.tile([size[1], size[0]], 2))
     order = np.flatnonzero((boxes[:, 2:] > boxes[:, :2]).all(1))
     order = order[np.argsort(-logits[order], kind="stable")[: post["max_candidates"]]]
-    corners_and_sizes = np.hstack([boxes[order, :2], boxes[order, 2:] - boxes[order, :2]])
-    ranks = np.arange(len(order), 0, -1, dtype=np.float32)  # so that equal scores keep their order
-    kept = cv2.dnn.NMSBoxesBatched(corners_and_sizes, ranks, classes[order].astype(np.int32), 0, post["nms_iou"])
+    corners_and_sizes: Any = np.hstack([boxes[order, :2], boxes[order, 2:] - boxes[order, :2]])
+    ranks: Any = np.arange(len(order), 0, -1, dtype=np.float32)  # so that equal scores keep their order
+    kept = cv2.dnn.NMSBoxesBatched(corners_and_sizes, ranks, classes[order].tolist(), 0, post["nms_iou"])
     best = order[np.array(kept, int).ravel()[: post["max_detections"]]]
     return classes[best], 1 / (1 + np.exp(-logits[best].astype(np.float64))), boxes[best]
 
@@ -205,7 +205,7 @@ def self_test(bundle: str | Path, threads: int = 0) -> bool:
         count = len(model.network["inputs"])
         inputs = [array.reshape(shape) for array, shape in zip(arrays[:count], shapes, strict=False)]
         pairs = zip(model.forward(*inputs), arrays[count:], strict=True)
-        error = np.max([np.linalg.norm(got.ravel() - want) / max(np.linalg.norm(want), 1e-12) for got, want in pairs])
+        error = np.max([np.linalg.norm(got.ravel() - want) / (np.linalg.norm(want) + 1e-12) for got, want in pairs])
         start = time.perf_counter()
         for _ in range(5):
             model.forward(*inputs)

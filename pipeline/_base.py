@@ -42,6 +42,7 @@ class Pipeline:
     """Subclass this and write `loss`, `eval_step` and `eval`. `Task(args)` then runs `args.mode`."""
 
     best_metric = ""  # what picks the best checkpoint, unless TRAIN.BEST_METRIC names another
+    _model: Any
 
     def __init__(self, args: Any) -> None:
         from ._modes.launch import launch
@@ -207,7 +208,7 @@ class Pipeline:
         self.mode, self.global_step = options.mode, 0
         self._options, self._world, self._splits = options, world or World(), Splits(self.cfg)
         self._results = Path(self.pipe_cfg.TRAIN.RESULTS_ROOT).expanduser()
-        self._model: Any = None
+        self._model = None
         self._further: dict[str, FurtherModel] = {}
         self._losses: dict[str, Tensor] = {}
         self._metrics: dict[str, float] = {}

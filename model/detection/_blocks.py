@@ -45,7 +45,9 @@ class Head(nn.Module):
         self.tower = conv(width, width)
         self.out = nn.Conv2d(width, 4 + classes, 1)
         assert self.out.bias is not None
-        nn.init.normal_(self.out.weight, std=0.01)
+        nn.init.normal_(self.out.weight[:4], std=0.01)
+        # With smaller class weights, the box loss alone shapes the features for the first few hundred steps.
+        nn.init.normal_(self.out.weight[4:], std=0.1)
         nn.init.constant_(self.out.bias[:4], 2.0)
         nn.init.constant_(self.out.bias[4:], -4.6)  # a score of 0.01, since nearly every cell is background
 

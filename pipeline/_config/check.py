@@ -103,9 +103,9 @@ class Checker:
             return self.refuse(node, path, "text", f"; put it in quotes: '{node.content}'")
         if isinstance(default, float) and type(value) is int:
             value = float(value)
-        if type(value) is type(default) and isinstance(value, int | float):
-            if isinstance(value, bool) or (math.isfinite(value) and key.allows(value)):
-                return value
+        is_number = type(value) is type(default) and isinstance(value, int | float)
+        if is_number and math.isfinite(value) and key.allows(value):
+            return value
         return self.refuse(node, path, key.describe(), "; remove the quotes" if node.quoted else "")
 
     def convert_list(self, node: Node, key: Key, path: str) -> Any:

@@ -92,11 +92,11 @@ def _checked(batch: Any) -> Any:
 
 
 @cache
-def _takes_meta(model: type[nn.Module]) -> bool:
+def _takes_meta(model: Any) -> bool:
     return "meta" in inspect.signature(model.forward).parameters
 
 
-def model_arguments(model: nn.Module, data: Any) -> tuple[Any, dict[str, Any]]:
+def model_arguments(model: Any, data: Any) -> tuple[Any, dict[str, Any]]:
     """A batch's inputs, and its meta as a keyword if the model asks for that."""
     return data[0], {"meta": data[2]} if len(data) > 2 and _takes_meta(type(model)) else {}
 

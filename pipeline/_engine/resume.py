@@ -89,7 +89,7 @@ def _clear_the_way(trainer: Trainer) -> list[str]:
     names = ["", *trainer.task._further]
     here = at.epoch, at.step if at.cursor else 0
     later = [path for path, place in snapshots.places().items() if place > here]
-    if later and snapshots.first_good(later):
+    if later and (trainer.train.RESUME_EPOCH or isinstance(trainer.task._options.resume, str | Path)):
         bests = filter(None, (snapshots.first_good([snapshots.best(name)]) for name in names))
         later += [best.path for best in bests if best.state["step"] > at.step]
     if later:

@@ -115,13 +115,15 @@ class Stepper:
             if not self.task._input_shape and isinstance(data[0], Tensor):
                 self.task._input_shape = list(data[0].shape[1:])
             lone = len(job.indices) == 1 < self.train.BATCH_SIZE
-            with self.parallel.no_sync() if self.parallel and number < len(step.jobs) else nullcontext():
-                with _using_running_statistics(self.objective) if lone else nullcontext():
-                    losses = self._forward(data)
-                    first, *others = losses.values()
-                    # DistributedDataParallel averages over the processes, while the shares already sum to one.
-                    total, weight = sum(others, first), share * self.world.size
-                    self.scaler.scale(total if weight == 1 else total * weight).backward()
+            with (
+                self.parallel.no_sync() if self.parallel and number < len(step.jobs) else nullcontext(),
+                _using_running_statistics(self.objective) if lone else nullcontext(),
+            ):
+                losses = self._forward(data)
+                first, *others = losses.values()
+                # DistributedDataParallel averages over the processes, while the shares already sum to one.
+                total, weight = sum(others, first), share * self.world.size
+                self.scaler.scale(total if weight == 1 else total * weight).backward()
             terms += [(name, share, value.detach()) for name, value in losses.items()]
         # This is the step's one wait for the GPU.
         values = torch.stack([value.to(self.task.device, non_blocking=True) for _, _, value in terms]).tolist()

@@ -49,8 +49,7 @@ class Trainer:
         self.ema = Ema(task.model, self.train) if self.train.EMA else None
         self.writers = Writers([])
         self.validation: tuple[int, str, Figures] = (-1, "", {})  # the latest: its step, better weights and metrics
-        if self.world.rank:
-            seed_everything(task.pipe_cfg.SEED + self.world.rank)  # each process has dropout of its own
+        seed_everything(task.pipe_cfg.SEED + 1 + self.world.rank)  # each process has dropout of its own
 
     def run(self) -> None:
         task, stop, total = self.task, StopRequest(self.world.rank == 0), self.plan.total_steps(self.at)

@@ -60,7 +60,7 @@ def _spawn(task: type[Pipeline], options: Options, count: int) -> None:
         ranks = [context.Process(target=_rank, args=(task, options, rank, count, store)) for rank in range(count)]
         for process in ranks:
             process.start()
-        asked = False
+        asked = 0
 
         def forward(number: int, _frame: object) -> None:
             nonlocal asked

@@ -21,11 +21,11 @@ def run(task: Pipeline) -> dict[str, float]:
     splits, data = task._splits, task.pipe_cfg.DATA
     if not (isinstance(task, ImageTask) and hasattr(splits.loader, "inspect")):
         raise UsageError("--mode score is for the built-in tasks and datasets, whose results have a known format")
-    source = Path(task._options.source or "").expanduser()
-    if not (task._options.source and source.exists()):
-        raise UsageError(
-            f"--mode score needs --source: a JSON file or a folder of results{f'; there is no {source}' * bool(source.name)}"
-        )
+    if not task._options.source:
+        raise UsageError("--mode score needs --source: a JSON file of results, or a folder of KITTI result files")
+    source = Path(task._options.source).expanduser()
+    if not source.exists():
+        raise UsageError(f"there is no {source}")
     with logging_to(task._results):
         whole = splits.loader.inspect(splits.root, task.cfg, "labels")
         if faults := [problem for problem in whole.survey.problems if problem.fatal]:

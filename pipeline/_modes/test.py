@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 def run(task: Pipeline) -> dict[str, float]:
     task._require("eval_step")
     with logging_to(task._results, speak=task.rank == 0):
-        source, metrics = task._load_trained(), {}
+        source, metrics = task._load_trained(), dict[str, float]()
         log.info(f"Testing {source}")
         for name, dataset in task._test_sets():
             found = _test_set(task, dataset, task._results / "eval" / name, source)

@@ -15,6 +15,7 @@ from .._engine.checkpoint import Checkpoint
 from .._engine.evaluate import evaluate
 from .._engine.record import Record
 from .._engine.resume import find_snapshot, resume
+from .._engine.seeding import seed_everything
 from .._engine.trainer import Trainer
 from .._errors import UsageError
 from .._files import write_text
@@ -102,6 +103,7 @@ def _start_weights(task: Pipeline) -> dict[str, float]:
     for switch, file in (("PRETRAINED", "PRETRAINED_WEIGHT"), ("FINE_TUNE", "FINE_TUNE_MODEL")):
         if train[file] and not train[switch]:
             log.warning(f"TRAIN.{file} is not used, since TRAIN.{switch} is false")
+    seed_everything(task.pipe_cfg.SEED)  # whatever has run since the model was built
     if train.INIT:
         weights.initialise(task.model, train)
     if train.PRETRAINED and (train.PRETRAINED_WEIGHT or not train.FINE_TUNE):

@@ -16,7 +16,7 @@ MOST_ROWS = 100
 
 def grouped(metrics: Mapping[str, Any]) -> tuple[dict[str, Any], list[str], list[list[Any]]]:
     """The overall metrics, then those named <class>/<metric> as columns and rows."""
-    overall, rows = {}, dict[str, dict[str, Any]]()
+    overall, rows = dict[str, Any](), dict[str, dict[str, Any]]()
     for name, value in metrics.items():
         group, slash, metric = name.rpartition("/")
         (rows.setdefault(group, {}) if slash else overall)[metric] = value

@@ -17,6 +17,7 @@ from .._records import Prediction, Truth
 from .._table import Table
 
 MAX_BYTES = 2_000_000_000
+KITTI_ROW = "{} -1 -1 -10 {:.4f} {:.4f} {:.4f} {:.4f} -1 -1 -1 -1000 -1000 -1000 -10 {:.8f}\n"
 Result = tuple[Any, str, float, Sequence[float] | None]  # image, label, score and box
 
 
@@ -46,8 +47,7 @@ def write_kitti_results(folder: Path, table: Table) -> None:
     folder.mkdir(parents=True)
     for row in table:
         lines = (
-            f"{label.replace(' ', '_')} -1 -1 -10 {' '.join(f'{v:.4f}' for v in box)} -1 -1 -1 -1000 -1000 -1000 -10 {score:.8f}\n"
-            for label, score, box in _answers(row["prediction"])
+            KITTI_ROW.format(label.replace(" ", "_"), *box, score) for label, score, box in _answers(row["prediction"])
         )
         (folder / f"{PurePosixPath(row['truth'].file).stem}.txt").write_text("".join(lines), "utf-8")
 

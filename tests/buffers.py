@@ -1,0 +1,46 @@
+"""Pixel buffers as cameras give them, for the tests of the C++ header."""
+
+import subprocess
+
+import cv2
+import numpy as np
+from helpers import REPOSITORY, scenes
+
+DRIVER = REPOSITORY / "tests/device/driver.cpp"
+STRICT = ["-std=c++11", "-Wall", "-Wextra", "-Werror", "-fno-exceptions", "-fno-rtti"]
+SANITISERS = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all", "-fno-sanitize=vptr"]
+CHANNELS = [[0, 1, 2], [2, 1, 0], [0, 1, 2, 1], [2, 1, 0, 1]]  # RGB, BGR, RGBA, BGRA
+# The upright width and height, the format, bytes of padding after each row, and quarter turns.
+CASES = [(100, 60, 0, 0, 0), (192, 128, 1, 5, 1), (75, 131, 2, 16, 2), (41, 23, 3, 0, 3), (4000, 3000, 2, 64, 1)]
+
+
+def run(*command, text=None, status=0):
+    done = subprocess.run(list(map(str, command)), input=text, capture_output=True, text=True, timeout=1800)
+    assert done.returncode == status, done.stdout + done.stderr
+    return done.stdout
+
+
+def write_buffer(path, upright, form=0, padding=0, turns=0):
+    """Returns the driver's line for it."""
+    pixels = np.rot90(upright, turns)[..., CHANNELS[form]]
+    rows = np.pad(pixels.reshape(len(pixels), -1), [(0, 0), (0, padding)], constant_values=255)
+    path.write_bytes(rows.tobytes()[: rows.size - padding])
+    return f"{path} {pixels.shape[1]} {pixels.shape[0]} {form} {rows.shape[1]} {turns}\n"
+
+
+def write_cases(folder):
+    """For each case: the upright image, its turns, its file and the driver's line."""
+    for number, ((image, _), (width, height, *layout)) in enumerate(zip(scenes(9, seed=3), CASES, strict=False)):
+        upright, path = cv2.resize(image, (width, height)), folder / f"{number}.raw"
+        yield upright, layout[2], path, write_buffer(path, upright, *layout)
+
+
+def parse(line, upright, turns=0):
+    """The driver's answers, with their boxes turned from the buffer's pixels to the upright image's."""
+    rows = [answer.split() for answer in line.split(";")[:-1]]
+    boxes, height = np.array([row[2:] for row in rows], float).reshape(-1, 4), upright.shape[turns % 2]
+    for turn in range(turns):
+        boxes = np.column_stack([height - boxes[:, 3], boxes[:, 0], height - boxes[:, 1], boxes[:, 2]])
+        height = upright.shape[(turns - turn - 1) % 2]
+    names = [bytes.fromhex(row[0]).decode() for row in rows]
+    return {"labels": names, "scores": [float(row[1]) for row in rows], "boxes": boxes.tolist()}

@@ -1,0 +1,21 @@
+import edgepipe.EdgePipe;
+import java.nio.ByteBuffer;
+import java.nio.charset.StandardCharsets;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.HexFormat;
+import java.util.Locale;
+
+/** Arguments: the .param, the .bin, and a file of RGB pixels with its width and height. Prints as driver.cpp does. */
+public class Try {
+    public static void main(String[] args) throws Exception {
+        byte[] pixels = Files.readAllBytes(Path.of(args[2]));
+        ByteBuffer buffer = ByteBuffer.allocateDirect(pixels.length).put(pixels);
+        try (EdgePipe model = new EdgePipe(Files.readAllBytes(Path.of(args[0])), Files.readAllBytes(Path.of(args[1])))) {
+            for (EdgePipe.Answer a : model.run(buffer, Integer.parseInt(args[3]), Integer.parseInt(args[4]), EdgePipe.Pixels.RGB, 0, 0)) {
+                String name = HexFormat.of().formatHex(a.name.getBytes(StandardCharsets.UTF_8));
+                System.out.printf(Locale.ROOT, "%s %f %f %f %f %f;", name, a.score, a.x1, a.y1, a.x2, a.y2);
+            }
+        }
+    }
+}

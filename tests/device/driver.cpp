@@ -1,0 +1,49 @@
+// Runs the header on raw pixel buffers. Each line of standard input is: file width height format stride turns.
+// Without ncnn, the input tensor goes to <file>.input, and the outputs to decode come from <file>.outputs.
+#include <fstream>
+#include <iostream>
+#include <iterator>
+
+#include "edgepipe.h"
+
+static std::string slurp(const std::string& path) {
+    std::ifstream file(path, std::ios::binary);
+    return std::string(std::istreambuf_iterator<char>(file), {});
+}
+
+int main(int, char** argv) {
+    using namespace edgepipe;
+    Error error = nullptr;
+#ifndef EDGEPIPE_NO_NCNN
+    Model model;
+    error = model.load(argv[1]);
+#endif
+    std::string path;
+    for (int width, height, format, stride, turns; !error && std::cin >> path >> width >> height >> format >> stride >> turns;) {
+        const std::string text = slurp(path);
+        const std::vector<unsigned char> pixels(text.begin(), text.end());  // no slack, so that overruns are seen
+        const Image image(pixels.data(), width, height, Pixels(format), stride, turns);
+        std::vector<Answer> answers;
+#ifdef EDGEPIPE_NO_NCNN
+        Tensor input;
+        if ((error = preprocess(image, input))) break;
+        std::ofstream(path + ".input", std::ios::binary).write(reinterpret_cast<char*>(input.data()), input.size() * 4);
+        std::ifstream file(path + ".outputs", std::ios::binary);
+        std::vector<Tensor> outputs;
+        for (const Blob& blob : kOutputs) {
+            outputs.emplace_back(blob.size());
+            file.read(reinterpret_cast<char*>(outputs.back().data()), blob.size() * 4);
+        }
+        error = decode(outputs, image, answers);
+#else
+        error = model.run(image, answers);
+#endif
+        for (const Answer& a : answers) {
+            for (const char* c = a.name; *c; ++c) std::printf("%02x", static_cast<unsigned char>(*c));
+            std::printf(" %.7f %f %f %f %f;", a.score, a.x1, a.y1, a.x2, a.y2);
+        }
+        std::printf("\n");
+    }
+    if (error) std::fprintf(stderr, "%s: %s\n", argv[0], error);
+    return error ? 2 : 0;
+}

@@ -1,0 +1,99 @@
+"""make test-device: the C++ runtime with a real ncnn, natively and on emulated ARM."""
+
+import json
+import os
+from importlib.metadata import version
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from buffers import DRIVER, SANITISERS, STRICT, parse, run, write_buffer, write_cases
+from helpers import SHARED, assert_same_answers, from_checkpoint, needs_real_data, scenes, write
+
+from pipeline import Prediction, Preprocess, export, read_image
+from pipeline.deploy.infer import Model
+from pipeline.eval.coco import coco_metrics
+from pipeline.tasks import Detection
+
+pytestmark = pytest.mark.device
+NCNN = Path(os.environ.get("EDGEPIPE_CACHE", "")) / f"ncnn-{version('ncnn')}"
+MACHINES = {"x86": [], "pi4": ["qemu-aarch64", "-cpu", "cortex-a72"], "phone": ["qemu-aarch64", "-cpu", "max"]}
+
+
+def build(source, bundle, machine, *flags):
+    """The command that runs it on that machine."""
+    target, program = NCNN / ("x86" if machine == "x86" else "aarch64"), bundle / f"{source.stem}-{machine == 'x86'}"
+    compiler = ["g++", *SANITISERS] if machine == "x86" else ["aarch64-linux-gnu-g++", "-static"]
+    includes = ["-I", bundle / "cpp", "-isystem", target / "include/ncnn"]
+    if not program.exists():
+        run(*compiler, *STRICT, "-O1", *flags, *includes, source, target / "lib/libncnn.a", "-pthread", "-o", program)
+    return [*MACHINES[machine], program]
+
+
+@pytest.mark.parametrize("precision", ["fp32", "fp16", "int8"])
+@pytest.mark.parametrize("name", ["detector", "classifier", "binary"])
+def test_cpp_gives_python_s_answers(request, tmp_path, name, precision):
+    from_checkpoint(request.getfixturevalue(name), tmp_path, PRECISION=precision).deploy()
+    bundle, cases = tmp_path / "deploy", list(write_cases(tmp_path))
+    model = Model(bundle)
+    for machine in MACHINES:
+        lines = run(*build(DRIVER, bundle, machine), bundle, text="".join(line for *_, line in cases)).splitlines()
+        for (upright, turns, *_), line in zip(cases, lines, strict=True):
+            found, wanted = parse(line, upright, turns), model(upright)
+            pixel = max(np.divide(upright.shape[:2], model.spec["shape"][:2]))  # one of the network's, in the image's
+            assert_same_answers({key: found[key] for key in wanted}, wanted, pixels=pixel, score=0.02)
+
+
+def test_the_cmake_example_and_the_java_binding(detector, tmp_path):
+    bundle, (image, _) = detector._results / "deploy", next(scenes(1, seed=3))
+    options = [f"-DCMAKE_PREFIX_PATH={NCNN / 'x86'}", "-DEDGEPIPE_JNI=ON", "-DCMAKE_CXX_FLAGS=-Wall -Wextra -Werror"]
+    run("cmake", "-S", bundle / "cpp", "-B", tmp_path, *options), run("cmake", "--build", tmp_path)
+    (found,) = json.loads(run(tmp_path / "example", write(tmp_path / 'a "photo".png', image)))
+    assert_same_answers(found, wanted := Model(bundle)(image))
+    assert run(tmp_path / "example", "--self-test").count("ok") == 2
+    run(tmp_path / "example", "--bundle", tmp_path, "--self-test", status=2)
+    write_buffer(tmp_path / "rgb", image)
+    run("javac", "-d", tmp_path, bundle / "cpp/EdgePipe.java", DRIVER.with_name("Try.java"))
+    java = ["java", "-Xcheck:jni", f"-Djava.library.path={tmp_path}", "-cp", tmp_path, "Try"]
+    files = [bundle / "detector.param", bundle / "detector.bin", tmp_path / "rgb"]
+    assert_same_answers(parse(run(*java, *files, 100, 60), image), wanted)
+    run(*java, *files, 100, 61, status=1)
+
+
+def test_a_model_that_overflows_fp16_fails_its_self_test_on_a_phone(tmp_path):
+    model = torch.nn.Sequential(torch.nn.Conv2d(3, 8, 3), torch.nn.ReLU(), torch.nn.Conv2d(8, 8, 3))
+    model[0].weight.data.fill_(1e4), model[2].weight.data.mul_(1e-2)
+    assert export(model, torch.rand(1, 3, 12, 16), tmp_path, preprocess=Preprocess((12, 16)))["warnings"]
+    example = build(tmp_path / "cpp/main.cpp", tmp_path, "phone", f'-DBUNDLE_DIR="{tmp_path}"')
+    off, on = run(*example, "--self-test", status=1).splitlines()
+    assert off.endswith("ok") and on.endswith("FAILED")
+    image = next(scenes(1))[0]
+    (raw,) = json.loads(run(*example, write(tmp_path / "a.ppm", image)))
+    np.testing.assert_allclose(raw["outputs"]["out0"], Model(tmp_path)(image)["outputs"]["out0"].ravel(), atol=2)
+
+
+@needs_real_data
+def test_the_bccd_detector_keeps_its_ap_in_fp16_arithmetic(tmp_path):
+    """Trains for 15 epochs, unless EDGEPIPE_BCCD_WEIGHTS names a checkpoint."""
+    weights, keys = os.environ.get("EDGEPIPE_BCCD_WEIGHTS"), {"PIPELINE.DEPLOY.PRECISION": "fp16"}
+    keys |= {"PIPELINE.PREDICT.SCORE_THRESHOLD": 0.001}
+    task = Detection.from_config(
+        "voc.yml", keys, data=SHARED / "bccd", output=tmp_path, epochs=15, weights=weights, mode="test"
+    )
+    if not weights:
+        task.train()
+    wanted, dataset, bundle = task.deploy()["metric"]["pytorch"], task._splits.test, tmp_path / "deploy"
+    images = [read_image(dataset.source(index)) for index in range(len(dataset))]
+    text = "".join(write_buffer(tmp_path / f"{number}.raw", image) for number, image in enumerate(images))
+    lines = run(*build(DRIVER, bundle, "phone"), bundle, text=text).splitlines()
+    found = [Prediction.from_json({"file": "", **parse(*pair)}) for pair in zip(lines, images, strict=True)]
+    ours = coco_metrics(list(dataset.truths()), found, task.classes)["AP"]
+    print(f"\nBCCD test AP: {wanted:.4f} in PyTorch, {ours:.4f} in emulated fp16 arithmetic")
+    assert wanted > 0.3 and abs(wanted - ours) <= 0.005
+    for machine in ("pi4", "phone"):
+        print(
+            machine,
+            run(*build(bundle / "cpp/main.cpp", bundle, machine, f'-DBUNDLE_DIR="{bundle}"'), "--self-test"),
+            sep="\n",
+        )

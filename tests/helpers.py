@@ -1,0 +1,160 @@
+"""What the tests share: short ways to write options, run commands and make data."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+from xml.sax.saxutils import escape
+
+import cv2
+import numpy as np
+import pytest
+import torch
+
+from pipeline._config.check import leaves
+from pipeline._config.schema import PIPELINE
+from pipeline._options import Options
+
+REPOSITORY = Path(__file__).parent.parent
+PROJECT = REPOSITORY / "tests/project"
+SHARED = REPOSITORY.parent / "shared/data"
+needs_real_data = pytest.mark.skipif(not SHARED.is_dir(), reason=f"the real datasets are not in {SHARED}")
+COLOURS = {"blue": (30, 30, 230), "green": (30, 230, 30), "red": (230, 30, 30)}
+
+
+def dotted(keys):
+    """BATCH_SIZE means PIPELINE.TRAIN.BATCH_SIZE, TEST__BATCH_SIZE the other, and MODEL__WIDTH is under MODEL."""
+    names = sorted((name for name, _ in leaves(PIPELINE, "PIPELINE.")), key=lambda name: ".TRAIN." not in name)
+    short = {key.replace("__", "."): value for key, value in keys.items()}
+    return {next((name for name in names if name.endswith(f".{key}")), key): value for key, value in short.items()}
+
+
+def opts(**keys):
+    return ["--opts", *(word for key, value in dotted(keys).items() for word in (key, json.dumps(value)))] * bool(keys)
+
+
+def config(**keys):
+    return Options({}, opts=dotted(keys)).config({})[0]
+
+
+def python(*words, cwd=PROJECT, check=None):
+    command = [sys.executable, *map(str, words)]
+    done = subprocess.run(command, cwd=cwd, capture_output=True, text=True, timeout=300, start_new_session=True)
+    assert check is None or done.returncode == check, done.stdout + done.stderr
+    return done
+
+
+def toy_command(output, *flags, mode="train", **keys):
+    return ["toy_task.py", "--cfg", "toy.yml", "--mode", mode, "--output", output, *flags, *opts(**keys)]
+
+
+def hook(name, priority=50, **arguments):
+    return {"SCRIPT": "toy_task", "NAME": name, "ARGS": arguments, "PRIORITY": priority}
+
+
+def snapshot(folder, name):
+    (path,) = Path(folder).glob(f"snapshots/*_{name}.pth")
+    return torch.load(path, weights_only=True)
+
+
+def snapshot_names(folder):
+    return sorted(path.stem.partition("_")[2] for path in Path(folder).glob("snapshots/*.pth"))
+
+
+def assert_same(one, other, tolerance=0.0):
+    torch.testing.assert_close(one, other, rtol=0, atol=tolerance)
+
+
+def read_json(path):
+    return json.loads(Path(path).read_bytes())
+
+
+def write(path, content):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if isinstance(content, np.ndarray):
+        content = cv2.imencode(path.suffix, content[..., ::-1])[1].tobytes()
+    path.write_bytes(content.encode() if isinstance(content, str) else content)
+    return path
+
+
+def scenes(count, names=tuple(COLOURS), size=(60, 100), seed=0):
+    """Images with two painted rectangles each, as (image, [(name, box)]); a class is a colour."""
+    random, (height, width) = np.random.default_rng(seed), size
+    for number in range(count):
+        image, objects = random.integers(90, 130, (*size, 3), np.uint8), []
+        for half in range(2):
+            kind = (number + half) % len(names)
+            w, h = random.integers(width // 5, width // 2.2), random.integers(height // 3, height // 1.3)
+            x, y = half * width // 2 + random.integers(width // 2 - w), random.integers(height - h)
+            image[y : y + h, x : x + w] = list(COLOURS.values())[kind]
+            objects.append((names[kind], [int(x), int(y), int(x + w), int(y + h)]))
+        yield image, objects
+
+
+def write_labelled(root, form, splits):
+    """`splits` maps a split's name ('' for none) to scenes."""
+    splits = {split: list(items) for split, items in splits.items()}
+    names = sorted({name for items in splits.values() for _, objects in items for name, _ in objects})
+    for split, items in splits.items():
+        coco = {"images": [], "annotations": [], "categories": [{"id": 3 * n, "name": c} for n, c in enumerate(names)]}
+        for number, (image, objects) in enumerate(items):
+            stem, (height, width) = f"{split}{number:03}", image.shape[:2]
+            write(root / split / "images" / f"{stem}.png", image)
+            coco["images"].append({"id": number, "file_name": f"{stem}.png", "width": width, "height": height})
+            rows = []
+            for name, (x1, y1, x2, y2) in objects:
+                bbox, kind = [x1, y1, x2 - x1, y2 - y1], names.index(name)
+                coco["annotations"].append({"id": 0, "image_id": number, "category_id": 3 * kind, "bbox": bbox})
+                shares = (x1 + x2) / 2 / width, (y1 + y2) / 2 / height, bbox[2] / width, bbox[3] / height
+                corners = f"<xmin>{x1}</xmin><ymin>{y1}</ymin><xmax>{x2}</xmax><ymax>{y2}</ymax>"
+                row = {
+                    "kitti": f"{name} 0 0 0 {x1} {y1} {x2} {y2} 1 1 1 1 1 1 1",
+                    "yolo": " ".join(map(str, [kind, *shares])),
+                    "voc": f"<object><name>{escape(name)}</name><bndbox>{corners}</bndbox></object>",
+                }
+                rows.append(row.get(form, "") + "\n")
+            if form == "voc":
+                write(root / split / "annotations" / f"{stem}.xml", f"<annotation>\n{''.join(rows)}</annotation>")
+            elif form != "coco":
+                write(root / split / "labels" / f"{stem}.txt", "".join(rows))
+        if form == "coco":
+            write(root / split / "_annotations.coco.json", json.dumps(coco))
+    if form == "yolo":
+        write(root / "data.yaml", f"names: {json.dumps(names)}\n")
+    return root
+
+
+def write_classes(root, counts, names=tuple(COLOURS)):
+    """Class folders of tinted noise; `counts` maps a split's name to the images in each class."""
+    random = np.random.default_rng(0)
+    for split, count in counts.items():
+        for name, colour in zip(names, COLOURS.values(), strict=False):
+            for number in range(count):
+                image = (random.integers(0, 150, (24, 36, 3)) + 0.4 * np.array(colour)).astype(np.uint8)
+                write(root / split / name / f"{number}.png", image)
+    return root
+
+
+SMALL_DETECTOR = {"INPUT_SIZE": [64, 96], "NUM_WORKERS": 0, "AMP": "off", "WARMUP_STEPS": 5, "COLOR": 0.05}
+SMALL_CLASSIFIER = {"MODEL__SCRIPT": "small", "MODEL__NAME": "SmallNet", "PRETRAINED": False, "INPUT_SIZE": [16, 24]}
+SMALL_CLASSIFIER |= {"NUM_WORKERS": 0, "AMP": "off", "BATCH_SIZE": 8, "WARMUP_STEPS": 2, "END_EPOCH": 5}
+
+
+def assert_same_answers(found, wanted, pixels=1.0, score=0.02, least=0.3):
+    """Every clear answer on either side has its twin on the other."""
+    assert max(wanted["scores"]) > least
+    for one, other in ((found, wanted), (wanted, found)):
+        for n in np.flatnonzero(np.array(one["scores"]) > least):
+            twins = [k for k, label in enumerate(other["labels"]) if label == one["labels"][n]]
+            twins = [k for k in twins if abs(other["scores"][k] - one["scores"][n]) <= score]
+            if "boxes" in one:
+                twins = [k for k in twins if np.abs(np.subtract(other["boxes"][k], one["boxes"][n])).max() <= pixels]
+            assert twins, (one, other)
+
+
+ODD_NAMES = ("<script>alert(1)</script>", "=1+1", 'é "??/ \\ */ $x^$')
+
+
+def from_checkpoint(task, output, cfg=None, data=None, **keys):
+    (best,) = task._results.glob("snapshots/*_best.pth")
+    return type(task).from_config(cfg, dotted(keys), weights=best, output=output, data=data, mode="test")
