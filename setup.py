@@ -37,6 +37,16 @@ setup(
         "clip": ["open_clip_torch>=4.3"],
         "tfrecord": ["tfrecord>=1.14.6"],
         "wandb": ["wandb>=0.32"],
-        "test": ["hypothesis", "mypy", "psutil", "pycocotools", "pytest", "pytest-xdist", "ruff", "types-PyYAML"],
+        "test": [
+            "hypothesis",
+            "mypy",
+            "psutil",
+            "pycocotools",
+            "pytest",
+            "pytest-xdist",
+            "ruff",
+            "setuptools>=77",
+            "types-PyYAML",
+        ],
     },
 )

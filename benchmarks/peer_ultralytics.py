@@ -3,9 +3,10 @@
 import argparse
 import json
 import os
-import resource
 import time
 from pathlib import Path
+
+from common import peak_gib
 
 
 def main() -> None:
@@ -16,7 +17,9 @@ def main() -> None:
     parser.add_argument("--epochs", type=int, required=True)
     parser.add_argument("--size", type=int, default=320)
     parser.add_argument("--threads", type=int, default=1)
+    parser.add_argument("--time-only", action="store_true", help="neither predict nor export")
     args = parser.parse_args()
+    os.environ["OMP_NUM_THREADS"] = str(args.threads)
     out = args.out.resolve()
     (out / "settings").mkdir(parents=True, exist_ok=True)
     os.environ.update(YOLO_OFFLINE="true", YOLO_AUTOINSTALL="false", YOLO_CONFIG_DIR=str(out / "settings"))
@@ -37,17 +40,19 @@ def main() -> None:
     # Validation and plots are off, so that only training is timed.
     model.train(data=str(args.data / "data.yaml"), epochs=args.epochs, imgsz=args.size, batch=16, device="cpu",
                 pretrained=False, val=False, plots=False, project=str(out), name="run", exist_ok=True)  # fmt: skip
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
-    last = YOLO(out / "run/weights/last.pt")
-    found = []
-    for file in sorted((args.data / "test/images").iterdir()):
-        boxes = last.predict(str(file), imgsz=args.size, conf=0.001, verbose=False)[0].boxes
-        labels = [last.names[int(c)] for c in boxes.cls]
-        found.append({"file": file.name, "labels": labels, "scores": boxes.conf.tolist(), "boxes": boxes.xyxy.tolist()})
-    (out / "predictions.json").write_text(json.dumps(found))
     (wall0, cpu0), (wall1, cpu1) = marks[0], marks[args.epochs]
-    (out / "cost.json").write_text(json.dumps({"seconds": wall1 - wall0, "cpu_seconds": cpu1 - cpu0, "peak_gib": peak}))
-    last.export(format="ncnn", imgsz=args.size, half=True)
+    cost = {"seconds": wall1 - wall0, "cpu_seconds": cpu1 - cpu0, "peak_gib": peak_gib()}
+    if not args.time_only:
+        last, found = YOLO(out / "run/weights/last.pt"), []
+        for file in sorted((args.data / "test/images").iterdir()):
+            boxes = last.predict(str(file), imgsz=args.size, conf=0.001, verbose=False)[0].boxes
+            labels = [last.names[int(c)] for c in boxes.cls]
+            found.append(
+                {"file": file.name, "labels": labels, "scores": boxes.conf.tolist(), "boxes": boxes.xyxy.tolist()}
+            )
+        (out / "predictions.json").write_text(json.dumps(found))
+        last.export(format="ncnn", imgsz=args.size, half=True)
+    (out / "cost.json").write_text(json.dumps(cost))
 
 
 if __name__ == "__main__":

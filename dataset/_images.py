@@ -62,12 +62,13 @@ class ImageDataset:
         if not len(index.labels) and not any(problem.fatal for problem in tree.problems):
             tree.report("", None, "no image here has labels")
         made = None
-        if depth == "labels" and not index.sizes.any() and list(index.splits) == [""]:
+        if depth == "labels" and not index.has_images and list(index.splits) == [""]:
             index.splits = {used[2]: index.splits[""]}  # labels alone can't have been trained on: score them all
         elif not any(problem.fatal for problem in tree.problems):
             made = settle_splits(index, tree, cfg.PIPELINE, self.STRATIFIED)
         found = [name for name in self.declared or sorted(index.names) if name not in self.NOT_CLASSES]
-        splits = {name or "all": self._describe(images) for name, images in index.splits.items()}
+        shown = [name for name in index.splits if name != "trainval" or name in used]  # it repeats train and val
+        splits = {name or "all": self._describe(index.splits[name]) for name in shown}
         self._check_classes(tree, found, {name: splits[name]["classes"] for name in used if name in splits})
         if depth == "pixels":
             self._check_deeply(tree, {name: index.splits[name] for name in used if name in index.splits})

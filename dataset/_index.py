@@ -52,7 +52,7 @@ class Index:
     """Labels are numbers into `names`. Those of image n are the rows starts[n] to starts[n + 1]."""
 
     def __init__(self, entries: Iterable[Entry], tree: Tree, store: Store, data: Any, decode: bool) -> None:
-        self.store = store
+        self.store, self.has_images = store, False
         files, ids, origins, skipped = (list[str]() for _ in range(4))
         names: dict[str, int] = {}
         sizes, counts, labels, lines, boxes = array("q"), array("q"), array("q"), array("q"), array("d")
@@ -62,6 +62,7 @@ class Index:
             size = self._measure(entry, tree, data, decode, skipped)
             if size is None:
                 continue
+            self.has_images |= not entry.absent
             for split in entry.splits or [""]:
                 members[split].append(len(files))
             files.append(entry.image)

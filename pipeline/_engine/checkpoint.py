@@ -146,6 +146,8 @@ class Snapshots:
         return Checkpoint.load(self.path(epoch))
 
     def prune(self, keep: int) -> None:
+        for path in self.folder.glob(".*.partial"):  # what a killed run was writing
+            path.unlink()
         for path in list(self.places())[keep:] if keep > 0 else []:
             path.unlink()
 

@@ -116,7 +116,7 @@ class Classification(ImageTask):
 
     def _scored_row(self, truth: Truth, prediction: Prediction) -> dict[str, Any]:
         truth = replace(truth, labels=[self._side(truth.labels[0])])
-        return {"truth": truth, "prediction": prediction, "classes": self.classes}
+        return {"truth": truth, "prediction": prediction, "classes": self.classes, "scores": None}
 
     def _truths(self, data: Any) -> list[Truth]:
         if len(data) > 2 and isinstance(data[2], list) and isinstance(data[2][0], Truth):
@@ -129,7 +129,7 @@ class Classification(ImageTask):
     def _write_results(self, folder: Path, dataset: Any) -> None:
         super()._write_results(folder, dataset)
         rows, numbers = list(self.eval_table()), {name: number for number, name in enumerate(self.classes)}
-        if "scores" in rows[0]:
+        if rows[0].get("scores") is not None:
             labels = [numbers[row["truth"].labels[0]] for row in rows]
             files, scores = [row["truth"].file for row in rows], [row["scores"] for row in rows]
             with replacing(folder / "scores.npz", "wb") as file:

@@ -34,7 +34,7 @@ def clip(tmp_path_factory):
     pixels = [np.dstack([cv2.resize(image * 15, (16, 16)).astype(np.uint8)] * 3) for image in digits.images]
     images, labels = torch.stack([transform(Image.fromarray(image)) for image in pixels]), torch.tensor(digits.target)
     optimizer = torch.optim.Adam(model.parameters(), 2e-3, fused=True)
-    for step in range(200):
+    for step in range(450):
         batch, captions = torch.randint(1500, (64,)), tokenizer([TEMPLATES[step % 2].format(word) for word in WORDS])
         logits = 10 * model.encode_image(images[batch], True) @ model.encode_text(captions, True).T
         optimizer.zero_grad()

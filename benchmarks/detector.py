@@ -1,0 +1,177 @@
+"""The built-in detector against YOLO11n and YOLO26n, all from scratch: python benchmarks/detector.py BCCD_DIR
+
+Accuracy runs are kept in the cache folder; delete one to repeat it. Speed, memory and latency are measured each time.
+"""
+
+import argparse
+import json
+import shutil
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+from statistics import mean, median
+from typing import Any
+
+import cv2
+import ncnn
+import numpy as np
+from common import CACHE, HERE, in_child, print_table
+from matplotlib.figure import Figure
+
+from pipeline import Prediction, Preprocess, read_image
+from pipeline.dataset.voc import VocDataset
+from pipeline.deploy import infer
+from pipeline.eval.coco import coco_metrics
+
+PEERS = ("yolo11n", "yolo26n")
+PEER_PACKAGES = ["ultralytics==8.4.190", "torch==2.14.1", "torchvision==0.29.1", "pnnx==20261020", "ncnn==1.0.20261020"]
+SIZE = 320
+
+
+class Benchmark:
+    def __init__(self, data: Path, threads: int) -> None:
+        self.data, self.threads, self.folder = data, threads, CACHE / "detector" / f"{data.name}-{threads}"
+        self.test = VocDataset(str(data), train=False)
+
+    def ours(self, name: str, epochs: int, *opts: object) -> dict[str, float]:
+        folder = self.folder / name
+        if not (folder / "cost.json").exists():
+            shutil.rmtree(folder, ignore_errors=True)
+            flags = ["--cfg", "voc.yml", "--data", self.data, "--output", folder, "--epochs", epochs, "--opts", *opts]
+            (folder / "cost.json").write_text(
+                json.dumps(in_child(HERE / "train_ours.py", *flags, threads=self.threads))
+            )
+        return json.loads((folder / "cost.json").read_text())
+
+    def peer(self, name: str, model: str, epochs: int, *flags: str) -> dict[str, float]:
+        folder, python = self.folder / name, CACHE / "peer/bin/python"
+        if not python.exists():
+            subprocess.run([sys.executable, "-m", "venv", CACHE / "peer"], check=True)
+            subprocess.run([python, "-m", "pip", "install", "--quiet", *PEER_PACKAGES], check=True)
+        if not (folder / "cost.json").exists():
+            arguments = [model, self.as_yolo(), folder, f"--epochs={epochs}", f"--threads={self.threads}", *flags]
+            subprocess.run([python, HERE / "peer_ultralytics.py", *arguments], check=True, stdout=subprocess.DEVNULL)
+        cost = json.loads((folder / "cost.json").read_text())
+        if flags:
+            return cost
+        found = {
+            item["file"]: Prediction.from_json(item) for item in json.loads((folder / "predictions.json").read_text())
+        }
+        truths = list(self.test.truths())
+        return cost | coco_metrics(truths, [found[Path(truth.file).name] for truth in truths], self.test.classes)
+
+    def as_yolo(self) -> Path:
+        root, classes = self.folder / "yolo", self.test.classes
+        for split in ("train", "val", "test"):
+            for kind in ("images", "labels"):
+                (root / split / kind).mkdir(parents=True, exist_ok=True)
+            for truth in self.test.view(split, train=False).truths():
+                shutil.copyfile(self.data / truth.file, root / split / "images" / Path(truth.file).name)
+                shares = truth.boxes / np.tile(truth.size[::-1], 2)
+                columns = [
+                    list(map(classes.index, truth.labels)),
+                    (shares[:, :2] + shares[:, 2:]) / 2,
+                    shares[:, 2:] - shares[:, :2],
+                ]
+                np.savetxt(root / split / "labels" / f"{Path(truth.file).stem}.txt", np.column_stack(columns), "%g")
+        (root / "data.yaml").write_text(
+            json.dumps({"path": str(root), "train": "train/images", "val": "val/images", "names": classes})
+        )
+        return root
+
+    def speeds(self, epochs: int) -> dict[str, dict[str, float]]:
+        shutil.rmtree(self.folder / "timed", ignore_errors=True)
+        costs = {"edgepipe": self.ours("timed/auto", epochs, "PIPELINE.TRAIN.AMP", "auto")}
+        costs["edgepipe, fp32"] = self.ours("timed/fp32", epochs, "PIPELINE.TRAIN.AMP", "off")
+        costs |= {model: self.peer(f"timed/{model}", model, epochs, "--time-only") for model in PEERS}
+        images = epochs * len(self.test.view("train", train=False))
+        return {name: cost | {"rate": images / cost["cpu_seconds"]} for name, cost in costs.items()}
+
+    def latencies(self) -> dict[str, tuple[float, float]]:
+        """Milliseconds from a prepared input to final boxes on one thread, and megabytes, all in fp16."""
+        run = self.folder / "ours-100-0"
+        flags = ["--cfg", run / "config.yml", "--mode", "deploy", "--opts", "PIPELINE.DEPLOY.PRECISION", "fp16"]
+        subprocess.run([sys.executable, "-m", "pipeline", *flags], check=True, stdout=subprocess.DEVNULL)
+        images, model = [read_image(self.test.source(n)) for n in range(len(self.test))], infer.Model(run / "deploy", 1)
+        folders = {"edgepipe": run / "deploy"} | {
+            m: self.folder / f"{m}-100/run/weights/last_ncnn_model" for m in PEERS
+        }
+        runners = {name: _peer_runner(folders[name]) for name in PEERS}
+        runners["edgepipe"] = lambda x: infer.decode(model.forward(x), images[0].shape, model.spec, model.post)
+        times: dict[str, list[float]] = {name: [] for name in runners}
+        for image in images:
+            for name, runner in runners.items():
+                spec = model.spec if name == "edgepipe" else Preprocess((SIZE, SIZE), "letterbox").spec
+                x, start = np.ascontiguousarray(infer.preprocess(image, spec)), time.perf_counter()
+                runner(x)
+                times[name].append(1000 * (time.perf_counter() - start))
+        return {name: (median(times[name]), next(folders[name].glob("*.bin")).stat().st_size / 1e6) for name in runners}
+
+
+def _peer_runner(folder: Path) -> Callable[[np.ndarray], Any]:
+    net = ncnn.Net()
+    net.opt.num_threads = 1
+    assert not (net.load_param(str(folder / "model.ncnn.param")) or net.load_model(str(folder / "model.ncnn.bin")))
+
+    def run(x: np.ndarray) -> Any:
+        with net.create_extractor() as extractor:
+            extractor.input("in0", ncnn.Mat(x))
+            rows = np.array(extractor.extract("out0")[1]).T  # centre, size, then a score for each class
+        rows = rows[rows[:, 4:].max(1) > 0.25]
+        boxes = np.hstack([rows[:, :2] - rows[:, 2:4] / 2, rows[:, 2:4]])
+        return cv2.dnn.NMSBoxesBatched(boxes, rows[:, 4:].max(1), rows[:, 4:].argmax(1).tolist(), 0.25, 0.7)
+
+    return run
+
+
+def plot(points: dict[str, list[tuple[float, float, int]]], path: Path) -> None:
+    figure = Figure((6, 3.6), layout="constrained")
+    axes = figure.add_subplot(
+        xlabel="training time, processor minutes", ylabel="test AP", title="From scratch, 320 pixels"
+    )
+    for name, runs in points.items():
+        axes.plot([run[0] for run in runs], [run[1] for run in runs], "o-", label=name)
+        for minutes, ap, epochs in runs:
+            axes.annotate(f"{epochs} epochs", (minutes, ap), (0, 7), textcoords="offset points", size=8, ha="center")
+    axes.margins(0.12), axes.set_xlim(0), axes.grid(alpha=0.25), axes.legend(frameon=False)
+    figure.savefig(path, dpi=110)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help="a VOC folder with train, val and test splits")
+    parser.add_argument("--threads", type=int, default=1)
+    parser.add_argument("--timed-epochs", type=int, default=3)
+    args = parser.parse_args()
+    bench = Benchmark(args.data.resolve(), args.threads)
+    runs = {("edgepipe", n): [bench.ours(f"ours-{n}-{s}", n, "PIPELINE.SEED", s) for s in range(3)] for n in (30, 100)}
+    runs |= {(model, 100): [bench.peer(f"{model}-100", model, 100)] for model in PEERS}
+    speeds, latencies = bench.speeds(args.timed_epochs), bench.latencies()
+    ap = {key: mean(seed["AP"] for seed in seeds) for key, seeds in runs.items()}
+    rows = [
+        [*key, ap[key], mean(s["AP50"] for s in seeds), ", ".join(f"{s['AP']:.3f}" for s in seeds)]
+        for key, seeds in runs.items()
+    ]
+    print_table(["from scratch", "epochs", "AP", "AP50", "AP of each seed"], rows)
+    rows = [
+        [name, cost["rate"], cost["rate"] / speeds[PEERS[0]]["rate"], cost["peak_gib"]] for name, cost in speeds.items()
+    ]
+    print_table(["training", "images a processor second", f"against {PEERS[0]}", "peak GiB"], rows)
+    quickest = min(latencies[model][0] for model in PEERS)
+    print_table(
+        ["ncnn, one thread", "ms", "against the quicker peer", "MB"],
+        ([n, ms, ms / quickest, mb] for n, (ms, mb) in latencies.items()),
+    )
+    points: dict[str, list[tuple[float, float, int]]] = {}
+    for (name, epochs), value in ap.items():
+        points.setdefault(name, []).append(
+            (speeds[name]["cpu_seconds"] / args.timed_epochs * epochs / 60, value, epochs)
+        )
+    plot(points, bench.folder / "ap_against_time.png")
+    print(f"The plot is {bench.folder / 'ap_against_time.png'}")
+
+
+if __name__ == "__main__":
+    main()

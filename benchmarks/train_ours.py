@@ -1,0 +1,40 @@
+"""Train with a shipped config, and print what the training cost and the test metrics as a line of JSON.
+
+As for the peers, validation is off, loading runs in the training process, and the last weights are tested.
+"""
+
+import json
+import sys
+import time
+from typing import Any
+
+from common import peak_gib
+
+from pipeline import parse_args
+from pipeline.tasks import Detection
+
+
+class Timed(Detection):
+    start: tuple[float, float] | None = None
+
+    def loss(self, data: Any, output: Any) -> None:
+        self.start = self.start or (time.perf_counter(), time.process_time())
+        super().loss(data, output)
+
+    def test(self) -> dict[str, float]:
+        assert self.start
+        cost = {"seconds": time.perf_counter() - self.start[0], "cpu_seconds": time.process_time() - self.start[1]}
+        self.result = cost | {"peak_gib": peak_gib(), **super().test()}
+        return self.result
+
+
+if __name__ == "__main__":
+    plain = [
+        "PIPELINE.TRAIN.EVAL_INTERVAL",
+        "-1",
+        "PIPELINE.DATA.NUM_WORKERS",
+        "0",
+        "PIPELINE.DEPLOY.AFTER_TRAIN",
+        "no",
+    ]
+    print(json.dumps(Timed(parse_args(["--mode", "train", "--opts", *plain, *sys.argv[1:]])).result))

@@ -1,0 +1,115 @@
+"""Exit statuses, light imports, and the package as it is installed."""
+
+import os
+import shutil
+import subprocess
+import sys
+import sysconfig
+import venv
+
+import pytest
+import torch
+from helpers import REPOSITORY, opts, python, read_json, scenes, write, write_labelled
+
+from pipeline import main, parse_args
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("--cfg kiti.yml --mode train", "did you mean kitti.yml"),
+        ("--mode train", "give --cfg"),
+        ("--cfg voc.yml --mode train --data nowhere", "nowhere doesn't exist"),
+        ("--cfg yolo.yml --mode train --data data", "use --cfg voc.yml"),
+        ("--cfg voc.yml --mode test --data data", "run --mode train first"),
+        ("--cfg voc.yml --mode test --weights gone.pth", "no checkpoint gone.pth"),
+        ("--cfg voc.yml --mode predict", "needs --source"),
+        ("--cfg voc.yml --mode score --data data --source gone.json", "no gone.json"),
+        ("--cfg voc.yml --mode train --data data --output file", "can't be made"),
+        ("--cfg voc.yml --mode train --data data --opts PIPELINE.DATA.INPUT_SIZE [100,100]", "multiples of 32"),
+        ("--cfg voc.yml --mode train --data data --opts PIPELINE.DATA.TEST_SPLIT tset", "no labelled split 'tset'"),
+        ("--cfg voc.yml --mode train --data data --opts PIPELINE.DATA.CLASSES [cat]", "the data has no cat"),
+        ("--cfg voc.yml --mode train --data data --opts MODEL.NUM_CLASSES 9", "NUM_CLASSES is 9"),
+        ("--cfg voc.yml --mode train --opts PIPELINE.MODEL.TASK detect", "did you mean detection"),
+        ("--cfg voc.yml --mode train --opts PIPELINE.CLASS task", "module:Class"),
+        ("--cfg zero_shot.yml --mode train", "nothing to train"),
+        ("init data", "not an empty folder"),
+        pytest.param(
+            "--cfg voc.yml --mode train --cuda",
+            "no GPU",
+            marks=pytest.mark.skipif(torch.cuda.is_available(), reason="there is a GPU"),
+        ),
+    ],
+)
+def test_a_mistake_gives_status_2_and_a_message(tmp_path, monkeypatch, capsys, words, message):
+    monkeypatch.chdir(tmp_path)
+    write_labelled(tmp_path / "data", "voc", {"train": scenes(2), "val": scenes(1)}), write(tmp_path / "file", "")
+    with pytest.raises(SystemExit) as caught:
+        main(words.split())
+    assert caught.value.code == 2 and message in capsys.readouterr().err
+
+
+def test_a_task_is_named_in_the_config_or_given_any_arguments(toy_class, tmp_path):
+    main(["--cfg", "toy.yml", "--mode", "train", "--output", str(tmp_path), *opts(CLASS="toy_task:Toy")])
+
+    class Args:
+        cfg, mode, cuda = str(tmp_path / "config.yml"), "test", False
+
+    assert toy_class(Args).global_step == 12
+    with pytest.raises(SystemExit, match="2"):
+        parse_args(["--cfg", "toy.yml", "--mode", "trian"])
+
+
+@pytest.mark.parametrize(
+    ("words", "absent"),
+    [
+        ("--help", "torch numpy yaml rich"),
+        ("--cfg voc.yml --mode score --data data --source results.json", "torch sklearn matplotlib onnx"),
+    ],
+)
+def test_a_mode_imports_only_what_it_needs(tmp_path, words, absent):
+    write_labelled(tmp_path / "data", "voc", {"val": scenes(1)}), write(tmp_path / "results.json", "[]")
+    done = python("-X", "importtime", REPOSITORY / "run.py", *words.split(), cwd=tmp_path, check=0)
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "argparse" in imported and not imported & set(absent.split())
+
+
+@pytest.mark.parametrize("origin", ["wheel", "git"])
+def test_installed_outside_the_checkout(tmp_path, origin):
+    def run(*command, cwd=tmp_path):
+        subprocess.run(command, cwd=cwd, check=True, env=os.environ | {"PYTHONPATH": ""})
+
+    skip = shutil.ignore_patterns(".*", "__pycache__", "*.egg-info", "build", "results", "data")
+    source, pip = shutil.copytree(REPOSITORY, tmp_path / "source", ignore=skip), [sys.executable, "-m", "pip", "-q"]
+    if origin == "wheel":
+        run(*pip, "wheel", "--no-deps", "--no-build-isolation", source)
+        (package,) = tmp_path.glob("*.whl")
+    else:
+        run("git", "init", "-q", cwd=source), run("git", "add", ".", cwd=source)
+        run("git", "-c", "user.name=test", "-c", "user.email=test@example.com", "commit", "-qm", "test", cwd=source)
+        package = f"git+{source.as_uri()}"
+    # A new environment that borrows this one's libraries, but not its editable edgepipe.
+    venv.create(tmp_path / "env")
+    (site,) = tmp_path.glob("env/lib/*/site-packages")
+    write(site / "borrowed.pth", sysconfig.get_path("purelib"))
+    scripts = tmp_path / "env/bin"
+    run(scripts / "python", *pip[1:], "install", "--no-deps", "--no-build-isolation", "--ignore-installed", package)
+    shutil.rmtree(source)
+    assert [path.name for path in site.iterdir() if path.is_dir() and "." not in path.name] == ["pipeline"]
+    # The user's folder has a dataset/, a model/ and an eval.py of its own.
+    run(scripts / "edgepipe", "init", "mine"), write(tmp_path / "mine/eval.py", "raise SystemExit('not this one')")
+    if origin == "wheel":
+        run(
+            scripts / "edgepipe",
+            "--cfg",
+            "demo.yml",
+            "--mode",
+            "train",
+            *opts(MAX_STEPS=3, MAX_IMAGES=4, VIS=False),
+            cwd=tmp_path / "mine",
+        )
+    else:
+        run(scripts / "python", "task.py", "--cfg", "task.yml", "--mode", "train", cwd=tmp_path / "mine")
+        assert read_json(tmp_path / "mine/results/eval/metrics.json")["pixel_error"] < 4
+    assert read_json(tmp_path / "mine/results/deploy/verification.json")["passed"]
+    assert (tmp_path / "mine/results/deploy/cpp/edgepipe.h").exists()

@@ -1,0 +1,67 @@
+"""What a release promises: its files still open, and its names still exist. Never regenerate tests/v1's files."""
+
+import ast
+import json
+import shutil
+
+import pytest
+import torch
+from helpers import REPOSITORY, read_json
+from surface import surface
+
+from pipeline import UsageError
+from pipeline.deploy.infer import BundleError, Model, self_test
+
+V1 = REPOSITORY / "tests/v1"
+FOLDERS = ("dataset", "model", "eval", "deploy")
+
+
+def test_no_public_name_flag_or_key_has_gone():
+    listed, present = set((V1 / "public.txt").read_text().splitlines()), set(surface())
+    assert not listed - present, "these were public"
+    assert not present - listed, "add these to tests/v1/public.txt, if they are meant to be public"
+
+
+def test_a_version_1_config_and_checkpoint_test_and_resume(toy_class, tmp_path):
+    tested = toy_class.from_config(
+        V1 / "config.yml", weights=V1 / "checkpoint.pth", output=tmp_path, mode="test"
+    ).test()
+    assert tested == pytest.approx(read_json(V1 / "metrics.json")["checkpoint"], abs=1e-5)
+    resumed = toy_class.from_config(V1 / "config.yml", resume=V1 / "checkpoint.pth", output=tmp_path).train()
+    assert resumed == pytest.approx(read_json(V1 / "metrics.json")["end"], abs=1e-4)
+
+
+def test_a_version_1_bundle_runs():
+    assert self_test(V1 / "bundle")
+
+
+def test_newer_formats_are_refused(toy, tmp_path):
+    torch.save({"format_version": 2}, tmp_path / "new.pth")
+    with pytest.raises(UsageError, match="newer checkpoint format 2"):
+        toy(weights=tmp_path / "new.pth", mode="test").test()
+    manifest = shutil.copytree(V1 / "bundle", tmp_path / "bundle") / "toy.json"
+    network, post = read_json(manifest)
+    manifest.write_text(json.dumps([network | {"format_version": 2}, post]))
+    with pytest.raises(BundleError, match="newer format 2"):
+        Model(manifest)
+
+
+def imports(path):
+    """What a file imports, by the names that the modules have when installed."""
+    parts = path.relative_to(REPOSITORY).parts
+    package = ["pipeline", *parts[parts[0] == "pipeline" : -1]]
+    for node in ast.walk(ast.parse(path.read_bytes())):
+        if isinstance(node, ast.Import):
+            yield from ((alias.name, False) for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            base = package[: len(package) - node.level + 1] if node.level else []
+            yield from ((".".join(filter(None, [*base, node.module, a.name])), bool(node.level)) for a in node.names)
+
+
+@pytest.mark.parametrize("folder", ["pipeline", *FOLDERS])
+def test_imports_go_one_way(folder):
+    found = [(path.name, *entry) for path in (REPOSITORY / folder).rglob("*.py") for entry in imports(path)]
+    assert found
+    for file, name, relative in found:
+        home = name.removeprefix("pipeline.").partition(".")[0]
+        assert home not in FOLDERS or (home == folder and relative), f"{folder}/{file} imports {name}"
