@@ -117,10 +117,8 @@ def test_check_lists_faults_and_draws_a_sheet(tmp_path):
     assert (
         found["splits"]["val"] == {"images": 1, "boxes": 2, "classes": {"a": 2}} and (tmp_path / "check.jpg").exists()
     )
-    assert [
-        "in both train and val" in found["problems"][0]["message"],
-        "too small" in found["problems"][1]["message"],
-    ] == [True] * 2
+    twice, small = (problem["message"] for problem in found["problems"])
+    assert "in both train and val" in twice and "too small" in small
     write(data / "val/annotations/val000.xml", "<annotation>\n<")
     with pytest.raises(UsageError):
         Detection.from_config("voc.yml", data=data, output=tmp_path).check()

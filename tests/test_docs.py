@@ -1,0 +1,80 @@
+"""The commands and code in the docs, run on miniature data."""
+
+import re
+import runpy
+import shlex
+import shutil
+
+import pytest
+from helpers import (
+    REPOSITORY,
+    SMALL_CLASSIFIER,
+    SMALL_DETECTOR,
+    dotted,
+    python,
+    read_json,
+    scenes,
+    write,
+    write_classes,
+    write_labelled,
+)
+
+from pipeline import main
+from pipeline._config.load import dump
+from pipeline._options import Options
+from pipeline.tasks import Detection
+
+PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").glob("*.md"))]
+
+
+def blocks(page):
+    return re.findall(r"^```(sh|python|yaml)\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda page: page.name)
+def test_a_page_s_commands_and_code_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for folder, form in (("my_export", "yolo"), ("my_voc", "voc")):
+        write_labelled(tmp_path / folder, form, {"train": scenes(5), "val": scenes(2, seed=1)})
+    write_classes(tmp_path / "my_photos", {"train": 2, "val": 1})
+    # A config in the working directory is found first, and may extend the built-in one of its name.
+    for name, keys in (("yolo", SMALL_DETECTOR), ("voc", SMALL_DETECTOR), ("imagefolder", SMALL_CLASSIFIER)):
+        cfg = Options(f"{name}.yml", opts=dotted(keys | {"END_EPOCH": 1})).config({}, check=False)[0]
+        write(tmp_path / f"{name}.yml", dump(cfg))
+    for language, text in blocks(page):
+        if language == "python":
+            exec(text, {"__name__": "docs"})
+        elif language == "yaml":
+            Detection.from_config(write(tmp_path / "page.yml", text))
+        for program, *words in (shlex.split(line, comments=True) for line in text.splitlines() if language == "sh"):
+            if program == "edgepipe":
+                main(words)
+            elif program == "python":
+                python(*words, cwd=".", check=0)
+            elif program == "cd":
+                monkeypatch.chdir(words[0])
+            elif program == "make":
+                assert f"\n{words[0]}:" in (REPOSITORY / "Makefile").read_text()
+            else:
+                assert program == "pip"  # installing has a test of its own
+
+
+def test_the_config_reference_is_current():
+    page = runpy.run_path(REPOSITORY / "docs/write_config_page.py")["page"]()
+    assert page == (REPOSITORY / "docs/config.md").read_text(), "run make docs"
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    assert all((page.parent / target).exists() for target in re.findall(r"\]\(([^)#]+)", page.read_text()))
+
+
+def test_the_example_project_and_its_distillation(tmp_path):
+    project = shutil.copytree(
+        REPOSITORY / "examples/digits", tmp_path / "digits", ignore=shutil.ignore_patterns("results")
+    )
+    python(project / "task.py", "--cfg", project / "digits.yml", "--mode", "train", cwd=tmp_path, check=0)
+    python(project / "distil.py", "--cfg", project / "distil.yml", "--mode", "train", cwd=tmp_path, check=0)
+    for name in ("teacher", "student"):
+        assert read_json(tmp_path / f"results/{name}/deploy/verification.json")["metric"]["ncnn"] > 0.85
+    assert "loss/teacher" in (tmp_path / "results/student/summary.csv").read_text()
