@@ -53,9 +53,7 @@ class Judge:
     @property
     def proves(self) -> bool:
         """A model that scores about nothing would pass with any answers."""
-        return bool(np.isfinite(self.reference)) and not (
-            self.higher and 0 <= self.reference <= max(self.allowed, 0.01)
-        )
+        return bool(np.isfinite(self.reference)) and not (self.higher and 0 <= self.reference <= 0.01)
 
     def loss(self, value: float) -> float:
         return self.reference - value if self.higher else value - self.reference

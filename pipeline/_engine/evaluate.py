@@ -45,7 +45,13 @@ def own_batches(task: Pipeline, dataset: Any) -> Iterator[tuple[int, Any]]:
         yield from zip((len(job.indices) for job in jobs), batches, strict=True)
 
 
-def collect(task: Pipeline, dataset: Any, network: Network | None = None, with_loss: bool = False) -> Counter[str]:
+def collect(
+    task: Pipeline,
+    dataset: Any,
+    network: Network | None = None,
+    with_loss: bool = False,
+    watch: Callable[[Any], None] | None = None,
+) -> Counter[str]:
     """Fill `eval_table()` with every process's rows, in dataset order. Returns seconds spent, and the loss."""
     totals: Any = Counter()
     task._table.clear()
@@ -59,6 +65,8 @@ def collect(task: Pipeline, dataset: Any, network: Network | None = None, with_l
             totals[part], mark = totals[part] + time.perf_counter() - mark, time.perf_counter()
 
         for size, data in own_batches(task, dataset):
+            if watch:
+                watch(data)
             clock("data")
             output = network(data) if network else forward(task.model, data, task.device)
             clock("network")

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import hashlib
-import inspect
 import io
+import os
 import pickle
 import sys
 from pathlib import Path
@@ -30,18 +30,36 @@ NUMPY_TYPES = [np.ndarray, np.dtype, np.zeros(1).__reduce__()[0], np.float64(0).
 SAFE_TYPES: list[Any] = [Truth, Prediction, *NUMPY_TYPES, *{type(np.dtype(code)) for code in "?bBhHiIlLqQefdU"}]
 
 
-class _Hasher(pickle.Pickler):
-    """Feeds any value to a hash. Tensors go by their contents, which pickle alone doesn't keep steady."""
+class Fingerprint(pickle.Pickler):
+    """Of the weights, the settings, the code, and the batches themselves: only those show what a dataset reads."""
 
-    def __init__(self) -> None:
-        self.hash = hashlib.sha256()
+    def __init__(self, task: Pipeline) -> None:
+        self.hash, self.world = hashlib.sha256(), task._world
         super().__init__(self)
         self.fast = True  # no memo, which would keep every batch alive
+        models = [task.model, *(further.model for further in task._further.values())]
+        classes = {*type(task).__mro__, *(type(module) for model in models for module in model.modules())}
+        files = sorted({getattr(sys.modules.get(kind.__module__), "__file__", None) or "" for kind in classes})
+        test = {key: value for key, value in task.pipe_cfg.TEST.items() if key not in AFTER_THE_ROWS}
+        self.add([FORMAT_VERSION, __version__, plain([task.model_cfg, test, task.pipe_cfg.DATA.CLASSES])])
+        self.add([Path(file).read_bytes() for file in files if Path(file).is_file()])
+        self.add([type(task).eval_step.__code__.co_code, task.state_dict()])  # a notebook's task has no file
+        self.add([list(model.state_dict().items()) for model in models])
+
+    def add(self, value: Any) -> None:
+        try:
+            self.dump(value)
+        except (pickle.PicklingError, TypeError, AttributeError, ValueError):
+            self.write(os.urandom(16))  # what can't be compared never counts as the same
+
+    def key(self) -> str:
+        return "".join(self.world.gather(self.hash.hexdigest()))
 
     def write(self, data: Any) -> None:
         self.hash.update(data)
 
     def persistent_id(self, value: Any) -> str | None:
+        """Tensors go by their contents, which pickle alone doesn't keep steady."""
         if not isinstance(value, torch.Tensor):
             return None
         if value.ndim == 4 and value.is_contiguous(memory_format=torch.channels_last):
@@ -50,23 +68,13 @@ class _Hasher(pickle.Pickler):
         return f"{value.dtype}{value.shape}"
 
 
-def fingerprint(task: Pipeline, dataset: Any) -> str:
-    """Of the weights, the settings, the code, and the batches themselves: only those show what a dataset reads."""
-    models = [task.model, *(further.model for further in task._further.values())]
-    classes = {*type(task).__mro__, *(type(module) for model in models for module in model.modules())}
-    files = sorted({getattr(sys.modules.get(kind.__module__), "__file__", None) or "" for kind in classes})
-    test = {key: value for key, value in task.pipe_cfg.TEST.items() if key not in AFTER_THE_ROWS}
-    hasher = _Hasher()
-    hasher.dump([FORMAT_VERSION, __version__, plain([task.model_cfg, test, task.pipe_cfg.DATA.CLASSES])])
-    hasher.dump([Path(file).read_bytes() for file in files if Path(file).is_file()])
-    hasher.dump([inspect.unwrap(type(task).eval_step).__code__.co_code, task.state_dict()])
-    hasher.dump([list(model.state_dict().items()) for model in models])
-    try:
-        for _, batch in own_batches(task, dataset):
-            hasher.dump(batch)
-    except (pickle.PicklingError, TypeError, AttributeError):
-        return "".join(task._world.gather(""))
-    return "".join(task._world.gather(hasher.hash.hexdigest()))
+def restore(task: Pipeline, dataset: Any, path: Path) -> bool:
+    """Fill the task's table from the cache, if that was made from the very same things."""
+    fingerprint = Fingerprint(task)
+    for _, batch in own_batches(task, dataset):
+        fingerprint.add(batch)
+    key = fingerprint.key()
+    return task._world.on_main(lambda: _read(path, key, task.eval_table()))
 
 
 def write(path: Path, key: str, table: Table) -> None:
@@ -80,12 +88,11 @@ def write(path: Path, key: str, table: Table) -> None:
         file.write(buffer.getbuffer())
 
 
-def read(path: Path, key: str, table: Table) -> bool:
-    """Fill the table from the cache, if that was made from the very same things."""
+def _read(path: Path, key: str, table: Table) -> bool:
     try:
         with torch.serialization.safe_globals(SAFE_TYPES):
             cache = torch.load(path, map_location="cpu", weights_only=True)
-        fresh = key and cache["key"] == key
+        fresh = cache["key"] == key
     except Exception:  # missing, damaged, or holding objects that are not safe to load: all mean the same here
         fresh = False
     if not fresh:

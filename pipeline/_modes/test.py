@@ -30,13 +30,12 @@ def run(task: Pipeline) -> dict[str, float]:
 
 def _test_set(task: Pipeline, dataset: Any, folder: Path, source: str) -> dict[str, float]:
     test, cache, times = task.pipe_cfg.TEST, folder / "cache.pth", {}
-    key = result_cache.fingerprint(task, dataset) if test.WRITE_CACHE or test.EVAL_USE_CACHE else ""
-    cached = test.EVAL_USE_CACHE and task._world.on_main(lambda: result_cache.read(cache, key, task.eval_table()))
-    if not cached:
-        seconds = collect(task, dataset)
+    if not (test.EVAL_USE_CACHE and result_cache.restore(task, dataset, cache)):
+        fingerprint = result_cache.Fingerprint(task) if test.WRITE_CACHE else None
+        seconds = collect(task, dataset, watch=fingerprint.add if fingerprint else None)
         times = {part: 1000 * seconds[part] / len(dataset) for part in ("data", "network", "post-processing")}
         log.info(f"{len(dataset)} samples; ms for each: " + ", ".join(f"{part} {ms:.2f}" for part, ms in times.items()))
-        if test.WRITE_CACHE and task.rank == 0:
+        if fingerprint and (key := fingerprint.key()) and task.rank == 0:
             result_cache.write(cache, key, task.eval_table())
     metrics = measure(task)
     if task.rank == 0:

@@ -32,7 +32,8 @@ MOST_SUMMARISED = 30
 def run(task: Pipeline) -> dict[str, float]:
     train = task.pipe_cfg.TRAIN
     task._require("loss")
-    if ((train.EVAL_INTERVAL > 0 or train.EVAL_STEPS > 0) and not train.EVAL_LOSS) or task._writes("eval_step"):
+    needs_metrics = (train.EVAL_INTERVAL > 0 or train.EVAL_STEPS > 0) and not train.EVAL_LOSS
+    if needs_metrics or task._writes("eval_step"):
         task._require("eval_step")
     with owning(task), logging_to(task._results, speak=task.rank == 0):
         record = _train(task)

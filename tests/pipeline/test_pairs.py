@@ -1,11 +1,13 @@
 """Features together. CI runs them all at once; make test-matrix runs every pair."""
 
 import shutil
+from contextlib import nullcontext
 from itertools import combinations
 
 import pytest
 from helpers import SMALL_CLASSIFIER, assert_same, hook, opts, python, read_json, write, write_classes
 
+from pipeline import main
 from pipeline._engine.checkpoint import Checkpoint
 
 FEATURES = {
@@ -40,18 +42,23 @@ TOGETHER = [[name for name in FEATURES if name != "spawn"], ["spawn", "zip", "ca
 
 
 @pytest.mark.parametrize("names", [*TOGETHER, *PAIRS])
-def test_features_work_together(toy_class, tmp_path, names):
+def test_features_work_together(toy_class, tmp_path, monkeypatch, names):
     data = write_classes(tmp_path / "data", {"train": 7, "val": 3})
     data = shutil.make_archive(data, "zip", data) if "zip" in names else data
     write(tmp_path / "further.py", FURTHER), shutil.copy("toy_task.py", tmp_path)
+    monkeypatch.chdir(tmp_path)
     keys = SMALL_CLASSIFIER | {"EMA": False, "CACHE": "off", "AFTER_TRAIN": False, "END_EPOCH": 2, "BATCH_SIZE": 3}
     keys |= {"WRITE_CACHE": False, "EVAL_INTERVAL": 2, "LEARNING_RATE": 0.01}
     keys |= {key: value for name in names for key, value in FEATURES[name].items()}
 
     def train(output, status=0, **more):
         flags = ["--data", data, "--output", output, "--resume", "--nproc", 1 + ("processes" in names)]
-        command = ["-m", "pipeline", "--cfg", "imagefolder.yml", "--mode", "train", *flags, *opts(**keys | more)]
-        python(*command, cwd=tmp_path, check=status)
+        command = ["--cfg", "imagefolder.yml", "--mode", "train", *flags, *opts(**keys | more)]
+        if "processes" in names:
+            python("-m", "pipeline", *command, cwd=tmp_path, check=status)
+        else:
+            with pytest.raises(SystemExit, match=str(status)) if status else nullcontext():
+                main(list(map(str, command)))
         return [Checkpoint.load(path).weights for path in sorted(tmp_path.glob(f"{output}/**/*_best.pth"))]
 
     weights = train("run")
