@@ -255,8 +255,8 @@ class Pipeline:
     def _test_sets(self) -> Iterable[tuple[str, Any]]:
         """Each test set, with the name that its metrics are filed under."""
         yield "", self._splits.test
-        for name in self.pipe_cfg.TEST.SETS:
-            yield Path(name).name, self._splits.further(name)
+        for name, written in self._splits.further_sets().items():
+            yield name, self._splits.further(written)
 
     def _checkpoint_extras(self) -> dict[str, Any]:
         return {"labels": []}

@@ -19,6 +19,11 @@ class Dataset(Protocol):
     def __getitem__(self, index: int, /) -> Any: ...
 
 
+def offers(dataset: Any, method: str) -> bool:
+    """Whether it has that method. A user's dataset may well have an attribute of the name, such as `subset`."""
+    return callable(getattr(type(dataset), method, None))
+
+
 class Subset:
     """Some samples of a dataset, with its other attributes."""
 
@@ -37,7 +42,7 @@ class Subset:
 
 def subset(dataset: Any, indices: Sequence[int]) -> Any:
     # A dataset that mixes samples, as mosaic does, must know which are its own.
-    return dataset.subset(indices) if hasattr(dataset, "subset") else Subset(dataset, indices)
+    return dataset.subset(indices) if offers(dataset, "subset") else Subset(dataset, indices)
 
 
 def spread(dataset: Dataset, most: int) -> Any:
@@ -65,7 +70,7 @@ class Splits:
         return "split" in inspect.signature(self.loader).parameters
 
     def open(self, split: str, train: bool = False, root: str | None = None) -> Any:
-        if root is None and hasattr(self._first, "view"):
+        if root is None and offers(self._first, "view"):
             dataset = self._first.view(split, train)  # its folder has been read already
         else:
             declared = inspect.signature(self.loader).parameters
@@ -116,6 +121,15 @@ class Splits:
         opened = open_split(other)
         log.info(f"There is no labelled {name} split, so {other} serves for both validation and testing.")
         return opened
+
+    def further_sets(self) -> dict[str, str]:
+        """TEST.SETS, each under the name for its metrics: the shortest end of its path that tells it apart."""
+        paths = {name: Path(name).expanduser().absolute().parts[1:] for name in self.cfg.PIPELINE.TEST.SETS}
+        for length in range(1, max(map(len, paths.values()), default=0) + 1):
+            names = {"_".join(parts[-length:]).replace("..", "up"): name for name, parts in paths.items()}
+            if len(names) == len(paths):
+                return names
+        return {"_".join(parts): name for name, parts in paths.items()}
 
     def further(self, name: str) -> Any:
         """One of TEST.SETS: a folder if it is written as a path, else a split."""

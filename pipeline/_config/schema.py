@@ -110,7 +110,7 @@ TRAIN = {
     "EMA": Key(False, "Keep a moving average of the weights, and validate it beside them."),
     "EMA_DECAY": Key(0.9995, "The average's final decay.", **SHARE),
     "EMA_RAMP": Key(10, "At step t the decay is at most t / (t + EMA_RAMP); 0 is no ramp.", low=0),
-    "EMA_ON_CPU": Key(False, "Hold the average on the CPU."),
+    "EMA_ON_CPU": Key(False, "Hold the average on the CPU, at the cost of a second wait for the GPU in each step."),
     "EVAL_INTERVAL": Key(-1, "Validate every N epochs, and at the end.", **INTERVAL),
     "EVAL_STEPS": Key(-1, "Validate every N steps, and at the end.", **INTERVAL),
     "EVAL_LOSS": Key(False, "Validation also reports the loss, as the metric `loss`."),

@@ -4,6 +4,7 @@ import io
 import pickle
 import re
 import zipfile
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -82,11 +83,16 @@ class Checkpoint:
 
 def stored_config(path: Path) -> dict[str, Any]:
     """A checkpoint's config, without what belonged to that one run."""
-    config = Checkpoint.load(path).config
+    checkpoint = Checkpoint.load(path)
+    config = checkpoint.config
     if config is None:
         raise UsageError(f"{path} holds only weights; give --cfg too")
     for key in ("RESUME", "RESUME_EPOCH", "START_EPOCH", "FINE_TUNE", "FINE_TUNE_MODEL", "RESULTS_ROOT", "KFOLD"):
         del config["PIPELINE"]["TRAIN"][key]
+    if Counter(config["PIPELINE"]["DATA"]["CLASSES"]) == Counter(checkpoint.state["labels"]):
+        config["PIPELINE"]["DATA"]["CLASSES"] = []  # they came from the data, as new data's will
+    if checkpoint.state["labels"]:
+        config["MODEL"].pop("NUM_CLASSES", None)
     # Opening a checkpoint must not start a program or a hook that it names.
     del config["PIPELINE"]["DEPLOY"]["ONNX2NCNN"], config["PIPELINE"]["HOOKS"]
     return config
@@ -157,4 +163,4 @@ class Snapshots:
         folder.mkdir()
         for path in paths:
             path.rename(folder / path.name)
-        log.info(f"Moved {len(paths)} later snapshots to {folder}")
+        log.info(f"Moved {len(paths)} snapshots, which this run would mix with its own, to {folder}")

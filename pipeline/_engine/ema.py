@@ -20,7 +20,10 @@ class Ema:
     def update(self, step: int) -> None:
         decay = min(self.decay, step / (step + self.ramp))
         live = [getattr(module, name) for module, name in self._owners]
-        torch._foreach_lerp_(list(self._average.values()), [t.cpu() for t in live] if self.on_cpu else live, 1 - decay)
+        if self.on_cpu and live[0].is_cuda:
+            live = [tensor.to("cpu", non_blocking=True) for tensor in live]
+            torch.cuda.synchronize()
+        torch._foreach_lerp_(list(self._average.values()), live, 1 - decay)
 
     def state_dict(self) -> dict[str, Tensor]:
         """A whole state dict for the model."""

@@ -13,6 +13,7 @@ from torch.utils._pytree import tree_map_only
 from torch.utils.data import DataLoader, Dataset, default_collate
 
 from .._errors import UsageError
+from .._splits import offers
 from .plan import Job
 from .seeding import keeping_random_state, seed_sample
 from .signals import STOP_SIGNALS
@@ -115,5 +116,5 @@ def forward(model: nn.Module, data: Any, device: torch.device, channels_last: bo
 
 def fill_cache(dataset: Any, own: Iterable[int], data: Any) -> None:
     """Let a dataset that can cache do so, for all its samples or for this process's own."""
-    if data.CACHE != "off" and hasattr(dataset, "cache"):
+    if data.CACHE != "off" and offers(dataset, "cache"):
         dataset.cache(list(own) if data.CACHE == "part" else range(len(dataset)))

@@ -39,7 +39,11 @@ def make_optimizer(groups: list[dict[str, Any]], train: Any) -> torch.optim.Opti
     # Fused optimisers are quicker, and under fp16 they skip a bad step without waiting for the GPU.
     fused = all(p.is_floating_point() for group in groups for p in group["params"])
     if train.OPTIMIZER == "sgd":
-        return torch.optim.SGD(groups, momentum=train.MOMENTUM, fused=fused and groups[0]["params"][0].is_cuda)
+        sgd = torch.optim.SGD(groups, momentum=train.MOMENTUM, fused=fused)
+        # Fused SGD leaves its momentum uninitialised if the scaler skips the first step, or a gradient comes later.
+        for parameter in (p for group in groups for p in group["params"] if train.MOMENTUM):
+            sgd.state[parameter]["momentum_buffer"] = torch.zeros_like(parameter)
+        return sgd
     kind = torch.optim.AdamW if train.OPTIMIZER == "adamw" else torch.optim.Adam
     return kind(groups, betas=(train.BETAS[0], train.BETAS[1]), fused=fused)
 

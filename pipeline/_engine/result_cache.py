@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import io
+import marshal
 import os
 import pickle
 import sys
@@ -43,7 +44,7 @@ class Fingerprint(pickle.Pickler):
         test = {key: value for key, value in task.pipe_cfg.TEST.items() if key not in AFTER_THE_ROWS}
         self.add([FORMAT_VERSION, __version__, plain([task.model_cfg, test, task.pipe_cfg.DATA.CLASSES])])
         self.add([Path(file).read_bytes() for file in files if Path(file).is_file()])
-        self.add([type(task).eval_step.__code__.co_code, task.state_dict()])  # a notebook's task has no file
+        self.add([marshal.dumps(type(task).eval_step.__code__, 0), task.state_dict()])  # a notebook's task has no file
         self.add([list(model.state_dict().items()) for model in models])
 
     def add(self, value: Any) -> None:

@@ -60,7 +60,7 @@ def resume(trainer: Trainer, snapshot: Checkpoint) -> None:
     else:
         raise UsageError(f"{snapshot.path} holds only weights, so it can't be resumed; fine-tune with --weights")
     train.START_EPOCH, trainer.task.global_step = trainer.at.epoch, trainer.at.step
-    for name in trainer.world.on_main(lambda: _clear_the_way(trainer)):
+    for name in trainer.world.on_main(lambda: _clear_the_way(trainer, snapshot.path)):
         trainer.record.best.pop(name, None)
     log.info(f"Resuming from {snapshot.path}: {trainer.at.epoch} epochs and {trainer.at.step} steps are done.")
     if trainer.at.step >= trainer.plan.total_steps(trainer.at):
@@ -83,13 +83,15 @@ def _report_changes(trainer: Trainer, snapshot: Checkpoint) -> None:
         raise UsageError(f"{key} changed from {then[key]} to {now[key]}; set PIPELINE.TRAIN.RESUME_OPTIMIZER false")
 
 
-def _clear_the_way(trainer: Trainer) -> list[str]:
+def _clear_the_way(trainer: Trainer, source: Path) -> list[str]:
     """Set aside the snapshots of a future that is being written anew. Returns the models left without a best."""
     snapshots, at = trainer.snapshots, trainer.at
     names = ["", *trainer.task._further]
     here = at.epoch, at.step if at.cursor else 0
     later = [path for path, place in snapshots.places().items() if place > here]
-    if later and (trainer.train.RESUME_EPOCH or isinstance(trainer.task._options.resume, str | Path)):
+    if source.resolve().parent != snapshots.folder.resolve():  # whatever lies here is of another run
+        later = list(snapshots.folder.glob("*.pth"))
+    elif later and (trainer.train.RESUME_EPOCH or isinstance(trainer.task._options.resume, str | Path)):
         bests = filter(None, (snapshots.first_good([snapshots.best(name)]) for name in names))
         later += [best.path for best in bests if best.state["step"] > at.step]
     if later:

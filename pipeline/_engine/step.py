@@ -83,7 +83,7 @@ class Stepper:
         torch.backends.cudnn.deterministic = self.train.CUDNN_DETERMINISTIC
         self.objective = Objective(task, autocast_type(self.train.AMP, task.device))
         if self.train.SYNC_BN and self.world.size > 1:
-            nn.SyncBatchNorm.convert_sync_batchnorm(self.objective)
+            share_batch_norm(self.objective)
         self.frozen_norms = freeze(self.objective.named, self.train.FREEZE)
         if self.train.CHANNELS_LAST:
             _lay_out(self.objective, torch.channels_last)
@@ -155,6 +155,13 @@ class Stepper:
         self.scaler.update()
         for parameter in self.parameters:
             parameter.grad = None
+
+
+def share_batch_norm(model: nn.Module) -> None:
+    # torch's own converter would drop the activation that timm folds into its BatchNorm layers.
+    from timm.layers import convert_sync_batchnorm
+
+    convert_sync_batchnorm(model)
 
 
 def _lay_out(model: nn.Module, layout: torch.memory_format) -> None:

@@ -199,8 +199,8 @@ class Trainer:
             "hooks": {name: hook.state_dict() for name, hook in self.hooks.items()},
             "scheduler": self.scheduler and self.scheduler.state_dict(),
         }
-        if any(own.values()):
-            checkpoint.require_plain(own, "the state_dict() of a task, hook or scheduler")
+        settings = self.optimizer.state_dict()["param_groups"]
+        checkpoint.require_plain([own, settings], "the state_dict() of a task, hook, scheduler or optimiser")
         return {
             **asdict(self.at),
             **own,

@@ -109,7 +109,7 @@ def find_trained(task: Pipeline) -> Checkpoint:
 
 
 def load_trained(task: Pipeline) -> str:
-    checkpoint = find_trained(task)
+    checkpoint = task._world.on_main(lambda: find_trained(task))  # other machines may not see the file
     task._prepare(checkpoint)
     restore(task, checkpoint, checkpoint.weights)
     return str(checkpoint)

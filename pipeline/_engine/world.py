@@ -50,7 +50,12 @@ class World:
 
     def on_main(self, work: Callable[[], T]) -> T:
         """Do the work on rank 0 while the others wait, and give them all its result."""
-        return self.gather(work() if self.rank == 0 else None)[0]  # type: ignore[return-value]
+        result: list[Any] = [work() if self.rank == 0 else None]
+        if self.size > 1:
+            import torch.distributed as dist
+
+            dist.broadcast_object_list(result, 0, group=self.group)
+        return result[0]
 
     def copy_from_main(self, tensors: Iterable[torch.Tensor]) -> None:
         if self.size > 1:

@@ -18,11 +18,12 @@ from .._engine.loading import load, model_arguments
 from .._engine.plan import Job as LoaderJob
 from .._engine.record import main_goal
 from .._engine.world import World
+from .._errors import UsageError
 from .._export import Inputs, Job, Judge, Refusal, Runner, build_bundle
 from .._log import log, logging_to, progress_bar
 from .._records import Prediction
 from .._report.page import write_report
-from .._splits import spread
+from .._splits import offers, spread
 from ..tasks._image_task import ImageTask
 
 if TYPE_CHECKING:
@@ -92,11 +93,17 @@ def _describe(task: Pipeline, weights: str) -> Job:
         job.image, job.post = task._preprocess().spec, task._postprocess()
         if job.post["task"] == "detection":
             job.post["strides"] = [shape[1] / level.shape[2] for level in flat(*job.samples[0])]
-        if hasattr(test, "source"):
+        if offers(test, "source"):
             job.check_links = partial(_check_links, task, flat, spread(test, COMPARED_SAMPLES))
+        else:
+            job.image = job.image | {"assumed": True}
     elif len(job.samples[0]) == 1 and len(shape) == 3 and shape[0] in (1, 3):
         task._input_shape = shape
         job.image = task._preprocess().spec | {"assumed": not task.pipe_cfg.DATA.INPUT_SIZE}
+    if job.image and list(job.image["shape"][:2]) != shape[1:]:
+        raise UsageError(f"the dataset's images are {shape[1:]}, but DATA.INPUT_SIZE is {job.image['shape'][:2]}")
+    if job.image.get("assumed"):
+        log.warning("the manifest's preprocessing is a guess; check it against what your dataset does to an image")
     return job
 
 
@@ -129,7 +136,7 @@ def _judge(task: Pipeline, flat: Flat, dataset: Any) -> Judge | None:
 
     def score(runner: Runner) -> float:
         built_in = isinstance(task, ImageTask) and type(task).eval_step is ImageTask.eval_step
-        from_files = built_in and hasattr(dataset, "source") and not with_loss
+        from_files = built_in and offers(dataset, "source") and not with_loss
         return (_from_files(task, dataset, runner) if from_files else through_eval_step(runner.forward))[goal.metric]
 
     metrics = through_eval_step(in_pytorch)

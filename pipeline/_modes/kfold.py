@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import warnings
 from contextlib import nullcontext
 from pathlib import Path
@@ -10,9 +9,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from .._config.load import plain
 from .._errors import UsageError
 from .._files import finite, write_json
 from .._log import log, log_table, logging_to
+from .._options import Options
 from .train import owning
 
 if TYPE_CHECKING:
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
 
 
 def run(task: Pipeline) -> dict[str, Any]:
-    train, results = task.pipe_cfg.TRAIN, []
+    train, cfg, results = task.pipe_cfg.TRAIN, plain(task.cfg), []
     if isinstance(task._options.resume, str | Path) or train.RESUME_EPOCH:
         raise UsageError("with TRAIN.KFOLD, each fold resumes from its own newest snapshot; use a bare --resume")
     with owning(task) if task.mode == "train" else nullcontext(), logging_to(task._results, speak=task.rank == 0):
@@ -28,7 +29,8 @@ def run(task: Pipeline) -> dict[str, Any]:
         for number, fold in enumerate(folds, 1):
             log.info(f"Fold {number} of {len(folds)}: {len(fold[0])} samples to train on, {len(fold[1])} held out")
             child = type(task).__new__(type(task))
-            child._configure(copy.copy(task._options), task._world)
+            child._configure(Options(cfg, task.mode, task._options.cuda, weights=task._options.weights), task._world)
+            child._flagged = task._flagged
             child._results, child._splits.fold = task._results / f"fold_{number}", fold
             if task.rank == 0:
                 write_json(child._results / "held_out.json", fold[1])

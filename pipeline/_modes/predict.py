@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack
@@ -10,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import cv2
 import numpy as np
+from torch import Tensor
 from torch.utils._pytree import tree_leaves
 
 from .._engine.evaluate import evaluating
@@ -38,6 +40,9 @@ def run(task: Pipeline) -> Path:
         log.info(f"Predicting with {task._load_trained()}")
         if not (isinstance(task, ImageTask) or task.pipe_cfg.DATA.INPUT_SIZE):
             log.warning("PIPELINE.DATA.INPUT_SIZE is not set, so images are taken to be stretched and scaled to 0..1")
+        meta = inspect.signature(task.model.forward).parameters.get("meta")
+        if (meta and meta.default is meta.empty) or (task.global_step and len(task._input_shape) != 3):
+            raise UsageError("--mode predict gives a model one image, but this one was trained on other inputs")
         cleanup.enter_context(evaluating(task))
         answers = _answers(task, source, Outputs(task, source, folder, cleanup))
         write_json_list(folder / "predictions.json", answers)
@@ -108,10 +113,8 @@ class Outputs:
     def save(self, name: str, image: np.ndarray, output: Any, answer: Any) -> dict[str, Any]:
         task, settings = self.task, self.task.pipe_cfg.PREDICT
         if answer is None:
-            arrays: Any = {
-                f"out{n}": leaf[0].cpu().numpy() if leaf.ndim else leaf.item()
-                for n, leaf in enumerate(tree_leaves(output))
-            }
+            tensors = (leaf.squeeze(0) for leaf in tree_leaves(output) if isinstance(leaf, Tensor))
+            arrays: Any = {f"out{number}": tensor.cpu().numpy() for number, tensor in enumerate(tensors)}
             with replacing(self.folder / f"{name}.npz", "wb") as file:
                 np.savez(file, **arrays)
             return {"file": name, "outputs": f"{name}.npz"}

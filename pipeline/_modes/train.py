@@ -32,6 +32,8 @@ MOST_SUMMARISED = 30
 def run(task: Pipeline) -> dict[str, float]:
     train = task.pipe_cfg.TRAIN
     task._require("loss")
+    if task._options.weights:
+        train.update(FINE_TUNE=True, FINE_TUNE_MODEL=str(task._options.weights))
     needs_metrics = (train.EVAL_INTERVAL > 0 or train.EVAL_STEPS > 0) and not train.EVAL_LOSS
     if needs_metrics or task._writes("eval_step"):
         task._require("eval_step")
@@ -69,7 +71,7 @@ def owning(task: Pipeline) -> Iterator[None]:
 
 def _train(task: Pipeline) -> Record:
     train, splits = task.pipe_cfg.TRAIN, task._splits
-    snapshot = find_snapshot(task)
+    snapshot = task._world.on_main(lambda: find_snapshot(task))  # other machines may not see the file
     task._prepare(snapshot)
     if task._model is None:
         task._build()

@@ -19,6 +19,7 @@ from .._images import Preprocess, read_image, runtime
 from .._log import log
 from .._records import Prediction, Truth
 from .._scripts import load_object
+from .._splits import Splits, offers
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -33,7 +34,8 @@ class ImageTask(Pipeline):
     _MODEL: ClassVar[tuple[str, str, str]]  # the default task folder, script and class
     _DATA_DEFAULTS: ClassVar[dict[str, Any]]
     _known: Sequence[str] = ()  # every label that the training data had, learnt or not
-    _any_labels = True  # whether the data may hold labels beyond those
+    _derived = False  # whether DATA.CLASSES came from the data or a checkpoint, and not from the user
+    _adopted = False  # whether they are a checkpoint's
 
     @property
     def classes(self) -> list[str]:
@@ -83,6 +85,10 @@ class ImageTask(Pipeline):
     def _prepare(self, checkpoint: Checkpoint | None = None) -> None:
         """Without a checkpoint, the model waits for its first use, since it may need the data's classes."""
         if checkpoint is None:
+            if self._adopted and self.mode == "train":  # new training follows the data, not what was last loaded
+                self.pipe_cfg.DATA.CLASSES = [] if self._derived else self.pipe_cfg.DATA.CLASSES
+                self._adopted, self._known, self._model, self._splits = False, (), None, Splits(self.cfg)
+                self.model_cfg.NUM_CLASSES = 0
             return
         before = plain(self.cfg)
         if checkpoint.config is not None:
@@ -96,10 +102,10 @@ class ImageTask(Pipeline):
         if stored["PIPELINE"]["MODEL"]["TASK"] != self._model_names()[0]:
             task = stored["PIPELINE"]["MODEL"]["TASK"]
             raise UsageError(f"the checkpoint is of a {task} model; leave --cfg out to use the config that it carries")
-        if lacking := [name for name in data.CLASSES if name not in old["CLASSES"]]:
+        self._derived, self._adopted = self._derived or not data.CLASSES, True
+        if not self._derived and (lacking := [name for name in data.CLASSES if name not in old["CLASSES"]]):
             self._refuse_classes(lacking, old["CLASSES"])
         self._known = [*labels, *old["CLASSES"]]
-        self._any_labels = bool(data.CLASSES)
         data.CLASSES = old["CLASSES"]
         if self.mode == "train":  # a resumed run follows its config, and reports what changed
             return
@@ -116,12 +122,13 @@ class ImageTask(Pipeline):
 
     def _check_labels(self, dataset: Any) -> None:
         found = dataset.survey.classes if hasattr(dataset, "survey") else []
-        if not self._any_labels and (lacking := [name for name in found if name not in self._known]):
+        if self._adopted and self._derived and (lacking := [name for name in found if name not in self._known]):
             self._refuse_classes(lacking, self.pipe_cfg.DATA.CLASSES)
 
     def _model_names(self) -> tuple[str, str, str]:
         names = self.pipe_cfg.MODEL
-        return (names.TASK, names.SCRIPT, names.NAME) if names.SCRIPT else self._MODEL
+        task = self._MODEL[0] if names.TASK == "detection" else names.TASK  # the key's default
+        return (task, names.SCRIPT, names.NAME) if names.SCRIPT else self._MODEL
 
     def _settle_data(self) -> None:
         """Fill the preprocessing keys that the config leaves open, from the model and then the task."""
@@ -141,6 +148,7 @@ class ImageTask(Pipeline):
         if not data.CLASSES or (self.mode == "train" and not self._known):
             dataset = self._splits.train if self.mode in ("train", "throughput") else self._splits.test
             self._known = dataset.survey.classes if hasattr(dataset, "survey") else getattr(dataset, "classes", [])
+            self._derived = self._derived or not data.CLASSES
             data.CLASSES = data.CLASSES or [str(name) for name in self._known]
             if not data.CLASSES:
                 raise UsageError(f"{data.LOADER} has no `classes`; name them in PIPELINE.DATA.CLASSES")
@@ -154,7 +162,7 @@ class ImageTask(Pipeline):
         return self.classes
 
     def _checkpoint_extras(self) -> dict[str, Any]:
-        return {"labels": list(dict.fromkeys(self._known))}
+        return {"labels": list(dict.fromkeys(map(str, self._known)))}
 
     def _carry_over(self, weights: dict[str, Tensor], checkpoint: Checkpoint) -> dict[str, Tensor]:
         """Give each class the rows that it had in the old model, by name."""
@@ -201,7 +209,7 @@ class ImageTask(Pipeline):
     def _picture(self, dataset: Any, index: int, row: dict[str, Any], threshold: float) -> np.ndarray:
         from .._report.drawing import annotate
 
-        if hasattr(dataset, "source"):
+        if offers(dataset, "source"):
             source = dataset.source(index)
             image = source if isinstance(source, np.ndarray) else read_image(source)
         else:

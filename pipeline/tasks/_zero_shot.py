@@ -59,7 +59,7 @@ class ZeroShot(Classification):
 
     def _test_sets(self) -> Iterator[tuple[str, Any]]:
         self.pipe_cfg.DATA.CLASSES = self._asked_classes
-        sets = {Path(name).name: self._open(name) for name in self.pipe_cfg.TEST.SETS} or {"": self._open("")}
+        sets = {name: self._open(written) for name, written in (self._splits.further_sets() or {"": ""}).items()}
         for name, dataset in sets.items():
             self._use_classes(self._asked_classes or dataset.survey.classes)
             yield name, dataset

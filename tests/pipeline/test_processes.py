@@ -34,9 +34,9 @@ def test_two_torchrun_nodes_train_together(toy, tmp_path, monkeypatch):
         port = probe.getsockname()[1]
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
     launcher = [sys.executable, "-m", "torch.distributed.run", "--nnodes=2", "--master-addr=127.0.0.1"]
-    command = list(map(str, toy_command(tmp_path / "two", **PLAIN)))
+    commands = [list(map(str, toy_command(tmp_path / name, **PLAIN))) for name in ("two", "a disk of its own")]
     nodes = [
-        subprocess.Popen([*launcher, f"--master-port={port}", f"--node-rank={n}", *command], cwd=PROJECT)
+        subprocess.Popen([*launcher, f"--master-port={port}", f"--node-rank={n}", *commands[n]], cwd=PROJECT)
         for n in (0, 1)
     ]
     try:

@@ -5,11 +5,13 @@ import json
 import math
 
 import pytest
+import timm
 import torch
 from helpers import assert_same, hook, read_json, snapshot, snapshot_names
 from torch import nn
 
 from pipeline import Hook, RunError, UsageError
+from pipeline._engine.step import share_batch_norm
 
 PLAIN = {"MODEL__NORM": False, "MODEL__DROPOUT": 0.0, "LOADER": "Toy"}
 ONE_SGD_STEP = {"OPTIMIZER": "sgd", "MAX_STEPS": 1, "LEARNING_RATE": 0.1, "WEIGHT_DECAY": 0.0}
@@ -320,7 +322,8 @@ def test_throughput(toy, monkeypatch, capsys):
 
 
 def test_k_fold_holds_each_sample_out_once_and_resumes_inside_a_fold(toy):
-    whole = toy("whole", KFOLD=3)
+    whole = toy("whole", KFOLD=3, END_EPOCH=1)
+    whole.pipe_cfg.TRAIN.END_EPOCH = 2  # as in a notebook
     metrics = whole.train()
     held = [read_json(whole._results / f"fold_{number}/held_out.json") for number in (1, 2, 3)]
     assert sorted(index for fold in held for index in fold) == list(range(23))
@@ -331,3 +334,22 @@ def test_k_fold_holds_each_sample_out_once_and_resumes_inside_a_fold(toy):
     with pytest.raises(SystemExit):
         toy("broken", KFOLD=3, HOOKS=[hook("Trouble", step=2, signals=["SIGTERM"])]).train()
     assert toy("broken", KFOLD=3, resume=True).train() == metrics
+
+
+def test_sgd_takes_a_parameter_whose_first_gradient_comes_late(toy, toy_class):
+    class Late(toy_class):
+        def loss(self, data, output):
+            self.add_loss("sum", (self.second(output) if self.global_step else output).square())
+
+    task = toy(kind=Late, OPTIMIZER="sgd", MODEL__SECOND=True)
+    before = task.second.weight.detach().clone()
+    task.train()
+    assert 0 < (task.second.weight - before).abs().max() < 1
+
+
+def test_shared_batch_norm_keeps_timm_s_activations():
+    model, images = timm.create_model("test_efficientnet").eval(), torch.randn(2, 3, 32, 48)
+    wanted = model(images)
+    share_batch_norm(model)
+    assert isinstance(model.bn1, nn.SyncBatchNorm)
+    assert_same(model.eval()(images), wanted)

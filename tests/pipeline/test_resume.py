@@ -124,8 +124,10 @@ def test_going_back_to_an_epoch_sets_the_later_ones_aside(toy, tmp_path):
     toy(RESUME=True, RESUME_EPOCH=1).train()
     assert snapshot_names(tmp_path / "run") == ["1", "2"]
     assert sorted(os.listdir(tmp_path / "run/snapshots/superseded_1")) == ["toy_2.pth", "toy_3.pth"]
+    toy("elsewhere", SEED=9, EVAL_INTERVAL=1, BEST_METRIC="rows").train()
     toy("elsewhere", resume=tmp_path / "run/snapshots/toy_1.pth").train()
     assert_same(snapshot(tmp_path / "elsewhere", 2)["model"], snapshot(tmp_path / "run", 2)["model"])
+    assert snapshot_names(tmp_path / "elsewhere") == ["2"]  # the other run's best must not be tested
 
 
 def test_a_fresh_optimiser(toy, tmp_path):

@@ -95,8 +95,12 @@ def test_predict_on_a_video(detector, tmp_path):
 def test_growing_keeps_each_old_class_s_scores(detector, tmp_path, capsys):
     kept, names = ODD_NAMES[:2], (*ODD_NAMES[:2], "added")
     data = write_labelled(tmp_path / "data", "voc", {"train": scenes(5, names), "test": scenes(5, names, seed=1)})
-    with pytest.raises(UsageError, match="the checkpoint has no class added"):
-        from_checkpoint(detector, tmp_path / "refused", "voc.yml", data).test()
+    for cfg in ("voc.yml", None):
+        task = from_checkpoint(detector, tmp_path / f"refused {cfg}", cfg, data, END_EPOCH=0, AFTER_TRAIN=False)
+        task.predict(data / "test")
+        with pytest.raises(UsageError, match="the checkpoint has no class added"):
+            task.test()
+    assert task.train()["=1+1/AP"] > 0.3 and "added" in task.classes
     keys = dotted(SMALL_DETECTOR | {"CLASSES": ["added", *reversed(kept)], "AFTER_TRAIN": False})
     (best,) = detector._results.glob("snapshots/*_best.pth")
     grown = Detection.from_config("voc.yml", keys, weights=best, data=data, output=tmp_path / "grown", epochs=0)
@@ -183,6 +187,14 @@ def test_binary_sides_and_class_weights(classifier, tmp_path):
     for keys, message in (({}, "needs one of"), ({"POSITIVE_CLASS": "gren"}, "did you mean green")):
         with pytest.raises(UsageError, match=message):
             build(**keys)
+
+
+def test_a_built_in_task_on_a_user_s_dataset(toy_class, tmp_path):
+    keys = SMALL_CLASSIFIER | {"DATA__SCRIPT": "toy", "LOADER": "Toy", "INPUT_SIZE": [6, 10], "CLASSES": list("abc")}
+    assert Classification.from_config({}, dotted(keys | {"LEARNING_RATE": 0.01}), output=tmp_path).train()["top1"] > 0.9
+    assert read_json(tmp_path / "deploy/tinyyolo.json")[0]["inputs"][0]["assumed"]
+    with pytest.raises(UsageError, match="INPUT_SIZE"):
+        Classification.from_config({}, dotted(keys | {"INPUT_SIZE": [8, 8]}), output=tmp_path).deploy()
 
 
 def test_losses_match_torch_s():

@@ -36,6 +36,7 @@ def test_the_cache_is_used_only_while_it_is_fresh(toy, tmp_path, capsys):
 
 def test_several_test_sets(toy):
     metrics = toy(SETS=["other", "./7"]).train()
+    assert [toy(SETS=["./a/5", "./b/5"]).test()[f"{name}_5/rows"] for name in "ab"] == [5, 5]
     assert (metrics["rows"], metrics["other/rows"], metrics["7/rows"]) == (23, 23, 7)
     assert metrics["other/ce"] == toy(TEST_SPLIT="other").test()["ce"] != metrics["ce"]
 

@@ -11,6 +11,7 @@ class Toy:
     def __init__(self, root, train, split):
         name = os.path.basename(root)
         self.size, self.train = int(name) if name.isdecimal() else 23, train
+        self.subset, self.view, self.cache = split, None, {}  # names that the core also looks for, as methods
         self.offset = {"train": 0, "val": 100_000, "test": 200_000, "other": 300_000}[split]
 
     def __len__(self):
