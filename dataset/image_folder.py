@@ -103,11 +103,15 @@ def _from_csv(tree: Tree, file: str) -> Iterator[Entry]:
             if not started and not any(map(is_image, cells)):  # a header, or a title above it
                 words = [re.sub(r"[\W_]", "", cell.lower()) for cell in cells]
                 header = {key: n for key, names in COLUMNS.items() for n, word in enumerate(words) if word in names}
+                if "file" in header and "label" not in header and sum(map(bool, cells)) > 2:
+                    tree.report(file, reader.line_num, "it isn't clear which column is the class; name it `label`")
+                    return
                 columns = header if {"file", "label"} <= header.keys() else columns
                 continue
             started, values = True, {key: cells[n] for key, n in columns.items() if n < len(cells)}
             image, split = values.get("file", "").replace("\\", "/"), split_name(values.get("split", ""))
-            if not (is_image(image) and values.get("label")):
+            label = " ".join(values.get("label", "").split())  # spreadsheets leave no-break spaces
+            if not (is_image(image) and label):
                 tree.report(
                     file, reader.line_num, f"expected an image's file and its label, got {','.join(row)[:80]!r}"
                 )
@@ -115,6 +119,6 @@ def _from_csv(tree: Tree, file: str) -> Iterator[Entry]:
                 tree.report(file, reader.line_num, f"there is no image {image} (paths start at the list's folder)")
             else:
                 image = Path(os.path.relpath(tree.path(image), tree.root)).as_posix()
-                yield Entry(image, file, [split] if split else named or tree.split_of(image), [values["label"]])
+                yield Entry(image, file, [split] if split else named or tree.split_of(image), [label])
     except csv.Error as error:
         tree.report(file, reader.line_num, f"broken CSV: {error}")

@@ -74,9 +74,8 @@ class YoloDataset(DetectionDataset):
         if max(values) > 2:
             raise BadLineError("these look like pixels; YOLO rows are shares of the image's size, from 0 to 1")
         if number not in (self._names or range(MAX_UNNAMED_ID + 1)):
-            raise BadLineError(
-                f"class id {words[0]} is out of range: the ids go from 0 to {max(self._names or [MAX_UNNAMED_ID])}"
-            )
+            known = f"{len(self._names)} classes are named" if self._names else f"the most is {MAX_UNNAMED_ID}"
+            raise BadLineError(f"class id {words[0]} has no class: ids count from 0, and {known}")
         name = self._names.get(int(number), str(int(number)))
         if len(values) > 4:
             return name, (min(values[::2]), min(values[1::2]), max(values[::2]), max(values[1::2]))
@@ -112,7 +111,9 @@ def _class_names(tree: Tree, file: str, settings: dict[str, Any]) -> dict[int, s
         return {number: name for number, (_, name) in enumerate(tree.lines(lists[0]))} if lists else {}
     names = settings["names"]
     pairs = list(names.items() if isinstance(names, dict) else enumerate(names) if isinstance(names, list) else [])
-    if not pairs or not all(re.fullmatch(r"[0-9]{1,9}", str(n)) and isinstance(name, str) for n, name in pairs):
+    if not pairs or not all(
+        re.fullmatch(r"[0-9]{1,9}", str(n)) and isinstance(name, str) and name for n, name in pairs
+    ):
         tree.report(file, None, "names must be a list of names, or a map from class id to name")
         return {}
     if settings.get("nc", str(len(pairs))) != str(len(pairs)):

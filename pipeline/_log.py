@@ -1,5 +1,6 @@
 """What a run says, on the terminal and in log.txt."""
 
+import io
 import logging
 import sys
 import time
@@ -7,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from rich import box, progress
+from rich import progress
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
@@ -28,6 +29,8 @@ class _Terminal(logging.Handler):
 @contextmanager
 def logging_to(folder: Path | None, speak: bool = True) -> Iterator[None]:
     """Send the log to the terminal, and to log.txt if there is a folder. A failure is logged on its way out."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a name that the terminal can't show must not end a run
+        sys.stdout.reconfigure(errors="backslashreplace")
     before = log.handlers, log.level, log.propagate
     handlers: list[logging.Handler] = [_Terminal() if speak else logging.NullHandler()]
     if folder and speak:
@@ -56,7 +59,7 @@ def make_folder(folder: Path) -> None:
 
 
 def log_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False)
+    table = Table(box=None, header_style=None)
     for number, name in enumerate(header):
         table.add_column(Text(name), justify="right" if number else "left")
     for row in rows:

@@ -171,9 +171,8 @@ class ImageTask(Pipeline):
         old, own = self._old_outputs(checkpoint.config), self.model.state_dict()
         new_rows, old_rows = self._class_rows(self._outputs(), old)
         carried = dict(weights)
-        for key in (
-            f"{layer}.{part}" for layer in getattr(self.model, "class_layers", ()) for part in ("weight", "bias")
-        ):
+        layers = getattr(self.model, "class_layers", ())
+        for key in (f"{layer}.{part}" for layer in layers for part in ("weight", "bias")):
             if key in own and key in weights and own[key].shape[1:] == weights[key].shape[1:]:
                 carried[key] = self._fresh_rows(key, own[key].cpu().clone())
                 carried[key][new_rows] = weights[key][old_rows]

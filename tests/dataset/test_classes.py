@@ -79,12 +79,18 @@ def test_check_finds_the_same_image_twice(tmp_path):
     [
         ("a.zip", b"PK\x03\x04 cut short", "not a whole zip"),
         ("a.csv", "file,label\ngone.jpg,a\nb.jpg", r"(?s)a.csv:2: there is no image.*a.csv:3: expected"),
+        ("a.csv", "file,width,kind\na.jpg,640,cat", "a.csv:1: .*which column"),
         ("a.tfrecord", struct.pack("<Q", 2**60) + bytes(99), "cut short"),
     ],
 )
 def test_damaged_containers_are_refused(tmp_path, name, content, message):
     with pytest.raises(UsageError, match=message):
         samples(write(tmp_path / name, content))
+
+
+def test_a_no_break_space_makes_no_second_class(tmp_path):
+    write(write_classes(tmp_path, {"": 2}) / "val.csv", "red/0.png,a b\nred/1.png,a\xa0b\nblue/0.png,c")
+    assert [label for label, _ in samples(tmp_path)] == ["a b", "a b", "c"]
 
 
 def test_archive_limits(tmp_path, monkeypatch):

@@ -74,6 +74,13 @@ def test_a_mode_imports_only_what_it_needs(tmp_path, words, absent):
     assert "argparse" in imported and not imported & set(absent.split())
 
 
+def test_a_terminal_that_cannot_show_a_name(tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
+    write_labelled(tmp_path, "voc", {"train": scenes(1, ["grün"]), "val": scenes(1, ["grün"], seed=1)})
+    done = python("-m", "pipeline", "--cfg", "voc.yml", "--mode", "check", "--data", ".", cwd=tmp_path, check=0)
+    assert "gr\\xfcn" in done.stdout
+
+
 @pytest.mark.parametrize("origin", ["wheel", "git"])
 def test_installed_outside_the_checkout(tmp_path, origin):
     def run(*command, cwd=tmp_path):

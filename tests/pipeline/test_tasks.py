@@ -101,6 +101,7 @@ def test_growing_keeps_each_old_class_s_scores(detector, tmp_path, capsys):
         with pytest.raises(UsageError, match="the checkpoint has no class added"):
             task.test()
     assert task.train()["=1+1/AP"] > 0.3 and "added" in task.classes
+    capsys.readouterr()
     keys = dotted(SMALL_DETECTOR | {"CLASSES": ["added", *reversed(kept)], "AFTER_TRAIN": False})
     (best,) = detector._results.glob("snapshots/*_best.pth")
     grown = Detection.from_config("voc.yml", keys, weights=best, data=data, output=tmp_path / "grown", epochs=0)
