@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from pipeline import DataError, Preprocess, Problem, UsageError, read_image
+from pipeline import DataError, Problem, UsageError, image_size, read_image
 
 MAX_MEMBERS = 2_000_000
 MAX_MEMBER_BYTES = 200_000_000
@@ -29,7 +29,7 @@ class Store:
         return _stamp(self.source(name))
 
     def size(self, name: str, max_megapixels: float, decode: bool) -> tuple[int, int]:
-        return Preprocess.image_size(self.source(name), max_megapixels, decode)
+        return image_size(self.source(name), max_megapixels, decode)
 
     def read(self, name: str) -> np.ndarray:
         try:

@@ -9,10 +9,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 
-from pipeline import Preprocess, Problem
+from pipeline import IMAGE_SUFFIXES, Problem
 
 SPLIT_NAMES = {"train": "train", "training": "train", "val": "val", "valid": "val", "validation": "val",
                "test": "test", "testing": "test", "trainval": "trainval"}  # fmt: skip
+RESULTS = {"config.yml", "check.json", "eval", "predict"}  # with a log.txt, these mark a run's folder, which isn't data
 MAX_TEXT_BYTES = 100_000_000
 
 
@@ -25,7 +26,7 @@ def is_junk(name: str) -> bool:
 
 
 def is_image(file: str) -> bool:
-    return posixpath.splitext(file)[1].lower() in Preprocess.SUFFIXES
+    return posixpath.splitext(file)[1].lower() in IMAGE_SUFFIXES
 
 
 def stem(file: str) -> str:
@@ -70,7 +71,7 @@ class Tree:
         found, seen = [], set()
         for folder, subfolders, names in os.walk(top, followlinks=True):
             real, prefix = os.path.realpath(folder), Path(os.path.relpath(folder, self.root)).as_posix()
-            is_results = "log.txt" in names and prefix != "."  # a run's pictures are not data
+            is_results = "log.txt" in names and RESULTS & {*names, *subfolders} and prefix != "."
             if real in seen or is_results:
                 subfolders.clear()
                 continue

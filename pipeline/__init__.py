@@ -11,12 +11,13 @@ if TYPE_CHECKING:
     from ._engine.hooks import Hook
     from ._errors import DataError, MissingSplitError, Problem, RunError, UsageError
     from ._export import export
-    from ._images import Preprocess, read_image
+    from ._images import IMAGE_SUFFIXES, Preprocess, image_size, read_image
     from ._records import Prediction, Survey, Truth
     from ._table import Table
 
 __version__ = "0.1.0"
 __all__ = [
+    "IMAGE_SUFFIXES",
     "DataError",
     "Hook",
     "Key",
@@ -31,6 +32,7 @@ __all__ = [
     "Truth",
     "UsageError",
     "export",
+    "image_size",
     "main",
     "parse_args",
     "read_image",
@@ -44,7 +46,7 @@ _HOMES = {
     "._engine.hooks": ["Hook"],
     "._errors": ["DataError", "MissingSplitError", "Problem", "RunError", "UsageError"],
     "._export": ["export"],
-    "._images": ["Preprocess", "read_image"],
+    "._images": ["IMAGE_SUFFIXES", "Preprocess", "image_size", "read_image"],
     "._records": ["Prediction", "Survey", "Truth"],
     "._table": ["Table"],
 }

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 from PIL import Image
@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 Spec = dict[str, Any]
 Size = tuple[int, int]
 HEIC_ADVICE = "HEIC photos can't be read; convert them to JPEG first, for example with `heif-convert IN.heic OUT.jpg`"
+# HEIC is among them so that such photos are refused by name, not passed over.
+IMAGE_SUFFIXES = frozenset({".jpg", ".jpeg", ".png", ".bmp", ".webp", ".tif", ".tiff", ".heic", ".heif"})
 EXIF_ORIENTATION = 0x0112
 
 
@@ -92,9 +94,6 @@ class Preprocess:
     color: str = "RGB"  # or BGR, or GRAY
     crop: float = 1.0
     pad: int = 114
-
-    SUFFIXES: ClassVar = frozenset({".jpg", ".jpeg", ".png", ".bmp", ".webp", ".tif", ".tiff", ".heic", ".heif"})
-    image_size = staticmethod(image_size)
 
     def __post_init__(self) -> None:
         if self.resize not in ("stretch", "letterbox", "crop") or self.color not in ("RGB", "BGR", "GRAY"):

@@ -69,10 +69,8 @@ def parse(text: bytes | str, file: str, problems: list[Problem], lines: bool = T
         events = (event for event in yaml.parse(text, yaml.SafeLoader) if isinstance(event, _CONTENT))
         first = next(events, None)
         root = Node("", file, None) if first is None else _Builder(events, file, problems, lines).build(first, 0)
-        if (extra := next(events, None)) is not None:
-            raise DataError(
-                [Problem(file, extra.start_mark and extra.start_mark.line + 1, "only one YAML document is allowed")]
-            )
+        if next(events, None) is not None:
+            raise DataError([Problem(file, None, "only one YAML document is allowed; remove the --- between them")])
         return root
     except yaml.MarkedYAMLError as error:
         cause = "indent with spaces, not tabs" if "'\\t'" in str(error.problem) else error.problem

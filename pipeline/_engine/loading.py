@@ -93,13 +93,13 @@ def _checked(batch: Any) -> Any:
 
 
 @cache
-def _takes_meta(model: Any) -> bool:
-    return "meta" in inspect.signature(model.forward).parameters
+def _takes_meta(forward: Any) -> bool:
+    return "meta" in inspect.signature(forward).parameters
 
 
 def model_arguments(model: Any, data: Any) -> tuple[Any, dict[str, Any]]:
     """A batch's inputs, and its meta as a keyword if the model asks for that."""
-    return data[0], {"meta": data[2]} if len(data) > 2 and _takes_meta(type(model)) else {}
+    return data[0], {"meta": data[2]} if len(data) > 2 and _takes_meta(type(model).forward) else {}
 
 
 def forward(model: nn.Module, data: Any, device: torch.device, channels_last: bool = False) -> Any:

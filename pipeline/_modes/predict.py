@@ -18,7 +18,7 @@ from .._engine.evaluate import evaluating
 from .._engine.loading import forward
 from .._errors import RunError, UsageError
 from .._files import replacing, write_json_list, write_text
-from .._images import Preprocess, image_size, read_image, runtime
+from .._images import IMAGE_SUFFIXES, image_size, read_image, runtime
 from .._log import log, logging_to, progress_bar
 from .._records import Prediction
 from .._report.drawing import annotate, save_picture
@@ -98,7 +98,7 @@ def _images_under(top: Path, results: Path) -> Iterator[tuple[str, Path]]:
             n for n in subfolders if n[0] != "." and Path(folder, n).resolve() not in (results, results / "predict")
         )
         for file in (Path(folder, name) for name in sorted(names) if name[0] != "."):
-            if file.suffix.lower() in Preprocess.SUFFIXES:
+            if file.suffix.lower() in IMAGE_SUFFIXES:
                 yield file.relative_to(top).as_posix(), file
 
 

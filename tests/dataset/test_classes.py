@@ -93,6 +93,13 @@ def test_a_no_break_space_makes_no_second_class(tmp_path):
     assert [label for label, _ in samples(tmp_path)] == ["a b", "a b", "c"]
 
 
+def test_a_run_s_folder_inside_the_data_is_no_class(tmp_path):
+    write_classes(tmp_path, {"": 2})
+    for file in ("red/log.txt", "results/log.txt", "results/predict/a.jpg"):
+        write(tmp_path / file, PICTURE if file.endswith("jpg") else "")
+    assert ImageFolderDataset(str(tmp_path)).classes == ["blue", "green", "red"]
+
+
 def test_archive_limits(tmp_path, monkeypatch):
     archive = shutil.make_archive(tmp_path / "a", "zip", write_classes(tmp_path / "data", {"val": 2}))
     for limit in ("MAX_MEMBER_BYTES", "MAX_MEMBERS"):

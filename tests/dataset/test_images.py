@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image, ImageOps
 
-from pipeline import Preprocess, UsageError, read_image
+from pipeline import Preprocess, UsageError, image_size, read_image
 from pipeline._engine.loading import load
 from pipeline._engine.plan import Job, Plan, Position
 from pipeline._engine.world import World
@@ -31,7 +31,7 @@ def test_every_kind_of_image_is_read_as_rgb(tmp_path, mode, suffix):
     colour = (102, 102, 102) if mode[0] in "LI" else (204, 102, 51)
     image = Image.new(mode, (30, 20), 102 * 257) if mode == "I;16" else Image.new("RGB", (30, 20), colour).convert(mode)
     image.save(path := tmp_path / f"é.1.{suffix}")
-    assert read_image(path).shape == (*Preprocess.image_size(path, 1), 3) == (20, 30, 3)
+    assert read_image(path).shape == (*image_size(path, 1), 3) == (20, 30, 3)
     np.testing.assert_allclose(read_image(path)[10, 15], colour, atol=4)
 
 
@@ -42,7 +42,7 @@ def test_exif_rotation_is_applied_to_pixels_and_size(tmp_path, suffix, orientati
     pixels[:16, :16], exif[0x0112] = 255, orientation
     Image.fromarray(pixels).save(path := tmp_path / f"a.{suffix}", exif=exif)
     wanted = np.asarray(ImageOps.exif_transpose(Image.open(path)))
-    assert Preprocess.image_size(path, 1) == wanted.shape[:2] == ((32, 48) if orientation == 3 else (48, 32))
+    assert image_size(path, 1) == wanted.shape[:2] == ((32, 48) if orientation == 3 else (48, 32))
     assert np.abs(read_image(path).astype(int) - wanted).mean() < 2
 
 
@@ -71,7 +71,7 @@ def test_a_bad_image_is_refused_by_name_or_skipped(tmp_path, name, content, mess
 
 
 def test_a_jpeg_with_data_after_its_end_is_whole():
-    assert Preprocess.image_size(jpeg() + b"a motion photo's video", 1) == (60, 100)
+    assert image_size(jpeg() + b"a motion photo's video", 1) == (60, 100)
 
 
 @pytest.fixture(scope="module")

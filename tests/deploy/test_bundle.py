@@ -46,6 +46,14 @@ def test_lower_precision_is_proven_by_the_metric(classifier, tmp_path, precision
     python(tmp_path / "deploy/infer.py", "--self-test", check=0)
 
 
+def test_the_number_of_calibration_images_changes_the_scales(classifier, tmp_path):
+    for count in (1, 9):
+        from_checkpoint(
+            classifier, tmp_path / str(count), PRECISION="int8", CALIBRATION_IMAGES=count, INT8=100
+        ).deploy()
+    assert len({path.read_text() for path in tmp_path.glob("*/deploy/*.table")}) == 2
+
+
 @pytest.fixture(scope="module")
 def untrained(detector, tmp_path_factory):
     keys = dotted(SMALL_DETECTOR | {"EVAL_INTERVAL": 1, "MAX_STEPS": 1, "LEARNING_RATE": 0.0, "MIN_SCORE": 0.5})

@@ -8,6 +8,8 @@ import torch
 from helpers import PROJECT, read_json, write
 
 from pipeline import Pipeline, UsageError
+from pipeline._engine import loading
+from pipeline._engine.plan import Job
 
 
 def test_any_batch_size_gives_the_same_metrics(toy):
@@ -114,6 +116,18 @@ def test_workers_started_afresh_give_the_same_run(toy, method):
     assert (
         toy("a", MAX_STEPS=2, NUM_WORKERS=1, WORKER_START=method, WRITE_CACHE=False).train() == toy(MAX_STEPS=2).train()
     )
+
+
+@pytest.mark.parametrize("pinned", [True, False])
+def test_batches_for_a_gpu_are_pinned(toy, monkeypatch, pinned):
+    def loader(*arguments, pin_memory, **keywords):
+        asked.append(pin_memory)
+        return torch.utils.data.DataLoader(*arguments, **keywords)
+
+    task, asked = toy(PIN_MEMORY=pinned, NUM_WORKERS=1), []
+    monkeypatch.setattr(loading, "DataLoader", loader)
+    assert len(list(loading.load(task._splits.test, [Job([0])], task.pipe_cfg, pin=True))) == 1
+    assert asked == [pinned]
 
 
 def test_predict_saves_raw_outputs_or_asks_the_hook(toy, toy_class, tmp_path):

@@ -1,7 +1,6 @@
 import errno
 import os
 import re
-import signal
 import subprocess
 import sys
 import time
@@ -55,7 +54,7 @@ def test_sigkill_at_seeded_moments(tmp_path, processes):
             while not (tmp_path / f"broken/snapshots/toy_{epoch}.pth").exists() and process.poll() is None:
                 time.sleep(0.002)
             time.sleep(delay)
-            os.killpg(process.pid, signal.SIGKILL)
+            process.kill()  # its workers and ranks must free the folder by themselves
         assert "12" not in snapshot_names(tmp_path / "broken")
     python(*toy_command(tmp_path / "broken", *flags, **keys), check=0)
     assert_same_run(tmp_path / "whole", tmp_path / "broken", 12)
