@@ -67,7 +67,8 @@ class ImageDataset:
         elif not any(problem.fatal for problem in tree.problems):
             made = settle_splits(index, tree, cfg.PIPELINE, self.STRATIFIED)
         found = [name for name in self.declared or sorted(index.names) if name not in self.NOT_CLASSES]
-        shown = [name for name in index.splits if name != "trainval" or name in used]  # it repeats train and val
+        others = [name for name in index.splits if name != "trainval"]  # which only repeats train and val
+        shown = [name for name in dict.fromkeys([*used, *others]) if name in index.splits]
         splits = {name or "all": self._describe(index.splits[name]) for name in shown}
         self._check_classes(tree, found, {name: splits[name]["classes"] for name in used if name in splits})
         if depth == "pixels":

@@ -218,13 +218,13 @@ def self_test(bundle: str | Path, threads: int = 0) -> bool:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description="Run an edgepipe bundle on images.")
-    parser.add_argument("images", nargs="*")
+    parser.add_argument("images", nargs="*", help="image files; for a folder, write FOLDER/*")
     parser.add_argument("--bundle", default=Path(__file__).parent, help="its folder or manifest")
     parser.add_argument("--threads", type=int, default=0)
     parser.add_argument("--self-test", action="store_true")
     args = parser.parse_args()
-    if not (args.images or args.self_test):
-        parser.error("give images, or --self-test")
+    if not (args.images or args.self_test) or any(Path(file).is_dir() for file in args.images):
+        parser.error("give image files (for a folder, write FOLDER/*), or --self-test")
     answers = []
     try:
         if args.self_test:

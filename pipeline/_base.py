@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from difflib import get_close_matches
 from functools import cached_property
 from importlib import import_module
 from pathlib import Path
@@ -11,6 +12,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from easydict import EasyDict
 
+from ._config.schema import PREPROCESSING_KEYS
 from ._engine.world import World
 from ._errors import UsageError, exit_status
 from ._log import log
@@ -217,6 +219,10 @@ class Pipeline:
 
     def _prepare(self, checkpoint: Checkpoint | None = None) -> None:
         """Build the model, ready for the weights of that checkpoint."""
+        if checkpoint and checkpoint.config and self.mode != "train":
+            for key in PREPROCESSING_KEYS:
+                if (then := checkpoint.config["PIPELINE"]["DATA"][key]) != self.pipe_cfg.DATA[key]:
+                    log.warning(f"DATA.{key} is {self.pipe_cfg.DATA[key]!r}, but the model was trained with {then!r}")
         if self._model is None:
             self._build()
 
@@ -237,10 +243,17 @@ class Pipeline:
     def _writes(self, hook: str) -> bool:
         return getattr(type(self), hook) is not getattr(Pipeline, hook)
 
+    def _near(self, hook: str) -> str:
+        """A sentence ending that points at a method which looks like a misspelling of the hook."""
+        near = get_close_matches(hook, set(dir(type(self))) - set(dir(Pipeline)), n=1, cutoff=0.75)
+        return f"; is {near[0]} a misspelling?" if near else ""
+
     def _require(self, *hooks: str) -> None:
         for hook in hooks:
             if not self._writes(hook):
-                raise UsageError(f"--mode {self.mode} needs {type(self).__name__}.{hook}(self, data, output)")
+                raise UsageError(
+                    f"--mode {self.mode} needs {type(self).__name__}.{hook}(self, data, output){self._near(hook)}"
+                )
         if "eval_step" in hooks and not self._writes("eval"):
             test = self.pipe_cfg.TEST
             load_object(test.EVAL_SCRIPT, test.EVAL_FUNCTION, "PIPELINE.TEST.EVAL_SCRIPT and EVAL_FUNCTION")

@@ -44,7 +44,7 @@ def write_json_list(path: Path, items: Iterable[Any]) -> None:
     with replacing(path) as file:
         file.write("[")
         for count, item in enumerate(items):
-            file.write(("," if count else "") + "\n" + json.dumps(item))
+            file.write(("," if count else "") + "\n" + json.dumps(item, default=lambda array: array.tolist()))
         file.write("\n]\n")
 
 

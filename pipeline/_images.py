@@ -144,11 +144,16 @@ class Preprocess:
         return self.normalize(self.place(self.scale(rgb)))
 
     def to_input(self, points: np.ndarray, size: Sequence[int]) -> np.ndarray:
-        """Rows of x, y pairs (boxes, keypoints) in an image of that size, in the input's pixels."""
+        """Rows of x, y pairs (boxes, keypoints) in an image of that (height, width), in the input's pixels."""
         scaled = self.scaled_size(size)
         top, left = runtime.corner(scaled, self.spec)
         moved = np.reshape(points, (-1, 2)) * [scaled[1] / size[1], scaled[0] / size[0]] + [left, top]
         return moved.reshape(np.shape(points))
+
+    def from_input(self, points: np.ndarray, size: Sequence[int]) -> np.ndarray:
+        """The inverse of `to_input`."""
+        origin, unit = self.to_input(np.array([[0.0, 0.0], [1.0, 1.0]]), size)
+        return ((np.reshape(points, (-1, 2)) - origin) / (unit - origin)).reshape(np.shape(points))
 
     def denormalize(self, tensor: "Tensor") -> np.ndarray:
         """An input as 8-bit pixels again, to look at."""

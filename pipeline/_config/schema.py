@@ -6,6 +6,7 @@ from .key import Key
 
 FORMAT_VERSION = 1
 ALIASES = {"TB_FLITER": "TB_FILTER"}
+PREPROCESSING_KEYS = ("INPUT_SIZE", "RESIZE", "CROP", "MEAN", "STD")
 TEXT = Key("")
 SHARE: dict[str, Any] = {"low": 0, "high": 1}
 INTERVAL: dict[str, Any] = {"low": 1, "off": True}

@@ -42,7 +42,10 @@ def find_snapshot(task: Pipeline) -> Checkpoint | None:
     if found := snapshots.first_good([*snapshots.places(), snapshots.best()]):
         return found
     if present and not snapshots.places() and not snapshots.best().exists():
-        raise UsageError(f"{snapshots.folder} holds {present[0].name}, but SNAPSHOT_PREFIX is {snapshots.prefix}")
+        raise UsageError(
+            f"{snapshots.folder} holds {present[0].name}, but SNAPSHOT_PREFIX is {snapshots.prefix}; "
+            "if that is another model's, choose another --output"
+        )
     log.info(f"There is no checkpoint to resume from in {snapshots.folder} yet; starting from the beginning.")
     return None
 

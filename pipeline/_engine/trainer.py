@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from contextlib import ExitStack, closing
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
@@ -41,6 +42,8 @@ class Trainer:
         needs_goal = self.train.LR_SCHEDULE == "plateau" or self.train.EARLY_STOP_PATIENCE > 0
         if needs_goal and not (self.validates and self.goal):
             raise UsageError("plateau and early stopping need TRAIN.BEST_METRIC, and EVAL_INTERVAL or EVAL_STEPS")
+        if self.goal and self.goal.higher and re.search("loss|err", self.goal.metric, re.IGNORECASE):
+            log.warning(f"the highest {self.goal.metric} will count as the best; for the lowest, set BEST_MODE: min")
         self.hooks = load_hooks(task.pipe_cfg.HOOKS)
         self.stepper = Stepper(task, cleanup)
         self.optimizer = self.stepper.optimizer
@@ -65,7 +68,7 @@ class Trainer:
                 losses, signal = self.agree(self.stepper.backward(step, batches), stop.signal)
                 self.update(step, losses)
                 self.report(step, losses, rate)
-                bests = self.validate() if self.validation_due(step) else []
+                bests = self.validate(step, rate) if self.validation_due(step) else []
                 last = step.ends_run or self.stalled()
                 if step.ends_epoch or last:
                     self.close_epoch(rate, step.ends_epoch)
@@ -148,7 +151,7 @@ class Trainer:
             self.train, self.record.plateaus
         )
 
-    def validate(self) -> list[str]:
+    def validate(self, step: Step, rate: float) -> list[str]:
         """Returns the models that have a new best; the main one's name is ''."""
         found = {"model": self.validate_weights()}
         if self.ema:
@@ -159,6 +162,9 @@ class Trainer:
         self.writers.send("scalars", "validation", metrics, self.epoch)
         self.emit("after_eval", metrics)
         goal = self.goal
+        if goal and goal.metric not in found["model"]:  # a typo in the config must not cost the work so far
+            self.close_epoch(rate, step.ends_epoch)
+            self.save([], snapshot=True)
         chosen = max(reversed(found), key=lambda kind: goal.score(found[kind]) if goal else 0)
         self.validation = self.at.step, chosen, found[chosen]
         contests = {"": (goal, found[chosen])} if goal else {}

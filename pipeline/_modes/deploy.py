@@ -20,6 +20,7 @@ from .._engine.record import main_goal
 from .._engine.world import World
 from .._errors import UsageError
 from .._export import Inputs, Job, Judge, Refusal, Runner, build_bundle
+from .._images import Preprocess
 from .._log import log, logging_to, progress_bar
 from .._records import Prediction
 from .._report.page import write_report
@@ -99,12 +100,26 @@ def _describe(task: Pipeline, weights: str) -> Job:
             job.image = job.image | {"assumed": True}
     elif len(job.samples[0]) == 1 and len(shape) == 3 and shape[0] in (1, 3):
         task._input_shape = shape
-        job.image = task._preprocess().spec | {"assumed": not task.pipe_cfg.DATA.INPUT_SIZE}
+        declared = task.pipe_cfg.DATA.INPUT_SIZE and _could_make(task._preprocess(), job.samples)
+        job.image = task._preprocess().spec | {"assumed": not declared}
+        log.info("The proof starts at your dataset's tensors, so the manifest's preprocessing is not part of it.")
     if job.image and list(job.image["shape"][:2]) != shape[1:]:
         raise UsageError(f"the dataset's images are {shape[1:]}, but DATA.INPUT_SIZE is {job.image['shape'][:2]}")
     if job.image.get("assumed"):
-        log.warning("the manifest's preprocessing is a guess; check it against what your dataset does to an image")
+        log.warning(
+            "the manifest's preprocessing is a guess: set DATA.INPUT_SIZE, RESIZE, MEAN and STD as in your dataset"
+        )
     return job
+
+
+def _could_make(preprocess: Preprocess, samples: list[Inputs]) -> bool:
+    """Whether each sample is some 8-bit image, normalised as declared."""
+    images = [sample[0][0].float() for sample in samples]
+    again = (preprocess.denormalize(image) for image in images)
+    pixels = (np.dstack([image] * 3) if preprocess.color == "GRAY" else image for image in again)
+    return all(
+        torch.allclose(preprocess.normalize(p), image, atol=1e-3) for p, image in zip(pixels, images, strict=True)
+    )
 
 
 def _single_batches(task: Pipeline, dataset: Any) -> Iterator[Any]:

@@ -46,6 +46,8 @@ def run(task: Pipeline) -> Path:
         cleanup.enter_context(evaluating(task))
         answers = _answers(task, source, Outputs(task, source, folder, cleanup))
         write_json_list(folder / "predictions.json", answers)
+        if not task._writes("predict_step"):
+            log.info(f"Raw outputs went to .npz files, as the task has no predict_step{task._near('predict_step')}")
         skipped = f"; {source.skipped} unreadable files were passed over" if source.skipped else ""
         log.info(f"Wrote {folder / 'predictions.json'}{skipped}")
     return folder / "predictions.json"
@@ -108,6 +110,7 @@ class Outputs:
     def __init__(self, task: Pipeline, source: Source, folder: Path, cleanup: ExitStack) -> None:
         self.task, self.source, self.folder, self.cleanup = task, source, folder, cleanup
         self.video: cv2.VideoWriter | None = None
+        self.answers = 0
         self.scores: dict[str, np.ndarray] = {}
 
     def save(self, name: str, image: np.ndarray, output: Any, answer: Any) -> dict[str, Any]:
@@ -120,6 +123,7 @@ class Outputs:
             return {"file": name, "outputs": f"{name}.npz"}
         if isinstance(task, ImageTask) and {"labels", "scores"} <= answer.keys():
             prediction = Prediction.from_json({"file": name, **answer})
+            self.answers += len(prediction.labels)
             if settings.PICTURES:
                 self.draw(name, annotate(image, prediction, None, task.classes, resize=False))
             if isinstance(task, Classification):
@@ -141,6 +145,9 @@ class Outputs:
         return None
 
     def finish(self) -> None:
+        if isinstance(self.task, Detection):
+            threshold = self.task.pipe_cfg.PREDICT.SCORE_THRESHOLD
+            log.info(f"Found {self.answers} boxes with a score of at least {threshold} (PREDICT.SCORE_THRESHOLD)")
         if isinstance(self.task, Classification) and self.scores:
             scores = np.stack(list(self.scores.values()))
             with replacing(self.folder / "scores.npz", "wb") as file:

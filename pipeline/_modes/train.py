@@ -130,7 +130,8 @@ def _summarise(record: Record) -> None:
         log_table(["validation metric", "lowest", "highest"], ([name, *pair] for name, pair in shown.items()))
     for model, best in record.best.items():
         value = best["score"] if best["higher"] else -best["score"]
-        log.info(f"Best {model or 'model'}: {best['metric']} {value:.4f} in epoch {best['epoch']}, step {best['step']}")
+        what = f"{'highest' if best['higher'] else 'lowest'} {best['metric']}, {value:.4f}"
+        log.info(f"Best {model or 'model'}: the {what}, in epoch {best['epoch']} at step {best['step']}")
 
 
 def _compare(old: dict[str, float], new: dict[str, float]) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from torch.nn import functional as F
 
-from pipeline import Pipeline, parse_args
+from pipeline import Pipeline, Preprocess, parse_args
 
 
 class Keypoints(Pipeline):
@@ -33,8 +33,9 @@ class Keypoints(Pipeline):
         self.add_metric("accuracy", np.mean([row["right"] for row in rows]))
 
     def predict_step(self, image: np.ndarray, output: Any) -> dict[str, Any]:
-        x, y = output["centre"][0].tolist()
-        return {"centre": [x * image.shape[1], y * image.shape[0]], "filled": bool(output["filled"][0] > 0)}
+        preprocess = Preprocess.from_config(self.cfg)
+        in_input = output["centre"][0].cpu().numpy() * preprocess.size[::-1]
+        return {"centre": preprocess.from_input(in_input, image.shape[:2]), "filled": bool(output["filled"][0] > 0)}
 
 
 if __name__ == "__main__":

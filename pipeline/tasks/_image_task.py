@@ -13,7 +13,8 @@ import numpy as np
 
 from .._base import Pipeline
 from .._config.load import plain
-from .._errors import UsageError
+from .._config.schema import PREPROCESSING_KEYS
+from .._errors import UsageError, suggest
 from .._files import write_json, write_json_list
 from .._images import Preprocess, read_image, runtime
 from .._log import log
@@ -27,7 +28,7 @@ if TYPE_CHECKING:
     from .._engine.checkpoint import Checkpoint
 
 # Beside the model's own keys: the preprocessing, and what a made split depends on.
-CARRIED = {"PIPELINE.DATA": ("INPUT_SIZE", "RESIZE", "CROP", "MEAN", "STD", "VAL_FRACTION"), "PIPELINE": ("SEED",)}
+CARRIED = {"PIPELINE.DATA": (*PREPROCESSING_KEYS, "VAL_FRACTION"), "PIPELINE": ("SEED",)}
 
 
 class ImageTask(Pipeline):
@@ -116,7 +117,8 @@ class ImageTask(Pipeline):
 
     def _refuse_classes(self, lacking: Sequence[str], classes: Sequence[str]) -> None:
         raise UsageError(
-            f"the checkpoint has no class {', '.join(lacking)}; its classes are {', '.join(classes)}. "
+            f"the checkpoint has no class {', '.join(lacking)}"
+            f"{suggest(lacking[0], classes) or '.'} Its classes are {', '.join(classes)}. "
             "To add classes, fine-tune: --mode train --weights FILE --output NEW_DIR"
         )
 

@@ -118,5 +118,6 @@ def test_installed_outside_the_checkout(tmp_path, origin):
     else:
         run(scripts / "python", "task.py", "--cfg", "task.yml", "--mode", "train", cwd=tmp_path / "mine")
         assert read_json(tmp_path / "mine/results/eval/metrics.json")["pixel_error"] < 4
+        assert not read_json(tmp_path / "mine/results/deploy/discs.json")[0]["inputs"][0]["assumed"]
     assert read_json(tmp_path / "mine/results/deploy/verification.json")["passed"]
     assert (tmp_path / "mine/results/deploy/cpp/edgepipe.h").exists()

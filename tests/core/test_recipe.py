@@ -207,7 +207,8 @@ def test_the_best_is_kept_and_tested(toy, capsys, mode, pick):
     assert [row["epoch"] for row in rows] == list("12345")
     assert tested == pytest.approx(pick(float(row["loss"]) for row in rows))
     assert snapshot_names(task._results) == ["4", "5", "best"]
-    assert "toy_best.pth (raw weights" in capsys.readouterr().out
+    said = capsys.readouterr().out
+    assert "toy_best.pth (raw weights" in said and ("set BEST_MODE: min" in said) == (mode == "max")
     assert toy(TEST_EPOCH=4, TEST_SPLIT="val").test()["ce"] == pytest.approx(float(rows[3]["ce"]))
 
 
@@ -306,9 +307,10 @@ def test_settings_that_cannot_work_are_refused_before_any_step(toy, keys, messag
     assert task.global_step == 0
 
 
-def test_a_misspelt_best_metric_is_refused_at_the_first_validation(toy):
+def test_a_misspelt_best_metric_is_refused_at_the_first_validation(toy, tmp_path):
     with pytest.raises(UsageError, match="did you mean accuracy"):
         toy(BEST_METRIC="acuracy", EVAL_INTERVAL=1).train()
+    assert snapshot_names(tmp_path / "run") == ["1"]
 
 
 def test_throughput(toy, monkeypatch, capsys):

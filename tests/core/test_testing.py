@@ -53,9 +53,9 @@ def test_the_split_keys_choose_the_data(toy):
 
 def test_a_missing_hook_or_checkpoint_is_refused_before_any_work(toy, toy_class, tmp_path):
     class Bare(Pipeline):
-        load_default_model_cfg = toy_class.load_default_model_cfg
+        load_default_model_cfg, eval_stpe = toy_class.load_default_model_cfg, toy_class.eval_step
 
-    for mode, hook in (("train", "loss"), ("test", "eval_step")):
+    for mode, hook in (("train", "loss"), ("test", "eval_step.*is eval_stpe a misspelling")):
         with pytest.raises(UsageError, match=f"needs Bare.{hook}"):
             getattr(toy(kind=Bare), mode)()
     assert not (tmp_path / "run").exists()
@@ -130,10 +130,10 @@ def test_batches_for_a_gpu_are_pinned(toy, monkeypatch, pinned):
     assert asked == [pinned]
 
 
-def test_predict_saves_raw_outputs_or_asks_the_hook(toy, toy_class, tmp_path):
+def test_predict_saves_raw_outputs_or_asks_the_hook(toy, toy_class, tmp_path, capsys):
     class Answering(toy_class):
         def predict_step(self, image, output):
-            return {"width": image.shape[1]}
+            return {"width": torch.tensor(image.shape[1])}
 
     task = toy(INPUT_SIZE=[6, 10], MEAN=[0.2] * 3, STD=[0.5] * 3)
     task.train()
@@ -142,3 +142,6 @@ def test_predict_saves_raw_outputs_or_asks_the_hook(toy, toy_class, tmp_path):
     wanted = task.model.eval()(torch.full((1, 3, 6, 10), 1.6))[0].detach()
     np.testing.assert_allclose(np.load(task._results / "predict/white.png.npz")["out0"], wanted, atol=1e-5)
     assert toy(kind=Answering).predict(image) == [{"file": "white.png", "width": 30}]
+    assert "DATA.MEAN is [], but the model was trained with [0.2, 0.2, 0.2]" in capsys.readouterr().out
+    task.deploy()  # the toy's tensors are no 8-bit images
+    assert read_json(task._results / "deploy/toy.json")[0]["inputs"][0]["assumed"]

@@ -109,6 +109,7 @@ def test_a_box_comes_back_through_letterboxing(height, width, resize):
     post = {"task": "detection", "classes": ["a"], "strides": [8], "score_threshold": 0.1, "nms_iou": 0.5}
     answer = decode([level], (height, width), preprocess.spec, post | {"max_candidates": 9, "max_detections": 9})
     np.testing.assert_allclose(answer["boxes"], [box], atol=1e-6)
+    np.testing.assert_allclose(preprocess.from_input(preprocess.to_input(box, (height, width)), (height, width)), box)
 
 
 @pytest.mark.parametrize("key", ["FLIP", "FLIP_VERTICAL", "COLOR", "SCALE", "SHIFT", "MOSAIC", "BLUR", "JPEG"])

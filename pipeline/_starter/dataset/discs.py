@@ -23,5 +23,7 @@ class Discs:
         image = random.integers(0, 80, (96, 128, 3), np.uint8)
         x, y, filled = int(random.integers(16, 112)), int(random.integers(16, 80)), int(random.integers(2))
         cv2.circle(image, (x, y), 14, random.integers(150, 256, 3).tolist(), -1 if filled else 3)
-        targets = {"centre": torch.tensor([x / 128, y / 96]), "filled": torch.tensor([float(filled)])}
+        # The centre follows the image through resizing, and is learnt as a share of the input's width and height.
+        centre = self.preprocess.to_input(np.array([x, y]), image.shape[:2]) / self.preprocess.size[::-1]
+        targets = {"centre": torch.tensor(centre).float(), "filled": torch.tensor([float(filled)])}
         return self.preprocess(image), targets

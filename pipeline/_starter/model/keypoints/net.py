@@ -9,6 +9,7 @@ class Net(nn.Module):
         layers: list[nn.Module] = []
         for inputs in (3, cfg.WIDTH, cfg.WIDTH):
             layers += [nn.Conv2d(inputs, cfg.WIDTH, 3, 2, 1), nn.BatchNorm2d(cfg.WIDTH), nn.ReLU()]
+        # 6 by 8 is DATA.INPUT_SIZE after three halvings; change the two together.
         self.body = nn.Sequential(*layers, nn.Flatten(), nn.Linear(cfg.WIDTH * 6 * 8, 64), nn.ReLU())
         self.centre, self.filled = nn.Linear(64, 2), nn.Linear(64, 1)
 
