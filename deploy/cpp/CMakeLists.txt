@@ -23,7 +23,11 @@ if(EDGEPIPE_JNI)
     add_library(edgepipe SHARED jni.cpp)
     target_link_libraries(edgepipe PRIVATE ncnn)
     if(NOT ANDROID)
-        find_package(JNI)  # not REQUIRED, which would ask for AWT too
-        target_include_directories(edgepipe SYSTEM PRIVATE ${JAVA_INCLUDE_PATH} ${JAVA_INCLUDE_PATH2})
+        # FindJNI knows only some JDKs' folders, and asks for AWT too; the headers lie beside javac in all of them.
+        find_program(JAVAC javac HINTS ENV JAVA_HOME PATH_SUFFIXES bin REQUIRED)
+        get_filename_component(JAVAC "${JAVAC}" REALPATH)
+        get_filename_component(JDK "${JAVAC}/../.." ABSOLUTE)
+        string(TOLOWER "${CMAKE_SYSTEM_NAME}" PLATFORM)
+        target_include_directories(edgepipe SYSTEM PRIVATE "${JDK}/include" "${JDK}/include/${PLATFORM}")
     endif()
 endif()

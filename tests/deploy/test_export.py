@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
+import timm
 import torch
 from helpers import python, read_json, write
 from torch import nn
@@ -170,3 +171,16 @@ def test_inputs_of_another_shape_are_refused_before_ncnn_sees_them(tmp_path):
     export(Then(torch.relu), IMAGES, tmp_path)
     with pytest.raises(BundleError, match=r"\[\[3, 9, 13\]\]"):
         Model(tmp_path).forward(np.zeros((3, 13, 9)))
+
+
+@pytest.mark.parametrize("precision", ["fp16", "int8"])
+@pytest.mark.parametrize("name", ["test_vit", "test_convnext", "test_efficientnet_gn", "attention"])
+def test_every_kind_of_layer_survives_rewriting(tmp_path, name, precision):
+    torch.manual_seed(0)
+    if name == "attention":
+        layers = nn.ConvTranspose2d(3, 4, 2), nn.PReLU(4), nn.BatchNorm2d(4), nn.Conv2d(4, 4, 2, 11), nn.Flatten(2)
+        model = nn.Sequential(*layers, nn.TransformerEncoderLayer(9, 3, 8, batch_first=True))
+    else:
+        model = timm.create_model(name, num_classes=5, **{"img_size": 32} if name == "test_vit" else {})
+    images = torch.randn(4, 3, 32, 32)
+    assert export(model, images, tmp_path, precision=precision, calibration=[images])["precision"] == precision
