@@ -97,7 +97,10 @@ class Index:
             advice = (
                 "; DATA.SKIP_CORRUPT leaves such files out" if "corrupt" in str(error) or "empty" in str(error) else ""
             )
-            skipped.append(entry.image) if data.SKIP_CORRUPT else tree.report(entry.image, None, f"{error}{advice}")
+            if data.SKIP_CORRUPT:
+                skipped.append(entry.image)
+            else:
+                tree.report(entry.image, None, f"{error}{advice}")
             return None
         if entry.size and entry.size != size:
             message = f"states {entry.size[1]}x{entry.size[0]}, but {entry.image} is {size[1]}x{size[0]}, which is used"

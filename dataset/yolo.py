@@ -48,14 +48,18 @@ class YoloDataset(DetectionDataset):
             entry = Entry(
                 image, label or image, splits.get(image, ()) if splits else tree.split_of(image), relative=True
             )
-            labelled.add(label) if label else bare.append(image)
-            yield self._fill(entry, tree) if label else entry
+            if label:
+                labelled.add(label)
+                self._fill(entry, tree)
+            else:
+                bare.append(image)
+            yield entry
         if not labelled:
             raise UsageError(f"no image in {self.root} has a YOLO label file (images/x.jpg goes with labels/x.txt)")
         tree.count(bare, "images have no label file and count as background")
         tree.count(sorted(texts - labelled), "label files have no image and are not used")
 
-    def _fill(self, entry: Entry, tree: Tree) -> Entry:
+    def _fill(self, entry: Entry, tree: Tree) -> None:
         for line, text in tree.lines(entry.label_file):
             try:
                 label, box = self._row(text.split())
@@ -65,7 +69,6 @@ class YoloDataset(DetectionDataset):
             entry.labels.append(label)
             entry.boxes.append(box)
             entry.lines.append(line)
-        return entry
 
     def _row(self, words: list[str]) -> tuple[str, tuple[float, ...]]:
         number, *values = numbers(words)

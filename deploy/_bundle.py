@@ -63,17 +63,7 @@ class Build:
     def run(self) -> None:
         job, proof = self.job, self.proof
         compare("PyTorch", self.wanted, self.wanted, self.names, 0.0)  # refuses outputs that aren't finite
-        if job.test and math.isfinite(job.test.reference):
-            proof["stages"][0]["metric"] = job.test.reference
-            proof["metric"] = {"name": job.test.name, "samples": job.test.samples, "allowed_loss": job.test.allowed}
-            proof["metric"] |= {"pytorch": job.test.reference, "proves": job.test.proves}
-        if not (job.test and job.test.proves):
-            why = (
-                f"The metric proved nothing, since PyTorch's own {job.test.name} is {job.test.reference:.4f}"
-                if job.test
-                else "No metric is named"
-            )
-            proof["notes"].append(f"{why}; the outputs decide.")
+        self.note_metric(job.test)
         param, weights = self.convert()
         layers = _ncnn.parse_param(param)
         with self.stage.load(param, weights) as child:
@@ -85,14 +75,24 @@ class Build:
                 log.warning(worry)
                 proof.setdefault("warnings", []).append(worry)
             self.prove(child, "fp32", final=job.precision == "fp32")
-            scales = (
-                _int8.calibrate(layers, child, job.calibration()) if job.calibration and job.precision == "int8" else {}
-            )
+            if job.precision == "int8":
+                scales = _int8.calibrate(layers, child, job.calibration())
         if job.precision == "fp16":
             with self.stage.load(*_ncnn.serialise(_ncnn.to_fp16(_ncnn.with_weights(layers, weights))), "fp16") as child:
                 self.prove(child, "fp16", final=True)
         elif job.precision == "int8":
             self.quantise(_ncnn.with_weights(layers, weights), scales)
+
+    def note_metric(self, judge: Judge | None) -> None:
+        if judge and math.isfinite(judge.reference):
+            self.proof["stages"][0]["metric"] = judge.reference
+            self.proof["metric"] = {"name": judge.name, "samples": judge.samples, "allowed_loss": judge.allowed}
+            self.proof["metric"] |= {"pytorch": judge.reference, "proves": judge.proves}
+        if judge is None:
+            self.proof["notes"].append("No metric is named, so the outputs decide.")
+        elif not judge.proves:
+            reason = f"PyTorch's own {judge.name} is {judge.reference:.4f}"
+            self.proof["notes"].append(f"The metric proved nothing, since {reason}; the outputs decide.")
 
     def convert(self) -> tuple[str, bytes]:
         """The fp32 model from the first route that gives PyTorch's outputs."""

@@ -72,7 +72,7 @@ class Job:
     post: dict[str, Any] = field(default_factory=lambda: {"task": "raw"})
     output_names: Sequence[str] = ()
     weights: str = ""
-    calibration: Callable[[], list[Inputs]] | None = None
+    calibration: Callable[[], list[Inputs]] = list
     test: Judge | None = None
     validation: Callable[[], tuple[list[Inputs], Judge | None]] | None = None
     check_links: Callable[[Runner], dict[str, Any]] | None = None

@@ -49,8 +49,10 @@ def launch(task: Pipeline) -> None:
 
 
 def _run(task: Pipeline) -> None:
-    # predict() also reads its answers back, which a long video has no memory for.
-    task._run("predict") if task.mode == "predict" else getattr(task, task.mode)()
+    if task.mode == "predict":
+        task._run("predict")  # predict() would read the answers back, which a long video has no memory for
+    else:
+        getattr(task, task.mode)()
 
 
 def _spawn(task: type[Pipeline], options: Options, count: int) -> None:
