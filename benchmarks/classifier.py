@@ -1,6 +1,7 @@
 """imagefolder.yml against a plain fp32 PyTorch loop that reads JPEG files: python benchmarks/classifier.py DIR
 
-Both are timed from opening the data to the end of the last epoch, with the same threads and one loader worker.
+Both are timed from the first batch to the end of the last epoch, with the same threads. The plain loop has one loader
+worker and trains every layer; the shipped config leaves a pretrained model's first two stages as they are.
 """
 
 import argparse
@@ -8,6 +9,7 @@ import json
 import tempfile
 import time
 from pathlib import Path
+from typing import Any
 
 import timm
 import torch
@@ -21,13 +23,14 @@ SIZE, BATCH, RATE = 128, 32, 0.002
 
 
 def plain(args: argparse.Namespace) -> dict[str, float]:
-    model, start = timm.create_model(args.arch, "." in args.arch, num_classes=args.classes), time.perf_counter()
+    model = timm.create_model(args.arch, "." in args.arch, num_classes=args.classes)
     tensor = [transforms.ToTensor(), transforms.Normalize(model.pretrained_cfg["mean"], model.pretrained_cfg["std"])]
     augment = [transforms.RandomResizedCrop(SIZE, (0.5, 1)), transforms.RandomHorizontalFlip()]
     train = datasets.ImageFolder(args.data / "train", transforms.Compose(augment + tensor))
     loader = DataLoader(train, BATCH, shuffle=True, num_workers=1)
     optimizer = torch.optim.AdamW(model.parameters(), RATE, weight_decay=0.05)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, RATE, args.epochs * len(loader), pct_start=0.1)
+    start = time.perf_counter()
     for _ in range(args.epochs):
         for images, labels in loader:
             optimizer.zero_grad()
@@ -47,17 +50,20 @@ def plain(args: argparse.Namespace) -> dict[str, float]:
 
 def ours(args: argparse.Namespace) -> dict[str, float]:
     class Timed(Classification):
+        start, images = 0.0, 0
+
+        def loss(self, data: Any, output: Any) -> None:
+            self.start = self.start or time.perf_counter()
+            self.images += len(output)
+            super().loss(data, output)
+
         def test(self) -> dict[str, float]:
-            return {"rate": args.epochs * len(self._splits.train) / (time.perf_counter() - start), **super().test()}
+            return {"rate": self.images / (time.perf_counter() - self.start), **super().test()}
 
     opts = {"MODEL.ARCH": args.arch, "PIPELINE.TRAIN.PRETRAINED": "." in args.arch, "PIPELINE.TRAIN.EVAL_INTERVAL": -1}
     opts |= {"PIPELINE.DATA.INPUT_SIZE": [SIZE, SIZE], "PIPELINE.DEPLOY.AFTER_TRAIN": False}
     with tempfile.TemporaryDirectory() as folder:
-        task, start = (
-            Timed.from_config("imagefolder.yml", opts, data=args.data, output=folder, epochs=args.epochs),
-            time.perf_counter(),
-        )
-        return task.train()
+        return Timed.from_config("imagefolder.yml", opts, data=args.data, output=folder, epochs=args.epochs).train()
 
 
 def main() -> None:

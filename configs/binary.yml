@@ -7,5 +7,6 @@ PIPELINE:
     JPEG: 0.1
 MODEL:
   BINARY: true
+  FROZEN_STRIDE: 0  # fine detail is often what tells the sides apart
   LOSS: bce
   LABEL_SMOOTHING: 0.0

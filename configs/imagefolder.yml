@@ -12,6 +12,7 @@ PIPELINE:
   TRAIN:
     PRETRAINED: true
     BATCH_SIZE: 32
+    DROP_LAST: true  # a few samples alone would upset BatchNorm's statistics just before validation
     END_EPOCH: 10
     LEARNING_RATE: 0.002
     WARMUP_STEPS: 30
@@ -21,4 +22,5 @@ PIPELINE:
     BATCH_SIZE: 32
 MODEL:
   ARCH: resnet18.a1_in1k
+  FROZEN_STRIDE: 4  # edges and textures carry over, and these layers are the slowest to train
   LABEL_SMOOTHING: 0.1

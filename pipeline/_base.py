@@ -271,6 +271,10 @@ class Pipeline:
         for name, written in self._splits.further_sets().items():
             yield name, self._splits.further(written)
 
+    def _frozen(self) -> list[str]:
+        """The names and patterns of what is not to be trained."""
+        return self.pipe_cfg.TRAIN.FREEZE
+
     def _checkpoint_extras(self) -> dict[str, Any]:
         return {"labels": []}
 

@@ -29,5 +29,15 @@ class TimmClassifier(nn.Module):
         size = list(known.input_size[1:])
         return {"INPUT_SIZE": size, "MEAN": list(known.mean), "STD": list(known.std), "CROP": min(known.crop_pct, 1.0)}
 
+    def early_parameters(self, stride: int) -> list[str]:
+        """The names of those up to the last stage whose features have at most that stride."""
+        stages = [stage["module"] for stage in getattr(self.net, "feature_info", ()) if stage["reduction"] <= stride]
+        names = []
+        for name, module in self.net.named_modules() if stages else ():
+            names += [f"net.{key}" for key, _ in module.named_parameters(name, recurse=name == stages[-1])]
+            if name == stages[-1]:
+                return names
+        return []
+
     def load_pretrained(self, file: str) -> None:
         self.net.load_state_dict(create(self.arch, pretrained=True, file=file, **self.options).state_dict())

@@ -65,6 +65,7 @@ MODEL = {
 TRAIN = {
     "BATCH_SIZE": Key(4, "Samples in a batch, for each process.", low=1),
     "ACCUMULATE": Key(1, "Batches whose gradients make one step.", low=1),
+    "DROP_LAST": Key(False, "Leave out an epoch's last step if it is short of samples, unless it is the only one."),
     "START_EPOCH": Key(0, "Set by resuming; otherwise it must be 0.", low=0),
     "END_EPOCH": Key(15, "Epochs to train for.", low=0),
     "MAX_STEPS": Key(-1, "Train for this many steps instead of END_EPOCH epochs.", **INTERVAL),

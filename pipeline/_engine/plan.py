@@ -44,6 +44,7 @@ class Plan:
         self.size, self.world, self.seed, self.train = size, world, pipe.SEED, pipe.TRAIN
         self.batch = pipe.TRAIN.BATCH_SIZE
         self.group = self.batch * world.size * pipe.TRAIN.ACCUMULATE
+        self.length = size - size % self.group if pipe.TRAIN.DROP_LAST and size > self.group else size  # of an epoch
         # With a cache of its own part, a process only ever sees the samples that it holds.
         self.parts = world.size if pipe.DATA.CACHE == "part" else 1
 
@@ -52,8 +53,8 @@ class Plan:
             return self.train.MAX_STEPS
         if at.epoch >= self.train.END_EPOCH:
             return at.step
-        later = (self.train.END_EPOCH - at.epoch - 1) * math.ceil(self.size / self.group)
-        return at.step + math.ceil((self.size - at.cursor) / self.group) + later
+        later = (self.train.END_EPOCH - at.epoch - 1) * math.ceil(self.length / self.group)
+        return at.step + math.ceil((self.length - at.cursor) / self.group) + later
 
     def part(self, number: int) -> np.ndarray:
         return np.flatnonzero(np.arange(self.size) // self.batch % self.parts == number % self.parts)
@@ -74,7 +75,7 @@ class Plan:
             own = batches[self.world.rank :: self.world.size]
             # A process left without samples runs a batch of no weight, since the others wait for its gradients.
             jobs = [Job(batch or group[: self.batch], at.epoch, at.step / total) for batch in own]
-            ends_epoch = at.cursor + len(group) >= self.size
+            ends_epoch = at.cursor + len(group) >= self.length
             at.advance(len(group), ends_epoch)
             yield Step(jobs, [len(batch) / len(group) for batch in own], len(group), ends_epoch, at.step == total)
             if ends_epoch:

@@ -57,7 +57,7 @@ def resume(trainer: Trainer, snapshot: Checkpoint) -> None:
         trainer.load_state_dict(state)
     elif "epoch" in state:  # another program's {epoch, model, optimizer}
         epoch = int(state["epoch"])
-        trainer.at = Position(epoch, 0, epoch * -(-trainer.plan.size // trainer.plan.group))
+        trainer.at = Position(epoch, 0, epoch * -(-trainer.plan.length // trainer.plan.group))
         if train.RESUME_OPTIMIZER and "optimizer" in state:
             load_optimizer(trainer.optimizer, state["optimizer"], keep_settings=True)
     else:

@@ -84,7 +84,7 @@ class Stepper:
         self.objective = Objective(task, autocast_type(self.train.AMP, task.device))
         if self.train.SYNC_BN and self.world.size > 1:
             share_batch_norm(self.objective)
-        self.frozen_norms = freeze(self.objective.named, self.train.FREEZE)
+        self.frozen_norms = freeze(self.objective.named, task._frozen())
         if self.train.CHANNELS_LAST:
             _lay_out(self.objective, torch.channels_last)
             cleanup.callback(_lay_out, self.objective, torch.contiguous_format)

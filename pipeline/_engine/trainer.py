@@ -227,7 +227,7 @@ class Trainer:
     def load_state_dict(self, state: dict[str, Any]) -> None:
         """All but the models' and the task's own state, which weights.restore has loaded."""
         self.at, self.record = Position(state["epoch"], state["cursor"], state["step"]), Record(**state["record"])
-        if self.at.cursor >= self.plan.size:
+        if self.at.cursor >= self.plan.length:
             self.at.epoch, self.at.cursor = self.at.epoch + 1, 0
         if self.train.RESUME_OPTIMIZER:
             load_optimizer(self.optimizer, state["optimizer"], keep_settings=self.scheduler is None)

@@ -34,6 +34,7 @@ class Classification(ImageTask):
     def load_default_model_cfg(self) -> Mapping[str, Any]:
         return {
             "ARCH": Key("resnet18.a1_in1k", "Any timm model, with its weights' tag if wanted."),
+            "FROZEN_STRIDE": Key(0, "With PRETRAINED, a timm model's layers up to this stride are not trained.", low=0),
             "DROPOUT": Key(0.0, "Dropout before the last layer.", low=0, high=0.9),
             "LOSS": Key("cross_entropy", "The loss. A binary task's cross_entropy is BCE.",
                         choices=("cross_entropy", "bce", "focal")),
@@ -91,6 +92,10 @@ class Classification(ImageTask):
             raise UsageError("MODEL.INPUT_SIZE is only a copy; set PIPELINE.DATA.INPUT_SIZE")
         super()._settle_data()
         self.model_cfg.INPUT_SIZE = self.pipe_cfg.DATA.INPUT_SIZE
+
+    def _frozen(self) -> list[str]:
+        pretrained = self.pipe_cfg.TRAIN.PRETRAINED and hasattr(self.model, "early_parameters")
+        return super()._frozen() + (self.model.early_parameters(self.model_cfg.FROZEN_STRIDE) if pretrained else [])
 
     def _outputs(self) -> Sequence[str]:
         return self.classes[1:] if self.model_cfg.get("BINARY") else self.classes

@@ -113,6 +113,13 @@ def test_accumulation_matches_a_double_batch_with_a_short_last_group(toy):
     assert_same(whole.model.state_dict(), halves.model.state_dict(), 1e-5)
 
 
+@pytest.mark.parametrize(("batch", "steps"), [(5, 8), (50, 2)])
+def test_a_short_last_step_can_be_left_out(toy, batch, steps):
+    task = toy(DROP_LAST=True, BATCH_SIZE=batch)
+    task.train()
+    assert task.global_step == steps
+
+
 def test_the_seed_decides_the_weights(toy):
     results = [toy(str(n), SEED=seed, NUM_WORKERS=n).train()["ce"] for n, seed in enumerate([1, 1, 2])]
     assert results[0] == results[1] != results[2]

@@ -53,6 +53,14 @@ def test_timm_weights_from_a_file_with_the_model_s_own_preprocessing(tmp_path):
     assert (tuple(data.MEAN), tuple(data.STD), data.CROP) == (known["mean"], known["std"], known["crop_pct"])
 
 
+@pytest.mark.parametrize(("stride", "frozen"), [(0, set()), (4, {"conv1", "bn1", "layer1"})])
+def test_a_pretrained_model_s_early_layers_are_frozen(tmp_path, stride, frozen):
+    torch.save(timm.create_model("test_resnet").state_dict(), file := tmp_path / "resnet.pth")
+    task = timm_task(tmp_path, MODEL__ARCH="test_resnet", MODEL__FROZEN_STRIDE=stride, PRETRAINED_WEIGHT=file)
+    task.train()
+    assert {name.split(".")[1] for name, p in task.model.named_parameters() if not p.requires_grad} == frozen
+
+
 def test_weights_that_cannot_be_fetched_stop_the_run(tmp_path, monkeypatch):
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
