@@ -1,7 +1,8 @@
 # The training recipe that the shipped configs share. Testing, predicting and deploying stay in fp32.
 PIPELINE:
   DATA:
-    NUM_WORKERS: 0  # on a CPU, a worker takes more from the model's threads than it saves; raise it for a GPU
+    NUM_WORKERS: 0  # on a CPU, a worker takes more from the model's threads than it saves
+    GPU_WORKERS: 4
     CACHE: whole
   TRAIN:
     OPTIMIZER: adamw

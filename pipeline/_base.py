@@ -207,6 +207,8 @@ class Pipeline:
     def _configure(self, options: Options, world: World | None = None) -> None:
         self.cfg, self._flagged = options.config(self.load_default_model_cfg() or {})
         self.pipe_cfg, self.model_cfg = self.cfg.PIPELINE, self.cfg.MODEL
+        if options.cuda and "PIPELINE.DATA.NUM_WORKERS" not in self._flagged:
+            self.pipe_cfg.DATA.NUM_WORKERS = max(self.pipe_cfg.DATA.NUM_WORKERS, self.pipe_cfg.DATA.GPU_WORKERS)
         self.mode, self.global_step = options.mode, 0
         self._options, self._world, self._splits = options, world or World(), Splits(self.cfg)
         self._results = Path(self.pipe_cfg.TRAIN.RESULTS_ROOT).expanduser()

@@ -16,6 +16,7 @@ DATA = {
     "SCRIPT": Key("kitti_object", "The dataset script, `dataset/<SCRIPT>.py`."),
     "LOADER": Key("kittiObjectDataset", "The dataset class in that script."),
     "NUM_WORKERS": Key(1, "Loader processes; 0 loads in the training process.", low=0, high=256),
+    "GPU_WORKERS": Key(0, "With --cuda, NUM_WORKERS is raised to this, unless --opts sets it.", low=0, high=256),
     "WORKER_START": Key("", "How loader processes start; '' is the platform's way.",
                         choices=("", "fork", "spawn", "forkserver")),
     "PIN_MEMORY": Key(True, "Load into pinned memory when training on a GPU."),

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 # Settings that have no bearing on the weights that training ends with.
 HARMLESS = (
     "PIPELINE.TEST.", "PIPELINE.PREDICT.", "PIPELINE.DEPLOY.",
-    *(f"PIPELINE.DATA.{key}" for key in ("NUM_WORKERS", "WORKER_START", "PIN_MEMORY", "CACHE_MB")),
+    *(f"PIPELINE.DATA.{key}" for key in ("NUM_WORKERS", "GPU_WORKERS", "WORKER_START", "PIN_MEMORY", "CACHE_MB")),
     *(f"PIPELINE.TRAIN.{key}" for key in ("RESUME", "START_EPOCH", "FINE_TUNE", "PRETRAINED", "SNAPSHOT_", "KEEP_",
                                           "RESULTS_ROOT", "DISP_INTERVAL", "WRITERS", "TB_", "WANDB_")),
 )  # fmt: skip

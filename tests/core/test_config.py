@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from pipeline import Table, UsageError
 from pipeline._config.load import dump, plain
 from pipeline._options import Options
+from pipeline.tasks import Detection
 
 
 @pytest.fixture
@@ -146,6 +147,13 @@ def test_every_shipped_config_is_valid(path):
 
     task = _find_task(parse_args(["--cfg", path.name, "--mode", "check"])).from_config(path.name)
     assert task.pipe_cfg.DEPLOY.PRECISION == "fp32"
+
+
+def test_a_gpu_gets_loader_workers_unless_a_flag_says_otherwise():
+    def workers(opts=None, **flags):
+        return Detection.from_config("voc.yml", opts, **flags).pipe_cfg.DATA.NUM_WORKERS
+
+    assert [workers(), workers(cuda=True), workers({"PIPELINE.DATA.NUM_WORKERS": 1}, cuda=True)] == [0, 4, 1]
 
 
 def test_a_table_keeps_its_rows_alike():
