@@ -88,6 +88,7 @@ def main() -> None:
         rows, counts = [], (12_000, 120_000)
         for count in counts:
             make(Path(scratch, str(count)), count)
+        os.sync()  # or the first reads would wait for these files to be written
         for what in ("index yolo", "index coco", "score"):
             small, large = (in_child(__file__, what, Path(scratch, str(count))) for count in counts)
             rows.append(

@@ -1,8 +1,10 @@
 """What every built-in dataset shares: reading the folder once, checking it, splitting it, and loading its images."""
 
 import copy
+import gc
 import hashlib
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar, Self
@@ -57,8 +59,9 @@ class ImageDataset:
         self.category_ids: dict[str, int] = {}
         used = [split_name(name) for name in (data.TRAIN_SPLIT, data.VAL_SPLIT, data.TEST_SPLIT)]
         tree = Tree(self.root, [*used, *cfg.PIPELINE.TEST.SETS])
-        entries = self.read(tree)
-        self.index = index = Index(entries, tree, self.store, data, decode=depth == "pixels")
+        with _without_collection():
+            entries = self.read(tree)
+            self.index = index = Index(entries, tree, self.store, data, decode=depth == "pixels")
         if not len(index.labels) and not any(problem.fatal for problem in tree.problems):
             tree.report("", None, "no image here has labels")
         made = None
@@ -182,6 +185,18 @@ class ImageDataset:
 
     def __len__(self) -> int:
         return len(self.images)
+
+
+@contextmanager
+def _without_collection() -> Iterator[None]:
+    """Labels make millions of small objects with no cycles, which the collector would walk again and again."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
 
 
 def stack(images: Sequence[Any]) -> Any:

@@ -125,7 +125,7 @@ class Tree:
 
     def read(self, file: str, limit: int = MAX_TEXT_BYTES) -> bytes:
         try:
-            with open(self.path(file), "rb") as opened:
+            with open(self.path(file), "rb", buffering=0) as opened:
                 if os.fstat(opened.fileno()).st_size > limit:
                     raise BadLineError(f"the file is over the limit of {limit // 10**6} MB")
                 return opened.read()
