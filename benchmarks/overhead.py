@@ -12,13 +12,13 @@ from typing import Any
 import psutil
 import torch
 from common import print_table
+from dataset.noise import Noise
 from torch import nn
-from torch.utils.data import DataLoader, TensorDataset
+from torch.utils.data import DataLoader
 
 from pipeline import Pipeline
 
 STEPS, BATCH = 10_000, 4
-DATA = TensorDataset(torch.randn(4000, 16), torch.randint(2, (4000,)))
 
 
 def tiny() -> nn.Module:
@@ -27,7 +27,7 @@ def tiny() -> nn.Module:
 
 class Tiny(Pipeline):
     def build_model(self) -> nn.Module:
-        self._splits.loader, self.marks = lambda root, train: DATA, []
+        self.marks = []
         return tiny()
 
     def loss(self, data: Any, output: Any) -> None:
@@ -41,7 +41,7 @@ def plain_ms() -> float:
     optimizer = torch.optim.Adam(model.parameters(), fused=True)
     for _ in range(STEPS // 1000):
         start = time.perf_counter()
-        for inputs, labels in DataLoader(DATA, BATCH, shuffle=True):
+        for inputs, labels in DataLoader(Noise("", True), BATCH, shuffle=True):
             optimizer.zero_grad()
             nn.functional.cross_entropy(model(inputs), labels).backward()
             optimizer.step()
@@ -52,6 +52,7 @@ def plain_ms() -> float:
 def main() -> None:
     torch.set_num_threads(1)
     opts = {"PIPELINE.DATA.NUM_WORKERS": 0, "PIPELINE.TRAIN.MAX_STEPS": STEPS, "PIPELINE.DEPLOY.AFTER_TRAIN": False}
+    opts |= {"PIPELINE.DATA.SCRIPT": "noise", "PIPELINE.DATA.LOADER": "Noise"}
     with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(io.StringIO()):
         task = Tiny.from_config({}, opts, output=folder, batch_size=BATCH)
         task.train()

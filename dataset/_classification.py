@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from pipeline.geometry import random_crop
+
 from . import _augment as augment
 from ._images import ImageDataset, stack
 
@@ -12,8 +14,8 @@ from ._images import ImageDataset, stack
 class ClassificationDataset(ImageDataset):
     RESIZE, INPUT_SIZE, STRATIFIED = "crop", (224, 224), True
 
-    def _select(self, split: str, train: bool) -> None:
-        super()._select(split, train)
+    def select(self, split: str, train: bool) -> None:
+        super().select(split, train)
         if wanted := self.cfg.PIPELINE.DATA.CLASSES:
             self.images = self.images[np.isin(self.index.names, wanted)[self.index.labels[self.images]]]
 
@@ -27,7 +29,12 @@ class ClassificationDataset(ImageDataset):
         if not self.train:
             return preprocess.normalize(preprocess.place(image)), label, self.truth(index)
         image = image if preprocess.resize == "crop" else preprocess.place(image)
-        return preprocess.normalize(augment.distort(augment.random_crop(image, preprocess, settings), settings)), label
+        image = random_crop(image.shape, preprocess.size, settings).image(image, preprocess.pad)
+        return preprocess.normalize(augment.distort(image, settings)), label
+
+    def shown(self, index: int) -> tuple[np.ndarray, dict[str, Any]]:
+        image, label, *_ = self[index]
+        return self.preprocess.denormalize(image), {"labels": [self.classes[label]]}
 
     def collate_fn(self, samples: Sequence[tuple[Any, ...]]) -> tuple[Any, ...]:
         """After mixup or cutmix, the targets are each class's share instead of a number."""

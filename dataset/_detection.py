@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from pipeline import UsageError
+from pipeline.geometry import random_view
 
 from . import _augment as augment
 from ._images import ImageDataset, stack
@@ -13,6 +14,8 @@ from ._index import Entry
 from ._tree import Tree, is_image
 
 PADDING = -1  # the label of the rows that fill a batch's targets to one length
+IGNORED = -2  # of a region that is neither object nor background
+LEAST_VISIBLE = 0.3  # a box cut to less of itself is no longer an object to learn
 LEAST_SIDE = 4  # in pixels of the input; the finest stride is 8
 
 
@@ -76,27 +79,37 @@ class DetectionDataset(ImageDataset):
         labels = (self.index.labels[self.index.rows(image)] for image in self.images.tolist())
         return np.array([own[counts[own].argmin()] if len(own) else -1 for own in labels])
 
-    def scene(self, index: int) -> augment.Scene:
+    def scene(self, index: int) -> tuple[np.ndarray, np.ndarray]:
+        """The resized image, and its targets."""
         image, truth = self.scaled_image(index), self.truth(index)
         labels = self.class_numbers[self.index.labels[self.index.rows(self.images[index])]]
         regions = np.array([name in self.NOT_CLASSES for name in truth.labels], bool) | (truth.ignored & (labels >= 0))
         boxes = truth.boxes * np.tile([image.shape[1] / truth.size[1], image.shape[0] / truth.size[0]], 2)
-        return image, np.column_stack([np.where(regions, augment.IGNORED, labels), boxes])[regions | (labels >= 0)]
+        return image, np.column_stack([np.where(regions, IGNORED, labels), boxes])[regions | (labels >= 0)]
 
     def __getitem__(self, index: int) -> tuple[Any, ...]:
         import torch
 
         preprocess, settings = self.preprocess, self.cfg.PIPELINE.AUGMENT
-        scene, size = self.scene(index), np.array(preprocess.size[::-1])
         if not self.train:
-            image, targets = scene
-            targets[:, 1:] += np.tile((size - image.shape[1::-1]) // 2, 2)
+            image, targets = self.scene(index)
+            targets[:, 1:] += np.tile(np.subtract(preprocess.size, image.shape[:2])[::-1] // 2, 2)
             return preprocess.normalize(preprocess.place(image)), torch.from_numpy(targets).float(), self.truth(index)
-        if not self.calm and augment.chance(settings.MOSAIC):
-            image, targets = augment.mosaic(scene, lambda: self.scene(self.any_index()), size, preprocess.pad, settings)
-        else:
-            image, targets = augment.random_view(scene, size, preprocess.pad, settings)
-        return preprocess.normalize(augment.distort(image, settings)), torch.from_numpy(targets).float()
+        canvas, found = np.empty((*preprocess.size, 3), np.uint8), []
+        for tile, other in self.tiles(index):
+            image, targets = self.scene(other)
+            warp = random_view(image.shape, tile.size, settings)
+            canvas[tile.pixels] = warp.image(image, preprocess.pad)
+            boxes, visible = warp.boxes(targets[:, 1:])
+            moved = np.column_stack([np.where(visible >= LEAST_VISIBLE, targets[:, 0], IGNORED), tile.points(boxes)])
+            found.append(moved[(boxes[:, 2:] - boxes[:, :2] >= 1).all(1)])
+        return preprocess.normalize(augment.distort(canvas, settings)), torch.from_numpy(np.concatenate(found)).float()
+
+    def shown(self, index: int) -> tuple[np.ndarray, dict[str, Any]]:
+        image, targets, *_ = self[index]
+        objects = targets[targets[:, 0] >= 0].numpy()
+        labels = [self.classes[int(label)] for label in objects[:, 0]]
+        return self.preprocess.denormalize(image), {"labels": labels, "boxes": objects[:, 1:]}
 
     @staticmethod
     def collate_fn(samples: Sequence[tuple[Any, ...]]) -> tuple[Any, ...]:

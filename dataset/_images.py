@@ -13,7 +13,9 @@ import cv2
 import numpy as np
 
 from pipeline import DataError, MissingSplitError, Pipeline, Preprocess, Survey, Truth, UsageError
+from pipeline.geometry import Tile, mosaic_tiles
 
+from ._augment import chance
 from ._cache import ImageCache
 from ._index import Entry, Index
 from ._splitting import settle_splits
@@ -30,27 +32,27 @@ class ImageDataset:
     NOT_CLASSES: ClassVar[tuple[str, ...]] = ()  # labels that mark regions to ignore
 
     def __init__(self, root: str, train: bool = True, cfg: Any = None, split: str | None = None) -> None:
-        self._survey(root, cfg or Pipeline.default_config(), "headers")
+        self.explore(root, cfg or Pipeline.default_config(), "headers")
         data = self.cfg.PIPELINE.DATA
         if split is None:
             held_out = data.TEST_SPLIT if split_name(data.TEST_SPLIT) in self.index.splits else data.VAL_SPLIT
             split = data.TRAIN_SPLIT if train else held_out
         if faults := [problem for problem in self.survey.problems if problem.fatal]:
             raise DataError(faults)
-        self._select(split, train)
+        self.select(split, train)
 
     @classmethod
     def inspect(cls, root: str, cfg: Any, depth: str) -> Self:
         """The dataset with its `survey`, whatever faults that holds. `depth` is labels, headers or pixels."""
         dataset = cls.__new__(cls)
-        dataset._survey(root, cfg, depth)
+        dataset.explore(root, cfg, depth)
         return dataset
 
     def read(self, tree: Tree) -> Iterable[Entry]:
         """Yield each image with its labels, and report faults to the tree. May set `store` and `declared`."""
         raise NotImplementedError
 
-    def _survey(self, root: str, cfg: Any, depth: str) -> None:
+    def explore(self, root: str, cfg: Any, depth: str) -> None:
         self.cfg, self.root, self.depth, data = cfg, Path(root).expanduser(), depth, cfg.PIPELINE.DATA
         if not self.root.exists():
             raise UsageError(f"the data {self.root} doesn't exist; give its folder with --data DIR")
@@ -76,7 +78,7 @@ class ImageDataset:
         self._check_classes(tree, found, {name: splits[name]["classes"] for name in used if name in splits})
         if depth == "pixels":
             self._check_deeply(tree, {name: index.splits[name] for name in used if name in index.splits})
-        self.survey = Survey(found, splits, tree.problems, made, self.category_ids)
+        self.survey = Survey(found, splits, tree.problems, made, self.category_ids, index.fingerprint())
 
     def _describe(self, images: np.ndarray) -> dict[str, Any]:
         counts = {name: n for name, n in self.index.count_labels(images).items() if name not in self.NOT_CLASSES}
@@ -111,7 +113,7 @@ class ImageDataset:
                         file, None, f"the same image as {self.index.files[first]}, {' and '.join(twice)}", False
                     )
 
-    def _select(self, split: str, train: bool) -> None:
+    def select(self, split: str, train: bool) -> None:
         splits, name = self.index.splits, split_name(split)
         if name not in splits and name != "all":
             raise MissingSplitError(
@@ -119,18 +121,18 @@ class ImageDataset:
             )
         self.images = splits[name] if name in splits else np.arange(len(self.index.files))
         self.train, self.progress = train, 0.0
-        self._cache: ImageCache | None = None
-        self._cached: Sequence[int] = ()
+        self.held: ImageCache | None = None
+        self.held_indices: Sequence[int] = ()
 
     def view(self, split: str, train: bool) -> Self:
         """Another split of the same data, without reading it again."""
         other = copy.copy(self)
-        other._select(split, train)
+        other.select(split, train)
         return other
 
     def subset(self, indices: Sequence[int]) -> Self:
         other = copy.copy(self)
-        other.images, other._cache, other._cached = self.images[list(indices)], None, ()
+        other.images, other.held, other.held_indices = self.images[list(indices)], None, ()
         return other
 
     @property
@@ -158,12 +160,19 @@ class ImageDataset:
     def cache(self, indices: Sequence[int]) -> None:
         data = self.cfg.PIPELINE.DATA
         sizes = {n: self.preprocess.scaled_size(self.index.sizes[self.images[n]].tolist()) for n in indices}
-        self._cache = ImageCache(dict(sizes), len(self), data.CACHE_MB, shared=data.NUM_WORKERS > 0)
-        self._cached = np.array(indices) if 0 < len(indices) < len(self) else ()  # type: ignore[assignment]
+        self.held = ImageCache(dict(sizes), len(self), data.CACHE_MB, shared=data.NUM_WORKERS > 0)
+        self.held_indices = np.array(indices) if 0 < len(indices) < len(self) else ()  # type: ignore[assignment]
 
     def any_index(self) -> int:
         """A random sample to mix in, from this process's own part if it has one."""
-        return int(np.random.choice(self._cached)) if len(self._cached) else np.random.randint(len(self))
+        return int(np.random.choice(self.held_indices)) if len(self.held_indices) else np.random.randint(len(self))
+
+    def tiles(self, index: int) -> Iterator[tuple[Tile, int]]:
+        """The parts of a training sample, each with the sample to fill it from: one, or a mosaic's four."""
+        height, width = self.preprocess.size
+        joined = not self.calm and chance(self.cfg.PIPELINE.AUGMENT.MOSAIC)
+        for number, tile in enumerate(mosaic_tiles((height, width)) if joined else [Tile(0, 0, width, height)]):
+            yield tile, self.any_index() if number else index
 
     def scaled_image(self, index: int) -> np.ndarray:
         file = self.index.files[self.images[index]]
@@ -171,7 +180,7 @@ class ImageDataset:
         def read() -> np.ndarray:
             return self.preprocess.scale(self.store.read(file))
 
-        return self._cache.get(index, self.store.stamp(file), read) if self._cache else read()
+        return self.held.get(index, self.store.stamp(file), read) if self.held else read()
 
     def source(self, index: int) -> Any:
         """The original image, as a path, a file's bytes or RGB pixels."""

@@ -1,5 +1,6 @@
 """From what a reader found to a checked index, held in a few arrays so that loader workers share it uncopied."""
 
+import hashlib
 from array import array
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -55,7 +56,7 @@ class Index:
         self.store, self.has_images = store, False
         files, ids, origins, skipped = (list[str]() for _ in range(4))
         names: dict[str, int] = {}
-        sizes, counts, labels, lines, boxes = array("q"), array("q"), array("q"), array("q"), array("d")
+        (sizes, lengths, counts, labels, lines), boxes = (array("q") for _ in range(5)), array("d")
         details: dict[str, array[float]] = defaultdict(lambda: array("d"))
         members: dict[str, array[int]] = defaultdict(lambda: array("q"))
         for entry in entries:
@@ -69,6 +70,7 @@ class Index:
             origins.append(entry.label_file)
             ids.append("" if entry.image_id is None else f"{type(entry.image_id).__name__[0]}{entry.image_id}")
             sizes.extend(size)
+            lengths.append(0 if entry.absent else store.length(entry.image))
             counts.append(len(entry.labels))
             labels.extend([names.setdefault(name, len(names)) for name in entry.labels])
             lines.extend(entry.lines)
@@ -79,7 +81,7 @@ class Index:
                 details[name].extend(values)
         tree.count(skipped, "unreadable images were left out")
         self.files, self.ids, self.names = Strings(files), Strings(ids), list(names)
-        self.sizes, self.labels = np.array(sizes).reshape(-1, 2), np.array(labels)
+        self.sizes, self.lengths, self.labels = np.array(sizes).reshape(-1, 2), np.array(lengths), np.array(labels)
         self.boxes = np.array(boxes).reshape(-1, 4)
         self.details = {name: np.array(values) for name, values in details.items()}
         self.splits = {name: np.array(rows) for name, rows in members.items()}
@@ -122,6 +124,13 @@ class Index:
         )
         self.boxes, self.labels, self.owners = clipped[kept], self.labels[kept], self.owners[kept]
         self.details = {name: values[kept] for name, values in self.details.items()}
+
+    def fingerprint(self) -> str:
+        """Of the labels, and of each image's name, size and length in bytes, which copying leaves the same."""
+        digest = hashlib.sha256(self.files.data + repr([self.names, list(self.splits)]).encode(errors="replace"))
+        for values in (self.sizes, self.lengths, self.labels, self.boxes, self.starts, *self.splits.values()):
+            digest.update(values.tobytes())
+        return digest.hexdigest()
 
     def rows(self, image: int) -> slice:
         return slice(self.starts[image], self.starts[image + 1])

@@ -28,6 +28,13 @@ class Store:
         """A number that changes when the image does."""
         return _stamp(self.source(name))
 
+    def length(self, name: str) -> int:
+        """The bytes of the image's file; 0 if it has none of its own."""
+        try:
+            return os.path.getsize(os.path.join(self.root, name))
+        except OSError:
+            return 0
+
     def size(self, name: str, max_megapixels: float, decode: bool) -> tuple[int, int]:
         return image_size(self.source(name), max_megapixels, decode)
 

@@ -21,8 +21,8 @@ CELL = 48
 class DigitScenes(DetectionDataset):
     INPUT_SIZE = (2 * CELL, 160)
 
-    def _survey(self, root: str, cfg: Any, depth: str) -> None:
-        super()._survey(__file__, cfg, depth)  # there is no folder to read
+    def explore(self, root: str, cfg: Any, depth: str) -> None:
+        super().explore(__file__, cfg, depth)  # there is no folder to read
 
     def read(self, tree: Tree) -> Iterable[Entry]:
         from sklearn.datasets import load_digits

@@ -6,7 +6,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -14,10 +14,10 @@ import numpy as np
 
 
 class Child:
-    """`arrays` turns a sample into ncnn's inputs, and `refusal` is what to raise."""
+    """`refusal` is what to raise. This file imports nothing of ours, since it is the child's program too."""
 
-    def __init__(self, folder: Path, arrays: Callable[[Any], list[np.ndarray]], refusal: type[Exception]) -> None:
-        self.arrays, self.refusal = arrays, refusal
+    def __init__(self, folder: Path, refusal: type[Exception]) -> None:
+        self.refusal = refusal
         self.errors = tempfile.TemporaryFile()  # noqa: SIM115
         command = [sys.executable, "-B", "-P", __file__, str(folder)]
         self.process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=self.errors)
@@ -44,14 +44,14 @@ class Child:
             raise self.refusal(f"ncnn: {said or failure}")
         return result
 
-    def forward(self, inputs: Any) -> list[np.ndarray]:
-        return self.call("forward", self.arrays(inputs))
+    def forward(self, sample: list[np.ndarray]) -> list[np.ndarray]:
+        return self.call("forward", sample)
 
-    def blobs(self, inputs: Any, names: Sequence[str]) -> list[np.ndarray]:
-        return self.call("blobs", self.arrays(inputs), names)
+    def blobs(self, sample: list[np.ndarray], names: Sequence[str]) -> list[np.ndarray]:
+        return self.call("blobs", sample, names)
 
-    def latency(self, inputs: Any) -> float:
-        return self.call("latency", self.arrays(inputs))
+    def latency(self, sample: list[np.ndarray]) -> float:
+        return self.call("latency", sample)
 
     def answer(self, image: Any, changes: dict[str, Any]) -> dict[str, Any]:
         return self.call("answer", image, changes)
@@ -100,7 +100,8 @@ class Server:
         return self.infer.preprocess(pixels, self.model.spec)
 
     def decode(self, outputs: list[np.ndarray], size: Sequence[int], changes: dict[str, Any]) -> Any:
-        return self.infer.decode(outputs, size, self.model.spec, self.post | changes)
+        self.model.post = self.post | changes
+        return self.model.decode(outputs, size)
 
 
 def serve(folder: str) -> None:

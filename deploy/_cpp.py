@@ -12,7 +12,7 @@ MARK = "// @constants@\n"
 
 def write_cpp(manifest: list[dict[str, Any]], bundle: Path) -> None:
     shutil.copytree(SOURCES, bundle / "cpp", copy_function=shutil.copyfile, dirs_exist_ok=True)
-    header = bundle / "cpp" / "edgepipe.h"
+    header = bundle / "cpp" / "edgepipe_core.h"
     header.write_text(header.read_text("utf-8").replace(MARK, _constants(manifest[0], manifest[1], bundle)), "utf-8")
 
 
@@ -38,13 +38,14 @@ def _constants(network: dict[str, Any], post: dict[str, Any], bundle: Path) -> s
     image, limits = network["inputs"][0], network["self_test_limits"]
     files = {kind: (entry["name"], (bundle / entry["name"]).read_bytes()) for kind, entry in network["files"].items()}
     lines = [
-        f"Task kTask = Task::{post['task'].title()}",
+        f"Task kTask = Task::{post['task'].replace('custom', 'raw').title()}",
         f"const char* kClasses[] = {_list(map(_text, post.get('classes', [''])))}",
         f"Blob kInputs[] = {_list(_blob(i['name'], i['name'], i['dims']) for i in network['inputs'])}",
         f"Blob kOutputs[] = {_list(_blob(o['name'], o['blob'], o['dims']) for o in post['outputs'])}",
         *(
             f"File k{kind.title().replace('_', '')} = {{{_text(name)}, {len(data)}u, {zlib.crc32(data):#x}u}}"
             for kind, (name, data) in files.items()
+            if kind != "decoder"
         ),
         f"bool kFp16 = {str(network['options']['use_fp16_arithmetic']).lower()}",
         f"bool kWinograd = {str(network['options']['use_winograd_convolution']).lower()}",

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from pipeline._export import Inputs
+from pipeline.proof import Arrays
 
 from ._child import Child
 from ._ncnn import PLAIN, TAGGED, Layer
@@ -15,7 +15,7 @@ QUANTISABLE = {"Convolution": (0, "2"), "ConvolutionDepthWise": (7, "1"), "Inner
 BINS = 2048
 
 
-def calibrate(layers: list[Layer], child: Child, samples: Sequence[Inputs]) -> dict[str, float]:
+def calibrate(layers: list[Layer], child: Child, samples: Sequence[Arrays]) -> dict[str, float]:
     """Each quantisable layer's input scale, from the activations of the fp32 model in ncnn itself."""
     chosen = [layer for layer in layers if layer.kind in QUANTISABLE and layer.arrays]
     blobs = [layer.inputs[0] for layer in chosen]

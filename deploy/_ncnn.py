@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from pipeline._export import Refusal
+from pipeline.proof import Refusal
 
 MAGIC = "7767517"
 TAGS = {"float32": 0, "float16": 0x01306B47, "int8": 0x000D4B38}

@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from pipeline._export import Job, Refusal
+from pipeline.proof import Arrays, Job, Refusal
 
 from . import infer
 from ._child import Child
-from ._cpp import write_cpp
-from ._routes import Graph
+from ._cpp import SOURCES, write_cpp
 
+SELF_TEST, DECODER = "self_test.f32", "decoder.py"
 # The most relative error that a device may show against the reference outputs, without and with fp16 arithmetic.
 SELF_TEST_LIMITS = {
     "fp32": {"fp32": 1e-3, "fp16": 3e-2},
@@ -23,14 +23,24 @@ SELF_TEST_LIMITS = {
 }
 
 
+def file_names(model: str, precision: str, own_decoder: bool) -> list[str]:
+    """All that a bundle will hold."""
+    suffixes = ["param", "bin", "json", *["table"] * (precision == "int8")]
+    names = ["infer.py", SELF_TEST, *[DECODER] * own_decoder, *(f"cpp/{path.name}" for path in SOURCES.iterdir())]
+    return [*(f"{model}.{suffix}" for suffix in suffixes), *names]
+
+
 class Stage:
-    def __init__(self, job: Job, graph: Graph, folder: Path) -> None:
-        self.job, self.graph, self.folder = job, graph, folder
-        self.output_shapes = [list(output.shape) for output in graph.run(graph.sample)]
+    def __init__(self, job: Job, sample: Arrays, folder: Path) -> None:
+        self.job, self.sample, self.folder = job, sample, folder
+        self.output_shapes = [list(output.shape) for output in job.reference.run(sample)]
         self.files = {"param": f"{job.name}.param", "bin": f"{job.name}.bin"}
         self.precision = "fp32"
         folder.mkdir()
         shutil.copyfile(infer.__file__, folder / "infer.py")
+        if job.decoder_file:
+            self.files["decoder"] = DECODER
+            shutil.copyfile(job.decoder_file, folder / DECODER)
 
     def load(self, param: str, weights: bytes, precision: str = "fp32") -> Child:
         """Make these the bundle's model, and start running it."""
@@ -38,12 +48,12 @@ class Stage:
         (self.folder / self.files["bin"]).write_bytes(weights)
         self.precision = precision
         self.write_manifest()
-        return Child(self.folder, self.graph.arrays, Refusal)
+        return Child(self.folder, Refusal)
 
-    def finish(self, outputs: list[np.ndarray]) -> None:
+    def finish(self, outputs: Arrays) -> None:
         """Add the self-test, with the proven model's outputs for the first sample, and the C++ runtime."""
-        self.files["self_test"] = "self_test.f32"
-        arrays = [*self.graph.arrays(self.graph.sample), *outputs]
+        self.files["self_test"] = SELF_TEST
+        arrays = [*self.sample, *outputs]
         np.concatenate([array.ravel() for array in arrays]).astype("<f4").tofile(self.folder / self.files["self_test"])
         write_cpp(self.write_manifest(), self.folder)
 
@@ -57,10 +67,10 @@ class Stage:
 
     def manifest(self) -> list[dict[str, Any]]:
         job, inputs = self.job, []
-        for number, array in enumerate(self.graph.arrays(self.graph.sample)):
+        for number, array in enumerate(self.sample):
             shape = [*array.shape[1:], array.shape[0]] if array.ndim >= 3 else [*(1, *array.shape)[-2:], 1]
             inputs.append({"name": f"in{number}", **job.image, "shape": shape, "dims": list(array.shape)})
-        names = job.output_names or self.graph.output_names
+        names = job.reference.output_names
         outputs = [{"name": names[n], "blob": f"out{n}", "dims": shape} for n, shape in enumerate(self.output_shapes)]
         files = {kind: self._describe(self.folder / name) for kind, name in self.files.items()}
         # int8's full-range weights overflow in ncnn's int8 Winograd kernels.

@@ -11,19 +11,21 @@ Training and testing call the reading, resizing and decoding below too, so the t
 
 import argparse
 import hashlib
+import importlib.util
 import json
 import sys
 import time
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
 
-__all__ = ["BundleError", "Model", "decode", "preprocess", "read_image", "self_test"]
+__all__ = ["BundleError", "Frame", "Model", "decode", "preprocess", "read_image", "self_test"]
 
 FORMAT_VERSION = 1
+TASKS = ("raw", "custom", "classification", "binary", "detection")
 FP16_OPTIONS = ("use_fp16_packed", "use_fp16_storage", "use_fp16_arithmetic")
 Spec = dict[str, Any]
 Size = tuple[int, int]  # height, width
@@ -84,6 +86,23 @@ def preprocess(rgb: np.ndarray, spec: Spec) -> np.ndarray:
     return normalize(place(resize(rgb, scaled_size(rgb.shape, spec)), spec), spec)
 
 
+class Frame(NamedTuple):
+    """A photo's (height, width), and how it was made into the network's input."""
+
+    size: Sequence[int]
+    spec: Spec
+
+    @property
+    def input_size(self) -> Size:
+        return self.spec["shape"][0], self.spec["shape"][1]
+
+    def to_photo(self, points: np.ndarray) -> np.ndarray:
+        """Any array of x, y pairs, from the input's pixels to the photo's."""
+        scaled = scaled_size(self.size, self.spec)
+        placed = np.reshape(points, (-1, 2)) - corner(scaled, self.spec)[::-1]
+        return (placed * [self.size[1] / scaled[1], self.size[0] / scaled[0]]).reshape(np.shape(points))
+
+
 def class_scores(logits: np.ndarray, post: Spec) -> np.ndarray:
     """A classifier's score for each class. A binary logit is moved so that its threshold lies at 0.5."""
     logits = logits.astype(np.float64).ravel()
@@ -103,9 +122,7 @@ def decode_boxes(maps: Sequence[np.ndarray], size: Sequence[int], spec: Spec, po
         boxes = (centres + level[:4, rows, columns].T * [-1, -1, 1, 1]) * stride
         found.append((classes, level[4 + classes, rows, columns], boxes))
     classes, logits, boxes = (np.concatenate(part) for part in zip(*found, strict=True))
-    scaled = scaled_size(size, spec)
-    boxes = (boxes - np.tile(corner(scaled, spec)[::-1], 2)) * np.tile([size[1] / scaled[1], size[0] / scaled[0]], 2)
-    boxes = boxes.clip(0, np.tile([size[1], size[0]], 2))
+    boxes = Frame(size, spec).to_photo(boxes).clip(0, np.tile([size[1], size[0]], 2))
     order = np.flatnonzero((boxes[:, 2:] > boxes[:, :2]).all(1))
     order = order[np.argsort(-logits[order], kind="stable")[: post["max_candidates"]]]
     corners_and_sizes: Any = np.hstack([boxes[order, :2], boxes[order, 2:] - boxes[order, :2]])
@@ -122,6 +139,10 @@ def decode(outputs: Sequence[np.ndarray], size: Sequence[int], spec: Spec, post:
     if post["task"] == "detection":
         classes, scores, boxes = decode_boxes(outputs, size, spec, post)
         return {"labels": [post["classes"][c] for c in classes], "scores": scores.tolist(), "boxes": boxes.tolist()}
+    if post["task"] not in ("classification", "binary"):
+        raise BundleError(
+            f"this infer.py can't decode the task {post['task']!r}; use the one that came with the bundle"
+        )
     scores = class_scores(outputs[0], post)
     classes = np.argsort(-scores, kind="stable")[: post["top_k"]]
     return {"labels": [post["classes"][c] for c in classes], "scores": scores[classes].tolist()}
@@ -144,10 +165,13 @@ class Model:
             self.network, self.post = json.loads(manifest.read_bytes())
             if (version := self.network["format_version"]) > FORMAT_VERSION:
                 raise BundleError(f"{manifest} has the newer format {version}; use the infer.py that came with it")
+            if (task := self.post["task"]) not in TASKS:
+                raise BundleError(f"{manifest} has the unknown task {task!r}; use the infer.py that came with it")
             self.spec, options = self.network["inputs"][0], self.network["options"]
             param, weights = self.file("param"), self.file("bin")
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise BundleError(f"{manifest} is missing, cut or not a manifest: {error!r}") from None
+        self._own = self._own_decoder() if task == "custom" else None
         self.net = ncnn.Net()
         for name, value in (options if fp16 is None else options | dict.fromkeys(FP16_OPTIONS, fp16)).items():
             setattr(self.net.opt, name, value)  # ncnn reads its options while loading
@@ -162,6 +186,20 @@ class Model:
         if not path.is_file() or hashlib.sha256(path.read_bytes()).hexdigest() != entry["sha256"]:
             raise BundleError(f"{path} is missing, cut or from another model: it doesn't have the manifest's checksum")
         return path
+
+    def _own_decoder(self) -> Any:
+        """Like this file, the bundle's decoder.py is code."""
+        found: Any = importlib.util.spec_from_file_location("bundle_decoder", self.file("decoder"))
+        module = sys.modules[found.name] = importlib.util.module_from_spec(found)
+        found.loader.exec_module(module)
+        return getattr(module, self.post["class"])(**self.post["settings"])
+
+    def decode(self, outputs: Sequence[np.ndarray], size: Sequence[int]) -> dict[str, Any]:
+        """The answer in the raw outputs for an image of that (height, width)."""
+        outputs = [output.reshape(entry["dims"]) for output, entry in zip(outputs, self.post["outputs"], strict=True)]
+        if self._own is None:
+            return decode(outputs, size, self.spec, self.post)
+        return self._own.decode(outputs, Frame(size, self.spec))
 
     def forward(self, *inputs: np.ndarray) -> list[np.ndarray]:
         """The raw outputs for preprocessed inputs. Neither has a batch axis."""
@@ -192,7 +230,7 @@ class Model:
         outputs = self.forward(preprocess(image[..., ::-1] if bgr else image, self.spec))
         if not all(np.isfinite(output).all() for output in outputs):
             raise BundleError("the model's outputs are not finite; run --self-test on this device")
-        return decode(outputs, image.shape, self.spec, self.post)
+        return self.decode(outputs, image.shape[:2])
 
 
 def self_test(bundle: str | Path, threads: int = 0) -> bool:
@@ -240,7 +278,7 @@ def main() -> int:
     except BundleError as error:
         print(f"error: {error}", file=sys.stderr)
         return 2
-    print(json.dumps(answers, default=np.ndarray.tolist))
+    print(json.dumps(answers, default=lambda array: array.tolist()))
     return 0 if len(answers) == len(args.images) else 2
 
 

@@ -4,23 +4,28 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from ._version import __version__ as __version__
+
 if TYPE_CHECKING:
     from ._base import Pipeline
     from ._cli import main, parse_args
     from ._config.key import Key
+    from ._datasets import LabelledDataset
     from ._engine.hooks import Hook
-    from ._errors import DataError, MissingSplitError, Problem, RunError, UsageError
+    from ._errors import DataError, MissingSplitError, Problem, RunError, UsageError, suggest
     from ._export import export
     from ._images import IMAGE_SUFFIXES, Preprocess, image_size, read_image
+    from ._log import log
     from ._records import Prediction, Survey, Truth
+    from ._scripts import load_object
     from ._table import Table
 
-__version__ = "0.1.0"
 __all__ = [
     "IMAGE_SUFFIXES",
     "DataError",
     "Hook",
     "Key",
+    "LabelledDataset",
     "MissingSplitError",
     "Pipeline",
     "Prediction",
@@ -33,9 +38,12 @@ __all__ = [
     "UsageError",
     "export",
     "image_size",
+    "load_object",
+    "log",
     "main",
     "parse_args",
     "read_image",
+    "suggest",
 ]
 
 # Names are imported on first use, so that --help and the modes without a model never load torch.
@@ -43,11 +51,14 @@ _HOMES = {
     "._base": ["Pipeline"],
     "._cli": ["main", "parse_args"],
     "._config.key": ["Key"],
+    "._datasets": ["LabelledDataset"],
     "._engine.hooks": ["Hook"],
-    "._errors": ["DataError", "MissingSplitError", "Problem", "RunError", "UsageError"],
+    "._errors": ["DataError", "MissingSplitError", "Problem", "RunError", "UsageError", "suggest"],
     "._export": ["export"],
     "._images": ["IMAGE_SUFFIXES", "Preprocess", "image_size", "read_image"],
+    "._log": ["log"],
     "._records": ["Prediction", "Survey", "Truth"],
+    "._scripts": ["load_object"],
     "._table": ["Table"],
 }
 

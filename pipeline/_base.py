@@ -1,10 +1,10 @@
-"""The Pipeline class: the hooks that a task fills in, and the modes."""
+"""The Pipeline class: the hooks that a task fills in, what they see, and the modes."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from difflib import get_close_matches
+import copy
+import json
+from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
 from importlib import import_module
 from pathlib import Path
@@ -12,59 +12,51 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from easydict import EasyDict
 
-from ._config.schema import PREPROCESSING_KEYS
-from ._engine.world import World
-from ._errors import UsageError, exit_status
-from ._log import log
-from ._options import Options
-from ._scripts import load_object
-from ._splits import Splits
+from ._config.options import Options
+from ._errors import exit_status
+from ._modes.launch import launch, run_mode
+from ._records import Survey, Truth
+from ._run import FurtherModel, Run
+from ._scripts import metric_function, model_class
 from ._table import Table
+from ._task import placeholder
 
 if TYPE_CHECKING:
     import numpy as np
     import torch
     from torch import Tensor, nn
 
-    from ._engine.checkpoint import Checkpoint
-    from ._images import Preprocess
-
 M = TypeVar("M", bound="nn.Module")
 
 
-@dataclass
-class FurtherModel:
-    model: nn.Module
-    train: bool
-    best_metric: str
-    best_mode: str
-
-
 class Pipeline:
-    """Subclass this and write `loss`, `eval_step` and `eval`. `Task(args)` then runs `args.mode`."""
+    """Subclass this and write `loss`, `eval_step` and `eval`. `Task(args)` then runs `args.mode`.
+
+    A subclass may give its own members any name with an underscore; the core uses none of them.
+    """
 
     best_metric = ""  # what picks the best checkpoint, unless TRAIN.BEST_METRIC names another
-    _model: Any
+    has_classes = False  # whether DATA.CLASSES comes from the data, and then from the checkpoint
+    default_model: tuple[str, str, str] | None = None  # PIPELINE.MODEL's TASK, SCRIPT and NAME, if it names no script
 
     def __init__(self, args: Any) -> None:
-        from ._modes.launch import launch
-
         with exit_status():
-            self._configure(Options.of(args))
-            launch(self)
+            self.__start(Options.of(args))
+            launch(self.__run, self)
 
     @classmethod
     def from_config(cls, cfg: Any = None, opts: Sequence[Any] | Mapping[str, Any] | None = None, **flags: Any) -> Self:
         """Build without running. `cfg` is a path, a dict or a list of those; `flags` are the command line's."""
         task = cls.__new__(cls)
-        task._configure(Options(cfg, opts=opts, **flags))
-        task._prepare()
+        task.__start(Options(cfg, opts=opts, **flags))
+        if not (task.has_classes or task.default_model):  # those wait, since their model may need the data
+            _ = task.model
         return task
 
     @staticmethod
     def default_config() -> EasyDict:
         """The PIPELINE section's defaults, for using a dataset or a metric on its own."""
-        return Options({}).config({})[0]
+        return Options({}).read({}).cfg
 
     # Hooks to fill in.
 
@@ -75,41 +67,65 @@ class Pipeline:
     def setup(self) -> None:
         """Make the subclass's own state. Runs once, when the model has been built."""
 
+    @placeholder
     def loss(self, data: Any, output: Any) -> None:
         """Call `add_loss` for each term."""
         raise NotImplementedError
 
+    @placeholder
     def eval_step(self, data: Any, output: Any) -> None:
         """Call `add_eval` with what `eval` needs to know of this batch."""
         raise NotImplementedError
 
+    @placeholder
     def eval(self) -> None:
         """Read `eval_table()` and call `add_metric`. By default, through the configured metric script."""
-        test = self.pipe_cfg.TEST
-        evaluate = load_object(test.EVAL_SCRIPT, test.EVAL_FUNCTION, "PIPELINE.TEST.EVAL_SCRIPT and EVAL_FUNCTION")
-        for name, value in evaluate(self.eval_table(), self.cfg).items():
+        for name, value in metric_function(self.pipe_cfg)(self.eval_table(), self.cfg).items():
             self.add_metric(name, value)
 
-    def visualize(self, folder: Path) -> None:
-        """With TEST.VIS, draw the rows of `eval_table()` into the folder."""
-        log.warning(f"TEST.VIS draws nothing, since {type(self).__name__} has no visualize(folder)")
-
-    def predict_step(self, image: np.ndarray, output: Any) -> Mapping[str, Any] | None:
-        """The answer for one RGB image, as JSON values. With None, the raw outputs are saved."""
+    def decoder(self) -> Any:
+        """What the model's outputs mean, for predict, pictures, the proof and the bundle. None leaves them raw."""
         return None
 
+    @placeholder
+    def eval_answer(self, truth: Truth, answer: Mapping[str, Any]) -> None:
+        """Call `add_eval` for an answer that came from elsewhere: the bundle, or the file that is being scored."""
+        raise NotImplementedError
+
+    def predict_step(self, image: np.ndarray, output: Any) -> Mapping[str, Any] | None:
+        """The answer for one RGB image; by default the decoder's. With None, the raw outputs are saved."""
+        return _core("_modes.predict").decoded(self.__run, self, image, output)
+
+    def visualize(self, folder: Path) -> None:
+        """With TEST.VIS, draw the test results into the folder. By default, through the decoder."""
+        _core("_modes.test").draw_all(self.__run, self, folder)
+
+    # Hooks that few tasks need.
+
+    def complete_config(self, cfg: Any, survey: Survey | None, given: Collection[str]) -> None:
+        """Fill in the keys of `cfg` that follow from others, and change nothing else.
+
+        `survey` is the data's, where its classes were needed. `given` holds the dotted keys that the user set.
+        """
+
     def build_model(self) -> nn.Module:
-        names = self.pipe_cfg.MODEL
-        if not (names.SCRIPT and names.NAME):
-            raise UsageError("set PIPELINE.MODEL.SCRIPT and NAME: the class NAME in model/<TASK>/<SCRIPT>.py")
-        script = f"model.{names.TASK}.{names.SCRIPT}"
-        return load_object(script, names.NAME, "PIPELINE.MODEL.SCRIPT and NAME")(self.model_cfg)
+        return model_class(self.pipe_cfg)(self.model_cfg)
+
+    def carry_over(self, weights: dict[str, Tensor], old_cfg: Any) -> dict[str, Tensor]:
+        """Fit the weights of a model with another config to this one. `old_cfg` is None for a bare state dict."""
+        return weights
+
+    def prepare_model(self) -> Sequence[str] | None:
+        """Runs before training, when the weights are in place. May return names to freeze, as in TRAIN.FREEZE."""
+        return None
+
+    def prepare_batch(self, data: Any) -> Any:
+        """The batch that the model and the other hooks get, from the one that the loader gave."""
+        return data
 
     def build_optimizer(self, groups: list[dict[str, Any]]) -> torch.optim.Optimizer:
         """`groups` are the trained parameters, with the configured rates and decays."""
-        from ._engine.optimizer import make_optimizer
-
-        return make_optimizer(groups, self.pipe_cfg.TRAIN)
+        return _core("_engine.optimizer").make_optimizer(groups, self.pipe_cfg.TRAIN)
 
     def build_scheduler(self, optimizer: torch.optim.Optimizer, total_steps: int) -> Any:
         """A torch scheduler, stepped after each step, to use instead of LR_SCHEDULE."""
@@ -122,167 +138,114 @@ class Pipeline:
     def load_state_dict(self, state: dict[str, Any]) -> None:
         """Take back what `state_dict` gave."""
 
+    @placeholder
+    def load_own_weights(self, file: str) -> str:
+        """For a task that has no checkpoints: get the model ready, and name its weights. `file` is --weights."""
+        raise NotImplementedError
+
+    def open_test_set(self, name: str) -> Any:
+        """The dataset for an entry of TEST.SETS, or for '', the test split. None leaves it out."""
+        return self.__run.splits.further(name) if name else self.__run.splits.test
+
     # What hooks call and see.
 
     def add_loss(self, name: str, value: Tensor) -> None:
-        self._losses[name] = self._losses[name] + value.mean() if name in self._losses else value.mean()
+        losses = self.__run.losses
+        losses[name] = losses[name] + value.mean() if name in losses else value.mean()
 
     def add_eval(self, row: Sequence[Any] | Mapping[str, Any]) -> None:
-        self._table.add(row)
+        self.__run.table.add(row)
 
     def eval_table(self) -> Table:
-        return self._table
+        return self.__run.table
 
     def add_metric(self, name: str, value: Any) -> None:
-        self._metrics[name] = float(value)
+        self.__run.metrics[name] = float(value)
 
     def add_model(self, name: str, model: M, train: bool = True, best_metric: str = "", best_mode: str = "max") -> M:
         """From `setup`: register a further model, which follows the device and is checkpointed."""
-        if not name.isidentifier() or name in ("model", *self._further) or best_mode not in ("max", "min"):
+        further = self.__run.models.further
+        if not name.isidentifier() or name in ("model", *further) or best_mode not in ("max", "min"):
             raise ValueError("add_model needs a new name that is an identifier, and a best_mode of max or min")
-        self._further[name] = FurtherModel(model.to(self.device), train, best_metric, best_mode)
+        further[name] = FurtherModel(model.to(self.device), train, best_metric, best_mode)
         if not train:
             model.requires_grad_(False).eval()
         return model
 
+    def training_data(self) -> Any:
+        """The dataset that is trained on."""
+        return self.__run.splits.train
+
+    def checkpoint_metrics(self) -> Mapping[str, float]:
+        """The validation figures that came with the weights being tested, deployed or predicted with."""
+        return self.__run.models.validation
+
     @property
     def model(self) -> Any:
-        if self._model is None:
-            self._build()
-        return self._model
+        if self.__run.models.main is None:
+            _core("_engine.weights").build_on_demand(self.__run, self)
+        return self.__run.models.main
 
     @model.setter
     def model(self, model: nn.Module) -> None:
-        self._model = model
+        self.__run.models.main = model
+
+    @property
+    def global_step(self) -> int:
+        return self.__run.models.step
+
+    @global_step.setter
+    def global_step(self, step: int) -> None:
+        self.__run.models.step = step
 
     @cached_property
     def device(self) -> torch.device:
-        return self._world.device(self._options.cuda)
+        return self.__run.world.device(self.__run.options.cuda)
 
     @property
     def rank(self) -> int:
         """This process's number. Only rank 0 should write files."""
-        return self._world.rank
+        return self.__run.world.rank
 
     # The modes.
 
     def train(self) -> dict[str, float]:
         """Train, then test and deploy. Returns the test metrics."""
-        return self._run("train")
+        return run_mode("train", self.__run, self)
 
     def test(self) -> dict[str, float]:
-        return self._run("test")
+        return run_mode("test", self.__run, self)
 
     def deploy(self) -> dict[str, Any]:
         """Returns what verification.json holds."""
-        return self._run("deploy")
+        return run_mode("deploy", self.__run, self)
 
     def predict(self, source: str | Path | None = None) -> list[dict[str, Any]]:
         """Returns what predictions.json holds."""
-        import json
-
-        self._options.source = source or self._options.source
-        return json.loads(self._run("predict").read_bytes())
+        return json.loads(run_mode("predict", self.__run, self, source).read_bytes())
 
     def check(self) -> dict[str, Any]:
         """Returns what check.json holds."""
-        return self._run("check")
+        return run_mode("check", self.__run, self)
 
     def score(self, source: str | Path | None = None) -> dict[str, float]:
-        self._options.source = source or self._options.source
-        return self._run("score")
+        return run_mode("score", self.__run, self, source)
 
     def throughput(self) -> dict[str, Any]:
-        return self._run("throughput")
+        return run_mode("throughput", self.__run, self)
 
-    def _run(self, mode: str) -> Any:
-        self.mode = mode
-        folds = self.pipe_cfg.TRAIN.KFOLD > 0 and not self._splits.fold
-        if folds and (mode == "train" or (mode in ("test", "deploy") and not self._options.weights)):
-            mode = "kfold"
-        return import_module(f"._modes.{mode}", __package__).run(self)
+    def __start(self, options: Options) -> None:
+        def twin(child: Run) -> Pipeline:
+            return copy.copy(self).__attach(child)
 
-    # The core's own, some of which the built-in tasks extend.
+        self.__attach(Run(options, options.read(self.load_default_model_cfg() or {}), twin))
 
-    def _configure(self, options: Options, world: World | None = None) -> None:
-        self.cfg, self._flagged = options.config(self.load_default_model_cfg() or {})
-        self.pipe_cfg, self.model_cfg = self.cfg.PIPELINE, self.cfg.MODEL
-        if options.cuda and "PIPELINE.DATA.NUM_WORKERS" not in self._flagged:
-            self.pipe_cfg.DATA.NUM_WORKERS = max(self.pipe_cfg.DATA.NUM_WORKERS, self.pipe_cfg.DATA.GPU_WORKERS)
-        self.mode, self.global_step = options.mode, 0
-        self._options, self._world, self._splits = options, world or World(), Splits(self.cfg)
-        self._results = Path(self.pipe_cfg.TRAIN.RESULTS_ROOT).expanduser()
-        self._model = None
-        self._further: dict[str, FurtherModel] = {}
-        self._losses: dict[str, Tensor] = {}
-        self._metrics: dict[str, float] = {}
-        self._table = Table()
-        self._input_shape: list[int] = []  # of one training sample
+    def __attach(self, run: Run) -> Self:
+        self.__run, self.mode = run, run.mode
+        self.cfg, self.pipe_cfg, self.model_cfg = run.cfg, run.cfg.PIPELINE, run.cfg.MODEL
+        return self
 
-    def _prepare(self, checkpoint: Checkpoint | None = None) -> None:
-        """Build the model, ready for the weights of that checkpoint."""
-        if checkpoint and checkpoint.config and self.mode != "train":
-            for key in PREPROCESSING_KEYS:
-                if (then := checkpoint.config["PIPELINE"]["DATA"][key]) != self.pipe_cfg.DATA[key]:
-                    log.warning(f"DATA.{key} is {self.pipe_cfg.DATA[key]!r}, but the model was trained with {then!r}")
-        if self._model is None:
-            self._build()
 
-    def _build(self) -> None:
-        from ._engine.seeding import seed_everything
-
-        seed_everything(self.pipe_cfg.SEED)
-        self._further.clear()
-        self._model = self.build_model().to(self.device)
-        self.setup()
-
-    def _load_trained(self) -> str:
-        """Take the weights to test, deploy or predict with. Returns which they are, in words."""
-        from ._engine.weights import load_trained
-
-        return load_trained(self)
-
-    def _writes(self, hook: str) -> bool:
-        return getattr(type(self), hook) is not getattr(Pipeline, hook)
-
-    def _near(self, hook: str) -> str:
-        """A sentence ending that points at a method which looks like a misspelling of the hook."""
-        near = get_close_matches(hook, set(dir(type(self))) - set(dir(Pipeline)), n=1, cutoff=0.75)
-        return f"; is {near[0]} a misspelling?" if near else ""
-
-    def _require(self, *hooks: str) -> None:
-        for hook in hooks:
-            if not self._writes(hook):
-                raise UsageError(
-                    f"--mode {self.mode} needs {type(self).__name__}.{hook}(self, data, output){self._near(hook)}"
-                )
-        if "eval_step" in hooks and not self._writes("eval"):
-            test = self.pipe_cfg.TEST
-            load_object(test.EVAL_SCRIPT, test.EVAL_FUNCTION, "PIPELINE.TEST.EVAL_SCRIPT and EVAL_FUNCTION")
-
-    def _preprocess(self) -> Preprocess:
-        from ._images import Preprocess
-
-        base = Preprocess.from_config(self.cfg, self._input_shape[1:] if len(self._input_shape) == 3 else ())
-        grey = self._input_shape[:1] == [1]
-        return Preprocess(base.size, base.resize, base.mean, base.std, "GRAY" if grey else "RGB", base.crop)
-
-    def _test_sets(self) -> Iterable[tuple[str, Any]]:
-        """Each test set, with the name that its metrics are filed under."""
-        yield "", self._splits.test
-        for name, written in self._splits.further_sets().items():
-            yield name, self._splits.further(written)
-
-    def _frozen(self) -> list[str]:
-        """The names and patterns of what is not to be trained."""
-        return self.pipe_cfg.TRAIN.FREEZE
-
-    def _checkpoint_extras(self) -> dict[str, Any]:
-        return {"labels": []}
-
-    def _carry_over(self, weights: dict[str, Tensor], checkpoint: Checkpoint) -> dict[str, Tensor]:
-        """The weights to fine-tune from."""
-        return weights
-
-    def _write_results(self, folder: Path, dataset: Any) -> None:
-        """Save what `eval_table()` holds, beside the metrics."""
+def _core(module: str) -> Any:
+    """A part of the core that needs torch, which the modes without a model never load."""
+    return import_module(f".{module}", __package__)

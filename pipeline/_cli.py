@@ -1,13 +1,16 @@
 """The command line that run.py, `edgepipe` and every task script share. Importing it loads no library."""
 
 import argparse
+import shlex
+import shutil
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from . import __version__
 from ._errors import UsageError, exit_status, suggest
+from ._scripts import load_builtin, load_object
+from ._version import __version__
 
 TASKS = {"detection": "Detection", "classification": "Classification", "zero_shot": "ZeroShot"}
 
@@ -55,13 +58,11 @@ def main(argv: Sequence[str] | None = None) -> None:
 
 
 def _find_task(args: argparse.Namespace) -> Any:
-    from . import tasks
     from ._base import Pipeline
-    from ._options import Options
-    from ._scripts import load_object
+    from ._config.options import Options
 
     # The task declares the MODEL section, so it is the one to report the config's faults, all together.
-    pipe = Options.of(args).config({}, check=False)[0].PIPELINE
+    pipe = Options.of(args).read({}, check=False).cfg.PIPELINE
     if pipe.CLASS:
         script, _, name = pipe.CLASS.rpartition(":")
         if not script:
@@ -75,13 +76,10 @@ def _find_task(args: argparse.Namespace) -> Any:
             f"PIPELINE.MODEL.TASK: {pipe.MODEL.TASK!r} is not one of {', '.join(TASKS)}"
             + (suggest(pipe.MODEL.TASK, TASKS) or "; for a task of your own, run its script or set PIPELINE.CLASS")
         )
-    return getattr(tasks, TASKS[pipe.MODEL.TASK])
+    return getattr(load_builtin("tasks"), TASKS[pipe.MODEL.TASK])
 
 
 def _init(folder: Path) -> None:
-    import shlex
-    import shutil
-
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise UsageError(f"{folder} is not an empty folder")
     try:

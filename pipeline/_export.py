@@ -1,90 +1,22 @@
-"""What the core hands to deploy/, and `export` for a model with no training set-up."""
-
-from __future__ import annotations
+"""`export`: a proven bundle of a model that has no training set-up."""
 
 import copy
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ._errors import RunError, UsageError
+from ._config.schema import DEPLOY
+from ._errors import UsageError
 from ._images import Preprocess
-from ._log import log, log_table, logging_to
-from ._report.proof import proof_table
-from ._scripts import load_builtin
-
-Inputs = list[Tensor]  # a model's input tensors for one sample, each with a batch axis of 1
-
-
-class Refusal(RunError):
-    """A converted model failed a part of the proof."""
-
-
-class Runner(Protocol):
-    """A bundle's own infer.py, run in a child process. `changes` override the manifest's PostProcess fields."""
-
-    def forward(self, inputs: Inputs) -> list[np.ndarray]: ...
-    def answer(self, image: Any, changes: dict[str, Any]) -> dict[str, Any]: ...
-    def preprocess(self, image: Any) -> np.ndarray: ...
-    def decode(self, outputs: list[np.ndarray], size: Sequence[int], changes: dict[str, Any]) -> dict[str, Any]: ...
-
-
-@dataclass
-class Judge:
-    """A task's metric on one split: PyTorch's figure, and a way to get a bundle's."""
-
-    name: str
-    higher: bool
-    reference: float
-    points: float  # the percentage points that may be lost
-    samples: int
-    score: Callable[[Runner], float]
-
-    @property
-    def allowed(self) -> float:
-        # For a metric beyond 1 (a percentage, an error in pixels), a point is a hundredth of its value.
-        return self.points / 100 * max(1.0, abs(self.reference))
-
-    @property
-    def proves(self) -> bool:
-        """A model that scores about nothing would pass with any answers."""
-        return bool(np.isfinite(self.reference)) and not (self.higher and 0 <= self.reference <= 0.01)
-
-    def loss(self, value: float) -> float:
-        return self.reference - value if self.higher else value - self.reference
-
-
-@dataclass
-class Job:
-    model: nn.Module  # on the CPU, in eval mode; it takes an `Inputs` as its arguments
-    samples: list[Inputs]
-    folder: Path
-    onnx: Path
-    name: str
-    precision: str = "fp32"
-    onnx2ncnn: str = ""
-    image: dict[str, Any] = field(default_factory=dict)  # the manifest's preprocessing, if the input is one image
-    post: dict[str, Any] = field(default_factory=lambda: {"task": "raw"})
-    output_names: Sequence[str] = ()
-    weights: str = ""
-    calibration: Callable[[], list[Inputs]] = list
-    test: Judge | None = None
-    validation: Callable[[], tuple[list[Inputs], Judge | None]] | None = None
-    check_links: Callable[[Runner], dict[str, Any]] | None = None
-
-
-def build_bundle(job: Job) -> dict[str, Any]:
-    proof = load_builtin("deploy._bundle").build(job)
-    log_table(*proof_table(proof))
-    for note in proof["notes"]:
-        log.info(note)
-    log.info(f"The bundle passed its proof ({proof['precision']}, by the {proof['route']} route): {job.folder}")
-    return proof
+from ._log import logging_to
+from ._publish import Destination, build_bundle, decode_with, model_in
+from ._reference import Call, TorchReference
+from ._results import PROOF, Results
+from .decoders._own import as_decoder
+from .proof import Evidence, Job
 
 
 def export(
@@ -97,37 +29,48 @@ def export(
     preprocess: Preprocess | None = None,
     precision: str = "fp32",
     calibration: Iterable[Tensor | Sequence[Tensor]] | None = None,
+    decoder: Any = None,
 ) -> dict[str, Any]:
     """Write a proven ncnn bundle of any model into `out_dir`, and return what verification.json holds.
 
     `example_inputs` are the model's arguments, for a batch of any size; real samples make the best proof.
-    `calibration` holds more such batches, which int8 needs. Raises RunError if no route gives a right model.
+    `calibration` holds more such batches, which int8 needs. With a `decoder`, the bundle gives answers, and the proof
+    compares those too. Raises RunError if no route gives a right model.
     """
     if precision not in ("fp32", "fp16", "int8") or Path(name).name != name:
         raise UsageError("precision must be fp32, fp16 or int8, and name a plain file name")
-    samples, batches = (
-        _samples(example_inputs),
-        [s for batch in ([] if calibration is None else calibration) for s in _samples(batch)],
-    )
+    example, batches = _call(example_inputs), [_call(batch) for batch in ([] if calibration is None else calibration)]
     if precision == "int8" and not batches:
         raise UsageError("int8 needs `calibration`: a few dozen inputs like those that the model will meet")
-    if preprocess and [list(tensor.shape[1:]) for tensor in samples[0]] != [
-        [preprocess.spec["shape"][2], *preprocess.size]
-    ]:
+    shapes = [tensor.shape[1:] for tensor in example[0]]
+    if preprocess and shapes != [(preprocess.spec["shape"][2], *preprocess.size)]:
         raise UsageError(
             f"preprocess makes one {preprocess.color} image of {preprocess.size}, which is not the example's shape"
         )
-    folder = Path(out_dir).expanduser().resolve()
-    job = Job(copy.deepcopy(model).cpu().eval(), samples, folder, folder / f"{name}.onnx", name, precision)
-    job.image, job.output_names, job.calibration = preprocess.spec if preprocess else {}, output_names, lambda: batches
+    folder, decoder = Path(out_dir).expanduser().resolve(), as_decoder(decoder)
+    to = Destination(Results(folder), "", Results(folder.with_name(f"{folder.name}_failed")), PROOF)
+    if (present := model_in(to)) not in ("", name):
+        raise UsageError(f"{folder} holds the bundle of {present}, and a folder holds one; choose another for {name}")
+    to.claim(name, precision, decoder)
+
+    reference = TorchReference(copy.deepcopy(model).cpu(), example, output_names)
+    calibrating = [sample for batch in batches for sample in reference.cut(batch)]
+    samples = reference.cut(example) + calibrating
+    job = Job(reference, Evidence(lambda most: samples if most < 0 else samples[:most]), name, precision)
+    job.image, job.calibration = preprocess.spec if preprocess else {}, lambda: calibrating
+    if decoder:
+        decode_with(job, decoder, samples[0], preprocess)
+        job.least_agreement = DEPLOY["MIN_AGREEMENT"][precision.upper()].default  # type: ignore[index]
     with logging_to(None):
-        return build_bundle(job)
+        proof = build_bundle(job, to)
+    if not to.refused.under(""):
+        to.refused.dissolve()
+    return proof
 
 
-def _samples(batch: Tensor | Sequence[Tensor]) -> list[Inputs]:
-    tensors = [
-        torch.as_tensor(tensor).detach().cpu() for tensor in (batch if isinstance(batch, list | tuple) else [batch])
-    ]
-    if any(tensor.ndim < 2 or len(tensor) != len(tensors[0]) for tensor in tensors):
+def _call(batch: Tensor | Sequence[Tensor]) -> Call:
+    parts = batch if isinstance(batch, list | tuple) else [batch]
+    tensors = [torch.as_tensor(part).detach().cpu() for part in parts]
+    if any(tensor.ndim < 2 or len(tensor) != len(tensors[0]) or not len(tensor) for tensor in tensors):
         raise UsageError("each input must be a tensor whose first axis is the batch")
-    return [[tensor[n : n + 1].contiguous() for tensor in tensors] for n in range(len(tensors[0]))]
+    return tensors, {}

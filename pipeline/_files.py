@@ -1,6 +1,7 @@
-"""Writing results so that a crash or a full disk never leaves half a file."""
+"""The forms that results take, and writing one so that a crash or a full disk never leaves half a file."""
 
 import csv
+import io
 import json
 import math
 import os
@@ -9,16 +10,23 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
+import numpy as np
+
 from ._errors import RunError
 
 
+def partial_path(path: Path) -> Path:
+    """Where a file lies until it is whole. The name is cut, since the file's own may be as long as names can be."""
+    return path.with_name(f".{os.fsencode(path.name)[:200].decode(errors='ignore')}.partial")
+
+
 @contextmanager
-def replacing(path: Path, mode: str = "w") -> Iterator[IO[Any]]:
+def replacing(path: Path) -> Iterator[IO[bytes]]:
     """Open a file that takes the place of `path` only once it is whole."""
-    partial = path.with_name(f".{path.name}.partial")
+    partial = partial_path(path)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        with partial.open(mode) if "b" in mode else partial.open(mode, encoding="utf-8", newline="") as file:
+        with partial.open("wb") as file:
             yield file
             file.flush()
             os.fsync(file.fileno())
@@ -26,26 +34,20 @@ def replacing(path: Path, mode: str = "w") -> Iterator[IO[Any]]:
     except OSError as error:
         raise RunError(f"could not write {path}: {error.strerror or error}") from error
     finally:
-        if partial.exists():
+        if os.path.isfile(partial):
             partial.unlink()
 
 
-def write_text(path: Path, text: str) -> None:
-    with replacing(path) as file:
-        file.write(text)
+def as_json(value: Any, indent: int | None = None) -> str:
+    return json.dumps(value, indent=indent, default=lambda array: array.tolist())
 
 
-def write_json(path: Path, value: Any) -> None:
-    write_text(path, json.dumps(value, indent=1) + "\n")
-
-
-def write_json_list(path: Path, items: Iterable[Any]) -> None:
-    """Write an item a line, without holding them all."""
-    with replacing(path) as file:
-        file.write("[")
-        for count, item in enumerate(items):
-            file.write(("," if count else "") + "\n" + json.dumps(item, default=lambda array: array.tolist()))
-        file.write("\n]\n")
+def json_list(items: Iterable[Any]) -> Iterator[str]:
+    """The text of a list with an item on each line, in pieces, so that the items are never all held."""
+    yield "["
+    for count, item in enumerate(items):
+        yield ("," if count else "") + "\n" + as_json(item)
+    yield "\n]\n"
 
 
 def finite(values: Mapping[str, float]) -> dict[str, float | None]:
@@ -53,10 +55,16 @@ def finite(values: Mapping[str, float]) -> dict[str, float | None]:
     return {name: value if math.isfinite(value) else None for name, value in values.items()}
 
 
-def write_csv(path: Path, rows: list[dict[str, float]]) -> None:
-    names = list(dict.fromkeys(name for row in rows for name in row))
-    with replacing(path) as file:
-        writer = csv.writer(file)
-        # The apostrophe keeps a spreadsheet from running a class name such as =1+1.
-        writer.writerow("'" + name if name.startswith(tuple("=+-@\t\r")) else name for name in names)
-        writer.writerows([row.get(name, "") for name in names] for row in rows)
+def as_csv(rows: list[dict[str, float]]) -> str:
+    names, text = list(dict.fromkeys(name for row in rows for name in row)), io.StringIO()
+    writer = csv.writer(text)
+    # The apostrophe keeps a spreadsheet from running a class name such as =1+1.
+    writer.writerow("'" + name if name.startswith(tuple("=+-@\t\r")) else name for name in names)
+    writer.writerows([row.get(name, "") for name in names] for row in rows)
+    return text.getvalue()
+
+
+def as_npz(**arrays: Any) -> bytes:
+    buffer = io.BytesIO()
+    np.savez(buffer, **arrays)
+    return buffer.getvalue()

@@ -3,7 +3,7 @@
 import io
 import os
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -14,6 +14,7 @@ from PIL import Image
 
 from ._errors import DataError, Problem, UsageError
 from ._scripts import load_builtin
+from .geometry import Warp
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -26,8 +27,20 @@ IMAGE_SUFFIXES = frozenset({".jpg", ".jpeg", ".png", ".bmp", ".webp", ".tif", ".
 EXIF_ORIENTATION = 0x0112
 
 
+class Frame(Protocol):
+    """A photo's size, and how it was made into the network's input: what a decoder is told."""
+
+    size: Sequence[int]
+    spec: Spec
+    input_size: Size
+
+    def to_photo(self, points: np.ndarray) -> np.ndarray: ...
+
+
 class Runtime(Protocol):
     """deploy/infer.py"""
+
+    Frame: Callable[[Sequence[int], Spec], Frame]
 
     def read_image(self, source: str | Path | bytes) -> np.ndarray: ...
     def scaled_size(self, size: Sequence[int], spec: Spec) -> Size: ...
@@ -143,17 +156,23 @@ class Preprocess:
     def __call__(self, rgb: np.ndarray) -> "Tensor":
         return self.normalize(self.place(self.scale(rgb)))
 
-    def to_input(self, points: np.ndarray, size: Sequence[int]) -> np.ndarray:
-        """Rows of x, y pairs (boxes, keypoints) in an image of that (height, width), in the input's pixels."""
+    def warp(self, size: Sequence[int]) -> Warp:
+        """From the pixels of an image of that (height, width) to the input's."""
         scaled = self.scaled_size(size)
         top, left = runtime.corner(scaled, self.spec)
-        moved = np.reshape(points, (-1, 2)) * [scaled[1] / size[1], scaled[0] / size[0]] + [left, top]
-        return moved.reshape(np.shape(points))
+        return Warp(np.array([scaled[1] / size[1], scaled[0] / size[0]]), np.array([left, top]), self.size)
+
+    def frame(self, size: Sequence[int]) -> Frame:
+        """What a decoder needs to know of an image of that (height, width)."""
+        return runtime.Frame(tuple(size[:2]), self.spec)
+
+    def to_input(self, points: np.ndarray, size: Sequence[int]) -> np.ndarray:
+        """Rows of x, y pairs (boxes, keypoints) in an image of that (height, width), in the input's pixels."""
+        return self.warp(size).points(points)
 
     def from_input(self, points: np.ndarray, size: Sequence[int]) -> np.ndarray:
         """The inverse of `to_input`."""
-        origin, unit = self.to_input(np.array([[0.0, 0.0], [1.0, 1.0]]), size)
-        return ((np.reshape(points, (-1, 2)) - origin) / (unit - origin)).reshape(np.shape(points))
+        return self.warp(size).points_back(points)
 
     def denormalize(self, tensor: "Tensor") -> np.ndarray:
         """An input as 8-bit pixels again, to look at."""

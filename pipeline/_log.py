@@ -27,15 +27,17 @@ class _Terminal(logging.Handler):
 
 
 @contextmanager
-def logging_to(folder: Path | None, speak: bool = True) -> Iterator[None]:
-    """Send the log to the terminal, and to log.txt if there is a folder. A failure is logged on its way out."""
+def logging_to(file: Path | None, speak: bool = True) -> Iterator[None]:
+    """Send the log to the terminal, and to the file if there is one. A failure is logged on its way out."""
     if isinstance(sys.stdout, io.TextIOWrapper):  # a name that the terminal can't show must not end a run
         sys.stdout.reconfigure(errors="backslashreplace")
     before = log.handlers, log.level, log.propagate
     handlers: list[logging.Handler] = [_Terminal() if speak else logging.NullHandler()]
-    if folder and speak:
-        make_folder(folder)
-        handlers.append(logging.FileHandler(folder / "log.txt", encoding="utf-8", errors="backslashreplace"))
+    if file and speak:
+        try:
+            handlers.append(logging.FileHandler(file, encoding="utf-8", errors="backslashreplace"))
+        except OSError as error:
+            raise UsageError(f"can't write to {file}: {error.strerror}") from None
         handlers[-1].setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s", "%Y-%m-%d %H:%M:%S"))
     log.handlers, log.propagate = handlers, False
     log.setLevel(logging.INFO if speak else logging.ERROR)
@@ -49,13 +51,6 @@ def logging_to(folder: Path | None, speak: bool = True) -> Iterator[None]:
         log.setLevel(level)
         for handler in handlers:
             handler.close()
-
-
-def make_folder(folder: Path) -> None:
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise UsageError(f"the results folder {folder} can't be made: {error.strerror}") from None
 
 
 def log_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

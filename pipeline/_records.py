@@ -63,3 +63,4 @@ class Survey:
     problems: list[Problem]
     made_split: dict[str, list[str]] | None = None  # the files on each side, if the data named no split
     category_ids: dict[str, int] = field(default_factory=dict)  # COCO's id for each class
+    fingerprint: str = ""  # changes when the images or labels do

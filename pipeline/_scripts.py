@@ -6,11 +6,11 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-import pipeline
-
 from ._errors import UsageError, suggest
 
-BUILT_IN = Path(pipeline.__path__[-1]).resolve()
+_PACKAGE = Path(__file__).resolve().parent
+# In a checkout the script folders lie beside this package; setup.py installs them beneath it.
+BUILT_IN = _PACKAGE if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent
 
 
 def load_builtin(name: str) -> Any:
@@ -40,12 +40,23 @@ def load_script(name: str, key: str) -> ModuleType:
 
 
 def load_object(script: str, name: str, key: str) -> Any:
-    """A class or function from a script."""
+    """A class or function from a script, such as `dataset.my_data`. `key` is the setting to name in messages."""
     module = load_script(script, key)
     if not hasattr(module, name):
         own = [n for n, value in vars(module).items() if getattr(value, "__module__", None) == module.__name__]
         raise UsageError(f"{key}: {module.__file__} has no {name!r}{suggest(name, own) or f'; it has {own}'}")
     return getattr(module, name)
+
+
+def model_class(pipe: Any) -> Any:
+    names = pipe.MODEL
+    if not (names.SCRIPT and names.NAME):
+        raise UsageError("set PIPELINE.MODEL.SCRIPT and NAME: the class NAME in model/<TASK>/<SCRIPT>.py")
+    return load_object(f"model.{names.TASK}.{names.SCRIPT}", names.NAME, "PIPELINE.MODEL.SCRIPT and NAME")
+
+
+def metric_function(pipe: Any) -> Any:
+    return load_object(pipe.TEST.EVAL_SCRIPT, pipe.TEST.EVAL_FUNCTION, "PIPELINE.TEST.EVAL_SCRIPT and EVAL_FUNCTION")
 
 
 def _user_folders() -> list[Path]:

@@ -1,63 +1,25 @@
 """Which dataset serves training, validation and testing."""
 
 import inspect
-from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 from ._config.schema import DATA
+from ._datasets import offers, subset
 from ._errors import MissingSplitError, UsageError
 from ._log import log
 from ._scripts import load_object
 
-
-class Dataset(Protocol):
-    """Any map-style dataset. docs/task.md lists the optional members that the core also looks for."""
-
-    def __len__(self) -> int: ...
-    def __getitem__(self, index: int, /) -> Any: ...
-
-
-def offers(dataset: Any, method: str) -> bool:
-    """Whether it has that method. A user's dataset may well have an attribute of the name, such as `subset`."""
-    return callable(getattr(type(dataset), method, None))
-
-
-class Subset:
-    """Some samples of a dataset, with its other attributes."""
-
-    def __init__(self, dataset: Dataset, indices: Sequence[int]) -> None:
-        self.dataset, self.indices = dataset, indices
-        for name in ("collate_fn", "set_progress", "classes"):
-            if hasattr(dataset, name):
-                setattr(self, name, getattr(dataset, name))
-
-    def __len__(self) -> int:
-        return len(self.indices)
-
-    def __getitem__(self, index: int) -> Any:
-        return self.dataset[self.indices[index]]
-
-
-def subset(dataset: Any, indices: Sequence[int]) -> Any:
-    # A dataset that mixes samples, as mosaic does, must know which are its own.
-    return dataset.subset(indices) if offers(dataset, "subset") else Subset(dataset, indices)
-
-
-def spread(dataset: Dataset, most: int) -> Any:
-    """At most that many samples (-1: all), evenly spaced, since datasets are often sorted by class."""
-    size = len(dataset)
-    return dataset if not 0 < most < size else subset(dataset, [n * size // most for n in range(most)])
+Fold = tuple[list[int], list[int]]  # the samples to train on, and those held out
 
 
 class Splits:
     """Opens each dataset once, when it is first needed."""
 
-    def __init__(self, cfg: Any) -> None:
-        self.cfg, self.data = cfg, cfg.PIPELINE.DATA
+    def __init__(self, cfg: Any, fold: Fold | None = None) -> None:
+        self.cfg, self.data, self.fold = cfg, cfg.PIPELINE.DATA, fold
         self.root = str((Path("data") / Path(self.data.ROOT).expanduser()).absolute())
-        self.fold: tuple[list[int], list[int]] | None = None  # the samples to train on, and those held out
         self._first: Any = None
 
     @cached_property
@@ -122,6 +84,10 @@ class Splits:
         log.info(f"There is no labelled {name} split, so {other} serves for both validation and testing.")
         return opened
 
+    def in_folder(self, root: Path) -> Any:
+        """The test split of the data in another folder."""
+        return self.held_out("TEST_SPLIT", lambda split: self.open(split, root=str(root)))
+
     def further_sets(self) -> dict[str, str]:
         """TEST.SETS, each under the name for its metrics: the shortest end of its path that tells it apart."""
         paths = {name: Path(name).expanduser().absolute().parts[1:] for name in self.cfg.PIPELINE.TEST.SETS}
@@ -134,8 +100,7 @@ class Splits:
     def further(self, name: str) -> Any:
         """One of TEST.SETS: a folder if it is written as a path, else a split."""
         if "/" in name or "\\" in name:
-            root = str(Path(name).expanduser().absolute())
-            return self.held_out("TEST_SPLIT", lambda split: self.open(split, root=root))
+            return self.in_folder(Path(name).expanduser().absolute())
         if not self.named:
             raise UsageError(f"TEST.SETS: {self.data.LOADER} has no `split` parameter; write a folder as ./{name}")
         return self.open(name)

@@ -12,8 +12,8 @@ import pytest
 import torch
 
 from pipeline._config.check import leaves
+from pipeline._config.options import Options
 from pipeline._config.schema import PIPELINE
-from pipeline._options import Options
 
 REPOSITORY = Path(__file__).parent.parent
 PROJECT = REPOSITORY / "tests/project"
@@ -34,7 +34,7 @@ def opts(**keys):
 
 
 def config(**keys):
-    return Options({}, opts=dotted(keys)).config({})[0]
+    return Options({}, opts=dotted(keys)).read({}).cfg
 
 
 def python(*words, cwd=PROJECT, check=None):
@@ -50,6 +50,10 @@ def toy_command(output, *flags, mode="train", **keys):
 
 def hook(name, priority=50, **arguments):
     return {"SCRIPT": "toy_task", "NAME": name, "ARGS": arguments, "PRIORITY": priority}
+
+
+def results(task):
+    return Path(task.pipe_cfg.TRAIN.RESULTS_ROOT)
 
 
 def snapshot(folder, name):
@@ -156,5 +160,5 @@ ODD_NAMES = ("<script>alert(1)</script>", "=1+1", 'é "??/ \\ */ $x^$')
 
 
 def from_checkpoint(task, output, cfg=None, data=None, **keys):
-    (best,) = task._results.glob("snapshots/*_best.pth")
+    (best,) = results(task).glob("snapshots/*_best.pth")
     return type(task).from_config(cfg, dotted(keys), weights=best, output=output, data=data, mode="test")

@@ -30,12 +30,15 @@ def describe(name, value, members=None):
 def surface():
     scripts = [path for folder in ("dataset", "model", "eval", "deploy") for path in (ROOT / folder).rglob("[!_]*.py")]
     modules = ["pipeline." + ".".join(path.relative_to(ROOT).with_suffix("").parts) for path in scripts]
-    for module in map(import_module, ["pipeline", "pipeline.tasks", *modules]):
+    for module in map(
+        import_module,
+        ["pipeline", "pipeline.tasks", "pipeline.decoders", "pipeline.geometry", "pipeline.proof", *modules],
+    ):
         members = SCRIPT_MEMBERS if module.__name__.startswith(("pipeline.dataset", "pipeline.model")) else None
         for name in module.__all__:
             yield from describe(f"{module.__name__}.{name}", getattr(module, name), () if module is tasks else members)
     keys = [*leaves(PIPELINE, "PIPELINE."), *leaves(HOOK, "PIPELINE.HOOKS.")]
-    for name in tasks.__all__:
+    for name in (name for name in tasks.__all__ if getattr(tasks, name).default_model):
         keys += leaves(getattr(tasks, name).from_config({}).load_default_model_cfg(), f"{name}: MODEL.")
     yield from (
         f"{name} {choice}".strip() for name, key in keys for choice in ["", *getattr(key.item, "choices", key.choices)]

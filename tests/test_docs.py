@@ -21,7 +21,7 @@ from helpers import (
 
 from pipeline import main
 from pipeline._config.load import dump
-from pipeline._options import Options
+from pipeline._config.options import Options
 from pipeline.tasks import Detection
 
 PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").glob("*.md"))]
@@ -39,7 +39,7 @@ def test_a_page_s_commands_and_code_run(page, tmp_path, monkeypatch):
     write_classes(tmp_path / "my_photos", {"train": 2, "val": 1})
     # A config in the working directory is found first, and may extend the built-in one of its name.
     for name, keys in (("yolo", SMALL_DETECTOR), ("voc", SMALL_DETECTOR), ("imagefolder", SMALL_CLASSIFIER)):
-        cfg = Options(f"{name}.yml", opts=dotted(keys | {"END_EPOCH": 1})).config({}, check=False)[0]
+        cfg = Options(f"{name}.yml", opts=dotted(keys | {"END_EPOCH": 1})).read({}, check=False).cfg
         write(tmp_path / f"{name}.yml", dump(cfg))
     for language, text in blocks(page):
         if language == "python":

@@ -15,13 +15,14 @@ class Distil(Digits):
     def load_default_model_cfg(self) -> EasyDict:
         return EasyDict(super().load_default_model_cfg(), TEACHER="", TEMPERATURE=4.0)
 
-    def setup(self) -> None:
+    def prepare_model(self) -> None:
+        """Only training needs the teacher."""
         if not Path(self.model_cfg.TEACHER).is_file():
             raise UsageError(f"there is no teacher {self.model_cfg.TEACHER}; train it first, with task.py")
         checkpoint = torch.load(self.model_cfg.TEACHER, map_location="cpu", weights_only=True)
         teacher = type(self.model)(EasyDict(checkpoint["config"]["MODEL"]))
         teacher.load_state_dict(checkpoint["model"])
-        self.teacher = self.add_model("teacher", teacher, train=False)
+        self.teacher = teacher.to(self.device).requires_grad_(False).eval()
 
     def loss(self, data: Any, output: Any) -> None:
         super().loss(data, output)

@@ -10,7 +10,8 @@ class Key:
     """A setting's default, which also gives its type, with its range and a line of help.
 
     `item` declares the items of a list (a Key, or a dict of Keys for a list of sections); `low`, `high` and
-    `choices` bound a single value. With `off`, -1 is allowed beside the range.
+    `choices` bound a single value. With `off`, -1 is allowed beside the range. Fine-tuning takes a MODEL key from the
+    old checkpoint unless `inherit` is false, which suits one that belongs to the new data or to the training.
     """
 
     default: Any
@@ -22,6 +23,7 @@ class Key:
     choices: Sequence[str] = ()
     item: "Key | Mapping[str, Any] | None" = None
     lengths: Sequence[int] = ()
+    inherit: bool = True
 
     def describe(self) -> str:
         """What the key accepts, in words."""

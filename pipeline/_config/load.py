@@ -2,22 +2,24 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import yaml
 from easydict import EasyDict
 
-import pipeline
-
 from .._errors import DataError, Problem, UsageError, suggest
+from .._scripts import BUILT_IN as SCRIPTS
 from . import nodes
 from .check import Checker, declare, defaults
 from .nodes import Node
 from .schema import FORMAT_VERSION, PIPELINE
 
-BUILT_IN = Path(pipeline.__path__[-1]) / "configs"
+BUILT_IN = SCRIPTS / "configs"
 MAX_FILES = 50
+# The shipped configs whose values are defaults. Any other file, even beside them, holds the user's own choices.
+RECIPES = ("_fast", "binary", "coco", "demo", "detection", "imagefolder", "kitti", "mnist", "voc", "yolo", "zero_shot")
 
 
 def find_config(name: str | Path, beside: Path | None = None) -> Path:
@@ -82,19 +84,38 @@ def override(key: str, node: Node) -> Node:
     return node
 
 
+@dataclass
+class Written:
+    """The config as the files and flags have it, before the data and a checkpoint complete it."""
+
+    cfg: EasyDict
+    schema: Mapping[str, Any]
+    given: set[str]  # the keys that the user set, in a file of their own or by a flag
+    flagged: set[str]  # those that a flag set
+
+
 def merge_layers(
-    layers: Sequence[Node], model_defaults: Mapping[str, Any], problems: list[Problem]
-) -> tuple[EasyDict, dict[str, Node]]:
-    """The config, and where each of its keys was set. Faults are added to `problems`."""
+    files: Sequence[Node], flags: Sequence[Node], model_defaults: Mapping[str, Any], problems: list[Problem]
+) -> Written:
+    """Faults are added to `problems`."""
     schema = {"PIPELINE": PIPELINE, "MODEL": declare(model_defaults) if model_defaults else {}}
     values, checker = defaults(schema), Checker(schema, problems)
-    for layer in layers:
+    for layer in files:
+        checker.merge(values, layer, schema)
+    in_files = dict(checker.origins)
+    for layer in flags:
         checker.merge(values, layer, schema)
     cfg = EasyDict(values)
     for key, message in _conflicts(cfg.PIPELINE):
         origin = checker.origins.get(f"PIPELINE.{key}", Node("", "the config", None))
         problems.append(origin.problem(f"PIPELINE.{key}: {message}"))
-    return cfg, checker.origins
+    flagged = {key for key, node in checker.origins.items() if node is not in_files.get(key)}
+    recipes = {layer.file for layer in files if _is_recipe(Path(layer.file))}
+    return Written(cfg, schema, flagged | {key for key, node in in_files.items() if node.file not in recipes}, flagged)
+
+
+def _is_recipe(path: Path) -> bool:
+    return path.stem in RECIPES and path.resolve().parent == BUILT_IN
 
 
 def _conflicts(pipe: EasyDict) -> Iterator[tuple[str, str]]:

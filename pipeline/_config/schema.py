@@ -163,9 +163,14 @@ DEPLOY = {
     "AFTER_TRAIN": Key(True, "Deploy when training ends."),
     "PRECISION": Key("fp32", "The ncnn model's precision.", choices=("fp32", "fp16", "int8")),
     "MAX_LOSS": {
-        "FP32": Key(0.1, "Percentage points of the best-checkpoint metric that fp32 may lose.", low=0),
+        "FP32": Key(0.1, "What fp32 may lose of the metric: percentage points of a share, else percent.", low=0),
         "FP16": Key(0.3, "The same for fp16.", low=0),
         "INT8": Key(1.0, "The same for int8.", low=0),
+    },
+    "MIN_AGREEMENT": {
+        "FP32": Key(0.99, "The least share of PyTorch's answers that the fp32 bundle must give too.", **SHARE),
+        "FP16": Key(0.95, "The same for fp16.", **SHARE),
+        "INT8": Key(0.9, "The same for int8.", **SHARE),
     },
     "MAX_IMAGES": Key(1000, "The most test samples in the proof, spread over the split.", **INTERVAL),
     "CALIBRATION_IMAGES": Key(64, "Training samples that int8 is calibrated on.", low=1),

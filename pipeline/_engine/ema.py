@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.optim.swa_utils import get_ema_multi_avg_fn
 
 
 class Ema:
@@ -23,7 +24,7 @@ class Ema:
         if self.on_cpu and live[0].is_cuda:
             live = [tensor.to("cpu", non_blocking=True) for tensor in live]
             torch.cuda.synchronize()
-        torch._foreach_lerp_(list(self._average.values()), live, 1 - decay)
+        get_ema_multi_avg_fn(decay)(list(self._average.values()), live, None)
 
     def state_dict(self) -> dict[str, Tensor]:
         """A whole state dict for the model."""

@@ -1,33 +1,28 @@
 """Hooks into training."""
 
-from __future__ import annotations
-
 import inspect
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from .._errors import UsageError
 from .._scripts import load_object
-
-if TYPE_CHECKING:
-    from .._base import Pipeline
 
 
 class Hook:
     """Override the events that you need, and name the class in PIPELINE.HOOKS. Hooks run on every process."""
 
-    def before_train(self, task: Pipeline) -> None:
+    def before_train(self, task: Any) -> None:
         """Runs again when a run is resumed, after `load_state_dict`."""
 
-    def after_step(self, task: Pipeline, figures: dict[str, float]) -> None:
+    def after_step(self, task: Any, figures: dict[str, float]) -> None:
         """`figures` holds each loss term under its name, and `lr`."""
 
-    def after_eval(self, task: Pipeline, metrics: dict[str, float]) -> None:
+    def after_eval(self, task: Any, metrics: dict[str, float]) -> None:
         """After each validation."""
 
-    def after_epoch(self, task: Pipeline, row: dict[str, float]) -> None:
+    def after_epoch(self, task: Any, row: dict[str, float]) -> None:
         """`row` is the epoch's row of summary.csv."""
 
-    def after_train(self, task: Pipeline) -> None:
+    def after_train(self, task: Any) -> None:
         """When training has run to its end."""
 
     def state_dict(self) -> dict[str, Any]:

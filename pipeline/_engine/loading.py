@@ -1,4 +1,4 @@
-"""From jobs to batches, with the same result on any number of workers; and from a batch into the model."""
+"""From plans to batches, with the same result on any number of workers; and from a batch into the model."""
 
 import inspect
 import signal
@@ -9,14 +9,14 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.utils._pytree import tree_map_only
 from torch.utils.data import DataLoader, Dataset, default_collate
 
+from .._datasets import offers
 from .._errors import UsageError
-from .._splits import offers
-from .plan import Job
+from .._signals import STOP_SIGNALS
+from .._tensors import map_tensors
+from .plan import BatchPlan
 from .seeding import keeping_random_state, seed_sample
-from .signals import STOP_SIGNALS
 
 
 class Batches(Dataset[Any]):
@@ -25,30 +25,30 @@ class Batches(Dataset[Any]):
     def __init__(self, dataset: Any, seed: int) -> None:
         self.dataset, self.seed = dataset, seed
 
-    def __getitem__(self, job: Job) -> Any:
+    def __getitem__(self, plan: BatchPlan) -> Any:
         if hasattr(self.dataset, "set_progress"):
-            self.dataset.set_progress(job.progress)
+            self.dataset.set_progress(plan.progress)
         samples = []
         try:
-            for index in job.indices:
-                seed_sample(self.seed, job.epoch, index)
+            for index in plan.indices:
+                seed_sample(self.seed, plan.epoch, index)
                 samples.append(self.dataset[index])
             if collate := getattr(self.dataset, "collate_fn", None):
-                seed_sample(self.seed, job.epoch, -1 - job.indices[0])
+                seed_sample(self.seed, plan.epoch, -1 - plan.indices[0])
             return (collate or default_collate)(samples)
         except UsageError as error:
             return error  # raised in a worker, it would come back wrapped in a traceback
 
 
 def load(
-    dataset: Any, jobs: Iterable[Job], pipe: Any, pin: bool = False, workers: bool = True
+    dataset: Any, plans: Iterable[BatchPlan], pipe: Any, pin: bool = False, workers: bool = True
 ) -> Generator[Any, None, None]:
-    """A batch for each job. Close the generator to stop the workers."""
+    """A batch for each plan. Close the generator to stop the workers."""
     batches, data = Batches(dataset, pipe.SEED), pipe.DATA
     if not (workers and data.NUM_WORKERS):
-        for job in jobs:
+        for plan in plans:
             with keeping_random_state():
-                batch = batches[job]
+                batch = batches[plan]
             yield _checked(batch)
         return
     with warnings.catch_warnings():
@@ -57,7 +57,7 @@ def load(
             DataLoader(
                 batches,
                 batch_size=None,
-                sampler=jobs,
+                sampler=plans,
                 num_workers=data.NUM_WORKERS,
                 collate_fn=_unchanged,
                 pin_memory=pin and data.PIN_MEMORY,
@@ -110,8 +110,7 @@ def forward(model: nn.Module, data: Any, device: torch.device, channels_last: bo
         return tensor.contiguous(memory_format=layout) if tensor.ndim == 4 else tensor
 
     inputs, keywords = model_arguments(model, data)
-    inputs = move(inputs) if isinstance(inputs, Tensor) else tree_map_only(Tensor, move, inputs)
-    return model(inputs, **(keywords and tree_map_only(Tensor, move, keywords)))
+    return model(map_tensors(move, inputs), **(keywords and map_tensors(move, keywords)))
 
 
 def fill_cache(dataset: Any, own: Iterable[int], data: Any) -> None:

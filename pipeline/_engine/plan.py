@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .world import World
+from .._world import World
 
 
-class Job(NamedTuple):
+class BatchPlan(NamedTuple):
     """One batch for a loader to make."""
 
     indices: list[int]
@@ -21,7 +21,7 @@ class Job(NamedTuple):
 class Step(NamedTuple):
     """This process's batches for one step, each with its share of the step's samples on all processes."""
 
-    jobs: list[Job]
+    batches: list[BatchPlan]
     shares: list[float]
     samples: int
     ends_epoch: bool
@@ -74,15 +74,15 @@ class Plan:
             batches += [[]] * (-len(batches) % self.world.size)
             own = batches[self.world.rank :: self.world.size]
             # A process left without samples runs a batch of no weight, since the others wait for its gradients.
-            jobs = [Job(batch or group[: self.batch], at.epoch, at.step / total) for batch in own]
+            plans = [BatchPlan(batch or group[: self.batch], at.epoch, at.step / total) for batch in own]
             ends_epoch = at.cursor + len(group) >= self.length
             at.advance(len(group), ends_epoch)
-            yield Step(jobs, [len(batch) / len(group) for batch in own], len(group), ends_epoch, at.step == total)
+            yield Step(plans, [len(batch) / len(group) for batch in own], len(group), ends_epoch, at.step == total)
             if ends_epoch:
                 order = self.order(at.epoch)
 
 
-def evaluation_jobs(size: int, batch: int, world: World) -> list[Job]:
+def evaluation_batches(size: int, batch: int, world: World) -> list[BatchPlan]:
     """This process's run of batches. Nothing is padded, and the batches are the same on any number of processes."""
-    jobs = [Job(list(range(first, min(first + batch, size)))) for first in range(0, size, batch)]
-    return jobs[len(jobs) * world.rank // world.size : len(jobs) * (world.rank + 1) // world.size]
+    plans = [BatchPlan(list(range(first, min(first + batch, size)))) for first in range(0, size, batch)]
+    return plans[len(plans) * world.rank // world.size : len(plans) * (world.rank + 1) // world.size]

@@ -45,6 +45,9 @@ class Record:
         for name, value in losses.items():
             self.loss_sums[name] = self.loss_sums.get(name, 0.0) + value * samples
 
+    def mean_losses(self) -> Figures:
+        return {name: total / self.samples for name, total in self.loss_sums.items()}
+
     def add_metrics(self, metrics: Figures) -> None:
         self.metrics = metrics
         for name, value in metrics.items():
@@ -61,7 +64,7 @@ class Record:
         return True
 
     def close_row(self, epoch: int, step: int, rate: float, whole_epoch: bool) -> Figures:
-        losses = {f"loss/{name}": total / self.samples for name, total in self.loss_sums.items()}
+        losses = {f"loss/{name}": mean for name, mean in self.mean_losses().items()}
         metrics = {f"val/{n}" if n in ("epoch", "step", "lr") else n: value for n, value in self.metrics.items()}
         row = {"epoch": epoch, "step": step, "lr": rate, **losses, **metrics}
         # A run that ended in the middle of an epoch has a row for it already.

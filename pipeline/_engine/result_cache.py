@@ -1,7 +1,5 @@
 """The rows of a test run, kept under a fingerprint of all that made them."""
 
-from __future__ import annotations
-
 import hashlib
 import io
 import marshal
@@ -9,21 +7,19 @@ import os
 import pickle
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import torch
 
-from .. import __version__
 from .._config.load import plain
-from .._files import replacing
 from .._log import log
 from .._records import Prediction, Truth
+from .._run import Run
 from .._table import Table
+from .._task import Evaluated
+from .._version import __version__
 from .evaluate import own_batches
-
-if TYPE_CHECKING:
-    from .._base import Pipeline
 
 FORMAT_VERSION = 1
 AFTER_THE_ROWS = ("EVAL_SCRIPT", "EVAL_FUNCTION", "METRICS", "FORMATS", "WRITE_CACHE", "EVAL_USE_CACHE", "VIS")
@@ -34,17 +30,19 @@ SAFE_TYPES: list[Any] = [Truth, Prediction, *NUMPY_TYPES, *{type(np.dtype(code))
 class Fingerprint(pickle.Pickler):
     """Of the weights, the settings, the code, and the batches themselves: only those show what a dataset reads."""
 
-    def __init__(self, task: Pipeline) -> None:
-        self.hash, self.world = hashlib.sha256(), task._world
+    def __init__(self, run: Run, task: Evaluated) -> None:
+        self.hash, self.world = hashlib.sha256(), run.world
         super().__init__(self)
         self.fast = True  # no memo, which would keep every batch alive
-        models = [task.model, *(further.model for further in task._further.values())]
+        models = run.models.all()
         classes = {*type(task).__mro__, *(type(module) for model in models for module in model.modules())}
         files = sorted({getattr(sys.modules.get(kind.__module__), "__file__", None) or "" for kind in classes})
-        test = {key: value for key, value in task.pipe_cfg.TEST.items() if key not in AFTER_THE_ROWS}
-        self.add([FORMAT_VERSION, __version__, plain([task.model_cfg, test, task.pipe_cfg.DATA.CLASSES])])
+        test = {key: value for key, value in run.pipe.TEST.items() if key not in AFTER_THE_ROWS}
+        self.add([FORMAT_VERSION, __version__, plain([run.cfg.MODEL, test, run.pipe.DATA.CLASSES])])
         self.add([Path(file).read_bytes() for file in files if Path(file).is_file()])
-        self.add([marshal.dumps(type(task).eval_step.__code__, 0), task.state_dict()])  # a notebook's task has no file
+        self.add(
+            [marshal.dumps(type(task).eval_step.__code__, 0), task.state_dict(), run.models.validation]
+        )  # a notebook's task has no file
         self.add([list(model.state_dict().items()) for model in models])
 
     def add(self, value: Any) -> None:
@@ -69,24 +67,23 @@ class Fingerprint(pickle.Pickler):
         return f"{value.dtype}{value.shape}"
 
 
-def restore(task: Pipeline, dataset: Any, path: Path) -> bool:
-    """Fill the task's table from the cache, if that was made from the very same things."""
-    fingerprint = Fingerprint(task)
-    for _, batch in own_batches(task, dataset):
+def restore(run: Run, task: Evaluated, dataset: Any, name: str) -> bool:
+    """Fill the run's table from the cache, if that was made from the very same things."""
+    fingerprint = Fingerprint(run, task)
+    for _, batch in own_batches(run, task, dataset):
         fingerprint.add(batch)
     key = fingerprint.key()
-    return task._world.on_main(lambda: _read(path, key, task.eval_table()))
+    return run.world.on_main(lambda: _read(run.results.root / run.results.place(name), key, run.table))
 
 
-def write(path: Path, key: str, table: Table) -> None:
+def write(run: Run, name: str, key: str) -> None:
     buffer = io.BytesIO()
     try:
-        torch.save({"key": key, "rows": list(table)}, buffer)
+        torch.save({"key": key, "rows": list(run.table)}, buffer)
     except (pickle.PicklingError, TypeError, AttributeError) as error:
         log.warning(f"the test results can't be cached: {error}")
         return
-    with replacing(path, "wb") as file:
-        file.write(buffer.getbuffer())
+    run.results.write(name, buffer.getvalue())
 
 
 def _read(path: Path, key: str, table: Table) -> bool:

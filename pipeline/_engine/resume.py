@@ -1,21 +1,20 @@
 """Finding the snapshot to go on from, and saying what has changed since."""
 
-from __future__ import annotations
-
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+from .._checkpoint import Checkpoint
 from .._config.check import leaves
 from .._config.load import plain
+from .._datasets import survey_of
 from .._errors import UsageError
 from .._log import log
-from .checkpoint import Checkpoint, Snapshots
+from .._run import Run
 from .optimizer import load_optimizer
 from .plan import Position
-
-if TYPE_CHECKING:
-    from .._base import Pipeline
-    from .trainer import Trainer
+from .seeding import keeping_random_state
+from .snapshots import Snapshots
+from .trainer import Trainer
+from .weights import restore
 
 # Settings that have no bearing on the weights that training ends with.
 HARMLESS = (
@@ -26,17 +25,17 @@ HARMLESS = (
 )  # fmt: skip
 
 
-def find_snapshot(task: Pipeline) -> Checkpoint | None:
+def find_snapshot(run: Run) -> Checkpoint | None:
     """The snapshot to go on from, or None to start. Refuses to start over a folder's snapshots."""
-    train, file = task.pipe_cfg.TRAIN, task._options.resume
-    snapshots = Snapshots(task._results, train.SNAPSHOT_PREFIX)
+    train, file = run.pipe.TRAIN, run.options.resume
+    snapshots = Snapshots(run.results, train.SNAPSHOT_PREFIX)
     present = sorted(snapshots.folder.glob("*.pth"))
     if not train.RESUME:
         if present:
             raise UsageError(f"{snapshots.folder} already holds snapshots; add --resume, or choose another --output")
         return None
     if isinstance(file, str | Path):
-        return Checkpoint.load(Path(file).expanduser())
+        return Checkpoint.load(file)
     if epoch := train.RESUME_EPOCH:
         return snapshots.at_epoch(epoch)
     if found := snapshots.first_good([*snapshots.places(), snapshots.best()]):
@@ -62,9 +61,11 @@ def resume(trainer: Trainer, snapshot: Checkpoint) -> None:
             load_optimizer(trainer.optimizer, state["optimizer"], keep_settings=True)
     else:
         raise UsageError(f"{snapshot.path} holds only weights, so it can't be resumed; fine-tune with --weights")
-    train.START_EPOCH, trainer.task.global_step = trainer.at.epoch, trainer.at.step
+    train.START_EPOCH, trainer.run.models.step = trainer.at.epoch, trainer.at.step
     for name in trainer.world.on_main(lambda: _clear_the_way(trainer, snapshot.path)):
         trainer.record.best.pop(name, None)
+    if snapshot.config is not None and trainer.validator.active:
+        _rescore_bests(trainer, snapshot)
     log.info(f"Resuming from {snapshot.path}: {trainer.at.epoch} epochs and {trainer.at.step} steps are done.")
     if trainer.at.step >= trainer.plan.total_steps(trainer.at):
         log.info("That run is finished; raise END_EPOCH (or MAX_STEPS) to train it further.")
@@ -73,11 +74,11 @@ def resume(trainer: Trainer, snapshot: Checkpoint) -> None:
 def _report_changes(trainer: Trainer, snapshot: Checkpoint) -> None:
     state = snapshot.state
     then = {**dict(leaves(state["config"])), "the number of processes": len(state["random"])}
-    now = {**dict(leaves(plain(trainer.task.cfg))), "the number of processes": trainer.world.size}
-    then["the number of training samples"], now["the number of training samples"] = (
-        state["train_size"],
-        trainer.plan.size,
-    )
+    now = {**dict(leaves(plain(trainer.run.cfg))), "the number of processes": trainer.world.size}
+    samples = "the number of training samples"
+    then[samples], now[samples] = state["train_size"], trainer.plan.size
+    if state.get("data") and state["data"] != survey_of(trainer.run.splits.train).fingerprint:
+        log.warning("the images, labels or classes have changed since the snapshot")
     for key, value in now.items():
         if key in then and then[key] != value and not key.startswith(HARMLESS):
             log.warning(f"{key} was {then[key]!r} in the snapshot, and is now {value!r}")
@@ -86,17 +87,35 @@ def _report_changes(trainer: Trainer, snapshot: Checkpoint) -> None:
         raise UsageError(f"{key} changed from {then[key]} to {now[key]}; set PIPELINE.TRAIN.RESUME_OPTIMIZER false")
 
 
+def _rescore_bests(trainer: Trainer, snapshot: Checkpoint) -> None:
+    """A best checkpoint's old figure is never trusted, since the data or the metric may have changed meanwhile."""
+    validator, trained = trainer.validator, trainer.stepper.objective
+    with keeping_random_state():
+        found = {name: validator.rescore(name, trainer.snapshots, trained) for name in validator.goals}
+        restore(trainer.run, trainer.task, snapshot, snapshot.state["model"])
+        if not any(found.values()):
+            return
+        trainer.record.best |= {name: entry for name, entry in found.items() if entry}
+        trainer.record.stale = 0
+        bests = trainer.compete(validator.validate(trained, trainer.ema))
+    trainer.save(bests, snapshot=True)
+
+
 def _clear_the_way(trainer: Trainer, source: Path) -> list[str]:
     """Set aside the snapshots of a future that is being written anew. Returns the models left without a best."""
     snapshots, at = trainer.snapshots, trainer.at
-    names = ["", *trainer.task._further]
+    names = ["", *trainer.run.models.further]
     here = at.epoch, at.step if at.cursor else 0
     later = [path for path, place in snapshots.places().items() if place > here]
+    bests = [snapshots.best(name) for name in names if snapshots.best(name).exists()]
+    snapshots.claim(bests)
     if source.resolve().parent != snapshots.folder.resolve():  # whatever lies here is of another run
-        later = list(snapshots.folder.glob("*.pth"))
-    elif later and (trainer.train.RESUME_EPOCH or isinstance(trainer.task._options.resume, str | Path)):
-        bests = filter(None, (snapshots.first_good([snapshots.best(name)]) for name in names))
-        later += [best.path for best in bests if best.state["step"] > at.step]
+        later = [*snapshots.places(), *bests]
+    elif not trainer.validator.active and at.step < trainer.plan.total_steps(at):
+        later += bests  # nothing would replace them, and testing would take them over the new weights
+    elif later and (trainer.train.RESUME_EPOCH or isinstance(trainer.run.options.resume, str | Path)):
+        whole = filter(None, (snapshots.first_good([path]) for path in bests))
+        later += [best.path for best in whole if best.state["step"] > at.step]
     if later:
         snapshots.set_aside(later)
     return [name for name in names if not snapshots.best(name).exists()]

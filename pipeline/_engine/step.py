@@ -1,29 +1,25 @@
 """One step: forward, loss and backward for each of its batches, then the update."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn.modules.batchnorm import _BatchNorm
 from torch.nn.parallel import DistributedDataParallel
-from torch.utils._pytree import tree_map_only
 from torch.utils.checkpoint import checkpoint
 
 from .._errors import RunError, UsageError
 from .._log import log
+from .._run import Run
+from .._task import Evaluated, Trained
+from .._tensors import map_tensors
 from .loading import forward
 from .optimizer import parameter_groups, peak_rate
 from .plan import Step
-from .weights import freeze
-
-if TYPE_CHECKING:
-    from .._base import Pipeline
+from .weights import BATCH_NORMS, freeze
 
 BLOCK_TENSORS = 16  # gradient checkpointing recomputes the largest modules with at most this many parameter tensors
 
@@ -33,7 +29,7 @@ def autocast_type(setting: str, device: torch.device) -> torch.dtype | None:
     if cuda:
         has_bf16 = torch.cuda.is_bf16_supported(including_emulation=False)
     else:
-        has_bf16 = torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported()
+        has_bf16 = any(map(torch.cpu.get_capabilities().get, ("avx512_bf16", "amx_tile")))
     if setting == "fp16" and not cuda:
         raise UsageError("PIPELINE.TRAIN.AMP: fp16 needs --cuda; on a CPU use bf16 or auto")
     if setting == "bf16" and not has_bf16:
@@ -43,10 +39,10 @@ def autocast_type(setting: str, device: torch.device) -> torch.dtype | None:
     return {"bf16": torch.bfloat16, "fp16": torch.float16}.get(setting)
 
 
-def take_losses(task: Pipeline, data: Any, output: Any) -> dict[str, Tensor]:
-    task._losses = {}
+def take_losses(run: Run, task: Evaluated, data: Any, output: Any) -> dict[str, Tensor]:
+    run.losses = {}
     task.loss(data, output)
-    losses, task._losses = task._losses, {}
+    losses, run.losses = run.losses, {}
     if not losses:
         raise UsageError(f"{type(task).__name__}.loss() must call self.add_loss(name, value)")
     return losses
@@ -55,36 +51,37 @@ def take_losses(task: Pipeline, data: Any, output: Any) -> dict[str, Tensor]:
 class Objective(nn.Module):
     """Every trained model and the loss as one module, so that one DistributedDataParallel covers them all."""
 
-    def __init__(self, task: Pipeline, dtype: torch.dtype | None) -> None:
+    def __init__(self, run: Run, task: Trained, dtype: torch.dtype | None) -> None:
         super().__init__()
-        self.task, self.dtype = task, dtype
-        further = {name: further.model for name, further in task._further.items() if further.train}
+        self.run, self.task, self.dtype = run, task, dtype
+        further = {name: further.model for name, further in run.models.further.items() if further.train}
         self.models = nn.ModuleList([task.model, *further.values()])
         self.named = {"model": task.model, **further}
 
     def forward(self, data: Any) -> dict[str, Tensor]:
         task = self.task
         with torch.autocast(task.device.type, self.dtype) if self.dtype else nullcontext():
-            output = forward(task.model, data, task.device, task.pipe_cfg.TRAIN.CHANNELS_LAST)
+            output = forward(task.model, data, task.device, self.run.pipe.TRAIN.CHANNELS_LAST)
         if self.dtype:  # losses are computed in fp32
-            output = tree_map_only(Tensor, lambda t: t.float() if t.dtype == self.dtype else t, output)
-        return take_losses(task, data, output)
+            output = map_tensors(lambda t: t.float() if t.dtype == self.dtype else t, output)
+        return take_losses(self.run, task, data, output)
 
 
 class Stepper:
     """Sets the models up for training, until `cleanup` closes."""
 
-    def __init__(self, task: Pipeline, cleanup: ExitStack) -> None:
-        self.task, self.train, self.world = task, task.pipe_cfg.TRAIN, task._world
+    def __init__(self, run: Run, task: Trained, cleanup: ExitStack) -> None:
+        self.task, self.models, self.train, self.world = task, run.models, run.pipe.TRAIN, run.world
+        untrained = task.prepare_model() or ()
         cuda = task.device.type == "cuda"
         if self.train.SYNC_BN and not cuda:
             raise UsageError("PIPELINE.TRAIN.SYNC_BN needs --cuda")
         torch.backends.cudnn.benchmark = self.train.CUDNN_BENCHMARK
         torch.backends.cudnn.deterministic = self.train.CUDNN_DETERMINISTIC
-        self.objective = Objective(task, autocast_type(self.train.AMP, task.device))
+        self.objective = Objective(run, task, autocast_type(self.train.AMP, task.device))
         if self.train.SYNC_BN and self.world.size > 1:
             share_batch_norm(self.objective)
-        self.frozen_norms = freeze(self.objective.named, task._frozen())
+        self.frozen_norms = freeze(self.objective.named, [*self.train.FREEZE, *untrained])
         if self.train.CHANNELS_LAST:
             _lay_out(self.objective, torch.channels_last)
             cleanup.callback(_lay_out, self.objective, torch.contiguous_format)
@@ -110,13 +107,13 @@ class Stepper:
     def backward(self, step: Step, batches: Iterator[Any]) -> dict[str, float]:
         """Gather the step's gradients. Returns this process's part of each loss term."""
         terms: list[tuple[str, float, Tensor]] = []
-        for number, (job, share) in enumerate(zip(step.jobs, step.shares, strict=True), 1):
-            data = next(batches)
-            if not self.task._input_shape and isinstance(data[0], Tensor):
-                self.task._input_shape = list(data[0].shape[1:])
-            lone = len(job.indices) == 1 < self.train.BATCH_SIZE
+        for number, (plan, share) in enumerate(zip(step.batches, step.shares, strict=True), 1):
+            data = self.task.prepare_batch(next(batches))
+            if not self.models.input_shape and isinstance(data[0], Tensor):
+                self.models.input_shape = list(data[0].shape[1:])
+            lone = len(plan.indices) == 1 < self.train.BATCH_SIZE
             with (
-                self.parallel.no_sync() if self.parallel and number < len(step.jobs) else nullcontext(),
+                self.parallel.no_sync() if self.parallel and number < len(step.batches) else nullcontext(),
                 _using_running_statistics(self.objective) if lone else nullcontext(),
             ):
                 losses = self._forward(data)
@@ -145,7 +142,7 @@ class Stepper:
     def update(self, losses: dict[str, float]) -> None:
         if bad := [f"{name} is {value}" for name, value in losses.items() if not math.isfinite(value)]:
             raise RunError(
-                f"the loss is not finite at step {self.task.global_step + 1}: {', '.join(bad)}. "
+                f"the loss is not finite at step {self.models.step + 1}: {', '.join(bad)}. "
                 "The snapshots so far are whole; try a lower LEARNING_RATE, or CLIP_GRAD."
             )
         if self.train.CLIP_GRAD > 0:
@@ -173,7 +170,7 @@ def _lay_out(model: nn.Module, layout: torch.memory_format) -> None:
 @contextmanager
 def _using_running_statistics(model: nn.Module) -> Iterator[None]:
     """A last batch of one has no statistics of its own. SyncBatchNorm borrows the other processes'."""
-    norms = [m for m in model.modules() if isinstance(m, _BatchNorm) and not isinstance(m, nn.SyncBatchNorm)]
+    norms = [m for m in model.modules() if isinstance(m, BATCH_NORMS) and not isinstance(m, nn.SyncBatchNorm)]
     training = [norm.eval() for norm in norms if norm.training]
     try:
         yield
@@ -201,11 +198,11 @@ def _checkpointed(block: nn.Module, call: Any, *args: Any, **kwargs: Any) -> Any
 @contextmanager
 def _keeping_buffers(block: nn.Module) -> Iterator[None]:
     """Recomputing a batch must not count it twice in BatchNorm's running statistics."""
-    kept = [(module, dict(module._buffers)) for module in block.modules()]
-    for module, buffers in kept:
-        module._buffers.update({name: buffer.clone() for name, buffer in buffers.items() if buffer is not None})
+    kept = [(module, *entry) for module in block.modules() for entry in module.named_buffers(recurse=False)]
+    for module, name, buffer in kept:
+        setattr(module, name, buffer.clone())
     try:
         yield
     finally:
-        for module, buffers in kept:
-            module._buffers.update(buffers)
+        for module, name, buffer in kept:
+            setattr(module, name, buffer)

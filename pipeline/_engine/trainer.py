@@ -1,30 +1,27 @@
 """The training loop, and the state that it needs to go on exactly where it stopped."""
 
-from __future__ import annotations
-
-import re
 from contextlib import ExitStack, closing
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from .._config.load import plain
-from .._errors import Stopped, UsageError
+from .._datasets import survey_of
+from .._errors import Stopped
 from .._log import log
-from . import checkpoint
+from .._run import Run
+from .._signals import StopRequest, handling
+from .._task import Trained
 from .ema import Ema
-from .evaluate import evaluate
 from .hooks import load_hooks
 from .loading import fill_cache, load
 from .optimizer import load_optimizer, rate_factor, stalled_at_floor
-from .plan import Plan, Position, Step, evaluation_jobs
-from .record import Figures, Goal, Record, main_goal
+from .plan import Plan, Position, Step, evaluation_batches
+from .record import Figures, Record
 from .seeding import random_state, seed_everything, set_random_state
-from .signals import StopRequest, handling
+from .snapshots import Snapshots, require_plain
 from .step import Stepper
+from .validation import Validation, Validator
 from .writers import Writers, open_writers
-
-if TYPE_CHECKING:
-    from .._base import Pipeline
 
 
 def due(count: int, interval: int) -> bool:
@@ -32,34 +29,30 @@ def due(count: int, interval: int) -> bool:
 
 
 class Trainer:
-    def __init__(self, task: Pipeline, cleanup: ExitStack) -> None:
-        self.task, self.train, self.world = task, task.pipe_cfg.TRAIN, task._world
-        self.plan = Plan(len(task._splits.train), task.pipe_cfg, self.world)
-        self.at, self.record = Position(), Record()
-        self.snapshots = checkpoint.Snapshots(task._results, self.train.SNAPSHOT_PREFIX)
-        self.validates = self.train.EVAL_INTERVAL > 0 or self.train.EVAL_STEPS > 0
-        self.goal = main_goal(self.train, task.best_metric)
-        needs_goal = self.train.LR_SCHEDULE == "plateau" or self.train.EARLY_STOP_PATIENCE > 0
-        if needs_goal and not (self.validates and self.goal):
-            raise UsageError("plateau and early stopping need TRAIN.BEST_METRIC, and EVAL_INTERVAL or EVAL_STEPS")
-        if self.goal and self.goal.higher and re.search("loss|err", self.goal.metric, re.IGNORECASE):
-            log.warning(f"the highest {self.goal.metric} will count as the best; for the lowest, set BEST_MODE: min")
-        self.hooks = load_hooks(task.pipe_cfg.HOOKS)
-        self.stepper = Stepper(task, cleanup)
-        self.optimizer = self.stepper.optimizer
+    def __init__(self, run: Run, task: Trained, cleanup: ExitStack) -> None:
+        self.run, self.task, self.train, self.world = run, task, run.pipe.TRAIN, run.world
+        self.plan = Plan(len(run.splits.train), run.pipe, self.world)
+        self.at, self.record, self.validation = Position(), Record(), Validation()
+        self.snapshots = Snapshots(run.results, self.train.SNAPSHOT_PREFIX)
+        self.hooks = load_hooks(run.pipe.HOOKS)
+        self.stepper = Stepper(run, task, cleanup)
+        self.validator, self.optimizer = Validator(run, task), self.stepper.optimizer
         self.peaks = [group["lr"] for group in self.optimizer.param_groups]
         self.scheduler = task.build_scheduler(self.optimizer, self.plan.total_steps(self.at))
         self.ema = Ema(task.model, self.train) if self.train.EMA else None
         self.writers = Writers([])
-        self.validation: tuple[int, str, Figures] = (-1, "", {})  # the latest: its step, better weights and metrics
-        seed_everything(task.pipe_cfg.SEED + 1 + self.world.rank)  # each process has dropout of its own
+        seed_everything(run.pipe.SEED + 1 + self.world.rank)  # each process has dropout of its own
 
-    def run(self) -> None:
-        task, stop, total = self.task, StopRequest(self.world.rank == 0), self.plan.total_steps(self.at)
+    def fit(self) -> None:
+        run, stop, total = self.run, StopRequest(self.world.rank == 0), self.plan.total_steps(self.at)
         self.fill_caches()
-        jobs = (job for step in self.plan.steps(Position(**vars(self.at))) for job in step.jobs)
-        loader = load(task._splits.train, jobs, task.pipe_cfg, pin=task.device.type == "cuda")
-        with handling(stop), open_writers(task, total) as self.writers, closing(loader) as batches:
+        plans = (plan for step in self.plan.steps(Position(**vars(self.at))) for plan in step.batches)
+        loader = load(run.splits.train, plans, run.pipe, pin=self.task.device.type == "cuda")
+        with (
+            handling(stop),
+            open_writers(run, self.task.best_metric, total) as self.writers,
+            closing(loader) as batches,
+        ):
             self.writers.send("history", self.record.history)
             self.stepper.set_training()
             self.emit("before_train")
@@ -85,11 +78,11 @@ class Trainer:
             raise Stopped(128 + signal)
 
     def fill_caches(self) -> None:
-        pipe, splits = self.task.pipe_cfg, self.task._splits
+        pipe, splits = self.run.pipe, self.run.splits
         fill_cache(splits.train, self.plan.part(self.world.rank), pipe.DATA)
-        if self.validates:
-            jobs = evaluation_jobs(len(splits.validation), pipe.TEST.BATCH_SIZE, self.world)
-            fill_cache(splits.validation, (index for job in jobs for index in job.indices), pipe.DATA)
+        if self.validator.active:
+            plans = evaluation_batches(len(splits.validation), pipe.TEST.BATCH_SIZE, self.world)
+            fill_cache(splits.validation, (index for plan in plans for index in plan.indices), pipe.DATA)
 
     def emit(self, event: str, *arguments: Any) -> None:
         for hook in self.hooks.values():
@@ -119,7 +112,7 @@ class Trainer:
     def update(self, step: Step, losses: Figures) -> None:
         self.stepper.update(losses)
         self.at.advance(step.samples, step.ends_epoch)
-        self.task.global_step = self.at.step
+        self.run.models.step = self.at.step
         if self.scheduler:
             self.scheduler.step()
         if self.ema:
@@ -128,9 +121,11 @@ class Trainer:
     def report(self, step: Step, losses: Figures, rate: float) -> None:
         self.record.add_losses(losses, step.samples)
         self.writers.send("tick", losses)
-        if step.ends_epoch or step.ends_run or due(self.at.step, self.train.DISP_INTERVAL):
-            self.writers.send("scalars", "train", losses | {"lr": rate}, self.epoch)
-        self.emit("after_step", losses | {"lr": rate})
+        figures, closes = losses | {"lr": rate}, step.ends_epoch or step.ends_run
+        if closes or due(self.at.step, self.train.DISP_INTERVAL):
+            self.writers.send("scalars", "train", figures, self.epoch)
+            self.writers.send("means", self.record.mean_losses() | {"lr": rate}, self.epoch, closes)
+        self.emit("after_step", figures)
 
     def close_epoch(self, rate: float, whole: bool) -> None:
         row = self.record.close_row(self.epoch, self.at.step, rate, whole)
@@ -140,49 +135,42 @@ class Trainer:
 
     def validation_due(self, step: Step) -> bool:
         by_epoch = step.ends_epoch and due(self.at.epoch, self.train.EVAL_INTERVAL)
-        return by_epoch or due(self.at.step, self.train.EVAL_STEPS) or (self.validates and step.ends_run)
+        return by_epoch or due(self.at.step, self.train.EVAL_STEPS) or (self.validator.active and step.ends_run)
 
     def snapshot_due(self, step: Step) -> bool:
         by_epoch = step.ends_epoch and due(self.at.epoch, self.train.SNAPSHOT_EPOCHS)
         return by_epoch or due(self.at.step, self.train.SNAPSHOT_INTERVAL)
 
     def stalled(self) -> bool:
-        return 0 < self.train.EARLY_STOP_PATIENCE <= self.record.stale or stalled_at_floor(
-            self.train, self.record.plateaus
-        )
+        out_of_patience = 0 < self.train.EARLY_STOP_PATIENCE <= self.record.stale
+        return out_of_patience or stalled_at_floor(self.train, self.record.plateaus)
 
     def validate(self, step: Step, rate: float) -> list[str]:
-        """Returns the models that have a new best; the main one's name is ''."""
-        found = {"model": self.validate_weights()}
-        if self.ema:
-            with self.ema.applied():
-                found["ema"] = self.validate_weights()
-        metrics = found["model"] | {f"ema/{name}": value for name, value in found.get("ema", {}).items()}
+        """Returns the models that have a new best."""
+        validation, goal = self.validator.validate(self.stepper.objective, self.ema), self.validator.goal
+        metrics = validation.flat()
         self.record.add_metrics(metrics)
         self.writers.send("scalars", "validation", metrics, self.epoch)
         self.emit("after_eval", metrics)
-        goal = self.goal
-        if goal and goal.metric not in found["model"]:  # a typo in the config must not cost the work so far
+        if goal and goal.metric not in validation.figures["model"]:  # a typo must not cost the work so far
             self.close_epoch(rate, step.ends_epoch)
             self.save([], snapshot=True)
-        chosen = max(reversed(found), key=lambda kind: goal.score(found[kind]) if goal else 0)
-        self.validation = self.at.step, chosen, found[chosen]
-        contests = {"": (goal, found[chosen])} if goal else {}
-        for name, further in self.task._further.items():
-            if further.best_metric:
-                contests[name] = Goal(further.best_metric, further.best_mode == "max"), found["model"]
-        bests = [
-            name for name, entry in contests.items() if self.record.improves(name, *entry, self.epoch, self.at.step)
-        ]
+        bests = self.compete(validation)
         self.record.stale = 0 if "" in bests else self.record.stale + 1
-        self.record.plateaus += self.record.stale > 0 and due(self.record.stale, self.train.PLATEAU_PATIENCE)
+        if self.record.stale and due(self.record.stale, self.train.PLATEAU_PATIENCE):
+            self.record.plateaus += 1
         if self.stalled():
             log.info(f"Stopping early: no new best in {self.record.stale} validations.")
         return bests
 
-    def validate_weights(self) -> Figures:
-        self.world.copy_from_main(self.stepper.objective.buffers())  # the statistics that snapshots hold
-        return evaluate(self.task, self.task._splits.validation, with_loss=self.train.EVAL_LOSS)
+    def compete(self, validation: Validation) -> list[str]:
+        """Set this step's weights against the best so far. Returns the models that win."""
+        self.validation, contests = validation, self.validator.contests(validation)
+        return [
+            name
+            for name, goal, figures in contests
+            if self.record.improves(name, goal, figures, self.epoch, self.at.step)
+        ]
 
     def save(self, bests: list[str], snapshot: bool) -> None:
         # The best goes first: if the run dies between the two, it is resumed from before both.
@@ -193,35 +181,37 @@ class Trainer:
         random_states = self.world.gather(random_state(self.task.device))
 
         def write() -> None:
-            checkpoint.save(self.state_dict() | {"random": random_states}, paths)
+            self.snapshots.save(self.state_dict() | {"random": random_states}, paths)
             self.snapshots.prune(self.train.KEEP_SNAPSHOTS)
 
         self.world.on_main(write)
 
     def state_dict(self) -> dict[str, Any]:
-        task, (step, chosen, metrics) = self.task, self.validation
+        run, validated = self.run, self.validation.step == self.at.step
+        chosen = self.validation.better(self.validator.goal) if validated else "ema" if self.ema else "model"
         own = {
-            "task": task.state_dict(),
+            "task": self.task.state_dict(),
             "hooks": {name: hook.state_dict() for name, hook in self.hooks.items()},
             "scheduler": self.scheduler and self.scheduler.state_dict(),
         }
         settings = self.optimizer.state_dict()["param_groups"]
-        checkpoint.require_plain([own, settings], "the state_dict() of a task, hook, scheduler or optimiser")
+        require_plain([own, settings], "the state_dict() of a task, hook, scheduler or optimiser")
         return {
             **asdict(self.at),
             **own,
-            **task._checkpoint_extras(),
-            "model": task.model.state_dict(),
+            "labels": list(dict.fromkeys(run.labels)),
+            "model": self.task.model.state_dict(),
             "ema": self.ema and self.ema.state_dict(),
-            "chosen": chosen if step == self.at.step else "ema" if self.ema else "model",
-            "validation": metrics if step == self.at.step else {},
-            "models": {name: further.model.state_dict() for name, further in task._further.items()},
+            "chosen": chosen,
+            "validation": self.validation.figures[chosen] if validated else {},
+            "models": {name: further.model.state_dict() for name, further in run.models.further.items()},
             "optimizer": self.optimizer.state_dict(),
             "scaler": self.stepper.scaler.state_dict(),
             "record": asdict(self.record),
-            "config": plain(task.cfg),
-            "input_shape": task._input_shape,
+            "config": plain(run.cfg),
+            "input_shape": run.models.input_shape,
             "train_size": self.plan.size,
+            "data": survey_of(run.splits.train).fingerprint,
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:

@@ -1,21 +1,25 @@
 """Where a model's weights come from: initialisation, a pretrained backbone, fine-tuning, or a checkpoint."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any, Literal
 
+from easydict import EasyDict
 from torch import Tensor, nn
 
-from .._errors import UsageError, suggest
+from .._checkpoint import Checkpoint
+from .._config.check import leaves
+from .._config.resolve import PREPROCESSING, Stored
+from .._errors import RunError, UsageError, suggest
 from .._log import log
-from .checkpoint import Checkpoint, Snapshots
+from .._run import Run
+from .._task import Evaluated, overrides
+from .seeding import seed_everything
+from .snapshots import Snapshots
 
-if TYPE_CHECKING:
-    from .._base import Pipeline
-
+BATCH_NORMS = (nn.BatchNorm1d, nn.BatchNorm2d, nn.BatchNorm3d, nn.SyncBatchNorm)
+CONVOLUTIONS = (nn.Conv1d, nn.Conv2d, nn.Conv3d, nn.ConvTranspose1d, nn.ConvTranspose2d, nn.ConvTranspose3d)
 INITIALISERS: dict[str, Callable[[Tensor, float], Tensor]] = {
     "normal": lambda weight, gain: nn.init.normal_(weight, std=0.02 * gain),
     "xavier": nn.init.xavier_normal_,
@@ -24,11 +28,28 @@ INITIALISERS: dict[str, Callable[[Tensor, float], Tensor]] = {
 }
 
 
+def build(run: Run, task: Evaluated) -> None:
+    """Make the model of a run whose config is resolved, unless it has one."""
+    if run.models.main is None:
+        seed_everything(run.pipe.SEED)
+        run.models.main = task.build_model().to(task.device)
+        task.setup()
+
+
+def build_on_demand(run: Run, task: Evaluated) -> None:
+    run.settle(task, run.stored)
+    build(run, task)
+
+
+def stored_in(checkpoint: Checkpoint | None, use: Literal["evaluate", "resume", "fine_tune"]) -> Stored | None:
+    return Stored(use, checkpoint.config, checkpoint.state["labels"]) if checkpoint and checkpoint.config else None
+
+
 def initialise(model: nn.Module, train: Any) -> None:
     """Apply TRAIN.INIT, except to modules that say `pretrained = True`. Weights from files are loaded afterwards."""
     if getattr(model, "pretrained", False) is True:
         return
-    if isinstance(model, nn.Linear | nn.modules.conv._ConvNd):
+    if isinstance(model, (nn.Linear, *CONVOLUTIONS)):
         INITIALISERS[train.INIT](model.weight.data, train.INIT_GAIN)
     for child in model.children():
         initialise(child, train)
@@ -62,11 +83,20 @@ def load_matching(model: nn.Module, weights: Mapping[str, Any], path: Path, stri
     if own and (not fitting or (strict and any(faults.values()))):
         listed = "".join(f"\n  {kind}: {_some(names)}" for kind, names in faults.items() if names)
         raise UsageError(f"{path} doesn't fit this model; is the config the one that it was trained with?{listed}")
+    if broken := [name for name, value in fitting.items() if isinstance(value, Tensor) and value.isnan().any()]:
+        raise RunError(f"{path} has weights that are not finite (NaN), in {_some(broken)}; use an earlier snapshot")
     model.load_state_dict(fitting, strict=False)
     for kind, names in faults.items():
         if names:
             log.warning(f"{path}: keys that did not load, {kind}: {', '.join(names)}")
     return not any(faults.values())
+
+
+def fits(model: nn.Module, weights: Mapping[str, Any]) -> bool:
+    shapes = [
+        {name: getattr(value, "shape", None) for name, value in each.items()} for each in (model.state_dict(), weights)
+    ]
+    return shapes[0] == shapes[1]
 
 
 def _some(names: Sequence[str]) -> str:
@@ -89,17 +119,17 @@ def freeze(models: Mapping[str, nn.Module], patterns: Sequence[str]) -> list[nn.
     if frozen:
         log.info(f"Frozen: {', '.join(dict.fromkeys(frozen))}")
     still = {id(parameters[name]) for name in frozen}
-    norms = [m for model in models.values() for m in model.modules() if isinstance(m, nn.modules.batchnorm._BatchNorm)]
+    norms = [m for model in models.values() for m in model.modules() if isinstance(m, BATCH_NORMS)]
     return [norm for norm in norms if id(norm.weight) in still]
 
 
-def find_trained(task: Pipeline) -> Checkpoint:
+def find_trained(run: Run) -> Checkpoint:
     """The checkpoint that testing, deploying and predicting all use."""
-    if task._options.weights:
-        return Checkpoint.load(Path(task._options.weights).expanduser())
-    snapshots = Snapshots(task._results, task.pipe_cfg.TRAIN.SNAPSHOT_PREFIX)
-    if task.pipe_cfg.TEST.TEST_EPOCH >= 0:
-        return snapshots.at_epoch(task.pipe_cfg.TEST.TEST_EPOCH)
+    if run.options.weights:
+        return Checkpoint.load(run.options.weights)
+    snapshots = Snapshots(run.results, run.pipe.TRAIN.SNAPSHOT_PREFIX)
+    if run.pipe.TEST.TEST_EPOCH >= 0:
+        return snapshots.at_epoch(run.pipe.TEST.TEST_EPOCH)
     if found := snapshots.first_good([snapshots.best(), *snapshots.places()]):
         return found
     raise UsageError(
@@ -108,22 +138,42 @@ def find_trained(task: Pipeline) -> Checkpoint:
     )
 
 
-def load_trained(task: Pipeline) -> str:
-    checkpoint = task._world.on_main(lambda: find_trained(task))  # other machines may not see the file
-    task._prepare(checkpoint)
-    restore(task, checkpoint, checkpoint.weights)
+def load_trained(run: Run, task: Evaluated) -> str:
+    """Take the weights to test, deploy or predict with. Returns which they are, in words."""
+    if overrides(task, "load_own_weights"):
+        run.settle(task)
+        return task.load_own_weights(str(run.options.weights or ""))
+    checkpoint = run.world.on_main(lambda: find_trained(run))  # other machines may not see the file
+    run.settle(task, stored_in(checkpoint, "evaluate"))
+    build(run, task)
+    weights = checkpoint.weights
+    if run.stored:
+        _report_preprocessing(run, dict(leaves(run.stored.config)), task.has_classes)
+        if task.has_classes and run.stored.classes != run.pipe.DATA.CLASSES:
+            weights = task.carry_over(weights, EasyDict(checkpoint.config))
+    restore(run, task, checkpoint, weights)
+    run.models.validation = checkpoint.state.get("validation", {})
     return str(checkpoint)
 
 
-def restore(task: Pipeline, checkpoint: Checkpoint, weights: Mapping[str, Any]) -> None:
+def _report_preprocessing(run: Run, then: Mapping[str, Any], adopts: bool) -> None:
+    written, now = dict(leaves(run.written.cfg)), dict(leaves(run.cfg))
+    for key in PREPROCESSING:
+        said = now[key] if adopts else written[key]
+        if said != then[key]:
+            used = ", which is used" * (now[key] == then[key])
+            log.warning(f"{key.partition('.')[2]} is {said!r}, but the model was trained with {then[key]!r}{used}")
+
+
+def restore(run: Run, task: Evaluated, checkpoint: Checkpoint, weights: Mapping[str, Any]) -> None:
     state = checkpoint.state
     load_matching(task.model, weights, checkpoint.path, strict=True)
     if checkpoint.config is None:
         return
-    for name, further in task._further.items():
+    for name, further in run.models.further.items():
         if name in state["models"]:
             load_matching(further.model, state["models"][name], checkpoint.path, strict=True)
         else:
             log.warning(f"{checkpoint.path} has no weights for the further model {name}")
     task.load_state_dict(state["task"])
-    task.global_step, task._input_shape = state["step"], state["input_shape"]
+    run.models.step, run.models.input_shape = state["step"], state["input_shape"]

@@ -1,198 +1,134 @@
 """--mode deploy: describe the trained task to deploy/, with real inputs and the means to judge the result."""
 
-from __future__ import annotations
-
 import copy
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
-from torch.utils import _pytree as pytree
 
-from .._engine.evaluate import evaluate, evaluating, measure
-from .._engine.loading import load, model_arguments
-from .._engine.plan import Job as LoaderJob
-from .._engine.record import main_goal
-from .._engine.world import World
+from .._config.check import leaves
+from .._config.load import plain
+from .._datasets import offers
+from .._engine.evaluate import evaluating
+from .._engine.weights import load_trained
 from .._errors import UsageError
-from .._export import Inputs, Job, Judge, Refusal, Runner, build_bundle
 from .._images import Preprocess
-from .._log import log, logging_to, progress_bar
-from .._records import Prediction
+from .._log import log
+from .._publish import Destination, build_bundle, decode_with
+from .._reference import TorchReference
 from .._report.page import write_report
-from .._splits import offers, spread
-from ..tasks._image_task import ImageTask
+from .._results import DEPLOY, PROOF, REFUSED, REPORT
+from .._run import Run
+from .._task import Task
+from .._world import World
+from ..decoders._own import decoder_of
+from ..proof import Arrays, Job
+from .evidence import Examiner, model_call, single_batches
 
-if TYPE_CHECKING:
-    from .._base import Pipeline
+LOOKED_AT = 16  # samples whose values are checked against the declared preprocessing
+# With those that flags set, all that makes one bundle of a checkpoint differ from another.
+SETTINGS = tuple(
+    f"PIPELINE.{key}"
+    for key in ("DEPLOY.", "PREDICT.SCORE_THRESHOLD", "TEST.NMS_IOU", "TEST.MAX_DETECTIONS", "TEST.TEST_EPOCH")
+)
 
-COMPARED_SAMPLES = 16
 
-
-def run(task: Pipeline) -> dict[str, Any]:
-    with logging_to(task._results), _alone(task):
-        weights = task._load_trained()
+def deploy(run: Run, task: Task) -> dict[str, Any]:
+    with run.logging(REPORT), _alone(run):
+        weights = load_trained(run, task)
         log.info(f"Deploying {weights}")
+        claim(run, task)
         try:
-            with evaluating(task):
-                return build_bundle(_describe(task, weights))
+            with evaluating(run):
+                job = _describe(run, task)
+                job.about = {"weights": weights, "settings": _settings(run)}
+                return build_bundle(job, _destination(run))
         finally:
-            write_report(task)
+            write_report(run, task.best_metric)
+
+
+def claim(run: Run, task: Task) -> None:
+    _destination(run).claim(run.pipe.TRAIN.SNAPSHOT_PREFIX, run.pipe.DEPLOY.PRECISION, decoder_of(task))
+
+
+def _destination(run: Run) -> Destination:
+    return Destination(run.results, DEPLOY, run.results, f"{REFUSED}/{PROOF}")
 
 
 @contextmanager
-def _alone(task: Pipeline) -> Iterator[None]:
-    world, task._world = task._world, World()
+def _alone(run: Run) -> Iterator[None]:
+    world, run.world = run.world, World()
     try:
         yield
     finally:
-        task._world = world
+        run.world = world
 
 
-class Flat(nn.Module):
-    """A task's model as a function of plain tensors, whatever lists and dicts its batches hold."""
-
-    def __init__(self, model: nn.Module, data: Any) -> None:
-        super().__init__()
-        self.model = model
-        self.leaves, self.structure = pytree.tree_flatten(model_arguments(model, data))
-
-    def forward(self, *tensors: Tensor) -> Any:
-        given = iter(tensors)
-        leaves = [next(given) if isinstance(leaf, Tensor) else leaf for leaf in self.leaves]
-        inputs, keywords = pytree.tree_unflatten(leaves, self.structure)
-        return self.model(inputs, **keywords)
-
-    def split(self, data: Any) -> list[Inputs]:
-        tensors = [leaf for leaf in pytree.tree_leaves(model_arguments(self.model, data)) if isinstance(leaf, Tensor)]
-        return [[tensor[n : n + 1].contiguous() for tensor in tensors] for n in range(len(tensors[0]))]
+def _settings(run: Run) -> dict[str, Any]:
+    flagged = {key for key in run.written.flagged if not key.startswith(("PIPELINE.TRAIN.", "PIPELINE.DATA.ROOT"))}
+    return {key: value for key, value in leaves(plain(run.cfg)) if key.startswith(SETTINGS) or key in flagged}
 
 
-def _describe(task: Pipeline, weights: str) -> Job:
-    deploy, name = task.pipe_cfg.DEPLOY, task.pipe_cfg.TRAIN.SNAPSHOT_PREFIX
-    test = spread(next(iter(task._test_sets()))[1], deploy.MAX_IMAGES)
+def _describe(run: Run, task: Task) -> Job:
+    settings, (_, dataset) = run.pipe.DEPLOY, next(run.test_sets(task))
     model = task.model if task.device.type == "cpu" else copy.deepcopy(task.model).cpu()
-    flat = Flat(model, next(_single_batches(task, test))).eval()
-
-    def samples(dataset: Any, most: int) -> list[Inputs]:
-        return [flat.split(data)[0] for data in _single_batches(task, spread(dataset, most))]
-
-    def validation() -> tuple[list[Inputs], Judge | None]:
-        dataset = spread(task._splits.validation, deploy.MAX_IMAGES)
-        return samples(dataset, COMPARED_SAMPLES), _judge(task, flat, dataset)
-
-    job = Job(flat, samples(test, COMPARED_SAMPLES), task._results / "deploy", task._results / f"{name}.onnx", name)
-    job.precision, job.onnx2ncnn, job.weights = deploy.PRECISION, deploy.ONNX2NCNN, weights
-    job.calibration = lambda: samples(task._splits.plain_train, deploy.CALIBRATION_IMAGES)
-    job.test, job.validation = _judge(task, flat, test), validation
-    shape = list(job.samples[0][0].shape[1:])
-    if isinstance(task, ImageTask):
-        job.image, job.post = task._preprocess().spec, task._postprocess()
-        if job.post["task"] == "detection":
-            job.post["strides"] = [shape[1] / level.shape[2] for level in flat(*job.samples[0])]
-        if offers(test, "source"):
-            job.check_links = partial(_check_links, task, flat, spread(test, COMPARED_SAMPLES))
+    batch = next(single_batches(run, task, dataset, 1))
+    reference, decoder = TorchReference(model, model_call(model, batch)), decoder_of(task)
+    examiner = Examiner(run, task, reference, decoder)
+    job = Job(reference, examiner.evidence(dataset), run.pipe.TRAIN.SNAPSHOT_PREFIX, settings.PRECISION)
+    job.onnx2ncnn, job.least_agreement = settings.ONNX2NCNN, settings.MIN_AGREEMENT[settings.PRECISION.upper()]
+    job.calibration = lambda: list(examiner.samples(run.splits.plain_train, settings.CALIBRATION_IMAGES))
+    job.validation = lambda: examiner.evidence(run.splits.validation)
+    from_files = decoder is not None and offers(dataset, "source")
+    preprocess = _preprocess(run, reference.sample)
+    if preprocess:
+        job.image = preprocess.spec
+        if from_files:
+            job.check_links = partial(examiner.check_links, dataset)
         else:
-            job.image = job.image | {"assumed": True}
-    elif len(job.samples[0]) == 1 and len(shape) == 3 and shape[0] in (1, 3):
-        task._input_shape = shape
-        declared = task.pipe_cfg.DATA.INPUT_SIZE and _could_make(task._preprocess(), job.samples)
-        job.image = task._preprocess().spec | {"assumed": not declared}
-        log.info("The proof starts at your dataset's tensors, so the manifest's preprocessing is not part of it.")
-    if job.image and list(job.image["shape"][:2]) != shape[1:]:
-        raise UsageError(f"the dataset's images are {shape[1:]}, but DATA.INPUT_SIZE is {job.image['shape'][:2]}")
-    if job.image.get("assumed"):
-        log.warning(
-            "the manifest's preprocessing is a guess: set DATA.INPUT_SIZE, RESIZE, MEAN and STD as in your dataset"
-        )
+            job.image = job.image | {"assumed": _is_guess(run, task, list(job.test.samples(LOOKED_AT)))}
+    if decoder:
+        decode_with(job, decoder, reference.sample, preprocess)
+    elif _is_classifier(batch, reference.run(reference.sample)):
+        job.agreement = lambda one, other: float(one[0].argmax() == other[0].argmax())
     return job
 
 
-def _could_make(preprocess: Preprocess, samples: list[Inputs]) -> bool:
-    """Whether each sample is some 8-bit image, normalised as declared."""
-    images = [sample[0][0].float() for sample in samples]
-    again = (preprocess.denormalize(image) for image in images)
-    pixels = (np.dstack([image] * 3) if preprocess.color == "GRAY" else image for image in again)
-    return all(
-        torch.allclose(preprocess.normalize(p), image, atol=1e-3) for p, image in zip(pixels, images, strict=True)
+def _preprocess(run: Run, sample: Arrays) -> Preprocess | None:
+    """If the input is one image."""
+    shape = list(sample[0].shape)
+    if not (len(sample) == 1 and len(shape) == 3 and shape[0] in (1, 3)):
+        return None
+    run.models.input_shape = shape
+    preprocess = run.preprocess()
+    if list(preprocess.size) != shape[1:]:
+        raise UsageError(f"the dataset's images are {shape[1:]}, but DATA.INPUT_SIZE is {list(preprocess.size)}")
+    return preprocess
+
+
+def _is_guess(run: Run, task: Task, samples: list[Arrays]) -> bool:
+    """Of the preprocessing, where the proof can't reach it. A task with classes has these keys filled in for it."""
+    log.info(
+        "The proof starts at your dataset's tensors. To cover preprocessing too, "
+        "the task needs a decoder, and the dataset a source(index)."
     )
+    declared = run.pipe.DATA.INPUT_SIZE and not task.has_classes
+    if declared and all(_could_make(run.preprocess(), torch.from_numpy(sample[0])) for sample in samples):
+        return False
+    log.warning("the manifest's preprocessing is a guess: set DATA.INPUT_SIZE, RESIZE, MEAN and STD as in your dataset")
+    return True
 
 
-def _single_batches(task: Pipeline, dataset: Any) -> Iterator[Any]:
-    jobs = [LoaderJob([index]) for index in range(len(dataset))]
-    with closing(load(dataset, jobs, task.pipe_cfg, workers=False)) as batches:
-        yield from batches
+def _could_make(preprocess: Preprocess, tensor: torch.Tensor) -> bool:
+    """Whether it is some 8-bit image, normalised as declared."""
+    pixels = preprocess.denormalize(tensor)
+    return torch.allclose(preprocess.normalize(np.repeat(pixels, 3 // pixels.shape[2], 2)), tensor, atol=1e-3)
 
 
-def _judge(task: Pipeline, flat: Flat, dataset: Any) -> Judge | None:
-    train, deploy = task.pipe_cfg.TRAIN, task.pipe_cfg.DEPLOY
-    goal = main_goal(train, task.best_metric)
-    with_loss = train.EVAL_LOSS and goal is not None and goal.metric == "loss"
-    if goal is None or not (with_loss or task._writes("eval_step")):
-        return None
-    leaves, structure = pytree.tree_flatten(flat(*flat.split(next(_single_batches(task, dataset)))[0]))
-
-    def through_eval_step(run_sample: Callable[[Inputs], list[Any]]) -> dict[str, float]:
-        def network(data: Any) -> Any:
-            columns = zip(*map(run_sample, flat.split(data)), strict=True)
-            joined = [
-                _batch(next(columns), leaf).to(task.device) if isinstance(leaf, Tensor) else leaf for leaf in leaves
-            ]
-            return pytree.tree_unflatten(joined, structure)
-
-        return evaluate(task, dataset, network, with_loss)
-
-    def in_pytorch(inputs: Inputs) -> list[Any]:
-        return [leaf for leaf in pytree.tree_leaves(flat(*inputs)) if isinstance(leaf, Tensor)]
-
-    def score(runner: Runner) -> float:
-        built_in = isinstance(task, ImageTask) and type(task).eval_step is ImageTask.eval_step
-        from_files = built_in and offers(dataset, "source") and not with_loss
-        return (_from_files(task, dataset, runner) if from_files else through_eval_step(runner.forward))[goal.metric]
-
-    metrics = through_eval_step(in_pytorch)
-    if goal.metric not in metrics:
-        log.warning(f"this split gives no {goal.metric}, so the outputs alone decide the proof")
-        return None
-    points = deploy.MAX_LOSS[deploy.PRECISION.upper()]
-    return Judge(goal.metric, goal.higher, metrics[goal.metric], points, len(dataset), score)
-
-
-def _batch(outputs: tuple[Any, ...], like: Tensor) -> Tensor:
-    tensors = [torch.as_tensor(output).reshape(like.shape).to(like.dtype) for output in outputs]
-    return torch.cat(tensors) if like.shape[:1] == (1,) else torch.stack(tensors)
-
-
-def _from_files(task: Any, dataset: Any, runner: Runner) -> dict[str, float]:
-    """The metrics of the bundle's final answers, with its own reading, resizing and decoding."""
-    task._table.clear()
-    with progress_bar("verify", len(dataset)) as advance:
-        for index, truth in enumerate(dataset.truths()):
-            answer = runner.answer(dataset.source(index), {"score_threshold": task.pipe_cfg.TEST.MIN_SCORE})
-            task.add_eval(task._scored_row(truth, Prediction.from_json({"file": truth.file, **answer})))
-            advance()
-    return measure(task)
-
-
-def _check_links(task: ImageTask, flat: Flat, dataset: Any, runner: Runner) -> dict[str, Any]:
-    """Compare the steps before and after the network on their own, which holds even for a model that finds nothing."""
-    everything, candidates = {"score_threshold": 0.0}, 0
-    for index, data in enumerate(_single_batches(task, dataset)):
-        truth, ours = dataset.truth(index), data[0][0].numpy()
-        theirs = runner.preprocess(dataset.source(index))
-        if ours.shape != theirs.shape or not np.allclose(ours, theirs, atol=1e-4):
-            raise Refusal(f"preprocessing: the bundle makes another input from {truth.file} than the dataset does")
-        outputs = next(task._each(flat(data[0].contiguous())))
-        wanted = task._decode(outputs, truth.size, task._postprocess() | everything)
-        found = runner.decode(outputs, truth.size, everything)
-        same = wanted["labels"] == found["labels"] and np.allclose(wanted["scores"], found["scores"], atol=1e-5)
-        if not (same and np.allclose(wanted.get("boxes", 0), found.get("boxes", 0), atol=0.01)):
-            raise Refusal(f"decoding: the bundle gives other answers for {truth.file} from the same outputs")
-        candidates += len(wanted["labels"])
-    if not candidates:
-        raise Refusal("decoding: the model gives no box inside any image, so there is nothing to compare")
-    return {"images": len(dataset), "decoded_candidates": candidates}
+def _is_classifier(batch: Any, outputs: Arrays) -> bool:
+    """A class number for a target and one row of logits mean the same in any task, with a decoder or without."""
+    is_number = isinstance(batch[1], torch.Tensor) and batch[1].shape == (1,) and batch[1].dtype == torch.int64
+    return is_number and len(outputs) == 1 and outputs[0].ndim == 1 and 0 <= batch[1][0] < len(outputs[0]) > 1

@@ -1,43 +1,38 @@
 """TRAIN.KFOLD: the mode once for each fold, each with a fresh model and a folder of its own."""
 
-from __future__ import annotations
-
 import warnings
 from contextlib import nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from .._config.load import plain
 from .._errors import UsageError
-from .._files import finite, write_json
-from .._log import log, log_table, logging_to
-from .._options import Options
+from .._files import finite
+from .._log import log, log_table
+from .._results import EVAL, FOLD, FOLDS, HELD_OUT, METRICS, Results
+from .._run import Run
+from .._task import Task
 from .train import owning
 
-if TYPE_CHECKING:
-    from .._base import Pipeline
 
-
-def run(task: Pipeline) -> dict[str, Any]:
-    train, cfg, results = task.pipe_cfg.TRAIN, plain(task.cfg), []
-    if isinstance(task._options.resume, str | Path) or train.RESUME_EPOCH:
+def kfold(run: Run, task: Task) -> dict[str, Any]:
+    train, results = run.pipe.TRAIN, []
+    if isinstance(run.options.resume, str | Path) or train.RESUME_EPOCH:
         raise UsageError("with TRAIN.KFOLD, each fold resumes from its own newest snapshot; use a bare --resume")
-    with owning(task) if task.mode == "train" else nullcontext(), logging_to(task._results, speak=task.rank == 0):
-        folds = make_folds(task._splits.plain_train, train.KFOLD, task.pipe_cfg.SEED)
+    needed = [] if run.mode == "deploy" else [FOLDS, f"{EVAL}/{METRICS}"]
+    with owning(run) if run.mode == "train" else nullcontext(), run.logging(*needed):
+        folds = make_folds(run.splits.plain_train, train.KFOLD, run.pipe.SEED)
         for number, fold in enumerate(folds, 1):
             log.info(f"Fold {number} of {len(folds)}: {len(fold[0])} samples to train on, {len(fold[1])} held out")
-            child = type(task).__new__(type(task))
-            child._configure(Options(cfg, task.mode, task._options.cuda, weights=task._options.weights), task._world)
-            child._flagged = task._flagged
-            child._results, child._splits.fold = task._results / f"fold_{number}", fold
-            if task.rank == 0:
-                write_json(child._results / "held_out.json", fold[1])
-            results.append(getattr(child, task.mode)())
-        if task.mode == "deploy":
+            child, child_task = run.child(fold=fold)
+            child.results = Results(run.results.root / FOLD.format(number))
+            if run.world.rank == 0:
+                child.results.write_json(HELD_OUT, fold[1])
+            results.append(getattr(child_task, run.mode)())
+        if run.mode == "deploy":
             return {"passed": True, "folds": results}
-        return _summarise(task, results)
+        return _summarise(run, results)
 
 
 def make_folds(dataset: Any, count: int, seed: int) -> list[tuple[list[int], list[int]]]:
@@ -67,14 +62,14 @@ def _labels(dataset: Any) -> np.ndarray | None:
     return np.array([np.asarray(dataset[n][1]) for n in range(len(dataset))]) if is_class(dataset[0][1]) else None
 
 
-def _summarise(task: Pipeline, results: list[dict[str, float]]) -> dict[str, float]:
+def _summarise(run: Run, results: list[dict[str, float]]) -> dict[str, float]:
     names = dict.fromkeys(name for metrics in results for name in metrics)
     values = {name: [metrics[name] for metrics in results if name in metrics] for name in names}
     mean = {name: float(np.mean(found)) for name, found in values.items()}
     deviation = {name: float(np.std(found, ddof=len(found) > 1)) for name, found in values.items()}
     log_table([f"over {len(results)} folds", "mean", "deviation"], ([n, mean[n], deviation[n]] for n in names))
-    if task.rank == 0:
+    if run.world.rank == 0:
         summary = {"folds": [finite(metrics) for metrics in results], "mean": finite(mean), "std": finite(deviation)}
-        write_json(task._results / "kfold.json", summary)
-        write_json(task._results / "eval" / "metrics.json", finite(mean))
+        run.results.write_json(FOLDS, summary)
+        run.results.write_json(f"{EVAL}/{METRICS}", finite(mean))
     return mean

@@ -1,7 +1,5 @@
 """Runs the asked-for mode: in this process, under torchrun, or on --nproc new processes."""
 
-from __future__ import annotations
-
 import multiprocessing
 import os
 import signal
@@ -9,53 +7,69 @@ import sys
 import tempfile
 import threading
 from dataclasses import replace
+from importlib import import_module
 from multiprocessing.connection import wait
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import Any
 
-from .._engine.signals import handling
-from .._engine.world import joined
-from .._errors import UsageError
-
-if TYPE_CHECKING:
-    from .._base import Pipeline
-    from .._options import Options
+from .._config.options import Options
+from .._errors import RunError, UsageError
+from .._run import Run
+from .._signals import handling
+from .._world import joined
 
 PARALLEL_MODES = ("train", "test")
 STORE_VARIABLE = "EDGEPIPE_STORE"
 GRACE_SECONDS = 10
 
 
-def launch(task: Pipeline) -> None:
-    options, parallel = task._options, task.mode in PARALLEL_MODES
+def launch(run: Run, task: Any) -> None:
+    options, parallel = run.options, run.mode in PARALLEL_MODES
     if options.nproc is not None and options.nproc < 1:
         raise UsageError("--nproc must be at least 1")
     if int(os.environ.get("WORLD_SIZE", 1)) > 1 and "RANK" in os.environ:
         if parallel:
-            with joined(options.cuda, os.environ.get(STORE_VARIABLE)) as task._world:
-                _run(task)
+            with joined(options.cuda, os.environ.get(STORE_VARIABLE)) as run.world:
+                _start(run, task)
         elif os.environ["RANK"] == "0":
-            _run(task)
+            _start(run, task)
         return
     count = options.nproc or 1
     if options.cuda:
         import torch
 
         count = options.nproc or torch.cuda.device_count()
-        replace(task._world, local_rank=count - 1).device(cuda=True)
+        replace(run.world, local_rank=count - 1).device(cuda=True)
     if count > 1 and parallel:
         _spawn(type(task), options, count)
     else:
-        _run(task)
+        _start(run, task)
 
 
-def _run(task: Pipeline) -> None:
-    if task.mode == "predict":
-        task._run("predict")  # predict() would read the answers back, which a long video has no memory for
+def _start(run: Run, task: Any) -> None:
+    if run.mode == "predict":
+        run_mode("predict", run, task)  # predict() would read the answers back, which a long video has no memory for
     else:
-        getattr(task, task.mode)()
+        getattr(task, run.mode)()
 
 
-def _spawn(task: type[Pipeline], options: Options, count: int) -> None:
+def run_mode(mode: str, run: Run, task: Any, source: str | Path | None = None) -> Any:
+    """A mode is the function of its name in the module of its name, which is imported only now."""
+    run.mode = task.mode = mode
+    run.options.source = source or run.options.source
+    own_weights = mode == "train" or (mode in ("test", "deploy") and not run.options.weights)
+    name = "kfold" if run.pipe.TRAIN.KFOLD > 0 and own_weights and not run.splits.fold else mode
+    try:
+        return getattr(import_module(f".{name}", __package__), name)(run, task)
+    except RuntimeError as error:  # torch raises it from a signal handler, so it may come from anywhere
+        if not str(error).startswith("DataLoader worker (pid"):
+            raise
+        raise RunError(
+            f"a loader worker died: {str(error).strip()} If memory ran out, lower DATA.NUM_WORKERS or CACHE_MB."
+        ) from None
+
+
+def _spawn(task: type, options: Options, count: int) -> None:
     context = multiprocessing.get_context("spawn")
     with tempfile.TemporaryDirectory() as folder:
         store = os.path.join(folder, "store")
@@ -88,7 +102,7 @@ def _spawn(task: type[Pipeline], options: Options, count: int) -> None:
         raise SystemExit(128 + asked if asked and first not in (1, 2) else 1 if first < 0 else first)
 
 
-def _rank(task: type[Pipeline], options: Options, rank: int, count: int, store: str) -> None:
+def _rank(task: type, options: Options, rank: int, count: int, store: str) -> None:
     import torch
 
     os.environ.update({"RANK": str(rank), "LOCAL_RANK": str(rank), "WORLD_SIZE": str(count), STORE_VARIABLE: store})

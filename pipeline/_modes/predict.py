@@ -1,169 +1,136 @@
 """--mode predict: answers for an image, a folder or a video, one picture at a time."""
 
-from __future__ import annotations
-
+import hashlib
 import inspect
 import os
-from collections.abc import Iterator
-from contextlib import ExitStack
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import cv2
 import numpy as np
-from torch import Tensor
-from torch.utils._pytree import tree_leaves
 
+from .._drawing import as_jpeg
 from .._engine.evaluate import evaluating
 from .._engine.loading import forward
-from .._errors import RunError, UsageError
-from .._files import replacing, write_json_list, write_text
-from .._images import IMAGE_SUFFIXES, image_size, read_image, runtime
-from .._log import log, logging_to, progress_bar
-from .._records import Prediction
-from .._report.drawing import annotate, save_picture
-from ..tasks import Classification, Detection
-from ..tasks._image_task import ImageTask
+from .._engine.weights import load_trained
+from .._errors import RunError, Stopped, UsageError
+from .._files import as_npz, json_list
+from .._log import log, progress_bar
+from .._results import PREDICT, PREDICTIONS, Results
+from .._run import Run
+from .._signals import handling
+from .._task import Task, misspelling
+from .._tensors import tensors_in
+from ..decoders._decoder import Photo
+from ..decoders._own import decoder_of
+from .sources import Source, for_opencv
 
-if TYPE_CHECKING:
-    from .._base import Pipeline
-
-VIDEO_SUFFIXES = (".mp4", ".avi", ".mov", ".mkv", ".webm", ".m4v", ".mpg", ".mpeg")
+LONGEST_NAME = 240  # bytes; most file systems allow 255
 
 
-def run(task: Pipeline) -> Path:
-    if not task._options.source:
+def predict(run: Run, task: Task) -> Path:
+    if not run.options.source:
         raise UsageError("--mode predict needs --source: an image, a folder or a video")
-    with logging_to(task._results), ExitStack() as cleanup:
-        folder = task._results / "predict"
-        source = Source(Path(task._options.source).expanduser(), task._results, task.pipe_cfg.DATA.MAX_MEGAPIXELS)
-        log.info(f"Predicting with {task._load_trained()}")
-        if not (isinstance(task, ImageTask) or task.pipe_cfg.DATA.INPUT_SIZE):
+    results, listing = run.results, f"{PREDICT}/{PREDICTIONS}"
+    with run.logging(listing):
+        results.claim(*results.under(PREDICT))  # a corrected label would otherwise pass for a new answer
+        source = Source(Path(run.options.source).expanduser(), results.root, run.pipe.DATA.MAX_MEGAPIXELS)
+        log.info(f"Predicting with {load_trained(run, task)}")
+        if not run.pipe.DATA.INPUT_SIZE:
             log.warning("PIPELINE.DATA.INPUT_SIZE is not set, so images are taken to be stretched and scaled to 0..1")
         meta = inspect.signature(task.model.forward).parameters.get("meta")
-        if (meta and meta.default is meta.empty) or (task.global_step and len(task._input_shape) != 3):
+        if (meta and meta.default is meta.empty) or (run.models.step and len(run.models.input_shape) != 3):
             raise UsageError("--mode predict gives a model one image, but this one was trained on other inputs")
-        cleanup.enter_context(evaluating(task))
-        answers = _answers(task, source, Outputs(task, source, folder, cleanup))
-        write_json_list(folder / "predictions.json", answers)
-        if not task._writes("predict_step"):
-            log.info(f"Raw outputs went to .npz files, as the task has no predict_step{task._near('predict_step')}")
+        with handling(_stop), evaluating(run), closing(_answers(run, task, source)) as answers:
+            results.write(listing, json_list(answers))
         skipped = f"; {source.skipped} unreadable files were passed over" if source.skipped else ""
-        log.info(f"Wrote {folder / 'predictions.json'}{skipped}")
-    return folder / "predictions.json"
+        log.info(f"Wrote {results.root / listing}{skipped}")
+    return results.root / listing
 
 
-def _answers(task: Pipeline, source: Source, outputs: Outputs) -> Iterator[dict[str, Any]]:
-    preprocess, count = task._preprocess(), 0
-    with progress_bar("predict", source.count) as advance:
-        for count, (name, image) in enumerate(source, 1):  # noqa: B007
+def decoded(run: Run, task: Task, image: np.ndarray, output: Any) -> dict[str, Any] | None:
+    """What `predict_step` does by default."""
+    decoder = decoder_of(task)
+    return decoder.decode(_arrays(output), run.preprocess().frame(image.shape)) if decoder else None
+
+
+def _arrays(output: Any) -> list[np.ndarray]:
+    return [tensor.detach().squeeze(0).cpu().numpy() for tensor in tensors_in(output)]
+
+
+def _stop(number: int, _frame: Any) -> None:
+    raise Stopped(128 + number)  # unlike SIGTERM's own way, this removes the files that are half written
+
+
+def _answers(run: Run, task: Task, source: Source) -> Generator[dict[str, Any], None, None]:
+    preprocess, decoder, count, raw = run.preprocess(), decoder_of(task), 0, False
+    with ExitStack() as cleanup, progress_bar("predict", source.count) as advance:
+        files = Files(run.results, source, cleanup)
+        for count, (name, image) in enumerate(source, 1):
             output = forward(task.model, (preprocess(image)[None], None), task.device)
-            yield outputs.save(name, image, output, task.predict_step(image, output))
+            answer, outputs = task.predict_step(image, output), _arrays(output)
+            if count == 1:
+                run.results.clear(PREDICT)
+            if answer is None:
+                arrays = {f"out{number}": array for number, array in enumerate(outputs)}
+                answer, raw = {"outputs": files.save(f"{name}.npz", as_npz(**arrays))}, True
+            elif decoder:
+                if run.pipe.PREDICT.PICTURES and (picture := decoder.draw(image, answer)) is not None:
+                    files.show(name, picture)
+                answer = decoder.write(answer, Photo(name, source.stem(name), image.shape[:2], outputs), files.save)
+            yield {"file": name, **answer}
             advance()
     if not count:
         raise UsageError(f"nothing in {source.path} could be read")
-    outputs.finish()
+    if decoder:
+        decoder.finish(files.save)
+    if raw:
+        hint = misspelling(task, "predict_step")
+        log.info(f"Raw outputs went to .npz files, as the task has no decoder or predict_step{hint}")
 
 
-class Source:
-    """The pictures at a path, each with its name."""
+class Files:
+    """The files beside predictions.json. Each gets a name of its own, and one that the file system can hold."""
 
-    def __init__(self, path: Path, results: Path, max_megapixels: float) -> None:
-        if not path.exists():
-            raise UsageError(f"there is no {path}")
-        self.path, self.max_megapixels, self.skipped = path, max_megapixels, 0
-        self.video = cv2.VideoCapture(str(path.absolute())) if path.suffix.lower() in VIDEO_SUFFIXES else None
-        self.files = {path.name: path} if path.is_file() else dict(_images_under(path, results.resolve()))
-        if (results / "predict").resolve() in path.resolve().parents or not self.files:
-            raise UsageError(f"{path} holds no images, other than this run's own; a video must be given by itself")
-        self.count = max(int(self.video.get(cv2.CAP_PROP_FRAME_COUNT)), 0) if self.video else len(self.files)
-
-    def __iter__(self) -> Iterator[tuple[str, np.ndarray]]:
-        number = 0
-        while self.video and (frame := self.video.read()[1]) is not None:
-            yield f"{self.path.stem}/{number:06}", cv2.cvtColor(frame, cv2.COLOR_BGR2RGB)
-            number += 1
-        for name, file in () if self.video else self.files.items():
-            try:
-                image_size(file, self.max_megapixels)
-                image = read_image(file)
-            except (ValueError, UsageError) as error:
-                log.warning(f"{file}: {error}" if isinstance(error, ValueError) else error)
-                self.skipped += 1
-                continue
-            yield name, image
-
-
-def _images_under(top: Path, results: Path) -> Iterator[tuple[str, Path]]:
-    for folder, subfolders, names in os.walk(top):
-        subfolders[:] = sorted(
-            n for n in subfolders if n[0] != "." and Path(folder, n).resolve() not in (results, results / "predict")
-        )
-        for file in (Path(folder, name) for name in sorted(names) if name[0] != "."):
-            if file.suffix.lower() in IMAGE_SUFFIXES:
-                yield file.relative_to(top).as_posix(), file
-
-
-class Outputs:
-    """The files written beside predictions.json."""
-
-    def __init__(self, task: Pipeline, source: Source, folder: Path, cleanup: ExitStack) -> None:
-        self.task, self.source, self.folder, self.cleanup = task, source, folder, cleanup
+    def __init__(self, results: Results, source: Source, cleanup: ExitStack) -> None:
+        self.results, self.source, self.cleanup = results, source, cleanup
+        self.taken: set[str] = set()
         self.video: cv2.VideoWriter | None = None
-        self.answers = 0
-        self.scores: dict[str, np.ndarray] = {}
+        self.frames = 0
 
-    def save(self, name: str, image: np.ndarray, output: Any, answer: Any) -> dict[str, Any]:
-        task, settings = self.task, self.task.pipe_cfg.PREDICT
-        if answer is None:
-            tensors = (leaf.squeeze(0) for leaf in tree_leaves(output) if isinstance(leaf, Tensor))
-            arrays: Any = {f"out{number}": tensor.cpu().numpy() for number, tensor in enumerate(tensors)}
-            with replacing(self.folder / f"{name}.npz", "wb") as file:
-                np.savez(file, **arrays)
-            return {"file": name, "outputs": f"{name}.npz"}
-        if isinstance(task, ImageTask) and {"labels", "scores"} <= answer.keys():
-            prediction = Prediction.from_json({"file": name, **answer})
-            self.answers += len(prediction.labels)
-            if settings.PICTURES:
-                self.draw(name, annotate(image, prediction, None, task.classes, resize=False))
-            if isinstance(task, Classification):
-                self.scores[name] = runtime.class_scores(output.cpu().numpy(), task._postprocess()).astype("f4")
-            if isinstance(task, Detection) and settings.YOLO_LABELS:
-                write_text(self.folder / "labels" / Path(name).with_suffix(".txt"), _yolo_rows(prediction, image, task))
-        return {"file": name, **answer}
+    def save(self, name: str, content: str | bytes | Iterable[str]) -> str:
+        return self.results.write(f"{PREDICT}/{self._unique(name)}", content).removeprefix(f"{PREDICT}/")
 
-    def draw(self, name: str, picture: np.ndarray) -> None:
+    def _unique(self, wanted: str) -> str:
+        folder, slash, name = wanted.rpartition("/")
+        if len(os.fsencode(name)) > LONGEST_NAME or wanted.casefold() in self.taken:
+            stem, suffix = os.path.splitext(name)
+            mark = hashlib.sha256(os.fsencode(wanted)).hexdigest()[:8]
+            name = f"{os.fsencode(stem)[:200].decode(errors='ignore')}~{mark}{suffix}"
+        self.taken.add(f"{folder}{slash}{name}".casefold())
+        return f"{folder}{slash}{name}"
+
+    def show(self, name: str, picture: np.ndarray) -> None:
         if not self.source.video:
-            return save_picture(self.folder / "images" / (name if name.endswith(".jpg") else f"{name}.jpg"), picture)
+            self.save(f"images/{name}" + ("" if name.endswith(".jpg") else ".jpg"), as_jpeg(picture))
+            return
         if self.video is None:
-            path, rate = self.folder / f"{self.source.path.stem}.mp4", self.source.video.get(cv2.CAP_PROP_FPS) or 25
-            self.video = cv2.VideoWriter(str(path), cv2.VideoWriter.fourcc(*"mp4v"), rate, picture.shape[1::-1])
-            self.cleanup.callback(self.video.release)
-            if not self.video.isOpened():
-                raise RunError(f"OpenCV could not write {path}")
+            rate = self.source.video.get(cv2.CAP_PROP_FPS) or 25
+            self.video = self.cleanup.enter_context(self._filming(rate, picture.shape[1::-1]))
         self.video.write(cv2.cvtColor(picture, cv2.COLOR_RGB2BGR))
-        return None
+        self.frames += 1
 
-    def finish(self) -> None:
-        if isinstance(self.task, Detection):
-            threshold = self.task.pipe_cfg.PREDICT.SCORE_THRESHOLD
-            log.info(f"Found {self.answers} boxes with a score of at least {threshold} (PREDICT.SCORE_THRESHOLD)")
-        if isinstance(self.task, Classification) and self.scores:
-            scores = np.stack(list(self.scores.values()))
-            with replacing(self.folder / "scores.npz", "wb") as file:
-                np.savez(
-                    file, scores=scores, labels=scores.argmax(1), files=list(self.scores), classes=self.task.classes
-                )
-        if isinstance(self.task, Detection) and self.task.pipe_cfg.PREDICT.YOLO_LABELS:
-            write_text(self.folder / "labels" / "classes.txt", "".join(f"{name}\n" for name in self.task.classes))
-
-
-def _yolo_rows(prediction: Prediction, image: np.ndarray, task: Detection) -> str:
-    assert prediction.boxes is not None
-    shares = prediction.boxes / np.tile(image.shape[1::-1], 2)
-    rows = np.hstack([(shares[:, :2] + shares[:, 2:]) / 2, shares[:, 2:] - shares[:, :2]])
-    lines = (
-        [str(task.classes.index(name)), *map("{:.6f}".format, row)]
-        for name, row in zip(prediction.labels, rows, strict=True)
-    )
-    return "".join(" ".join(line) + "\n" for line in lines)
+    @contextmanager
+    def _filming(self, rate: float, size: tuple[int, ...]) -> Iterator[cv2.VideoWriter]:
+        name = f"{PREDICT}/{self._unique(f'{self.source.path.stem}.mp4')}"
+        with self.results.made_by_others(name) as path:
+            video = cv2.VideoWriter(for_opencv(path), cv2.VideoWriter.fourcc(*"mp4v"), rate, size)
+            try:
+                yield video
+            finally:
+                video.release()
+            # OpenCV says nothing when a write fails.
+            if cv2.VideoCapture(for_opencv(path)).get(cv2.CAP_PROP_FRAME_COUNT) != self.frames:
+                raise RunError(f"could not write all of {self.results.root / name}; is the disk full?")

@@ -1,126 +1,152 @@
 """--mode train: get the weights to start from, train, then test and deploy."""
 
-from __future__ import annotations
-
+import dataclasses
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
-from filelock import FileLock, Timeout
+from easydict import EasyDict
 
-from .._config.load import dump
-from .._engine import weights
-from .._engine.checkpoint import Checkpoint
+from .._checkpoint import Checkpoint
+from .._config.check import leaves
+from .._config.load import dump, plain
+from .._config.resolve import PREPROCESSING
+from .._engine import weights, writers
 from .._engine.evaluate import evaluate
 from .._engine.record import Record
 from .._engine.resume import find_snapshot, resume
-from .._engine.seeding import seed_everything
+from .._engine.seeding import keeping_random_state, seed_everything
 from .._engine.trainer import Trainer
-from .._errors import UsageError
-from .._files import write_text
-from .._log import log, log_table, logging_to, make_folder
+from .._log import log, log_table, logging_to
+from .._report.page import write_report
+from .._results import CONFIG, REPORT
+from .._run import Run
+from .._task import Task, overrides
+from . import deploy, test
 from .check import announce
 from .throughput import model_size
-
-if TYPE_CHECKING:
-    from .._base import Pipeline
+from .unused import warn_of_unused_keys, watching
 
 MOST_SUMMARISED = 30
+COMPARED = ("/AP", "/F1", "/IoU")  # each class's figures that fine-tuning sets side by side
 
 
-def run(task: Pipeline) -> dict[str, float]:
-    train = task.pipe_cfg.TRAIN
-    task._require("loss")
-    if task._options.weights:
-        train.update(FINE_TUNE=True, FINE_TUNE_MODEL=str(task._options.weights))
-    needs_metrics = (train.EVAL_INTERVAL > 0 or train.EVAL_STEPS > 0) and not train.EVAL_LOSS
-    if needs_metrics or task._writes("eval_step"):
-        task._require("eval_step")
-    with owning(task), logging_to(task._results, speak=task.rank == 0):
-        record = _train(task)
-        task._options.weights = None  # from here on, the trained weights count, not those fine-tuned from
-        metrics = task.test() if task._writes("eval_step") else {}
+def train(run: Run, task: Task) -> dict[str, float]:
+    settings, tests = run.pipe.TRAIN, overrides(task, "eval_step")
+    run.require(task, "loss")
+    if run.options.weights:
+        settings.update(FINE_TUNE=True, FINE_TUNE_MODEL=str(run.options.weights))
+    if tests or ((settings.EVAL_INTERVAL > 0 or settings.EVAL_STEPS > 0) and not settings.EVAL_LOSS):
+        run.require(task, "eval_step")
+    logs = [writers.FILES[name] for name in settings.WRITERS if name in writers.FILES]
+    with owning(run), run.logging(CONFIG, REPORT, *logs, *test.NEEDED * tests):
+        record = _train(run, task)
+        run.options.weights = None  # from here on, the trained weights count, not those fine-tuned from
+        metrics = task.test() if tests else {}
         _compare(record.baseline, metrics)
-        if task.pipe_cfg.DEPLOY.AFTER_TRAIN:
-            task._world.on_main(task.deploy)
-        if task.rank == 0 and not (metrics or task.pipe_cfg.DEPLOY.AFTER_TRAIN):
-            from .._report.page import write_report
-
-            write_report(task)
+        if run.pipe.DEPLOY.AFTER_TRAIN:
+            run.world.on_main(task.deploy)
+        elif run.world.rank == 0 and not tests:
+            write_report(run, task.best_metric)
     return metrics
 
 
 @contextmanager
-def owning(task: Pipeline) -> Iterator[None]:
-    """Hold the results folder against a second run. The system frees it if this process dies."""
+def owning(run: Run) -> Iterator[None]:
     with ExitStack() as stack:
-
-        def lock() -> None:
-            make_folder(task._results)
-            try:
-                stack.enter_context(FileLock(task._results / ".lock", timeout=1))
-            except Timeout:
-                raise UsageError(f"another run is using {task._results}; wait, or choose another --output") from None
-            except OSError as error:
-                raise UsageError(f"can't write to {task._results}: {error.strerror}") from None
-
-        task._world.on_main(lock)
+        run.world.on_main(lambda: stack.enter_context(run.results.locked()))
         yield
 
 
-def _train(task: Pipeline) -> Record:
-    train, splits = task.pipe_cfg.TRAIN, task._splits
-    snapshot = task._world.on_main(lambda: find_snapshot(task))  # other machines may not see the file
-    task._prepare(snapshot)
-    if task._model is None:
-        task._build()
-    announce(task, splits.train)
-    if task._writes("eval_step"):
-        for _ in task._test_sets():  # a fault in the test data should show now, not after training
-            pass
-    if len(splits.train) < train.BATCH_SIZE:
-        log.warning(f"the batch ({train.BATCH_SIZE}) is larger than the {len(splits.train)} training samples")
+def _train(run: Run, task: Task) -> Record:
+    settings = run.pipe.TRAIN
+    snapshot = run.world.on_main(lambda: find_snapshot(run))  # other machines may not see the file
+    old = Checkpoint.load(settings.FINE_TUNE_MODEL) if settings.FINE_TUNE and not snapshot else None
+    with watching(run.pipe.AUGMENT) as read:
+        run.forget_data()  # it may have changed since an earlier call
+        run.settle(task, weights.stored_in(snapshot, "resume") or weights.stored_in(old, "fine_tune"))
+        weights.build(run, task)
+        announce(run, run.splits.train)
+        warn_of_unused_keys(run, read)
+    _report_inherited(run)
+    _look_ahead(run, task)
     if snapshot:
-        weights.restore(task, snapshot, snapshot.state["model"])
-    baseline = {} if snapshot else _start_weights(task)
-    parameters, flops = model_size(task)
-    log.info(
-        f"{parameters:,} parameters, {flops / 1e9:.3g} GFLOPs a sample, on {task._world.size} x {task.device.type}"
-    )
+        weights.restore(run, task, snapshot, snapshot.state["model"])
+    else:
+        _start_weights(run, task, old)
+    run.models.validation = {}
+    baseline = _score_old_model(run, task, old) if old else {}
+    parameters, flops = model_size(run, task)
+    log.info(f"{parameters:,} parameters, {flops / 1e9:.3g} GFLOPs a sample, on {run.world.size} x {task.device.type}")
     with ExitStack() as cleanup:
-        trainer = Trainer(task, cleanup)
+        trainer = Trainer(run, task, cleanup)
         trainer.record.baseline = baseline
         if snapshot:
             resume(trainer, snapshot)
-        del snapshot
-        task._world.on_main(lambda: write_text(task._results / "config.yml", dump(task.cfg)))
-        trainer.run()
+        del snapshot, old
+        run.world.on_main(lambda: run.results.write(CONFIG, dump(run.cfg)))
+        trainer.fit()
     _summarise(trainer.record)
     return trainer.record
 
 
-def _start_weights(task: Pipeline) -> dict[str, float]:
-    """Initialise, then load what is to be loaded. Returns the test metrics of a detector that is being grown."""
-    train = task.pipe_cfg.TRAIN
+def _look_ahead(run: Run, task: Task) -> None:
+    """What would stop testing or deploying should show now, not after training."""
+    if overrides(task, "eval_step"):
+        list(run.test_sets(task))
+    if run.pipe.DEPLOY.AFTER_TRAIN:
+        run.world.on_main(lambda: deploy.claim(run, task))
+    if len(run.splits.train) < run.pipe.TRAIN.BATCH_SIZE:
+        log.warning(
+            f"the batch ({run.pipe.TRAIN.BATCH_SIZE}) is larger than the {len(run.splits.train)} training samples"
+        )
+
+
+def _report_inherited(run: Run) -> None:
+    written, then = dict(leaves(plain(run.written.cfg))), dict(leaves(run.stored.config if run.stored else {}))
+    keys = [key for key in PREPROCESSING if written[key] not in ("", [], -1)]  # an open one is no surprise
+    keys += [name for name, key in leaves(run.written.schema["MODEL"], "MODEL.") if key.inherit]
+    for key, value in leaves(plain(run.cfg)):
+        if key in keys and then.get(key) == value != written[key]:
+            log.info(f"{key} is {value!r}, as in the checkpoint; set it yourself to change it.")
+
+
+def _start_weights(run: Run, task: Task, old: Checkpoint | None) -> None:
+    """Initialise, then load what is to be loaded."""
+    settings = run.pipe.TRAIN
     for switch, file in (("PRETRAINED", "PRETRAINED_WEIGHT"), ("FINE_TUNE", "FINE_TUNE_MODEL")):
-        if train[file] and not train[switch]:
+        if settings[file] and not settings[switch]:
             log.warning(f"TRAIN.{file} is not used, since TRAIN.{switch} is false")
-    seed_everything(task.pipe_cfg.SEED)  # whatever has run since the model was built
-    if train.INIT:
-        weights.initialise(task.model, train)
-    if train.PRETRAINED and (train.PRETRAINED_WEIGHT or not train.FINE_TUNE):
-        weights.load_pretrained(task.model, train.PRETRAINED_WEIGHT)
-    if not train.FINE_TUNE:
+    seed_everything(run.pipe.SEED)  # whatever has run since the model was built
+    if settings.INIT:
+        weights.initialise(task.model, settings)
+    if settings.PRETRAINED and (settings.PRETRAINED_WEIGHT or not old):
+        weights.load_pretrained(task.model, settings.PRETRAINED_WEIGHT)
+    if old:
+        log.info(f"Fine-tuning from {old}")
+        weights.load_matching(task.model, _carried(task, old), old.path, settings.FINE_TUNE_STRICT)
+
+
+def _carried(task: Task, old: Checkpoint) -> dict[str, Any]:
+    return task.carry_over(old.weights, old.config and EasyDict(old.config))
+
+
+def _score_old_model(run: Run, task: Task, old: Checkpoint) -> dict[str, float]:
+    """Each of its classes' figure on today's test data, with its own preprocessing and model keys."""
+    stored = run.stored
+    if not (stored and stored.classes and overrides(task, "eval_step")):
         return {}
-    old = Checkpoint.load(Path(train.FINE_TUNE_MODEL).expanduser())
-    log.info(f"Fine-tuning from {old}")
-    whole = weights.load_matching(task.model, task._carry_over(old.weights, old), old.path, train.FINE_TUNE_STRICT)
-    classes = old.config["PIPELINE"]["DATA"]["CLASSES"] if old.config else []
-    if not (whole and classes and task._writes("eval_step")):
-        return {}
-    per_class = {f"{name}/{metric}" for name in classes for metric in ("AP", "F1")}
-    return {name: value for name, value in evaluate(task, task._splits.test).items() if name in per_class}
+    written = dataclasses.replace(run.written, given=set(), flagged=set())
+    with keeping_random_state(), logging_to(None, speak=False):
+        child, old_task = run.child(written)
+        child.settle(old_task, stored)
+        weights.build(child, old_task)
+        carried = _carried(old_task, old)
+        if not weights.fits(old_task.model, carried):
+            return {}
+        old_task.model.load_state_dict(carried)
+        metrics = evaluate(child, old_task, child.splits.test)
+    return {name: value for name, value in metrics.items() if name.rpartition("/")[0] in stored.classes}
 
 
 def _summarise(record: Record) -> None:
@@ -135,7 +161,6 @@ def _summarise(record: Record) -> None:
 
 
 def _compare(old: dict[str, float], new: dict[str, float]) -> None:
-    if old:
-        kinds = tuple({"/" + name.rpartition("/")[2] for name in old})
-        names = [name for name in new if name.endswith(kinds)]
+    kinds = tuple(kind for kind in COMPARED if any(name.endswith(kind) for name in old))
+    if names := [name for name in new if name.endswith(kinds)]:
         log_table(["on the same test images", "old", "new"], ([name, old.get(name, "-"), new[name]] for name in names))

@@ -1,15 +1,9 @@
 """Metrics as tables, for the terminal and the report."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from .._files import finite, write_json
 from .._log import log, log_table
-
-if TYPE_CHECKING:
-    from .._base import Pipeline
 
 MOST_ROWS = 100
 
@@ -34,10 +28,3 @@ def show_metrics(metrics: Mapping[str, float], title: str = "") -> None:
             "KITTI's figures are in percent. With under about 40 objects of a class and level, even a perfect "
             "detector scores under 100 on them; COCO's AP, beside them, has no such limit."
         )
-
-
-def save_metrics(task: Pipeline, metrics: Mapping[str, float]) -> None:
-    from .page import write_report
-
-    write_json(task._results / "eval" / "metrics.json", finite(metrics))
-    write_report(task)

@@ -1,64 +1,48 @@
 """report.html: one page, with no scripts and no links, made from whatever the results folder holds."""
 
-from __future__ import annotations
-
 import base64
 import csv
-import json
+import io
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
 import jinja2
 
 from .._config.load import dump
-from .._files import write_text
+from .._results import DEPLOY, DETAILS, EVAL, METRICS, PROOF, REFUSED, REPORT, SUMMARY, TESTED, WORST
+from .._run import Run
 from . import plots
 from .metrics import grouped
 from .proof import proof_table
 
-if TYPE_CHECKING:
-    from .._base import Pipeline
 
-
-def write_report(task: Pipeline) -> None:
-    results = task._results
-    metrics, details = _json(results / "eval/metrics.json"), _json(results / "eval/details.json")
+def write_report(run: Run, best_metric: str) -> None:
+    results = run.results
+    metrics, details, tested = (results.read_json(f"{EVAL}/{name}") for name in (METRICS, DETAILS, TESTED))
     overall, columns, rows = grouped(metrics)
-    best = task.pipe_cfg.TRAIN.BEST_METRIC or task.best_metric
-    proofs = [_json(results / folder / "verification.json") for folder in ("deploy_failed", "deploy")]
-    pictures = (results / f"eval/worst/{number}.jpg" for number in range(len(details.get("worst", []))))
-    worst = [
-        entry | {"picture": path.read_bytes()}
-        for entry, path in zip(details.get("worst", []), pictures, strict=True)
-        if path.exists()
-    ]
+    proofs = [results.read_json(f"{folder}/{PROOF}") for folder in (REFUSED, DEPLOY)]
+    entries = enumerate(details.get("worst", []))
+    worst = [entry | {"picture": results.read(f"{EVAL}/{WORST}/{number}.jpg")} for number, entry in entries]
     environment = jinja2.Environment(loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True)
     environment.filters["base64"] = lambda data: base64.b64encode(data).decode()
     environment.filters["figure"] = lambda value: f"{value:.4f}" if isinstance(value, float) else value
     page = environment.get_template("report.html").render(
-        title=results.resolve().name,
-        run=_json(results / "eval/run.json"),
+        title=results.root.resolve().name,
+        run=tested,
         overall=overall,
         per_class=(["", *columns], rows),
         details=details,
-        worst=worst,
-        training=plots.training(_history(results / "summary.csv"), best),
+        worst=[entry for entry in worst if entry["picture"]],
+        training=plots.training(_history(results.read(SUMMARY)), run.pipe.TRAIN.BEST_METRIC or best_metric),
         testing=plots.testing(columns, rows, details),
         proofs=[proof | {"table": proof_table(proof)} for proof in proofs if proof],
-        config=dump(task.cfg),
+        config=dump(run.cfg),
     )
-    write_text(results / "report.html", page)
+    results.write(REPORT, page)
 
 
-def _json(path: Path) -> Any:
-    return json.loads(path.read_bytes()) if path.exists() else {}
-
-
-def _history(path: Path) -> list[dict[str, float]]:
-    if not path.exists():
+def _history(summary: bytes) -> list[dict[str, float]]:
+    rows = csv.DictReader(io.StringIO(summary.decode(), newline=""))
+    try:
+        return [{name: float(value) for name, value in row.items() if value} for row in rows]
+    except (ValueError, TypeError):  # saved anew by a spreadsheet; the report does without the curves
         return []
-    with path.open(encoding="utf-8-sig", newline="") as file:
-        try:
-            return [{name: float(value) for name, value in row.items() if value} for row in csv.DictReader(file)]
-        except (ValueError, TypeError):  # saved anew by a spreadsheet; the report does without the curves
-            return []

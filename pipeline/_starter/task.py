@@ -6,9 +6,10 @@ python task.py --cfg task.yml --mode train
 from typing import Any
 
 import numpy as np
+from decoder import Disc
 from torch.nn import functional as F
 
-from pipeline import Pipeline, Preprocess, parse_args
+from pipeline import Pipeline, parse_args
 
 
 class Keypoints(Pipeline):
@@ -32,10 +33,8 @@ class Keypoints(Pipeline):
         self.add_metric("pixel_error", np.mean([row["distance"] for row in rows]))
         self.add_metric("accuracy", np.mean([row["right"] for row in rows]))
 
-    def predict_step(self, image: np.ndarray, output: Any) -> dict[str, Any]:
-        preprocess = Preprocess.from_config(self.cfg)
-        in_input = output["centre"][0].cpu().numpy() * preprocess.size[::-1]
-        return {"centre": preprocess.from_input(in_input, image.shape[:2]), "filled": bool(output["filled"][0] > 0)}
+    def decoder(self) -> Disc:
+        return Disc(threshold=0.5)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,8 @@
-"""The built-in tasks: ordinary subclasses of Pipeline, open to further subclassing."""
+"""The built-in tasks: ordinary subclasses of Pipeline, which use only its public names."""
 
 from ._classification import Classification
 from ._detection import Detection
+from ._image_task import ImageTask
 from ._zero_shot import ZeroShot
 
-__all__ = ["Classification", "Detection", "ZeroShot"]
+__all__ = ["Classification", "Detection", "ImageTask", "ZeroShot"]

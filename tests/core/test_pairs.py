@@ -8,7 +8,7 @@ import pytest
 from helpers import SMALL_CLASSIFIER, assert_same, hook, opts, python, read_json, write, write_classes
 
 from pipeline import main
-from pipeline._engine.checkpoint import Checkpoint
+from pipeline._checkpoint import Checkpoint
 
 FEATURES = {
     "resume": {},

@@ -7,7 +7,7 @@ import math
 import pytest
 import timm
 import torch
-from helpers import assert_same, hook, read_json, snapshot, snapshot_names
+from helpers import assert_same, hook, read_json, results, snapshot, snapshot_names
 from torch import nn
 
 from pipeline import Hook, RunError, UsageError
@@ -19,7 +19,7 @@ ONE_SGD_STEP = {"OPTIMIZER": "sgd", "MAX_STEPS": 1, "LEARNING_RATE": 0.1, "WEIGH
 
 def rates(task):
     task.train()
-    records = map(json.loads, (task._results / "metrics.jsonl").read_text().splitlines())
+    records = map(json.loads, (results(task) / "metrics.jsonl").read_text().splitlines())
     return [record["learning_rate"] for record in records if "learning_rate" in record]
 
 
@@ -197,7 +197,7 @@ def test_the_moving_average(toy, ramp, decays, on_cpu):
     average = task.model.head[3].weight.detach().clone()
     task.train()
     for epoch, decay in enumerate(decays, 1):
-        state = snapshot(task._results, epoch)
+        state = snapshot(results(task), epoch)
         average = decay * average + (1 - decay) * state["model"]["head.3.weight"]
         assert_same(state["ema"]["head.3.weight"], average, 1e-6)
     row = state["record"]["history"][-1]
@@ -210,10 +210,10 @@ def test_the_best_is_kept_and_tested(toy, capsys, mode, pick):
     keys = {"END_EPOCH": 5, "EVAL_INTERVAL": 1, "EVAL_LOSS": True, "BEST_METRIC": "loss", "BEST_MODE": mode}
     task = toy(KEEP_SNAPSHOTS=2, TEST_SPLIT="val", **keys)
     tested = task.train()["ce"]
-    rows = list(csv.DictReader((task._results / "summary.csv").read_text().splitlines()))
+    rows = list(csv.DictReader((results(task) / "summary.csv").read_text().splitlines()))
     assert [row["epoch"] for row in rows] == list("12345")
     assert tested == pytest.approx(pick(float(row["loss"]) for row in rows))
-    assert snapshot_names(task._results) == ["4", "5", "best"]
+    assert snapshot_names(results(task)) == ["4", "5", "best"]
     said = capsys.readouterr().out
     assert "toy_best.pth (raw weights" in said and ("set BEST_MODE: min" in said) == (mode == "max")
     assert toy(TEST_EPOCH=4, TEST_SPLIT="val").test()["ce"] == pytest.approx(float(rows[3]["ce"]))
@@ -222,11 +222,11 @@ def test_the_best_is_kept_and_tested(toy, capsys, mode, pick):
 def test_training_by_steps_with_step_intervals(toy):
     task = toy(MAX_STEPS=15, EVAL_STEPS=4, SNAPSHOT_INTERVAL=5, SNAPSHOT_EPOCHS=2, DISP_INTERVAL=7, WRITERS=["jsonl"])
     task.train()
-    records = [json.loads(line) for line in (task._results / "metrics.jsonl").read_text().splitlines()]
+    records = [json.loads(line) for line in (results(task) / "metrics.jsonl").read_text().splitlines()]
     assert [record["step"] for record in records if "test_metrics/ce" in record] == [4, 8, 12, 15]
     assert [record["step"] for record in records if "training_losses/ce" in record] == [6, 7, 12, 14, 15]
-    assert snapshot_names(task._results) == ["0_step5", "1_step10", "2", "2_step15"]
-    assert not (task._results / "summary.csv").exists()
+    assert snapshot_names(results(task)) == ["0_step5", "1_step10", "2", "2_step15"]
+    assert not (results(task) / "summary.csv").exists()
 
 
 def test_a_subclass_supplies_its_own_optimiser_and_schedule(toy, toy_class):
@@ -240,7 +240,7 @@ def test_a_subclass_supplies_its_own_optimiser_and_schedule(toy, toy_class):
     rates(toy(kind=Own, BATCH_SIZE=23))
     task = toy(kind=Own, BATCH_SIZE=23, END_EPOCH=4, resume=True)
     assert rates(task) == [0.02, 0.01, 0.005, 0.0025]
-    assert "square_avg" in snapshot(task._results, 4)["optimizer"]["state"][0]
+    assert "square_avg" in snapshot(results(task), 4)["optimizer"]["state"][0]
 
 
 def test_a_further_model_is_trained_saved_and_has_its_own_best(toy):
@@ -248,7 +248,7 @@ def test_a_further_model_is_trained_saved_and_has_its_own_best(toy):
     before = task.second.weight.detach().clone()
     task.train()
     assert not torch.equal(before, task.second.weight)
-    assert snapshot_names(task._results) == ["1", "2", "best_second"]
+    assert snapshot_names(results(task)) == ["1", "2", "best_second"]
     again = toy(MODEL__SECOND=True)
     again.test()
     assert_same(again.second.weight, task.second.weight)
@@ -272,14 +272,14 @@ def test_hooks_get_arguments_and_run_by_priority(toy, monkeypatch):
 def test_weights_and_biases_offline(toy):
     task = toy(WRITERS=["wandb"], WANDB_PROJECT="my-project", WANDB_NAME="my-run", WANDB_WATCH=True, DISP_INTERVAL=2)
     task.train()
-    (record,) = task._results.glob("wandb/offline-run-*/*.wandb")
+    (record,) = results(task).glob("wandb/offline-run-*/*.wandb")
     assert all(word in record.read_bytes() for word in (b"my-project", b"my-run", b"training_losses/ce", b"gradients/"))
 
 
 def test_histograms_follow_the_filter(toy):
     task = toy(TB_LOG_PARAM_HIST=True, TB_FILTER="head")
     task.train()
-    (events,) = (path.read_bytes() for path in task._results.glob("tflog/*"))
+    (events,) = (path.read_bytes() for path in results(task).glob("tflog/*"))
     assert events.count(b"head.3.weight") == 2 and b"backbone" not in events
 
 
@@ -292,7 +292,7 @@ def test_a_loss_that_is_not_finite_is_named(toy, toy_class):
     task = toy(kind=Broken)
     with pytest.raises(RunError, match=r"step 9: wild is -?inf"):
         task.train()
-    assert snapshot_names(task._results) == ["1"]
+    assert snapshot_names(results(task)) == ["1"]
 
 
 @pytest.mark.parametrize(
@@ -326,7 +326,7 @@ def test_throughput(toy, monkeypatch, capsys):
     result = task.throughput()
     assert (result["parameters"], result["flops"]) == (27 * 4 + 4 + 4 * 3 + 3, 2 * (27 * 4 * 60 + 4 * 3))
     assert list(result["images_per_second"]) == ["loading", "inference", "training"]
-    assert read_json(task._results / "throughput.json") == result
+    assert read_json(results(task) / "throughput.json") == result
     assert "is the limit" in capsys.readouterr().out
 
 
@@ -334,10 +334,10 @@ def test_k_fold_holds_each_sample_out_once_and_resumes_inside_a_fold(toy):
     whole = toy("whole", KFOLD=3, END_EPOCH=1)
     whole.pipe_cfg.TRAIN.END_EPOCH = 2  # as in a notebook
     metrics = whole.train()
-    held = [read_json(whole._results / f"fold_{number}/held_out.json") for number in (1, 2, 3)]
+    held = [read_json(results(whole) / f"fold_{number}/held_out.json") for number in (1, 2, 3)]
     assert sorted(index for fold in held for index in fold) == list(range(23))
     assert all([index % 3 for index in fold].count(label) in (2, 3) for fold in held for label in range(3))
-    summary = read_json(whole._results / "kfold.json")
+    summary = read_json(results(whole) / "kfold.json")
     assert [fold["rows"] for fold in summary["folds"]] == [8, 8, 7]
     assert (metrics["rows"], summary["std"]["rows"]) == pytest.approx((23 / 3, 3**-0.5))
     with pytest.raises(SystemExit):

@@ -18,6 +18,7 @@ from helpers import (
     dotted,
     from_checkpoint,
     read_json,
+    results,
     scenes,
     snapshot,
     write,
@@ -32,7 +33,7 @@ from pipeline.tasks._classification_loss import classification_loss
 
 
 def test_the_detector_learns_and_its_bundle_is_proven(detector):
-    proof, metrics = (read_json(detector._results / name) for name in ("deploy/verification.json", "eval/metrics.json"))
+    proof, metrics = (read_json(results(detector) / name) for name in ("deploy/verification.json", "eval/metrics.json"))
     assert metrics["AP50"] > 0.8 and metrics["VOC_AP"] > 0.8
     assert proof["passed"] and proof["metric"]["ncnn"] == pytest.approx(metrics["AP"], abs=1e-3)
 
@@ -103,7 +104,7 @@ def test_growing_keeps_each_old_class_s_scores(detector, tmp_path, capsys):
     assert task.train()["=1+1/AP"] > 0.3 and "added" in task.classes
     capsys.readouterr()
     keys = dotted(SMALL_DETECTOR | {"CLASSES": ["added", *reversed(kept)], "AFTER_TRAIN": False})
-    (best,) = detector._results.glob("snapshots/*_best.pth")
+    (best,) = results(detector).glob("snapshots/*_best.pth")
     grown = Detection.from_config("voc.yml", keys, weights=best, data=data, output=tmp_path / "grown", epochs=0)
     grown.train()
     images = torch.randn(1, 3, 64, 96)
@@ -131,18 +132,18 @@ def test_check_lists_faults_and_draws_a_sheet(tmp_path):
 
 
 def test_a_fold_s_mosaics_never_show_its_held_out_images(detector):
-    fold = detector._splits.train.subset([3, 4])
+    fold = detector.training_data().subset([3, 4])
     assert {fold.truth(fold.any_index()).file[-7:] for _ in range(50)} == {"003.png", "004.png"}
 
 
 def test_names_stay_text_in_csv(detector):
-    header = next(csv.reader((detector._results / "summary.csv").read_text().splitlines()))
+    header = next(csv.reader((results(detector) / "summary.csv").read_text().splitlines()))
     assert "'=1+1/AP" in header
 
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="chromium is not installed")
 def test_the_report_in_a_browser(detector, tmp_path):
-    page = (detector._results / "report.html").read_text()
+    page = (results(detector) / "report.html").read_text()
     assert "http" not in page.replace("http-equiv", "").partition("base64")[0]
     # A probe, let past the page's own policy, reports what the browser made of it.
     probe = """<script>onload = () => document.title = JSON.stringify([document.scripts.length,
@@ -158,22 +159,22 @@ def test_the_report_in_a_browser(detector, tmp_path):
 
 
 def test_the_classifier_learns_and_saves_scores(classifier, tmp_path):
-    saved = np.load(classifier._results / "eval/scores.npz")
-    top1 = read_json(classifier._results / "eval/metrics.json")["top1"]
+    saved = np.load(results(classifier) / "eval/scores.npz")
+    top1 = read_json(results(classifier) / "eval/metrics.json")["top1"]
     assert top1 == (saved["scores"].argmax(1) == saved["labels"]).mean() > 0.9
     data = classifier.pipe_cfg.DATA.ROOT
     scorer = Classification.from_config("imagefolder.yml", data=data, output=tmp_path)
-    assert scorer.score(classifier._results / "eval/predictions.json")["top1"] == top1
+    assert scorer.score(results(classifier) / "eval/predictions.json")["top1"] == top1
     assert scorer.check()["splits"]["train"]["classes"] == {"blue": 11, "green": 11, "red": 11}
     from_checkpoint(classifier, tmp_path, "imagefolder.yml").predict(f"{data}/test")
     np.testing.assert_allclose(np.load(tmp_path / "predict/scores.npz")["scores"], saved["scores"], atol=1e-5)
 
 
 def test_the_binary_threshold_comes_from_validation_and_reaches_the_manifest(binary):
-    post = read_json(binary._results / "deploy/classifier.json")[1]
+    post = read_json(results(binary) / "deploy/classifier.json")[1]
     assert (post["classes"], post["outputs"][0]["dims"]) == (["not green", "green"], [1])
-    assert post["threshold"] == snapshot(binary._results, "best")["validation"]["best_threshold"] != 0.5
-    assert read_json(binary._results / "eval/metrics.json")["ROC_AUC"] > 0.9
+    assert post["threshold"] == snapshot(results(binary), "best")["validation"]["best_threshold"] != 0.5
+    assert read_json(results(binary) / "eval/metrics.json")["ROC_AUC"] > 0.9
 
 
 def test_binary_sides_and_class_weights(classifier, tmp_path):
@@ -184,7 +185,11 @@ def test_binary_sides_and_class_weights(classifier, tmp_path):
 
     task = build(NEGATIVE_CLASS="red", BALANCE_CLASSES=True, CLASS_WEIGHTS=[1, 2], DROPOUT=0.4)
     assert task.classes == ["red", "not red"] and task.model.features[-1].p == 0.4
-    assert [table.tolist() for table in task._loss_tables] == [[1, 1, 0], [1.5, 1.5]]
+    losses, logits = [], torch.tensor([[2.0], [-1.0], [0.5]])
+    task.add_loss = lambda _, value: losses.append(value)
+    task.loss((None, torch.arange(3)), logits)
+    plain = F.binary_cross_entropy_with_logits(logits[:, 0], torch.tensor([1.0, 1, 0]), reduction="none")
+    torch.testing.assert_close(losses[0], 1.5 * plain)
     for keys, message in (({}, "needs one of"), ({"POSITIVE_CLASS": "gren"}, "did you mean green")):
         with pytest.raises(UsageError, match=message):
             build(**keys)

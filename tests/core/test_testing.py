@@ -5,11 +5,11 @@ import shutil
 import numpy as np
 import pytest
 import torch
-from helpers import PROJECT, read_json, write
+from helpers import PROJECT, read_json, results, write
 
 from pipeline import Pipeline, UsageError
 from pipeline._engine import loading
-from pipeline._engine.plan import Job
+from pipeline._engine.plan import BatchPlan
 
 
 def test_any_batch_size_gives_the_same_metrics(toy):
@@ -17,7 +17,7 @@ def test_any_batch_size_gives_the_same_metrics(toy):
     for size in (1, 100):
         task = toy(TEST__BATCH_SIZE=size)
         assert task.test() == pytest.approx(wanted)
-    assert list(read_json(task._results / "eval/run.json")["ms_per_sample"]) == ["data", "network", "post-processing"]
+    assert list(read_json(results(task) / "eval/run.json")["ms_per_sample"]) == ["data", "network", "post-processing"]
 
 
 def test_the_cache_is_used_only_while_it_is_fresh(toy, tmp_path, capsys):
@@ -48,7 +48,7 @@ def test_the_split_keys_choose_the_data(toy):
     assert toy("train", TRAIN_SPLIT="other").train() != base
     task = toy("val", VAL_SPLIT="test", EVAL_INTERVAL=2)
     task.train()
-    assert str(base["ce"]) in (task._results / "summary.csv").read_text()
+    assert str(base["ce"]) in (results(task) / "summary.csv").read_text()
 
 
 def test_a_missing_hook_or_checkpoint_is_refused_before_any_work(toy, toy_class, tmp_path):
@@ -79,7 +79,7 @@ def test_the_default_eval_calls_the_configured_function(toy, toy_class, project)
     write(project / "eval.py", "def count(table, cfg):\n    return {'count': len(table) + cfg.MODEL.WIDTH}\n")
     task = toy(kind=Default, EVAL_SCRIPT="eval", EVAL_FUNCTION="count", VIS=True)
     assert task.train() == {"count": 27}
-    assert (task._results / "eval/vis/drawn").exists()
+    assert (results(task) / "eval/vis/drawn").exists()
 
 
 def test_a_missing_script_lists_what_exists_and_a_broken_one_keeps_its_error(toy, project):
@@ -105,9 +105,9 @@ def test_lists_of_inputs_and_meta_reach_the_model_and_the_bundle(toy, project):
     keys = {"DATA__SCRIPT": "pairs", "LOADER": "Pairs", "MODEL__SCRIPT": "pairs", "MODEL__NAME": "Pairs"}
     task = toy(AFTER_TRAIN=True, BEST_METRIC="accuracy", **keys)
     task.train()
-    inputs = read_json(task._results / "deploy/toy.json")[0]["inputs"]
+    inputs = read_json(results(task) / "deploy/toy.json")[0]["inputs"]
     assert [entry["dims"] for entry in inputs] == [[3, 6, 10], [3, 6, 10], [3]]
-    metric = read_json(task._results / "deploy/verification.json")["metric"]
+    metric = read_json(results(task) / "deploy/verification.json")["metric"]
     assert metric["ncnn"] == metric["pytorch"]
 
 
@@ -126,7 +126,7 @@ def test_batches_for_a_gpu_are_pinned(toy, monkeypatch, pinned):
 
     task, asked = toy(PIN_MEMORY=pinned, NUM_WORKERS=1), []
     monkeypatch.setattr(loading, "DataLoader", loader)
-    assert len(list(loading.load(task._splits.test, [Job([0])], task.pipe_cfg, pin=True))) == 1
+    assert len(list(loading.load(task.open_test_set(""), [BatchPlan([0])], task.pipe_cfg, pin=True))) == 1
     assert asked == [pinned]
 
 
@@ -140,8 +140,8 @@ def test_predict_saves_raw_outputs_or_asks_the_hook(toy, toy_class, tmp_path, ca
     image = write(tmp_path / "white.png", np.full((12, 30, 3), 255, np.uint8))
     assert task.predict(image) == [{"file": "white.png", "outputs": "white.png.npz"}]
     wanted = task.model.eval()(torch.full((1, 3, 6, 10), 1.6))[0].detach()
-    np.testing.assert_allclose(np.load(task._results / "predict/white.png.npz")["out0"], wanted, atol=1e-5)
+    np.testing.assert_allclose(np.load(results(task) / "predict/white.png.npz")["out0"], wanted, atol=1e-5)
     assert toy(kind=Answering).predict(image) == [{"file": "white.png", "width": 30}]
     assert "DATA.MEAN is [], but the model was trained with [0.2, 0.2, 0.2]" in capsys.readouterr().out
     task.deploy()  # the toy's tensors are no 8-bit images
-    assert read_json(task._results / "deploy/toy.json")[0]["inputs"][0]["assumed"]
+    assert read_json(results(task) / "deploy/toy.json")[0]["inputs"][0]["assumed"]

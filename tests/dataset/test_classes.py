@@ -14,7 +14,7 @@ from helpers import SHARED, config, needs_real_data, scenes, write, write_classe
 
 from pipeline import UsageError
 from pipeline._engine.loading import load
-from pipeline._engine.plan import Job
+from pipeline._engine.plan import BatchPlan
 from pipeline.dataset.image_folder import ImageFolderDataset
 from pipeline.dataset.mnist import MnistDataset
 from pipeline.dataset.named import NAMES, NamedDataset
@@ -23,7 +23,7 @@ from pipeline.dataset.named import NAMES, NamedDataset
 def samples(root, split="val", **keys):
     cfg = config(INPUT_SIZE=[16, 24], **keys)
     dataset = ImageFolderDataset(str(root), False, cfg, split)
-    batches = list(load(dataset, [Job([index]) for index in range(len(dataset))], cfg.PIPELINE))
+    batches = list(load(dataset, [BatchPlan([index]) for index in range(len(dataset))], cfg.PIPELINE))
     return [(dataset.classes[labels[0]], images.numpy().tobytes()) for images, labels, _ in batches]
 
 

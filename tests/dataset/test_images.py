@@ -13,8 +13,8 @@ from PIL import Image, ImageOps
 
 from pipeline import Preprocess, UsageError, image_size, read_image
 from pipeline._engine.loading import load
-from pipeline._engine.plan import Job, Plan, Position
-from pipeline._engine.world import World
+from pipeline._engine.plan import BatchPlan, Plan, Position
+from pipeline._world import World
 from pipeline.dataset.image_folder import ImageFolderDataset
 from pipeline.dataset.voc import VocDataset
 from pipeline.deploy.infer import decode
@@ -152,7 +152,7 @@ def test_the_cache_is_shared_limited_and_never_stale(tmp_path, monkeypatch, meth
     cfg = config(INPUT_SIZE=[320, 480], CACHE_MB=1, WORKER_START=method)
     dataset, reads = VocDataset(str(tmp_path), False, cfg, "train"), []
     dataset.cache(range(3))
-    (batch,) = load(dataset, [Job([0, 1, 2])], cfg.PIPELINE)
+    (batch,) = load(dataset, [BatchPlan([0, 1, 2])], cfg.PIPELINE)
     monkeypatch.setattr(dataset.store, "read", lambda name, read=dataset.store.read: reads.append(name) or read(name))
     assert all(torch.equal(dataset[index][0], batch[0][index]) for index in range(3))
     assert reads == ["train/images/train002.png"]  # a worker filled it, and two images fit
@@ -166,6 +166,6 @@ def test_with_a_cache_of_its_own_part_a_process_keeps_to_it():
     pipe, seen = config(CACHE="part", BATCH_SIZE=3, END_EPOCH=2).PIPELINE, []
     for rank in range(2):
         plan = Plan(23, pipe, World(rank, 2))
-        seen.append(sorted(index for step in plan.steps(Position()) for job in step.jobs for index in job.indices))
+        seen.append(sorted(index for step in plan.steps(Position()) for each in step.batches for index in each.indices))
         assert set(seen[-1]) == set(plan.part(rank))
     assert sorted(seen[0] + seen[1]) == sorted([*range(23)] * 2)

@@ -6,7 +6,17 @@ import shutil
 import cv2
 import numpy as np
 import pytest
-from helpers import SMALL_DETECTOR, assert_same_answers, dotted, from_checkpoint, python, read_json, scenes, write
+from helpers import (
+    SMALL_DETECTOR,
+    assert_same_answers,
+    dotted,
+    from_checkpoint,
+    python,
+    read_json,
+    results,
+    scenes,
+    write,
+)
 
 from pipeline import RunError
 from pipeline.deploy import _ncnn
@@ -29,7 +39,7 @@ runpy.run_path(sys.argv[0], run_name="__main__")
 @pytest.mark.parametrize("name", ["detector", "classifier", "binary"])
 def test_a_copied_bundle_gives_predict_s_answers(request, name, tmp_path):
     task, image = request.getfixturevalue(name), next(scenes(1, seed=9))[0]
-    bundle = shutil.copytree(task._results / "deploy", tmp_path / "copy")
+    bundle = shutil.copytree(results(task) / "deploy", tmp_path / "copy")
     shapes = [(333, 200), (70, 45), (110, 130)]
     photos = [write(tmp_path / f"photos/{n}.png", cv2.resize(image, shape)) for n, shape in enumerate(shapes)]
     found = json.loads(python("-c", ALONE, bundle / "infer.py", *photos, cwd=tmp_path, check=0).stdout)
@@ -65,7 +75,7 @@ def untrained(detector, tmp_path_factory):
 
 
 def test_a_detector_that_finds_nothing_is_proven_by_outputs_and_candidates(untrained):
-    proof = read_json(untrained._results / "deploy/verification.json")
+    proof = read_json(results(untrained) / "deploy/verification.json")
     assert "proved nothing" in proof["notes"][0] and proof["links"]["decoded_candidates"] > 100
 
 
@@ -82,12 +92,12 @@ def test_breaking_a_link_fails_the_proof(request, tmp_path, monkeypatch, model, 
     def broken_load(stage, param, weights, *more):
         if link == "padding":
             source = (stage.folder / "infer.py").read_text()
-            write(stage.folder / "infer.py", source.replace("np.tile(corner(scaled, spec)[::-1], 2)", "0"))
+            write(stage.folder / "infer.py", source.replace("corner(scaled, self.spec)[::-1]", "0"))
         return load(stage, param, weights[:-4] + np.float32(1).tobytes() if link == "weight" else weights, *more)
 
     monkeypatch.setattr(Stage, "manifest", broken_manifest)
     monkeypatch.setattr(Stage, "load", broken_load)
-    monkeypatch.setattr("pipeline.deploy._routes.ROUTES", ["onnx"])
+    monkeypatch.setattr("pipeline._reference.TorchReference.routes", ["onnx"])
     with pytest.raises(
         RunError, match={"padding": "decoding", "weight": "differs from PyTorch"}.get(link, "preprocessing")
     ):

@@ -5,6 +5,7 @@ import shutil
 import numpy as np
 import pytest
 from buffers import DRIVER, SANITISERS, STRICT, parse, run, write_cases
+from helpers import results
 
 from pipeline.deploy import infer
 
@@ -12,7 +13,7 @@ from pipeline.deploy import infer
 @pytest.mark.skipif(not shutil.which("g++"), reason="g++ is not installed")
 @pytest.mark.parametrize("name", ["detector", "classifier", "binary"])
 def test_the_header_matches_python(request, name, tmp_path):
-    bundle = request.getfixturevalue(name)._results / "deploy"
+    bundle = results(request.getfixturevalue(name)) / "deploy"
     run("g++", *STRICT, *SANITISERS, "-DEDGEPIPE_NO_NCNN", "-I", bundle / "cpp", DRIVER, "-o", tmp_path / "driver")
     model, cases = infer.Model(bundle), list(write_cases(tmp_path))
     for upright, _, path, _ in cases:

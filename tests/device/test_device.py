@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import torch
 from buffers import DRIVER, SANITISERS, STRICT, parse, run, write_buffer, write_cases
-from helpers import SHARED, assert_same_answers, from_checkpoint, needs_real_data, scenes, write
+from helpers import SHARED, assert_same_answers, from_checkpoint, needs_real_data, results, scenes, write
 
 from pipeline import Prediction, Preprocess, export, read_image
 from pipeline.deploy.infer import Model
@@ -59,7 +59,7 @@ def test_cpp_gives_python_s_answers(request, tmp_path, name, precision):
 
 
 def test_the_cmake_example_and_the_java_binding(detector, tmp_path):
-    bundle, (image, _) = detector._results / "deploy", next(scenes(1, seed=3))
+    bundle, (image, _) = results(detector) / "deploy", next(scenes(1, seed=3))
     options = [f"-DCMAKE_PREFIX_PATH={NCNN / 'x86'}", "-DEDGEPIPE_JNI=ON", "-DCMAKE_CXX_FLAGS=-Wall -Wextra -Werror"]
     run("cmake", "-S", bundle / "cpp", "-B", tmp_path, *options), run("cmake", "--build", tmp_path)
     (found,) = json.loads(run(tmp_path / "example", write(tmp_path / 'a "photo".png', image)))
@@ -96,7 +96,7 @@ def test_the_bccd_detector_keeps_its_ap_in_fp16_arithmetic(tmp_path):
     )
     if not weights:
         task.train()
-    wanted, dataset, bundle = task.deploy()["metric"]["pytorch"], task._splits.test, tmp_path / "deploy"
+    wanted, dataset, bundle = task.deploy()["metric"]["pytorch"], task.open_test_set(""), tmp_path / "deploy"
     images = [read_image(dataset.source(index)) for index in range(len(dataset))]
     text = "".join(write_buffer(tmp_path / f"{number}.raw", image) for number, image in enumerate(images))
     lines = run(*build(DRIVER, bundle, "phone"), bundle, text=text).splitlines()

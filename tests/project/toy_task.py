@@ -1,5 +1,6 @@
 """A small task with everything that makes exact resume hard. The tests and benchmarks/resume.py run it."""
 
+import multiprocessing
 import os
 import signal
 import time
@@ -66,6 +67,12 @@ class Trouble(Hook):
             for name in self.signals:
                 os.kill(0 if self.group else os.getpid(), getattr(signal, name))
                 time.sleep(0.2 * self.group)
+
+
+class KillWorkers(Hook):
+    def after_step(self, task, figures):
+        for worker in multiprocessing.active_children():
+            worker.kill()
 
 
 if __name__ == "__main__":

@@ -5,14 +5,12 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
-from easydict import EasyDict
-
-from ._config import nodes
-from ._config.load import merge_layers, override, read_layers
-from ._errors import DataError, Problem, UsageError
+from .._checkpoint import Checkpoint
+from .._errors import DataError, Problem, UsageError
+from . import nodes
+from .load import Written, merge_layers, override, read_layers
 
 MODES = ("train", "test", "deploy", "predict", "check", "score", "throughput")
-FLAG_ORIGINS = ("--", "opts")
 
 
 @dataclass
@@ -34,21 +32,22 @@ class Options:
     def of(cls, args: Any) -> "Options":
         return cls(**{field.name: getattr(args, field.name) for field in fields(cls) if hasattr(args, field.name)})
 
-    def config(self, model_defaults: Mapping[str, Any], check: bool = True) -> tuple[EasyDict, set[str]]:
-        """The merged config, and the keys that flags set."""
+    def read(self, model_defaults: Mapping[str, Any], check: bool = True) -> Written:
+        """The files and the flags, merged."""
         if self.mode not in MODES:
             raise UsageError(f"the mode must be one of {', '.join(MODES)}, not {self.mode!r}")
         problems: list[Problem] = []
-        cfg, origins = merge_layers(self._file_layers(problems) + self._flag_layers(problems), model_defaults, problems)
+        written = merge_layers(self._file_layers(problems), self._flag_layers(problems), model_defaults, problems)
         if problems and check:
             raise DataError(sorted(dict.fromkeys(problems), key=lambda problem: (problem.file, problem.line or 0)))
-        return cfg, {key for key, node in origins.items() if node.file.startswith(FLAG_ORIGINS)}
+        if self.cuda and "PIPELINE.DATA.NUM_WORKERS" not in written.flagged:
+            data = written.cfg.PIPELINE.DATA
+            data.NUM_WORKERS = max(data.NUM_WORKERS, data.GPU_WORKERS)
+        return written
 
     def _file_layers(self, problems: list[Problem]) -> list[nodes.Node]:
         if self.cfg is None and self.weights:
-            from ._engine.checkpoint import stored_config
-
-            return [nodes.from_value(stored_config(Path(self.weights).expanduser()), str(self.weights))]
+            return [nodes.from_value(Checkpoint.load(self.weights).portable_config(), str(self.weights))]
         if self.cfg is None:
             raise UsageError("give --cfg FILE, or --weights FILE to use the config that a checkpoint carries")
         layers = []

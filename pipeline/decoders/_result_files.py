@@ -1,8 +1,7 @@
-"""Results as files: our predictions format, COCO's results JSON and KITTI's result folders."""
+"""Results as files: our predictions format, COCO's results JSON, KITTI's result folders and YOLO's labels."""
 
 import json
 import math
-import shutil
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path, PurePosixPath
@@ -11,10 +10,8 @@ from typing import Any
 import numpy as np
 
 from .._errors import DataError, Problem, UsageError
-from .._files import write_json_list
 from .._log import log
 from .._records import Prediction, Truth
-from .._table import Table
 
 MAX_BYTES = 2_000_000_000
 KITTI_ROW = "{} -1 -1 -10 {:.4f} {:.4f} {:.4f} {:.4f} -1 -1 -1 -1000 -1000 -1000 -10 {:.8f}\n"
@@ -31,25 +28,30 @@ def coco_ids(
     return images, dict(given) or {name: number for number, name in enumerate(classes, 1)}
 
 
-def write_coco_results(path: Path, table: Table, classes: Sequence[str], category_ids: Mapping[str, int]) -> None:
-    images, categories = coco_ids([row["truth"] for row in table], classes, category_ids)
-    results = (
+def coco_results(
+    truths: Sequence[Truth], predictions: Sequence[Prediction], classes: Sequence[str], category_ids: Mapping[str, int]
+) -> Iterator[dict[str, Any]]:
+    images, categories = coco_ids(truths, classes, category_ids)
+    return (
         {"image_id": image, "category_id": categories[label], "bbox": [x1, y1, x2 - x1, y2 - y1], "score": score}
-        for image, row in zip(images, table, strict=True)
-        for label, score, (x1, y1, x2, y2) in _answers(row["prediction"])
+        for image, prediction in zip(images, predictions, strict=True)
+        for label, score, (x1, y1, x2, y2) in _answers(prediction)
         if label in categories
     )
-    write_json_list(path, results)
 
 
-def write_kitti_results(folder: Path, table: Table) -> None:
-    shutil.rmtree(folder, ignore_errors=True)
-    folder.mkdir(parents=True)
-    for row in table:
-        lines = (
-            KITTI_ROW.format(label.replace(" ", "_"), *box, score) for label, score, box in _answers(row["prediction"])
-        )
-        (folder / f"{PurePosixPath(row['truth'].file).stem}.txt").write_text("".join(lines), "utf-8")
+def kitti_results(predictions: Sequence[Prediction]) -> Iterator[tuple[str, str]]:
+    """Each image's stem, and the text of its file."""
+    for prediction in predictions:
+        rows = (KITTI_ROW.format(label.replace(" ", "_"), *box, score) for label, score, box in _answers(prediction))
+        yield PurePosixPath(prediction.file).stem, "".join(rows)
+
+
+def yolo_rows(answer: Mapping[str, Any], size: Sequence[int], classes: Sequence[str]) -> str:
+    shares = np.reshape(answer["boxes"], (-1, 4)) / np.tile([size[1], size[0]], 2)
+    rows = np.hstack([(shares[:, :2] + shares[:, 2:]) / 2, shares[:, 2:] - shares[:, :2]])
+    numbers = (str(classes.index(name)) for name in answer["labels"])
+    return "".join(" ".join([n, *map("{:.6f}".format, row)]) + "\n" for n, row in zip(numbers, rows, strict=True))
 
 
 def _answers(prediction: Prediction) -> Iterator[tuple[str, float, list[float]]]:
@@ -59,8 +61,8 @@ def _answers(prediction: Prediction) -> Iterator[tuple[str, float, list[float]]]
 
 def read_results(
     source: Path, truths: Sequence[Truth], classes: Sequence[str], category_ids: Mapping[str, int], boxes: bool
-) -> list[Prediction]:
-    """A prediction for each truth. Results for unknown images or classes are reported, and boxes never clipped."""
+) -> Iterator[dict[str, Any]]:
+    """An answer for each truth. Results for unknown images or classes are reported, and boxes never clipped."""
     problems: list[Problem] = []
     by_file = {truth.file: number for number, truth in enumerate(truths)}
     stems = Counter(PurePosixPath(file).stem for file in by_file)
@@ -102,13 +104,13 @@ def read_results(
         raise UsageError(f"none of the results in {source} is for an image and a class of the test split")
     if len(found) < len(truths):
         log.info(f"{len(truths) - len(found)} of the {len(truths)} test images have no results.")
-    return [_prediction(truth.file, found.pop(number, []), boxes) for number, truth in enumerate(truths)]
+    return (_answer(found.pop(number, []), boxes) for number in range(len(truths)))
 
 
-def _prediction(file: str, results: list[Any], boxes: bool) -> Prediction:
+def _answer(results: list[Any], boxes: bool) -> dict[str, Any]:
     results.sort(key=lambda result: -result[0])
-    corners = np.array([box for _, _, box in results], float).reshape(-1, 4) if boxes else None
-    return Prediction(file, [name for _, name, _ in results], np.array([score for score, _, _ in results]), corners)
+    answer = {"labels": [name for _, name, _ in results], "scores": [score for score, _, _ in results]}
+    return answer | {"boxes": [box for _, _, box in results]} if boxes else answer
 
 
 def _numbers(values: Any, count: int) -> list[float]:

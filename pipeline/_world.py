@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import json
 import os
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from .._errors import RunError, UsageError
+from ._errors import RunError, UsageError
 
 if TYPE_CHECKING:
     import torch
@@ -79,15 +80,22 @@ def joined(cuda: bool, store_file: str | None) -> Iterator[World]:
     world.group = dist.new_group(backend="gloo", timeout=PATIENCE)
     try:
         yield world
-    except Exception as error:
-        own = first = f"{int(isinstance(error, UsageError))}rank {world.rank} failed: {type(error).__name__}: {error}"
-        with suppress(RuntimeError):  # the store may have gone down with the failed rank
-            first = store.compare_set("failure", "", own).decode()
-        if first == own:
-            raise
-        raise (UsageError if first[0] == "1" else RunError)(first[1:]) from None
-    finally:
+    except BaseException as error:
+        first = _first_failure(store, world.rank, error) if isinstance(error, Exception) else None
         if not cuda:  # closing the connections is what wakes the others; NCCL would wait for them instead
             dist.destroy_process_group()
-    if cuda:
-        dist.destroy_process_group()
+        if first:
+            raise first from None
+        raise
+    dist.destroy_process_group()
+
+
+def _first_failure(store: Any, rank: int, error: Exception) -> Exception | None:
+    """Note this rank's failure. Returns another rank's if that came first, since this one is then only its echo."""
+    own = json.dumps([isinstance(error, UsageError), f"rank {rank} failed: {type(error).__name__}: {error}"])
+    try:
+        first = store.compare_set("failure", "", own).decode()
+    except RuntimeError:  # the store went down with the failed rank
+        return None
+    is_usage, message = json.loads(first)
+    return None if first == own else (UsageError if is_usage else RunError)(message)

@@ -1,19 +1,21 @@
 """Truth and answers drawn on images. Text goes through Pillow, since OpenCV can't write all class names."""
 
 import colorsys
+import io
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from .._files import replacing
-from .._records import Prediction, Truth
+from ._records import Truth
 
-LEAST_WIDTH, MOST_WIDTH = 480, 1280
+LEAST_WIDTH, MOST_SIDE = 480, 1280
+JPEG_SIDE = 65500  # the format's limit
 
 
 @cache
@@ -30,12 +32,15 @@ def _colour(label: str, classes: Sequence[str]) -> tuple[int, ...]:
 
 
 def annotate(
-    image: np.ndarray, prediction: Prediction, truth: Truth | None, classes: Sequence[str], resize: bool = True
+    image: np.ndarray,
+    answer: Mapping[str, Any],
+    classes: Sequence[str],
+    truth: Truth | None = None,
+    resize: bool = False,
 ) -> np.ndarray:
     """Answers are in colour; true boxes are thin and white. With `resize`, the picture gets a size that reads well."""
-    picture = Image.fromarray(image)
-    scale = min(max(picture.width, LEAST_WIDTH), MOST_WIDTH) / picture.width if resize else 1
-    picture = picture.resize((round(picture.width * scale), max(round(picture.height * scale), 1)))
+    scale = readable_scale(image) if resize else 1
+    picture = Image.fromarray(image).resize([max(round(side * scale), 1) for side in image.shape[1::-1]])
     draw, size = ImageDraw.Draw(picture), max(12, picture.width // 80)
 
     def write(x: float, y: float, text: str, colour: tuple[int, ...]) -> None:
@@ -45,18 +50,21 @@ def annotate(
 
     for label, box in zip(truth.labels, truth.boxes * scale, strict=False) if truth else ():
         draw.rectangle(box.tolist(), outline="white" if label in classes else "grey")
-    texts = [
-        " ".join(label.split()) + ("" if math.isnan(score) else f" {score:.2f}")
-        for label, score in zip(prediction.labels, prediction.scores, strict=True)
-    ]
-    if prediction.boxes is None and texts:
+    labels = answer["labels"]
+    scores = [f" {score:.2f}" for score in answer["scores"]] if "scores" in answer else [""] * len(labels)
+    texts = [" ".join(label.split()) + score for label, score in zip(labels, scores, strict=True)]
+    if "boxes" not in answer and texts:
         write(2, 2, texts[0], (255, 255, 255))
-    for number in reversed(range(0 if prediction.boxes is None else len(texts))):
-        assert prediction.boxes is not None
-        box, colour = (prediction.boxes[number] * scale).tolist(), _colour(prediction.labels[number], classes)
-        draw.rectangle(box, outline=colour, width=max(2, size // 7))
+    for number, box in reversed(list(enumerate(np.reshape(answer.get("boxes", ()), (-1, 4)) * scale))):
+        colour = _colour(labels[number], classes)
+        draw.rectangle(box.tolist(), outline=colour, width=max(2, size // 7))
         write(box[0], box[1] - size - 1, texts[number], colour)
     return np.asarray(picture)
+
+
+def readable_scale(image: np.ndarray) -> float:
+    height, width = image.shape[:2]
+    return min(max(LEAST_WIDTH / width, 1), MOST_SIDE / max(height, width))
 
 
 def sheet(pictures: Sequence[np.ndarray], columns: int = 4) -> np.ndarray:
@@ -70,6 +78,8 @@ def sheet(pictures: Sequence[np.ndarray], columns: int = 4) -> np.ndarray:
     return page
 
 
-def save_picture(path: Path, picture: np.ndarray) -> None:
-    with replacing(path, "wb") as file:
-        Image.fromarray(picture).save(file, "JPEG", quality=88)
+def as_jpeg(picture: np.ndarray) -> bytes:
+    image, buffer = Image.fromarray(picture), io.BytesIO()
+    image.thumbnail((JPEG_SIDE, JPEG_SIDE))
+    image.save(buffer, "JPEG", quality=88)
+    return buffer.getvalue()

@@ -1,0 +1,159 @@
+// The model's constants, images, and preprocessing. Include edgepipe.h, not this file.
+#ifndef EDGEPIPE_CORE_H
+#define EDGEPIPE_CORE_H
+
+#include <algorithm>
+#include <cmath>
+#include <cstdint>
+#include <cstring>
+#include <vector>
+
+namespace edgepipe {
+
+using Error = const char*;           // null when all went well
+using Tensor = std::vector<float>;  // dense, with the last axis running quickest
+
+enum class Task { Detection, Classification, Binary, Raw };
+enum class Resize { Letterbox, Crop, Stretch, None };
+enum class Color { Rgb, Bgr, Gray };
+enum class Pixels { Rgb, Bgr, Rgba, Bgra };
+
+struct Blob {
+    const char *name, *blob;
+    int rank, dims[4];
+    size_t size() const {
+        size_t total = 1;
+        for (int axis = 0; axis < rank; ++axis) total *= dims[axis];
+        return total;
+    }
+};
+
+struct File {
+    const char* name;
+    size_t bytes;
+    uint32_t crc32;
+};
+
+// The model's constants, generated from its manifest.
+// @constants@
+
+constexpr size_t kInputCount = sizeof kInputs / sizeof *kInputs, kOutputCount = sizeof kOutputs / sizeof *kOutputs;
+
+struct Image {
+    // `stride` is the bytes from one row to the next (0: no padding). `turns` is the number of clockwise
+    // quarter turns that make the buffer upright: Android's rotationDegrees / 90.
+    Image(const unsigned char* data, int width, int height, Pixels format = Pixels::Rgb, int stride = 0, int turns = 0)
+        : data(data), width(width), height(height), format(format), stride(stride), turns((turns % 4 + 4) % 4) {}
+    int pixel_bytes() const { return format == Pixels::Rgb || format == Pixels::Bgr ? 3 : 4; }
+    int upright_width() const { return turns % 2 ? height : width; }
+    int upright_height() const { return turns % 2 ? width : height; }
+
+    const unsigned char* data;
+    int width, height;
+    Pixels format;
+    int stride, turns;
+};
+
+struct Answer {
+    int label;
+    const char* name;
+    float score;
+    float x1, y1, x2, y2;  // in the buffer's own pixels; all 0 for a classifier
+};
+
+namespace detail {
+
+// The size that the upright image is resized to, and where its top left corner then lies in the input.
+struct Placement {
+    int width = kWidth, height = kHeight, left, top;
+    explicit Placement(const Image& image) {
+        const double across = double(kWidth) / image.upright_width(), down = double(kHeight) / image.upright_height();
+        const double scale = kResize == Resize::Letterbox ? std::min(across, down) : std::max(across, down) / kCrop;
+        if (kResize != Resize::Stretch) {
+            width = std::max(1, int(image.upright_width() * scale + 0.5));
+            height = std::max(1, int(image.upright_height() * scale + 0.5));
+        }
+        left = int(std::floor((kWidth - width) / 2.0));
+        top = int(std::floor((kHeight - height) / 2.0));
+    }
+};
+
+struct Tap {
+    std::ptrdiff_t offset;
+    float weight;
+};
+
+// The source pixels that make up one resized pixel along an axis: OpenCV's INTER_AREA, or its INTER_LINEAR.
+inline std::vector<Tap> taps(int at, int from, int to, bool area, std::ptrdiff_t step) {
+    const double scale = double(from) / to;
+    std::vector<Tap> found;
+    if (area) {
+        const double begin = at * scale, end = std::min(begin + scale, double(from));
+        for (int n = int(begin); n < end; ++n)
+            found.push_back({n * step, float((std::min(end, n + 1.0) - std::max(begin, double(n))) / scale)});
+    } else {
+        const double centre = std::min(std::max((at + 0.5) * scale - 0.5, 0.0), from - 1.0);
+        const int n = int(centre);
+        found = {{n * step, float(n + 1 - centre)}, {std::min(n + 1, from - 1) * step, float(centre - n)}};
+    }
+    return found;
+}
+
+inline void keep_best(std::vector<Answer>& answers, size_t most) {
+    std::stable_sort(answers.begin(), answers.end(), [](const Answer& a, const Answer& b) { return a.score > b.score; });
+    answers.resize(std::min(answers.size(), most));
+}
+
+// By its bits, since -ffast-math turns std::isfinite into true.
+inline bool finite(float value) {
+    uint32_t bits;
+    std::memcpy(&bits, &value, sizeof bits);
+    return (bits & 0x7f800000u) != 0x7f800000u;
+}
+
+}  // namespace detail
+
+// The network's input for an image: turned upright, resized, padded or cropped, and normalised.
+inline Error preprocess(const Image& image, Tensor& input) {
+    if (kResize == Resize::None) return "this model's input is not one image; call forward() with tensors";
+    const std::ptrdiff_t pixel = image.pixel_bytes(), row = image.stride ? image.stride : image.width * pixel;
+    if (!image.data || image.width < 1 || image.height < 1 || row < image.width * pixel)
+        return "the image has no pixels, or a stride shorter than its rows";
+    // Turning is only a matter of where to start in the buffer, and how to step through it.
+    const std::ptrdiff_t bottom = (image.height - 1) * row, right = (image.width - 1) * pixel;
+    const std::ptrdiff_t starts[] = {0, bottom, bottom + right, right}, steps[] = {pixel, -row, -pixel, row, pixel};
+    const unsigned char* origin = image.data + starts[image.turns];
+    const std::ptrdiff_t across = steps[image.turns], down = steps[(image.turns + 3) % 4];
+
+    const detail::Placement place(image);
+    const bool area = place.width <= image.upright_width() && place.height <= image.upright_height();
+    std::vector<std::vector<detail::Tap>> columns(kWidth);
+    for (int x = std::max(place.left, 0); x < std::min(place.left + place.width, kWidth); ++x)
+        columns[x] = detail::taps(x - place.left, image.upright_width(), place.width, area, across);
+    // OpenCV rounds a half up when it halves an image or enlarges it, and otherwise to even.
+    const bool half_up = !area || (2 * place.width == image.upright_width() && 2 * place.height == image.upright_height());
+    const bool red_first = image.format == Pixels::Rgb || image.format == Pixels::Rgba;
+    input.resize(kInputs[0].size());
+    for (int y = 0; y < kHeight; ++y) {
+        std::vector<detail::Tap> rows;
+        if (y >= place.top && y < place.top + place.height)
+            rows = detail::taps(y - place.top, image.upright_height(), place.height, area, down);
+        for (int x = 0; x < kWidth; ++x) {
+            float sum[3] = {0, 0, 0};
+            for (const detail::Tap& v : rows)
+                for (const detail::Tap& h : columns[x])
+                    for (int c = 0; c < 3; ++c) sum[c] += v.weight * h.weight * origin[v.offset + h.offset + c];
+            for (float& value : sum)
+                value = rows.empty() || columns[x].empty() ? kPad : half_up ? std::floor(value + 0.5f) : std::nearbyint(value);
+            if (red_first == (kColor == Color::Bgr)) std::swap(sum[0], sum[2]);
+            if (kColor == Color::Gray) sum[0] = std::floor(0.299f * sum[0] + 0.587f * sum[1] + 0.114f * sum[2] + 0.5f);
+            for (int c = 0; c < (kColor == Color::Gray ? 1 : 3); ++c)
+                input[(size_t(c) * kHeight + y) * kWidth + x] = (sum[c] - kMean[c]) * kScale[c];
+        }
+    }
+    return nullptr;
+}
+
+}  // namespace edgepipe
+
+#endif  // EDGEPIPE_CORE_H

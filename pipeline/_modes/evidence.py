@@ -1,0 +1,163 @@
+"""A task's data and metric, in the form that the proof takes them."""
+
+import math
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from dataclasses import dataclass
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+
+from .._datasets import offers, spread
+from .._engine.evaluate import evaluate, measure
+from .._engine.loading import load, model_arguments
+from .._engine.plan import BatchPlan
+from .._engine.record import main_goal
+from .._images import read_image
+from .._log import log, progress_bar
+from .._reference import Call, TorchReference
+from .._run import Run
+from .._task import Task, overrides, owner
+from .._tensors import map_tensors
+from ..decoders import Decoder
+from ..decoders._own import alike
+from ..proof import Arrays, Evidence, MetricCheck, Refusal, Runner
+
+LINK_SAMPLES = 16
+Forward = Callable[[Arrays], Arrays]
+
+
+def single_batches(run: Run, task: Task, dataset: Any, most: int) -> Iterator[Any]:
+    chosen = spread(dataset, most)
+    plans = [BatchPlan([index]) for index in range(len(chosen))]
+    with closing(load(chosen, plans, run.pipe, workers=False)) as batches:
+        yield from map(task.prepare_batch, batches)
+
+
+def model_call(model: Any, batch: Any) -> Call:
+    inputs, keywords = model_arguments(model, batch)
+    return [inputs], keywords
+
+
+@dataclass
+class Examiner:
+    run: Run
+    task: Task
+    reference: TorchReference
+    decoder: Decoder | None
+
+    def evidence(self, whole: Any) -> Evidence:
+        dataset = spread(whole, self.run.pipe.DEPLOY.MAX_IMAGES)
+        return Evidence(partial(self.samples, dataset), self._metric_check(dataset))
+
+    def samples(self, dataset: Any, most: int) -> Iterator[Arrays]:
+        return (self._cut(batch)[0] for batch in single_batches(self.run, self.task, dataset, most))
+
+    def _cut(self, batch: Any) -> list[Arrays]:
+        return self.reference.cut(model_call(self.task.model, batch))
+
+    def _metric_check(self, dataset: Any) -> MetricCheck | None:
+        train, settings = self.run.pipe.TRAIN, self.run.pipe.DEPLOY
+        goal = main_goal(train, self.task.best_metric)
+        if goal is None or not (self._by_loss() or overrides(self.task, "eval_step")):
+            return None
+        figures = self._through_eval_step(dataset, self.reference.run)
+        if goal.metric not in figures:
+            log.warning(f"this split gives no {goal.metric}, so the outputs alone decide the proof")
+            return None
+        name, points = goal.metric, settings.MAX_LOSS[settings.PRECISION.upper()]
+        fixed = (self.reference.run(sample) for sample in self.samples(dataset, 2))
+        blind = [self._probe(dataset, name, partial(_always, outputs)) for outputs in fixed]
+        chance = (max if goal.higher else min)(filter(math.isfinite, blind), default=math.nan)
+
+        def score(runner: Runner) -> float:
+            return self._of_bundle(dataset, runner).get(name, math.nan)
+
+        @cache
+        def watches(number: int) -> bool:
+            is_only = len(self.reference.output_names) == 1
+            return is_only or self._probe(dataset, name, partial(self._without, number)) != figures[name]
+
+        return MetricCheck(name, goal.higher, figures[name], chance, points, len(dataset), score, watches)
+
+    def _by_loss(self) -> bool:
+        train = self.run.pipe.TRAIN
+        return train.EVAL_LOSS and (train.BEST_METRIC or self.task.best_metric) == "loss"
+
+    def _without(self, number: int, sample: Arrays) -> Arrays:
+        return [output * (place != number) for place, output in enumerate(self.reference.run(sample))]
+
+    def _probe(self, dataset: Any, name: str, forward: Forward) -> float:
+        """The metric of outputs that are wrong on purpose."""
+        try:
+            return self._through_eval_step(dataset, forward)[name]
+        except Exception:  # a task's own code need not expect such outputs
+            return math.nan
+
+    def _through_eval_step(self, dataset: Any, forward: Forward) -> dict[str, float]:
+        def network(batch: Any) -> Any:
+            output = self.reference.join([forward(sample) for sample in self._cut(batch)])
+            return map_tensors(lambda tensor: tensor.to(self.task.device), output)
+
+        return evaluate(self.run, self.task, dataset, network, self._by_loss())
+
+    def _of_bundle(self, dataset: Any, runner: Runner) -> dict[str, float]:
+        """From files to final answers, with the bundle's own reading, resizing and decoding, where the task can."""
+        task = self.task
+        # A subclass that has changed only eval_step collects other rows than eval_answer would.
+        takes_answers = overrides(task, "eval_answer") and issubclass(
+            owner(task, "eval_answer"), owner(task, "eval_step")
+        )
+        has_files = offers(dataset, "source") and offers(dataset, "truth")
+        if not (self.decoder and takes_answers and has_files) or self._by_loss():
+            return self._through_eval_step(dataset, runner.forward)
+        changes = self._changes(self.decoder, self.run.pipe.TEST.MIN_SCORE)
+        self.run.table.clear()
+        with progress_bar("verify", len(dataset)) as advance:
+            for index in range(len(dataset)):
+                task.eval_answer(dataset.truth(index), runner.answer(dataset.source(index), changes))
+                advance()
+        return measure(self.run, task)
+
+    def _changes(self, decoder: Decoder, threshold: float) -> dict[str, Any]:
+        """What the manifest must say otherwise for the bundle to answer at that threshold."""
+        dims = [output.shape for output in self.reference.run(self.reference.sample)]
+        usual, other = (
+            each.entry(dims, self.run.preprocess().size) for each in (decoder, decoder.at_threshold(threshold))
+        )
+        return {key: value for key, value in other.items() if value != usual[key]}
+
+    def check_links(self, whole: Any, runner: Runner) -> dict[str, Any]:
+        """Compare the steps before and after the network on their own, which holds even if the model finds nothing."""
+        assert self.decoder
+        dataset, decoder, changes = (
+            spread(whole, LINK_SAMPLES),
+            self.decoder.at_threshold(0.0),
+            self._changes(self.decoder, 0.0),
+        )
+        candidates = 0
+        for index, sample in enumerate(self.samples(dataset, -1)):
+            source = dataset.source(index)
+            name = dataset.truth(index).file if offers(dataset, "truth") else f"test image {index}"
+            theirs = runner.preprocess(source)
+            if not alike(sample[0], theirs, atol=1e-4):
+                swapped = "; their colours are in another order" * alike(sample[0][::-1], theirs, atol=1e-4)
+                raise Refusal(
+                    f"preprocessing: the bundle makes another input from {name} than the dataset does{swapped}"
+                )
+            size, outputs = (
+                (source if isinstance(source, np.ndarray) else read_image(source)).shape[:2],
+                self.reference.run(sample),
+            )
+            wanted = decoder.decode(outputs, self.run.preprocess().frame(size))
+            if not alike(wanted, runner.decode(outputs, size, changes), atol=1e-5):
+                raise Refusal(f"decoding: the bundle gives other answers for {name} from the same outputs")
+            candidates += len(wanted["labels"]) if changes else 1
+        if not candidates:
+            raise Refusal("decoding: the model gives no box inside any image, so there is nothing to compare")
+        return {"images": len(dataset), "decoded_candidates": candidates}
+
+
+def _always(outputs: Arrays, _sample: Arrays) -> Arrays:
+    return outputs

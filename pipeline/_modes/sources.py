@@ -1,0 +1,86 @@
+"""What --mode predict reads: an image, a folder of them, or a video."""
+
+import os
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+
+from .._errors import UsageError
+from .._images import IMAGE_SUFFIXES, image_size, read_image
+from .._log import log
+from .._results import PREDICT
+
+VIDEO_SUFFIXES = (".mp4", ".avi", ".mov", ".mkv", ".webm", ".m4v", ".mpg", ".mpeg")
+
+
+class Source:
+    """The pictures at a path, each with its name."""
+
+    def __init__(self, path: Path, results: Path, max_megapixels: float) -> None:
+        if not path.exists():
+            raise UsageError(f"there is no {path}")
+        self.path, self.max_megapixels, self.skipped = path, max_megapixels, 0
+        output = (results / PREDICT).resolve()
+        self.files = {path.name: path} if path.is_file() else dict(_images_under(path, {results.resolve(), output}))
+        if any(file.resolve().is_relative_to(output) for file in [path, *self.files.values()]):
+            raise UsageError(
+                f"{path} lies in {output}, or links to it, and that is written anew; choose another --output"
+            )
+        if not self.files:
+            raise UsageError(f"{path} holds no images, other than this run's own; a video must be given by itself")
+        is_video = path.is_file() and path.suffix.lower() in VIDEO_SUFFIXES
+        self.video = cv2.VideoCapture(for_opencv(path)) if is_video else None
+        self.count = max(int(self.video.get(cv2.CAP_PROP_FRAME_COUNT)), 0) if self.video else len(self.files)
+        self._stems = Counter(os.path.splitext(name)[0].casefold() for name in [*self.files, "classes.txt"])
+
+    def stem(self, name: str) -> str:
+        """For files named after a picture: its name without the suffix, unless another has that too."""
+        stem = os.path.splitext(name)[0]
+        return name if self.video or self._stems[stem.casefold()] > 1 else stem
+
+    def __iter__(self) -> Iterator[tuple[str, np.ndarray]]:
+        return self._frames(self.video) if self.video else self._images()
+
+    def _frames(self, video: cv2.VideoCapture) -> Iterator[tuple[str, np.ndarray]]:
+        number = 0
+        while (frame := video.read()[1]) is not None:
+            yield f"{self.path.stem}/{number:06}", cv2.cvtColor(frame, cv2.COLOR_BGR2RGB)
+            number += 1
+        if number < self.count:
+            log.warning(
+                f"{self.path} seems to be cut short: {number} frames were read, of the {self.count} that it states"
+            )
+
+    def _images(self) -> Iterator[tuple[str, np.ndarray]]:
+        for name, file in self.files.items():
+            try:
+                image_size(file, self.max_megapixels)
+                image = read_image(file)
+            except (ValueError, UsageError) as error:
+                log.warning(f"{file}: {error}" if isinstance(error, ValueError) else error)
+                self.skipped += 1
+                continue
+            yield name, image
+
+
+def for_opencv(path: Path) -> Any:
+    """It crashes on text that isn't UTF-8, and takes such a name as bytes."""
+    return os.fsencode(path.absolute())
+
+
+def _images_under(top: Path, skipped: set[Path]) -> Iterator[tuple[str, Path]]:
+    def refuse(error: OSError) -> None:
+        raise UsageError(f"{error.filename} can't be listed: {error.strerror}")
+
+    for folder, subfolders, names in os.walk(top, onerror=refuse, followlinks=True):
+        above = {path.resolve() for path in (Path(folder), *Path(folder).parents)}  # a link to one would never end
+        subfolders[:] = sorted(
+            n for n in subfolders if n[0] != "." and Path(folder, n).resolve() not in skipped | above
+        )
+        for file in (Path(folder, name) for name in sorted(names) if name[0] != "."):
+            if file.suffix.lower() in IMAGE_SUFFIXES:
+                yield file.relative_to(top).as_posix(), file

@@ -1,0 +1,82 @@
+"""A classifier's answers."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from .._drawing import annotate
+from .._errors import UsageError
+from .._files import as_npz
+from .._images import runtime
+from .._records import Survey, Truth
+from .._scripts import load_builtin
+from ._decoder import Answer, Decoder, Photo, Row, Save, columns
+from ._result_files import read_results
+
+TOP_K = 5
+
+
+@dataclass
+class Classes(Decoder):
+    """For a logit for each class."""
+
+    classes: Sequence[str]
+    _written: dict[str, np.ndarray] = field(default_factory=dict, init=False, repr=False)
+
+    def entry(self, dims: Sequence[Sequence[int]], input_size: Sequence[int]) -> dict[str, Any]:
+        if math.prod(dims[0]) != len(self.classes):
+            raise UsageError(f"the model gives {math.prod(dims[0])} logits, but there are {len(self.classes)} classes")
+        return {"task": "classification", "classes": list(self.classes), "top_k": TOP_K}
+
+    def scores(self, outputs: Sequence[np.ndarray]) -> np.ndarray:
+        """Every class's score, where an answer has only the best."""
+        return runtime.class_scores(outputs[0], self.entry([outputs[0].shape], ())).astype("f4")
+
+    def agreement(self, one: Answer, other: Answer) -> float:
+        return float(one["labels"][0] == other["labels"][0])
+
+    def draw(self, image: np.ndarray, answer: Answer) -> np.ndarray | None:
+        return annotate(image, answer, self.classes) if {"labels", "scores"} <= answer.keys() else None
+
+    def write(self, answer: Answer, photo: Photo, save: Save) -> Answer:
+        if {"labels", "scores"} <= answer.keys():
+            self._written[photo.name] = self.scores(photo.outputs)
+        return answer
+
+    def finish(self, save: Save) -> None:
+        if self._written:
+            scores, files = np.stack(list(self._written.values())), list(self._written)
+            save("scores.npz", as_npz(scores=scores, labels=scores.argmax(1), files=files, classes=self.classes))
+
+    def write_test(self, rows: Sequence[Row], survey: Survey, save: Save) -> dict[str, Any]:
+        truths, predictions = columns(rows)
+        if rows[0].get("scores") is not None:
+            numbers = {name: number for number, name in enumerate(self.classes)}
+            labels, files = [numbers[truth.labels[0]] for truth in truths], [truth.file for truth in truths]
+            scores = [row["scores"] for row in rows]
+            save("scores.npz", as_npz(scores=scores, labels=labels, files=files, classes=self.classes))
+        return load_builtin("eval._details").class_details(truths, predictions, list(self.classes))
+
+    def draw_test(self, image: np.ndarray, row: Row, threshold: float | None = None) -> np.ndarray:
+        return annotate(image, row["prediction"].to_json(), self.classes, resize=True)
+
+    def read(self, source: Path, truths: Sequence[Truth], survey: Survey) -> Iterable[Answer]:
+        return read_results(source, truths, self.classes, {}, boxes=False)
+
+
+@dataclass
+class Binary(Classes):
+    """For one logit. `classes` are the negative name, then the positive; `threshold` is moved to a score of 0.5."""
+
+    threshold: float = 0.5
+
+    def entry(self, dims: Sequence[Sequence[int]], input_size: Sequence[int]) -> dict[str, Any]:
+        if math.prod(dims[0]) != 1 or len(self.classes) != 2:
+            raise UsageError(
+                f"a binary task has one logit and two classes, not {math.prod(dims[0])} and {self.classes}"
+            )
+        return {"task": "binary", "classes": list(self.classes), "top_k": TOP_K, "threshold": self.threshold}

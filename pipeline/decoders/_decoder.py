@@ -1,0 +1,84 @@
+"""What the core asks of a decoder."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from .._errors import UsageError
+from .._images import Frame, runtime
+from .._records import Prediction, Survey, Truth
+
+Answer = Mapping[str, Any]
+Row = Mapping[str, Any]  # of a test, with its `truth` and `prediction`
+Save = Callable[[str, str | bytes | Iterable[str]], str]  # writes a file beside predictions.json; returns its name
+
+
+class Photo(NamedTuple):
+    """One image of --mode predict."""
+
+    name: str
+    stem: str  # the name without its suffix, unless another photo has that too
+    size: Sequence[int]
+    outputs: list[np.ndarray]
+
+
+class Decoder:
+    """The base of the built-in decoders, whose decoding is that of the bundle's infer.py."""
+
+    def entry(self, dims: Sequence[Sequence[int]], input_size: Sequence[int]) -> dict[str, Any]:
+        """Its fields in the manifest, for outputs of those shapes."""
+        raise NotImplementedError
+
+    def decode(self, outputs: Sequence[np.ndarray], frame: Frame) -> dict[str, Any]:
+        """The answer in one image's outputs, which have no batch axis."""
+        entry = self.entry([output.shape for output in outputs], frame.input_size)
+        return runtime.decode(outputs, frame.size, frame.spec, entry)
+
+    def at_threshold(self, score: float) -> Self:
+        """The same decoder, but reporting all that has at least that score."""
+        return self
+
+    def agreement(self, one: Answer, other: Answer) -> float:
+        """How far two answers for one image say the same, from 0 to 1."""
+        raise NotImplementedError
+
+    def draw(self, image: np.ndarray, answer: Answer) -> np.ndarray | None:
+        """An RGB image with the answer on it, at the same size."""
+        return None
+
+    def write(self, answer: Answer, photo: Photo, save: Save) -> Answer:
+        """Save any files of one predicted answer. Returns it as predictions.json is to have it."""
+        return answer
+
+    def finish(self, save: Save) -> None:
+        """After the last `write`."""
+
+    def write_test(self, rows: Sequence[Row], survey: Survey, save: Save) -> dict[str, Any]:
+        """Save any files of a test. Returns what the report shows beyond the metrics."""
+        return {}
+
+    def draw_test(self, image: np.ndarray, row: Row, threshold: float | None = None) -> np.ndarray | None:
+        """A test image with its answer and its truth, at a size that reads well."""
+        return self.draw(image, row["prediction"].to_json())
+
+    def read(self, source: Path, truths: Sequence[Truth], survey: Survey) -> Iterable[Answer]:
+        """For --mode score: the answer for each truth, from anyone's results."""
+        raise UsageError("--mode score needs a built-in decoder, whose results have a known format")
+
+    def file(self) -> Path | None:
+        """The code that the bundle must carry to decode."""
+        return None
+
+
+def each_sample(output: Any) -> Iterator[list[np.ndarray]]:
+    """A model's output for a batch, as a list of arrays for each sample: what `decode` takes."""
+    from .._tensors import tensors_in
+
+    arrays = [tensor.detach().float().cpu().numpy() for tensor in tensors_in(output)]
+    return map(list, zip(*arrays, strict=True))
+
+
+def columns(rows: Sequence[Row]) -> tuple[list[Truth], list[Prediction]]:
+    return [row["truth"] for row in rows], [row["prediction"] for row in rows]

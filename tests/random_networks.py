@@ -1,0 +1,111 @@
+"""Small random networks of common operations, and a check of their bundles that shares no code with the proof.
+
+python tests/random_networks.py 500 prints how many were right, refused and wrong.
+"""
+
+import contextlib
+import io
+import random
+import sys
+import tempfile
+from collections import Counter
+from pathlib import Path
+
+import ncnn
+import numpy as np
+import torch
+from torch import nn
+from torch.nn import functional as F
+
+from pipeline import RunError, export
+
+C = 6
+LAYERS = {
+    "conv": lambda: nn.Conv2d(C, C, 3, padding=1),
+    "strided": lambda: nn.Conv2d(C, C, 3, 2, 1),
+    "depthwise": lambda: nn.Conv2d(C, C, 5, padding=2, groups=C),
+    "dilated": lambda: nn.Conv2d(C, C, 3, padding=2, dilation=2, groups=2),
+    "reflected": lambda: nn.Conv2d(C, C, 3, padding=1, padding_mode="reflect"),
+    "transposed": lambda: nn.ConvTranspose2d(C, C, 2, 2),
+    "batch norm": lambda: nn.BatchNorm2d(C),
+    "group norm": lambda: nn.GroupNorm(2, C),
+    "prelu": lambda: nn.PReLU(C),
+    "shuffle": lambda: nn.Sequential(nn.Conv2d(C, 4 * C, 1), nn.PixelShuffle(2)),
+}
+FUNCTIONS = {
+    **{name: getattr(F, name) for name in ("relu", "relu6", "silu", "gelu", "hardswish", "leaky_relu", "tanh")},
+    "max pool": lambda x: F.max_pool2d(x, 3, 2, 1),
+    "ceiling max pool": lambda x: F.max_pool2d(x, 2, ceil_mode=True),
+    "mean pool": lambda x: F.avg_pool2d(x, 3, 1, 1, count_include_pad=False),
+    "ceiling mean pool": lambda x: F.avg_pool2d(x, 2, ceil_mode=True),
+    "adaptive pool": lambda x: F.adaptive_avg_pool2d(x, (5, 7)),
+    "nearest": lambda x: F.interpolate(x, scale_factor=2.0),
+    "bilinear": lambda x: F.interpolate(x, (7, 9), mode="bilinear"),
+    "aligned": lambda x: F.interpolate(x, (6, 11), mode="bilinear", align_corners=True),
+    "pad": lambda x: F.pad(x, (1, 2, 0, 1)),
+    "gate": lambda x: x * x.mean((2, 3), keepdim=True).sigmoid(),
+    "softmax": lambda x: x.softmax(1),
+    "channel sum": lambda x: x + x.sum(1, keepdim=True),
+    "row mean": lambda x: x - x.mean(3, keepdim=True),
+    "transpose": lambda x: x.transpose(2, 3),
+    "swap halves": lambda x: torch.cat(x.chunk(2, 1)[::-1], 1),
+    "step": lambda x: x[..., ::2, ::2],
+    "clamp": lambda x: x.clamp(-0.5, 0.7),
+    "normalize": lambda x: F.normalize(x + 0.1),
+    "branch": lambda x: x * 2 if x.mean() > 0.3 else x,
+}
+ENDS = [lambda x: x, lambda x: x.mean((2, 3)), lambda x: x.flatten(2).transpose(1, 2), lambda x: x.flatten(1)]
+
+
+class Network(nn.Module):
+    def __init__(self, draw):
+        super().__init__()
+        self.names, self.end = draw.choices([*LAYERS, *FUNCTIONS], k=draw.randint(2, 6)), draw.choice(ENDS)
+        self.stem = nn.Conv2d(3, C, 3, padding=1, bias=draw.random() < 0.5)
+        self.layers = nn.ModuleDict({str(n): LAYERS[name]() for n, name in enumerate(self.names) if name in LAYERS})
+
+    def forward(self, x):
+        x = self.stem(x)
+        for number, name in enumerate(self.names):
+            x = self.layers[str(number)](x) if name in LAYERS else FUNCTIONS[name](x)
+        return self.end(x)
+
+
+def run_ncnn(folder, array):
+    net = ncnn.Net()
+    for option in ("use_fp16_packed", "use_fp16_storage", "use_fp16_arithmetic", "use_bf16_storage"):
+        setattr(net.opt, option, False)
+    net.opt.num_threads = 1
+    assert net.load_param(str(folder / "model.param")) == net.load_model(str(folder / "model.bin")) == 0
+    with net.create_extractor() as extractor:
+        extractor.input("in0", ncnn.Mat(array).clone())
+        return np.array(extractor.extract("out0")[1])
+
+
+@torch.no_grad()
+def verdict(seed, folder):
+    """right, refused or wrong, and the network's operations."""
+    draw = random.Random(seed)
+    torch.manual_seed(seed)
+    network, shape = Network(draw).eval(), (1, 3, draw.randint(17, 24), draw.randint(25, 32))
+    example = draw.choice([torch.rand, torch.randn, torch.zeros])(shape)
+    try:
+        with contextlib.redirect_stdout(io.StringIO()):
+            export(network, example, folder)
+    except RunError:
+        return "refused", network.names
+    for fresh in (torch.rand(shape), 3 * torch.randn(shape), torch.rand(shape) / 20, torch.rand(shape) + 2):
+        wanted, found = network(fresh).numpy().ravel(), run_ncnn(folder, fresh[0].numpy()).ravel()
+        if wanted.shape != found.shape or not np.abs(found - wanted).max() <= 1e-3 * np.abs(wanted).max() + 1e-5:
+            return "wrong", network.names
+    return "right", network.names
+
+
+if __name__ == "__main__":
+    counts = Counter()
+    for seed in range(int(sys.argv[1])):
+        with tempfile.TemporaryDirectory() as scratch:
+            outcome, names = verdict(seed, Path(scratch, "bundle"))
+        counts[outcome] += 1
+        print(seed, outcome, names, flush=True)
+    print({outcome: counts[outcome] for outcome in ("right", "refused", "wrong")})
