@@ -8,7 +8,7 @@ FOUND = find_namespace_packages(include=PATTERNS)
 setup(
     packages=[name if name.startswith("pipeline") else f"pipeline.{name}" for name in FOUND],
     package_dir={"pipeline": "pipeline", **{f"pipeline.{folder}": folder for folder in FOLDERS}},
-    package_data={"": ["*.yml", "*.html", "*.h", "*.cpp", "*.java", "CMakeLists.txt", "py.typed"]},
+    package_data={"": ["*.yml", "*.html", "*.h", "*.cpp", "*.java", "*.safetensors", "CMakeLists.txt", "py.typed"]},
     # Each lowest version is one that the tests were run on.
     install_requires=[
         "easydict>=1.15",

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 from collections.abc import Iterable, Sequence
@@ -10,6 +11,8 @@ from typing import Any
 
 HERE = Path(__file__).resolve().parent
 CACHE = Path(os.environ.get("EDGEPIPE_CACHE", Path.home() / ".cache/edgepipe"))
+PEER_PACKAGES = ["ultralytics==8.4.190", "torch==2.14.1", "torchvision==0.29.1", "pnnx==20261020", "ncnn==1.0.20261020"]
+SCRATCH = "PIPELINE.TRAIN.PRETRAINED", "false"
 
 
 def in_child(script: str | Path, *arguments: object, threads: int | None = None) -> Any:
@@ -18,6 +21,34 @@ def in_child(script: str | Path, *arguments: object, threads: int | None = None)
     command = [sys.executable, str(script), *map(str, arguments)]
     done = subprocess.run(command, env=environment, stdout=subprocess.PIPE, text=True, check=True)
     return json.loads(done.stdout.splitlines()[-1])
+
+
+def train_ours(folder: Path, config: str, data: Path, epochs: int, *opts: object, threads: int = 1) -> dict[str, float]:
+    """What the run cost, and its test metrics. A finished run is kept; delete its folder to repeat it."""
+    if not (folder / "cost.json").exists():
+        shutil.rmtree(folder, ignore_errors=True)
+        flags = ["--cfg", config, "--data", data, "--output", folder, "--epochs", epochs, "--opts", *opts]
+        (folder / "cost.json").write_text(json.dumps(in_child(HERE / "train_ours.py", *flags, threads=threads)))
+    return json.loads((folder / "cost.json").read_text())
+
+
+def train_peer(folder: Path, model: str, data: Path, epochs: int, *flags: str, threads: int = 1) -> dict[str, float]:
+    """Likewise for an Ultralytics model, in an environment of its own."""
+    python = CACHE / "peer/bin/python"
+    if not python.exists():
+        subprocess.run([sys.executable, "-m", "venv", CACHE / "peer"], check=True)
+        subprocess.run([python, "-m", "pip", "install", "--quiet", *PEER_PACKAGES], check=True)
+    if not (folder / "cost.json").exists():
+        arguments = [model, data, folder, f"--epochs={epochs}", f"--threads={threads}", *flags]
+        subprocess.run([python, HERE / "peer_ultralytics.py", *arguments], check=True, stdout=subprocess.DEVNULL)
+    return json.loads((folder / "cost.json").read_text())
+
+
+def deploy_ours(folder: Path, precision: str) -> dict[str, Any]:
+    """Deploy a run again. Returns its proof."""
+    flags = ["--cfg", folder / "config.yml", "--mode", "deploy", "--opts", "PIPELINE.DEPLOY.PRECISION", precision]
+    subprocess.run([sys.executable, "-m", "pipeline", *flags], check=True, stdout=subprocess.DEVNULL)
+    return json.loads((folder / "deploy/verification.json").read_text())
 
 
 def peak_gib() -> float:

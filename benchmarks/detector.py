@@ -6,8 +6,6 @@ Accuracy runs are kept in the cache folder; delete one to repeat it. Speed, memo
 import argparse
 import json
 import shutil
-import subprocess
-import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -17,7 +15,7 @@ from typing import Any
 import cv2
 import ncnn
 import numpy as np
-from common import CACHE, HERE, in_child, print_table
+from common import CACHE, SCRATCH, deploy_ours, print_table, train_ours, train_peer
 from matplotlib.figure import Figure
 
 from pipeline import Prediction, Preprocess, read_image
@@ -26,7 +24,6 @@ from pipeline.deploy import infer
 from pipeline.eval.coco import coco_metrics
 
 PEERS = ("yolo11n", "yolo26n")
-PEER_PACKAGES = ["ultralytics==8.4.190", "torch==2.14.1", "torchvision==0.29.1", "pnnx==20261020", "ncnn==1.0.20261020"]
 SIZE = 320
 
 
@@ -36,24 +33,11 @@ class Benchmark:
         self.test = VocDataset(str(data), train=False)
 
     def ours(self, name: str, epochs: int, *opts: object) -> dict[str, float]:
-        folder = self.folder / name
-        if not (folder / "cost.json").exists():
-            shutil.rmtree(folder, ignore_errors=True)
-            flags = ["--cfg", "voc.yml", "--data", self.data, "--output", folder, "--epochs", epochs, "--opts", *opts]
-            (folder / "cost.json").write_text(
-                json.dumps(in_child(HERE / "train_ours.py", *flags, threads=self.threads))
-            )
-        return json.loads((folder / "cost.json").read_text())
+        return train_ours(self.folder / name, "voc.yml", self.data, epochs, *SCRATCH, *opts, threads=self.threads)
 
     def peer(self, name: str, model: str, epochs: int, *flags: str) -> dict[str, float]:
-        folder, python = self.folder / name, CACHE / "peer/bin/python"
-        if not python.exists():
-            subprocess.run([sys.executable, "-m", "venv", CACHE / "peer"], check=True)
-            subprocess.run([python, "-m", "pip", "install", "--quiet", *PEER_PACKAGES], check=True)
-        if not (folder / "cost.json").exists():
-            arguments = [model, self.as_yolo(), folder, f"--epochs={epochs}", f"--threads={self.threads}", *flags]
-            subprocess.run([python, HERE / "peer_ultralytics.py", *arguments], check=True, stdout=subprocess.DEVNULL)
-        cost = json.loads((folder / "cost.json").read_text())
+        folder = self.folder / name
+        cost = train_peer(folder, model, self.as_yolo(), epochs, *flags, threads=self.threads)
         if flags:
             return cost
         found = {
@@ -92,8 +76,7 @@ class Benchmark:
     def latencies(self) -> dict[str, tuple[float, float]]:
         """Milliseconds from a prepared input to final boxes on one thread, and megabytes, all in fp16."""
         run = self.folder / "ours-100-0"
-        flags = ["--cfg", run / "config.yml", "--mode", "deploy", "--opts", "PIPELINE.DEPLOY.PRECISION", "fp16"]
-        subprocess.run([sys.executable, "-m", "pipeline", *flags], check=True, stdout=subprocess.DEVNULL)
+        deploy_ours(run, "fp16")
         images, model = [read_image(self.test.source(n)) for n in range(len(self.test))], infer.Model(run / "deploy", 1)
         folders = {"edgepipe": run / "deploy"} | {
             m: self.folder / f"{m}-100/run/weights/last_ncnn_model" for m in PEERS

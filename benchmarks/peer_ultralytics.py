@@ -44,12 +44,15 @@ def main() -> None:
     cost = {"seconds": wall1 - wall0, "cpu_seconds": cpu1 - cpu0, "peak_gib": peak_gib()}
     if not args.time_only:
         last, found = YOLO(out / "run/weights/last.pt"), []
-        for file in sorted((args.data / "test/images").iterdir()):
-            boxes = last.predict(str(file), imgsz=args.size, conf=0.001, verbose=False)[0].boxes
+        for file in sorted([*args.data.glob("test/images/*"), *args.data.glob("images/test/*")]):
+            result = last.predict(str(file), imgsz=args.size, conf=0.001, verbose=False)[0]
+            if (boxes := result.boxes) is None:  # a segmenter, which is only timed
+                break
             labels = [last.names[int(c)] for c in boxes.cls]
             found.append(
                 {"file": file.name, "labels": labels, "scores": boxes.conf.tolist(), "boxes": boxes.xyxy.tolist()}
             )
+            found[-1] |= {} if result.keypoints is None else {"keypoints": result.keypoints.data.tolist()}
         (out / "predictions.json").write_text(json.dumps(found))
         last.export(format="ncnn", imgsz=args.size, half=True)
     (out / "cost.json").write_text(json.dumps(cost))

@@ -10,11 +10,13 @@ from typing import Any
 
 from common import peak_gib
 
-from pipeline import parse_args
-from pipeline.tasks import Detection
+from pipeline import parse_args, tasks
+
+PLAIN = {"TRAIN.EVAL_INTERVAL": "-1", "DATA.NUM_WORKERS": "0", "DEPLOY.AFTER_TRAIN": "no", "TEST.WRITE_CACHE": "no"}
+TASKS = {"segment.yml": tasks.Segmentation, "pose.yml": tasks.Keypoints}
 
 
-class Timed(Detection):
+class Timed:
     start: tuple[float, float] | None = None
 
     def loss(self, data: Any, output: Any) -> None:
@@ -24,17 +26,11 @@ class Timed(Detection):
     def test(self) -> dict[str, float]:
         assert self.start
         cost = {"seconds": time.perf_counter() - self.start[0], "cpu_seconds": time.process_time() - self.start[1]}
-        self.result = cost | {"peak_gib": peak_gib(), **super().test()}
+        self.result = cost | {"peak_gib": peak_gib(), "images": len(self.training_data()), **super().test()}
         return self.result
 
 
 if __name__ == "__main__":
-    plain = [
-        "PIPELINE.TRAIN.EVAL_INTERVAL",
-        "-1",
-        "PIPELINE.DATA.NUM_WORKERS",
-        "0",
-        "PIPELINE.DEPLOY.AFTER_TRAIN",
-        "no",
-    ]
-    print(json.dumps(Timed(parse_args(["--mode", "train", "--opts", *plain, *sys.argv[1:]])).result))
+    plain = [word for key, value in PLAIN.items() for word in (f"PIPELINE.{key}", value)]
+    args = parse_args(["--mode", "train", "--opts", *plain, *sys.argv[1:]])
+    print(json.dumps(type("TimedTask", (Timed, TASKS.get(args.cfg[0], tasks.Detection)), {})(args).result))

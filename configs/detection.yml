@@ -1,4 +1,4 @@
-# The built-in detector and its recipe. kitti.yml, voc.yml, coco.yml and yolo.yml add a reader to it.
+# The built-in detector and its recipe. Each format's config adds a reader to it.
 BASE: _fast.yml
 PIPELINE:
   DATA:
@@ -8,6 +8,7 @@ PIPELINE:
     SCALE: 0.5
     MOSAIC: 0.8
   TRAIN:
+    PRETRAINED: true  # for the built-in small model, which then takes its own optimiser settings for those below
     BATCH_SIZE: 8
     END_EPOCH: 100
     LEARNING_RATE: 0.006
@@ -16,3 +17,5 @@ PIPELINE:
     CLIP_GRAD: 10.0
     EVAL_INTERVAL: 5
     SNAPSHOT_PREFIX: detector
+  PREDICT:
+    FIT_THRESHOLD: f1

@@ -1,6 +1,6 @@
 """Resized images in one block of memory that loader workers share."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
@@ -10,15 +10,17 @@ from pipeline import UsageError
 class ImageCache:
     """Each image has a place from the start, filled when it is first read, by whichever process reads it."""
 
-    def __init__(self, sizes: dict[int, Sequence[int]], count: int, limit_mb: int, shared: bool) -> None:
+    def __init__(
+        self, sizes: Mapping[int, Sequence[int]], count: int, channels: int, limit_mb: int, shared: bool
+    ) -> None:
         import torch
 
         self.places = np.full((count, 3), -1)  # offset, height, width
-        end = 0
+        self.channels, end = channels, 0
         for image, (height, width) in sizes.items():
-            if end + height * width * 3 <= limit_mb * 2**20:
+            if end + height * width * channels <= limit_mb * 2**20:
                 self.places[image] = end, height, width
-                end += height * width * 3
+                end += height * width * channels
         self.pixels, self.stamps = torch.empty(end, dtype=torch.uint8), torch.zeros(count, dtype=torch.int64)
         if shared:
             try:
@@ -31,7 +33,7 @@ class ImageCache:
         offset, height, width = self.places[image].tolist()
         if offset < 0:
             return read()
-        slot = self.pixels.numpy()[offset : offset + height * width * 3].reshape(height, width, 3)
+        slot = self.pixels.numpy()[offset : offset + height * width * self.channels].reshape(height, width, -1)
         stamps = self.stamps.numpy()
         if stamps[image] != stamp or not stamp:
             fresh = read()

@@ -1,22 +1,26 @@
 """Detection samples: a letterboxed image, and rows of label, x1, y1, x2, y2 in its pixels."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, ClassVar
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from pipeline import UsageError
-from pipeline.geometry import random_view
+from pipeline.geometry import Tile, Warp, random_view
 
 from . import _augment as augment
 from ._images import ImageDataset, stack
 from ._index import Entry
-from ._tree import Tree, is_image
+from ._layout import TITLES, label_formats, refuse_another_layout
+from ._tree import Tree, folder_of, stem
 
 PADDING = -1  # the label of the rows that fill a batch's targets to one length
 IGNORED = -2  # of a region that is neither object nor background
 LEAST_VISIBLE = 0.3  # a box cut to less of itself is no longer an object to learn
-LEAST_SIDE = 4  # in pixels of the input; the finest stride is 8
+LEAST_SIDE, GOOD_SIDE = 4, 32  # in pixels of the input; the finest stride is 8
+MOST_COUNTED = 100  # boxes in an image, in COCO's AP
+WHOLE_SHARE = 0.1  # of the samples of tiled photos, which show the whole picture
 
 
 class DetectionDataset(ImageDataset):
@@ -27,50 +31,32 @@ class DetectionDataset(ImageDataset):
         raise NotImplementedError
 
     def read(self, tree: Tree) -> Iterable[Entry]:
-        if not self.root.is_dir():
-            raise UsageError(f"{self.root} is a file; give the dataset's folder, and unpack an archive first")
-        if self.FORMAT not in tree.label_formats():
-            if other := next(tree.label_formats(), None):
-                raise UsageError(
-                    f"{self.root} holds {other.upper()} labels, not {self.FORMAT.upper()}; use --cfg {other}.yml"
-                )
-            folders = {file.rpartition("/")[0].rpartition("/")[2] for file in tree.files if is_image(file)}
-            if len(folders) > 1 and not tree.ending(".txt", ".xml", ".json"):
-                raise UsageError(f"{self.root} has no label files; for folders of classes, use --cfg imagefolder.yml")
+        self.require_folder()
+        if self.FORMAT not in label_formats(tree):
+            refuse_another_layout(tree, f"{TITLES.get(self.FORMAT, self.FORMAT)} labels")
         return self.parse(tree)
 
-    def with_images(self, tree: Tree, labels: Sequence[str], parse: Callable[[Entry], None]) -> Iterator[Entry]:
-        """For formats with a label file for each image: pair them by stem, and have `parse` fill each entry."""
-        if not labels:
-            raise UsageError(f"{self.root} holds no {self.FORMAT.upper()} label files")
-        orphans, used = [], set()
-        for label in labels:
-            image = tree.image_for(label)
-            if image is None and self.depth != "labels":
-                orphans.append(label)
-                continue
-            used.add(image)
-            entry = Entry(image or label, label, self.splits_of(tree, label), absent=image is None)
-            parse(entry)
-            yield entry
-        if len(orphans) == len(labels):
-            raise UsageError(f"{self.root} has {len(labels)} label files, such as {labels[0]}, but no image for any")
-        tree.count(orphans, "label files have no image and are not used")
-        folders = {image.rpartition("/")[0] for image in used if image}
-        bare = [f for f in tree.files if is_image(f) and f not in used and f.rpartition("/")[0] in folders]
-        tree.count(bare, "images have no label file and are not used")
-
-    def splits_of(self, tree: Tree, label: str) -> Sequence[str]:
-        return tree.listed_splits(label)
-
-    def _check_deeply(self, tree: Tree, splits: dict[str, np.ndarray]) -> None:
-        super()._check_deeply(tree, splits)
+    def check(self, tree: Tree, splits: dict[str, np.ndarray]) -> None:
         index = self.index
-        scales = (np.array(self.preprocess.size) / index.sizes).min(1)[index.owners]
+        crowded = [index.files[image] for image in np.flatnonzero(np.diff(index.starts) > MOST_COUNTED).tolist()]
+        tree.count(crowded, f"images hold more than {MOST_COUNTED} objects, of which COCO's AP counts only that many")
+        if self.depth != "pixels":
+            return
+        super().check(tree, splits)
+        scales = np.array([np.divide(self.scaled_size(size), size).min() for size in index.sizes.tolist()])[
+            index.owners
+        ]
         objects = ~np.isin(index.labels, [n for n, name in enumerate(index.names) if name in self.NOT_CLASSES])
-        small = objects & ((index.boxes[:, 2:] - index.boxes[:, :2]).min(1) * scales < LEAST_SIDE)
-        what = f"boxes are too small to learn: under {LEAST_SIDE} pixels at INPUT_SIZE {list(self.preprocess.size)}"
-        tree.count([index.files[image] for image in index.owners[small]], what)
+        sides, size = (index.boxes[:, 2:] - index.boxes[:, :2]).min(1), list(self.preprocess.size)
+        what = f"boxes are too small to learn: under {LEAST_SIDE} pixels at INPUT_SIZE {size}"
+        tree.count([index.files[image] for image in index.owners[objects & (sides * scales < LEAST_SIDE)]], what)
+        if objects.any() and np.median((sides * scales)[objects]) < GOOD_SIDE / 2 and np.median(scales) < 0.5:
+            zoom = max(np.median(sides[objects]) / GOOD_SIDE, 1)
+            tile = [32 * round(side * zoom / 32) for side in size]
+            message = (
+                f"most boxes are under {GOOD_SIDE // 2} pixels at INPUT_SIZE {size}; try --opts PIPELINE.DATA.TILE"
+            )
+            tree.report("", None, f"{message} [{tile[0]},{tile[1]}]", fatal=False)
 
     @property
     def targets(self) -> np.ndarray:
@@ -79,37 +65,91 @@ class DetectionDataset(ImageDataset):
         labels = (self.index.labels[self.index.rows(image)] for image in self.images.tolist())
         return np.array([own[counts[own].argmin()] if len(own) else -1 for own in labels])
 
-    def scene(self, index: int) -> tuple[np.ndarray, np.ndarray]:
+    # Tiles. In training, a photo is as many samples as it has tiles.
+
+    @property
+    def tiled(self) -> bool:
+        return getattr(self, "train", True) and bool(self.cfg.PIPELINE.DATA.TILE)
+
+    def select(self, split: str, train: bool) -> None:
+        super().select(split, train)
+        self.take(self.images)
+
+    def subset(self, indices: Sequence[int]) -> Self:
+        other = super().subset([])
+        other.take(self.photos[list(indices)])
+        return other
+
+    def take(self, photos: np.ndarray) -> None:
+        tiles = np.ceil(self.index.sizes[photos] / self.cfg.PIPELINE.DATA.TILE).prod(1) if self.tiled else 1
+        self.photos, self.images = photos, np.repeat(photos, np.asarray(tiles, int))
+
+    def scaled_size(self, size: Sequence[int]) -> tuple[int, int]:
+        if not self.tiled:
+            return super().scaled_size(size)
+        part = np.minimum(size[:2], self.cfg.PIPELINE.DATA.TILE).tolist()
+        height, width = (max(round(side), 1) for side in np.divide(super().scaled_size(part), part) * size[:2])
+        return height, width
+
+    def parts(self, index: int) -> Iterator[tuple[Tile, tuple[np.ndarray, np.ndarray]]]:
+        """The parts of a training sample, each with its scene. A large photo is read once, and fills them all."""
+        if not self.tiled:
+            yield from ((tile, self.scene(other)) for tile, other in self.tiles(index))
+            return
+        scene = self.scene(index)
+        if augment.chance(WHOLE_SHARE):
+            scene = self.scene(index, self.preprocess.scale(scene[0]))
+        yield from ((tile, scene) for tile, _ in self.tiles(index))
+
+    # Samples.
+
+    def scene(self, index: int, image: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
         """The resized image, and its targets."""
-        image, truth = self.scaled_image(index), self.truth(index)
+        image, truth = self.scaled_image(index) if image is None else image, self.truth(index)
         labels = self.class_numbers[self.index.labels[self.index.rows(self.images[index])]]
         regions = np.array([name in self.NOT_CLASSES for name in truth.labels], bool) | (truth.ignored & (labels >= 0))
-        boxes = truth.boxes * np.tile([image.shape[1] / truth.size[1], image.shape[0] / truth.size[0]], 2)
-        return image, np.column_stack([np.where(regions, IGNORED, labels), boxes])[regions | (labels >= 0)]
+        scale = np.array([image.shape[1] / truth.size[1], image.shape[0] / truth.size[0]])
+        columns = [np.where(regions, IGNORED, labels), truth.boxes * np.tile(scale, 2), *self.further(truth, scale)]
+        return image, np.column_stack(columns)[regions | (labels >= 0)]
+
+    def further(self, truth: Any, scale: np.ndarray) -> list[np.ndarray]:
+        """Columns of the targets that follow the box."""
+        return []
+
+    def moved(self, targets: np.ndarray, warp: Warp, tile: Tile) -> np.ndarray:
+        """The targets in the sample's pixels."""
+        boxes, visible = warp.boxes(targets[:, 1:5])
+        labels = np.where(visible >= LEAST_VISIBLE, targets[:, 0], IGNORED)
+        return np.column_stack([labels, tile.points(boxes), targets[:, 5:]])
+
+    @property
+    def augment_settings(self) -> Any:
+        return self.cfg.PIPELINE.AUGMENT
 
     def __getitem__(self, index: int) -> tuple[Any, ...]:
         import torch
 
-        preprocess, settings = self.preprocess, self.cfg.PIPELINE.AUGMENT
+        preprocess, settings = self.preprocess, self.augment_settings
         if not self.train:
-            image, targets = self.scene(index)
-            targets[:, 1:] += np.tile(np.subtract(preprocess.size, image.shape[:2])[::-1] // 2, 2)
-            return preprocess.normalize(preprocess.place(image)), torch.from_numpy(targets).float(), self.truth(index)
+            (image, targets), truth = self.scene(index), self.truth(index)
+            shift = np.subtract(preprocess.size, image.shape[:2])[::-1] // 2
+            targets = self.moved(targets, Warp(np.ones(2), shift, preprocess.size), Tile(0, 0, 0, 0))
+            truth = replace(truth, source=self.source(index)) if self.cfg.PIPELINE.DATA.TILE else truth
+            return preprocess.normalize(preprocess.place(image)), torch.from_numpy(targets).float(), truth
         canvas, found = np.empty((*preprocess.size, 3), np.uint8), []
-        for tile, other in self.tiles(index):
-            image, targets = self.scene(other)
+        for tile, (image, targets) in self.parts(index):
             warp = random_view(image.shape, tile.size, settings)
             canvas[tile.pixels] = warp.image(image, preprocess.pad)
-            boxes, visible = warp.boxes(targets[:, 1:])
-            moved = np.column_stack([np.where(visible >= LEAST_VISIBLE, targets[:, 0], IGNORED), tile.points(boxes)])
-            found.append(moved[(boxes[:, 2:] - boxes[:, :2] >= 1).all(1)])
+            moved = self.moved(targets, warp, tile)
+            found.append(moved[(moved[:, 3:5] - moved[:, 1:3] >= 1).all(1)])
         return preprocess.normalize(augment.distort(canvas, settings)), torch.from_numpy(np.concatenate(found)).float()
 
     def shown(self, index: int) -> tuple[np.ndarray, dict[str, Any]]:
         image, targets, *_ = self[index]
         objects = targets[targets[:, 0] >= 0].numpy()
-        labels = [self.classes[int(label)] for label in objects[:, 0]]
-        return self.preprocess.denormalize(image), {"labels": labels, "boxes": objects[:, 1:]}
+        answer = {"labels": [self.classes[int(label)] for label in objects[:, 0]], "boxes": objects[:, 1:5]}
+        points = {"keypoints": objects[:, 5:].reshape(len(objects), -1, 3)} if objects[:, 5:].size else {}
+        return self.preprocess.denormalize(image), answer | points
 
     @staticmethod
     def collate_fn(samples: Sequence[tuple[Any, ...]]) -> tuple[Any, ...]:
@@ -118,3 +158,24 @@ class DetectionDataset(ImageDataset):
         images, targets, *truths = zip(*samples, strict=True)
         padded = pad_sequence(list(targets), batch_first=True, padding_value=PADDING)
         return stack(images), padded, *map(list, truths)
+
+
+def paired(tree: Tree, labels: Sequence[str], title: str, names: Mapping[str, str] | None = None) -> Iterator[Entry]:
+    """For formats with a label file for each image: an empty entry for each pair, by stem or else by `names`."""
+    if not labels:
+        raise UsageError(f"{tree.root} holds no {title} label files")
+    orphans, used = [], set()
+    for label in labels:
+        name = (names or {}).get(label, "")
+        image = tree.image_for(label, name if stem(name) == stem(label) or stem(label) not in tree.images else "")
+        if image is None and tree.needs_images:
+            orphans.append(label)
+            continue
+        used.add(image)
+        yield Entry(image or label, label, tree.listed_splits(label), absent=image is None)
+    if len(orphans) == len(labels):
+        raise UsageError(f"{tree.root} has {len(labels)} label files, such as {labels[0]}, but no image for any")
+    tree.count(orphans, "label files have no image and are not used")
+    folders = {folder_of(image) for image in used if image}
+    bare = [file for file in tree.photos() if file not in used and folder_of(file) in folders]
+    tree.count(bare, "images have no label file and are not used")

@@ -3,17 +3,20 @@
 import copy
 import gc
 import hashlib
+import json
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cached_property, partial, reduce
+from operator import xor
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
 import cv2
 import numpy as np
 
-from pipeline import DataError, MissingSplitError, Pipeline, Preprocess, Survey, Truth, UsageError
-from pipeline.geometry import Tile, mosaic_tiles
+from pipeline import DataError, MissingSplitError, Pipeline, Preprocess, Survey, Truth, UsageError, suggest
+from pipeline.geometry import Tile, mosaic_tiles, resize
 
 from ._augment import chance
 from ._cache import ImageCache
@@ -29,6 +32,8 @@ class ImageDataset:
     RESIZE: ClassVar[str]
     INPUT_SIZE: ClassVar[tuple[int, int]]
     STRATIFIED: ClassVar[bool]
+    CHANNELS: ClassVar[int] = 3  # of a scaled image
+    WANTED: ClassVar[str] = "boxes"  # see Tree.wanted
     NOT_CLASSES: ClassVar[tuple[str, ...]] = ()  # labels that mark regions to ignore
 
     def __init__(self, root: str, train: bool = True, cfg: Any = None, split: str | None = None) -> None:
@@ -49,20 +54,25 @@ class ImageDataset:
         return dataset
 
     def read(self, tree: Tree) -> Iterable[Entry]:
-        """Yield each image with its labels, and report faults to the tree. May set `store` and `declared`."""
+        """Yield each image with its labels, and report faults to the tree. May set `store`."""
         raise NotImplementedError
+
+    def require_folder(self) -> None:
+        if not self.root.is_dir():
+            raise UsageError(f"{self.root} is a file; give the dataset's folder, and unpack an archive first")
 
     def explore(self, root: str, cfg: Any, depth: str) -> None:
         self.cfg, self.root, self.depth, data = cfg, Path(root).expanduser(), depth, cfg.PIPELINE.DATA
         if not self.root.exists():
             raise UsageError(f"the data {self.root} doesn't exist; give its folder with --data DIR")
         self.store = Store(self.root)
-        self.declared: list[str] = []  # the classes, where the format lists them
-        self.category_ids: dict[str, int] = {}
         used = [split_name(name) for name in (data.TRAIN_SPLIT, data.VAL_SPLIT, data.TEST_SPLIT)]
-        tree = Tree(self.root, [*used, *cfg.PIPELINE.TEST.SETS])
+        tree = Tree(self.root, [*used, *cfg.PIPELINE.TEST.SETS], data.CLASS_MAP)
+        tree.wanted, tree.needs_images, self.legend = self.WANTED, depth != "labels", tree.legend
         with _without_collection():
             entries = self.read(tree)
+            if self.STRATIFIED:  # an image whose one class is dropped goes too
+                entries = (entry for entry in entries if tree.renamed(entry.labels[0]) is not None)
             self.index = index = Index(entries, tree, self.store, data, decode=depth == "pixels")
         if not len(index.labels) and not any(problem.fatal for problem in tree.problems):
             tree.report("", None, "no image here has labels")
@@ -71,18 +81,34 @@ class ImageDataset:
             index.splits = {used[2]: index.splits[""]}  # labels alone can't have been trained on: score them all
         elif not any(problem.fatal for problem in tree.problems):
             made = settle_splits(index, tree, cfg.PIPELINE, self.STRATIFIED)
-        found = [name for name in self.declared or sorted(index.names) if name not in self.NOT_CLASSES]
+        named = dict.fromkeys([*map(tree.renamed, self.legend.classes), *sorted(index.names)])
+        found = [name for name in named if name is not None and name not in self.NOT_CLASSES]
         others = [name for name in index.splits if name != "trainval"]  # which only repeats train and val
         shown = [name for name in dict.fromkeys([*used, *others]) if name in index.splits]
         splits = {name or "all": self._describe(index.splits[name]) for name in shown}
+        self._check_names(tree, found)
         self._check_classes(tree, found, {name: splits[name]["classes"] for name in used if name in splits})
-        if depth == "pixels":
-            self._check_deeply(tree, {name: index.splits[name] for name in used if name in index.splits})
-        self.survey = Survey(found, splits, tree.problems, made, self.category_ids, index.fingerprint())
+        self.check(tree, {name: index.splits[name] for name in used if name in index.splits})
+        ids = {tree.renamed(name) or name: number for name, number in self.legend.category_ids.items()}
+        self.survey = Survey(found, splits, tree.problems, made, ids, index.fingerprint(), self.legend.points)
 
     def _describe(self, images: np.ndarray) -> dict[str, Any]:
         counts = {name: n for name, n in self.index.count_labels(images).items() if name not in self.NOT_CLASSES}
         return {"images": len(images), "boxes": sum(counts.values()) if len(self.index.boxes) else 0, "classes": counts}
+
+    def _check_names(self, tree: Tree, found: list[str]) -> None:
+        written, spellings = [*self.legend.classes, *self.index.written_names], defaultdict(list)
+        for name in found:
+            spellings[name.casefold()].append(name)
+        for first, *others in (names for names in spellings.values() if len(names) > 1):
+            merge = json.dumps(dict.fromkeys(others, first), ensure_ascii=False)
+            message = (
+                f"{first} and {', '.join(others)} differ only in case; DATA.CLASS_MAP: {merge} makes them one class"
+            )
+            tree.report("", None, message, fatal=False)
+        for name in (name for name in tree.class_map if name not in (*written, "*", *tree.class_map.values())):
+            if tree.renamed(name) is not None or not self.STRATIFIED:
+                tree.report("", None, f"DATA.CLASS_MAP: the data has no {name}{suggest(name, written)}", fatal=False)
 
     def _check_classes(self, tree: Tree, found: list[str], counts: dict[str, dict[str, int]]) -> None:
         data = self.cfg.PIPELINE.DATA
@@ -96,10 +122,10 @@ class ImageDataset:
         if data.CLASSES and (others := [name for name in found if name not in data.CLASSES]):
             tree.report("", None, f"labels that are not in DATA.CLASSES are left out: {', '.join(others)}", fatal=False)
 
-    def _check_deeply(self, tree: Tree, splits: dict[str, np.ndarray]) -> None:
-        """Find the same picture in two splits, or under two classes."""
+    def check(self, tree: Tree, splits: dict[str, np.ndarray]) -> None:
+        """In the deep check, find the same picture in two splits, or under two classes."""
         seen: dict[bytes, tuple[int, str]] = {}
-        for split, images in splits.items():
+        for split, images in splits.items() if self.depth == "pixels" else ():
             for image in images.tolist():
                 file = self.index.files[image]
                 source = self.store.source(file)
@@ -157,10 +183,14 @@ class ImageDataset:
     def set_progress(self, progress: float) -> None:
         self.progress = progress
 
+    def scaled_size(self, size: Sequence[int]) -> tuple[int, int]:
+        """What an image of that size is resized to before anything else is done to it."""
+        return self.preprocess.scaled_size(size)
+
     def cache(self, indices: Sequence[int]) -> None:
-        data = self.cfg.PIPELINE.DATA
-        sizes = {n: self.preprocess.scaled_size(self.index.sizes[self.images[n]].tolist()) for n in indices}
-        self.held = ImageCache(dict(sizes), len(self), data.CACHE_MB, shared=data.NUM_WORKERS > 0)
+        data, images = self.cfg.PIPELINE.DATA, self.images[list(indices)].tolist()
+        sizes = {image: self.scaled_size(self.index.sizes[image].tolist()) for image in images}
+        self.held = ImageCache(sizes, len(self.index.files), self.CHANNELS, data.CACHE_MB, data.NUM_WORKERS > 0)
         self.held_indices = np.array(indices) if 0 < len(indices) < len(self) else ()  # type: ignore[assignment]
 
     def any_index(self) -> int:
@@ -175,12 +205,15 @@ class ImageDataset:
             yield tile, self.any_index() if number else index
 
     def scaled_image(self, index: int) -> np.ndarray:
-        file = self.index.files[self.images[index]]
+        image = self.images[index]
+        if self.held is None:
+            return self.read_scaled(image)
+        files = filter(None, (self.index.files[image], self.index.masks[image]))
+        return self.held.get(image, reduce(xor, map(self.store.stamp, files)), partial(self.read_scaled, image))
 
-        def read() -> np.ndarray:
-            return self.preprocess.scale(self.store.read(file))
-
-        return self.held.get(index, self.store.stamp(file), read) if self.held else read()
+    def read_scaled(self, image: int) -> np.ndarray:
+        pixels = self.store.read(self.index.files[image])
+        return resize(pixels, self.scaled_size(pixels.shape))
 
     def source(self, index: int) -> Any:
         """The original image, as a path, a file's bytes or RGB pixels."""

@@ -1,10 +1,12 @@
 """From what a reader found to a checked index, held in a few arrays so that loader workers share it uncopied."""
 
 import hashlib
+import json
 from array import array
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -28,8 +30,16 @@ class Entry:
     relative: bool = False  # the boxes are in shares of the image's size
     size: tuple[int, int] | None = None  # as the labels state it
     details: dict[str, list[float]] = field(default_factory=dict)
+    points: list[Sequence[float]] = field(default_factory=list)  # if wanted: x, y and visibility of each keypoint
+    outlines: list[Any] = field(default_factory=list)  # if wanted: each object's polygons, or its COCO run lengths
+    mask: str = ""  # the file of its pixels' classes, which `labels` then lists
     image_id: int | str | None = None
     absent: bool = False  # there is no image file, which only scoring allows
+
+    def add(self, label: str, box: Sequence[float], line: int = 0) -> None:
+        self.labels.append(label)
+        self.boxes.append(box)
+        self.lines.append(line)
 
 
 class Strings:
@@ -54,9 +64,10 @@ class Index:
 
     def __init__(self, entries: Iterable[Entry], tree: Tree, store: Store, data: Any, decode: bool) -> None:
         self.store, self.has_images = store, False
-        files, ids, origins, skipped = (list[str]() for _ in range(4))
-        names: dict[str, int] = {}
-        (sizes, lengths, counts, labels, lines), boxes = (array("q") for _ in range(5)), array("d")
+        files, ids, origins, masks, outlines, skipped = (list[str]() for _ in range(6))
+        written: dict[str, int] = {}
+        sizes, lengths, counts, labels, lines, relative = (array("q") for _ in range(6))
+        boxes, points = array("d"), array("d")
         details: dict[str, array[float]] = defaultdict(lambda: array("d"))
         members: dict[str, array[int]] = defaultdict(lambda: array("q"))
         for entry in entries:
@@ -68,27 +79,51 @@ class Index:
                 members[split].append(len(files))
             files.append(entry.image)
             origins.append(entry.label_file)
+            masks.append(entry.mask)
             ids.append("" if entry.image_id is None else f"{type(entry.image_id).__name__[0]}{entry.image_id}")
             sizes.extend(size)
-            lengths.append(0 if entry.absent else store.length(entry.image))
             counts.append(len(entry.labels))
-            labels.extend([names.setdefault(name, len(names)) for name in entry.labels])
+            relative.append(entry.relative)
+            lengths.append(0 if entry.absent else sum(map(store.length, filter(None, (entry.image, entry.mask)))))
+            labels.extend([written.setdefault(name, len(written)) for name in entry.labels])
             lines.extend(entry.lines)
-            height, width = size if entry.relative else (1, 1)
-            for x1, y1, x2, y2 in entry.boxes:
-                boxes.extend((x1 * width, y1 * height, x2 * width, y2 * height))
+            boxes.extend(chain.from_iterable(entry.boxes))
+            points.extend(chain.from_iterable(entry.points))
+            outlines += map(json.dumps, entry.outlines)
             for name, values in entry.details.items():
                 details[name].extend(values)
         tree.count(skipped, "unreadable images were left out")
-        self.files, self.ids, self.names = Strings(files), Strings(ids), list(names)
-        self.sizes, self.lengths, self.labels = np.array(sizes).reshape(-1, 2), np.array(lengths), np.array(labels)
-        self.boxes = np.array(boxes).reshape(-1, 4)
-        self.details = {name: np.array(values) for name, values in details.items()}
+        self.files, self.ids, self.masks, self.outlines = (
+            Strings(files),
+            Strings(ids),
+            Strings(masks),
+            Strings(outlines),
+        )
+        self.sizes, self.lengths = np.array(sizes).reshape(-1, 2), np.array(lengths)
         self.splits = {name: np.array(rows) for name, rows in members.items()}
         self.owners = np.repeat(np.arange(len(files)), counts)  # the image of each label
-        if len(self.boxes):
-            self._tidy_boxes(tree, origins, lines)
+        self.units = np.where(np.array(relative, bool)[:, None], self.sizes[:, ::-1], 1)  # the pixels in a written 1
+        self.details = {name: np.array(values) for name, values in details.items()}
+        self.boxes = np.array(boxes).reshape(-1, 4)
+        if points:
+            self.details["keypoints"] = np.array(points).reshape(len(labels), -1, 3)
+            self.details["keypoints"][..., :2] *= self.units[self.owners, None]
+        self.labels: np.ndarray = self._name_labels(np.array(labels, int), list(written), tree)
+        kept = self.labels >= 0
+        if boxes:
+            self.boxes *= np.tile(self.units[self.owners], 2)
+            kept &= self._tidy_boxes(tree, origins, lines, kept)
+            self.boxes = self.boxes[kept]
+        self.labels, self.owners, self.written_rows = self.labels[kept], self.owners[kept], np.flatnonzero(kept)
+        self.details = {name: values[kept] for name, values in self.details.items()}
         self.starts = np.searchsorted(self.owners, np.arange(len(files) + 1))
+
+    def _name_labels(self, labels: np.ndarray, written: list[str], tree: Tree) -> np.ndarray:
+        """Apply DATA.CLASS_MAP. A label that it drops becomes -1."""
+        self.written_names, renamed = [name.strip() for name in written], list(map(tree.renamed, written))
+        self.names = [name for name in dict.fromkeys(renamed) if name is not None]
+        numbers = {name: number for number, name in enumerate(self.names)}
+        return np.array([-1 if name is None else numbers[name] for name in renamed], int)[labels]
 
     def _measure(self, entry: Entry, tree: Tree, data: Any, decode: bool, skipped: list[str]) -> tuple[int, int] | None:
         if entry.absent:
@@ -104,32 +139,38 @@ class Index:
             else:
                 tree.report(entry.image, None, f"{error}{advice}")
             return None
-        if entry.size and entry.size != size:
-            message = f"states {entry.size[1]}x{entry.size[0]}, but {entry.image} is {size[1]}x{size[0]}, which is used"
+        if entry.mask and entry.size != size:
+            tree.report(entry.mask, None, f"a mask of {_sides(entry.size)}, but {entry.image} is {_sides(size)}")
+        elif entry.size and entry.size != size:
+            message = f"states {_sides(entry.size)}, but {entry.image} is {_sides(size)}, which is used"
+            if entry.size == size[::-1]:
+                message += "; if these labels were made without its EXIF rotation, they lie across the picture"
             tree.report(entry.label_file, None, message, fatal=False)
         return size
 
-    def _tidy_boxes(self, tree: Tree, origins: list[str], lines: Sequence[int]) -> None:
-        """Clip each box to its image, and drop those with no area."""
-        limits = np.tile(np.where(self.sizes > 0, self.sizes, np.inf)[self.owners, ::-1], 2)
-        clipped = self.boxes.clip(0, limits)
-        kept = (clipped[:, 2:] > clipped[:, :2]).all(1)
-        for row in np.flatnonzero(~kept).tolist():
-            box = ", ".join(f"{value:g}" for value in self.boxes[row])
+    def _tidy_boxes(self, tree: Tree, origins: list[str], lines: Sequence[int], wanted: np.ndarray) -> np.ndarray:
+        """Sort each box's corners, and clip it to its image. Returns which have any area."""
+        backwards = (self.boxes[:, :2] > self.boxes[:, 2:]).any(1)
+        upright = np.sort(self.boxes.reshape(-1, 2, 2), axis=1).reshape(-1, 4)
+        self.boxes = upright.clip(0, np.tile(np.where(self.sizes > 0, self.sizes, np.inf)[self.owners, ::-1], 2))
+        kept = np.asarray((self.boxes[:, 2:] > self.boxes[:, :2]).all(1))
+        for row in np.flatnonzero(wanted & ~kept).tolist():
+            box = ", ".join(f"{value:g}" for value in upright[row])
             message = f"the {self.names[self.labels[row]]} box ({box}) has no area inside its image and is dropped"
             tree.report(origins[self.owners[row]], lines[row] or None, message, fatal=False)
-        outside = kept & (np.abs(clipped - self.boxes) > 1).any(1)
-        tree.count(
-            [origins[owner] for owner in self.owners[outside]], "boxes reach outside their image and are clipped"
-        )
-        self.boxes, self.labels, self.owners = clipped[kept], self.labels[kept], self.owners[kept]
-        self.details = {name: values[kept] for name, values in self.details.items()}
+        for rows, what in (
+            (backwards, "boxes were drawn backwards, and their corners are sorted"),
+            ((np.abs(upright - self.boxes) > 1).any(1), "boxes reach outside their image and are clipped"),
+        ):
+            tree.count([origins[owner] for owner in self.owners[rows & kept & wanted]], what)
+        return kept
 
     def fingerprint(self) -> str:
         """Of the labels, and of each image's name, size and length in bytes, which copying leaves the same."""
         digest = hashlib.sha256(self.files.data + repr([self.names, list(self.splits)]).encode(errors="replace"))
         for values in (self.sizes, self.lengths, self.labels, self.boxes, self.starts, *self.splits.values()):
             digest.update(values.tobytes())
+        digest.update(self.outlines.data + self.details.get("keypoints", np.zeros(0)).tobytes())
         return digest.hexdigest()
 
     def rows(self, image: int) -> slice:
@@ -146,6 +187,13 @@ class Index:
             int(code[1:]) if code.startswith("i") else code[1:] or None,
         )
 
+    def outlines_of(self, image: int) -> list[Any]:
+        return [json.loads(self.outlines[row]) for row in self.written_rows[self.rows(image)]]
+
     def count_labels(self, images: np.ndarray) -> dict[str, int]:
         counts = np.bincount(self.labels[np.isin(self.owners, images)], minlength=len(self.names))
         return {name: int(count) for name, count in sorted(zip(self.names, counts, strict=True)) if count}
+
+
+def _sides(size: tuple[int, int] | None) -> str:
+    return f"{size[1]}x{size[0]}" if size else "no size"

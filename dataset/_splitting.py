@@ -18,6 +18,8 @@ def settle_splits(index: Index, tree: Tree, pipe: Any, stratified: bool) -> dict
     splits, data = index.splits, pipe.DATA
     train, val, test = (split_name(name) for name in (data.TRAIN_SPLIT, data.VAL_SPLIT, data.TEST_SPLIT))
     loose = splits.pop("", np.zeros(0, int))
+    if list(splits) == ["default"] and "default" not in (train, val, test):  # CVAT's word for no split
+        loose = splits.pop("default")
     for name in [name for name, images in splits.items() if not index.count_labels(images)]:
         tree.report("", None, f"the {name} split has no labels, so it is never scored or trained on", fatal=False)
         del splits[name]

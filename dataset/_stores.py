@@ -18,11 +18,11 @@ class Store:
     """Image files under a folder."""
 
     def __init__(self, root: Path) -> None:
-        self.root = root
+        self.root, self._prefix = root, os.path.join(root, "")
 
     def source(self, name: str) -> Any:
         """A path, a file's bytes, or RGB pixels. Raises ValueError if it can't be had."""
-        return os.path.join(self.root, name)
+        return self._prefix + name
 
     def stamp(self, name: str) -> int:
         """A number that changes when the image does."""
@@ -31,7 +31,7 @@ class Store:
     def length(self, name: str) -> int:
         """The bytes of the image's file; 0 if it has none of its own."""
         try:
-            return os.path.getsize(os.path.join(self.root, name))
+            return os.stat(self._prefix + name).st_size
         except OSError:
             return 0
 

@@ -2,18 +2,26 @@
 
 import math
 import os
-import posixpath
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
 from pathlib import Path
+from typing import Any
 
-from pipeline import IMAGE_SUFFIXES, Problem
+from pipeline import IMAGE_SUFFIXES, Problem, UsageError
 
 SPLIT_NAMES = {"train": "train", "training": "train", "val": "val", "valid": "val", "validation": "val",
                "test": "test", "testing": "test", "trainval": "trainval"}  # fmt: skip
-RESULTS = {"config.yml", "check.json", "eval", "predict"}  # with a log.txt, these mark a run's folder, which isn't data
+RUN_MARKS = {".edgepipe", "config.yml", "check.json", "eval", "predict"}  # beside a log.txt, one marks a run's folder
+RUN_OUTPUT = re.compile(r"eval|predict|deploy|deploy_failed|snapshots|tflog|latency|fold_\d+|summary\.csv|log\.txt"
+                        r"|config\.yml|check\.(jpg|json)|(split|kfold|throughput)\.json")  # fmt: skip
+MASK_FOLDER = re.compile(
+    r"(?i)(.*[_ -])?(masks?|labels?|annotations?|ann_dir|gt|ground_?truth)([_ -]\w*)?|.*annot|segmentation\w*"
+)
+MASK_ENDING = re.compile(r"(?i)[_.-](mask|label|gt|seg|segmentation|l)$")
+PHOTO_FOLDER = re.compile(r"(?i)(.*[_ -])?(images?|imgs?|photos?|frames?)([_ -]\w*)?|jpegimages")
 MAX_TEXT_BYTES = 100_000_000
 
 
@@ -26,13 +34,19 @@ def is_junk(name: str) -> bool:
 
 
 def is_image(file: str) -> bool:
-    return posixpath.splitext(file)[1].lower() in IMAGE_SUFFIXES
+    return file[file.rfind(".") :].lower() in IMAGE_SUFFIXES
 
 
 def stem(file: str) -> str:
-    return posixpath.splitext(file.rpartition("/")[2])[0]
+    name = file.rpartition("/")[2]
+    return name.rpartition(".")[0] or name
 
 
+def folder_of(file: str) -> str:
+    return file.rpartition("/")[0]
+
+
+@lru_cache(maxsize=4096)
 def split_name(name: str) -> str:
     """`valid` and `val2017` are both `val`; a name that isn't a usual one stays as it is."""
     return SPLIT_NAMES.get(re.sub(r"_?\d{4}$", "", name.lower()), name)
@@ -50,50 +64,101 @@ def numbers(words: Sequence[object]) -> list[float]:
     raise BadLineError(f"expected finite numbers, got {text!r}{commas}")
 
 
+@dataclass
+class Legend:
+    """What the label files say of the whole set."""
+
+    classes: list[str] = field(default_factory=list)  # where the format lists them
+    category_ids: dict[str, int] = field(default_factory=dict)
+    points: list[str] = field(default_factory=list)  # the keypoints' names
+    flip: list[int] = field(default_factory=list)  # the point that each becomes in a mirror
+
+    def declare(self, names: Iterable[str]) -> None:
+        self.classes = list(dict.fromkeys([*self.classes, *names]))
+
+
 class Tree:
     """Files are named by their path from the root, with forward slashes."""
 
-    def __init__(self, root: Path, split_names: Iterable[str] = ()) -> None:
-        self.root, self.problems = root, list[Problem]()
-        self.split_names = {*SPLIT_NAMES.values(), *split_names}
+    def __init__(self, root: Path, split_names: Iterable[str] = (), class_map: Mapping[str, Any] | None = None) -> None:
+        self.root, self.problems, self.legend = root, list[Problem](), Legend()
+        self.split_names, self.class_map = {*SPLIT_NAMES.values(), *split_names}, class_map or {}
+        self.own_split_names = self.split_names - set(SPLIT_NAMES.values())  # those that the config gives
+        self.wanted = "boxes"  # or, beside them, each object's `points` or its `outline`
+        self.needs_images = True  # scoring does without
         self.folders: list[str] = []
+        self._prefix, self._splits = os.path.join(root, ""), dict[str, tuple[str, ...]]()
+
+    def renamed(self, name: str) -> str | None:
+        """A label's class after DATA.CLASS_MAP; None if it is dropped."""
+        return self.class_map.get(name.strip(), self.class_map.get("*", name.strip()))
 
     @cached_property
     def files(self) -> list[str]:
         return self.walk(self.root)
 
+    def move_to(self, folder: Path) -> None:
+        """For a root that is one file: that file's own folder, without what lies deeper."""
+        self.root, self._prefix = folder, os.path.join(folder, "")
+        self.files = sorted(path.name for path in folder.iterdir() if path.is_file() and not is_junk(path.name))
+
     def include(self, *folders: str) -> None:
         """Add the files of folders outside the root."""
         self.files = list(dict.fromkeys(self.files + [f for folder in folders for f in self.walk(self.root / folder)]))
-        vars(self).pop("images", None)
+        for derived in ("masks", "images"):
+            vars(self).pop(derived, None)
 
     def walk(self, top: Path) -> list[str]:
+        def refuse(error: OSError) -> None:
+            raise UsageError(f"{error.filename} can't be listed: {error.strerror}")
+
         found, seen = [], set()
-        for folder, subfolders, names in os.walk(top, followlinks=True):
+        for folder, subfolders, names in os.walk(top, onerror=refuse, followlinks=True) if top.is_dir() else ():
             real, prefix = os.path.realpath(folder), Path(os.path.relpath(folder, self.root)).as_posix()
-            is_results = "log.txt" in names and RESULTS & {*names, *subfolders} and prefix != "."
-            if real in seen or is_results:
-                subfolders.clear()
-                continue
+            ours = {*subfolders, *names} if real in seen else _our_output(real, subfolders, names, prefix == ".")
+            subfolders[:] = sorted(name for name in subfolders if not (is_junk(name) or name in ours))
+            kept = [name for name in sorted(names) if not (is_junk(name) or name in ours)]
+            self.folders += [prefix] * (not ours and real not in seen)
             seen.add(real)
-            self.folders.append(prefix)
-            subfolders[:] = sorted(name for name in subfolders if not is_junk(name))
-            found += [name if prefix == "." else f"{prefix}/{name}" for name in sorted(names) if not is_junk(name)]
+            found += kept if prefix == "." else [f"{prefix}/{name}" for name in kept]
         return found
 
     def path(self, file: str) -> str:
-        return os.path.join(self.root, file)
+        return file if os.path.isabs(file) else self._prefix + file
 
     def ending(self, *suffixes: str) -> list[str]:
         return [file for file in self.files if file.lower().endswith(suffixes)]
 
     @cached_property
+    def masks(self) -> dict[str, str]:
+        """Each picture that is another one's mask, by its folder or its name, with that photo's stem."""
+        folders = {folder_of(file) for file in self.files}
+        of_masks = {f for f in folders if any(MASK_FOLDER.fullmatch(part) for part in f.split("/")[-2:])}
+        of_photos = {
+            f for f in folders if not f or self.split_of(f"{f}/") or any(map(PHOTO_FOLDER.fullmatch, f.split("/")))
+        }
+        pictures = list(filter(is_image, self.files))
+        of_photos -= of_masks
+        stems = {stem(file) for file in pictures if folder_of(file) in of_photos}
+        found = {}
+        for file in pictures:
+            name, in_folder = stem(file), folder_of(file) in of_masks
+            if in_folder and name in stems:
+                found[file] = name
+            elif (ending := MASK_ENDING.search(name)) and name[: ending.start()] in stems:
+                found[file] = name[: ending.start()]
+        return found
+
+    @cached_property
     def images(self) -> dict[str, list[str]]:
-        """The images with each stem."""
+        """The photos with each stem."""
         found = defaultdict(list)
-        for file in filter(is_image, self.files):
+        for file in self.photos():
             found[stem(file)].append(file)
         return dict(found)
+
+    def photos(self) -> list[str]:
+        return [file for file in self.files if is_image(file) and file not in self.masks]
 
     def image_for(self, label: str, name: str = "") -> str | None:
         """The image of a label file's stem (or of that file name) that lies nearest to it."""
@@ -113,7 +178,22 @@ class Tree:
 
     def split_of(self, file: str) -> tuple[str, ...]:
         """The split that the folders above a file name, if any."""
-        return tuple(name for name in map(split_name, file.split("/")[:-1]) if name in self.split_names)[:1]
+        folder = folder_of(file)
+        if folder not in self._splits:
+            self._splits[folder] = tuple(
+                name for name in map(split_name, folder.split("/")) if name in self.split_names
+            )[:1]
+        return self._splits[folder]
+
+    @cached_property
+    def split_folders(self) -> set[str]:
+        """The splits that have a folder."""
+        return {split for folder in {folder_of(file) for file in self.files} for split in self.split_of(f"{folder}/")}
+
+    def named_split(self, file: str) -> tuple[str, ...]:
+        """The split that a file of many images' labels is named for, as in train_labels.csv, or lies in."""
+        words = [stem(file), *re.split(r"[\W_]+", stem(file))]
+        return tuple(name for name in map(split_name, words) if name in self.split_names)[:1] or self.split_of(file)
 
     def report(self, file: str, line: int | None, message: str, fatal: bool = True) -> None:
         self.problems.append(Problem(self.path(file), line, message, fatal))
@@ -145,10 +225,10 @@ class Tree:
         """The lines that aren't blank, with their numbers."""
         return ((n, line.strip()) for n, line in enumerate(self.text(file).splitlines(), 1) if line.strip())
 
-    def head(self, file: str) -> bytes:
+    def head(self, file: str, length: int = 4096) -> bytes:
         try:
             with open(self.path(file), "rb") as opened:
-                return opened.read(4096).removeprefix(b"\xef\xbb\xbf")
+                return opened.read(length).removeprefix(b"\xef\xbb\xbf")
         except OSError:
             return b""
 
@@ -156,12 +236,15 @@ class Tree:
     def image_sets(self) -> dict[str, dict[str, list[str]]]:
         """VOC's and KITTI's lists: for each folder with an ImageSets, the splits of each stem."""
         sets: dict[str, dict[str, list[str]]] = {}
+        part = "Segmentation" if self.wanted == "outline" else "Main"
         for file in self.ending(".txt"):
-            match = re.fullmatch(r"(.*/|)ImageSets/(?:Main/)?([^/]+)\.txt", file, re.IGNORECASE)
+            match = re.fullmatch(rf"(.*/|)ImageSets/(?:{part}/)?([^/]+)\.txt", file, re.IGNORECASE)
             if match and not re.fullmatch(r"\S+\s+-?[01]\s*", self.head(file).decode("latin-1").partition("\n")[0]):
                 for _, name in self.lines(file):  # the lists passed over are VOC's, one for each class
                     members = sets.setdefault(match[1], {})
-                    members.setdefault(stem(name) if is_image(name) else name, []).append(split_name(match[2]))
+                    members.setdefault(stem(name) if is_image(name) else name.rpartition("/")[2], []).append(
+                        split_name(match[2])
+                    )
         return sets
 
     def listed_splits(self, label: str) -> tuple[str, ...]:
@@ -170,16 +253,13 @@ class Tree:
                 return tuple(dict.fromkeys(members.get(stem(label), ())))
         return self.split_of(label)
 
-    def label_formats(self) -> Iterator[str]:
-        """The detection formats that the files look like."""
-        if any(b"<annotation" in self.head(file) for file in self.ending(".xml")[:20]):
-            yield "voc"
-        keys = re.compile(rb'\s*\{.*"(annotations|categories|images|licenses)"\s*:', re.DOTALL)
-        if any(keys.match(self.head(file)) for file in self.ending(".json")[:20]):
-            yield "coco"
-        texts = [file for file in self.ending(".txt") if stem(file) in self.images] or self.ending(".txt")
-        for row in (self.head(file).partition(b"\n")[0].split() for file in texts[:: len(texts) // 100 + 1]):
-            if len(row) in (15, 16) and row[0][:1].isalpha():
-                yield "kitti"
-            elif len(row) >= 5 and row[0][:1].isdigit():
-                yield "yolo"
+
+def _our_output(folder: str, subfolders: list[str], names: list[str], is_root: bool) -> set[str]:
+    """What an earlier run wrote into that folder, which is never data."""
+    present = {*subfolders, *names}
+    if "log.txt" in names and RUN_MARKS & present:
+        is_ours = ".edgepipe" in names or "config.yml" in names
+        return set(filter(RUN_OUTPUT.fullmatch, present if is_ours else ())) if is_root else present
+    if "predictions.json" in names and (os.path.basename(folder) == "predict" or "least_sure.csv" in names):
+        return present - {"drafts"}  # the other pictures have the answers drawn into them
+    return set()

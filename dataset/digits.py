@@ -50,7 +50,5 @@ class DigitScenes(DetectionDataset):
             patch = scene[top : top + side, left : left + side]
             patch += ink[..., None] * (generator.uniform(0, 110, 3) - patch)
             x, y, w, h = cv2.boundingRect((ink > 0.25).astype(np.uint8))
-            entry.labels.append(str(digits.target[digit]))
-            entry.boxes.append((left + x, top + y, left + x + w, top + y + h))
-            entry.lines.append(0)
+            entry.add(str(digits.target[digit]), (left + x, top + y, left + x + w, top + y + h))
         return scene.clip(0, 255).astype(np.uint8)

@@ -1,8 +1,9 @@
 """KITTI's object format: a text file for each frame, with a row of 15 or 16 columns for each object."""
 
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Iterable
 
-from ._detection import DetectionDataset
+from ._detection import DetectionDataset, paired
 from ._index import Entry
 from ._tree import BadLineError, Tree, numbers, stem
 
@@ -21,17 +22,19 @@ class KittiObjectDataset(DetectionDataset):
         labels = in_folders or [file for file in texts if stem(file) in tree.images and "calib" not in file.split("/")]
         # KITTI's own test.txt numbers the unlabelled frames of testing/ from 0 again.
         listed = [splits for members in tree.image_sets.values() for splits in members.values()]
-        self._test_is_unlabelled = any("test" in splits and {"train", "val"} & set(splits) for splits in listed)
-        return self.with_images(tree, labels, lambda entry: _fill(entry, tree))
-
-    def splits_of(self, tree: Tree, label: str) -> Sequence[str]:
-        return [name for name in tree.listed_splits(label) if not (name == "test" and self._test_is_unlabelled)]
+        test_is_unlabelled = any("test" in splits and {"train", "val"} & set(splits) for splits in listed)
+        for entry in paired(tree, labels, "KITTI"):
+            entry.splits = [name for name in entry.splits if not (name == "test" and test_is_unlabelled)]
+            _fill(entry, tree)
+            yield entry
 
 
 def _fill(entry: Entry, tree: Tree) -> None:
     entry.details = {"truncation": [], "occlusion": []}
     for line, text in tree.lines(entry.label_file):
         name, *words = text.split()
+        while len(words) > 14 and not _is_truncation(words[0]):  # a name with spaces
+            name += f" {words.pop(0)}"
         try:
             if len(words) not in (14, 15):
                 raise BadLineError(f"a KITTI row has 15 or 16 columns, not {len(words) + 1}")
@@ -39,11 +42,13 @@ def _fill(entry: Entry, tree: Tree) -> None:
         except BadLineError as error:
             tree.report(entry.label_file, line, str(error))
             continue
-        entry.labels.append(SPELLINGS.get(name.lower(), name))
-        entry.boxes.append(values[3:7])
-        entry.lines.append(line)
+        entry.add(SPELLINGS.get(name.lower(), name), values[3:7], line)
         entry.details["truncation"].append(values[0])
         entry.details["occlusion"].append(values[1])
+
+
+def _is_truncation(word: str) -> bool:
+    return bool(re.fullmatch(r"-?([01]|[01]?[.,]\d*(e-?\d+)?|nan)", word, re.IGNORECASE))
 
 
 kittiObjectDataset = KittiObjectDataset

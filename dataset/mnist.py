@@ -43,7 +43,7 @@ class MnistDataset(ClassificationDataset):
                     f"{found[split, 'labels']} has {len(labels[split])} labels for {len(images[split])} images"
                 )
         self.store = ArrayStore(self.root, images)
-        self.declared = [str(label) for label in np.unique(np.concatenate(list(labels.values())))]
+        tree.legend.declare(map(str, np.unique(np.concatenate(list(labels.values())))))
         return (Entry(f"{s}/{n}", "", [s], [str(label)]) for s in splits for n, label in enumerate(labels[s].tolist()))
 
 

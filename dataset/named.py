@@ -50,12 +50,12 @@ class NamedDataset(ClassificationDataset):
             names, samples = _imagenet(self.root) if self.name == "imagenet" else self._through_torchvision()
         except (OSError, RuntimeError, KeyError, ValueError) as error:
             raise UsageError(f"{self.name} is not under {self.root} as torchvision lays it out: {error}") from None
-        seen = Counter[str]()
+        seen, classes = Counter[str](), tree.legend.classes
         for name in map(self._readable, names):
             seen[name] += 1
-            self.declared.append(name if seen[name] == 1 else f"{name} #{seen[name]}")
+            classes.append(name if seen[name] == 1 else f"{name} #{seen[name]}")
         files = (os.path.relpath(file, self.root) if os.path.isabs(file) else file for file, _ in samples)
-        return [Entry(file, "", ["test"], [self.declared[n]]) for file, (_, n) in zip(files, samples, strict=True)]
+        return [Entry(file, "", ["test"], [classes[n]]) for file, (_, n) in zip(files, samples, strict=True)]
 
     def _through_torchvision(self) -> tuple[list[str], Samples]:
         from torchvision import datasets
@@ -68,7 +68,7 @@ class NamedDataset(ClassificationDataset):
             self.store = ArrayStore(root, {self.name: data.data})
             return data.classes, [(f"{self.name}/{n}", label) for n, label in enumerate(data.targets)]
         if self.name == "pet":
-            return data.classes, list(zip(data._images, data._labels, strict=True))
+            return data.classes, list(zip(data._images, data._labels, strict=True))  # noqa: SLF001
         if self.name == "caltech":
             folders = [Path(data.root, "101_ObjectCategories", name) for name in data.categories]
             return data.categories, [

@@ -1,163 +1,170 @@
 """YOLO's format: a text file for each image, with a class id and a box in shares of the image's size on each row."""
 
-import os
-import posixpath
-import re
 from collections import defaultdict
-from collections.abc import Iterable
-from pathlib import Path
-from typing import Any
-
-import yaml
+from collections.abc import Iterable, Iterator
 
 from pipeline import DataError, UsageError
 
 from ._detection import DetectionDataset
 from ._index import Entry
-from ._tree import BadLineError, Tree, is_image, numbers, split_name, stem
+from ._parsing import around, corners
+from ._tree import BadLineError, Tree, numbers, stem
+from ._yolo_settings import Names, Settings, label_places
 
 __all__ = ["YoloDataset"]
 
-MAX_YAML_BYTES = 1_000_000
 MAX_UNNAMED_ID = 9999
+POSE_SLACK = 0.6  # of a box's side: how far from its centre a keypoint of its own may lie
+POSE_SPREAD = 0.3  # and how much of the box its keypoints span
 
 
 class YoloDataset(DetectionDataset):
     FORMAT = "yolo"
 
     def parse(self, tree: Tree) -> Iterable[Entry]:
-        file, settings = _settings(tree)
-        self._names = _class_names(tree, file, settings)
-        if faults := [problem for problem in tree.problems if problem.fatal]:
-            raise DataError(faults)  # without the names, every row would be a fault too
-        self.declared = list(dict.fromkeys(self._names.values()))
-        lists = {
-            f for f in tree.ending(".txt") if split_name(stem(f)) in tree.split_names and stem(f) not in tree.images
-        }
-        splits = _splits(tree, file, settings, lists)
-        texts = {f for f in tree.ending(".txt") if f not in lists and not re.match(r"(?i)classes$|readme", stem(f))}
-        by_stem = defaultdict(list)
-        for text in texts:
-            by_stem[stem(text)].append(text)
-        bare, labelled = [], set()
-        for image in filter(is_image, tree.files):
-            alone = len(tree.images[stem(image)]) == len(by_stem[stem(image)]) == 1
-            label = next((f for f in _label_places(image) if f in texts), by_stem[stem(image)][0] if alone else None)
-            if label and label in labelled:
-                tree.report(label, None, f"two images have this label file, one being {image}; remove or rename one")
-            entry = Entry(
-                image, label or image, splits.get(image, ()) if splits else tree.split_of(image), relative=True
-            )
-            if label:
-                labelled.add(label)
-                self._fill(entry, tree)
-            else:
-                bare.append(image)
-            yield entry
-        if not labelled:
-            raise UsageError(f"no image in {self.root} has a YOLO label file (images/x.jpg goes with labels/x.txt)")
-        tree.count(bare, "images have no label file and count as background")
-        tree.count(sorted(texts - labelled), "label files have no image and are not used")
+        return read(tree)
 
-    def _fill(self, entry: Entry, tree: Tree) -> None:
-        for line, text in tree.lines(entry.label_file):
+
+def read(tree: Tree) -> Iterator[Entry]:
+    settings = Settings(tree)
+    splits, rows = settings.splits(), Rows(tree, settings)
+    given = {name for names in splits.values() for name in names}
+    others = {*settings.lists, *settings.names_files}
+    texts = {file for file in tree.ending(".txt") if file not in others and not stem(file).lower().startswith("readme")}
+    pairs = list(_pairs(tree, texts))
+    labels = {label for _, label in pairs if label}
+    if not labels:
+        raise UsageError(f"no image in {tree.root} has a YOLO label file (images/x.jpg goes with labels/x.txt)")
+    for folder in ["", *sorted({label.rpartition("/")[0] for label in labels})]:
+        tree.legend.declare(rows.name(number, names) for names in [settings.names_in(folder)] for number in names)
+    if faults := [problem for problem in tree.problems if problem.fatal]:
+        raise DataError(faults)  # without the names, every row would be a fault too
+    for image, label in pairs:
+        entry = Entry(image, label or image, splits.get(image) or [s for s in tree.split_of(image) if s not in given])
+        entry.relative = True
+        if label:
+            rows.fill(entry)
+        yield entry
+    rows.refuse_doubtful()
+    tree.count([image for image, label in pairs if not label], "images have no label file and count as background")
+    tree.count(sorted(texts - labels), "label files have no image and are not used")
+
+
+def _pairs(tree: Tree, texts: set[str]) -> Iterator[tuple[str, str | None]]:
+    by_stem, taken = defaultdict(list), set()
+    for text in texts:
+        by_stem[stem(text)].append(text)
+    for image in tree.photos():
+        label = next(filter(texts.__contains__, label_places(image)), None)
+        if label is None and len(tree.images[stem(image)]) == len(by_stem[stem(image)]) == 1:
+            label = by_stem[stem(image)][0]
+        if label and label in taken:
+            tree.report(label, None, f"two images have this label file, one being {image}; remove or rename one")
+        taken.add(label)
+        yield image, label
+
+
+class Rows:
+    """A row is a class id and then a box, a box and a track id, a box and keypoints, or a polygon."""
+
+    def __init__(self, tree: Tree, settings: Settings) -> None:
+        self.tree, self.settings, self.shape = tree, settings, settings.point_shape()
+        self.are_polygons = settings.yamls.get(settings.main, {}).get("task") in ("segment", "obb")
+        # Of the rows that are read as polygons: their lengths, and the first that could be a box with points.
+        self.lengths, self.polygons, self.like_poses = set[int](), 0, list[tuple[str, int]]()
+
+    def name(self, number: int, names: Names) -> str:
+        """DATA.CLASS_MAP may know a class by its id."""
+        name = names.get(number, str(number))
+        return str(number) if str(number) in self.tree.class_map and name not in self.tree.class_map else name
+
+    def fill(self, entry: Entry) -> None:
+        tree, names = self.tree, self.settings.names_for(entry.label_file)
+        is_plain = tree.wanted == "boxes" and not tree.class_map
+        for line, text in enumerate(tree.text(entry.label_file).splitlines(), 1):
             try:
-                label, box = self._row(text.split())
+                if not (words := text.split()):
+                    continue
+                number, *values = numbers(words)
+                if is_plain and len(values) == 4 and number in names and max(values) <= 2:  # nearly every row
+                    entry.add(names[number], _box(values), line)  # type: ignore[index]
+                else:
+                    self.add(entry, self.label(number, names), values, line)
             except BadLineError as error:
                 tree.report(entry.label_file, line, str(error))
-                continue
-            entry.labels.append(label)
-            entry.boxes.append(box)
-            entry.lines.append(line)
 
-    def _row(self, words: list[str]) -> tuple[str, tuple[float, ...]]:
-        number, *values = numbers(words)
-        if len(values) != 4 and (len(values) < 6 or len(values) % 2):
-            raise BadLineError(f"a row is `class x y width height` or a polygon, but this has {len(words)} columns")
-        if max(values) > 2:
+    def label(self, number: float, names: Names) -> str:
+        is_id = number.is_integer() and 0 <= number <= MAX_UNNAMED_ID
+        if number in names or (is_id and (not names or {f"{number:g}", "*"} & self.tree.class_map.keys())):
+            return self.name(int(number), names)
+        known = f"{len(names)} classes are named" if names else f"the most is {MAX_UNNAMED_ID}"
+        advice = (
+            f". DATA.CLASS_MAP can name it, as in {{{number:g}: {next(iter(names.values()))}}}"
+            if names and is_id
+            else ""
+        )
+        raise BadLineError(f"class id {number:g} has no class: ids count from 0, and {known}{advice}")
+
+    def add(self, entry: Entry, label: str, values: list[float], line: int) -> None:
+        points = self.points(values)
+        is_polygon = points is None and len(values) >= 6 and len(values) % 2 == 0
+        if not is_polygon and points is None and len(values) not in (4, 5):
+            raise BadLineError(
+                f"a row is `class x y width height` or a polygon, but this has {len(values) + 1} columns"
+            )
+        if max(values if is_polygon else values[:4] + (points or [])[::3] + (points or [])[1::3]) > 2:
             raise BadLineError("these look like pixels; YOLO rows are shares of the image's size, from 0 to 1")
-        if number not in (self._names or range(MAX_UNNAMED_ID + 1)):
-            known = f"{len(self._names)} classes are named" if self._names else f"the most is {MAX_UNNAMED_ID}"
-            raise BadLineError(f"class id {words[0]} has no class: ids count from 0, and {known}")
-        name = self._names.get(int(number), str(int(number)))
-        if len(values) > 4:
-            return name, (min(values[::2]), min(values[1::2]), max(values[::2]), max(values[1::2]))
-        x, y, width, height = values
-        return name, (x - width / 2, y - height / 2, x + width / 2, y + height / 2)
+        if is_polygon:
+            self.lengths.add(len(values))
+            self.polygons += 1
+            self.like_poses += [(entry.label_file, line)] * (not self.are_polygons and _like_a_pose(values))
+        if self.tree.wanted == "points":
+            entry.points.append(points or [0, 0, 0] * len(self.tree.legend.points))
+        elif self.tree.wanted == "outline":
+            entry.outlines.append([values if is_polygon else corners(_box(values))])
+        entry.add(label, around(values) if is_polygon else _box(values), line)
+
+    def points(self, values: list[float]) -> list[float] | None:
+        """A row's keypoints as x, y and visibility; None if it has none."""
+        if len(values) <= 5:
+            return None
+        if self.shape is None:  # no polygon has a 2, or an odd number of values
+            has_flags = (len(values) - 4) % 3 == 0 and set(values[6::3]) <= {0, 1, 2}
+            return values[4:] if has_flags and (len(values) % 2 or 2 in values[6::3]) else None
+        count, each = self.shape
+        if len(values) - 4 - count * each not in (0, 1):
+            raise BadLineError(
+                f"with kpt_shape {list(self.shape)} a row has {5 + count * each} columns, not {len(values) + 1}"
+            )
+        own = values[4 : 4 + count * each]
+        if each == 3:
+            return own
+        return [
+            v for x, y in zip(own[::2], own[1::2], strict=True) for v in (x, y, 2 * (min(x, y) >= 0 and max(x, y) > 0))
+        ]
+
+    def refuse_doubtful(self) -> None:
+        if len(self.lengths) == 1 and len(self.like_poses) >= 0.9 * self.polygons:
+            message = (
+                "these rows could be polygons, or boxes with keypoints; "
+                "say which in data.yaml, with `task: segment` or with `kpt_shape: [points, values for each]`"
+            )
+            self.tree.report(*self.like_poses[0], message)
 
 
-def _label_places(image: str) -> list[str]:
-    beside = posixpath.splitext(image)[0] + ".txt"
-    return [re.sub(r"^(.*/|)(images|JPEGImages)/", r"\1labels/", beside), beside]
+def _box(values: list[float]) -> tuple[float, ...]:
+    x, y, width, height = values[:4]
+    return x - width / 2, y - height / 2, x + width / 2, y + height / 2
 
 
-def _settings(tree: Tree) -> tuple[str, dict[str, Any]]:
-    """data.yaml, with every value as text, so that a class named `no` or `007` stays so."""
-    for file in sorted(tree.ending(".yaml", ".yml"), key=lambda file: (stem(file) != "data", file.count("/"))):
-        try:
-            data = tree.read(file, MAX_YAML_BYTES)
-            if (
-                b"names" in data
-                and isinstance(settings := yaml.load(data, yaml.BaseLoader), dict)
-                and "names" in settings
-            ):
-                return file, settings
-        except (yaml.YAMLError, BadLineError, RecursionError) as error:
-            mark = getattr(error, "problem_mark", None)
-            tree.report(file, mark and mark.line + 1, f"broken YAML: {getattr(error, 'problem', None) or error}")
-    return "", {}
-
-
-def _class_names(tree: Tree, file: str, settings: dict[str, Any]) -> dict[int, str]:
-    if not settings:
-        lists = [f for f in tree.files if f.endswith(".names") or posixpath.basename(f) == "classes.txt"]
-        return {number: name for number, (_, name) in enumerate(tree.lines(lists[0]))} if lists else {}
-    names = settings["names"]
-    pairs = list(names.items() if isinstance(names, dict) else enumerate(names) if isinstance(names, list) else [])
-    if not pairs or not all(
-        re.fullmatch(r"[0-9]{1,9}", str(n)) and isinstance(name, str) and name for n, name in pairs
-    ):
-        tree.report(file, None, "names must be a list of names, or a map from class id to name")
-        return {}
-    if settings.get("nc", str(len(pairs))) != str(len(pairs)):
-        tree.report(file, None, f"nc is not the number of names, {len(pairs)}; the names are used", fatal=False)
-    return dict(sorted((int(number), name) for number, name in pairs))
-
-
-def _splits(tree: Tree, file: str, settings: dict[str, Any], lists: set[str]) -> dict[str, list[str]]:
-    """The splits of each image, as data.yaml or the list files give them."""
-    places: list[tuple[str, str]] = []
-    for key, value in settings.items():
-        if split_name(key) in tree.split_names:
-            for written in value if isinstance(value, list) else [value]:
-                if isinstance(written, str) and written not in ("", "null", "~"):
-                    found = _locate(tree, file, written, settings.get("path"))
-                    places += [(split_name(key), found)] if found else []
-                    if not found:
-                        tree.report(file, None, f"{key}: there is no {written}", fatal=split_name(key) == "train")
-    for _, place in places:
-        if place.startswith("..") and os.path.isdir(tree.path(place)):
-            tree.include(place, posixpath.dirname(_label_places(f"{place}/x.jpg")[0]))
-    splits: dict[str, list[str]] = defaultdict(list)
-    for name, place in places or [(split_name(stem(file)), file) for file in sorted(lists)]:
-        if os.path.isdir(tree.path(place)):
-            images = [image for image in tree.files if place == "." or image.startswith(f"{place}/")]
-        else:
-            written = [line.replace("\\", "/") for _, line in tree.lines(place)]
-            images = [tree.image_for(f"{posixpath.dirname(place)}/{line}", line) or "" for line in written]
-            if missing := images.count(""):
-                tree.report(place, None, f"{missing} of the images that it lists are missing", fatal=False)
-        for image in dict.fromkeys(images):
-            splits[image] += [name] * (name not in splits[image])
-    return splits
-
-
-def _locate(tree: Tree, file: str, written: str, base: Any) -> str | None:
-    """Exports keep the paths of the machine that they came from, so leading folders are dropped until one fits."""
-    home, parts = Path(tree.path(file)).parent, written.replace("\\", "/").split("/")
-    inside = [home.joinpath(*parts[cut:]) for cut in range(len(parts)) if ".." not in parts[cut:]]
-    outside = [home / (base if isinstance(base, str) else "") / written, home / written]
-    found = next(
-        (path for path in [*inside[:1], *outside[: ".." not in parts], *inside, *outside] if os.path.exists(path)), None
-    )
-    return Path(os.path.relpath(found, tree.root)).as_posix() if found else None
+def _like_a_pose(values: list[float]) -> bool:
+    """Whether the first four values make a box inside the image, with the rest spread over it."""
+    x, y, width, height, *rest = values
+    step = 3 if len(rest) % 3 == 0 and set(rest[2::3]) <= {0, 1} else 2
+    points = [point for point in zip(rest[::step], rest[1::step], strict=True) if max(point) > 0]
+    if not points or not all(-0.01 <= side <= 1.01 for side in _box(values)):
+        return False
+    offsets = [(abs(px - x) / max(width, 1e-9), abs(py - y) / max(height, 1e-9)) for px, py in points]
+    x1, y1, x2, y2 = around([value for point in points * 2 for value in point])
+    is_spread = len(points) > 1 and min((x2 - x1) / max(width, 1e-9), (y2 - y1) / max(height, 1e-9)) >= POSE_SPREAD
+    return max(map(max, offsets)) <= POSE_SLACK and (is_spread or step == 3)

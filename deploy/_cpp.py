@@ -38,7 +38,13 @@ def _constants(network: dict[str, Any], post: dict[str, Any], bundle: Path) -> s
     image, limits = network["inputs"][0], network["self_test_limits"]
     files = {kind: (entry["name"], (bundle / entry["name"]).read_bytes()) for kind, entry in network["files"].items()}
     lines = [
-        f"Task kTask = Task::{post['task'].replace('custom', 'raw').title()}",
+        f"Task kTask = Task::{post['task'].replace('custom', 'raw').rpartition('_')[2].title()}",
+        f"bool kTable = {str(post['task'] == 'yolo_detection').lower()}",
+        f"const char* kPoints[] = {_list(map(_text, post.get('points', [''])))}",
+        f"int kClassCount = {len(post.get('classes', []))}, kPointCount = {len(post.get('points', []))}",
+        "int kTileHeight = {}, kTileWidth = {}".format(*post.get("tile", (0, 0))),
+        f"double kTileOverlap = {post.get('tile_overlap', 0.0)}",
+        f"int kLevels = {len(post.get('strides', []))}",
         f"const char* kClasses[] = {_list(map(_text, post.get('classes', [''])))}",
         f"Blob kInputs[] = {_list(_blob(i['name'], i['name'], i['dims']) for i in network['inputs'])}",
         f"Blob kOutputs[] = {_list(_blob(o['name'], o['blob'], o['dims']) for o in post['outputs'])}",

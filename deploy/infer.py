@@ -9,13 +9,16 @@
 Training and testing call the reading, resizing and decoding below too, so the two cannot drift apart.
 """
 
+from __future__ import annotations
+
 import argparse
 import hashlib
 import importlib.util
 import json
 import sys
+import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -25,7 +28,10 @@ import numpy as np
 __all__ = ["BundleError", "Frame", "Model", "decode", "preprocess", "read_image", "self_test"]
 
 FORMAT_VERSION = 1
-TASKS = ("raw", "custom", "classification", "binary", "detection")
+BOX_TASKS = ("detection", "tiled_detection", "yolo_detection", "keypoints")
+TASKS = ("raw", "custom", "classification", "binary", "segmentation", *BOX_TASKS)
+SEAM, SAME_OBJECT, DOUBTFUL = 0.02, 0.5, 0.5  # for joining tiles; docs/manifest.md says how
+STRIP_PIXELS = 2**20  # a mask is made in strips, to bound the memory
 FP16_OPTIONS = ("use_fp16_packed", "use_fp16_storage", "use_fp16_arithmetic")
 Spec = dict[str, Any]
 Size = tuple[int, int]  # height, width
@@ -112,33 +118,86 @@ def class_scores(logits: np.ndarray, post: Spec) -> np.ndarray:
     return powers / powers.sum()
 
 
-def decode_boxes(maps: Sequence[np.ndarray], size: Sequence[int], spec: Spec, post: Spec) -> tuple[np.ndarray, ...]:
-    """Classes, scores and boxes from one map for each stride: four distances, then a logit for each class."""
-    threshold = min(max(post["score_threshold"], 1e-30), 1 - 1e-9)
-    found = []
-    for level, stride in zip(maps, post["strides"], strict=True):
+def sigmoid(logits: np.ndarray) -> np.ndarray:
+    return 1 / (1 + np.exp(-logits.astype(np.float64).clip(-500)))
+
+
+def map_candidates(outputs: Sequence[np.ndarray], post: Spec) -> list[np.ndarray]:
+    """Classes, scores, boxes and the raw values of points, from a map for each stride."""
+    threshold, levels, found = min(max(post["score_threshold"], 1e-30), 1 - 1e-9), len(post["strides"]), []
+    for number, stride in enumerate(post["strides"]):
+        level = outputs[number]
         classes, rows, columns = np.nonzero(level[4:] >= np.log(threshold / (1 - threshold)))
         centres = np.stack([columns, rows, columns, rows], 1) + 0.5
         boxes = (centres + level[:4, rows, columns].T * [-1, -1, 1, 1]) * stride
-        found.append((classes, level[4 + classes, rows, columns], boxes))
-    classes, logits, boxes = (np.concatenate(part) for part in zip(*found, strict=True))
-    boxes = Frame(size, spec).to_photo(boxes).clip(0, np.tile([size[1], size[0]], 2))
+        points = outputs[levels + number] if "points" in post else level[:0]
+        found.append((classes, sigmoid(level[4 + classes, rows, columns]), boxes, points[:, rows, columns].T))
+    return [np.concatenate(part) for part in zip(*found)]
+
+
+def table_candidates(table: np.ndarray, post: Spec) -> list[np.ndarray]:
+    """The same from one table, with a column for each cell: centre, size, then a score for each class."""
+    classes, cells = np.nonzero(table[4:] >= post["score_threshold"])
+    centres, halves = table[:2, cells].T.astype(np.float64), table[2:4, cells].T / 2
+    return [classes, table[4 + classes, cells], np.hstack([centres - halves, centres + halves]), table[:0, cells].T]
+
+
+def suppress(classes: np.ndarray, boxes: np.ndarray, iou: float) -> np.ndarray:
+    """The rows that NMS keeps, of boxes that come best first."""
+    rectangles: Any = np.hstack([boxes[:, :2], boxes[:, 2:] - boxes[:, :2]])
+    ranks: Any = np.arange(len(boxes), 0, -1, dtype=np.float32)  # so that equal scores keep their order
+    groups = (np.flatnonzero(classes == label) for label in np.unique(classes))
+    kept = [rows[np.ravel(cv2.dnn.NMSBoxes(rectangles[rows], ranks[rows], 0, iou))] for rows in groups]
+    return np.sort(np.concatenate([np.zeros(0, int), *kept]))
+
+
+def decode_boxes(outputs: Sequence[np.ndarray], frame: Frame, post: Spec) -> dict[str, Any]:
+    is_table = post["task"] == "yolo_detection"
+    classes, scores, placed, raw = table_candidates(outputs[0], post) if is_table else map_candidates(outputs, post)
+    boxes = frame.to_photo(placed).clip(0, np.tile([frame.size[1], frame.size[0]], 2))
     order = np.flatnonzero((boxes[:, 2:] > boxes[:, :2]).all(1))
-    order = order[np.argsort(-logits[order], kind="stable")[: post["max_candidates"]]]
-    corners_and_sizes: Any = np.hstack([boxes[order, :2], boxes[order, 2:] - boxes[order, :2]])
-    ranks: Any = np.arange(len(order), 0, -1, dtype=np.float32)  # so that equal scores keep their order
-    kept = cv2.dnn.NMSBoxesBatched(corners_and_sizes, ranks, classes[order].tolist(), 0, post["nms_iou"])
-    best = order[np.array(kept, int).ravel()[: post["max_detections"]]]
-    return classes[best], 1 / (1 + np.exp(-logits[best].astype(np.float64))), boxes[best]
+    order = order[np.argsort(-scores[order], kind="stable")[: post["max_candidates"]]]
+    best = order[suppress(classes[order], boxes[order], post["nms_iou"])[: post["max_detections"]]]
+    answer = {"labels": [post["classes"][c] for c in classes[best]], "scores": scores[best].tolist()}
+    answer["boxes"] = boxes[best].tolist()
+    if "points" in post:
+        start, end, raw = placed[best, None, :2], placed[best, None, 2:], raw[best].reshape(-1, len(post["points"]), 3)
+        places = frame.to_photo((start + end) / 2 + raw[..., :2] * (end - start))
+        answer["keypoints"] = np.dstack([places, sigmoid(raw[..., 2])]).tolist()
+    return answer
+
+
+def decode_mask(logits: np.ndarray, frame: Frame, post: Spec) -> dict[str, Any]:
+    """Each pixel gets the class whose logits, interpolated, are the highest there."""
+    (height, width), cell = frame.size[:2], np.divide(frame.input_size, logits.shape[1:])
+    scaled = scaled_size(frame.size, frame.spec)
+    step = np.divide(scaled, (height, width)) / cell  # in cells, from one pixel to the next
+    first = np.divide(corner(scaled, frame.spec), cell) + step / 2 - 0.5
+    leading = np.flatnonzero((logits == logits.max(0)).any((1, 2)))
+    mask, rows = np.zeros((height, width), np.uint8), max(STRIP_PIXELS // width, 1)
+    for top in range(0, height, rows):
+        strip, matrix = (
+            mask[top : top + rows],
+            np.array([[step[1], 0, first[1]], [0, step[0], first[0] + top * step[0]]]),
+        )
+        highest, flags = np.full(strip.shape, -np.inf, np.float32), cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+        for label in leading.tolist():
+            plane = cv2.warpAffine(logits[label], matrix, strip.shape[::-1], None, flags, cv2.BORDER_REPLICATE)
+            np.copyto(strip, label, where=plane > highest)
+            np.maximum(highest, plane, out=highest)
+    shares = np.array([np.count_nonzero(mask == label) for label in leading.tolist()]) / mask.size
+    order = [n for n in np.argsort(-shares, kind="stable") if shares[n]]
+    return {"labels": [post["classes"][c] for c in leading[order]], "scores": shares[order].tolist(), "mask": mask}
 
 
 def decode(outputs: Sequence[np.ndarray], size: Sequence[int], spec: Spec, post: Spec) -> dict[str, Any]:
     """The answer for an image of that original size, best first."""
     if post["task"] == "raw":
-        return {"outputs": {entry["name"]: out for entry, out in zip(post["outputs"], outputs, strict=True)}}
-    if post["task"] == "detection":
-        classes, scores, boxes = decode_boxes(outputs, size, spec, post)
-        return {"labels": [post["classes"][c] for c in classes], "scores": scores.tolist(), "boxes": boxes.tolist()}
+        return {"outputs": {entry["name"]: out for entry, out in zip(post["outputs"], outputs)}}
+    if post["task"] in BOX_TASKS:
+        return decode_boxes(outputs, Frame(size, spec), post)
+    if post["task"] == "segmentation":
+        return decode_mask(np.ascontiguousarray(outputs[0], np.float32), Frame(size, spec), post)
     if post["task"] not in ("classification", "binary"):
         raise BundleError(
             f"this infer.py can't decode the task {post['task']!r}; use the one that came with the bundle"
@@ -146,6 +205,76 @@ def decode(outputs: Sequence[np.ndarray], size: Sequence[int], spec: Spec, post:
     scores = class_scores(outputs[0], post)
     classes = np.argsort(-scores, kind="stable")[: post["top_k"]]
     return {"labels": [post["classes"][c] for c in classes], "scores": scores[classes].tolist()}
+
+
+def tiles(size: Sequence[int], post: Spec) -> list[tuple[int, int, int, int]]:
+    """Overlapping rectangles, evenly spread over a photo, as x1, y1, x2, y2."""
+    spans = []
+    for side, length in zip(size, np.minimum(post["tile"], size[:2]).tolist()):
+        steps = int(np.ceil((side - length) / (length * (1 - post["tile_overlap"]))))
+        spans.append(
+            [(start, start + length) for start in (n * (side - length) // max(steps, 1) for n in range(steps + 1))]
+        )
+    return [(x1, y1, x2, y2) for y1, y2 in spans[0] for x1, x2 in spans[1]]
+
+
+def with_tiles(whole: Spec, image: np.ndarray, look: Callable[[np.ndarray], Spec], post: Spec) -> dict[str, Any]:
+    """Join the answer for a whole photo with those that `look` gives for its tiles."""
+    views = tiles(image.shape, post)
+    if len(views) == 1:
+        return whole
+    answers = [whole, *(look(image[y1:y2, x1:x2]) for x1, y1, x2, y2 in views)]
+    view = np.repeat(np.arange(len(answers)), [len(answer["labels"]) for answer in answers])
+    photo, tile = (0, 0, *image.shape[1::-1]), np.subtract(views[0][2:], views[0][:2])
+    seen = np.array([photo, *views], float)[view]
+    labels = np.array([post["classes"].index(label) for answer in answers for label in answer["labels"]], int)
+    scores = np.array([score for answer in answers for score in answer["scores"]])
+    boxes = np.reshape([box for answer in answers for box in answer["boxes"]], (-1, 4)) + np.tile(seen[:, :2], 2)
+    cut = (np.abs(boxes - seen) <= SEAM * np.tile(tile, 2)) & (seen != photo)
+    rows = np.flatnonzero((view > 0) | (boxes[:, 2:] - boxes[:, :2] > post["tile_overlap"] * tile).any(1))
+    rows = rows[np.argsort(-(scores * np.where(cut.any(1) | (view == 0), DOUBTFUL, 1))[rows], kind="stable")]
+    kept = []
+    for label in np.unique(labels):
+        rest = rows[labels[rows] == label]
+        while len(rest):
+            kept.append(rest[0])
+            rest = absorb(rest[0], rest[1:], view, scores, boxes, seen, cut)
+    scores *= np.where(cut.any(1), DOUBTFUL, 1)
+    best = sorted((n for n in kept if scores[n] >= post["score_threshold"]), key=lambda n: (-scores[n], n))
+    return {
+        "labels": [post["classes"][c] for c in labels[best]],
+        "scores": scores[best].tolist(),
+        "boxes": boxes[best].tolist(),
+    }
+
+
+def absorb(own: int, rest: np.ndarray, *columns: np.ndarray) -> np.ndarray:
+    """Let a box take in its twins from other views, and grow by them where it was cut. Returns the rows left."""
+    view, scores, boxes, seen, cut = columns
+    outwards = np.array([-1, -1, 1, 1])
+    while True:
+        near = rest[(boxes[rest, :2] < boxes[own, 2:]).all(1) & (boxes[rest, 2:] > boxes[own, :2]).all(1)]
+        both = meet(seen[own], seen[near])
+        one, other = meet(boxes[own], both), meet(boxes[near], both)
+        shared = area(meet(one, other))
+        twins = near[(shared > SAME_OBJECT * (area(one) + area(other) - shared)) & (view[near] != view[own])]
+        rest = np.setdiff1d(rest, twins, assume_unique=True)
+        grown = False
+        for twin in twins[scores[twins] >= DOUBTFUL**2 * scores[own]] if cut[own].any() else ():
+            sides = cut[own] & ((seen[twin] - seen[own]) * outwards > 0)
+            for values in (boxes, seen, cut):
+                values[own, sides] = values[twin, sides]
+            grown |= bool(sides.any())
+        if not grown:
+            return rest
+
+
+def meet(one: np.ndarray, other: np.ndarray) -> np.ndarray:
+    return np.hstack([np.maximum(one[..., :2], other[..., :2]), np.minimum(one[..., 2:], other[..., 2:])])
+
+
+def area(boxes: np.ndarray) -> np.ndarray:
+    return (boxes[:, 2:] - boxes[:, :2]).clip(0).prod(1)
 
 
 class Model:
@@ -196,7 +325,7 @@ class Model:
 
     def decode(self, outputs: Sequence[np.ndarray], size: Sequence[int]) -> dict[str, Any]:
         """The answer in the raw outputs for an image of that (height, width)."""
-        outputs = [output.reshape(entry["dims"]) for output, entry in zip(outputs, self.post["outputs"], strict=True)]
+        outputs = [output.reshape(entry["dims"]) for output, entry in zip(outputs, self.post["outputs"])]
         if self._own is None:
             return decode(outputs, size, self.spec, self.post)
         return self._own.decode(outputs, Frame(size, self.spec))
@@ -208,7 +337,7 @@ class Model:
         if given != wanted:
             raise BundleError(f"the model takes inputs of shape {wanted}, not {given}")
         with self.net.create_extractor() as extractor:
-            for spec, array in zip(self.network["inputs"], arrays, strict=True):
+            for spec, array in zip(self.network["inputs"], arrays):
                 if extractor.input(spec["name"], self._mat(array).clone()):
                     raise BundleError(f"the model has no input {spec['name']}")
             outputs = []
@@ -227,7 +356,12 @@ class Model:
             image, bgr = read_image(image), False
         if image.dtype != np.uint8 or image.shape[2:] != (3,) or not image.size:
             raise BundleError(f"pixels must be uint8 of shape (height, width, 3), not {image.dtype} {image.shape}")
-        outputs = self.forward(preprocess(image[..., ::-1] if bgr else image, self.spec))
+        image = image[..., ::-1] if bgr else image
+        answer = self._look(image)
+        return with_tiles(answer, image, self._look, self.post) if "tile" in self.post else answer
+
+    def _look(self, image: np.ndarray) -> dict[str, Any]:
+        outputs = self.forward(preprocess(image, self.spec))
         if not all(np.isfinite(output).all() for output in outputs):
             raise BundleError("the model's outputs are not finite; run --self-test on this device")
         return self.decode(outputs, image.shape[:2])
@@ -241,8 +375,8 @@ def self_test(bundle: str | Path, threads: int = 0) -> bool:
         shapes = [entry["dims"] for entry in model.network["inputs"] + model.post["outputs"]]
         arrays = np.split(np.fromfile(model.file("self_test"), "<f4"), np.cumsum([np.prod(s) for s in shapes])[:-1])
         count = len(model.network["inputs"])
-        inputs = [array.reshape(shape) for array, shape in zip(arrays[:count], shapes, strict=False)]
-        pairs = zip(model.forward(*inputs), arrays[count:], strict=True)
+        inputs = [array.reshape(shape) for array, shape in zip(arrays[:count], shapes)]
+        pairs = zip(model.forward(*inputs), arrays[count:])
         error = np.max([np.linalg.norm(got.ravel() - want) / (np.linalg.norm(want) + 1e-12) for got, want in pairs])
         start = time.perf_counter()
         for _ in range(5):
@@ -251,7 +385,30 @@ def self_test(bundle: str | Path, threads: int = 0) -> bool:
         verdict = "ok" if error <= limit else "FAILED"
         print(f"fp16 {'on ' if fp16 else 'off'}: error {error:.2e} (limit {limit:.0e}), {ms:.2f} ms: {verdict}")
         passed &= bool(error <= limit)
-    return passed
+    return passed and _decodes(model, arrays[count:])
+
+
+def _decodes(model: Model, outputs: Sequence[np.ndarray]) -> bool:
+    """Whether this device's Python and OpenCV can take an image from a file's bytes to an answer."""
+    if "resize" not in model.spec:
+        return True
+    try:
+        model.post = {**model.post, "score_threshold": 0.0}  # so that there are boxes to suppress
+        model.decode(outputs, model.spec["shape"][:2])
+        model(cv2.imencode(".png", np.zeros((24, 32, 3), np.uint8))[1].tobytes())
+    except Exception as error:  # an old library can fail in any way
+        print(f"decoding: {error!r}: FAILED")
+        return False
+    return True
+
+
+def _save_mask(mask: np.ndarray, folder: Path, photo: str) -> str:
+    """As a PNG, under a name that no file has yet."""
+    folder.mkdir(parents=True, exist_ok=True)
+    names = (folder / f"{Path(photo).stem}{f'_{number}' if number else ''}.png" for number in range(sys.maxsize))
+    path = next(name for name in names if not name.exists())
+    path.write_bytes(cv2.imencode(".png", mask)[1].tobytes())
+    return str(path)
 
 
 def main() -> int:
@@ -259,6 +416,7 @@ def main() -> int:
     parser.add_argument("images", nargs="*", help="image files; for a folder, write FOLDER/*")
     parser.add_argument("--bundle", default=Path(__file__).parent, help="its folder or manifest")
     parser.add_argument("--threads", type=int, default=0)
+    parser.add_argument("--masks", metavar="FOLDER", help="where a segmenter's masks go; by default a new folder here")
     parser.add_argument("--self-test", action="store_true")
     args = parser.parse_args()
     if not (args.images or args.self_test) or any(Path(file).is_dir() for file in args.images):
@@ -272,7 +430,11 @@ def main() -> int:
             print("warning: this model's preprocessing was never declared; the manifest's is a guess", file=sys.stderr)
         for file in args.images:
             try:
-                answers.append({"file": file, **model(file)})
+                answer = {"file": file, **model(file)}
+                if model.post["task"] == "segmentation":
+                    args.masks = args.masks or tempfile.mkdtemp(prefix="masks_", dir=".")
+                    answer["mask"] = _save_mask(answer["mask"], Path(args.masks), file)
+                answers.append(answer)
             except (OSError, ValueError) as error:
                 print(f"error: {file}: {error}", file=sys.stderr)
     except BundleError as error:

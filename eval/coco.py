@@ -23,21 +23,19 @@ def coco_metrics(
     stated = joined(truth.detail("area") for truth in truths)
     areas = np.where(stated > 0, stated, area(wanted.corners))
     areas[joined(truth.detail("difficult") for truth in truths) > 0] = OUTSIDE_EVERY_RANGE
-    # Equal scores are ranked by image id, so the order of the ids is kept.
-    ids = [truth.image_id for truth in truths]
-    ranks = np.argsort(np.argsort(ids, kind="stable")) if all(type(n) is int for n in ids) else np.arange(len(ids))  # type: ignore[arg-type]
+    ranks = image_ranks(truths)
     kept = wanted.label >= 0
     ground = hotcoco.COCO.from_arrays(
         [{"id": number + 1, "width": 1, "height": 1} for number in range(len(truths))],
         [{"id": number + 1, "name": name} for number, name in enumerate(classes)],
         ranks[wanted.image[kept]] + 1,
         wanted.label[kept] + 1,
-        _xywh(wanted.corners[kept]),
+        xywh(wanted.corners[kept]),
         area=areas[kept],
         iscrowd=joined(truth.detail("crowd") for truth in truths)[kept] > 0,
     )
     scores = joined(prediction.scores for prediction in predictions)
-    results = np.column_stack([ranks[found.image] + 1, _xywh(found.corners), scores, found.label + 1])
+    results = np.column_stack([ranks[found.image] + 1, xywh(found.corners), scores, found.label + 1])
     evaluation = hotcoco.COCOeval(ground, ground.load_res(results[found.label >= 0]), "bbox")
     evaluation.evaluate()
     evaluation.accumulate()
@@ -50,9 +48,19 @@ def coco_metrics(
     figures |= {f"AR_{name}": recall[..., size, -1] for name, size in sizes.items()}
     for number, name in enumerate(classes):
         figures |= {f"{name}/AP": precision[..., number, ALL], f"{name}/AP50": precision[0, :, number, ALL]}
-    measured = {name: float(values[values > -1].mean()) for name, values in figures.items() if (values > -1).any()}
-    return {"AP": 0.0, "AP50": 0.0} | measured
+    return {"AP": 0.0, "AP50": 0.0} | measured(figures)
 
 
-def _xywh(corners: np.ndarray) -> np.ndarray:
+def image_ranks(truths: Sequence[Truth]) -> np.ndarray:
+    """Equal scores are ranked by image id, so the order of the ids is kept."""
+    ids = [truth.image_id for truth in truths if type(truth.image_id) is int]
+    return np.argsort(np.argsort(ids, kind="stable")) if len(ids) == len(truths) else np.arange(len(truths))
+
+
+def measured(figures: dict[str, np.ndarray]) -> dict[str, float]:
+    """The mean of each. COCO marks what it had no ground truth for with -1."""
+    return {name: float(values[values > -1].mean()) for name, values in figures.items() if (values > -1).any()}
+
+
+def xywh(corners: np.ndarray) -> np.ndarray:
     return np.hstack([corners[:, :2], corners[:, 2:] - corners[:, :2]])

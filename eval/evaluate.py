@@ -16,6 +16,10 @@ def evaluate(table: Table, cfg: Any) -> dict[str, float]:
         )
     truths, predictions = [row["truth"] for row in rows], [row["prediction"] for row in rows]
     classes = cfg.PIPELINE.DATA.CLASSES or sorted({name for truth in truths for name in truth.labels})
+    if "confusion" in rows[0]:
+        from .masks import mask_metrics
+
+        return mask_metrics((row["confusion"] for row in rows), classes)
     if predictions[0].boxes is None:
         from .classification import binary_metrics, class_metrics
 
@@ -23,10 +27,13 @@ def evaluate(table: Table, cfg: Any) -> dict[str, float]:
         return (binary_metrics if cfg.MODEL.get("BINARY") else class_metrics)(truths, predictions, sides)
 
     from .coco import coco_metrics
+    from .keypoints import keypoint_metrics
     from .kitti import kitti_metrics
     from .voc import voc_metrics
 
     metrics = coco_metrics(truths, predictions, classes)
+    if predictions[0].keypoints is not None:
+        metrics = keypoint_metrics(truths, predictions, classes, cfg.MODEL.get("SIGMAS", ())) | metrics
     if "voc" in cfg.PIPELINE.TEST.METRICS:
         metrics |= voc_metrics(truths, predictions, classes)
     if "kitti" in cfg.PIPELINE.TEST.METRICS:

@@ -48,7 +48,7 @@ class Pipeline:
     def from_config(cls, cfg: Any = None, opts: Sequence[Any] | Mapping[str, Any] | None = None, **flags: Any) -> Self:
         """Build without running. `cfg` is a path, a dict or a list of those; `flags` are the command line's."""
         task = cls.__new__(cls)
-        task.__start(Options(cfg, opts=opts, **flags))
+        task.__start(Options(cfg, opts=opts, **flags))  # noqa: SLF001
         if not (task.has_classes or task.default_model):  # those wait, since their model may need the data
             _ = task.model
         return task
@@ -172,6 +172,11 @@ class Pipeline:
             model.requires_grad_(False).eval()
         return model
 
+    def run_network(self, inputs: Any) -> Any:
+        """From `eval_step` or `predict_step`: the output for further inputs, of the very network that is being run."""
+        network, batch = self.__run.network, (inputs, None)
+        return network(batch) if network else _core("_engine.loading").forward(self.model, batch, self.device)
+
     def training_data(self) -> Any:
         """The dataset that is trained on."""
         return self.__run.splits.train
@@ -236,7 +241,7 @@ class Pipeline:
 
     def __start(self, options: Options) -> None:
         def twin(child: Run) -> Pipeline:
-            return copy.copy(self).__attach(child)
+            return copy.copy(self).__attach(child)  # noqa: SLF001
 
         self.__attach(Run(options, options.read(self.load_default_model_cfg() or {}), twin))
 

@@ -3,6 +3,7 @@
 import copy
 import json
 import pickle
+import re
 import zipfile
 from collections import Counter
 from collections.abc import Mapping
@@ -11,8 +12,11 @@ from pathlib import Path
 from typing import Any
 
 from ._errors import UsageError
+from ._results import SNAPSHOTS
+from ._scripts import BUILT_IN
 
 FORMAT_VERSION = 1
+PACKAGED = BUILT_IN / "model/detection/small.safetensors"
 OF_ONE_RUN = ("RESUME", "RESUME_EPOCH", "START_EPOCH", "FINE_TUNE", "FINE_TUNE_MODEL", "RESULTS_ROOT", "KFOLD")
 
 
@@ -81,8 +85,19 @@ class Checkpoint:
         return config
 
     def __str__(self) -> str:
+        if self.path == PACKAGED:
+            return "the pretrained detector, which knows COCO's 80 classes"
         epoch = f", after epoch {self.state['epoch']}" if "epoch" in self.state else ""
         return f"{self.path} ({'EMA' if self.chosen == 'ema' else 'raw'} weights{epoch})"
+
+
+def trained_in(folder: Path) -> Path | None:
+    """A results folder's best snapshot or, if it has none, its newest."""
+    names = {
+        path: re.search(r"_(?:(best)|(\d+)(?:_step(\d+))?)\.pth$", path.name) for path in folder.glob(f"{SNAPSHOTS}/*")
+    }
+    places = {path: (bool(name[1]), int(name[2] or 0), int(name[3] or 0)) for path, name in names.items() if name}
+    return max(places, key=places.__getitem__, default=None)
 
 
 def _read_pth(path: Path) -> Any:

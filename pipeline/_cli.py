@@ -12,7 +12,8 @@ from ._errors import UsageError, exit_status, suggest
 from ._scripts import load_builtin, load_object
 from ._version import __version__
 
-TASKS = {"detection": "Detection", "classification": "Classification", "zero_shot": "ZeroShot"}
+TASKS = {"detection": "Detection", "classification": "Classification", "zero_shot": "ZeroShot",
+         "segmentation": "Segmentation", "keypoints": "Keypoints"}  # fmt: skip
 
 
 def parse_args(argv: Sequence[str] | None = None) -> argparse.Namespace:
@@ -32,7 +33,7 @@ def parse_args(argv: Sequence[str] | None = None) -> argparse.Namespace:
     add("--mode", required=True, choices=["train", "test", "deploy", "predict", "check", "score", "throughput"])
     add("--cuda", action="store_true", help="use the visible GPUs")
     add("--opts", nargs="+", action="extend", metavar="KEY VALUE", help="for example PIPELINE.TRAIN.BATCH_SIZE 8")
-    add("--data", metavar="DIR", help="short for PIPELINE.DATA.ROOT")
+    add("--data", metavar="DIR", help="the labelled data; with no --cfg, its layout picks one")
     add("--output", metavar="DIR", help="short for PIPELINE.TRAIN.RESULTS_ROOT")
     add("--epochs", type=int, metavar="N", help="short for PIPELINE.TRAIN.END_EPOCH")
     add("--batch-size", type=int, metavar="N", help="short for PIPELINE.TRAIN.BATCH_SIZE")
@@ -62,7 +63,9 @@ def _find_task(args: argparse.Namespace) -> Any:
     from ._config.options import Options
 
     # The task declares the MODEL section, so it is the one to report the config's faults, all together.
-    pipe = Options.of(args).read({}, check=False).cfg.PIPELINE
+    options = Options.of(args)
+    pipe = options.read({}, check=False).cfg.PIPELINE
+    vars(args).update(vars(options))  # with the config or the weights that were chosen
     if pipe.CLASS:
         script, _, name = pipe.CLASS.rpartition(":")
         if not script:

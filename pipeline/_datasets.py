@@ -16,6 +16,10 @@ class LabelledDataset(Protocol):
     def __getitem__(self, index: int, /) -> Any:
         """(inputs, targets) or (inputs, targets, meta)."""
 
+    @property
+    def labelled(self) -> bool:
+        """False if its targets are only placeholders, so that no metric is taken on it."""
+
     def collate_fn(self, samples: Sequence[Any]) -> Any:
         """Makes a batch."""
 

@@ -15,6 +15,7 @@ from PIL import Image, ImageDraw, ImageFont
 from ._records import Truth
 
 LEAST_WIDTH, MOST_SIDE = 480, 1280
+SHOWN_POINT = 0.1  # the least score of a point that is drawn
 JPEG_SIDE = 65500  # the format's limit
 
 
@@ -27,8 +28,20 @@ def _font(size: int) -> ImageFont.FreeTypeFont:
 
 
 def _colour(label: str, classes: Sequence[str]) -> tuple[int, ...]:
-    hue = (classes.index(label) if label in classes else len(classes)) * 0.618 + 0.08
-    return tuple(round(255 * part) for part in colorsys.hsv_to_rgb(hue % 1, 0.65, 1.0))
+    return _hue(classes.index(label) if label in classes else len(classes))
+
+
+def _hue(number: int) -> tuple[int, ...]:
+    """After eight, the hues come near to earlier ones, so they are made stronger."""
+    saturation = 1.0 if number // 8 % 2 else 0.65
+    return tuple(round(255 * part) for part in colorsys.hsv_to_rgb((number * 0.618 + 0.08) % 1, saturation, 1.0))
+
+
+def _tinted(picture: Image.Image, mask: np.ndarray, classes: Sequence[str]) -> Image.Image:
+    """Ignored pixels are darkened."""
+    colours = Image.fromarray(mask.astype(np.uint8, copy=False)).resize(picture.size, Image.Resampling.NEAREST)
+    colours.putpalette([part * (number < len(classes)) for number in range(256) for part in _hue(number)])
+    return Image.blend(picture, colours.convert("RGB"), 0.5)
 
 
 def annotate(
@@ -41,6 +54,8 @@ def annotate(
     """Answers are in colour; true boxes are thin and white. With `resize`, the picture gets a size that reads well."""
     scale = readable_scale(image) if resize else 1
     picture = Image.fromarray(image).resize([max(round(side * scale), 1) for side in image.shape[1::-1]])
+    if "mask" in answer:
+        picture = _tinted(picture, answer["mask"], classes)
     draw, size = ImageDraw.Draw(picture), max(12, picture.width // 80)
 
     def write(x: float, y: float, text: str, colour: tuple[int, ...]) -> None:
@@ -53,12 +68,22 @@ def annotate(
     labels = answer["labels"]
     scores = [f" {score:.2f}" for score in answer["scores"]] if "scores" in answer else [""] * len(labels)
     texts = [" ".join(label.split()) + score for label, score in zip(labels, scores, strict=True)]
-    if "boxes" not in answer and texts:
+    if "mask" in answer:
+        for line, label in enumerate(labels[: picture.height // (2 * size)]):
+            write(2, 2 + line * (size + 3), " ".join(label.split()), _colour(label, classes))
+    elif "boxes" not in answer and texts:
         write(2, 2, texts[0], (255, 255, 255))
     for number, box in reversed(list(enumerate(np.reshape(answer.get("boxes", ()), (-1, 4)) * scale))):
         colour = _colour(labels[number], classes)
         draw.rectangle(box.tolist(), outline=colour, width=max(2, size // 7))
         write(box[0], box[1] - size - 1, texts[number], colour)
+    for x, y, visible in truth.details.get("keypoints", np.zeros((0, 3))).reshape(-1, 3) * scale if truth else ():
+        if visible > 0:
+            draw.circle((x, y), size / 5, outline="white")
+    for points in answer.get("keypoints", ()):
+        for number, (x, y, score) in enumerate(points):
+            if score >= SHOWN_POINT:
+                draw.circle((x * scale, y * scale), size / 4, fill=_hue(number), outline="black")
     return np.asarray(picture)
 
 
@@ -78,8 +103,14 @@ def sheet(pictures: Sequence[np.ndarray], columns: int = 4) -> np.ndarray:
     return page
 
 
-def as_jpeg(picture: np.ndarray) -> bytes:
+def as_png(picture: np.ndarray) -> bytes:
+    buffer = io.BytesIO()
+    Image.fromarray(picture).save(buffer, "PNG", compress_level=3)
+    return buffer.getvalue()
+
+
+def as_jpeg(picture: np.ndarray, side: int = JPEG_SIDE) -> bytes:
     image, buffer = Image.fromarray(picture), io.BytesIO()
-    image.thumbnail((JPEG_SIDE, JPEG_SIDE))
+    image.thumbnail((side, side))
     image.save(buffer, "JPEG", quality=88)
     return buffer.getvalue()

@@ -5,7 +5,7 @@ import io
 import json
 import math
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
@@ -55,12 +55,13 @@ def finite(values: Mapping[str, float]) -> dict[str, float | None]:
     return {name: value if math.isfinite(value) else None for name, value in values.items()}
 
 
-def as_csv(rows: list[dict[str, float]]) -> str:
+def as_csv(rows: Sequence[Mapping[str, Any]]) -> str:
     names, text = list(dict.fromkeys(name for row in rows for name in row)), io.StringIO()
-    writer = csv.writer(text)
-    # The apostrophe keeps a spreadsheet from running a class name such as =1+1.
-    writer.writerow("'" + name if name.startswith(tuple("=+-@\t\r")) else name for name in names)
-    writer.writerows([row.get(name, "") for name in names] for row in rows)
+    for cells in [names, *([row.get(name, "") for name in names] for row in rows)]:
+        # The apostrophe keeps a spreadsheet from running a name such as =1+1.
+        csv.writer(text).writerow(
+            f"'{c}" if isinstance(c, str) and c.startswith(tuple("=+-@\t\r")) else c for c in cells
+        )
     return text.getvalue()
 
 

@@ -22,8 +22,14 @@ if TYPE_CHECKING:
 Spec = dict[str, Any]
 Size = tuple[int, int]
 HEIC_ADVICE = "HEIC photos can't be read; convert them to JPEG first, for example with `heif-convert IN.heic OUT.jpg`"
-# HEIC is among them so that such photos are refused by name, not passed over.
-IMAGE_SUFFIXES = frozenset({".jpg", ".jpeg", ".png", ".bmp", ".webp", ".tif", ".tiff", ".heic", ".heif"})
+# Those that OpenCV can't decode are among them, so that such photos are refused by name, not passed over.
+IMAGE_SUFFIXES = frozenset({
+    ".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".dib", ".webp", ".tif", ".tiff", ".gif", ".avif", ".jp2", ".jxl",
+    ".pbm", ".pgm", ".ppm", ".pnm", ".pam", ".pfm", ".ras", ".sr", ".hdr", ".exr", ".heic", ".heif",
+})  # fmt: skip
+TRUSTED_HEADERS = ("JPEG", "MPO", "PNG", "BMP", "WEBP")  # what OpenCV always decodes
+HEADERS = ("JPEG", "PNG", "BMP", "WEBP", "TIFF", "GIF", "AVIF", "JPEG2000", "PPM", "SUN")
+OPENCV_ONLY = (b"#?RADIANCE", b"#?RGBE", b"P7\n", b"v/1\x01", b"\xff\x0a", b"\0\0\0\x0cJXL")
 EXIF_ORIENTATION = 0x0112
 
 
@@ -50,6 +56,7 @@ class Runtime(Protocol):
     def normalize(self, rgb: np.ndarray, spec: Spec) -> np.ndarray: ...
     def class_scores(self, logits: np.ndarray, post: Spec) -> np.ndarray: ...
     def decode(self, outputs: Sequence[np.ndarray], size: Sequence[int], spec: Spec, post: Spec) -> Spec: ...
+    def with_tiles(self, whole: Spec, image: np.ndarray, look: Callable[[np.ndarray], Spec], post: Spec) -> Spec: ...
 
 
 runtime: Runtime = load_builtin("deploy.infer")
@@ -79,10 +86,14 @@ def image_size(source: str | Path | bytes, max_megapixels: float, decode: bool =
                 raise ValueError(HEIC_ADVICE if head else "the file is empty")
             file.seek(max(file.seek(0, os.SEEK_END) - 8, 0))
             whole = file.read().endswith((b"\xff\xd9", b"IEND\xaeB`\x82"))
-            image = Image.open(file, formats=("JPEG", "PNG", "BMP", "WEBP", "TIFF"))
-            width, height = image.size
-            if width * height > max_megapixels * 1e6:
-                raise ValueError(f"{width}x{height} is over {max_megapixels:g} megapixels (DATA.MAX_MEGAPIXELS)")
+            if head.startswith(OPENCV_ONLY):
+                return _within(_decoded_size(source, "this kind of"), max_megapixels)
+            image = Image.open(file, formats=HEADERS)
+            height, width = _within(image.size[::-1], max_megapixels)
+            if image.mode == "F":
+                raise ValueError("an image of floating-point values can't be read; convert it to 8 or 16 bits")
+            if image.format not in TRUSTED_HEADERS:
+                return _decoded_size(source, f"this {image.format}")
             turned = "exif" in image.info and image.getexif().get(EXIF_ORIENTATION, 1) in (5, 6, 7, 8)
             if decode or not whole:
                 image.draft(None, (1, 1))
@@ -94,6 +105,20 @@ def image_size(source: str | Path | bytes, max_megapixels: float, decode: bool =
         raise ValueError(f"a corrupt image ({str(error).partition(' <')[0]})") from None
     finally:
         Image.MAX_IMAGE_PIXELS = limit
+
+
+def _within(size: Sequence[int], max_megapixels: float) -> Size:
+    if size[0] * size[1] > max_megapixels * 1e6:
+        raise ValueError(f"{size[1]}x{size[0]} is over {max_megapixels:g} megapixels (DATA.MAX_MEGAPIXELS)")
+    return size[0], size[1]
+
+
+def _decoded_size(source: str | Path | bytes, kind: str) -> Size:
+    try:
+        height, width = runtime.read_image(source).shape[:2]
+    except ValueError:
+        raise ValueError(f"OpenCV can't decode {kind} image; unless it is corrupt, convert it to PNG or JPEG") from None
+    return height, width
 
 
 @dataclass(frozen=True)

@@ -56,7 +56,7 @@ def unrecorded_results(root: Path) -> Iterator[tuple[str, bool]]:
         folders = ("snapshots", "tflog", "eval", "predict", "deploy_failed")
         files = [*root.iterdir(), *(path for folder in folders for path in (root / folder).rglob("*"))]
         for path, name in ((path, path.relative_to(root).as_posix()) for path in files if path.is_file()):
-            if re.fullmatch(GROWING, name):
+            if re.fullmatch(GROWING, name) and (zipfile.is_zipfile(path) or b"brain.Event" in _head(path)):
                 yield name, True
             elif (re.fullmatch(PICTURES, name) and _is_our_jpeg(path)) or (
                 re.fullmatch(PLACES, name) and path.name in HEADS and looks_ours(path)

@@ -16,9 +16,12 @@ class Truth:
     labels: list[str]
     boxes: np.ndarray = field(default_factory=lambda: np.zeros((0, 4)))
     size: tuple[int, int] = (0, 0)
-    # What a format says of each box, beyond its class: difficult, crowd, area, occlusion, truncation.
+    # What a format says of each box, beyond its class: difficult, crowd, area, occlusion, truncation, and
+    # keypoints, as (boxes, points, 3) of x, y and a visibility that is 0 for a point with no label.
     details: dict[str, np.ndarray] = field(default_factory=dict)
     image_id: int | str | None = None
+    mask: np.ndarray | None = None  # each pixel's place in the list of classes, or 255 to ignore it
+    source: Any = None  # the photo, as a dataset's `source` gives it, where DATA.TILE needs it
 
     def detail(self, name: str) -> np.ndarray:
         """One of `details`, or zeros where the format doesn't have it."""
@@ -38,20 +41,25 @@ class Prediction:
     labels: list[str]
     scores: np.ndarray
     boxes: np.ndarray | None = None
+    keypoints: np.ndarray | None = None  # (boxes, points, 3) of x, y and score
+    mask: np.ndarray | None = None  # each pixel's place in the list of classes
 
     @classmethod
     def from_json(cls, item: dict[str, Any]) -> "Prediction":
         boxes = np.array(item["boxes"], np.float64).reshape(-1, 4) if "boxes" in item else None
-        return cls(item["file"], list(item["labels"]), np.array(item["scores"], np.float64), boxes)
+        points = np.array(item["keypoints"], np.float64) if "keypoints" in item else None
+        scores = np.array(item["scores"], np.float64)
+        return cls(item["file"], list(item["labels"]), scores, boxes, points, item.get("mask"))
 
     def to_json(self) -> dict[str, Any]:
-        item = {"file": self.file, "labels": self.labels, "scores": self.scores.tolist()}
-        return item if self.boxes is None else item | {"boxes": self.boxes.tolist()}
+        arrays = {"scores": self.scores, "boxes": self.boxes, "keypoints": self.keypoints}
+        item = {"file": self.file, "labels": self.labels} | {k: a.tolist() for k, a in arrays.items() if a is not None}
+        return item if self.mask is None else item | {"mask": self.mask}
 
     def above(self, score: float) -> "Prediction":
         count = int((self.scores >= score).sum())
-        boxes = None if self.boxes is None else self.boxes[:count]
-        return Prediction(self.file, self.labels[:count], self.scores[:count], boxes)
+        boxes, points = (None if rows is None else rows[:count] for rows in (self.boxes, self.keypoints))
+        return Prediction(self.file, self.labels[:count], self.scores[:count], boxes, points, self.mask)
 
 
 @dataclass
@@ -64,3 +72,4 @@ class Survey:
     made_split: dict[str, list[str]] | None = None  # the files on each side, if the data named no split
     category_ids: dict[str, int] = field(default_factory=dict)  # COCO's id for each class
     fingerprint: str = ""  # changes when the images or labels do
+    points: list[str] = field(default_factory=list)  # the names of each object's keypoints

@@ -25,6 +25,7 @@ FOLDS, FOLD, HELD_OUT = "kfold.json", "fold_{}", "held_out.json"
 SNAPSHOTS, EVAL, PREDICT, DEPLOY, REFUSED = "snapshots", "eval", "predict", "deploy", "deploy_failed"
 METRICS, TESTED, DETAILS, CACHE = "metrics.json", "run.json", "details.json", "cache.pth"  # in EVAL
 WORST, PICTURES, PREDICTIONS, PROOF = "worst", "vis", "predictions.json", "verification.json"
+LEAST_SURE = "least_sure.csv"  # in PREDICT
 
 EDITABLE = (CONFIG, SUMMARY, REPORT, SPLIT)  # editing one of these must not stop a run from going on
 ANY = "*"  # in place of a digest, for a file that grows, or that no one edits
@@ -45,6 +46,12 @@ class Results:
             self.root.mkdir(parents=True, exist_ok=True)
         except OSError as error:
             raise UsageError(f"the results folder {self.root} can't be made: {error.strerror}") from None
+
+    def open_log(self) -> None:
+        """The ledger comes first, or a run that writes only its log would leave a folder that looks like an old one."""
+        self.make()
+        with suppress(RunError):  # opening the log itself then gives the message
+            self.record(LOG)
 
     @contextmanager
     def locked(self) -> Iterator[None]:

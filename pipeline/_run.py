@@ -15,7 +15,7 @@ from ._config.resolve import Stored, assign, refuse_classes, resolve
 from ._datasets import survey_of
 from ._errors import UsageError
 from ._images import Preprocess
-from ._log import logging_to
+from ._log import log, logging_to
 from ._records import Survey
 from ._results import LOG, Results
 from ._scripts import metric_function
@@ -64,6 +64,7 @@ class Run:
         self.stored: Stored | None = None  # the checkpoint that the config was last resolved with
         self.labels: list[str] = []  # every label that the training data had, learnt or not
         self.tested: Any = None  # the test set in hand
+        self.network: Callable[[Any], Any] | None = None  # what stands in for the model while the proof tests it
         # What the task's hooks add.
         self.losses: dict[str, Tensor] = {}
         self.table, self.metrics = Table(), dict[str, float]()
@@ -84,8 +85,11 @@ class Run:
         self.results.refresh()
         if self.world.rank == 0:
             self.results.claim(LOG, *needed)
-            self.results.make()
+            self.results.open_log()
         with logging_to(self.results.root / LOG, speak=self.world.rank == 0):
+            if self.options.note:
+                log.info(self.options.note)
+                self.options.note = ""
             yield
 
     def settle(self, task: Evaluated, stored: Stored | None = None, open_data: bool = True) -> None:
@@ -94,7 +98,8 @@ class Run:
         before = _flat(self.cfg)
         self._use(resolve(self.written, None, stored, task))
         self.labels = [*stored.labels, *stored.classes] if stored and stored.use != "fine_tune" else []
-        if task.has_classes and open_data and not self.labels and (self.mode == "train" or not self.pipe.DATA.CLASSES):
+        trains = self.mode in ("train", "throughput")
+        if task.has_classes and open_data and not self.labels and (trains or not self.pipe.DATA.CLASSES):
             survey = self._survey()
             self.labels = survey.classes
             self._update(resolve(self.written, survey, stored, task))

@@ -39,6 +39,11 @@ def load_script(name: str, key: str) -> ModuleType:
     )
 
 
+def is_overridden(name: str) -> bool:
+    """Whether the user has a script of that name."""
+    return any(place.joinpath(*name.split(".")).with_suffix(".py").is_file() for place in _user_folders())
+
+
 def load_object(script: str, name: str, key: str) -> Any:
     """A class or function from a script, such as `dataset.my_data`. `key` is the setting to name in messages."""
     module = load_script(script, key)

@@ -67,6 +67,17 @@ class Splits:
         return self.held_out("VAL_SPLIT", self.open)
 
     @cached_property
+    def validates_on_test(self) -> bool:
+        """Whether the data has a test split and no other that is held out, so that nothing may be fitted on it."""
+        if self.fold or not self.named:
+            return bool(self.fold)
+        try:
+            self.open(self.data.VAL_SPLIT)
+        except MissingSplitError:
+            return True
+        return False
+
+    @cached_property
     def test(self) -> Any:
         if self.fold:
             return subset(self.open(self.data.TRAIN_SPLIT, train=not self.named), self.fold[1])

@@ -11,7 +11,11 @@ from typing import Any, NamedTuple
 import cv2
 import numpy as np
 
-__all__ = ["Tile", "Warp", "mosaic_tiles", "random_crop", "random_view"]
+from ._scripts import load_builtin
+
+__all__ = ["Tile", "Warp", "mosaic_tiles", "random_crop", "random_view", "resize"]
+
+resize = load_builtin("deploy.infer").resize  # (image, size), by the very code of the bundle
 
 
 @dataclass(frozen=True)

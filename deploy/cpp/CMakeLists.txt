@@ -22,7 +22,10 @@ endif()
 if(EDGEPIPE_JNI)
     add_library(edgepipe SHARED jni.cpp)
     target_link_libraries(edgepipe PRIVATE ncnn)
-    if(NOT ANDROID)
+    if(ANDROID)
+        # Google Play requires libraries that load on devices with 16 KB pages.
+        target_link_options(edgepipe PRIVATE "LINKER:-z,max-page-size=16384")
+    else()
         # FindJNI knows only some JDKs' folders, and asks for AWT too; the headers lie beside javac in all of them.
         find_program(JAVAC javac HINTS ENV JAVA_HOME PATH_SUFFIXES bin REQUIRED)
         get_filename_component(JAVAC "${JAVAC}" REALPATH)

@@ -3,6 +3,7 @@ package edgepipe;
 import java.nio.ByteBuffer;
 import java.nio.charset.StandardCharsets;
 import java.util.ArrayList;
+import java.util.Arrays;
 import java.util.List;
 import java.util.Objects;
 
@@ -10,18 +11,21 @@ import java.util.Objects;
 public final class EdgePipe implements AutoCloseable {
     public enum Pixels { RGB, BGR, RGBA, BGRA }
 
-    /** The box is in the buffer's own pixels, and all 0 for a classifier. */
+    /** The box is in the buffer's own pixels, and all 0 for a classifier or a segmenter. */
     public static final class Answer {
         public final String name;
         public final float score, x1, y1, x2, y2;
+        /** x, y and score of each keypoint, if the model has any. */
+        public final float[][] points = new float[pointCount()][];
 
         private Answer(float[] values, int at) {
-            name = new String(EdgePipe.name((int) values[at]), StandardCharsets.UTF_8);
+            name = className((int) values[at]);
             score = values[at + 1];
             x1 = values[at + 2];
             y1 = values[at + 3];
             x2 = values[at + 4];
             y2 = values[at + 5];
+            for (int n = 0; n < points.length; n++) points[n] = Arrays.copyOfRange(values, at + 6 + 3 * n, at + 9 + 3 * n);
         }
     }
 
@@ -40,8 +44,17 @@ public final class EdgePipe implements AutoCloseable {
     public synchronized List<Answer> run(ByteBuffer pixels, int width, int height, Pixels format, int stride, int turns) {
         float[] values = run(model, Objects.requireNonNull(pixels), width, height, format.ordinal(), stride, turns, false);
         List<Answer> answers = new ArrayList<>();
-        for (int at = 0; at < values.length; at += 6) answers.add(new Answer(values, at));
+        for (int at = 0; at < values.length; at += 6 + 3 * pointCount()) answers.add(new Answer(values, at));
         return answers;
+    }
+
+    /** A segmenter's class number for each pixel of the buffer, row by row. Read each as {@code value & 0xff}. */
+    public synchronized byte[] mask(ByteBuffer pixels, int width, int height, Pixels format, int stride, int turns) {
+        return mask(model, Objects.requireNonNull(pixels), width, height, format.ordinal(), stride, turns);
+    }
+
+    public static String className(int number) {
+        return new String(name(number), StandardCharsets.UTF_8);
     }
 
     /** The raw outputs, one after another, as the manifest describes them. */
@@ -58,5 +71,7 @@ public final class EdgePipe implements AutoCloseable {
     private static native long load(byte[] param, byte[] weights);
     private static native void free(long model);
     private static native byte[] name(int label);
+    private static native int pointCount();
+    private static native byte[] mask(long model, ByteBuffer pixels, int width, int height, int format, int stride, int turns);
     private static native float[] run(long model, ByteBuffer pixels, int width, int height, int format, int stride, int turns, boolean raw);
 }

@@ -6,7 +6,7 @@
 //     if (edgepipe::Error error = model.load("path/to/bundle")) puts(error);
 //     else if (edgepipe::Error error = model.run(image, answers)) puts(error);
 //
-// With EDGEPIPE_NO_NCNN defined, only preprocess() and decode() are compiled.
+// With EDGEPIPE_NO_NCNN defined, only preprocess(), decode() and answer() are compiled.
 #ifndef EDGEPIPE_H
 #define EDGEPIPE_H
 
@@ -17,6 +17,9 @@
 #include "edgepipe_boxes.h"
 #include "edgepipe_classes.h"
 #include "edgepipe_core.h"
+#include "edgepipe_masks.h"
+#include "edgepipe_points.h"
+#include "edgepipe_tiles.h"
 
 #ifndef EDGEPIPE_NO_NCNN
 #include <datareader.h>
@@ -25,17 +28,65 @@
 
 namespace edgepipe {
 
+constexpr bool kHasBoxes = kTask == Task::Detection || kTask == Task::Keypoints;
+
+namespace detail {
+
+inline Error check(const std::vector<Tensor>& outputs, const Image& image) {
+    if (kTask == Task::Raw) return "this model has no decoding; ask run() for tensors";
+    if (image.width < 1 || image.height < 1) return "the image has no pixels";
+    for (size_t n = 0; n < kOutputCount; ++n) {
+        if (outputs.size() != kOutputCount || outputs[n].size() != kOutputs[n].size()) return "the outputs have the wrong size";
+        if (!std::all_of(outputs[n].begin(), outputs[n].end(), finite))
+            return "the model's outputs are not finite; run the self-test on this device";
+    }
+    return nullptr;
+}
+
+inline std::vector<Answer> upright(const std::vector<Tensor>& outputs, const Image& image, double threshold) {
+    return kTask == Task::Detection      ? boxes(outputs, image, threshold)
+           : kTask == Task::Keypoints    ? boxes_with_points(outputs, image, threshold)
+           : kTask == Task::Segmentation ? shares(mask(outputs[0], image))
+                                         : classes(outputs[0]);
+}
+
+}  // namespace detail
+
 // The answers in the network's outputs, best first. Only the image's size and turns are read.
 inline Error decode(const std::vector<Tensor>& outputs, const Image& image, std::vector<Answer>& answers,
                     double score_threshold = kScoreThreshold) {
     answers.clear();
-    if (kTask == Task::Raw) return "this model has no decoding; ask run() for tensors";
-    for (size_t n = 0; n < kOutputCount; ++n) {
-        if (outputs.size() != kOutputCount || outputs[n].size() != kOutputs[n].size()) return "the outputs have the wrong size";
-        if (!std::all_of(outputs[n].begin(), outputs[n].end(), detail::finite))
-            return "the model's outputs are not finite; run the self-test on this device";
+    if (Error error = detail::check(outputs, image)) return error;
+    answers = detail::upright(outputs, image, score_threshold);
+    for (size_t n = 0; kHasBoxes && n < answers.size(); ++n) detail::turn_back(image, answers[n]);
+    return nullptr;
+}
+
+inline Error decode(const std::vector<Tensor>& outputs, const Image& image, Mask& mask) {
+    mask.clear();
+    if (kTask != Task::Segmentation) return "this model gives no mask";
+    if (Error error = detail::check(outputs, image)) return error;
+    mask = detail::mask(outputs[0], image);
+    return nullptr;
+}
+
+// The answers for an image, on tiles too if the model has them. `network(image, outputs)` returns an Error.
+template <class Network>
+Error answer(Network network, const Image& image, std::vector<Answer>& answers, double score_threshold = kScoreThreshold) {
+    answers.clear();
+    std::vector<Tensor> outputs;
+    if (Error error = network(image, outputs)) return error;
+    const std::vector<detail::Rect> views = detail::views(image);
+    if (views.size() == 1) return decode(outputs, image, answers, score_threshold);
+    std::vector<std::vector<Answer>> found;
+    for (const detail::Rect& view : views) {
+        const Image part = detail::part(image, view);
+        if (Error error = found.empty() ? nullptr : network(part, outputs)) return error;
+        if (Error error = detail::check(outputs, part)) return error;
+        found.push_back(detail::upright(outputs, part, score_threshold));
     }
-    answers = kTask == Task::Detection ? detail::boxes(outputs, image, score_threshold) : detail::classes(outputs[0]);
+    answers = detail::join(views, found, score_threshold);
+    for (Answer& each : answers) detail::turn_back(image, each);
     return nullptr;
 }
 
@@ -102,10 +153,15 @@ public:
     }
 
     Error run(const Image& image, std::vector<Answer>& answers, double score_threshold = kScoreThreshold) const {
+        const auto network = [this](const Image& view, std::vector<Tensor>& outputs) { return run(view, outputs); };
+        return answer(network, image, answers, score_threshold);
+    }
+
+    Error run(const Image& image, Mask& mask) const {
         std::vector<Tensor> outputs;
-        answers.clear();
+        mask.clear();
         if (Error error = run(image, outputs)) return error;
-        return decode(outputs, image, answers, score_threshold);
+        return decode(outputs, image, mask);
     }
 
     // The raw outputs for an image, as kOutputs describes them.

@@ -15,7 +15,7 @@ inline std::vector<Answer> classes(Tensor logits) {
     for (float& value : logits) total += value = std::exp(value - highest);
     std::vector<Answer> found;
     for (size_t label = 0; label < logits.size(); ++label)
-        found.push_back({int(label), kClasses[label], logits[label] / total, 0, 0, 0, 0});
+        found.push_back({int(label), kClasses[label], logits[label] / total, 0, 0, 0, 0, {}});
     keep_best(found, kMaxAnswers);
     return found;
 }

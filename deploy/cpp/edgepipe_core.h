@@ -13,7 +13,7 @@ namespace edgepipe {
 using Error = const char*;           // null when all went well
 using Tensor = std::vector<float>;  // dense, with the last axis running quickest
 
-enum class Task { Detection, Classification, Binary, Raw };
+enum class Task { Detection, Classification, Binary, Raw, Keypoints, Segmentation };
 enum class Resize { Letterbox, Crop, Stretch, None };
 enum class Color { Rgb, Bgr, Gray };
 enum class Pixels { Rgb, Bgr, Rgba, Bgra };
@@ -47,6 +47,7 @@ struct Image {
     int pixel_bytes() const { return format == Pixels::Rgb || format == Pixels::Bgr ? 3 : 4; }
     int upright_width() const { return turns % 2 ? height : width; }
     int upright_height() const { return turns % 2 ? width : height; }
+    std::ptrdiff_t row_bytes() const { return stride ? stride : std::ptrdiff_t(width) * pixel_bytes(); }
 
     const unsigned char* data;
     int width, height;
@@ -54,11 +55,16 @@ struct Image {
     int stride, turns;
 };
 
+struct Point {
+    float x, y, score;
+};
+
 struct Answer {
     int label;
     const char* name;
     float score;
-    float x1, y1, x2, y2;  // in the buffer's own pixels; all 0 for a classifier
+    float x1, y1, x2, y2;  // in the buffer's own pixels; all 0 for a classifier or a segmenter
+    std::vector<Point> points;  // likewise; one for each of kPoints, for a model with keypoints
 };
 
 namespace detail {
@@ -66,7 +72,10 @@ namespace detail {
 // The size that the upright image is resized to, and where its top left corner then lies in the input.
 struct Placement {
     int width = kWidth, height = kHeight, left, top;
-    explicit Placement(const Image& image) {
+    int photo_width, photo_height;
+    double photo_x(double x) const { return (x - left) * photo_width / width; }
+    double photo_y(double y) const { return (y - top) * photo_height / height; }
+    explicit Placement(const Image& image) : photo_width(image.upright_width()), photo_height(image.upright_height()) {
         const double across = double(kWidth) / image.upright_width(), down = double(kHeight) / image.upright_height();
         const double scale = kResize == Resize::Letterbox ? std::min(across, down) : std::max(across, down) / kCrop;
         if (kResize != Resize::Stretch) {
@@ -104,6 +113,26 @@ inline void keep_best(std::vector<Answer>& answers, size_t most) {
     answers.resize(std::min(answers.size(), most));
 }
 
+inline float sigmoid(float logit) { return 1 / (1 + std::exp(-std::max(logit, -80.f))); }
+
+// From the upright image's pixels to the buffer's.
+inline void turn_back(const Image& image, float& x, float& y) {
+    float width = float(image.upright_width()), height = float(image.upright_height());
+    for (int turn = 0; turn < image.turns; ++turn) {
+        std::swap(x, y);
+        y = width - y;
+        std::swap(width, height);
+    }
+}
+
+inline void turn_back(const Image& image, Answer& answer) {
+    turn_back(image, answer.x1, answer.y1);
+    turn_back(image, answer.x2, answer.y2);
+    if (answer.x1 > answer.x2) std::swap(answer.x1, answer.x2);
+    if (answer.y1 > answer.y2) std::swap(answer.y1, answer.y2);
+    for (Point& point : answer.points) turn_back(image, point.x, point.y);
+}
+
 // By its bits, since -ffast-math turns std::isfinite into true.
 inline bool finite(float value) {
     uint32_t bits;
@@ -116,7 +145,7 @@ inline bool finite(float value) {
 // The network's input for an image: turned upright, resized, padded or cropped, and normalised.
 inline Error preprocess(const Image& image, Tensor& input) {
     if (kResize == Resize::None) return "this model's input is not one image; call forward() with tensors";
-    const std::ptrdiff_t pixel = image.pixel_bytes(), row = image.stride ? image.stride : image.width * pixel;
+    const std::ptrdiff_t pixel = image.pixel_bytes(), row = image.row_bytes();
     if (!image.data || image.width < 1 || image.height < 1 || row < image.width * pixel)
         return "the image has no pixels, or a stride shorter than its rows";
     // Turning is only a matter of where to start in the buffer, and how to step through it.

@@ -16,6 +16,23 @@ std::vector<jbyte> bytes(JNIEnv* env, jbyteArray array) {
     return data;
 }
 
+jbyteArray to_java(JNIEnv* env, const void* data, size_t size) {
+    jbyteArray array = env->NewByteArray(jsize(size));
+    if (array) env->SetByteArrayRegion(array, 0, jsize(size), static_cast<const jbyte*>(data));
+    return array;
+}
+
+template <class Result>
+bool ran(JNIEnv* env, jlong handle, jobject pixels, edgepipe::Image image, Result& result) {
+    const edgepipe::Model* model = reinterpret_cast<edgepipe::Model*>(handle);
+    image.data = static_cast<unsigned char*>(env->GetDirectBufferAddress(pixels));
+    const jlong needed = (image.height - 1LL) * image.row_bytes() + jlong(image.width) * image.pixel_bytes();
+    const bool fits = env->GetDirectBufferCapacity(pixels) >= needed;
+    return !failed(env, !model  ? "the model is closed"
+                        : !fits ? "the pixels must be a direct buffer that holds the whole image"
+                                : model->run(image, result));
+}
+
 }  // namespace
 
 extern "C" {
@@ -34,33 +51,35 @@ JNIEXPORT void JNICALL Java_edgepipe_EdgePipe_free(JNIEnv*, jclass, jlong model)
 
 // As bytes, since JNI's own strings are not real UTF-8.
 JNIEXPORT jbyteArray JNICALL Java_edgepipe_EdgePipe_name(JNIEnv* env, jclass, jint label) {
-    const char* name = edgepipe::kClasses[label];
-    jbyteArray array = env->NewByteArray(jsize(std::strlen(name)));
-    if (array) env->SetByteArrayRegion(array, 0, jsize(std::strlen(name)), reinterpret_cast<const jbyte*>(name));
-    return array;
+    if (failed(env, label < 0 || label >= edgepipe::kClassCount ? "the model has no class of that number" : nullptr)) return nullptr;
+    return to_java(env, edgepipe::kClasses[label], std::strlen(edgepipe::kClasses[label]));
 }
 
-// Six floats for each answer or, if `raw`, all the outputs one after another.
-JNIEXPORT jfloatArray JNICALL Java_edgepipe_EdgePipe_run(JNIEnv* env, jclass, jlong handle, jobject pixels, jint width,
+JNIEXPORT jint JNICALL Java_edgepipe_EdgePipe_pointCount(JNIEnv*, jclass) { return edgepipe::kPointCount; }
+
+// For each answer six floats, and three for each of its points; or, if `raw`, all the outputs one after another.
+JNIEXPORT jfloatArray JNICALL Java_edgepipe_EdgePipe_run(JNIEnv* env, jclass, jlong model, jobject pixels, jint width,
                                                          jint height, jint format, jint stride, jint turns, jboolean raw) {
-    const edgepipe::Model* model = reinterpret_cast<edgepipe::Model*>(handle);
-    const edgepipe::Image image(static_cast<unsigned char*>(env->GetDirectBufferAddress(pixels)), width, height,
-                                edgepipe::Pixels(format), stride, turns);
-    const jlong row = jlong(width) * image.pixel_bytes(), needed = (height - 1LL) * (stride ? stride : row) + row;
-    const bool fits = env->GetDirectBufferCapacity(pixels) >= needed;
+    const edgepipe::Image image(nullptr, width, height, edgepipe::Pixels(format), stride, turns);
     std::vector<edgepipe::Answer> answers;
     std::vector<edgepipe::Tensor> outputs;
-    if (failed(env, !model  ? "the model is closed"
-                    : !fits ? "the pixels must be a direct buffer that holds the whole image"
-                    : raw   ? model->run(image, outputs)
-                            : model->run(image, answers)))
-        return nullptr;
+    if (!(raw ? ran(env, model, pixels, image, outputs) : ran(env, model, pixels, image, answers))) return nullptr;
     edgepipe::Tensor flat;
     for (const edgepipe::Tensor& output : outputs) flat.insert(flat.end(), output.begin(), output.end());
-    for (const edgepipe::Answer& a : answers) flat.insert(flat.end(), {float(a.label), a.score, a.x1, a.y1, a.x2, a.y2});
+    for (const edgepipe::Answer& a : answers) {
+        flat.insert(flat.end(), {float(a.label), a.score, a.x1, a.y1, a.x2, a.y2});
+        for (const edgepipe::Point& p : a.points) flat.insert(flat.end(), {p.x, p.y, p.score});
+    }
     jfloatArray array = env->NewFloatArray(jsize(flat.size()));
     if (array && !flat.empty()) env->SetFloatArrayRegion(array, 0, jsize(flat.size()), flat.data());
     return array;
+}
+
+JNIEXPORT jbyteArray JNICALL Java_edgepipe_EdgePipe_mask(JNIEnv* env, jclass, jlong model, jobject pixels, jint width,
+                                                         jint height, jint format, jint stride, jint turns) {
+    edgepipe::Mask mask;
+    if (!ran(env, model, pixels, edgepipe::Image(nullptr, width, height, edgepipe::Pixels(format), stride, turns), mask)) return nullptr;
+    return to_java(env, mask.data(), mask.size());
 }
 
 }  // extern "C"

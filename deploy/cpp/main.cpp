@@ -1,9 +1,10 @@
 // Prints the answers for images as JSON, or tests this device.
 //
-//     example [--bundle DIR] [--turns N] [--threshold SCORE] [--fp16 0|1] IMAGE...
+//     example [--bundle DIR] [--turns N] [--threshold SCORE] [--fp16 0|1] [--masks DIR] IMAGE...
 //     example [--bundle DIR] --self-test
 //
 // It reads binary PPM; and JPEG, PNG and BMP if CMake found stb_image.h. EXIF is not read: use --turns.
+// With --masks, a segmenter's class numbers go to DIR/0.pgm, DIR/1.pgm and so on, unless such a file exists.
 #include <cstdlib>
 
 #include "edgepipe.h"
@@ -60,9 +61,26 @@ void print_answers(const std::vector<edgepipe::Answer>& answers) {
     print_list("labels", answers, [](const Answer& a) { print_text(a.name); });
     std::printf(", ");
     print_list("scores", answers, [](const Answer& a) { std::printf("%.6g", a.score); });
-    if (edgepipe::kTask != edgepipe::Task::Detection) return;
+    if (!edgepipe::kHasBoxes) return;
     std::printf(", ");
     print_list("boxes", answers, [](const Answer& a) { std::printf("[%.3f, %.3f, %.3f, %.3f]", a.x1, a.y1, a.x2, a.y2); });
+    if (edgepipe::kTask != edgepipe::Task::Keypoints) return;
+    std::printf(", ");
+    print_list("keypoints", answers, [](const Answer& a) {
+        for (const edgepipe::Point& p : a.points)
+            std::printf("%s[%.3f, %.3f, %.6g]", &p == a.points.data() ? "[" : ", ", p.x, p.y, p.score);
+        std::printf("]");
+    });
+}
+
+edgepipe::Error write_mask(const edgepipe::Model& model, const edgepipe::Image& image, const std::string& path) {
+    edgepipe::Mask mask;
+    if (edgepipe::Error error = model.run(image, mask)) return error;
+    FILE* file = std::fopen(path.c_str(), "wbx");
+    if (!file) return "its mask's file exists, or can't be made";
+    std::fprintf(file, "P5 %d %d 255\n", image.width, image.height);
+    const bool whole = std::fwrite(mask.data(), 1, mask.size(), file) == mask.size();
+    return std::fclose(file) == 0 && whole ? nullptr : "its mask could not be written";
 }
 
 void print_outputs(const std::vector<edgepipe::Tensor>& outputs) {
@@ -99,7 +117,7 @@ int self_test(const char* bundle) {
 }  // namespace
 
 int main(int argc, char** argv) {
-    const char* bundle = BUNDLE_DIR;
+    const char *bundle = BUNDLE_DIR, *masks = nullptr;
     edgepipe::Options options;
     double threshold = edgepipe::kScoreThreshold;
     int turns = 0;
@@ -109,6 +127,7 @@ int main(int argc, char** argv) {
         const std::string word = argv[n];
         if (word == "--self-test") testing = true;
         else if (word == "--bundle" && n + 1 < argc) bundle = argv[++n];
+        else if (word == "--masks" && n + 1 < argc) masks = argv[++n];
         else if (word == "--turns" && n + 1 < argc) turns = std::atoi(argv[++n]);
         else if (word == "--threshold" && n + 1 < argc) threshold = std::atof(argv[++n]);
         else if (word == "--fp16" && n + 1 < argc) options.fp16 = std::atoi(argv[++n]) != 0;
@@ -129,6 +148,8 @@ int main(int argc, char** argv) {
         edgepipe::Error error = read_image(file, rgb, width, height) ? nullptr : "not an image that this build can read";
         const edgepipe::Image image(rgb.data(), width, height, edgepipe::Pixels::Rgb, 0, turns);
         const bool raw = edgepipe::kTask == edgepipe::Task::Raw;
+        const std::string mask = masks ? masks + ("/" + std::to_string(printed) + ".pgm") : "";
+        if (!error && masks) error = write_mask(model, image, mask);
         if (error || (error = raw ? model.run(image, outputs) : model.run(image, answers, threshold))) {
             status = fail(file, error);
             continue;
@@ -137,6 +158,7 @@ int main(int argc, char** argv) {
         print_text(file);
         std::printf(", ");
         raw ? print_outputs(outputs) : print_answers(answers);
+        if (masks) std::printf(", \"mask\": "), print_text(mask.c_str());
         std::printf("}");
     }
     std::printf("]\n");

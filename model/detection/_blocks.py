@@ -12,6 +12,17 @@ def conv(inputs: int, outputs: int, kernel: int = 3, stride: int = 1, relu: bool
     return nn.Sequential(*layers, *([nn.ReLU(inplace=True)] if relu else []))
 
 
+class Exact(nn.Conv2d):
+    """A last layer that stays in fp32 under mixed precision: bf16 has 8 bits, too few for box edges and points."""
+
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__(inputs, outputs, 1)
+
+    def forward(self, x: Tensor) -> Tensor:
+        with torch.autocast(x.device.type, enabled=False):
+            return super().forward(x.float())
+
+
 class Residual(nn.Module):
     def __init__(self, width: int, hidden: int) -> None:
         super().__init__()
@@ -43,7 +54,7 @@ class Head(nn.Module):
     def __init__(self, width: int, classes: int) -> None:
         super().__init__()
         self.tower = conv(width, width)
-        self.out = nn.Conv2d(width, 4 + classes, 1)
+        self.out = Exact(width, 4 + classes)
         assert self.out.bias is not None
         nn.init.normal_(self.out.weight[:4], std=0.01)
         # With smaller class weights, the box loss alone shapes the features for the first few hundred steps.
@@ -52,7 +63,4 @@ class Head(nn.Module):
         nn.init.constant_(self.out.bias[4:], -4.6)  # a score of 0.01, since nearly every cell is background
 
     def forward(self, x: Tensor) -> Tensor:
-        x = self.tower(x)
-        # bf16 has 8 bits of precision, too few for box edges.
-        with torch.autocast(x.device.type, enabled=False):
-            return self.out(x.float())
+        return self.out(self.tower(x))

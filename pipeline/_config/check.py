@@ -2,6 +2,7 @@
 
 import copy
 import math
+from collections import UserDict
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
@@ -11,7 +12,7 @@ import numpy as np
 from .._errors import Problem, suggest
 from .key import Key
 from .nodes import Node
-from .schema import ALIASES
+from .schema import ALIASES, RENAMINGS
 
 Schema = Mapping[str, Any]
 
@@ -46,7 +47,7 @@ def defaults(schema: Schema) -> dict[str, Any]:
 def leaves(tree: Schema, prefix: str = "") -> Iterator[tuple[str, Any]]:
     """Every entry of a schema or a config, under its dotted name."""
     for name, entry in tree.items():
-        if isinstance(entry, Mapping) and entry:
+        if isinstance(entry, Mapping) and entry and name not in RENAMINGS:
             yield from leaves(entry, f"{prefix}{name}.")
         else:
             yield f"{prefix}{name}", entry
@@ -87,6 +88,8 @@ class Checker:
 
     def convert(self, node: Node, key: Key, path: str) -> Any:
         default, value = key.default, node.value
+        if path.startswith("PIPELINE.") and path.endswith(RENAMINGS) and value is not None:
+            return self.convert_renaming(node, path)
         if default is None or (isinstance(default, Mapping) and isinstance(value, dict | None)):
             return default if value is None else value
         if isinstance(default, list | tuple | np.ndarray):
@@ -107,6 +110,16 @@ class Checker:
         if is_number and math.isfinite(value) and key.allows(value):
             return value
         return self.refuse(node, path, key.describe(), "; remove the quotes" if node.quoted else "")
+
+    def convert_renaming(self, node: Node, path: str) -> Any:
+        """Names stay as they were typed, so that `no` and `007` are classes like any other."""
+        if not isinstance(node.content, dict) or not all(isinstance(new.content, str) for new in node.content.values()):
+            return self.refuse(node, path, "a map from each old name to a new one, or to null")
+        pairs = node.content.items()
+        # An EasyDict would take a class named `keys` for its own method.
+        return (
+            UserDict({old.strip(): None if new.value is None else str(new.content).strip() for old, new in pairs}) or {}
+        )
 
     def convert_list(self, node: Node, key: Key, path: str) -> Any:
         if path == "PIPELINE.TEST.SETS" and isinstance(node.value, str):

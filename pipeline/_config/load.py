@@ -18,8 +18,10 @@ from .schema import FORMAT_VERSION, PIPELINE
 
 BUILT_IN = SCRIPTS / "configs"
 MAX_FILES = 50
+PRETRAINED = "PIPELINE.TRAIN.PRETRAINED"
 # The shipped configs whose values are defaults. Any other file, even beside them, holds the user's own choices.
-RECIPES = ("_fast", "binary", "coco", "demo", "detection", "imagefolder", "kitti", "mnist", "voc", "yolo", "zero_shot")
+RECIPES = ("_fast", "binary", "box_csv", "coco", "createml", "cvat", "demo", "detection", "imagefolder", "kitti",
+           "label_studio", "labelme", "mnist", "pose", "segment", "voc", "yolo", "zero_shot")  # fmt: skip
 
 
 def find_config(name: str | Path, beside: Path | None = None) -> Path:
@@ -92,6 +94,7 @@ class Written:
     schema: Mapping[str, Any]
     given: set[str]  # the keys that the user set, in a file of their own or by a flag
     flagged: set[str]  # those that a flag set
+    offers_weights: bool = False  # TRAIN.PRETRAINED is detection.yml's, which means the built-in detector's weights
 
 
 def merge_layers(
@@ -111,7 +114,9 @@ def merge_layers(
         problems.append(origin.problem(f"PIPELINE.{key}: {message}"))
     flagged = {key for key, node in checker.origins.items() if node is not in_files.get(key)}
     recipes = {layer.file for layer in files if _is_recipe(Path(layer.file))}
-    return Written(cfg, schema, flagged | {key for key, node in in_files.items() if node.file not in recipes}, flagged)
+    given = flagged | {key for key, node in in_files.items() if node.file not in recipes}
+    offers = PRETRAINED in in_files.keys() - given and Path(in_files[PRETRAINED].file).stem == "detection"
+    return Written(cfg, schema, given, flagged, offers)
 
 
 def _is_recipe(path: Path) -> bool:

@@ -1,7 +1,7 @@
 """YAML as a tree that remembers where each value was written, and leaves its type to the schema."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -54,7 +54,7 @@ def scalar(text: str) -> Any:
 def from_value(value: Any, origin: str) -> Node:
     """The node for a value that came from Python, not from a file."""
     value = value.tolist() if hasattr(value, "tolist") else value
-    if isinstance(value, dict):
+    if isinstance(value, Mapping):
         return Node({str(name): from_value(item, origin) for name, item in value.items()}, origin, None)
     if isinstance(value, list | tuple):
         return Node([from_value(item, origin) for item in value], origin, None)

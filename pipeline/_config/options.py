@@ -5,12 +5,21 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
-from .._checkpoint import Checkpoint
+from .._checkpoint import PACKAGED, Checkpoint, trained_in
 from .._errors import DataError, Problem, UsageError
+from .._scripts import is_overridden, load_builtin
 from . import nodes
 from .load import Written, merge_layers, override, read_layers
+from .schema import TRAIN
 
 MODES = ("train", "test", "deploy", "predict", "check", "score", "throughput")
+
+# The built-in readers that can stand in for each other.
+READERS = {
+    "detection": ("kitti_object", "voc", "coco", "yolo", "labelme",
+                  "cvat", "createml", "label_studio", "box_csv", "unlabelled"),
+    "classification": ("image_folder", "mnist"),
+}  # fmt: skip
 
 
 @dataclass
@@ -27,6 +36,7 @@ class Options:
     weights: str | Path | None = None
     source: str | Path | None = None
     nproc: int | None = None
+    note: str = ""  # what was chosen for the user, to be said when the log opens
 
     @classmethod
     def of(cls, args: Any) -> "Options":
@@ -36,6 +46,10 @@ class Options:
         """The files and the flags, merged."""
         if self.mode not in MODES:
             raise UsageError(f"the mode must be one of {', '.join(MODES)}, not {self.mode!r}")
+        if self.cfg is None and self.data and not self.weights:
+            self.cfg = [f"{self._layout().config}.yml"]
+        if self.cfg is None and not (self.weights or self.data) and self.mode in ("predict", "deploy"):
+            self.weights = trained_in(Path(self.output or TRAIN["RESULTS_ROOT"].default).expanduser()) or PACKAGED
         problems: list[Problem] = []
         written = merge_layers(self._file_layers(problems), self._flag_layers(problems), model_defaults, problems)
         if problems and check:
@@ -45,11 +59,33 @@ class Options:
             data.NUM_WORKERS = max(data.NUM_WORKERS, data.GPU_WORKERS)
         return written
 
+    def _layout(self) -> Any:
+        assert self.data
+        reading = load_builtin("dataset._layout").choose(Path(self.data).expanduser())
+        otherwise = f" They also serve --cfg {reading.otherwise}.yml." if reading.otherwise else ""
+        self.note = f"{self.data} holds {reading.what}, so the config is {reading.config}.yml.{otherwise}"
+        return reading
+
+    def _carried_config(self) -> dict[str, Any]:
+        """The checkpoint's own, but with the reader for --data, if that is in another format of the same task."""
+        assert self.weights
+        config = Checkpoint.load(self.weights).portable_config()
+        data, task = config["PIPELINE"]["DATA"], config["PIPELINE"]["MODEL"]["TASK"]
+        if self.data and data["SCRIPT"] in READERS.get(task, ()) and not is_overridden(f"dataset.{data['SCRIPT']}"):
+            found = load_builtin("dataset._layout").readers_for(Path(self.data).expanduser())
+            readers = [Options(f"{name}.yml").read({}, check=False).cfg.PIPELINE.DATA for name in found]
+            readers = [reader for reader in readers if reader.SCRIPT in READERS[task]]
+            if len(readers) == 1:
+                data.update(SCRIPT=readers[0].SCRIPT, LOADER=readers[0].LOADER)
+        return config
+
     def _file_layers(self, problems: list[Problem]) -> list[nodes.Node]:
         if self.cfg is None and self.weights:
-            return [nodes.from_value(Checkpoint.load(self.weights).portable_config(), str(self.weights))]
+            return [nodes.from_value(self._carried_config(), str(self.weights))]
         if self.cfg is None:
-            raise UsageError("give --cfg FILE, or --weights FILE to use the config that a checkpoint carries")
+            raise UsageError(
+                "give --cfg FILE or --data DIR, or --weights FILE to use the config that a checkpoint carries"
+            )
         layers = []
         for entry in self.cfg if isinstance(self.cfg, list | tuple) else [self.cfg]:
             is_file = not isinstance(entry, Mapping)
@@ -68,8 +104,10 @@ class Options:
                 node = nodes.parse(value, "--opts", problems, lines=False) if text else nodes.from_value(value, "opts")
                 layers.append(override(key, node))
         fine_tune = self.weights if self.mode == "train" else None
+        # The packaged detector has no data of its own, so its bundle is proven on any photos.
+        data = self.data or (self.source if self.weights == PACKAGED and self.mode == "deploy" else None)
         short = [
-            ("--data", "DATA.ROOT", self.data and Path(self.data).expanduser().absolute()),
+            ("--data", "DATA.ROOT", data and Path(data).expanduser().absolute()),
             ("--output", "TRAIN.RESULTS_ROOT", self.output),
             ("--epochs", "TRAIN.END_EPOCH", self.epochs),
             ("--batch-size", "TRAIN.BATCH_SIZE", self.batch_size),

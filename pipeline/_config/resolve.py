@@ -12,11 +12,12 @@ from easydict import EasyDict
 from .._errors import DataError, Problem, UsageError, suggest
 from .._records import Survey
 from .check import Checker, leaves
-from .load import Written, override, plain
+from .load import PRETRAINED, Written, override, plain
 from .nodes import from_value
-from .schema import PREPROCESSING_KEYS
+from .schema import PREDICT, PREPROCESSING_KEYS
 
-CLASSES = "PIPELINE.DATA.CLASSES"
+CLASSES, CLASS_MAP = "PIPELINE.DATA.CLASSES", "PIPELINE.DATA.CLASS_MAP"
+THRESHOLD, FIT = "PIPELINE.PREDICT.SCORE_THRESHOLD", "PIPELINE.PREDICT.FIT_THRESHOLD"
 PREPROCESSING = [f"PIPELINE.DATA.{key}" for key in PREPROCESSING_KEYS]
 MODEL_NAMES = [f"PIPELINE.MODEL.{key}" for key in ("TASK", "SCRIPT", "NAME")]
 SPLITTING = ["PIPELINE.SEED", "PIPELINE.DATA.VAL_FRACTION"]  # what a made split depends on
@@ -49,8 +50,21 @@ def resolve(written: Written, survey: Survey | None, stored: Stored | None, task
     _overlay(cfg, carried, written.schema)
     if task.has_classes:
         cfg.PIPELINE.DATA.CLASSES = _classes(written, survey, stored)
-    task.complete_config(cfg, survey, written.given - carried.keys())
+    given = written.given - carried.keys() | carried.keys() & {PRETRAINED}
+    if written.offers_weights and PRETRAINED not in given and not task.has_classes:
+        cfg.PIPELINE.TRAIN.PRETRAINED = False
+    if _threshold_is_set(written):
+        cfg.PIPELINE.PREDICT.FIT_THRESHOLD = ""
+    task.complete_config(cfg, survey, given)
     return cfg
+
+
+def _threshold_is_set(written: Written) -> bool:
+    """A config that a run wrote has every key, so there the default beside a FIT_THRESHOLD is no one's choice."""
+    if {THRESHOLD, FIT} & written.flagged:
+        return THRESHOLD in written.flagged
+    is_default = PREDICT["SCORE_THRESHOLD"].default == written.cfg.PIPELINE.PREDICT.SCORE_THRESHOLD
+    return THRESHOLD in written.given and not (is_default and FIT in written.given)
 
 
 def refuse_classes(lacking: list[str], classes: list[str]) -> None:
@@ -87,10 +101,11 @@ def _carried(written: Written, stored: Stored, task: Configurable) -> dict[str, 
     adopts = stored.use == "evaluate" and task.has_classes
     model = leaves(written.schema["MODEL"], "MODEL.")
     keys = [*PREPROCESSING, *MODEL_NAMES, *(name for name, key in model if key.inherit or stored.use != "fine_tune")]
-    keys += SPLITTING if adopts else ["PIPELINE.TRAIN.PRETRAINED"] if stored.use == "resume" else []
+    keys += SPLITTING if adopts else [PRETRAINED] if stored.use == "resume" else []
+    keys += [CLASS_MAP] * (stored.use != "fine_tune" and CLASS_MAP not in written.given)
     overruled = written.flagged if adopts else written.given
     if stored.use == "resume":  # how a run began can't change
-        overruled = overruled - {"PIPELINE.TRAIN.PRETRAINED"}
+        overruled = overruled - {PRETRAINED}
     then = dict(leaves(stored.config))
     return {key: then[key] for key in keys if key in then and key not in overruled}
 

@@ -6,7 +6,8 @@ from .key import Key
 
 FORMAT_VERSION = 1
 ALIASES = {"TB_FLITER": "TB_FILTER"}
-PREPROCESSING_KEYS = ("INPUT_SIZE", "RESIZE", "CROP", "MEAN", "STD")
+PREPROCESSING_KEYS = ("INPUT_SIZE", "RESIZE", "CROP", "MEAN", "STD", "TILE")
+RENAMINGS = ("CLASS_MAP",)  # keys whose value is one table of the user's names, not a section
 TEXT = Key("")
 SHARE: dict[str, Any] = {"low": 0, "high": 1}
 INTERVAL: dict[str, Any] = {"low": 1, "off": True}
@@ -30,6 +31,9 @@ DATA = {
                 item=Key(0.0, **SHARE), lengths=(0, 3)),
     "STD": Key([], "RGB deviation, for pixels in 0..1. Empty: the model's own, else 1.",
                item=Key(1.0, low=0.001, high=1), lengths=(0, 3)),
+    "TILE": Key([], "Detection: work on overlapping tiles of this [height, width], in the photos' own pixels.",
+                item=Key(1, low=32, high=32768), lengths=(0, 2)),
+    "CLASS_MAP": Key({}, "`{old: new}`, to rename and merge classes. `null` drops one, and `\"*\"` is all others."),
     "CLASSES": Key([], "The classes to learn, in order; other labels are left out. Empty: all in the data.", item=TEXT),
     "TRAIN_SPLIT": Key("train", "The split to train on."),
     "VAL_SPLIT": Key("val", "The split that picks the best checkpoint."),
@@ -46,9 +50,9 @@ AUGMENT = {
     "FLIP": Key(0.5, "Chance of a left-right flip.", **SHARE),
     "FLIP_VERTICAL": Key(0.0, "Chance of an upside-down flip.", **SHARE),
     "COLOR": Key(0.3, "Strength of changes to brightness, contrast, saturation and tint.", low=0, high=0.9),
-    "SCALE": Key(0.4, "Detection: zoom by up to this share, in or out.", low=0, high=0.9),
+    "SCALE": Key(0.4, "Boxes and masks: zoom by up to this share, in or out.", low=0, high=0.9),
     "SHIFT": Key(0.1, "Move the image by up to this share of its size.", low=0, high=0.5),
-    "MOSAIC": Key(0.0, "Detection: chance of joining parts of four images.", **SHARE),
+    "MOSAIC": Key(0.0, "Boxes and masks: chance of joining parts of four images.", **SHARE),
     "MIN_AREA": Key(0.5, "Classification: the least share of the image that a random crop keeps.", low=0.01, high=1),
     "MIXUP": Key(0.0, "Classification: mixup's alpha; 0 is off.", low=0),
     "CUTMIX": Key(0.0, "Classification: cutmix's alpha; 0 is off.", low=0),
@@ -71,7 +75,8 @@ TRAIN = {
     "END_EPOCH": Key(15, "Epochs to train for.", low=0),
     "MAX_STEPS": Key(-1, "Train for this many steps instead of END_EPOCH epochs.", **INTERVAL),
     "KFOLD": Key(-1, "Cross-validate on this many folds of the training split.", low=2, off=True),
-    "OPTIMIZER": Key("adam", "The optimiser.", choices=("adam", "adamw", "sgd")),
+    "OPTIMIZER": Key("adam", "The optimiser. muon is Muon for convolution filters, and AdamW for the rest.",
+                     choices=("adam", "adamw", "sgd", "muon")),
     "LEARNING_RATE": Key(0.00005, "The peak learning rate.", low=0),
     "LR_REFERENCE_BATCH": Key(-1, "Scale the rate by the total batch over this.", **INTERVAL),
     "WEIGHT_DECAY": Key(0.0005, "Weight decay.", low=0),
@@ -101,8 +106,8 @@ TRAIN = {
                 choices=("", "normal", "xavier", "kaiming", "orthogonal")),
     "INIT_GAIN": Key(1.0, "INIT's gain; for normal, the deviation is 0.02 times this.", low=0),
     "FREEZE": Key([], "Modules or parameters not to train, by name or shell-style pattern.", item=TEXT),
-    "PRETRAINED": Key(False, "Start the backbone from pretrained weights."),
-    "PRETRAINED_WEIGHT": Key("", "The backbone's file. '': the model fetches its own."),
+    "PRETRAINED": Key(False, "Start from pretrained weights: the detector's in the package, or timm's."),
+    "PRETRAINED_WEIGHT": Key("", "Their file. '': the model finds its own."),
     "RESUME": Key(False, "Go on from a snapshot. It overrides fine-tuning."),
     "RESUME_EPOCH": Key(0, "The epoch to go on from; 0 is the newest good snapshot.", low=0),
     "RESUME_OPTIMIZER": Key(True, "false resumes with a fresh optimiser."),
@@ -154,9 +159,14 @@ TEST = {
 
 PREDICT = {
     "SCORE_THRESHOLD": Key(0.25, "Detection: the least score that predict and the bundle report.", **SHARE),
+    "FIT_THRESHOLD": Key("", "Unless you set that, fit it on validation data: for the best F1, or to reach FIT_TARGET.",
+                         choices=("", "f1", "precision", "recall")),
+    "FIT_TARGET": Key(0.9, "The precision or recall to reach.", low=0.01, high=1),
     "PICTURES": Key(True, "Write annotated pictures or video."),
-    "YOLO_LABELS": Key(False, "Detection: also write YOLO label files, as a draft for labelling."),
-}
+    "YOLO_LABELS": Key(False, "Detection: also write YOLO label files into `labels/`, and a YOLO draft."),
+    "DRAFTS": Key([], "Boxes and keypoints: also write answers and photos in these formats, to correct by hand.",
+                  item=Key("", choices=("yolo", "coco", "labelme"))),
+}  # fmt: skip
 
 DEPLOY = {
     "ONNX2NCNN": Key("", "The path of that older converter. '': pnnx."),

@@ -34,6 +34,15 @@ def evaluating(run: Run) -> Iterator[None]:
             module.training = training
 
 
+@contextmanager
+def _standing_in(run: Run, network: Network | None) -> Iterator[None]:
+    run.network = network
+    try:
+        yield
+    finally:
+        run.network = None
+
+
 def own_batches(run: Run, task: Evaluated, dataset: Any) -> Iterator[tuple[int, Any]]:
     """This process's batches of a dataset, each with its size."""
     plans = evaluation_batches(len(dataset), run.pipe.TEST.BATCH_SIZE, run.world)
@@ -52,7 +61,7 @@ def collect(
     """Fill the run's table with every process's rows, in dataset order. Returns seconds spent, and the loss."""
     totals: Any = Counter()
     run.table.clear()
-    with evaluating(run), progress_bar("evaluate", len(dataset)) as advance:
+    with evaluating(run), _standing_in(run, network), progress_bar("evaluate", len(dataset)) as advance:
         mark = time.perf_counter()
 
         def clock(part: str) -> None:

@@ -69,9 +69,9 @@ def load(
     try:
         yield from map(_checked, loader)
     finally:
-        loader._shutdown_workers()
-        for worker in loader._workers:  # they ignore the SIGTERM that a stuck one would otherwise get
-            worker.kill()
+        loader._shutdown_workers()  # noqa: SLF001
+        for worker in loader._workers:  # noqa: SLF001
+            worker.kill()  # they ignore the SIGTERM that a stuck one would otherwise get
 
 
 def _unchanged(batch: Any) -> Any:

@@ -8,7 +8,16 @@ import torch
 from torch import nn
 
 from .._errors import UsageError
+from .muon import Muon
 from .plan import Position
+
+
+def has_bf16(device: torch.device) -> bool:
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    if hasattr(torch.cpu, "get_capabilities"):
+        return any(map(torch.cpu.get_capabilities().get, ("avx512_bf16", "amx_tile")))
+    return any(getattr(torch.cpu, f"_is_{name}_supported")() for name in ("avx512_bf16", "amx_tile"))  # older torch
 
 
 def peak_rate(train: Any, total_batch: int) -> float:
@@ -44,6 +53,9 @@ def make_optimizer(groups: list[dict[str, Any]], train: Any) -> torch.optim.Opti
         for parameter in (p for group in groups for p in group["params"] if train.MOMENTUM):
             sgd.state[parameter]["momentum_buffer"] = torch.zeros_like(parameter)
         return sgd
+    if train.OPTIMIZER == "muon":
+        bf16 = train.AMP in ("auto", "bf16") and has_bf16(groups[0]["params"][0].device)
+        return Muon(groups, (train.BETAS[0], train.BETAS[1]), bf16)
     kind = torch.optim.AdamW if train.OPTIMIZER == "adamw" else torch.optim.Adam
     return kind(groups, betas=(train.BETAS[0], train.BETAS[1]), fused=fused)
 

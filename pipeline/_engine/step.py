@@ -17,7 +17,7 @@ from .._run import Run
 from .._task import Evaluated, Trained
 from .._tensors import map_tensors
 from .loading import forward
-from .optimizer import parameter_groups, peak_rate
+from .optimizer import has_bf16, parameter_groups, peak_rate
 from .plan import Step
 from .weights import BATCH_NORMS, freeze
 
@@ -26,16 +26,12 @@ BLOCK_TENSORS = 16  # gradient checkpointing recomputes the largest modules with
 
 def autocast_type(setting: str, device: torch.device) -> torch.dtype | None:
     cuda = device.type == "cuda"
-    if cuda:
-        has_bf16 = torch.cuda.is_bf16_supported(including_emulation=False)
-    else:
-        has_bf16 = any(map(torch.cpu.get_capabilities().get, ("avx512_bf16", "amx_tile")))
     if setting == "fp16" and not cuda:
         raise UsageError("PIPELINE.TRAIN.AMP: fp16 needs --cuda; on a CPU use bf16 or auto")
-    if setting == "bf16" and not has_bf16:
+    if setting == "bf16" and not has_bf16(device):
         log.warning("this device has no bf16 instructions, so AMP bf16 will be slow; auto would avoid it")
     if setting == "auto":
-        setting = "bf16" if has_bf16 else "fp16" if cuda else "off"
+        setting = "bf16" if has_bf16(device) else "fp16" if cuda else "off"
     return {"bf16": torch.bfloat16, "fp16": torch.float16}.get(setting)
 
 

@@ -12,12 +12,15 @@ from .._errors import UsageError
 from .._log import log
 from .._run import Run
 from .._task import Evaluated
+from ..decoders._decoder import answer_rows
+from ..decoders._own import decoder_of
 from .ema import Ema
 from .evaluate import evaluate
 from .record import Figures, Goal, main_goal
 from .snapshots import Snapshots
 from .weights import restore
 
+FITTED = "score_threshold"
 SAME_FIGURE = 1e-4  # a GPU, or another layout, rounds otherwise
 
 
@@ -36,6 +39,20 @@ class Validation:
         if "ema" not in self.figures:
             return "model"
         return "model" if goal and goal.score(self.figures["model"]) > goal.score(self.figures["ema"]) else "ema"
+
+
+def validation_figures(run: Run, task: Evaluated) -> Figures:
+    """The metrics, and the score threshold if one is to be fitted."""
+    figures = evaluate(run, task, run.splits.validation, with_loss=run.pipe.TRAIN.EVAL_LOSS)
+    settings = run.pipe.PREDICT
+    if not (settings.FIT_THRESHOLD and (decoder := decoder_of(task)) and (rows := answer_rows(run.table))):
+        return figures
+    fitted = (
+        None
+        if run.splits.validates_on_test
+        else decoder.fit_threshold(rows, settings.FIT_THRESHOLD, settings.FIT_TARGET)
+    )
+    return figures if fitted is None else figures | {FITTED: fitted}
 
 
 class Validator:
@@ -62,7 +79,7 @@ class Validator:
 
     def _figures(self, trained: nn.Module) -> Figures:
         self.run.world.copy_from_main(trained.buffers())  # the statistics that snapshots hold
-        return evaluate(self.run, self.task, self.run.splits.validation, with_loss=self.run.pipe.TRAIN.EVAL_LOSS)
+        return validation_figures(self.run, self.task)
 
     def contests(self, validation: Validation) -> Iterable[tuple[str, Goal, Figures]]:
         """Each model that has a goal, with the figures that it is judged by."""

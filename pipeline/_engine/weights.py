@@ -1,5 +1,6 @@
 """Where a model's weights come from: initialisation, a pretrained backbone, fine-tuning, or a checkpoint."""
 
+import inspect
 from collections.abc import Callable, Mapping, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -55,19 +56,20 @@ def initialise(model: nn.Module, train: Any) -> None:
         initialise(child, train)
 
 
-def load_pretrained(model: Any, file: str) -> None:
+def load_pretrained(model: Any, file: str, classes: Sequence[str]) -> None:
     path = Path(file).expanduser()
     if file and not path.is_file():
         raise UsageError(f"PIPELINE.TRAIN.PRETRAINED_WEIGHT: there is no file {path}")
     if hasattr(model, "load_pretrained"):
-        model.load_pretrained(str(path) if file else "")
+        takes_classes = "classes" in inspect.signature(model.load_pretrained).parameters
+        model.load_pretrained(str(path) if file else "", **({"classes": classes} if takes_classes else {}))
     elif not file:
         raise UsageError("TRAIN.PRETRAINED needs TRAIN.PRETRAINED_WEIGHT, or a model with load_pretrained(file)")
     else:
         weights = Checkpoint.load(path).weights
         whole = not hasattr(model, "backbone") or any(name.startswith("backbone.") for name in weights)
         load_matching(model if whole else model.backbone, weights, path)
-    log.info(f"Loaded pretrained weights from {file or 'the hub'}")
+    log.info(f"Loaded pretrained weights{f' from {file}' if file else ''}; TRAIN.PRETRAINED false starts from scratch")
 
 
 def load_matching(model: nn.Module, weights: Mapping[str, Any], path: Path, strict: bool = False) -> bool:
@@ -135,6 +137,7 @@ def find_trained(run: Run) -> Checkpoint:
     raise UsageError(
         f"there is no snapshot {snapshots.prefix}_*.pth in {snapshots.folder}; "
         "run --mode train first, or give that run's --output DIR, or --weights FILE"
+        + (". Without --cfg and --data, the pretrained detector is used" if run.mode in ("predict", "deploy") else "")
     )
 
 
@@ -160,7 +163,7 @@ def _report_preprocessing(run: Run, then: Mapping[str, Any], adopts: bool) -> No
     written, now = dict(leaves(run.written.cfg)), dict(leaves(run.cfg))
     for key in PREPROCESSING:
         said = now[key] if adopts else written[key]
-        if said != then[key]:
+        if said != then.get(key, said):
             used = ", which is used" * (now[key] == then[key])
             log.warning(f"{key.partition('.')[2]} is {said!r}, but the model was trained with {then[key]!r}{used}")
 

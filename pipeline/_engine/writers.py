@@ -137,10 +137,10 @@ def _cut_events(path: Path, step: int) -> None:
     from tensorboardX.proto.event_pb2 import Event
 
     with path.open("r+b") as file:
-        end = 0
+        end, size = 0, path.stat().st_size
         while len(header := file.read(12)) == 12:
             (length,) = struct.unpack("<Q", header[:8])
-            record = file.read(length + 4)
+            record = file.read(min(length + 4, size))
             if len(record) < length + 4 or Event.FromString(record[:length]).step > step:
                 break
             end = file.tell()

@@ -13,7 +13,6 @@ from .._config.check import leaves
 from .._config.load import plain
 from .._datasets import offers
 from .._engine.evaluate import evaluating
-from .._engine.weights import load_trained
 from .._errors import UsageError
 from .._images import Preprocess
 from .._log import log
@@ -27,18 +26,26 @@ from .._world import World
 from ..decoders._own import decoder_of
 from ..proof import Arrays, Job
 from .evidence import Examiner, model_call, single_batches
+from .trained import load_fitted
 
 LOOKED_AT = 16  # samples whose values are checked against the declared preprocessing
 # With those that flags set, all that makes one bundle of a checkpoint differ from another.
 SETTINGS = tuple(
     f"PIPELINE.{key}"
-    for key in ("DEPLOY.", "PREDICT.SCORE_THRESHOLD", "TEST.NMS_IOU", "TEST.MAX_DETECTIONS", "TEST.TEST_EPOCH")
+    for key in (
+        "DEPLOY.",
+        "PREDICT.SCORE_THRESHOLD",
+        "PREDICT.FIT_",
+        "TEST.NMS_IOU",
+        "TEST.MAX_DETECTIONS",
+        "TEST.TEST_EPOCH",
+    )
 )
 
 
 def deploy(run: Run, task: Task) -> dict[str, Any]:
     with run.logging(REPORT), _alone(run):
-        weights = load_trained(run, task)
+        weights = load_fitted(run, task)
         log.info(f"Deploying {weights}")
         claim(run, task)
         try:
@@ -88,6 +95,7 @@ def _describe(run: Run, task: Task) -> Job:
         job.image = preprocess.spec
         if from_files:
             job.check_links = partial(examiner.check_links, dataset)
+            job.image = job.image | ({} if task.has_classes else {"assumed": False})
         else:
             job.image = job.image | {"assumed": _is_guess(run, task, list(job.test.samples(LOOKED_AT)))}
     if decoder:

@@ -49,7 +49,8 @@ class Examiner:
 
     def evidence(self, whole: Any) -> Evidence:
         dataset = spread(whole, self.run.pipe.DEPLOY.MAX_IMAGES)
-        return Evidence(partial(self.samples, dataset), self._metric_check(dataset))
+        metric = None if getattr(whole, "labelled", True) is False else self._metric_check(dataset)
+        return Evidence(partial(self.samples, dataset), metric)
 
     def samples(self, dataset: Any, most: int) -> Iterator[Arrays]:
         return (self._cut(batch)[0] for batch in single_batches(self.run, self.task, dataset, most))

@@ -14,11 +14,10 @@ import numpy as np
 from .._drawing import as_jpeg
 from .._engine.evaluate import evaluating
 from .._engine.loading import forward
-from .._engine.weights import load_trained
 from .._errors import RunError, Stopped, UsageError
-from .._files import as_npz, json_list
+from .._files import as_csv, as_npz, json_list
 from .._log import log, progress_bar
-from .._results import PREDICT, PREDICTIONS, Results
+from .._results import LEAST_SURE, PREDICT, PREDICTIONS, Results
 from .._run import Run
 from .._signals import handling
 from .._task import Task, misspelling
@@ -26,6 +25,7 @@ from .._tensors import tensors_in
 from ..decoders._decoder import Photo
 from ..decoders._own import decoder_of
 from .sources import Source, for_opencv
+from .trained import load_fitted
 
 LONGEST_NAME = 240  # bytes; most file systems allow 255
 
@@ -37,7 +37,7 @@ def predict(run: Run, task: Task) -> Path:
     with run.logging(listing):
         results.claim(*results.under(PREDICT))  # a corrected label would otherwise pass for a new answer
         source = Source(Path(run.options.source).expanduser(), results.root, run.pipe.DATA.MAX_MEGAPIXELS)
-        log.info(f"Predicting with {load_trained(run, task)}")
+        log.info(f"Predicting with {load_fitted(run, task)}")
         if not run.pipe.DATA.INPUT_SIZE:
             log.warning("PIPELINE.DATA.INPUT_SIZE is not set, so images are taken to be stretched and scaled to 0..1")
         meta = inspect.signature(task.model.forward).parameters.get("meta")
@@ -66,6 +66,9 @@ def _stop(number: int, _frame: Any) -> None:
 
 def _answers(run: Run, task: Task, source: Source) -> Generator[dict[str, Any], None, None]:
     preprocess, decoder, count, raw = run.preprocess(), decoder_of(task), 0, False
+    if run.pipe.PREDICT.DRAFTS and not hasattr(decoder, "drafts"):
+        log.warning("PREDICT.DRAFTS has no effect, since this task's answers have no boxes")
+    doubts: dict[str, float] = {}
     with ExitStack() as cleanup, progress_bar("predict", source.count) as advance:
         files = Files(run.results, source, cleanup)
         for count, (name, image) in enumerate(source, 1):
@@ -79,13 +82,21 @@ def _answers(run: Run, task: Task, source: Source) -> Generator[dict[str, Any], 
             elif decoder:
                 if run.pipe.PREDICT.PICTURES and (picture := decoder.draw(image, answer)) is not None:
                     files.show(name, picture)
-                answer = decoder.write(answer, Photo(name, source.stem(name), image.shape[:2], outputs), files.save)
+                size, original = image.shape[:2], source.files.get(name, image)
+                photo = Photo(name, source.stem(name), size, outputs, preprocess.frame(size), original)
+                if (doubt := decoder.doubt(answer, photo)) is not None:
+                    doubts[name] = doubt
+                answer = decoder.write(answer, photo, files.save)
             yield {"file": name, **answer}
             advance()
     if not count:
         raise UsageError(f"nothing in {source.path} could be read")
     if decoder:
         decoder.finish(files.save)
+    if len(doubts) > 1:
+        names = sorted(doubts, key=doubts.__getitem__, reverse=True)
+        listing = files.save(LEAST_SURE, as_csv([{"file": name, "doubt": round(doubts[name], 4)} for name in names]))
+        log.info(f"The model is least sure of {', '.join(names[:3])}; {listing} has all in that order.")
     if raw:
         hint = misspelling(task, "predict_step")
         log.info(f"Raw outputs went to .npz files, as the task has no decoder or predict_step{hint}")

@@ -1,6 +1,7 @@
 """--mode test: each test set through the trained model."""
 
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,25 +13,28 @@ from .._engine import result_cache
 from .._engine.evaluate import collect, evaluating, measure
 from .._engine.loading import forward, load
 from .._engine.plan import BatchPlan
-from .._engine.weights import load_trained
 from .._files import finite, json_list
 from .._images import read_image
 from .._log import log
+from .._records import Prediction
 from .._report.metrics import show_metrics
 from .._report.page import write_report
 from .._results import CACHE, DETAILS, EVAL, METRICS, PICTURES, PREDICTIONS, REPORT, TESTED, WORST
 from .._run import Run
 from .._task import Task
 from ..decoders import Decoder, each_sample
+from ..decoders._decoder import Answer, Photo, Save, answer_rows
 from ..decoders._own import decoder_of
+from .trained import load_fitted
 
+WORST_SIDE = 1000  # pixels; the report holds these pictures
 NEEDED = [f"{EVAL}/{name}" for name in (METRICS, TESTED, PREDICTIONS, DETAILS)]
 
 
 def test(run: Run, task: Task) -> dict[str, float]:
     run.require(task, "eval_step")
     with run.logging(REPORT, *NEEDED):
-        weights, metrics = load_trained(run, task), dict[str, float]()
+        weights, metrics = load_fitted(run, task), dict[str, float]()
         log.info(f"Testing {weights}")
         for number, (name, dataset) in enumerate(run.test_sets(task)):
             folder, run.tested = f"{EVAL}/{name}" if name else EVAL, dataset
@@ -65,13 +69,12 @@ def _write(run: Run, task: Task, folder: str, about: dict[str, Any]) -> None:
         return run.results.write(f"{folder}/{name}", content).removeprefix(f"{folder}/")
 
     run.results.write_json(f"{folder}/{TESTED}", about)
-    if (decoder := decoder_of(task)) and (rows := _answer_rows(run)):
-        save(PREDICTIONS, json_list(row["prediction"].to_json() for row in rows))
-        details = decoder.write_test(rows, survey_of(run.tested), save)
+    if (decoder := decoder_of(task)) and (tested := Tested(run, task, decoder)).rows:
+        save(PREDICTIONS, json_list(tested.written_answers(save)))
+        details = decoder.write_test(tested.rows, survey_of(run.tested), save)
         for number, entry in enumerate(details.get("worst", [])):
-            picture = decoder.draw_test(_image(run, entry["index"]), rows[entry["index"]], details.get("threshold"))
-            if picture is not None:
-                save(f"{WORST}/{number}.jpg", as_jpeg(picture))
+            if (picture := tested.picture(entry["index"])) is not None:
+                save(f"{WORST}/{number}.jpg", as_jpeg(picture, WORST_SIDE))
         run.results.write_json(f"{folder}/{DETAILS}", details)
     if run.pipe.TEST.VIS:
         with run.results.staging(f"{folder}/{PICTURES}") as scratch:
@@ -83,39 +86,55 @@ def _finish(run: Run, task: Task, metrics: dict[str, float]) -> None:
     write_report(run, task.best_metric)
 
 
-def _answer_rows(run: Run) -> list[dict[str, Any]]:
-    """The table, unless the task collects rows of its own kind."""
-    rows = list(run.table)
-    has_answers = len(rows) == len(run.tested) and "truth" in rows[0] and hasattr(rows[0].get("prediction"), "to_json")
-    return rows if has_answers else []
-
-
-def _image(run: Run, index: int) -> np.ndarray:
-    if not offers(run.tested, "source"):
-        pixels = run.preprocess().denormalize(run.tested[index][0])
-        return np.repeat(pixels, 3 // pixels.shape[2], 2)
-    source = run.tested.source(index)
-    return source if isinstance(source, np.ndarray) else read_image(source)
-
-
 def draw_all(run: Run, task: Task, folder: Path) -> None:
     """What `visualize` does by default."""
-    decoder, rows = decoder_of(task), _answer_rows(run)
+    tested = Tested(run, task, decoder) if (decoder := decoder_of(task)) else None
     for index in range(len(run.tested)):
-        if decoder is None or (picture := _picture(run, task, decoder, index, rows)) is None:
+        if tested is None or (picture := tested.picture(index)) is None:
             return log.warning(
                 f"TEST.VIS draws nothing: {type(task).__name__} needs visualize(), or a decoder that draws"
             )
-        name = f"_{Path(rows[index]['truth'].file).stem[:50]}" if rows else ""
+        name = f"_{Path(tested.rows[index]['truth'].file).stem[:50]}" if tested.rows else ""
         (folder / f"{index:05}{name}.jpg").write_bytes(as_jpeg(picture))
     return None
 
 
-def _picture(run: Run, task: Task, decoder: Decoder, index: int, rows: list[dict[str, Any]]) -> np.ndarray | None:
-    image = _image(run, index)
-    if rows:
-        return decoder.draw_test(image, rows[index])
-    (data,) = load(run.tested, [BatchPlan([index])], run.pipe, workers=False)
-    with evaluating(run):
-        outputs = next(each_sample(forward(task.model, task.prepare_batch(data), task.device)))
-    return decoder.draw(image, decoder.decode(outputs, run.preprocess().frame(image.shape)))
+class Tested:
+    """The test set's answers and pictures: from the table's rows or, where those don't hold them, from the model."""
+
+    def __init__(self, run: Run, task: Task, decoder: Decoder) -> None:
+        self.run, self.task, self.decoder, self.dataset = run, task, decoder, run.tested
+        self.rows = answer_rows(run.table) if len(run.table) == len(self.dataset) else []
+
+    def written_answers(self, save: Save) -> Iterator[Answer]:
+        stems = Counter(Path(row["truth"].file).stem.casefold() for row in self.rows)
+        for index, row in enumerate(self.rows):
+            if self.decoder.rows_hold_answers:
+                yield row["prediction"].to_json()
+                continue
+            file, size = row["truth"].file, row["truth"].size
+            stem = Path(file).stem if file and stems[Path(file).stem.casefold()] == 1 else f"{index:05}"
+            yield {"file": file, **self.decoder.write(self._answer(index, size), Photo(file, stem, size, []), save)}
+
+    def picture(self, index: int) -> np.ndarray | None:
+        image = self._image(index)
+        if not self.rows:
+            return self.decoder.draw(image, self._answer(index, image.shape))
+        row = dict(self.rows[index])
+        if not self.decoder.rows_hold_answers:
+            row["prediction"] = Prediction.from_json({"file": "", **self._answer(index, image.shape)})
+            row["truth"] = self.dataset.truth(index) if offers(self.dataset, "truth") else row["truth"]
+        return self.decoder.draw_test(image, row)
+
+    def _image(self, index: int) -> np.ndarray:
+        if not offers(self.dataset, "source"):
+            pixels = self.run.preprocess().denormalize(self.dataset[index][0])
+            return np.repeat(pixels, 3 // pixels.shape[2], 2)
+        source = self.dataset.source(index)
+        return source if isinstance(source, np.ndarray) else read_image(source)
+
+    def _answer(self, index: int, size: Sequence[int]) -> Answer:
+        (data,) = load(self.dataset, [BatchPlan([index])], self.run.pipe, workers=False)
+        with evaluating(self.run):
+            outputs = next(each_sample(forward(self.task.model, self.task.prepare_batch(data), self.task.device)))
+        return self.decoder.decode(outputs, self.run.preprocess().frame(size))

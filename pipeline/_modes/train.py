@@ -121,7 +121,7 @@ def _start_weights(run: Run, task: Task, old: Checkpoint | None) -> None:
     if settings.INIT:
         weights.initialise(task.model, settings)
     if settings.PRETRAINED and (settings.PRETRAINED_WEIGHT or not old):
-        weights.load_pretrained(task.model, settings.PRETRAINED_WEIGHT)
+        weights.load_pretrained(task.model, settings.PRETRAINED_WEIGHT, run.pipe.DATA.CLASSES)
     if old:
         log.info(f"Fine-tuning from {old}")
         weights.load_matching(task.model, _carried(task, old), old.path, settings.FINE_TUNE_STRICT)

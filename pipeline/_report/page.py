@@ -4,6 +4,7 @@ import base64
 import csv
 import io
 from pathlib import Path
+from typing import Any
 
 import jinja2
 
@@ -14,6 +15,8 @@ from . import plots
 from .metrics import grouped
 from .proof import proof_table
 
+PAGE = 6  # pictures
+
 
 def write_report(run: Run, best_metric: str) -> None:
     results = run.results
@@ -22,6 +25,7 @@ def write_report(run: Run, best_metric: str) -> None:
     proofs = [results.read_json(f"{folder}/{PROOF}") for folder in (REFUSED, DEPLOY)]
     entries = enumerate(details.get("worst", []))
     worst = [entry | {"picture": results.read(f"{EVAL}/{WORST}/{number}.jpg")} for number, entry in entries]
+    worst = [entry for entry in worst if entry["picture"]]
     environment = jinja2.Environment(loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True)
     environment.filters["base64"] = lambda data: base64.b64encode(data).decode()
     environment.filters["figure"] = lambda value: f"{value:.4f}" if isinstance(value, float) else value
@@ -31,13 +35,27 @@ def write_report(run: Run, best_metric: str) -> None:
         overall=overall,
         per_class=(["", *columns], rows),
         details=details,
-        worst=[entry for entry in worst if entry["picture"]],
+        worst=worst,
+        views=_views(worst),
         training=plots.training(_history(results.read(SUMMARY)), run.pipe.TRAIN.BEST_METRIC or best_metric),
         testing=plots.testing(columns, rows, details),
         proofs=[proof | {"table": proof_table(proof)} for proof in proofs if proof],
         config=dump(run.cfg),
     )
     results.write(REPORT, page)
+
+
+def _views(worst: list[dict[str, Any]]) -> dict[str, dict[str, list[list[int]]]]:
+    """The ways to look through the worst images, each as pages of their numbers."""
+    views = {"": {"all": list(range(len(worst)))}, "kind": {}, "class": {}}
+    for number, entry in enumerate(worst):
+        for group, field in (("kind", "kinds"), ("class", "classes")):
+            for name in entry.get(field, ()):
+                views[group].setdefault(name, []).append(number)
+    return {
+        group: {name: [own[at : at + PAGE] for at in range(0, len(own), PAGE)] for name, own in sorted(named.items())}
+        for group, named in views.items()
+    }
 
 
 def _history(summary: bytes) -> list[dict[str, float]]:

@@ -52,7 +52,7 @@ def training(history: list[dict[str, float]], best: str) -> Plots:
 
 def testing(columns: list[str], rows: list[list[Any]], details: dict[str, Any]) -> Plots:
     plots: Plots = {}
-    for metric in [name for name in ("AP", "F1") if name in columns][:1]:
+    for metric in [name for name in ("keypoint_AP", "AP", "F1", "IoU") if name in columns][:1]:
         values = {row[0]: row[1 + columns.index(metric)] for row in rows}
         worst = sorted((v, name[:30]) for name, v in values.items() if isinstance(v, float))[:MOST_CLASSES]
         with _plot(plots, f"{metric} for each class", metric, max(3.4, 0.17 * len(worst))) as axes:
@@ -62,20 +62,31 @@ def testing(columns: list[str], rows: list[list[Any]], details: dict[str, Any]) 
         with _plot(plots, "Precision against recall", "recall") as axes:
             _lines(axes, {name: (np.linspace(0, 1, len(curve)).tolist(), curve) for name, curve in curves.items()})
             axes.set(ylabel="precision", xlim=(0, 1), ylim=(0, 1.02))
+    if by_threshold := details.get("by_threshold"):
+        with _plot(plots, "Precision and recall by threshold", "score threshold") as axes:
+            _lines(axes, {name: (np.linspace(0, 1, len(line)).tolist(), line) for name, line in by_threshold.items()})
+            axes.axvline(details["threshold"], color="grey", linestyle=":")
+            axes.set(xlim=(0, 1), ylim=(0, 1.02))
     if confusion := details.get("confusion"):
         with _plot(plots, "Confusion matrix", "predicted", 4.4) as axes:
-            _confusion(axes, [name[:20] for name in confusion["names"]], np.array(confusion["counts"]))
+            _confusion(
+                axes,
+                [name[:20] for name in confusion["names"]],
+                np.array(confusion["counts"]),
+                "as_shares" in confusion,
+            )
     return plots
 
 
-def _confusion(axes: Any, names: list[str], counts: np.ndarray) -> None:
+def _confusion(axes: Any, names: list[str], counts: np.ndarray, as_shares: bool) -> None:
     shares = counts / counts.sum(1, keepdims=True).clip(1)
     axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
-    axes.set_ylabel("true")
+    axes.set_ylabel("true; percent of its pixels" if as_shares else "true")
     if len(names) <= MOST_CLASSES:
         size = 9 if len(names) <= 12 else 5
         axes.set_xticks(range(len(names)), names, rotation=45, ha="right", size=size)
         axes.set_yticks(range(len(names)), names, size=size)
+        counts = (100 * shares).round().astype(int) if as_shares else counts
         for row, column in np.argwhere(counts):
             colour = "white" if shares[row, column] > 0.5 else "black"
             axes.text(column, row, counts[row, column], ha="center", va="center", color=colour, size=size)

@@ -1,7 +1,8 @@
 """A detector's answers."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
@@ -10,15 +11,18 @@ import numpy as np
 from .._drawing import annotate
 from .._errors import UsageError
 from .._files import json_list
+from .._images import runtime
 from .._log import log
 from .._records import Prediction, Survey, Truth
 from .._scripts import load_builtin
 from ._decoder import Answer, Decoder, Photo, Row, Save, columns
-from ._result_files import coco_results, kitti_results, read_results, yolo_rows
+from ._drafts import Drafts, yolo_rows
+from ._result_files import coco_results, kitti_results, read_results
 
 MAX_CANDIDATES = 3000  # the most boxes that go into NMS
 CLEAR_MARGIN = 0.1  # a box whose score is nearer to the threshold may rightly fall under it in another precision
 TWIN_IOU = 0.5
+TILE_OVERLAP = 0.25
 
 
 @dataclass
@@ -30,49 +34,81 @@ class Boxes(Decoder):
     nms_iou: float = 0.6
     max_detections: int = 100
     _: KW_ONLY
-    yolo_labels: bool = False  # whether predict also writes drafts for labelling
+    yolo_labels: bool = False  # whether predict also writes labels/, and a YOLO draft
+    drafts: Sequence[str] = ()  # the formats of further drafts
     formats: Sequence[str] = ()  # the benchmarks in whose form a test also writes its results
+    tile: Sequence[int] = ()  # the height and width of tiles to look at too, in the photo's pixels
+    table: bool = False  # for one (4 + classes, cells) table of centre, size and scores instead, as YOLO11 exports
     _written: int = field(default=0, init=False, repr=False)
 
     def entry(self, dims: Sequence[Sequence[int]], input_size: Sequence[int]) -> dict[str, Any]:
-        if any(len(shape) != 3 or shape[0] < 4 + len(self.classes) for shape in dims):
+        channels, rest = 4 + len(self.classes), "cells" if self.table else "rows, columns"
+        if any(len(shape) != 3 - self.table or shape[0] < channels for shape in (dims[:1] if self.table else dims)):
+            hint = "; for a YOLO export, set MODEL.OUTPUT yolo" * (len(dims[0]) == 2 and not self.table)
             raise UsageError(
-                f"each output must be (4 + {len(self.classes)} classes, rows, columns), but they are {dims}"
+                f"each output must be (4 + {len(self.classes)} classes, {rest}), but they are {dims}{hint}"
             )
         return {
-            "task": "detection",
+            "task": "yolo_detection" if self.table else "tiled_detection" if self.tile else "detection",
+            **self._settings(),
+            **({} if self.table else {"strides": [input_size[0] / shape[1] for shape in dims]}),
+        }
+
+    def _settings(self) -> dict[str, Any]:
+        return {
             "classes": list(self.classes),
             "score_threshold": self.score_threshold,
             "nms_iou": self.nms_iou,
             "max_candidates": MAX_CANDIDATES,
             "max_detections": self.max_detections,
-            "strides": [input_size[0] / shape[1] for shape in dims],
-        }
+        } | ({"tile": list(self.tile), "tile_overlap": TILE_OVERLAP} if self.tile else {})
 
     def at_threshold(self, score: float) -> Self:
         return replace(self, score_threshold=score)
 
+    def look_closer(self, answer: Answer, image: np.ndarray, look: Callable[[np.ndarray], Any]) -> Answer:
+        return runtime.with_tiles(dict(answer), image, look, self._settings()) if self.tile else answer
+
+    def fit_threshold(self, rows: Sequence[Row], goal: str, target: float) -> float | None:
+        return load_builtin("eval._box_details").fit_threshold(*columns(rows), list(self.classes), goal, target)
+
+    def doubt(self, answer: Answer, photo: Photo) -> float | None:
+        """1 for a box right at the threshold, falling to 0 at the scores 0 and 1."""
+        threshold, scores = self.score_threshold, list(answer.get("scores", ()))
+        if photo.frame:
+            scores += self.at_threshold(threshold / 10).decode(photo.outputs, photo.frame)["scores"]
+        return float(np.interp(scores, [0, threshold, 1], [0, 1, 0]).max(initial=0))
+
     def agreement(self, one: Answer, other: Answer) -> float:
         """The share of the clear boxes, on either side, that have a twin on the other."""
-        twins = (_overlaps(one["boxes"], other["boxes"]) >= TWIN_IOU) & np.equal.outer(
-            np.array(one["labels"], object), np.array(other["labels"], object)
-        )
+        twins = self.twins(one, other)
         clear = np.concatenate([one["scores"], other["scores"]]) >= self.score_threshold + CLEAR_MARGIN
         return float(np.concatenate([twins.any(1), twins.any(0)])[clear].mean()) if clear.any() else 1.0
 
+    def twins(self, one: Answer, other: Answer) -> np.ndarray:
+        """For each object of one answer and each of the other, whether they are the same."""
+        same_class = np.equal.outer(np.array(one["labels"], object), np.array(other["labels"], object))
+        return same_class & (_overlaps(one["boxes"], other["boxes"]) >= TWIN_IOU)
+
     def draw(self, image: np.ndarray, answer: Answer) -> np.ndarray | None:
         return annotate(image, answer, self.classes) if {"labels", "scores"} <= answer.keys() else None
+
+    @cached_property
+    def draft_writer(self) -> Drafts:
+        return Drafts({*self.drafts, *["yolo"] * self.yolo_labels}, self.classes, getattr(self, "points", ()))
 
     def write(self, answer: Answer, photo: Photo, save: Save) -> Answer:
         self._written += len(answer.get("boxes", ()))
         if self.yolo_labels and {"labels", "boxes"} <= answer.keys():
             save(f"labels/{photo.stem}.txt", yolo_rows(answer, photo.size, self.classes))
+        if {"labels", "boxes"} <= answer.keys():
+            self.draft_writer.add(answer, photo, save)
         return answer
 
     def finish(self, save: Save) -> None:
-        log.info(
-            f"Found {self._written} boxes with a score of at least {self.score_threshold} (PREDICT.SCORE_THRESHOLD)"
-        )
+        least = f"{self.score_threshold:.3g}"
+        log.info(f"Found {self._written} boxes with a score of at least {least}; PREDICT.SCORE_THRESHOLD sets another")
+        self.draft_writer.finish(save)
         if self.yolo_labels:
             save("labels/classes.txt", "".join(f"{name}\n" for name in self.classes))
 
@@ -82,14 +118,15 @@ class Boxes(Decoder):
             save("coco_results.json", json_list(coco_results(truths, predictions, self.classes, survey.category_ids)))
         for stem, text in kitti_results(predictions) if "kitti" in self.formats else ():
             save(f"kitti_results/{stem}.txt", text)
-        return load_builtin("eval._details").detection_details(truths, predictions, list(self.classes))
+        details = load_builtin("eval._box_details").details
+        return details(truths, predictions, list(self.classes), self.score_threshold)
 
-    def draw_test(self, image: np.ndarray, row: Row, threshold: float | None = None) -> np.ndarray:
-        shown: Prediction = row["prediction"].above(self.score_threshold if threshold is None else threshold)
+    def draw_test(self, image: np.ndarray, row: Row) -> np.ndarray:
+        shown: Prediction = row["prediction"].above(self.score_threshold)
         return annotate(image, shown.to_json(), self.classes, row["truth"], resize=True)
 
     def read(self, source: Path, truths: Sequence[Truth], survey: Survey) -> Iterable[Answer]:
-        return read_results(source, truths, self.classes, survey.category_ids, boxes=True)
+        return read_results(source, truths, self.classes, survey.category_ids, kind="boxes")
 
 
 def _overlaps(one: Any, other: Any) -> np.ndarray:

@@ -36,6 +36,10 @@ class Classes(Decoder):
         """Every class's score, where an answer has only the best."""
         return runtime.class_scores(outputs[0], self.entry([outputs[0].shape], ())).astype("f4")
 
+    def doubt(self, answer: Answer, photo: Photo) -> float | None:
+        first, second = [*answer.get("scores", ()), 0.0, 0.0][:2]
+        return 1 - (first - second)
+
     def agreement(self, one: Answer, other: Answer) -> float:
         return float(one["labels"][0] == other["labels"][0])
 
@@ -59,13 +63,13 @@ class Classes(Decoder):
             labels, files = [numbers[truth.labels[0]] for truth in truths], [truth.file for truth in truths]
             scores = [row["scores"] for row in rows]
             save("scores.npz", as_npz(scores=scores, labels=labels, files=files, classes=self.classes))
-        return load_builtin("eval._details").class_details(truths, predictions, list(self.classes))
+        return load_builtin("eval._class_details").details(truths, predictions, list(self.classes))
 
-    def draw_test(self, image: np.ndarray, row: Row, threshold: float | None = None) -> np.ndarray:
+    def draw_test(self, image: np.ndarray, row: Row) -> np.ndarray:
         return annotate(image, row["prediction"].to_json(), self.classes, resize=True)
 
     def read(self, source: Path, truths: Sequence[Truth], survey: Survey) -> Iterable[Answer]:
-        return read_results(source, truths, self.classes, {}, boxes=False)
+        return read_results(source, truths, self.classes, {}, kind="classes")
 
 
 @dataclass

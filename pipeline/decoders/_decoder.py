@@ -22,10 +22,14 @@ class Photo(NamedTuple):
     stem: str  # the name without its suffix, unless another photo has that too
     size: Sequence[int]
     outputs: list[np.ndarray]
+    frame: Frame | None = None
+    original: Path | np.ndarray | None = None  # its file or, for a video's frame, its pixels
 
 
 class Decoder:
     """The base of the built-in decoders, whose decoding is that of the bundle's infer.py."""
+
+    rows_hold_answers = True  # if not, a test runs the model again for what it writes and draws
 
     def entry(self, dims: Sequence[Sequence[int]], input_size: Sequence[int]) -> dict[str, Any]:
         """Its fields in the manifest, for outputs of those shapes."""
@@ -39,6 +43,18 @@ class Decoder:
     def at_threshold(self, score: float) -> Self:
         """The same decoder, but reporting all that has at least that score."""
         return self
+
+    def look_closer(self, answer: Answer, image: np.ndarray, look: Callable[[np.ndarray], Any]) -> Answer:
+        """Improve on the answer for a whole image. `look(part)` runs the network on any RGB image, and decodes."""
+        return answer
+
+    def fit_threshold(self, rows: Sequence[Row], goal: str, target: float) -> float | None:
+        """The score threshold that meets PREDICT.FIT_THRESHOLD on a validation's rows, if it has a threshold."""
+        return None
+
+    def doubt(self, answer: Answer, photo: Photo) -> float | None:
+        """How near the model came to another answer, from 0 to 1."""
+        return None
 
     def agreement(self, one: Answer, other: Answer) -> float:
         """How far two answers for one image say the same, from 0 to 1."""
@@ -59,7 +75,7 @@ class Decoder:
         """Save any files of a test. Returns what the report shows beyond the metrics."""
         return {}
 
-    def draw_test(self, image: np.ndarray, row: Row, threshold: float | None = None) -> np.ndarray | None:
+    def draw_test(self, image: np.ndarray, row: Row) -> np.ndarray | None:
         """A test image with its answer and its truth, at a size that reads well."""
         return self.draw(image, row["prediction"].to_json())
 
@@ -78,6 +94,12 @@ def each_sample(output: Any) -> Iterator[list[np.ndarray]]:
 
     arrays = [tensor.detach().float().cpu().numpy() for tensor in tensors_in(output)]
     return map(list, zip(*arrays, strict=True))
+
+
+def answer_rows(table: Iterable[Any]) -> list[Row]:
+    """A test's rows, unless the task collects rows of its own kind."""
+    rows = list(table)
+    return rows if rows and "truth" in rows[0] and isinstance(rows[0].get("prediction"), Prediction) else []
 
 
 def columns(rows: Sequence[Row]) -> tuple[list[Truth], list[Prediction]]:

@@ -15,7 +15,7 @@ from .._records import Prediction, Truth
 
 MAX_BYTES = 2_000_000_000
 KITTI_ROW = "{} -1 -1 -10 {:.4f} {:.4f} {:.4f} {:.4f} -1 -1 -1 -1000 -1000 -1000 -10 {:.8f}\n"
-Result = tuple[Any, str, float, Sequence[float] | None]  # image, label, score and box
+Result = tuple[Any, str, float, Sequence[float] | None]  # image, label, score, and the box followed by any points
 
 
 def coco_ids(
@@ -34,8 +34,9 @@ def coco_results(
     images, categories = coco_ids(truths, classes, category_ids)
     return (
         {"image_id": image, "category_id": categories[label], "bbox": [x1, y1, x2 - x1, y2 - y1], "score": score}
+        | ({} if prediction.keypoints is None else {"keypoints": prediction.keypoints[number].ravel()})
         for image, prediction in zip(images, predictions, strict=True)
-        for label, score, (x1, y1, x2, y2) in _answers(prediction)
+        for number, (label, score, (x1, y1, x2, y2)) in enumerate(_answers(prediction))
         if label in categories
     )
 
@@ -47,38 +48,52 @@ def kitti_results(predictions: Sequence[Prediction]) -> Iterator[tuple[str, str]
         yield PurePosixPath(prediction.file).stem, "".join(rows)
 
 
-def yolo_rows(answer: Mapping[str, Any], size: Sequence[int], classes: Sequence[str]) -> str:
-    shares = np.reshape(answer["boxes"], (-1, 4)) / np.tile([size[1], size[0]], 2)
-    rows = np.hstack([(shares[:, :2] + shares[:, 2:]) / 2, shares[:, 2:] - shares[:, :2]])
-    numbers = (str(classes.index(name)) for name in answer["labels"])
-    return "".join(" ".join([n, *map("{:.6f}".format, row)]) + "\n" for n, row in zip(numbers, rows, strict=True))
-
-
 def _answers(prediction: Prediction) -> Iterator[tuple[str, float, list[float]]]:
     assert prediction.boxes is not None
     return zip(prediction.labels, prediction.scores.tolist(), prediction.boxes.tolist(), strict=True)
 
 
-def read_results(
-    source: Path, truths: Sequence[Truth], classes: Sequence[str], category_ids: Mapping[str, int], boxes: bool
-) -> Iterator[dict[str, Any]]:
-    """An answer for each truth. Results for unknown images or classes are reported, and boxes never clipped."""
-    problems: list[Problem] = []
-    by_file = {truth.file: number for number, truth in enumerate(truths)}
-    stems = Counter(PurePosixPath(file).stem for file in by_file)
-    by_stem = {stem: number for file, number in by_file.items() if stems[stem := PurePosixPath(file).stem] == 1}
-    images, categories = coco_ids(truths, classes, category_ids)
-    by_id = {("id", image): number for number, image in enumerate(images)}
-    names = {name.replace(" ", "_").lower(): name for name in classes} | {name: name for name in classes}
+class _Finder:
+    """Which truth a result's image is: by its id, by the end of its path, or by a stem that only one has."""
 
-    def find(image: Any) -> int | None:
+    def __init__(self, truths: Sequence[Truth], ids: Sequence[Any] = ()) -> None:
+        self.by_file = {truth.file: number for number, truth in enumerate(truths)}
+        stems = Counter(PurePosixPath(file).stem for file in self.by_file)
+        self.by_stem = {stem: n for file, n in self.by_file.items() if stems[stem := PurePosixPath(file).stem] == 1}
+        self.by_id = {("id", image): number for number, image in enumerate(ids)}
+
+    def __call__(self, image: Any) -> int | None:
         if isinstance(image, tuple):
-            return by_id.get(image)
+            return self.by_id.get(image)
         parts = image.replace("\\", "/").split("/")
         endings = ("/".join(parts[cut:]) for cut in range(len(parts)))
-        return next((by_file[end] for end in endings if end in by_file), by_stem.get(PurePosixPath(parts[-1]).stem))
+        by_stem = self.by_stem.get(PurePosixPath(parts[-1]).stem)
+        return next((self.by_file[end] for end in endings if end in self.by_file), by_stem)
 
-    results = _kitti(source, problems) if source.is_dir() else _json(source, categories, boxes, problems)
+
+def mask_files(source: Path, truths: Sequence[Truth]) -> list[Path]:
+    """The mask for each truth, from a predictions.json or from a folder of PNG files named after the photos."""
+    try:
+        listed = [(file.name, file) for file in source.rglob("[!.]*.png")] if source.is_dir() else None
+        named = listed or [(str(item["file"]), source.parent / item["mask"]) for item in _items(source)]
+    except (KeyError, TypeError, OSError):
+        raise UsageError(f"{source} must be a folder of PNG masks, or predictions with `file` and `mask`") from None
+    find = _Finder(truths)
+    found = {find(name): file for name, file in named}
+    if missing := [truth.file for number, truth in enumerate(truths) if number not in found]:
+        raise UsageError(f"{source} has no mask for {len(missing)} of the test images, such as {missing[0]}")
+    return [found[number] for number in range(len(truths))]
+
+
+def read_results(
+    source: Path, truths: Sequence[Truth], classes: Sequence[str], ids: Mapping[str, int], kind: str, points: int = 0
+) -> Iterator[dict[str, Any]]:
+    """An answer of that kind (classes, boxes or points) for each truth. Unknown images and classes are reported."""
+    problems: list[Problem] = []
+    images, categories = coco_ids(truths, classes, ids)
+    names = {name.replace(" ", "_").lower(): name for name in classes} | {name: name for name in classes}
+    find, is_kitti = _Finder(truths, images), source.is_dir() and kind != "points"
+    results = _kitti(source, problems) if is_kitti else _json(source, categories, kind != "classes", points, problems)
     found, places = defaultdict(list), dict[Any, int | None]()
     strange_images, strange_classes = Counter[str](), Counter[str]()
     for image, label, score, box in results:
@@ -104,13 +119,17 @@ def read_results(
         raise UsageError(f"none of the results in {source} is for an image and a class of the test split")
     if len(found) < len(truths):
         log.info(f"{len(truths) - len(found)} of the {len(truths)} test images have no results.")
-    return (_answer(found.pop(number, []), boxes) for number in range(len(truths)))
+    return (_answer(found.pop(number, []), kind) for number in range(len(truths)))
 
 
-def _answer(results: list[Any], boxes: bool) -> dict[str, Any]:
+def _answer(results: list[Any], kind: str) -> dict[str, Any]:
     results.sort(key=lambda result: -result[0])
     answer = {"labels": [name for _, name, _ in results], "scores": [score for score, _, _ in results]}
-    return answer | {"boxes": [box for _, _, box in results]} if boxes else answer
+    if kind != "classes":
+        answer["boxes"] = [shape[:4] for _, _, shape in results]
+    if kind == "points":
+        answer["keypoints"] = [np.reshape(shape[4:], (-1, 3)) for _, _, shape in results]
+    return answer
 
 
 def _numbers(values: Any, count: int) -> list[float]:
@@ -118,6 +137,12 @@ def _numbers(values: Any, count: int) -> list[float]:
     if len(numbers) != count or not math.isfinite(sum(numbers)):
         raise ValueError(f"expected {count} finite numbers")
     return numbers
+
+
+def _around(points: Sequence[float]) -> list[float]:
+    """The box that COCO gives a result that has only keypoints."""
+    x, y = points[::3], points[1::3]
+    return [min(x), min(y), max(x) - min(x), max(y) - min(y)]
 
 
 def _kitti(folder: Path, problems: list[Problem]) -> Iterator[Result]:
@@ -137,27 +162,38 @@ def _kitti(folder: Path, problems: list[Problem]) -> Iterator[Result]:
             )
 
 
-def _json(file: Path, categories: Mapping[str, int], boxes: bool, problems: list[Problem]) -> Iterator[Result]:
-    if file.stat().st_size > MAX_BYTES:
-        raise UsageError(f"{file} is over the limit of 2 GB")
+def _items(file: Path) -> list[Any]:
+    if file.is_dir() or file.stat().st_size > MAX_BYTES:
+        raise UsageError(f"{file} must be a JSON file of results, within the limit of 2 GB")
     try:
         items = json.loads(file.read_bytes())
     except (ValueError, RecursionError) as error:
         raise DataError([Problem(str(file), getattr(error, "lineno", None), f"broken JSON: {error}")]) from None
     if not isinstance(items, list):
         raise UsageError(f"{file} must hold a list, of predictions or of COCO results")
-    names = {number: name for name, number in categories.items()}
+    return items
+
+
+def _json(
+    file: Path, categories: Mapping[str, int], boxes: bool, points: int, problems: list[Problem]
+) -> Iterator[Result]:
+    items, names = _items(file), {number: name for name, number in categories.items()}
     for number, item in enumerate(items):
         items[number] = None  # so that the parsed file and the results are never both held whole
         try:
             if "image_id" in item:
-                x, y, width, height, score = _numbers([*item["bbox"], item["score"]], 5)
+                own = _numbers(item["keypoints"], 3 * points) if points else []
+                box = item["bbox"] if "bbox" in item or not own else _around(own)
+                x, y, width, height, score = _numbers([*box, item["score"]], 5)
                 label = names.get(item["category_id"], f"category {item['category_id']}")
                 hash(item["image_id"])
-                yield ("id", item["image_id"]), label, score, (x, y, x + width, y + height)
+                yield ("id", item["image_id"]), label, score, (x, y, x + width, y + height, *own)
             else:
                 scores = _numbers(item["scores"], len(item["labels"]))
                 corners = [_numbers(box, 4) for box in item["boxes"]] if boxes else [None] * len(scores)
+                if points:
+                    pairs = zip(item["boxes"], item["keypoints"], strict=True)
+                    corners = [_numbers([*box, *np.ravel(own)], 4 + 3 * points) for box, own in pairs]
                 for label, score, box in zip(item["labels"], scores, corners, strict=True):
                     yield str(item["file"]), str(label), score, box
         except (KeyError, TypeError, ValueError, OverflowError) as error:

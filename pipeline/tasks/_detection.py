@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, ClassVar
+from collections.abc import Collection, Mapping
+from typing import TYPE_CHECKING, Any
 
-from pipeline import Key, Truth
+from pipeline import Key, Survey, Truth, UsageError
 from pipeline.decoders import Boxes
 
-from ._image_task import ImageTask
+from ._pyramid_task import PyramidTask
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -16,31 +16,45 @@ if TYPE_CHECKING:
 SILENT_LOGIT = -7.0  # a score just under TEST.MIN_SCORE's default
 
 
-class Detection(ImageTask):
+class Detection(PyramidTask):
     """The model returns a map for each stride: four distances in strides, then a logit for each class."""
 
     best_metric = "AP"
     default_model = "detection", "detector", "Detector"
-    data_defaults: ClassVar = {"INPUT_SIZE": [320, 320], "RESIZE": "letterbox"}
+    can_tile = True
 
     def load_default_model_cfg(self) -> Mapping[str, Any]:
-        return {
-            "SIZE": Key("small", "The built-in detector's size.", choices=("small", "large")),
-            "BACKBONE": Key("", "A timm model to use as the backbone. '': the built-in one."),
-            "NUM_CLASSES": Key(0, "Set from the classes.", low=0, inherit=False),
-        }
+        help = "What the model returns. yolo: one table of centre, size and scores, as YOLOv8 and YOLO11 export."
+        return {**super().load_default_model_cfg(), "OUTPUT": Key("maps", help, choices=("maps", "yolo"))}
+
+    def complete_config(self, cfg: Any, survey: Survey | None, given: Collection[str]) -> None:
+        super().complete_config(cfg, survey, given)
+        if cfg.MODEL.get("OUTPUT") == "yolo" and self.mode == "train":
+            raise UsageError("MODEL.OUTPUT yolo is for testing and deploying a model that was trained elsewhere")
 
     def loss(self, data: Any, output: Any) -> None:
         from ._detection_loss import detection_loss  # scoring needs no torch
 
         targets = data[1].to(self.device, non_blocking=True)
-        for name, value in detection_loss(output, targets, data[0].shape[2]).items():
+        for name, value in detection_loss(output, targets, data[0].shape[2])[0].items():
             self.add_loss(name, value)
 
     def decoder(self) -> Boxes:
+        table = self.model_cfg.get("OUTPUT") == "yolo"
+        return Boxes(self.classes, **self.box_settings(), tile=self.pipe_cfg.DATA.TILE, table=table)
+
+    def box_settings(self) -> dict[str, Any]:
+        """The arguments that the config gives any decoder of boxes."""
         test, predict = self.pipe_cfg.TEST, self.pipe_cfg.PREDICT
-        files = {"yolo_labels": predict.YOLO_LABELS, "formats": test.FORMATS}
-        return Boxes(self.classes, predict.SCORE_THRESHOLD, test.NMS_IOU, test.MAX_DETECTIONS, **files)
+        fitted = self.checkpoint_metrics() if predict.FIT_THRESHOLD else {}
+        return {
+            "score_threshold": fitted.get("score_threshold", predict.SCORE_THRESHOLD),
+            "nms_iou": test.NMS_IOU,
+            "max_detections": test.MAX_DETECTIONS,
+            "yolo_labels": predict.YOLO_LABELS,
+            "drafts": predict.DRAFTS,
+            "formats": test.FORMATS,
+        }
 
     def truths(self, data: Any) -> list[Truth]:
         objects = [targets[targets[:, 0] >= 0].numpy() for targets in data[1]]

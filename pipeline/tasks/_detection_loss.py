@@ -5,6 +5,7 @@ boxes times cells, and every shape is fixed, so a GPU is never waited for.
 """
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -17,26 +18,39 @@ SCORE_POWER, IOU_POWER = 0.5, 6.0
 BOX_WEIGHT = 6.0
 
 
-def detection_loss(maps: Sequence[Tensor], targets: Tensor, height: int) -> dict[str, Tensor]:
+class Assignment(NamedTuple):
+    """For each true box, its best cells: (batch, boxes, TOP_K)."""
+
+    cells: Tensor
+    weights: Tensor  # 0 for a cell that it didn't win; they sum to one over the batch
+    boxes: Tensor  # what those cells predict
+
+
+def flatten(maps: Sequence[Tensor]) -> Tensor:
+    """As (batch, cells, channels)."""
+    return torch.cat([level.flatten(2).transpose(1, 2) for level in maps], 1)
+
+
+def detection_loss(maps: Sequence[Tensor], targets: Tensor, height: int) -> tuple[dict[str, Tensor], Assignment]:
     """`targets` is (batch, boxes, 5): a label, then a box in pixels of the input, which is `height` high."""
     strides = [height / level.shape[2] for level in maps]
-    flat = torch.cat([level.flatten(2).transpose(1, 2) for level in maps], 1)
+    reach, logits = (part.contiguous() for part in flatten(maps).split([4, maps[0].shape[1] - 4], 2))
     centres, cell_strides = _cells(maps, strides)
-    reach, logits = flat[..., :4] * cell_strides, flat[..., 4:]
-    boxes = torch.cat([centres - reach[..., :2], centres + reach[..., 2:]], -1)
-    labels, truth = targets[..., 0].long(), targets[..., 1:]
+    boxes = centres.repeat(1, 2) + reach * torch.cat([-cell_strides, -cell_strides, cell_strides, cell_strides], 1)
+    labels, truth = targets[..., 0].long(), targets[..., 1:5]
 
     with torch.no_grad():
         cells, quality = assign(boxes, logits, labels, truth, _candidates(maps, strides, truth), centres)
-        wanted = torch.zeros_like(logits).flatten(1)
-        slots = cells * logits.shape[2] + labels.clamp(min=0)[..., None]
-        wanted = wanted.scatter_add_(1, slots.flatten(1), quality.flatten(1)).view_as(logits)
-        counted = (wanted.amax(2) > 0) | ~_ignored_cells(maps, strides, truth, labels == IGNORED)
+        taken = torch.zeros_like(reach[..., 0]).scatter_add_(1, cells.flatten(1), quality.flatten(1)) > 0
+        counted = taken | ~_ignored_cells(maps, strides, truth, labels == IGNORED)
         total = quality.sum().clamp(min=1)
 
-    overlap = _iou(_pick(boxes, cells), truth[:, :, None], distance=True)
-    class_loss = F.binary_cross_entropy_with_logits(logits, wanted, reduction="none").sum(2)
-    return {"class": (class_loss * counted).sum() / total, "box": BOX_WEIGHT * ((1 - overlap) * quality).sum() / total}
+    chosen = pick(boxes, cells)
+    box_loss = (1 - _iou(chosen, truth[:, :, None], distance=True)) * quality
+    # Binary cross-entropy is softplus(logit) - target * logit, and nearly every target is 0.
+    class_loss = (F.softplus(logits).sum(2) * counted).sum() - (_own_logits(logits, cells, labels) * quality).sum()
+    losses = {"class": class_loss / total, "box": BOX_WEIGHT * box_loss.sum() / total}
+    return losses, Assignment(cells, quality / total, chosen.detach())
 
 
 def assign(
@@ -44,9 +58,8 @@ def assign(
 ) -> tuple[Tensor, Tensor]:
     """Each box's best cells and the score that each should learn, which is 0 for a cell that it didn't win."""
     cells, usable = candidates
-    overlap = _iou(_pick(boxes, cells), truth[:, :, None]).clamp(min=1e-3)
-    slots = cells * logits.shape[2] + labels.clamp(min=0)[..., None]
-    scores = logits.flatten(1).gather(1, slots.flatten(1)).view_as(cells).sigmoid()
+    overlap = _iou(pick(boxes, cells), truth[:, :, None]).clamp(min=1e-3)
+    scores = _own_logits(logits, cells, labels).sigmoid()
     fitness = scores**SCORE_POWER * overlap**IOU_POWER * (usable & (labels >= 0)[..., None])
     fitness, best = fitness.topk(TOP_K, dim=2)
     cells, overlap = cells.gather(2, best), overlap.gather(2, best) * (fitness > 0)
@@ -55,6 +68,12 @@ def assign(
     won = overlap >= highest.gather(1, cells.flatten(1)).view_as(cells)
     fitness, overlap = fitness * won, overlap * won
     return cells, fitness / fitness.amax(2, keepdim=True).clamp(min=1e-30) * overlap.amax(2, keepdim=True)
+
+
+def _own_logits(logits: Tensor, cells: Tensor, labels: Tensor) -> Tensor:
+    """The logit of each box's class, at each of its cells."""
+    slots = cells * logits.shape[2] + labels.clamp(min=0)[..., None]
+    return logits.flatten(1).gather(1, slots.flatten(1)).view_as(cells)
 
 
 def _cells(maps: Sequence[Tensor], strides: Sequence[float]) -> tuple[Tensor, Tensor]:
@@ -94,8 +113,10 @@ def _ignored_cells(maps: Sequence[Tensor], strides: Sequence[float], truth: Tens
     return torch.cat(masks, 1)
 
 
-def _pick(boxes: Tensor, cells: Tensor) -> Tensor:
-    return boxes.gather(1, cells.flatten(1)[..., None].expand(-1, -1, 4)).view(*cells.shape, 4)
+def pick(values: Tensor, cells: Tensor) -> Tensor:
+    """The rows of (batch, cells, channels) for each box's cells."""
+    channels = values.shape[2]
+    return values.gather(1, cells.flatten(1)[..., None].expand(-1, -1, channels)).view(*cells.shape, channels)
 
 
 def _iou(a: Tensor, b: Tensor, distance: bool = False) -> Tensor:

@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from pipeline import Pipeline, Prediction, Preprocess, Survey, Truth, UsageError, load_object, log
+import numpy as np
+
+from pipeline import Pipeline, Prediction, Preprocess, Survey, Truth, UsageError, load_object, log, read_image
 from pipeline.decoders import each_sample
 
 if TYPE_CHECKING:
@@ -16,6 +18,7 @@ class ImageTask(Pipeline):
     """A subclass writes `loss`, `decoder` and `truths`, and has NUM_CLASSES among its MODEL keys."""
 
     has_classes = True
+    can_tile = False  # whether its decoder acts on DATA.TILE
     data_defaults: ClassVar[Mapping[str, Any]] = {}  # PIPELINE.DATA keys, where neither config nor model gives them
 
     @property
@@ -31,9 +34,15 @@ class ImageTask(Pipeline):
         """What a batch's targets say, for a dataset that gives no records as its meta."""
         raise NotImplementedError
 
+    @staticmethod
+    def model_class(cfg: Any) -> Any:
+        names = cfg.PIPELINE.MODEL
+        return load_object(f"model.{names.TASK}.{names.SCRIPT}", names.NAME, "PIPELINE.MODEL.SCRIPT and NAME")
+
     def complete_config(self, cfg: Any, survey: Survey | None, given: Collection[str]) -> None:
-        names, data = cfg.PIPELINE.MODEL, cfg.PIPELINE.DATA
-        kind = load_object(f"model.{names.TASK}.{names.SCRIPT}", names.NAME, "PIPELINE.MODEL.SCRIPT and NAME")
+        kind, data = self.model_class(cfg), cfg.PIPELINE.DATA
+        if data.TILE and not self.can_tile:
+            raise UsageError("PIPELINE.DATA.TILE is for detection alone")
         own = kind.data_defaults(cfg.MODEL) if hasattr(kind, "data_defaults") else {}
         data.update({key: value for key, value in {**self.data_defaults, **own}.items() if data[key] in ("", [], -1)})
         if data.CLASSES:
@@ -48,9 +57,24 @@ class ImageTask(Pipeline):
         decoder = decoder.at_threshold(self.pipe_cfg.TEST.MIN_SCORE) if hasattr(decoder, "at_threshold") else decoder
         for truth, outputs in zip(data[2] if has_records else self.truths(data), each_sample(output), strict=True):
             answer = decoder.decode(outputs, preprocess.frame(truth.size))
-            self.eval_answer(
-                truth, answer | ({"all_scores": decoder.scores(outputs)} if hasattr(decoder, "scores") else {})
-            )
+            if (photo := truth.source) is not None:
+                answer = self.__closer(decoder, answer, photo if isinstance(photo, np.ndarray) else read_image(photo))
+            if hasattr(decoder, "scores"):
+                answer |= {"all_scores": decoder.scores(outputs)}
+            self.eval_answer(truth, answer)
+
+    def predict_step(self, image: np.ndarray, output: Any) -> Mapping[str, Any] | None:
+        answer = super().predict_step(image, output)
+        return self.__closer(type(self).decoder(self), answer, image) if self.pipe_cfg.DATA.TILE else answer
+
+    def __closer(self, decoder: Any, answer: Any, image: np.ndarray) -> dict[str, Any]:
+        preprocess = Preprocess.from_config(self.cfg)
+
+        def look(part: np.ndarray) -> dict[str, Any]:
+            output = self.run_network(preprocess(part)[None])
+            return decoder.decode(next(each_sample(output)), preprocess.frame(part.shape))
+
+        return decoder.look_closer(answer, image, look)
 
     def eval_answer(self, truth: Truth, answer: Mapping[str, Any]) -> None:
         self.add_eval({"truth": truth, "prediction": Prediction.from_json({"file": truth.file, **answer})})

@@ -1,9 +1,8 @@
 # What the stages share.
 BASE: _fast.yml
 PIPELINE:
-  DATA: {SCRIPT: photos, LOADER: load, INPUT_SIZE: [192, 192], CACHE: "off"}
+  DATA: {SCRIPT: photos, LOADER: load, INPUT_SIZE: [160, 160], CACHE: "off"}
   AUGMENT: {COLOR: 0.3, SCALE: 0.6, MOSAIC: 0.5, CALM_FINISH: 0}
-  MODEL: {SCRIPT: student, NAME: Student}
   TRAIN:
     BATCH_SIZE: 16
     DROP_LAST: true

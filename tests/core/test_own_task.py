@@ -140,7 +140,7 @@ def test_a_file_named_like_the_flag_is_a_file(detector, tmp_path, monkeypatch):
     write(tmp_path / "opts_big.yml", "BASE: voc.yml\nPIPELINE: {DATA: {INPUT_SIZE: [320, 320]}}")
     task = from_checkpoint(detector, tmp_path, "opts_big.yml", detector.pipe_cfg.DATA.ROOT)
     task.test()
-    assert task.pipe_cfg.DATA.INPUT_SIZE == SMALL_DETECTOR["INPUT_SIZE"]
+    assert SMALL_DETECTOR["INPUT_SIZE"] == task.pipe_cfg.DATA.INPUT_SIZE
 
 
 def test_a_bundle_of_an_unknown_task_is_refused(classifier, tmp_path):
@@ -167,7 +167,9 @@ def test_keys_that_the_dataset_never_uses_get_a_warning(toy, tmp_path, capsys):
 def test_a_subclass_of_a_built_in_decoder_cannot_answer_otherwise_than_its_bundle(detector, tmp_path):
     class Shifted(Detection):
         def decoder(self):
-            class Moved(type(boxes := super().decoder())):
+            boxes = super().decoder()
+
+            class Moved(type(boxes)):
                 def decode(self, outputs, frame):
                     answer = super().decode(outputs, frame)
                     return answer | {"boxes": np.add(answer["boxes"], 1).tolist()}

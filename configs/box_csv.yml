@@ -1,0 +1,6 @@
+# A CSV file with a row for each box, in TensorFlow's or Open Images' columns.
+BASE: detection.yml
+PIPELINE:
+  DATA:
+    SCRIPT: box_csv
+    LOADER: BoxCsvDataset

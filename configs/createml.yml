@@ -1,0 +1,6 @@
+# Create ML's format: a JSON list of images with their boxes.
+BASE: detection.yml
+PIPELINE:
+  DATA:
+    SCRIPT: createml
+    LOADER: CreateMlDataset

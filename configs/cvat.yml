@@ -1,0 +1,6 @@
+# CVAT's XML, for images or for video.
+BASE: detection.yml
+PIPELINE:
+  DATA:
+    SCRIPT: cvat
+    LOADER: CvatDataset

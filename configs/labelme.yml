@@ -1,0 +1,6 @@
+# LabelMe's and X-AnyLabeling's format: a JSON file for each image.
+BASE: detection.yml
+PIPELINE:
+  DATA:
+    SCRIPT: labelme
+    LOADER: LabelMeDataset

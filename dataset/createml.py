@@ -1,0 +1,33 @@
+"""Create ML's format: a JSON list of images, each with boxes by their centre and size in pixels."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from ._detection import DetectionDataset
+from ._index import Entry
+from ._layout import label_files
+from ._parsing import label_text, read_json, reporting, with_found_images
+from ._tree import Tree, numbers, stem
+
+__all__ = ["CreateMlDataset"]
+
+
+class CreateMlDataset(DetectionDataset):
+    FORMAT = "createml"
+
+    def parse(self, tree: Tree) -> Iterable[Entry]:
+        for file in label_files(tree, "createml"):
+            entries: list[Entry] = []
+            with reporting(tree, file, "not a Create ML file"):
+                entries = [_entry(item, file, tree) for item in read_json(tree, file)]
+            yield from with_found_images(tree, file, entries)
+
+
+def _entry(item: dict[str, Any], file: str, tree: Tree) -> Entry:
+    """Apple's own keys are imagefilename and annotation; labelImg and Roboflow write image and annotations."""
+    image = item["imagefilename"] if "imagefilename" in item else item["image"]
+    entry = Entry(image.strip(), file, tree.split_of(file) if stem(file) in tree.images else tree.named_split(file))
+    for found in item["annotation"] if "annotation" in item else item["annotations"]:
+        x, y, width, height = numbers([found["coordinates"][key] for key in ("x", "y", "width", "height")])
+        entry.add(label_text(found["label"]), (x - width / 2, y - height / 2, x + width / 2, y + height / 2))
+    return entry

@@ -1,0 +1,34 @@
+"""The built-in keypoint model: the detector, with a second head on each level."""
+
+from typing import Any
+
+from torch import Tensor, nn
+
+from ..detection._blocks import Exact, conv
+from ..detection.detector import Detector
+
+__all__ = ["PoseDetector"]
+
+
+class PoseDetector(Detector):
+    """Returns the detector's maps, then one of (batch, 3 * points, height, width) for each stride.
+
+    A point is an offset from the centre of its cell's box, in that box's width and height, and a logit.
+    """
+
+    def __init__(self, cfg: Any) -> None:
+        super().__init__(cfg)
+        depths = (1, 2, 2)  # the finest level costs the most, and has the smallest objects
+        self.point_heads = nn.ModuleList(_point_head(self.width, depth, len(cfg.POINTS)) for depth in depths)
+
+    def forward(self, images: Tensor) -> list[Tensor]:
+        levels = self.features(images)[1]
+        return [head(level) for head, level in zip([*self.heads, *self.point_heads], levels * 2, strict=True)]
+
+
+def _point_head(inputs: int, depth: int, points: int) -> nn.Sequential:
+    width = inputs * 4 // 3
+    out = Exact(width, 3 * points)
+    for parameter in out.parameters():
+        nn.init.normal_(parameter, std=0.01)  # every point starts near its box's centre
+    return nn.Sequential(conv(inputs, width), *(conv(width, width) for _ in range(depth - 1)), out)

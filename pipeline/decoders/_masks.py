@@ -1,0 +1,68 @@
+"""A segmenter's answers."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from .._drawing import annotate, as_png, sheet
+from .._errors import DataError, Problem, UsageError
+from .._records import Survey, Truth
+from .._scripts import load_builtin
+from ._decoder import Answer, Decoder, Photo, Row, Save
+from ._result_files import mask_files
+
+IGNORE = 255
+
+
+@dataclass
+class Masks(Decoder):
+    """For one map, at any stride, of a logit for each class."""
+
+    classes: Sequence[str]
+    rows_hold_answers = False
+
+    def entry(self, dims: Sequence[Sequence[int]], input_size: Sequence[int]) -> dict[str, Any]:
+        if len(dims[0]) != 3 or not dims[0][0] == len(self.classes) <= IGNORE:
+            wanted = f"({len(self.classes)} classes, rows, columns), with {IGNORE} classes at most"
+            raise UsageError(f"the output must be {wanted}, but it is {dims[0]}")
+        return {"task": "segmentation", "classes": list(self.classes)}
+
+    def doubt(self, answer: Answer, photo: Photo) -> float | None:
+        """One less the mean score of each cell's best class."""
+        logits = photo.outputs[0]
+        return float(1 - (1 / np.exp(logits - logits.max(0)).sum(0)).mean())
+
+    def agreement(self, one: Answer, other: Answer) -> float:
+        return float(np.mean(one["mask"] == other["mask"]))
+
+    def draw(self, image: np.ndarray, answer: Answer) -> np.ndarray | None:
+        return annotate(image, answer, self.classes) if "mask" in answer else None
+
+    def write(self, answer: Answer, photo: Photo, save: Save) -> Answer:
+        return (
+            {**answer, "mask": save(f"masks/{photo.stem}.png", as_png(answer["mask"]))} if "mask" in answer else answer
+        )
+
+    def write_test(self, rows: Sequence[Row], survey: Survey, save: Save) -> dict[str, Any]:
+        return load_builtin("eval._mask_details").details(rows, list(self.classes)) if "confusion" in rows[0] else {}
+
+    def draw_test(self, image: np.ndarray, row: Row) -> np.ndarray:
+        """The answer, beside the truth."""
+        truth = {"labels": row["truth"].labels, "mask": row["truth"].mask}
+        answers = [row["prediction"].to_json(), *[truth] * (truth["mask"] is not None)]
+        return sheet([annotate(image, answer, self.classes, resize=True) for answer in answers])
+
+    def read(self, source: Path, truths: Sequence[Truth], survey: Survey) -> Iterable[Answer]:
+        for truth, file in zip(truths, mask_files(source, truths), strict=True):
+            try:
+                with Image.open(file, formats=["PNG"]) as png:
+                    if png.mode not in ("L", "P") or png.size[::-1] != truth.size:
+                        raise ValueError(f"expected 8-bit class numbers, {truth.size[1]}x{truth.size[0]}")
+                    mask = np.asarray(png)
+            except (OSError, ValueError, Image.DecompressionBombError) as error:
+                raise DataError([Problem(str(file), None, f"not a mask of {truth.file}: {error}")]) from None
+            yield {"labels": [], "scores": [], "mask": mask}

@@ -1,0 +1,49 @@
+"""What the tasks on the detector's backbone and pyramid share: its sizes, and starting from the packaged weights."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, ClassVar
+
+from pipeline import Key, Pipeline, Survey, log
+
+from ._image_task import ImageTask
+
+
+class PyramidTask(ImageTask):
+    data_defaults: ClassVar = {"INPUT_SIZE": [320, 320], "RESIZE": "letterbox"}
+    # PIPELINE.TRAIN keys that suit the packaged weights. A shipped config's own are for training from scratch.
+    fine_tuning: ClassVar[Mapping[str, Any]] = {"OPTIMIZER": "muon", "LEARNING_RATE": 0.004, "WEIGHT_DECAY": 0.05}
+
+    def load_default_model_cfg(self) -> Mapping[str, Any]:
+        return {
+            "SIZE": Key("small", "The built-in model's size.", choices=("small", "large")),
+            "BACKBONE": Key("", "A timm model to use as the backbone. '': the built-in one."),
+            "NUM_CLASSES": Key(0, "Set from the classes.", low=0, inherit=False),
+        }
+
+    def complete_config(self, cfg: Any, survey: Survey | None, given: Collection[str]) -> None:
+        super().complete_config(cfg, survey, given)
+        train, built_in = cfg.PIPELINE.TRAIN, self.__is_built_in(cfg)
+        asked = "PIPELINE.TRAIN.PRETRAINED" in given
+        if (built_in and cfg.MODEL.get("SIZE") != "small" and not train.PRETRAINED_WEIGHT) or (
+            not asked and (train.INIT or not built_in)
+        ):
+            train.PRETRAINED = False
+        if train.PRETRAINED and built_in and "PIPELINE.TRAIN.OPTIMIZER" not in given:
+            train.update(
+                {key: value for key, value in self.fine_tuning.items() if f"PIPELINE.TRAIN.{key}" not in given}
+            )
+
+    def prepare_model(self) -> Sequence[str]:
+        is_new = not (self.global_step or self.pipe_cfg.TRAIN.FINE_TUNE or self.pipe_cfg.TRAIN.PRETRAINED)
+        if is_new and self.__is_built_in(self.cfg) and self.model_cfg.SIZE != "small":
+            log.info(
+                f"There are no pretrained weights for MODEL.SIZE {self.model_cfg.SIZE}, so it starts from scratch."
+            )
+        return []
+
+    def __is_built_in(self, cfg: Any) -> bool:
+        """Whether the model is ours, on our own backbone."""
+        ours = self.model_class(cfg).__module__.startswith("pipeline.") and not cfg.MODEL.get("BACKBONE")
+        return ours and type(self).build_model is Pipeline.build_model
