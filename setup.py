@@ -1,12 +1,14 @@
 from setuptools import find_namespace_packages, setup
 
-# Only `pipeline` is installed. The script folders go beneath it, since users have a dataset/ or model/ of their own.
+# Only `pipeline` is installed, with its alias `edgepipe`.
+# The script folders go beneath it, since users have a dataset/ or model/ of their own.
 FOLDERS = ["dataset", "model", "eval", "deploy", "configs"]
 PATTERNS = [pattern for folder in ["pipeline", *FOLDERS] for pattern in (folder, f"{folder}.*")]
 FOUND = find_namespace_packages(include=PATTERNS)
 
 setup(
     packages=[name if name.startswith("pipeline") else f"pipeline.{name}" for name in FOUND],
+    py_modules=["edgepipe"],
     package_dir={"pipeline": "pipeline", **{f"pipeline.{folder}": folder for folder in FOLDERS}},
     package_data={"": ["*.yml", "*.html", "*.h", "*.cpp", "*.java", "*.safetensors", "CMakeLists.txt", "py.typed"]},
     # Each lowest version is one that the tests were run on.

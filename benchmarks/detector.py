@@ -6,25 +6,19 @@ Accuracy runs are kept in the cache folder; delete one to repeat it. Speed, memo
 import argparse
 import json
 import shutil
-import time
-from collections.abc import Callable
 from pathlib import Path
-from statistics import mean, median
-from typing import Any
+from statistics import mean
 
-import cv2
-import ncnn
 import numpy as np
 from common import CACHE, SCRATCH, deploy_ours, print_table, train_ours, train_peer
 from matplotlib.figure import Figure
+from runners import latencies
 
-from pipeline import Prediction, Preprocess, read_image
+from pipeline import Prediction, read_image
 from pipeline.dataset.voc import VocDataset
-from pipeline.deploy import infer
 from pipeline.eval.coco import coco_metrics
 
 PEERS = ("yolo11n", "yolo26n")
-SIZE = 320
 
 
 class Benchmark:
@@ -77,36 +71,8 @@ class Benchmark:
         """Milliseconds from a prepared input to final boxes on one thread, and megabytes, all in fp16."""
         run = self.folder / "ours-100-0"
         deploy_ours(run, "fp16")
-        images, model = [read_image(self.test.source(n)) for n in range(len(self.test))], infer.Model(run / "deploy", 1)
-        folders = {"edgepipe": run / "deploy"} | {
-            m: self.folder / f"{m}-100/run/weights/last_ncnn_model" for m in PEERS
-        }
-        runners = {name: _peer_runner(folders[name]) for name in PEERS}
-        runners["edgepipe"] = lambda x: infer.decode(model.forward(x), images[0].shape, model.spec, model.post)
-        times: dict[str, list[float]] = {name: [] for name in runners}
-        for image in images:
-            for name, runner in runners.items():
-                spec = model.spec if name == "edgepipe" else Preprocess((SIZE, SIZE), "letterbox").spec
-                x, start = np.ascontiguousarray(infer.preprocess(image, spec)), time.perf_counter()
-                runner(x)
-                times[name].append(1000 * (time.perf_counter() - start))
-        return {name: (median(times[name]), next(folders[name].glob("*.bin")).stat().st_size / 1e6) for name in runners}
-
-
-def _peer_runner(folder: Path) -> Callable[[np.ndarray], Any]:
-    net = ncnn.Net()
-    net.opt.num_threads = 1
-    assert not (net.load_param(str(folder / "model.ncnn.param")) or net.load_model(str(folder / "model.ncnn.bin")))
-
-    def run(x: np.ndarray) -> Any:
-        with net.create_extractor() as extractor:
-            extractor.input("in0", ncnn.Mat(x))
-            rows = np.array(extractor.extract("out0")[1]).T  # centre, size, then a score for each class
-        rows = rows[rows[:, 4:].max(1) > 0.25]
-        boxes = np.hstack([rows[:, :2] - rows[:, 2:4] / 2, rows[:, 2:4]])
-        return cv2.dnn.NMSBoxesBatched(boxes, rows[:, 4:].max(1), rows[:, 4:].argmax(1).tolist(), 0.25, 0.7)
-
-    return run
+        images = [read_image(self.test.source(n)) for n in range(len(self.test))]
+        return latencies(run / "deploy", {peer: self.folder / f"{peer}-100" for peer in PEERS}, images)
 
 
 def plot(points: dict[str, list[tuple[float, float, int]]], path: Path) -> None:

@@ -13,13 +13,25 @@ def chance(probability: float) -> bool:
     return bool(np.random.random() < probability)
 
 
+def recolouring(settings: Any) -> np.ndarray:
+    """A matrix of 3 by 4 that changes brightness, contrast, saturation and tint."""
+    if not (strength := settings.COLOR):
+        return np.eye(3, 4)
+    brightness, contrast, saturation = 1 + uniform(-strength, strength, 3)
+    tint = np.diag(1 + uniform(-strength, strength, 3) / 6)
+    matrix = brightness * contrast * tint @ (saturation * np.eye(3) + (1 - saturation) * GREY)
+    return np.hstack([matrix, np.full((3, 1), 128 * brightness * (1 - contrast))])
+
+
+def apart(scaled: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """An image, and the mask that it carries as a fourth channel."""
+    return cv2.cvtColor(scaled, cv2.COLOR_RGBA2RGB), cv2.extractChannel(scaled, 3)
+
+
 def distort(image: np.ndarray, settings: Any) -> np.ndarray:
     """Colour, blur and compression."""
-    if strength := settings.COLOR:
-        brightness, contrast, saturation = 1 + uniform(-strength, strength, 3)
-        tint = np.diag(1 + uniform(-strength, strength, 3) / 6)
-        matrix = brightness * contrast * tint @ (saturation * np.eye(3) + (1 - saturation) * GREY)
-        image = cv2.transform(image, np.hstack([matrix, np.full((3, 1), 128 * brightness * (1 - contrast))]))
+    if settings.COLOR:
+        image = cv2.transform(image, recolouring(settings))
     if chance(settings.BLUR):
         image = cv2.GaussianBlur(image, (0, 0), uniform(0.3, 2.0))
     if chance(settings.JPEG):

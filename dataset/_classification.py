@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from pipeline.geometry import random_crop
+from pipeline.geometry import Tile, random_crop
 
 from . import _augment as augment
 from ._images import ImageDataset, stack
@@ -29,8 +29,16 @@ class ClassificationDataset(ImageDataset):
         if not self.train:
             return preprocess.normalize(preprocess.place(image)), label, self.truth(index)
         image = image if preprocess.resize == "crop" else preprocess.place(image)
-        image = random_crop(image.shape, preprocess.size, settings).image(image, preprocess.pad)
-        return preprocess.normalize(augment.distort(image, settings)), label
+        canvas, (height, width) = self.canvas(), preprocess.size
+        canvas.paint(Tile(0, 0, width, height), image, random_crop(image.shape, preprocess.size, settings))
+        return canvas.finish(settings), label
+
+    def on_device(self, device: Any, room: float) -> tuple[Any, Any]:
+        mixes = bool(self.cfg.PIPELINE.AUGMENT.MIXUP or self.cfg.PIPELINE.AUGMENT.CUTMIX)
+        why_not = "batches are mixed" * mixes or "DATA.RESIZE is not crop" * (self.preprocess.resize != "crop")
+        view, finish = self.finished_on(device, room, why_not)
+        view.normalises = mixes
+        return view, finish
 
     def shown(self, index: int) -> tuple[np.ndarray, dict[str, Any]]:
         image, label, *_ = self[index]

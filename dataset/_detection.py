@@ -2,9 +2,10 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 import numpy as np
+from typing_extensions import Self
 
 from pipeline import UsageError
 from pipeline.geometry import Tile, Warp, random_view
@@ -136,13 +137,16 @@ class DetectionDataset(ImageDataset):
             targets = self.moved(targets, Warp(np.ones(2), shift, preprocess.size), Tile(0, 0, 0, 0))
             truth = replace(truth, source=self.source(index)) if self.cfg.PIPELINE.DATA.TILE else truth
             return preprocess.normalize(preprocess.place(image)), torch.from_numpy(targets).float(), truth
-        canvas, found = np.empty((*preprocess.size, 3), np.uint8), []
+        canvas, found = self.canvas(), []
         for tile, (image, targets) in self.parts(index):
             warp = random_view(image.shape, tile.size, settings)
-            canvas[tile.pixels] = warp.image(image, preprocess.pad)
+            canvas.paint(tile, image, warp)
             moved = self.moved(targets, warp, tile)
             found.append(moved[(moved[:, 3:5] - moved[:, 1:3] >= 1).all(1)])
-        return preprocess.normalize(augment.distort(canvas, settings)), torch.from_numpy(np.concatenate(found)).float()
+        return canvas.finish(settings), torch.from_numpy(np.concatenate(found)).float()
+
+    def on_device(self, device: Any, room: float) -> tuple[Self, Any]:
+        return self.finished_on(device, room, "they are tiled" * self.tiled, PADDING)
 
     def shown(self, index: int) -> tuple[np.ndarray, dict[str, Any]]:
         image, targets, *_ = self[index]

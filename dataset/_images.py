@@ -10,16 +10,18 @@ from contextlib import contextmanager
 from functools import cached_property, partial, reduce
 from operator import xor
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 import cv2
 import numpy as np
+from typing_extensions import Self
 
-from pipeline import DataError, MissingSplitError, Pipeline, Preprocess, Survey, Truth, UsageError, suggest
+from pipeline import DataError, MissingSplitError, Pipeline, Preprocess, Survey, Truth, UsageError, log, suggest
 from pipeline.geometry import Tile, mosaic_tiles, resize
 
 from ._augment import chance
 from ._cache import ImageCache
+from ._canvas import Canvas, Sketch
 from ._index import Entry, Index
 from ._splitting import settle_splits
 from ._stores import Store
@@ -149,6 +151,8 @@ class ImageDataset:
         self.train, self.progress = train, 0.0
         self.held: ImageCache | None = None
         self.held_indices: Sequence[int] = ()
+        self.on_the_device: dict[int, Any] = {}  # where each image lies there, if they all do
+        self.normalises = True
 
     def view(self, split: str, train: bool) -> Self:
         """Another split of the same data, without reading it again."""
@@ -204,8 +208,30 @@ class ImageDataset:
         for number, tile in enumerate(mosaic_tiles((height, width)) if joined else [Tile(0, 0, width, height)]):
             yield tile, self.any_index() if number else index
 
+    def canvas(self) -> Canvas | Sketch:
+        return Sketch() if self.on_the_device else Canvas(self.preprocess, self.normalises)
+
+    def finished_on(
+        self, device: Any, room: float, why_not: str = "", padding: float | None = None
+    ) -> tuple[Self, Any]:
+        """For `on_device`. The images go there unless there is a reason why not, and workers then send 8-bit pixels."""
+        from ._batches import Finisher, hold
+
+        view, store, settings = copy.copy(self), None, self.cfg.PIPELINE.AUGMENT
+        sizes = {image: self.scaled_size(self.index.sizes[image].tolist()) for image in self.images.tolist()}
+        size = self.CHANNELS * sum(height * width for height, width in sizes.values())
+        why_not = why_not or "AUGMENT.BLUR or JPEG is on" * bool(settings.BLUR or settings.JPEG)
+        if why_not := why_not or f"their {size >> 20} MB are more than the {int(room) >> 20} allowed" * (size > room):
+            log.info(f"The images stay on the host, since {why_not}.")
+            view.normalises = False
+        else:
+            (store, view.on_the_device), view.held = hold(sizes, self.CHANNELS, self.read_scaled, device), None
+        return view, Finisher(self.preprocess, device, store, padding)
+
     def scaled_image(self, index: int) -> np.ndarray:
         image = self.images[index]
+        if self.on_the_device:
+            return self.on_the_device[image]
         if self.held is None:
             return self.read_scaled(image)
         files = filter(None, (self.index.files[image], self.index.masks[image]))

@@ -10,12 +10,12 @@ from PIL import Image
 
 from pipeline import DataError, Problem, image_size
 
+from ._canvas import IGNORE
 from ._index import Entry
 from ._parsing import column_name, csv_rows, reporting
 from ._tree import BadLineError, Tree, folder_of, numbers
 from ._yolo_settings import NAMES_FILE, names_of, read_yamls
 
-IGNORE = 255
 MOST_UNNAMED = 64  # levels; more than that in a set with no names are a blurred edge, not classes
 OF_OBJECTS = re.compile(r"(?i)(^|/)(Segmentation(Object\w*|\w*Visualization)|instances?(_\w+)?)/")
 

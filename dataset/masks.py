@@ -12,10 +12,10 @@ from pipeline.geometry import Warp, random_view
 
 from . import _augment as augment
 from . import _mask_files, coco, labelme, yolo
+from ._canvas import IGNORE
 from ._images import ImageDataset, stack
 from ._index import Entry
 from ._layout import one_format
-from ._mask_files import IGNORE
 from ._tree import Tree
 
 __all__ = ["MaskDataset"]
@@ -92,16 +92,18 @@ class MaskDataset(ImageDataset):
 
         preprocess, settings = self.preprocess, self.cfg.PIPELINE.AUGMENT
         if not self.train:
-            pixels, classes = _apart(self.scaled_image(index))
+            pixels, classes = augment.apart(self.scaled_image(index))
             placing = Warp(np.ones(2), np.subtract(preprocess.size, classes.shape)[::-1] // 2, preprocess.size)
             targets = torch.from_numpy(placing.mask(classes, IGNORE))
             return preprocess.normalize(preprocess.place(pixels)), targets, self.truth(index)
-        canvas, mask = np.empty((*preprocess.size, 3), np.uint8), np.empty(preprocess.size, np.uint8)
+        canvas = self.canvas()
         for tile, other in self.tiles(index):
-            pixels, classes = _apart(self.scaled_image(other))
-            warp = random_view(pixels.shape, tile.size, settings)
-            canvas[tile.pixels], mask[tile.pixels] = warp.image(pixels, preprocess.pad), warp.mask(classes, IGNORE)
-        return preprocess.normalize(augment.distort(canvas, settings)), torch.from_numpy(mask)
+            image = self.scaled_image(other)
+            canvas.paint(tile, image, random_view(image.shape, tile.size, settings))
+        return canvas.finish(settings), torch.from_numpy(canvas.mask)
+
+    def on_device(self, device: Any, room: float) -> tuple[Any, Any]:
+        return self.finished_on(device, room)
 
     def shown(self, index: int) -> tuple[np.ndarray, dict[str, Any]]:
         image, mask, *_ = self[index]
@@ -114,7 +116,3 @@ class MaskDataset(ImageDataset):
 
         images, masks, *truths = zip(*samples, strict=True)
         return stack(images), torch.stack(masks), *map(list, truths)
-
-
-def _apart(scaled: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    return cv2.cvtColor(scaled, cv2.COLOR_RGBA2RGB), cv2.extractChannel(scaled, 3)

@@ -15,6 +15,7 @@ from ._compare import Comparison, first_wrong_layer, remedy, varied_inputs
 from ._overflow import fp16_worries
 from ._rewrite import rewritten
 from ._stage import Stage
+from .latency import WORTHWHILE
 
 # The most relative L2 error of an output: of any sample in fp32, and over all of them in the others.
 LIMITS = {"fp32": 1e-4, "fp16": 1e-2, "int8": 5e-2}
@@ -215,6 +216,10 @@ class Build:
         self.proof["float_layers"] = ranked[:kept]
         floats = f"; kept in floating point: {', '.join(ranked[:kept])}" if kept else ""
         self.proof["notes"].append(f"{len(ranked) - kept} of {len(ranked)} layers are in int8{floats}.")
+        fp32, int8 = (stage["latency_ms"] for stage in self.proof["stages"][-2:])
+        if fp32 < WORTHWHILE * int8:
+            gain = f"{'no' if fp32 <= int8 else 'little'} quicker on this machine: {fp32 / int8:.2f} times fp32's speed"
+            self.proof["notes"].append(f"int8 is smaller, but {gain}.")
 
     def try_int8(self, layers: list[_ncnn.Layer], validation: Evidence | None) -> Refusal | None:
         with self.stage.load(*_ncnn.serialise(layers), "int8") as child:
@@ -230,6 +235,8 @@ class Build:
     def damage(self, layers: list[_ncnn.Layer], samples: list[Arrays]) -> float:
         with self.stage.load(*_ncnn.serialise(layers), "int8") as child:
             try:
-                return sum(self.compare("ncnn int8", child.forward, samples).errors().values())
+                comparison = self.compare("ncnn int8", child.forward, samples, answers=True)
             except Refusal:
                 return math.inf
+        # Beside boxes in pixels, an error in the scores hardly shows in a table's own.
+        return sum(comparison.errors().values()) + (1 - comparison.agreement() if comparison.agreements else 0)

@@ -8,7 +8,7 @@ import tempfile
 import time
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
@@ -19,10 +19,10 @@ class Child:
     def __init__(self, folder: Path, refusal: type[Exception]) -> None:
         self.refusal = refusal
         self.errors = tempfile.TemporaryFile()  # noqa: SIM115
-        command = [sys.executable, "-B", "-P", __file__, str(folder)]
+        command = [sys.executable, "-B", __file__, str(folder)]
         self.process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=self.errors)
 
-    def __enter__(self) -> Self:
+    def __enter__(self) -> "Child":
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -67,7 +67,7 @@ class Server:
     """The child's side."""
 
     def __init__(self, folder: str) -> None:
-        sys.path.insert(0, folder)
+        sys.path[0] = folder  # in place of this file's own, whose infer.py is not the bundle's
         self.infer: Any = __import__("infer")
         self.model = self.infer.Model(folder, threads=1)
         self.post = self.model.post

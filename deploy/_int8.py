@@ -15,9 +15,21 @@ QUANTISABLE = {"Convolution": (0, "2"), "ConvolutionDepthWise": (7, "1"), "Inner
 BINS = 2048
 
 
+def quantisable(layers: list[Layer]) -> list[str]:
+    """But for a layer that sums a softmax up: that is a box's edge in YOLO, which 8 bits would blur."""
+    shares: set[str] = set()
+    for layer in layers:
+        if layer.kind == "Softmax" or (layer.kind in ("Reshape", "Permute", "Split") and layer.inputs[0] in shares):
+            shares.update(layer.outputs)
+    return [
+        layer.name for layer in layers if layer.kind in QUANTISABLE and layer.arrays and layer.inputs[0] not in shares
+    ]
+
+
 def calibrate(layers: list[Layer], child: Child, samples: Sequence[Arrays]) -> dict[str, float]:
     """Each quantisable layer's input scale, from the activations of the fp32 model in ncnn itself."""
-    chosen = [layer for layer in layers if layer.kind in QUANTISABLE and layer.arrays]
+    names = quantisable(layers)
+    chosen = [layer for layer in layers if layer.name in names]
     blobs = [layer.inputs[0] for layer in chosen]
     if not blobs:
         return {}

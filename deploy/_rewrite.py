@@ -50,7 +50,26 @@ class Rewriter:
             return self.strided_slice(node)
         if node.op_type in ELEMENTWISE and len(node.input) == 2 and set(node.input) <= self.shapes.keys():
             return self.broadcast(node)
+        if node.op_type in ("ReduceSum", "ReduceMean") and node.input[1:] and node.input[1] in self.constants:
+            return self.reduction(node)
         return [node]
+
+    def reduction(self, node: Any) -> list[Any]:
+        """The converter drops a reduction over one axis, and keeps one over two. So an axis of length 1 joins in."""
+        axes, name = numpy_helper.to_array(self.constants[node.input[1]]).ravel(), node.output[0]
+        shape, result = (self.shapes.get(key, []) for key in (node.input[0], name))
+        if len(axes) != 1 or not (result and 1 < len(shape) < 5):
+            return [node]
+        axis = int(axes[0]) % len(shape)
+        wide = self.add(f"{name}/wide", np.array([*shape[:axis], 1, *shape[axis:]], np.int64))
+        pair = self.add(f"{name}/axes", np.array([axis, axis + 1], np.int64))
+        return [
+            helper.make_node("Reshape", [node.input[0], wide], [f"{name}/widened"]),
+            helper.make_node(node.op_type, [f"{name}/widened", pair], [f"{name}/reduced"], keepdims=1),
+            helper.make_node(
+                "Reshape", [f"{name}/reduced", self.add(f"{name}/shape", np.array(result, np.int64))], [name]
+            ),
+        ]
 
     def strided_slice(self, node: Any) -> list[Any]:
         """x[..., ::2, ::2] is a plain crop, then a depthwise 1x1 convolution of ones with that stride."""

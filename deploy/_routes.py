@@ -1,5 +1,6 @@
 """The programs that read an exported model. A converter's exit status means little: its result is judged by running."""
 
+import re
 import shutil
 import subprocess
 from collections import Counter
@@ -33,10 +34,13 @@ def onnx_runner(model: Path | bytes) -> Callable[[Arrays], Arrays]:
     options.log_severity_level, options.intra_op_num_threads = 4, 1
     with _refusing():
         session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+    # An exporter leaves out an input that is not used, so ours go by their names.
+    names = [entry.name for entry in session.get_inputs()]
+    places = {name: int(name[2:]) if re.fullmatch(r"in\d+", name) else n for n, name in enumerate(names)}
 
     def run(sample: Arrays) -> Arrays:
         with _refusing():
-            return session.run(None, {entry.name: sample[int(entry.name[2:])][None] for entry in session.get_inputs()})
+            return session.run(None, {name: sample[place][None] for name, place in places.items()})
 
     return run
 

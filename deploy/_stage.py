@@ -44,11 +44,14 @@ class Stage:
 
     def load(self, param: str, weights: bytes, precision: str = "fp32") -> Child:
         """Make these the bundle's model, and start running it."""
+        self.write_model(param, weights, precision)
+        return Child(self.folder, Refusal)
+
+    def write_model(self, param: str, weights: bytes, precision: str) -> None:
         (self.folder / self.files["param"]).write_text(param, "utf-8", newline="\n")
         (self.folder / self.files["bin"]).write_bytes(weights)
         self.precision = precision
         self.write_manifest()
-        return Child(self.folder, Refusal)
 
     def finish(self, outputs: Arrays) -> None:
         """Add the self-test, with the proven model's outputs for the first sample, and the C++ runtime."""

@@ -300,7 +300,7 @@ class Model:
             param, weights = self.file("param"), self.file("bin")
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise BundleError(f"{manifest} is missing, cut or not a manifest: {error!r}") from None
-        self._own = self._own_decoder() if task == "custom" else None
+        self.decoder = self._own_decoder() if task == "custom" else None
         self.net = ncnn.Net()
         for name, value in (options if fp16 is None else options | dict.fromkeys(FP16_OPTIONS, fp16)).items():
             setattr(self.net.opt, name, value)  # ncnn reads its options while loading
@@ -326,9 +326,9 @@ class Model:
     def decode(self, outputs: Sequence[np.ndarray], size: Sequence[int]) -> dict[str, Any]:
         """The answer in the raw outputs for an image of that (height, width)."""
         outputs = [output.reshape(entry["dims"]) for output, entry in zip(outputs, self.post["outputs"])]
-        if self._own is None:
+        if self.decoder is None:
             return decode(outputs, size, self.spec, self.post)
-        return self._own.decode(outputs, Frame(size, self.spec))
+        return self.decoder.decode(outputs, Frame(size, self.spec))
 
     def forward(self, *inputs: np.ndarray) -> list[np.ndarray]:
         """The raw outputs for preprocessed inputs. Neither has a batch axis."""

@@ -15,7 +15,9 @@ if TYPE_CHECKING:
     from ._errors import DataError, MissingSplitError, Problem, RunError, UsageError, suggest
     from ._export import export
     from ._images import IMAGE_SUFFIXES, Preprocess, image_size, read_image
+    from ._load import load
     from ._log import log
+    from ._original import Logger
     from ._records import Prediction, Survey, Truth
     from ._scripts import load_object
     from ._table import Table
@@ -26,6 +28,7 @@ __all__ = [
     "Hook",
     "Key",
     "LabelledDataset",
+    "Logger",
     "MissingSplitError",
     "Pipeline",
     "Prediction",
@@ -38,6 +41,7 @@ __all__ = [
     "UsageError",
     "export",
     "image_size",
+    "load",
     "load_object",
     "log",
     "main",
@@ -56,7 +60,9 @@ _HOMES = {
     "._errors": ["DataError", "MissingSplitError", "Problem", "RunError", "UsageError", "suggest"],
     "._export": ["export"],
     "._images": ["IMAGE_SUFFIXES", "Preprocess", "image_size", "read_image"],
+    "._load": ["load"],
     "._log": ["log"],
+    "._original": ["Logger"],
     "._records": ["Prediction", "Survey", "Truth"],
     "._scripts": ["load_object"],
     "._table": ["Table"],
@@ -69,6 +75,8 @@ if not (Path(__file__).parent / "configs").is_dir():
 
 
 def __getattr__(name: str) -> Any:
+    if name == "args":  # for scripts of the original Pipeline; `import *` and importing alone never parse
+        return globals().setdefault("args", __getattr__("parse_args")())
     for home, names in _HOMES.items():
         if name in names:
             return getattr(import_module(home, __name__), name)

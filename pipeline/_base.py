@@ -4,17 +4,19 @@ from __future__ import annotations
 
 import copy
 import json
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cached_property
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from easydict import EasyDict
+from typing_extensions import Self
 
 from ._config.options import Options
 from ._errors import exit_status
 from ._modes.launch import launch, run_mode
+from ._original import Logger, OriginalMembers
 from ._records import Survey, Truth
 from ._run import FurtherModel, Run
 from ._scripts import metric_function, model_class
@@ -29,7 +31,7 @@ if TYPE_CHECKING:
 M = TypeVar("M", bound="nn.Module")
 
 
-class Pipeline:
+class Pipeline(OriginalMembers):
     """Subclass this and write `loss`, `eval_step` and `eval`. `Task(args)` then runs `args.mode`.
 
     A subclass may give its own members any name with an underscore; the core uses none of them.
@@ -37,6 +39,7 @@ class Pipeline:
 
     best_metric = ""  # what picks the best checkpoint, unless TRAIN.BEST_METRIC names another
     has_classes = False  # whether DATA.CLASSES comes from the data, and then from the checkpoint
+    capturable = False  # whether `loss` has fixed shapes and reads no value, so that a CUDA graph can hold it
     default_model: tuple[str, str, str] | None = None  # PIPELINE.MODEL's TASK, SCRIPT and NAME, if it names no script
 
     def __init__(self, args: Any) -> None:
@@ -123,10 +126,12 @@ class Pipeline:
         """The batch that the model and the other hooks get, from the one that the loader gave."""
         return data
 
+    @placeholder
     def build_optimizer(self, groups: list[dict[str, Any]]) -> torch.optim.Optimizer:
         """`groups` are the trained parameters, with the configured rates and decays."""
         return _core("_engine.optimizer").make_optimizer(groups, self.pipe_cfg.TRAIN)
 
+    @placeholder
     def build_scheduler(self, optimizer: torch.optim.Optimizer, total_steps: int) -> Any:
         """A torch scheduler, stepped after each step, to use instead of LR_SCHEDULE."""
         return None
@@ -143,6 +148,10 @@ class Pipeline:
         """For a task that has no checkpoints: get the model ready, and name its weights. `file` is --weights."""
         raise NotImplementedError
 
+    def ladder(self) -> Sequence[Mapping[str, Any]]:
+        """The models that --mode latency times, each as the dotted keys that make it."""
+        return [{}]
+
     def open_test_set(self, name: str) -> Any:
         """The dataset for an entry of TEST.SETS, or for '', the test split. None leaves it out."""
         return self.__run.splits.further(name) if name else self.__run.splits.test
@@ -150,8 +159,7 @@ class Pipeline:
     # What hooks call and see.
 
     def add_loss(self, name: str, value: Tensor) -> None:
-        losses = self.__run.losses
-        losses[name] = losses[name] + value.mean() if name in losses else value.mean()
+        Logger(run=self.__run).add_loss(name, value)
 
     def add_eval(self, row: Sequence[Any] | Mapping[str, Any]) -> None:
         self.__run.table.add(row)
@@ -225,9 +233,17 @@ class Pipeline:
         """Returns what verification.json holds."""
         return run_mode("deploy", self.__run, self)
 
-    def predict(self, source: str | Path | None = None) -> list[dict[str, Any]]:
-        """Returns what predictions.json holds."""
-        return json.loads(run_mode("predict", self.__run, self, source).read_bytes())
+    def predict(self, source: Any = None) -> list[dict[str, Any]]:
+        """For a path, returns what predictions.json holds. An array, a PIL image, bytes or a list writes nothing."""
+        if source is None or isinstance(source, str | Path):
+            return json.loads(run_mode("predict", self.__run, self, source).read_bytes())
+        answers = self.predictor()(source)
+        return answers if isinstance(answers, list) else [answers]
+
+    def predictor(self) -> Callable[[Any], Any]:
+        """The trained model as a function, which is what `pipeline.load` gives."""
+        self.__run.mode = self.mode = "predict"
+        return _core("_modes.predict").predictor(self.__run, self)
 
     def check(self) -> dict[str, Any]:
         """Returns what check.json holds."""
@@ -238,6 +254,10 @@ class Pipeline:
 
     def throughput(self) -> dict[str, Any]:
         return run_mode("throughput", self.__run, self)
+
+    def latency(self) -> dict[str, Any]:
+        """Returns what latency/latency.json holds."""
+        return run_mode("latency", self.__run, self)
 
     def __start(self, options: Options) -> None:
         def twin(child: Run) -> Pipeline:

@@ -1,5 +1,6 @@
 """The checkpoint format. torch is imported only when a file is opened, since some modes need no model."""
 
+import argparse
 import copy
 import json
 import pickle
@@ -36,6 +37,8 @@ class Checkpoint:
         path = Path(file).expanduser()
         if not path.is_file():
             raise UsageError(f"there is no checkpoint {path}")
+        if is_onnx(path):
+            raise UsageError(f"{path} is an ONNX model, which can be tested and deployed, but not trained further")
         try:
             state = _read_safetensors(path) if path.suffix == ".safetensors" else _read_pth(path)
         except Exception as error:  # a damaged file can fail anywhere in the unpickler
@@ -51,7 +54,8 @@ class Checkpoint:
             return cls(path, dict(state))
         key = next((key for key in ("model", "state_dict") if isinstance(state.get(key), Mapping)), None)
         weights = state[key] if key else state
-        if all(str(name).startswith("module.") for name in weights):
+        weights = {str(name).replace("_orig_mod.", ""): value for name, value in weights.items()}  # torch.compile's
+        while weights and all(name.startswith("module.") for name in weights):
             weights = {name.removeprefix("module."): value for name, value in weights.items()}
         return cls(path, {**(state if key else {}), "model": weights})
 
@@ -91,6 +95,10 @@ class Checkpoint:
         return f"{self.path} ({'EMA' if self.chosen == 'ema' else 'raw'} weights{epoch})"
 
 
+def is_onnx(file: str | Path | None) -> bool:
+    return str(file).lower().endswith(".onnx")
+
+
 def trained_in(folder: Path) -> Path | None:
     """A results folder's best snapshot or, if it has none, its newest."""
     names = {
@@ -107,7 +115,8 @@ def _read_pth(path: Path) -> Any:
         with zipfile.ZipFile(path) as archive:  # torch.load doesn't look at the checksums
             if archive.testzip():
                 raise zipfile.BadZipFile
-    return torch.load(path, map_location="cpu", weights_only=True)
+    with torch.serialization.safe_globals([argparse.Namespace]):  # timm's and torchvision's scripts save their flags
+        return torch.load(path, map_location="cpu", weights_only=True)
 
 
 def _read_safetensors(path: Path) -> Any:

@@ -19,7 +19,7 @@ TASKS = {"detection": "Detection", "classification": "Classification", "zero_sho
 def parse_args(argv: Sequence[str] | None = None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         description="Train a small vision model and deploy it to ncnn, proven to give the same answers.",
-        epilog="`edgepipe init DIR` writes a small project to start from.",
+        epilog="`edgepipe init DIR` writes a small project to start from; `edgepipe compare DIR...` compares runs.",
         allow_abbrev=False,
     )
     add = parser.add_argument
@@ -30,7 +30,8 @@ def parse_args(argv: Sequence[str] | None = None) -> argparse.Namespace:
         metavar="FILE",
         help="configs, merged in order; a bare name is looked up in ., ./configs and the built-in configs",
     )
-    add("--mode", required=True, choices=["train", "test", "deploy", "predict", "check", "score", "throughput"])
+    modes = ["train", "test", "deploy", "predict", "check", "score", "throughput", "latency"]
+    add("--mode", required=True, choices=modes)
     add("--cuda", action="store_true", help="use the visible GPUs")
     add("--opts", nargs="+", action="extend", metavar="KEY VALUE", help="for example PIPELINE.TRAIN.BATCH_SIZE 8")
     add("--data", metavar="DIR", help="the labelled data; with no --cfg, its layout picks one")
@@ -38,34 +39,41 @@ def parse_args(argv: Sequence[str] | None = None) -> argparse.Namespace:
     add("--epochs", type=int, metavar="N", help="short for PIPELINE.TRAIN.END_EPOCH")
     add("--batch-size", type=int, metavar="N", help="short for PIPELINE.TRAIN.BATCH_SIZE")
     add("--resume", nargs="?", const=True, metavar="FILE", help="go on from the newest good checkpoint, or from FILE")
-    add("--weights", metavar="FILE", help="the checkpoint to test, deploy, predict with or fine-tune from")
+    add("--weights", metavar="FILE", help="a checkpoint, bare weights or an ONNX file, to use or to fine-tune from")
     add("--source", metavar="PATH", help="predict: an image, folder or video; score: the results to score")
     add("--nproc", type=int, metavar="N", help="processes on this machine (with --cuda, one for each GPU by default)")
+    add("--budget", type=float, metavar="MS", help="latency: name the largest model that takes no longer")
+    add("--local-rank", "--local_rank", type=int, help=argparse.SUPPRESS)  # older launchers pass it
     add("--version", action="version", version=f"edgepipe {__version__}")  # fmt: skip
     return parser.parse_args(argv)
 
 
 def main(argv: Sequence[str] | None = None) -> None:
-    """Run the task that the config names, or `init DIR`."""
+    """Run the task that the config names, `init DIR` or `compare DIR...`."""
     argv = sys.argv[1:] if argv is None else argv
     with exit_status():
         if argv[:1] == ["init"]:
             parser = argparse.ArgumentParser("edgepipe init", description="Write a small project to start from.")
             parser.add_argument("folder", metavar="DIR", type=Path)
             _init(parser.parse_args(argv[1:]).folder.expanduser())
+        elif argv[:1] == ["compare"]:
+            parser = argparse.ArgumentParser("edgepipe compare", description="Show runs side by side.")
+            parser.add_argument("folders", metavar="DIR", type=Path, nargs="+")
+            load_builtin("_compare").compare(parser.parse_args(argv[1:]).folders)
         else:
-            args = parse_args(argv)
-            _find_task(args)(args)
+            options = load_builtin("_config.options").Options.of(args := parse_args(argv))
+            task = task_class(options)
+            vars(args).update(vars(options))  # with the config or the weights that were chosen
+            task(args)
 
 
-def _find_task(args: argparse.Namespace) -> Any:
+def task_class(options: Any) -> Any:
     from ._base import Pipeline
-    from ._config.options import Options
 
     # The task declares the MODEL section, so it is the one to report the config's faults, all together.
-    options = Options.of(args)
     pipe = options.read({}, check=False).cfg.PIPELINE
-    vars(args).update(vars(options))  # with the config or the weights that were chosen
+    if pipe.MODEL.TASK == "raw" and str(options.weights).lower().endswith(".onnx"):
+        return load_builtin("_raw").RawOnnx
     if pipe.CLASS:
         script, _, name = pipe.CLASS.rpartition(":")
         if not script:

@@ -1,9 +1,10 @@
 """What the core asks of a dataset."""
 
-from collections.abc import Sequence
-from typing import Any, Protocol, Self
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol
 
 import numpy as np
+from typing_extensions import Self
 
 from ._records import Survey, Truth
 
@@ -48,6 +49,9 @@ class LabelledDataset(Protocol):
 
     def cache(self, indices: Sequence[int]) -> None:
         """Serves DATA.CACHE: keep these samples in memory."""
+
+    def on_device(self, device: Any, room: float) -> tuple[Any, Callable[[Any], Any]]:
+        """Serves TRAIN.ON_DEVICE, with `room` bytes there: the dataset to load, and what finishes its batches."""
 
     @property
     def survey(self) -> Survey:

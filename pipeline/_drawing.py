@@ -16,6 +16,7 @@ from ._records import Truth
 
 LEAST_WIDTH, MOST_SIDE = 480, 1280
 SHOWN_POINT = 0.1  # the least score of a point that is drawn
+LUMINANCE = (0.299, 0.587, 0.114)
 JPEG_SIDE = 65500  # the format's limit
 
 
@@ -53,7 +54,9 @@ def annotate(
 ) -> np.ndarray:
     """Answers are in colour; true boxes are thin and white. With `resize`, the picture gets a size that reads well."""
     scale = readable_scale(image) if resize else 1
-    picture = Image.fromarray(image).resize([max(round(side * scale), 1) for side in image.shape[1::-1]])
+    picture = Image.fromarray(image.repeat(3 // image.shape[2], 2)).resize(
+        [max(round(side * scale), 1) for side in image.shape[1::-1]]
+    )
     if "mask" in answer:
         picture = _tinted(picture, answer["mask"], classes)
     draw, size = ImageDraw.Draw(picture), max(12, picture.width // 80)
@@ -61,7 +64,7 @@ def annotate(
     def write(x: float, y: float, text: str, colour: tuple[int, ...]) -> None:
         place = max(min(x, picture.width - draw.textlength(text, _font(size))), 0), max(y, 0)
         draw.rectangle(draw.textbbox(place, text, _font(size)), fill=colour, outline=colour, width=2)
-        draw.text(place, text, fill="black", font=_font(size))
+        draw.text(place, text, fill="black" if np.dot(colour, LUMINANCE) > 90 else "white", font=_font(size))
 
     for label, box in zip(truth.labels, truth.boxes * scale, strict=False) if truth else ():
         draw.rectangle(box.tolist(), outline="white" if label in classes else "grey")

@@ -145,7 +145,9 @@ class Preprocess:
             raise UsageError("set PIPELINE.DATA.INPUT_SIZE to the network's [height, width]")
         height, width = data.INPUT_SIZE or size
         mean, std = data.MEAN or cls.mean, data.STD or cls.std
-        return cls((height, width), data.RESIZE or resize, mean, std, crop=data.CROP if data.CROP > 0 else 1.0)
+        color = data.get("COLOR_ORDER", "RGB")
+        mean, std = (mean[::-1], std[::-1]) if color == "BGR" else (mean, std)
+        return cls((height, width), data.RESIZE or resize, mean, std, color, data.CROP if data.CROP > 0 else 1.0)
 
     @cached_property
     def spec(self) -> Spec:

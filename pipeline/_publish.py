@@ -10,7 +10,7 @@ from typing import Any
 
 from ._errors import UsageError
 from ._files import as_json
-from ._images import Preprocess
+from ._images import Frame, Preprocess
 from ._log import log, log_table
 from ._report.proof import proof_table
 from ._results import PROOF, Results
@@ -38,10 +38,14 @@ class Destination:
         self.results.claim(f"{model}.onnx", *map(self.name, [PROOF, *files]))
 
 
-def decode_with(job: Job, decoder: Decoder, sample: Arrays, preprocess: Preprocess | None) -> None:
-    """Give the job its decoder. Answers are compared as they would be for a photo of the input's own size."""
+def input_frame(sample: Arrays, preprocess: Preprocess | None) -> Frame:
+    """As for a photo of the input's own size."""
     size = (1, 1, *sample[0].shape)[-2:]
-    frame = (preprocess or Preprocess((size[0], size[1]))).frame(size)
+    return (preprocess or Preprocess((size[0], size[1]))).frame(size)
+
+
+def decode_with(job: Job, decoder: Decoder, sample: Arrays, preprocess: Preprocess | None) -> None:
+    frame = input_frame(sample, preprocess)
 
     def agreement(one: Arrays, other: Arrays) -> float:
         return decoder.agreement(decoder.decode(one, frame), decoder.decode(other, frame))
@@ -59,11 +63,14 @@ def build_bundle(job: Job, to: Destination) -> dict[str, Any]:
             staged, onnx = build.run()
         except Refusal as refusal:
             to.refused.write_json(to.refused_name, build.proof | {"reason": str(refusal)})
+            if build.onnx:  # onnxruntime has proven it, so it serves other runtimes still
+                name = to.refused.write(f"{job.name}.onnx", build.onnx.read_bytes())
+                log.info(f"The ONNX file is right: {to.refused.root / name}")
             record = to.refused.root / to.refused.place(to.refused_name)
             raise Refusal(f"the model was refused, and {folder} is as it was (see {record}).\n{refusal}") from None
         changes = _changes(to, staged, job.name, build.proof)
         _replace(to, staged, {f"{job.name}.onnx": onnx} if onnx else {}, build.proof)
-    to.refused.remove([to.refused_name])
+    to.refused.remove([to.refused_name, *[f"{job.name}.onnx"] * (to.refused is not to.results)])
     log_table(*proof_table(build.proof))
     for note in build.proof["notes"]:
         log.info(note)

@@ -61,12 +61,18 @@ class TorchReference:
         if not len(self.output_names) == len(set(self.output_names)) == len(names):
             raise UsageError(f"the model has {len(names)} outputs, which need as many different names")
         if len(self.graph.given) > 1:
-            with quiet(), contextlib.suppress(Exception):  # a model that can't be traced fails later, with its cause
-                trace = torch.jit.trace(self.graph, _batch(self.cut(example)[:1]), check_trace=False)
-                self.graph.used = [
-                    number for number, value in enumerate(list(trace.graph.inputs())[1:]) if value.uses()
-                ]
+            self.graph.used = self.used_inputs(_batch(self.cut(example)[:1]))
         self.sample = self.cut(example)[0]
+
+    def used_inputs(self, inputs: tuple[Tensor, ...]) -> list[int]:
+        with quiet(), contextlib.suppress(Exception):  # a model that can't be traced fails later, with its cause
+            trace = torch.jit.trace(self.graph, inputs, check_trace=False)
+            return [number for number, value in enumerate(list(trace.graph.inputs())[1:]) if value.uses()]
+        with quiet(), contextlib.suppress(Exception):  # where torch has no tracer
+            program = torch.export.export(self.graph, inputs)
+            nodes = {node.name: node for node in program.graph.nodes}
+            return [number for number, name in enumerate(program.graph_signature.user_inputs) if nodes[name].users]
+        return list(range(len(inputs)))
 
     def cut(self, call: Call) -> list[Arrays]:
         """A batch as single samples."""
@@ -195,11 +201,8 @@ def quiet() -> Iterator[None]:
     logging.disable(logging.WARNING)
     try:
         sink = io.StringIO()
-        with (
-            warnings.catch_warnings(action="ignore"),
-            contextlib.redirect_stdout(sink),
-            contextlib.redirect_stderr(sink),
-        ):
+        with warnings.catch_warnings(), contextlib.redirect_stdout(sink), contextlib.redirect_stderr(sink):
+            warnings.simplefilter("ignore")
             yield
     finally:
         logging.disable(before)

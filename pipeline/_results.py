@@ -25,6 +25,7 @@ FOLDS, FOLD, HELD_OUT = "kfold.json", "fold_{}", "held_out.json"
 SNAPSHOTS, EVAL, PREDICT, DEPLOY, REFUSED = "snapshots", "eval", "predict", "deploy", "deploy_failed"
 METRICS, TESTED, DETAILS, CACHE = "metrics.json", "run.json", "details.json", "cache.pth"  # in EVAL
 WORST, PICTURES, PREDICTIONS, PROOF = "worst", "vis", "predictions.json", "verification.json"
+LATENCY, LADDER = "latency", "latency.json"
 LEAST_SURE = "least_sure.csv"  # in PREDICT
 
 EDITABLE = (CONFIG, SUMMARY, REPORT, SPLIT)  # editing one of these must not stop a run from going on
@@ -78,7 +79,10 @@ class Results:
         digests = self._digests.get(name)
         if digests is None:  # snapshots are often copied without the rest
             return name.startswith(f"{SNAPSHOTS}/") and is_snapshot(path)
-        return ANY in digests or _digest(path) in digests
+        try:
+            return ANY in digests or _digest(path) in digests
+        except PermissionError:  # on Windows, another program may hold it open; then it can't be known to be unchanged
+            return False
 
     def claim(self, *names: str) -> None:
         """Refuse, before any work, if something of the user's has a name that is needed."""
@@ -230,5 +234,4 @@ def _note(digests: dict[str, list[str]], name: str, digest: str | None) -> None:
 
 
 def _digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()[:16]
+    return hashlib.sha256(path.read_bytes()).hexdigest()[:16]

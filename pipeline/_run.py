@@ -65,6 +65,7 @@ class Run:
         self.labels: list[str] = []  # every label that the training data had, learnt or not
         self.tested: Any = None  # the test set in hand
         self.network: Callable[[Any], Any] | None = None  # what stands in for the model while the proof tests it
+        self.optimizer: Any = None  # while training
         # What the task's hooks add.
         self.losses: dict[str, Tensor] = {}
         self.table, self.metrics = Table(), dict[str, float]()
@@ -103,7 +104,7 @@ class Run:
             survey = self._survey()
             self.labels = survey.classes
             self._update(resolve(self.written, survey, stored, task))
-        was_tested = task.has_classes and self.stored and self.stored.use == "evaluate"
+        was_tested = task.has_classes and self.stored and self.stored.use in ("evaluate", "outside")
         if (self._settled and _differ(before, self._resolved, MODEL_KEYS)) or (was_tested and self.mode == "train"):
             self.models = Models()
         self.stored, self._settled = stored, True

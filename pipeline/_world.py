@@ -75,14 +75,15 @@ def joined(cuda: bool, store_file: str | None) -> Iterator[World]:
     world.device(cuda)
     store = dist.FileStore(store_file, world.size) if store_file else next(dist.rendezvous("env://"))[0]
     store = dist.PrefixStore(f"edgepipe/{os.environ.get('TORCHELASTIC_RESTART_COUNT', 0)}", store)
-    backend, timeout = ("nccl", None) if cuda else ("gloo", PATIENCE)
+    nccl = cuda and dist.is_nccl_available()  # Windows has none
+    backend, timeout = ("nccl", None) if nccl else ("gloo", PATIENCE)
     dist.init_process_group(backend, store=store, rank=world.rank, world_size=world.size, timeout=timeout)
     world.group = dist.new_group(backend="gloo", timeout=PATIENCE)
     try:
         yield world
     except BaseException as error:
         first = _first_failure(store, world.rank, error) if isinstance(error, Exception) else None
-        if not cuda:  # closing the connections is what wakes the others; NCCL would wait for them instead
+        if not nccl:  # closing the connections is what wakes the others; NCCL would wait for them instead
             dist.destroy_process_group()
         if first:
             raise first from None

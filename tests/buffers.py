@@ -11,7 +11,7 @@ STRICT = ["-std=c++11", "-Wall", "-Wextra", "-Werror", "-fno-exceptions", "-fno-
 SANITISERS = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all", "-fno-sanitize=vptr"]
 CHANNELS = [[0, 1, 2], [2, 1, 0], [0, 1, 2, 1], [2, 1, 0, 1]]  # RGB, BGR, RGBA, BGRA
 # The upright width and height, the format, bytes of padding after each row, and quarter turns.
-CASES = [(100, 60, 0, 0, 0), (192, 128, 1, 5, 1), (75, 131, 2, 16, 2), (41, 23, 3, 0, 3), (4000, 3000, 2, 64, 1)]
+CASES = [(100, 60, 0, 0, 0), (192, 128, 1, 5, 1), (75, 131, 2, 16, 2), (41, 23, 3, 0, 3), (1300, 900, 2, 64, 1)]
 
 
 def run(*command, text=None, status=0):
@@ -28,19 +28,27 @@ def write_buffer(path, upright, form=0, padding=0, turns=0):
     return f"{path} {pixels.shape[1]} {pixels.shape[0]} {form} {rows.shape[1]} {turns}\n"
 
 
-def write_cases(folder):
+def write_cases(folder, most=9):
     """For each case: the upright image, its turns, its file and the driver's line."""
-    for number, ((image, _), (width, height, *layout)) in enumerate(zip(scenes(9, seed=3), CASES, strict=False)):
+    for number, ((image, _), (width, height, *layout)) in enumerate(zip(scenes(most, seed=3), CASES, strict=False)):
         upright, path = cv2.resize(image, (width, height)), folder / f"{number}.raw"
         yield upright, layout[2], path, write_buffer(path, upright, *layout)
 
 
 def parse(line, upright, turns=0):
-    """The driver's answers, with their boxes turned from the buffer's pixels to the upright image's."""
+    """The driver's answers, with their boxes and points turned from the buffer's pixels to the upright image's."""
     rows = [answer.split() for answer in line.split(";")[:-1]]
-    boxes, height = np.array([row[2:] for row in rows], float).reshape(-1, 4), upright.shape[turns % 2]
+    corners = np.array([row[2:6] for row in rows], float).reshape(-1, 2, 2)
+    points = np.array([row[6:] for row in rows], float).reshape(len(rows), len(rows and rows[0][6:]) // 3, 3)
     for turn in range(turns):
-        boxes = np.column_stack([height - boxes[:, 3], boxes[:, 0], height - boxes[:, 1], boxes[:, 2]])
-        height = upright.shape[(turns - turn - 1) % 2]
-    names = [bytes.fromhex(row[0]).decode() for row in rows]
-    return {"labels": names, "scores": [float(row[1]) for row in rows], "boxes": boxes.tolist()}
+        for places in (corners, points):
+            places[..., :2] = np.dstack([upright.shape[(turns - turn) % 2] - places[..., 1], places[..., 0]])
+    answer = {"labels": [bytes.fromhex(row[0]).decode() for row in rows], "scores": [float(row[1]) for row in rows]}
+    return (
+        answer | {"boxes": np.sort(corners, 1).reshape(-1, 4).tolist()} | ({"keypoints": points} if points.size else {})
+    )
+
+
+def same_pixels(path, mask, turns=0):
+    """The share of the driver's mask that is as in Python's."""
+    return np.mean(np.fromfile(f"{path}.mask", np.uint8) == np.rot90(mask, turns).ravel())

@@ -1,17 +1,29 @@
+import functools
 import os
 
 # Before torch is imported: tests run side by side, and threads that wait for a busy core slow them tenfold.
 os.environ |= {"OMP_NUM_THREADS": "1", "WANDB_MODE": "offline", "WANDB_ERROR_REPORTING": "false"}
 
 import pytest
-from helpers import ODD_NAMES, PROJECT, SMALL_CLASSIFIER, SMALL_DETECTOR, dotted, scenes, write_classes, write_labelled
-from hypothesis import HealthCheck, settings
-
-from pipeline.tasks import Classification, Detection
-
-settings.register_profile(
-    "quick", derandomize=True, max_examples=25, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+from formats import write_labelled, write_masks, write_poses
+from helpers import (
+    ODD_NAMES,
+    PROJECT,
+    SMALL_CLASSIFIER,
+    SMALL_DETECTOR,
+    dotted,
+    from_checkpoint,
+    results,
+    scenes,
+    write_classes,
 )
+from hypothesis import HealthCheck, Phase, settings
+from stand_ins import write_yolo
+
+from pipeline.tasks import Classification, Detection, Keypoints, Segmentation
+
+EXAMPLES = {"max_examples": 25, "derandomize": True, "database": None, "phases": [Phase.explicit, Phase.generate]}
+settings.register_profile("quick", deadline=None, suppress_health_check=list(HealthCheck), **EXAMPLES)
 settings.load_profile("quick")
 
 
@@ -43,9 +55,56 @@ def detector(tmp_path_factory):
     root = tmp_path_factory.mktemp("detector")
     splits = {name: scenes(count, ODD_NAMES, seed=count) for name, count in (("train", 37), ("val", 7), ("test", 11))}
     data, keys = write_labelled(root / "data", "voc", splits), dotted(SMALL_DETECTOR | {"EVAL_INTERVAL": 10})
-    task = Detection.from_config("voc.yml", keys, data=data, output=root / "run", epochs=30)
+    task = Detection.from_config("voc.yml", keys, data=data, output=root / "run", epochs=20)
     task.train()
     return task
+
+
+@pytest.fixture(scope="session")
+def segmenter(tmp_path_factory):
+    root = tmp_path_factory.mktemp("segmenter")
+    data = write_masks(root / "data", {"train": 24, "val": 3, "test": 5})
+    task = Segmentation.from_config(None, dotted(SMALL_DETECTOR), data=data, output=root / "run", epochs=10)
+    task.train()
+    return task
+
+
+@pytest.fixture(scope="session")
+def poser(tmp_path_factory):
+    root = tmp_path_factory.mktemp("poser")
+    data, keys = write_poses(root / "data", {"train": 32, "val": 4, "test": 6}), SMALL_DETECTOR | {"EVAL_INTERVAL": 15}
+    task = Keypoints.from_config(None, dotted(keys), data=data, output=root / "run", epochs=15)
+    task.train()
+    return task
+
+
+@pytest.fixture(scope="session")
+def yolo_file(detector, tmp_path_factory):
+    return write_yolo(tmp_path_factory.mktemp("yolo") / "best.onnx", detector)
+
+
+@pytest.fixture(scope="session")
+def bundle_of(request, tmp_path_factory):
+    """The bundle of each kind of answer: a fixture's name, `tiled` or `yolo`."""
+
+    @functools.cache
+    def bundle(kind, precision="fp32"):
+        task, folder = (
+            request.getfixturevalue("detector" if kind in ("tiled", "yolo") else kind),
+            tmp_path_factory.mktemp(kind),
+        )
+        if kind == "yolo":
+            flags = {"weights": request.getfixturevalue("yolo_file"), "data": task.pipe_cfg.DATA.ROOT, "mode": "deploy"}
+            Detection.from_config(None, dotted({"PRECISION": precision}), output=folder, **flags).deploy()
+        elif kind == "tiled" or precision != "fp32":
+            from_checkpoint(
+                task, folder, PRECISION=precision, **{"TILE": [60, 100]} if kind == "tiled" else {}
+            ).deploy()
+        else:
+            folder = results(task)
+        return folder / "deploy"
+
+    return bundle
 
 
 def _classifier(root, cfg, **keys):

@@ -4,12 +4,12 @@ import json
 import subprocess
 import sys
 from pathlib import Path
-from xml.sax.saxutils import escape
 
 import cv2
 import numpy as np
 import pytest
 import torch
+import warm
 
 from pipeline._config.check import leaves
 from pipeline._config.options import Options
@@ -37,9 +37,12 @@ def config(**keys):
     return Options({}, opts=dotted(keys)).read({}).cfg
 
 
-def python(*words, cwd=PROJECT, check=None):
+def python(*words, cwd=PROJECT, check=None, fresh=False):
     command = [sys.executable, *map(str, words)]
-    done = subprocess.run(command, cwd=cwd, capture_output=True, text=True, timeout=300, start_new_session=True)
+    if fresh or command[1].startswith("-") or command[1].endswith("infer.py"):
+        done = subprocess.run(command, cwd=cwd, capture_output=True, text=True, timeout=300, start_new_session=True)
+    else:
+        done = warm.run(words, cwd, timeout=300)
     assert check is None or done.returncode == check, done.stdout + done.stderr
     return done
 
@@ -76,7 +79,7 @@ def read_json(path):
 def write(path, content):
     path.parent.mkdir(parents=True, exist_ok=True)
     if isinstance(content, np.ndarray):
-        content = cv2.imencode(path.suffix, content[..., ::-1])[1].tobytes()
+        content = cv2.imencode(path.suffix, content[..., ::-1] if content.ndim == 3 else content)[1].tobytes()
     path.write_bytes(content.encode() if isinstance(content, str) else content)
     return path
 
@@ -93,39 +96,6 @@ def scenes(count, names=tuple(COLOURS), size=(60, 100), seed=0):
             image[y : y + h, x : x + w] = list(COLOURS.values())[kind]
             objects.append((names[kind], [int(x), int(y), int(x + w), int(y + h)]))
         yield image, objects
-
-
-def write_labelled(root, form, splits):
-    """`splits` maps a split's name ('' for none) to scenes."""
-    splits = {split: list(items) for split, items in splits.items()}
-    names = sorted({name for items in splits.values() for _, objects in items for name, _ in objects})
-    for split, items in splits.items():
-        coco = {"images": [], "annotations": [], "categories": [{"id": 3 * n, "name": c} for n, c in enumerate(names)]}
-        for number, (image, objects) in enumerate(items):
-            stem, (height, width) = f"{split}{number:03}", image.shape[:2]
-            write(root / split / "images" / f"{stem}.png", image)
-            coco["images"].append({"id": number, "file_name": f"{stem}.png", "width": width, "height": height})
-            rows = []
-            for name, (x1, y1, x2, y2) in objects:
-                bbox, kind = [x1, y1, x2 - x1, y2 - y1], names.index(name)
-                coco["annotations"].append({"id": 0, "image_id": number, "category_id": 3 * kind, "bbox": bbox})
-                shares = (x1 + x2) / 2 / width, (y1 + y2) / 2 / height, bbox[2] / width, bbox[3] / height
-                corners = f"<xmin>{x1}</xmin><ymin>{y1}</ymin><xmax>{x2}</xmax><ymax>{y2}</ymax>"
-                row = {
-                    "kitti": f"{name} 0 0 0 {x1} {y1} {x2} {y2} 1 1 1 1 1 1 1",
-                    "yolo": " ".join(map(str, [kind, *shares])),
-                    "voc": f"<object><name>{escape(name)}</name><bndbox>{corners}</bndbox></object>",
-                }
-                rows.append(row.get(form, "") + "\n")
-            if form == "voc":
-                write(root / split / "annotations" / f"{stem}.xml", f"<annotation>\n{''.join(rows)}</annotation>")
-            elif form != "coco":
-                write(root / split / "labels" / f"{stem}.txt", "".join(rows))
-        if form == "coco":
-            write(root / split / "_annotations.coco.json", json.dumps(coco))
-    if form == "yolo":
-        write(root / "data.yaml", f"names: {json.dumps(names)}\n")
-    return root
 
 
 def write_classes(root, counts, names=tuple(COLOURS)):
@@ -151,8 +121,8 @@ def assert_same_answers(found, wanted, pixels=1.0, score=0.02, least=0.3):
         for n in np.flatnonzero(np.array(one["scores"]) > least):
             twins = [k for k, label in enumerate(other["labels"]) if label == one["labels"][n]]
             twins = [k for k in twins if abs(other["scores"][k] - one["scores"][n]) <= score]
-            if "boxes" in one:
-                twins = [k for k in twins if np.abs(np.subtract(other["boxes"][k], one["boxes"][n])).max() <= pixels]
+            for field in one.keys() & {"boxes", "keypoints"}:
+                twins = [k for k in twins if np.abs(np.subtract(other[field][k], one[field][n])).max() <= pixels]
             assert twins, (one, other)
 
 

@@ -1,4 +1,4 @@
-"""The public surface, a line for each name, argument, flag and key: python tests/surface.py > tests/v1/public.txt"""
+"""The public surface, a line for each name, argument, flag and key: python tests/surface.py adds the new ones."""
 
 import inspect
 import re
@@ -44,10 +44,11 @@ def surface():
         f"{name} {choice}".strip() for name, key in keys for choice in ["", *getattr(key.item, "choices", key.choices)]
     )
     for program in ("run.py", "deploy/infer.py"):
-        usage = subprocess.run([sys.executable, "-P", ROOT / program, "--help"], capture_output=True, text=True).stdout
+        usage = subprocess.run([sys.executable, ROOT / program, "--help"], capture_output=True, text=True).stdout
         yield from (f"{program} {word}" for word in re.findall(r"--[\w-]+|(?<=[{,])\w+(?=[,}])", usage))
     yield from (f"configs/{path.name}" for path in (ROOT / "configs").glob("[!_]*.yml"))
 
 
 if __name__ == "__main__":
-    print("\n".join(sorted(set(surface()))))
+    listing = ROOT / "tests/v1/public.txt"
+    listing.write_text("".join(f"{line}\n" for line in sorted({*surface(), *listing.read_text().splitlines()})))

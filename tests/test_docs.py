@@ -6,6 +6,7 @@ import shlex
 import shutil
 
 import pytest
+from formats import write_labelled
 from helpers import (
     REPOSITORY,
     SMALL_CLASSIFIER,
@@ -16,7 +17,6 @@ from helpers import (
     scenes,
     write,
     write_classes,
-    write_labelled,
 )
 
 from pipeline import main

@@ -1,6 +1,7 @@
 """What a release promises: its files still open, and its names still exist. Never regenerate tests/v1's files."""
 
 import ast
+import graphlib
 import json
 import shutil
 
@@ -65,3 +66,33 @@ def test_imports_go_one_way(folder):
     for file, name, relative in found:
         home = name.removeprefix("pipeline.").partition(".")[0]
         assert home not in FOLDERS or (home == folder and relative), f"{folder}/{file} imports {name}"
+
+
+def core_imports():
+    """For each module of the core, those of the core that it imports, anywhere in the file."""
+    paths = [path for path in (REPOSITORY / "pipeline").rglob("*.py") if "_starter" not in path.parts]
+    modules = {
+        ".".join(path.relative_to(REPOSITORY).with_suffix("").parts).removesuffix(".__init__"): path for path in paths
+    }
+    del modules["pipeline"]  # which imports its names only when they are used
+    return {
+        module: {name if name in modules else name.rpartition(".")[0] for name, _ in imports(path)} & modules.keys()
+        for module, path in modules.items()
+    }
+
+
+def test_the_core_has_no_import_circle_and_keeps_its_floors():
+    floors = {"_cli": 4, "_load": 4, "_raw": 4, "__main__": 4, "tasks": 4, "_base": 3, "_modes": 2, "_export": 2, "_engine": 1, "_report": 1, "_publish": 1}  # fmt: skip
+    graph = core_imports()
+    graphlib.TopologicalSorter(graph).prepare()
+    for module, imported in graph.items():
+        own, *others = (floors.get(name.split(".")[1], 0) for name in (module, *imported))
+        assert max(others, default=0) <= own, module
+
+
+def test_scripts_import_no_private_module_and_few_underscore_members_are_used():
+    scripts = [path for folder in FOLDERS for path in (REPOSITORY / folder).rglob("*.py")]
+    for path in [*scripts, *(REPOSITORY / "pipeline/tasks").glob("*.py")]:
+        assert not [name for name, relative in imports(path) if name.startswith("pipeline._") and not relative], path
+    sources = [*scripts, *(REPOSITORY / "pipeline").rglob("*.py")]
+    assert sum(path.read_text().count("noqa: SLF001") for path in sources) <= 20  # ruff finds the rest

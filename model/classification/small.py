@@ -13,6 +13,7 @@ def _conv(inputs: int, outputs: int) -> list[nn.Module]:
 
 class SmallNet(nn.Module):
     class_layers = ("fc",)
+    capturable = True
 
     def __init__(self, cfg: Any) -> None:
         super().__init__()

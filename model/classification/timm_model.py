@@ -10,6 +10,8 @@ __all__ = ["TimmClassifier"]
 
 
 class TimmClassifier(nn.Module):
+    capturable = True
+
     def __init__(self, cfg: Any) -> None:
         super().__init__()
         known = pretrained_cfg(cfg.ARCH, "MODEL.ARCH")
@@ -19,6 +21,11 @@ class TimmClassifier(nn.Module):
         self.net = create(self.arch, **self.options)
         layers = [known.classifier] if isinstance(known.classifier, str) else known.classifier or ()
         self.class_layers = [f"net.{layer}" for layer in layers]
+        crop = f", and crops in its `{known.crop_mode}` mode" * (known.crop_mode != "center")
+        self.preprocessing_note = (
+            f"timm resizes for this model with a {known.interpolation} filter{crop}. Here, as on the device, it is an "
+            "area filter and a centre crop, so figures may differ a little from timm's."
+        )
 
     def forward(self, images: Tensor) -> Tensor:
         return self.net(images)

@@ -40,13 +40,15 @@ class Backbone(nn.Module):
 
 class Trunk(nn.Module):
     strides: Sequence[int] = STRIDES  # of the backbone's features that the model reads
+    capturable = True
 
     def __init__(self, cfg: Any) -> None:
         super().__init__()
         stem, stages, self.width = SIZES[cfg.SIZE]
         self.timm_name, self.size, self.class_count = cfg.BACKBONE, cfg.SIZE, cfg.NUM_CLASSES
-        self.backbone: Any = self._timm_backbone() if cfg.BACKBONE else Backbone(stem, stages)
-        self.channels = self.backbone.feature_info.channels() if cfg.BACKBONE else self.backbone.channels
+        backbone: Any = self._timm_backbone() if cfg.BACKBONE else Backbone(stem, stages)
+        self.backbone = backbone
+        self.channels = backbone.feature_info.channels() if cfg.BACKBONE else backbone.channels
         self.pyramid = Pyramid(self.channels[-len(STRIDES) :], self.width)
 
     def features(self, images: Tensor) -> tuple[Tensor, list[Tensor]]:
@@ -80,7 +82,10 @@ class Trunk(nn.Module):
         from .._timm import create
 
         name, strides = self.timm_name, self.strides
-        reductions = create(name, features_only=True).feature_info.reduction()
+        plain = create(name, features_only=True)
+        if "NHWC" in str(getattr(plain, "output_fmt", "")):
+            raise UsageError(f"MODEL.BACKBONE: {name} gives channels-last features, which the pyramid can't take")
+        reductions = plain.feature_info.reduction()
         if not set(strides) <= set(reductions):
             raise UsageError(f"MODEL.BACKBONE: {name} has features at strides {reductions}, but {strides} are needed")
         return create(name, features_only=True, out_indices=[reductions.index(s) for s in strides], **weights)

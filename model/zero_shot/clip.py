@@ -30,7 +30,10 @@ class ClipClassifier(nn.Module):
                 clip = open_clip.create_model(name, load_weights=False, pretrained_text=False)
                 open_clip.load_checkpoint(clip, weights)
             else:
-                clip = open_clip.create_model(name, None if ":" in name else weights, require_pretrained=True)
+                # OpenAI's weights were trained with QuickGELU, whatever the architecture's name says.
+                quick = bool(weights and open_clip.get_pretrained_cfg(name, weights).get("quick_gelu"))
+                tag = None if ":" in name else weights
+                clip = open_clip.create_model(name, tag, require_pretrained=True, force_quick_gelu=quick)
             self.tokenizer = open_clip.get_tokenizer(name)
         except Exception as error:  # the hub, its HTTP client and each file format have errors of their own
             cause = " ".join(str(error).split())[:400]

@@ -5,14 +5,15 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
-from .._checkpoint import PACKAGED, Checkpoint, trained_in
+from .._checkpoint import PACKAGED, Checkpoint, is_onnx, trained_in
 from .._errors import DataError, Problem, UsageError
 from .._scripts import is_overridden, load_builtin
 from . import nodes
 from .load import Written, merge_layers, override, read_layers
 from .schema import TRAIN
 
-MODES = ("train", "test", "deploy", "predict", "check", "score", "throughput")
+MODES = ("train", "test", "deploy", "predict", "check", "score", "throughput", "latency")
+RAW = "raw"  # the task of an ONNX model whose outputs mean nothing known
 
 # The built-in readers that can stand in for each other.
 READERS = {
@@ -36,6 +37,8 @@ class Options:
     weights: str | Path | None = None
     source: str | Path | None = None
     nproc: int | None = None
+    local_rank: int | None = None
+    budget: float | None = None
     note: str = ""  # what was chosen for the user, to be said when the log opens
 
     @classmethod
@@ -46,8 +49,12 @@ class Options:
         """The files and the flags, merged."""
         if self.mode not in MODES:
             raise UsageError(f"the mode must be one of {', '.join(MODES)}, not {self.mode!r}")
-        if self.cfg is None and self.data and not self.weights:
+        if self.cfg is None and self.data and not self._weights_carry_a_config():
             self.cfg = [f"{self._layout().config}.yml"]
+        elif self.cfg is None and is_onnx(self.weights):
+            self.cfg = self._config_for_onnx()
+        elif self.cfg is None and self.mode == "latency" and not self.weights:
+            self.cfg = ["detection.yml"]
         if self.cfg is None and not (self.weights or self.data) and self.mode in ("predict", "deploy"):
             self.weights = trained_in(Path(self.output or TRAIN["RESULTS_ROOT"].default).expanduser()) or PACKAGED
         problems: list[Problem] = []
@@ -58,6 +65,18 @@ class Options:
             data = written.cfg.PIPELINE.DATA
             data.NUM_WORKERS = max(data.NUM_WORKERS, data.GPU_WORKERS)
         return written
+
+    def _weights_carry_a_config(self) -> bool:
+        return bool(self.weights) and not is_onnx(self.weights) and bool(Checkpoint.load(self.weights or "").config)
+
+    def _config_for_onnx(self) -> Any:
+        """Its metadata may tell its task. If not, its outputs stay raw."""
+        model = load_builtin("deploy._outside").OutsideModel(Path(self.weights or "").expanduser())
+        ranks = [len(value.type.tensor_type.shape.dim) for value in model.model.graph.output]
+        kind = model.metadata.get("task") or ("classify" if ranks == [2] else "detect" if ranks == [3] else "")
+        name = {"classify": "imagefolder.yml", "detect": "yolo.yml"}.get(kind) if model.classes else None
+        self.note = f"{self.weights} names its classes, so the config is {name}." if name else ""
+        return [name] if name else {"PIPELINE": {"MODEL": {"TASK": RAW}}}
 
     def _layout(self) -> Any:
         assert self.data

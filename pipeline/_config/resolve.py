@@ -20,6 +20,7 @@ CLASSES, CLASS_MAP = "PIPELINE.DATA.CLASSES", "PIPELINE.DATA.CLASS_MAP"
 THRESHOLD, FIT = "PIPELINE.PREDICT.SCORE_THRESHOLD", "PIPELINE.PREDICT.FIT_THRESHOLD"
 PREPROCESSING = [f"PIPELINE.DATA.{key}" for key in PREPROCESSING_KEYS]
 MODEL_NAMES = [f"PIPELINE.MODEL.{key}" for key in ("TASK", "SCRIPT", "NAME")]
+READER = [f"PIPELINE.DATA.{key}" for key in ("ROOT", "SCRIPT", "LOADER")]
 SPLITTING = ["PIPELINE.SEED", "PIPELINE.DATA.VAL_FRACTION"]  # what a made split depends on
 
 
@@ -34,7 +35,7 @@ class Configurable(Protocol):
 class Stored:
     """What a checkpoint says of its model, and what it is wanted for."""
 
-    use: Literal["evaluate", "resume", "fine_tune"]
+    use: Literal["evaluate", "resume", "fine_tune", "outside"]  # the last: what little an outside file tells
     config: Mapping[str, Any]
     labels: list[str]  # every label that its training data had, learnt or not
 
@@ -89,6 +90,8 @@ def _name_model(names: Any, default: tuple[str, str, str] | None) -> None:
 
 
 def _same_task(cfg: Any, stored: Stored, task: Configurable) -> bool:
+    if stored.use == "outside":
+        return True
     then = stored.config["PIPELINE"]["MODEL"]["TASK"]
     if then != cfg.PIPELINE.MODEL.TASK and task.has_classes and stored.use != "fine_tune":
         raise UsageError(f"the checkpoint is of a {then} model; leave --cfg out to use the config that it carries")
@@ -97,6 +100,9 @@ def _same_task(cfg: Any, stored: Stored, task: Configurable) -> bool:
 
 def _carried(written: Written, stored: Stored, task: Configurable) -> dict[str, Any]:
     """What the checkpoint's weights depend on, but for what the user overrules."""
+    if stored.use == "outside":
+        told = {key: value for key, value in leaves(stored.config) if key != CLASSES}
+        return {key: value for key, value in told.items() if key in READER or key not in written.given}
     # Whichever file a trained model is tested with, it is the checkpoint that knows its classes' model.
     adopts = stored.use == "evaluate" and task.has_classes
     model = leaves(written.schema["MODEL"], "MODEL.")
@@ -125,5 +131,7 @@ def _classes(written: Written, survey: Survey | None, stored: Stored | None) -> 
     asked = list(written.cfg.PIPELINE.DATA.CLASSES)
     if stored is None or stored.use == "fine_tune":
         return asked or (list(survey.classes) if survey else [])
+    if stored.use == "outside":
+        return asked or stored.classes or (list(survey.classes) if survey else [])
     refuse_classes([name for name in asked if name not in stored.classes], stored.classes)
     return asked if asked and stored.use == "evaluate" and CLASSES in written.flagged else list(stored.classes)

@@ -6,7 +6,7 @@ from .key import Key
 
 FORMAT_VERSION = 1
 ALIASES = {"TB_FLITER": "TB_FILTER"}
-PREPROCESSING_KEYS = ("INPUT_SIZE", "RESIZE", "CROP", "MEAN", "STD", "TILE")
+PREPROCESSING_KEYS = ("INPUT_SIZE", "RESIZE", "CROP", "MEAN", "STD", "TILE", "COLOR_ORDER")
 RENAMINGS = ("CLASS_MAP",)  # keys whose value is one table of the user's names, not a section
 TEXT = Key("")
 SHARE: dict[str, Any] = {"low": 0, "high": 1}
@@ -31,6 +31,7 @@ DATA = {
                 item=Key(0.0, **SHARE), lengths=(0, 3)),
     "STD": Key([], "RGB deviation, for pixels in 0..1. Empty: the model's own, else 1.",
                item=Key(1.0, low=0.001, high=1), lengths=(0, 3)),
+    "COLOR_ORDER": Key("RGB", "The channels that the network takes.", choices=("RGB", "BGR", "GRAY")),
     "TILE": Key([], "Detection: work on overlapping tiles of this [height, width], in the photos' own pixels.",
                 item=Key(1, low=32, high=32768), lengths=(0, 2)),
     "CLASS_MAP": Key({}, "`{old: new}`, to rename and merge classes. `null` drops one, and `\"*\"` is all others."),
@@ -44,6 +45,7 @@ DATA = {
     "CACHE": Key("off", "Keep resized images in memory: all of them, or each process's own part.",
                  choices=("off", "whole", "part")),
     "CACHE_MB": Key(512, "The cache's limit, for each split and process. Images past it are read from disk.", low=0),
+    "DEVICE_SHARE": Key(0.25, "With TRAIN.ON_DEVICE, the share of a GPU's memory that images may stay in.", **SHARE),
 }  # fmt: skip
 
 AUGMENT = {
@@ -90,6 +92,7 @@ TRAIN = {
     "LR_DECAY_EPOCH": Key(10, "step: decay every N epochs.", **INTERVAL),
     "LR_MILESTONES": Key([], "multistep: decay after these epochs (steps, with MAX_STEPS).", item=Key(1, low=1)),
     "WARMUP_STEPS": Key(0, "Steps over which the rate rises to its peak.", low=0),
+    "WARMUP_START_LR": Key(0.0, "The rate that it rises from.", low=0),
     "MIN_LR": Key(0.0, "The floor of every schedule. plateau stops training when it stalls there.", low=0),
     "PLATEAU_PATIENCE": Key(3, "plateau: decay after this many validations without a new best.", low=1),
     "EARLY_STOP_PATIENCE": Key(-1, "Stop after this many validations without a new best.", **INTERVAL),
@@ -97,6 +100,7 @@ TRAIN = {
     "AMP": Key("off", "Mixed precision. auto: bf16 where the hardware has it, else fp16 on a GPU, else off.",
                choices=("off", "auto", "bf16", "fp16")),
     "CHANNELS_LAST": Key(False, "Train in the channels-last layout: quicker, but it breaks `.view()`."),
+    "ON_DEVICE": Key(False, "Augment whole batches on the device and, on a GPU, run each step as one CUDA graph."),
     "GRAD_CHECKPOINT": Key(False, "Recompute activations during backward to save memory."),
     "CUDNN_BENCHMARK": Key(False, "Let cuDNN time its algorithms and pick the quickest."),
     "CUDNN_DETERMINISTIC": Key(False, "Keep cuDNN to its deterministic algorithms."),
@@ -135,6 +139,7 @@ TRAIN = {
     "TB_LOG_PARAM_HIST": Key(False, "Write histograms of the parameters to TensorBoard each epoch."),
     "TB_FILTER": Key("", "Only parameters whose name holds this text get histograms. Also spelt TB_FLITER."),
     "WANDB_PROJECT": Key("edgepipe", "The Weights & Biases project."),
+    "WANDB_ENTITY": Key("", "The Weights & Biases team or user. '': the account's default."),
     "WANDB_NAME": Key("", "The Weights & Biases run name."),
     "WANDB_WATCH": Key(False, "Send gradient histograms to Weights & Biases."),
 }  # fmt: skip

@@ -17,14 +17,22 @@ class Ema:
         # A module may replace a buffer instead of changing it in place, so buffers are looked up anew each time.
         self._owners = [(model.get_submodule(n.rpartition(".")[0]), n.rpartition(".")[2]) for n in self._live]
 
+    def decay_at(self, step: int) -> float:
+        return min(self.decay, step / (step + self.ramp))
+
+    @torch.no_grad()
+    def move(self, share: Tensor) -> None:
+        """Go that share of the way to the weights. Unlike a plain number, a tensor can change under a CUDA graph."""
+        for average, (module, name) in zip(self._average.values(), self._owners, strict=True):
+            average.lerp_(getattr(module, name), share)
+
     @torch.no_grad()
     def update(self, step: int) -> None:
-        decay = min(self.decay, step / (step + self.ramp))
         live = [getattr(module, name) for module, name in self._owners]
         if self.on_cpu and live[0].is_cuda:
             live = [tensor.to("cpu", non_blocking=True) for tensor in live]
             torch.cuda.synchronize()
-        get_ema_multi_avg_fn(decay)(list(self._average.values()), live, None)
+        get_ema_multi_avg_fn(self.decay_at(step))(list(self._average.values()), live, None)
 
     def state_dict(self) -> dict[str, Tensor]:
         """A whole state dict for the model."""

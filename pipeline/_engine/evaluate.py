@@ -3,7 +3,7 @@
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from typing import Any
 
 import torch
@@ -27,11 +27,26 @@ def evaluating(run: Run) -> Iterator[None]:
     for model in run.models.all():
         model.eval()
     try:
-        with torch.no_grad():
+        with torch.no_grad(), without_tf32(run.world.device(run.options.cuda)):
             yield
     finally:
         for module, training in modes.items():
             module.training = training
+
+
+@contextmanager
+def without_tf32(device: torch.device) -> Iterator[None]:
+    """A GPU otherwise rounds fp32 products to 10 bits, and its figures would not be the bundle's."""
+    cudnn, matmul = torch.backends.cudnn, torch.backends.cuda.matmul
+    if hasattr(cudnn, "conv"):  # torch refuses a mixture of its newer and older switches
+        switches: Any = [(cudnn.conv, "fp32_precision", "ieee"), (matmul, "fp32_precision", "ieee")]
+    else:
+        switches = [(cudnn, "allow_tf32", False), (matmul, "allow_tf32", False)]
+    with ExitStack() as undo:
+        for holder, name, value in switches if device.type == "cuda" else ():
+            undo.callback(setattr, holder, name, getattr(holder, name))
+            setattr(holder, name, value)
+        yield
 
 
 @contextmanager

@@ -13,7 +13,8 @@ class Muon(torch.optim.AdamW):
     """A filter's momentum is made orthogonal, so that its weak directions are learnt as quickly as its strong ones."""
 
     def __init__(self, groups: Any, betas: tuple[float, float], bf16: bool = False) -> None:
-        super().__init__(groups, betas=betas, foreach=True)
+        super().__init__(groups, betas=betas, fused=True)
+        self._step_supports_amp_scaling = False  # the filters' gradients must come unscaled
         self.dtype = torch.bfloat16 if bf16 else torch.float32  # of the iteration, which needs little precision
 
     @torch.no_grad()
@@ -33,7 +34,7 @@ class Muon(torch.optim.AdamW):
         ahead = weight.grad.lerp(state["exp_avg"].lerp_(weight.grad, 1 - beta), beta).flatten(1)
         weight.mul_(1 - group["lr"] * group["weight_decay"])
         direction = orthogonal(ahead.to(self.dtype)).view(weight.shape)
-        weight.sub_(direction, alpha=group["lr"] * RMS * max(ahead.shape) ** 0.5)
+        weight.sub_(direction.float() * (group["lr"] * RMS * max(ahead.shape) ** 0.5))
 
 
 def orthogonal(matrix: Tensor) -> Tensor:

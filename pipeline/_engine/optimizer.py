@@ -73,6 +73,21 @@ def load_optimizer(optimizer: torch.optim.Optimizer, state: dict[str, Any], keep
                 moments[name] = torch.empty_like(parameter, dtype=moment.dtype).copy_(moment)
 
 
+def regrouped(optimizer: torch.optim.Optimizer, state: dict[str, Any], parameters: list[Any]) -> dict[str, Any]:
+    """Another program's state in our groups, if it lists the same parameters in the model's order."""
+    numbers = [number for group in state["param_groups"] for number in group["params"]]
+    moments = {
+        parameter: state["state"].get(number, {}) for parameter, number in zip(parameters, numbers, strict=False)
+    }
+    shapes = (
+        (p.shape, value.shape) for p, own in moments.items() for value in own.values() if getattr(value, "ndim", 0)
+    )
+    if len(numbers) != len(parameters) or any(ours != theirs for ours, theirs in shapes):
+        return state
+    ordered = (parameter for group in optimizer.param_groups for parameter in group["params"])
+    return optimizer.state_dict() | {"state": {n: moments[p] for n, p in enumerate(ordered) if moments[p]}}
+
+
 def rate_factor(train: Any, at: Position, total_steps: int, plateaus: int) -> float:
     """The share of the peak rate for the step about to be taken."""
     floor = min(train.MIN_LR / train.LEARNING_RATE, 1.0) if train.LEARNING_RATE else 0.0
@@ -88,7 +103,8 @@ def rate_factor(train: Any, at: Position, total_steps: int, plateaus: int) -> fl
             "plateau": plateaus,
         }[train.LR_SCHEDULE]
         factor = max(train.LR_DECAY_GAMMA**decays, floor)
-    return factor * min((at.step + 1) / max(train.WARMUP_STEPS, 1), 1.0)
+    warm = min((at.step + 1) / max(train.WARMUP_STEPS, 1), 1.0)
+    return factor * warm + (1 - warm) * (train.WARMUP_START_LR / train.LEARNING_RATE if train.LEARNING_RATE else 0.0)
 
 
 def stalled_at_floor(train: Any, plateaus: int) -> bool:

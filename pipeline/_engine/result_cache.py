@@ -2,16 +2,17 @@
 
 import hashlib
 import io
-import marshal
 import os
 import pickle
 import sys
 from pathlib import Path
+from types import CodeType
 from typing import Any
 
 import numpy as np
 import torch
 
+from .._checkpoint import is_onnx
 from .._config.load import plain
 from .._log import log
 from .._records import Prediction, Truth
@@ -40,9 +41,9 @@ class Fingerprint(pickle.Pickler):
         test = {key: value for key, value in run.pipe.TEST.items() if key not in AFTER_THE_ROWS}
         self.add([FORMAT_VERSION, __version__, plain([run.cfg.MODEL, test, run.pipe.DATA.CLASSES])])
         self.add([Path(file).read_bytes() for file in files if Path(file).is_file()])
-        self.add(
-            [marshal.dumps(type(task).eval_step.__code__, 0), task.state_dict(), run.models.validation]
-        )  # a notebook's task has no file
+        self.add(_instructions(type(task).eval_step.__code__))  # a notebook's task has no file
+        self.add([task.state_dict(), run.models.validation, plain(run.pipe.DATA.TILE)])
+        self.add(Path(run.options.weights or "").expanduser().read_bytes() if is_onnx(run.options.weights) else b"")
         self.add([list(model.state_dict().items()) for model in models])
 
     def add(self, value: Any) -> None:
@@ -65,6 +66,14 @@ class Fingerprint(pickle.Pickler):
             value = value.permute(0, 2, 3, 1)
         self.write(value.detach().cpu().contiguous().flatten().view(torch.uint8).numpy())
         return f"{value.dtype}{value.shape}"
+
+
+def _instructions(code: CodeType) -> list[Any]:
+    constants = [
+        _instructions(c) if isinstance(c, CodeType) else repr(sorted(map(repr, c)) if isinstance(c, frozenset) else c)
+        for c in code.co_consts
+    ]
+    return [code.co_code, code.co_names, constants]
 
 
 def restore(run: Run, task: Evaluated, dataset: Any, name: str) -> bool:

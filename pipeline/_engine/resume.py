@@ -9,7 +9,7 @@ from .._datasets import survey_of
 from .._errors import UsageError
 from .._log import log
 from .._run import Run
-from .optimizer import load_optimizer
+from .optimizer import load_optimizer, regrouped
 from .plan import Position
 from .seeding import keeping_random_state
 from .snapshots import Snapshots
@@ -58,7 +58,8 @@ def resume(trainer: Trainer, snapshot: Checkpoint) -> None:
         epoch = int(state["epoch"])
         trainer.at = Position(epoch, 0, epoch * -(-trainer.plan.length // trainer.plan.group))
         if train.RESUME_OPTIMIZER and "optimizer" in state:
-            load_optimizer(trainer.optimizer, state["optimizer"], keep_settings=True)
+            trained = [parameter for parameter in trainer.stepper.objective.parameters() if parameter.requires_grad]
+            load_optimizer(trainer.optimizer, regrouped(trainer.optimizer, state["optimizer"], trained), True)
     else:
         raise UsageError(f"{snapshot.path} holds only weights, so it can't be resumed; fine-tune with --weights")
     train.START_EPOCH, trainer.run.models.step = trainer.at.epoch, trainer.at.step

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from functools import partial
 from typing import Any
 
@@ -42,6 +42,14 @@ def take_losses(run: Run, task: Evaluated, data: Any, output: Any) -> dict[str, 
     if not losses:
         raise UsageError(f"{type(task).__name__}.loss() must call self.add_loss(name, value)")
     return losses
+
+
+def require_finite(losses: dict[str, float], step: int) -> None:
+    if bad := [f"{name} is {value}" for name, value in losses.items() if not math.isfinite(value)]:
+        raise RunError(
+            f"the loss is not finite at step {step}: {', '.join(bad)}. "
+            "The snapshots so far are whole; try a lower LEARNING_RATE, or CLIP_GRAD."
+        )
 
 
 class Objective(nn.Module):
@@ -85,7 +93,7 @@ class Stepper:
             vars(block)["forward"] = partial(_checkpointed, block, block.forward)
             cleanup.callback(vars(block).pop, "forward")
         self.rate = peak_rate(self.train, self.train.BATCH_SIZE * self.train.ACCUMULATE * self.world.size)
-        self.optimizer = task.build_optimizer(
+        self.optimizer = run.optimizer = task.build_optimizer(
             parameter_groups(self.objective.named_parameters(), self.train, self.rate)
         )
         self.parameters = [p for group in self.optimizer.param_groups for p in group["params"]]
@@ -100,17 +108,20 @@ class Stepper:
         for norm in self.frozen_norms:
             norm.eval()
 
+    def taking(self, data: Any, size: int) -> AbstractContextManager[None]:
+        """The setting in which a batch of that size is run."""
+        if not self.models.input_shape and isinstance(data[0], Tensor):
+            self.models.input_shape = list(data[0].shape[1:])
+        return _using_running_statistics(self.objective) if size == 1 < self.train.BATCH_SIZE else nullcontext()
+
     def backward(self, step: Step, batches: Iterator[Any]) -> dict[str, float]:
         """Gather the step's gradients. Returns this process's part of each loss term."""
         terms: list[tuple[str, float, Tensor]] = []
         for number, (plan, share) in enumerate(zip(step.batches, step.shares, strict=True), 1):
             data = self.task.prepare_batch(next(batches))
-            if not self.models.input_shape and isinstance(data[0], Tensor):
-                self.models.input_shape = list(data[0].shape[1:])
-            lone = len(plan.indices) == 1 < self.train.BATCH_SIZE
             with (
                 self.parallel.no_sync() if self.parallel and number < len(step.batches) else nullcontext(),
-                _using_running_statistics(self.objective) if lone else nullcontext(),
+                self.taking(data, len(plan.indices)),
             ):
                 losses = self._forward(data)
                 first, *others = losses.values()
@@ -136,11 +147,7 @@ class Stepper:
             ) from None
 
     def update(self, losses: dict[str, float]) -> None:
-        if bad := [f"{name} is {value}" for name, value in losses.items() if not math.isfinite(value)]:
-            raise RunError(
-                f"the loss is not finite at step {self.models.step + 1}: {', '.join(bad)}. "
-                "The snapshots so far are whole; try a lower LEARNING_RATE, or CLIP_GRAD."
-            )
+        require_finite(losses, self.models.step + 1)
         if self.train.CLIP_GRAD > 0:
             self.scaler.unscale_(self.optimizer)
             nn.utils.clip_grad_norm_(self.parameters, self.train.CLIP_GRAD, foreach=True)

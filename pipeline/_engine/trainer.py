@@ -1,8 +1,12 @@
 """The training loop, and the state that it needs to go on exactly where it stopped."""
 
+from collections.abc import Iterator
 from contextlib import ExitStack, closing
 from dataclasses import asdict
 from typing import Any
+
+import torch
+from torch import Tensor
 
 from .._config.load import plain
 from .._datasets import survey_of
@@ -14,14 +18,17 @@ from .._task import Trained
 from .ema import Ema
 from .hooks import load_hooks
 from .loading import fill_cache, load
+from .on_device import graph_steps, training_source
 from .optimizer import load_optimizer, rate_factor, stalled_at_floor
 from .plan import Plan, Position, Step, evaluation_batches
 from .record import Figures, Record
 from .seeding import random_state, seed_everything, set_random_state
 from .snapshots import Snapshots, require_plain
-from .step import Stepper
+from .step import Stepper, require_finite
 from .validation import Validation, Validator
 from .writers import Writers, open_writers
+
+MOST_UNREAD = 50  # steps
 
 
 def due(count: int, interval: int) -> bool:
@@ -40,6 +47,8 @@ class Trainer:
         self.peaks = [group["lr"] for group in self.optimizer.param_groups]
         self.scheduler = task.build_scheduler(self.optimizer, self.plan.total_steps(self.at))
         self.ema = Ema(task.model, self.train) if self.train.EMA else None
+        self.graph = graph_steps(run, task, self.stepper, self.ema)
+        self.unread: list[tuple[Step, Tensor]] = []  # the losses of graph steps, still on the device
         self.writers = Writers([])
         seed_everything(run.pipe.SEED + 1 + self.world.rank)  # each process has dropout of its own
 
@@ -47,20 +56,20 @@ class Trainer:
         run, stop, total = self.run, StopRequest(self.world.rank == 0), self.plan.total_steps(self.at)
         self.fill_caches()
         plans = (plan for step in self.plan.steps(Position(**vars(self.at))) for plan in step.batches)
-        loader = load(run.splits.train, plans, run.pipe, pin=self.task.device.type == "cuda")
+        dataset, finish = training_source(run, self.task)
+        loader = load(dataset, plans, run.pipe, pin=self.task.device.type == "cuda")
         with (
             handling(stop),
             open_writers(run, self.task.best_metric, total) as self.writers,
-            closing(loader) as batches,
+            closing(loader),
         ):
             self.writers.send("history", self.record.history)
             self.stepper.set_training()
             self.emit("before_train")
+            batches = map(finish, loader)
             for step in () if self.stalled() else self.plan.steps(self.at):
                 rate = self.set_rate(total)
-                losses, signal = self.agree(self.stepper.backward(step, batches), stop.signal)
-                self.update(step, losses)
-                self.report(step, losses, rate)
+                signal = (self.graph_step if self.graph else self.eager_step)(step, batches, rate, stop)
                 bests = self.validate(step, rate) if self.validation_due(step) else []
                 last = step.ends_run or self.stalled()
                 if step.ends_epoch or last:
@@ -109,18 +118,51 @@ class Trainer:
                 losses[name] = losses.get(name, 0.0) + value
         return losses, max(signal for _, signal in gathered)
 
-    def update(self, step: Step, losses: Figures) -> None:
+    def eager_step(self, step: Step, batches: Iterator[Any], rate: float, stop: StopRequest) -> int:
+        """Returns the signal to stop for, if any."""
+        losses, signal = self.agree(self.stepper.backward(step, batches), stop.signal)
         self.stepper.update(losses)
-        self.at.advance(step.samples, step.ends_epoch)
-        self.run.models.step = self.at.step
+        self.advance(step)
         if self.scheduler:
             self.scheduler.step()
         if self.ema:
             self.ema.update(self.at.step)
+        self.report(step, losses, rate)
+        return signal
 
-    def report(self, step: Step, losses: Figures, rate: float) -> None:
+    def graph_step(self, step: Step, batches: Iterator[Any], rate: float, stop: StopRequest) -> int:
+        """The losses are read only now and then, but always before anything is validated or saved."""
+        assert self.graph
+        data, signal = self.task.prepare_batch(next(batches)), stop.signal
+        self.unread.append((step, self.graph.step(data, step.samples, self.at.step + 1)))
+        self.advance(step)
+        is_shown = step.ends_epoch or step.ends_run or due(self.at.step, self.train.DISP_INTERVAL)
+        if (
+            signal
+            or is_shown
+            or self.validation_due(step)
+            or self.snapshot_due(step)
+            or len(self.unread) == MOST_UNREAD
+        ):
+            unread, self.unread = self.unread, []
+            values = torch.stack([losses for _, losses in unread]).tolist()
+            for number, ((taken, _), row) in enumerate(
+                zip(unread, values, strict=True), self.at.step - len(unread) + 1
+            ):
+                require_finite(losses := dict(zip(self.graph.names, row, strict=True)), number)
+                self.report(taken, losses, rate) if taken is step else self.count(taken, losses)
+        return signal
+
+    def advance(self, step: Step) -> None:
+        self.at.advance(step.samples, step.ends_epoch)
+        self.run.models.step = self.at.step
+
+    def count(self, step: Step, losses: Figures) -> None:
         self.record.add_losses(losses, step.samples)
         self.writers.send("tick", losses)
+
+    def report(self, step: Step, losses: Figures, rate: float) -> None:
+        self.count(step, losses)
         figures, closes = losses | {"lr": rate}, step.ends_epoch or step.ends_run
         if closes or due(self.at.step, self.train.DISP_INTERVAL):
             self.writers.send("scalars", "train", figures, self.epoch)

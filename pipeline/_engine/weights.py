@@ -9,13 +9,14 @@ from typing import Any, Literal
 from easydict import EasyDict
 from torch import Tensor, nn
 
-from .._checkpoint import Checkpoint
+from .._checkpoint import Checkpoint, is_onnx
 from .._config.check import leaves
 from .._config.resolve import PREPROCESSING, Stored
 from .._errors import RunError, UsageError, suggest
 from .._log import log
 from .._run import Run
 from .._task import Evaluated, overrides
+from . import outside
 from .seeding import seed_everything
 from .snapshots import Snapshots
 
@@ -70,11 +71,21 @@ def load_pretrained(model: Any, file: str, classes: Sequence[str]) -> None:
         whole = not hasattr(model, "backbone") or any(name.startswith("backbone.") for name in weights)
         load_matching(model if whole else model.backbone, weights, path)
     log.info(f"Loaded pretrained weights{f' from {file}' if file else ''}; TRAIN.PRETRAINED false starts from scratch")
+    if note := getattr(model, "preprocessing_note", ""):
+        log.info(note)
 
 
 def load_matching(model: nn.Module, weights: Mapping[str, Any], path: Path, strict: bool = False) -> bool:
     """Load the keys that fit, and list those that don't. Returns whether all did."""
     own = model.state_dict()
+    if not own.keys() & weights.keys():  # the file may be of a model that ours wraps, as timm's are in `net`
+        prefixes = [f"{name}." for name, _ in model.named_children()]
+        prefix = next((prefix for prefix in prefixes if any(prefix + name in own for name in weights)), "")
+        weights = {prefix + name: value for name, value in weights.items()}
+    weights = {
+        **{n: value for n, value in own.items() if n.endswith(".num_batches_tracked")},
+        **weights,
+    }  # old files lack them
     shapes = {name: getattr(value, "shape", None) for name, value in weights.items()}
     fitting = {n: weights[n] for n in own if n in weights and shapes[n] == getattr(own[n], "shape", None)}
     faults = {
@@ -82,9 +93,11 @@ def load_matching(model: nn.Module, weights: Mapping[str, Any], path: Path, stri
         "not in the model": [name for name in weights if name not in own],
         "of another shape": [name for name in own if name in weights and name not in fitting],
     }
-    if own and (not fitting or (strict and any(faults.values()))):
+    if own and (all(name.endswith(".num_batches_tracked") for name in fitting) or (strict and any(faults.values()))):
         listed = "".join(f"\n  {kind}: {_some(names)}" for kind, names in faults.items() if names)
-        raise UsageError(f"{path} doesn't fit this model; is the config the one that it was trained with?{listed}")
+        raise UsageError(
+            f"{path} doesn't fit this model; is the config (or MODEL.ARCH) the one that it was trained with?{listed}"
+        )
     if broken := [name for name, value in fitting.items() if isinstance(value, Tensor) and value.isnan().any()]:
         raise RunError(f"{path} has weights that are not finite (NaN), in {_some(broken)}; use an earlier snapshot")
     model.load_state_dict(fitting, strict=False)
@@ -146,11 +159,18 @@ def load_trained(run: Run, task: Evaluated) -> str:
     if overrides(task, "load_own_weights"):
         run.settle(task)
         return task.load_own_weights(str(run.options.weights or ""))
+    if is_onnx(run.options.weights):
+        return outside.load_onnx(run, task, Path(run.options.weights or "").expanduser())
     checkpoint = run.world.on_main(lambda: find_trained(run))  # other machines may not see the file
-    run.settle(task, stored_in(checkpoint, "evaluate"))
+    if checkpoint.config is None:
+        outside.settle_for_weights(run, task, checkpoint)
+    else:
+        run.settle(task, stored_in(checkpoint, "evaluate"))
     build(run, task)
     weights = checkpoint.weights
-    if run.stored:
+    if checkpoint.config is None and task.has_classes:
+        outside.say_preprocessing(run)
+    elif checkpoint.config and run.stored:
         _report_preprocessing(run, dict(leaves(run.stored.config)), task.has_classes)
         if task.has_classes and run.stored.classes != run.pipe.DATA.CLASSES:
             weights = task.carry_over(weights, EasyDict(checkpoint.config))

@@ -78,8 +78,13 @@ class Terminal(Writer):
 
 class Csv(Writer):
     def history(self, rows: list[Figures]) -> None:
-        if rows:
-            self.results.write(SUMMARY, as_csv(rows))
+        try:
+            if rows:
+                self.results.write(SUMMARY, as_csv(rows))
+        except RunError as error:  # on Windows, while a spreadsheet has it open
+            if not isinstance(error.__cause__, PermissionError):
+                raise
+            log.warning(f"{SUMMARY} is held open by another program; it catches up at the next epoch after that ends")
 
 
 class JsonLines(Writer):
@@ -158,6 +163,7 @@ class Wandb(Writer):
         try:
             self.page = wandb.init(
                 project=self.train.WANDB_PROJECT,
+                entity=self.train.WANDB_ENTITY or None,
                 name=self.train.WANDB_NAME or None,
                 id=self.results.read(WANDB_ID).decode().strip(),
                 resume="allow",

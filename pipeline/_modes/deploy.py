@@ -1,6 +1,7 @@
 """--mode deploy: describe the trained task to deploy/, with real inputs and the means to judge the result."""
 
 import copy
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -11,17 +12,19 @@ import torch
 
 from .._config.check import leaves
 from .._config.load import plain
-from .._datasets import offers
+from .._datasets import offers, spread, subset
 from .._engine.evaluate import evaluating
 from .._errors import UsageError
 from .._images import Preprocess
 from .._log import log
+from .._onnx import OnnxModule, reference_of
 from .._publish import Destination, build_bundle, decode_with
-from .._reference import TorchReference
 from .._report.page import write_report
 from .._results import DEPLOY, PROOF, REFUSED, REPORT
 from .._run import Run
+from .._scripts import load_builtin
 from .._task import Task
+from .._tensors import tensors_in
 from .._world import World
 from ..decoders._own import decoder_of
 from ..proof import Arrays, Job
@@ -58,6 +61,8 @@ def deploy(run: Run, task: Task) -> dict[str, Any]:
 
 
 def claim(run: Run, task: Task) -> None:
+    """Refuse now what would stop deploying."""
+    load_builtin("deploy._routes").find_onnx2ncnn(run.pipe.DEPLOY.ONNX2NCNN)
     _destination(run).claim(run.pipe.TRAIN.SNAPSHOT_PREFIX, run.pipe.DEPLOY.PRECISION, decoder_of(task))
 
 
@@ -81,14 +86,20 @@ def _settings(run: Run) -> dict[str, Any]:
 
 def _describe(run: Run, task: Task) -> Job:
     settings, (_, dataset) = run.pipe.DEPLOY, next(run.test_sets(task))
-    model = task.model if task.device.type == "cpu" else copy.deepcopy(task.model).cpu()
+    dataset = dataset if task.has_classes else _of_one_shape(run, task, dataset)
+    model = (
+        task.model
+        if task.device.type == "cpu" or isinstance(task.model, OnnxModule)
+        else copy.deepcopy(task.model).cpu()
+    )
     batch = next(single_batches(run, task, dataset, 1))
-    reference, decoder = TorchReference(model, model_call(model, batch)), decoder_of(task)
+    reference, decoder = reference_of(model, model_call(model, batch)), decoder_of(task)
     examiner = Examiner(run, task, reference, decoder)
     job = Job(reference, examiner.evidence(dataset), run.pipe.TRAIN.SNAPSHOT_PREFIX, settings.PRECISION)
     job.onnx2ncnn, job.least_agreement = settings.ONNX2NCNN, settings.MIN_AGREEMENT[settings.PRECISION.upper()]
     job.calibration = lambda: list(examiner.samples(run.splits.plain_train, settings.CALIBRATION_IMAGES))
-    job.validation = lambda: examiner.evidence(run.splits.validation)
+    if getattr(dataset, "labelled", True) is not False:
+        job.validation = lambda: examiner.evidence(run.splits.validation)
     from_files = decoder is not None and offers(dataset, "source")
     preprocess = _preprocess(run, reference.sample)
     if preprocess:
@@ -103,6 +114,23 @@ def _describe(run: Run, task: Task) -> Job:
     elif _is_classifier(batch, reference.run(reference.sample)):
         job.agreement = lambda one, other: float(one[0].argmax() == other[0].argmax())
     return job
+
+
+def _of_one_shape(run: Run, task: Task, whole: Any) -> Any:
+    """At a batch of one, test samples may differ in size. A bundle has one, so it gets the most common."""
+    if run.pipe.TEST.BATCH_SIZE > 1:
+        return whole
+    dataset = spread(whole, run.pipe.DEPLOY.MAX_IMAGES)
+    shapes = [
+        str([list(t.shape[1:]) for t in tensors_in(batch[0])]) for batch in single_batches(run, task, dataset, -1)
+    ]
+    ((common, count),) = Counter(shapes).most_common(1)
+    if count == len(shapes):
+        return whole
+    log.warning(
+        f"the test samples differ in shape; the bundle takes {common}, and is proven on the {count} of that shape"
+    )
+    return subset(dataset, [number for number, shape in enumerate(shapes) if shape == common])
 
 
 def _preprocess(run: Run, sample: Arrays) -> Preprocess | None:

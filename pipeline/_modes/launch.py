@@ -28,6 +28,8 @@ def launch(run: Run, task: Any) -> None:
     if options.nproc is not None and options.nproc < 1:
         raise UsageError("--nproc must be at least 1")
     if int(os.environ.get("WORLD_SIZE", 1)) > 1 and "RANK" in os.environ:
+        if options.local_rank is not None:
+            os.environ.setdefault("LOCAL_RANK", str(options.local_rank))
         if parallel:
             with joined(options.cuda, os.environ.get(STORE_VARIABLE)) as run.world:
                 _start(run, task)
@@ -83,7 +85,7 @@ def _spawn(task: type, options: Options, count: int) -> None:
             if asked and number == signal.SIGINT:
                 for process in ranks:
                     process.kill()
-            elif ranks[0].pid and ranks[0].is_alive():
+            elif ranks[0].pid and ranks[0].is_alive() and sys.platform != "win32":  # there it would kill at once
                 os.kill(ranks[0].pid, signal.SIGTERM)  # the ranks agree on stopping among themselves
             asked = asked or number
 

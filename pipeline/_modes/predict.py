@@ -3,25 +3,27 @@
 import hashlib
 import inspect
 import os
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Any
 
 import cv2
 import numpy as np
+import torch
 
+from .._answers import Predictor
 from .._drawing import as_jpeg
-from .._engine.evaluate import evaluating
+from .._engine.evaluate import evaluating, without_tf32
 from .._engine.loading import forward
 from .._errors import RunError, Stopped, UsageError
 from .._files import as_csv, as_npz, json_list
-from .._log import log, progress_bar
+from .._log import log, logging_to, progress_bar
 from .._results import LEAST_SURE, PREDICT, PREDICTIONS, Results
 from .._run import Run
 from .._signals import handling
 from .._task import Task, misspelling
-from .._tensors import tensors_in
+from .._tensors import tensor_names, tensors_in
 from ..decoders._decoder import Photo
 from ..decoders._own import decoder_of
 from .sources import Source, for_opencv
@@ -38,16 +40,39 @@ def predict(run: Run, task: Task) -> Path:
         results.claim(*results.under(PREDICT))  # a corrected label would otherwise pass for a new answer
         source = Source(Path(run.options.source).expanduser(), results.root, run.pipe.DATA.MAX_MEGAPIXELS)
         log.info(f"Predicting with {load_fitted(run, task)}")
-        if not run.pipe.DATA.INPUT_SIZE:
-            log.warning("PIPELINE.DATA.INPUT_SIZE is not set, so images are taken to be stretched and scaled to 0..1")
-        meta = inspect.signature(task.model.forward).parameters.get("meta")
-        if (meta and meta.default is meta.empty) or (run.models.step and len(run.models.input_shape) != 3):
-            raise UsageError("--mode predict gives a model one image, but this one was trained on other inputs")
+        _require_one_image(run, task)
         with handling(_stop), evaluating(run), closing(_answers(run, task, source)) as answers:
             results.write(listing, json_list(answers))
         skipped = f"; {source.skipped} unreadable files were passed over" if source.skipped else ""
         log.info(f"Wrote {results.root / listing}{skipped}")
     return results.root / listing
+
+
+def _require_one_image(run: Run, task: Task) -> None:
+    if not run.pipe.DATA.INPUT_SIZE:
+        log.warning("PIPELINE.DATA.INPUT_SIZE is not set, so images are taken to be stretched and scaled to 0..1")
+    meta = inspect.signature(task.model.forward).parameters.get("meta")
+    if (meta and meta.default is meta.empty) or (run.models.step and len(run.models.input_shape) != 3):
+        raise UsageError("--mode predict gives a model one image, but this one was trained on other inputs")
+
+
+def predictor(run: Run, task: Task) -> Predictor:
+    """The same for images in memory, with nothing written."""
+    with logging_to(None, speak=False):
+        load_fitted(run, task)
+        _require_one_image(run, task)
+    preprocess, decoder = run.preprocess(), decoder_of(task)
+    for model in run.models.all():
+        model.eval()
+
+    @torch.no_grad()
+    def answer(image: np.ndarray) -> Mapping[str, Any]:
+        with without_tf32(task.device):
+            output = forward(task.model, (preprocess(image)[None], None), task.device)
+            found = task.predict_step(image, output)
+        return {"outputs": dict(zip(tensor_names(output), _arrays(output), strict=True))} if found is None else found
+
+    return Predictor(answer, decoder.draw if decoder else None)
 
 
 def decoded(run: Run, task: Task, image: np.ndarray, output: Any) -> dict[str, Any] | None:

@@ -1,5 +1,6 @@
 """--mode test: each test set through the trained model."""
 
+import hashlib
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -12,6 +13,7 @@ from .._drawing import as_jpeg
 from .._engine import result_cache
 from .._engine.evaluate import collect, evaluating, measure
 from .._engine.loading import forward, load
+from .._engine.outside import warn_if_near_chance
 from .._engine.plan import BatchPlan
 from .._files import finite, json_list
 from .._images import read_image
@@ -43,9 +45,15 @@ def test(run: Run, task: Task) -> dict[str, float]:
             metrics |= {f"{name}/{key}" if name else key: value for key, value in found.items()}
             if run.world.rank == 0:
                 show_metrics(found, name)
+                warn_if_near_chance(run, task.best_metric, found)
                 if not number:  # nothing of an earlier test may pass for this one's
                     run.results.remove(file for file in run.results.under(EVAL) if not file.endswith(f"/{CACHE}"))
-                _write(run, task, folder, {"weights": weights, "samples": len(dataset), "ms_per_sample": times})
+                _write(
+                    run,
+                    task,
+                    folder,
+                    {"weights": weights, "samples": len(dataset), "ms_per_sample": times, "data": _digest(run)},
+                )
         run.world.on_main(lambda: _finish(run, task, metrics))
     return metrics
 
@@ -62,6 +70,13 @@ def _collect(run: Run, task: Task, cache: str) -> dict[str, float]:
     if fingerprint and (key := fingerprint.key()) and run.world.rank == 0:
         result_cache.write(run, cache, key)
     return times
+
+
+def _digest(run: Run) -> str:
+    """Of the test images' names and labels, wherever they lie, so that runs can be seen to be comparable."""
+    truths = (row["truth"] for row in answer_rows(run.table))
+    images = sorted(repr((Path(t.file).name, t.size, t.labels, np.round(t.boxes, 1).tolist())) for t in truths)
+    return hashlib.sha256("".join(images).encode()).hexdigest()[:16] if images else ""
 
 
 def _write(run: Run, task: Task, folder: str, about: dict[str, Any]) -> None:

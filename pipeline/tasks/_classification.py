@@ -16,10 +16,13 @@ from ._image_task import ImageTask
 if TYPE_CHECKING:
     from torch import Tensor
 
+LADDER = ("mobilenetv3_small_100", "mobilenetv3_large_100")  # timed beside the configured model
+
 
 class Classification(ImageTask):
     default_model = "classification", "timm_model", "TimmClassifier"
     data_defaults: ClassVar = {"INPUT_SIZE": [224, 224], "RESIZE": "crop"}
+    capturable = True
     __best_metric = ""
     __tables: tuple[Tensor, Tensor] | None = None
 
@@ -38,7 +41,9 @@ class Classification(ImageTask):
             "NUM_CLASSES": Key(0, "Set from the classes.", low=0),
             "INPUT_SIZE": Key([], "Set from PIPELINE.DATA.INPUT_SIZE, which is the one to change.", item=Key(1)),
         }  # fmt: skip
-        architecture = Key("resnet18.a1_in1k", "Any timm model, with its weights' tag if wanted.")
+        architecture = Key(
+            "resnet18.a1_in1k", "Any timm model, with its weights' tag if wanted; or torchvision/<name>."
+        )
         return {"ARCH": architecture} | {name: replace(key, inherit=False) for name, key in of_the_run.items()}
 
     @property
@@ -62,8 +67,14 @@ class Classification(ImageTask):
     def complete_config(self, cfg: Any, survey: Survey | None, given: Collection[str]) -> None:
         if "MODEL.INPUT_SIZE" in given and cfg.MODEL.INPUT_SIZE and not cfg.PIPELINE.DATA.INPUT_SIZE:
             raise UsageError("MODEL.INPUT_SIZE is only a copy; set PIPELINE.DATA.INPUT_SIZE")
+        if cfg.MODEL.get("ARCH", "").startswith("torchvision/") and cfg.PIPELINE.MODEL.SCRIPT == "timm_model":
+            cfg.PIPELINE.MODEL.update(SCRIPT="torchvision_model", NAME="TorchvisionClassifier")
         super().complete_config(cfg, survey, given)
         cfg.MODEL.INPUT_SIZE = cfg.PIPELINE.DATA.INPUT_SIZE
+
+    def ladder(self) -> Sequence[Mapping[str, Any]]:
+        names = dict.fromkeys([*LADDER, self.model_cfg.ARCH]) if self.pipe_cfg.MODEL.SCRIPT == "timm_model" else ()
+        return self.at_input_sizes([{"MODEL.ARCH": name} for name in names] or [{}], (0.57, 0.72, 1))
 
     def prepare_model(self) -> Sequence[str]:
         self.__tables = None

@@ -22,6 +22,7 @@ class Detection(PyramidTask):
     best_metric = "AP"
     default_model = "detection", "detector", "Detector"
     can_tile = True
+    capturable = True
 
     def load_default_model_cfg(self) -> Mapping[str, Any]:
         help = "What the model returns. yolo: one table of centre, size and scores, as YOLOv8 and YOLO11 export."

@@ -51,6 +51,14 @@ class ImageTask(Pipeline):
                 raise UsageError(f"MODEL.NUM_CLASSES is {cfg.MODEL.NUM_CLASSES}, but the classes are {data.CLASSES}")
             cfg.MODEL.NUM_CLASSES = count
 
+    def at_input_sizes(self, models: Sequence[Mapping[str, Any]], scales: Sequence[float]) -> list[dict[str, Any]]:
+        """For `ladder`: each model at those multiples of the input size, the others rounded to 32 pixels."""
+        own = self.pipe_cfg.DATA.INPUT_SIZE
+        sizes = {
+            tuple(max(round(side * scale / 32), 1) * 32 if scale != 1 else side for side in own) for scale in scales
+        }
+        return [{**model, "PIPELINE.DATA.INPUT_SIZE": list(size)} for model in models for size in sorted(sizes)]
+
     def eval_step(self, data: Any, output: Any) -> None:
         has_records = len(data) > 2 and isinstance(data[2], list) and isinstance(data[2][0], Truth)
         decoder, preprocess = type(self).decoder(self), Preprocess.from_config(self.cfg)

@@ -14,6 +14,8 @@ from ._detection import Detection
 if TYPE_CHECKING:
     from torch import Tensor
 
+COCO_POINTS = 17  # for timing a model with no data
+
 
 class Keypoints(Detection):
     """The model returns a detector's maps, then a map for each stride with two offsets and a logit for each point."""
@@ -21,6 +23,7 @@ class Keypoints(Detection):
     best_metric = "keypoint_AP"
     default_model = "keypoints", "pose", "PoseDetector"
     can_tile = False
+    capturable = True
     __sigmas: Tensor | None = None
 
     def load_default_model_cfg(self) -> Mapping[str, Any]:
@@ -38,6 +41,8 @@ class Keypoints(Detection):
                 raise UsageError("the dataset doesn't name its keypoints; name them in MODEL.POINTS")
             if survey.points and len(survey.points) != len(cfg.MODEL.POINTS):
                 cfg.MODEL.POINTS = survey.points
+        elif self.mode == "latency" and not cfg.MODEL.POINTS:
+            cfg.MODEL.POINTS = list(map(str, range(COCO_POINTS)))
         if cfg.MODEL.POINTS:
             oks_sigmas(len(cfg.MODEL.POINTS), cfg.MODEL.SIGMAS)  # refuses a list of another length
 

@@ -35,6 +35,10 @@ class PyramidTask(ImageTask):
                 {key: value for key, value in self.fine_tuning.items() if f"PIPELINE.TRAIN.{key}" not in given}
             )
 
+    def ladder(self) -> Sequence[Mapping[str, Any]]:
+        models = [{"MODEL.SIZE": size} for size in ("small", "large")] if self.__is_built_in(self.cfg) else [{}]
+        return self.at_input_sizes(models, (0.5, 0.7, 1, 1.3, 2))
+
     def prepare_model(self) -> Sequence[str]:
         is_new = not (self.global_step or self.pipe_cfg.TRAIN.FINE_TUNE or self.pipe_cfg.TRAIN.PRETRAINED)
         if is_new and self.__is_built_in(self.cfg) and self.model_cfg.SIZE != "small":

@@ -19,6 +19,7 @@ class Segmentation(PyramidTask):
 
     best_metric = "mIoU"
     default_model = "segmentation", "segmenter", "Segmenter"
+    capturable = True
 
     def loss(self, data: Any, output: Any) -> None:
         from ._segmentation_loss import segmentation_loss  # scoring needs no torch

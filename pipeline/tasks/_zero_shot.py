@@ -1,6 +1,6 @@
 """Zero-shot classification with an open_clip model: the class names, as text, make the last layer."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -29,6 +29,9 @@ class ZeroShot(Classification):
     def complete_config(self, cfg: Any, survey: Survey | None, given: Collection[str]) -> None:
         if not cfg.MODEL.TEMPLATES or any("{}" not in template for template in cfg.MODEL.TEMPLATES):
             raise UsageError("MODEL.TEMPLATES: each prompt needs {} where the class name goes")
+
+    def ladder(self) -> Sequence[Mapping[str, Any]]:
+        raise UsageError("a zero-shot model has one size; --mode deploy gives its latency")
 
     def load_own_weights(self, file: str) -> str:
         self.model_cfg.WEIGHTS, data = file or self.model_cfg.WEIGHTS, self.pipe_cfg.DATA

@@ -9,7 +9,8 @@ import venv
 
 import pytest
 import torch
-from helpers import REPOSITORY, opts, python, read_json, scenes, write, write_labelled
+from formats import write_labelled
+from helpers import REPOSITORY, opts, python, read_json, scenes, write
 
 from pipeline import main, parse_args
 

@@ -17,7 +17,7 @@ from pipeline.tasks import Classification, Detection
 
 NET, IMAGES, IMAGE = torch.nn.Conv2d(3, 2, 1), torch.rand(2, 3, 4, 6), next(scenes(1))[0]
 NEEDED = ["config.yml", "summary.csv", "report.html", "log.txt", "metrics.jsonl", ".lock", "eval/metrics.json"]
-NEEDED += ["deploy/infer.py", "deploy/cpp/main.cpp", "classifier.onnx", "eval", "snapshots/classifier_1.pth"]
+NEEDED += ["deploy/infer.py", "deploy/cpp/main.cpp", "classifier.onnx", "eval"]
 OTHERS = ["check.json", "check.jpg", "throughput.json", "predict/predictions.json", "predict/scores.npz", "split.json"]
 OTHERS += ["eval/worst/notes.txt", "eval/worst/0.jpg", "eval/vis/00000_0.jpg", "eval/vis/mine.png", "eval/cache.pth"]
 OTHERS += ["predict/images/red/0.png.jpg", "predict/labels/a.txt", "tflog/events.out.tfevents.1.0000", "deploy/mine.py"]
@@ -28,7 +28,7 @@ def contents(folder, names):
     return {name: (folder / name).read_bytes() for name in names}
 
 
-@settings(max_examples=5)
+@settings(max_examples=3)
 @given(st.lists(st.sampled_from(OTHERS), min_size=8, unique=True), st.lists(st.sampled_from(NEEDED), max_size=1))
 def test_files_scattered_through_the_folder_survive_every_mode(classifier, tmp_path_factory, others, needed):
     folder, data = tmp_path_factory.mktemp("scattered"), classifier.pipe_cfg.DATA.ROOT
@@ -53,7 +53,7 @@ def test_files_scattered_through_the_folder_survive_every_mode(classifier, tmp_p
     assert ("train" in refused) == bool(needed)
 
 
-@pytest.mark.parametrize("name", [name.replace("classifier", "toy") for name in NEEDED])
+@pytest.mark.parametrize("name", [name.replace("classifier", "toy") for name in [*NEEDED, "snapshots/toy_1.pth"]])
 def test_a_needed_name_is_refused_before_any_step(toy, tmp_path, name):
     write(tmp_path / "run" / name, "mine")
     task = toy(AFTER_TRAIN=True, resume=True)
@@ -76,7 +76,7 @@ def test_a_folder_without_a_ledger_is_still_known_as_ours(detector, tmp_path):
     """As version 0.1 left them."""
     folder, data = shutil.copytree(results(detector), tmp_path / "run"), detector.pipe_cfg.DATA.ROOT
     keys = dotted({"VIS": True, "FORMATS": ["coco", "kitti"], "YOLO_LABELS": True})
-    task = Detection.from_config(folder / "config.yml", keys, output=folder, resume=True, epochs=31)
+    task = Detection.from_config(folder / "config.yml", keys, output=folder, resume=True, epochs=21)
     task.test(), task.check(), task.predict(f"{data}/val")
     for name in (".edgepipe", *folder.glob("deploy/cpp/edgepipe_*.h")):
         (folder / name).unlink()

@@ -39,7 +39,8 @@ def test_after_the_labels_change_the_old_best_is_scored_again(tmp_path, capsys):
             (data / split / old).rename(data / split / new)
     assert train(15)["top1"] > 0.9
     said = capsys.readouterr().out
-    assert "labels or classes have changed" in said and "had top1 1.0000, and now scores top1 0.3333" in said
+    assert "labels or classes have changed" in said, said
+    assert "had top1 1.0000, and now scores top1 0.3333" in said
 
 
 def test_a_finished_run_s_last_weights_compete_with_its_old_best(toy, tmp_path):

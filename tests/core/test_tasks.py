@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 import torch
 from easydict import EasyDict
+from formats import write_labelled
 from helpers import (
     ODD_NAMES,
     SMALL_CLASSIFIER,
@@ -22,7 +23,6 @@ from helpers import (
     scenes,
     snapshot,
     write,
-    write_labelled,
 )
 from torch.nn import functional as F
 

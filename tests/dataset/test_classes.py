@@ -10,7 +10,8 @@ import numpy as np
 import pytest
 import scipy.io
 import torch
-from helpers import SHARED, config, needs_real_data, scenes, write, write_classes, write_labelled
+from formats import write_labelled
+from helpers import SHARED, config, needs_real_data, scenes, write, write_classes
 
 from pipeline import UsageError
 from pipeline._engine.loading import load
@@ -89,8 +90,8 @@ def test_damaged_containers_are_refused(tmp_path, name, content, message):
 
 
 def test_a_no_break_space_makes_no_second_class(tmp_path):
-    write(write_classes(tmp_path, {"": 2}) / "val.csv", "red/0.png,a b\nred/1.png,a\xa0b\nblue/0.png,c")
-    assert [label for label, _ in samples(tmp_path)] == ["a b", "a b", "c"]
+    listing = write(write_classes(tmp_path, {"": 2}) / "val.csv", "red/0.png,a b\nred/1.png,a\xa0b\nblue/0.png,c")
+    assert [label for label, _ in samples(listing)] == ["a b", "a b", "c"]
 
 
 def test_a_run_s_folder_inside_the_data_is_no_class(tmp_path):

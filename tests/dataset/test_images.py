@@ -6,7 +6,8 @@ import os
 import numpy as np
 import pytest
 import torch
-from helpers import COLOURS, config, scenes, write, write_classes, write_labelled
+from formats import write_labelled
+from helpers import COLOURS, config, scenes, write, write_classes
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image, ImageOps

@@ -5,34 +5,13 @@ import shutil
 
 import numpy as np
 import pytest
-from helpers import SHARED, config, needs_real_data, read_json, scenes, write, write_labelled
+from dataset_helpers import BLANK, READERS, contents, make, opened, warnings
+from formats import write_labelled
+from helpers import SHARED, needs_real_data, read_json, scenes, write
 from hypothesis import given
 from hypothesis import strategies as st
 
 from pipeline import MissingSplitError, UsageError
-from pipeline.dataset.coco import CocoDataset
-from pipeline.dataset.kitti_object import kittiObjectDataset
-from pipeline.dataset.voc import VocDataset
-from pipeline.dataset.yolo import YoloDataset
-
-READERS = {"kitti": kittiObjectDataset, "voc": VocDataset, "coco": CocoDataset, "yolo": YoloDataset}
-BLANK = np.zeros((60, 100, 3), np.uint8)
-
-
-def opened(root, form, split="all", **keys):
-    return READERS[form](str(root), False, config(RESULTS_ROOT=root / "nowhere", **keys), split)
-
-
-def contents(dataset):
-    return [(truth.labels, truth.boxes.round(3).tolist()) for truth in dataset.truths()]
-
-
-def warnings(dataset):
-    return "\n".join(map(str, dataset.survey.problems))
-
-
-def make(root, form):
-    return write_labelled(root, form, {"train": scenes(3), "valid": scenes(2, seed=1)})
 
 
 def label_file(root):

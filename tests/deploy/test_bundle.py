@@ -112,6 +112,7 @@ def test_the_metric_refuses_what_loses_more_than_is_allowed(classifier, tmp_path
         return layers
 
     monkeypatch.setattr(_ncnn, "to_fp16", to_wrong_fp16)
-    with pytest.raises(RunError, match=r"top1 is 0\.\d+ against PyTorch's"):
+    with pytest.raises(RunError, match=r"top1 is 0[.\d]* against PyTorch's"):
         from_checkpoint(classifier, tmp_path, PRECISION="fp16").deploy()
-    assert from_checkpoint(classifier, tmp_path, PRECISION="fp16", FP16=100).deploy()["passed"]
+    with pytest.raises(RunError, match="output out0 differs"):  # with the metric's limit lifted, the output's holds
+        from_checkpoint(classifier, tmp_path, PRECISION="fp16", FP16=100).deploy()

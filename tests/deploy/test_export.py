@@ -73,12 +73,9 @@ def test_a_wrong_conversion_is_refused_and_the_earlier_bundle_stays(tmp_path):
     assert {path: path.read_bytes() for path in tmp_path.glob("out/*.*")} == before
     failed = read_json(tmp_path / "out_failed/verification.json")
     assert not failed["passed"] and [route["passed"] for route in failed["routes"]] == [False] * 3
-    export(Then(torch.relu), IMAGES, tmp_path / "out", name="renamed")
-    assert (
-        (tmp_path / "out/notes.txt").exists()
-        and not list(tmp_path.glob("out/model.*"))
-        and not (tmp_path / "out_failed").exists()
-    )
+    assert (tmp_path / "out_failed/model.onnx").exists()
+    export(Then(torch.relu), IMAGES, tmp_path / "out")
+    assert (tmp_path / "out/notes.txt").exists() and not (tmp_path / "out_failed").exists()
 
 
 def test_the_first_route_that_passes_is_kept(tmp_path):

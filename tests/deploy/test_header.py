@@ -4,28 +4,28 @@ import shutil
 
 import numpy as np
 import pytest
-from buffers import DRIVER, SANITISERS, STRICT, parse, run, write_cases
-from helpers import results
+from buffers import DRIVER, SANITISERS, STRICT, parse, run, same_pixels, write_cases
 
 from pipeline.deploy import infer
 
 
 @pytest.mark.skipif(not shutil.which("g++"), reason="g++ is not installed")
-@pytest.mark.parametrize("name", ["detector", "classifier", "binary"])
-def test_the_header_matches_python(request, name, tmp_path):
-    bundle = results(request.getfixturevalue(name)) / "deploy"
+@pytest.mark.parametrize("kind", ["detector", "classifier", "binary", "segmenter", "poser", "tiled", "yolo"])
+def test_the_header_matches_python(bundle_of, kind, tmp_path, monkeypatch):
+    bundle = bundle_of(kind)
     run("g++", *STRICT, *SANITISERS, "-DEDGEPIPE_NO_NCNN", "-I", bundle / "cpp", DRIVER, "-o", tmp_path / "driver")
-    model, cases = infer.Model(bundle), list(write_cases(tmp_path))
-    for upright, _, path, _ in cases:
-        outputs = model.forward(infer.preprocess(upright, model.spec))
-        np.concatenate([output.ravel() for output in outputs]).tofile(f"{path}.outputs")
-    lines = run(tmp_path / "driver", text="".join(line for *_, line in cases)).splitlines()
-    for (upright, turns, path, _), line in zip(cases, lines, strict=True):
-        wanted = infer.preprocess(upright, model.spec)
+    model, forward = infer.Model(bundle, 1), infer.Model.forward
+    for upright, turns, path, line in write_cases(tmp_path, 3 if kind == "tiled" else 5):
+        views = []
+        monkeypatch.setattr(model, "forward", lambda x, seen=views: seen.append((x, forward(model, x))) or seen[-1][1])
+        answer = model(upright)
+        np.concatenate([output.ravel() for _, outputs in views for output in outputs]).tofile(f"{path}.outputs")
+        found, wanted = parse(run(tmp_path / "driver", text=line), upright, turns), np.stack([x for x, _ in views])
         levels = (np.fromfile(f"{path}.input", "f4").reshape(wanted.shape) - wanted) / model.spec["scale"][0]
         assert np.abs(levels).max() < 1.01 and np.abs(levels).mean() < 0.2
-        found, answer = parse(line, upright, turns), model(upright)
         assert found["labels"] == answer["labels"] != []
-        np.testing.assert_allclose(found["scores"], answer["scores"], atol=1e-5)
-        np.testing.assert_allclose(found["boxes"], answer.get("boxes", found["boxes"]), atol=0.01)
+        np.testing.assert_allclose(found["scores"], answer["scores"], atol=2e-3 if "mask" in answer else 1e-5)
+        for field in answer.keys() & {"boxes", "keypoints"}:
+            np.testing.assert_allclose(found[field], answer[field], atol=0.01)
+        assert "mask" not in answer or same_pixels(path, answer["mask"], turns) > 0.995
     run(tmp_path / "driver", text=f"{path} 100 60 0 299 0\n", status=2)

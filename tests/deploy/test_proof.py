@@ -177,6 +177,7 @@ def test_with_a_decoder_export_compares_answers(tmp_path):
     assert export(model, images, tmp_path / "raw", **settings)["stages"][-1]["error"] < 0.01
     with pytest.raises(RunError, match="of the answers for 100 samples agree"):
         export(model, images, tmp_path / "out", decoder=Classes(["a", "b"]), **settings)
+    model[1].reset_parameters()
     export(model, images, tmp_path / "out", decoder=Classes(["a", "b"]), preprocess=settings["preprocess"])
     assert sorted(Model(tmp_path / "out")(np.zeros((20, 30, 3), np.uint8))["labels"]) == ["a", "b"]
 

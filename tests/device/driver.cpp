@@ -1,5 +1,5 @@
 // Runs the header on raw pixel buffers. Each line of standard input is: file width height format stride turns.
-// Without ncnn, the input tensor goes to <file>.input, and the outputs to decode come from <file>.outputs.
+// A mask goes to <file>.mask. Without ncnn, each view's input goes to <file>.input, and its outputs come from <file>.outputs.
 #include <fstream>
 #include <iostream>
 #include <iterator>
@@ -24,23 +24,35 @@ int main(int, char** argv) {
         const std::vector<unsigned char> pixels(text.begin(), text.end());  // no slack, so that overruns are seen
         const Image image(pixels.data(), width, height, Pixels(format), stride, turns);
         std::vector<Answer> answers;
+        Mask mask;
 #ifdef EDGEPIPE_NO_NCNN
-        Tensor input;
-        if ((error = preprocess(image, input))) break;
-        std::ofstream(path + ".input", std::ios::binary).write(reinterpret_cast<char*>(input.data()), input.size() * 4);
+        std::ofstream inputs(path + ".input", std::ios::binary);
         std::ifstream file(path + ".outputs", std::ios::binary);
-        std::vector<Tensor> outputs;
-        for (const Blob& blob : kOutputs) {
-            outputs.emplace_back(blob.size());
-            file.read(reinterpret_cast<char*>(outputs.back().data()), blob.size() * 4);
-        }
-        error = decode(outputs, image, answers);
+        std::vector<Tensor> last;
+        const auto network = [&](const Image& view, std::vector<Tensor>& outputs) -> Error {
+            Tensor input;
+            if (Error failure = preprocess(view, input)) return failure;
+            inputs.write(reinterpret_cast<char*>(input.data()), input.size() * 4);
+            outputs.clear();
+            for (const Blob& blob : kOutputs) {
+                outputs.emplace_back(blob.size());
+                file.read(reinterpret_cast<char*>(outputs.back().data()), blob.size() * 4);
+            }
+            last = outputs;
+            return nullptr;
+        };
+        error = answer(network, image, answers);
+        if (!error && kTask == Task::Segmentation) error = decode(last, image, mask);
 #else
         error = model.run(image, answers);
+        if (!error && kTask == Task::Segmentation) error = model.run(image, mask);
 #endif
+        if (!mask.empty()) std::ofstream(path + ".mask", std::ios::binary).write(reinterpret_cast<char*>(mask.data()), mask.size());
         for (const Answer& a : answers) {
             for (const char* c = a.name; *c; ++c) std::printf("%02x", static_cast<unsigned char>(*c));
-            std::printf(" %.7f %f %f %f %f;", a.score, a.x1, a.y1, a.x2, a.y2);
+            std::printf(" %.7f %f %f %f %f", a.score, a.x1, a.y1, a.x2, a.y2);
+            for (const Point& p : a.points) std::printf(" %f %f %f", p.x, p.y, p.score);
+            std::printf(";");
         }
         std::printf("\n");
     }

@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from buffers import DRIVER, SANITISERS, STRICT, parse, run, write_buffer, write_cases
-from helpers import SHARED, assert_same_answers, from_checkpoint, needs_real_data, results, scenes, write
+from buffers import DRIVER, SANITISERS, STRICT, parse, run, same_pixels, write_buffer, write_cases
+from helpers import SHARED, assert_same_answers, needs_real_data, scenes, write
 
 from pipeline import Prediction, Preprocess, export, read_image
 from pipeline.deploy.infer import Model
@@ -35,42 +35,50 @@ def with_ties_settled(wanted, found, bundle, image):
     """In other arithmetic, NMS may keep the other of two boxes whose scores all but tie. Takes the device's choice."""
     model = Model(bundle)
     model.post["nms_iou"] = 1.0
-    rivals, boxes = model(image), []
+    rivals, chosen = model(image), []
     for label, score in zip(wanted["labels"], wanted["scores"], strict=True):
-        tied = [b for c, s, b in zip(*rivals.values(), strict=True) if c == label and abs(s - score) < 0.005]
-        boxes.append(min(tied, key=lambda box: np.abs(np.subtract(found["boxes"], box)).max(1).min()))
-    return wanted | {"boxes": boxes}
+        tied = [
+            n for n, own in enumerate(rivals["scores"]) if rivals["labels"][n] == label and abs(own - score) < 0.005
+        ]
+        chosen.append(min(tied, key=lambda n: np.abs(np.subtract(found["boxes"], rivals["boxes"][n])).max(1).min()))
+    return wanted | {field: [rivals[field][n] for n in chosen] for field in wanted.keys() & {"boxes", "keypoints"}}
 
 
 @pytest.mark.parametrize("precision", ["fp32", "fp16", "int8"])
-@pytest.mark.parametrize("name", ["detector", "classifier", "binary"])
-def test_cpp_gives_python_s_answers(request, tmp_path, name, precision):
-    from_checkpoint(request.getfixturevalue(name), tmp_path, PRECISION=precision).deploy()
-    bundle, cases = tmp_path / "deploy", list(write_cases(tmp_path))
+@pytest.mark.parametrize("name", ["detector", "classifier", "binary", "segmenter", "poser", "tiled", "yolo"])
+def test_cpp_gives_python_s_answers(bundle_of, tmp_path, name, precision):
+    bundle, cases = bundle_of(name, precision), list(write_cases(tmp_path, 3 if name == "tiled" else 5))
     model = Model(bundle)
     for machine in MACHINES:
         lines = run(*build(DRIVER, bundle, machine), bundle, text="".join(line for *_, line in cases)).splitlines()
-        for (upright, turns, *_), line in zip(cases, lines, strict=True):
+        for (upright, turns, path, _), line in zip(cases, lines, strict=True):
             found, wanted = parse(line, upright, turns), model(upright)
             pixel = max(np.divide(upright.shape[:2], model.spec["shape"][:2]))  # one of the network's, in the image's
-            if (name, machine, precision) == ("detector", "phone", "fp16"):
+            if "boxes" in wanted and (machine, precision) == ("phone", "fp16"):
                 wanted = with_ties_settled(wanted, found, bundle, upright)
+            assert "mask" not in wanted or same_pixels(path, wanted.pop("mask"), turns) >= 0.995
             assert_same_answers({key: found[key] for key in wanted}, wanted, pixels=pixel, score=0.02)
 
 
-def test_the_cmake_example_and_the_java_binding(detector, tmp_path):
-    bundle, (image, _) = results(detector) / "deploy", next(scenes(1, seed=3))
+@pytest.mark.parametrize("name", ["detector", "segmenter", "poser"])
+def test_the_cmake_example_and_the_java_binding(bundle_of, name, tmp_path):
+    bundle, (image, _) = bundle_of(name), next(scenes(1, seed=3))
     options = [f"-DCMAKE_PREFIX_PATH={NCNN / 'x86'}", "-DEDGEPIPE_JNI=ON", "-DCMAKE_CXX_FLAGS=-Wall -Wextra -Werror"]
     run("cmake", "-S", bundle / "cpp", "-B", tmp_path, *options), run("cmake", "--build", tmp_path)
-    (found,) = json.loads(run(tmp_path / "example", write(tmp_path / 'a "photo".png', image)))
-    assert_same_answers(found, wanted := Model(bundle)(image))
+    mask = (wanted := Model(bundle)(image)).pop("mask", None)
+    masks = ["--masks", tmp_path] * (mask is not None)
+    (found,) = json.loads(run(tmp_path / "example", *masks, write(tmp_path / 'a "photo".png', image)))
+    assert_same_answers(found, wanted)
+    assert mask is None or np.mean(read_image(found["mask"])[..., 0] == mask) >= 0.995
     assert run(tmp_path / "example", "--self-test").count("ok") == 2
     run(tmp_path / "example", "--bundle", tmp_path, "--self-test", status=2)
     write_buffer(tmp_path / "rgb", image)
     run("javac", "-d", tmp_path, bundle / "cpp/EdgePipe.java", DRIVER.with_name("Try.java"))
     java = ["java", "-Xcheck:jni", f"-Djava.library.path={tmp_path}", "-cp", tmp_path, "Try"]
-    files = [bundle / "detector.param", bundle / "detector.bin", tmp_path / "rgb"]
-    assert_same_answers(parse(run(*java, *files, 100, 60), image), wanted)
+    files = [*bundle.glob("*.param"), *bundle.glob("*.bin"), tmp_path / "rgb"]
+    found = parse(run(*java, *files, 100, 60, *[tmp_path / "rgb.mask"] * (mask is not None)), image)
+    assert_same_answers({key: found[key] for key in wanted}, wanted)
+    assert mask is None or same_pixels(tmp_path / "rgb", mask) >= 0.995
     run(*java, *files, 100, 61, status=1)
 
 

@@ -1,0 +1,94 @@
+"""--mode latency: ncnn's time for a ladder of models, input sizes and precisions, before any training."""
+
+import copy
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from .._config.check import leaves
+from .._config.load import plain
+from .._config.resolve import assign
+from .._engine.evaluate import evaluating
+from .._engine.loading import load
+from .._engine.plan import BatchPlan
+from .._engine.weights import build
+from .._errors import UsageError
+from .._files import as_json
+from .._log import log, progress_bar
+from .._publish import decode_with
+from .._reference import TorchReference
+from .._results import LADDER, LATENCY
+from .._run import Run
+from .._scripts import load_builtin
+from .._task import Task
+from ..decoders._own import decoder_of
+from ..proof import Evidence, Job
+from .evidence import model_call
+from .throughput import count_flops
+
+STAND_IN_CLASSES = 10
+
+
+def latency(run: Run, task: Task) -> dict[str, Any]:
+    if run.options.budget is not None and not run.options.budget > 0:
+        raise UsageError("--budget is a number of milliseconds above 0")
+    with run.logging(f"{LATENCY}/{LADDER}", f"{LATENCY}/latency.py", f"{LATENCY}/infer.py"):
+        run.results.claim(*run.results.under(LATENCY))
+        shared = _classes(run, task)
+        choices, rungs, ladder = list(task.ladder()), [], load_builtin("deploy._ladder")
+        with run.results.staging(LATENCY) as folder, progress_bar("convert", len(choices)) as advance:
+            for number, choice in enumerate(choices):
+                rungs += _rungs(run, shared, choice, f"model{number}", folder)
+                advance()
+            result = {"threads": 1, "rungs": ladder.time_rungs(rungs, folder)}
+            (folder / LADDER).write_text(as_json(result, indent=1) + "\n")
+            run.results.clear(LATENCY)
+        log.info(load_builtin("deploy.latency").describe(result["rungs"], run.options.budget))
+        log.info(
+            f"That is one thread of this machine. On a board, run latency.py in a copy of {run.results.root / LATENCY}"
+        )
+    return result
+
+
+def _classes(run: Run, task: Task) -> dict[str, Any]:
+    """Settle the run. Returns the keys that came from the data, or that stand in for it."""
+    if task.has_classes and not (run.pipe.DATA.ROOT or run.pipe.DATA.CLASSES):
+        log.info(f"With no --data, the models are timed with {STAND_IN_CLASSES} classes.")
+        run.pipe.DATA.CLASSES = [f"class {number}" for number in range(STAND_IN_CLASSES)]
+    run.settle(task)
+    found = dict(leaves(plain(run.cfg)))
+    return {key: value for key, value in found.items() if key.startswith(("PIPELINE.DATA.CLASSES", "MODEL.POINTS"))}
+
+
+def _rungs(
+    run: Run, shared: Mapping[str, Any], choice: Mapping[str, Any], name: str, folder: Path
+) -> list[dict[str, Any]]:
+    written = copy.deepcopy(run.written)
+    for key, value in {**shared, **choice}.items():
+        assign(written.cfg, key, value)
+    child, task = run.child(written)
+    child.settle(task)
+    build(child, task)
+    preprocess = child.preprocess() if child.pipe.DATA.INPUT_SIZE else None
+    if preprocess and task.has_classes:
+        batch: Any = torch.randn(1, preprocess.spec["shape"][2], *preprocess.size), None
+    else:
+        (batch,) = map(task.prepare_batch, load(child.splits.test, [BatchPlan([0])], child.pipe, workers=False))
+    with evaluating(child):
+        flops = count_flops(child, task, batch)
+        reference = TorchReference(task.model.cpu(), model_call(task.model, batch))
+        job = Job(reference, Evidence(lambda _: [reference.sample]), name)
+        if decoder := decoder_of(task):
+            decode_with(job, decoder, reference.sample, preprocess)
+            job.image = preprocess.spec if preprocess else {}
+        own = list(load_builtin("deploy._ladder").add_rungs(job, folder))
+    words = {
+        key: value if isinstance(value, str) else json.dumps(value, separators=(",", ":"))
+        for key, value in choice.items()
+    }
+    about = {"name": " ".join(words.values()) or "as configured", "flops": flops, "settings": dict(choice)}
+    opts = [word for pair in words.items() for word in pair]
+    return [about | rung | {"opts": [*opts, "PIPELINE.DEPLOY.PRECISION", rung["precision"]]} for rung in own]

@@ -1,0 +1,36 @@
+"""What the tests of the readers share."""
+
+import numpy as np
+from formats import write_labelled
+from helpers import config, scenes
+
+from pipeline.dataset.box_csv import BoxCsvDataset
+from pipeline.dataset.coco import CocoDataset
+from pipeline.dataset.createml import CreateMlDataset
+from pipeline.dataset.cvat import CvatDataset
+from pipeline.dataset.kitti_object import kittiObjectDataset
+from pipeline.dataset.label_studio import LabelStudioDataset
+from pipeline.dataset.labelme import LabelMeDataset
+from pipeline.dataset.voc import VocDataset
+from pipeline.dataset.yolo import YoloDataset
+
+READERS = {"kitti": kittiObjectDataset, "voc": VocDataset, "coco": CocoDataset, "yolo": YoloDataset}
+READERS |= {"labelme": LabelMeDataset, "cvat": CvatDataset, "createml": CreateMlDataset}
+READERS |= {"label_studio": LabelStudioDataset, "box_csv": BoxCsvDataset}
+BLANK = np.zeros((60, 100, 3), np.uint8)
+
+
+def opened(root, form, split="all", **keys):
+    return READERS[form](str(root), False, config(RESULTS_ROOT=root / "nowhere", **keys), split)
+
+
+def contents(dataset):
+    return [(truth.labels, truth.boxes.round(3).tolist()) for truth in dataset.truths()]
+
+
+def warnings(dataset):
+    return "\n".join(map(str, dataset.survey.problems))
+
+
+def make(root, form):
+    return write_labelled(root, form, {"train": scenes(3), "valid": scenes(2, seed=1)})

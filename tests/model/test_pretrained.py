@@ -1,0 +1,54 @@
+"""The weights in the package."""
+
+from importlib.resources import files
+
+import pytest
+import torch
+from helpers import dotted, read_json
+
+from pipeline import UsageError, load, main
+from pipeline._checkpoint import PACKAGED, Checkpoint
+from pipeline.tasks import Detection
+
+PORTRAIT = files("matplotlib") / "mpl-data/sample_data/grace_hopper.jpg"
+
+
+def test_with_no_data_and_no_weights_it_finds_a_person_and_deploys(tmp_path):
+    assert PACKAGED.stat().st_size <= 3e6
+    main(["--mode", "predict", "--source", str(PORTRAIT), "--output", str(tmp_path)])
+    main(["--mode", "deploy", "--output", str(tmp_path)])
+    for answer in (*read_json(tmp_path / "predict/predictions.json"), load(tmp_path / "deploy")(PORTRAIT)):
+        x1, y1, x2, y2 = answer["boxes"][0]
+        assert answer["labels"][0] == "person" and (x2 - x1) * (y2 - y1) > 512 * 600 / 2
+
+
+def test_known_classes_keep_their_rows_and_new_ones_differ():
+    model, packaged = (
+        Detection.from_config("demo.yml", dotted({"CLASSES": list("abcd")})).model,
+        Checkpoint.load(PACKAGED),
+    )
+    model.load_pretrained("", ["Car", "widget", "gadget", "Traffic_Light"])
+    rows, old = model.heads[0].out.weight, packaged.weights["heads.0.out.weight"].float()
+    assert torch.equal(rows[[0, 4, 7]], old[[0, 4 + 2, 4 + 9]]) and not torch.equal(rows[5], rows[6])
+
+
+@pytest.mark.parametrize(
+    ("keys", "pretrained", "optimizer"),
+    [
+        ({}, True, "muon"),
+        ({"OPTIMIZER": "sgd"}, True, "sgd"),
+        ({"PRETRAINED": False}, False, "adamw"),
+        ({"MODEL__SIZE": "large"}, False, "adamw"),
+        ({"MODEL__BACKBONE": "test_resnet"}, False, "adamw"),
+    ],
+)
+def test_the_recipe_follows_the_start(keys, pretrained, optimizer):
+    task = Detection.from_config("voc.yml", dotted(keys | {"CLASSES": ["a"]}))
+    train = task.model and task.pipe_cfg.TRAIN
+    assert (pretrained, optimizer) == (train.PRETRAINED, train.OPTIMIZER)
+    assert pretrained or (train.LEARNING_RATE, train.WEIGHT_DECAY) == (0.006, 0.3)
+
+
+def test_a_foreign_file_is_no_pretrained_detector():
+    with pytest.raises(UsageError, match="not a pretrained detector"):
+        Detection.from_config("demo.yml").model.load_pretrained(__file__)
