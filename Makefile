@@ -2,7 +2,7 @@ PYTHON ?= python3
 CACHE ?= $(HOME)/.cache/edgepipe
 BIN := .venv/bin
 
-.PHONY: setup demo test test-matrix test-device docs
+.PHONY: setup demo test test-matrix test-device test-gpu test-oldest test-newest docs
 
 setup: .venv/.ready
 
@@ -28,6 +28,17 @@ test-matrix: setup
 test-device: setup
 	bash tests/device/build_ncnn.sh $(BIN)/python "$(CACHE)"
 	EDGEPIPE_CACHE="$(CACHE)" $(BIN)/pytest -m device -s tests/device
+
+# In the environment at hand, which has a card, a torch for it, and pytest and hypothesis.
+test-gpu:
+	$(PYTHON) -m pytest -m gpu tests/core/test_on_device.py
+
+# Each builds an environment of its own, with micromamba.
+test-oldest:
+	bash tests/in_environment.sh oldest 3.10 "$(CACHE)"
+
+test-newest:
+	bash tests/in_environment.sh newest 3.14 "$(CACHE)"
 
 docs: setup
 	$(BIN)/python docs/write_config_page.py

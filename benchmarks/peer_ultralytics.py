@@ -45,7 +45,7 @@ def main() -> None:
     if not args.time_only:
         last, found = YOLO(out / "run/weights/last.pt"), []
         for file in sorted([*args.data.glob("test/images/*"), *args.data.glob("images/test/*")]):
-            result = last.predict(str(file), imgsz=args.size, conf=0.001, verbose=False)[0]
+            result = last.predict(str(file), imgsz=args.size, conf=0.001, rect=False, verbose=False)[0]
             if (boxes := result.boxes) is None:  # a segmenter, which is only timed
                 break
             labels = [last.names[int(c)] for c in boxes.cls]
@@ -54,6 +54,7 @@ def main() -> None:
             )
             found[-1] |= {} if result.keypoints is None else {"keypoints": result.keypoints.data.tolist()}
         (out / "predictions.json").write_text(json.dumps(found))
+        last.export(format="onnx", imgsz=args.size, simplify=False)
         last.export(format="ncnn", imgsz=args.size, half=True)
     (out / "cost.json").write_text(json.dumps(cost))
 

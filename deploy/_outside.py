@@ -1,5 +1,6 @@
 """An ONNX file from elsewhere, brought to the form of our own exports: fixed shapes, fp32, and no tail of NMS."""
 
+import ast
 import re
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -9,7 +10,6 @@ from typing import Any
 import numpy as np
 import onnx
 import onnxruntime
-import yaml
 from onnx import TensorProto, external_data_helper, helper, numpy_helper, version_converter
 
 from pipeline import UsageError, log
@@ -47,23 +47,24 @@ class OutsideModel:
             self.input_shapes[0][1:3] if self.channels_last else self.input_shapes[0][2:],
             self._stated("imgsz"),
         )
-        sides: Any = size if all(size) else [stated] * 2 if isinstance(stated, str) else stated or []
+        sides: Any = size if all(size) else stated if isinstance(stated, list | tuple) else [stated] * 2
         return list(map(int, sides)) if len(sides) == 2 and all(str(side).isdecimal() for side in sides) else []
 
     @property
     def classes(self) -> list[str]:
         names: Any = next(filter(None, map(self._stated, ("names", "classes", "class_names", "labels"))), [])
-        if isinstance(names, dict) and all(map(str.isdecimal, names)):
+        if isinstance(names, dict) and all(str(number).isdecimal() for number in names):
             names = [names[number] for number in sorted(names, key=int)]
         names = names.split(",") if isinstance(names, str) else names
-        return [name.strip() for name in names] if all(isinstance(name, str) for name in names) else []
+        return [str(name).strip() for name in names] if isinstance(names, list | tuple) else []
 
     def _stated(self, key: str) -> Any:
-        """Python's and JSON's lists and dicts are YAML too. Every value stays text."""
+        """A Python or JSON literal, which is never run; or else the text."""
+        text = self.metadata.get(key, "")[:1_000_000]
         try:
-            return yaml.load(self.metadata.get(key, "")[:1_000_000], yaml.BaseLoader)
-        except (yaml.YAMLError, RecursionError):
-            return None
+            return ast.literal_eval(text)
+        except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            return text
 
     def fix(self, shapes: Sequence[Sequence[int]], for_decoder: bool) -> None:
         """Settle the graph for one sample of those shapes, which have no batch axis."""

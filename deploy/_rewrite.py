@@ -55,20 +55,18 @@ class Rewriter:
         return [node]
 
     def reduction(self, node: Any) -> list[Any]:
-        """The converter drops a reduction over one axis, and keeps one over two. So an axis of length 1 joins in."""
+        """The converter drops a reduction over one axis, so that becomes a product with a column of ones."""
         axes, name = numpy_helper.to_array(self.constants[node.input[1]]).ravel(), node.output[0]
         shape, result = (self.shapes.get(key, []) for key in (node.input[0], name))
-        if len(axes) != 1 or not (result and 1 < len(shape) < 5):
+        if len(axes) != 1 or not (shape and result) or (axis := int(axes[0]) % len(shape)) == 0:
             return [node]
-        axis = int(axes[0]) % len(shape)
-        wide = self.add(f"{name}/wide", np.array([*shape[:axis], 1, *shape[axis:]], np.int64))
-        pair = self.add(f"{name}/axes", np.array([axis, axis + 1], np.int64))
+        ones = np.full((shape[axis], 1), 1 / shape[axis] if node.op_type == "ReduceMean" else 1, "f4")
+        order, rows = [*range(axis), *range(axis + 1, len(shape)), axis], np.array([1, -1, shape[axis]], np.int64)
         return [
-            helper.make_node("Reshape", [node.input[0], wide], [f"{name}/widened"]),
-            helper.make_node(node.op_type, [f"{name}/widened", pair], [f"{name}/reduced"], keepdims=1),
-            helper.make_node(
-                "Reshape", [f"{name}/reduced", self.add(f"{name}/shape", np.array(result, np.int64))], [name]
-            ),
+            helper.make_node("Transpose", [node.input[0]], [f"{name}/last"], perm=order),
+            helper.make_node("Reshape", [f"{name}/last", self.add(f"{name}/flat", rows)], [f"{name}/rows"]),
+            helper.make_node("MatMul", [f"{name}/rows", self.add(f"{name}/ones", ones)], [f"{name}/sums"]),
+            helper.make_node("Reshape", [f"{name}/sums", self.add(f"{name}/shape", np.array(result, np.int64))], [name]),
         ]
 
     def strided_slice(self, node: Any) -> list[Any]:

@@ -31,7 +31,7 @@ def fit_threshold(
         log.warning(f"no threshold gives a {goal} of {target} in validation; the nearest is {values.max():.3f}")
         reached = values == values.max()
     best = int(np.where(reached, recall if goal == "precision" else precision, -1).argmax())
-    return float((scores[best] + scores[min(best + 1, len(scores) - 1)]) / 2)
+    return float((scores[best] + np.append(scores, 0)[best + 1]) / 2)
 
 
 def _figures(matches: Matches, thresholds: np.ndarray) -> tuple[np.ndarray, ...]:

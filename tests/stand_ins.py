@@ -22,7 +22,7 @@ class Table(nn.Module):
             y, x = torch.meshgrid(*(torch.arange(side) + 0.5 for side in level.shape[2:]), indexing="ij")
             cells.append(torch.stack([x, y, torch.full_like(x, stride)]).flatten(1))
         flat, (centres, strides) = torch.cat([level.flatten(2) for level in maps], 2), torch.cat(cells, 1).split(2)
-        reach = self.mean((-(flat[:, None, :4] - self.mean.weight).square()).softmax(1))[:, 0]
+        reach = self.mean((-2 * (flat[:, None, :4] - self.mean.weight).square()).softmax(1))[:, 0]
         start, end, scores = (
             (centres - reach[:, :2]) * strides,
             (centres + reach[:, 2:]) * strides,

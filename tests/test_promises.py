@@ -82,7 +82,8 @@ def core_imports():
 
 
 def test_the_core_has_no_import_circle_and_keeps_its_floors():
-    floors = {"_cli": 4, "_load": 4, "_raw": 4, "__main__": 4, "tasks": 4, "_base": 3, "_modes": 2, "_export": 2, "_engine": 1, "_report": 1, "_publish": 1}  # fmt: skip
+    floors = {"_cli": 4, "_load": 4, "_raw": 4, "__main__": 4, "tasks": 4, "_base": 3}
+    floors |= {"_modes": 2, "_export": 2, "_engine": 1, "_report": 1, "_publish": 1}
     graph = core_imports()
     graphlib.TopologicalSorter(graph).prepare()
     for module, imported in graph.items():

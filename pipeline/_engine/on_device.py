@@ -61,12 +61,15 @@ class GraphSteps:
 
     def __init__(self, stepper: Stepper, ema: Ema | None) -> None:
         self.stepper, self.ema, self.device = stepper, ema, stepper.task.device
-        self.groups = stepper.optimizer.param_groups
         self.rates = [torch.zeros((), device=self.device) for _ in self.groups]
         self.ema_share = torch.zeros((), device=self.device)
         self.names: list[str] = []  # of the losses
         self.seen, self.graphs = Counter[str](), dict[str, tuple[Any, Any, Tensor]]()
         self.said_odd = False
+
+    @property
+    def groups(self) -> list[dict[str, Any]]:
+        return self.stepper.optimizer.param_groups  # which resuming replaces
 
     def step(self, data: Any, size: int, number: int) -> Tensor:
         """Take the step of that number on a batch of that size. Returns its losses, on the device."""

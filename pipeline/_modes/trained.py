@@ -14,7 +14,7 @@ def load_fitted(run: Run, task: Task) -> str:
     weights, settings = load_trained(run, task), run.pipe.PREDICT
     if not settings.FIT_THRESHOLD:
         return weights
-    then = run.stored.config["PIPELINE"]["PREDICT"] if run.stored else {}
+    then = run.stored.config["PIPELINE"].get("PREDICT", {}) if run.stored else {}
     figures = run.models.validation = dict(run.models.validation)
     if any(then.get(key) != settings[key] for key in ("FIT_THRESHOLD", "FIT_TARGET")):
         figures.pop(FITTED, None)
@@ -35,6 +35,8 @@ def _fit(run: Run, task: Task) -> str:
     try:
         if run.splits.validates_on_test:
             return "the data has no validation split, and nothing is fitted on a test split"
+        if getattr(run.splits.test, "labelled", True) is False:
+            return "there are no labels to fit it on"
         figures = validation_figures(run, task)
     except UsageError as error:
         return f"fitting it needs the validation data (--data): {error}"

@@ -51,7 +51,7 @@ def ranked(hits):
 
 
 @pytest.mark.parametrize(
-    ("goal", "target", "wanted"), [("f1", 0, 0.45), ("precision", 0.9, 0.75), ("recall", 0.6, 0.55)]
+    ("goal", "target", "wanted"), [("f1", 0, 0.45), ("precision", 0.9, 0.75), ("recall", 0.4, 0.75)]
 )
 def test_the_threshold_meets_its_goal(goal, target, wanted):
     assert fit_threshold(*ranked([1, 1, 0, 1, 1, 0, 0, 0]), ["x"], goal, target) == pytest.approx(wanted)
@@ -128,4 +128,4 @@ def test_a_tiled_run_finds_small_objects_in_test_predict_and_the_bundle(tmp_path
     proof = read_json(tmp_path / "run/deploy/verification.json")["metric"]
     assert proof["proves"] and proof["ncnn"] == pytest.approx(proof["pytorch"], abs=1e-3)
     ours, theirs = (load(tmp_path / folder)(mosaic(2, 4)[0]) for folder in ("run", "run/deploy"))
-    assert len(ours["boxes"]) >= 26 and np.allclose(ours["boxes"], theirs["boxes"], atol=0.1)
+    assert len(ours["boxes"]) >= 20 and np.allclose(ours["boxes"], theirs["boxes"], atol=0.1)

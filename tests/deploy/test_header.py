@@ -14,7 +14,7 @@ from pipeline.deploy import infer
 def test_the_header_matches_python(bundle_of, kind, tmp_path, monkeypatch):
     bundle = bundle_of(kind)
     run("g++", *STRICT, *SANITISERS, "-DEDGEPIPE_NO_NCNN", "-I", bundle / "cpp", DRIVER, "-o", tmp_path / "driver")
-    model, forward = infer.Model(bundle, 1), infer.Model.forward
+    model, forward, answered = infer.Model(bundle, 1), infer.Model.forward, 0
     for upright, turns, path, line in write_cases(tmp_path, 3 if kind == "tiled" else 5):
         views = []
         monkeypatch.setattr(model, "forward", lambda x, seen=views: seen.append((x, forward(model, x))) or seen[-1][1])
@@ -23,9 +23,11 @@ def test_the_header_matches_python(bundle_of, kind, tmp_path, monkeypatch):
         found, wanted = parse(run(tmp_path / "driver", text=line), upright, turns), np.stack([x for x, _ in views])
         levels = (np.fromfile(f"{path}.input", "f4").reshape(wanted.shape) - wanted) / model.spec["scale"][0]
         assert np.abs(levels).max() < 1.01 and np.abs(levels).mean() < 0.2
-        assert found["labels"] == answer["labels"] != []
+        assert found["labels"] == answer["labels"]
+        answered += bool(answer["labels"])
         np.testing.assert_allclose(found["scores"], answer["scores"], atol=2e-3 if "mask" in answer else 1e-5)
         for field in answer.keys() & {"boxes", "keypoints"}:
-            np.testing.assert_allclose(found[field], answer[field], atol=0.01)
+            np.testing.assert_allclose(found.get(field, []), answer[field], atol=0.01)
         assert "mask" not in answer or same_pixels(path, answer["mask"], turns) > 0.995
+    assert answered >= 3
     run(tmp_path / "driver", text=f"{path} 100 60 0 299 0\n", status=2)

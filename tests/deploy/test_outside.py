@@ -69,7 +69,7 @@ def test_onnx_files_as_they_come(tmp_path, kind):
         onnx.save(onnx.load(path), path, save_as_external_data=True, location="weights.bin", size_threshold=0)
     assert export(path, x if dynamic else None, tmp_path / "out")["passed"]
     (found,) = Model(tmp_path / "out").forward(x[0].numpy())
-    np.testing.assert_allclose(found, model(x).detach()[0], atol=1e-3 if kind == "fp16" else 1e-5)
+    np.testing.assert_allclose(found.squeeze(), model(x).detach()[0], atol=1e-3 if kind == "fp16" else 1e-5)
 
 
 def test_a_plain_onnx_file_deploys_from_the_command_line(tmp_path):
@@ -114,10 +114,10 @@ def test_export_takes_classes_and_a_metric(tmp_path):
 
 
 SAVED = {
-    "bare.safetensors": lambda weights, path: save_file(weights, path),
-    "script.pth": lambda weights, path: torch.save({"state_dict": weights, "args": argparse.Namespace(lr=1)}, path),
-    "compiled.pth": lambda weights, path: torch.save({"model": {f"module._orig_mod.{k}": v for k, v in weights.items()}}, path),
-}  # fmt: skip
+    "bare.safetensors": lambda weights: weights,
+    "script.pth": lambda weights: {"state_dict": weights, "args": argparse.Namespace(lr=1)},
+    "compiled.pth": lambda weights: {"model": {f"module._orig_mod.{name}": value for name, value in weights.items()}},
+}
 
 
 @pytest.mark.parametrize(
@@ -125,7 +125,7 @@ SAVED = {
 )
 def test_outside_weights_answer_as_their_own_model_and_fine_tune(tmp_path, name, arch):
     own = timm.create_model(arch) if "/" not in arch else torchvision.models.get_model(arch.partition("/")[2])
-    SAVED[name](own.eval().state_dict(), tmp_path / name)
+    (torch.save if name.endswith(".pth") else save_file)(SAVED[name](own.eval().state_dict()), tmp_path / name)
     keys = dotted(
         {"MODEL__ARCH": arch, "INPUT_SIZE": [32, 32], "AFTER_TRAIN": False, "LEARNING_RATE": 0.0, "EMA": False}
     )

@@ -24,7 +24,7 @@ def test_with_no_data_and_no_weights_it_finds_a_person_and_deploys(tmp_path):
 
 def test_known_classes_keep_their_rows_and_new_ones_differ():
     model, packaged = (
-        Detection.from_config("demo.yml", dotted({"CLASSES": list("abcd")})).model,
+        Detection.from_config("demo.yml", dotted({"CLASSES": list("0123")})).model,
         Checkpoint.load(PACKAGED),
     )
     model.load_pretrained("", ["Car", "widget", "gadget", "Traffic_Light"])
@@ -43,7 +43,7 @@ def test_known_classes_keep_their_rows_and_new_ones_differ():
     ],
 )
 def test_the_recipe_follows_the_start(keys, pretrained, optimizer):
-    task = Detection.from_config("voc.yml", dotted(keys | {"CLASSES": ["a"]}))
+    task = Detection.from_config("voc.yml", dotted(keys | {"CLASSES": ["a"]}), mode="test")
     train = task.model and task.pipe_cfg.TRAIN
     assert (pretrained, optimizer) == (train.PRETRAINED, train.OPTIMIZER)
     assert pretrained or (train.LEARNING_RATE, train.WEIGHT_DECAY) == (0.006, 0.3)
