@@ -37,7 +37,9 @@ def write_mosaics(photos: YoloDataset, folder: Path) -> None:
     for number, (pixels, boxes, bottoms) in enumerate(pages):
         cv2.imwrite(str(folder / f"{folder.name}{number}.png"), pixels[: max(bottoms), :, ::-1])
         corners = np.array(boxes) / np.tile([WIDTH, max(bottoms)], 2)
-        rows = np.column_stack([0 * corners[:, 0], (corners[:, :2] + corners[:, 2:]) / 2, corners[:, 2:] - corners[:, :2]])
+        rows = np.column_stack(
+            [0 * corners[:, 0], (corners[:, :2] + corners[:, 2:]) / 2, corners[:, 2:] - corners[:, :2]]
+        )
         np.savetxt(folder / f"{folder.name}{number}.txt", rows, "%g")
 
 
@@ -53,11 +55,16 @@ def main() -> None:
     single = train_ours(CACHE / f"pretrained/{data.name}-pretrained-{args.epochs}-0", "yolo.yml", data, args.epochs)
     run, tile = folder / f"{args.tile}-{args.epochs}", f"[{args.tile},{args.tile}]"
     tiled = train_ours(run, "yolo.yml", folder / "data", args.epochs, "PIPELINE.DATA.TILE", tile)
-    print_table(["", "AP50", "AP"], ([name, m["AP50"], m["AP"]] for name, m in (("photos", single), ("mosaics", tiled))))
+    print_table(
+        ["", "AP50", "AP"], ([name, m["AP50"], m["AP"]] for name, m in (("photos", single), ("mosaics", tiled)))
+    )
     deploy_ours(run, "fp32")
     large = cv2.resize(cv2.imread(str(folder / "data/test/test0.png")), (8660, 5774))
     cv2.imwrite(str(folder / "large.jpg"), large)
-    rows = [[name, in_child(__file__, "--peak", run / place, folder / "large.jpg", threads=1)] for name, place in (("load()", "."), ("the bundle", "deploy"))]
+    rows = [
+        [name, in_child(__file__, "--peak", run / place, folder / "large.jpg", threads=1)]
+        for name, place in (("load()", "."), ("the bundle", "deploy"))
+    ]
     print_table(["a photo of 50 megapixels", "peak GiB"], rows)
 
 

@@ -66,7 +66,9 @@ class Rewriter:
             helper.make_node("Transpose", [node.input[0]], [f"{name}/last"], perm=order),
             helper.make_node("Reshape", [f"{name}/last", self.add(f"{name}/flat", rows)], [f"{name}/rows"]),
             helper.make_node("MatMul", [f"{name}/rows", self.add(f"{name}/ones", ones)], [f"{name}/sums"]),
-            helper.make_node("Reshape", [f"{name}/sums", self.add(f"{name}/shape", np.array(result, np.int64))], [name]),
+            helper.make_node(
+                "Reshape", [f"{name}/sums", self.add(f"{name}/shape", np.array(result, np.int64))], [name]
+            ),
         ]
 
     def strided_slice(self, node: Any) -> list[Any]:

@@ -6,8 +6,11 @@ import shlex
 import shutil
 
 import pytest
+import timm
+import torch
 from formats import write_labelled
 from helpers import (
+    ODD_NAMES,
     REPOSITORY,
     SMALL_CLASSIFIER,
     SMALL_DETECTOR,
@@ -18,6 +21,7 @@ from helpers import (
     write,
     write_classes,
 )
+from stand_ins import write_onnx
 
 from pipeline import main
 from pipeline._config.load import dump
@@ -32,15 +36,22 @@ def blocks(page):
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda page: page.name)
-def test_a_page_s_commands_and_code_run(page, tmp_path, monkeypatch):
+def test_a_page_s_commands_and_code_run(page, request, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for folder, form in (("my_export", "yolo"), ("my_voc", "voc")):
         write_labelled(tmp_path / folder, form, {"train": scenes(5), "val": scenes(2, seed=1)})
     write_classes(tmp_path / "my_photos", {"train": 2, "val": 1})
+    write(tmp_path / "photo.jpg", next(scenes(1))[0])
+    if page.name == "outside.md":
+        write_labelled(tmp_path / "my_export", "yolo", {"train": scenes(5, ODD_NAMES), "val": scenes(2, ODD_NAMES)})
+        shutil.copy(request.getfixturevalue("yolo_file"), "best.onnx")
+        write_onnx(tmp_path / "features.onnx", torch.nn.Conv2d(3, 2, 1), (1, 3, 8, 8))
+        torch.save(timm.create_model("test_resnet").state_dict(), "resnet.pth")
     # A config in the working directory is found first, and may extend the built-in one of its name.
     for name, keys in (("yolo", SMALL_DETECTOR), ("voc", SMALL_DETECTOR), ("imagefolder", SMALL_CLASSIFIER)):
-        cfg = Options(f"{name}.yml", opts=dotted(keys | {"END_EPOCH": 1})).read({}, check=False).cfg
-        write(tmp_path / f"{name}.yml", dump(cfg))
+        if page.name != "outside.md":  # whose models bring their own
+            cfg = Options(f"{name}.yml", opts=dotted(keys | {"END_EPOCH": 1})).read({}, check=False).cfg
+            write(tmp_path / f"{name}.yml", dump(cfg))
     for language, text in blocks(page):
         if language == "python":
             exec(text, {"__name__": "docs"})

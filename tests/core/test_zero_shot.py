@@ -81,3 +81,13 @@ def test_it_deploys_as_an_ordinary_classifier_and_predicts(clip, tmp_path):
 def test_mistakes_are_refused(clip, tmp_path, change, message):
     with pytest.raises(UsageError, match=message):
         ZeroShot.from_config("zero_shot.yml", dotted(clip[0] | change), output=tmp_path).test()
+
+
+@pytest.mark.parametrize(("tag", "quick"), [("openai", True), ("laion2b_s34b_b79k", False)])
+def test_the_activation_follows_the_weights(monkeypatch, tag, quick):
+    def report(*_, force_quick_gelu, **__):
+        raise RuntimeError(f"quick: {force_quick_gelu}")
+
+    monkeypatch.setattr(open_clip, "create_model", report)
+    with pytest.raises(UsageError, match=f"quick: {quick}"):
+        _ = ZeroShot.from_config("zero_shot.yml", {"MODEL.WEIGHTS": tag}).model
