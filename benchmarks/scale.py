@@ -14,6 +14,7 @@ import cv2
 import numpy as np
 import psutil
 from common import in_child, peak_gib, print_table
+from PIL import Image
 
 from pipeline.dataset.coco import CocoDataset
 from pipeline.dataset.yolo import YoloDataset
@@ -43,6 +44,7 @@ def make(root: Path, count: int, size: tuple[int, int] = (48, 64)) -> None:
     (root / "instances_val.json").write_text(
         json.dumps({"categories": categories, "images": images, "annotations": annotations})
     )
+    (root / "classes.txt").write_text("".join(f"{n}\n" for n in range(BOXES)))
     (root / "results.json").write_text(json.dumps(annotations))
 
 
@@ -65,6 +67,16 @@ def measure(what: str, root: str) -> list[Any]:
         return [time.perf_counter() - start, peak_gib(), ""]
     dataset = {"index yolo": YoloDataset, "index coco": CocoDataset}[what](root, train=False)
     return [time.perf_counter() - start, peak_gib(), worker_mb(dataset)]
+
+
+def bare_loop(root: Path, with_sizes: bool) -> float:
+    """Seconds to parse each label file, and to open each image: for its first bytes, or with Pillow for its size."""
+    start = time.perf_counter()
+    for name in os.listdir(root / "val/images"):
+        with open(f"{root}/val/images/{name}", "rb") as image, open(f"{root}/val/labels/{name[:-4]}.txt") as labels:
+            _ = Image.open(image).size if with_sizes else image.read(4096)
+            _ = [list(map(float, line.split())) for line in labels]
+    return time.perf_counter() - start
 
 
 def later_epochs(root: Path) -> float:
@@ -97,6 +109,9 @@ def main() -> None:
         print_table(
             ["", "s, 12,000", "s, 120,000", "ratio", "GiB, 12,000", "GiB, 120,000", "ratio", "a worker's own MB"], rows
         )
+        for how, with_sizes in (("reads each image's size with Pillow", True), ("only opens the images", False)):
+            ratio = rows[0][2] / bare_loop(Path(scratch, str(counts[1])), with_sizes)
+            print(f"Indexing YOLO labels takes {ratio:.2f} times as long as a bare loop that {how}.")
         make(Path(scratch, "small"), 48, (480, 640)), make(Path(scratch, "large"), 48, (3000, 4000))
         ratio = later_epochs(Path(scratch, "large")) / later_epochs(Path(scratch, "small"))
         print(f"After the first epoch, 12-megapixel photos take {ratio:.2f} times as long as 640x480 ones.")
