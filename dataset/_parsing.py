@@ -4,7 +4,7 @@ import csv
 import io
 import json
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 from xml.etree import ElementTree
@@ -12,6 +12,7 @@ from xml.etree import ElementTree
 import numpy as np
 
 from ._index import Entry
+from ._layout import TITLES, label_files
 from ._tree import BadLineError, Tree, numbers
 
 MAX_JSON_BYTES = 1_000_000_000
@@ -106,6 +107,15 @@ def ellipse(x: float, y: float, across: float, down: float, degrees: float = 0.0
     angles = np.linspace(0, 2 * np.pi, 64, endpoint=False)
     points = (across * np.cos(angles) + 1j * down * np.sin(angles)) * np.exp(1j * np.radians(degrees))
     return np.column_stack([points.real + x, points.imag + y]).ravel().tolist()
+
+
+def from_listings(tree: Tree, form: str, read: Callable[[Tree, str], Iterable[Entry]]) -> Iterator[Entry]:
+    """For a format whose files each label many images."""
+    for file in label_files(tree, form):
+        entries: list[Entry] = []
+        with reporting(tree, file, f"not a {TITLES[form]} file"):
+            entries = list(read(tree, file))
+        yield from with_found_images(tree, file, entries)
 
 
 def with_found_images(tree: Tree, file: str, entries: Iterable[Entry]) -> Iterator[Entry]:

@@ -91,7 +91,8 @@ class Tree:
 
     def renamed(self, name: str) -> str | None:
         """A label's class after DATA.CLASS_MAP; None if it is dropped."""
-        return self.class_map.get(name.strip(), self.class_map.get("*", name.strip()))
+        name = name.replace("\xa0", " ").strip()
+        return self.class_map.get(name, self.class_map.get("*", name))
 
     @cached_property
     def files(self) -> list[str]:

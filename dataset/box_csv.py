@@ -37,7 +37,7 @@ class BoxCsvDataset(DetectionDataset):
 
 
 def _read_file(tree: Tree, file: str, names: dict[str, str]) -> Iterator[Entry]:
-    rows, entries = csv_rows(tree, file), dict[str, Entry]()
+    rows, entries, spellings = csv_rows(tree, file), dict[str, Entry](), dict[str, int]()
     line, header = next(((n, row) for n, row in rows if "xmin" in map(column_name, row)), (None, []))
     header = list(map(column_name, header))
     columns = {key: header.index(name) for key, known in COLUMNS.items() for name in reversed(known) if name in header}
@@ -52,8 +52,13 @@ def _read_file(tree: Tree, file: str, names: dict[str, str]) -> Iterator[Entry]:
             entry = entries.get(cells["file"]) or entries.setdefault(cells["file"], _entry(cells, file, tree))
             if any(cells[key] for key in ("label", *CORNERS)):  # else an image with nothing in it
                 box, label = numbers([_decimal(cells[key]) for key in CORNERS]), label_text(cells["label"])
+                spellings |= {
+                    mark: line for key in CORNERS for mark in re.findall(r",|(?<=[1-9])\.(?=\d{3}$)", cells[key])
+                }
                 entry.add(names.get(label, label), box, line)
                 entry.details["crowd"].append(cells.get("crowd") == "1")
+    if len(spellings) > 1:
+        tree.report(file, spellings["."], "beside decimal commas, a point may mark thousands; write numbers without it")
     relative = all(max(box) <= 1.5 for entry in entries.values() for box in entry.boxes)
     for entry in entries.values():
         entry.relative = relative

@@ -5,8 +5,7 @@ from typing import Any
 
 from ._detection import DetectionDataset
 from ._index import Entry
-from ._layout import label_files
-from ._parsing import label_text, read_json, reporting, with_found_images
+from ._parsing import from_listings, label_text, read_json
 from ._tree import Tree, numbers, stem
 
 __all__ = ["CreateMlDataset"]
@@ -16,11 +15,11 @@ class CreateMlDataset(DetectionDataset):
     FORMAT = "createml"
 
     def parse(self, tree: Tree) -> Iterable[Entry]:
-        for file in label_files(tree, "createml"):
-            entries: list[Entry] = []
-            with reporting(tree, file, "not a Create ML file"):
-                entries = [_entry(item, file, tree) for item in read_json(tree, file)]
-            yield from with_found_images(tree, file, entries)
+        return from_listings(tree, self.FORMAT, _read_file)
+
+
+def _read_file(tree: Tree, file: str) -> Iterable[Entry]:
+    return (_entry(item, file, tree) for item in read_json(tree, file))
 
 
 def _entry(item: dict[str, Any], file: str, tree: Tree) -> Entry:

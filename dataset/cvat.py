@@ -6,8 +6,7 @@ from xml.etree.ElementTree import Element
 
 from ._detection import DetectionDataset
 from ._index import Entry
-from ._layout import label_files
-from ._parsing import around, ellipse, label_text, parse_xml, reporting, stated_size, turned, with_found_images
+from ._parsing import around, ellipse, from_listings, label_text, parse_xml, reporting, stated_size, turned
 from ._tree import Tree, numbers, split_name
 
 __all__ = ["CvatDataset"]
@@ -20,11 +19,7 @@ class CvatDataset(DetectionDataset):
     FORMAT = "cvat"
 
     def parse(self, tree: Tree) -> Iterable[Entry]:
-        for file in label_files(tree, "cvat"):
-            entries: list[Entry] = []
-            with reporting(tree, file, "not a CVAT file"):
-                entries = list(_read_file(tree, file))
-            yield from with_found_images(tree, file, entries)
+        return from_listings(tree, self.FORMAT, _read_file)
 
 
 def _read_file(tree: Tree, file: str) -> Iterator[Entry]:

@@ -7,8 +7,7 @@ from urllib.parse import unquote
 
 from ._detection import DetectionDataset
 from ._index import Entry
-from ._layout import label_files
-from ._parsing import around, corners, ellipse, label_text, read_json, reporting, stated_size, with_found_images
+from ._parsing import around, corners, ellipse, from_listings, label_text, read_json, stated_size
 from ._tree import BadLineError, Tree, is_image, numbers, stem
 
 __all__ = ["LabelStudioDataset"]
@@ -21,11 +20,7 @@ class LabelStudioDataset(DetectionDataset):
     FORMAT = "label_studio"
 
     def parse(self, tree: Tree) -> Iterable[Entry]:
-        for file in label_files(tree, "label_studio"):
-            entries: list[Entry] = []
-            with reporting(tree, file, "not a Label Studio file"):
-                entries = list(_read_file(tree, file))
-            yield from with_found_images(tree, file, entries)
+        return from_listings(tree, self.FORMAT, _read_file)
 
 
 def _read_file(tree: Tree, file: str) -> Iterator[Entry]:

@@ -64,7 +64,7 @@ def _read_file(tree: Tree, file: str) -> tuple[str, tuple[int, int] | None, list
 def _shape(shape: dict[str, Any], tree: Tree) -> Shape:
     points, kind = (
         numbers([value for x, y in shape["points"] for value in (x, y)]),
-        shape.get("shape_type") or "polygon",
+        (shape.get("shape_type") or "polygon").strip().lower(),
     )
     if kind == "circle":
         points = ellipse(*points[:2], *[math.dist(points[:2], points[2:4])] * 2)

@@ -61,7 +61,8 @@ def main(argv: Sequence[str] | None = None) -> None:
             parser.add_argument("folders", metavar="DIR", type=Path, nargs="+")
             load_builtin("_compare").compare(parser.parse_args(argv[1:]).folders)
         else:
-            options = load_builtin("_config.options").Options.of(args := parse_args(argv))
+            args = parse_args(argv)
+            options = load_builtin("_config.options").Options.of(args)
             task = task_class(options)
             vars(args).update(vars(options))  # with the config or the weights that were chosen
             task(args)

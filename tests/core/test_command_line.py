@@ -103,7 +103,7 @@ def test_installed_outside_the_checkout(tmp_path, origin):
     scripts = tmp_path / "env/bin"
     run(scripts / "python", *pip[1:], "install", "--no-deps", "--no-build-isolation", "--ignore-installed", package)
     shutil.rmtree(source)
-    assert [path.name for path in site.iterdir() if path.is_dir() and "." not in path.name] == ["pipeline"]
+    assert [path.name for path in site.iterdir() if path.is_dir() and not {".", "_"} & {*path.name}] == ["pipeline"]
     # The user's folder has a dataset/, a model/ and an eval.py of its own.
     run(scripts / "edgepipe", "init", "mine"), write(tmp_path / "mine/eval.py", "raise SystemExit('not this one')")
     if origin == "wheel":
@@ -118,6 +118,7 @@ def test_installed_outside_the_checkout(tmp_path, origin):
         )
     else:
         run(scripts / "python", "task.py", "--cfg", "task.yml", "--mode", "train", cwd=tmp_path / "mine")
+        run(scripts / "python", "-m", "edgepipe", "--version")
         assert read_json(tmp_path / "mine/results/eval/metrics.json")["pixel_error"] < 4
         assert not read_json(tmp_path / "mine/results/deploy/discs.json")[0]["inputs"][0]["assumed"]
     assert read_json(tmp_path / "mine/results/deploy/verification.json")["passed"]

@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pipeline import Table, UsageError
+from pipeline._cli import task_class
 from pipeline._config.load import dump, plain
 from pipeline._config.options import Options
 from pipeline.tasks import Detection
@@ -142,10 +143,7 @@ def test_a_saved_config_loads_to_the_same_values(load, names):
 
 @pytest.mark.parametrize("path", sorted((REPOSITORY / "configs").glob("*.yml")), ids=lambda path: path.name)
 def test_every_shipped_config_is_valid(path):
-    from pipeline import parse_args
-    from pipeline._cli import _find_task
-
-    task = _find_task(parse_args(["--cfg", path.name, "--mode", "check"])).from_config(path.name)
+    task = task_class(Options(path.name, "check")).from_config(path.name)
     assert task.pipe_cfg.DEPLOY.PRECISION == "fp32"
 
 

@@ -104,6 +104,13 @@ def test_a_tool_s_own_ways_give_the_right_box(tmp_path, form, files, box):
     np.testing.assert_allclose(truth.boxes, [box], atol=1e-6)
 
 
+def test_a_point_that_may_mark_thousands_is_refused(tmp_path):
+    with pytest.raises(UsageError, match=r"x\.csv:2: .*may mark thousands"):
+        opened(
+            one_image(tmp_path, {"val/x.csv": "filename;class;xmin;ymin;xmax;ymax\na.png;a;4,5;1;1.100;9"}), "box_csv"
+        )
+
+
 def test_long_rows_that_could_be_either_are_refused(tmp_path):
     with pytest.raises(UsageError, match="polygons, or boxes with keypoints"):
         opened(one_image(tmp_path, {"val/labels/a.txt": "0 .5 .5 .2 .5 .42 .3 .58 .7 .5 .6"}), "yolo")
