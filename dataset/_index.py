@@ -66,7 +66,7 @@ class Index:
         self.store, self.has_images = store, False
         files, ids, origins, masks, outlines, skipped = (list[str]() for _ in range(6))
         written: dict[str, int] = {}
-        sizes, lengths, counts, labels, lines, relative = (array("q") for _ in range(6))
+        sizes, signatures, counts, labels, lines, relative = (array("q") for _ in range(6))
         boxes, points = array("d"), array("d")
         details: dict[str, array[float]] = defaultdict(lambda: array("d"))
         members: dict[str, array[int]] = defaultdict(lambda: array("q"))
@@ -84,7 +84,7 @@ class Index:
             sizes.extend(size)
             counts.append(len(entry.labels))
             relative.append(entry.relative)
-            lengths.append(0 if entry.absent else sum(map(store.length, filter(None, (entry.image, entry.mask)))))
+            signatures.append(0 if entry.absent else sum(map(store.signature, filter(None, (entry.image, entry.mask)))))
             labels.extend([written.setdefault(name, len(written)) for name in entry.labels])
             lines.extend(entry.lines)
             boxes.extend(chain.from_iterable(entry.boxes))
@@ -99,7 +99,7 @@ class Index:
             Strings(masks),
             Strings(outlines),
         )
-        self.sizes, self.lengths = np.array(sizes).reshape(-1, 2), np.array(lengths)
+        self.sizes, self.signatures = np.array(sizes).reshape(-1, 2), np.array(signatures)
         self.splits = {name: np.array(rows) for name, rows in members.items()}
         self.owners = np.repeat(np.arange(len(files)), counts)  # the image of each label
         self.units = np.where(np.array(relative, bool)[:, None], self.sizes[:, ::-1], 1)  # the pixels in a written 1
@@ -166,9 +166,9 @@ class Index:
         return kept
 
     def fingerprint(self) -> str:
-        """Of the labels, and of each image's name, size and length in bytes, which copying leaves the same."""
+        """Of the labels, and of each image's name, size and signature."""
         digest = hashlib.sha256(self.files.data + repr([self.names, list(self.splits)]).encode(errors="replace"))
-        for values in (self.sizes, self.lengths, self.labels, self.boxes, self.starts, *self.splits.values()):
+        for values in (self.sizes, self.signatures, self.labels, self.boxes, self.starts, *self.splits.values()):
             digest.update(values.tobytes())
         digest.update(self.outlines.data + self.details.get("keypoints", np.zeros(0)).tobytes())
         return digest.hexdigest()

@@ -28,11 +28,13 @@ class Store:
         """A number that changes when the image does."""
         return _stamp(self.source(name))
 
-    def length(self, name: str) -> int:
-        """The bytes of the image's file; 0 if it has none of its own."""
+    def signature(self, name: str) -> int:
+        """A number from a file's length and last bytes, which copying leaves the same; 0 if it has no file of its own."""
         try:
-            return os.stat(self._prefix + name).st_size
-        except OSError:
+            with open(self._prefix + name, "rb", buffering=0) as file:
+                start = file.seek(max(file.seek(0, os.SEEK_END) - 32, 0))
+                return start ^ zlib.crc32(file.read(32))
+        except (OSError, ValueError):
             return 0
 
     def size(self, name: str, max_megapixels: float, decode: bool) -> tuple[int, int]:

@@ -16,20 +16,20 @@ from ._tree import Tree, is_image, is_junk
 
 __all__ = ["NAMES", "NamedDataset"]
 
-# torchvision's class for each name, and its arguments. With `loader=str`, a sample is its file's path.
-TEST: dict[str, Any] = {"split": "test", "loader": str}
+# torchvision's class for each name, and its arguments.
+TEST: dict[str, Any] = {"split": "test"}
 TORCHVISION: dict[str, tuple[str, dict[str, Any]]] = {
     "dtd": ("DTD", TEST),
     "flowers": ("Flowers102", TEST),
     "cifar10": ("CIFAR10", {"train": False}),
     "cifar100": ("CIFAR100", {"train": False}),
     "car": ("StanfordCars", TEST),
-    "pet": ("OxfordIIITPet", {"split": "test"}),
+    "pet": ("OxfordIIITPet", TEST),
     "caltech": ("Caltech101", {}),
     "aircraft": ("FGVCAircraft", TEST),
     "food": ("Food101", TEST),
-    "sun": ("SUN397", {"loader": str}),
-    "sat": ("EuroSAT", {"loader": str}),
+    "sun": ("SUN397", {}),
+    "sat": ("EuroSAT", {}),
 }
 NAMES = ("imagenet", *TORCHVISION)
 # These two make their folder when it is missing, and the data's root is never written to.
@@ -67,14 +67,16 @@ class NamedDataset(ClassificationDataset):
         if self.name.startswith("cifar"):
             self.store = ArrayStore(root, {self.name: data.data})
             return data.classes, [(f"{self.name}/{n}", label) for n, label in enumerate(data.targets)]
-        if self.name == "pet":
-            return data.classes, list(zip(data._images, data._labels, strict=True))  # noqa: SLF001
         if self.name == "caltech":
             folders = [Path(data.root, "101_ObjectCategories", name) for name in data.categories]
             return data.categories, [
                 (folders[y] / f"image_{n:04}.jpg", y) for n, y in zip(data.index, data.y, strict=True)
             ]
-        return data.classes, sorted(data[n] for n in range(len(data)))
+        # torchvision has no public way to its files that all its versions share.
+        own = vars(data)
+        files = own.get("_image_files") or own.get("_images")
+        samples = zip(files, own["_labels"], strict=True) if files else own.get("_samples") or data.samples
+        return data.classes, sorted((str(file), label) for file, label in samples)
 
     def _readable(self, name: str) -> str:
         if self.name == "sat":  # AnnualCrop

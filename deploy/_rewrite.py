@@ -39,6 +39,11 @@ class Rewriter:
             for node in graph.node
             if node.op_type == "Constant" and node.attribute[0].name == "value"
         }
+        self.constants |= {
+            node.output[0]: numpy_helper.from_array(np.array(node.attribute[0].ints, np.int64))
+            for node in graph.node
+            if node.op_type == "Constant" and node.attribute[0].name == "value_ints"
+        }
         self.shapes = {
             value.name: [axis.dim_value for axis in value.type.tensor_type.shape.dim]
             for value in (*graph.input, *graph.value_info, *graph.output)

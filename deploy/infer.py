@@ -167,23 +167,28 @@ def decode_boxes(outputs: Sequence[np.ndarray], frame: Frame, post: Spec) -> dic
     return answer
 
 
+def cells_around(frame: Frame, axis: int, cells: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """For each of the photo's pixels along an axis: the cells on either side of it, and the share of the second."""
+    scaled, pixels = scaled_size(frame.size, frame.spec), frame.size[axis]
+    placed = (np.arange(pixels) + 0.5) * scaled[axis] / pixels + corner(scaled, frame.spec)[axis]
+    at = (placed * cells / frame.input_size[axis] - 0.5).clip(0, cells - 1)
+    return at.astype(int), (at.astype(int) + 1).clip(max=cells - 1), (at % 1).astype(np.float32)
+
+
 def decode_mask(logits: np.ndarray, frame: Frame, post: Spec) -> dict[str, Any]:
     """Each pixel gets the class whose logits, interpolated, are the highest there."""
-    (height, width), cell = frame.size[:2], np.divide(frame.input_size, logits.shape[1:])
-    scaled = scaled_size(frame.size, frame.spec)
-    step = np.divide(scaled, (height, width)) / cell  # in cells, from one pixel to the next
-    first = np.divide(corner(scaled, frame.spec), cell) + step / 2 - 0.5
+    (above, below, down), (left, right, across) = (cells_around(frame, n, logits.shape[1 + n]) for n in (0, 1))
     leading = np.flatnonzero((logits == logits.max(0)).any((1, 2)))
-    mask, rows = np.zeros((height, width), np.uint8), max(STRIP_PIXELS // width, 1)
-    for top in range(0, height, rows):
-        strip, matrix = (
-            mask[top : top + rows],
-            np.array([[step[1], 0, first[1]], [0, step[0], first[0] + top * step[0]]]),
-        )
-        highest, flags = np.full(strip.shape, -np.inf, np.float32), cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+    mask, rows = np.zeros((len(down), len(across)), np.uint8), max(STRIP_PIXELS // len(across), 1)
+    for strip in (slice(top, top + rows) for top in range(0, len(mask), rows)):
+        first, highest = above[strip][0], np.full(mask[strip].shape, -np.inf, np.float32)
         for label in leading.tolist():
-            plane = cv2.warpAffine(logits[label], matrix, strip.shape[::-1], None, flags, cv2.BORDER_REPLICATE)
-            np.copyto(strip, label, where=plane > highest)
+            cells = logits[label, first : below[strip][-1] + 1]
+            wide = cells.take(left, 1) * (1 - across) + cells.take(right, 1) * across
+            plane = np.diff(wide, axis=0, append=wide[-1:])[above[strip] - first]
+            plane *= down[strip, None]
+            plane += wide[above[strip] - first]
+            np.copyto(mask[strip], label, where=plane > highest)
             np.maximum(highest, plane, out=highest)
     shares = np.array([np.count_nonzero(mask == label) for label in leading.tolist()]) / mask.size
     order = [n for n in np.argsort(-shares, kind="stable") if shares[n]]
@@ -197,7 +202,7 @@ def decode(outputs: Sequence[np.ndarray], size: Sequence[int], spec: Spec, post:
     if post["task"] in BOX_TASKS:
         return decode_boxes(outputs, Frame(size, spec), post)
     if post["task"] == "segmentation":
-        return decode_mask(np.ascontiguousarray(outputs[0], np.float32), Frame(size, spec), post)
+        return decode_mask(outputs[0], Frame(size, spec), post)
     if post["task"] not in ("classification", "binary"):
         raise BundleError(
             f"this infer.py can't decode the task {post['task']!r}; use the one that came with the bundle"

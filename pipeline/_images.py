@@ -5,7 +5,8 @@ import os
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -28,7 +29,8 @@ IMAGE_SUFFIXES = frozenset({
     ".pbm", ".pgm", ".ppm", ".pnm", ".pam", ".pfm", ".ras", ".sr", ".hdr", ".exr", ".heic", ".heif",
 })  # fmt: skip
 TRUSTED_HEADERS = ("JPEG", "MPO", "PNG", "BMP", "WEBP")  # what OpenCV always decodes
-HEADERS = ("JPEG", "PNG", "BMP", "WEBP", "TIFF", "GIF", "AVIF", "JPEG2000", "PPM", "SUN")
+HAS_AVIF = bool(find_spec("PIL.AvifImagePlugin"))
+HEADERS = ("JPEG", "PNG", "BMP", "WEBP", "TIFF", "GIF", "JPEG2000", "PPM", "SUN", *["AVIF"] * HAS_AVIF)
 OPENCV_ONLY = (b"#?RADIANCE", b"#?RGBE", b"P7\n", b"v/1\x01", b"\xff\x0a", b"\0\0\0\x0cJXL")
 EXIF_ORIENTATION = 0x0112
 
@@ -94,17 +96,27 @@ def image_size(source: str | Path | bytes, max_megapixels: float, decode: bool =
                 raise ValueError("an image of floating-point values can't be read; convert it to 8 or 16 bits")
             if image.format not in TRUSTED_HEADERS:
                 return _decoded_size(source, f"this {image.format}")
-            turned = "exif" in image.info and image.getexif().get(EXIF_ORIENTATION, 1) in (5, 6, 7, 8)
+            orientation = image.getexif().get(EXIF_ORIENTATION, 1) if "exif" in image.info else 1
+            if orientation != 1 and image.format == "WEBP" and not _turns_webp():
+                raise ValueError("this OpenCV can't apply a WebP file's rotation; upgrade it, or convert the file")
             if decode or not whole:
                 image.draft(None, (1, 1))
                 image.load()
-            return (width, height) if turned else (height, width)
+            return (width, height) if orientation in (5, 6, 7, 8) else (height, width)
     except FileNotFoundError:
         raise ValueError("the file is missing") from None
     except (OSError, SyntaxError) as error:
         raise ValueError(f"a corrupt image ({str(error).partition(' <')[0]})") from None
     finally:
         Image.MAX_IMAGE_PIXELS = limit
+
+
+@cache
+def _turns_webp() -> bool:
+    exif, file = Image.Exif(), io.BytesIO()
+    exif[EXIF_ORIENTATION] = 6
+    Image.new("RGB", (2, 1)).save(file, "WEBP", exif=exif)
+    return runtime.read_image(file.getvalue()).shape[0] == 2
 
 
 def _within(size: Sequence[int], max_megapixels: float) -> Size:

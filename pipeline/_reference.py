@@ -69,7 +69,7 @@ class TorchReference:
             trace = torch.jit.trace(self.graph, inputs, check_trace=False)
             return [number for number, value in enumerate(list(trace.graph.inputs())[1:]) if value.uses()]
         with quiet(), contextlib.suppress(Exception):  # where torch has no tracer
-            program = torch.export.export(self.graph, inputs)
+            program = torch.export.export(self.graph, inputs, strict=False)
             nodes = {node.name: node for node in program.graph.nodes}
             return [number for number, name in enumerate(program.graph_signature.user_inputs) if nodes[name].users]
         return list(range(len(inputs)))

@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from importlib.metadata import version
 from pathlib import Path
 
 import cv2
@@ -19,6 +20,9 @@ REPOSITORY = Path(__file__).parent.parent
 PROJECT = REPOSITORY / "tests/project"
 SHARED = REPOSITORY.parent / "shared/data"
 needs_real_data = pytest.mark.skipif(not SHARED.is_dir(), reason=f"the real datasets are not in {SHARED}")
+needs_right_pooling = pytest.mark.skipif(
+    version("onnxruntime").startswith("1.20."), reason="it gets ceil_mode wrong too, so the refusal comes earlier"
+)
 COLOURS = {"blue": (30, 30, 230), "green": (30, 230, 30), "red": (230, 30, 30)}
 
 

@@ -69,7 +69,8 @@ class Source:
 
 def for_opencv(path: Path) -> Any:
     """It crashes on text that isn't UTF-8, and takes such a name as bytes."""
-    return os.fsencode(path.absolute())
+    name = str(path.absolute())
+    return name if name == name.encode(errors="replace").decode() else os.fsencode(name)
 
 
 def _images_under(top: Path, skipped: set[Path]) -> Iterator[tuple[str, Path]]:

@@ -116,10 +116,9 @@ def test_installed_outside_the_checkout(tmp_path, origin):
             *opts(MAX_STEPS=3, MAX_IMAGES=4, VIS=False),
             cwd=tmp_path / "mine",
         )
+        assert "Loaded pretrained weights" in (tmp_path / "mine/results/log.txt").read_text()
+        assert read_json(tmp_path / "mine/results/deploy/verification.json")["passed"]
+        assert (tmp_path / "mine/results/deploy/cpp/edgepipe.h").exists()
     else:
-        run(scripts / "python", "task.py", "--cfg", "task.yml", "--mode", "train", cwd=tmp_path / "mine")
-        run(scripts / "python", "-m", "edgepipe", "--version")
-        assert read_json(tmp_path / "mine/results/eval/metrics.json")["pixel_error"] < 4
-        assert not read_json(tmp_path / "mine/results/deploy/discs.json")[0]["inputs"][0]["assumed"]
-    assert read_json(tmp_path / "mine/results/deploy/verification.json")["passed"]
-    assert (tmp_path / "mine/results/deploy/cpp/edgepipe.h").exists()
+        run(scripts / "python", "-m", "edgepipe", "--cfg", "demo.yml", "--mode", "check", cwd=tmp_path / "mine")
+        assert (site / "pipeline/model/detection/small.safetensors").exists()

@@ -61,7 +61,7 @@ def test_a_mask_is_the_argmax_of_interpolated_logits(monkeypatch):
     logits = torch.randn(1, 4, 16, 16, generator=torch.Generator().manual_seed(0))
     wanted = torch.nn.functional.interpolate(logits, (192, 192), mode="bilinear")[0, :, 48:144].argmax(0)
     answer = Masks("abcd").decode([logits[0].numpy()], Preprocess((64, 64), "letterbox").frame((96, 192)))
-    assert np.mean(answer["mask"] == wanted.numpy()) > 0.99 and sum(answer["scores"]) == pytest.approx(1)
+    assert np.mean(answer["mask"] == wanted.numpy()) > 0.9999 and sum(answer["scores"]) == pytest.approx(1)
 
 
 def test_ignored_pixels_and_unlabelled_points_carry_no_loss():

@@ -56,6 +56,8 @@ def test_the_starter_s_bundle_and_predict_give_points_in_the_photo_s_pixels(star
     image = cv2.circle(np.full((480, 640, 3), 40, np.uint8), (400, 150), 70, (200, 220, 240), -1)
     photo, bundle = write(tmp_path / "disc.png", image), shutil.copytree(starter / "results/deploy", tmp_path / "copy")
     (answer,) = json.loads(python(bundle / "infer.py", photo, cwd=tmp_path, check=0).stdout)
+    assert read_json(starter / "results/eval/metrics.json")["pixel_error"] < 4
+    assert not read_json(bundle / "discs.json")[0]["inputs"][0]["assumed"]
     assert answer["filled"] is True and np.abs(np.subtract(answer["centre"], [400, 150])).max() < 40
     python("task.py", "--cfg", "task.yml", "--mode", "predict", "--source", photo, cwd=starter, check=0)
     (predicted,) = read_json(starter / "results/predict/predictions.json")
@@ -84,7 +86,9 @@ def test_the_starter_s_proof_sees_its_preprocessing_and_its_decoder(starter, tmp
 def test_no_underscore_name_is_taken(kind):
     task = kind.from_config({}) if kind.default_model else kind.__new__(kind)
     mangled = tuple(f"_{each.__name__}__" for each in kind.__mro__)
-    assert [name for name in dir(task) if name[0] == "_" and not name.startswith(("__", *mangled))] == []
+    assert [name for name in dir(task) if name[0] == "_" and not name.startswith(("__", *mangled))] == [
+        "_eval_table"
+    ]  # the original's
 
 
 def test_a_subclass_s_own_members_never_collide(classifier, tmp_path):

@@ -20,7 +20,12 @@ NEEDED = ["config.yml", "summary.csv", "report.html", "log.txt", "metrics.jsonl"
 NEEDED += ["deploy/infer.py", "deploy/cpp/main.cpp", "classifier.onnx", "eval"]
 OTHERS = ["check.json", "check.jpg", "throughput.json", "predict/predictions.json", "predict/scores.npz", "split.json"]
 OTHERS += ["eval/worst/notes.txt", "eval/worst/0.jpg", "eval/vis/00000_0.jpg", "eval/vis/mine.png", "eval/cache.pth"]
-OTHERS += ["predict/images/red/0.png.jpg", "predict/labels/a.txt", "tflog/events.out.tfevents.1.0000", "deploy/mine.py"]
+OTHERS += [
+    "predict/images/red/0.png.jpg",
+    "snapshots/classifier_1.pth",
+    "tflog/events.out.tfevents.1.0000",
+    "deploy/mine.py",
+]
 OTHERS += ["deploy/classifier.table", "deploy_failed/verification.json", "snapshots/.mine.partial", "eval/scores.npz"]
 
 
@@ -53,7 +58,7 @@ def test_files_scattered_through_the_folder_survive_every_mode(classifier, tmp_p
     assert ("train" in refused) == bool(needed)
 
 
-@pytest.mark.parametrize("name", [name.replace("classifier", "toy") for name in [*NEEDED, "snapshots/toy_1.pth"]])
+@pytest.mark.parametrize("name", [name.replace("classifier", "toy") for name in NEEDED])
 def test_a_needed_name_is_refused_before_any_step(toy, tmp_path, name):
     write(tmp_path / "run" / name, "mine")
     task = toy(AFTER_TRAIN=True, resume=True)
@@ -78,7 +83,8 @@ def test_a_folder_without_a_ledger_is_still_known_as_ours(detector, tmp_path):
     keys = dotted({"VIS": True, "FORMATS": ["coco", "kitti"], "YOLO_LABELS": True})
     task = Detection.from_config(folder / "config.yml", keys, output=folder, resume=True, epochs=21)
     task.test(), task.check(), task.predict(f"{data}/val")
-    for name in (".edgepipe", *folder.glob("deploy/cpp/edgepipe_*.h")):
+    shutil.rmtree(folder / "predict/drafts")
+    for name in (".edgepipe", "predict/least_sure.csv", *folder.glob("deploy/cpp/edgepipe_*.h")):
         (folder / name).unlink()
     names = ["eval/worst/notes.txt", "eval/vis/00099_mine.jpg", "predict/images/mine.jpg", "predict/labels/mine.txt"]
     theirs = {name: write(folder / name, IMAGE if name.endswith("jpg") else "mine").read_bytes() for name in names}
@@ -111,7 +117,9 @@ def test_predict_leaves_nothing_of_the_last_one_and_never_writes_over_its_source
     task, out = from_checkpoint(detector, tmp_path / "out", YOLO_LABELS=True), tmp_path / "out/predict"
     task.predict(write(tmp_path / "first.jpg", IMAGE)), task.predict(write(tmp_path / "second.jpg", IMAGE))
     names = sorted(path.relative_to(out).as_posix() for path in out.rglob("*.*"))
-    assert names == ["images/second.jpg", "labels/classes.txt", "labels/second.txt", "predictions.json"]
+    drafts = ["data.yaml", "images/second.jpg", "labels/classes.txt", "labels/second.txt"]
+    assert names[:4] == [f"drafts/yolo/{name}" for name in drafts]
+    assert names[4:] == ["images/second.jpg", "labels/classes.txt", "labels/second.txt", "predictions.json"]
     before = contents(out, names)
     (tmp_path / "links").mkdir(), (tmp_path / "links/second.jpg").symlink_to(out / "images/second.jpg")
     for source in (out, out / "images", out / "images/second.jpg", tmp_path / "links"):

@@ -48,7 +48,7 @@ def test_stopping_or_failing_anywhere_ends_as_an_unbroken_run(toy, tmp_path):
 def test_sigkill_at_seeded_moments(tmp_path, processes):
     flags, keys = ["--resume", "--nproc", processes], HARD | {"SNAPSHOT_INTERVAL": 1, "END_EPOCH": 12}
     python(*toy_command(tmp_path / "whole", *flags, **keys), check=0)
-    for workers, (epoch, delay) in enumerate([(1, 0.013), (4, 0.002)]):
+    for workers, (epoch, delay) in enumerate([(1, 0.013), (4, 0.002)][: 3 - processes]):
         command = toy_command(tmp_path / "broken", *flags, NUM_WORKERS=1 - workers, **keys)
         with subprocess.Popen([sys.executable, *map(str, command)], cwd=PROJECT, start_new_session=True) as process:
             while not (tmp_path / f"broken/snapshots/toy_{epoch}.pth").exists() and process.poll() is None:

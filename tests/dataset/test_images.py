@@ -42,6 +42,10 @@ def test_exif_rotation_is_applied_to_pixels_and_size(tmp_path, suffix, orientati
     pixels, exif = np.zeros((32, 48, 3), np.uint8), Image.Exif()
     pixels[:16, :16], exif[0x0112] = 255, orientation
     Image.fromarray(pixels).save(path := tmp_path / f"a.{suffix}", exif=exif)
+    if suffix == "webp" and read_image(path)[0, 0, 0] > 128 and read_image(path).shape[0] == 32:  # an old OpenCV
+        with pytest.raises(ValueError, match="can't apply a WebP file's rotation"):
+            image_size(path, 1)
+        return
     wanted = np.asarray(ImageOps.exif_transpose(Image.open(path)))
     assert image_size(path, 1) == wanted.shape[:2] == ((32, 48) if orientation == 3 else (48, 32))
     assert np.abs(read_image(path).astype(int) - wanted).mean() < 2

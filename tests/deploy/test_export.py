@@ -9,7 +9,7 @@ import onnx
 import pytest
 import timm
 import torch
-from helpers import python, read_json, write
+from helpers import needs_right_pooling, python, read_json, write
 from torch import nn
 from torch.nn import functional as F
 
@@ -64,6 +64,7 @@ def test_the_manifest_s_preprocessing_is_ncnn_s_convention(tmp_path, color):
     np.testing.assert_allclose(Model(tmp_path)(pixels)["outputs"]["same"], np.array(mat).clip(0), atol=0.02)
 
 
+@needs_right_pooling
 def test_a_wrong_conversion_is_refused_and_the_earlier_bundle_stays(tmp_path):
     export(Then(torch.relu), IMAGES, tmp_path / "out")
     write(tmp_path / "out/notes.txt", "the user's")
@@ -78,7 +79,8 @@ def test_a_wrong_conversion_is_refused_and_the_earlier_bundle_stays(tmp_path):
     assert (tmp_path / "out/notes.txt").exists() and not (tmp_path / "out_failed").exists()
 
 
-def test_the_first_route_that_passes_is_kept(tmp_path):
+def test_the_first_route_that_passes_is_kept(tmp_path, monkeypatch):
+    monkeypatch.setattr("pipeline.deploy._bundle.rewritten", lambda _: None)
     assert export(Then(lambda x: x.sum(1)), IMAGES, tmp_path)["route"] == "torchscript"
 
 

@@ -5,7 +5,7 @@ import shutil
 import numpy as np
 import pytest
 import torch
-from helpers import PROJECT, SMALL_CLASSIFIER, dotted, write
+from helpers import PROJECT, SMALL_CLASSIFIER, dotted, needs_right_pooling, write
 from random_networks import verdict
 from torch import nn
 from torch.nn import functional as F
@@ -69,6 +69,7 @@ def test_shapes_weights_and_assertions_may_be_read(tmp_path):
     assert export(Around(checking), IMAGES, tmp_path)["passed"]
 
 
+@needs_right_pooling
 def test_a_blank_example_hides_no_wrong_layer(tmp_path, monkeypatch):
     monkeypatch.setattr("pipeline._reference.TorchReference.routes", ["onnx"])
     with pytest.raises(RunError, match=r"varied inputs.*Pooling"):

@@ -20,7 +20,7 @@ def test_the_detector_gives_a_map_for_each_stride(size, backbone):
 
 def gradients(targets):
     maps = [torch.ones(1, 6, 64 // stride, 96 // stride, requires_grad=True) for stride in (8, 16, 32)]
-    sum(detection_loss(maps, torch.tensor(targets).reshape(1, -1, 5), 64).values()).backward()
+    sum(detection_loss(maps, torch.tensor(targets).reshape(1, -1, 5), 64)[0].values()).backward()
     return [level.grad[0] for level in maps]
 
 
