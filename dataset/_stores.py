@@ -29,7 +29,7 @@ class Store:
         return _stamp(self.source(name))
 
     def signature(self, name: str) -> int:
-        """A number from a file's length and last bytes, which copying leaves the same; 0 if it has no file of its own."""
+        """A number from a file's length and last bytes, which copying leaves the same; 0 if it has no file."""
         try:
             with open(self._prefix + name, "rb", buffering=0) as file:
                 start = file.seek(max(file.seek(0, os.SEEK_END) - 32, 0))

@@ -101,7 +101,8 @@ class ImageTask(Pipeline):
         for layer in getattr(self.model, "class_layers", ()):
             for key in (f"{layer}.weight", f"{layer}.bias"):
                 if key in own and key in weights and own[key].shape[1:] == weights[key].shape[1:]:
-                    carried[key] = _by_name(weights[key], old, self.fresh_rows(key, own[key].cpu().clone()), new)
+                    fresh = self.fresh_rows(key, own[key].cpu().clone())
+                    carried[key] = _by_name(weights[key].to(fresh), old, fresh, new)
         return carried
 
     def fresh_rows(self, key: str, initial: Tensor) -> Tensor:

@@ -32,6 +32,14 @@ def test_known_classes_keep_their_rows_and_new_ones_differ():
     assert torch.equal(rows[[0, 4, 7]], old[[0, 4 + 2, 4 + 9]]) and not torch.equal(rows[5], rows[6])
 
 
+def test_its_fp16_file_can_be_fine_tuned_like_any_checkpoint(detector, tmp_path):
+    keys, data = dotted({"INPUT_SIZE": [64, 64], "MAX_STEPS": 1, "AFTER_TRAIN": False}), detector.pipe_cfg.DATA.ROOT
+    task = Detection.from_config("voc.yml", keys, weights=PACKAGED, data=data, output=tmp_path)
+    task.train()
+    stem = Checkpoint.load(PACKAGED).weights["backbone.stem.0.weight"].float()
+    assert torch.allclose(task.model.backbone.stem[0].weight, stem, atol=1e-2)
+
+
 @pytest.mark.parametrize(
     ("keys", "pretrained", "optimizer"),
     [
