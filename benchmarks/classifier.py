@@ -1,7 +1,7 @@
 """imagefolder.yml against a plain fp32 PyTorch loop that reads JPEG files: python benchmarks/classifier.py DIR
 
-Both are timed from the first batch to the end of the last epoch, with the same threads. The plain loop has one loader
-worker and trains every layer; the shipped config leaves a pretrained model's first two stages as they are.
+Both train every layer, and are timed from the first batch to the end of the last epoch, with the same threads. The
+plain loop has one loader worker.
 """
 
 import argparse
@@ -61,7 +61,7 @@ def ours(args: argparse.Namespace) -> dict[str, float]:
             return {"rate": self.images / (time.perf_counter() - self.start), **super().test()}
 
     opts = {"MODEL.ARCH": args.arch, "PIPELINE.TRAIN.PRETRAINED": "." in args.arch, "PIPELINE.TRAIN.EVAL_INTERVAL": -1}
-    opts |= {"PIPELINE.DATA.INPUT_SIZE": [SIZE, SIZE], "PIPELINE.DEPLOY.AFTER_TRAIN": False}
+    opts |= {"PIPELINE.DATA.INPUT_SIZE": [SIZE, SIZE], "PIPELINE.DEPLOY.AFTER_TRAIN": False, "MODEL.FROZEN_STRIDE": 0}
     with tempfile.TemporaryDirectory() as folder:
         return Timed.from_config("imagefolder.yml", opts, data=args.data, output=folder, epochs=args.epochs).train()
 
