@@ -31,7 +31,8 @@ def write_buffer(path, upright, form=0, padding=0, turns=0):
 def write_cases(folder, most=9):
     """For each case: the upright image, its turns, its file and the driver's line."""
     for number, ((image, _), (width, height, *layout)) in enumerate(zip(scenes(most, seed=3), CASES, strict=False)):
-        upright, path = cv2.resize(image, (width, height)), folder / f"{number}.raw"
+        shown = image if width > height else image[:, : image.shape[1] // 2]  # objects keep a size that was learnt
+        upright, path = cv2.resize(shown, (width, height)), folder / f"{number}.raw"
         yield upright, layout[2], path, write_buffer(path, upright, *layout)
 
 

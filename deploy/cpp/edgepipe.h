@@ -143,7 +143,8 @@ public:
         net_.opt.use_winograd_convolution = kWinograd;
         if (options.threads > 0) net_.opt.num_threads = options.threads;
         const std::string text(static_cast<const char*>(param), param_size);
-        weights_.resize(weights_size / sizeof(float) + 1);  // ncnn points into it, and wants it aligned
+        // ncnn points into it, wants it aligned, and reads a little past the end of a constant.
+        weights_.resize((weights_size + NCNN_MALLOC_OVERREAD) / sizeof(float) + 1);
         std::memcpy(weights_.data(), weights, weights_size);
         const unsigned char* cursor = reinterpret_cast<const unsigned char*>(weights_.data());
         if (net_.load_param_mem(text.c_str()) || net_.load_model(ncnn::DataReaderFromMemory(cursor)))

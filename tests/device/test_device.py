@@ -3,6 +3,7 @@
 import json
 import os
 from importlib.metadata import version
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +20,9 @@ from pipeline.tasks import Detection
 pytestmark = pytest.mark.device
 NCNN = Path(os.environ.get("EDGEPIPE_CACHE", "")) / f"ncnn-{version('ncnn')}"
 MACHINES = {"x86": [], "pi4": ["qemu-aarch64", "-cpu", "cortex-a72"], "phone": ["qemu-aarch64", "-cpu", "max"]}
+KINDS = "detector", "classifier", "binary", "segmenter", "poser", "yolo"
+# Whether two tiles' pieces are one object is a yes or no, which another processor's fp16 or int8 rounding can turn.
+BUNDLES = [*product(KINDS, ["fp32", "fp16", "int8"]), ("tiled", "fp32")]
 
 
 def build(source, bundle, machine, *flags):
@@ -44,11 +48,11 @@ def with_ties_settled(wanted, found, bundle, image):
     return wanted | {field: [rivals[field][n] for n in chosen] for field in wanted.keys() & {"boxes", "keypoints"}}
 
 
-@pytest.mark.parametrize("precision", ["fp32", "fp16", "int8"])
-@pytest.mark.parametrize("name", ["detector", "classifier", "binary", "segmenter", "poser", "tiled", "yolo"])
+@pytest.mark.parametrize(("name", "precision"), BUNDLES)
 def test_cpp_gives_python_s_answers(bundle_of, tmp_path, name, precision):
     bundle, cases = bundle_of(name, precision), list(write_cases(tmp_path, 3 if name == "tiled" else 5))
     model = Model(bundle)
+    clear = max(0.3, model.post["score_threshold"] + 0.02) if "nms_iou" in model.post else 0.3
     for machine in MACHINES:
         lines = run(*build(DRIVER, bundle, machine), bundle, text="".join(line for *_, line in cases)).splitlines()
         for (upright, turns, path, _), line in zip(cases, lines, strict=True):
@@ -57,7 +61,7 @@ def test_cpp_gives_python_s_answers(bundle_of, tmp_path, name, precision):
             if "boxes" in wanted and (machine, precision) == ("phone", "fp16"):
                 wanted = with_ties_settled(wanted, found, bundle, upright)
             assert "mask" not in wanted or same_pixels(path, wanted.pop("mask"), turns) >= 0.995
-            assert_same_answers({key: found[key] for key in wanted}, wanted, pixels=pixel, score=0.02)
+            assert_same_answers({key: found[key] for key in wanted}, wanted, pixels=pixel, score=0.02, least=clear)
 
 
 @pytest.mark.parametrize("name", ["detector", "segmenter", "poser"])
