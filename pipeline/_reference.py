@@ -4,6 +4,8 @@ import contextlib
 import io
 import linecache
 import logging
+import os
+import sys
 import traceback
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -197,12 +199,17 @@ def _users_line() -> str:
 @contextlib.contextmanager
 def quiet() -> Iterator[None]:
     """The exporters print pages of warnings, about which a user can do nothing."""
-    before = logging.root.manager.disable
+    before, terminal = logging.root.manager.disable, os.dup(1)
     logging.disable(logging.WARNING)
+    sys.stdout.flush()
     try:
+        with open(os.devnull, "wb") as nowhere:
+            os.dup2(nowhere.fileno(), 1)  # a failing exporter prints its whole graph from C++
         sink = io.StringIO()
         with warnings.catch_warnings(), contextlib.redirect_stdout(sink), contextlib.redirect_stderr(sink):
             warnings.simplefilter("ignore")
             yield
     finally:
+        os.dup2(terminal, 1)
+        os.close(terminal)
         logging.disable(before)

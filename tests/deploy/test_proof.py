@@ -226,3 +226,9 @@ def test_patterns_that_the_converter_gets_wrong_are_rewritten(tmp_path, step):
 def test_no_random_network_is_published_wrong(tmp_path):
     verdicts = [verdict(seed, tmp_path / str(seed))[0] for seed in range(12)]
     assert "wrong" not in verdicts and verdicts.count("right") >= 6
+
+
+def test_a_route_that_fails_gives_one_line_and_not_its_graph(tmp_path, capfd):
+    assert export(Around(lambda x, conv: F.adaptive_avg_pool2d(conv(x), (5, 7))), IMAGES, tmp_path)["passed"]
+    printed = capfd.readouterr().out
+    assert "The onnx route failed" in printed and "prim::Constant" not in printed
