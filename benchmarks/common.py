@@ -27,7 +27,8 @@ def train_ours(folder: Path, config: str, data: Path, epochs: int, *opts: object
     """What the run cost, and its test metrics. A finished run is kept; delete its folder to repeat it."""
     if not (folder / "cost.json").exists():
         shutil.rmtree(folder, ignore_errors=True)
-        flags = ["--cfg", config, "--data", data, "--output", folder, "--epochs", epochs, "--opts", *opts]
+        flags = ["--cfg", config, "--data", data, "--output", folder, "--epochs", epochs]
+        flags += ["--opts", *opts] if opts else []
         (folder / "cost.json").write_text(json.dumps(in_child(HERE / "train_ours.py", *flags, threads=threads)))
     return json.loads((folder / "cost.json").read_text())
 
