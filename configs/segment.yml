@@ -10,6 +10,9 @@ PIPELINE:
   MODEL:
     TASK: segmentation
   TRAIN:
+    OPTIMIZER: muon
+    LEARNING_RATE: 0.008
+    WEIGHT_DECAY: 0.1
     SNAPSHOT_PREFIX: segmenter
   PREDICT:
     FIT_THRESHOLD: ""
