@@ -89,3 +89,5 @@ def test_the_example_project_and_its_distillation(tmp_path):
     for name in ("teacher", "student"):
         assert read_json(tmp_path / f"results/{name}/deploy/verification.json")["metric"]["ncnn"] > 0.85
     assert "loss/teacher" in (tmp_path / "results/student/summary.csv").read_text()
+    shutil.rmtree(tmp_path / "results/teacher")
+    python(project / "distil.py", "--cfg", project / "distil.yml", "--mode", "deploy", cwd=tmp_path, check=0)
