@@ -8,7 +8,7 @@ PIPELINE:
     SCALE: 0.5
     MOSAIC: 0.8
   TRAIN:
-    PRETRAINED: true  # for the built-in small model, which then takes its own optimiser settings for those below
+    PRETRAINED: true  # for the built-in small model, which then takes its own optimiser settings, and fewer mosaics
     BATCH_SIZE: 8
     END_EPOCH: 100
     LEARNING_RATE: 0.006

@@ -14,6 +14,7 @@ class PyramidTask(ImageTask):
     data_defaults: ClassVar = {"INPUT_SIZE": [320, 320], "RESIZE": "letterbox"}
     # PIPELINE.TRAIN keys that suit the packaged weights. A shipped config's own are for training from scratch.
     fine_tuning: ClassVar[Mapping[str, Any]] = {"OPTIMIZER": "muon", "LEARNING_RATE": 0.004, "WEIGHT_DECAY": 0.05}
+    fine_tuning_mosaic: ClassVar = 0.3  # the most: pretrained features need less of it, and it slows their fitting
 
     def load_default_model_cfg(self) -> Mapping[str, Any]:
         return {
@@ -34,6 +35,8 @@ class PyramidTask(ImageTask):
             train.update(
                 {key: value for key, value in self.fine_tuning.items() if f"PIPELINE.TRAIN.{key}" not in given}
             )
+        if train.PRETRAINED and built_in and "PIPELINE.AUGMENT.MOSAIC" not in given:
+            cfg.PIPELINE.AUGMENT.MOSAIC = min(cfg.PIPELINE.AUGMENT.MOSAIC, self.fine_tuning_mosaic)
 
     def ladder(self) -> Sequence[Mapping[str, Any]]:
         models = [{"MODEL.SIZE": size} for size in ("small", "large")] if self.__is_built_in(self.cfg) else [{}]

@@ -57,6 +57,15 @@ def test_the_recipe_follows_the_start(keys, pretrained, optimizer):
     assert pretrained or (train.LEARNING_RATE, train.WEIGHT_DECAY) == (0.006, 0.3)
 
 
+@pytest.mark.parametrize(
+    ("config", "keys", "mosaic"),
+    [("voc.yml", {}, 0.3), ("voc.yml", {"MOSAIC": 1}, 1), ("voc.yml", {"PRETRAINED": False}, 0.8), ("demo.yml", {}, 0)],
+)
+def test_fine_tuning_has_fewer_mosaics_unless_they_are_asked_for(config, keys, mosaic):
+    task = Detection.from_config(config, dotted(keys | {"CLASSES": ["a"]}), mode="test")
+    assert task.model and mosaic == task.cfg.PIPELINE.AUGMENT.MOSAIC
+
+
 def test_a_foreign_file_is_no_pretrained_detector():
     with pytest.raises(UsageError, match="not a pretrained detector"):
         Detection.from_config("demo.yml").model.load_pretrained(__file__)
