@@ -5,6 +5,7 @@ import signal
 import warnings
 from collections.abc import Generator, Iterable
 from functools import cache
+from multiprocessing.connection import wait
 from typing import Any
 
 import torch
@@ -66,11 +67,16 @@ def load(
                 generator=torch.Generator(),  # making an iterator otherwise draws from the global one
             )
         )
+    processes = loader._workers  # noqa: SLF001
     try:
         yield from map(_checked, loader)
+    except (OSError, EOFError):  # a dying worker's connection breaks a moment before torch can see that it is dead
+        if dead := [worker.pid for worker in processes if wait([worker.sentinel], 0.5)]:
+            raise RuntimeError(f"DataLoader worker (pid {dead[0]}) exited unexpectedly.") from None
+        raise
     finally:
         loader._shutdown_workers()  # noqa: SLF001
-        for worker in loader._workers:  # noqa: SLF001
+        for worker in processes:
             worker.kill()  # they ignore the SIGTERM that a stuck one would otherwise get
 
 

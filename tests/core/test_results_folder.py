@@ -203,6 +203,18 @@ def test_a_killed_loader_worker(toy):
         toy(NUM_WORKERS=1, END_EPOCH=50, HOOKS=[hook("KillWorkers")]).train()
 
 
+def test_a_worker_that_dies_while_it_hands_a_batch_over(toy, monkeypatch):
+    def hand_over(loader):
+        torch.utils.data._utils.signal_handling._remove_worker_pids(id(loader))  # so that no signal tells of it first
+        loader._worker_pids_set = False
+        loader._workers[0].kill()
+        raise ConnectionResetError
+
+    monkeypatch.setattr(torch.utils.data.dataloader._MultiProcessingDataLoaderIter, "_next_data", hand_over)
+    with pytest.raises(RunError, match="a loader worker died"):
+        toy(NUM_WORKERS=1).train()
+
+
 def test_nan_weights_get_a_message(toy, tmp_path):
     weights = toy().model.state_dict()
     torch.save(weights | {"head.3.bias": torch.full((3,), torch.nan)}, tmp_path / "nan.pth")
