@@ -12,6 +12,7 @@ from typing import Any
 HERE = Path(__file__).resolve().parent
 CACHE = Path(os.environ.get("EDGEPIPE_CACHE", Path.home() / ".cache/edgepipe"))
 PEER_PACKAGES = ["ultralytics==8.4.190", "torch==2.14.1", "torchvision==0.29.1", "pnnx==20261020", "ncnn==1.0.20261020"]
+PEER_PACKAGES += ["onnx==1.24.0"]  # to export
 SCRATCH = "PIPELINE.TRAIN.PRETRAINED", "false"
 
 
