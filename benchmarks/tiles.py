@@ -47,7 +47,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="a YOLO folder of one class")
     parser.add_argument("--epochs", type=int, default=30)
-    parser.add_argument("--tile", type=int, default=512)
+    parser.add_argument("--tile", type=int, default=320)
     args = parser.parse_args()
     data, folder = args.data.resolve(), CACHE / "tiles"
     for split in ("train", "val", "test"):
