@@ -21,6 +21,10 @@ class RunError(Exception):
     """The run itself failed (a non-finite loss, conversion, verification): exit status 1."""
 
 
+def dead_worker(detail: str) -> RunError:
+    return RunError(f"a loader worker died: {detail} If memory ran out, lower DATA.NUM_WORKERS or CACHE_MB.")
+
+
 class Stopped(SystemExit):
     """A signal ended training, after a snapshot was saved. The code is 128 + the signal."""
 

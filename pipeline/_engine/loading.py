@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from torch.utils.data import DataLoader, Dataset, default_collate
 
 from .._datasets import offers
-from .._errors import UsageError
+from .._errors import UsageError, dead_worker
 from .._signals import STOP_SIGNALS
 from .._tensors import map_tensors
 from .plan import BatchPlan
@@ -72,7 +72,7 @@ def load(
         yield from map(_checked, loader)
     except (OSError, EOFError):  # a dying worker's connection breaks a moment before torch can see that it is dead
         if dead := [worker.pid for worker in processes if wait([worker.sentinel], 0.5)]:
-            raise RuntimeError(f"DataLoader worker (pid {dead[0]}) exited unexpectedly.") from None
+            raise dead_worker(f"process {dead[0]} is gone.") from None
         raise
     finally:
         loader._shutdown_workers()  # noqa: SLF001

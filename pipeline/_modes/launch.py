@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from .._config.options import Options
-from .._errors import RunError, UsageError
+from .._errors import UsageError, dead_worker
 from .._run import Run
 from .._signals import handling
 from .._world import joined
@@ -66,9 +66,7 @@ def run_mode(mode: str, run: Run, task: Any, source: str | Path | None = None) -
     except RuntimeError as error:  # torch raises it from a signal handler, so it may come from anywhere
         if not str(error).startswith("DataLoader worker (pid"):
             raise
-        raise RunError(
-            f"a loader worker died: {str(error).strip()} If memory ran out, lower DATA.NUM_WORKERS or CACHE_MB."
-        ) from None
+        raise dead_worker(str(error).strip()) from None
 
 
 def _spawn(task: type, options: Options, count: int) -> None:
