@@ -9,12 +9,13 @@ from pipeline import Key, Pipeline, Survey, log
 
 from ._image_task import ImageTask
 
+# What suits the packaged weights. A shipped config's own settings are for training from scratch.
+FINE_TUNING = {"OPTIMIZER": "muon", "LEARNING_RATE": 0.004, "WEIGHT_DECAY": 0.05}
+MOST_MOSAIC = 0.3  # pretrained features need less of it, and it slows their fitting
+
 
 class PyramidTask(ImageTask):
     data_defaults: ClassVar = {"INPUT_SIZE": [320, 320], "RESIZE": "letterbox"}
-    # PIPELINE.TRAIN keys that suit the packaged weights. A shipped config's own are for training from scratch.
-    fine_tuning: ClassVar[Mapping[str, Any]] = {"OPTIMIZER": "muon", "LEARNING_RATE": 0.004, "WEIGHT_DECAY": 0.05}
-    fine_tuning_mosaic: ClassVar = 0.3  # the most: pretrained features need less of it, and it slows their fitting
 
     def load_default_model_cfg(self) -> Mapping[str, Any]:
         return {
@@ -31,12 +32,8 @@ class PyramidTask(ImageTask):
             not asked and (train.INIT or not built_in)
         ):
             train.PRETRAINED = False
-        if train.PRETRAINED and built_in and "PIPELINE.TRAIN.OPTIMIZER" not in given:
-            train.update(
-                {key: value for key, value in self.fine_tuning.items() if f"PIPELINE.TRAIN.{key}" not in given}
-            )
-        if train.PRETRAINED and built_in and "PIPELINE.AUGMENT.MOSAIC" not in given:
-            cfg.PIPELINE.AUGMENT.MOSAIC = min(cfg.PIPELINE.AUGMENT.MOSAIC, self.fine_tuning_mosaic)
+        if train.PRETRAINED and built_in:
+            _use_fine_tuning_recipe(cfg.PIPELINE, given)
 
     def ladder(self) -> Sequence[Mapping[str, Any]]:
         models = [{"MODEL.SIZE": size} for size in ("small", "large")] if self.__is_built_in(self.cfg) else [{}]
@@ -54,3 +51,11 @@ class PyramidTask(ImageTask):
         """Whether the model is ours, on our own backbone."""
         ours = self.model_class(cfg).__module__.startswith("pipeline.") and not cfg.MODEL.get("BACKBONE")
         return ours and type(self).build_model is Pipeline.build_model
+
+
+def _use_fine_tuning_recipe(pipe: Any, given: Collection[str]) -> None:
+    """The user's own keys stay, and an optimiser of theirs keeps the config's rate and decay."""
+    if "PIPELINE.TRAIN.OPTIMIZER" not in given:
+        pipe.TRAIN.update({key: value for key, value in FINE_TUNING.items() if f"PIPELINE.TRAIN.{key}" not in given})
+    if "PIPELINE.AUGMENT.MOSAIC" not in given:
+        pipe.AUGMENT.MOSAIC = min(pipe.AUGMENT.MOSAIC, MOST_MOSAIC)
