@@ -1,6 +1,7 @@
 """Fine-tuning the packaged detector against training from scratch: python benchmarks/pretrained.py DATA_DIR [NAME...]
 
-DATA_DIR holds ships, kitti and bccd. Finished runs are kept in the cache folder.
+DATA_DIR holds ships, kitti and bccd; digits, with ten classes that look alike, are the demo's.
+Finished runs are kept in the cache folder.
 """
 
 import argparse
@@ -14,13 +15,15 @@ DATASETS = {
     "ships": ("yolo.yml", "AP", (10, 30, 100)),
     "kitti": ("kitti.yml", "Car/AP", (10, 30)),
     "bccd": ("voc.yml", "AP", (30, 100)),
+    "digits": ("demo.yml", "AP", (3, 12)),
 }
 STARTS = {"pretrained": (), "scratch": SCRATCH}
 
 
-def scores(data: Path, start: str, epochs: int, seeds: int) -> list[float]:
-    config, metric, _ = DATASETS[data.name]
-    folders = {seed: CACHE / "pretrained" / f"{data.name}-{start}-{epochs}-{seed}" for seed in range(seeds)}
+def scores(root: Path, name: str, epochs: int, start: str, seeds: int) -> list[float]:
+    config, metric, _ = DATASETS[name]
+    data = root if name == "digits" else root / name
+    folders = {seed: CACHE / "pretrained" / f"{name}-{start}-{epochs}-{seed}" for seed in range(seeds)}
     runs = (train_ours(to, config, data, epochs, "PIPELINE.SEED", seed, *STARTS[start]) for seed, to in folders.items())
     return [run[metric] for run in runs]
 
@@ -34,7 +37,7 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=2)
     args = parser.parse_args()
     runs = [(name, n, start) for name in args.names for n in args.epochs or DATASETS[name][2] for start in args.starts]
-    found = ((run, scores(args.data.resolve() / run[0], run[2], run[1], args.seeds)) for run in runs)
+    found = ((run, scores(args.data.resolve(), *run, args.seeds)) for run in runs)
     rows = [[*run, mean(seeds), ", ".join(f"{seed:.3f}" for seed in seeds)] for run, seeds in found]
     print_table(["data", "epochs", "start", "AP", "each seed"], rows)
 

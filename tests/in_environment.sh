@@ -10,4 +10,4 @@ if [ "$kind" = oldest ]; then
     grep -oP '"\K[\w-]+>=[\d.]+' setup.py | grep -v setuptools | sed 's/>=/==/' >"$folder/constraints.txt"
 fi
 "$folder/bin/python" -m pip install --quiet --upgrade --constraint "$folder/constraints.txt" --editable ".[clip,tfrecord,wandb,test]"
-"$folder/bin/python" -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile "$@"
+"$folder/bin/python" -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal "$@"
