@@ -11,6 +11,9 @@ from ._image_task import ImageTask
 
 # What suits the packaged weights. A shipped config's own settings are for training from scratch.
 FINE_TUNING = {"OPTIMIZER": "muon", "LEARNING_RATE": 0.004, "WEIGHT_DECAY": 0.05}
+# The rate stays high, and a long moving average does the settling. A rate that falls to nothing overfits a small set.
+AVERAGING = {"MIN_LR": 0.003, "EMA_RAMP": 2}
+AVERAGING_NEEDS = ("OPTIMIZER", "LEARNING_RATE", "LR_REFERENCE_BATCH", "LR_SCHEDULE", "EMA", "EMA_DECAY", *AVERAGING)
 MOST_MOSAIC = 0.3  # pretrained features need less of it, and it slows their fitting
 
 
@@ -57,5 +60,7 @@ def _use_fine_tuning_recipe(pipe: Any, given: Collection[str]) -> None:
     """The user's own keys stay, and an optimiser of theirs keeps the config's rate and decay."""
     if "PIPELINE.TRAIN.OPTIMIZER" not in given:
         pipe.TRAIN.update({key: value for key, value in FINE_TUNING.items() if f"PIPELINE.TRAIN.{key}" not in given})
+    if pipe.TRAIN.EMA and not any(f"PIPELINE.TRAIN.{key}" in given for key in AVERAGING_NEEDS):
+        pipe.TRAIN.update(AVERAGING)
     if "PIPELINE.AUGMENT.MOSAIC" not in given:
         pipe.AUGMENT.MOSAIC = min(pipe.AUGMENT.MOSAIC, MOST_MOSAIC)

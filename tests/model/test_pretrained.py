@@ -66,6 +66,23 @@ def test_fine_tuning_has_fewer_mosaics_unless_they_are_asked_for(config, keys, m
     assert task.model and mosaic == task.cfg.PIPELINE.AUGMENT.MOSAIC
 
 
+@pytest.mark.parametrize(
+    ("keys", "floor", "ramp"),
+    [
+        ({}, 0.003, 2),
+        ({"LEARNING_RATE": 0.001}, 1e-5, 10),
+        ({"LR_SCHEDULE": "plateau"}, 1e-5, 10),
+        ({"EMA": False}, 1e-5, 10),
+        ({"MIN_LR": 0.0}, 0.0, 10),
+        ({"PRETRAINED": False}, 1e-5, 10),
+    ],
+)
+def test_the_rate_stays_high_only_where_the_average_settles_it(keys, floor, ramp):
+    task = Detection.from_config("voc.yml", dotted(keys | {"CLASSES": ["a"]}), mode="test")
+    train = task.model and task.pipe_cfg.TRAIN
+    assert (floor, ramp) == (train.MIN_LR, train.EMA_RAMP)
+
+
 def test_a_foreign_file_is_no_pretrained_detector():
     with pytest.raises(UsageError, match="not a pretrained detector"):
         Detection.from_config("demo.yml").model.load_pretrained(__file__)
