@@ -35,6 +35,8 @@ class Checkpoint:
     @classmethod
     def load(cls, file: str | Path) -> "Checkpoint":
         path = Path(file).expanduser()
+        if path.is_dir():
+            raise UsageError(f"{path} is a folder. Give a checkpoint's file; a run keeps those in snapshots/")
         if not path.is_file():
             raise UsageError(f"there is no checkpoint {path}")
         if is_onnx(path):

@@ -24,6 +24,7 @@ from pipeline import main, parse_args
         ("--cfg yolo.yml --mode train --data data", "use --cfg voc.yml"),
         ("--cfg voc.yml --mode test --data data", "run --mode train first"),
         ("--cfg voc.yml --mode test --weights gone.pth", "no checkpoint gone.pth"),
+        ("--cfg voc.yml --mode train --data data --weights data", "data is a folder"),
         ("--cfg voc.yml --mode predict", "needs --source"),
         ("--cfg voc.yml --mode score --data data --source gone.json", "no gone.json"),
         ("--cfg voc.yml --mode train --data data --output file", "can't be made"),
