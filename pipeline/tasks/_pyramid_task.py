@@ -11,7 +11,8 @@ from ._image_task import ImageTask
 
 # What suits the packaged weights. A shipped config's own settings are for training from scratch.
 FINE_TUNING = {"OPTIMIZER": "muon", "LEARNING_RATE": 0.004, "WEIGHT_DECAY": 0.05}
-# The rate stays high, and a long moving average does the settling. A rate that falls to nothing overfits a small set.
+# For boxes the rate stays high, and a long moving average does the settling: a rate that falls to nothing overfits a
+# small set. Keypoints gain from that fall.
 AVERAGING = {"MIN_LR": 0.003, "EMA_RAMP": 2}
 AVERAGING_NEEDS = ("OPTIMIZER", "LEARNING_RATE", "LR_REFERENCE_BATCH", "LR_SCHEDULE", "EMA", "EMA_DECAY", *AVERAGING)
 MOST_MOSAIC = 0.3  # pretrained features need less of it, and it slows their fitting
@@ -36,7 +37,7 @@ class PyramidTask(ImageTask):
         ):
             train.PRETRAINED = False
         if train.PRETRAINED and built_in:
-            _use_fine_tuning_recipe(cfg.PIPELINE, given)
+            _use_fine_tuning_recipe(cfg.PIPELINE, given, only_boxes=self.model_class(cfg).__name__ == "Detector")
 
     def ladder(self) -> Sequence[Mapping[str, Any]]:
         models = [{"MODEL.SIZE": size} for size in ("small", "large")] if self.__is_built_in(self.cfg) else [{}]
@@ -56,11 +57,11 @@ class PyramidTask(ImageTask):
         return ours and type(self).build_model is Pipeline.build_model
 
 
-def _use_fine_tuning_recipe(pipe: Any, given: Collection[str]) -> None:
+def _use_fine_tuning_recipe(pipe: Any, given: Collection[str], only_boxes: bool) -> None:
     """The user's own keys stay, and an optimiser of theirs keeps the config's rate and decay."""
     if "PIPELINE.TRAIN.OPTIMIZER" not in given:
         pipe.TRAIN.update({key: value for key, value in FINE_TUNING.items() if f"PIPELINE.TRAIN.{key}" not in given})
-    if pipe.TRAIN.EMA and not any(f"PIPELINE.TRAIN.{key}" in given for key in AVERAGING_NEEDS):
+    if only_boxes and pipe.TRAIN.EMA and not any(f"PIPELINE.TRAIN.{key}" in given for key in AVERAGING_NEEDS):
         pipe.TRAIN.update(AVERAGING)
     if "PIPELINE.AUGMENT.MOSAIC" not in given:
         pipe.AUGMENT.MOSAIC = min(pipe.AUGMENT.MOSAIC, MOST_MOSAIC)

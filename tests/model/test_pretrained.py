@@ -8,7 +8,7 @@ from helpers import dotted, read_json
 
 from pipeline import UsageError, load, main
 from pipeline._checkpoint import PACKAGED, Checkpoint
-from pipeline.tasks import Detection
+from pipeline.tasks import Detection, Keypoints, Segmentation
 
 PORTRAIT = files("matplotlib") / "mpl-data/sample_data/grace_hopper.jpg"
 
@@ -81,6 +81,13 @@ def test_the_rate_stays_high_only_where_the_average_settles_it(keys, floor, ramp
     task = Detection.from_config("voc.yml", dotted(keys | {"CLASSES": ["a"]}), mode="test")
     train = task.model and task.pipe_cfg.TRAIN
     assert (floor, ramp) == (train.MIN_LR, train.EMA_RAMP)
+
+
+@pytest.mark.parametrize(("kind", "config"), [(Segmentation, "segment.yml"), (Keypoints, "pose.yml")])
+def test_the_rate_falls_for_masks_and_keypoints(kind, config):
+    task = kind.from_config(config, dotted({"CLASSES": ["a"]}), mode="latency")
+    train = task.model and task.pipe_cfg.TRAIN
+    assert (train.OPTIMIZER, train.MIN_LR) == ("muon", 1e-5)
 
 
 def test_a_foreign_file_is_no_pretrained_detector():
