@@ -5,15 +5,20 @@ import graphlib
 import json
 import shutil
 
+import numpy as np
 import pytest
 import torch
+from easydict import EasyDict
 from helpers import REPOSITORY, read_json
 from surface import surface
 
-from pipeline import UsageError
+from pipeline import UsageError, load, read_image
 from pipeline.deploy.infer import BundleError, Model, self_test
+from pipeline.model.keypoints.pose import PoseDetector
+from pipeline.model.segmentation.segmenter import Segmenter
 
 V1 = REPOSITORY / "tests/v1"
+SAMPLES = ("masks", "keypoints", "tiles", "own_decoder")
 FOLDERS = ("dataset", "model", "eval", "deploy")
 
 
@@ -39,6 +44,42 @@ def test_a_version_1_config_and_checkpoint_test_and_resume(toy_class, tmp_path):
 
 def test_a_version_1_bundle_runs():
     assert self_test(V1 / "bundle")
+
+
+def assert_stored_answer(answer, sample):
+    answer = dict(answer)
+    if "mask" in answer:
+        assert np.mean(answer.pop("mask") == read_image(sample / "mask.png")[..., 0]) > 0.999
+    wanted = read_json(sample / "answer.json")
+    assert answer.keys() == wanted.keys()
+    for field, value in wanted.items():
+        if field in ("labels", "name"):
+            assert answer[field] == value
+        else:
+            np.testing.assert_allclose(answer[field], value, atol=2e-3)
+
+
+@pytest.mark.parametrize("name", SAMPLES)
+def test_a_stored_bundle_gives_its_answer_and_passes_its_self_test(name):
+    assert_stored_answer(load(V1 / name / "bundle")(V1 / "photo.png"), V1 / name)
+    assert self_test(V1 / name / "bundle")
+
+
+@pytest.mark.parametrize("name", SAMPLES)
+def test_a_stored_checkpoint_gives_its_answer(name, monkeypatch):
+    monkeypatch.chdir(V1 / "scripts")
+    opts = {"PIPELINE.CLASS": "ripeness_task:RipenessTask"} if name == "own_decoder" else None
+    assert_stored_answer(load(V1 / name / "checkpoint.pth", opts=opts)(V1 / "photo.png"), V1 / name)
+
+
+def test_the_built_in_models_keep_the_layers_that_their_checkpoints_hold():
+    cfg = EasyDict(SIZE="small", BACKBONE="", NUM_CLASSES=3, POINTS=["a", "b"])
+    layers = [
+        f"{model.__name__} {name} {list(tensor.shape)}"
+        for model in (Segmenter, PoseDetector)
+        for name, tensor in model(cfg).state_dict().items()
+    ]
+    assert layers == (V1 / "layers.txt").read_text().splitlines()
 
 
 def test_newer_formats_are_refused(toy, tmp_path):
