@@ -3,11 +3,11 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from ._detection import DetectionDataset
-from ._index import Entry
-from ._layout import label_files
-from ._parsing import column_name, csv_rows, label_text, reporting, stated_size, with_found_images
-from ._tree import BadLineError, Tree, is_image, numbers, split_name
+from ._folder.index import Entry
+from ._folder.layout import label_files
+from ._folder.tree import BadLineError, Tree, is_image, numbers, split_name
+from ._formats.parsing import column_name, csv_rows, label_text, reporting, stated_size, with_found_images
+from ._samples.detection import DetectionDataset
 
 __all__ = ["BoxCsvDataset"]
 

@@ -6,11 +6,11 @@ from typing import Any
 
 from pipeline import UsageError
 
-from ._detection import DetectionDataset
-from ._index import Entry
-from ._layout import form_of
-from ._parsing import MALFORMED, cause, corners, read_json, reporting, stated_size, turned, with_found_images
-from ._tree import BadLineError, Tree, numbers, split_name, stem
+from ._folder.index import Entry
+from ._folder.layout import form_of
+from ._folder.tree import BadLineError, Tree, numbers, split_name, stem
+from ._formats.parsing import MALFORMED, cause, corners, read_json, reporting, stated_size, turned, with_found_images
+from ._samples.detection import DetectionDataset
 
 __all__ = ["CocoDataset"]
 

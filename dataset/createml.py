@@ -3,10 +3,10 @@
 from collections.abc import Iterable
 from typing import Any
 
-from ._detection import DetectionDataset
-from ._index import Entry
-from ._parsing import from_listings, label_text, read_json
-from ._tree import Tree, numbers, stem
+from ._folder.index import Entry
+from ._folder.tree import Tree, numbers, stem
+from ._formats.parsing import from_listings, label_text, read_json
+from ._samples.detection import DetectionDataset
 
 __all__ = ["CreateMlDataset"]
 

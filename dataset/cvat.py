@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from xml.etree.ElementTree import Element
 
-from ._detection import DetectionDataset
-from ._index import Entry
-from ._parsing import around, ellipse, from_listings, label_text, parse_xml, reporting, stated_size, turned
-from ._tree import Tree, numbers, split_name
+from ._folder.index import Entry
+from ._folder.tree import Tree, numbers, split_name
+from ._formats.parsing import around, ellipse, from_listings, label_text, parse_xml, reporting, stated_size, turned
+from ._samples.detection import DetectionDataset
 
 __all__ = ["CvatDataset"]
 

@@ -6,10 +6,10 @@ from typing import Any
 import cv2
 import numpy as np
 
-from ._detection import DetectionDataset
-from ._index import Entry
-from ._stores import ArrayStore
-from ._tree import Tree
+from ._folder.index import Entry
+from ._folder.stores import ArrayStore
+from ._folder.tree import Tree
+from ._samples.detection import DetectionDataset
 
 __all__ = ["DigitScenes"]
 

@@ -5,13 +5,13 @@ from collections.abc import Iterable, Iterator
 
 from pipeline import UsageError
 
-from ._class_lists import read_csv, read_lines
-from ._classification import ClassificationDataset
-from ._index import Entry
-from ._layout import SHARDS, label_formats, lists_images, refuse_another_layout
-from ._stores import RecordStore, Store, ZipStore
-from ._tfrecord import read_shards
-from ._tree import PHOTO_FOLDER, Tree, folder_of, is_image, is_junk, split_name
+from ._folder.index import Entry
+from ._folder.layout import SHARDS, label_formats, lists_images, refuse_another_layout
+from ._folder.stores import RecordStore, Store, ZipStore
+from ._folder.tree import PHOTO_FOLDER, Tree, folder_of, is_image, is_junk, split_name
+from ._formats.class_lists import read_csv, read_lines
+from ._formats.tfrecord import read_shards
+from ._samples.classification import ClassificationDataset
 
 __all__ = ["ImageFolderDataset"]
 

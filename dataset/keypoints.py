@@ -12,10 +12,10 @@ from pipeline import Truth, UsageError
 from pipeline.geometry import Tile, Warp
 
 from . import coco, labelme, yolo
-from ._detection import DetectionDataset
-from ._index import Entry
-from ._layout import one_format, refuse_another_layout
-from ._tree import Tree
+from ._folder.index import Entry
+from ._folder.layout import one_format, refuse_another_layout
+from ._folder.tree import Tree
+from ._samples.detection import DetectionDataset
 
 __all__ = ["KeypointDataset"]
 

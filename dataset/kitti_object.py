@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterable
 
-from ._detection import DetectionDataset, paired
-from ._index import Entry
-from ._tree import BadLineError, Tree, numbers, stem
+from ._folder.index import Entry
+from ._folder.tree import BadLineError, Tree, numbers, stem
+from ._samples.detection import DetectionDataset, paired
 
 __all__ = ["KittiObjectDataset", "kittiObjectDataset"]
 

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 from urllib.parse import unquote
 
-from ._detection import DetectionDataset
-from ._index import Entry
-from ._parsing import around, corners, ellipse, from_listings, label_text, read_json, stated_size
-from ._tree import BadLineError, Tree, is_image, numbers, stem
+from ._folder.index import Entry
+from ._folder.tree import BadLineError, Tree, is_image, numbers, stem
+from ._formats.parsing import around, corners, ellipse, from_listings, label_text, read_json, stated_size
+from ._samples.detection import DetectionDataset
 
 __all__ = ["LabelStudioDataset"]
 

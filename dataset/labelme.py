@@ -5,11 +5,11 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
-from ._detection import DetectionDataset, paired
-from ._index import Entry
-from ._layout import label_files
-from ._parsing import around, corners, ellipse, label_text, read_json, reporting, stated_size
-from ._tree import BadLineError, Tree, numbers
+from ._folder.index import Entry
+from ._folder.layout import label_files
+from ._folder.tree import BadLineError, Tree, numbers
+from ._formats.parsing import around, corners, ellipse, label_text, read_json, reporting, stated_size
+from ._samples.detection import DetectionDataset, paired
 
 __all__ = ["LabelMeDataset"]
 

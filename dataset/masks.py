@@ -10,13 +10,14 @@ import numpy as np
 from pipeline import DataError, Problem, Truth, UsageError
 from pipeline.geometry import Warp, random_view
 
-from . import _augment as augment
-from . import _mask_files, coco, labelme, yolo
-from ._canvas import IGNORE
-from ._images import ImageDataset, stack
-from ._index import Entry
-from ._layout import one_format
-from ._tree import Tree
+from . import coco, labelme, yolo
+from ._folder.index import Entry
+from ._folder.layout import one_format
+from ._folder.tree import Tree
+from ._formats import mask_files as _mask_files
+from ._samples import augment
+from ._samples.canvas import IGNORE
+from ._samples.images import ImageDataset, stack
 
 __all__ = ["MaskDataset"]
 

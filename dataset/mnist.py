@@ -11,10 +11,10 @@ import numpy as np
 
 from pipeline import DataError, Problem, UsageError
 
-from ._classification import ClassificationDataset
-from ._index import Entry
-from ._stores import ArrayStore
-from ._tree import Tree
+from ._folder.index import Entry
+from ._folder.stores import ArrayStore
+from ._folder.tree import Tree
+from ._samples.classification import ClassificationDataset
 
 __all__ = ["MnistDataset"]
 

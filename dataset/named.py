@@ -9,10 +9,10 @@ from typing import Any
 
 from pipeline import UsageError
 
-from ._classification import ClassificationDataset
-from ._index import Entry
-from ._stores import ArrayStore
-from ._tree import Tree, is_image, is_junk
+from ._folder.index import Entry
+from ._folder.stores import ArrayStore
+from ._folder.tree import Tree, is_image, is_junk
+from ._samples.classification import ClassificationDataset
 
 __all__ = ["NAMES", "NamedDataset"]
 

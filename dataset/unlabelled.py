@@ -9,7 +9,7 @@ import numpy as np
 
 from pipeline import Preprocess, UsageError, log, read_image
 
-from ._tree import Tree, is_image
+from ._folder.tree import Tree, is_image
 
 __all__ = ["UnlabelledPhotos"]
 

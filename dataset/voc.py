@@ -6,10 +6,10 @@ from itertools import accumulate
 from math import degrees
 from xml.etree import ElementTree
 
-from ._detection import DetectionDataset, paired
-from ._index import Entry
-from ._parsing import parse_xml, reporting, turned
-from ._tree import BadLineError, Tree, numbers
+from ._folder.index import Entry
+from ._folder.tree import BadLineError, Tree, numbers
+from ._formats.parsing import parse_xml, reporting, turned
+from ._samples.detection import DetectionDataset, paired
 
 __all__ = ["VocDataset"]
 

@@ -5,11 +5,11 @@ from collections.abc import Iterable, Iterator
 
 from pipeline import DataError, UsageError
 
-from ._detection import DetectionDataset
-from ._index import Entry
-from ._parsing import around, corners
-from ._tree import BadLineError, Tree, numbers, stem
-from ._yolo_settings import Names, Settings, label_places
+from ._folder.index import Entry
+from ._folder.tree import BadLineError, Tree, numbers, stem
+from ._formats.parsing import around, corners
+from ._formats.yolo_settings import Names, Settings, label_places
+from ._samples.detection import DetectionDataset
 
 __all__ = ["YoloDataset"]
 

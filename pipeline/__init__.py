@@ -7,20 +7,20 @@ from typing import TYPE_CHECKING, Any
 from ._version import __version__ as __version__
 
 if TYPE_CHECKING:
-    from ._base import Pipeline
-    from ._cli import main, parse_args
     from ._config.key import Key
-    from ._datasets import LabelledDataset
-    from ._engine.hooks import Hook
+    from ._contracts.datasets import LabelledDataset
+    from ._contracts.records import Prediction, Survey, Truth
+    from ._contracts.table import Table
+    from ._entry.cli import main, parse_args
+    from ._entry.export import export
+    from ._entry.load import load
     from ._errors import DataError, MissingSplitError, Problem, RunError, UsageError, suggest
-    from ._export import export
-    from ._images import IMAGE_SUFFIXES, Preprocess, image_size, read_image
-    from ._load import load
+    from ._io.images import IMAGE_SUFFIXES, Preprocess, image_size, read_image
     from ._log import log
-    from ._original import Logger
-    from ._records import Prediction, Survey, Truth
+    from ._pipeline.base import Pipeline
+    from ._pipeline.original import Logger
     from ._scripts import load_object
-    from ._table import Table
+    from ._training.hooks import Hook
 
 __all__ = [
     "IMAGE_SUFFIXES",
@@ -52,20 +52,20 @@ __all__ = [
 
 # Names are imported on first use, so that --help and the modes without a model never load torch.
 _HOMES = {
-    "._base": ["Pipeline"],
-    "._cli": ["main", "parse_args"],
+    "._pipeline.base": ["Pipeline"],
+    "._entry.cli": ["main", "parse_args"],
     "._config.key": ["Key"],
-    "._datasets": ["LabelledDataset"],
-    "._engine.hooks": ["Hook"],
+    "._contracts.datasets": ["LabelledDataset"],
+    "._training.hooks": ["Hook"],
     "._errors": ["DataError", "MissingSplitError", "Problem", "RunError", "UsageError", "suggest"],
-    "._export": ["export"],
-    "._images": ["IMAGE_SUFFIXES", "Preprocess", "image_size", "read_image"],
-    "._load": ["load"],
+    "._entry.export": ["export"],
+    "._io.images": ["IMAGE_SUFFIXES", "Preprocess", "image_size", "read_image"],
+    "._entry.load": ["load"],
     "._log": ["log"],
-    "._original": ["Logger"],
-    "._records": ["Prediction", "Survey", "Truth"],
+    "._pipeline.original": ["Logger"],
+    "._contracts.records": ["Prediction", "Survey", "Truth"],
     "._scripts": ["load_object"],
-    "._table": ["Table"],
+    "._contracts.table": ["Table"],
 }
 
 # In a checkout the script folders lie beside this package; setup.py installs them beneath it.

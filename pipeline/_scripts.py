@@ -30,7 +30,11 @@ def load_script(name: str, key: str) -> ModuleType:
         stem = place.joinpath(*parts)
         for file in (stem.with_suffix(".py"), stem / "__init__.py"):
             if file.is_file():
-                return load_builtin(name) if place == BUILT_IN else _import_from(place, name, file)
+                return (
+                    importlib.import_module(f"pipeline.{name}")
+                    if place == BUILT_IN
+                    else _import_from(place, name, file)
+                )
     folders = [place.joinpath(*parts[:-1]) for place in places]
     known = sorted({file.stem for folder in folders for file in folder.glob("[!_]*.py")})
     raise UsageError(

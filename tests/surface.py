@@ -28,8 +28,9 @@ def describe(name, value, members=None):
 
 
 def surface():
-    scripts = [path for folder in ("dataset", "model", "eval", "deploy") for path in (ROOT / folder).rglob("[!_]*.py")]
+    scripts = [path for folder in ("dataset", "model", "eval", "deploy") for path in (ROOT / folder).rglob("*.py")]
     modules = ["pipeline." + ".".join(path.relative_to(ROOT).with_suffix("").parts) for path in scripts]
+    modules = [name for name in modules if "._" not in name]
     for module in map(
         import_module,
         ["pipeline", "pipeline.tasks", "pipeline.decoders", "pipeline.geometry", "pipeline.proof", *modules],

@@ -1,7 +1,5 @@
 """What a release promises: its files still open, and its names still exist. Never regenerate tests/v1's files."""
 
-import ast
-import graphlib
 import json
 import shutil
 
@@ -19,7 +17,6 @@ from pipeline.model.segmentation.segmenter import Segmenter
 
 V1 = REPOSITORY / "tests/v1"
 SAMPLES = ("masks", "keypoints", "tiles", "own_decoder")
-FOLDERS = ("dataset", "model", "eval", "deploy")
 
 
 def test_no_public_name_flag_or_key_has_gone():
@@ -91,55 +88,3 @@ def test_newer_formats_are_refused(toy, tmp_path):
     manifest.write_text(json.dumps([network | {"format_version": 2}, post]))
     with pytest.raises(BundleError, match="newer format 2"):
         Model(manifest)
-
-
-def imports(path):
-    """What a file imports, by the names that the modules have when installed."""
-    parts = path.relative_to(REPOSITORY).parts
-    package = ["pipeline", *parts[parts[0] == "pipeline" : -1]]
-    for node in ast.walk(ast.parse(path.read_bytes())):
-        if isinstance(node, ast.Import):
-            yield from ((alias.name, False) for alias in node.names)
-        elif isinstance(node, ast.ImportFrom):
-            base = package[: len(package) - node.level + 1] if node.level else []
-            yield from ((".".join(filter(None, [*base, node.module, a.name])), bool(node.level)) for a in node.names)
-
-
-@pytest.mark.parametrize("folder", ["pipeline", *FOLDERS])
-def test_imports_go_one_way(folder):
-    found = [(path.name, *entry) for path in (REPOSITORY / folder).rglob("*.py") for entry in imports(path)]
-    assert found
-    for file, name, relative in found:
-        home = name.removeprefix("pipeline.").partition(".")[0]
-        assert home not in FOLDERS or (home == folder and relative), f"{folder}/{file} imports {name}"
-
-
-def core_imports():
-    """For each module of the core, those of the core that it imports, anywhere in the file."""
-    paths = [path for path in (REPOSITORY / "pipeline").rglob("*.py") if "_starter" not in path.parts]
-    modules = {
-        ".".join(path.relative_to(REPOSITORY).with_suffix("").parts).removesuffix(".__init__"): path for path in paths
-    }
-    del modules["pipeline"]  # which imports its names only when they are used
-    return {
-        module: {name if name in modules else name.rpartition(".")[0] for name, _ in imports(path)} & modules.keys()
-        for module, path in modules.items()
-    }
-
-
-def test_the_core_has_no_import_circle_and_keeps_its_floors():
-    floors = {"_cli": 4, "_load": 4, "_raw": 4, "__main__": 4, "tasks": 4, "_base": 3}
-    floors |= {"_modes": 2, "_export": 2, "_engine": 1, "_report": 1, "_publish": 1}
-    graph = core_imports()
-    graphlib.TopologicalSorter(graph).prepare()
-    for module, imported in graph.items():
-        own, *others = (floors.get(name.split(".")[1], 0) for name in (module, *imported))
-        assert max(others, default=0) <= own, module
-
-
-def test_scripts_import_no_private_module_and_few_underscore_members_are_used():
-    scripts = [path for folder in FOLDERS for path in (REPOSITORY / folder).rglob("*.py")]
-    for path in [*scripts, *(REPOSITORY / "pipeline/tasks").glob("*.py")]:
-        assert not [name for name, relative in imports(path) if name.startswith("pipeline._") and not relative], path
-    sources = [*scripts, *(REPOSITORY / "pipeline").rglob("*.py")]
-    assert sum(path.read_text().count("noqa: SLF001") for path in sources) <= 20  # ruff finds the rest

@@ -5,8 +5,8 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
-from .._checkpoint import PACKAGED, Checkpoint, is_onnx, trained_in
 from .._errors import DataError, Problem, UsageError
+from .._results.checkpoint import PACKAGED, Checkpoint, is_onnx, trained_in
 from .._scripts import is_overridden, load_builtin
 from . import nodes
 from .load import Written, merge_layers, override, read_layers
@@ -71,7 +71,7 @@ class Options:
 
     def _config_for_onnx(self) -> Any:
         """Its metadata may tell its task. If not, its outputs stay raw."""
-        model = load_builtin("deploy._outside").OutsideModel(Path(self.weights or "").expanduser())
+        model = load_builtin("deploy._onnx.outside").OutsideModel(Path(self.weights or "").expanduser())
         ranks = [len(value.type.tensor_type.shape.dim) for value in model.model.graph.output]
         kind = model.metadata.get("task") or ("classify" if ranks == [2] else "detect" if ranks == [3] else "")
         name = {"classify": "imagefolder.yml", "detect": "yolo.yml"}.get(kind) if model.classes else None
@@ -80,7 +80,7 @@ class Options:
 
     def _layout(self) -> Any:
         assert self.data
-        reading = load_builtin("dataset._layout").choose(Path(self.data).expanduser())
+        reading = load_builtin("dataset._folder.layout").choose(Path(self.data).expanduser())
         otherwise = f" They also serve --cfg {reading.otherwise}.yml." if reading.otherwise else ""
         self.note = f"{self.data} holds {reading.what}, so the config is {reading.config}.yml.{otherwise}"
         return reading
@@ -91,7 +91,7 @@ class Options:
         config = Checkpoint.load(self.weights).portable_config()
         data, task = config["PIPELINE"]["DATA"], config["PIPELINE"]["MODEL"]["TASK"]
         if self.data and data["SCRIPT"] in READERS.get(task, ()) and not is_overridden(f"dataset.{data['SCRIPT']}"):
-            found = load_builtin("dataset._layout").readers_for(Path(self.data).expanduser())
+            found = load_builtin("dataset._folder.layout").readers_for(Path(self.data).expanduser())
             readers = [Options(f"{name}.yml").read({}, check=False).cfg.PIPELINE.DATA for name in found]
             readers = [reader for reader in readers if reader.SCRIPT in READERS[task]]
             if len(readers) == 1:

@@ -1,16 +1,17 @@
 """The config that a mode runs with, as a pure function of what was written, the data's survey and a checkpoint."""
 
 import copy
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import reduce
 from operator import getitem
-from typing import Any, Literal, Protocol
+from typing import Any, Literal
 
 from easydict import EasyDict
 
+from .._contracts.records import Survey
+from .._contracts.task import Configurable
 from .._errors import DataError, Problem, UsageError, suggest
-from .._records import Survey
 from .check import Checker, leaves
 from .load import PRETRAINED, Written, override, plain
 from .nodes import from_value
@@ -22,13 +23,6 @@ PREPROCESSING = [f"PIPELINE.DATA.{key}" for key in PREPROCESSING_KEYS]
 MODEL_NAMES = [f"PIPELINE.MODEL.{key}" for key in ("TASK", "SCRIPT", "NAME")]
 READER = [f"PIPELINE.DATA.{key}" for key in ("ROOT", "SCRIPT", "LOADER")]
 SPLITTING = ["PIPELINE.SEED", "PIPELINE.DATA.VAL_FRACTION"]  # what a made split depends on
-
-
-class Configurable(Protocol):
-    has_classes: bool
-    default_model: tuple[str, str, str] | None
-
-    def complete_config(self, cfg: Any, survey: Survey | None, given: Collection[str]) -> None: ...
 
 
 @dataclass(frozen=True)

@@ -9,13 +9,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from .._contracts.task import Evaluated, overrides
+from .._errors import UsageError
+from .._io.tensors import map_tensors
 from .._log import progress_bar
-from .._run import Run
-from .._task import Evaluated, overrides
-from .._tensors import map_tensors
+from .._run.run import Run
 from .loading import forward, load
 from .plan import evaluation_batches
-from .step import take_losses
 
 Network = Callable[[Any], Any]  # from a batch to the model's output
 
@@ -56,6 +56,15 @@ def _standing_in(run: Run, network: Network | None) -> Iterator[None]:
         yield
     finally:
         run.network = None
+
+
+def take_losses(run: Run, task: Evaluated, data: Any, output: Any) -> dict[str, Tensor]:
+    run.losses = {}
+    task.loss(data, output)
+    losses, run.losses = run.losses, {}
+    if not losses:
+        raise UsageError(f"{type(task).__name__}.loss() must call self.add_loss(name, value)")
+    return losses
 
 
 def own_batches(run: Run, task: Evaluated, dataset: Any) -> Iterator[tuple[int, Any]]:

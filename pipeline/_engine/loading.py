@@ -12,10 +12,10 @@ import torch
 from torch import Tensor, nn
 from torch.utils.data import DataLoader, Dataset, default_collate
 
-from .._datasets import offers
+from .._contracts.datasets import offers
 from .._errors import UsageError, dead_worker
-from .._signals import STOP_SIGNALS
-from .._tensors import map_tensors
+from .._io.tensors import map_tensors
+from .._run.signals import STOP_SIGNALS
 from .plan import BatchPlan
 from .seeding import keeping_random_state, seed_sample
 

@@ -6,15 +6,15 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from .._checkpoint import Checkpoint
+from .._bundling.onnx_reference import OnnxModule
 from .._config.options import READERS
 from .._config.resolve import Stored
+from .._contracts.task import Evaluated
 from .._errors import UsageError
 from .._log import log
-from .._onnx import OnnxModule
-from .._run import Run
+from .._results.checkpoint import Checkpoint
+from .._run.run import Run
 from .._scripts import is_overridden, load_builtin
-from .._task import Evaluated
 
 IMAGENET = 1000  # classes
 UNLABELLED = {"SCRIPT": "unlabelled", "LOADER": "UnlabelledPhotos"}
@@ -22,7 +22,7 @@ UNLABELLED = {"SCRIPT": "unlabelled", "LOADER": "UnlabelledPhotos"}
 
 def load_onnx(run: Run, task: Evaluated, path: Path) -> str:
     """Settle the run for that model, and make it the run's."""
-    outside = load_builtin("deploy._outside").OutsideModel(path)
+    outside = load_builtin("deploy._onnx.outside").OutsideModel(path)
     data: dict[str, Any] = {"INPUT_SIZE": outside.image_size} if outside.image_size else {}
     run.settle(task, _stored(run, task, data, {}, []), open_data=False)
     if not run.pipe.DATA.INPUT_SIZE:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._world import World
+from .._run.world import World
 
 
 class BatchPlan(NamedTuple):

@@ -12,13 +12,13 @@ from typing import Any
 import numpy as np
 import torch
 
-from .._checkpoint import is_onnx
 from .._config.load import plain
+from .._contracts.records import Prediction, Truth
+from .._contracts.table import Table
+from .._contracts.task import Evaluated
 from .._log import log
-from .._records import Prediction, Truth
-from .._run import Run
-from .._table import Table
-from .._task import Evaluated
+from .._results.checkpoint import is_onnx
+from .._run.run import Run
 from .._version import __version__
 from .evaluate import own_batches
 

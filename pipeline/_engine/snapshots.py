@@ -11,10 +11,10 @@ from typing import Any
 
 import torch
 
-from .._checkpoint import FORMAT_VERSION, Checkpoint, TornFileError
 from .._errors import RunError, UsageError
 from .._log import log
-from .._results import SNAPSHOTS, Results
+from .._results.checkpoint import FORMAT_VERSION, Checkpoint, TornFileError
+from .._results.folder import SNAPSHOTS, Results
 
 
 class Snapshots:

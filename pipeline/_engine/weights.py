@@ -9,13 +9,13 @@ from typing import Any, Literal
 from easydict import EasyDict
 from torch import Tensor, nn
 
-from .._checkpoint import Checkpoint, is_onnx
 from .._config.check import leaves
 from .._config.resolve import PREPROCESSING, Stored
+from .._contracts.task import Evaluated, overrides
 from .._errors import RunError, UsageError, suggest
 from .._log import log
-from .._run import Run
-from .._task import Evaluated, overrides
+from .._results.checkpoint import Checkpoint, is_onnx
+from .._run.run import Run
 from . import outside
 from .seeding import seed_everything
 from .snapshots import Snapshots

@@ -4,14 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from .._datasets import offers, survey_of
-from .._drawing import annotate, as_jpeg, sheet
+from .._contracts.datasets import offers, survey_of
+from .._contracts.records import Survey
+from .._contracts.task import Evaluated
 from .._errors import MOST_LISTED, DataError, MissingSplitError
+from .._io.drawing import annotate, as_jpeg, sheet
 from .._log import log, log_table
-from .._records import Survey
-from .._results import CHECK, SHEET, SPLIT
-from .._run import Run
-from .._task import Evaluated
+from .._results.folder import CHECK, SHEET, SPLIT
+from .._run.run import Run
 
 SHEET_SAMPLES = 12
 

@@ -10,22 +10,22 @@ from typing import Any
 import numpy as np
 import torch
 
+from .._bundling.onnx_reference import OnnxModule, reference_of
+from .._bundling.publish import Destination, build_bundle, decode_with
 from .._config.check import leaves
 from .._config.load import plain
-from .._datasets import offers, spread, subset
+from .._contracts.datasets import offers, spread, subset
+from .._contracts.task import Task
 from .._engine.evaluate import evaluating
 from .._errors import UsageError
-from .._images import Preprocess
+from .._io.images import Preprocess
+from .._io.tensors import tensors_in
 from .._log import log
-from .._onnx import OnnxModule, reference_of
-from .._publish import Destination, build_bundle, decode_with
 from .._report.page import write_report
-from .._results import DEPLOY, PROOF, REFUSED, REPORT
-from .._run import Run
+from .._results.folder import DEPLOY, PROOF, REFUSED, REPORT
+from .._run.run import Run
+from .._run.world import World
 from .._scripts import load_builtin
-from .._task import Task
-from .._tensors import tensors_in
-from .._world import World
 from ..decoders._own import decoder_of
 from ..proof import Arrays, Job
 from .evidence import Examiner, model_call, single_batches
@@ -62,7 +62,7 @@ def deploy(run: Run, task: Task) -> dict[str, Any]:
 
 def claim(run: Run, task: Task) -> None:
     """Refuse now what would stop deploying."""
-    load_builtin("deploy._routes").find_onnx2ncnn(run.pipe.DEPLOY.ONNX2NCNN)
+    load_builtin("deploy._targets.ncnn.convert").find_onnx2ncnn(run.pipe.DEPLOY.ONNX2NCNN)
     _destination(run).claim(run.pipe.TRAIN.SNAPSHOT_PREFIX, run.pipe.DEPLOY.PRECISION, decoder_of(task))
 
 

@@ -9,17 +9,17 @@ from typing import Any
 
 import numpy as np
 
-from .._datasets import offers, spread
+from .._bundling.torch_reference import Call, TorchReference
+from .._contracts.datasets import offers, spread
+from .._contracts.task import Task, overrides, owner
 from .._engine.evaluate import evaluate, measure
 from .._engine.loading import load, model_arguments
 from .._engine.plan import BatchPlan
-from .._engine.record import main_goal
-from .._images import read_image
+from .._io.images import read_image
+from .._io.tensors import map_tensors
 from .._log import log, progress_bar
-from .._reference import Call, TorchReference
-from .._run import Run
-from .._task import Task, overrides, owner
-from .._tensors import map_tensors
+from .._run.run import Run
+from .._training.record import main_goal
 from ..decoders import Decoder
 from ..decoders._own import alike
 from ..proof import Arrays, Evidence, MetricCheck, Refusal, Runner

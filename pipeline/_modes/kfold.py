@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from .._contracts.task import Task
 from .._errors import UsageError
-from .._files import finite
+from .._io.files import finite
 from .._log import log, log_table
-from .._results import EVAL, FOLD, FOLDS, HELD_OUT, METRICS, Results
-from .._run import Run
-from .._task import Task
+from .._results.folder import EVAL, FOLD, FOLDS, HELD_OUT, METRICS, Results
+from .._run.run import Run
 from .train import owning
 
 

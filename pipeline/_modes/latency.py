@@ -8,22 +8,22 @@ from typing import Any
 
 import torch
 
+from .._bundling.publish import decode_with
+from .._bundling.torch_reference import TorchReference
 from .._config.check import leaves
 from .._config.load import plain
 from .._config.resolve import assign
+from .._contracts.task import Task
 from .._engine.evaluate import evaluating
 from .._engine.loading import load
 from .._engine.plan import BatchPlan
 from .._engine.weights import build
 from .._errors import UsageError
-from .._files import as_json
+from .._io.files import as_json
 from .._log import log, progress_bar
-from .._publish import decode_with
-from .._reference import TorchReference
-from .._results import LADDER, LATENCY
-from .._run import Run
+from .._results.folder import LADDER, LATENCY
+from .._run.run import Run
 from .._scripts import load_builtin
-from .._task import Task
 from ..decoders._own import decoder_of
 from ..proof import Evidence, Job
 from .evidence import model_call
@@ -38,7 +38,7 @@ def latency(run: Run, task: Task) -> dict[str, Any]:
     with run.logging(f"{LATENCY}/{LADDER}", f"{LATENCY}/latency.py", f"{LATENCY}/infer.py"):
         run.results.claim(*run.results.under(LATENCY))
         shared = _classes(run, task)
-        choices, rungs, ladder = list(task.ladder()), [], load_builtin("deploy._ladder")
+        choices, rungs, ladder = list(task.ladder()), [], load_builtin("deploy._proof.ladder")
         with run.results.staging(LATENCY) as folder, progress_bar("convert", len(choices)) as advance:
             for number, choice in enumerate(choices):
                 rungs += _rungs(run, shared, choice, f"model{number}", folder)
@@ -84,7 +84,7 @@ def _rungs(
         if decoder := decoder_of(task):
             decode_with(job, decoder, reference.sample, preprocess)
             job.image = preprocess.spec if preprocess else {}
-        own = list(load_builtin("deploy._ladder").add_rungs(job, folder))
+        own = list(load_builtin("deploy._proof.ladder").add_rungs(job, folder))
     words = {
         key: value if isinstance(value, str) else json.dumps(value, separators=(",", ":"))
         for key, value in choice.items()

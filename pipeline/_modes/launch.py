@@ -14,9 +14,9 @@ from typing import Any
 
 from .._config.options import Options
 from .._errors import UsageError, dead_worker
-from .._run import Run
-from .._signals import handling
-from .._world import joined
+from .._run.run import Run
+from .._run.signals import handling
+from .._run.world import joined
 
 PARALLEL_MODES = ("train", "test")
 STORE_VARIABLE = "EDGEPIPE_STORE"

@@ -12,18 +12,18 @@ import cv2
 import numpy as np
 import torch
 
-from .._answers import Predictor
-from .._drawing import as_jpeg
+from .._contracts.task import Task, misspelling
 from .._engine.evaluate import evaluating, without_tf32
 from .._engine.loading import forward
 from .._errors import RunError, Stopped, UsageError
-from .._files import as_csv, as_npz, json_list
+from .._io.answers import Predictor
+from .._io.drawing import as_jpeg
+from .._io.files import as_csv, as_npz, json_list
+from .._io.tensors import tensor_names, tensors_in
 from .._log import log, logging_to, progress_bar
-from .._results import LEAST_SURE, PREDICT, PREDICTIONS, Results
-from .._run import Run
-from .._signals import handling
-from .._task import Task, misspelling
-from .._tensors import tensor_names, tensors_in
+from .._results.folder import LEAST_SURE, PREDICT, PREDICTIONS, Results
+from .._run.run import Run
+from .._run.signals import handling
 from ..decoders._decoder import Photo
 from ..decoders._own import decoder_of
 from .sources import Source, for_opencv

@@ -2,13 +2,13 @@
 
 from pathlib import Path
 
+from .._contracts.task import Task, overrides
 from .._errors import DataError, UsageError
-from .._files import finite
+from .._io.files import finite
 from .._log import log
 from .._report.metrics import show_metrics
-from .._results import DETAILS, EVAL, METRICS, TESTED, WORST
-from .._run import Run
-from .._task import Task, overrides
+from .._results.folder import DETAILS, EVAL, METRICS, TESTED, WORST
+from .._run.run import Run
 from ..decoders._own import decoder_of
 
 

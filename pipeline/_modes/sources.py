@@ -10,9 +10,9 @@ import cv2
 import numpy as np
 
 from .._errors import UsageError
-from .._images import IMAGE_SUFFIXES, image_size, read_image
+from .._io.images import IMAGE_SUFFIXES, image_size, read_image
 from .._log import log
-from .._results import PREDICT
+from .._results.folder import PREDICT
 
 VIDEO_SUFFIXES = (".mp4", ".avi", ".mov", ".mkv", ".webm", ".m4v", ".mpg", ".mpeg")
 

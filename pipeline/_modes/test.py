@@ -8,22 +8,22 @@ from typing import Any
 
 import numpy as np
 
-from .._datasets import offers, survey_of
-from .._drawing import as_jpeg
+from .._contracts.datasets import offers, survey_of
+from .._contracts.records import Prediction
+from .._contracts.task import Task
 from .._engine import result_cache
 from .._engine.evaluate import collect, evaluating, measure
 from .._engine.loading import forward, load
 from .._engine.outside import warn_if_near_chance
 from .._engine.plan import BatchPlan
-from .._files import finite, json_list
-from .._images import read_image
+from .._io.drawing import as_jpeg
+from .._io.files import finite, json_list
+from .._io.images import read_image
 from .._log import log
-from .._records import Prediction
 from .._report.metrics import show_metrics
 from .._report.page import write_report
-from .._results import CACHE, DETAILS, EVAL, METRICS, PICTURES, PREDICTIONS, REPORT, TESTED, WORST
-from .._run import Run
-from .._task import Task
+from .._results.folder import CACHE, DETAILS, EVAL, METRICS, PICTURES, PREDICTIONS, REPORT, TESTED, WORST
+from .._run.run import Run
 from ..decoders import Decoder, each_sample
 from ..decoders._decoder import Answer, Photo, Save, answer_rows
 from ..decoders._own import decoder_of

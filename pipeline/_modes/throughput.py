@@ -11,17 +11,17 @@ from typing import Any
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
+from .._contracts.task import Trained, overrides
 from .._engine.evaluate import evaluating
 from .._engine.loading import fill_cache, forward, load
-from .._engine.on_device import WARM_UP, graph_steps, training_source
 from .._engine.plan import BatchPlan, Step
 from .._engine.seeding import keeping_random_state
-from .._engine.step import Stepper
 from .._engine.weights import build
 from .._log import log, log_table
-from .._results import THROUGHPUT
-from .._run import Run
-from .._task import Trained, overrides
+from .._results.folder import THROUGHPUT
+from .._run.run import Run
+from .._training.on_device import WARM_UP, graph_steps, training_source
+from .._training.step import Stepper
 
 SECONDS = 2.0
 WORTH_DOUBLING = 1.1  # times the images a second

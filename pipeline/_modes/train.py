@@ -7,21 +7,22 @@ from typing import Any
 
 from easydict import EasyDict
 
-from .._checkpoint import Checkpoint
 from .._config.check import leaves
 from .._config.load import dump, plain
 from .._config.resolve import PREPROCESSING
-from .._engine import weights, writers
+from .._contracts.task import Task, overrides
+from .._engine import weights
 from .._engine.evaluate import evaluate
-from .._engine.record import Record
-from .._engine.resume import find_snapshot, resume
 from .._engine.seeding import keeping_random_state, seed_everything
-from .._engine.trainer import Trainer
 from .._log import log, log_table, logging_to
 from .._report.page import write_report
-from .._results import CONFIG, REPORT
-from .._run import Run
-from .._task import Task, overrides
+from .._results.checkpoint import Checkpoint
+from .._results.folder import CONFIG, REPORT
+from .._run.run import Run
+from .._training import writers
+from .._training.record import Record
+from .._training.resume import find_snapshot, resume
+from .._training.trainer import Trainer
 from . import deploy, test
 from .check import announce
 from .throughput import model_size

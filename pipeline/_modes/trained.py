@@ -1,12 +1,12 @@
 """A trained model, with its score threshold fitted, for the modes that use one."""
 
 from .._config.resolve import FIT
-from .._engine.validation import FITTED, validation_figures
+from .._contracts.task import Task
 from .._engine.weights import load_trained
 from .._errors import UsageError
 from .._log import log
-from .._run import Run
-from .._task import Task
+from .._run.run import Run
+from .._training.validation import FITTED, validation_figures
 
 
 def load_fitted(run: Run, task: Task) -> str:

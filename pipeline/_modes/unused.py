@@ -7,11 +7,11 @@ from typing import Any
 from easydict import EasyDict
 
 from .._config.schema import AUGMENT
-from .._datasets import offers
+from .._contracts.datasets import offers
 from .._engine.loading import load
 from .._engine.plan import BatchPlan
 from .._log import log
-from .._run import Run
+from .._run.run import Run
 
 TRIES = 20  # a dataset may read a key only when a chance comes up
 

@@ -8,12 +8,12 @@ from typing import Any
 
 import jinja2
 
+from .._bundling.table import proof_table
 from .._config.load import dump
-from .._results import DEPLOY, DETAILS, EVAL, METRICS, PROOF, REFUSED, REPORT, SUMMARY, TESTED, WORST
-from .._run import Run
+from .._results.folder import DEPLOY, DETAILS, EVAL, METRICS, PROOF, REFUSED, REPORT, SUMMARY, TESTED, WORST
+from .._run.run import Run
 from . import plots
 from .metrics import grouped
-from .proof import proof_table
 
 PAGE = 6  # pictures
 

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 from typing_extensions import Self
 
-from .._drawing import annotate
+from .._contracts.records import Prediction, Survey, Truth
 from .._errors import UsageError
-from .._files import json_list
-from .._images import runtime
+from .._io.drawing import annotate
+from .._io.files import json_list
+from .._io.images import runtime
 from .._log import log
-from .._records import Prediction, Survey, Truth
 from .._scripts import load_builtin
 from ._decoder import Answer, Decoder, Photo, Row, Save, columns
 from ._drafts import Drafts, yolo_rows
@@ -71,7 +71,7 @@ class Boxes(Decoder):
         return runtime.with_tiles(dict(answer), image, look, self._settings()) if self.tile else answer
 
     def fit_threshold(self, rows: Sequence[Row], goal: str, target: float) -> float | None:
-        return load_builtin("eval._box_details").fit_threshold(*columns(rows), list(self.classes), goal, target)
+        return load_builtin("eval._details.boxes").fit_threshold(*columns(rows), list(self.classes), goal, target)
 
     def doubt(self, answer: Answer, photo: Photo) -> float | None:
         """1 for a box right at the threshold, falling to 0 at the scores 0 and 1."""
@@ -119,7 +119,7 @@ class Boxes(Decoder):
             save("coco_results.json", json_list(coco_results(truths, predictions, self.classes, survey.category_ids)))
         for stem, text in kitti_results(predictions) if "kitti" in self.formats else ():
             save(f"kitti_results/{stem}.txt", text)
-        details = load_builtin("eval._box_details").details
+        details = load_builtin("eval._details.boxes").details
         return details(truths, predictions, list(self.classes), self.score_threshold)
 
     def draw_test(self, image: np.ndarray, row: Row) -> np.ndarray:

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from .._drawing import annotate
+from .._contracts.records import Survey, Truth
 from .._errors import UsageError
-from .._files import as_npz
-from .._images import runtime
-from .._records import Survey, Truth
+from .._io.drawing import annotate
+from .._io.files import as_npz
+from .._io.images import runtime
 from .._scripts import load_builtin
 from ._decoder import Answer, Decoder, Photo, Row, Save, columns
 from ._result_files import read_results
@@ -63,7 +63,7 @@ class Classes(Decoder):
             labels, files = [numbers[truth.labels[0]] for truth in truths], [truth.file for truth in truths]
             scores = [row["scores"] for row in rows]
             save("scores.npz", as_npz(scores=scores, labels=labels, files=files, classes=self.classes))
-        return load_builtin("eval._class_details").details(truths, predictions, list(self.classes))
+        return load_builtin("eval._details.classes").details(truths, predictions, list(self.classes))
 
     def draw_test(self, image: np.ndarray, row: Row) -> np.ndarray:
         return annotate(image, row["prediction"].to_json(), self.classes, resize=True)

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from typing_extensions import Self
 
+from .._contracts.records import Prediction, Survey, Truth
 from .._errors import UsageError
-from .._images import Frame, runtime
-from .._records import Prediction, Survey, Truth
+from .._io.images import Frame, runtime
 
 Answer = Mapping[str, Any]
 Row = Mapping[str, Any]  # of a test, with its `truth` and `prediction`
@@ -91,7 +91,7 @@ class Decoder:
 
 def each_sample(output: Any) -> Iterator[list[np.ndarray]]:
     """A model's output for a batch, as a list of arrays for each sample: what `decode` takes."""
-    from .._tensors import tensors_in
+    from .._io.tensors import tensors_in
 
     arrays = [tensor.detach().float().cpu().numpy() for tensor in tensors_in(output)]
     return map(list, zip(*arrays, strict=True))

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 import yaml
 
-from .._drawing import as_jpeg
-from .._files import as_json
+from .._io.drawing import as_jpeg
+from .._io.files import as_json
 from .._log import log
 from ._decoder import Answer, Photo, Save
 

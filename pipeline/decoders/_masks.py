@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from .._drawing import annotate, as_png, sheet
+from .._contracts.records import Survey, Truth
 from .._errors import DataError, Problem, UsageError
-from .._records import Survey, Truth
+from .._io.drawing import annotate, as_png, sheet
 from .._scripts import load_builtin
 from ._decoder import Answer, Decoder, Photo, Row, Save
 from ._result_files import mask_files
@@ -48,7 +48,7 @@ class Masks(Decoder):
         )
 
     def write_test(self, rows: Sequence[Row], survey: Survey, save: Save) -> dict[str, Any]:
-        return load_builtin("eval._mask_details").details(rows, list(self.classes)) if "confusion" in rows[0] else {}
+        return load_builtin("eval._details.masks").details(rows, list(self.classes)) if "confusion" in rows[0] else {}
 
     def draw_test(self, image: np.ndarray, row: Row) -> np.ndarray:
         """The answer, beside the truth."""

@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 
 from .._errors import UsageError
-from .._files import as_json
-from .._images import Frame
+from .._io.files import as_json
+from .._io.images import Frame
 from ._decoder import Answer, Decoder, Photo, Save
 
 ON_A_DEVICE = {"numpy", "cv2", *sys.stdlib_module_names}

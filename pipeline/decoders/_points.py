@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from .._contracts.records import Survey, Truth
 from .._errors import UsageError
-from .._records import Survey, Truth
 from ._boxes import Boxes
 from ._decoder import Answer
 from ._result_files import read_results

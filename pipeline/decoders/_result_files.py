@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from .._contracts.records import Prediction, Truth
 from .._errors import DataError, Problem, UsageError
 from .._log import log
-from .._records import Prediction, Truth
 
 MAX_BYTES = 2_000_000_000
 KITTI_ROW = "{} -1 -1 -10 {:.4f} {:.4f} {:.4f} {:.4f} -1 -1 -1 -1000 -1000 -1000 -10 {:.8f}\n"

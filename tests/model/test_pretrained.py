@@ -7,7 +7,7 @@ import torch
 from helpers import dotted, read_json
 
 from pipeline import UsageError, load, main
-from pipeline._checkpoint import PACKAGED, Checkpoint
+from pipeline._results.checkpoint import PACKAGED, Checkpoint
 from pipeline.tasks import Detection, Keypoints, Segmentation
 
 PORTRAIT = files("matplotlib") / "mpl-data/sample_data/grace_hopper.jpg"

@@ -1,0 +1,76 @@
+"""Settles which images each split has, and makes a split where the data names none."""
+
+import hashlib
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pipeline import UsageError
+
+from .index import Index
+from .tree import Tree, split_name
+
+
+def settle_splits(index: Index, tree: Tree, pipe: Any, stratified: bool) -> dict[str, list[str]] | None:
+    """Rewrite `index.splits`. Returns the files on each side if a split had to be made."""
+    splits, data = index.splits, pipe.DATA
+    train, val, test = (split_name(name) for name in (data.TRAIN_SPLIT, data.VAL_SPLIT, data.TEST_SPLIT))
+    loose = splits.pop("", np.zeros(0, int))
+    if list(splits) == ["default"] and "default" not in (train, val, test):  # CVAT's word for no split
+        loose = splits.pop("default")
+    for name in [name for name, images in splits.items() if not index.count_labels(images)]:
+        tree.report("", None, f"the {name} split has no labels, so it is never scored or trained on", fatal=False)
+        del splits[name]
+    if train not in splits and train == "train" and "trainval" in splits:
+        splits[train] = splits.pop("trainval")
+    if train not in splits and train == "train" and len(loose):
+        splits[train] = loose
+    else:
+        tree.count([index.files[image] for image in loose], "labelled images are in no split and are not used")
+    if train not in splits:
+        return None
+    for name in {val, test} & splits.keys() - {train}:
+        shared = np.intersect1d(splits[name], splits[train])
+        if len(shared) == len(splits[name]):
+            tree.report("", None, f"every image of {name} is in {train} too, so {name} is not used", fatal=False)
+            del splits[name]
+        else:
+            tree.count([index.files[image] for image in shared], f"images are in both {train} and {name}")
+    if val in splits or test in splits:
+        return None
+    pool = splits[train]
+    if len(pool) < 2:
+        raise UsageError(f"{tree.root} has one labelled image; training and testing need one each at least")
+    held = _hold_out(index, pool, pipe, stratified)
+    splits[train], splits["val"] = pool[~held], pool[held]
+    return {name: [index.files[image] for image in splits[name]] for name in (train, "val")}
+
+
+def _hold_out(index: Index, pool: np.ndarray, pipe: Any, stratified: bool) -> np.ndarray:
+    """Each file's own hash decides, so an image keeps its side when others are added."""
+    files, fraction = [index.files[image] for image in pool], pipe.DATA.VAL_FRACTION
+    digests = b"".join(hashlib.sha256(f"{pipe.SEED}/{file}".encode(errors="replace")).digest()[:4] for file in files)
+    draws = np.frombuffer(digests, "<u4") / 2**32
+    saved = _saved_sides(Path(pipe.TRAIN.RESULTS_ROOT).expanduser() / "split.json")
+    free = np.array([file not in saved for file in files])
+    held = np.array([saved.get(file, False) for file in files])
+    groups = index.labels[index.starts[pool]] if stratified else np.zeros(len(pool))
+    for group in np.unique(groups):
+        members = np.flatnonzero(groups == group)
+        # Exact shares for each class need ranks, which shift as files come; the saved split then holds them still.
+        share = round(fraction * len(members)) if stratified else (held | free & (draws < fraction))[members].sum()
+        wanted = min(max(share, 1), len(members) - 1) - held[members].sum()
+        candidates = members[free[members]]
+        held[candidates[np.argsort(draws[candidates])][: max(wanted, 0)]] = True
+    return held
+
+
+def _saved_sides(path: Path) -> dict[str, bool]:
+    if not path.is_file():
+        return {}
+    try:
+        return {file: side == "val" for side, files in json.loads(path.read_bytes()).items() for file in files}
+    except (ValueError, AttributeError, TypeError, RecursionError):
+        raise UsageError(f"{path} is damaged; delete it to split the data anew") from None

@@ -1,0 +1,141 @@
+"""Comparing outputs, inputs that show more faults, and finding the layer where a converted model goes wrong."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import numpy as np
+import onnx
+
+from pipeline.proof import Arrays, Reference, Refusal
+
+from .._targets.ncnn.convert import onnx_runner
+from .._targets.ncnn.layers import Layer
+from .child import Child
+
+REMEDIES = {
+    "pool": "avg_pool2d(ceil_mode=True) converts wrongly; pad the input and leave ceil_mode off",
+    "reduc": "a sum or mean over one axis can convert to nothing; use a 1x1 convolution, or reduce two axes",
+    "interp": "antialiased and nearest-exact resizing convert wrongly; use plain nearest or bilinear",
+    **dict.fromkeys(
+        ("argmax", "where", "nonmax", "nms", "amax", "topk", "sort", "gather", "nonzero"),
+        "ncnn has no such operation; return the raw tensor and do this step after the network",
+    ),
+    "slice": "a slice may have a step only along an image's height or width",
+}
+
+
+def relative_error(found: np.ndarray, wanted: np.ndarray) -> float:
+    wanted = wanted.astype(np.float64).ravel()
+    return float(np.linalg.norm(found.ravel() - wanted) / max(float(np.linalg.norm(wanted)), 1e-12))
+
+
+class Comparison:
+    """One stage's outputs against the reference's, a sample at a time, so that any number can be compared."""
+
+    def __init__(self, stage: str, reference: Reference, agree: Callable[[Arrays, Arrays], float] | None) -> None:
+        self.stage, self.reference, self.agree = stage, reference, agree
+        self.squares: list[list[tuple[float, float]]] = []  # for each sample and output: the difference's, and its own
+        self.agreements: list[float] = []
+
+    def __len__(self) -> int:
+        return len(self.squares)
+
+    def add(self, found: Arrays, wanted: Arrays) -> None:
+        squares = []
+        for name, ours, theirs in zip(self.reference.output_names, found, wanted, strict=True):
+            if ours.squeeze().shape != theirs.squeeze().shape:
+                shapes = f"the shape {ours.shape}, but {self.reference.name}'s is {theirs.shape}"
+                raise Refusal(f"{self.stage}: output {name} has {shapes}")
+            for stage, array in ((self.reference.name, theirs), (self.stage, ours)):
+                if not np.isfinite(array).all():
+                    raise Refusal(f"{stage}: output {name} is not finite")
+            exact = theirs.astype(np.float64).ravel()
+            squares.append((np.square(ours.ravel() - exact).sum(), np.square(exact).sum()))
+        self.squares.append(squares)
+        if self.agree:
+            self.agreements.append(self.agree([a.reshape(b.shape) for a, b in zip(found, wanted, strict=True)], wanted))
+
+    def errors(self) -> dict[str, float]:
+        """Each output's relative L2 error over all the samples."""
+        differences, sizes = np.sum(self.squares, 0).T
+        return dict(zip(self.reference.output_names, np.sqrt(differences / sizes.clip(1e-24)).tolist(), strict=True))
+
+    def agreement(self) -> float:
+        return float(np.mean(self.agreements))
+
+    def require_each(self, limit: float) -> None:
+        """Of every sample. An output that happens to be near zero is measured against its usual size."""
+        for number, name in enumerate(self.reference.output_names if self.squares else ()):
+            differences, sizes = np.array(self.squares)[:, number].T
+            self.require(name, np.sqrt(differences / sizes.clip(max(sizes.mean(), 1e-24))).max(), limit)
+
+    def require(self, name: str, error: float, limit: float) -> None:
+        if not error <= limit:
+            amount = f"{error:.2g} (relative L2; limit {limit:g})"
+            raise Refusal(f"{self.stage}: output {name} differs from {self.reference.name}'s by {amount}")
+
+
+def varied_inputs(samples: Sequence[Arrays], reference: Reference) -> list[Arrays]:
+    """Inputs of the proof's own, since the given ones may all be alike, or blank, and so hide a wrong layer."""
+    generator = np.random.default_rng(0)
+    columns = [_varied(np.stack(column), generator) for column in zip(*samples, strict=True)]
+    return [
+        list(sample) for sample in zip(*columns, strict=True) if _has_one_answer(list(sample), reference, generator)
+    ]
+
+
+def _varied(given: np.ndarray, generator: np.random.Generator) -> Arrays:
+    """Noise over the given range; dark; bright; a slope; and around zero."""
+    low, high = (given.min(), given.max()) if np.ptp(given) else (given.min() - 1, given.max() + 1)
+    noise = generator.random((4, *given.shape[1:]))
+    slope = np.linspace(0, 1, noise[0].size).reshape(noise[0].shape)
+    shares = [noise[0], 0.1 * noise[1], 1 - 0.1 * noise[2], 0.9 * slope + 0.1 * noise[3]]
+    centred = generator.normal(0, max(abs(low), abs(high)) / 2, given.shape[1:])
+    arrays = [*(low + (high - low) * share for share in shares), centred]
+    if np.ptp(given) and np.array_equal(given, given.round()):  # pixels or indices, which must stay such
+        arrays = [array.round().clip(low, high) for array in arrays]
+    return [array.astype(np.float32) for array in arrays]
+
+
+def _has_one_answer(sample: Arrays, reference: Reference, generator: np.random.Generator) -> bool:
+    """No conversion is blamed for an input that the model rejects, or where rounding alone moves its outputs."""
+    nudged = [np.where(a == a.round(), a, a * (1 + 1e-7 * generator.normal(size=a.shape))).astype("f4") for a in sample]
+    try:
+        pairs = list(zip(reference.run(nudged), reference.run(sample), strict=True))
+    except Exception:  # the model's own checks
+        return False
+    return all(np.isfinite(one + other).all() and relative_error(one, other) < 2e-5 for one, other in pairs)
+
+
+def remedy(text: str) -> str:
+    return next((f" Known cause: {advice}." for word, advice in REMEDIES.items() if word in text.lower()), "")
+
+
+def first_wrong_layer(source: Path, layers: list[Layer], child: Child, sample: Arrays) -> str:
+    """The converter keeps no names, so blobs are matched with the ONNX graph's tensors by their values."""
+    model = onnx.load(source)
+    del model.graph.output[:]
+    model.graph.output.extend(
+        onnx.ValueInfoProto(name=name) for node in model.graph.node for name in node.output if name
+    )
+    working = [layer for layer in layers if layer.kind not in ("Input", "Split", "MemoryData")]
+    try:
+        tensors = [
+            np.sort(t, None) for t in onnx_runner(model.SerializeToString())(sample) if isinstance(t, np.ndarray)
+        ]
+        blobs = child.blobs(sample, [layer.outputs[0] for layer in working])
+    except Refusal:
+        return ""
+    right = {
+        layer.name
+        for layer, blob in zip(working, (np.sort(blob, None) for blob in blobs), strict=True)
+        if any(tensor.size == blob.size and relative_error(blob, tensor) < 1e-4 for tensor in tensors)
+    }
+    # A layer that the converter added has no twin either, but then a layer after it is right again.
+    feeds_right: set[str] = set()
+    for layer in reversed(layers):
+        if layer.name in right or feeds_right.intersection(layer.outputs):
+            feeds_right.update(layer.inputs)
+            right.add(layer.name)
+    wrong = next((layer for layer in working if layer.name not in right), None)
+    return f" The results first part at the layer {wrong.name} ({wrong.kind}).{remedy(wrong.kind)}" if wrong else ""

@@ -1,0 +1,121 @@
+"""Having deploy/ build a bundle, and putting it in its place only if it has passed."""
+
+import json
+import shlex
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from .._errors import UsageError
+from .._io.files import as_json
+from .._io.images import Frame, Preprocess
+from .._log import log, log_table
+from .._results.folder import PROOF, Results
+from .._scripts import load_builtin
+from ..decoders import Decoder
+from ..proof import Arrays, Job, Refusal
+from .table import proof_table
+
+
+@dataclass
+class Destination:
+    """The bundle goes into `folder` and the ONNX file to the top of `results`; a refusal's record goes to `refused`."""
+
+    results: Results
+    folder: str
+    refused: Results
+    refused_name: str
+
+    def name(self, file: str) -> str:
+        return f"{self.folder}/{file}" if self.folder else file
+
+    def claim(self, model: str, precision: str, decoder: Decoder | None) -> None:
+        if f"{model}.json" == PROOF:
+            raise UsageError(f"the manifest can't be named {PROOF}; choose another name")
+        files = load_builtin("deploy._proof.stage").file_names(model, precision, bool(decoder and decoder.file()))
+        self.results.claim(f"{model}.onnx", *map(self.name, [PROOF, *files]))
+
+
+def input_frame(sample: Arrays, preprocess: Preprocess | None) -> Frame:
+    """As for a photo of the input's own size."""
+    size = (1, 1, *sample[0].shape)[-2:]
+    return (preprocess or Preprocess((size[0], size[1]))).frame(size)
+
+
+def decode_with(job: Job, decoder: Decoder, sample: Arrays, preprocess: Preprocess | None) -> None:
+    frame = input_frame(sample, preprocess)
+
+    def agreement(one: Arrays, other: Arrays) -> float:
+        return decoder.agreement(decoder.decode(one, frame), decoder.decode(other, frame))
+
+    job.post = decoder.entry([output.shape for output in job.reference.run(sample)], frame.input_size)
+    job.decoder_file, job.agreement = decoder.file(), agreement
+
+
+def build_bundle(job: Job, to: Destination) -> dict[str, Any]:
+    """Returns what verification.json holds. A refused model leaves the bundle's folder as it was."""
+    folder = to.results.root / to.folder
+    with tempfile.TemporaryDirectory() as scratch:
+        build = load_builtin("deploy._proof.build").Build(job, Path(scratch))
+        try:
+            staged, onnx = build.run()
+        except Refusal as refusal:
+            to.refused.write_json(to.refused_name, build.proof | {"reason": str(refusal)})
+            if build.onnx:  # onnxruntime has proven it, so it serves other runtimes still
+                name = to.refused.write(f"{job.name}.onnx", build.onnx.read_bytes())
+                log.info(f"The ONNX file is right: {to.refused.root / name}")
+            record = to.refused.root / to.refused.place(to.refused_name)
+            raise Refusal(f"the model was refused, and {folder} is as it was (see {record}).\n{refusal}") from None
+        changes = _changes(to, staged, job.name, build.proof)
+        _replace(to, staged, {f"{job.name}.onnx": onnx} if onnx else {}, build.proof)
+    to.refused.remove([to.refused_name, *[f"{job.name}.onnx"] * (to.refused is not to.results)])
+    log_table(*proof_table(build.proof))
+    for note in build.proof["notes"]:
+        log.info(note)
+    if changes:
+        log.warning(changes)
+    log.info(f"The bundle passed its proof ({job.precision}, by the {build.proof['route']} route): {folder}")
+    return build.proof
+
+
+def model_in(to: Destination) -> str:
+    """The name of the model that was last published there, or ''."""
+    files: Sequence[str] = to.results.read_json(to.name(PROOF)).get("files", [])
+    return next((name.removesuffix(".param") for name in files if name.endswith(".param")), "")
+
+
+def _replace(to: Destination, staged: Path, beside: dict[str, Path], proof: dict[str, Any]) -> None:
+    earlier = [f"{model_in(to)}.onnx", *to.results.under(to.folder)]
+    proof["files"] = sorted(path.name for path in staged.iterdir() if path.is_file())
+    (staged / PROOF).write_text(as_json(proof, indent=1) + "\n")
+    files = {
+        to.name(path.relative_to(staged).as_posix()): path for path in staged.rglob("*") if path.is_file()
+    } | beside
+    if not to.folder:  # the folder may be a run's too, so only what the earlier bundle listed is stale
+        earlier[1:] = to.results.read_json(PROOF).get("files", [])
+    to.results.write_all(files)
+    to.results.remove(name for name in earlier if name not in files)
+
+
+def _changes(to: Destination, staged: Path, name: str, proof: dict[str, Any]) -> str:
+    """How the bundle that is about to be replaced differs, and how to make it again."""
+    old_proof, old = to.results.read_json(to.name(PROOF)), to.results.read_json(to.name(f"{model_in(to)}.json"))
+    if not (old_proof and old):
+        return ""
+    then, now = _summary(old, old_proof), _summary(json.loads((staged / f"{name}.json").read_bytes()), proof)
+    changed = [f"{key}: {then[key]} -> {value}" for key, value in now.items() if then.get(key, value) != value]
+    if not changed:
+        return ""
+    settings = old_proof.get("settings", {})
+    others = {key: value for key, value in settings.items() if proof.get("settings", {}).get(key) != value}
+    opts = [word for key, value in others.items() for word in (key, value if type(value) is str else as_json(value))]
+    again = [f"To have the earlier settings again, add --opts {shlex.join(opts)}"] if opts else []
+    return "\n  ".join(["this replaced a bundle that differs:", *(line[:300] for line in changed), *again])
+
+
+def _summary(manifest: Sequence[dict[str, Any]], proof: dict[str, Any]) -> dict[str, Any]:
+    network, post = manifest
+    decoding = {key: value for key, value in post.items() if key not in ("outputs", "strides")}
+    return {"precision": network["precision"], "weights": proof.get("weights", ""), **network["inputs"][0], **decoding}

@@ -1,0 +1,75 @@
+"""The records that pass between datasets, tasks and metrics. Boxes are x1, y1, x2, y2 in the original's pixels."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from .._errors import Problem
+
+
+@dataclass
+class Truth:
+    """What the labels say of one image. A classified image has one label and no boxes."""
+
+    file: str
+    labels: list[str]
+    boxes: np.ndarray = field(default_factory=lambda: np.zeros((0, 4)))
+    size: tuple[int, int] = (0, 0)
+    # What a format says of each box, beyond its class: difficult, crowd, area, occlusion, truncation, and
+    # keypoints, as (boxes, points, 3) of x, y and a visibility that is 0 for a point with no label.
+    details: dict[str, np.ndarray] = field(default_factory=dict)
+    image_id: int | str | None = None
+    mask: np.ndarray | None = None  # each pixel's place in the list of classes, or 255 to ignore it
+    source: Any = None  # the photo, as a dataset's `source` gives it, where DATA.TILE needs it
+
+    def detail(self, name: str) -> np.ndarray:
+        """One of `details`, or zeros where the format doesn't have it."""
+        return self.details[name] if name in self.details else np.zeros(len(self.labels))
+
+    @property
+    def ignored(self) -> np.ndarray:
+        """Difficult and crowd boxes, which count as neither hit nor miss."""
+        return self.detail("difficult") + self.detail("crowd") > 0
+
+
+@dataclass
+class Prediction:
+    """A model's answers for one image, best first. Classification has no boxes."""
+
+    file: str
+    labels: list[str]
+    scores: np.ndarray
+    boxes: np.ndarray | None = None
+    keypoints: np.ndarray | None = None  # (boxes, points, 3) of x, y and score
+    mask: np.ndarray | None = None  # each pixel's place in the list of classes
+
+    @classmethod
+    def from_json(cls, item: dict[str, Any]) -> "Prediction":
+        boxes = np.array(item["boxes"], np.float64).reshape(-1, 4) if "boxes" in item else None
+        points = np.array(item["keypoints"], np.float64) if "keypoints" in item else None
+        scores = np.array(item["scores"], np.float64)
+        return cls(item["file"], list(item["labels"]), scores, boxes, points, item.get("mask"))
+
+    def to_json(self) -> dict[str, Any]:
+        arrays = {"scores": self.scores, "boxes": self.boxes, "keypoints": self.keypoints}
+        item = {"file": self.file, "labels": self.labels} | {k: a.tolist() for k, a in arrays.items() if a is not None}
+        return item if self.mask is None else item | {"mask": self.mask}
+
+    def above(self, score: float) -> "Prediction":
+        count = int((self.scores >= score).sum())
+        boxes, points = (None if rows is None else rows[:count] for rows in (self.boxes, self.keypoints))
+        return Prediction(self.file, self.labels[:count], self.scores[:count], boxes, points, self.mask)
+
+
+@dataclass
+class Survey:
+    """What a dataset found in its folder, for `--mode check`, `--mode score` and the start of training."""
+
+    classes: list[str]
+    splits: dict[str, dict[str, Any]]  # images, boxes and classes of each split
+    problems: list[Problem]
+    made_split: dict[str, list[str]] | None = None  # the files on each side, if the data named no split
+    category_ids: dict[str, int] = field(default_factory=dict)  # COCO's id for each class
+    fingerprint: str = ""  # changes when the images or labels do
+    points: list[str] = field(default_factory=list)  # the names of each object's keypoints

@@ -1,0 +1,102 @@
+"""The command line that run.py, `edgepipe` and every task script share. Importing it loads no library."""
+
+import argparse
+import shlex
+import shutil
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from .._errors import UsageError, exit_status, suggest
+from .._scripts import load_builtin, load_object
+from .._version import __version__
+
+TASKS = {"detection": "Detection", "classification": "Classification", "zero_shot": "ZeroShot",
+         "segmentation": "Segmentation", "keypoints": "Keypoints"}  # fmt: skip
+
+
+def parse_args(argv: Sequence[str] | None = None) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        description="Train a small vision model and deploy it to ncnn, proven to give the same answers.",
+        epilog="`edgepipe init DIR` writes a small project to start from; `edgepipe compare DIR...` compares runs.",
+        allow_abbrev=False,
+    )
+    add = parser.add_argument
+    add(
+        "--cfg",
+        nargs="+",
+        action="extend",
+        metavar="FILE",
+        help="configs, merged in order; a bare name is looked up in ., ./configs and the built-in configs",
+    )
+    modes = ["train", "test", "deploy", "predict", "check", "score", "throughput", "latency"]
+    add("--mode", required=True, choices=modes)
+    add("--cuda", action="store_true", help="use the visible GPUs")
+    add("--opts", nargs="+", action="extend", metavar="KEY VALUE", help="for example PIPELINE.TRAIN.BATCH_SIZE 8")
+    add("--data", metavar="DIR", help="the labelled data; with no --cfg, its layout picks one")
+    add("--output", metavar="DIR", help="short for PIPELINE.TRAIN.RESULTS_ROOT")
+    add("--epochs", type=int, metavar="N", help="short for PIPELINE.TRAIN.END_EPOCH")
+    add("--batch-size", type=int, metavar="N", help="short for PIPELINE.TRAIN.BATCH_SIZE")
+    add("--resume", nargs="?", const=True, metavar="FILE", help="go on from the newest good checkpoint, or from FILE")
+    add("--weights", metavar="FILE", help="a checkpoint, bare weights or an ONNX file, to use or to fine-tune from")
+    add("--source", metavar="PATH", help="predict: an image, folder or video; score: the results to score")
+    add("--nproc", type=int, metavar="N", help="processes on this machine (with --cuda, one for each GPU by default)")
+    add("--budget", type=float, metavar="MS", help="latency: name the largest model that takes no longer")
+    add("--local-rank", "--local_rank", type=int, help=argparse.SUPPRESS)  # older launchers pass it
+    add("--version", action="version", version=f"edgepipe {__version__}")  # fmt: skip
+    return parser.parse_args(argv)
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    """Run the task that the config names, `init DIR` or `compare DIR...`."""
+    argv = sys.argv[1:] if argv is None else argv
+    with exit_status():
+        if argv[:1] == ["init"]:
+            parser = argparse.ArgumentParser("edgepipe init", description="Write a small project to start from.")
+            parser.add_argument("folder", metavar="DIR", type=Path)
+            _init(parser.parse_args(argv[1:]).folder.expanduser())
+        elif argv[:1] == ["compare"]:
+            parser = argparse.ArgumentParser("edgepipe compare", description="Show runs side by side.")
+            parser.add_argument("folders", metavar="DIR", type=Path, nargs="+")
+            load_builtin("_entry.compare").compare(parser.parse_args(argv[1:]).folders)
+        else:
+            args = parse_args(argv)
+            options = load_builtin("_config.options").Options.of(args)
+            task = task_class(options)
+            vars(args).update(vars(options))  # with the config or the weights that were chosen
+            task(args)
+
+
+def task_class(options: Any) -> Any:
+    from .._pipeline.base import Pipeline
+
+    # The task declares the MODEL section, so it is the one to report the config's faults, all together.
+    pipe = options.read({}, check=False).cfg.PIPELINE
+    if pipe.MODEL.TASK == "raw" and str(options.weights).lower().endswith(".onnx"):
+        return load_builtin("_entry.raw").RawOnnx
+    if pipe.CLASS:
+        script, _, name = pipe.CLASS.rpartition(":")
+        if not script:
+            raise UsageError(f"PIPELINE.CLASS: expected module:Class, got {pipe.CLASS!r}")
+        task = load_object(script, name, "PIPELINE.CLASS")
+        if not (isinstance(task, type) and issubclass(task, Pipeline)):
+            raise UsageError(f"PIPELINE.CLASS: {pipe.CLASS} is not a subclass of Pipeline")
+        return task
+    if pipe.MODEL.TASK not in TASKS:
+        raise UsageError(
+            f"PIPELINE.MODEL.TASK: {pipe.MODEL.TASK!r} is not one of {', '.join(TASKS)}"
+            + (suggest(pipe.MODEL.TASK, TASKS) or "; for a task of your own, run its script or set PIPELINE.CLASS")
+        )
+    return getattr(load_builtin("tasks"), TASKS[pipe.MODEL.TASK])
+
+
+def _init(folder: Path) -> None:
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise UsageError(f"{folder} is not an empty folder")
+    try:
+        starter = Path(__file__).parent / "_starter"
+        shutil.copytree(starter, folder, ignore=shutil.ignore_patterns("__pycache__"), dirs_exist_ok=True)
+    except OSError as error:
+        raise UsageError(f"could not write {folder}: {error}") from None
+    print(f"Wrote {folder}. Next:\n  cd {shlex.quote(str(folder))}\n  python task.py --cfg task.yml --mode train")

@@ -1,0 +1,66 @@
+"""`edgepipe compare`: runs side by side."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from .._config.check import leaves
+from .._config.nodes import MAX_BYTES
+from .._errors import UsageError
+from .._log import log, log_table, logging_to
+from .._results.folder import CONFIG, DEPLOY, EVAL, METRICS, PROOF, TESTED, Results
+
+OF_ONE_RUN = tuple(f"PIPELINE.TRAIN.{key}" for key in ("RESULTS_ROOT", "RESUME", "START_EPOCH"))
+LONGEST = 40  # characters of a setting
+
+
+def compare(folders: Sequence[Path]) -> None:
+    runs = [_read(folder.expanduser()) for folder in folders]
+    with logging_to(None):
+        for part in ("metrics", "bundle", "settings that differ"):
+            names = dict.fromkeys(name for run in runs for name in run[part])
+            rows = [[name, *(run[part].get(name, "-") for run in runs)] for name in names]
+            if part.startswith("settings"):
+                rows = [[name, *map(_short, values)] for name, *values in rows if len({*map(str, values)} - {"-"}) > 1]
+            if rows:
+                log_table([part, *map(str, folders)], rows)
+        if _test_data_differ([run for run in runs if run["tested"]]):
+            log.warning("the test data differ between these runs, so their metrics can't be compared")
+
+
+def _read(folder: Path) -> dict[str, Any]:
+    results = Results(folder)
+    try:
+        metrics, tested = (results.read_json(f"{EVAL}/{name}") for name in (METRICS, TESTED))
+        proof = results.read_json(f"{DEPLOY}/{PROOF}") or results.read_json(PROOF)
+        config = yaml.load(results.read(CONFIG)[:MAX_BYTES], yaml.BaseLoader) or {}
+    except (OSError, ValueError, yaml.YAMLError) as error:
+        raise UsageError(f"the results in {folder} can't be read: {error}") from None
+    if not (metrics or proof or config):
+        raise UsageError(f"{folder} is not a results folder: it has no {CONFIG}, {EVAL}/{METRICS} or bundle")
+    last = proof.get("stages", [{}])[-1]
+    bundle = {"precision": proof["precision"]} if proof else {}
+    bundle |= {f"{proof['metric']['name']} in ncnn": last["metric"]} if "metric" in last and "metric" in proof else {}
+    bundle |= {"latency, ms": f"{last['latency_ms']:.2f}", "size, MB": f"{last['bytes'] / 1e6:.2f}"} if proof else {}
+    return {
+        "metrics": {name: value for name, value in metrics.items() if "/" not in name} or metrics,
+        "bundle": bundle,
+        "settings that differ": {key: value for key, value in leaves(config) if not key.startswith(OF_ONE_RUN)},
+        "tested": tested,
+    }
+
+
+def _test_data_differ(runs: list[dict[str, Any]]) -> bool:
+    """By the test set's own digest or, where a run has none, by its size and its folder."""
+    if all(run["tested"].get("data") for run in runs):
+        return len({run["tested"]["data"] for run in runs}) > 1
+    return (
+        len({(run["tested"].get("samples"), run["settings that differ"].get("PIPELINE.DATA.ROOT")) for run in runs}) > 1
+    )
+
+
+def _short(value: Any) -> str:
+    text = f"[{', '.join(map(str, value))}]" if isinstance(value, list) else str(value) or "''"
+    return text if len(text) <= LONGEST else f"...{text[-LONGEST:]}"

@@ -1,0 +1,131 @@
+"""`export`: a proven bundle of a model that has no training set-up."""
+
+import copy
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from .._bundling.onnx_reference import OnnxModule, reference_of
+from .._bundling.publish import Destination, build_bundle, decode_with, input_frame, model_in
+from .._bundling.torch_reference import Call
+from .._config.schema import DEPLOY
+from .._errors import UsageError
+from .._io.images import Preprocess
+from .._log import logging_to
+from .._results.folder import PROOF, Results
+from .._scripts import load_builtin
+from ..decoders import Classes
+from ..decoders._own import as_decoder
+from ..proof import Arrays, Evidence, Job, MetricCheck
+
+NOISE_SAMPLES = 4
+
+
+def export(
+    model: nn.Module | str | Path,
+    example_inputs: Tensor | Sequence[Tensor] | None,
+    out_dir: str | Path,
+    *,
+    name: str = "model",
+    output_names: Sequence[str] = (),
+    preprocess: Preprocess | None = None,
+    precision: str = "fp32",
+    calibration: Iterable[Tensor | Sequence[Tensor]] | None = None,
+    decoder: Any = None,
+    classes: Sequence[str] = (),
+    metric: Callable[[list[Any]], float] | None = None,
+) -> dict[str, Any]:
+    """Write a proven ncnn bundle of any model into `out_dir`, and return what verification.json holds.
+
+    `model` is a module or an ONNX file. `example_inputs` are its arguments, for a batch of any size; real samples make
+    the best proof, and an ONNX file of fixed shapes does without. `calibration` holds more such batches, which int8
+    needs. With a `decoder`, or a classifier's `classes`, the bundle gives answers, and the proof compares those too.
+    `metric` scores the list of the examples' answers (with no decoder, of their outputs); more must be better.
+    Raises RunError if no route gives a right model.
+    """
+    if precision not in ("fp32", "fp16", "int8") or Path(name).name != name:
+        raise UsageError("precision must be fp32, fp16 or int8, and name a plain file name")
+    outside = (
+        None
+        if isinstance(model, nn.Module)
+        else load_builtin("deploy._onnx.outside").OutsideModel(Path(model).expanduser())
+    )
+    example = _call(_noise_for(outside, preprocess) if example_inputs is None else example_inputs)
+    batches = [_call(batch) for batch in ([] if calibration is None else calibration)]
+    if precision == "int8" and not batches:
+        raise UsageError("int8 needs `calibration`: a few dozen inputs like those that the model will meet")
+    shapes = [tensor.shape[1:] for tensor in example[0]]
+    if preprocess and shapes != [(preprocess.spec["shape"][2], *preprocess.size)]:
+        raise UsageError(
+            f"preprocess makes one {preprocess.color} image of {preprocess.size}, which is not the example's shape"
+        )
+    folder, decoder = (
+        Path(out_dir).expanduser().resolve(),
+        as_decoder(decoder or (Classes(classes) if classes else None)),
+    )
+    to = Destination(Results(folder), "", Results(folder.with_name(f"{folder.name}_failed")), PROOF)
+    if (present := model_in(to)) not in ("", name):
+        raise UsageError(f"{folder} holds the bundle of {present}, and a folder holds one; choose another for {name}")
+    to.claim(name, precision, decoder)
+
+    if outside:
+        with logging_to(None):
+            outside.fix(shapes, for_decoder=decoder is not None)
+    module = copy.deepcopy(model).cpu() if isinstance(model, nn.Module) else OnnxModule(outside)
+    reference = reference_of(module, example, output_names)
+    calibrating = [sample for batch in batches for sample in reference.cut(batch)]
+    samples = reference.cut(example) + calibrating
+    job = Job(reference, Evidence(lambda most: samples if most < 0 else samples[:most]), name, precision)
+    job.image, job.calibration = preprocess.spec if preprocess else {}, lambda: calibrating
+    if decoder:
+        decode_with(job, decoder, samples[0], preprocess)
+        job.least_agreement = _limit("MIN_AGREEMENT", precision)
+    if metric:
+        job.test.metric = _metric_check(metric, job, reference.cut(example), decoder, preprocess)
+    with logging_to(None):
+        proof = build_bundle(job, to)
+    if not to.refused.under(""):
+        to.refused.dissolve()
+    return proof
+
+
+def _noise_for(outside: Any, preprocess: Preprocess | None) -> list[Tensor]:
+    shapes = [shape[1:] for shape in outside.input_shapes] if outside else [[0]]
+    if preprocess or (outside and len(shapes) == 1 and not all(shapes[0]) and outside.image_size):
+        shapes = [[preprocess.spec["shape"][2], *preprocess.size] if preprocess else [3, *outside.image_size]]
+    if not all(shape and all(shape) for shape in shapes):
+        raise UsageError("the inputs' shapes are not fixed; give example inputs, or set PIPELINE.DATA.INPUT_SIZE")
+    return [torch.rand(NOISE_SAMPLES, *shape, generator=torch.Generator().manual_seed(0)) for shape in shapes]
+
+
+def _metric_check(
+    metric: Callable[[list[Any]], float], job: Job, samples: list[Arrays], decoder: Any, preprocess: Preprocess | None
+) -> MetricCheck:
+    frame, run = input_frame(samples[0], preprocess), job.reference.run
+
+    def score(forward: Callable[[Arrays], Arrays]) -> float:
+        outputs = [[a.reshape(b.shape) for a, b in zip(forward(sample), fixed, strict=True)] for sample in samples]
+        return float(metric([decoder.decode(each, frame) for each in outputs] if decoder else outputs))
+
+    def watches(number: int) -> bool:
+        return score(lambda sample: [output * (n != number) for n, output in enumerate(run(sample))]) != figure
+
+    fixed = run(samples[0])
+    figure, chance = score(run), score(lambda _: fixed)
+    name, points = getattr(metric, "__name__", "metric").strip("<>"), _limit("MAX_LOSS", job.precision)
+    return MetricCheck(name, True, figure, chance, points, len(samples), lambda bundle: score(bundle.forward), watches)
+
+
+def _limit(key: str, precision: str) -> float:
+    return DEPLOY[key][precision.upper()].default  # type: ignore[index]
+
+
+def _call(batch: Tensor | Sequence[Tensor]) -> Call:
+    parts = batch if isinstance(batch, list | tuple) else [batch]
+    tensors = [torch.as_tensor(part).detach().cpu() for part in parts]
+    if any(tensor.ndim < 2 or len(tensor) != len(tensors[0]) or not len(tensor) for tensor in tensors):
+        raise UsageError("each input must be a tensor whose first axis is the batch")
+    return tensors, {}

@@ -1,0 +1,54 @@
+"""`load`: a trained model as a function."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from .._config.options import Options
+from .._errors import UsageError
+from .._io.answers import Predictor
+from .._io.drawing import annotate
+from .._results.checkpoint import PACKAGED, trained_in
+from .._results.folder import DEPLOY
+from .._scripts import load_builtin
+from .cli import task_class
+
+
+def load(path: str | Path = PACKAGED, *, task: Any = None, opts: Any = None, cuda: bool = False) -> Predictor:
+    """A checkpoint, a results folder or a bundle, as a callable that stays in memory and writes nothing.
+
+    It takes a path, a file's bytes, an RGB array or a PIL image and gives the answer, or a list for a list. `task` is
+    your own Pipeline subclass, for its checkpoints; `opts` are config keys. By default, the pretrained detector.
+    """
+    path = Path(path).expanduser()
+    if not path.exists():
+        raise UsageError(f"there is no {path}")
+    weights = trained_in(path) if path.is_dir() else None if path.suffix in (".json", ".param") else path
+    if weights is None:
+        if opts or cuda:
+            raise UsageError(f"{path} is a bundle, which runs as it was proven: without opts, on the processor")
+        return _bundle(path)
+    try:
+        task = task or task_class(Options(weights=weights, mode="predict", opts=opts))
+    except UsageError as error:
+        if (path / DEPLOY).is_dir() and not opts:  # a task of one's own needs no class there
+            return _bundle(path)
+        raise UsageError(f"{error}. For a task of your own, give its class as task=") from None
+    return task.from_config(None, opts, weights=weights, mode="predict", cuda=cuda).predictor()
+
+
+def _bundle(path: Path) -> Predictor:
+    infer = load_builtin("deploy.infer")
+    place = path / DEPLOY if (path / DEPLOY).is_dir() else path if path.is_dir() else path.with_suffix(".json")
+    try:
+        model = infer.Model(place)
+    except infer.BundleError as error:
+        raise UsageError(f"{path} is no checkpoint, results folder or whole bundle: {error}") from None
+
+    def draw(image: np.ndarray, answer: Any) -> np.ndarray | None:
+        if hasattr(model.decoder, "draw"):
+            return model.decoder.draw(image.copy(), answer)
+        return annotate(image, answer, model.post["classes"]) if "classes" in model.post else None
+
+    return Predictor(model, draw)

@@ -1,0 +1,68 @@
+"""Object detection."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+from typing import TYPE_CHECKING, Any
+
+from pipeline import Key, Survey, Truth, UsageError
+from pipeline.decoders import Boxes
+
+from .._pyramid_task import PyramidTask
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+SILENT_LOGIT = -7.0  # a score just under TEST.MIN_SCORE's default
+
+
+class Detection(PyramidTask):
+    """The model returns a map for each stride: four distances in strides, then a logit for each class."""
+
+    best_metric = "AP"
+    default_model = "detection", "detector", "Detector"
+    can_tile = True
+    capturable = True
+
+    def load_default_model_cfg(self) -> Mapping[str, Any]:
+        help = "What the model returns. yolo: one table of centre, size and scores, as YOLOv8 and YOLO11 export."
+        return {**super().load_default_model_cfg(), "OUTPUT": Key("maps", help, choices=("maps", "yolo"))}
+
+    def complete_config(self, cfg: Any, survey: Survey | None, given: Collection[str]) -> None:
+        super().complete_config(cfg, survey, given)
+        if cfg.MODEL.get("OUTPUT") == "yolo" and self.mode == "train":
+            raise UsageError("MODEL.OUTPUT yolo is for testing and deploying a model that was trained elsewhere")
+
+    def loss(self, data: Any, output: Any) -> None:
+        from .loss import detection_loss
+
+        targets = data[1].to(self.device, non_blocking=True)
+        for name, value in detection_loss(output, targets, data[0].shape[2])[0].items():
+            self.add_loss(name, value)
+
+    def decoder(self) -> Boxes:
+        table = self.model_cfg.get("OUTPUT") == "yolo"
+        return Boxes(self.classes, **self.box_settings(), tile=self.pipe_cfg.DATA.TILE, table=table)
+
+    def box_settings(self) -> dict[str, Any]:
+        """The arguments that the config gives any decoder of boxes."""
+        test, predict = self.pipe_cfg.TEST, self.pipe_cfg.PREDICT
+        fitted = self.checkpoint_metrics() if predict.FIT_THRESHOLD else {}
+        return {
+            "score_threshold": fitted.get("score_threshold", predict.SCORE_THRESHOLD),
+            "nms_iou": test.NMS_IOU,
+            "max_detections": test.MAX_DETECTIONS,
+            "yolo_labels": predict.YOLO_LABELS,
+            "drafts": predict.DRAFTS,
+            "formats": test.FORMATS,
+        }
+
+    def truths(self, data: Any) -> list[Truth]:
+        objects = [targets[targets[:, 0] >= 0].numpy() for targets in data[1]]
+        size = data[0].shape[2], data[0].shape[3]
+        return [Truth("", [self.classes[int(n)] for n in rows[:, 0]], rows[:, 1:5], size) for rows in objects]
+
+    def fresh_rows(self, key: str, initial: Tensor) -> Tensor:
+        # An added class starts silent, so that it crowds out none of the old classes' boxes.
+        initial[-len(self.classes) :] = SILENT_LOGIT if key.endswith("bias") else 0.0
+        return initial
