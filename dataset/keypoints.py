@@ -27,6 +27,7 @@ OTHER_SIDE = {"left": "right", "right": "left", "l": "r", "r": "l"}
 
 class KeypointDataset(DetectionDataset):
     WANTED = "points"
+    answer_kind = "points"
 
     def read(self, tree: Tree) -> Iterable[Entry]:
         self.require_folder()

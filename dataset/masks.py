@@ -8,7 +8,7 @@ import hotcoco
 import numpy as np
 
 from pipeline import DataError, Problem, Truth, UsageError
-from pipeline.geometry import Warp, random_view
+from pipeline.geometry import random_view
 
 from . import coco, labelme, yolo
 from ._folder.index import Entry
@@ -30,6 +30,8 @@ class MaskDataset(ImageDataset):
 
     RESIZE, INPUT_SIZE, STRATIFIED = "letterbox", (320, 320), False
     WANTED, CHANNELS = "outline", 4  # a scaled image carries its mask as a fourth channel
+    answer_kind = "masks"
+    augment_keys = (*ImageDataset.augment_keys, "SCALE", "MOSAIC")
 
     def read(self, tree: Tree) -> Iterable[Entry]:
         self.require_folder()
@@ -94,8 +96,7 @@ class MaskDataset(ImageDataset):
         preprocess, settings = self.preprocess, self.cfg.PIPELINE.AUGMENT
         if not self.train:
             pixels, classes = augment.apart(self.scaled_image(index))
-            placing = Warp(np.ones(2), np.subtract(preprocess.size, classes.shape)[::-1] // 2, preprocess.size)
-            targets = torch.from_numpy(placing.mask(classes, IGNORE))
+            targets = torch.from_numpy(preprocess.placing(classes.shape).mask(classes, IGNORE))
             return preprocess.normalize(preprocess.place(pixels)), targets, self.truth(index)
         canvas = self.canvas()
         for tile, other in self.tiles(index):

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from pipeline import Prediction, Truth
+from pipeline.geometry import box_iou
 
 
 @dataclass
@@ -29,10 +30,6 @@ def joined(parts: Any) -> np.ndarray:
     return np.concatenate(list(parts))
 
 
-def area(corners: np.ndarray) -> np.ndarray:
-    return (corners[:, 2] - corners[:, 0]) * (corners[:, 3] - corners[:, 1])
-
-
 def overlapping(a: Boxes, b: Boxes, least: float, share_of_b: bool = False) -> tuple[np.ndarray, ...]:
     """Rows of `a`, rows of `b` and their IoU (or the share of b's box inside a's), where that is at least `least`."""
     starts = np.searchsorted(b.image, a.image)
@@ -41,9 +38,7 @@ def overlapping(a: Boxes, b: Boxes, least: float, share_of_b: bool = False) -> t
     for rows in np.array_split(np.arange(len(a.image)), counts.sum() // 200_000 + 1):  # to bound the memory
         left = np.repeat(rows, counts[rows])
         right = np.arange(len(left)) + np.repeat(starts[rows] - np.cumsum(counts[rows]) + counts[rows], counts[rows])
-        one, other = a.corners[left], b.corners[right]
-        shared = (np.minimum(one[:, 2:], other[:, 2:]) - np.maximum(one[:, :2], other[:, :2])).clip(0).prod(1)
-        overlap = shared / np.maximum(area(other) if share_of_b else area(one) + area(other) - shared, 1e-12)
+        overlap = box_iou(a.corners[left], b.corners[right], crowd=share_of_b)
         close = overlap >= least
         found.append((left[close], right[close], overlap[close]))
     return tuple(map(joined, zip(*found, strict=True)))

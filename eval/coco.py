@@ -6,8 +6,9 @@ import hotcoco
 import numpy as np
 
 from pipeline import Prediction, Truth
+from pipeline.geometry import box_area
 
-from ._boxes import Boxes, area, joined
+from ._boxes import Boxes, joined
 
 __all__ = ["coco_metrics"]
 
@@ -21,7 +22,7 @@ def coco_metrics(
     """A figure with no ground truth to measure it on, such as AP_small without small boxes, is left out."""
     wanted, found = Boxes.of(truths, classes), Boxes.of(predictions, classes)
     stated = joined(truth.detail("area") for truth in truths)
-    areas = np.where(stated > 0, stated, area(wanted.corners))
+    areas = np.where(stated > 0, stated, box_area(wanted.corners))
     areas[joined(truth.detail("difficult") for truth in truths) > 0] = OUTSIDE_EVERY_RANGE
     ranks = image_ranks(truths)
     kept = wanted.label >= 0

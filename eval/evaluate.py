@@ -1,5 +1,6 @@
 """The default metric script, for rows of `truth` and `prediction` as the built-in tasks collect them."""
 
+from importlib import import_module
 from typing import Any
 
 from pipeline import Table, UsageError
@@ -8,34 +9,29 @@ __all__ = ["evaluate"]
 
 
 def evaluate(table: Table, cfg: Any) -> dict[str, float]:
+    """The metrics that the task's decoder declares."""
     rows = list(table)
     if not rows or not {"truth", "prediction"} <= rows[0].keys():
         raise UsageError(
             "the default metric script reads rows of `truth` and `prediction`; "
             "write eval() in your task, or name your own script in PIPELINE.TEST.EVAL_SCRIPT"
         )
-    truths, predictions = [row["truth"] for row in rows], [row["prediction"] for row in rows]
-    classes = cfg.PIPELINE.DATA.CLASSES or sorted({name for truth in truths for name in truth.labels})
+    declared = table.decoder.metrics(rows, cfg) if table.decoder else None
+    return _of_plain_rows(rows, cfg) if declared is None else declared
+
+
+def _of_plain_rows(rows: list[dict[str, Any]], cfg: Any) -> dict[str, float]:
+    """For rows that come with no decoder, or with one that declares no metrics. They must be of a built-in kind."""
+    prediction = rows[0]["prediction"]
+    if further := list(getattr(prediction, "per_object", ())):
+        raise UsageError(
+            f"no built-in metric knows the answers' {', '.join(further)}; give your decoder metrics(rows, cfg), "
+            "or write eval() in your task"
+        )
     if "confusion" in rows[0]:
-        from .masks import mask_metrics
-
-        return mask_metrics((row["confusion"] for row in rows), classes)
-    if predictions[0].boxes is None:
-        from .classification import binary_metrics, class_metrics
-
-        sides = rows[0].get("classes", classes)
-        return (binary_metrics if cfg.MODEL.get("BINARY") else class_metrics)(truths, predictions, sides)
-
-    from .coco import coco_metrics
-    from .keypoints import keypoint_metrics
-    from .kitti import kitti_metrics
-    from .voc import voc_metrics
-
-    metrics = coco_metrics(truths, predictions, classes)
-    if predictions[0].keypoints is not None:
-        metrics = keypoint_metrics(truths, predictions, classes, cfg.MODEL.get("SIGMAS", ())) | metrics
-    if "voc" in cfg.PIPELINE.TEST.METRICS:
-        metrics |= voc_metrics(truths, predictions, classes)
-    if "kitti" in cfg.PIPELINE.TEST.METRICS:
-        metrics |= kitti_metrics(truths, predictions)
-    return metrics
+        kind = "masks"
+    elif prediction.boxes is None:
+        kind = "classes"
+    else:
+        kind = "boxes" if prediction.keypoints is None else "points"
+    return import_module(f"._kinds.{kind}", __package__).metrics(rows, cfg)

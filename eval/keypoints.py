@@ -7,8 +7,8 @@ import numpy as np
 
 from pipeline import Prediction, Truth
 from pipeline.decoders import oks_sigmas
+from pipeline.geometry import box_area
 
-from ._boxes import area
 from .coco import ALL, image_ranks, measured, xywh
 
 __all__ = ["keypoint_metrics"]
@@ -20,7 +20,7 @@ def keypoint_metrics(
     """An object's area is the one that its label states, else its box's. An object with no point is ignored."""
     numbers, wanted, found = {name: number for number, name in enumerate(classes, 1)}, list[dict](), []
     for image, truth, prediction in zip((image_ranks(truths) + 1).tolist(), truths, predictions, strict=True):
-        areas = np.where(truth.detail("area") > 0, truth.detail("area"), area(truth.boxes))
+        areas = np.where(truth.detail("area") > 0, truth.detail("area"), box_area(truth.boxes))
         for label, box, points, size, crowd in zip(
             truth.labels, xywh(truth.boxes), truth.details["keypoints"], areas, truth.detail("crowd"), strict=True
         ):

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from ._log import log
     from ._pipeline.base import Pipeline
     from ._pipeline.original import Logger
+    from ._results.earlier import run_output, saved_split
     from ._scripts import load_object
     from ._training.hooks import Hook
 
@@ -47,6 +48,8 @@ __all__ = [
     "main",
     "parse_args",
     "read_image",
+    "run_output",
+    "saved_split",
     "suggest",
 ]
 
@@ -64,6 +67,7 @@ _HOMES = {
     "._log": ["log"],
     "._pipeline.original": ["Logger"],
     "._contracts.records": ["Prediction", "Survey", "Truth"],
+    "._results.earlier": ["run_output", "saved_split"],
     "._scripts": ["load_object"],
     "._contracts.table": ["Table"],
 }

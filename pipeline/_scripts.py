@@ -2,19 +2,22 @@
 
 import importlib
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, TypeVar, cast
 
 from ._errors import UsageError, suggest
 
+Script = TypeVar("Script")
 _PACKAGE = Path(__file__).resolve().parent
 # In a checkout the script folders lie beside this package; setup.py installs them beneath it.
 BUILT_IN = _PACKAGE if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent
 
 
-def load_builtin(name: str) -> Any:
-    return importlib.import_module(f"pipeline.{name}")
+def load_builtin(name: str, contract: Callable[..., Script]) -> Script:
+    """One of our own scripts, which no script of the user's replaces. `contract` is the Protocol that it meets."""
+    return cast(Script, importlib.import_module(f"pipeline.{name}"))
 
 
 def load_script(name: str, key: str) -> ModuleType:

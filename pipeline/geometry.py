@@ -6,16 +6,29 @@ each sample. `settings` is the PIPELINE.AUGMENT section.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import cv2
 import numpy as np
 
 from ._scripts import load_builtin
 
-__all__ = ["Tile", "Warp", "mosaic_tiles", "random_crop", "random_view", "resize"]
+__all__ = ["Tile", "Warp", "box_area", "box_iou", "mosaic_tiles", "random_crop", "random_view", "resize"]
 
-resize = load_builtin("deploy.infer").resize  # (image, size), by the very code of the bundle
+
+class _Resizing(Protocol):
+    def resize(self, image: np.ndarray, size: tuple[int, int]) -> np.ndarray: ...
+
+
+class _Overlap(Protocol):
+    def box_area(self, boxes: np.ndarray) -> np.ndarray: ...
+    def box_iou(self, one: np.ndarray, other: np.ndarray, crowd: bool = False) -> np.ndarray: ...
+
+
+# These are the very code of the bundle.
+resize = load_builtin("deploy._runtime.image", _Resizing).resize
+_overlap = load_builtin("deploy._runtime.overlap", _Overlap)
+box_area, box_iou = _overlap.box_area, _overlap.box_iou
 
 
 @dataclass(frozen=True)

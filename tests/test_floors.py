@@ -2,7 +2,9 @@
 
 import ast
 import graphlib
+import inspect
 import re
+from importlib import import_module
 
 import pytest
 from helpers import REPOSITORY
@@ -48,10 +50,9 @@ def loaded_by_name(module):
             yield f"pipeline.{node.args[0].value}"
 
 
-def needs(module):
+def imported(module):
     names = [HOMES.get(name, name) for name, _ in imports(module)]
-    found = {name if name in MODULES else name.rpartition(".")[0] for name in names} & MODULES.keys()
-    return found | set(loaded_by_name(module))
+    return {name if name in MODULES else name.rpartition(".")[0] for name in names} & MODULES.keys()
 
 
 def core_reached(module, graph):
@@ -78,8 +79,8 @@ def test_every_part_of_the_core_has_a_floor():
 
 
 def test_imports_go_down_the_floors_and_never_in_a_circle():
-    graph, place = {module: needs(module) for module in MODULES}, floors()
-    graphlib.TopologicalSorter(graph).prepare()
+    graphlib.TopologicalSorter({module: imported(module) for module in MODULES}).prepare()
+    graph, place = {module: imported(module) | set(loaded_by_name(module)) for module in MODULES}, floors()
     for module in (module for module in MODULES if top(module) not in SCRIPT_FOLDERS):
         above = [name for name in core_reached(module, graph) if place[top(name)] < place[top(module)]]
         assert not above, f"{module} needs {above}"
@@ -100,3 +101,22 @@ def test_scripts_and_tasks_import_no_private_module_and_few_underscore_members_a
         for name, relative in imports(module):
             assert top(name) == top(module) if relative else not name.startswith("pipeline._"), f"{module}: {name}"
     assert sum(path.read_text().count("noqa: SLF001") for path in SOURCES) <= 20  # ruff finds the rest
+
+
+def contracts():
+    for module in MODULES:
+        for node in ast.walk(ast.parse(MODULES[module].read_bytes())):
+            if isinstance(node, ast.Call) and ast.unparse(node.func) == "load_builtin":
+                yield node.args[0].value, getattr(import_module(module), node.args[1].id)
+
+
+def test_each_script_meets_the_protocol_that_it_is_loaded_with():
+    found = set(contracts())
+    assert len(found) > 10
+    for name, protocol in found:
+        script = import_module(f"pipeline.{name}")
+        assert all(hasattr(script, member) for member in vars(protocol).get("__annotations__", ())), name
+        for member, function in inspect.getmembers(protocol, inspect.isfunction):
+            if not member.startswith("_"):
+                _, *parameters = inspect.signature(function).parameters
+                assert list(inspect.signature(getattr(script, member)).parameters) == parameters, f"{name}.{member}"

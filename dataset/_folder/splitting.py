@@ -1,21 +1,19 @@
 """Settles which images each split has, and makes a split where the data names none."""
 
 import hashlib
-import json
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from pipeline import UsageError
+from pipeline import UsageError, saved_split
 
 from .index import Index
 from .tree import Tree, split_name
 
 
-def settle_splits(index: Index, tree: Tree, pipe: Any, stratified: bool) -> dict[str, list[str]] | None:
+def settle_splits(index: Index, tree: Tree, cfg: Any, stratified: bool) -> dict[str, list[str]] | None:
     """Rewrite `index.splits`. Returns the files on each side if a split had to be made."""
-    splits, data = index.splits, pipe.DATA
+    splits, data = index.splits, cfg.PIPELINE.DATA
     train, val, test = (split_name(name) for name in (data.TRAIN_SPLIT, data.VAL_SPLIT, data.TEST_SPLIT))
     loose = splits.pop("", np.zeros(0, int))
     if list(splits) == ["default"] and "default" not in (train, val, test):  # CVAT's word for no split
@@ -43,19 +41,20 @@ def settle_splits(index: Index, tree: Tree, pipe: Any, stratified: bool) -> dict
     pool = splits[train]
     if len(pool) < 2:
         raise UsageError(f"{tree.root} has one labelled image; training and testing need one each at least")
-    held = _hold_out(index, pool, pipe, stratified)
+    held = _hold_out(index, pool, cfg, stratified)
     splits[train], splits["val"] = pool[~held], pool[held]
     return {name: [index.files[image] for image in splits[name]] for name in (train, "val")}
 
 
-def _hold_out(index: Index, pool: np.ndarray, pipe: Any, stratified: bool) -> np.ndarray:
+def _hold_out(index: Index, pool: np.ndarray, cfg: Any, stratified: bool) -> np.ndarray:
     """Each file's own hash decides, so an image keeps its side when others are added."""
-    files, fraction = [index.files[image] for image in pool], pipe.DATA.VAL_FRACTION
-    digests = b"".join(hashlib.sha256(f"{pipe.SEED}/{file}".encode(errors="replace")).digest()[:4] for file in files)
+    files = [index.files[image] for image in pool]
+    seed, fraction = cfg.PIPELINE.SEED, cfg.PIPELINE.DATA.VAL_FRACTION
+    digests = b"".join(hashlib.sha256(f"{seed}/{file}".encode(errors="replace")).digest()[:4] for file in files)
     draws = np.frombuffer(digests, "<u4") / 2**32
-    saved = _saved_sides(Path(pipe.TRAIN.RESULTS_ROOT).expanduser() / "split.json")
+    saved = saved_split(cfg)
     free = np.array([file not in saved for file in files])
-    held = np.array([saved.get(file, False) for file in files])
+    held = np.array([saved.get(file) == "val" for file in files])
     groups = index.labels[index.starts[pool]] if stratified else np.zeros(len(pool))
     for group in np.unique(groups):
         members = np.flatnonzero(groups == group)
@@ -65,12 +64,3 @@ def _hold_out(index: Index, pool: np.ndarray, pipe: Any, stratified: bool) -> np
         candidates = members[free[members]]
         held[candidates[np.argsort(draws[candidates])][: max(wanted, 0)]] = True
     return held
-
-
-def _saved_sides(path: Path) -> dict[str, bool]:
-    if not path.is_file():
-        return {}
-    try:
-        return {file: side == "val" for side, files in json.loads(path.read_bytes()).items() for file in files}
-    except (ValueError, AttributeError, TypeError, RecursionError):
-        raise UsageError(f"{path} is damaged; delete it to split the data anew") from None

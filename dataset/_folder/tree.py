@@ -10,13 +10,10 @@ from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
-from pipeline import IMAGE_SUFFIXES, Problem, UsageError
+from pipeline import IMAGE_SUFFIXES, Problem, UsageError, run_output
 
 SPLIT_NAMES = {"train": "train", "training": "train", "val": "val", "valid": "val", "validation": "val",
                "test": "test", "testing": "test", "trainval": "trainval"}  # fmt: skip
-RUN_MARKS = {".edgepipe", "config.yml", "check.json", "eval", "predict"}  # beside a log.txt, one marks a run's folder
-RUN_OUTPUT = re.compile(r"eval|predict|deploy|deploy_failed|snapshots|tflog|latency|fold_\d+|summary\.csv|log\.txt"
-                        r"|config\.yml|check\.(jpg|json)|(split|kfold|throughput)\.json")  # fmt: skip
 MASK_FOLDER = re.compile(
     r"(?i)(.*[_ -])?(masks?|labels?|annotations?|ann_dir|gt|ground_?truth)([_ -]\w*)?|.*annot|segmentation\w*"
 )
@@ -116,10 +113,11 @@ class Tree:
         found, seen = [], set()
         for folder, subfolders, names in os.walk(top, onerror=refuse, followlinks=True) if top.is_dir() else ():
             real, prefix = os.path.realpath(folder), Path(os.path.relpath(folder, self.root)).as_posix()
-            ours = {*subfolders, *names} if real in seen else _our_output(real, subfolders, names, prefix == ".")
+            ours = {*subfolders, *names} if real in seen else run_output(real, subfolders + names, prefix == ".")
             subfolders[:] = sorted(name for name in subfolders if not (is_junk(name) or name in ours))
             kept = [name for name in sorted(names) if not (is_junk(name) or name in ours)]
-            self.folders += [prefix] * (not ours and real not in seen)
+            if not ours and real not in seen:
+                self.folders.append(prefix)
             seen.add(real)
             found += kept if prefix == "." else [f"{prefix}/{name}" for name in kept]
         return found
@@ -253,14 +251,3 @@ class Tree:
             if label.startswith(scope):
                 return tuple(dict.fromkeys(members.get(stem(label), ())))
         return self.split_of(label)
-
-
-def _our_output(folder: str, subfolders: list[str], names: list[str], is_root: bool) -> set[str]:
-    """What an earlier run wrote into that folder, which is never data."""
-    present = {*subfolders, *names}
-    if "log.txt" in names and RUN_MARKS & present:
-        is_ours = ".edgepipe" in names or "config.yml" in names
-        return set(filter(RUN_OUTPUT.fullmatch, present if is_ours else ())) if is_root else present
-    if "predictions.json" in names and (os.path.basename(folder) == "predict" or "least_sure.csv" in names):
-        return present - {"drafts"}  # the other pictures have the answers drawn into them
-    return set()

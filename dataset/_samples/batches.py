@@ -31,7 +31,7 @@ def hold(
 
 
 class Finisher:
-    """From what the loader gave to the batch that the model gets. With a store, the inputs are sketches."""
+    """From what the loader gave to the batch that the model gets. With a store, the inputs are recorded warps."""
 
     def __init__(
         self, preprocess: Preprocess, device: torch.device, store: Tensor | None, padding: float | None
@@ -56,10 +56,10 @@ class Finisher:
             pixels = (pixels * self.luminance).sum(3, keepdim=True).round() if grey else pixels.flip(3)
         return ((pixels - self.mean) * self.scale).permute(0, 3, 1, 2)
 
-    def paint(self, store: Tensor, sketches: Tensor) -> tuple[Tensor, Tensor | None]:
+    def paint(self, store: Tensor, warps: Tensor) -> tuple[Tensor, Tensor | None]:
         """Pixels as (batch, height, width, 3), and masks if the store has them."""
         rows, columns = (torch.arange(side, device=self.device) for side in self.preprocess.size)
-        parts = sketches[:, :PARTS, :, None, None]
+        parts = warps[:, :PARTS, :, None, None]
         right, below = columns >= parts[:, 0, 7], rows[:, None] >= parts[:, 0, 8]  # of the first tile
 
         def of_each_pixel(field: int, dtype: torch.dtype) -> Tensor:
@@ -78,7 +78,7 @@ class Finisher:
         a, b, c, d = (fetch(left + i, top + j, self.preprocess.pad)[..., :3].float() for j in (0, 1) for i in (0, 1))
         across, down = (x - left)[..., None], (y - top)[..., None]
         pixels = a.lerp_(b, across).lerp_(c.lerp_(d, across), down).round_()
-        colours = sketches[:, PARTS].float().view(-1, 3, 4).transpose(1, 2)
+        colours = warps[:, PARTS].float().view(-1, 3, 4).transpose(1, 2)
         pixels = torch.baddbmm(colours[:, 3:], pixels.flatten(1, 2), colours[:, :3]).view_as(pixels)
         masks = fetch(x.round().long(), y.round().long(), IGNORE)[..., 3] if store.shape[1] == 4 else None
         return pixels.round_().clamp_(0, 255), masks

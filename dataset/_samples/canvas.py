@@ -42,8 +42,8 @@ class Canvas:
         return self.preprocess.normalize(pixels) if self.normalised else torch.from_numpy(pixels).permute(2, 0, 1)
 
 
-class Sketch:
-    """Only notes what to paint: a row for each part, and one for the colours. _batches.py reads them."""
+class WarpRecorder:
+    """Records each warp and the change of colours, a row each, so that batches.py can apply them on the device."""
 
     def __init__(self) -> None:
         self.rows, self.count, self.mask = np.ones((1, PARTS + 1, 12)), 0, np.zeros((0, 0), np.uint8)

@@ -13,6 +13,8 @@ from .images import ImageDataset, stack
 
 class ClassificationDataset(ImageDataset):
     RESIZE, INPUT_SIZE, STRATIFIED = "crop", (224, 224), True
+    answer_kind = "classes"
+    augment_keys = (*ImageDataset.augment_keys, "MIN_AREA", "MIXUP", "CUTMIX")
 
     def select(self, split: str, train: bool) -> None:
         super().select(split, train)
@@ -35,7 +37,11 @@ class ClassificationDataset(ImageDataset):
 
     def on_device(self, device: Any, room: float) -> tuple[Any, Any]:
         mixes = bool(self.cfg.PIPELINE.AUGMENT.MIXUP or self.cfg.PIPELINE.AUGMENT.CUTMIX)
-        why_not = "batches are mixed" * mixes or "DATA.RESIZE is not crop" * (self.preprocess.resize != "crop")
+        why_not = ""
+        if mixes:
+            why_not = "batches are mixed"
+        elif self.preprocess.resize != "crop":
+            why_not = "DATA.RESIZE is not crop"
         view, finish = self.finished_on(device, room, why_not)
         view.normalises = mixes
         return view, finish
@@ -51,7 +57,7 @@ class ClassificationDataset(ImageDataset):
 
         images, labels, *truths = zip(*samples, strict=True)
         batch, targets, settings = stack(images), torch.tensor(labels), self.cfg.PIPELINE.AUGMENT
-        if self.train and not self.calm and (settings.MIXUP or settings.CUTMIX):
+        if self.train and self.mixes_samples and (settings.MIXUP or settings.CUTMIX):
             own, shares = augment.mix(batch, settings), one_hot(targets, len(self.classes)).float()
             targets = own * shares + (1 - own) * shares.roll(1, 0)
         return batch, targets, *map(list, truths)

@@ -27,6 +27,8 @@ WHOLE_SHARE = 0.1  # of the samples of tiled photos, which show the whole pictur
 class DetectionDataset(ImageDataset):
     FORMAT: ClassVar[str] = ""
     RESIZE, INPUT_SIZE, STRATIFIED = "letterbox", (320, 320), False
+    answer_kind = "boxes"
+    augment_keys = (*ImageDataset.augment_keys, "SCALE", "MOSAIC")
 
     def parse(self, tree: Tree) -> Iterable[Entry]:
         raise NotImplementedError
@@ -133,8 +135,7 @@ class DetectionDataset(ImageDataset):
         preprocess, settings = self.preprocess, self.augment_settings
         if not self.train:
             (image, targets), truth = self.scene(index), self.truth(index)
-            shift = np.subtract(preprocess.size, image.shape[:2])[::-1] // 2
-            targets = self.moved(targets, Warp(np.ones(2), shift, preprocess.size), Tile(0, 0, 0, 0))
+            targets = self.moved(targets, preprocess.placing(image.shape), Tile(0, 0, 0, 0))
             truth = replace(truth, source=self.source(index)) if self.cfg.PIPELINE.DATA.TILE else truth
             return preprocess.normalize(preprocess.place(image)), torch.from_numpy(targets).float(), truth
         canvas, found = self.canvas(), []
@@ -146,7 +147,7 @@ class DetectionDataset(ImageDataset):
         return canvas.finish(settings), torch.from_numpy(np.concatenate(found)).float()
 
     def on_device(self, device: Any, room: float) -> tuple[Self, Any]:
-        return self.finished_on(device, room, "they are tiled" * self.tiled, PADDING)
+        return self.finished_on(device, room, "they are tiled" if self.tiled else "", PADDING)
 
     def shown(self, index: int) -> tuple[np.ndarray, dict[str, Any]]:
         image, targets, *_ = self[index]

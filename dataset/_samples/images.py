@@ -25,7 +25,7 @@ from .._folder.stores import Store
 from .._folder.tree import Tree, split_name
 from .augment import chance
 from .cache import ImageCache
-from .canvas import Canvas, Sketch
+from .canvas import Canvas, WarpRecorder
 
 
 class ImageDataset:
@@ -37,6 +37,7 @@ class ImageDataset:
     CHANNELS: ClassVar[int] = 3  # of a scaled image
     WANTED: ClassVar[str] = "boxes"  # see Tree.wanted
     NOT_CLASSES: ClassVar[tuple[str, ...]] = ()  # labels that mark regions to ignore
+    augment_keys: ClassVar[tuple[str, ...]] = ("FLIP", "FLIP_VERTICAL", "COLOR", "SHIFT", "BLUR", "JPEG", "CALM_FINISH")
 
     def __init__(self, root: str, train: bool = True, cfg: Any = None, split: str | None = None) -> None:
         self.explore(root, cfg or Pipeline.default_config(), "headers")
@@ -82,7 +83,7 @@ class ImageDataset:
         if depth == "labels" and not index.has_images and list(index.splits) == [""]:
             index.splits = {used[2]: index.splits[""]}  # labels alone can't have been trained on: score them all
         elif not any(problem.fatal for problem in tree.problems):
-            made = settle_splits(index, tree, cfg.PIPELINE, self.STRATIFIED)
+            made = settle_splits(index, tree, cfg, self.STRATIFIED)
         named = dict.fromkeys([*map(tree.renamed, self.legend.classes), *sorted(index.names)])
         found = [name for name in named if name is not None and name not in self.NOT_CLASSES]
         others = [name for name in index.splits if name != "trainval"]  # which only repeats train and val
@@ -181,8 +182,9 @@ class ImageDataset:
         return np.array([numbers.get(name, -1) for name in self.index.names])
 
     @property
-    def calm(self) -> bool:
-        return self.progress >= 1 - self.cfg.PIPELINE.AUGMENT.CALM_FINISH
+    def mixes_samples(self) -> bool:
+        """Whether mosaic, mixup and cutmix still apply. The last part of training is without them."""
+        return self.progress < 1 - self.cfg.PIPELINE.AUGMENT.CALM_FINISH
 
     def set_progress(self, progress: float) -> None:
         self.progress = progress
@@ -204,12 +206,12 @@ class ImageDataset:
     def tiles(self, index: int) -> Iterator[tuple[Tile, int]]:
         """The parts of a training sample, each with the sample to fill it from: one, or a mosaic's four."""
         height, width = self.preprocess.size
-        joined = not self.calm and chance(self.cfg.PIPELINE.AUGMENT.MOSAIC)
+        joined = self.mixes_samples and chance(self.cfg.PIPELINE.AUGMENT.MOSAIC)
         for number, tile in enumerate(mosaic_tiles((height, width)) if joined else [Tile(0, 0, width, height)]):
             yield tile, self.any_index() if number else index
 
-    def canvas(self) -> Canvas | Sketch:
-        return Sketch() if self.on_the_device else Canvas(self.preprocess, self.normalises)
+    def canvas(self) -> Canvas | WarpRecorder:
+        return WarpRecorder() if self.on_the_device else Canvas(self.preprocess, self.normalises)
 
     def finished_on(
         self, device: Any, room: float, why_not: str = "", padding: float | None = None

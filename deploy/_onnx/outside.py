@@ -15,7 +15,7 @@ from onnx import TensorProto, external_data_helper, helper, numpy_helper, versio
 from pipeline import UsageError, log
 from pipeline.proof import Arrays
 
-from .._targets.ncnn.convert import onnx_runner
+from .running import onnx_runner
 from .tails import cut_tail, shapes_in
 
 MAX_BYTES = 2**31 - 1  # protobuf's own limit
@@ -34,6 +34,11 @@ class OutsideModel:
     def input_shapes(self) -> list[list[int]]:
         """With 0 for an axis that is dynamic."""
         return [[max(axis.dim_value, 0) for axis in v.type.tensor_type.shape.dim] for v in self.model.graph.input]
+
+    @property
+    def output_ranks(self) -> list[int]:
+        """As the file states them."""
+        return [len(value.type.tensor_type.shape.dim) for value in self.model.graph.output]
 
     @property
     def channels_last(self) -> bool:

@@ -9,7 +9,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 from pipeline import UsageError
 
-from .._targets.ncnn.convert import onnx_runner
+from .running import onnx_runner
 
 TAILS = ("NonMaxSuppression", "TopK", "ArgMax")
 OF_SCORES = ("Softmax", "LogSoftmax")  # a decoder wants the logits before these

@@ -6,7 +6,6 @@ import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -15,30 +14,34 @@ from pipeline import RunError
 from pipeline.proof import Job, Refusal
 
 from .. import latency
-from .._targets.ncnn import int8 as _int8
-from .._targets.ncnn import layers as _ncnn
 from .build import Build
+from .stage import INFER
+from .target import Network, Target
 
 
-def add_rungs(job: Job, folder: Path) -> Iterator[dict[str, Any]]:
-    """Write the job's model in each precision that it has."""
+def add_rungs(job: Job, target: Target, folder: Path) -> list[dict[str, Any]]:
+    """Writes the job's model in each precision that it has."""
     with tempfile.TemporaryDirectory() as scratch:
-        build = Build(job, Path(scratch))
-        models = {"fp32": build.convert()}
-        with suppress(Refusal):  # a layout that isn't known has only fp32
-            layers = _ncnn.with_weights(_ncnn.parse_param(models["fp32"][0]), models["fp32"][1])
-            scales = dict.fromkeys(_int8.quantisable(layers), 20.0)  # any scale takes the same time
-            models["fp16"] = _ncnn.serialise(_ncnn.to_fp16(layers))
-            models["int8"] = _ncnn.serialise(_int8.quantise(layers, scales, scales))
-        for precision, (param, weights) in models.items():
-            name = f"{job.name}_{precision}"
-            # Input sizes share their weights.
-            build.stage.files |= {"param": f"{name}.param", "bin": f"{hashlib.sha256(weights).hexdigest()[:12]}.bin"}
-            build.stage.write_model(param, weights, precision)
-            for file in ("infer.py", *build.stage.files.values()):
-                shutil.copyfile(build.stage.folder / file, folder / file)
-            (folder / f"{name}.json").write_text(json.dumps(build.stage.manifest()))
-            yield {"precision": precision, "manifest": f"{name}.json", "bytes": build.stage.size()}
+        build = Build(job, target, Path(scratch))
+        networks = [fp32 := build.convert()]
+        with suppress(Refusal):  # some models have only fp32
+            networks.append(target.to_fp16(fp32))
+            with build.stage.load(fp32) as child:
+                quantiser = target.calibrate(fp32, child, build.samples[:1])  # any scales take the same time
+            networks.append(quantiser.quantise(quantiser.layers))
+        return [_add_rung(build, network, folder) for network in networks]
+
+
+def _add_rung(build: Build, network: Network, folder: Path) -> dict[str, Any]:
+    stage = build.stage
+    for suffix, data in network.files.items():
+        # Named by their content, since input sizes share their weights.
+        stage.add_file(suffix, f"{hashlib.sha256(data).hexdigest()[:12]}.{suffix}", data)
+    for name in (INFER, *(entry["name"] for entry in stage.files.values())):
+        shutil.copyfile(stage.folder / name, folder / name)
+    manifest = f"{build.job.name}_{network.precision}.json"
+    (folder / manifest).write_text(json.dumps(stage.manifest(network)))
+    return {"precision": network.precision, "manifest": manifest, "bytes": network.size}
 
 
 def time_rungs(rungs: list[dict[str, Any]], folder: Path) -> list[dict[str, Any]]:

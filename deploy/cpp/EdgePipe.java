@@ -62,6 +62,11 @@ public final class EdgePipe implements AutoCloseable {
         return run(model, Objects.requireNonNull(pixels), width, height, format.ordinal(), stride, turns, true);
     }
 
+    /** Replays the contents of the bundle's self_test.vectors on this device, and throws at the first step that differs. */
+    public synchronized void selfTest(byte[] vectors) {
+        replay(model, vectors);
+    }
+
     @Override
     public synchronized void close() {
         free(model);
@@ -70,6 +75,7 @@ public final class EdgePipe implements AutoCloseable {
 
     private static native long load(byte[] param, byte[] weights);
     private static native void free(long model);
+    private static native void replay(long model, byte[] vectors);
     private static native byte[] name(int label);
     private static native int pointCount();
     private static native byte[] mask(long model, ByteBuffer pixels, int width, int height, int format, int stride, int turns);

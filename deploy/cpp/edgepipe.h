@@ -6,20 +6,16 @@
 //     if (edgepipe::Error error = model.load("path/to/bundle")) puts(error);
 //     else if (edgepipe::Error error = model.run(image, answers)) puts(error);
 //
-// With EDGEPIPE_NO_NCNN defined, only preprocess(), decode() and answer() are compiled.
+// With EDGEPIPE_NO_NCNN defined, only preprocess(), decode(), answer() and replay() are compiled.
 #ifndef EDGEPIPE_H
 #define EDGEPIPE_H
 
 #include <chrono>
-#include <cstdio>
 #include <string>
 
-#include "edgepipe_boxes.h"
-#include "edgepipe_classes.h"
+#include "edgepipe_answers.h"
 #include "edgepipe_core.h"
-#include "edgepipe_masks.h"
-#include "edgepipe_points.h"
-#include "edgepipe_tiles.h"
+#include "edgepipe_vectors.h"
 
 #ifndef EDGEPIPE_NO_NCNN
 #include <datareader.h>
@@ -27,91 +23,6 @@
 #endif
 
 namespace edgepipe {
-
-constexpr bool kHasBoxes = kTask == Task::Detection || kTask == Task::Keypoints;
-
-namespace detail {
-
-inline Error check(const std::vector<Tensor>& outputs, const Image& image) {
-    if (kTask == Task::Raw) return "this model has no decoding; ask run() for tensors";
-    if (image.width < 1 || image.height < 1) return "the image has no pixels";
-    for (size_t n = 0; n < kOutputCount; ++n) {
-        if (outputs.size() != kOutputCount || outputs[n].size() != kOutputs[n].size()) return "the outputs have the wrong size";
-        if (!std::all_of(outputs[n].begin(), outputs[n].end(), finite))
-            return "the model's outputs are not finite; run the self-test on this device";
-    }
-    return nullptr;
-}
-
-inline std::vector<Answer> upright(const std::vector<Tensor>& outputs, const Image& image, double threshold) {
-    return kTask == Task::Detection      ? boxes(outputs, image, threshold)
-           : kTask == Task::Keypoints    ? boxes_with_points(outputs, image, threshold)
-           : kTask == Task::Segmentation ? shares(mask(outputs[0], image))
-                                         : classes(outputs[0]);
-}
-
-}  // namespace detail
-
-// The answers in the network's outputs, best first. Only the image's size and turns are read.
-inline Error decode(const std::vector<Tensor>& outputs, const Image& image, std::vector<Answer>& answers,
-                    double score_threshold = kScoreThreshold) {
-    answers.clear();
-    if (Error error = detail::check(outputs, image)) return error;
-    answers = detail::upright(outputs, image, score_threshold);
-    for (size_t n = 0; kHasBoxes && n < answers.size(); ++n) detail::turn_back(image, answers[n]);
-    return nullptr;
-}
-
-inline Error decode(const std::vector<Tensor>& outputs, const Image& image, Mask& mask) {
-    mask.clear();
-    if (kTask != Task::Segmentation) return "this model gives no mask";
-    if (Error error = detail::check(outputs, image)) return error;
-    mask = detail::mask(outputs[0], image);
-    return nullptr;
-}
-
-// The answers for an image, on tiles too if the model has them. `network(image, outputs)` returns an Error.
-template <class Network>
-Error answer(Network network, const Image& image, std::vector<Answer>& answers, double score_threshold = kScoreThreshold) {
-    answers.clear();
-    std::vector<Tensor> outputs;
-    if (Error error = network(image, outputs)) return error;
-    const std::vector<detail::Rect> views = detail::views(image);
-    if (views.size() == 1) return decode(outputs, image, answers, score_threshold);
-    std::vector<std::vector<Answer>> found;
-    for (const detail::Rect& view : views) {
-        const Image part = detail::part(image, view);
-        if (Error error = found.empty() ? nullptr : network(part, outputs)) return error;
-        if (Error error = detail::check(outputs, part)) return error;
-        found.push_back(detail::upright(outputs, part, score_threshold));
-    }
-    answers = detail::join(views, found, score_threshold);
-    for (Answer& each : answers) detail::turn_back(image, each);
-    return nullptr;
-}
-
-// ncnn loads a cut or foreign file without complaint, so each is checked first.
-inline bool matches(const File& file, const void* data, size_t size) {
-    if (!data || size != file.bytes) return false;
-    uint32_t table[256], crc = 0xffffffffu;
-    for (uint32_t byte = 0; byte < 256; ++byte) {
-        table[byte] = byte;
-        for (int bit = 0; bit < 8; ++bit) table[byte] = table[byte] >> 1 ^ (table[byte] & 1 ? 0xedb88320u : 0);
-    }
-    for (size_t n = 0; n < size; ++n) crc = table[(crc ^ static_cast<const unsigned char*>(data)[n]) & 0xff] ^ crc >> 8;
-    return ~crc == file.crc32;
-}
-
-// One of the bundle's files; empty if it is missing.
-inline std::string read(const std::string& folder, const File& file) {
-    std::string data;
-    if (FILE* opened = std::fopen((folder + "/" + file.name).c_str(), "rb")) {
-        data.resize(file.bytes + 1);
-        data.resize(std::fread(&data[0], 1, data.size(), opened));
-        std::fclose(opened);
-    }
-    return data;
-}
 
 #ifndef EDGEPIPE_NO_NCNN
 
@@ -216,17 +127,20 @@ public:
             const std::chrono::duration<double, std::milli> took = std::chrono::steady_clock::now() - start;
             result.milliseconds = std::min(result.milliseconds, took.count());
         }
-        for (size_t n = 0; n < kOutputCount; ++n) {
-            const Tensor wanted = take(kOutputs[n]);
-            double difference = 0, length = 1e-24;
-            for (size_t at = 0; at < wanted.size(); ++at) {
-                difference += detail::finite(outputs[n][at]) ? std::pow(double(outputs[n][at]) - wanted[at], 2) : 1e100;
-                length += std::pow(double(wanted[at]), 2);
-            }
-            result.error = std::max(result.error, std::sqrt(difference / length));
-        }
+        std::vector<Tensor> wanted;
+        for (const Blob& blob : kOutputs) wanted.push_back(take(blob));
+        result.error = detail::relative_error(outputs, wanted);
         result.passed = result.error <= result.limit;
         return nullptr;
+    }
+
+    // Replays the bundle's self_test.vectors, from an image to its answer. Returns the first step that differs.
+    Error replay(const void* data, size_t size) const {
+        return detail::replay(data, size, [this](const Tensor& input, const std::vector<Tensor>& wanted) -> Error {
+            std::vector<Tensor> outputs;
+            if (Error error = forward({input}, outputs)) return error;
+            return detail::relative_error(outputs, wanted) <= kSelfTestLimits[fp16_] ? nullptr : "the network gives other outputs";
+        });
     }
 
 private:

@@ -5,6 +5,9 @@
 #include "edgepipe_core.h"
 
 namespace edgepipe {
+
+constexpr bool kTable = detail::same_text(kTaskName, "yolo_detection");
+
 namespace detail {
 
 // A pair of cell and class that reaches the threshold. Its box is in the input's pixels.
@@ -81,6 +84,14 @@ inline std::vector<Answer> boxes(const std::vector<Tensor>& outputs, const Image
     }
     return kept;
 }
+
+struct BoxesKind : KindBase {
+    static constexpr Task task = Task::Detection;
+    static constexpr bool has_boxes = true;
+    static std::vector<Answer> answers(const std::vector<Tensor>& outputs, const Image& image, double threshold) {
+        return boxes(outputs, image, threshold);
+    }
+};
 
 }  // namespace detail
 }  // namespace edgepipe

@@ -1,11 +1,13 @@
-// The model's constants, images, and preprocessing. Include edgepipe.h, not this file.
+// The model's constants, images, preprocessing and files. Include edgepipe.h, not this file.
 #ifndef EDGEPIPE_CORE_H
 #define EDGEPIPE_CORE_H
 
 #include <algorithm>
 #include <cmath>
 #include <cstdint>
+#include <cstdio>
 #include <cstring>
+#include <string>
 #include <vector>
 
 namespace edgepipe {
@@ -67,7 +69,21 @@ struct Answer {
     std::vector<Point> points;  // likewise; one for each of kPoints, for a model with keypoints
 };
 
+// A place in kClasses for each pixel of the buffer, row by row, with no padding.
+using Mask = std::vector<unsigned char>;
+
 namespace detail {
+
+constexpr bool same_text(const char* a, const char* b) { return *a == *b && (!*a || same_text(a + 1, b + 1)); }
+
+// What a kind of answer declares. Its header derives a struct from this one, and hides what it has more of.
+struct KindBase {
+    static constexpr Task task = Task::Raw;
+    static constexpr bool has_boxes = false, has_mask = false;
+    // Best first, in the upright image's pixels.
+    static std::vector<Answer> answers(const std::vector<Tensor>&, const Image&, double) { return {}; }
+    static Mask mask(const std::vector<Tensor>&, const Image&) { return {}; }
+};
 
 // The size that the upright image is resized to, and where its top left corner then lies in the input.
 struct Placement {
@@ -181,6 +197,29 @@ inline Error preprocess(const Image& image, Tensor& input) {
         }
     }
     return nullptr;
+}
+
+// ncnn loads a cut or foreign file without complaint, so each is checked first.
+inline bool matches(const File& file, const void* data, size_t size) {
+    if (!data || size != file.bytes) return false;
+    uint32_t table[256], crc = 0xffffffffu;
+    for (uint32_t byte = 0; byte < 256; ++byte) {
+        table[byte] = byte;
+        for (int bit = 0; bit < 8; ++bit) table[byte] = table[byte] >> 1 ^ (table[byte] & 1 ? 0xedb88320u : 0);
+    }
+    for (size_t n = 0; n < size; ++n) crc = table[(crc ^ static_cast<const unsigned char*>(data)[n]) & 0xff] ^ crc >> 8;
+    return ~crc == file.crc32;
+}
+
+// One of the bundle's files; empty if it is missing.
+inline std::string read(const std::string& folder, const File& file) {
+    std::string data;
+    if (FILE* opened = std::fopen((folder + "/" + file.name).c_str(), "rb")) {
+        data.resize(file.bytes + 1);
+        data.resize(std::fread(&data[0], 1, data.size(), opened));
+        std::fclose(opened);
+    }
+    return data;
 }
 
 }  // namespace edgepipe

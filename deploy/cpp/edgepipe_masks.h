@@ -5,10 +5,6 @@
 #include "edgepipe_core.h"
 
 namespace edgepipe {
-
-// A place in kClasses for each pixel of the buffer, row by row, with no padding.
-using Mask = std::vector<unsigned char>;
-
 namespace detail {
 
 // The two cells on either side of a pixel along one axis, and the share of the second.
@@ -40,7 +36,7 @@ inline std::vector<int> leading(const Tensor& logits, int cells) {
     return found;
 }
 
-inline Mask mask(const Tensor& logits, const Image& image) {
+inline Mask class_of_each_pixel(const Tensor& logits, const Image& image) {
     const Placement place(image);
     const int rows = kOutputs[0].dims[1], columns = kOutputs[0].dims[2];
     const std::vector<Between> across = between(place.photo_width, place.width, place.left, kWidth, columns);
@@ -78,6 +74,15 @@ inline std::vector<Answer> shares(const Mask& mask) {
     keep_best(found, found.size());
     return found;
 }
+
+struct MasksKind : KindBase {
+    static constexpr Task task = Task::Segmentation;
+    static constexpr bool has_mask = true;
+    static Mask mask(const std::vector<Tensor>& outputs, const Image& image) { return class_of_each_pixel(outputs[0], image); }
+    static std::vector<Answer> answers(const std::vector<Tensor>& outputs, const Image& image, double) {
+        return shares(mask(outputs, image));
+    }
+};
 
 }  // namespace detail
 }  // namespace edgepipe

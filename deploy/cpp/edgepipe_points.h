@@ -23,6 +23,13 @@ inline std::vector<Answer> boxes_with_points(const std::vector<Tensor>& maps, co
     return answers;
 }
 
+struct PointsKind : BoxesKind {
+    static constexpr Task task = Task::Keypoints;
+    static std::vector<Answer> answers(const std::vector<Tensor>& outputs, const Image& image, double threshold) {
+        return boxes_with_points(outputs, image, threshold);
+    }
+};
+
 }  // namespace detail
 }  // namespace edgepipe
 

@@ -49,6 +49,12 @@ JNIEXPORT void JNICALL Java_edgepipe_EdgePipe_free(JNIEnv*, jclass, jlong model)
     delete reinterpret_cast<edgepipe::Model*>(model);
 }
 
+JNIEXPORT void JNICALL Java_edgepipe_EdgePipe_replay(JNIEnv* env, jclass, jlong handle, jbyteArray vectors) {
+    const edgepipe::Model* model = reinterpret_cast<edgepipe::Model*>(handle);
+    const std::vector<jbyte> data = bytes(env, vectors);
+    failed(env, model ? model->replay(data.data(), data.size()) : "the model is closed");
+}
+
 // As bytes, since JNI's own strings are not real UTF-8.
 JNIEXPORT jbyteArray JNICALL Java_edgepipe_EdgePipe_name(JNIEnv* env, jclass, jint label) {
     if (failed(env, label < 0 || label >= edgepipe::kClassCount ? "the model has no class of that number" : nullptr)) return nullptr;

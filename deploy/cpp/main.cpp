@@ -64,7 +64,7 @@ void print_answers(const std::vector<edgepipe::Answer>& answers) {
     if (!edgepipe::kHasBoxes) return;
     std::printf(", ");
     print_list("boxes", answers, [](const Answer& a) { std::printf("[%.3f, %.3f, %.3f, %.3f]", a.x1, a.y1, a.x2, a.y2); });
-    if (edgepipe::kTask != edgepipe::Task::Keypoints) return;
+    if (!edgepipe::kPointCount) return;
     std::printf(", ");
     print_list("keypoints", answers, [](const Answer& a) {
         for (const edgepipe::Point& p : a.points)
@@ -111,6 +111,14 @@ int self_test(const char* bundle) {
                     result.milliseconds, result.passed ? "ok" : "FAILED");
         passed = passed && result.passed;
     }
+    edgepipe::Model model;
+    if (edgepipe::Error error = model.load(bundle)) return fail(bundle, error);
+    const std::string vectors = edgepipe::read(bundle, edgepipe::kVectors);
+    if (edgepipe::Error error = model.replay(vectors.data(), vectors.size())) {
+        std::printf("test vectors: %s: FAILED\n", error);
+        return 1;
+    }
+    std::puts("test vectors: every step gives the proven result");
     return passed ? 0 : 1;
 }
 

@@ -15,15 +15,20 @@ NEW_CLASS_BIAS = 2.0  # a class of the user's is far more common in their photos
 NEW_CLASS_SPREAD = 0.1  # or classes that look alike would all start as one
 
 
-def load_shared(model: nn.Module, file: str, classes: Sequence[str]) -> None:
-    """Load every layer that the model has in common with the pretrained detector."""
-    weights, known = _read(Path(file) if file else PACKAGED)
+def load_shared(model: nn.Module, path: Path, classes: Sequence[str], must_fit: bool) -> None:
+    """Loads every layer that the model has in common with the pretrained detector.
+
+    A layer of another shape is refused if all `must_fit`. Otherwise a subclass has changed it, and it starts anew.
+    """
+    weights, known = _read(path)
     own = model.state_dict()
     for key in [key for key in weights if key in own and ".out." in key]:
         weights[key] = _class_rows(weights[key].float(), known, classes)
     if misfits := [key for key in own if key in weights and own[key].shape != weights[key].shape]:
-        raise UsageError(f"{file or PACKAGED} is of a detector of another size: {misfits[0]} doesn't fit")
-    model.load_state_dict(weights, strict=False)
+        if must_fit:
+            raise UsageError(f"{path} is of a detector of another size: {misfits[0]} doesn't fit")
+        log.warning(f"{len(misfits)} pretrained tensors don't fit {type(model).__name__}, such as {misfits[0]}")
+    model.load_state_dict({key: value for key, value in weights.items() if key not in misfits}, strict=False)
     if hasattr(model, "heads") and (kept := [name for name in classes if _plain(name) in known]):
         log.info(f"These classes start from what the pretrained detector knows of them: {', '.join(kept)}")
 

@@ -1,14 +1,16 @@
 """What the built-in detector, segmenter and keypoint model share: a backbone (ours or timm's) and a feature pyramid."""
 
 from collections.abc import Sequence
-from typing import Any
+from pathlib import Path
+from typing import Any, ClassVar
 
 from torch import Tensor, nn
 
 from pipeline import UsageError
 
 from ._blocks import Pyramid, Residual, conv
-from ._pretrained import load_shared
+from ._pretrained import PACKAGED, load_shared
+from ._recipe import falling_rate
 
 STRIDES = (8, 16, 32)
 # The stem's width; (width, hidden width, residual blocks) at strides 4, 8, 16 and 32; the pyramid's width.
@@ -41,6 +43,8 @@ class Backbone(nn.Module):
 class Trunk(nn.Module):
     strides: Sequence[int] = STRIDES  # of the backbone's features that the model reads
     capturable = True
+    packaged_weights: ClassVar = {"small": PACKAGED}  # by MODEL.SIZE
+    fine_tuning = staticmethod(falling_rate)
 
     def __init__(self, cfg: Any) -> None:
         super().__init__()
@@ -73,10 +77,11 @@ class Trunk(nn.Module):
         """`classes` are the names of its outputs; those that the pretrained detector has too keep their rows."""
         if self.timm_name:
             self.backbone.load_state_dict(self._timm_backbone(pretrained=True, file=file).state_dict())
-        elif self.size != "small" and not file:
+        elif self.size not in self.packaged_weights and not file:
             raise UsageError(f"the {self.size} detector has no pretrained weights; set PIPELINE.TRAIN.PRETRAINED false")
         else:
-            load_shared(self, file, classes or [""] * self.class_count)
+            path = Path(file or self.packaged_weights[self.size])
+            load_shared(self, path, classes or [""] * self.class_count, must_fit=bool(file))
 
     def _timm_backbone(self, **weights: Any) -> Any:
         from .._timm import create

@@ -5,6 +5,7 @@ from typing import Any
 from torch import Tensor, nn
 
 from ._blocks import Head
+from ._recipe import long_average
 from ._trunk import STRIDES, Trunk
 
 __all__ = ["Detector"]
@@ -14,6 +15,7 @@ class Detector(Trunk):
     """Returns one map of shape (batch, 4 + classes, height, width) for each stride."""
 
     class_layers = tuple(f"heads.{level}.out" for level in range(len(STRIDES)))
+    fine_tuning = staticmethod(long_average)
 
     def __init__(self, cfg: Any) -> None:
         super().__init__(cfg)

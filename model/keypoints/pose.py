@@ -5,6 +5,7 @@ from typing import Any
 from torch import Tensor, nn
 
 from ..detection._blocks import Exact, conv
+from ..detection._recipe import falling_rate
 from ..detection.detector import Detector
 
 __all__ = ["PoseDetector"]
@@ -15,6 +16,8 @@ class PoseDetector(Detector):
 
     A point is an offset from the centre of its cell's box, in that box's width and height, and a logit.
     """
+
+    fine_tuning = staticmethod(falling_rate)
 
     def __init__(self, cfg: Any) -> None:
         super().__init__(cfg)

@@ -8,14 +8,15 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from .._contracts.scripts import OutsideModel
 from ..proof import Arrays, Refusal
 from .torch_reference import Call, TorchReference
 
 
 class OnnxModule(nn.Module):
-    """Runs deploy/_outside.py's model, a sample at a time."""
+    """Runs an ONNX file, a sample at a time."""
 
-    def __init__(self, outside: Any) -> None:
+    def __init__(self, outside: OutsideModel) -> None:
         super().__init__()
         self.outside = outside
 

@@ -8,15 +8,22 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from .._contracts.scripts import BundlesScript
 from .._errors import UsageError
 from .._io.files import as_json
-from .._io.images import Frame, Preprocess
 from .._log import log, log_table
-from .._results.folder import PROOF, Results
+from .._results.folder import Results
+from .._results.names import PROOF
 from .._scripts import load_builtin
 from ..decoders import Decoder
-from ..proof import Arrays, Job, Refusal
+from ..proof import Job, Refusal
 from .table import proof_table
+
+TARGET = "ncnn"
+
+
+def bundles() -> BundlesScript:
+    return load_builtin("deploy._bundles", BundlesScript)
 
 
 @dataclass
@@ -31,36 +38,21 @@ class Destination:
     def name(self, file: str) -> str:
         return f"{self.folder}/{file}" if self.folder else file
 
-    def claim(self, model: str, precision: str, decoder: Decoder | None) -> None:
+    def claim(self, model: str, precision: str, decoder: Decoder | None, converter: str = "") -> None:
+        """Refuses, before any work, if the user's files have the bundle's names or the converter is missing."""
         if f"{model}.json" == PROOF:
             raise UsageError(f"the manifest can't be named {PROOF}; choose another name")
-        files = load_builtin("deploy._proof.stage").file_names(model, precision, bool(decoder and decoder.file()))
+        files = bundles().file_names(TARGET, converter, model, precision, bool(decoder and decoder.file()))
         self.results.claim(f"{model}.onnx", *map(self.name, [PROOF, *files]))
-
-
-def input_frame(sample: Arrays, preprocess: Preprocess | None) -> Frame:
-    """As for a photo of the input's own size."""
-    size = (1, 1, *sample[0].shape)[-2:]
-    return (preprocess or Preprocess((size[0], size[1]))).frame(size)
-
-
-def decode_with(job: Job, decoder: Decoder, sample: Arrays, preprocess: Preprocess | None) -> None:
-    frame = input_frame(sample, preprocess)
-
-    def agreement(one: Arrays, other: Arrays) -> float:
-        return decoder.agreement(decoder.decode(one, frame), decoder.decode(other, frame))
-
-    job.post = decoder.entry([output.shape for output in job.reference.run(sample)], frame.input_size)
-    job.decoder_file, job.agreement = decoder.file(), agreement
 
 
 def build_bundle(job: Job, to: Destination) -> dict[str, Any]:
     """Returns what verification.json holds. A refused model leaves the bundle's folder as it was."""
     folder = to.results.root / to.folder
     with tempfile.TemporaryDirectory() as scratch:
-        build = load_builtin("deploy._proof.build").Build(job, Path(scratch))
+        build = bundles().start_build(TARGET, job, Path(scratch))
         try:
-            staged, onnx = build.run()
+            staged = build.run()
         except Refusal as refusal:
             to.refused.write_json(to.refused_name, build.proof | {"reason": str(refusal)})
             if build.onnx:  # onnxruntime has proven it, so it serves other runtimes still
@@ -69,8 +61,10 @@ def build_bundle(job: Job, to: Destination) -> dict[str, Any]:
             record = to.refused.root / to.refused.place(to.refused_name)
             raise Refusal(f"the model was refused, and {folder} is as it was (see {record}).\n{refusal}") from None
         changes = _changes(to, staged, job.name, build.proof)
-        _replace(to, staged, {f"{job.name}.onnx": onnx} if onnx else {}, build.proof)
-    to.refused.remove([to.refused_name, *[f"{job.name}.onnx"] * (to.refused is not to.results)])
+        _replace(to, staged, {f"{job.name}.onnx": build.onnx} if build.onnx else {}, build.proof)
+    to.refused.remove([to.refused_name])
+    if to.refused is not to.results:
+        to.refused.remove([f"{job.name}.onnx"])
     log_table(*proof_table(build.proof))
     for note in build.proof["notes"]:
         log.info(note)
@@ -83,12 +77,13 @@ def build_bundle(job: Job, to: Destination) -> dict[str, Any]:
 def model_in(to: Destination) -> str:
     """The name of the model that was last published there, or ''."""
     files: Sequence[str] = to.results.read_json(to.name(PROOF)).get("files", [])
-    return next((name.removesuffix(".param") for name in files if name.endswith(".param")), "")
+    return next((name.removesuffix(".json") for name in files if name.endswith(".json")), "")
 
 
 def _replace(to: Destination, staged: Path, beside: dict[str, Path], proof: dict[str, Any]) -> None:
     earlier = [f"{model_in(to)}.onnx", *to.results.under(to.folder)]
     proof["files"] = sorted(path.name for path in staged.iterdir() if path.is_file())
+    proof["sources"] = sorted(path.relative_to(staged).as_posix() for path in staged.glob("*/*"))
     (staged / PROOF).write_text(as_json(proof, indent=1) + "\n")
     files = {
         to.name(path.relative_to(staged).as_posix()): path for path in staged.rglob("*") if path.is_file()

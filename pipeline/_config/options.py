@@ -5,6 +5,7 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
+from .._contracts.scripts import LayoutScript, OutsideScript, Reading
 from .._errors import DataError, Problem, UsageError
 from .._results.checkpoint import PACKAGED, Checkpoint, is_onnx, trained_in
 from .._scripts import is_overridden, load_builtin
@@ -71,16 +72,16 @@ class Options:
 
     def _config_for_onnx(self) -> Any:
         """Its metadata may tell its task. If not, its outputs stay raw."""
-        model = load_builtin("deploy._onnx.outside").OutsideModel(Path(self.weights or "").expanduser())
-        ranks = [len(value.type.tensor_type.shape.dim) for value in model.model.graph.output]
+        model = load_builtin("deploy._onnx.outside", OutsideScript).OutsideModel(Path(self.weights or "").expanduser())
+        ranks = model.output_ranks
         kind = model.metadata.get("task") or ("classify" if ranks == [2] else "detect" if ranks == [3] else "")
         name = {"classify": "imagefolder.yml", "detect": "yolo.yml"}.get(kind) if model.classes else None
         self.note = f"{self.weights} names its classes, so the config is {name}." if name else ""
         return [name] if name else {"PIPELINE": {"MODEL": {"TASK": RAW}}}
 
-    def _layout(self) -> Any:
+    def _layout(self) -> Reading:
         assert self.data
-        reading = load_builtin("dataset._folder.layout").choose(Path(self.data).expanduser())
+        reading = load_builtin("dataset._folder.layout", LayoutScript).choose(Path(self.data).expanduser())
         otherwise = f" They also serve --cfg {reading.otherwise}.yml." if reading.otherwise else ""
         self.note = f"{self.data} holds {reading.what}, so the config is {reading.config}.yml.{otherwise}"
         return reading
@@ -91,7 +92,7 @@ class Options:
         config = Checkpoint.load(self.weights).portable_config()
         data, task = config["PIPELINE"]["DATA"], config["PIPELINE"]["MODEL"]["TASK"]
         if self.data and data["SCRIPT"] in READERS.get(task, ()) and not is_overridden(f"dataset.{data['SCRIPT']}"):
-            found = load_builtin("dataset._folder.layout").readers_for(Path(self.data).expanduser())
+            found = load_builtin("dataset._folder.layout", LayoutScript).readers_for(Path(self.data).expanduser())
             readers = [Options(f"{name}.yml").read({}, check=False).cfg.PIPELINE.DATA for name in found]
             readers = [reader for reader in readers if reader.SCRIPT in READERS[task]]
             if len(readers) == 1:

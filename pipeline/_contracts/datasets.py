@@ -1,6 +1,6 @@
 """What the core asks of a dataset."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any, Protocol
 
 import numpy as np
@@ -26,6 +26,10 @@ class LabelledDataset(Protocol):
 
     def set_progress(self, progress: float) -> None:
         """Is told, before each batch and in the worker, the share of training that is done."""
+
+    @property
+    def augment_keys(self) -> Collection[str]:
+        """The keys under PIPELINE.AUGMENT that it reads. Setting any other gets a warning."""
 
     @property
     def classes(self) -> Sequence[str]:
@@ -61,6 +65,10 @@ class LabelledDataset(Protocol):
     def inspect(cls, root: str, cfg: Any, depth: str) -> Self:
         """For check and score: the dataset with its survey, faults and all. `depth` is labels, headers or pixels."""
 
+    @property
+    def answer_kind(self) -> str:
+        """The kind of answer that `shown` gives, as a decoder's `kind`."""
+
     def shown(self, index: int) -> tuple[np.ndarray, dict[str, Any]]:
         """For check's sheet: a sample as RGB pixels, and its targets in the form of an answer."""
 
@@ -83,7 +91,7 @@ class Subset:
 
     def __init__(self, dataset: Any, indices: Sequence[int]) -> None:
         self.dataset, self.indices = dataset, indices
-        for name in ("collate_fn", "set_progress", "classes"):
+        for name in ("collate_fn", "set_progress", "classes", "augment_keys"):
             if hasattr(dataset, name):
                 setattr(self, name, getattr(dataset, name))
 

@@ -1,6 +1,7 @@
 """The records that pass between datasets, tasks and metrics. Boxes are x1, y1, x2, y2 in the original's pixels."""
 
-from dataclasses import dataclass, field
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -43,23 +44,44 @@ class Prediction:
     boxes: np.ndarray | None = None
     keypoints: np.ndarray | None = None  # (boxes, points, 3) of x, y and score
     mask: np.ndarray | None = None  # each pixel's place in the list of classes
+    per_object: dict[str, Any] = field(default_factory=dict)  # further fields, with an item for each label
+    per_image: dict[str, Any] = field(default_factory=dict)  # and all the others
 
     @classmethod
-    def from_json(cls, item: dict[str, Any]) -> "Prediction":
-        boxes = np.array(item["boxes"], np.float64).reshape(-1, 4) if "boxes" in item else None
-        points = np.array(item["keypoints"], np.float64) if "keypoints" in item else None
-        scores = np.array(item["scores"], np.float64)
-        return cls(item["file"], list(item["labels"]), scores, boxes, points, item.get("mask"))
+    def from_json(cls, item: dict[str, Any], object_fields: Collection[str] = ()) -> "Prediction":
+        """From an answer with its `file`. `object_fields` names the further fields that have an item for each label."""
+        prediction = cls(
+            item["file"], list(item["labels"]), np.array(item["scores"], np.float64), mask=item.get("mask")
+        )
+        if "boxes" in item:
+            prediction.boxes = np.array(item["boxes"], np.float64).reshape(-1, 4)
+        if "keypoints" in item:
+            prediction.keypoints = np.array(item["keypoints"], np.float64)
+        for name, value in item.items():
+            if name not in ("file", "labels", "scores", "boxes", "keypoints", "mask"):
+                (prediction.per_object if name in object_fields else prediction.per_image)[name] = value
+        return prediction
 
     def to_json(self) -> dict[str, Any]:
-        arrays = {"scores": self.scores, "boxes": self.boxes, "keypoints": self.keypoints}
-        item = {"file": self.file, "labels": self.labels} | {k: a.tolist() for k, a in arrays.items() if a is not None}
-        return item if self.mask is None else item | {"mask": self.mask}
+        item: dict[str, Any] = {"file": self.file, "labels": self.labels}
+        for name, array in (("scores", self.scores), ("boxes", self.boxes), ("keypoints", self.keypoints)):
+            if array is not None:
+                item[name] = array.tolist()
+        if self.mask is not None:
+            item["mask"] = self.mask
+        return item | self.per_object | self.per_image
 
     def above(self, score: float) -> "Prediction":
+        """Only the objects that have at least that score."""
         count = int((self.scores >= score).sum())
-        boxes, points = (None if rows is None else rows[:count] for rows in (self.boxes, self.keypoints))
-        return Prediction(self.file, self.labels[:count], self.scores[:count], boxes, points, self.mask)
+        return replace(
+            self,
+            labels=self.labels[:count],
+            scores=self.scores[:count],
+            boxes=None if self.boxes is None else self.boxes[:count],
+            keypoints=None if self.keypoints is None else self.keypoints[:count],
+            per_object={name: items[:count] for name, items in self.per_object.items()},
+        )
 
 
 @dataclass

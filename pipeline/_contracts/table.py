@@ -9,6 +9,7 @@ class Table:
 
     def __init__(self, field_names: Iterable[str] | None = None) -> None:
         self.field_names = None if field_names is None else list(field_names)
+        self.decoder: Any = None  # of the task whose rows these are, while its `eval` runs
         self._rows: list[dict[str, Any]] = []
 
     def add(self, row: Sequence[Any] | Mapping[str, Any]) -> None:

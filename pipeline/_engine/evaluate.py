@@ -14,6 +14,7 @@ from .._errors import UsageError
 from .._io.tensors import map_tensors
 from .._log import progress_bar
 from .._run.run import Run
+from ..decoders._own import decoder_of
 from .loading import forward, load
 from .plan import evaluation_batches
 
@@ -121,6 +122,7 @@ def measure(run: Run, task: Evaluated) -> dict[str, float]:
     def run_eval() -> dict[str, float]:
         run.metrics = {}
         if overrides(task, "eval_step"):
+            run.table.decoder = decoder_of(task)
             with evaluating(run):
                 task.eval()
         return run.metrics

@@ -9,6 +9,7 @@ from typing import Any
 from .._bundling.onnx_reference import OnnxModule
 from .._config.options import READERS
 from .._config.resolve import Stored
+from .._contracts.scripts import OutsideScript
 from .._contracts.task import Evaluated
 from .._errors import UsageError
 from .._log import log
@@ -22,7 +23,7 @@ UNLABELLED = {"SCRIPT": "unlabelled", "LOADER": "UnlabelledPhotos"}
 
 def load_onnx(run: Run, task: Evaluated, path: Path) -> str:
     """Settle the run for that model, and make it the run's."""
-    outside = load_builtin("deploy._onnx.outside").OutsideModel(path)
+    outside = load_builtin("deploy._onnx.outside", OutsideScript).OutsideModel(path)
     data: dict[str, Any] = {"INPUT_SIZE": outside.image_size} if outside.image_size else {}
     run.settle(task, _stored(run, task, data, {}, []), open_data=False)
     if not run.pipe.DATA.INPUT_SIZE:
@@ -52,7 +53,7 @@ def settle_for_weights(run: Run, task: Evaluated, checkpoint: Checkpoint) -> Non
 
 def say_preprocessing(run: Run) -> None:
     own = run.preprocess()
-    crop = f", keeping {own.crop:g}" * (own.resize == "crop")
+    crop = f", keeping {own.crop:g}" if own.resize == "crop" else ""
     log.info(
         f"Preprocessing: {own.resize} to {list(own.size)}{crop}, {own.color}, (pixel / 255 - {list(own.mean)}) / "
         f"{list(own.std)}. It must be what the model was trained with: see PIPELINE.DATA's INPUT_SIZE, RESIZE, CROP, "

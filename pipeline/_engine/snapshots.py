@@ -14,7 +14,8 @@ import torch
 from .._errors import RunError, UsageError
 from .._log import log
 from .._results.checkpoint import FORMAT_VERSION, Checkpoint, TornFileError
-from .._results.folder import SNAPSHOTS, Results
+from .._results.folder import Results
+from .._results.names import SNAPSHOTS
 
 
 class Snapshots:

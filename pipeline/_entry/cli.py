@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from .._errors import UsageError, exit_status, suggest
-from .._scripts import load_builtin, load_object
+from .._scripts import load_object
 from .._version import __version__
 
 TASKS = {"detection": "Detection", "classification": "Classification", "zero_shot": "ZeroShot",
@@ -59,22 +59,33 @@ def main(argv: Sequence[str] | None = None) -> None:
         elif argv[:1] == ["compare"]:
             parser = argparse.ArgumentParser("edgepipe compare", description="Show runs side by side.")
             parser.add_argument("folders", metavar="DIR", type=Path, nargs="+")
-            load_builtin("_entry.compare").compare(parser.parse_args(argv[1:]).folders)
+            folders = parser.parse_args(argv[1:]).folders
+            from .compare import compare
+
+            compare(folders)
         else:
-            args = parse_args(argv)
-            options = load_builtin("_config.options").Options.of(args)
-            task = task_class(options)
-            vars(args).update(vars(options))  # with the config or the weights that were chosen
-            task(args)
+            _run_task(parse_args(argv))
+
+
+def _run_task(args: argparse.Namespace) -> None:
+    from .._config.options import Options
+
+    options = Options.of(args)
+    task = task_class(options)
+    vars(args).update(vars(options))  # with the config or the weights that were chosen
+    task(args)
 
 
 def task_class(options: Any) -> Any:
+    from .. import tasks
     from .._pipeline.base import Pipeline
 
     # The task declares the MODEL section, so it is the one to report the config's faults, all together.
     pipe = options.read({}, check=False).cfg.PIPELINE
     if pipe.MODEL.TASK == "raw" and str(options.weights).lower().endswith(".onnx"):
-        return load_builtin("_entry.raw").RawOnnx
+        from .raw import RawOnnx
+
+        return RawOnnx
     if pipe.CLASS:
         script, _, name = pipe.CLASS.rpartition(":")
         if not script:
@@ -88,7 +99,7 @@ def task_class(options: Any) -> Any:
             f"PIPELINE.MODEL.TASK: {pipe.MODEL.TASK!r} is not one of {', '.join(TASKS)}"
             + (suggest(pipe.MODEL.TASK, TASKS) or "; for a task of your own, run its script or set PIPELINE.CLASS")
         )
-    return getattr(load_builtin("tasks"), TASKS[pipe.MODEL.TASK])
+    return getattr(tasks, TASKS[pipe.MODEL.TASK])
 
 
 def _init(folder: Path) -> None:

@@ -10,7 +10,8 @@ from .._config.check import leaves
 from .._config.nodes import MAX_BYTES
 from .._errors import UsageError
 from .._log import log, log_table, logging_to
-from .._results.folder import CONFIG, DEPLOY, EVAL, METRICS, PROOF, TESTED, Results
+from .._results.folder import Results
+from .._results.names import CONFIG, DEPLOY, EVAL, METRICS, PROOF, TESTED
 
 OF_ONE_RUN = tuple(f"PIPELINE.TRAIN.{key}" for key in ("RESULTS_ROOT", "RESUME", "START_EPOCH"))
 LONGEST = 40  # characters of a setting

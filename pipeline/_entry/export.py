@@ -3,19 +3,22 @@
 import copy
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
 
+from .._bundling.decoding import decode_with, input_frame
 from .._bundling.onnx_reference import OnnxModule, reference_of
-from .._bundling.publish import Destination, build_bundle, decode_with, input_frame, model_in
+from .._bundling.publish import Destination, build_bundle, model_in
 from .._bundling.torch_reference import Call
 from .._config.schema import DEPLOY
+from .._contracts.scripts import OutsideModel, OutsideScript
 from .._errors import UsageError
 from .._io.images import Preprocess
 from .._log import logging_to
-from .._results.folder import PROOF, Results
+from .._results.folder import Results
+from .._results.names import PROOF
 from .._scripts import load_builtin
 from ..decoders import Classes
 from ..decoders._own import as_decoder
@@ -48,11 +51,9 @@ def export(
     """
     if precision not in ("fp32", "fp16", "int8") or Path(name).name != name:
         raise UsageError("precision must be fp32, fp16 or int8, and name a plain file name")
-    outside = (
-        None
-        if isinstance(model, nn.Module)
-        else load_builtin("deploy._onnx.outside").OutsideModel(Path(model).expanduser())
-    )
+    outside = None
+    if not isinstance(model, nn.Module):
+        outside = load_builtin("deploy._onnx.outside", OutsideScript).OutsideModel(Path(model).expanduser())
     example = _call(_noise_for(outside, preprocess) if example_inputs is None else example_inputs)
     batches = [_call(batch) for batch in ([] if calibration is None else calibration)]
     if precision == "int8" and not batches:
@@ -62,10 +63,8 @@ def export(
         raise UsageError(
             f"preprocess makes one {preprocess.color} image of {preprocess.size}, which is not the example's shape"
         )
-    folder, decoder = (
-        Path(out_dir).expanduser().resolve(),
-        as_decoder(decoder or (Classes(classes) if classes else None)),
-    )
+    folder = Path(out_dir).expanduser().resolve()
+    decoder = as_decoder(decoder or (Classes(classes) if classes else None))
     to = Destination(Results(folder), "", Results(folder.with_name(f"{folder.name}_failed")), PROOF)
     if (present := model_in(to)) not in ("", name):
         raise UsageError(f"{folder} holds the bundle of {present}, and a folder holds one; choose another for {name}")
@@ -74,12 +73,13 @@ def export(
     if outside:
         with logging_to(None):
             outside.fix(shapes, for_decoder=decoder is not None)
-    module = copy.deepcopy(model).cpu() if isinstance(model, nn.Module) else OnnxModule(outside)
+    module = OnnxModule(outside) if outside else copy.deepcopy(cast(nn.Module, model)).cpu()
     reference = reference_of(module, example, output_names)
     calibrating = [sample for batch in batches for sample in reference.cut(batch)]
     samples = reference.cut(example) + calibrating
     job = Job(reference, Evidence(lambda most: samples if most < 0 else samples[:most]), name, precision)
-    job.image, job.calibration = preprocess.spec if preprocess else {}, lambda: calibrating
+    job.image = preprocess.spec if preprocess else {}
+    job.calibration = lambda: calibrating
     if decoder:
         decode_with(job, decoder, samples[0], preprocess)
         job.least_agreement = _limit("MIN_AGREEMENT", precision)
@@ -92,10 +92,13 @@ def export(
     return proof
 
 
-def _noise_for(outside: Any, preprocess: Preprocess | None) -> list[Tensor]:
+def _noise_for(outside: OutsideModel | None, preprocess: Preprocess | None) -> list[Tensor]:
+    """Example inputs for a model that was given none."""
     shapes = [shape[1:] for shape in outside.input_shapes] if outside else [[0]]
-    if preprocess or (outside and len(shapes) == 1 and not all(shapes[0]) and outside.image_size):
-        shapes = [[preprocess.spec["shape"][2], *preprocess.size] if preprocess else [3, *outside.image_size]]
+    if preprocess:
+        shapes = [[preprocess.spec["shape"][2], *preprocess.size]]
+    elif outside and len(shapes) == 1 and not all(shapes[0]) and outside.image_size:
+        shapes = [[3, *outside.image_size]]
     if not all(shape and all(shape) for shape in shapes):
         raise UsageError("the inputs' shapes are not fixed; give example inputs, or set PIPELINE.DATA.INPUT_SIZE")
     return [torch.rand(NOISE_SAMPLES, *shape, generator=torch.Generator().manual_seed(0)) for shape in shapes]

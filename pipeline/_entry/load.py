@@ -10,8 +10,9 @@ from .._errors import UsageError
 from .._io.answers import Predictor
 from .._io.drawing import annotate
 from .._results.checkpoint import PACKAGED, trained_in
-from .._results.folder import DEPLOY
-from .._scripts import load_builtin
+from .._results.names import DEPLOY
+from ..decoders._decoder import runtime
+from ..decoders._kinds import PAINTERS
 from .cli import task_class
 
 
@@ -39,16 +40,16 @@ def load(path: str | Path = PACKAGED, *, task: Any = None, opts: Any = None, cud
 
 
 def _bundle(path: Path) -> Predictor:
-    infer = load_builtin("deploy.infer")
     place = path / DEPLOY if (path / DEPLOY).is_dir() else path if path.is_dir() else path.with_suffix(".json")
     try:
-        model = infer.Model(place)
-    except infer.BundleError as error:
+        model = runtime.Model(place)
+    except runtime.BundleError as error:
         raise UsageError(f"{path} is no checkpoint, results folder or whole bundle: {error}") from None
 
     def draw(image: np.ndarray, answer: Any) -> np.ndarray | None:
         if hasattr(model.decoder, "draw"):
             return model.decoder.draw(image.copy(), answer)
-        return annotate(image, answer, model.post["classes"]) if "classes" in model.post else None
+        paint = PAINTERS.get(model.kind.name)
+        return annotate(paint, image, answer, model.post["classes"]) if paint else None
 
     return Predictor(model, draw)

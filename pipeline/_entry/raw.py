@@ -6,7 +6,7 @@ from typing import Any
 from .._errors import UsageError
 from .._io.images import Preprocess
 from .._pipeline.base import Pipeline
-from .._results.folder import DEPLOY
+from .._results.names import DEPLOY
 from .export import export
 
 

@@ -3,16 +3,17 @@
 import io
 import os
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from PIL import Image
 
+from .._contracts.scripts import Frame, ImageScript, Size, Spec
 from .._errors import DataError, Problem, UsageError
 from .._scripts import load_builtin
 from ..geometry import Warp
@@ -20,8 +21,6 @@ from ..geometry import Warp
 if TYPE_CHECKING:
     from torch import Tensor
 
-Spec = dict[str, Any]
-Size = tuple[int, int]
 HEIC_ADVICE = "HEIC photos can't be read; convert them to JPEG first, for example with `heif-convert IN.heic OUT.jpg`"
 # Those that OpenCV can't decode are among them, so that such photos are refused by name, not passed over.
 IMAGE_SUFFIXES = frozenset({
@@ -30,38 +29,12 @@ IMAGE_SUFFIXES = frozenset({
 })  # fmt: skip
 TRUSTED_HEADERS = ("JPEG", "MPO", "PNG", "BMP", "WEBP")  # what OpenCV always decodes
 HAS_AVIF = bool(find_spec("PIL.AvifImagePlugin"))
-HEADERS = ("JPEG", "PNG", "BMP", "WEBP", "TIFF", "GIF", "JPEG2000", "PPM", "SUN", *["AVIF"] * HAS_AVIF)
+HEADERS = ("JPEG", "PNG", "BMP", "WEBP", "TIFF", "GIF", "JPEG2000", "PPM", "SUN", *(["AVIF"] if HAS_AVIF else []))
 OPENCV_ONLY = (b"#?RADIANCE", b"#?RGBE", b"P7\n", b"v/1\x01", b"\xff\x0a", b"\0\0\0\x0cJXL")
 EXIF_ORIENTATION = 0x0112
 
 
-class Frame(Protocol):
-    """A photo's size, and how it was made into the network's input: what a decoder is told."""
-
-    size: Sequence[int]
-    spec: Spec
-    input_size: Size
-
-    def to_photo(self, points: np.ndarray) -> np.ndarray: ...
-
-
-class Runtime(Protocol):
-    """deploy/infer.py"""
-
-    Frame: Callable[[Sequence[int], Spec], Frame]
-
-    def read_image(self, source: str | Path | bytes) -> np.ndarray: ...
-    def scaled_size(self, size: Sequence[int], spec: Spec) -> Size: ...
-    def resize(self, image: np.ndarray, size: Size) -> np.ndarray: ...
-    def corner(self, scaled: Sequence[int], spec: Spec) -> Size: ...
-    def place(self, resized: np.ndarray, spec: Spec) -> np.ndarray: ...
-    def normalize(self, rgb: np.ndarray, spec: Spec) -> np.ndarray: ...
-    def class_scores(self, logits: np.ndarray, post: Spec) -> np.ndarray: ...
-    def decode(self, outputs: Sequence[np.ndarray], size: Sequence[int], spec: Spec, post: Spec) -> Spec: ...
-    def with_tiles(self, whole: Spec, image: np.ndarray, look: Callable[[np.ndarray], Spec], post: Spec) -> Spec: ...
-
-
-runtime: Runtime = load_builtin("deploy.infer")
+runtime = load_builtin("deploy._runtime.image", ImageScript)
 
 
 def read_image(source: str | Path | bytes, name: str = "") -> np.ndarray:
@@ -198,8 +171,12 @@ class Preprocess:
     def warp(self, size: Sequence[int]) -> Warp:
         """From the pixels of an image of that (height, width) to the input's."""
         scaled = self.scaled_size(size)
+        return Warp(np.array([scaled[1] / size[1], scaled[0] / size[0]]), self.placing(scaled).shift, self.size)
+
+    def placing(self, scaled: Sequence[int]) -> Warp:
+        """What `place` does to the points of an image that is already resized to that (height, width)."""
         top, left = runtime.corner(scaled, self.spec)
-        return Warp(np.array([scaled[1] / size[1], scaled[0] / size[0]]), np.array([left, top]), self.size)
+        return Warp(np.ones(2), np.array([left, top]), self.size)
 
     def frame(self, size: Sequence[int]) -> Frame:
         """What a decoder needs to know of an image of that (height, width)."""

@@ -10,8 +10,9 @@ from .._contracts.task import Evaluated
 from .._errors import MOST_LISTED, DataError, MissingSplitError
 from .._io.drawing import annotate, as_jpeg, sheet
 from .._log import log, log_table
-from .._results.folder import CHECK, SHEET, SPLIT
+from .._results.names import CHECK, SHEET, SPLIT
 from .._run.run import Run
+from ..decoders._kinds import PAINTERS, paint_fields
 
 SHEET_SAMPLES = 12
 
@@ -72,6 +73,7 @@ def _draw_sheet(run: Run, data: Any) -> None:
         return log.warning(error)
     np.random.seed(run.pipe.SEED)
     samples = map(dataset.shown, np.random.permutation(len(dataset))[:SHEET_SAMPLES])
-    pictures = [annotate(image, targets, dataset.classes, resize=True) for image, targets in samples]
+    paint = PAINTERS.get(getattr(dataset, "answer_kind", ""), paint_fields)
+    pictures = [annotate(paint, image, targets, dataset.classes, resize=True) for image, targets in samples]
     run.results.write(SHEET, as_jpeg(sheet(pictures)))
     return log.info(f"Augmented samples, as training sees them: {run.results.root / SHEET}")

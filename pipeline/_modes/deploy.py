@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 import torch
 
+from .._bundling.decoding import decode_with
 from .._bundling.onnx_reference import OnnxModule, reference_of
-from .._bundling.publish import Destination, build_bundle, decode_with
+from .._bundling.publish import Destination, build_bundle
 from .._config.check import leaves
 from .._config.load import plain
 from .._contracts.datasets import offers, spread, subset
@@ -22,13 +23,12 @@ from .._io.images import Preprocess
 from .._io.tensors import tensors_in
 from .._log import log
 from .._report.page import write_report
-from .._results.folder import DEPLOY, PROOF, REFUSED, REPORT
+from .._results.names import DEPLOY, PROOF, REFUSED, REPORT
 from .._run.run import Run
 from .._run.world import World
-from .._scripts import load_builtin
 from ..decoders._own import decoder_of
 from ..proof import Arrays, Job
-from .evidence import Examiner, model_call, single_batches
+from .evidence import TaskEvidence, model_call, single_batches
 from .trained import load_fitted
 
 LOOKED_AT = 16  # samples whose values are checked against the declared preprocessing
@@ -62,8 +62,8 @@ def deploy(run: Run, task: Task) -> dict[str, Any]:
 
 def claim(run: Run, task: Task) -> None:
     """Refuse now what would stop deploying."""
-    load_builtin("deploy._targets.ncnn.convert").find_onnx2ncnn(run.pipe.DEPLOY.ONNX2NCNN)
-    _destination(run).claim(run.pipe.TRAIN.SNAPSHOT_PREFIX, run.pipe.DEPLOY.PRECISION, decoder_of(task))
+    settings = run.pipe.DEPLOY
+    _destination(run).claim(run.pipe.TRAIN.SNAPSHOT_PREFIX, settings.PRECISION, decoder_of(task), settings.ONNX2NCNN)
 
 
 def _destination(run: Run) -> Destination:
@@ -85,27 +85,29 @@ def _settings(run: Run) -> dict[str, Any]:
 
 
 def _describe(run: Run, task: Task) -> Job:
-    settings, (_, dataset) = run.pipe.DEPLOY, next(run.test_sets(task))
-    dataset = dataset if task.has_classes else _of_one_shape(run, task, dataset)
-    model = (
-        task.model
-        if task.device.type == "cpu" or isinstance(task.model, OnnxModule)
-        else copy.deepcopy(task.model).cpu()
-    )
+    settings = run.pipe.DEPLOY
+    _, dataset = next(run.test_sets(task))
+    if not task.has_classes:
+        dataset = _of_one_shape(run, task, dataset)
+    model = task.model
+    if task.device.type != "cpu" and not isinstance(model, OnnxModule):
+        model = copy.deepcopy(model).cpu()
     batch = next(single_batches(run, task, dataset, 1))
-    reference, decoder = reference_of(model, model_call(model, batch)), decoder_of(task)
-    examiner = Examiner(run, task, reference, decoder)
-    job = Job(reference, examiner.evidence(dataset), run.pipe.TRAIN.SNAPSHOT_PREFIX, settings.PRECISION)
-    job.onnx2ncnn, job.least_agreement = settings.ONNX2NCNN, settings.MIN_AGREEMENT[settings.PRECISION.upper()]
-    job.calibration = lambda: list(examiner.samples(run.splits.plain_train, settings.CALIBRATION_IMAGES))
+    reference = reference_of(model, model_call(model, batch))
+    decoder = decoder_of(task)
+    source = TaskEvidence(run, task, reference, decoder)
+    job = Job(reference, source.evidence(dataset), run.pipe.TRAIN.SNAPSHOT_PREFIX, settings.PRECISION)
+    job.onnx2ncnn = settings.ONNX2NCNN
+    job.least_agreement = settings.MIN_AGREEMENT[settings.PRECISION.upper()]
+    job.calibration = lambda: list(source.samples(run.splits.plain_train, settings.CALIBRATION_IMAGES))
     if getattr(dataset, "labelled", True) is not False:
-        job.validation = lambda: examiner.evidence(run.splits.validation)
+        job.validation = lambda: source.evidence(run.splits.validation)
     from_files = decoder is not None and offers(dataset, "source")
     preprocess = _preprocess(run, reference.sample)
     if preprocess:
         job.image = preprocess.spec
         if from_files:
-            job.check_links = partial(examiner.check_links, dataset)
+            job.check_links = partial(source.check_links, dataset)
             job.image = job.image | ({} if task.has_classes else {"assumed": False})
         else:
             job.image = job.image | {"assumed": _is_guess(run, task, list(job.test.samples(LOOKED_AT)))}
@@ -146,12 +148,12 @@ def _preprocess(run: Run, sample: Arrays) -> Preprocess | None:
 
 
 def _is_guess(run: Run, task: Task, samples: list[Arrays]) -> bool:
-    """Of the preprocessing, where the proof can't reach it. A task with classes has these keys filled in for it."""
+    """True if the manifest's preprocessing can't be verified, for a task whose proof starts at its tensors."""
     log.info(
         "The proof starts at your dataset's tensors. To cover preprocessing too, "
         "the task needs a decoder, and the dataset a source(index)."
     )
-    declared = run.pipe.DATA.INPUT_SIZE and not task.has_classes
+    declared = run.pipe.DATA.INPUT_SIZE and not task.has_classes  # those have it filled in for them
     if declared and all(_could_make(run.preprocess(), torch.from_numpy(sample[0])) for sample in samples):
         return False
     log.warning("the manifest's preprocessing is a guess: set DATA.INPUT_SIZE, RESIZE, MEAN and STD as in your dataset")

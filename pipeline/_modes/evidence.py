@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from .._bundling.decoding import LINK_SAMPLES, changes_for, require_same_decoding
 from .._bundling.torch_reference import Call, TorchReference
 from .._contracts.datasets import offers, spread
 from .._contracts.task import Task, overrides, owner
@@ -24,7 +25,6 @@ from ..decoders import Decoder
 from ..decoders._own import alike
 from ..proof import Arrays, Evidence, MetricCheck, Refusal, Runner
 
-LINK_SAMPLES = 16
 Forward = Callable[[Arrays], Arrays]
 
 
@@ -41,7 +41,9 @@ def model_call(model: Any, batch: Any) -> Call:
 
 
 @dataclass
-class Examiner:
+class TaskEvidence:
+    """Gives the proof a dataset's samples, and the task's metric for the reference and for a bundle."""
+
     run: Run
     task: Task
     reference: TorchReference
@@ -113,7 +115,8 @@ class Examiner:
         has_files = offers(dataset, "source") and offers(dataset, "truth")
         if not (self.decoder and takes_answers and has_files) or self._by_loss():
             return self._through_eval_step(dataset, runner.forward)
-        changes = self._changes(self.decoder, self.run.pipe.TEST.MIN_SCORE)
+        outputs = self.reference.run(self.reference.sample)
+        changes = changes_for(self.decoder, self.run.pipe.TEST.MIN_SCORE, outputs, self.run.preprocess().size)
         self.run.table.clear()
         with progress_bar("verify", len(dataset)) as advance:
             for index in range(len(dataset)):
@@ -121,43 +124,27 @@ class Examiner:
                 advance()
         return measure(self.run, task)
 
-    def _changes(self, decoder: Decoder, threshold: float) -> dict[str, Any]:
-        """What the manifest must say otherwise for the bundle to answer at that threshold."""
-        dims = [output.shape for output in self.reference.run(self.reference.sample)]
-        usual, other = (
-            each.entry(dims, self.run.preprocess().size) for each in (decoder, decoder.at_threshold(threshold))
-        )
-        return {key: value for key, value in other.items() if value != usual[key]}
-
     def check_links(self, whole: Any, runner: Runner) -> dict[str, Any]:
-        """Compare the steps before and after the network on their own, which holds even if the model finds nothing."""
+        """Compares the bundle's preprocessing and decoding with the task's, each on its own, for real images."""
         assert self.decoder
-        dataset, decoder, changes = (
-            spread(whole, LINK_SAMPLES),
-            self.decoder.at_threshold(0.0),
-            self._changes(self.decoder, 0.0),
-        )
+        dataset = spread(whole, LINK_SAMPLES)
         candidates = 0
         for index, sample in enumerate(self.samples(dataset, -1)):
             source = dataset.source(index)
             name = dataset.truth(index).file if offers(dataset, "truth") else f"test image {index}"
-            theirs = runner.preprocess(source)
-            if not alike(sample[0], theirs, atol=1e-4):
-                swapped = "; their colours are in another order" * alike(sample[0][::-1], theirs, atol=1e-4)
-                raise Refusal(
-                    f"preprocessing: the bundle makes another input from {name} than the dataset does{swapped}"
-                )
-            size, outputs = (
-                (source if isinstance(source, np.ndarray) else read_image(source)).shape[:2],
-                self.reference.run(sample),
-            )
-            wanted = decoder.decode(outputs, self.run.preprocess().frame(size))
-            if not alike(wanted, runner.decode(outputs, size, changes), atol=1e-5):
-                raise Refusal(f"decoding: the bundle gives other answers for {name} from the same outputs")
-            candidates += len(wanted["labels"]) if changes else 1
+            _require_same_input(sample[0], runner.preprocess(source), name)
+            pixels = source if isinstance(source, np.ndarray) else read_image(source)
+            frame = self.run.preprocess().frame(pixels.shape)
+            candidates += require_same_decoding(self.decoder, runner, self.reference.run(sample), frame, name)
         if not candidates:
             raise Refusal("decoding: the model gives no box inside any image, so there is nothing to compare")
         return {"images": len(dataset), "decoded_candidates": candidates}
+
+
+def _require_same_input(wanted: np.ndarray, found: np.ndarray, name: str) -> None:
+    if not alike(wanted, found, atol=1e-4):
+        hint = "; their colours are in another order" if alike(wanted[::-1], found, atol=1e-4) else ""
+        raise Refusal(f"preprocessing: the bundle makes another input from {name} than the dataset does{hint}")
 
 
 def _always(outputs: Arrays, _sample: Arrays) -> Arrays:

@@ -11,7 +11,8 @@ from .._contracts.task import Task
 from .._errors import UsageError
 from .._io.files import finite
 from .._log import log, log_table
-from .._results.folder import EVAL, FOLD, FOLDS, HELD_OUT, METRICS, Results
+from .._results.folder import Results
+from .._results.names import EVAL, FOLD, FOLDS, HELD_OUT, METRICS
 from .._run.run import Run
 from .train import owning
 

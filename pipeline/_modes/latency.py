@@ -8,11 +8,13 @@ from typing import Any
 
 import torch
 
-from .._bundling.publish import decode_with
+from .._bundling.decoding import decode_with
+from .._bundling.publish import TARGET, bundles
 from .._bundling.torch_reference import TorchReference
 from .._config.check import leaves
 from .._config.load import plain
 from .._config.resolve import assign
+from .._contracts.scripts import LatencyScript
 from .._contracts.task import Task
 from .._engine.evaluate import evaluating
 from .._engine.loading import load
@@ -21,7 +23,7 @@ from .._engine.weights import build
 from .._errors import UsageError
 from .._io.files import as_json
 from .._log import log, progress_bar
-from .._results.folder import LADDER, LATENCY
+from .._results.names import LADDER, LATENCY
 from .._run.run import Run
 from .._scripts import load_builtin
 from ..decoders._own import decoder_of
@@ -38,15 +40,17 @@ def latency(run: Run, task: Task) -> dict[str, Any]:
     with run.logging(f"{LATENCY}/{LADDER}", f"{LATENCY}/latency.py", f"{LATENCY}/infer.py"):
         run.results.claim(*run.results.under(LATENCY))
         shared = _classes(run, task)
-        choices, rungs, ladder = list(task.ladder()), [], load_builtin("deploy._proof.ladder")
+        choices = list(task.ladder())
+        rungs = []
         with run.results.staging(LATENCY) as folder, progress_bar("convert", len(choices)) as advance:
             for number, choice in enumerate(choices):
                 rungs += _rungs(run, shared, choice, f"model{number}", folder)
                 advance()
-            result = {"threads": 1, "rungs": ladder.time_rungs(rungs, folder)}
+            rungs = bundles().time_rungs(rungs, folder)
+            result = {"threads": 1, "rungs": rungs}
             (folder / LADDER).write_text(as_json(result, indent=1) + "\n")
             run.results.clear(LATENCY)
-        log.info(load_builtin("deploy.latency").describe(result["rungs"], run.options.budget))
+        log.info(load_builtin("deploy.latency", LatencyScript).describe(rungs, run.options.budget))
         log.info(
             f"That is one thread of this machine. On a board, run latency.py in a copy of {run.results.root / LATENCY}"
         )
@@ -84,7 +88,7 @@ def _rungs(
         if decoder := decoder_of(task):
             decode_with(job, decoder, reference.sample, preprocess)
             job.image = preprocess.spec if preprocess else {}
-        own = list(load_builtin("deploy._proof.ladder").add_rungs(job, folder))
+        own = bundles().add_rungs(TARGET, job, folder)
     words = {
         key: value if isinstance(value, str) else json.dumps(value, separators=(",", ":"))
         for key, value in choice.items()

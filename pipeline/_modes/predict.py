@@ -21,7 +21,8 @@ from .._io.drawing import as_jpeg
 from .._io.files import as_csv, as_npz, json_list
 from .._io.tensors import tensor_names, tensors_in
 from .._log import log, logging_to, progress_bar
-from .._results.folder import LEAST_SURE, PREDICT, PREDICTIONS, Results
+from .._results.folder import Results
+from .._results.names import LEAST_SURE, PREDICT, PREDICTIONS
 from .._run.run import Run
 from .._run.signals import handling
 from ..decoders._decoder import Photo

@@ -7,7 +7,7 @@ from .._errors import DataError, UsageError
 from .._io.files import finite
 from .._log import log
 from .._report.metrics import show_metrics
-from .._results.folder import DETAILS, EVAL, METRICS, TESTED, WORST
+from .._results.names import DETAILS, EVAL, METRICS, TESTED, WORST
 from .._run.run import Run
 from ..decoders._own import decoder_of
 
@@ -36,6 +36,7 @@ def score(run: Run, task: Task) -> dict[str, float]:
         for truth, answer in zip(truths, decoder.read(source, truths, whole.survey), strict=True):
             task.eval_answer(truth, answer)
         run.metrics = {}
+        run.table.decoder = decoder
         task.eval()
         show_metrics(run.metrics)
         results.write_json(f"{EVAL}/{METRICS}", finite(run.metrics))

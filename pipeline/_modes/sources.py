@@ -12,7 +12,7 @@ import numpy as np
 from .._errors import UsageError
 from .._io.images import IMAGE_SUFFIXES, image_size, read_image
 from .._log import log
-from .._results.folder import PREDICT
+from .._results.names import PREDICT
 
 VIDEO_SUFFIXES = (".mp4", ".avi", ".mov", ".mkv", ".webm", ".m4v", ".mpg", ".mpeg")
 

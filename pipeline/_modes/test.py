@@ -22,7 +22,7 @@ from .._io.images import read_image
 from .._log import log
 from .._report.metrics import show_metrics
 from .._report.page import write_report
-from .._results.folder import CACHE, DETAILS, EVAL, METRICS, PICTURES, PREDICTIONS, REPORT, TESTED, WORST
+from .._results.names import CACHE, DETAILS, EVAL, METRICS, PICTURES, PREDICTIONS, REPORT, TESTED, WORST
 from .._run.run import Run
 from ..decoders import Decoder, each_sample
 from ..decoders._decoder import Answer, Photo, Save, answer_rows

@@ -18,7 +18,7 @@ from .._engine.plan import BatchPlan, Step
 from .._engine.seeding import keeping_random_state
 from .._engine.weights import build
 from .._log import log, log_table
-from .._results.folder import THROUGHPUT
+from .._results.names import THROUGHPUT
 from .._run.run import Run
 from .._training.on_device import WARM_UP, graph_steps, training_source
 from .._training.step import Stepper

@@ -17,7 +17,7 @@ from .._engine.seeding import keeping_random_state, seed_everything
 from .._log import log, log_table, logging_to
 from .._report.page import write_report
 from .._results.checkpoint import Checkpoint
-from .._results.folder import CONFIG, REPORT
+from .._results.names import CONFIG, REPORT
 from .._run.run import Run
 from .._training import writers
 from .._training.record import Record
@@ -26,7 +26,7 @@ from .._training.trainer import Trainer
 from . import deploy, test
 from .check import announce
 from .throughput import model_size
-from .unused import warn_of_unused_keys, watching
+from .unused import warn_of_unused_keys
 
 MOST_SUMMARISED = 30
 COMPARED = ("/AP", "/F1", "/IoU")  # each class's figures that fine-tuning sets side by side
@@ -40,7 +40,7 @@ def train(run: Run, task: Task) -> dict[str, float]:
     if tests or ((settings.EVAL_INTERVAL > 0 or settings.EVAL_STEPS > 0) and not settings.EVAL_LOSS):
         run.require(task, "eval_step")
     logs = [writers.FILES[name] for name in settings.WRITERS if name in writers.FILES]
-    with owning(run), run.logging(CONFIG, REPORT, *logs, *test.NEEDED * tests):
+    with owning(run), run.logging(CONFIG, REPORT, *logs, *(test.NEEDED if tests else ())):
         record = _train(run, task)
         run.options.weights = None  # from here on, the trained weights count, not those fine-tuned from
         metrics = task.test() if tests else {}
@@ -63,12 +63,11 @@ def _train(run: Run, task: Task) -> Record:
     settings = run.pipe.TRAIN
     snapshot = run.world.on_main(lambda: find_snapshot(run))  # other machines may not see the file
     old = Checkpoint.load(settings.FINE_TUNE_MODEL) if settings.FINE_TUNE and not snapshot else None
-    with watching(run.pipe.AUGMENT) as read:
-        run.forget_data()  # it may have changed since an earlier call
-        run.settle(task, weights.stored_in(snapshot, "resume") or weights.stored_in(old, "fine_tune"))
-        weights.build(run, task)
-        announce(run, run.splits.train)
-        warn_of_unused_keys(run, read)
+    run.forget_data()  # it may have changed since an earlier call
+    run.settle(task, weights.stored_in(snapshot, "resume") or weights.stored_in(old, "fine_tune"))
+    weights.build(run, task)
+    announce(run, run.splits.train)
+    warn_of_unused_keys(run)
     _report_inherited(run)
     _look_ahead(run, task)
     if snapshot:

@@ -1,4 +1,7 @@
-"""The Pipeline class: the hooks that a task fills in, what they see, and the modes."""
+"""The Pipeline class: the hooks that a task fills in, what they see, and the modes.
+
+Whatever needs torch is imported where it is used, so that the modes without a model never load it.
+"""
 
 from __future__ import annotations
 
@@ -6,7 +9,6 @@ import copy
 import json
 from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cached_property
-from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -97,11 +99,15 @@ class Pipeline(OriginalMembers):
 
     def predict_step(self, image: np.ndarray, output: Any) -> Mapping[str, Any] | None:
         """The answer for one RGB image; by default the decoder's. With None, the raw outputs are saved."""
-        return _core("_modes.predict").decoded(self.__run, self, image, output)
+        from .._modes.predict import decoded
+
+        return decoded(self.__run, self, image, output)
 
     def visualize(self, folder: Path) -> None:
         """With TEST.VIS, draw the test results into the folder. By default, through the decoder."""
-        _core("_modes.test").draw_all(self.__run, self, folder)
+        from .._modes.test import draw_all
+
+        draw_all(self.__run, self, folder)
 
     # Hooks that few tasks need.
 
@@ -129,7 +135,9 @@ class Pipeline(OriginalMembers):
     @placeholder
     def build_optimizer(self, groups: list[dict[str, Any]]) -> torch.optim.Optimizer:
         """`groups` are the trained parameters, with the configured rates and decays."""
-        return _core("_training.optimizer").make_optimizer(groups, self.pipe_cfg.TRAIN)
+        from .._training.optimizer import make_optimizer
+
+        return make_optimizer(groups, self.pipe_cfg.TRAIN)
 
     @placeholder
     def build_scheduler(self, optimizer: torch.optim.Optimizer, total_steps: int) -> Any:
@@ -182,8 +190,10 @@ class Pipeline(OriginalMembers):
 
     def run_network(self, inputs: Any) -> Any:
         """From `eval_step` or `predict_step`: the output for further inputs, of the very network that is being run."""
+        from .._engine.loading import forward
+
         network, batch = self.__run.network, (inputs, None)
-        return network(batch) if network else _core("_engine.loading").forward(self.model, batch, self.device)
+        return network(batch) if network else forward(self.model, batch, self.device)
 
     def training_data(self) -> Any:
         """The dataset that is trained on."""
@@ -196,7 +206,9 @@ class Pipeline(OriginalMembers):
     @property
     def model(self) -> Any:
         if self.__run.models.main is None:
-            _core("_engine.weights").build_on_demand(self.__run, self)
+            from .._engine.weights import build_on_demand
+
+            build_on_demand(self.__run, self)
         return self.__run.models.main
 
     @model.setter
@@ -242,8 +254,10 @@ class Pipeline(OriginalMembers):
 
     def predictor(self) -> Callable[[Any], Any]:
         """The trained model as a function, which is what `pipeline.load` gives."""
+        from .._modes.predict import predictor
+
         self.__run.mode = self.mode = "predict"
-        return _core("_modes.predict").predictor(self.__run, self)
+        return predictor(self.__run, self)
 
     def check(self) -> dict[str, Any]:
         """Returns what check.json holds."""
@@ -269,8 +283,3 @@ class Pipeline(OriginalMembers):
         self.__run, self.mode = run, run.mode
         self.cfg, self.pipe_cfg, self.model_cfg = run.cfg, run.cfg.PIPELINE, run.cfg.MODEL
         return self
-
-
-def _core(module: str) -> Any:
-    """A part of the core that needs torch, which the modes without a model never load."""
-    return import_module(f"..{module}", __package__)

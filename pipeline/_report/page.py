@@ -10,7 +10,7 @@ import jinja2
 
 from .._bundling.table import proof_table
 from .._config.load import dump
-from .._results.folder import DEPLOY, DETAILS, EVAL, METRICS, PROOF, REFUSED, REPORT, SUMMARY, TESTED, WORST
+from .._results.names import DEPLOY, DETAILS, EVAL, METRICS, PROOF, REFUSED, REPORT, SUMMARY, TESTED, WORST
 from .._run.run import Run
 from . import plots
 from .metrics import grouped

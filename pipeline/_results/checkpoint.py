@@ -14,7 +14,7 @@ from typing import Any
 
 from .._errors import UsageError
 from .._scripts import BUILT_IN
-from .folder import SNAPSHOTS
+from .names import SNAPSHOTS
 
 FORMAT_VERSION = 1
 PACKAGED = BUILT_IN / "model/detection/small.safetensors"

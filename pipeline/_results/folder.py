@@ -16,17 +16,8 @@ from filelock import FileLock, Timeout
 from .._errors import RunError, UsageError
 from .._io.files import as_json, partial_path, replacing
 from .._log import log
+from .names import CONFIG, LEDGER, LOCK, LOG, REPORT, SNAPSHOTS, SPLIT, STEPS, SUMMARY
 from .recognise import is_snapshot, looks_ours, unrecorded_results
-
-LEDGER, LOCK, LOG, CONFIG, REPORT = ".edgepipe", ".lock", "log.txt", "config.yml", "report.html"
-SUMMARY, STEPS, EVENTS, WANDB_ID = "summary.csv", "metrics.jsonl", "tflog", "wandb_id.txt"
-SPLIT, CHECK, SHEET, THROUGHPUT = "split.json", "check.json", "check.jpg", "throughput.json"
-FOLDS, FOLD, HELD_OUT = "kfold.json", "fold_{}", "held_out.json"
-SNAPSHOTS, EVAL, PREDICT, DEPLOY, REFUSED = "snapshots", "eval", "predict", "deploy", "deploy_failed"
-METRICS, TESTED, DETAILS, CACHE = "metrics.json", "run.json", "details.json", "cache.pth"  # in EVAL
-WORST, PICTURES, PREDICTIONS, PROOF = "worst", "vis", "predictions.json", "verification.json"
-LATENCY, LADDER = "latency", "latency.json"
-LEAST_SURE = "least_sure.csv"  # in PREDICT
 
 EDITABLE = (CONFIG, SUMMARY, REPORT, SPLIT)  # editing one of these must not stop a run from going on
 ANY = "*"  # in place of a digest, for a file that grows, or that no one edits

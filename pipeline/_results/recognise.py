@@ -10,32 +10,64 @@ from pathlib import Path
 import numpy as np
 
 from .._io.drawing import as_jpeg
+from .names import (
+    CACHE,
+    CHECK,
+    COCO_RESULTS,
+    CONFIG,
+    DEPLOY,
+    DETAILS,
+    EVAL,
+    EVENTS,
+    FOLDS,
+    HELD_OUT,
+    KITTI_RESULTS,
+    LOCK,
+    LOG,
+    METRICS,
+    PICTURES,
+    PREDICT,
+    PREDICTIONS,
+    PROOF,
+    REFUSED,
+    REPORT,
+    SCORES,
+    SHEET,
+    SNAPSHOTS,
+    SPLIT,
+    STEPS,
+    SUMMARY,
+    TESTED,
+    THROUGHPUT,
+    WANDB_ID,
+    WORST,
+)
 
 HEADS = {
-    ".lock": rb"\Z",
-    "log.txt": rb"\Z|\d{4}-\d\d-\d\d \d\d:\d\d:\d\d (INFO|WARNING|ERROR) ",
-    "metrics.jsonl": rb'\Z|\{"step": \d+, "epoch": \d+, "(training_losses|test_metrics)/',
-    "config.yml": rb"VERSION: 1\nPIPELINE:\n  SEED: \d+\n  CLASS: ",
-    "summary.csv": rb"epoch,step,lr,loss/",
-    "report.html": rb"(?s)<!doctype html>.*: edgepipe report</title>",
-    "check.json": rb'\{\n "splits": ',
-    "split.json": rb'\{\n "[^"]+": \[\n  "',
-    "throughput.json": rb'\{\n "parameters": ',
-    "kfold.json": rb'\{\n "folds": ',
-    "held_out.json": rb"\[\n \d",
-    "wandb_id.txt": rb"[0-9a-f]{8}\Z",
-    "metrics.json": rb'\{\}\n|\{\n "',
-    "run.json": rb'\{\n "weights": ',
-    "details.json": rb'\{\n "curves": ',
-    "predictions.json": rb'\[\n\{"file": ',
-    "coco_results.json": rb'\[\n(\{"image_id": |\])',
-    "scores.npz": rb"(?s)PK.{28}scores\.npy",
-    "verification.json": rb'\{\n "passed": ',
+    LOCK: rb"\Z",
+    LOG: rb"\Z|\d{4}-\d\d-\d\d \d\d:\d\d:\d\d (INFO|WARNING|ERROR) ",
+    STEPS: rb'\Z|\{"step": \d+, "epoch": \d+, "(training_losses|test_metrics)/',
+    CONFIG: rb"VERSION: 1\nPIPELINE:\n  SEED: \d+\n  CLASS: ",
+    SUMMARY: rb"epoch,step,lr,loss/",
+    REPORT: rb"(?s)<!doctype html>.*: edgepipe report</title>",
+    CHECK: rb'\{\n "splits": ',
+    SPLIT: rb'\{\n "[^"]+": \[\n  "',
+    THROUGHPUT: rb'\{\n "parameters": ',
+    FOLDS: rb'\{\n "folds": ',
+    HELD_OUT: rb"\[\n \d",
+    WANDB_ID: rb"[0-9a-f]{8}\Z",
+    METRICS: rb'\{\}\n|\{\n "',
+    TESTED: rb'\{\n "weights": ',
+    DETAILS: rb'\{\n "curves": ',
+    PREDICTIONS: rb'\[\n\{"file": ',
+    COCO_RESULTS: rb'\[\n(\{"image_id": |\])',
+    SCORES: rb"(?s)PK.{28}scores\.npy",
+    PROOF: rb'\{\n "passed": ',
 }
-PLACES = r"((eval(/[^/]+)?|predict|deploy_failed)/)?[^/]+"
-GROWING = r"snapshots/.*(_\d+|_best\w*)\.pth|tflog/events\.out\.tfevents\..*\.\d{4}|eval/([^/]+/)?cache\.pth"
-PICTURES = r"check\.jpg|eval/([^/]+/)?(worst/\d+|vis/\d{5}_.*)\.jpg|predict/images/.*\.jpg"
-CPP = ("CMakeLists.txt", "EdgePipe.java", "edgepipe.h", "jni.cpp", "main.cpp")
+PLACES = rf"(({EVAL}(/[^/]+)?|{PREDICT}|{REFUSED})/)?[^/]+"
+GROWING = rf"{SNAPSHOTS}/.*(_\d+|_best\w*)\.pth|{EVENTS}/events\.out\.tfevents\..*\.\d{{4}}|{EVAL}/([^/]+/)?{CACHE}"
+DRAWN = rf"{SHEET}|{EVAL}/([^/]+/)?({WORST}/\d+|{PICTURES}/\d{{5}}_.*)\.jpg|{PREDICT}/images/.*\.jpg"
+CPP = ("CMakeLists.txt", "EdgePipe.java", "edgepipe.h", "jni.cpp", "main.cpp")  # for a proof that lists no `sources`
 
 
 def looks_ours(path: Path) -> bool:
@@ -51,43 +83,55 @@ def is_snapshot(path: Path) -> bool:
 def unrecorded_results(root: Path) -> Iterator[tuple[str, bool]]:
     """The name of each file of ours, and whether its content may change without it ceasing to be ours."""
     listed = _bundle(root, "")
-    if (root / "log.txt").is_file() and _head(root / "log.txt") and looks_ours(root / "log.txt"):
-        listed += _bundle(root, "deploy/") + _answers(root)
-        folders = ("snapshots", "tflog", "eval", "predict", "deploy_failed")
-        files = [*root.iterdir(), *(path for folder in folders for path in (root / folder).rglob("*"))]
-        for path, name in ((path, path.relative_to(root).as_posix()) for path in files if path.is_file()):
-            if re.fullmatch(GROWING, name) and (zipfile.is_zipfile(path) or b"brain.Event" in _head(path)):
-                yield name, True
-            elif (re.fullmatch(PICTURES, name) and _is_our_jpeg(path)) or (
-                re.fullmatch(PLACES, name) and path.name in HEADS and looks_ours(path)
-            ):
-                yield name, False
+    if (root / LOG).is_file() and _head(root / LOG) and looks_ours(root / LOG):
+        listed += _bundle(root, f"{DEPLOY}/") + _answers(root)
+        yield from _known_by_content(root)
     yield from ((name, False) for name in listed if (root / name).is_file())
 
 
+def _known_by_content(root: Path) -> Iterator[tuple[str, bool]]:
+    deeper = (path for folder in (SNAPSHOTS, EVENTS, EVAL, PREDICT, REFUSED) for path in (root / folder).rglob("*"))
+    for path in filter(Path.is_file, [*root.iterdir(), *deeper]):
+        name = path.relative_to(root).as_posix()
+        if re.fullmatch(GROWING, name) and (zipfile.is_zipfile(path) or b"brain.Event" in _head(path)):
+            yield name, True
+        elif re.fullmatch(DRAWN, name):
+            if _is_our_jpeg(path):
+                yield name, False
+        elif re.fullmatch(PLACES, name) and path.name in HEADS and looks_ours(path):
+            yield name, False
+
+
 def _bundle(root: Path, folder: str) -> list[str]:
+    """The files of the bundle in that folder, by its own list of them."""
     with suppress(OSError, ValueError, LookupError, TypeError):
-        if looks_ours(root / folder / "verification.json"):
-            proof = json.loads((root / folder / "verification.json").read_bytes())
+        if looks_ours(root / folder / PROOF):
+            proof = json.loads((root / folder / PROOF).read_bytes())
             files = [Path(name).name for name in proof.get("files", [])]
-            models = [name.removesuffix(".param") + ".onnx" for name in files if name.endswith(".param")]
-            names = ["verification.json", *files, *(f"cpp/{name}" for name in CPP if files)]
-            return [folder + name for name in names] + models * ("onnx" in proof)
+            models = [name.removesuffix(".json") + ".onnx" for name in files if name.endswith(".json")]
+            if files:
+                files += [f"cpp/{Path(name).name}" for name in proof.get("sources", CPP)]
+            return [folder + name for name in (PROOF, *files)] + (models if "onnx" in proof else [])
     return []
 
 
 def _answers(root: Path) -> list[str]:
-    """The files that are named after the images in a predictions.json."""
+    """The files that are named after the images in a list of predictions."""
     names = []
-    for path in [root / "predict/predictions.json", *root.glob("eval/**/predictions.json")]:
+    for path in filter(looks_ours, [root / PREDICT / PREDICTIONS, *root.glob(f"{EVAL}/**/{PREDICTIONS}")]):
         folder = path.parent.relative_to(root).as_posix()
         with suppress(OSError, ValueError, LookupError, TypeError):
-            for item in json.loads(path.read_bytes()) if looks_ours(path) else ():
-                file = Path(item["file"])
-                own = [f"labels/{file.with_suffix('.txt').as_posix()}", "labels/classes.txt", f"{file.parent}.mp4"]
-                own += [f"{file.as_posix()}.npz"] * ("outputs" in item) + [f"kitti_results/{file.stem}.txt"]
-                names += [f"{folder}/{name}" for name in own if ".." not in file.parts and not file.is_absolute()]
+            for item in json.loads(path.read_bytes()):
+                names += [f"{folder}/{name}" for name in _named_after(Path(item["file"]), "outputs" in item)]
     return list(dict.fromkeys(names))
+
+
+def _named_after(image: Path, is_raw: bool) -> list[str]:
+    if ".." in image.parts or image.is_absolute():
+        return []
+    labels = [f"labels/{image.with_suffix('.txt').as_posix()}", "labels/classes.txt"]
+    names = [*labels, f"{image.parent}.mp4", f"{KITTI_RESULTS}/{image.stem}.txt"]
+    return [*names, f"{image.as_posix()}.npz"] if is_raw else names
 
 
 def _is_our_jpeg(path: Path) -> bool:

@@ -19,7 +19,8 @@ from .._contracts.task import Evaluated, misspelling, overrides
 from .._errors import UsageError
 from .._io.images import Preprocess
 from .._log import log, logging_to
-from .._results.folder import LOG, Results
+from .._results.folder import Results
+from .._results.names import LOG
 from .._scripts import metric_function
 from .splits import Fold, Splits
 from .world import World

@@ -24,7 +24,7 @@ def training_source(run: Run, task: Trained) -> tuple[Any, Callable[[Any], Any]]
     dataset, data = run.splits.train, run.pipe.DATA
     if not run.pipe.TRAIN.ON_DEVICE:
         return dataset, lambda batch: batch
-    # A subclass that makes its own samples may expect pixels where it would get a sketch.
+    # A subclass that makes its own samples may expect pixels where it would get recorded warps.
     if not (offers(dataset, "on_device") and issubclass(owner(dataset, "on_device"), owner(dataset, "__getitem__"))):
         log.info(f"Samples are augmented on the host, since {data.LOADER} has no on_device() for its own samples.")
         return dataset, lambda batch: batch

@@ -13,7 +13,7 @@ from .._config.load import plain
 from .._errors import RunError, UsageError
 from .._io.files import as_csv, finite
 from .._log import log, progress_bar
-from .._results.folder import EVENTS, STEPS, SUMMARY, WANDB_ID
+from .._results.names import EVENTS, STEPS, SUMMARY, WANDB_ID
 from .._run.run import Run
 
 Figures = dict[str, float]

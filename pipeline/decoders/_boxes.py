@@ -10,12 +10,14 @@ import numpy as np
 from typing_extensions import Self
 
 from .._contracts.records import Prediction, Survey, Truth
+from .._contracts.scripts import BoxDetailsScript, MetricsScript, TilesScript
 from .._errors import UsageError
-from .._io.drawing import annotate
+from .._io.drawing import Picture, annotate, captions
 from .._io.files import json_list
-from .._io.images import runtime
 from .._log import log
+from .._results.names import COCO_RESULTS, KITTI_RESULTS
 from .._scripts import load_builtin
+from ..geometry import box_iou
 from ._decoder import Answer, Decoder, Photo, Row, Save, columns
 from ._drafts import Drafts, yolo_rows
 from ._result_files import coco_results, kitti_results, read_results
@@ -24,6 +26,18 @@ MAX_CANDIDATES = 3000  # the most boxes that go into NMS
 CLEAR_MARGIN = 0.1  # a box whose score is nearer to the threshold may rightly fall under it in another precision
 TWIN_IOU = 0.5
 TILE_OVERLAP = 0.25
+
+
+def paint_boxes(picture: Picture, answer: Answer, truth: Truth | None) -> None:
+    """Answers are in colour, with the best on top. True boxes are thin and white."""
+    if truth:
+        for label, box in zip(truth.labels, truth.boxes * picture.scale, strict=False):
+            picture.pen.rectangle(box.tolist(), outline="white" if label in picture.classes else "grey")
+    boxes = np.reshape(answer.get("boxes", ()), (-1, 4)) * picture.scale
+    for label, text, box in reversed(list(zip(answer["labels"], captions(answer), boxes, strict=False))):
+        colour = picture.colour(label)
+        picture.pen.rectangle(box.tolist(), outline=colour, width=max(2, picture.text_size // 7))
+        picture.write(box[0], box[1] - picture.text_size - 1, text, colour)
 
 
 @dataclass
@@ -42,18 +56,23 @@ class Boxes(Decoder):
     table: bool = False  # for one (4 + classes, cells) table of centre, size and scores instead, as YOLO11 exports
     _written: int = field(default=0, init=False, repr=False)
 
+    kind = "boxes"
+    _paint = staticmethod(paint_boxes)
+
     def entry(self, dims: Sequence[Sequence[int]], input_size: Sequence[int]) -> dict[str, Any]:
-        channels, rest = 4 + len(self.classes), "cells" if self.table else "rows, columns"
-        if any(len(shape) != 3 - self.table or shape[0] < channels for shape in (dims[:1] if self.table else dims)):
-            hint = "; for a YOLO export, set MODEL.OUTPUT yolo" * (len(dims[0]) == 2 and not self.table)
+        if self.table:
+            self._require_shapes(dims[:1], "cells", 2)
+            return {"task": "yolo_detection", **self._settings()}
+        self._require_shapes(dims, "rows, columns", 3)
+        strides = [input_size[0] / shape[1] for shape in dims]
+        return {"task": "tiled_detection" if self.tile else "detection", **self._settings(), "strides": strides}
+
+    def _require_shapes(self, dims: Sequence[Sequence[int]], axes: str, rank: int) -> None:
+        if any(len(shape) != rank or shape[0] < 4 + len(self.classes) for shape in dims):
+            hint = "; for a YOLO export, set MODEL.OUTPUT yolo" if len(dims[0]) == 2 != rank else ""
             raise UsageError(
-                f"each output must be (4 + {len(self.classes)} classes, {rest}), but they are {dims}{hint}"
+                f"each output must be (4 + {len(self.classes)} classes, {axes}), but they are {dims}{hint}"
             )
-        return {
-            "task": "yolo_detection" if self.table else "tiled_detection" if self.tile else "detection",
-            **self._settings(),
-            **({} if self.table else {"strides": [input_size[0] / shape[1] for shape in dims]}),
-        }
 
     def _settings(self) -> dict[str, Any]:
         return {
@@ -68,10 +87,17 @@ class Boxes(Decoder):
         return replace(self, score_threshold=score)
 
     def look_closer(self, answer: Answer, image: np.ndarray, look: Callable[[np.ndarray], Any]) -> Answer:
-        return runtime.with_tiles(dict(answer), image, look, self._settings()) if self.tile else answer
+        return load_builtin("deploy._runtime.tiles", TilesScript).with_tiles(
+            dict(answer), image, look, self._settings()
+        )
+
+    def metrics(self, rows: Sequence[Row], cfg: Any) -> dict[str, float]:
+        return load_builtin("eval._kinds.boxes", MetricsScript).metrics(rows, cfg)
 
     def fit_threshold(self, rows: Sequence[Row], goal: str, target: float) -> float | None:
-        return load_builtin("eval._details.boxes").fit_threshold(*columns(rows), list(self.classes), goal, target)
+        return load_builtin("eval._details.boxes", BoxDetailsScript).fit_threshold(
+            *columns(rows), list(self.classes), goal, target
+        )
 
     def doubt(self, answer: Answer, photo: Photo) -> float | None:
         """1 for a box right at the threshold, falling to 0 at the scores 0 and 1."""
@@ -89,10 +115,11 @@ class Boxes(Decoder):
     def twins(self, one: Answer, other: Answer) -> np.ndarray:
         """For each object of one answer and each of the other, whether they are the same."""
         same_class = np.equal.outer(np.array(one["labels"], object), np.array(other["labels"], object))
-        return same_class & (_overlaps(one["boxes"], other["boxes"]) >= TWIN_IOU)
+        overlaps = box_iou(np.reshape(one["boxes"], (-1, 1, 4)), np.reshape(other["boxes"], (1, -1, 4)))
+        return same_class & (overlaps >= TWIN_IOU)
 
     def draw(self, image: np.ndarray, answer: Answer) -> np.ndarray | None:
-        return annotate(image, answer, self.classes) if {"labels", "scores"} <= answer.keys() else None
+        return annotate(self._paint, image, answer, self.classes) if {"labels", "scores"} <= answer.keys() else None
 
     @cached_property
     def draft_writer(self) -> Drafts:
@@ -116,22 +143,16 @@ class Boxes(Decoder):
     def write_test(self, rows: Sequence[Row], survey: Survey, save: Save) -> dict[str, Any]:
         truths, predictions = columns(rows)
         if "coco" in self.formats:
-            save("coco_results.json", json_list(coco_results(truths, predictions, self.classes, survey.category_ids)))
-        for stem, text in kitti_results(predictions) if "kitti" in self.formats else ():
-            save(f"kitti_results/{stem}.txt", text)
-        details = load_builtin("eval._details.boxes").details
+            save(COCO_RESULTS, json_list(coco_results(truths, predictions, self.classes, survey.category_ids)))
+        if "kitti" in self.formats:
+            for stem, text in kitti_results(predictions):
+                save(f"{KITTI_RESULTS}/{stem}.txt", text)
+        details = load_builtin("eval._details.boxes", BoxDetailsScript).details
         return details(truths, predictions, list(self.classes), self.score_threshold)
 
     def draw_test(self, image: np.ndarray, row: Row) -> np.ndarray:
         shown: Prediction = row["prediction"].above(self.score_threshold)
-        return annotate(image, shown.to_json(), self.classes, row["truth"], resize=True)
+        return annotate(self._paint, image, shown.to_json(), self.classes, row["truth"], resize=True)
 
     def read(self, source: Path, truths: Sequence[Truth], survey: Survey) -> Iterable[Answer]:
         return read_results(source, truths, self.classes, survey.category_ids, kind="boxes")
-
-
-def _overlaps(one: Any, other: Any) -> np.ndarray:
-    """The IoU of each box of one list with each of the other."""
-    a, b = np.reshape(one, (-1, 1, 4)), np.reshape(other, (1, -1, 4))
-    shared = (np.minimum(a[..., 2:], b[..., 2:]) - np.maximum(a[..., :2], b[..., :2])).clip(0).prod(2)
-    return shared / ((a[..., 2:] - a[..., :2]).prod(2) + (b[..., 2:] - b[..., :2]).prod(2) - shared)

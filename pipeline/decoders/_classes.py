@@ -9,15 +9,22 @@ from typing import Any
 import numpy as np
 
 from .._contracts.records import Survey, Truth
+from .._contracts.scripts import ClassDetailsScript, ClassScoresScript, MetricsScript
 from .._errors import UsageError
-from .._io.drawing import annotate
+from .._io.drawing import Picture, annotate, captions
 from .._io.files import as_npz
-from .._io.images import runtime
+from .._results.names import SCORES
 from .._scripts import load_builtin
 from ._decoder import Answer, Decoder, Photo, Row, Save, columns
 from ._result_files import read_results
 
 TOP_K = 5
+
+
+def paint_class(picture: Picture, answer: Answer, truth: Truth | None) -> None:
+    """The best class, in the corner."""
+    for text in captions(answer)[:1]:
+        picture.write(2, 2, text, (255, 255, 255))
 
 
 @dataclass
@@ -27,6 +34,8 @@ class Classes(Decoder):
     classes: Sequence[str]
     _written: dict[str, np.ndarray] = field(default_factory=dict, init=False, repr=False)
 
+    kind = "classes"
+
     def entry(self, dims: Sequence[Sequence[int]], input_size: Sequence[int]) -> dict[str, Any]:
         if math.prod(dims[0]) != len(self.classes):
             raise UsageError(f"the model gives {math.prod(dims[0])} logits, but there are {len(self.classes)} classes")
@@ -34,7 +43,11 @@ class Classes(Decoder):
 
     def scores(self, outputs: Sequence[np.ndarray]) -> np.ndarray:
         """Every class's score, where an answer has only the best."""
+        runtime = load_builtin("deploy._runtime.kinds.classes", ClassScoresScript)
         return runtime.class_scores(outputs[0], self.entry([outputs[0].shape], ())).astype("f4")
+
+    def metrics(self, rows: Sequence[Row], cfg: Any) -> dict[str, float]:
+        return load_builtin("eval._kinds.classes", MetricsScript).metrics(rows, cfg)
 
     def doubt(self, answer: Answer, photo: Photo) -> float | None:
         first, second = [*answer.get("scores", ()), 0.0, 0.0][:2]
@@ -44,7 +57,7 @@ class Classes(Decoder):
         return float(one["labels"][0] == other["labels"][0])
 
     def draw(self, image: np.ndarray, answer: Answer) -> np.ndarray | None:
-        return annotate(image, answer, self.classes) if {"labels", "scores"} <= answer.keys() else None
+        return annotate(paint_class, image, answer, self.classes) if {"labels", "scores"} <= answer.keys() else None
 
     def write(self, answer: Answer, photo: Photo, save: Save) -> Answer:
         if {"labels", "scores"} <= answer.keys():
@@ -54,7 +67,7 @@ class Classes(Decoder):
     def finish(self, save: Save) -> None:
         if self._written:
             scores, files = np.stack(list(self._written.values())), list(self._written)
-            save("scores.npz", as_npz(scores=scores, labels=scores.argmax(1), files=files, classes=self.classes))
+            save(SCORES, as_npz(scores=scores, labels=scores.argmax(1), files=files, classes=self.classes))
 
     def write_test(self, rows: Sequence[Row], survey: Survey, save: Save) -> dict[str, Any]:
         truths, predictions = columns(rows)
@@ -62,11 +75,13 @@ class Classes(Decoder):
             numbers = {name: number for number, name in enumerate(self.classes)}
             labels, files = [numbers[truth.labels[0]] for truth in truths], [truth.file for truth in truths]
             scores = [row["scores"] for row in rows]
-            save("scores.npz", as_npz(scores=scores, labels=labels, files=files, classes=self.classes))
-        return load_builtin("eval._details.classes").details(truths, predictions, list(self.classes))
+            save(SCORES, as_npz(scores=scores, labels=labels, files=files, classes=self.classes))
+        return load_builtin("eval._details.classes", ClassDetailsScript).details(
+            truths, predictions, list(self.classes)
+        )
 
     def draw_test(self, image: np.ndarray, row: Row) -> np.ndarray:
-        return annotate(image, row["prediction"].to_json(), self.classes, resize=True)
+        return annotate(paint_class, image, row["prediction"].to_json(), self.classes, resize=True)
 
     def read(self, source: Path, truths: Sequence[Truth], survey: Survey) -> Iterable[Answer]:
         return read_results(source, truths, self.classes, {}, kind="classes")

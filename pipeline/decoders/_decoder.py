@@ -8,12 +8,14 @@ import numpy as np
 from typing_extensions import Self
 
 from .._contracts.records import Prediction, Survey, Truth
+from .._contracts.scripts import Frame, ModelScript, Row
 from .._errors import UsageError
-from .._io.images import Frame, runtime
+from .._scripts import load_builtin
 
 Answer = Mapping[str, Any]
-Row = Mapping[str, Any]  # of a test, with its `truth` and `prediction`
 Save = Callable[[str, str | bytes | Iterable[str]], str]  # writes a file beside predictions.json; returns its name
+
+runtime = load_builtin("deploy._runtime.model", ModelScript)
 
 
 class Photo(NamedTuple):
@@ -30,6 +32,8 @@ class Photo(NamedTuple):
 class Decoder:
     """The base of the built-in decoders, whose decoding is that of the bundle's infer.py."""
 
+    # The kind of answer. It names the module that decodes it in the bundle's Python, and its C++ header.
+    kind = ""
     rows_hold_answers = True  # if not, a test runs the model again for what it writes and draws
 
     def entry(self, dims: Sequence[Sequence[int]], input_size: Sequence[int]) -> dict[str, Any]:
@@ -48,6 +52,10 @@ class Decoder:
     def look_closer(self, answer: Answer, image: np.ndarray, look: Callable[[np.ndarray], Any]) -> Answer:
         """Improve on the answer for a whole image. `look(part)` runs the network on any RGB image, and decodes."""
         return answer
+
+    def metrics(self, rows: Sequence[Row], cfg: Any) -> dict[str, float] | None:
+        """The figures of a test's rows, for the default metric script. None if it declares none."""
+        return None
 
     def fit_threshold(self, rows: Sequence[Row], goal: str, target: float) -> float | None:
         """The score threshold that meets PREDICT.FIT_THRESHOLD on a validation's rows, if it has a threshold."""

@@ -9,8 +9,9 @@ import numpy as np
 from PIL import Image
 
 from .._contracts.records import Survey, Truth
+from .._contracts.scripts import MaskDetailsScript, MetricsScript
 from .._errors import DataError, Problem, UsageError
-from .._io.drawing import annotate, as_png, sheet
+from .._io.drawing import Picture, annotate, as_png, hue, sheet
 from .._scripts import load_builtin
 from ._decoder import Answer, Decoder, Photo, Row, Save
 from ._result_files import mask_files
@@ -18,11 +19,25 @@ from ._result_files import mask_files
 IGNORE = 255
 
 
+def paint_mask(picture: Picture, answer: Answer, truth: Truth | None) -> None:
+    """Tints each pixel by its class, darkens the ignored ones, and lists the classes that are present."""
+    numbers = Image.fromarray(answer["mask"].astype(np.uint8, copy=False))
+    colours = numbers.resize(picture.image.size, Image.Resampling.NEAREST)
+    palette = [hue(number) if number < len(picture.classes) else (0, 0, 0) for number in range(256)]
+    colours.putpalette([part for colour in palette for part in colour])
+    picture.image.paste(Image.blend(picture.image, colours.convert("RGB"), 0.5))
+    size = picture.text_size
+    for line, label in enumerate(answer["labels"][: picture.image.height // (2 * size)]):
+        picture.write(2, 2 + line * (size + 3), label, picture.colour(label))
+
+
 @dataclass
 class Masks(Decoder):
     """For one map, at any stride, of a logit for each class."""
 
     classes: Sequence[str]
+
+    kind = "masks"
     rows_hold_answers = False
 
     def entry(self, dims: Sequence[Sequence[int]], input_size: Sequence[int]) -> dict[str, Any]:
@@ -30,6 +45,9 @@ class Masks(Decoder):
             wanted = f"({len(self.classes)} classes, rows, columns), with {IGNORE} classes at most"
             raise UsageError(f"the output must be {wanted}, but it is {dims[0]}")
         return {"task": "segmentation", "classes": list(self.classes)}
+
+    def metrics(self, rows: Sequence[Row], cfg: Any) -> dict[str, float]:
+        return load_builtin("eval._kinds.masks", MetricsScript).metrics(rows, cfg)
 
     def doubt(self, answer: Answer, photo: Photo) -> float | None:
         """One less the mean score of each cell's best class."""
@@ -40,7 +58,7 @@ class Masks(Decoder):
         return float(np.mean(one["mask"] == other["mask"]))
 
     def draw(self, image: np.ndarray, answer: Answer) -> np.ndarray | None:
-        return annotate(image, answer, self.classes) if "mask" in answer else None
+        return annotate(paint_mask, image, answer, self.classes) if "mask" in answer else None
 
     def write(self, answer: Answer, photo: Photo, save: Save) -> Answer:
         return (
@@ -48,13 +66,16 @@ class Masks(Decoder):
         )
 
     def write_test(self, rows: Sequence[Row], survey: Survey, save: Save) -> dict[str, Any]:
-        return load_builtin("eval._details.masks").details(rows, list(self.classes)) if "confusion" in rows[0] else {}
+        if "confusion" not in rows[0]:  # a task may collect rows of its own
+            return {}
+        return load_builtin("eval._details.masks", MaskDetailsScript).details(rows, list(self.classes))
 
     def draw_test(self, image: np.ndarray, row: Row) -> np.ndarray:
         """The answer, beside the truth."""
-        truth = {"labels": row["truth"].labels, "mask": row["truth"].mask}
-        answers = [row["prediction"].to_json(), *[truth] * (truth["mask"] is not None)]
-        return sheet([annotate(image, answer, self.classes, resize=True) for answer in answers])
+        answers, truth = [row["prediction"].to_json()], row["truth"]
+        if truth.mask is not None:
+            answers.append({"labels": truth.labels, "mask": truth.mask})
+        return sheet([annotate(paint_mask, image, answer, self.classes, resize=True) for answer in answers])
 
     def read(self, source: Path, truths: Sequence[Truth], survey: Survey) -> Iterable[Answer]:
         for truth, file in zip(truths, mask_files(source, truths), strict=True):

@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
+from .._contracts.scripts import Frame
 from .._errors import UsageError
 from .._io.files import as_json
-from .._io.images import Frame
-from ._decoder import Answer, Decoder, Photo, Save
+from ._decoder import Answer, Decoder, Photo, Row, Save
 
 ON_A_DEVICE = {"numpy", "cv2", *sys.stdlib_module_names}
 NEAR = {"rtol": 0.05, "atol": 0.05}  # for a decoder that doesn't say when its answers agree
@@ -28,11 +28,13 @@ def decoder_of(task: Any) -> Decoder | None:
 
 
 def as_decoder(given: Any) -> Decoder | None:
-    return given if given is None or isinstance(given, Decoder) else Own(given)
+    return given if given is None or isinstance(given, Decoder) else UserDecoder(given)
 
 
-class Own(Decoder):
-    """Gives it the members that it leaves out."""
+class UserDecoder(Decoder):
+    """Wraps a user's decoder, and supplies the methods that it leaves out."""
+
+    kind = "custom"
 
     def __init__(self, own: Any) -> None:
         if isinstance(own, type) or not hasattr(own, "decode"):
@@ -57,6 +59,9 @@ class Own(Decoder):
             raise UsageError(f"{self.name}.decode() must return a dict")
         return dict(answer)
 
+    def metrics(self, rows: Sequence[Row], cfg: Any) -> dict[str, float] | None:
+        return self.own.metrics(rows, cfg) if callable(getattr(self.own, "metrics", None)) else None
+
     def agreement(self, one: Answer, other: Answer) -> float:
         return float(self.own.agreement(one, other) if hasattr(self.own, "agreement") else alike(one, other, **NEAR))
 
@@ -74,7 +79,34 @@ class Own(Decoder):
         for node in ast.walk(ast.parse(path.read_bytes())):
             if others := [name for name in _imported(node) if name.partition(".")[0] not in ON_A_DEVICE]:
                 raise UsageError(f"{advice}, but {path}:{node.lineno} imports {others[0]}")  # type: ignore[attr-defined]
+        self._require_kept_arguments()
         return path
+
+    def _require_kept_arguments(self) -> None:
+        """An argument that the manifest loses may change only rare answers, which no sample need show."""
+        own = self.own
+        settings = self.entry((), ())["settings"]
+        try:
+            again = type(own)(**settings)
+        except Exception as error:  # a user's code can fail in any way
+            raise UsageError(f"the bundle can't make {self.name} again from {settings!r:.200}: {error!r}") from None
+        for argument in inspect.signature(type(own)).parameters:
+            for name in (argument, f"_{argument}"):
+                now, then = getattr(own, name, None), getattr(again, name, None)
+                if _is_data(now) and not alike(now, then, equal_nan=True):
+                    raise UsageError(
+                        f"the bundle would make {self.name} with {name} = {then!r:.100}, not {now!r:.100}. Give it "
+                        "settings(), which returns its constructor's arguments as JSON values; JSON's keys are text"
+                    )
+
+
+def _is_data(value: Any) -> bool:
+    """Whether it can be compared by value."""
+    if isinstance(value, Mapping):
+        return all(map(_is_data, value.values()))
+    if isinstance(value, list | tuple):
+        return all(map(_is_data, value))
+    return value is None or isinstance(value, str | int | float | np.generic | np.ndarray)
 
 
 def _fields(own: Any) -> dict[str, Any]:

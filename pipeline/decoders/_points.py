@@ -8,12 +8,16 @@ from typing import Any
 import numpy as np
 
 from .._contracts.records import Survey, Truth
+from .._contracts.scripts import MetricsScript, Row
 from .._errors import UsageError
-from ._boxes import Boxes
+from .._io.drawing import Picture, hue
+from .._scripts import load_builtin
+from ._boxes import Boxes, paint_boxes
 from ._decoder import Answer
 from ._result_files import read_results
 
 COCO_SIGMAS = (26, 25, 25, 35, 35, 79, 79, 72, 72, 62, 62, 107, 107, 87, 87, 89, 89)  # in thousandths
+SHOWN_POINT = 0.1  # the least score of a point that is drawn
 TWIN_DISTANCE = 0.1  # of a box's diagonal: how far twins' points may lie apart, on average
 
 
@@ -24,17 +28,37 @@ def oks_sigmas(count: int, given: Sequence[float] = ()) -> list[float]:
     return list(given) or ([n / 1000 for n in COCO_SIGMAS] if count == len(COCO_SIGMAS) else [1 / count] * count)
 
 
+def paint_points(picture: Picture, answer: Answer, truth: Truth | None) -> None:
+    """Over the boxes: true points as white rings, and answers as dots with a colour for each point."""
+    paint_boxes(picture, answer, truth)
+    scale, size = picture.scale, picture.text_size
+    if truth and "keypoints" in truth.details:
+        for x, y, visibility in truth.details["keypoints"].reshape(-1, 3):
+            if visibility > 0:
+                picture.pen.circle((x * scale, y * scale), size / 5, outline="white")
+    for points in answer.get("keypoints", ()):
+        for number, (x, y, score) in enumerate(points):
+            if score >= SHOWN_POINT:
+                picture.pen.circle((x * scale, y * scale), size / 4, fill=hue(number), outline="black")
+
+
 @dataclass
 class Points(Boxes):
     """For a detector's maps, then a map at each stride with two offsets and a logit for each point."""
 
     points: Sequence[str] = field(default=(), kw_only=True)
 
+    kind = "points"
+    _paint = staticmethod(paint_points)
+
     def entry(self, dims: Sequence[Sequence[int]], input_size: Sequence[int]) -> dict[str, Any]:
         boxes, points = dims[: len(dims) // 2], dims[len(dims) // 2 :]
         if [[3 * len(self.points), *shape[1:]] for shape in boxes] != list(map(list, points)):
             raise UsageError(f"the maps of boxes must be followed by as many of 3 * {len(self.points)} points: {dims}")
         return super().entry(boxes, input_size) | {"task": "keypoints", "points": list(self.points)}
+
+    def metrics(self, rows: Sequence[Row], cfg: Any) -> dict[str, float]:
+        return load_builtin("eval._kinds.points", MetricsScript).metrics(rows, cfg)
 
     def twins(self, one: Answer, other: Answer) -> np.ndarray:
         a, b = (np.reshape(answer["keypoints"], (-1, len(self.points), 3))[..., :2] for answer in (one, other))

@@ -85,7 +85,9 @@ class ImageTask(Pipeline):
         return decoder.look_closer(answer, image, look)
 
     def eval_answer(self, truth: Truth, answer: Mapping[str, Any]) -> None:
-        self.add_eval({"truth": truth, "prediction": Prediction.from_json({"file": truth.file, **answer})})
+        object_fields = getattr(type(self).decoder(self), "object_fields", ())
+        prediction = Prediction.from_json({"file": truth.file, **answer}, object_fields)
+        self.add_eval({"truth": truth, "prediction": prediction})
 
     def carry_over(self, weights: dict[str, Tensor], old_cfg: Any) -> dict[str, Tensor]:
         """Give each class the rows that it had in the old model, by name."""

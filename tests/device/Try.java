@@ -18,6 +18,7 @@ public class Try {
                 for (float[] p : a.points) System.out.printf(Locale.ROOT, " %f %f %f", p[0], p[1], p[2]);
                 System.out.print(";");
             }
+            model.selfTest(Files.readAllBytes(Path.of(args[0]).resolveSibling("self_test.vectors")));
             if (args.length > 5) Files.write(Path.of(args[5]), model.mask(buffer, Integer.parseInt(args[3]), Integer.parseInt(args[4]), EdgePipe.Pixels.RGB, 0, 0));
         }
     }

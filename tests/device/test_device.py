@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 from importlib.metadata import version
 from itertools import product
 from pathlib import Path
@@ -86,13 +87,25 @@ def test_the_cmake_example_and_the_java_binding(bundle_of, name, tmp_path):
     run(*java, *files, 100, 61, status=1)
 
 
+@pytest.mark.parametrize("precision", ["fp32", "fp16", "int8"])
+def test_the_self_test_passes_on_each_machine_until_a_constant_is_wrong(bundle_of, tmp_path, precision):
+    bundle = shutil.copytree(bundle_of("poser", precision), tmp_path / "copy")
+    example, folder = bundle / "cpp/main.cpp", f'-DBUNDLE_DIR="{bundle}"'
+    for machine in MACHINES:
+        assert "every step gives the proven result" in run(*build(example, bundle, machine, folder), "--self-test")
+    header = bundle / "cpp/edgepipe_core.h"
+    write(header, header.read_text().replace("kStrides[] = {8.0f", "kStrides[] = {16.0f"))
+    (bundle / "main-False").unlink()
+    assert "decoding gives another answer" in run(*build(example, bundle, "phone", folder), "--self-test", status=1)
+
+
 def test_a_model_that_overflows_fp16_fails_its_self_test_on_a_phone(tmp_path):
     model = torch.nn.Sequential(torch.nn.Conv2d(3, 8, 3), torch.nn.ReLU(), torch.nn.Conv2d(8, 8, 3))
     model[0].weight.data.fill_(1e4), model[2].weight.data.mul_(1e-2)
     assert export(model, torch.rand(1, 3, 12, 16), tmp_path, preprocess=Preprocess((12, 16)))["warnings"]
     example = build(tmp_path / "cpp/main.cpp", tmp_path, "phone", f'-DBUNDLE_DIR="{tmp_path}"')
-    off, on = run(*example, "--self-test", status=1).splitlines()
-    assert off.endswith("ok") and on.endswith("FAILED")
+    off, on, vectors = run(*example, "--self-test", status=1).splitlines()
+    assert off.endswith("ok") and on.endswith("FAILED") and "FAILED" not in vectors
     image = next(scenes(1))[0]
     (raw,) = json.loads(run(*example, write(tmp_path / "a.ppm", image)))
     np.testing.assert_allclose(raw["outputs"]["out0"], Model(tmp_path)(image)["outputs"]["out0"].ravel(), atol=2)

@@ -3,14 +3,15 @@ import shutil
 
 import numpy as np
 import pytest
-from helpers import SHARED, needs_real_data, read_json
+from helpers import SHARED, config, needs_real_data, read_json
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
-from sklearn import metrics as sk
 
-from pipeline import Prediction, Truth
+from pipeline import Prediction, Table, Truth, UsageError
+from pipeline.decoders import Boxes, Classes
 from pipeline.eval.classification import binary_metrics, class_metrics
 from pipeline.eval.coco import coco_metrics
+from pipeline.eval.evaluate import evaluate
 from pipeline.eval.kitti import kitti_metrics
 from pipeline.eval.voc import voc_metrics
 from pipeline.tasks import Detection
@@ -176,21 +177,49 @@ def classified(count):
     return true, scores, ([Truth("", [names[n]]) for n in true], predictions, names)
 
 
-def test_classification_matches_scikit_learn():
+def test_classification_matches_plain_counting():
     true, scores, records = classified(7)
     found, said = class_metrics(*records), scores.argmax(1)
-    assert found["top1"] == pytest.approx(sk.accuracy_score(true, said))
-    assert found["top5"] == pytest.approx(sk.top_k_accuracy_score(true, scores, k=5))
-    assert found["F1"] == pytest.approx(sk.f1_score(true, said, average="macro"))
-    assert found["c/precision"] == pytest.approx(sk.precision_score(true, said, average=None)[2])
+    hits, claimed, present = (np.bincount(labels, minlength=7) for labels in (true[true == said], said, true))
+    better = (scores > scores[np.arange(101), true, None]).sum(1)
+    assert found["top1"] == pytest.approx(hits.sum() / 101) and found["top5"] == pytest.approx(np.mean(better < 5))
+    assert found["F1"] == pytest.approx(np.mean(2 * hits / (claimed + present)))
+    assert [found["c/precision"], found["c/recall"]] == pytest.approx([hits[2] / claimed[2], hits[2] / present[2]])
     assert "top5" not in class_metrics(*classified(5)[2])
 
 
-def test_binary_matches_scikit_learn():
+def test_binary_matches_the_definitions():
     true, scores, records = classified(2)
-    found, positive = binary_metrics(*records), scores[:, 1]
-    assert found["AP"] == pytest.approx(sk.average_precision_score(true, positive))
-    assert found["ROC_AUC"] == pytest.approx(sk.roc_auc_score(true, positive))
-    assert found["negative_accuracy"] == pytest.approx(sk.recall_score(true, positive > 0.5, pos_label=0))
-    best = max(sk.balanced_accuracy_score(true, positive >= cut) for cut in positive)
-    assert sk.balanced_accuracy_score(true, positive >= found["best_threshold"]) == pytest.approx(best)
+    found, positives, negatives = binary_metrics(*records), scores[true == 1, 1], scores[true == 0, 1]
+    precisions = [np.sum(positives >= cut) / np.sum(scores[:, 1] >= cut) for cut in positives]
+    assert found["AP"] == pytest.approx(np.mean(precisions))
+    assert found["ROC_AUC"] == pytest.approx(np.mean(positives[:, None] > negatives))
+    assert found["negative_accuracy"] == pytest.approx(np.mean(negatives < 0.5))
+
+    def balanced(cut):
+        return np.mean(positives >= cut) + np.mean(negatives < cut)
+
+    assert balanced(found["best_threshold"]) == pytest.approx(max(map(balanced, scores[:, 1])))
+
+
+def table_of(prediction, decoder=None):
+    table = Table()
+    table.add({"truth": Truth("x", ["a"], np.array([[0.0, 0, 50, 50]])), "prediction": prediction})
+    table.decoder = decoder
+    return table
+
+
+def test_the_decoder_says_which_metrics_its_rows_get():
+    answer = {"file": "x", "labels": ["a"], "scores": [0.9], "boxes": [[0, 0, 50, 50]]}
+    prediction = Prediction.from_json(answer)
+    assert "AP" not in evaluate(table_of(prediction, Classes(["a"])), config())
+    assert evaluate(table_of(prediction, Boxes(["a"])), config()) == evaluate(table_of(prediction), config())
+    with pytest.raises(UsageError, match="no built-in metric knows the answers' angles"):
+        evaluate(table_of(Prediction.from_json(answer | {"angles": [30]}, ["angles"])), config())
+
+
+def test_a_prediction_carries_further_fields():
+    answer = {"file": "x", "labels": ["a", "b"], "scores": [0.9, 0.2], "angles": [30, 60], "horizon": [1, 2]}
+    prediction = Prediction.from_json(answer, ["angles"])
+    assert prediction.to_json() == answer
+    assert prediction.above(0.5).to_json() == answer | {"labels": ["a"], "scores": [0.9], "angles": [30]}

@@ -4,7 +4,7 @@ from importlib.resources import files
 
 import pytest
 import torch
-from helpers import dotted, read_json
+from helpers import dotted, read_json, write
 
 from pipeline import UsageError, load, main
 from pipeline._results.checkpoint import PACKAGED, Checkpoint
@@ -93,3 +93,30 @@ def test_the_rate_falls_for_masks_and_keypoints(kind, config):
 def test_a_foreign_file_is_no_pretrained_detector():
     with pytest.raises(UsageError, match="not a pretrained detector"):
         Detection.from_config("demo.yml").model.load_pretrained(__file__)
+
+
+MINE = """
+from torch import nn
+from pipeline.model.detection.detector import Detector
+
+class Mine(Detector):
+    pass
+
+class Wider(Detector):
+    def __init__(self, cfg):
+        super().__init__(cfg)
+        self.backbone.stem[0] = nn.Conv2d(3, 16, 5, 2, 2, bias=False)
+"""
+
+
+def test_a_subclass_of_the_detector_keeps_its_weights_and_its_recipe(tmp_path, monkeypatch):
+    monkeypatch.chdir(write(tmp_path / "model/detection/mine.py", MINE).parents[2])
+    keys = {"PIPELINE.DATA.CLASSES": ["person"], "PIPELINE.MODEL.SCRIPT": "mine"}
+    ours = Detection.from_config("demo.yml", {"PIPELINE.DATA.CLASSES": ["person"]}, mode="test")
+    ours.model.load_pretrained("")
+    for name in ("Mine", "Wider"):
+        task = Detection.from_config("demo.yml", keys | {"PIPELINE.MODEL.NAME": name}, mode="test")
+        task.model.load_pretrained("")
+        assert task.pipe_cfg.TRAIN == ours.pipe_cfg.TRAIN
+        assert task.pipe_cfg.TRAIN.PRETRAINED and task.pipe_cfg.TRAIN.OPTIMIZER == "muon"
+        assert torch.equal(task.model.pyramid.blend[0][0].weight, ours.model.pyramid.blend[0][0].weight)

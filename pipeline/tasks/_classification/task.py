@@ -119,9 +119,8 @@ class Classification(ImageTask):
     def eval_answer(self, truth: Truth, answer: Mapping[str, Any]) -> None:
         prediction = Prediction.from_json({"file": truth.file, **answer})
         truth = replace(truth, labels=[self.__side(truth.labels[0])])
-        self.add_eval(
-            {"truth": truth, "prediction": prediction, "classes": self.classes, "scores": answer.get("all_scores")}
-        )
+        scores = prediction.per_image.pop("all_scores", None)  # they go into scores.npz, not predictions.json
+        self.add_eval({"truth": truth, "prediction": prediction, "classes": self.classes, "scores": scores})
 
 
 def sides(classes: Sequence[str], model: Mapping[str, Any]) -> list[str]:

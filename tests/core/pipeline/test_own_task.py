@@ -168,6 +168,18 @@ def test_keys_that_the_dataset_never_uses_get_a_warning(toy, tmp_path, capsys):
     assert "DATA.CACHE" not in said and "never reads them: AUGMENT.MOSAIC\n" in said
 
 
+@pytest.mark.parametrize(
+    ("declared", "warning"),
+    [("", "may pass over: AUGMENT.FLIP, AUGMENT.BLUR"), ("augment_keys = ['FLIP']", "never reads them: AUGMENT.BLUR")],
+)
+def test_a_dataset_declares_the_keys_that_it_reads(toy, tmp_path, monkeypatch, capsys, declared, warning):
+    monkeypatch.chdir(shutil.copytree(".", tmp_path / "project"))
+    code = "def __init__(self, root, train, split, cfg): super().__init__(root, train, split)"
+    write(tmp_path / "project/dataset/mine.py", f"from .toy import Toy\nclass Mine(Toy):\n  {code}\n  {declared}")
+    toy(MAX_STEPS=1, DATA__SCRIPT="mine", LOADER="Mine", FLIP=0.2, BLUR=0.1).train()
+    assert f"{warning}\n" in capsys.readouterr().out
+
+
 def test_a_subclass_of_a_built_in_decoder_cannot_answer_otherwise_than_its_bundle(detector, tmp_path):
     class Shifted(Detection):
         def decoder(self):

@@ -203,16 +203,26 @@ def test_a_killed_loader_worker(toy):
         toy(NUM_WORKERS=1, END_EPOCH=50, HOOKS=[hook("KillWorkers")]).train()
 
 
-def test_a_worker_that_dies_while_it_hands_a_batch_over(toy, monkeypatch):
-    def hand_over(loader):
-        torch.utils.data._utils.signal_handling._remove_worker_pids(id(loader))  # so that no signal tells of it first
-        loader._worker_pids_set = False
-        loader._workers[0].kill()
-        raise ConnectionResetError
+class Undeliverable:
+    """A batch whose worker dies while the training process takes it, as happens to a tensor in shared memory."""
 
-    monkeypatch.setattr(torch.utils.data.dataloader._MultiProcessingDataLoaderIter, "_next_data", hand_over)
-    with pytest.raises(RunError, match="a loader worker died"):
-        toy(NUM_WORKERS=1).train()
+    def __reduce__(self):
+        return break_off, (os.getpid(),)
+
+
+def break_off(worker):
+    os.kill(worker, signal.SIGKILL)
+    raise ConnectionResetError
+
+
+def test_a_worker_that_dies_while_it_hands_a_batch_over(toy):
+    def collate(samples):
+        return Undeliverable() if torch.utils.data.get_worker_info() else torch.utils.data.default_collate(samples)
+
+    task = toy(NUM_WORKERS=1, WORKER_START="fork")
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(RunError, match="a loader worker died"):
+        patch.setattr(type(task.training_data()), "collate_fn", staticmethod(collate))
+        task.train()
 
 
 def test_nan_weights_get_a_message(toy, tmp_path):

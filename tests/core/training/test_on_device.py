@@ -126,11 +126,24 @@ def test_a_bad_step_is_never_saved_and_a_subclass_must_opt_in(make, tmp_path, ca
     assert "Own.loss is not declared" in capsys.readouterr().out
 
 
-def test_throughput_names_the_limit_and_a_batch_size(make, monkeypatch):
-    monkeypatch.setattr("pipeline._modes.throughput.SECONDS", 0.05)
+@pytest.mark.parametrize(
+    ("loading", "training", "on_a_processor", "on_a_card", "proposed"),
+    [
+        (10, {4: 100, 8: 105}, "loading", "loading", 4),
+        (1000, {4: 100, 8: 120}, "model", "card", 8),
+        (1000, {4: 100, 8: 190}, "model", "launches", 8),
+    ],
+)
+def test_throughput_names_the_limit_and_a_batch_size(
+    make, monkeypatch, loading, training, on_a_processor, on_a_card, proposed
+):
+    """The work is done, but takes the time that is given, in images a second."""
+    calls = iter([loading / 4, 500 / 4, *(rate / size for size, rate in training.items())])
+    monkeypatch.setattr("pipeline._modes.throughput._rate", lambda _, work: (work(), next(calls))[1])
     found = (task := make("boxes")).throughput()
-    assert found["limit"] in (("loading", "launches", "card") if task.device.type == "cuda" else ("loading", "model"))
-    assert found["proposed_batch_size"] in (4, 8) and task.pipe_cfg.TRAIN.BATCH_SIZE == 4
+    assert found["images_per_second"] == {"loading": loading, "inference": 500, "training": 100}
+    assert found["limit"] == (on_a_card if task.device.type == "cuda" else on_a_processor)
+    assert found["proposed_batch_size"] == proposed and task.pipe_cfg.TRAIN.BATCH_SIZE == 4
 
 
 def test_tf32_is_off_while_testing():

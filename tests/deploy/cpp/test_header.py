@@ -1,15 +1,14 @@
 """The C++ header's preprocessing and decoding against Python's, without ncnn."""
 
-import shutil
-
 import numpy as np
 import pytest
 from buffers import DRIVER, SANITISERS, STRICT, parse, run, same_pixels, write_cases
+from helpers import needs_compiler
 
 from pipeline.deploy import infer
 
 
-@pytest.mark.skipif(not shutil.which("g++"), reason="g++ is not installed")
+@needs_compiler
 @pytest.mark.parametrize("kind", ["detector", "classifier", "binary", "segmenter", "poser", "tiled", "yolo"])
 def test_the_header_matches_python(bundle_of, kind, tmp_path, monkeypatch):
     bundle = bundle_of(kind)

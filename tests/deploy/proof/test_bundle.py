@@ -20,7 +20,7 @@ from helpers import (
 
 from pipeline import RunError
 from pipeline.deploy._proof.stage import Stage
-from pipeline.deploy._targets.ncnn import layers as _ncnn
+from pipeline.deploy._targets.ncnn import target
 from pipeline.tasks import Detection
 
 # Runs infer.py where importing anything but its three packages and the standard library fails.
@@ -84,16 +84,18 @@ def test_a_detector_that_finds_nothing_is_proven_by_outputs_and_candidates(untra
 def test_breaking_a_link_fails_the_proof(request, tmp_path, monkeypatch, model, link):
     task, manifest, load = from_checkpoint(request.getfixturevalue(model), tmp_path), Stage.manifest, Stage.load
 
-    def broken_manifest(stage):
-        stages = manifest(stage)
+    def broken_manifest(stage, network):
+        stages = manifest(stage, network)
         stages[0]["inputs"][0] |= {"channels": {"color": "BGR"}, "mean": {"mean": [0.45] * 3}}.get(link, {})
         return stages
 
-    def broken_load(stage, param, weights, *more):
+    def broken_load(stage, network):
         if link == "padding":
             source = (stage.folder / "infer.py").read_text()
             write(stage.folder / "infer.py", source.replace("corner(scaled, self.spec)[::-1]", "0"))
-        return load(stage, param, weights[:-4] + np.float32(1).tobytes() if link == "weight" else weights, *more)
+        if link == "weight":
+            network.files["bin"] = network.files["bin"][:-4] + np.float32(1).tobytes()
+        return load(stage, network)
 
     monkeypatch.setattr(Stage, "manifest", broken_manifest)
     monkeypatch.setattr(Stage, "load", broken_load)
@@ -106,12 +108,12 @@ def test_breaking_a_link_fails_the_proof(request, tmp_path, monkeypatch, model, 
 
 
 def test_the_metric_refuses_what_loses_more_than_is_allowed(classifier, tmp_path, monkeypatch):
-    def to_wrong_fp16(layers, right=_ncnn.to_fp16):
+    def to_wrong_fp16(layers, right=target.to_fp16):
         layers = right(layers)
         layers[-1].arrays[0] = True, -layers[-1].arrays[0][1]
         return layers
 
-    monkeypatch.setattr(_ncnn, "to_fp16", to_wrong_fp16)
+    monkeypatch.setattr(target, "to_fp16", to_wrong_fp16)
     with pytest.raises(RunError, match=r"top1 is 0[.\d]* against PyTorch's"):
         from_checkpoint(classifier, tmp_path, PRECISION="fp16").deploy()
     with pytest.raises(RunError, match="output out0 differs"):  # with the metric's limit lifted, the output's holds

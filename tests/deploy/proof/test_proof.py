@@ -1,6 +1,7 @@
 """Wrong models that a looser proof would pass, and right ones that a careless one would refuse."""
 
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -12,8 +13,7 @@ from torch.nn import functional as F
 
 from pipeline import Preprocess, RunError, export
 from pipeline.decoders import Classes
-from pipeline.deploy._targets.ncnn import int8 as _int8
-from pipeline.deploy._targets.ncnn import layers as _ncnn
+from pipeline.deploy._targets.ncnn import int8, target
 from pipeline.deploy.infer import Model
 from pipeline.proof import MetricCheck
 from pipeline.tasks import Classification
@@ -119,12 +119,12 @@ def test_a_head_that_the_metric_ignores_has_a_limit(toy, toy_class, tmp_path, mo
         def eval_step(self, data, output):
             super().eval_step(data, output[0])
 
-    def a_little_wrong(outputs, right=_ncnn.to_fp16):
+    def a_little_wrong(outputs, right=target.to_fp16):
         def change(layer):
             arrays = [(tag, 1.03 * array) for tag, array in layer.arrays]
-            return _ncnn.replace(layer, arrays=arrays) if layer.arrays and layer(0) == outputs else layer
+            return replace(layer, arrays=arrays) if layer.arrays and layer(0) == outputs else layer
 
-        monkeypatch.setattr(_ncnn, "to_fp16", lambda layers: right(list(map(change, layers))))
+        monkeypatch.setattr(target, "to_fp16", lambda layers: right(list(map(change, layers))))
 
     keys = {"MODEL__SCRIPT": "two", "MODEL__NAME": "Two", "BEST_METRIC": "accuracy", "PRECISION": "fp16"}
     toy(kind=TwoHeads, END_EPOCH=6, **keys).train()
@@ -140,17 +140,17 @@ def test_a_classifier_at_chance_is_proven_by_its_answers(classifier, tmp_path, m
         def prepare_model(self):
             self.model.fc.weight.data.zero_(), self.model.fc.bias.data.copy_(torch.tensor([1.0, 1.01, 1.0]))
 
-    def changing_every_label(layers, *more, right=_int8.quantise):
+    def changing_every_label(layers, *more, right=int8.quantise):
         (*layers, last) = right(layers, *more)
         arrays = [last.arrays[0], (False, np.array([1.02, 1.01, 1.0], "f4")), *last.arrays[2:]]
-        return [*layers, _ncnn.replace(last, arrays=arrays)]
+        return [*layers, replace(last, arrays=arrays)]
 
     keys = dotted(SMALL_CLASSIFIER | {"END_EPOCH": 0, "PRECISION": "int8"})
     task = Undecided.from_config("imagefolder.yml", keys, data=classifier.pipe_cfg.DATA.ROOT, output=tmp_path)
     assert task.train()["top1"] == pytest.approx(1 / 3)
     proof = task.deploy()
     assert not proof["metric"]["proves"] and proof["stages"][-1]["agreement"] == 1
-    monkeypatch.setattr(_int8, "quantise", changing_every_label)
+    monkeypatch.setattr(int8, "quantise", changing_every_label)
     with pytest.raises(RunError, match=r"only 0\.0% of the answers"):
         task.deploy()
 

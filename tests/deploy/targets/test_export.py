@@ -80,7 +80,7 @@ def test_a_wrong_conversion_is_refused_and_the_earlier_bundle_stays(tmp_path):
 
 
 def test_the_first_route_that_passes_is_kept(tmp_path, monkeypatch):
-    monkeypatch.setattr("pipeline.deploy._proof.build.rewritten", lambda _: None)
+    monkeypatch.setattr("pipeline.deploy._targets.ncnn.target.rewritten", lambda _: None)
     assert export(Then(lambda x: x.sum(1)), IMAGES, tmp_path)["route"] == "torchscript"
 
 

@@ -1,0 +1,30 @@
+"""Choosing which layers int8 spares."""
+
+from collections.abc import Callable
+
+from pipeline import log
+from pipeline.proof import Refusal
+
+from .target import Network, Quantiser
+
+
+def spare_sensitive_layers(
+    quantiser: Quantiser, prove: Callable[[Network], None], damage: Callable[[Network], float]
+) -> list[str]:
+    """Keeps ever more layers in floating point until `prove` no longer refuses, and returns those layers.
+
+    The first to be kept are those that do the most `damage` when they alone are quantised.
+    """
+    ranked = list(quantiser.layers)
+    kept = 0
+    while True:
+        try:
+            prove(quantiser.quantise(ranked[kept:]))
+            return ranked[:kept]
+        except Refusal as refusal:
+            if not kept:
+                log.info(f"{refusal}. Looking for the most sensitive layers.")
+                ranked.sort(key=lambda name: -damage(quantiser.quantise([name])))
+            kept += 1 + kept // 3
+            if kept >= len(ranked):
+                raise Refusal(f"{refusal}, even with all but the least sensitive layers in floating point") from None

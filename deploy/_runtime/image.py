@@ -1,0 +1,81 @@
+"""Reading an image, and making the network's input from it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import cv2
+import numpy as np
+
+Spec = dict[str, Any]  # a section of the manifest
+Size = tuple[int, int]  # height, width
+
+
+def read_image(source: str | Path | bytes) -> np.ndarray:
+    """A file, or its bytes, as upright 8-bit RGB."""
+    data = np.frombuffer(source, np.uint8) if isinstance(source, bytes) else np.fromfile(source, np.uint8)
+    image = cv2.imdecode(data, cv2.IMREAD_COLOR) if data.size else None
+    if image is None:
+        raise ValueError("not a readable image")
+    return cv2.cvtColor(image, cv2.COLOR_BGR2RGB)
+
+
+def scaled_size(size: Sequence[int], spec: Spec) -> Size:
+    """The size that an image is resized to, before it is padded or cropped."""
+    height, width = spec["shape"][:2]
+    if spec["resize"] == "stretch":
+        return height, width
+    ratios = height / size[0], width / size[1]
+    scale = min(ratios) if spec["resize"] == "letterbox" else max(ratios) / spec["crop"]
+    return max(1, int(size[0] * scale + 0.5)), max(1, int(size[1] * scale + 0.5))
+
+
+def resize(image: np.ndarray, size: Size) -> np.ndarray:
+    shrinks = size[0] <= image.shape[0] and size[1] <= image.shape[1]
+    return cv2.resize(image, size[::-1], interpolation=cv2.INTER_AREA if shrinks else cv2.INTER_LINEAR)
+
+
+def corner(scaled: Sequence[int], spec: Spec) -> Size:
+    """Where the resized image's top left corner lies in the input; negative when it is cropped."""
+    return (spec["shape"][0] - scaled[0]) // 2, (spec["shape"][1] - scaled[1]) // 2
+
+
+def place(resized: np.ndarray, spec: Spec) -> np.ndarray:
+    """Centre a resized image in the input, padding or cropping it."""
+    height, width = spec["shape"][:2]
+    top, left = corner(resized.shape, spec)
+    part = resized[max(-top, 0) :, max(-left, 0) :][:height, :width]
+    top, left = max(top, 0), max(left, 0)
+    borders = top, height - top - part.shape[0], left, width - left - part.shape[1]
+    return cv2.copyMakeBorder(part, *borders, cv2.BORDER_CONSTANT, value=[spec["pad"]] * 3)
+
+
+def normalize(rgb: np.ndarray, spec: Spec) -> np.ndarray:
+    """(pixel - mean) * scale in the model's colour order, as float32 CHW."""
+    conversion = {"BGR": cv2.COLOR_RGB2BGR, "GRAY": cv2.COLOR_RGB2GRAY}.get(spec["color"])
+    pixels = rgb if conversion is None else cv2.cvtColor(rgb, conversion)
+    table = (np.arange(256)[:, None, None] - np.array(spec["mean"])) * np.array(spec["scale"])
+    return cv2.LUT(pixels, table.astype(np.float32)).reshape(*rgb.shape[:2], -1).transpose(2, 0, 1)
+
+
+def preprocess(rgb: np.ndarray, spec: Spec) -> np.ndarray:
+    return normalize(place(resize(rgb, scaled_size(rgb.shape, spec)), spec), spec)
+
+
+class Frame(NamedTuple):
+    """A photo's (height, width), and how it was made into the network's input."""
+
+    size: Sequence[int]
+    spec: Spec
+
+    @property
+    def input_size(self) -> Size:
+        return self.spec["shape"][0], self.spec["shape"][1]
+
+    def to_photo(self, points: np.ndarray) -> np.ndarray:
+        """Any array of x, y pairs, from the input's pixels to the photo's."""
+        scaled = scaled_size(self.size, self.spec)
+        placed = np.reshape(points, (-1, 2)) - corner(scaled, self.spec)[::-1]
+        return (placed * [self.size[1] / scaled[1], self.size[0] / scaled[0]]).reshape(np.shape(points))

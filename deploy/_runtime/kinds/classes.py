@@ -1,0 +1,28 @@
+"""A classifier's answers: the best classes, with their scores."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ..image import Frame, Spec
+from .kind import Answer, Kind
+
+
+def class_scores(logits: np.ndarray, post: Spec) -> np.ndarray:
+    """A classifier's score for each class. A binary logit is moved so that its threshold lies at 0.5."""
+    logits = logits.astype(np.float64).ravel()
+    if post["task"] == "binary":
+        logits = np.array([np.log(post["threshold"] / (1 - post["threshold"])), logits[0]])
+    powers = np.exp(logits - logits.max())
+    return powers / powers.sum()
+
+
+def decode_classes(outputs: Sequence[np.ndarray], frame: Frame, post: Spec) -> Answer:
+    scores = class_scores(outputs[0], post)
+    best = np.argsort(-scores, kind="stable")[: post["top_k"]]
+    return {"labels": [post["classes"][number] for number in best], "scores": scores[best].tolist()}
+
+
+CLASSES = Kind("classes", ("classification", "binary"), decode_classes, cpp="classes", object_fields=("scores",))

@@ -1,0 +1,33 @@
+"""Answers from a user's own decoder, whose code the bundle carries."""
+
+from __future__ import annotations
+
+import importlib.util
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ..image import Frame, Spec
+from ..manifest import BundleError, Manifest
+from .kind import Answer, Kind
+
+
+def load_own_decoder(manifest: Manifest) -> Any:
+    """Makes the decoder again from its class and its settings. Like this file, the bundle's decoder.py is code."""
+    name, settings = manifest.post["class"], manifest.post["settings"]
+    found: Any = importlib.util.spec_from_file_location("bundle_decoder", manifest.file("decoder"))
+    module = sys.modules[found.name] = importlib.util.module_from_spec(found)
+    try:
+        found.loader.exec_module(module)
+        return getattr(module, name)(**settings)
+    except Exception as error:  # a user's code can fail in any way
+        raise BundleError(f"{name} can't be made from decoder.py and its settings alone: {error}") from error
+
+
+def decode_without_decoder(outputs: Sequence[np.ndarray], frame: Frame, post: Spec) -> Answer:
+    raise BundleError("the task 'custom' is decoded by the bundle's decoder.py; use Model.decode")
+
+
+CUSTOM = Kind("custom", ("custom",), decode_without_decoder, cpp="raw", load_decoder=load_own_decoder)

@@ -1,0 +1,29 @@
+"""What each kind of answer declares."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..image import Frame, Spec
+from ..manifest import Manifest
+
+Answer = dict[str, Any]
+
+
+class Kind(NamedTuple):
+    name: str  # of its module here too
+    tasks: tuple[str, ...]  # the values of the manifest's `task` that it decodes
+    decode: Callable[[Sequence[np.ndarray], Frame, Spec], Answer]
+    cpp: str  # its C++ is the struct <Cpp>Kind in edgepipe_<cpp>.h
+    object_fields: tuple[str, ...] = ()  # the answer's fields that hold numbers for each of its `labels`
+    pictures: tuple[str, ...] = ()  # and those that are 8-bit images of the photo's size
+    # Takes the answer for a whole photo, the photo, a function that answers for any part of it, and the decoding.
+    look_closer: Callable[[Answer, np.ndarray, Callable[[np.ndarray], Answer], Spec], Answer] | None = None
+    load_decoder: Callable[[Manifest], Any] | None = None  # for a bundle that brings its own code
+
+
+def sigmoid(logits: np.ndarray) -> np.ndarray:
+    return 1 / (1 + np.exp(-logits.astype(np.float64).clip(-500)))

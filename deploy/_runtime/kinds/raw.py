@@ -1,0 +1,17 @@
+"""The outputs as they are, by name."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ..image import Frame, Spec
+from .kind import Answer, Kind
+
+
+def decode_raw(outputs: Sequence[np.ndarray], frame: Frame, post: Spec) -> Answer:
+    return {"outputs": {entry["name"]: output for entry, output in zip(post["outputs"], outputs)}}
+
+
+RAW = Kind("raw", ("raw",), decode_raw, cpp="raw")

@@ -1,0 +1,53 @@
+"""A bundle's manifest, and the files that it vouches for."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections.abc import Sequence
+from pathlib import Path
+
+FORMAT_VERSION = 1
+
+
+class BundleError(Exception):
+    """The bundle, or what it was given, can't be used."""
+
+
+def find_manifest(place: Path, suffixes: Sequence[str]) -> Path:
+    """In a folder, the manifest has the name of the one model file, which ends in one of those suffixes."""
+    if place.is_file():
+        return place
+    models = [path for suffix in suffixes for path in place.glob(f"*{suffix}")]
+    if len(models) != 1:
+        raise BundleError(f"{place} holds {len(models)} {' or '.join(suffixes)} files; give the manifest's path")
+    return models[0].with_suffix(".json")
+
+
+class Manifest:
+    """`network` and `post` are its two stages: the model with its inputs, and the decoding."""
+
+    def __init__(self, path: Path) -> None:
+        self.folder = path.parent
+        try:
+            self.network, self.post = json.loads(path.read_bytes())
+            version = self.network["format_version"]
+            if version > FORMAT_VERSION:
+                raise BundleError(f"{path} has the newer format {version}; use the infer.py that came with it")
+            self.task = self.post["task"]
+            self.runtime = self.network.get("runtime", "ncnn")  # the first bundles don't say
+            self.image = self.network["inputs"][0]
+            self.files = self.network["files"]
+            self.options = self.network["options"]
+        except (OSError, ValueError, LookupError, TypeError) as error:
+            raise BundleError(f"{path} is missing, cut or not a manifest: {error!r}") from None
+
+    def file(self, kind: str) -> Path:
+        """One of the bundle's files, checked, because a runtime may load a wrong one without complaint."""
+        if kind not in self.files:
+            raise BundleError(f"the manifest in {self.folder} lists no {kind} file")
+        entry = self.files[kind]
+        path = self.folder / Path(entry["name"]).name
+        if not path.is_file() or hashlib.sha256(path.read_bytes()).hexdigest() != entry["sha256"]:
+            raise BundleError(f"{path} is missing, cut or from another model: it doesn't have the manifest's checksum")
+        return path

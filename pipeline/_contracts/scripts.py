@@ -1,0 +1,151 @@
+"""What the core asks of the built-in scripts that it loads by name. tests/test_floors.py holds each script to it."""
+
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+
+from ..proof import Arrays, Job
+from .records import Prediction, Truth
+
+Spec = dict[str, Any]  # a section of a bundle's manifest
+Size = tuple[int, int]  # height, width
+Row = Mapping[str, Any]  # of a test, with its `truth` and `prediction`
+
+
+# deploy/_runtime/: the code that a bundle ships.
+
+
+class Frame(Protocol):
+    """A photo's size, and how it was made into the network's input: what a decoder is told."""
+
+    size: Sequence[int]
+    spec: Spec
+    input_size: Size
+
+    def to_photo(self, points: np.ndarray) -> np.ndarray: ...
+
+
+class ImageScript(Protocol):
+    Frame: Callable[[Sequence[int], Spec], Frame]
+
+    def read_image(self, source: str | Path | bytes) -> np.ndarray: ...
+    def scaled_size(self, size: Sequence[int], spec: Spec) -> Size: ...
+    def resize(self, image: np.ndarray, size: Size) -> np.ndarray: ...
+    def corner(self, scaled: Sequence[int], spec: Spec) -> Size: ...
+    def place(self, resized: np.ndarray, spec: Spec) -> np.ndarray: ...
+    def normalize(self, rgb: np.ndarray, spec: Spec) -> np.ndarray: ...
+
+
+class Kind(Protocol):
+    name: str
+
+
+class BundledModel(Protocol):
+    kind: Kind
+    post: Spec
+    decoder: Any
+
+    def __call__(self, image: np.ndarray) -> Spec: ...
+
+
+class ModelScript(Protocol):
+    BundleError: type[Exception]
+    Model: Callable[[Path], BundledModel]
+
+    def kind_of(self, task: str) -> Kind: ...
+    def decode(self, outputs: Sequence[np.ndarray], size: Sequence[int], spec: Spec, post: Spec) -> Spec: ...
+
+
+class ClassScoresScript(Protocol):
+    def class_scores(self, logits: np.ndarray, post: Spec) -> np.ndarray: ...
+
+
+class TilesScript(Protocol):
+    def with_tiles(self, whole: Spec, image: np.ndarray, look: Callable[[np.ndarray], Spec], post: Spec) -> Spec: ...
+
+
+# The rest of deploy/.
+
+
+class Build(Protocol):
+    proof: dict[str, Any]
+    onnx: Path | None
+
+    def run(self) -> Path: ...
+
+
+class BundlesScript(Protocol):
+    def file_names(self, target: str, converter: str, model: str, precision: str, own_decoder: bool) -> list[str]: ...
+    def start_build(self, target: str, job: Job, scratch: Path) -> Build: ...
+    def add_rungs(self, target: str, job: Job, folder: Path) -> list[dict[str, Any]]: ...
+    def time_rungs(self, rungs: list[dict[str, Any]], folder: Path) -> list[dict[str, Any]]: ...
+
+
+class LatencyScript(Protocol):
+    def describe(self, rungs: list[dict[str, Any]], budget: float | None = None) -> str: ...
+
+
+class OutsideModel(Protocol):
+    """An ONNX file from elsewhere."""
+
+    metadata: dict[str, str]
+    classes: list[str]
+    image_size: list[int]
+    channels_last: bool
+    input_shapes: list[list[int]]
+    output_names: list[str]
+    output_ranks: list[int]
+    output_shapes: list[list[int]]
+
+    def fix(self, shapes: Sequence[Sequence[int]], for_decoder: bool) -> None: ...
+    def run(self, sample: Arrays) -> Arrays: ...
+    def write(self, path: Path, plain_opset: bool) -> None: ...
+
+
+class OutsideScript(Protocol):
+    OutsideModel: Callable[[Path], OutsideModel]
+
+
+# eval/
+
+
+class MetricsScript(Protocol):
+    def metrics(self, rows: Sequence[Row], cfg: Any) -> dict[str, float]: ...
+
+
+class BoxDetailsScript(Protocol):
+    def fit_threshold(
+        self, truths: Sequence[Truth], predictions: Sequence[Prediction], classes: list[str], goal: str, target: float
+    ) -> float | None: ...
+
+    def details(
+        self, truths: Sequence[Truth], predictions: Sequence[Prediction], classes: list[str], threshold: float
+    ) -> dict[str, Any]: ...
+
+
+class ClassDetailsScript(Protocol):
+    def details(
+        self, truths: Sequence[Truth], predictions: Sequence[Prediction], classes: list[str]
+    ) -> dict[str, Any]: ...
+
+
+class MaskDetailsScript(Protocol):
+    def details(self, rows: Sequence[Row], classes: list[str]) -> dict[str, Any]: ...
+
+
+# dataset/
+
+
+class Reading(Protocol):
+    """A way to read a folder."""
+
+    config: str
+    what: str
+    otherwise: str
+
+
+class LayoutScript(Protocol):
+    def choose(self, root: Path) -> Reading: ...
+    def readers_for(self, root: Path) -> list[str]: ...
