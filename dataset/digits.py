@@ -6,10 +6,12 @@ from typing import Any
 import cv2
 import numpy as np
 
-from ._folder.index import Entry
 from ._folder.stores import ArrayStore
 from ._folder.tree import Tree
+from ._formats.entry import Entry
+from ._formats.shapes import BOX, Shape
 from ._samples.detection import DetectionDataset
+from ._samples.targets import as_boxes
 
 __all__ = ["DigitScenes"]
 
@@ -35,7 +37,7 @@ class DigitScenes(DetectionDataset):
             entries += [Entry(f"{split}/{number}", "", [split]) for number in range(count)]
             scenes[split] = np.stack([self._compose(e, digits, own, generator) for e in entries[-count:]])
         self.store = ArrayStore(self.root, scenes)
-        return entries
+        return as_boxes(entries, tree)
 
     def _compose(self, entry: Entry, digits: Any, own: np.ndarray, generator: np.random.Generator) -> np.ndarray:
         height, width = self.INPUT_SIZE
@@ -50,5 +52,5 @@ class DigitScenes(DetectionDataset):
             patch = scene[top : top + side, left : left + side]
             patch += ink[..., None] * (generator.uniform(0, 110, 3) - patch)
             x, y, w, h = cv2.boundingRect((ink > 0.25).astype(np.uint8))
-            entry.add(str(digits.target[digit]), (left + x, top + y, left + x + w, top + y + h))
+            entry.shapes.append(Shape(BOX, str(digits.target[digit]), (left + x, top + y, left + x + w, top + y + h)))
         return scene.clip(0, 255).astype(np.uint8)

@@ -1,17 +1,19 @@
-"""Labelled images for classification: class folders, a zip archive of them, lists, or TFRecord shards."""
+"""Labelled images for classification: class folders, a zip archive of them, lists, tags, or TFRecord shards."""
 
 import posixpath
 from collections.abc import Iterable, Iterator
 
 from pipeline import UsageError
 
-from ._folder.index import Entry
-from ._folder.layout import SHARDS, label_formats, lists_images, refuse_another_layout
+from ._folder.layout import label_readings, read_for, refuse_another_layout
+from ._folder.names import PHOTO_FOLDER, folder_of, is_image, is_junk, split_name
 from ._folder.stores import RecordStore, Store, ZipStore
-from ._folder.tree import PHOTO_FOLDER, Tree, folder_of, is_image, is_junk, split_name
-from ._formats.class_lists import read_csv, read_lines
-from ._formats.tfrecord import read_shards
+from ._folder.tree import Tree
+from ._formats.class_lists import list_doubt, lists_images, read_csv, read_lines
+from ._formats.entry import Entry
+from ._formats.tfrecord import SHARDS, read_shards
 from ._samples.classification import ClassificationDataset
+from ._samples.targets import as_classes
 
 __all__ = ["ImageFolderDataset"]
 
@@ -28,9 +30,14 @@ class ImageFolderDataset(ClassificationDataset):
         entries, loose = _in_folders(tree)
         classes = {entry.labels[0] for entry in entries}
         doubtful = len(classes) < 2 or bool({name.lower() for name in classes} & NOT_CLASS_FOLDERS)
-        if doubtful and (label_formats(tree) or tree.masks or not (entries or loose)):
+        tasks = {reading.task for reading in label_readings(tree)}
+        if "classes" in tasks:
+            return as_classes(read_for(tree, "classes"), tree)
+        if doubtful and (tasks or not (entries or loose)):
             refuse_another_layout(tree, "a class for each image")
         lists = [file for file in tree.ending(".csv", ".txt") if file.count("/") < 3 and lists_images(tree, file)]
+        if not doubtful:  # class folders may well lie beside a table of something else
+            lists = [file for file in lists if not list_doubt(tree, file)] or lists
         of_splits = [file for file in lists if file.endswith(".txt") and tree.named_split(file.rpartition("/")[2])]
         if of_splits or (lists and (doubtful or all(map(PHOTO_FOLDER.fullmatch, classes)))):
             return _from_lists(tree, of_splits or [file for file in lists if file.lower().endswith(".csv")] or lists)
@@ -91,6 +98,9 @@ def _in_folders(tree: Tree) -> tuple[list[Entry], list[str]]:
 
 def _from_lists(tree: Tree, files: list[str]) -> Iterator[Entry]:
     for file in files:
+        if doubt := list_doubt(tree, file):
+            tree.report(file, None, f"this is no list of classes: it {doubt}")
+            continue
         yield from (read_csv if file.lower().endswith(".csv") else read_lines)(tree, file)
 
 

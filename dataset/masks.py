@@ -1,6 +1,6 @@
-"""A class for each pixel, from mask files or from the polygons of COCO, YOLO or LabelMe files."""
+"""A class for each pixel, from mask files or from the outlines in any format that has them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 import cv2
@@ -10,39 +10,58 @@ import numpy as np
 from pipeline import DataError, Problem, Truth, UsageError
 from pipeline.geometry import random_view
 
-from . import coco, labelme, yolo
-from ._folder.index import Entry
-from ._folder.layout import one_format
+from ._folder.layout import read_for
 from ._folder.tree import Tree
-from ._formats import mask_files as _mask_files
+from ._formats import mask_files, runs
+from ._formats.drafts import BACKGROUND
+from ._formats.entry import Entry
+from ._formats.shapes import BACKGROUND_LABEL, IGNORED_LABEL
 from ._samples import augment
 from ._samples.canvas import IGNORE
 from ._samples.images import ImageDataset, stack
+from ._samples.targets import as_outlines
 
 __all__ = ["MaskDataset"]
-
-READERS = {"yolo": yolo.read, "coco": coco.read, "labelme": labelme.read}
-BACKGROUND = "background"
 
 
 class MaskDataset(ImageDataset):
     """A target is an image of class numbers at the input's size, with 255 for ignored pixels and for padding."""
 
     RESIZE, INPUT_SIZE, STRATIFIED = "letterbox", (320, 320), False
-    WANTED, CHANNELS = "outline", 4  # a scaled image carries its mask as a fourth channel
+    NOT_CLASSES = (IGNORED_LABEL,)
+    CHANNELS = 4  # a scaled image carries its mask as a fourth channel
     answer_kind = "masks"
     augment_keys = (*ImageDataset.augment_keys, "SCALE", "MOSAIC")
 
     def read(self, tree: Tree) -> Iterable[Entry]:
         self.require_folder()
         tree.needs_images = True  # for their sizes
-        if not tree.masks:
-            tree.legend.declare([BACKGROUND])
-            self.background = tree.renamed(BACKGROUND)
-            return READERS[one_format(tree, READERS, "masks or polygons")](tree)
-        self.palette, entries = _mask_files.read(tree, self.cfg.PIPELINE.DATA.MAX_MEGAPIXELS)
-        self.class_of_value = {value: tree.renamed(name) for value, name in self.palette.names.items()}
-        return entries
+        tree.needs_outlines = True
+        self.background = None
+        if tree.masks:
+            self.palette, entries = mask_files.read(tree, self.cfg.PIPELINE.DATA.MAX_MEGAPIXELS)
+            self.class_of_value = {value: tree.renamed(name) for value, name in self.palette.names.items()}
+            return entries
+        tree.legend.declare([BACKGROUND])
+        self.background = tree.renamed(BACKGROUND)
+        drawn = list(as_outlines(read_for(tree, "masks"), tree, BACKGROUND))
+        tree.legend.classes = [name for name in tree.legend.classes if name != BACKGROUND_LABEL]
+        return drawn
+
+    def learnable(self, images: np.ndarray) -> dict[str, Collection[str]]:
+        """Masks are drawn only until each class has shown a pixel."""
+        labelled = set(self.index.count_labels(images))
+        if self.background is None:  # mask files, whose labels are what their pixels show
+            return {"no visible pixel": labelled, "no other class beside it": labelled if len(labelled) > 1 else ()}
+        seen = set[str]()
+        for image in images.tolist():
+            names = list(dict.fromkeys(self.index.truth(image).labels))
+            if not seen.issuperset(names) and len(names) < IGNORE:
+                seen |= {names[number] for number in np.unique(self.drawn(image, names, IGNORE)) if number != IGNORE}
+        return {"no annotations": labelled, "no visible pixel, since it is empty or covered": seen}
+
+    def needs_labels(self, name: str) -> bool:
+        return name != self.background
 
     def number_of(self, name: str | None) -> int:
         if len(self.classes) > IGNORE:
@@ -52,37 +71,31 @@ class MaskDataset(ImageDataset):
     def mask(self, image: int) -> np.ndarray:
         """At the photo's own size."""
         if not (file := self.index.masks[image]):
-            return self.drawn(image)
+            return self.drawn(image, self.classes, self.number_of(self.background))
         table = np.array([self.number_of(self.class_of_value.get(value)) for value in range(256)], np.uint8)
         try:
-            return table[self.palette.read(self.store.source(file))]
+            mask = table[self.palette.read(self.store.source(file))]
         except (ValueError, OSError) as error:
             raise DataError([Problem(self.store.source(file), None, str(error))]) from None
+        height, width = self.index.sizes[image].tolist()
+        if mask.shape == (height, width):
+            return mask
+        return cv2.resize(mask, (width, height), interpolation=cv2.INTER_NEAREST_EXACT)
 
-    def drawn(self, image: int) -> np.ndarray:
-        """Later objects cover earlier ones. A class that is left out is background."""
+    def drawn(self, image: int, classes: list[str], background: int) -> np.ndarray:
+        """Each pixel's place among those classes. Later objects cover earlier ones, and other classes are left out."""
         truth = self.index.truth(image)
-        mask, (height, width) = np.full(truth.size, self.number_of(self.background), np.uint8), truth.size
+        mask = np.full(truth.size, background, np.uint8)
         for name, outline in zip(truth.labels, self.index.outlines_of(image), strict=True):
-            if name not in self.classes:
-                continue
-            if isinstance(outline, dict):
-                runs = (
-                    outline if isinstance(outline["counts"], str) else hotcoco.mask.frPyObjects(outline, height, width)
-                )
-            else:
-                pixels = [
-                    (np.reshape(polygon, (-1, 2)) * self.index.units[image]).clip(-1e5, 1e5) for polygon in outline
-                ]
-                runs = hotcoco.mask.merge(
-                    [hotcoco.mask.frPoly(each.ravel().tolist(), height, width) for each in pixels]
-                )
-            mask[np.asarray(hotcoco.mask.decode(runs)).reshape(height, width) > 0] = self.number_of(name)
+            if name in classes or name in self.NOT_CLASSES:
+                inside = _filled(outline, self.index.units[image], truth.size)
+                mask[inside] = classes.index(name) if name in classes else IGNORE
         return mask
 
     def truth(self, index: int) -> Truth:
         truth = super().truth(index)
-        return Truth(truth.file, list(dict.fromkeys(truth.labels)), size=truth.size, mask=self.mask(self.images[index]))
+        labels = [name for name in dict.fromkeys(truth.labels) if name not in self.NOT_CLASSES]
+        return Truth(truth.file, labels, size=truth.size, mask=self.mask(self.images[index]))
 
     def read_scaled(self, image: int) -> np.ndarray:
         pixels = super().read_scaled(image)
@@ -118,3 +131,13 @@ class MaskDataset(ImageDataset):
 
         images, masks, *truths = zip(*samples, strict=True)
         return stack(images), torch.stack(masks), *map(list, truths)
+
+
+def _filled(outline: Any, units: np.ndarray, size: Sequence[int]) -> np.ndarray:
+    """The pixels inside run lengths, or inside polygons whose x and y are in those units."""
+    if isinstance(outline, dict):
+        return runs.in_image(outline, size)
+    height, width = size
+    polygons = [(np.reshape(part, (-1, 2)) * units).clip(-1e5, 1e5) for part in outline]
+    merged = hotcoco.mask.merge([hotcoco.mask.frPoly(part.ravel().tolist(), height, width) for part in polygons])
+    return np.asarray(hotcoco.mask.decode(merged)).reshape(height, width) > 0

@@ -11,9 +11,9 @@ import numpy as np
 
 from pipeline import DataError, Problem, UsageError
 
-from ._folder.index import Entry
 from ._folder.stores import ArrayStore
 from ._folder.tree import Tree
+from ._formats.entry import Entry
 from ._samples.classification import ClassificationDataset
 
 __all__ = ["MnistDataset"]

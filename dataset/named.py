@@ -9,9 +9,10 @@ from typing import Any
 
 from pipeline import UsageError
 
-from ._folder.index import Entry
+from ._folder.names import is_image, is_junk
 from ._folder.stores import ArrayStore
-from ._folder.tree import Tree, is_image, is_junk
+from ._folder.tree import Tree
+from ._formats.entry import Entry
 from ._samples.classification import ClassificationDataset
 
 __all__ = ["NAMES", "NamedDataset"]

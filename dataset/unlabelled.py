@@ -9,7 +9,8 @@ import numpy as np
 
 from pipeline import Preprocess, UsageError, log, read_image
 
-from ._folder.tree import Tree, is_image
+from ._folder.names import is_image
+from ._folder.tree import Tree
 
 __all__ = ["UnlabelledPhotos"]
 

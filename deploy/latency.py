@@ -49,6 +49,8 @@ def _time(model: Any) -> np.ndarray:
 
 def describe(rungs: list[dict[str, Any]], budget: float | None = None) -> str:
     """The table, what int8 gains, and the flags of the largest choice within the budget."""
+    passes = max(rung.get("passes", 1) for rung in rungs)
+    rungs = [{**rung, "ms": passes * rung["ms"]} for rung in rungs]
     times: dict[str, dict[str, float]] = {}
     for rung in rungs:
         times.setdefault(rung["name"], {})[rung["precision"]] = rung["ms"]
@@ -56,6 +58,8 @@ def describe(rungs: list[dict[str, Any]], budget: float | None = None) -> str:
     lines = [f"{'ms':{width}}" + "".join(f"{precision:>9}" for precision in PRECISIONS)]
     for name, own in times.items():
         lines.append(f"{name:{width}}" + "".join(f"{own[p]:9.2f}" if p in own else f"{'-':>9}" for p in PRECISIONS))
+    if passes > 1:
+        lines.append(f"These are for a whole photo: with DATA.TILE, the largest takes {passes} passes.")
     if gains := [min(own["fp32"], own["fp16"]) / own["int8"] for own in times.values() if "int8" in own]:
         gain = float(np.median(gains))
         verdict = "no quicker here" if gain < 1.05 else "little quicker here" if gain < WORTHWHILE else "quicker here"

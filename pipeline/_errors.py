@@ -37,6 +37,7 @@ class Problem:
     line: int | None
     message: str
     fatal: bool = True
+    question: bool = False  # a warning that only the user can settle, and that may well spoil the training
 
     def __str__(self) -> str:
         return f"{self.file}{f':{self.line}' if self.line else ''}: {self.message}"

@@ -53,6 +53,23 @@ def logging_to(file: Path | None, speak: bool = True) -> Iterator[None]:
             handler.close()
 
 
+@contextmanager
+def noting_warnings() -> Iterator[list[str]]:
+    """Yields a list that gets each warning's text as it is logged."""
+    noted: list[str] = []
+
+    def note(record: logging.LogRecord) -> bool:
+        if record.levelno == logging.WARNING:
+            noted.append(record.getMessage())
+        return True
+
+    log.addFilter(note)
+    try:
+        yield noted
+    finally:
+        log.removeFilter(note)
+
+
 def log_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     table = Table(box=None, header_style=None)
     for number, name in enumerate(header):

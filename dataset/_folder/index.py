@@ -5,7 +5,6 @@ import json
 from array import array
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
 from itertools import chain
 from typing import Any
 
@@ -13,33 +12,11 @@ import numpy as np
 
 from pipeline import Truth
 
+from .._formats.entry import Entry
 from .stores import Store
 from .tree import Tree
 
-
-@dataclass
-class Entry:
-    """One image and its labels, as every reader yields them."""
-
-    image: str  # its name in the store
-    label_file: str
-    splits: Sequence[str] = ()
-    labels: list[str] = field(default_factory=list)
-    boxes: list[Sequence[float]] = field(default_factory=list)  # x1, y1, x2, y2; none for classification
-    lines: list[int] = field(default_factory=list)  # of each box in the label file, or 0
-    relative: bool = False  # the boxes are in shares of the image's size
-    size: tuple[int, int] | None = None  # as the labels state it
-    details: dict[str, list[float]] = field(default_factory=dict)
-    points: list[Sequence[float]] = field(default_factory=list)  # if wanted: x, y and visibility of each keypoint
-    outlines: list[Any] = field(default_factory=list)  # if wanted: each object's polygons, or its COCO run lengths
-    mask: str = ""  # the file of its pixels' classes, which `labels` then lists
-    image_id: int | str | None = None
-    absent: bool = False  # there is no image file, which only scoring allows
-
-    def add(self, label: str, box: Sequence[float], line: int = 0) -> None:
-        self.labels.append(label)
-        self.boxes.append(box)
-        self.lines.append(line)
+POINT_MARGIN, LEAST_MARGIN = 0.1, 8  # around points with no box: a share of their extent, and in pixels
 
 
 class Strings:
@@ -64,6 +41,7 @@ class Index:
 
     def __init__(self, entries: Iterable[Entry], tree: Tree, store: Store, data: Any, decode: bool) -> None:
         self.store, self.has_images = store, False
+        self.scaled_masks: list[str] = []
         files, ids, origins, masks, outlines, skipped = (list[str]() for _ in range(6))
         written: dict[str, int] = {}
         sizes, signatures, counts, labels, lines, relative = (array("q") for _ in range(6))
@@ -86,13 +64,17 @@ class Index:
             relative.append(entry.relative)
             signatures.append(0 if entry.absent else sum(map(store.signature, filter(None, (entry.image, entry.mask)))))
             labels.extend([written.setdefault(name, len(written)) for name in entry.labels])
-            lines.extend(entry.lines)
-            boxes.extend(chain.from_iterable(entry.boxes))
-            points.extend(chain.from_iterable(entry.points))
-            outlines += map(json.dumps, entry.outlines)
+            for shape in entry.shapes:
+                lines.append(shape.line)
+                boxes.extend(shape.box)
+            if entry.points:
+                points.extend(chain.from_iterable(entry.points))
+            if entry.outlines:
+                outlines += map(json.dumps, entry.outlines)
             for name, values in entry.details.items():
                 details[name].extend(values)
         tree.count(skipped, "unreadable images were left out")
+        tree.count(self.scaled_masks, "masks are scaled copies, and are brought to the size of their images")
         self.files, self.ids, self.masks, self.outlines = (
             Strings(files),
             Strings(ids),
@@ -112,6 +94,8 @@ class Index:
         kept = self.labels >= 0
         if boxes:
             self.boxes *= np.tile(self.units[self.owners], 2)
+            if points:
+                self._box_the_points()
             kept &= self._tidy_boxes(tree, origins, lines, kept)
             self.boxes = self.boxes[kept]
         self.labels, self.owners, self.written_rows = self.labels[kept], self.owners[kept], np.flatnonzero(kept)
@@ -139,7 +123,9 @@ class Index:
             else:
                 tree.report(entry.image, None, f"{error}{advice}")
             return None
-        if entry.mask and entry.size != size:
+        if entry.mask and entry.size != size and _is_scaled(entry.size or size, size):
+            self.scaled_masks.append(entry.mask)
+        elif entry.mask and entry.size != size:
             tree.report(entry.mask, None, f"a mask of {_sides(entry.size)}, but {entry.image} is {_sides(size)}")
         elif entry.size and entry.size != size:
             message = f"states {_sides(entry.size)}, but {entry.image} is {_sides(size)}, which is used"
@@ -147,6 +133,15 @@ class Index:
                 message += "; if these labels were made without its EXIF rotation, they lie across the picture"
             tree.report(entry.label_file, None, message, fatal=False)
         return size
+
+    def _box_the_points(self) -> None:
+        """An object with labelled points whose box has no area gets one around those points."""
+        points = self.details["keypoints"]
+        is_flat = (self.boxes[:, 2:] == self.boxes[:, :2]).any(1)
+        for row in np.flatnonzero(is_flat & (points[..., 2] > 0).any(1)):
+            places = points[row, points[row, :, 2] > 0, :2]
+            margin = max(POINT_MARGIN * np.ptp(places, axis=0).max(), LEAST_MARGIN)
+            self.boxes[row] = *(places.min(0) - margin), *(places.max(0) + margin)
 
     def _tidy_boxes(self, tree: Tree, origins: list[str], lines: Sequence[int], wanted: np.ndarray) -> np.ndarray:
         """Sort each box's corners, and clip it to its image. Returns which have any area."""
@@ -190,9 +185,16 @@ class Index:
     def outlines_of(self, image: int) -> list[Any]:
         return [json.loads(self.outlines[row]) for row in self.written_rows[self.rows(image)]]
 
-    def count_labels(self, images: np.ndarray) -> dict[str, int]:
-        counts = np.bincount(self.labels[np.isin(self.owners, images)], minlength=len(self.names))
+    def count_labels(self, images: np.ndarray, rows: Any = True) -> dict[str, int]:
+        """How often each class occurs in those images. `rows` says, for each label, whether it counts."""
+        counts = np.bincount(self.labels[np.isin(self.owners, images) & rows], minlength=len(self.names))
         return {name: int(count) for name, count in sorted(zip(self.names, counts, strict=True)) if count}
+
+
+def _is_scaled(one: Sequence[int], other: Sequence[int]) -> bool:
+    """Whether two sizes have one shape, but for the smaller one's rounding. One or two pixels less is a crop."""
+    small, large = sorted((tuple(one), tuple(other)))
+    return min(np.subtract(large, small)) > 2 and abs(small[0] * large[1] - small[1] * large[0]) <= max(large)
 
 
 def _sides(size: tuple[int, int] | None) -> str:

@@ -8,7 +8,8 @@ import numpy as np
 from pipeline import UsageError, saved_split
 
 from .index import Index
-from .tree import Tree, split_name
+from .names import split_name
+from .tree import Tree
 
 
 def settle_splits(index: Index, tree: Tree, cfg: Any, stratified: bool) -> dict[str, list[str]] | None:

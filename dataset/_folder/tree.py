@@ -6,47 +6,20 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from pipeline import IMAGE_SUFFIXES, Problem, UsageError, run_output
+from pipeline import Problem, UsageError, run_output
 
-SPLIT_NAMES = {"train": "train", "training": "train", "val": "val", "valid": "val", "validation": "val",
-               "test": "test", "testing": "test", "trainval": "trainval"}  # fmt: skip
-MASK_FOLDER = re.compile(
-    r"(?i)(.*[_ -])?(masks?|labels?|annotations?|ann_dir|gt|ground_?truth)([_ -]\w*)?|.*annot|segmentation\w*"
-)
-MASK_ENDING = re.compile(r"(?i)[_.-](mask|label|gt|seg|segmentation|l)$")
-PHOTO_FOLDER = re.compile(r"(?i)(.*[_ -])?(images?|imgs?|photos?|frames?)([_ -]\w*)?|jpegimages")
+from .mask_names import find_masks
+from .names import SPLIT_NAMES, folder_of, is_image, is_junk, split_name, stem
+
 MAX_TEXT_BYTES = 100_000_000
 
 
 class BadLineError(ValueError):
     """A line, or a whole label file, that can't be read."""
-
-
-def is_junk(name: str) -> bool:
-    return name.startswith(".") or name in ("__MACOSX", "Thumbs.db", "desktop.ini", "@eaDir")
-
-
-def is_image(file: str) -> bool:
-    return file[file.rfind(".") :].lower() in IMAGE_SUFFIXES
-
-
-def stem(file: str) -> str:
-    name = file.rpartition("/")[2]
-    return name.rpartition(".")[0] or name
-
-
-def folder_of(file: str) -> str:
-    return file.rpartition("/")[0]
-
-
-@lru_cache(maxsize=4096)
-def split_name(name: str) -> str:
-    """`valid` and `val2017` are both `val`; a name that isn't a usual one stays as it is."""
-    return SPLIT_NAMES.get(re.sub(r"_?\d{4}$", "", name.lower()), name)
 
 
 def numbers(words: Sequence[object]) -> list[float]:
@@ -67,8 +40,9 @@ class Legend:
 
     classes: list[str] = field(default_factory=list)  # where the format lists them
     category_ids: dict[str, int] = field(default_factory=dict)
-    points: list[str] = field(default_factory=list)  # the keypoints' names
-    flip: list[int] = field(default_factory=list)  # the point that each becomes in a mirror
+    point_lists: dict[tuple[str, ...], str] = field(default_factory=dict)  # each list of keypoints, and a file with it
+    mirror: dict[str, str] = field(default_factory=dict)  # the point that each becomes in a mirror, where that is said
+    points: list[str] = field(default_factory=list)  # the keypoints' names, once a task has settled them
 
     def declare(self, names: Iterable[str]) -> None:
         self.classes = list(dict.fromkeys([*self.classes, *names]))
@@ -81,7 +55,8 @@ class Tree:
         self.root, self.problems, self.legend = root, list[Problem](), Legend()
         self.split_names, self.class_map = {*SPLIT_NAMES.values(), *split_names}, class_map or {}
         self.own_split_names = self.split_names - set(SPLIT_NAMES.values())  # those that the config gives
-        self.wanted = "boxes"  # or, beside them, each object's `points` or its `outline`
+        # A reader may leave out the outlines or points that a task doesn't need, since they take much memory.
+        self.needs_outlines = self.needs_points = False
         self.needs_images = True  # scoring does without
         self.folders: list[str] = []
         self._prefix, self._splits = os.path.join(root, ""), dict[str, tuple[str, ...]]()
@@ -130,23 +105,7 @@ class Tree:
 
     @cached_property
     def masks(self) -> dict[str, str]:
-        """Each picture that is another one's mask, by its folder or its name, with that photo's stem."""
-        folders = {folder_of(file) for file in self.files}
-        of_masks = {f for f in folders if any(MASK_FOLDER.fullmatch(part) for part in f.split("/")[-2:])}
-        of_photos = {
-            f for f in folders if not f or self.split_of(f"{f}/") or any(map(PHOTO_FOLDER.fullmatch, f.split("/")))
-        }
-        pictures = list(filter(is_image, self.files))
-        of_photos -= of_masks
-        stems = {stem(file) for file in pictures if folder_of(file) in of_photos}
-        found = {}
-        for file in pictures:
-            name, in_folder = stem(file), folder_of(file) in of_masks
-            if in_folder and name in stems:
-                found[file] = name
-            elif (ending := MASK_ENDING.search(name)) and name[: ending.start()] in stems:
-                found[file] = name[: ending.start()]
-        return found
+        return find_masks(self.files, self.split_of)
 
     @cached_property
     def images(self) -> dict[str, list[str]]:
@@ -202,6 +161,18 @@ class Tree:
         if files:
             self.report(files[0], None, f"{len(files)} {what} (this is the first)", fatal=False)
 
+    def count_unlabelled(self, files: Sequence[str], labelled: int, what: str, if_background: str = "") -> None:
+        """The same for images that have no labels. If they are most of the set, only the user can say why."""
+        if len(files) <= labelled:
+            self.count(files, f"images {what}")
+            return
+        advice = f"If they are background, {if_background}; if not" if if_background else "If not background"
+        message = (
+            f"{len(files)} images {what}, and only {labelled} have labels (this is the first). Are they background, "
+            f"or not yet labelled? {advice}, label them or move them away"
+        )
+        self.problems.append(Problem(self.path(files[0]), None, message, fatal=False, question=True))
+
     def read(self, file: str, limit: int = MAX_TEXT_BYTES) -> bytes:
         try:
             with open(self.path(file), "rb", buffering=0) as opened:
@@ -235,7 +206,7 @@ class Tree:
     def image_sets(self) -> dict[str, dict[str, list[str]]]:
         """VOC's and KITTI's lists: for each folder with an ImageSets, the splits of each stem."""
         sets: dict[str, dict[str, list[str]]] = {}
-        part = "Segmentation" if self.wanted == "outline" else "Main"
+        part = "Segmentation" if self.needs_outlines else "Main"
         for file in self.ending(".txt"):
             match = re.fullmatch(rf"(.*/|)ImageSets/(?:{part}/)?([^/]+)\.txt", file, re.IGNORECASE)
             if match and not re.fullmatch(r"\S+\s+-?[01]\s*", self.head(file).decode("latin-1").partition("\n")[0]):

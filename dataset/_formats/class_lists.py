@@ -6,8 +6,9 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from .._folder.index import Entry
-from .._folder.tree import BadLineError, Tree, folder_of, is_image, split_name
+from .._folder.names import folder_of, is_image, split_name
+from .._folder.tree import BadLineError, Tree
+from .entry import Entry
 from .parsing import column_name, csv_rows
 from .yolo_settings import NAMES_FILE
 
@@ -17,6 +18,51 @@ COLUMNS = {  # the first name that a file has is the one used
     "split": ("split", "set", "subset"),
 }
 LINE = re.compile(r"(.+?\.\w{2,4})\s+(\S.*)")
+SHAPE_COLUMNS = ({"x", "y"}, {"x1", "y1"}, {"left", "top"}, {"cx", "cy"}, {"xcenter", "ycenter"}, {"bbox"},
+                 {"bboxx", "bboxy"}, {"encodedpixels"}, {"segmentation"}, {"regionshapeattributes"})  # fmt: skip
+MANY_ROWS = 20  # if that many all differ in their label, it is no class
+
+
+def _first_rows(tree: Tree, file: str) -> list[list[str]]:
+    """The cells that aren't blank, in the lines that lie whole in a file's first bytes."""
+    head = tree.head(file)
+    lines = head.decode("latin-1").splitlines()[: -1 if len(head) > 4000 and b"\n" in head else None]
+    marks = r'[,;\t"]' if file.lower().endswith(".csv") else r'[,;\t"]|(?<=\.\w{3}) |(?<=\.\w{4}) '
+    return [[cell.strip() for cell in re.split(marks, line) if cell.strip()] for line in lines]
+
+
+def lists_images(tree: Tree, file: str) -> bool:
+    """Whether some row has an image's name and something more."""
+    return any(len(cells) > 1 and any(map(is_image, cells)) for cells in _first_rows(tree, file))
+
+
+def list_doubt(tree: Tree, file: str) -> str:
+    """Why a list of images is no list of their classes, as words that follow its name; or ''."""
+    rows = _first_rows(tree, file)
+    headers = (set(map(column_name, cells)) for cells in rows if not any(map(is_image, cells)))
+    header = next((names for names in headers if names.intersection(COLUMNS["file"])), set())
+    if shape := next((columns for columns in SHAPE_COLUMNS if columns <= header), None):
+        return f"has columns of shapes ({', '.join(sorted(shape))}); for boxes, use xmin, ymin, xmax and ymax"
+    listed = [[cell for cell in cells if not is_image(cell)] for cells in rows if any(map(is_image, cells))]
+    if header.intersection(COLUMNS["label"]) or not listed:
+        return ""
+    words = [[word for cell in cells for word in cell.split()] for cells in listed]
+    numeric = [[word for word in row if re.fullmatch(r"-?\d+(\.\d+)?", word)] for row in words]
+    is_one_hot = bool(header) and all(float(word) in (0, 1) for row in numeric for word in row)
+    if not is_one_hot and 2 * sum(len(row) > 1 for row in numeric) > len(listed):
+        return "has several numbers for each image, as shapes would; a box's row is file, x1, y1, x2, y2, class"
+    if not any(listed):
+        return "pairs images with other pictures; for masks, put those in a folder named masks"
+    labels = [cells[0] for cells in listed if cells]
+    if (
+        not is_one_hot
+        and all(re.fullmatch(r"-?\d+\.\d+", text) for text in labels)
+        and any(float(t) % 1 for t in labels)
+    ):
+        return "has fractions for labels, which are no classes"
+    if len(labels) >= MANY_ROWS and len(set(labels)) == len(labels) and all(" " in label for label in labels):
+        return "has another text for each image, which is no class"
+    return ""
 
 
 def read_csv(tree: Tree, file: str) -> Iterator[Entry]:

@@ -8,10 +8,12 @@ import numpy as np
 
 from pipeline import UsageError
 
-from .._folder.index import Entry
+from .._folder.names import split_name
 from .._folder.stores import MAX_MEMBER_BYTES, RecordStore
-from .._folder.tree import Tree, split_name
+from .._folder.tree import Tree
+from .entry import Entry
 
+SHARDS = re.compile(r"\.tfrec|-\d{5}-of-\d{5}$")
 IMAGE_KEYS = ("image/encoded", "image", "image_raw")
 LABEL_KEYS = ("image/class/text", "label_text", "class_name", "image/class/label", "label")
 FRAMING = 12, 4  # bytes before and after each record

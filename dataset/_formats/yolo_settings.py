@@ -6,14 +6,19 @@ import re
 from collections import defaultdict
 from functools import cache
 from pathlib import Path
+from textwrap import shorten
 from typing import Any
 
 import yaml
 
-from .._folder.tree import BadLineError, Tree, folder_of, is_image, split_name, stem
+from .._folder.names import folder_of, is_image, split_name, stem
+from .._folder.tree import BadLineError, Tree
+from .parsing import read_json, reporting
+from .shapes import numbered
 
 MAX_YAML_BYTES = 1_000_000
 MAX_POINTS = 1000
+POINT_NAMES = "kpt_names.json"
 NAMES_FILE = re.compile(r"(?i)(^|/)(_?classes|labels|class_names|predefined_classes)\.txt$|\.(names|labels)$")
 Names = dict[int, str]
 
@@ -39,14 +44,33 @@ class Settings:
             named for file in self.tree.ending(".data") if folder_of(file) == folder for named in self._named(file)
         ]
         if yamls:
-            return names_of(self.tree, yamls[0], self.yamls[yamls[0]], self.names_files)
+            stated = names_of(self.tree, yamls[0], self.yamls[yamls[0]], self.names_files)
+            if not stated:
+                return self._the_one(named or files)
+            for file in files:
+                self._warn_if_overruled(file, yamls[0], stated)
+            return stated
         if not (folder or named or files):  # one file anywhere serves all
             files = self._beside_no_labels()
             if not files and len(self.yamls) == 1:
                 return names_of(self.tree, self.main, self.yamls[self.main], self.names_files)
         own = self._the_one(named or files)
-        is_overruled = self.main and above and not set(own.values()) <= set(above.values())  # renamed in data.yaml
-        return above if is_overruled or not own else own
+        if not (own and above and self.main):
+            return own or above
+        # Where the folders' files differ among themselves, each speaks for its own rows. Otherwise data.yaml does.
+        lists = {tuple(self._listed(file)) for file in self.names_files}
+        if len(lists) > 1 and set(own.values()) <= set(above.values()):
+            return own
+        self._warn_if_overruled((named or files)[0], self.main, above)
+        return above
+
+    def _listed(self, file: str) -> list[str]:
+        return [name for _, name in self.tree.lines(file)]
+
+    def _warn_if_overruled(self, file: str, settings: str, stated: Names) -> None:
+        if (listed := self._listed(file)) != list(stated.values()):
+            first, second = (shorten(", ".join(names), 200) for names in (listed, stated.values()))
+            self.tree.report(file, None, f"this names {first}, but {settings} names {second}, which is used", False)
 
     def _beside_no_labels(self) -> list[str]:
         """A names file that lies above labels of its own speaks for those alone, unless it is the only one."""
@@ -60,28 +84,44 @@ class Settings:
         return [found for match in lines if match for found in _nearest(match[1], file, self.names_files)]
 
     def _the_one(self, files: list[str]) -> Names:
-        lists = [[name for _, name in self.tree.lines(file)] for file in files]
+        lists = list(map(self._listed, files))
         if other := next((file for file, names in zip(files, lists, strict=True) if names != lists[0]), None):
             self.tree.report(files[0], None, f"this and {other} name other classes; remove one, or add a data.yaml")
         return dict(enumerate(lists[0])) if lists else {}
 
-    def point_shape(self) -> tuple[int, int] | None:
-        """The keypoints of a row, and the values of each. Their names and their flipping go into the legend."""
-        settings, legend = self.yamls.get(self.main, {}), self.tree.legend
+    def keypoints(self) -> tuple[list[str], int]:
+        """The names of a row's keypoints, and the number of values for each. No names if no kpt_shape is given."""
+        settings, tree = self.yamls.get(self.main, {}), self.tree
         if "kpt_shape" not in settings:
-            return None
+            return [], 0
         shape, flip = _whole(settings["kpt_shape"]), _whole(settings.get("flip_idx", []))
         if not (shape and len(shape) == 2 and 0 < shape[0] <= MAX_POINTS and shape[1] in (2, 3)):
-            self.tree.report(self.main, None, "kpt_shape must be [points, 2] or [points, 3]")
-            return None
+            tree.report(self.main, None, "kpt_shape must be [points, 2] or [points, 3]")
+            return [], 0
+        names = self._point_names(settings, shape[0])
         if flip is None or (flip and sorted(flip) != list(range(shape[0]))):
             message = f"flip_idx must hold each number from 0 to {shape[0] - 1} once"
-            self.tree.report(self.main, None, message, fatal=self.tree.wanted == "points")
-        names = settings.get("kpt_names")
-        names = next(iter(names.values()), None) if isinstance(names, dict) else names
-        fits = isinstance(names, list) and len(names) == shape[0]
-        legend.points, legend.flip = list(map(str, names if fits else range(shape[0]))), flip or []  # type: ignore[arg-type]
-        return shape[0], shape[1]
+            tree.report(self.main, None, message, fatal=tree.needs_points)
+        else:
+            tree.legend.mirror = {name: names[other] for name, other in zip(names, flip, strict=False)}
+        tree.legend.point_lists.setdefault(tuple(names), self.main)
+        return names, shape[1]
+
+    def _point_names(self, settings: dict[str, Any], count: int) -> list[str]:
+        """From kpt_names, or from the file that our drafts have in its place; else numbers."""
+        written, beside = settings.get("kpt_names"), posixpath.join(folder_of(self.main), POINT_NAMES)
+        if written is None and beside in self.tree.files:
+            with reporting(self.tree, beside, "not a list of names"):
+                written = read_json(self.tree, beside, limit=MAX_YAML_BYTES)
+        lists = list(written.values()) if isinstance(written, dict) else [written] if written else []
+        if not lists:
+            return numbered(count)
+        names = list(map(str, lists[0])) if isinstance(lists[0], list) else []
+        if len(set(names)) == len(names) == count and all(other == lists[0] for other in lists):
+            return names
+        message = f"kpt_names must be one list of {count} different names for all classes, so the points are numbered"
+        self.tree.report(self.main, None, message, fatal=False)
+        return numbered(count)
 
     def splits(self) -> dict[str, list[str]]:
         """The splits of each image, as data.yaml or the list files give them."""

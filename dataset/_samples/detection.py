@@ -1,20 +1,22 @@
 """Detection samples: a letterboxed image, and rows of label, x1, y1, x2, y2 in its pixels."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
 from typing_extensions import Self
 
-from pipeline import UsageError
 from pipeline.geometry import Tile, Warp, random_view
 
-from .._folder.index import Entry
-from .._folder.layout import TITLES, label_formats, refuse_another_layout
-from .._folder.tree import Tree, folder_of, stem
+from .._folder.layout import label_formats, read_labels, refuse_another_layout
+from .._folder.tree import Tree
+from .._formats.entry import Entry
+from .._formats.format import Format
+from .._formats.shapes import IGNORED_LABEL
 from . import augment
 from .images import ImageDataset, stack
+from .targets import as_boxes
 
 PADDING = -1  # the label of the rows that fill a batch's targets to one length
 IGNORED = -2  # of a region that is neither object nor background
@@ -25,19 +27,22 @@ WHOLE_SHARE = 0.1  # of the samples of tiled photos, which show the whole pictur
 
 
 class DetectionDataset(ImageDataset):
-    FORMAT: ClassVar[str] = ""
+    FORMAT: ClassVar[Format]
+    NOT_CLASSES: ClassVar[tuple[str, ...]] = (IGNORED_LABEL,)
     RESIZE, INPUT_SIZE, STRATIFIED = "letterbox", (320, 320), False
     answer_kind = "boxes"
     augment_keys = (*ImageDataset.augment_keys, "SCALE", "MOSAIC")
 
-    def parse(self, tree: Tree) -> Iterable[Entry]:
-        raise NotImplementedError
-
     def read(self, tree: Tree) -> Iterable[Entry]:
         self.require_folder()
         if self.FORMAT not in label_formats(tree):
-            refuse_another_layout(tree, f"{TITLES.get(self.FORMAT, self.FORMAT)} labels")
-        return self.parse(tree)
+            refuse_another_layout(tree, f"{self.FORMAT.title} labels")
+        return as_boxes(read_labels(tree, self.FORMAT), tree)
+
+    def learnable(self, images: np.ndarray) -> dict[str, Collection[str]]:
+        ignored = sum(self.index.details.get(name, np.zeros(len(self.index.labels))) for name in ("crowd", "difficult"))
+        counted = self.index.count_labels(images, np.equal(ignored, 0))
+        return super().learnable(images) | {"only crowd regions or difficult boxes": counted}
 
     def check(self, tree: Tree, splits: dict[str, np.ndarray]) -> None:
         index = self.index
@@ -112,10 +117,14 @@ class DetectionDataset(ImageDataset):
         labels = self.class_numbers[self.index.labels[self.index.rows(self.images[index])]]
         regions = np.array([name in self.NOT_CLASSES for name in truth.labels], bool) | (truth.ignored & (labels >= 0))
         scale = np.array([image.shape[1] / truth.size[1], image.shape[0] / truth.size[0]])
-        columns = [np.where(regions, IGNORED, labels), truth.boxes * np.tile(scale, 2), *self.further(truth, scale)]
+        columns = [
+            np.where(regions, IGNORED, labels),
+            truth.boxes * np.tile(scale, 2),
+            *self.extra_columns(truth, scale),
+        ]
         return image, np.column_stack(columns)[regions | (labels >= 0)]
 
-    def further(self, truth: Any, scale: np.ndarray) -> list[np.ndarray]:
+    def extra_columns(self, truth: Any, scale: np.ndarray) -> list[np.ndarray]:
         """Columns of the targets that follow the box."""
         return []
 
@@ -163,24 +172,3 @@ class DetectionDataset(ImageDataset):
         images, targets, *truths = zip(*samples, strict=True)
         padded = pad_sequence(list(targets), batch_first=True, padding_value=PADDING)
         return stack(images), padded, *map(list, truths)
-
-
-def paired(tree: Tree, labels: Sequence[str], title: str, names: Mapping[str, str] | None = None) -> Iterator[Entry]:
-    """For formats with a label file for each image: an empty entry for each pair, by stem or else by `names`."""
-    if not labels:
-        raise UsageError(f"{tree.root} holds no {title} label files")
-    orphans, used = [], set()
-    for label in labels:
-        name = (names or {}).get(label, "")
-        image = tree.image_for(label, name if stem(name) == stem(label) or stem(label) not in tree.images else "")
-        if image is None and tree.needs_images:
-            orphans.append(label)
-            continue
-        used.add(image)
-        yield Entry(image or label, label, tree.listed_splits(label), absent=image is None)
-    if len(orphans) == len(labels):
-        raise UsageError(f"{tree.root} has {len(labels)} label files, such as {labels[0]}, but no image for any")
-    tree.count(orphans, "label files have no image and are not used")
-    folders = {folder_of(image) for image in used if image}
-    bare = [file for file in tree.photos() if file not in used and folder_of(file) in folders]
-    tree.count(bare, "images have no label file and are not used")

@@ -5,24 +5,38 @@ import gc
 import hashlib
 import json
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property, partial, reduce
 from operator import xor
 from pathlib import Path
+from textwrap import shorten
 from typing import Any, ClassVar
 
 import cv2
 import numpy as np
 from typing_extensions import Self
 
-from pipeline import DataError, MissingSplitError, Pipeline, Preprocess, Survey, Truth, UsageError, log, suggest
+from pipeline import (
+    DataError,
+    MissingSplitError,
+    Pipeline,
+    Preprocess,
+    Problem,
+    Survey,
+    Truth,
+    UsageError,
+    log,
+    suggest,
+)
 from pipeline.geometry import Tile, mosaic_tiles, resize
 
-from .._folder.index import Entry, Index
+from .._folder.index import Index
+from .._folder.names import split_name
 from .._folder.splitting import settle_splits
 from .._folder.stores import Store
-from .._folder.tree import Tree, split_name
+from .._folder.tree import Tree
+from .._formats.entry import Entry
 from .augment import chance
 from .cache import ImageCache
 from .canvas import Canvas, WarpRecorder
@@ -35,7 +49,6 @@ class ImageDataset:
     INPUT_SIZE: ClassVar[tuple[int, int]]
     STRATIFIED: ClassVar[bool]
     CHANNELS: ClassVar[int] = 3  # of a scaled image
-    WANTED: ClassVar[str] = "boxes"  # see Tree.wanted
     NOT_CLASSES: ClassVar[tuple[str, ...]] = ()  # labels that mark regions to ignore
     augment_keys: ClassVar[tuple[str, ...]] = ("FLIP", "FLIP_VERTICAL", "COLOR", "SHIFT", "BLUR", "JPEG", "CALM_FINISH")
 
@@ -71,14 +84,16 @@ class ImageDataset:
         self.store = Store(self.root)
         used = [split_name(name) for name in (data.TRAIN_SPLIT, data.VAL_SPLIT, data.TEST_SPLIT)]
         tree = Tree(self.root, [*used, *cfg.PIPELINE.TEST.SETS], data.CLASS_MAP)
-        tree.wanted, tree.needs_images, self.legend = self.WANTED, depth != "labels", tree.legend
+        tree.needs_images = depth != "labels"
+        self.legend = tree.legend
         with _without_collection():
             entries = self.read(tree)
             if self.STRATIFIED:  # an image whose one class is dropped goes too
                 entries = (entry for entry in entries if tree.renamed(entry.labels[0]) is not None)
             self.index = index = Index(entries, tree, self.store, data, decode=depth == "pixels")
         if not len(index.labels) and not any(problem.fatal for problem in tree.problems):
-            tree.report("", None, "no image here has labels")
+            warned = [problem.message.removesuffix(" (this is the first)") for problem in tree.problems]
+            tree.report("", None, "; ".join(["no image here has labels that this task can use", *warned[:3]]))
         made = None
         if depth == "labels" and not index.has_images and list(index.splits) == [""]:
             index.splits = {used[2]: index.splits[""]}  # labels alone can't have been trained on: score them all
@@ -92,6 +107,7 @@ class ImageDataset:
         self._check_names(tree, found)
         self._check_classes(tree, found, {name: splits[name]["classes"] for name in used if name in splits})
         self.check(tree, {name: index.splits[name] for name in used if name in index.splits})
+        self.unlearnable = self._check_learnable(tree, found, index.splits.get(used[0]))
         ids = {tree.renamed(name) or name: number for name, number in self.legend.category_ids.items()}
         self.survey = Survey(found, splits, tree.problems, made, ids, index.fingerprint(), self.legend.points)
 
@@ -125,6 +141,32 @@ class ImageDataset:
         if data.CLASSES and (others := [name for name in found if name not in data.CLASSES]):
             tree.report("", None, f"labels that are not in DATA.CLASSES are left out: {', '.join(others)}", fatal=False)
 
+    def learnable(self, images: np.ndarray) -> dict[str, Collection[str]]:
+        """Each cause that can leave a class with nothing to learn from, with the classes that escape it there."""
+        return {"no annotations": self.index.count_labels(images)}
+
+    def needs_labels(self, name: str) -> bool:
+        return True
+
+    def _check_learnable(self, tree: Tree, found: list[str], training: np.ndarray | None) -> Problem | None:
+        """Says which classes training has nothing of. Returns the fault, if that is all of them."""
+        if training is None or self.depth == "labels" or any(problem.fatal for problem in tree.problems):
+            return None
+        wanted = self.cfg.PIPELINE.DATA.CLASSES or found
+        left = [name for name in found if name in wanted and self.needs_labels(name)]
+        causes = []
+        for cause, escaping in self.learnable(training).items():
+            if lacking := [name for name in left if name not in escaping]:
+                causes.append(f"{shorten(', '.join(lacking), 300)}: {cause}")
+                left = [name for name in left if name in escaping]
+        if not causes:
+            return None
+        what = "for these classes" if left else "at all"
+        # Such data can still be tested on, so only the check and training itself refuse it.
+        is_fatal = not left and self.depth == "pixels"
+        tree.report("", None, f"training has nothing to learn from {what}. {'; '.join(causes)}", is_fatal)
+        return None if left else tree.problems[-1]
+
     def check(self, tree: Tree, splits: dict[str, np.ndarray]) -> None:
         """In the deep check, find the same picture in two splits, or under two classes."""
         seen: dict[bytes, tuple[int, str]] = {}
@@ -148,6 +190,8 @@ class ImageDataset:
             raise MissingSplitError(
                 f"{self.root} has no labelled split {split!r}; it has {', '.join(splits) or 'none'}"
             )
+        if train and self.unlearnable:
+            raise DataError([self.unlearnable])
         self.images = splits[name] if name in splits else np.arange(len(self.index.files))
         self.train, self.progress = train, 0.0
         self.held: ImageCache | None = None

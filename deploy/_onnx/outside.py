@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import onnx
 import onnxruntime
+import onnxscript.optimizer
 from onnx import TensorProto, external_data_helper, helper, numpy_helper, version_converter
 
 from pipeline import UsageError, log
@@ -20,6 +21,7 @@ from .tails import cut_tail, shapes_in
 
 MAX_BYTES = 2**31 - 1  # protobuf's own limit
 PLAIN_OPSET = 17
+PLAIN_OPERATIONS = {"Gemm", "Reshape", "Identity", "Slice", "Split", "Transpose", "LayerNormalization", "Gelu"}
 
 
 class OutsideModel:
@@ -29,6 +31,8 @@ class OutsideModel:
         weights = {tensor.name for tensor in graph.initializer}
         _keep(graph.input, [value for value in graph.input if value.name not in weights])
         self.output_names = [value.name for value in graph.output]
+        self.is_end_to_end = self.metadata.get("end2end", "").lower() in ("true", "1")
+        self.was_cut = False
 
     @property
     def input_shapes(self) -> list[list[int]]:
@@ -91,9 +95,9 @@ class OutsideModel:
         if odd := [value.name for value in graph.input if value.type.tensor_type.elem_type != TensorProto.FLOAT]:
             raise UsageError(f"{self.path} takes {odd[0]} as whole numbers, and ncnn takes floats; export it so")
         self.model = _folded(self.model, self.path)
-        if cut := cut_tail(self.model, for_decoder, self.path):
+        if cut := cut_tail(self.model, for_decoder, self.path, self.is_end_to_end):
             log.info(f"The graph is cut before {cut}, where the decoder takes over.")
-            self.output_names = ["out0"]
+            self.output_names, self.was_cut = ["out0"], True
         _rename(self.model.graph)
         self.model = _folded(self.model, self.path)
         self._run = onnx_runner(self.model.SerializeToString())
@@ -187,9 +191,15 @@ def _folded(model: onnx.ModelProto, path: Path) -> onnx.ModelProto:
             cause = re.sub(r"^\[ONNXRuntimeError\] : \d+ : \w+ : ", "", " ".join(str(error).split()))
             raise UsageError(f"onnxruntime can't run {path}: {cause[:300]}") from None
         folded = onnx.load(options.optimized_model_filepath)
+    if _operations(folded) - _operations(model) - PLAIN_OPERATIONS:  # it fuses too, into some that ncnn lacks
+        folded = onnxscript.optimizer.optimize(model, input_size_limit=MAX_BYTES, output_size_limit=MAX_BYTES)
     domains = {"", *(node.domain for node in folded.graph.node)}
     _keep(folded.opset_import, [entry for entry in folded.opset_import if entry.domain in domains])
     return onnx.shape_inference.infer_shapes(folded)
+
+
+def _operations(model: onnx.ModelProto) -> set[str]:
+    return {node.op_type for node in model.graph.node}
 
 
 def _rename(graph: Any) -> None:

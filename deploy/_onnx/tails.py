@@ -20,7 +20,7 @@ def shapes_in(model: onnx.ModelProto) -> dict[str, list[int]]:
     return {value.name: [axis.dim_value for axis in value.type.tensor_type.shape.dim] for value in values}
 
 
-def cut_tail(model: onnx.ModelProto, for_decoder: bool, path: Path) -> str:
+def cut_tail(model: onnx.ModelProto, for_decoder: bool, path: Path, is_end_to_end: bool) -> str:
     """Returns the node that was cut off, in words; nothing if the graph is as it was."""
     graph, shapes = model.graph, shapes_in(model)
     makers = {name: node for node in graph.node for name in node.output}
@@ -46,7 +46,7 @@ def cut_tail(model: onnx.ModelProto, for_decoder: bool, path: Path) -> str:
         advice = "export the model without it" + ", or give a task's config or a decoder" * (not for_decoder)
         raise UsageError(f"{path} has {described}, which ncnn can't run; {advice}")
     _end_at(graph, kept, shapes[kept])
-    if is_table and _has_corners(model):
+    if is_table and (is_end_to_end or _has_corners(model)):  # an end-to-end head gives corners
         _end_at(graph, _as_centres(graph, kept, shapes[kept]), shapes[kept])
     return described
 

@@ -16,10 +16,23 @@ Size = tuple[int, int]  # height, width
 def read_image(source: str | Path | bytes) -> np.ndarray:
     """A file, or its bytes, as upright 8-bit RGB."""
     data = np.frombuffer(source, np.uint8) if isinstance(source, bytes) else np.fromfile(source, np.uint8)
-    image = cv2.imdecode(data, cv2.IMREAD_COLOR) if data.size else None
+    quarters, mirror = avif_turns(data[:65536].tobytes())
+    is_turned = bool(quarters) or mirror is not None
+    flags = cv2.IMREAD_COLOR | (cv2.IMREAD_IGNORE_ORIENTATION if is_turned else 0)
+    image = cv2.imdecode(data, flags) if data.size else None
     if image is None:
         raise ValueError("not a readable image")
-    return cv2.cvtColor(image, cv2.COLOR_BGR2RGB)
+    upright = np.rot90(image, quarters)
+    return cv2.cvtColor(upright if mirror is None else np.flip(upright, mirror), cv2.COLOR_BGR2RGB)
+
+
+def avif_turns(head: bytes) -> tuple[int, int | None]:
+    """An AVIF file's quarter turns anticlockwise, and the axis that is then mirrored. OpenCV applies neither."""
+    if head[4:8] != b"ftyp":
+        return 0, None
+    header = head.partition(b"mdat")[0]
+    turn, mirror = (header.partition(b"\0\0\0\x09" + box)[2] for box in (b"irot", b"imir"))  # each of 9 bytes
+    return turn[0] & 3 if turn else 0, mirror[0] & 1 if mirror else None
 
 
 def scaled_size(size: Sequence[int], spec: Spec) -> Size:

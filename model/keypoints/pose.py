@@ -23,6 +23,7 @@ class PoseDetector(Detector):
         super().__init__(cfg)
         depths = (1, 2, 2)  # the finest level costs the most, and has the smallest objects
         self.point_heads = nn.ModuleList(_point_head(self.width, depth, len(cfg.POINTS)) for depth in depths)
+        self.point_layers = [f"point_heads.{level}.{depth}" for level, depth in enumerate(depths)]
 
     def forward(self, images: Tensor) -> list[Tensor]:
         levels = self.features(images)[1]

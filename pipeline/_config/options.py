@@ -5,9 +5,10 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
-from .._contracts.scripts import LayoutScript, OutsideScript, Reading
+from .._contracts.scripts import LayoutScript, OutsideScript
 from .._errors import DataError, Problem, UsageError
-from .._results.checkpoint import PACKAGED, Checkpoint, is_onnx, trained_in
+from .._results.checkpoint import PACKAGED, Checkpoint, is_onnx
+from .._results.default_weights import default_weights
 from .._scripts import is_overridden, load_builtin
 from . import nodes
 from .load import Written, merge_layers, override, read_layers
@@ -15,6 +16,13 @@ from .schema import TRAIN
 
 MODES = ("train", "test", "deploy", "predict", "check", "score", "throughput", "latency")
 RAW = "raw"  # the task of an ONNX model whose outputs mean nothing known
+# What --task takes, each with its PIPELINE.MODEL.TASK and the config for it where there is no data.
+TASKS = {
+    "classes": ("classification", "imagefolder.yml"),
+    "boxes": ("detection", "detection.yml"),
+    "keypoints": ("keypoints", "pose.yml"),
+    "masks": ("segmentation", "segment.yml"),
+}
 
 # The built-in readers that can stand in for each other.
 READERS = {
@@ -40,24 +48,30 @@ class Options:
     nproc: int | None = None
     local_rank: int | None = None
     budget: float | None = None
+    task: str | None = None  # what to learn from --data, where no config says
     note: str = ""  # what was chosen for the user, to be said when the log opens
 
     @classmethod
     def of(cls, args: Any) -> "Options":
-        return cls(**{field.name: getattr(args, field.name) for field in fields(cls) if hasattr(args, field.name)})
+        given = {field.name: getattr(args, field.name) for field in fields(cls) if hasattr(args, field.name)}
+        if str(given.get("task")) not in TASKS:  # a user's own parser may mean something else by it
+            given.pop("task", None)
+        return cls(**given)
 
     def read(self, model_defaults: Mapping[str, Any], check: bool = True) -> Written:
         """The files and the flags, merged."""
         if self.mode not in MODES:
             raise UsageError(f"the mode must be one of {', '.join(MODES)}, not {self.mode!r}")
+        if self.cfg is None and self.task and not self.data:
+            self._choose_task_without_data()
         if self.cfg is None and self.data and not self._weights_carry_a_config():
-            self.cfg = [f"{self._layout().config}.yml"]
+            self._choose_by_layout()
         elif self.cfg is None and is_onnx(self.weights):
             self.cfg = self._config_for_onnx()
         elif self.cfg is None and self.mode == "latency" and not self.weights:
             self.cfg = ["detection.yml"]
         if self.cfg is None and not (self.weights or self.data) and self.mode in ("predict", "deploy"):
-            self.weights = trained_in(Path(self.output or TRAIN["RESULTS_ROOT"].default).expanduser()) or PACKAGED
+            self.weights = default_weights(Path(self.output or TRAIN["RESULTS_ROOT"].default).expanduser())
         problems: list[Problem] = []
         written = merge_layers(self._file_layers(problems), self._flag_layers(problems), model_defaults, problems)
         if problems and check:
@@ -68,7 +82,17 @@ class Options:
         return written
 
     def _weights_carry_a_config(self) -> bool:
-        return bool(self.weights) and not is_onnx(self.weights) and bool(Checkpoint.load(self.weights or "").config)
+        """One of another task than --task serves only to fine-tune from."""
+        if not self.weights or is_onnx(self.weights) or not (config := Checkpoint.load(self.weights).config):
+            return False
+        return not self.task or config["PIPELINE"]["MODEL"]["TASK"] == TASKS[self.task][0]
+
+    def _choose_task_without_data(self) -> None:
+        assert self.task
+        if self.mode == "latency" and not self.weights:
+            self.cfg = [TASKS[self.task][1]]
+        elif not self._weights_carry_a_config():
+            raise UsageError(f"--task {self.task} says what to learn from the labels, so it needs --data DIR")
 
     def _config_for_onnx(self) -> Any:
         """Its metadata may tell its task. If not, its outputs stay raw."""
@@ -79,12 +103,11 @@ class Options:
         self.note = f"{self.weights} names its classes, so the config is {name}." if name else ""
         return [name] if name else {"PIPELINE": {"MODEL": {"TASK": RAW}}}
 
-    def _layout(self) -> Reading:
+    def _choose_by_layout(self) -> None:
         assert self.data
-        reading = load_builtin("dataset._folder.layout", LayoutScript).choose(Path(self.data).expanduser())
-        otherwise = f" They also serve --cfg {reading.otherwise}.yml." if reading.otherwise else ""
-        self.note = f"{self.data} holds {reading.what}, so the config is {reading.config}.yml.{otherwise}"
-        return reading
+        layout = load_builtin("dataset._folder.layout", LayoutScript)
+        choice = layout.choose(Path(self.data).expanduser(), self.task or "")
+        self.cfg, self.note = [f"{choice.config}.yml"], choice.note
 
     def _carried_config(self) -> dict[str, Any]:
         """The checkpoint's own, but with the reader for --data, if that is in another format of the same task."""

@@ -169,7 +169,7 @@ PREDICT = {
     "FIT_TARGET": Key(0.9, "The precision or recall to reach.", low=0.01, high=1),
     "PICTURES": Key(True, "Write annotated pictures or video."),
     "YOLO_LABELS": Key(False, "Detection: also write YOLO label files into `labels/`, and a YOLO draft."),
-    "DRAFTS": Key([], "Boxes and keypoints: also write answers and photos in these formats, to correct by hand.",
+    "DRAFTS": Key([], "Also write answers and photos in these label formats, for a person to correct.",
                   item=Key("", choices=("yolo", "coco", "labelme"))),
 }  # fmt: skip
 

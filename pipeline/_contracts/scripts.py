@@ -1,6 +1,6 @@
 """What the core asks of the built-in scripts that it loads by name. tests/test_floors.py holds each script to it."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -63,6 +63,7 @@ class ClassScoresScript(Protocol):
 
 
 class TilesScript(Protocol):
+    def tiles(self, size: Sequence[int], post: Spec) -> list[tuple[int, int, int, int]]: ...
     def with_tiles(self, whole: Spec, image: np.ndarray, look: Callable[[np.ndarray], Spec], post: Spec) -> Spec: ...
 
 
@@ -94,6 +95,8 @@ class OutsideModel(Protocol):
     classes: list[str]
     image_size: list[int]
     channels_last: bool
+    is_end_to_end: bool
+    was_cut: bool
     input_shapes: list[list[int]]
     output_names: list[str]
     output_ranks: list[int]
@@ -138,14 +141,28 @@ class MaskDetailsScript(Protocol):
 # dataset/
 
 
-class Reading(Protocol):
-    """A way to read a folder."""
+class Choice(Protocol):
+    """The shipped config that reads a folder, and a sentence about it for the user."""
 
-    config: str
-    what: str
-    otherwise: str
+    @property
+    def config(self) -> str: ...
+    @property
+    def note(self) -> str: ...
 
 
 class LayoutScript(Protocol):
-    def choose(self, root: Path) -> Reading: ...
+    def choose(self, root: Path, task: str) -> Choice: ...
     def readers_for(self, root: Path) -> list[str]: ...
+
+
+class DraftWriter(Protocol):
+    def add(self, stem: str, suffix: str, content: bytes, size: Sequence[int], answer: Mapping[str, Any]) -> None: ...
+    def finish(self) -> list[str]: ...
+
+
+class DraftsScript(Protocol):
+    Drafts: Callable[[Collection[str], str, Sequence[str], Sequence[str], Callable[..., None]], DraftWriter]
+
+    def yolo_rows(
+        self, kind: str, answer: Mapping[str, Any], size: Sequence[int], classes: Sequence[str], points: Sequence[str]
+    ) -> str: ...

@@ -38,16 +38,22 @@ def evaluating(run: Run) -> Iterator[None]:
 @contextmanager
 def without_tf32(device: torch.device) -> Iterator[None]:
     """A GPU otherwise rounds fp32 products to 10 bits, and its figures would not be the bundle's."""
-    cudnn, matmul = torch.backends.cudnn, torch.backends.cuda.matmul
-    if hasattr(cudnn, "conv"):  # torch refuses a mixture of its newer and older switches
-        switches: Any = [(cudnn.conv, "fp32_precision", "ieee"), (matmul, "fp32_precision", "ieee")]
-    else:
-        switches = [(cudnn, "allow_tf32", False), (matmul, "allow_tf32", False)]
     with ExitStack() as undo:
-        for holder, name, value in switches if device.type == "cuda" else ():
+        for holder, name, value in _tf32_switches() if device.type == "cuda" else ():
             undo.callback(setattr, holder, name, getattr(holder, name))
             setattr(holder, name, value)
         yield
+
+
+def _tf32_switches() -> Iterator[tuple[Any, str, Any]]:
+    """torch refuses a mix of its older and newer switches, and its exporter and cudnn.flags() read the older ones."""
+    cudnn, matmul = torch.backends.cudnn, torch.backends.cuda.matmul
+    for holder, newer in ((cudnn, getattr(cudnn, "conv", None)), (matmul, matmul)):
+        try:
+            if holder.allow_tf32:
+                yield holder, "allow_tf32", False
+        except RuntimeError:  # the user's own code has set the newer ones
+            yield newer, "fp32_precision", "ieee"
 
 
 @contextmanager

@@ -1,6 +1,9 @@
 """From plans to batches, with the same result on any number of workers; and from a batch into the model."""
 
 import inspect
+import os
+import pickle
+import shutil
 import signal
 import warnings
 from collections.abc import Generator, Iterable
@@ -18,6 +21,9 @@ from .._io.tensors import map_tensors
 from .._run.signals import STOP_SIGNALS
 from .plan import BatchPlan
 from .seeding import keeping_random_state, seed_sample
+
+SHARED_MEMORY = "/dev/shm"  # on Linux. Docker gives it 64 MB by default, which a few batches fill
+ROOM_FOR_BATCHES = 256 * 2**20
 
 
 class Batches(Dataset[Any]):
@@ -52,6 +58,7 @@ def load(
                 batch = batches[plan]
             yield _checked(batch)
         return
+    by_pipe = os.path.isdir(SHARED_MEMORY) and shutil.disk_usage(SHARED_MEMORY).free < ROOM_FOR_BATCHES
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*use of fork.*")
         loader: Any = iter(
@@ -60,7 +67,7 @@ def load(
                 batch_size=None,
                 sampler=plans,
                 num_workers=data.NUM_WORKERS,
-                collate_fn=_unchanged,
+                collate_fn=pickle.dumps if by_pipe else _unchanged,  # torch sends tensors through shared memory
                 pin_memory=pin and data.PIN_MEMORY,
                 worker_init_fn=_start_worker,
                 multiprocessing_context=data.WORKER_START or None,
@@ -69,7 +76,7 @@ def load(
         )
     processes = loader._workers  # noqa: SLF001
     try:
-        yield from map(_checked, loader)
+        yield from map(_checked, map(pickle.loads, loader) if by_pipe else loader)
     except (OSError, EOFError):  # a dying worker's connection breaks a moment before torch can see that it is dead
         if dead := [worker.pid for worker in processes if wait([worker.sentinel], 0.5)]:
             raise dead_worker(f"process {dead[0]} is gone.") from None

@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from .._bundling.onnx_layout import require_table
 from .._bundling.onnx_reference import OnnxModule
 from .._config.options import READERS
 from .._config.resolve import Stored
@@ -34,11 +35,14 @@ def load_onnx(run: Run, task: Evaluated, path: Path) -> str:
     first, keys = outside.output_shapes[0], {}
     if is_table := len(first) == 3 and "OUTPUT" in run.cfg.MODEL:
         keys["OUTPUT"] = "yolo"
+        require_table(outside, path, ())
     if is_table or "Ultralytics" in outside.metadata.get("author", ""):
         data |= {"MEAN": [0.0] * 3, "STD": [1.0] * 3, "CROP": 1.0}
     data |= {"COLOR_ORDER": "GRAY"} if is_grey else {}
     count = first[1] - 4 * ("OUTPUT" in run.cfg.MODEL) if len(first) > 1 else 0
     _settle(run, task, data, keys, outside.classes, count)
+    if is_table:
+        require_table(outside, path, run.pipe.DATA.CLASSES)
     run.models.main, run.models.input_shape = OnnxModule(outside), shape
     task.setup()
     say_preprocessing(run)

@@ -35,6 +35,8 @@ def parse_args(argv: Sequence[str] | None = None) -> argparse.Namespace:
     add("--cuda", action="store_true", help="use the visible GPUs")
     add("--opts", nargs="+", action="extend", metavar="KEY VALUE", help="for example PIPELINE.TRAIN.BATCH_SIZE 8")
     add("--data", metavar="DIR", help="the labelled data; with no --cfg, its layout picks one")
+    tasks = ["classes", "boxes", "keypoints", "masks"]
+    add("--task", choices=tasks, help="with --data and no --cfg: what to learn, where the labels allow several")
     add("--output", metavar="DIR", help="short for PIPELINE.TRAIN.RESULTS_ROOT")
     add("--epochs", type=int, metavar="N", help="short for PIPELINE.TRAIN.END_EPOCH")
     add("--batch-size", type=int, metavar="N", help="short for PIPELINE.TRAIN.BATCH_SIZE")
@@ -45,7 +47,10 @@ def parse_args(argv: Sequence[str] | None = None) -> argparse.Namespace:
     add("--budget", type=float, metavar="MS", help="latency: name the largest model that takes no longer")
     add("--local-rank", "--local_rank", type=int, help=argparse.SUPPRESS)  # older launchers pass it
     add("--version", action="version", version=f"edgepipe {__version__}")  # fmt: skip
-    return parser.parse_args(argv)
+    args = parser.parse_args(argv)
+    if args.task and args.cfg:
+        parser.error("--task picks a config, so give either it or --cfg")
+    return args
 
 
 def main(argv: Sequence[str] | None = None) -> None:

@@ -55,6 +55,8 @@ def _read(folder: Path) -> dict[str, Any]:
 
 def _test_data_differ(runs: list[dict[str, Any]]) -> bool:
     """By the test set's own digest or, where a run has none, by its size and its folder."""
+    if len({run["tested"].get("shapes") or None for run in runs} - {None}) > 1:
+        return True
     if all(run["tested"].get("data") for run in runs):
         return len({run["tested"]["data"] for run in runs}) > 1
     return (

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from .._bundling.decoding import decode_with, input_frame
+from .._bundling.onnx_layout import require_table
 from .._bundling.onnx_reference import OnnxModule, reference_of
 from .._bundling.publish import Destination, build_bundle, model_in
 from .._bundling.torch_reference import Call
@@ -20,7 +21,7 @@ from .._log import logging_to
 from .._results.folder import Results
 from .._results.names import PROOF
 from .._scripts import load_builtin
-from ..decoders import Classes
+from ..decoders import Boxes, Classes
 from ..decoders._own import as_decoder
 from ..proof import Arrays, Evidence, Job, MetricCheck
 
@@ -73,6 +74,8 @@ def export(
     if outside:
         with logging_to(None):
             outside.fix(shapes, for_decoder=decoder is not None)
+        if isinstance(decoder, Boxes) and decoder.table and len(outside.output_shapes[0]) == 3:
+            require_table(outside, Path(str(model)), decoder.classes)
     module = OnnxModule(outside) if outside else copy.deepcopy(cast(nn.Module, model)).cpu()
     reference = reference_of(module, example, output_names)
     calibrating = [sample for batch in batches for sample in reference.cut(batch)]

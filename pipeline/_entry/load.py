@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from .._config.options import Options
+from .._config.schema import DATA
 from .._errors import UsageError
 from .._io.answers import Predictor
 from .._io.drawing import annotate
@@ -52,4 +53,4 @@ def _bundle(path: Path) -> Predictor:
         paint = PAINTERS.get(model.kind.name)
         return annotate(paint, image, answer, model.post["classes"]) if paint else None
 
-    return Predictor(model, draw)
+    return Predictor(model, draw, DATA["MAX_MEGAPIXELS"].default)

@@ -1,26 +1,60 @@
 """Images in memory, and answers that show as a picture in a notebook."""
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from PIL import Image, ImageOps
 
-from .._errors import UsageError
+from .._errors import DataError, Problem, UsageError
 from .drawing import as_png
-from .images import read_image
+from .images import image_size, read_image
 
 SHOWN_SIDE = 960
+KEPT_BYTES = 4_000_000  # an answer keeps a file up to this size, and only the path of a larger one
+Again = Callable[[], np.ndarray]
 Draw = Callable[[np.ndarray, Mapping[str, Any]], np.ndarray | None]
 
 
-def as_rgb(image: Any) -> np.ndarray:
-    """A path, a file's bytes, a PIL image or an array of 8-bit pixels, as upright RGB."""
+def _open(image: Any, max_megapixels: float) -> tuple[np.ndarray, Again]:
+    """An image's pixels, and the way to have the same again later, which keeps as little in memory as it can."""
     if isinstance(image, str | Path):
-        return read_image(Path(image).expanduser())
+        path = Path(image).expanduser().absolute()
+        _require_usable(path, max_megapixels)
+        if path.stat().st_size > KEPT_BYTES:
+            return read_image(path), partial(_unchanged_file, path, _stamp(path))
+        again = partial(read_image, path.read_bytes(), str(path))
+        return again(), again
     if isinstance(image, bytes | bytearray):
-        return read_image(bytes(image))
+        _require_usable(content := bytes(image), max_megapixels)
+        return read_image(content), partial(read_image, content)
+    if isinstance(image, Image.Image) and image.width * image.height > max_megapixels * 1e6:
+        raise UsageError(f"{image.width}x{image.height} is over {max_megapixels:g} megapixels (DATA.MAX_MEGAPIXELS)")
+    pixels = _as_rgb(image)
+    return pixels, lambda: pixels
+
+
+def _require_usable(source: Path | bytes, max_megapixels: float) -> None:
+    try:
+        image_size(source, max_megapixels)
+    except ValueError as error:
+        raise DataError([Problem("an image" if isinstance(source, bytes) else str(source), None, str(error))]) from None
+
+
+def _stamp(path: Path) -> tuple[int, int] | None:
+    return (path.stat().st_size, path.stat().st_mtime_ns) if path.is_file() else None
+
+
+def _unchanged_file(path: Path, stamp: tuple[int, int] | None) -> np.ndarray:
+    if _stamp(path) != stamp:
+        raise UsageError(f"{path} has changed or gone since it was answered for; give its bytes to keep its picture")
+    return read_image(path)
+
+
+def _as_rgb(image: Any) -> np.ndarray:
+    """A PIL image or an array of 8-bit pixels as upright RGB. It is a copy, since a caller may reuse its buffer."""
     if isinstance(image, Image.Image):
         upright = ImageOps.exif_transpose(image)
         image = (np.asarray(upright) >> 8).astype(np.uint8) if image.mode.startswith("I;16") else upright.convert("RGB")
@@ -31,13 +65,13 @@ def as_rgb(image: Any) -> np.ndarray:
         )
     if image.dtype != np.uint8 or image.ndim < 2 or image.shape[2:] not in ((), (1,), (3,), (4,)) or not image.size:
         raise UsageError(f"pixels must be uint8 of shape (height, width, 3), not {image.dtype} {image.shape}")
-    return np.ascontiguousarray(image[..., :3] if image.shape[2:] > (1,) else np.atleast_3d(image).repeat(3, 2))
+    return image[..., :3].copy() if image.shape[2:] > (1,) else np.atleast_3d(image).repeat(3, 2)
 
 
 class Answer(dict[str, Any]):
-    """A plain dict, which also keeps its image for `picture()`."""
+    """A plain dict, which can also get its image again for `picture()`."""
 
-    def __init__(self, answer: Mapping[str, Any], image: np.ndarray, draw: Draw | None) -> None:
+    def __init__(self, answer: Mapping[str, Any], image: Again, draw: Draw | None) -> None:
         super().__init__(answer)
         self._image, self._draw = image, draw
 
@@ -46,7 +80,7 @@ class Answer(dict[str, Any]):
 
     def picture(self) -> np.ndarray | None:
         """The image with the answer drawn on it, as RGB; None if the decoder draws nothing."""
-        return self._draw(self._image, self) if self._draw else None
+        return self._draw(self._image(), self) if self._draw else None
 
     def _repr_png_(self) -> bytes | None:
         if (picture := self.picture()) is None:
@@ -59,8 +93,10 @@ class Answer(dict[str, Any]):
 class Predictor:
     """Takes an image and gives its answer, or a list of images and gives a list."""
 
-    def __init__(self, answer: Callable[[np.ndarray], Mapping[str, Any]], draw: Draw | None) -> None:
-        self._answer, self._draw = answer, draw
+    def __init__(
+        self, answer: Callable[[np.ndarray], Mapping[str, Any]], draw: Draw | None, max_megapixels: float
+    ) -> None:
+        self._answer, self._draw, self._max_megapixels = answer, draw, max_megapixels
 
     def __call__(self, images: Any) -> Any:
         if isinstance(images, list | tuple) or (isinstance(images, np.ndarray) and images.ndim == 4):
@@ -68,5 +104,5 @@ class Predictor:
         return self._one(images)
 
     def _one(self, image: Any) -> Answer:
-        pixels = as_rgb(image)
-        return Answer(self._answer(pixels), pixels, self._draw)
+        pixels, again = _open(image, self._max_megapixels)
+        return Answer(self._answer(pixels), again, self._draw)

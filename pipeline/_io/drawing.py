@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw, ImageFont, PngImagePlugin
 
 from .._contracts.records import Truth
 
@@ -95,9 +95,11 @@ def sheet(pictures: Sequence[np.ndarray], columns: int = 4) -> np.ndarray:
     return page
 
 
-def as_png(picture: np.ndarray) -> bytes:
-    buffer = io.BytesIO()
-    Image.fromarray(picture).save(buffer, "PNG", compress_level=3)
+def as_png(picture: np.ndarray, texts: Mapping[str, str] | None = None) -> bytes:
+    buffer, chunks = io.BytesIO(), PngImagePlugin.PngInfo()
+    for name, text in (texts or {}).items():
+        chunks.add_text(name, text)
+    Image.fromarray(picture).save(buffer, "PNG", compress_level=3, pnginfo=chunks)
     return buffer.getvalue()
 
 

@@ -9,9 +9,10 @@ from .._contracts.records import Survey
 from .._contracts.task import Evaluated
 from .._errors import MOST_LISTED, DataError, MissingSplitError
 from .._io.drawing import annotate, as_jpeg, sheet
-from .._log import log, log_table
+from .._log import log, log_table, noting_warnings
 from .._results.names import CHECK, SHEET, SPLIT
 from .._run.run import Run
+from .._run.splits import warn_if_a_handful
 from ..decoders._kinds import PAINTERS, paint_fields
 
 SHEET_SAMPLES = 12
@@ -19,9 +20,10 @@ SHEET_SAMPLES = 12
 
 def check(run: Run, task: Evaluated) -> dict[str, Any]:
     with run.logging(CHECK, SHEET):
-        run.settle(task, open_data=False)
-        loader = run.splits.loader
-        dataset = loader.inspect(run.splits.root, run.cfg, "pixels") if hasattr(loader, "inspect") else None
+        with noting_warnings() as others:
+            run.settle(task, open_data=False)
+            loader = run.splits.loader
+            dataset = loader.inspect(run.splits.root, run.cfg, "pixels") if hasattr(loader, "inspect") else None
         survey = _sample(run) if dataset is None else dataset.survey
         problems = [{"file": p.file, "line": p.line, "message": p.message, "fatal": p.fatal} for p in survey.problems]
         result = {"splits": survey.splits, "problems": problems}
@@ -30,10 +32,30 @@ def check(run: Run, task: Evaluated) -> dict[str, Any]:
         _show(run, survey)
         if faults := [problem for problem in survey.problems if problem.fatal]:
             raise DataError(faults)
-        if offers(dataset, "shown"):
-            _draw_sheet(run, dataset)
-        log.info(f"No faults, {len(problems)} warnings. All are in {run.results.root / CHECK}")
+        with noting_warnings() as later:
+            _look_at_validation(run, dataset)
+            if offers(dataset, "shown"):
+                _draw_sheet(run, dataset)
+        if others := others + later:
+            result["other_warnings"] = others
+            run.results.write_json(CHECK, result)
+        log.info(f"{_verdict(survey)}, {len(problems) + len(others)} warnings. All are in {run.results.root / CHECK}")
     return result
+
+
+def _verdict(survey: Survey) -> str:
+    questions = sum(problem.question for problem in survey.problems)
+    return f"{questions} open question{'s' * (questions > 1)} to settle before training" if questions else "No faults"
+
+
+def _look_at_validation(run: Run, dataset: Any) -> None:
+    if offers(dataset, "view") and not run.pipe.TRAIN.KFOLD:
+        try:
+            validation = run.splits.held_out("VAL_SPLIT", lambda name: dataset.view(name, train=False))
+        except MissingSplitError as error:
+            log.warning(error)
+        else:
+            warn_if_a_handful(validation)
 
 
 def _sample(run: Run) -> Survey:
@@ -55,7 +77,7 @@ def _show(run: Run, survey: Survey) -> None:
     rows = [[what, *(split[what] for split in splits)] for what in ("images", "boxes") if any(s[what] for s in splits)]
     rows += [[name, *(split["classes"].get(name, 0) for split in splits)] for name in survey.classes[:MOST_LISTED]]
     log_table(["", *survey.splits], rows)
-    warnings = [problem for problem in survey.problems if not problem.fatal]
+    warnings = sorted((p for p in survey.problems if not p.fatal), key=lambda problem: not problem.question)
     for problem in warnings[:MOST_LISTED]:
         log.warning(problem)
     if len(warnings) > MOST_LISTED:

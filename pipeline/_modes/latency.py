@@ -3,6 +3,7 @@
 import copy
 import json
 from collections.abc import Mapping
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,8 @@ from .._bundling.torch_reference import TorchReference
 from .._config.check import leaves
 from .._config.load import plain
 from .._config.resolve import assign
-from .._contracts.scripts import LatencyScript
+from .._contracts.datasets import offers
+from .._contracts.scripts import LatencyScript, TilesScript
 from .._contracts.task import Task
 from .._engine.evaluate import evaluating
 from .._engine.loading import load
@@ -26,12 +28,15 @@ from .._log import log, progress_bar
 from .._results.names import LADDER, LATENCY
 from .._run.run import Run
 from .._scripts import load_builtin
+from ..decoders._boxes import TILE_OVERLAP
 from ..decoders._own import decoder_of
 from ..proof import Evidence, Job
 from .evidence import model_call
+from .sources import Source
 from .throughput import count_flops
 
 STAND_IN_CLASSES = 10
+LOOKED_AT = 50  # photos or frames of --source
 
 
 def latency(run: Run, task: Task) -> dict[str, Any]:
@@ -40,6 +45,7 @@ def latency(run: Run, task: Task) -> dict[str, Any]:
     with run.logging(f"{LATENCY}/{LADDER}", f"{LATENCY}/latency.py", f"{LATENCY}/infer.py"):
         run.results.claim(*run.results.under(LATENCY))
         shared = _classes(run, task)
+        passes = _passes(run)
         choices = list(task.ladder())
         rungs = []
         with run.results.staging(LATENCY) as folder, progress_bar("convert", len(choices)) as advance:
@@ -47,6 +53,7 @@ def latency(run: Run, task: Task) -> dict[str, Any]:
                 rungs += _rungs(run, shared, choice, f"model{number}", folder)
                 advance()
             rungs = bundles().time_rungs(rungs, folder)
+            rungs = [rung | {"passes": passes} for rung in rungs] if passes > 1 else rungs
             result = {"threads": 1, "rungs": rungs}
             (folder / LADDER).write_text(as_json(result, indent=1) + "\n")
             run.results.clear(LATENCY)
@@ -65,6 +72,29 @@ def _classes(run: Run, task: Task) -> dict[str, Any]:
     run.settle(task)
     found = dict(leaves(plain(run.cfg)))
     return {key: value for key, value in found.items() if key.startswith(("PIPELINE.DATA.CLASSES", "MODEL.POINTS"))}
+
+
+def _passes(run: Run) -> int:
+    """How often the network runs for the photo that has the most tiles."""
+    if not (tile := run.pipe.DATA.TILE):
+        return 1
+    if not (sizes := _photo_sizes(run)):
+        unknown = "with DATA.TILE, a photo's time depends on its size; give --data, or --source with a photo"
+        if run.options.budget is not None:
+            raise UsageError(f"--budget: {unknown}")
+        log.warning(f"these times are for one tile: {unknown}")
+        return 1
+    tiles = load_builtin("deploy._runtime.tiles", TilesScript).tiles
+    most = max(len(tiles(size, {"tile": tile, "tile_overlap": TILE_OVERLAP})) for size in sizes)
+    return most + 1 if most > 1 else 1  # the whole photo has a pass too
+
+
+def _photo_sizes(run: Run) -> set[tuple[int, ...]]:
+    if run.options.source:
+        source = Source(Path(run.options.source).expanduser(), run.results.root, run.pipe.DATA.MAX_MEGAPIXELS)
+        return {image.shape[:2] for _, image in islice(source, LOOKED_AT)}
+    datasets = [run.splits.plain_train, run.splits.test] if run.pipe.DATA.ROOT else []
+    return {data.truth(index).size for data in datasets if offers(data, "truth") for index in range(len(data))}
 
 
 def _rungs(

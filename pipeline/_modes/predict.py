@@ -27,6 +27,7 @@ from .._run.run import Run
 from .._run.signals import handling
 from ..decoders._decoder import Photo
 from ..decoders._own import decoder_of
+from .renaming import class_groups, renamed
 from .sources import Source, for_opencv
 from .trained import load_fitted
 
@@ -42,7 +43,12 @@ def predict(run: Run, task: Task) -> Path:
         source = Source(Path(run.options.source).expanduser(), results.root, run.pipe.DATA.MAX_MEGAPIXELS)
         log.info(f"Predicting with {load_fitted(run, task)}")
         _require_one_image(run, task)
-        with handling(_stop), evaluating(run), closing(_answers(run, task, source)) as answers:
+        with (
+            handling(_stop),
+            evaluating(run),
+            renamed(run, task, class_groups(run, task)),
+            closing(_answers(run, task, source)) as answers,
+        ):
             results.write(listing, json_list(answers))
         skipped = f"; {source.skipped} unreadable files were passed over" if source.skipped else ""
         log.info(f"Wrote {results.root / listing}{skipped}")
@@ -62,18 +68,20 @@ def predictor(run: Run, task: Task) -> Predictor:
     with logging_to(None, speak=False):
         load_fitted(run, task)
         _require_one_image(run, task)
-    preprocess, decoder = run.preprocess(), decoder_of(task)
+        groups = class_groups(run, task)
+    with renamed(run, task, groups):
+        preprocess, decoder = run.preprocess(), decoder_of(task)
     for model in run.models.all():
         model.eval()
 
     @torch.no_grad()
     def answer(image: np.ndarray) -> Mapping[str, Any]:
-        with without_tf32(task.device):
+        with without_tf32(task.device), renamed(run, task, groups):
             output = forward(task.model, (preprocess(image)[None], None), task.device)
             found = task.predict_step(image, output)
         return {"outputs": dict(zip(tensor_names(output), _arrays(output), strict=True))} if found is None else found
 
-    return Predictor(answer, decoder.draw if decoder else None)
+    return Predictor(answer, decoder.draw if decoder else None, run.pipe.DATA.MAX_MEGAPIXELS)
 
 
 def decoded(run: Run, task: Task, image: np.ndarray, output: Any) -> dict[str, Any] | None:
@@ -93,7 +101,7 @@ def _stop(number: int, _frame: Any) -> None:
 def _answers(run: Run, task: Task, source: Source) -> Generator[dict[str, Any], None, None]:
     preprocess, decoder, count, raw = run.preprocess(), decoder_of(task), 0, False
     if run.pipe.PREDICT.DRAFTS and not hasattr(decoder, "drafts"):
-        log.warning("PREDICT.DRAFTS has no effect, since this task's answers have no boxes")
+        log.warning("PREDICT.DRAFTS has no effect, since this task's decoder writes no drafts")
     doubts: dict[str, float] = {}
     with ExitStack() as cleanup, progress_bar("predict", source.count) as advance:
         files = Files(run.results, source, cleanup)

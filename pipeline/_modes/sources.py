@@ -12,9 +12,11 @@ import numpy as np
 from .._errors import UsageError
 from .._io.images import IMAGE_SUFFIXES, image_size, read_image
 from .._log import log
+from .._results.earlier import run_output
 from .._results.names import PREDICT
 
-VIDEO_SUFFIXES = (".mp4", ".avi", ".mov", ".mkv", ".webm", ".m4v", ".mpg", ".mpeg")
+VIDEO_SUFFIXES = (".mp4", ".avi", ".mov", ".mkv", ".webm", ".m4v", ".mpg", ".mpeg", ".ts", ".mts", ".m2ts", ".3gp",
+                  ".wmv", ".asf", ".flv", ".ogv", ".mxf", ".vob", ".h264", ".h265", ".hevc", ".mjpeg")  # fmt: skip
 
 
 class Source:
@@ -31,9 +33,9 @@ class Source:
                 f"{path} lies in {output}, or links to it, and that is written anew; choose another --output"
             )
         if not self.files:
-            raise UsageError(f"{path} holds no images, other than this run's own; a video must be given by itself")
+            raise UsageError(f"{path} holds no images, other than what a run wrote; a video must be given by itself")
         is_video = path.is_file() and path.suffix.lower() in VIDEO_SUFFIXES
-        self.video = cv2.VideoCapture(for_opencv(path)) if is_video else None
+        self.video = _open_video(path) if is_video else None
         self.count = max(int(self.video.get(cv2.CAP_PROP_FRAME_COUNT)), 0) if self.video else len(self.files)
         self._stems = Counter(os.path.splitext(name)[0].casefold() for name in [*self.files, "classes.txt"])
 
@@ -67,6 +69,12 @@ class Source:
             yield name, image
 
 
+def _open_video(path: Path) -> cv2.VideoCapture:
+    video = cv2.VideoCapture(for_opencv(path))
+    video.set(cv2.CAP_PROP_ORIENTATION_AUTO, 1)  # OpenCV 4.11 leaves a phone's upright video on its side otherwise
+    return video
+
+
 def for_opencv(path: Path) -> Any:
     """It crashes on text that isn't UTF-8, and takes such a name as bytes."""
     name = str(path.absolute())
@@ -79,9 +87,9 @@ def _images_under(top: Path, skipped: set[Path]) -> Iterator[tuple[str, Path]]:
 
     for folder, subfolders, names in os.walk(top, onerror=refuse, followlinks=True):
         above = {path.resolve() for path in (Path(folder), *Path(folder).parents)}  # a link to one would never end
-        subfolders[:] = sorted(
-            n for n in subfolders if n[0] != "." and Path(folder, n).resolve() not in skipped | above
-        )
-        for file in (Path(folder, name) for name in sorted(names) if name[0] != "."):
+        written = run_output(os.path.realpath(folder), subfolders + names, is_root=Path(folder) == top)
+        unwanted = written | {name for name in subfolders + names if name[0] == "."}
+        subfolders[:] = sorted(n for n in {*subfolders} - unwanted if Path(folder, n).resolve() not in skipped | above)
+        for file in (Path(folder, name) for name in sorted({*names} - unwanted)):
             if file.suffix.lower() in IMAGE_SUFFIXES:
                 yield file.relative_to(top).as_posix(), file

@@ -1,6 +1,5 @@
 """--mode test: each test set through the trained model."""
 
-import hashlib
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -27,6 +26,7 @@ from .._run.run import Run
 from ..decoders import Decoder, each_sample
 from ..decoders._decoder import Answer, Photo, Save, answer_rows
 from ..decoders._own import decoder_of
+from .digests import digests
 from .trained import load_fitted
 
 WORST_SIDE = 1000  # pixels; the report holds these pictures
@@ -48,12 +48,8 @@ def test(run: Run, task: Task) -> dict[str, float]:
                 warn_if_near_chance(run, task.best_metric, found)
                 if not number:  # nothing of an earlier test may pass for this one's
                     run.results.remove(file for file in run.results.under(EVAL) if not file.endswith(f"/{CACHE}"))
-                _write(
-                    run,
-                    task,
-                    folder,
-                    {"weights": weights, "samples": len(dataset), "ms_per_sample": times, "data": _digest(run)},
-                )
+                about = {"weights": weights, "samples": len(dataset), "ms_per_sample": times}
+                _write(run, task, folder, about | digests(run))
         run.world.on_main(lambda: _finish(run, task, metrics))
     return metrics
 
@@ -70,13 +66,6 @@ def _collect(run: Run, task: Task, cache: str) -> dict[str, float]:
     if fingerprint and (key := fingerprint.key()) and run.world.rank == 0:
         result_cache.write(run, cache, key)
     return times
-
-
-def _digest(run: Run) -> str:
-    """Of the test images' names and labels, wherever they lie, so that runs can be seen to be comparable."""
-    truths = (row["truth"] for row in answer_rows(run.table))
-    images = sorted(repr((Path(t.file).name, t.size, t.labels, np.round(t.boxes, 1).tolist())) for t in truths)
-    return hashlib.sha256("".join(images).encode()).hexdigest()[:16] if images else ""
 
 
 def _write(run: Run, task: Task, folder: str, about: dict[str, Any]) -> None:

@@ -86,7 +86,7 @@ def _train(run: Run, task: Task) -> Record:
         del snapshot, old
         run.world.on_main(lambda: run.results.write(CONFIG, dump(run.cfg)))
         trainer.fit()
-    _summarise(trainer.record)
+    _summarise(trainer.record, trainer.validator.chooses)
     return trainer.record
 
 
@@ -149,12 +149,12 @@ def _score_old_model(run: Run, task: Task, old: Checkpoint) -> dict[str, float]:
     return {name: value for name, value in metrics.items() if name.rpartition("/")[0] in stored.classes}
 
 
-def _summarise(record: Record) -> None:
+def _summarise(record: Record, has_chosen: bool) -> None:
     if record.ranges:  # the task knows which way is better only for the metric that picks the checkpoint
         overall = {name: pair for name, pair in record.ranges.items() if "/" not in name.removeprefix("ema/")}
         shown = record.ranges if len(record.ranges) <= MOST_SUMMARISED else overall
         log_table(["validation metric", "lowest", "highest"], ([name, *pair] for name, pair in shown.items()))
-    for model, best in record.best.items():
+    for model, best in record.best.items() if has_chosen else ():
         value = best["score"] if best["higher"] else -best["score"]
         what = f"{'highest' if best['higher'] else 'lowest'} {best['metric']}, {value:.4f}"
         log.info(f"Best {model or 'model'}: the {what}, in epoch {best['epoch']} at step {best['step']}")

@@ -6,7 +6,7 @@ from .._engine.weights import load_trained
 from .._errors import UsageError
 from .._log import log
 from .._run.run import Run
-from .._training.validation import FITTED, validation_figures
+from .._training.validation import FITTED, too_few_to_fit, validation_figures
 
 
 def load_fitted(run: Run, task: Task) -> str:
@@ -37,6 +37,8 @@ def _fit(run: Run, task: Task) -> str:
             return "the data has no validation split, and nothing is fitted on a test split"
         if getattr(run.splits.test, "labelled", True) is False:
             return "there are no labels to fit it on"
+        if too_few_to_fit(run):
+            return "the validation split has too few images to fit it on"
         figures = validation_figures(run, task)
     except UsageError as error:
         return f"fitting it needs the validation data (--data): {error}"

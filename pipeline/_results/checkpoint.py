@@ -18,6 +18,7 @@ from .names import SNAPSHOTS
 
 FORMAT_VERSION = 1
 PACKAGED = BUILT_IN / "model/detection/small.safetensors"
+PACKAGED_IN_WORDS = "the pretrained detector, which knows COCO's 80 classes"  # its bundles are known by this
 OF_ONE_RUN = ("RESUME", "RESUME_EPOCH", "START_EPOCH", "FINE_TUNE", "FINE_TUNE_MODEL", "RESULTS_ROOT", "KFOLD")
 
 
@@ -92,7 +93,7 @@ class Checkpoint:
 
     def __str__(self) -> str:
         if self.path == PACKAGED:
-            return "the pretrained detector, which knows COCO's 80 classes"
+            return PACKAGED_IN_WORDS
         epoch = f", after epoch {self.state['epoch']}" if "epoch" in self.state else ""
         return f"{self.path} ({'EMA' if self.chosen == 'ema' else 'raw'} weights{epoch})"
 

@@ -30,6 +30,7 @@ WORST = "worst"
 PICTURES = "vis"
 PREDICTIONS = "predictions.json"  # in PREDICT too
 SCORES = "scores.npz"  # likewise
+POINT_NAMES = "points.json"  # likewise
 COCO_RESULTS = "coco_results.json"
 KITTI_RESULTS = "kitti_results"
 

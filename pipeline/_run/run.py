@@ -28,7 +28,7 @@ from .world import World
 if TYPE_CHECKING:
     from torch import Tensor, nn
 
-DATA_KEYS = ("PIPELINE.DATA.", "PIPELINE.SEED")  # what an opened dataset may have read
+DATA_KEYS = ("PIPELINE.DATA.", "PIPELINE.SEED", "MODEL.POINTS")  # what an opened dataset may have read
 MODEL_KEYS = ("MODEL.", "PIPELINE.MODEL.", "PIPELINE.DATA.CLASSES", "PIPELINE.DATA.INPUT_SIZE")
 
 

@@ -6,12 +6,26 @@ from pathlib import Path
 from typing import Any
 
 from .._config.schema import DATA
-from .._contracts.datasets import offers, subset
+from .._contracts.datasets import offers, subset, survey_of
 from .._errors import MissingSplitError, UsageError
 from .._log import log
 from .._scripts import load_object
 
 Fold = tuple[list[int], list[int]]  # the samples to train on, and those held out
+HANDFUL = 5  # images
+
+
+def is_a_handful(validation: Any) -> bool:
+    """Whether its figures are mostly chance. In a user's own dataset, a sample may hold any amount."""
+    return len(validation) <= HANDFUL and bool(survey_of(validation).splits)
+
+
+def warn_if_a_handful(validation: Any) -> None:
+    if is_a_handful(validation):
+        log.warning(
+            f"the validation split has only {len(validation)} images, too few to choose by: the last weights count as "
+            "the best, and no threshold is fitted. Hold out more, by hand or with DATA.VAL_FRACTION"
+        )
 
 
 class Splits:

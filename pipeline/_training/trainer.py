@@ -208,6 +208,8 @@ class Trainer:
     def compete(self, validation: Validation) -> list[str]:
         """Set this step's weights against the best so far. Returns the models that win."""
         self.validation, contests = validation, self.validator.contests(validation)
+        if not self.validator.chooses:
+            self.record.best.clear()
         return [
             name
             for name, goal, figures in contests
@@ -230,7 +232,7 @@ class Trainer:
 
     def state_dict(self) -> dict[str, Any]:
         run, validated = self.run, self.validation.step == self.at.step
-        chosen = self.validation.better(self.validator.goal) if validated else "ema" if self.ema else "model"
+        chosen = self.validator.chosen(self.validation) if validated else "ema" if self.ema else "model"
         own = {
             "task": self.task.state_dict(),
             "hooks": {name: hook.state_dict() for name, hook in self.hooks.items()},

@@ -8,6 +8,7 @@ from typing import Any
 
 from torch import nn
 
+from .._config.resolve import FIT
 from .._contracts.task import Evaluated
 from .._engine.evaluate import evaluate
 from .._engine.snapshots import Snapshots
@@ -15,12 +16,14 @@ from .._engine.weights import restore
 from .._errors import UsageError
 from .._log import log
 from .._run.run import Run
+from .._run.splits import is_a_handful, warn_if_a_handful
 from ..decoders._decoder import answer_rows
 from ..decoders._own import decoder_of
 from .ema import Ema
 from .record import Figures, Goal, main_goal
 
 FITTED = "score_threshold"
+THRESHOLD_FIGURES = ("best_threshold",)  # metrics that a decoder then takes for its threshold
 SAME_FIGURE = 1e-4  # a GPU, or another layout, rounds otherwise
 
 
@@ -41,10 +44,17 @@ class Validation:
         return "model" if goal and goal.score(self.figures["model"]) > goal.score(self.figures["ema"]) else "ema"
 
 
+def too_few_to_fit(run: Run) -> bool:
+    """A flag that asks for a fitted threshold gets one all the same."""
+    return is_a_handful(run.splits.validation) and FIT not in run.written.flagged
+
+
 def validation_figures(run: Run, task: Evaluated) -> Figures:
     """The metrics, and the score threshold if one is to be fitted."""
     figures = evaluate(run, task, run.splits.validation, with_loss=run.pipe.TRAIN.EVAL_LOSS)
     settings = run.pipe.PREDICT
+    if too_few_to_fit(run):
+        return {name: value for name, value in figures.items() if name not in THRESHOLD_FIGURES}
     if not (settings.FIT_THRESHOLD and (decoder := decoder_of(task)) and (rows := answer_rows(run.table))):
         return figures
     fitted = (
@@ -60,10 +70,14 @@ class Validator:
         self.run, self.task, train = run, task, run.pipe.TRAIN
         self.active = train.EVAL_INTERVAL > 0 or train.EVAL_STEPS > 0
         self.goal = main_goal(train, task.best_metric)
-        if (train.LR_SCHEDULE == "plateau" or train.EARLY_STOP_PATIENCE > 0) and not (self.active and self.goal):
+        steers = train.LR_SCHEDULE == "plateau" or train.EARLY_STOP_PATIENCE > 0
+        if steers and not (self.active and self.goal):
             raise UsageError("plateau and early stopping need TRAIN.BEST_METRIC, and EVAL_INTERVAL or EVAL_STEPS")
         if self.goal and self.goal.higher and re.search("loss|err", self.goal.metric, re.IGNORECASE):
             log.warning(f"the highest {self.goal.metric} will count as the best; for the lowest, set BEST_MODE: min")
+        self.chooses = steers or not (self.active and is_a_handful(run.splits.validation))  # if not, the last is best
+        if not self.chooses:
+            warn_if_a_handful(run.splits.validation)
         # For each model that has a best of its own; the main one's name is ''.
         self.goals = {"": self.goal} if self.goal else {}
         for name, further in run.models.further.items():
@@ -81,10 +95,13 @@ class Validator:
         self.run.world.copy_from_main(trained.buffers())  # the statistics that snapshots hold
         return validation_figures(self.run, self.task)
 
+    def chosen(self, validation: Validation) -> str:
+        return validation.better(self.goal if self.chooses else None)
+
     def contests(self, validation: Validation) -> Iterable[tuple[str, Goal, Figures]]:
         """Each model that has a goal, with the figures that it is judged by."""
         for name, goal in self.goals.items():
-            yield name, goal, validation.figures["model" if name else validation.better(goal)]
+            yield name, goal, validation.figures["model" if name else self.chosen(validation)]
 
     def rescore(self, name: str, snapshots: Snapshots, trained: nn.Module) -> dict[str, Any] | None:
         """Score a model's best checkpoint on today's data. Returns its entry for the record, if its figure has moved.

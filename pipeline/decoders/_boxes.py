@@ -19,7 +19,7 @@ from .._results.names import COCO_RESULTS, KITTI_RESULTS
 from .._scripts import load_builtin
 from ..geometry import box_iou
 from ._decoder import Answer, Decoder, Photo, Row, Save, columns
-from ._drafts import Drafts, yolo_rows
+from ._drafts import Drafts, label_formats
 from ._result_files import coco_results, kitti_results, read_results
 
 MAX_CANDIDATES = 3000  # the most boxes that go into NMS
@@ -68,7 +68,7 @@ class Boxes(Decoder):
         return {"task": "tiled_detection" if self.tile else "detection", **self._settings(), "strides": strides}
 
     def _require_shapes(self, dims: Sequence[Sequence[int]], axes: str, rank: int) -> None:
-        if any(len(shape) != rank or shape[0] < 4 + len(self.classes) for shape in dims):
+        if any(len(shape) != rank or shape[0] != 4 + len(self.classes) for shape in dims):
             hint = "; for a YOLO export, set MODEL.OUTPUT yolo" if len(dims[0]) == 2 != rank else ""
             raise UsageError(
                 f"each output must be (4 + {len(self.classes)} classes, {axes}), but they are {dims}{hint}"
@@ -85,6 +85,9 @@ class Boxes(Decoder):
 
     def at_threshold(self, score: float) -> Self:
         return replace(self, score_threshold=score)
+
+    def merge_classes(self, outputs: Sequence[np.ndarray], groups: Sequence[list[int]]) -> list[np.ndarray]:
+        return [np.stack([*output[:4], *(output[4:][group].max(0) for group in groups)]) for output in outputs]
 
     def look_closer(self, answer: Answer, image: np.ndarray, look: Callable[[np.ndarray], Any]) -> Answer:
         return load_builtin("deploy._runtime.tiles", TilesScript).with_tiles(
@@ -123,12 +126,14 @@ class Boxes(Decoder):
 
     @cached_property
     def draft_writer(self) -> Drafts:
-        return Drafts({*self.drafts, *["yolo"] * self.yolo_labels}, self.classes, getattr(self, "points", ()))
+        formats = {*self.drafts, *["yolo"] * self.yolo_labels}
+        return Drafts(formats, self.kind, self.classes, getattr(self, "points", ()))
 
     def write(self, answer: Answer, photo: Photo, save: Save) -> Answer:
         self._written += len(answer.get("boxes", ()))
         if self.yolo_labels and {"labels", "boxes"} <= answer.keys():
-            save(f"labels/{photo.stem}.txt", yolo_rows(answer, photo.size, self.classes))
+            rows = label_formats().yolo_rows(self.kind, answer, photo.size, self.classes, self.draft_writer.points)
+            save(f"labels/{photo.stem}.txt", rows)
         if {"labels", "boxes"} <= answer.keys():
             self.draft_writer.add(answer, photo, save)
         return answer

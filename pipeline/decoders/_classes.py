@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,8 @@ from .._io.drawing import Picture, annotate, captions
 from .._io.files import as_npz
 from .._results.names import SCORES
 from .._scripts import load_builtin
-from ._decoder import Answer, Decoder, Photo, Row, Save, columns
+from ._decoder import Answer, Decoder, Photo, Row, Save, columns, summed_logits
+from ._drafts import Drafts
 from ._result_files import read_results
 
 TOP_K = 5
@@ -32,6 +34,7 @@ class Classes(Decoder):
     """For a logit for each class."""
 
     classes: Sequence[str]
+    drafts: Sequence[str] = field(default=(), kw_only=True)  # the formats in which predict also writes its answers
     _written: dict[str, np.ndarray] = field(default_factory=dict, init=False, repr=False)
 
     kind = "classes"
@@ -45,6 +48,9 @@ class Classes(Decoder):
         """Every class's score, where an answer has only the best."""
         runtime = load_builtin("deploy._runtime.kinds.classes", ClassScoresScript)
         return runtime.class_scores(outputs[0], self.entry([outputs[0].shape], ())).astype("f4")
+
+    def merge_classes(self, outputs: Sequence[np.ndarray], groups: Sequence[list[int]]) -> list[np.ndarray]:
+        return [summed_logits(outputs[0].ravel(), groups), *outputs[1:]]
 
     def metrics(self, rows: Sequence[Row], cfg: Any) -> dict[str, float]:
         return load_builtin("eval._kinds.classes", MetricsScript).metrics(rows, cfg)
@@ -62,9 +68,15 @@ class Classes(Decoder):
     def write(self, answer: Answer, photo: Photo, save: Save) -> Answer:
         if {"labels", "scores"} <= answer.keys():
             self._written[photo.name] = self.scores(photo.outputs)
+            self._draft_writer.add(answer, photo, save)
         return answer
 
+    @cached_property
+    def _draft_writer(self) -> Drafts:
+        return Drafts(self.drafts, self.kind, self.classes)
+
     def finish(self, save: Save) -> None:
+        self._draft_writer.finish(save)
         if self._written:
             scores, files = np.stack(list(self._written.values())), list(self._written)
             save(SCORES, as_npz(scores=scores, labels=scores.argmax(1), files=files, classes=self.classes))
@@ -92,6 +104,8 @@ class Binary(Classes):
     """For one logit. `classes` are the negative name, then the positive; `threshold` is moved to a score of 0.5."""
 
     threshold: float = 0.5
+
+    merge_classes = None  # type: ignore[assignment]
 
     def entry(self, dims: Sequence[Sequence[int]], input_size: Sequence[int]) -> dict[str, Any]:
         if math.prod(dims[0]) != 1 or len(self.classes) != 2:

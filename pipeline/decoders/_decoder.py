@@ -105,6 +105,11 @@ def each_sample(output: Any) -> Iterator[list[np.ndarray]]:
     return map(list, zip(*arrays, strict=True))
 
 
+def summed_logits(logits: np.ndarray, groups: Sequence[list[int]]) -> np.ndarray:
+    """A logit for each group of classes, which a softmax turns into the sum of their scores."""
+    return np.stack([np.logaddexp.reduce(logits[group]) for group in groups])
+
+
 def answer_rows(table: Iterable[Any]) -> list[Row]:
     """A test's rows, unless the task collects rows of its own kind."""
     rows = list(table)

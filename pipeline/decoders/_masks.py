@@ -1,7 +1,9 @@
 """A segmenter's answers."""
 
+import json
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -13,10 +15,10 @@ from .._contracts.scripts import MaskDetailsScript, MetricsScript
 from .._errors import DataError, Problem, UsageError
 from .._io.drawing import Picture, annotate, as_png, hue, sheet
 from .._scripts import load_builtin
-from ._decoder import Answer, Decoder, Photo, Row, Save
+from ._decoder import Answer, Decoder, Photo, Row, Save, summed_logits
+from ._drafts import Drafts
 from ._result_files import mask_files
-
-IGNORE = 255
+from ._result_names import CLASSES_CHUNK, IGNORE, mask_numbers
 
 
 def paint_mask(picture: Picture, answer: Answer, truth: Truth | None) -> None:
@@ -36,6 +38,7 @@ class Masks(Decoder):
     """For one map, at any stride, of a logit for each class."""
 
     classes: Sequence[str]
+    drafts: Sequence[str] = field(default=(), kw_only=True)  # the formats in which predict also writes its answers
 
     kind = "masks"
     rows_hold_answers = False
@@ -45,6 +48,9 @@ class Masks(Decoder):
             wanted = f"({len(self.classes)} classes, rows, columns), with {IGNORE} classes at most"
             raise UsageError(f"the output must be {wanted}, but it is {dims[0]}")
         return {"task": "segmentation", "classes": list(self.classes)}
+
+    def merge_classes(self, outputs: Sequence[np.ndarray], groups: Sequence[list[int]]) -> list[np.ndarray]:
+        return [summed_logits(outputs[0], groups), *outputs[1:]]
 
     def metrics(self, rows: Sequence[Row], cfg: Any) -> dict[str, float]:
         return load_builtin("eval._kinds.masks", MetricsScript).metrics(rows, cfg)
@@ -61,9 +67,18 @@ class Masks(Decoder):
         return annotate(paint_mask, image, answer, self.classes) if "mask" in answer else None
 
     def write(self, answer: Answer, photo: Photo, save: Save) -> Answer:
-        return (
-            {**answer, "mask": save(f"masks/{photo.stem}.png", as_png(answer["mask"]))} if "mask" in answer else answer
-        )
+        if "mask" not in answer:
+            return answer
+        self._draft_writer.add(answer, photo, save)
+        png = as_png(answer["mask"], {CLASSES_CHUNK: json.dumps(list(self.classes))})
+        return {**answer, "mask": save(f"masks/{photo.stem}.png", png)}
+
+    def finish(self, save: Save) -> None:
+        self._draft_writer.finish(save)
+
+    @cached_property
+    def _draft_writer(self) -> Drafts:
+        return Drafts(self.drafts, self.kind, self.classes)
 
     def write_test(self, rows: Sequence[Row], survey: Survey, save: Save) -> dict[str, Any]:
         if "confusion" not in rows[0]:  # a task may collect rows of its own
@@ -83,7 +98,7 @@ class Masks(Decoder):
                 with Image.open(file, formats=["PNG"]) as png:
                     if png.mode not in ("L", "P") or png.size[::-1] != truth.size:
                         raise ValueError(f"expected 8-bit class numbers, {truth.size[1]}x{truth.size[0]}")
-                    mask = np.asarray(png)
+                    mask = mask_numbers(png, file, source, self.classes)
             except (OSError, ValueError, Image.DecompressionBombError) as error:
                 raise DataError([Problem(str(file), None, f"not a mask of {truth.file}: {error}")]) from None
             yield {"labels": [], "scores": [], "mask": mask}

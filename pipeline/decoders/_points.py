@@ -11,10 +11,13 @@ from .._contracts.records import Survey, Truth
 from .._contracts.scripts import MetricsScript, Row
 from .._errors import UsageError
 from .._io.drawing import Picture, hue
+from .._io.files import as_json
+from .._results.names import POINT_NAMES
 from .._scripts import load_builtin
 from ._boxes import Boxes, paint_boxes
-from ._decoder import Answer
+from ._decoder import Answer, Save
 from ._result_files import read_results
+from ._result_names import point_order
 
 COCO_SIGMAS = (26, 25, 25, 35, 35, 79, 79, 72, 72, 62, 62, 107, 107, 87, 87, 89, 89)  # in thousandths
 SHOWN_POINT = 0.1  # the least score of a point that is drawn
@@ -57,6 +60,10 @@ class Points(Boxes):
             raise UsageError(f"the maps of boxes must be followed by as many of 3 * {len(self.points)} points: {dims}")
         return super().entry(boxes, input_size) | {"task": "keypoints", "points": list(self.points)}
 
+    def merge_classes(self, outputs: Sequence[np.ndarray], groups: Sequence[list[int]]) -> list[np.ndarray]:
+        levels = len(outputs) // 2
+        return [*super().merge_classes(outputs[:levels], groups), *outputs[levels:]]
+
     def metrics(self, rows: Sequence[Row], cfg: Any) -> dict[str, float]:
         return load_builtin("eval._kinds.points", MetricsScript).metrics(rows, cfg)
 
@@ -67,5 +74,15 @@ class Points(Boxes):
         distances = np.linalg.norm(a[:, None] - b, axis=3).mean(2)
         return super().twins(one, other) & (distances <= TWIN_DISTANCE * diagonals[:, None])
 
+    def finish(self, save: Save) -> None:
+        super().finish(save)
+        save(POINT_NAMES, as_json(list(self.points)))
+
+    def write_test(self, rows: Sequence[Row], survey: Survey, save: Save) -> dict[str, Any]:
+        save(POINT_NAMES, as_json(list(self.points)))
+        return super().write_test(rows, survey, save)
+
     def read(self, source: Path, truths: Sequence[Truth], survey: Survey) -> Iterable[Answer]:
-        return read_results(source, truths, self.classes, survey.category_ids, "points", len(survey.points))
+        order = point_order(source, survey.points)
+        for answer in read_results(source, truths, self.classes, survey.category_ids, "points", len(survey.points)):
+            yield answer | {"keypoints": [points[order] for points in answer["keypoints"]]}

@@ -108,10 +108,11 @@ class Classification(ImageTask):
         return label if label in (negative, positive) else positive if self.model_cfg.NEGATIVE_CLASS else negative
 
     def decoder(self) -> Classes:
+        drafts = self.pipe_cfg.PREDICT.DRAFTS
         if not self.model_cfg.get("BINARY"):
-            return Classes(self.classes)
+            return Classes(self.classes, drafts=drafts)
         # Validation always runs at 0.5, so the threshold that it chooses is a plain probability.
-        return Binary(self.classes, self.checkpoint_metrics().get("best_threshold", 0.5))
+        return Binary(self.classes, self.checkpoint_metrics().get("best_threshold", 0.5), drafts=drafts)
 
     def truths(self, data: Any) -> list[Truth]:
         return [Truth("", [self.pipe_cfg.DATA.CLASSES[label]]) for label in data[1].tolist()]

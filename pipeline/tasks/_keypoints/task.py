@@ -10,6 +10,7 @@ from pipeline import Key, Survey, Truth, UsageError
 from pipeline.decoders import Points, oks_sigmas
 
 from .._detection.task import Detection
+from .names import is_numbered, point_rows, require_same_points
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -39,12 +40,27 @@ class Keypoints(Detection):
         if survey:
             if not (survey.points or cfg.MODEL.POINTS):
                 raise UsageError("the dataset doesn't name its keypoints; name them in MODEL.POINTS")
-            if survey.points and len(survey.points) != len(cfg.MODEL.POINTS):
+            is_other_skeleton = len(survey.points) != len(cfg.MODEL.POINTS) or cfg.PIPELINE.TRAIN.FINE_TUNE
+            if survey.points and (is_other_skeleton or is_numbered(cfg.MODEL.POINTS)):
                 cfg.MODEL.POINTS = survey.points
         elif self.mode == "latency" and not cfg.MODEL.POINTS:
             cfg.MODEL.POINTS = list(map(str, range(COCO_POINTS)))
         if cfg.MODEL.POINTS:
             oks_sigmas(len(cfg.MODEL.POINTS), cfg.MODEL.SIGMAS)  # refuses a list of another length
+
+    def open_test_set(self, name: str) -> Any:
+        dataset = super().open_test_set(name)
+        if points := getattr(getattr(dataset, "survey", None), "points", None):
+            self.__require_points(len(points))
+            require_same_points(points, self.model_cfg.POINTS)
+        return dataset
+
+    def carry_over(self, weights: dict[str, Tensor], old_cfg: Any) -> dict[str, Tensor]:
+        """Each point, too, gets the rows that it had in the old model, by name."""
+        carried = super().carry_over(weights, old_cfg)
+        if old_points := old_cfg and old_cfg.MODEL.get("POINTS"):
+            carried |= point_rows(self.model, weights, old_points, self.model_cfg.POINTS)
+        return carried
 
     def loss(self, data: Any, output: Any) -> None:
         from .._detection.loss import detection_loss

@@ -28,7 +28,7 @@ class Segmentation(PyramidTask):
             self.add_loss(name, value)
 
     def decoder(self) -> Masks:
-        return Masks(self.classes)
+        return Masks(self.classes, drafts=self.pipe_cfg.PREDICT.DRAFTS)
 
     def truths(self, data: Any) -> list[Truth]:
         return [Truth("", [], size=tuple(mask.shape), mask=mask.numpy()) for mask in data[1]]

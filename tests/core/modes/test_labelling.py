@@ -11,7 +11,7 @@ from helpers import SMALL_DETECTOR, config, dotted, from_checkpoint, read_json, 
 from pipeline import Prediction, Truth, UsageError, load, load_object
 from pipeline._config.options import Options
 from pipeline.decoders import Boxes
-from pipeline.deploy.infer import tiles
+from pipeline.deploy._runtime.tiles import tiles
 from pipeline.eval._details.boxes import details, fit_threshold
 from pipeline.tasks import Detection
 

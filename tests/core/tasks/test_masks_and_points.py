@@ -57,7 +57,7 @@ def test_a_mask_is_a_file_in_files_and_an_array_in_memory(segmenter, tmp_path):
 
 
 def test_a_mask_is_the_argmax_of_interpolated_logits(monkeypatch):
-    monkeypatch.setattr("pipeline.deploy.infer.STRIP_PIXELS", 1000)
+    monkeypatch.setattr("pipeline.deploy._runtime.kinds.masks.STRIP_PIXELS", 1000)
     logits = torch.randn(1, 4, 16, 16, generator=torch.Generator().manual_seed(0))
     wanted = torch.nn.functional.interpolate(logits, (192, 192), mode="bilinear")[0, :, 48:144].argmax(0)
     answer = Masks("abcd").decode([logits[0].numpy()], Preprocess((64, 64), "letterbox").frame((96, 192)))

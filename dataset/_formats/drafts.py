@@ -1,0 +1,99 @@
+"""A model's answers as labels for a person to correct: a folder for each format, with the photos as they came."""
+
+import hashlib
+import os
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from pipeline import log
+
+from . import FORMATS, runs, yolo
+from .format import Draft, Save
+from .shapes import BOX, POINT, RUNS, TAG, Points, Shape
+
+LONGEST_STEM = 200  # bytes
+SURE_POINT = 0.1  # a point with a lower score is left unlabelled
+BACKGROUND = "background"  # the class of the pixels that no shape covers
+Answer = Mapping[str, Any]
+
+
+def _tag(answer: Answer, size: Sequence[int], classes: Sequence[str], points: Sequence[str]) -> list[Shape]:
+    return [Shape(TAG, label) for label in answer["labels"][:1]]
+
+
+def _boxes(answer: Answer, size: Sequence[int], classes: Sequence[str], points: Sequence[str]) -> list[Shape]:
+    boxes = np.reshape(answer["boxes"], (-1, 4)).tolist()
+    return [Shape(BOX, label, box) for label, box in zip(answer["labels"], boxes, strict=True)]
+
+
+def _poses(answer: Answer, size: Sequence[int], classes: Sequence[str], points: Sequence[str]) -> list[Shape]:
+    shapes = _boxes(answer, size, classes, points)
+    for shape, found in zip(shapes, answer.get("keypoints", ()), strict=False):
+        shape.points = _sure_points(dict(zip(points, np.asarray(found).tolist(), strict=True)), size)
+    return shapes
+
+
+def _sure_points(scored: Points, size: Sequence[int]) -> Points:
+    """As labels have them: x, y and 2, or zeros for a point that is doubtful or outside the photo."""
+    return {
+        name: (x, y, 2) if score >= SURE_POINT and 0 <= x <= size[1] and 0 <= y <= size[0] else (0, 0, 0)
+        for name, (x, y, score) in scored.items()
+    }
+
+
+def _masks(answer: Answer, size: Sequence[int], classes: Sequence[str], points: Sequence[str]) -> list[Shape]:
+    labels = (label for label in answer["labels"] if label != BACKGROUND)
+    return [runs.painted(label, answer["mask"] == classes.index(label)) for label in labels]
+
+
+# For each kind of answer: the kind of shape that a format must write, and the way to an answer's shapes.
+SHAPES_OF = {"classes": (TAG, _tag), "boxes": (BOX, _boxes), "points": (POINT, _poses), "masks": (RUNS, _masks)}
+
+
+class Drafts:
+    """`save(name, content)` writes a file into the folder of drafts."""
+
+    def __init__(
+        self, formats: Collection[str], kind: str, classes: Sequence[str], points: Sequence[str], save: Save
+    ) -> None:
+        self.classes, self.points = list(classes), list(points)
+        needed, self.shapes_of = SHAPES_OF[kind]
+        able = {each.name: each.writer for each in FORMATS if each.writer and needed in each.writes}
+        if unable := sorted(set(formats) - able.keys()):
+            log.warning(f"PREDICT.DRAFTS: {' and '.join(unable)} can't hold {needed}; {' and '.join(able)} can")
+        self.writers = {
+            name: able[name](classes, points, _into(name, save)) for name in sorted(formats) if name in able
+        }
+        self.stems = {"classes"}  # those that are taken, as classes.txt's is
+
+    def add(self, stem: str, suffix: str, content: bytes, size: Sequence[int], answer: Answer) -> None:
+        draft = Draft(self._own(stem), suffix, content, size, self.shapes_of(answer, size, self.classes, self.points))
+        for writer in self.writers.values():
+            writer.add(draft)
+
+    def finish(self) -> list[str]:
+        """Returns the formats that were written."""
+        for writer in self.writers.values():
+            writer.finish()
+        return list(self.writers)
+
+    def _own(self, stem: str) -> str:
+        """A photo and its labels must keep one stem, so one that is long or taken is changed for both alike."""
+        folder, slash, name = stem.rpartition("/")
+        encoded = os.fsencode(name)
+        if len(encoded) > LONGEST_STEM or stem.casefold() in self.stems:
+            mark = hashlib.sha256(os.fsencode(stem)).hexdigest()[:8]
+            stem = f"{folder}{slash}{encoded[:LONGEST_STEM].decode(errors='ignore')}~{mark}"
+        self.stems.add(stem.casefold())
+        return stem
+
+
+def _into(folder: str, save: Save) -> Callable[[str, str | bytes], None]:
+    return lambda name, content: save(f"{folder}/{name}", content)
+
+
+def yolo_rows(kind: str, answer: Answer, size: Sequence[int], classes: Sequence[str], points: Sequence[str]) -> str:
+    """An answer with boxes, as the text of a YOLO label file."""
+    return yolo.label_rows(SHAPES_OF[kind][1](answer, size, classes, points), size, classes)
