@@ -5,7 +5,7 @@ import logging
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from rich import progress
@@ -26,6 +26,18 @@ class _Terminal(logging.Handler):
             print(("warning: " if record.levelno == logging.WARNING else "") + record.getMessage(), flush=True)
 
 
+class _File(logging.FileHandler):
+    """On a full disk it loses lines in silence; the next result that can't be written then gives the message."""
+
+    def handleError(self, record: logging.LogRecord) -> None:
+        if not isinstance(sys.exc_info()[1], OSError):
+            super().handleError(record)
+
+    def close(self) -> None:
+        with suppress(OSError):
+            super().close()
+
+
 @contextmanager
 def logging_to(file: Path | None, speak: bool = True) -> Iterator[None]:
     """Send the log to the terminal, and to the file if there is one. A failure is logged on its way out."""
@@ -35,7 +47,7 @@ def logging_to(file: Path | None, speak: bool = True) -> Iterator[None]:
     handlers: list[logging.Handler] = [_Terminal() if speak else logging.NullHandler()]
     if file and speak:
         try:
-            handlers.append(logging.FileHandler(file, encoding="utf-8", errors="backslashreplace"))
+            handlers.append(_File(file, encoding="utf-8", errors="backslashreplace"))
         except OSError as error:
             raise UsageError(f"can't write to {file}: {error.strerror}") from None
         handlers[-1].setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s", "%Y-%m-%d %H:%M:%S"))

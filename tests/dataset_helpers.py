@@ -2,8 +2,10 @@
 
 import numpy as np
 from formats import write_labelled
-from helpers import config, scenes
+from helpers import config, dotted, scenes
 
+from pipeline import load_object
+from pipeline._config.options import Options
 from pipeline.dataset.box_csv import BoxCsvDataset
 from pipeline.dataset.coco import CocoDataset
 from pipeline.dataset.createml import CreateMlDataset
@@ -34,3 +36,25 @@ def warnings(dataset):
 
 def make(root, form):
     return write_labelled(root, form, {"train": scenes(3), "valid": scenes(2, seed=1)})
+
+
+def chosen(root, task=None, split="all", **keys):
+    """The dataset that --data and --task give."""
+    cfg = (
+        Options(data=root, task=task, output=root / "nowhere", opts=dotted(keys)).read({"POINTS": []}, check=False).cfg
+    )
+    data = cfg.PIPELINE.DATA
+    return load_object(f"dataset.{data.SCRIPT}", data.LOADER, "")(data.ROOT, False, cfg, split)
+
+
+def named_pixels(dataset, index):
+    """Each pixel's class, with '' where it is ignored."""
+    return np.array([*dataset.classes, *[""] * 256])[dataset.truth(index).mask]
+
+
+def named_points(dataset, index):
+    names = dataset.survey.points
+    return [
+        dict(zip(names, map(tuple, own.round(3).tolist()), strict=True))
+        for own in dataset.truth(index).details["keypoints"]
+    ]

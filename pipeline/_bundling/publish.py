@@ -2,7 +2,6 @@
 
 import json
 import shlex
-import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,6 +16,7 @@ from .._results.names import PROOF
 from .._scripts import load_builtin
 from ..decoders import Decoder
 from ..proof import Job, Refusal
+from .scratch import require_room, scratch_folder
 from .table import proof_table
 
 TARGET = "ncnn"
@@ -49,11 +49,12 @@ class Destination:
 def build_bundle(job: Job, to: Destination) -> dict[str, Any]:
     """Returns what verification.json holds. A refused model leaves the bundle's folder as it was."""
     folder = to.results.root / to.folder
-    with tempfile.TemporaryDirectory() as scratch:
-        build = bundles().start_build(TARGET, job, Path(scratch))
+    with scratch_folder() as scratch:
+        build = bundles().start_build(TARGET, job, scratch)
         try:
             staged = build.run()
         except Refusal as refusal:
+            require_room(scratch)
             to.refused.write_json(to.refused_name, build.proof | {"reason": str(refusal)})
             if build.onnx:  # onnxruntime has proven it, so it serves other runtimes still
                 name = to.refused.write(f"{job.name}.onnx", build.onnx.read_bytes())

@@ -20,6 +20,7 @@ from torch.overrides import TorchFunctionMode
 from .._errors import UsageError
 from .._io.tensors import map_tensors, tensor_names, tensors_in, with_tensors
 from ..proof import Arrays, Refusal
+from .scratch import NO_ROOM
 
 Call = tuple[Sequence[Any], Mapping[str, Any]]  # a model's arguments and keywords, for a batch
 # What turns a tensor into a Python value, which an exporter then takes for a constant.
@@ -141,6 +142,8 @@ class TorchReference:
                 else:
                     torch.onnx.export(self.graph, arguments, str(path), external_data=False, **options)
         except Exception as error:  # exporters raise all kinds, and the next route may still work
+            if isinstance(error, OSError) and error.errno in NO_ROOM:
+                raise
             cause = str(error).strip().partition("\n")[0][:300]
             raise Refusal(f"export: {type(error).__name__}: {cause}") from None
         finally:

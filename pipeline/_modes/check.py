@@ -49,7 +49,7 @@ def _verdict(survey: Survey) -> str:
 
 
 def _look_at_validation(run: Run, dataset: Any) -> None:
-    if offers(dataset, "view") and not run.pipe.TRAIN.KFOLD:
+    if offers(dataset, "view") and run.pipe.TRAIN.KFOLD <= 0:
         try:
             validation = run.splits.held_out("VAL_SPLIT", lambda name: dataset.view(name, train=False))
         except MissingSplitError as error:

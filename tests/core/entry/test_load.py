@@ -5,6 +5,7 @@ import os
 import pickle
 import shlex
 import shutil
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -77,3 +78,26 @@ def test_compare_shows_what_differs(detector, tmp_path, capsys):
     assert "test data differ" in capsys.readouterr().out
     with pytest.raises(SystemExit, match="2"):
         main(["compare", str(tmp_path)])
+
+
+def test_answers_keep_no_pixels_of_a_file_and_no_buffer_of_the_callers(detector, tmp_path):
+    model, (frame, _) = load(results(detector) / "deploy"), next(scenes(1))
+    answer = model(frame)
+    picture = answer.picture()
+    frame[:] = 0
+    assert (answer.picture() == picture).all()
+    photo = write(tmp_path / "large.png", np.zeros((1500, 2000, 3), np.uint8))
+    tracemalloc.start()
+    answers = model([photo] * 5)
+    held = tracemalloc.get_traced_memory()[0]
+    tracemalloc.stop()
+    photo.unlink()
+    assert held < 1500 * 2000 and answers[0].picture().shape == (1500, 2000, 3)
+
+
+def test_load_refuses_an_image_over_the_limit_by_its_header(detector, tmp_path):
+    Image.new("1", (10_001, 10_000)).save(tmp_path / "huge.png")
+    for model in (load(results(detector)), load(results(detector) / "deploy")):
+        for image in (tmp_path / "huge.png", (tmp_path / "huge.png").read_bytes()):
+            with pytest.raises(UsageError, match="over 100 megapixels"):
+                model(image)
