@@ -117,7 +117,7 @@ def test_predict_leaves_nothing_of_the_last_one_and_never_writes_over_its_source
     task, out = from_checkpoint(detector, tmp_path / "out", YOLO_LABELS=True), tmp_path / "out/predict"
     task.predict(write(tmp_path / "first.jpg", IMAGE)), task.predict(write(tmp_path / "second.jpg", IMAGE))
     names = sorted(path.relative_to(out).as_posix() for path in out.rglob("*.*"))
-    drafts = ["data.yaml", "images/second.jpg", "labels/classes.txt", "labels/second.txt"]
+    drafts = ["data.yaml", "images/train/second.jpg", "labels/train/classes.txt", "labels/train/second.txt"]
     assert names[:4] == [f"drafts/yolo/{name}" for name in drafts]
     assert names[4:] == ["images/second.jpg", "labels/classes.txt", "labels/second.txt", "predictions.json"]
     before = contents(out, names)
