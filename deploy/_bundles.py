@@ -1,5 +1,6 @@
 """What the core calls to have a bundle made: the proof, put together with a target."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -7,23 +8,38 @@ from pipeline.proof import Job
 
 from ._proof import ladder
 from ._proof.build import Build
-from ._proof.stage import DECODER, INFER, SELF_TEST, VECTORS
+from ._proof.stage import DECODER, SELF_TEST, VECTORS
 from ._targets import TARGETS
 
 
-def file_names(target: str, converter: str, model: str, precision: str, own_decoder: bool) -> list[str]:
-    """All that a bundle will hold. Refuses a converter that isn't there."""
-    names = [f"{model}.json", INFER, SELF_TEST, VECTORS, *TARGETS[target](converter).file_names(model, precision)]
+def require(target: str, converter: str) -> None:
+    """Refuses a target whose converter or runtime isn't there."""
+    TARGETS[target].require(converter)
+
+
+def file_names(target: str, model: str, precision: str, own_decoder: bool) -> list[str]:
+    """All that a bundle will hold."""
+    names = [f"{model}.json", SELF_TEST, VECTORS, *TARGETS[target].file_names(model, precision)]
     return [*names, DECODER] if own_decoder else names
 
 
+def targets_reading(routes: Sequence[str]) -> list[str]:
+    """The targets whose converters take a model that can be exported by one of those routes."""
+    return [name for name, target in TARGETS.items() if set(routes) & set(target.routes)]
+
+
 def start_build(target: str, job: Job, scratch: Path) -> Build:
-    return Build(job, TARGETS[target](job.onnx2ncnn), scratch)
+    return Build(job, TARGETS[target](job), scratch)
 
 
 def add_rungs(target: str, job: Job, folder: Path) -> list[dict[str, Any]]:
-    return ladder.add_rungs(job, TARGETS[target](job.onnx2ncnn), folder)
+    return ladder.add_rungs(job, TARGETS[target](job), folder)
 
 
-def time_rungs(rungs: list[dict[str, Any]], folder: Path) -> list[dict[str, Any]]:
-    return ladder.time_rungs(rungs, folder)
+def ladder_files(target: str) -> list[str]:
+    """The script that times a ladder, and then the code that it runs."""
+    return [TARGETS[target].timer.name, *TARGETS[target].runner_files]
+
+
+def time_rungs(target: str, rungs: list[dict[str, Any]], folder: Path) -> list[dict[str, Any]]:
+    return ladder.time_rungs(TARGETS[target], rungs, folder)

@@ -1,4 +1,4 @@
-"""Time the ladder of models in this folder. Needs only ncnn, numpy and OpenCV.
+"""Time the ladder of models in this folder. Needs only their runtime, numpy and OpenCV.
 
     python latency.py [--threads N] [--budget MS]
 
@@ -21,7 +21,7 @@ __all__ = ["describe", "measure"]
 
 PRECISIONS = ("fp32", "fp16", "int8")
 ROUNDS, SECONDS = 3, 0.1  # models take turns, so that a busy moment spoils only one round of each
-WORTHWHILE = 1.3  # times as quick
+SLOWER, WORTHWHILE = 0.9, 1.3  # times as quick; a smaller loss may be only noise
 
 
 def measure(folder: Path, threads: int = 1) -> list[dict[str, Any]]:
@@ -64,6 +64,10 @@ def describe(rungs: list[dict[str, Any]], budget: float | None = None) -> str:
         gain = float(np.median(gains))
         verdict = "no quicker here" if gain < 1.05 else "little quicker here" if gain < WORTHWHILE else "quicker here"
         lines.append(f"int8 is {verdict}: {gain:.2f} times the speed of floating point, at a quarter of fp32's size.")
+    for precision in PRECISIONS[1:]:
+        speeds = [own["fp32"] / own[precision] for own in times.values() if precision in own]
+        if speeds and np.median(speeds) < SLOWER:
+            lines.append(f"{precision} is slower than fp32 here: {np.median(speeds):.2f} times its speed.")
     if budget is not None:
         fitting = [rung for rung in rungs if rung["ms"] <= budget]
         if best := max(fitting, key=lambda rung: (rung["flops"], -PRECISIONS.index(rung["precision"])), default=None):

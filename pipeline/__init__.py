@@ -1,4 +1,4 @@
-"""edgepipe: from a folder of labelled images to an ncnn model that is proven to give the same answers."""
+"""edgepipe: from a folder of labelled images to a deployed model that is proven to give the same answers."""
 
 from importlib import import_module
 from pathlib import Path

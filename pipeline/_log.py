@@ -2,10 +2,12 @@
 
 import io
 import logging
+import os
 import sys
 import time
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout, suppress
 from pathlib import Path
 
 from rich import progress
@@ -120,3 +122,24 @@ def progress_bar(title: str, total: int | None, done: int = 0) -> Iterator[Calla
                 print(f"{title} {done}/{total or '?'}  {text.strip()}", flush=True)
 
         yield advance
+
+
+@contextmanager
+def quiet() -> Iterator[None]:
+    """Exporters and converters print pages of warnings, from C++ too, about which a user can do nothing."""
+    before, terminals = logging.root.manager.disable, {stream: os.dup(stream) for stream in (1, 2)}
+    logging.disable(logging.WARNING)
+    sys.stdout.flush()
+    try:
+        with open(os.devnull, "wb") as nowhere:
+            for stream in terminals:
+                os.dup2(nowhere.fileno(), stream)
+        sink = io.StringIO()
+        with warnings.catch_warnings(), redirect_stdout(sink), redirect_stderr(sink):
+            warnings.simplefilter("ignore")
+            yield
+    finally:
+        for stream, terminal in terminals.items():
+            os.dup2(terminal, stream)
+            os.close(terminal)
+        logging.disable(before)

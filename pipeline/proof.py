@@ -9,6 +9,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from ._errors import RunError
+from ._log import quiet as quiet
 
 __all__ = ["Evidence", "Job", "MetricCheck", "Reference", "Refusal", "Runner"]
 

@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 import onnx
-import onnxruntime
 import onnxscript.optimizer
 from onnx import TensorProto, external_data_helper, helper, numpy_helper, version_converter
 
 from pipeline import UsageError, log
 from pipeline.proof import Arrays
 
-from .running import onnx_runner
+from .description import description_in
+from .running import onnx_runner, onnxruntime
 from .tails import cut_tail, shapes_in
 
 MAX_BYTES = 2**31 - 1  # protobuf's own limit
@@ -30,7 +30,8 @@ class OutsideModel:
         graph, self.metadata = self.model.graph, {entry.key: entry.value for entry in self.model.metadata_props}
         weights = {tensor.name for tensor in graph.initializer}
         _keep(graph.input, [value for value in graph.input if value.name not in weights])
-        self.output_names = [value.name for value in graph.output]
+        self.description = description_in(self.metadata, path)
+        self.output_names = self.description.get("outputs") or [value.name for value in graph.output]
         self.is_end_to_end = self.metadata.get("end2end", "").lower() in ("true", "1")
         self.was_cut = False
 
@@ -61,6 +62,8 @@ class OutsideModel:
 
     @property
     def classes(self) -> list[str]:
+        if self.description:
+            return self.description["decoding"].get("classes", [])
         names: Any = next(filter(None, map(self._stated, ("names", "classes", "class_names", "labels"))), [])
         if isinstance(names, dict) and all(str(number).isdecimal() for number in names):
             names = [names[number] for number in sorted(names, key=int)]
@@ -75,8 +78,11 @@ class OutsideModel:
         except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
             return text
 
-    def fix(self, shapes: Sequence[Sequence[int]], for_decoder: bool) -> None:
-        """Settle the graph for one sample of those shapes, which have no batch axis."""
+    def fix(self, shapes: Sequence[Sequence[int]], for_decoder: bool, keeps_tail: bool = False) -> None:
+        """Settle the graph for one sample of those shapes, which have no batch axis.
+
+        With `keeps_tail`, a top-k or an argmax stays where no decoder takes over: every runtime but ncnn has them.
+        """
         graph = self.model.graph
         if for_decoder and self.channels_last and shapes[0][0] in (1, 3):
             _put_channels_first(graph)
@@ -93,13 +99,14 @@ class OutsideModel:
             value.CopyFrom(helper.make_tensor_value_info(value.name, value.type.tensor_type.elem_type, [1, *shape]))
         _widen(graph)
         if odd := [value.name for value in graph.input if value.type.tensor_type.elem_type != TensorProto.FLOAT]:
-            raise UsageError(f"{self.path} takes {odd[0]} as whole numbers, and ncnn takes floats; export it so")
-        self.model = _folded(self.model, self.path)
-        if cut := cut_tail(self.model, for_decoder, self.path, self.is_end_to_end):
+            raise UsageError(f"{self.path} takes {odd[0]} as whole numbers, and a bundle takes floats; export it so")
+        self.model = folded(self.model, self.path)
+        is_whole = keeps_tail and not for_decoder and "NonMaxSuppression" not in _operations(self.model)
+        if not is_whole and (cut := cut_tail(self.model, for_decoder, self.path, self.is_end_to_end)):
             log.info(f"The graph is cut before {cut}, where the decoder takes over.")
             self.output_names, self.was_cut = ["out0"], True
         _rename(self.model.graph)
-        self.model = _folded(self.model, self.path)
+        self.model = folded(self.model, self.path)
         self._run = onnx_runner(self.model.SerializeToString())
 
     @property
@@ -178,7 +185,7 @@ def _widen(graph: Any) -> None:
         value.type.tensor_type.ClearField("shape")
 
 
-def _folded(model: onnx.ModelProto, path: Path) -> onnx.ModelProto:
+def folded(model: onnx.ModelProto, path: Path) -> onnx.ModelProto:
     """With all that follows from fixed shapes worked out, such as grids. The converter can't do that itself."""
     options = onnxruntime.SessionOptions()
     options.log_severity_level, options.intra_op_num_threads = 4, 1
@@ -190,12 +197,12 @@ def _folded(model: onnx.ModelProto, path: Path) -> onnx.ModelProto:
         except Exception as error:  # onnxruntime's errors share no base class
             cause = re.sub(r"^\[ONNXRuntimeError\] : \d+ : \w+ : ", "", " ".join(str(error).split()))
             raise UsageError(f"onnxruntime can't run {path}: {cause[:300]}") from None
-        folded = onnx.load(options.optimized_model_filepath)
-    if _operations(folded) - _operations(model) - PLAIN_OPERATIONS:  # it fuses too, into some that ncnn lacks
-        folded = onnxscript.optimizer.optimize(model, input_size_limit=MAX_BYTES, output_size_limit=MAX_BYTES)
-    domains = {"", *(node.domain for node in folded.graph.node)}
-    _keep(folded.opset_import, [entry for entry in folded.opset_import if entry.domain in domains])
-    return onnx.shape_inference.infer_shapes(folded)
+        plain = onnx.load(options.optimized_model_filepath)
+    if _operations(plain) - _operations(model) - PLAIN_OPERATIONS:  # it fuses too, into some that ncnn lacks
+        plain = onnxscript.optimizer.optimize(model, input_size_limit=MAX_BYTES, output_size_limit=MAX_BYTES)
+    domains = {"", *(node.domain for node in plain.graph.node)}
+    _keep(plain.opset_import, [entry for entry in plain.opset_import if entry.domain in domains])
+    return onnx.shape_inference.infer_shapes(plain)
 
 
 def _operations(model: onnx.ModelProto) -> set[str]:

@@ -8,9 +8,12 @@ from pathlib import Path
 from typing import Any
 
 import onnx
-import onnxruntime
 
 from pipeline.proof import Arrays, Refusal
+
+from .._runtime.backends.onnxruntime import import_onnxruntime
+
+onnxruntime = import_onnxruntime()
 
 
 def summarise(path: Path) -> dict[str, Any]:

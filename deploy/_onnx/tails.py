@@ -44,6 +44,8 @@ def cut_tail(model: onnx.ModelProto, for_decoder: bool, path: Path, is_end_to_en
     )
     if not for_decoder or len(shapes.get(kept, ())) not in ((3,) if is_table else (2, 4)) or any(later):
         advice = "export the model without it" + ", or give a task's config or a decoder" * (not for_decoder)
+        if not for_decoder and tail.op_type != "NonMaxSuppression":  # whose output has no fixed shape
+            advice += ". The targets onnxruntime, openvino and web may take it as it is"
         raise UsageError(f"{path} has {described}, which ncnn can't run; {advice}")
     _end_at(graph, kept, shapes[kept])
     if is_table and (is_end_to_end or _has_corners(model)):  # an end-to-end head gives corners

@@ -10,7 +10,7 @@ from pipeline import UsageError, log
 from pipeline.proof import Arrays, Job, Refusal
 
 from .._onnx.running import onnx_runner, summarise
-from ..latency import WORTHWHILE
+from ..latency import SLOWER, WORTHWHILE
 from .child import Child
 from .compare import Comparison, varied_inputs
 from .limits import LIMITS, require_limits
@@ -33,7 +33,8 @@ class Build:
         self.samples = list(_same_shaped(job.test.samples(ROUTE_SAMPLES)))
         self.varied: list[Arrays] = []  # inputs of the proof's own
         self.stage = Stage(job, target, self.samples[0], scratch / "bundle")
-        self.proof: dict[str, Any] = {"passed": False, "precision": job.precision, "weights": "", **job.about}
+        self.proof: dict[str, Any] = {"passed": False, "runtime": self.runtime, "precision": job.precision}
+        self.proof |= {"weights": "", **job.about}
         self.proof.update(samples=len(self.samples), routes=[], stages=[{"name": self.reference.name}], notes=[])
 
     def run(self) -> Path:
@@ -56,6 +57,8 @@ class Build:
                 self.prove(network, child)
         elif job.precision == "int8":
             self.prove_int8(quantiser)
+        if job.precision != "fp32":
+            self.note_speed()
         self.replay_ports()
         self.proof["passed"] = True
         return self.stage.folder
@@ -104,7 +107,10 @@ class Build:
     def convert(self) -> Network:
         """The fp32 model from the first route that gives the reference's outputs."""
         routes = self.proof["routes"]
-        for route in filter(self.target.takes, self.reference.routes):
+        usable = [route for route in self.reference.routes if route in self.target.routes]
+        if not usable:
+            raise Refusal(f"{self.target.converter} can't convert {self.reference.name}; it needs the PyTorch module")
+        for route in usable:
             try:
                 network = self.try_route(route)
             except Refusal as refusal:
@@ -113,7 +119,7 @@ class Build:
                 continue
             routes.append({"route": route, "passed": True})
             self.proof |= {"route": route, "converter": self.target.converter}
-            if self.onnx is None:
+            if self.onnx is None and len(routes) > 1:
                 self.proof["notes"].append("No ONNX export was right, so there is no ONNX file.")
             return network
         raise Refusal("\n".join(f"  {entry['route']}: {entry['reason']}" for entry in routes))
@@ -212,10 +218,17 @@ class Build:
         self.proof["float_layers"] = spared
         floats = f"; kept in floating point: {', '.join(spared)}" if spared else ""
         notes.append(f"{total - len(spared)} of {total} layers are in int8{floats}.")
-        fp32, int8 = (stage["latency_ms"] for stage in self.proof["stages"][-2:])
-        if fp32 < WORTHWHILE * int8:
-            gain = "no" if fp32 <= int8 else "little"
-            notes.append(f"int8 is smaller, but {gain} quicker on this machine: {fp32 / int8:.2f} times fp32's speed.")
+
+    def note_speed(self) -> None:
+        """fp16 is chosen for its size, so there only a loss is worth a word."""
+        precision = self.job.precision
+        fp32, reduced = (stage["latency_ms"] for stage in self.proof["stages"][-2:])
+        speed = fp32 / reduced
+        is_slower = self.proof["slower_than_fp32"] = speed < SLOWER
+        if is_slower or (precision == "int8" and speed < WORTHWHILE):
+            gain = "no" if speed <= 1 else "little"
+            note = f"{precision} is smaller, but {gain} quicker on this machine: {speed:.2f} times fp32's speed"
+            self.proof["notes"].append(note + (", so it is slower here." if is_slower else "."))
 
     # The test vectors.
 

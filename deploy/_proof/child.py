@@ -17,14 +17,14 @@ SERVER = Path(__file__).with_name("server.py")
 
 
 class Child:
-    """Each method is answered by the one of its name in server.py."""
+    """Each method is answered by the one of its name in server.py. `code` holds infer.py, if `folder` doesn't."""
 
-    def __init__(self, folder: Path, runtime: str) -> None:
+    def __init__(self, folder: Path, runtime: str, code: Path | None = None) -> None:
         self.runtime = runtime
         self.errors = tempfile.TemporaryFile()  # noqa: SIM115
         # In the bundle's folder, a decoder can't find the project's files, as it couldn't on a device.
         self.process = subprocess.Popen(
-            [sys.executable, "-B", SERVER, folder],
+            [sys.executable, "-B", SERVER, folder, code or folder],
             cwd=folder,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
@@ -50,10 +50,14 @@ class Child:
         except ModuleNotFoundError:
             raise Refusal("decoding: an answer may hold only numbers, text, arrays, lists and dicts") from None
         if failure:
-            self.errors.seek(0)
-            said = self.errors.read().decode(errors="replace").strip().partition("\n")[0]
-            raise Refusal(f"{self.runtime}: {said}; {failure}" if said else f"{self.runtime}: {failure}")
+            raise self.refusal(failure)
         return result
+
+    def refusal(self, failure: str) -> Refusal:
+        """With the first line that the runtime printed, which often has the cause."""
+        self.errors.seek(0)
+        said = self.errors.read().decode(errors="replace").strip().partition("\n")[0]
+        return Refusal(f"{self.runtime}: {said}; {failure}" if said else f"{self.runtime}: {failure}")
 
     def forward(self, sample: Arrays) -> Arrays:
         return self.call("forward", sample)

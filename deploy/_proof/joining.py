@@ -12,6 +12,7 @@ from pathlib import Path
 from .._runtime.backends.backend import Backend
 from .._runtime.kinds import KINDS
 
+INFER = "infer.py"
 RUNTIME = Path(__file__).parents[1] / "_runtime"
 # Programs open several bundles with one infer.py, such as a detector and a classifier. For these, they always could.
 IN_EVERY_BUNDLE = ("raw", "custom", "classes", "boxes", "points", "masks")

@@ -13,10 +13,10 @@ from typing import Any
 from pipeline import RunError
 from pipeline.proof import Job, Refusal
 
-from .. import latency
 from .build import Build
-from .stage import INFER
 from .target import Network, Target
+
+INTERPRETERS = {".py": [sys.executable, "-B"], ".mjs": ["node"]}
 
 
 def add_rungs(job: Job, target: Target, folder: Path) -> list[dict[str, Any]]:
@@ -28,7 +28,7 @@ def add_rungs(job: Job, target: Target, folder: Path) -> list[dict[str, Any]]:
             networks.append(target.to_fp16(fp32))
             with build.stage.load(fp32) as child:
                 quantiser = target.calibrate(fp32, child, build.samples[:1])  # any scales take the same time
-            networks.append(quantiser.quantise(quantiser.layers))
+            networks.append(quantiser.quantise([name for name in quantiser.layers if name not in quantiser.spared]))
         return [_add_rung(build, network, folder) for network in networks]
 
 
@@ -37,18 +37,18 @@ def _add_rung(build: Build, network: Network, folder: Path) -> dict[str, Any]:
     for suffix, data in network.files.items():
         # Named by their content, since input sizes share their weights.
         stage.add_file(suffix, f"{hashlib.sha256(data).hexdigest()[:12]}.{suffix}", data)
-    for name in (INFER, *(entry["name"] for entry in stage.files.values())):
+    for name in (*build.target.runner_files, *(entry["name"] for entry in stage.files.values())):
         shutil.copyfile(stage.folder / name, folder / name)
     manifest = f"{build.job.name}_{network.precision}.json"
     (folder / manifest).write_text(json.dumps(stage.manifest(network)))
     return {"precision": network.precision, "manifest": manifest, "bytes": network.size}
 
 
-def time_rungs(rungs: list[dict[str, Any]], folder: Path) -> list[dict[str, Any]]:
+def time_rungs(target: type[Target], rungs: list[dict[str, Any]], folder: Path) -> list[dict[str, Any]]:
     """With the very script that a board runs."""
-    shutil.copyfile(latency.__file__, folder / "latency.py")
+    script = shutil.copyfile(target.timer, folder / target.timer.name)
     (folder / "latency.json").write_text(json.dumps({"rungs": rungs}))
-    done = subprocess.run([sys.executable, "-B", folder / "latency.py", "--json"], capture_output=True, check=False)
+    done = subprocess.run([*INTERPRETERS[script.suffix], script, "--json"], capture_output=True, check=False)
     if done.returncode:
         raise RunError(f"timing the ladder failed: {done.stderr.decode(errors='replace').strip()[-300:]}")
     return json.loads(done.stdout)

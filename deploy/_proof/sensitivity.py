@@ -15,12 +15,12 @@ def spare_sensitive_layers(
 
     The first to be kept are those that do the most `damage` when they alone are quantised.
     """
-    ranked = list(quantiser.layers)
+    ranked = [name for name in quantiser.layers if name not in quantiser.spared]
     kept = 0
     while True:
         try:
             prove(quantiser.quantise(ranked[kept:]))
-            return ranked[:kept]
+            return [*quantiser.spared, *ranked[:kept]]
         except Refusal as refusal:
             if not kept:
                 log.info(f"{refusal}. Looking for the most sensitive layers.")

@@ -13,8 +13,8 @@ NUDGE, NUDGES = 1e-5, 3  # the relative size of the noise that stands for anothe
 
 
 class Server:
-    def __init__(self, folder: str) -> None:
-        sys.path[0] = folder
+    def __init__(self, folder: str, code: str) -> None:
+        sys.path[0] = code
         self.infer: Any = __import__("infer")
         self.model = self.infer.Model(folder, threads=1)
         self.post = self.model.post
@@ -66,14 +66,14 @@ class Server:
         return self.infer.replay(self.infer.Model(self.model.folder, threads=1), with_network=False)
 
 
-def serve(folder: str) -> None:
+def serve(folder: str, code: str) -> None:
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # whatever the runtime prints must stay out of the replies
     server = None
     while True:
         method, arguments = pickle.load(sys.stdin.buffer)
         try:
-            server = server or Server(folder)
+            server = server or Server(folder, code)
             reply = pickle.dumps(("", getattr(server, method)(*arguments)))
         except Exception as error:
             reply = pickle.dumps((f"{type(error).__name__}: {error}", None))
@@ -82,4 +82,4 @@ def serve(folder: str) -> None:
 
 
 if __name__ == "__main__":
-    serve(sys.argv[1])
+    serve(*sys.argv[1:])

@@ -10,11 +10,10 @@ from pipeline.proof import Arrays, Job
 from .._runtime.manifest import FORMAT_VERSION
 from .._runtime.model import kind_of
 from .child import Child
-from .joining import joined_runtime
 from .target import Network, Target
 from .vectors import as_floats, make_cases, serialise_vectors
 
-SELF_TEST, VECTORS, DECODER, INFER = "self_test.f32", "self_test.vectors", "decoder.py", "infer.py"
+SELF_TEST, VECTORS, DECODER = "self_test.f32", "self_test.vectors", "decoder.py"
 # The most relative error that a device may show against the reference outputs, without and with fp16 arithmetic.
 SELF_TEST_LIMITS = {
     "fp32": {"fp32": 1e-3, "fp16": 3e-2},
@@ -32,7 +31,7 @@ class Stage:
         self.post = {"type": "plugin", "name": "PostProcess", **job.post, "outputs": entries}
         self.files: dict[str, dict[str, Any]] = {}  # the manifest's entry for each
         folder.mkdir()
-        (folder / INFER).write_text(joined_runtime(self.kind.name, target.backend), "utf-8")
+        target.add_runner(self.kind.name, folder)
         if job.decoder_file:
             self.add_file("decoder", DECODER, job.decoder_file.read_bytes())
 
@@ -45,7 +44,7 @@ class Stage:
         for suffix, data in network.files.items():
             self.add_file(suffix, f"{self.job.name}.{suffix}", data)
         self._write_manifest(network)
-        return Child(self.folder, self.target.backend.name)
+        return self.target.start(self.folder)
 
     def finish(self, network: Network, child: Child) -> bool:
         """Adds the self-test's files and the other languages' code. Returns whether there are vectors to replay."""

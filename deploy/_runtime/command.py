@@ -50,15 +50,17 @@ def main() -> int:
     parser.add_argument("images", nargs="*", help="image files; for a folder, write FOLDER/*")
     parser.add_argument("--bundle", default=Path(__file__).parent, help="its folder or manifest")
     parser.add_argument("--threads", type=int, default=0)
+    parser.add_argument("--provider", action="append", metavar="A,B", help="such as TensorRT,CUDA; in OpenVINO, GPU")
     parser.add_argument("--masks", metavar="FOLDER", help="where a segmenter's masks go; by default a new folder here")
     parser.add_argument("--self-test", action="store_true")
     args = parser.parse_args()
     if not (args.images or args.self_test) or any(Path(file).is_dir() for file in args.images):
         parser.error("give image files (for a folder, write FOLDER/*), or --self-test")
+    providers = [name for names in args.provider or () for name in names.split(",")]
     try:
         if args.self_test:
-            return 0 if self_test(args.bundle, args.threads) else 1
-        answers = _answer_files(Model(args.bundle, args.threads), args.images, args.masks)
+            return 0 if self_test(args.bundle, args.threads, providers) else 1
+        answers = _answer_files(Model(args.bundle, args.threads, providers=providers), args.images, args.masks)
     except BundleError as error:
         print(f"error: {error}", file=sys.stderr)
         return 2

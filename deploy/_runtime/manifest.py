@@ -18,10 +18,11 @@ def find_manifest(place: Path, suffixes: Sequence[str]) -> Path:
     """In a folder, the manifest has the name of the one model file, which ends in one of those suffixes."""
     if place.is_file():
         return place
-    models = [path for suffix in suffixes for path in place.glob(f"*{suffix}")]
-    if len(models) != 1:
-        raise BundleError(f"{place} holds {len(models)} {' or '.join(suffixes)} files; give the manifest's path")
-    return models[0].with_suffix(".json")
+    named = {path.with_suffix(".json") for suffix in suffixes for path in place.glob(f"*{suffix}")}
+    manifests = list(filter(Path.is_file, named)) or list(named)
+    if len(manifests) != 1:
+        raise BundleError(f"{place} holds {len(manifests)} {' or '.join(suffixes)} files; give the manifest's path")
+    return manifests[0]
 
 
 class Manifest:

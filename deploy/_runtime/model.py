@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from .backends import BACKENDS
-from .backends.backend import Backend
+from .backends.backend import Backend, Request
 from .image import Frame, Spec, preprocess, read_image
 from .kinds import KINDS
 from .kinds.kind import Answer, Kind
@@ -31,6 +31,16 @@ def backend_of(runtime: str) -> type[Backend]:
     raise BundleError(f"the bundle is for the unknown runtime {runtime!r}; use the infer.py that came with it")
 
 
+def start_backend(manifest: Manifest, request: Request) -> Backend:
+    backend = backend_of(manifest.runtime)
+    if request.providers and not backend.has_providers:
+        raise BundleError(f"a bundle for {backend.name} runs on the processor, and has no providers to choose from")
+    try:
+        return backend(manifest, request)
+    except ImportError as error:
+        raise BundleError(f"this bundle needs its runtime ({error}): pip install {backend.package}") from None
+
+
 def open_manifest(bundle: str | Path) -> Manifest:
     return Manifest(find_manifest(Path(bundle), [backend.suffix for backend in BACKENDS]))
 
@@ -41,15 +51,26 @@ def decode(outputs: Sequence[np.ndarray], size: Sequence[int], spec: Spec, post:
 
 
 class Model:
-    """A bundle, loaded from its folder or its manifest. `fp16` overrides the manifest's fp16 options."""
+    """A bundle, loaded from its folder or its manifest.
 
-    def __init__(self, bundle: str | Path = Path(__file__).parent, threads: int = 0, fp16: bool | None = None) -> None:
+    `fp16` switches fp16 arithmetic in ncnn and OpenVINO. `providers` are ONNX Runtime's execution providers, best
+    first, each a name such as "CUDA" or a pair of name and options; or OpenVINO's one device.
+    """
+
+    def __init__(
+        self,
+        bundle: str | Path = Path(__file__).parent,
+        threads: int = 0,
+        fp16: bool | None = None,
+        providers: Sequence[Any] | str | None = None,
+    ) -> None:
         self._manifest = manifest = open_manifest(bundle)
         self.folder = manifest.folder
         self.network, self.post, self.spec = manifest.network, manifest.post, manifest.image
         self.kind = kind_of(manifest.task)
         self.decoder = self.kind.load_decoder(manifest) if self.kind.load_decoder else None
-        self.backend = backend_of(manifest.runtime)(manifest, threads, fp16)
+        providers = providers.split(",") if isinstance(providers, str) else list(providers or ())
+        self.backend = start_backend(manifest, Request(threads, fp16, providers))
         self.net = self.backend.net
 
     def file(self, kind: str) -> Path:

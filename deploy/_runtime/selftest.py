@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
@@ -16,11 +19,13 @@ from .vectors import relative_error, replay, split_tensors
 TIMED_RUNS = 5
 
 
-def self_test(bundle: str | Path, threads: int = 0) -> bool:
+def self_test(bundle: str | Path, threads: int = 0, providers: Sequence[Any] | str | None = None) -> bool:
     """Runs the reference input in each arithmetic, and replays the test vectors. Prints a line for each."""
     trials = backend_of(open_manifest(bundle).runtime).trials
-    passed = [_network_passes(Model(bundle, threads, **keywords), title) for title, keywords in trials.items()]
-    return _other_steps_pass(Model(bundle, threads)) and all(passed)
+    load = partial(Model, bundle, threads, providers=providers)
+    passed = [_network_passes(load(**keywords), title) for title, keywords in trials.items()]
+    model = load()
+    return all([*passed, _runs_where_asked(model), _other_steps_pass(model)])
 
 
 def _reference(model: Model) -> tuple[list[np.ndarray], list[np.ndarray]]:
@@ -40,6 +45,13 @@ def _network_passes(model: Model, title: str) -> bool:
     ms = 1000 * (time.perf_counter() - start) / TIMED_RUNS
     print(f"{title}: error {error:.2e} (limit {limit:.0e}), {ms:.2f} ms: {'ok' if error <= limit else 'FAILED'}")
     return error <= limit
+
+
+def _runs_where_asked(model: Model) -> bool:
+    where, is_as_asked = model.backend.placement(_reference(model)[0])
+    if where:
+        print(f"ran on {where}: {'ok' if is_as_asked else 'FAILED'}")
+    return is_as_asked
 
 
 def _other_steps_pass(model: Model) -> bool:

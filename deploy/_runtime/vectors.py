@@ -55,6 +55,11 @@ def relative_error(found: Sequence[np.ndarray], wanted: Sequence[np.ndarray]) ->
     return float(np.max(errors))
 
 
+def is_same_input(found: np.ndarray, wanted: np.ndarray, spec: Spec) -> bool:
+    levels = np.abs((found - wanted) / np.reshape(spec["scale"], (-1, 1, 1)))
+    return bool(levels.max() <= MOST_LEVELS and levels.mean() <= MEAN_LEVELS)
+
+
 def answer_from_views(model: Model, size: Sequence[int], views: Sequence[Sequence[np.ndarray]]) -> Spec:
     """The answer that follows from the outputs for a photo and, if there are several sets, for its tiles."""
     answer = model.decode(views[0], size)
@@ -115,8 +120,7 @@ def replay_case(model: Model, case: Records, with_network: bool) -> str:
     if "image" in case:
         ((wanted,),) = split_tensors(case["input"], model.network["inputs"])
         found = preprocess(np.frombuffer(case["image"], np.uint8).reshape(*size, 3), model.spec)
-        levels = np.abs((found - wanted) / np.reshape(model.spec["scale"], (-1, 1, 1)))
-        if not (levels.max() <= MOST_LEVELS and levels.mean() <= MEAN_LEVELS):
+        if not is_same_input(found, wanted, model.spec):
             return "preprocessing gives another input"
         limit = model.network["self_test_limits"][model.backend.arithmetic]
         if with_network and views and not relative_error(model.forward(wanted), views[0]) <= limit:

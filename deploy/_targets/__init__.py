@@ -1,9 +1,11 @@
 """Every runtime that a bundle can be made for."""
 
-from collections.abc import Callable
-
 from .._proof.target import Target
+from .litert.target import LiteRtTarget
 from .ncnn.target import NcnnTarget
+from .onnxruntime.target import OnnxRuntimeTarget
+from .openvino.target import OpenVinoTarget
+from .web.target import WebTarget
 
-# Each is made from the path of the converter that the user has named, or ''.
-TARGETS: dict[str, Callable[[str], Target]] = {"ncnn": NcnnTarget}
+_ALL: list[type[Target]] = [NcnnTarget, OnnxRuntimeTarget, OpenVinoTarget, LiteRtTarget, WebTarget]
+TARGETS = {target.backend.name: target for target in _ALL}

@@ -1,14 +1,9 @@
 """A PyTorch model as the proof's reference: running it, seeing whether it can be a fixed graph, and exporting it."""
 
 import contextlib
-import io
 import linecache
-import logging
-import os
-import sys
 import traceback
-import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -19,10 +14,12 @@ from torch.overrides import TorchFunctionMode
 
 from .._errors import UsageError
 from .._io.tensors import map_tensors, tensor_names, tensors_in, with_tensors
+from .._log import quiet
 from ..proof import Arrays, Refusal
 from .scratch import NO_ROOM
 
 Call = tuple[Sequence[Any], Mapping[str, Any]]  # a model's arguments and keywords, for a batch
+ROUTE_FILES = {"torchscript": "model.pt", "torch-export": "model.pt2"}
 # What turns a tensor into a Python value, which an exporter then takes for a constant.
 READS = {"__bool__", "__int__", "__float__", "__index__", "__complex__", "__contains__", "__array__", "item", "tolist",
          "numpy", "equal", "allclose", "is_nonzero"}  # fmt: skip
@@ -51,7 +48,7 @@ class Graph(nn.Module):
 
 class TorchReference:
     name = "PyTorch"
-    routes: Sequence[str] = ("onnx", "onnx-dynamo", "torchscript")
+    routes: Sequence[str] = ("onnx", "onnx-dynamo", "torchscript", "torch-export")
 
     def __init__(self, model: nn.Module, example: Call, output_names: Sequence[str] = ()) -> None:
         """`model` is on the CPU."""
@@ -129,7 +126,7 @@ class TorchReference:
 
     def write(self, route: str, folder: Path) -> Path:
         """Under a fixed name, since pnnx rewrites others."""
-        arguments, path = _batch([self.sample]), folder / ("model.pt" if route == "torchscript" else "model.onnx")
+        arguments, path = _batch([self.sample]), folder / ROUTE_FILES.get(route, "model.onnx")
         options: dict[str, Any] = {"dynamo": False, "opset_version": 17} if route == "onnx" else {"dynamo": True}
         options["input_names"] = [f"in{number}" for number in range(len(arguments))]
         options["output_names"] = [f"out{number}" for number in range(len(self.output_names))]
@@ -139,6 +136,8 @@ class TorchReference:
             with quiet(), torch.no_grad():
                 if route == "torchscript":
                     torch.jit.trace(self.graph, arguments, check_trace=False).save(str(path))
+                elif route == "torch-export":
+                    torch.export.save(torch.export.export(self.graph, arguments, strict=False), path)
                 else:
                     torch.onnx.export(self.graph, arguments, str(path), external_data=False, **options)
         except Exception as error:  # exporters raise all kinds, and the next route may still work
@@ -197,22 +196,3 @@ def _users_line() -> str:
             )
             return "" if is_check else f"{frame.filename}:{frame.lineno}: {line}"
     return ""
-
-
-@contextlib.contextmanager
-def quiet() -> Iterator[None]:
-    """The exporters print pages of warnings, about which a user can do nothing."""
-    before, terminal = logging.root.manager.disable, os.dup(1)
-    logging.disable(logging.WARNING)
-    sys.stdout.flush()
-    try:
-        with open(os.devnull, "wb") as nowhere:
-            os.dup2(nowhere.fileno(), 1)  # a failing exporter prints its whole graph from C++
-        sink = io.StringIO()
-        with warnings.catch_warnings(), contextlib.redirect_stdout(sink), contextlib.redirect_stderr(sink):
-            warnings.simplefilter("ignore")
-            yield
-    finally:
-        os.dup2(terminal, 1)
-        os.close(terminal)
-        logging.disable(before)

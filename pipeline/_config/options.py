@@ -5,12 +5,14 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
-from .._contracts.scripts import LayoutScript, OutsideScript
+from .._contracts.scripts import LayoutScript, OutsideModel, OutsideScript
 from .._errors import DataError, Problem, UsageError
 from .._results.checkpoint import PACKAGED, Checkpoint, is_onnx
 from .._results.default_weights import default_weights
+from .._results.names import TARGETS, target_names
 from .._scripts import is_overridden, load_builtin
 from . import nodes
+from .described import task_of
 from .load import Written, merge_layers, override, read_layers
 from .schema import TRAIN
 
@@ -49,6 +51,7 @@ class Options:
     local_rank: int | None = None
     budget: float | None = None
     task: str | None = None  # what to learn from --data, where no config says
+    target: str | Sequence[str] | None = None  # the runtimes to deploy to, as a list or joined by commas
     note: str = ""  # what was chosen for the user, to be said when the log opens
 
     @classmethod
@@ -56,12 +59,16 @@ class Options:
         given = {field.name: getattr(args, field.name) for field in fields(cls) if hasattr(args, field.name)}
         if str(given.get("task")) not in TASKS:  # a user's own parser may mean something else by it
             given.pop("task", None)
+        if not set(target_names(given.get("target"))) <= set(TARGETS):  # likewise
+            given.pop("target", None)
         return cls(**given)
 
     def read(self, model_defaults: Mapping[str, Any], check: bool = True) -> Written:
         """The files and the flags, merged."""
         if self.mode not in MODES:
             raise UsageError(f"the mode must be one of {', '.join(MODES)}, not {self.mode!r}")
+        if self.cfg is None and is_onnx(self.weights) and not self.task:
+            self._choose_by_description()
         if self.cfg is None and self.task and not self.data:
             self._choose_task_without_data()
         if self.cfg is None and self.data and not self._weights_carry_a_config():
@@ -94,9 +101,18 @@ class Options:
         elif not self._weights_carry_a_config():
             raise UsageError(f"--task {self.task} says what to learn from the labels, so it needs --data DIR")
 
+    def _onnx_model(self) -> OutsideModel:
+        return load_builtin("deploy._onnx.outside", OutsideScript).OutsideModel(Path(self.weights or "").expanduser())
+
+    def _choose_by_description(self) -> None:
+        """An ONNX file of our own names its task, whatever else the labels of --data would allow."""
+        self.task = task_of(self._onnx_model().description)
+        if self.task and not self.data:
+            self.cfg, self.note = [TASKS[self.task][1]], f"{self.weights} describes itself: it gives {self.task}."
+
     def _config_for_onnx(self) -> Any:
         """Its metadata may tell its task. If not, its outputs stay raw."""
-        model = load_builtin("deploy._onnx.outside", OutsideScript).OutsideModel(Path(self.weights or "").expanduser())
+        model = self._onnx_model()
         ranks = model.output_ranks
         kind = model.metadata.get("task") or ("classify" if ranks == [2] else "detect" if ranks == [3] else "")
         name = {"classify": "imagefolder.yml", "detect": "yolo.yml"}.get(kind) if model.classes else None
@@ -154,6 +170,7 @@ class Options:
             ("--output", "TRAIN.RESULTS_ROOT", self.output),
             ("--epochs", "TRAIN.END_EPOCH", self.epochs),
             ("--batch-size", "TRAIN.BATCH_SIZE", self.batch_size),
+            ("--target", "DEPLOY.TARGETS", target_names(self.target) or None),
             ("--resume", "TRAIN.RESUME", True if self.resume else None),
             ("--weights", "TRAIN.FINE_TUNE", True if fine_tune else None),
             ("--weights", "TRAIN.FINE_TUNE_MODEL", fine_tune),

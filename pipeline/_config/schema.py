@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from .._results.names import NCNN, TARGETS
 from .key import Key
 
 FORMAT_VERSION = 1
@@ -176,7 +177,8 @@ PREDICT = {
 DEPLOY = {
     "ONNX2NCNN": Key("", "The path of that older converter. '': pnnx."),
     "AFTER_TRAIN": Key(True, "Deploy when training ends."),
-    "PRECISION": Key("fp32", "The ncnn model's precision.", choices=("fp32", "fp16", "int8")),
+    "TARGETS": Key([NCNN], "The runtimes to make a bundle for.", item=Key(NCNN, choices=TARGETS)),
+    "PRECISION": Key("fp32", "The deployed model's precision.", choices=("fp32", "fp16", "int8")),
     "MAX_LOSS": {
         "FP32": Key(0.1, "What fp32 may lose of the metric: percentage points of a share, else percent.", low=0),
         "FP16": Key(0.3, "The same for fp16.", low=0),

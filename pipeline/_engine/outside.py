@@ -3,18 +3,21 @@
 import json
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from .._bundling.onnx_layout import require_table
 from .._bundling.onnx_reference import OnnxModule
-from .._config.options import READERS
+from .._config.described import decoding_keys, preprocessing_keys, task_of
+from .._config.options import READERS, TASKS
 from .._config.resolve import Stored
-from .._contracts.scripts import OutsideScript
+from .._contracts.scripts import OutsideModel, OutsideScript
 from .._contracts.task import Evaluated
 from .._errors import UsageError
 from .._log import log
 from .._results.checkpoint import Checkpoint
+from .._results.names import NCNN
 from .._run.run import Run
 from .._scripts import is_overridden, load_builtin
 
@@ -25,13 +28,49 @@ UNLABELLED = {"SCRIPT": "unlabelled", "LOADER": "UnlabelledPhotos"}
 def load_onnx(run: Run, task: Evaluated, path: Path) -> str:
     """Settle the run for that model, and make it the run's."""
     outside = load_builtin("deploy._onnx.outside", OutsideScript).OutsideModel(path)
+    if outside.description.get("preprocessing"):
+        shape = _settle_as_described(run, task, outside)
+    else:
+        shape = _settle_by_guessing(run, task, outside, path)
+    run.models.main, run.models.input_shape = OnnxModule(outside), shape
+    task.setup()
+    say_preprocessing(run)
+    return str(path)
+
+
+def _settle_as_described(run: Run, task: Evaluated, outside: OutsideModel) -> list[int]:
+    """For a file of our own. Returns the input's shape."""
+    description, decoding = outside.description, outside.description["decoding"]
+    keys = preprocessing_keys(description)
+    classes = outside.classes
+    if task.has_classes and (kind := task_of(description)):
+        if TASKS[kind][0] != task.default_model[0]:
+            raise UsageError(f"the ONNX file gives {kind}, which this task doesn't; leave out --cfg and --task")
+        keys |= decoding_keys(description)
+    if decoding["task"] == "binary" and task.has_classes:
+        negative, positive = classes
+        run.models.validation = {"best_threshold": decoding["threshold"]}
+        keys |= (
+            {"MODEL.NEGATIVE_CLASS": negative} if positive == f"not {negative}" else {"MODEL.POSITIVE_CLASS": positive}
+        )
+        if _has_data(run) and (positive == f"not {negative}" or negative == f"not {positive}"):
+            classes = []  # one side is all the data's other classes
+    stored = _stored(run, task, {}, {}, classes)
+    run.settle(task, replace(stored, config={**stored.config, **keys}))
+    *size, channels = run.preprocess().spec["shape"]
+    outside.fix([[channels, *size]], for_decoder=False, keeps_tail=True)
+    return [channels, *size]
+
+
+def _settle_by_guessing(run: Run, task: Evaluated, outside: OutsideModel, path: Path) -> list[int]:
+    """From its shapes, and from what other tools put into the metadata. Returns the input's shape."""
     data: dict[str, Any] = {"INPUT_SIZE": outside.image_size} if outside.image_size else {}
     run.settle(task, _stored(run, task, data, {}, []), open_data=False)
     if not run.pipe.DATA.INPUT_SIZE:
         raise UsageError(f"{path} has dynamic axes; set PIPELINE.DATA.INPUT_SIZE to the [height, width] to deploy at")
     is_grey = outside.input_shapes[0][3 if outside.channels_last else 1 :][:1] == [1]
     shape = [1 if is_grey else 3, *run.pipe.DATA.INPUT_SIZE]
-    outside.fix([shape], for_decoder=task.has_classes)
+    outside.fix([shape], for_decoder=task.has_classes, keeps_tail=NCNN not in run.pipe.DEPLOY.TARGETS)
     first, keys = outside.output_shapes[0], {}
     if is_table := len(first) == 3 and "OUTPUT" in run.cfg.MODEL:
         keys["OUTPUT"] = "yolo"
@@ -43,10 +82,7 @@ def load_onnx(run: Run, task: Evaluated, path: Path) -> str:
     _settle(run, task, data, keys, outside.classes, count)
     if is_table:
         require_table(outside, path, run.pipe.DATA.CLASSES)
-    run.models.main, run.models.input_shape = OnnxModule(outside), shape
-    task.setup()
-    say_preprocessing(run)
-    return str(path)
+    return shape
 
 
 def settle_for_weights(run: Run, task: Evaluated, checkpoint: Checkpoint) -> None:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from .._errors import UsageError, exit_status, suggest
+from .._results.names import TARGETS, target_names
 from .._scripts import load_object
 from .._version import __version__
 
@@ -18,7 +19,7 @@ TASKS = {"detection": "Detection", "classification": "Classification", "zero_sho
 
 def parse_args(argv: Sequence[str] | None = None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(
-        description="Train a small vision model and deploy it to ncnn, proven to give the same answers.",
+        description="Train a small vision model and deploy it, proven to give the same answers.",
         epilog="`edgepipe init DIR` writes a small project to start from; `edgepipe compare DIR...` compares runs.",
         allow_abbrev=False,
     )
@@ -43,6 +44,7 @@ def parse_args(argv: Sequence[str] | None = None) -> argparse.Namespace:
     add("--resume", nargs="?", const=True, metavar="FILE", help="go on from the newest good checkpoint, or from FILE")
     add("--weights", metavar="FILE", help="a checkpoint, bare weights or an ONNX file, to use or to fine-tune from")
     add("--source", metavar="PATH", help="predict: an image, folder or video; score: the results to score")
+    add("--target", type=_targets, metavar="A,B", help=f"the runtimes to deploy to or time: {', '.join(TARGETS)}")
     add("--nproc", type=int, metavar="N", help="processes on this machine (with --cuda, one for each GPU by default)")
     add("--budget", type=float, metavar="MS", help="latency: name the largest model that takes no longer")
     add("--local-rank", "--local_rank", type=int, help=argparse.SUPPRESS)  # older launchers pass it
@@ -51,6 +53,14 @@ def parse_args(argv: Sequence[str] | None = None) -> argparse.Namespace:
     if args.task and args.cfg:
         parser.error("--task picks a config, so give either it or --cfg")
     return args
+
+
+def _targets(text: str) -> list[str]:
+    names = target_names(text)
+    for name in names or [""]:
+        if name not in TARGETS:
+            raise argparse.ArgumentTypeError(f"{name!r} is not one of {', '.join(TARGETS)}{suggest(name, TARGETS)}")
+    return names
 
 
 def main(argv: Sequence[str] | None = None) -> None:

@@ -11,7 +11,7 @@ from .._config.nodes import MAX_BYTES
 from .._errors import UsageError
 from .._log import log, log_table, logging_to
 from .._results.folder import Results
-from .._results.names import CONFIG, DEPLOY, EVAL, METRICS, PROOF, TESTED
+from .._results.names import BUNDLES, CONFIG, DEPLOY, EVAL, METRICS, NCNN, PROOF, TESTED
 
 OF_ONE_RUN = tuple(f"PIPELINE.TRAIN.{key}" for key in ("RESULTS_ROOT", "RESUME", "START_EPOCH"))
 LONGEST = 40  # characters of a setting
@@ -35,22 +35,30 @@ def _read(folder: Path) -> dict[str, Any]:
     results = Results(folder)
     try:
         metrics, tested = (results.read_json(f"{EVAL}/{name}") for name in (METRICS, TESTED))
-        proof = results.read_json(f"{DEPLOY}/{PROOF}") or results.read_json(PROOF)
+        names = [f"{DEPLOY}/{PROOF}", PROOF, *(f"{bundle}/{PROOF}" for bundle in BUNDLES[1:])]
+        proofs = [proof for proof in map(results.read_json, names) if proof]
         config = yaml.load(results.read(CONFIG)[:MAX_BYTES], yaml.BaseLoader) or {}
     except (OSError, ValueError, yaml.YAMLError) as error:
         raise UsageError(f"the results in {folder} can't be read: {error}") from None
-    if not (metrics or proof or config):
+    if not (metrics or proofs or config):
         raise UsageError(f"{folder} is not a results folder: it has no {CONFIG}, {EVAL}/{METRICS} or bundle")
-    last = proof.get("stages", [{}])[-1]
-    bundle = {"precision": proof["precision"]} if proof else {}
-    bundle |= {f"{proof['metric']['name']} in ncnn": last["metric"]} if "metric" in last and "metric" in proof else {}
-    bundle |= {"latency, ms": f"{last['latency_ms']:.2f}", "size, MB": f"{last['bytes'] / 1e6:.2f}"} if proof else {}
     return {
         "metrics": {name: value for name, value in metrics.items() if "/" not in name} or metrics,
-        "bundle": bundle,
+        "bundle": {name: value for proof in proofs for name, value in _bundle_rows(proof).items()},
         "settings that differ": {key: value for key, value in leaves(config) if not key.startswith(OF_ONE_RUN)},
         "tested": tested,
     }
+
+
+def _bundle_rows(proof: dict[str, Any]) -> dict[str, Any]:
+    target, last = proof.get("runtime", NCNN), proof["stages"][-1]
+    prefix = "" if target == NCNN else f"{target}: "
+    rows = {f"{prefix}precision": proof["precision"]}
+    if "metric" in last and "metric" in proof:
+        rows[f"{proof['metric']['name']} in {target}"] = last["metric"]
+    rows[f"{prefix}latency, ms"] = f"{last['latency_ms']:.2f}"
+    rows[f"{prefix}size, MB"] = f"{last['bytes'] / 1e6:.2f}"
+    return rows
 
 
 def _test_data_differ(runs: list[dict[str, Any]]) -> bool:

@@ -11,15 +11,15 @@ from torch import Tensor, nn
 from .._bundling.decoding import decode_with, input_frame
 from .._bundling.onnx_layout import require_table
 from .._bundling.onnx_reference import OnnxModule, reference_of
-from .._bundling.publish import Destination, build_bundle, model_in
+from .._bundling.publish import Destination, build_bundles, checked_targets, model_in
 from .._bundling.torch_reference import Call
-from .._config.schema import DEPLOY
+from .._config import schema
 from .._contracts.scripts import OutsideModel, OutsideScript
 from .._errors import UsageError
 from .._io.images import Preprocess
 from .._log import logging_to
 from .._results.folder import Results
-from .._results.names import PROOF
+from .._results.names import DEPLOY, NCNN, PROOF, for_target
 from .._scripts import load_builtin
 from ..decoders import Boxes, Classes
 from ..decoders._own import as_decoder
@@ -41,17 +41,21 @@ def export(
     decoder: Any = None,
     classes: Sequence[str] = (),
     metric: Callable[[list[Any]], float] | None = None,
+    targets: Sequence[str] = (NCNN,),
 ) -> dict[str, Any]:
-    """Write a proven ncnn bundle of any model into `out_dir`, and return what verification.json holds.
+    """Write a proven bundle of any model into `out_dir`, and return what verification.json holds.
 
     `model` is a module or an ONNX file. `example_inputs` are its arguments, for a batch of any size; real samples make
     the best proof, and an ONNX file of fixed shapes does without. `calibration` holds more such batches, which int8
     needs. With a `decoder`, or a classifier's `classes`, the bundle gives answers, and the proof compares those too.
     `metric` scores the list of the examples' answers (with no decoder, of their outputs); more must be better.
-    Raises RunError if no route gives a right model.
+    Of the `targets`, ncnn goes into `out_dir` itself, and each other into deploy_<name>/ there; or beside it, if
+    `out_dir` is named deploy. With several, the result is the first one's, with each one's under "targets".
+    Raises RunError, once all have been tried, if no route gives a right model for one of them.
     """
     if precision not in ("fp32", "fp16", "int8") or Path(name).name != name:
         raise UsageError("precision must be fp32, fp16 or int8, and name a plain file name")
+    targets = checked_targets(targets)
     outside = None
     if not isinstance(model, nn.Module):
         outside = load_builtin("deploy._onnx.outside", OutsideScript).OutsideModel(Path(model).expanduser())
@@ -64,16 +68,14 @@ def export(
         raise UsageError(
             f"preprocess makes one {preprocess.color} image of {preprocess.size}, which is not the example's shape"
         )
-    folder = Path(out_dir).expanduser().resolve()
     decoder = as_decoder(decoder or (Classes(classes) if classes else None))
-    to = Destination(Results(folder), "", Results(folder.with_name(f"{folder.name}_failed")), PROOF)
-    if (present := model_in(to)) not in ("", name):
-        raise UsageError(f"{folder} holds the bundle of {present}, and a folder holds one; choose another for {name}")
-    to.claim(name, precision, decoder)
+    destinations = _destinations(Path(out_dir).expanduser().resolve(), targets, name)
+    for to in destinations:
+        to.claim(name, precision, decoder)
 
     if outside:
         with logging_to(None):
-            outside.fix(shapes, for_decoder=decoder is not None)
+            outside.fix(shapes, for_decoder=decoder is not None, keeps_tail=NCNN not in targets)
         if isinstance(decoder, Boxes) and decoder.table and len(outside.output_shapes[0]) == 3:
             require_table(outside, Path(str(model)), decoder.classes)
     module = OnnxModule(outside) if outside else copy.deepcopy(cast(nn.Module, model)).cpu()
@@ -89,10 +91,26 @@ def export(
     if metric:
         job.test.metric = _metric_check(metric, job, reference.cut(example), decoder, preprocess)
     with logging_to(None):
-        proof = build_bundle(job, to)
-    if not to.refused.under(""):
-        to.refused.dissolve()
+        proof = build_bundles(job, destinations)
+    refused = destinations[0].refused
+    if not refused.under(""):
+        refused.dissolve()
     return proof
+
+
+def _destinations(out_dir: Path, targets: Sequence[str], name: str) -> list[Destination]:
+    refused = Results(out_dir.with_name(f"{out_dir.name}_failed"))
+    parent = out_dir.parent if out_dir.name == DEPLOY else out_dir  # as in a results folder
+    destinations = []
+    for target in targets:
+        folder = out_dir if target == NCNN else parent / for_target(DEPLOY, target)
+        to = Destination(target, Results(folder), "", refused, for_target(PROOF, target))
+        if (present := model_in(to)) not in ("", name):
+            raise UsageError(
+                f"{folder} holds the bundle of {present}, and a folder holds one; choose another for {name}"
+            )
+        destinations.append(to)
+    return destinations
 
 
 def _noise_for(outside: OutsideModel | None, preprocess: Preprocess | None) -> list[Tensor]:
@@ -126,7 +144,7 @@ def _metric_check(
 
 
 def _limit(key: str, precision: str) -> float:
-    return DEPLOY[key][precision.upper()].default  # type: ignore[index]
+    return schema.DEPLOY[key][precision.upper()].default  # type: ignore[index]
 
 
 def _call(batch: Tensor | Sequence[Tensor]) -> Call:

@@ -11,10 +11,12 @@ from .._errors import UsageError
 from .._io.answers import Predictor
 from .._io.drawing import annotate
 from .._results.checkpoint import PACKAGED, trained_in
-from .._results.names import DEPLOY
+from .._results.names import BUNDLES, DEPLOY, PROOF
 from ..decoders._decoder import runtime
 from ..decoders._kinds import PAINTERS
 from .cli import task_class
+
+BUNDLE_FILES = (".json", ".param", ".xml", ".tflite")  # an ONNX file is opened as weights
 
 
 def load(path: str | Path = PACKAGED, *, task: Any = None, opts: Any = None, cuda: bool = False) -> Predictor:
@@ -26,7 +28,7 @@ def load(path: str | Path = PACKAGED, *, task: Any = None, opts: Any = None, cud
     path = Path(path).expanduser()
     if not path.exists():
         raise UsageError(f"there is no {path}")
-    weights = trained_in(path) if path.is_dir() else None if path.suffix in (".json", ".param") else path
+    weights = trained_in(path) if path.is_dir() else None if path.suffix in BUNDLE_FILES else path
     if weights is None:
         if opts or cuda:
             raise UsageError(f"{path} is a bundle, which runs as it was proven: without opts, on the processor")
@@ -34,14 +36,21 @@ def load(path: str | Path = PACKAGED, *, task: Any = None, opts: Any = None, cud
     try:
         task = task or task_class(Options(weights=weights, mode="predict", opts=opts))
     except UsageError as error:
-        if (path / DEPLOY).is_dir() and not opts:  # a task of one's own needs no class there
+        if _bundle_in(path) and not opts:  # a task of one's own needs no class there
             return _bundle(path)
         raise UsageError(f"{error}. For a task of your own, give its class as task=") from None
     return task.from_config(None, opts, weights=weights, mode="predict", cuda=cuda).predictor()
 
 
+def _bundle_in(folder: Path) -> Path | None:
+    """The first bundle among a folder's subfolders, unless it holds ncnn's itself, as export() leaves it."""
+    inner = (folder / name for name in BUNDLES)
+    is_own_first = (folder / PROOF).is_file() and not (folder / DEPLOY).is_dir()
+    return None if is_own_first else next(filter(Path.is_dir, inner), None)
+
+
 def _bundle(path: Path) -> Predictor:
-    place = path / DEPLOY if (path / DEPLOY).is_dir() else path if path.is_dir() else path.with_suffix(".json")
+    place = _bundle_in(path) or (path if path.is_dir() else path.with_suffix(".json"))
     try:
         model = runtime.Model(place)
     except runtime.BundleError as error:

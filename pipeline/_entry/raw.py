@@ -29,4 +29,6 @@ class RawOnnx(Pipeline):
             raise UsageError("int8 is calibrated on real inputs: give --data, or a task's --cfg and --source PHOTOS")
         preprocess = Preprocess.from_config(self.cfg) if pipe.DATA.INPUT_SIZE else None
         folder = Path(pipe.TRAIN.RESULTS_ROOT) / DEPLOY
-        return export(self.file, None, folder, preprocess=preprocess, precision=pipe.DEPLOY.PRECISION)
+        return export(
+            self.file, None, folder, preprocess=preprocess, precision=pipe.DEPLOY.PRECISION, targets=pipe.DEPLOY.TARGETS
+        )

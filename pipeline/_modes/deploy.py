@@ -4,7 +4,7 @@ import copy
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ import torch
 
 from .._bundling.decoding import decode_with
 from .._bundling.onnx_reference import OnnxModule, reference_of
-from .._bundling.publish import Destination, build_bundle
+from .._bundling.publish import Destination, build_bundles, checked_targets, destinations_in
 from .._config.check import leaves
 from .._config.load import plain
 from .._contracts.datasets import offers, spread, subset
@@ -23,7 +23,7 @@ from .._io.images import Preprocess
 from .._io.tensors import tensors_in
 from .._log import log
 from .._report.page import write_report
-from .._results.names import DEPLOY, PROOF, REFUSED, REPORT
+from .._results.names import REPORT
 from .._run.run import Run
 from .._run.world import World
 from ..decoders._own import decoder_of
@@ -55,19 +55,19 @@ def deploy(run: Run, task: Task) -> dict[str, Any]:
             with evaluating(run):
                 job = _describe(run, task)
                 job.about = {"weights": weights, "settings": _settings(run)}
-                return build_bundle(job, _destination(run))
+                return build_bundles(job, _destinations(run))
         finally:
             write_report(run, task.best_metric)
 
 
 def claim(run: Run, task: Task) -> None:
     """Refuse now what would stop deploying."""
-    settings = run.pipe.DEPLOY
-    _destination(run).claim(run.pipe.TRAIN.SNAPSHOT_PREFIX, settings.PRECISION, decoder_of(task), settings.ONNX2NCNN)
+    for destination in _destinations(run):
+        destination.claim(run.pipe.TRAIN.SNAPSHOT_PREFIX, run.pipe.DEPLOY.PRECISION, decoder_of(task))
 
 
-def _destination(run: Run) -> Destination:
-    return Destination(run.results, DEPLOY, run.results, f"{REFUSED}/{PROOF}")
+def _destinations(run: Run) -> list[Destination]:
+    return destinations_in(run.results, checked_targets(run.pipe.DEPLOY.TARGETS, run.pipe.DEPLOY.ONNX2NCNN))
 
 
 @contextmanager
@@ -81,7 +81,9 @@ def _alone(run: Run) -> Iterator[None]:
 
 def _settings(run: Run) -> dict[str, Any]:
     flagged = {key for key in run.written.flagged if not key.startswith(("PIPELINE.TRAIN.", "PIPELINE.DATA.ROOT"))}
-    return {key: value for key, value in leaves(plain(run.cfg)) if key.startswith(SETTINGS) or key in flagged}
+    settings = {key: value for key, value in leaves(plain(run.cfg)) if key.startswith(SETTINGS) or key in flagged}
+    del settings["PIPELINE.DEPLOY.TARGETS"]  # a bundle is the same whichever others are made with it
+    return settings
 
 
 def _describe(run: Run, task: Task) -> Job:
@@ -101,7 +103,7 @@ def _describe(run: Run, task: Task) -> Job:
     job.least_agreement = settings.MIN_AGREEMENT[settings.PRECISION.upper()]
     job.calibration = lambda: list(source.samples(run.splits.plain_train, settings.CALIBRATION_IMAGES))
     if getattr(dataset, "labelled", True) is not False:
-        job.validation = lambda: source.evidence(run.splits.validation)
+        job.validation = cache(lambda: source.evidence(run.splits.validation))
     from_files = decoder is not None and offers(dataset, "source")
     preprocess = _preprocess(run, reference.sample)
     if preprocess:

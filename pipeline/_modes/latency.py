@@ -1,4 +1,4 @@
-"""--mode latency: ncnn's time for a ladder of models, input sizes and precisions, before any training."""
+"""--mode latency: each target's time for a ladder of models, input sizes and precisions, before any training."""
 
 import copy
 import json
@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from .._bundling.decoding import decode_with
-from .._bundling.publish import TARGET, bundles
+from .._bundling.publish import bundles, checked_targets
 from .._bundling.torch_reference import TorchReference
 from .._config.check import leaves
 from .._config.load import plain
@@ -25,7 +25,7 @@ from .._engine.weights import build
 from .._errors import UsageError
 from .._io.files import as_json
 from .._log import log, progress_bar
-from .._results.names import LADDER, LATENCY
+from .._results.names import LADDER, LATENCY, NCNN, for_target
 from .._run.run import Run
 from .._scripts import load_builtin
 from ..decoders._boxes import TILE_OVERLAP
@@ -42,25 +42,33 @@ LOOKED_AT = 50  # photos or frames of --source
 def latency(run: Run, task: Task) -> dict[str, Any]:
     if run.options.budget is not None and not run.options.budget > 0:
         raise UsageError("--budget is a number of milliseconds above 0")
-    with run.logging(f"{LATENCY}/{LADDER}", f"{LATENCY}/latency.py", f"{LATENCY}/infer.py"):
-        run.results.claim(*run.results.under(LATENCY))
+    targets = checked_targets(run.pipe.DEPLOY.TARGETS)
+    needed = [f"{for_target(LATENCY, t)}/{name}" for t in targets for name in (LADDER, *bundles().ladder_files(t))]
+    with run.logging(*needed):
+        run.results.claim(*(name for target in targets for name in run.results.under(for_target(LATENCY, target))))
         shared = _classes(run, task)
         passes = _passes(run)
-        choices = list(task.ladder())
-        rungs = []
-        with run.results.staging(LATENCY) as folder, progress_bar("convert", len(choices)) as advance:
-            for number, choice in enumerate(choices):
-                rungs += _rungs(run, shared, choice, f"model{number}", folder)
-                advance()
-            rungs = bundles().time_rungs(rungs, folder)
-            rungs = [rung | {"passes": passes} for rung in rungs] if passes > 1 else rungs
-            result = {"threads": 1, "rungs": rungs}
-            (folder / LADDER).write_text(as_json(result, indent=1) + "\n")
-            run.results.clear(LATENCY)
-        log.info(load_builtin("deploy.latency", LatencyScript).describe(rungs, run.options.budget))
-        log.info(
-            f"That is one thread of this machine. On a board, run latency.py in a copy of {run.results.root / LATENCY}"
-        )
+        ladders = {target: _time_ladder(run, task, target, shared, passes) for target in targets}
+    first = ladders[targets[0]]
+    return first | {"targets": ladders} if len(targets) > 1 else first
+
+
+def _time_ladder(run: Run, task: Task, target: str, shared: Mapping[str, Any], passes: int) -> dict[str, Any]:
+    name, choices = for_target(LATENCY, target), list(task.ladder())
+    rungs = []
+    with run.results.staging(name) as folder, progress_bar("convert", len(choices)) as advance:
+        for number, choice in enumerate(choices):
+            rungs += _rungs(run, target, shared, choice, f"model{number}", folder)
+            advance()
+        rungs = bundles().time_rungs(target, rungs, folder)
+        rungs = [rung | {"passes": passes} for rung in rungs] if passes > 1 else rungs
+        result = {"runtime": target, "threads": 1, "rungs": rungs}
+        (folder / LADDER).write_text(as_json(result, indent=1) + "\n")
+        run.results.clear(name)
+    log.info(load_builtin("deploy.latency", LatencyScript).describe(rungs, run.options.budget))
+    script = bundles().ladder_files(target)[0]
+    place = run.results.root / name
+    log.info(f"That is one thread of this machine. On a board, run {script} in a copy of {place}")
     return result
 
 
@@ -98,7 +106,7 @@ def _photo_sizes(run: Run) -> set[tuple[int, ...]]:
 
 
 def _rungs(
-    run: Run, shared: Mapping[str, Any], choice: Mapping[str, Any], name: str, folder: Path
+    run: Run, target: str, shared: Mapping[str, Any], choice: Mapping[str, Any], name: str, folder: Path
 ) -> list[dict[str, Any]]:
     written = copy.deepcopy(run.written)
     for key, value in {**shared, **choice}.items():
@@ -118,11 +126,13 @@ def _rungs(
         if decoder := decoder_of(task):
             decode_with(job, decoder, reference.sample, preprocess)
             job.image = preprocess.spec if preprocess else {}
-        own = bundles().add_rungs(TARGET, job, folder)
+        own = bundles().add_rungs(target, job, folder)
     words = {
         key: value if isinstance(value, str) else json.dumps(value, separators=(",", ":"))
         for key, value in choice.items()
     }
     about = {"name": " ".join(words.values()) or "as configured", "flops": flops, "settings": dict(choice)}
     opts = [word for pair in words.items() for word in pair]
+    if target != NCNN:
+        opts += ["PIPELINE.DEPLOY.TARGETS", f"[{target}]"]
     return [about | rung | {"opts": [*opts, "PIPELINE.DEPLOY.PRECISION", rung["precision"]]} for rung in own]

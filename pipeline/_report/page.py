@@ -8,9 +8,11 @@ from typing import Any
 
 import jinja2
 
-from .._bundling.table import proof_table
+from .._bundling.publish import destinations_in
+from .._bundling.table import proof_table, targets_table
 from .._config.load import dump
-from .._results.names import DEPLOY, DETAILS, EVAL, METRICS, PROOF, REFUSED, REPORT, SUMMARY, TESTED, WORST
+from .._results.folder import Results
+from .._results.names import DETAILS, EVAL, METRICS, PROOF, REPORT, SUMMARY, TARGETS, TESTED, WORST
 from .._run.run import Run
 from . import plots
 from .metrics import grouped
@@ -22,7 +24,7 @@ def write_report(run: Run, best_metric: str) -> None:
     results = run.results
     metrics, details, tested = (results.read_json(f"{EVAL}/{name}") for name in (METRICS, DETAILS, TESTED))
     overall, columns, rows = grouped(metrics)
-    proofs = [results.read_json(f"{folder}/{PROOF}") for folder in (REFUSED, DEPLOY)]
+    refused, passed = _proofs(results)
     entries = enumerate(details.get("worst", []))
     worst = [entry | {"picture": results.read(f"{EVAL}/{WORST}/{number}.jpg")} for number, entry in entries]
     worst = [entry for entry in worst if entry["picture"]]
@@ -39,10 +41,25 @@ def write_report(run: Run, best_metric: str) -> None:
         views=_views(worst),
         training=plots.training(_history(results.read(SUMMARY)), run.pipe.TRAIN.BEST_METRIC or best_metric),
         testing=plots.testing(columns, rows, details),
-        proofs=[proof | {"table": proof_table(proof)} for proof in proofs if proof],
+        targets=targets_table(passed) if len(passed) > 1 else None,
+        proofs=[
+            proof | {"runtime": target, "table": proof_table(proof)}
+            for target, proof in [*refused.items(), *passed.items()]
+        ],
         config=dump(run.cfg),
     )
     results.write(REPORT, page)
+
+
+def _proofs(results: Results) -> tuple[dict[str, Any], dict[str, Any]]:
+    """By target, the records of refusals and the proofs of the bundles."""
+    refused, passed = {}, {}
+    for to in destinations_in(results, TARGETS):
+        if record := results.read_json(to.refused_name):
+            refused[to.target] = record
+        if proof := results.read_json(to.name(PROOF)):
+            passed[to.target] = proof
+    return refused, passed
 
 
 def _views(worst: list[dict[str, Any]]) -> dict[str, dict[str, list[list[int]]]]:

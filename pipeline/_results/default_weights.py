@@ -8,7 +8,7 @@ from .checkpoint import PACKAGED, PACKAGED_IN_WORDS, trained_in
 from .folder import Results
 from .names import DEPLOY, PROOF
 
-MODEL_FILES = ("*.onnx", "*.param", f"{DEPLOY}*/*.onnx", f"{DEPLOY}*/*.param")
+MODEL_FILES = ("*.onnx", "*.param", *(f"{DEPLOY}*/*.{suffix}" for suffix in ("onnx", "param", "xml", "tflite")))
 
 
 def default_weights(folder: Path) -> Path:

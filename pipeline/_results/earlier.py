@@ -9,15 +9,15 @@ from typing import Any
 
 from .._errors import UsageError
 from .names import (
+    BUNDLES,
     CHECK,
     CONFIG,
-    DEPLOY,
     DRAFTS,
     EVAL,
     EVENTS,
     FOLD,
     FOLDS,
-    LATENCY,
+    LADDERS,
     LEAST_SURE,
     LEDGER,
     LOG,
@@ -32,8 +32,8 @@ from .names import (
 )
 
 MARKS = {LEDGER, CONFIG, CHECK, EVAL, PREDICT}  # beside a log, any of these shows that a folder is a run's
-AT_THE_TOP = {EVAL, PREDICT, DEPLOY, REFUSED, SNAPSHOTS, EVENTS, LATENCY, SUMMARY, LOG, CONFIG, CHECK, SHEET, SPLIT,
-              FOLDS, THROUGHPUT}  # fmt: skip
+AT_THE_TOP = {EVAL, PREDICT, *BUNDLES, REFUSED, SNAPSHOTS, EVENTS, *LADDERS, SUMMARY, LOG, CONFIG, CHECK, SHEET,
+              SPLIT, FOLDS, THROUGHPUT}  # fmt: skip
 
 
 def run_output(folder: str, names: Collection[str], is_root: bool) -> set[str]:

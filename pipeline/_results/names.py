@@ -44,3 +44,22 @@ PROOF = "verification.json"
 
 LATENCY = "latency"
 LADDER = "latency.json"
+
+NCNN = "ncnn"
+TARGETS = (NCNN, "onnxruntime", "openvino", "litert", "web")
+
+
+def for_target(name: str, target: str) -> str:
+    """DEPLOY, LATENCY or PROOF as a target has it, such as deploy_web. ncnn has the plain name."""
+    stem, dot, suffix = name.partition(".")
+    return name if target == NCNN else f"{stem}_{target}{dot}{suffix}"
+
+
+def target_names(given: object) -> list[str]:
+    """Each target once, from a list or from names joined by commas."""
+    words = given if isinstance(given, list | tuple) else str(given or "").split(",")
+    return list(dict.fromkeys(filter(None, (str(word).strip() for word in words))))
+
+
+BUNDLES = tuple(for_target(DEPLOY, target) for target in TARGETS)
+LADDERS = tuple(for_target(LATENCY, target) for target in TARGETS)

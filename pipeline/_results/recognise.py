@@ -11,11 +11,11 @@ import numpy as np
 
 from .._io.drawing import as_jpeg
 from .names import (
+    BUNDLES,
     CACHE,
     CHECK,
     COCO_RESULTS,
     CONFIG,
-    DEPLOY,
     DETAILS,
     EVAL,
     EVENTS,
@@ -25,6 +25,7 @@ from .names import (
     LOCK,
     LOG,
     METRICS,
+    NCNN,
     PICTURES,
     PREDICT,
     PREDICTIONS,
@@ -37,10 +38,12 @@ from .names import (
     SPLIT,
     STEPS,
     SUMMARY,
+    TARGETS,
     TESTED,
     THROUGHPUT,
     WANDB_ID,
     WORST,
+    for_target,
 )
 
 HEADS = {
@@ -62,7 +65,7 @@ HEADS = {
     PREDICTIONS: rb'\[\n\{"file": ',
     COCO_RESULTS: rb'\[\n(\{"image_id": |\])',
     SCORES: rb"(?s)PK.{28}scores\.npy",
-    PROOF: rb'\{\n "passed": ',
+    **{for_target(PROOF, target): rb'\{\n "passed": ' for target in TARGETS},
 }
 PLACES = rf"(({EVAL}(/[^/]+)?|{PREDICT}|{REFUSED})/)?[^/]+"
 GROWING = rf"{SNAPSHOTS}/.*(_\d+|_best\w*)\.pth|{EVENTS}/events\.out\.tfevents\..*\.\d{{4}}|{EVAL}/([^/]+/)?{CACHE}"
@@ -82,9 +85,9 @@ def is_snapshot(path: Path) -> bool:
 
 def unrecorded_results(root: Path) -> Iterator[tuple[str, bool]]:
     """The name of each file of ours, and whether its content may change without it ceasing to be ours."""
-    listed = _bundle(root, "")
+    listed = [name for folder in ("", *BUNDLES) for name in _bundle(root, folder and f"{folder}/")]
     if (root / LOG).is_file() and _head(root / LOG) and looks_ours(root / LOG):
-        listed += _bundle(root, f"{DEPLOY}/") + _answers(root)
+        listed += _answers(root)
         yield from _known_by_content(root)
     yield from ((name, False) for name in listed if (root / name).is_file())
 
@@ -111,7 +114,9 @@ def _bundle(root: Path, folder: str) -> list[str]:
             models = [name.removesuffix(".json") + ".onnx" for name in files if name.endswith(".json")]
             if files:
                 files += [f"cpp/{Path(name).name}" for name in proof.get("sources", CPP)]
-            return [folder + name for name in (PROOF, *files)] + (models if "onnx" in proof else [])
+            return [folder + name for name in (PROOF, *files)] + (
+                models if "onnx" in proof and proof.get("runtime", NCNN) == NCNN else []
+            )
     return []
 
 

@@ -8,7 +8,7 @@ from typing import ClassVar
 import numpy as np
 
 from ..manifest import BundleError, Manifest
-from .backend import Backend
+from .backend import Backend, Request
 
 FP16_OPTIONS = ("use_fp16_packed", "use_fp16_storage", "use_fp16_arithmetic")
 
@@ -16,20 +16,21 @@ FP16_OPTIONS = ("use_fp16_packed", "use_fp16_storage", "use_fp16_arithmetic")
 class NcnnBackend(Backend):
     name = "ncnn"
     suffix = ".param"
+    package = "ncnn"
     trials: ClassVar = {"fp16 off": {"fp16": False}, "fp16 on ": {"fp16": True}}
 
-    def __init__(self, manifest: Manifest, threads: int, fp16: bool | None) -> None:
+    def __init__(self, manifest: Manifest, request: Request) -> None:
         import ncnn
 
         self._network, self._mat = manifest.network, ncnn.Mat
         param, weights = manifest.file("param"), manifest.file("bin")
-        options = manifest.options if fp16 is None else manifest.options | dict.fromkeys(FP16_OPTIONS, fp16)
+        options = manifest.options | ({} if request.fp16 is None else dict.fromkeys(FP16_OPTIONS, request.fp16))
         self.arithmetic = "fp16" if options.get("use_fp16_arithmetic") else "fp32"
         self.net = ncnn.Net()
         for name, value in options.items():
             setattr(self.net.opt, name, value)  # ncnn reads its options while loading
-        if threads:
-            self.net.opt.num_threads = threads
+        if request.threads:
+            self.net.opt.num_threads = request.threads
         if self.net.load_param(str(param)) or self.net.load_model(str(weights)):
             raise BundleError(f"ncnn could not load {param}")
 

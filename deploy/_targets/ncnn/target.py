@@ -4,13 +4,12 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any
 
-from pipeline.proof import Arrays, Refusal
+from pipeline.proof import Arrays, Job, Refusal
 
 from ..._proof.child import Child
-from ..._proof.target import Network
-from ..._runtime.backends.backend import Backend
+from ..._proof.target import Network, Target
 from ..._runtime.backends.ncnn import FP16_OPTIONS, NcnnBackend
 from . import cpp, int8
 from .convert import convert, find_onnx2ncnn
@@ -20,21 +19,26 @@ from .overflow import fp16_worries
 from .rewrite import rewritten
 
 
-class NcnnTarget:
-    """`onnx2ncnn` is the older converter's path, or '' for pnnx."""
+class NcnnTarget(Target):
+    backend = NcnnBackend
+    suffixes = ("param", "bin")
+    routes: Sequence[str] = (*Target.routes, "torchscript")
 
-    backend: ClassVar[type[Backend]] = NcnnBackend
-
-    def __init__(self, onnx2ncnn: str) -> None:
-        self.onnx2ncnn = find_onnx2ncnn(onnx2ncnn)
+    def __init__(self, job: Job) -> None:
+        super().__init__(job)
+        self.onnx2ncnn = find_onnx2ncnn(job.onnx2ncnn)  # the older converter's path, or '' for pnnx
         self.converter = "onnx2ncnn" if self.onnx2ncnn else "pnnx"
+        if self.onnx2ncnn:
+            self.routes = Target.routes
 
-    def file_names(self, model: str, precision: str) -> list[str]:
-        suffixes = ["param", "bin", "table"] if precision == "int8" else ["param", "bin"]
-        return [*(f"{model}.{suffix}" for suffix in suffixes), *cpp.file_names()]
+    @classmethod
+    def require(cls, converter: str) -> None:
+        find_onnx2ncnn(converter)
 
-    def takes(self, route: str) -> bool:
-        return "onnx" in route or not self.onnx2ncnn
+    @classmethod
+    def file_names(cls, model: str, precision: str) -> list[str]:
+        table = [f"{model}.table"] if precision == "int8" else []
+        return [*super().file_names(model, precision), *table, *cpp.file_names()]
 
     def sources(self, exported: Path) -> Iterator[Path]:
         yield exported
@@ -75,6 +79,7 @@ class NcnnQuantiser:
     def __init__(self, model: list[Layer], scales: dict[str, float]) -> None:
         self.model, self.scales = model, scales
         self.layers = list(scales)
+        self.spared: list[str] = []  # ncnn rounds only a layer's input, so the last ones lose nothing more than others
 
     def quantise(self, layers: Collection[str]) -> Network:
         network = _network("int8", *serialise(int8.quantise(self.model, self.scales, layers)))

@@ -18,7 +18,7 @@ class Disc:
         return {"centre": [x, y], "filled": bool(1 / (1 + np.exp(-filled[0])) > self.threshold)}
 
     def agreement(self, one: dict[str, Any], other: dict[str, Any]) -> bool:
-        """Whether two answers say the same. The proof asks this of PyTorch's and ncnn's."""
+        """Whether two answers say the same. The proof asks this of PyTorch's and the bundle's."""
         return one["filled"] == other["filled"] and np.hypot(*np.subtract(one["centre"], other["centre"])) < 1
 
     def draw(self, image: np.ndarray, answer: dict[str, Any]) -> np.ndarray:

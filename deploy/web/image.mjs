@@ -1,0 +1,91 @@
+// Reading an image, and making the network's input from it.
+import { BundleError } from "./files.mjs";
+import { resize } from "./resize.mjs";
+
+const GRAY_WEIGHTS = [9798, 19235, 3735]; // 0.299, 0.587 and 0.114, out of 2 ** 15
+
+let reader = null; // one canvas serves every frame
+
+/** A file as it is stored: upright, but with no colour profile applied, as in training. */
+export function decodePhoto(blob) {
+  return createImageBitmap(blob, { colorSpaceConversion: "none" }).catch(() => {
+    throw new BundleError("not a readable image");
+  });
+}
+
+/** The width and height of an image, canvas or video, whatever size it is shown at. */
+export function naturalSize(source) {
+  return [
+    source.videoWidth ?? source.naturalWidth ?? source.displayWidth ?? source.width,
+    source.videoHeight ?? source.naturalHeight ?? source.displayHeight ?? source.height,
+  ];
+}
+
+/** The picture in an element, a bitmap, a Blob, or {data, width, height} with RGB or RGBA bytes. */
+export async function readPicture(source) {
+  if (source instanceof Blob) source = await decodePhoto(source);
+  if (source.complete === false) await source.decode();
+  const [width, height] = naturalSize(source);
+  if (!(width > 0 && height > 0)) throw new BundleError("the image has no pixels; has it loaded?");
+  if (!source.data) {
+    reader ??= new OffscreenCanvas(1, 1).getContext("2d", { willReadFrequently: true });
+    Object.assign(reader.canvas, { width, height });
+    reader.drawImage(source, 0, 0, width, height);
+    source = reader.getImageData(0, 0, width, height);
+  }
+  const channels = source.data.length / (width * height);
+  if (source.data.BYTES_PER_ELEMENT !== 1 || ![3, 4].includes(channels)) {
+    throw new BundleError("pixels must be RGB or RGBA bytes");
+  }
+  return { data: source.data, width, height, channels, stride: width * channels, start: 0 };
+}
+
+export function partOf(picture, [x1, y1, x2, y2]) {
+  const start = picture.start + y1 * picture.stride + x1 * picture.channels;
+  return { ...picture, width: x2 - x1, height: y2 - y1, start };
+}
+
+/** A photo's size, and where it lies in the network's input once it is resized. `spec` is the manifest's input. */
+export class Frame {
+  constructor([height, width], spec) {
+    const [inputHeight, inputWidth] = spec.shape;
+    const ratios = [inputHeight / height, inputWidth / width];
+    const scale = spec.resize === "letterbox" ? Math.min(...ratios) : Math.max(...ratios) / spec.crop;
+    const isStretched = (spec.resize ?? "stretch") === "stretch";
+    this.size = [height, width];
+    this.inputSize = [inputHeight, inputWidth];
+    this.scaled = isStretched ? this.inputSize : this.size.map((side) => Math.max(1, Math.floor(side * scale + 0.5)));
+    this.corner = this.scaled.map((side, axis) => Math.floor((this.inputSize[axis] - side) / 2));
+  }
+
+  /** From the input's pixels to the photo's. */
+  toPhoto(x, y) {
+    const { size, scaled, corner } = this;
+    return [(x - corner[1]) * (size[1] / scaled[1]), (y - corner[0]) * (size[0] / scaled[0])];
+  }
+}
+
+/** The network's input: resized, padded or cropped, and normalised, with the channels first. */
+export function preprocess(picture, spec) {
+  const frame = new Frame([picture.height, picture.width], spec);
+  const [[height, width], [scaledHeight, scaledWidth], [top, left]] = [frame.inputSize, frame.scaled, frame.corner];
+  const rgb = resize(picture, scaledHeight, scaledWidth);
+  const input = new Float32Array(spec.mean.length * height * width);
+  spec.mean.forEach((mean, channel) => {
+    const values = Float32Array.from({ length: 256 }, (_, level) => (level - mean) * spec.scale[channel]);
+    const plane = input.subarray(channel * height * width, (channel + 1) * height * width).fill(values[spec.pad]);
+    const own = spec.color === "BGR" ? 2 - channel : channel;
+    const isGray = spec.color === "GRAY";
+    for (let y = Math.max(top, 0); y < Math.min(top + scaledHeight, height); y++) {
+      for (let x = Math.max(left, 0), end = Math.min(left + scaledWidth, width); x < end; x++) {
+        const at = 3 * ((y - top) * scaledWidth + x - left);
+        plane[y * width + x] = values[isGray ? grayLevel(rgb, at) : rgb[at + own]];
+      }
+    }
+  });
+  return input;
+}
+
+function grayLevel(rgb, at) {
+  return (rgb[at] * GRAY_WEIGHTS[0] + rgb[at + 1] * GRAY_WEIGHTS[1] + rgb[at + 2] * GRAY_WEIGHTS[2] + 2 ** 14) >> 15;
+}

@@ -1,0 +1,16 @@
+// Runs an edgepipe bundle in a browser, or under Node.js. It needs only the files in its own folder.
+//
+//     import { Model } from "./infer.mjs";
+//     const model = await Model.load();
+//     const answer = await model.run(imageCanvasOrVideo);
+//
+// `node infer.mjs --self-test`, or the button in index.html, checks a device against the proven results.
+import { BundleError } from "./files.mjs";
+import { decodePhoto, naturalSize, preprocess, readPicture } from "./image.mjs";
+import { Model } from "./model.mjs";
+import { hue } from "./paint.mjs";
+import { runIfProgram, selfTest } from "./selftest.mjs";
+
+export { BundleError, Model, decodePhoto, hue, naturalSize, preprocess, readPicture, selfTest };
+
+runIfProgram(Model.load);

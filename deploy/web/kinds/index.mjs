@@ -1,0 +1,14 @@
+// Every kind of answer. Each has the manifest's `tasks` that it decodes, and `decode(outputs, frame, post)`.
+// It may have `draw`, `lookCloser`, and the `objectFields` and `pictures` that the test vectors hold.
+import { BOXES } from "./boxes.mjs";
+import { CLASSES } from "./classes.mjs";
+import { MASKS } from "./masks.mjs";
+import { POINTS } from "./points.mjs";
+
+/** The outputs as they are, by name. A decoder of the user's own is Python, so its bundle gives these too. */
+const RAW = {
+  tasks: ["raw", "custom"],
+  decode: (outputs, frame, post) => ({ outputs: Object.fromEntries(post.outputs.map(({ name }, n) => [name, outputs[n]])) }),
+};
+
+export const KINDS = [RAW, CLASSES, BOXES, POINTS, MASKS];

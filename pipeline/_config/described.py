@@ -1,0 +1,53 @@
+"""The settings that follow from the description in an ONNX file of our own."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from .._errors import UsageError
+
+# Each `task` of a manifest that a built-in task gives, with its name for --task and the keys that it needs.
+DECODINGS: dict[str, tuple[str, dict[str, Any]]] = {
+    "classification": ("classes", {}),
+    "binary": ("classes", {"MODEL.BINARY": True}),
+    "detection": ("boxes", {}),
+    "tiled_detection": ("boxes", {}),
+    "yolo_detection": ("boxes", {"MODEL.OUTPUT": "yolo"}),
+    "keypoints": ("keypoints", {}),
+    "segmentation": ("masks", {}),
+}
+KEYS = {
+    "score_threshold": "PIPELINE.PREDICT.SCORE_THRESHOLD",
+    "nms_iou": "PIPELINE.TEST.NMS_IOU",
+    "max_detections": "PIPELINE.TEST.MAX_DETECTIONS",
+    "tile": "PIPELINE.DATA.TILE",
+    "points": "MODEL.POINTS",
+}
+
+
+def task_of(description: Mapping[str, Any]) -> str | None:
+    """Its name for --task, if a built-in task decodes it from an image."""
+    if not description or not description["preprocessing"]:
+        return None
+    return DECODINGS.get(description["decoding"]["task"], (None, {}))[0]
+
+
+def decoding_keys(description: Mapping[str, Any]) -> dict[str, Any]:
+    decoding = description["decoding"]
+    keys = {key: decoding[field] for field, key in KEYS.items() if field in decoding}
+    if "score_threshold" in decoding:  # it was fitted already
+        keys["PIPELINE.PREDICT.FIT_THRESHOLD"] = ""
+    return keys | DECODINGS[decoding["task"]][1]
+
+
+def preprocessing_keys(description: Mapping[str, Any]) -> dict[str, Any]:
+    """The reverse of Preprocess.from_config and Preprocess.spec."""
+    spec = description["preprocessing"]
+    try:
+        order = -1 if spec["color"] == "BGR" else 1
+        mean = [level / 255 for level in spec["mean"]][::order]
+        std = [1 / (255 * scale) for scale in spec["scale"]][::order]
+        keys = {"INPUT_SIZE": spec["shape"][:2], "RESIZE": spec["resize"], "CROP": spec["crop"]}
+        keys |= {"COLOR_ORDER": spec["color"], "MEAN": (mean * 3)[:3], "STD": (std * 3)[:3]}
+    except (LookupError, TypeError, ZeroDivisionError) as error:
+        raise UsageError(f"the preprocessing in the ONNX file's metadata is damaged: {error!r}") from None
+    return {f"PIPELINE.DATA.{key}": value for key, value in keys.items()}
