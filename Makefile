@@ -8,7 +8,7 @@ setup: .venv/.ready
 
 .venv/.ready: setup.py pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[clip,tfrecord,wandb,test]"
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[clip,litert,openvino,tfrecord,wandb,test]"
 	touch $@
 
 demo: setup

@@ -4,13 +4,14 @@ from setuptools import find_namespace_packages, setup
 # The script folders go beneath it, since users have a dataset/ or model/ of their own.
 FOLDERS = ["dataset", "model", "eval", "deploy", "configs"]
 PATTERNS = [pattern for folder in ["pipeline", *FOLDERS] for pattern in (folder, f"{folder}.*")]
+SHIPPED = ["*.yml", "*.html", "*.mjs", "*.h", "*.cpp", "*.java", "*.safetensors", "CMakeLists.txt", "py.typed"]
 FOUND = find_namespace_packages(include=PATTERNS)
 
 setup(
     packages=[name if name.startswith("pipeline") else f"pipeline.{name}" for name in FOUND],
     py_modules=["edgepipe"],
     package_dir={"pipeline": "pipeline", **{f"pipeline.{folder}": folder for folder in FOLDERS}},
-    package_data={"": ["*.yml", "*.html", "*.h", "*.cpp", "*.java", "*.safetensors", "CMakeLists.txt", "py.typed"]},
+    package_data={"": SHIPPED},
     # `make test-oldest` installs exactly these lowest versions.
     install_requires=[
         "easydict>=1.13",
@@ -38,11 +39,14 @@ setup(
     ],
     extras_require={
         "clip": ["open_clip_torch>=2.32.0"],
+        "litert": ["litert-torch>=0.10.0", "ai-edge-litert>=2.3.0", "ai-edge-quantizer>=0.10.0"],
+        "openvino": ["openvino>=2026.5.1", "nncf>=3.4.0"],
         "tfrecord": ["tfrecord>=1.14.6"],
         "wandb": ["wandb>=0.19.11"],
         "test": [
             "hypothesis",
             "mypy",
+            "playwright",
             "psutil",
             "pycocotools",
             "pytest",

@@ -3,6 +3,7 @@ import os
 
 # Before torch is imported: tests run side by side, and threads that wait for a busy core slow them tenfold.
 os.environ |= {"OMP_NUM_THREADS": "1", "WANDB_MODE": "offline", "WANDB_ERROR_REPORTING": "false"}
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 import pytest
 from formats import write_labelled, write_masks, write_poses
@@ -13,6 +14,7 @@ from helpers import (
     SMALL_DETECTOR,
     dotted,
     from_checkpoint,
+    require_target,
     results,
     scenes,
     write_classes,
@@ -88,21 +90,20 @@ def bundle_of(request, tmp_path_factory):
     """The bundle of each kind of answer: a fixture's name, `tiled` or `yolo`."""
 
     @functools.cache
-    def bundle(kind, precision="fp32"):
-        task, folder = (
-            request.getfixturevalue("detector" if kind in ("tiled", "yolo") else kind),
-            tmp_path_factory.mktemp(kind),
-        )
+    def bundle(kind, precision="fp32", target="ncnn"):
+        require_target(target)
+        task = request.getfixturevalue("detector" if kind in ("tiled", "yolo") else kind)
+        folder, keys = tmp_path_factory.mktemp(kind), {"PRECISION": precision, "TARGETS": [target]}
         if kind == "yolo":
             flags = {"weights": request.getfixturevalue("yolo_file"), "data": task.pipe_cfg.DATA.ROOT, "mode": "deploy"}
-            Detection.from_config(None, dotted({"PRECISION": precision}), output=folder, **flags).deploy()
-        elif kind == "tiled" or precision != "fp32":
-            from_checkpoint(
-                task, folder, PRECISION=precision, **{"TILE": [60, 100]} if kind == "tiled" else {}
-            ).deploy()
+            Detection.from_config(None, dotted(keys), output=folder, **flags).deploy()
+        elif kind == "tiled":
+            from_checkpoint(task, folder, TILE=[60, 100], **keys).deploy()
+        elif (precision, target) != ("fp32", "ncnn"):
+            from_checkpoint(task, folder, **keys).deploy()
         else:
             folder = results(task)
-        return folder / "deploy"
+        return folder / ("deploy" if target == "ncnn" else f"deploy_{target}")
 
     return bundle
 

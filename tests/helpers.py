@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 from importlib.metadata import version
+from importlib.util import find_spec
 from pathlib import Path
 
 import cv2
@@ -26,6 +27,13 @@ needs_right_pooling = pytest.mark.skipif(
     version("onnxruntime").startswith("1.20."), reason="it gets ceil_mode wrong too, so the refusal comes earlier"
 )
 COLOURS = {"blue": (30, 30, 230), "green": (30, 230, 30), "red": (230, 30, 30)}
+
+
+def require_target(target):
+    """Skips where a target's extra or program is missing. `make test` installs the extras."""
+    module = {"openvino": "nncf", "litert": "litert_torch"}.get(target)
+    if (module and not find_spec(module)) or (target == "web" and not shutil.which("npm")):
+        pytest.skip(f"what the target {target} needs is not installed")
 
 
 def dotted(keys):

@@ -1,14 +1,18 @@
 """Small random networks of common operations, and a check of their bundles that shares no code with the proof.
 
-python tests/random_networks.py 500 prints how many were right, refused and wrong.
+python tests/random_networks.py 500 [TARGET] prints how many were right, refused and wrong.
 """
 
 import contextlib
 import io
+import json
+import os
 import random
+import subprocess
 import sys
 import tempfile
 from collections import Counter
+from functools import partial
 from pathlib import Path
 
 import ncnn
@@ -71,41 +75,94 @@ class Network(nn.Module):
         return self.end(x)
 
 
-def run_ncnn(folder, array):
+def run_ncnn(folder, arrays):
     net = ncnn.Net()
     for option in ("use_fp16_packed", "use_fp16_storage", "use_fp16_arithmetic", "use_bf16_storage"):
         setattr(net.opt, option, False)
     net.opt.num_threads = 1
     assert net.load_param(str(folder / "model.param")) == net.load_model(str(folder / "model.bin")) == 0
-    with net.create_extractor() as extractor:
-        extractor.input("in0", ncnn.Mat(array).clone())
-        return np.array(extractor.extract("out0")[1])
+    for array in arrays:
+        with net.create_extractor() as extractor:
+            extractor.input("in0", ncnn.Mat(array[0]).clone())
+            yield np.array(extractor.extract("out0")[1])
+
+
+def run_onnxruntime(folder, arrays):
+    import onnxruntime
+
+    session = onnxruntime.InferenceSession(folder / "deploy_onnxruntime/model.onnx")
+    return [session.run(None, {"in0": array})[0] for array in arrays]
+
+
+def run_openvino(folder, arrays):
+    sys.modules.setdefault("openvino_telemetry", None)
+    import openvino
+
+    model = openvino.compile_model(folder / "deploy_openvino/model.xml", "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
+    return [model(array)[0].copy() for array in arrays]
+
+
+def run_litert(folder, arrays):
+    from ai_edge_litert.interpreter import Interpreter
+
+    run = Interpreter(str(folder / "deploy_litert/model.tflite")).get_signature_runner()
+    return [run(args_0=array)["output_0"] for array in arrays]
+
+
+IN_NODE = """
+import { readFileSync } from "node:fs";
+const ort = await import(`${process.cwd()}/ort.wasm.bundle.min.mjs`);
+Object.assign(ort.env.wasm, { wasmBinary: readFileSync("ort-wasm-simd-threaded.wasm"), numThreads: 1 });
+const session = await ort.InferenceSession.create(readFileSync("model.onnx"));
+for (const [shape, values] of JSON.parse(readFileSync(0, "utf8"))) {
+  const outputs = await session.run({ in0: new ort.Tensor("float32", values, shape) });
+  console.log(JSON.stringify([...Object.values(outputs)[0].data]));
+}
+"""
+
+
+def run_web(folder, arrays):
+    given = json.dumps([[array.shape, array.ravel().tolist()] for array in arrays])
+    run = partial(subprocess.run, input=given, capture_output=True, text=True, check=True)
+    done = run(["node", "--input-type=module", "--eval", IN_NODE], cwd=folder / "deploy_web")
+    return [np.array(json.loads(line), float) for line in done.stdout.splitlines()]
+
+
+RUNNERS = {
+    "ncnn": run_ncnn,
+    "onnxruntime": run_onnxruntime,
+    "openvino": run_openvino,
+    "litert": run_litert,
+    "web": run_web,
+}
 
 
 @torch.no_grad()
-def verdict(seed, folder):
-    """right, refused or wrong, and the network's operations."""
+def verdict(seed, folder, target="ncnn"):
+    """right, refused or wrong, and the network's operations, or why it was refused."""
     draw = random.Random(seed)
     torch.manual_seed(seed)
     network, shape = Network(draw).eval(), (1, 3, draw.randint(17, 24), draw.randint(25, 32))
     example = draw.choice([torch.rand, torch.randn, torch.zeros])(shape)
     try:
         with contextlib.redirect_stdout(io.StringIO()):
-            export(network, example, folder)
-    except RunError:
-        return "refused", network.names
-    for fresh in (torch.rand(shape), 3 * torch.randn(shape), torch.rand(shape) / 20, torch.rand(shape) + 2):
-        wanted, found = network(fresh).numpy().ravel(), run_ncnn(folder, fresh[0].numpy()).ravel()
+            export(network, example, folder, targets=[target])
+    except RunError as refusal:
+        return "refused", [*network.names, str(refusal).splitlines()[1].strip()[:200]]
+    inputs = [torch.rand(shape), 3 * torch.randn(shape), torch.rand(shape) / 20, torch.rand(shape) + 2]
+    for fresh, found in zip(inputs, RUNNERS[target](folder, [each.numpy() for each in inputs]), strict=True):
+        wanted, found = network(fresh).numpy().ravel(), found.ravel()
         if wanted.shape != found.shape or not np.abs(found - wanted).max() <= 1e-3 * np.abs(wanted).max() + 1e-5:
             return "wrong", network.names
     return "right", network.names
 
 
 if __name__ == "__main__":
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     counts = Counter()
     for seed in range(int(sys.argv[1])):
         with tempfile.TemporaryDirectory() as scratch:
-            outcome, names = verdict(seed, Path(scratch, "bundle"))
+            outcome, names = verdict(seed, Path(scratch, "bundle"), *sys.argv[2:])
         counts[outcome] += 1
         print(seed, outcome, names, flush=True)
     print({outcome: counts[outcome] for outcome in ("right", "refused", "wrong")})

@@ -44,7 +44,7 @@ def _settle_as_described(run: Run, task: Evaluated, outside: OutsideModel) -> li
     keys = preprocessing_keys(description)
     classes = outside.classes
     if task.has_classes and (kind := task_of(description)):
-        if TASKS[kind][0] != task.default_model[0]:
+        if task.default_model and task.default_model[0] != TASKS[kind][0]:
             raise UsageError(f"the ONNX file gives {kind}, which this task doesn't; leave out --cfg and --task")
         keys |= decoding_keys(description)
     if decoding["task"] == "binary" and task.has_classes:
