@@ -12,7 +12,7 @@ from typing import Any
 HERE = Path(__file__).resolve().parent
 CACHE = Path(os.environ.get("EDGEPIPE_CACHE", Path.home() / ".cache/edgepipe"))
 PEER_PACKAGES = ["ultralytics==8.4.190", "torch==2.14.1", "torchvision==0.29.1", "pnnx==20261020", "ncnn==1.0.20261020"]
-PEER_PACKAGES += ["onnx==1.24.0"]  # to export
+PEER_PACKAGES += ["onnx==1.24.0", "litert-torch==0.10.0"]  # to export
 SCRATCH = "PIPELINE.TRAIN.PRETRAINED", "false"
 
 
@@ -34,12 +34,18 @@ def train_ours(folder: Path, config: str, data: Path, epochs: int, *opts: object
     return json.loads((folder / "cost.json").read_text())
 
 
+def peer_python(name: str = "peer", packages: Sequence[str] = PEER_PACKAGES) -> Path:
+    """The Python of a peer's own environment, which is made on first use."""
+    python = CACHE / name / "bin/python"
+    if not python.exists():
+        subprocess.run([sys.executable, "-m", "venv", CACHE / name], check=True)
+        subprocess.run([python, "-m", "pip", "install", "--quiet", *packages], check=True)
+    return python
+
+
 def train_peer(folder: Path, model: str, data: Path, epochs: int, *flags: str, threads: int = 1) -> dict[str, float]:
     """Likewise for an Ultralytics model, in an environment of its own."""
-    python = CACHE / "peer/bin/python"
-    if not python.exists():
-        subprocess.run([sys.executable, "-m", "venv", CACHE / "peer"], check=True)
-        subprocess.run([python, "-m", "pip", "install", "--quiet", *PEER_PACKAGES], check=True)
+    python = peer_python()
     if not (folder / "cost.json").exists():
         arguments = [model, data, folder, f"--epochs={epochs}", f"--threads={threads}", *flags]
         subprocess.run([python, HERE / "peer_ultralytics.py", *arguments], check=True, stdout=subprocess.DEVNULL)
