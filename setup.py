@@ -42,6 +42,7 @@ setup(
         "litert": ["litert-torch>=0.10.0", "ai-edge-litert>=2.3.0", "ai-edge-quantizer>=0.10.0"],
         "openvino": ["openvino>=2026.5.1", "nncf>=3.4.0"],
         "tfrecord": ["tfrecord>=1.14.6"],
+        "tracking": ["trackeval>=1.3.0"],
         "wandb": ["wandb>=0.19.11"],
         "test": [
             "hypothesis",

@@ -81,7 +81,9 @@ def main(data: Path) -> None:
     test = VocDataset(str(data), train=False)
     size = Model(ours / "deploy").spec["shape"][:2]
     if not (peer / FOLDERS["web"]).exists():
-        subprocess.run([peer_python(), HERE / "peer_export.py", peer, *map(str, [len(test.classes), *size])], check=True)
+        subprocess.run(
+            [peer_python(), HERE / "peer_export.py", peer, *map(str, [len(test.classes), *size])], check=True
+        )
         settings = {"preprocess": Preprocess(size, "letterbox"), "decoder": Boxes(test.classes, table=True)}
         export(peer / "yolo11n.onnx", None, peer / "deploy", targets=[*FOLDERS.keys() - {"litert"}], **settings)
     images = [read_image(test.source(number)) for number in range(len(test))]

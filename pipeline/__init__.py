@@ -23,8 +23,12 @@ if TYPE_CHECKING:
     from ._scripts import load_object
     from ._training.hooks import Hook
 
+    Counter: Any  # these two are the bundle's own, from deploy/
+    Tracker: Any
+
 __all__ = [
     "IMAGE_SUFFIXES",
+    "Counter",
     "DataError",
     "Hook",
     "Key",
@@ -38,6 +42,7 @@ __all__ = [
     "RunError",
     "Survey",
     "Table",
+    "Tracker",
     "Truth",
     "UsageError",
     "export",
@@ -70,6 +75,8 @@ _HOMES = {
     "._results.earlier": ["run_output", "saved_split"],
     "._scripts": ["load_object"],
     "._contracts.table": ["Table"],
+    ".deploy._runtime.tracking.counter": ["Counter"],
+    ".deploy._runtime.tracking.tracker": ["Tracker"],
 }
 
 # In a checkout the script folders lie beside this package; setup.py installs them beneath it.

@@ -112,6 +112,23 @@ def scenes(count, names=tuple(COLOURS), size=(60, 100), seed=0):
         yield image, objects
 
 
+def passing_frames(count=20):
+    """A scene's red rectangle, which moves from the left edge to the right."""
+    random = np.random.default_rng(0)
+    frames = [random.integers(90, 130, (60, 100, 3), np.uint8) for _ in range(count)]
+    for frame, left in zip(frames, np.linspace(2, 68, count).astype(int), strict=True):
+        frame[14:46, left : left + 30] = COLOURS["red"]
+    return frames
+
+
+def write_video(path, frames, rate=10):
+    video = cv2.VideoWriter(str(path), cv2.VideoWriter.fourcc(*"MJPG"), rate, frames[0].shape[1::-1])
+    for frame in frames:
+        video.write(frame[..., ::-1].copy())
+    video.release()
+    return path
+
+
 def write_classes(root, counts, names=tuple(COLOURS)):
     """Class folders of tinted noise; `counts` maps a split's name to the images in each class."""
     random = np.random.default_rng(0)

@@ -27,9 +27,13 @@ def joined_runtime(kind: str, backend: type[Backend]) -> str:
     }
     parts = _parts_needed({RUNTIME / folder / "__init__.py": text for folder, text in lists.items()})
     *pieces, package = parts
-    sections = [f"# {'-' * 78}\n# {piece.title}\n\n\n{piece.body}" for piece in pieces]
+    sections = [f"# {'-' * 78}\n{_as_comment(piece.title)}\n\n\n{piece.body}" for piece in pieces]
     head = f'"""{package.title}\n"""\n\n{_import_lines(parts)}\n\n{package.body}'
     return "\n\n\n".join([head, *sections, 'if __name__ == "__main__":\n    sys.exit(main())\n'])
+
+
+def _as_comment(text: str) -> str:
+    return "\n".join(f"# {line}".rstrip() for line in text.splitlines())
 
 
 def _listing(name: str, members: dict[str, str]) -> str:
@@ -45,7 +49,7 @@ class _Part:
         module = ast.parse(text)
         imports = [node for node in module.body if isinstance(node, ast.Import | ast.ImportFrom)]
         own = [node for node in imports if isinstance(node, ast.ImportFrom) and node.level]
-        self.title = ast.get_docstring(module)
+        self.title = ast.get_docstring(module) or ""
         self.needs = [_module_file(path, node) for node in own]
         self.libraries = [node for node in imports if node not in own]
         self.body = "\n".join(text.splitlines()[imports[-1].end_lineno :]).strip()

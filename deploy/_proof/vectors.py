@@ -11,6 +11,7 @@ from .._runtime.kinds.kind import Kind
 from .._runtime.tiles import tiles
 from .._runtime.vectors import VECTORS_HEAD, Records, name_records
 from .child import Child
+from .sequence import sequence_case
 
 STRETCH = (1.25, 1.5)  # a photo's sides against the input's: unequal, so that it is padded or cropped
 THRESHOLDS = (0.0, 2**-6, 2**-4, 0.25, 0.5, 0.875)  # exact in float32; the lowest with a steady answer is used
@@ -25,6 +26,8 @@ def make_cases(child: Child, kind: Kind, image: Spec, post: Spec, sample: Arrays
         cases += _decoding_case(child, [child.forward(sample)], size)
     elif kind.object_fields:
         cases += next(filter(None, _noise_cases(child, post, size)), [])
+    if "boxes" in kind.object_fields:
+        cases.append(sequence_case())
     return cases
 
 

@@ -16,6 +16,8 @@ import numpy as np
 from .manifest import BundleError
 from .model import Model
 from .selftest import self_test
+from .video.frames import is_video
+from .video.watch import watch
 
 
 def _save_picture(picture: np.ndarray, folder: Path, photo: str) -> str:
@@ -45,22 +47,41 @@ def _answer_files(model: Model, files: list[str], masks: str | None) -> list[dic
     return answers
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser(description="Run an edgepipe bundle on images.")
-    parser.add_argument("images", nargs="*", help="image files; for a folder, write FOLDER/*")
+def _is_other_file(source: str) -> bool:
+    return Path(source).is_file() and not is_video(source)
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description="Run an edgepipe bundle on images, a video, a camera or a stream.")
+    parser.add_argument("images", nargs="*", help="image files (for a folder, FOLDER/*), or one video, camera or URL")
     parser.add_argument("--bundle", default=Path(__file__).parent, help="its folder or manifest")
     parser.add_argument("--threads", type=int, default=0)
     parser.add_argument("--provider", action="append", metavar="A,B", help="such as TensorRT,CUDA; in OpenVINO, GPU")
     parser.add_argument("--masks", metavar="FOLDER", help="where a segmenter's masks go; by default a new folder here")
+    parser.add_argument("--line", action="append", metavar="NAME=x1,y1,x2,y2", help="count what crosses it")
+    parser.add_argument("--zone", action="append", metavar="NAME=x,y,x,y,...", help="count what enters and leaves it")
+    parser.add_argument("--track", action="store_true", help="print each frame's answer, also while counting")
+    parser.add_argument("--video", metavar="FILE.mp4", help="write the frames there, with their tracks and counts")
     parser.add_argument("--self-test", action="store_true")
+    return parser
+
+
+def main() -> int:
+    parser = _parser()
     args = parser.parse_args()
     if not (args.images or args.self_test) or any(Path(file).is_dir() for file in args.images):
         parser.error("give image files (for a folder, write FOLDER/*), or --self-test")
+    is_watching = any(map(is_video, args.images)) or args.line or args.zone or args.track or args.video
+    if is_watching and not args.self_test and (len(args.images) > 1 or _is_other_file(args.images[0])):
+        parser.error("a video, camera or stream must be given by itself, and tracking needs one")
     providers = [name for names in args.provider or () for name in names.split(",")]
     try:
         if args.self_test:
             return 0 if self_test(args.bundle, args.threads, providers) else 1
-        answers = _answer_files(Model(args.bundle, args.threads, providers=providers), args.images, args.masks)
+        model = Model(args.bundle, args.threads, providers=providers)
+        if is_watching:
+            return watch(model, args)
+        answers = _answer_files(model, args.images, args.masks)
     except BundleError as error:
         print(f"error: {error}", file=sys.stderr)
         return 2

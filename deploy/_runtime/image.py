@@ -47,7 +47,18 @@ def scaled_size(size: Sequence[int], spec: Spec) -> Size:
 
 def resize(image: np.ndarray, size: Size) -> np.ndarray:
     shrinks = size[0] <= image.shape[0] and size[1] <= image.shape[1]
+    times = image.shape[0] // size[0]
+    if 3 <= times <= 16 and image.dtype == np.uint8 and image.shape == (times * size[0], times * size[1], 3):
+        return _block_means(image, times)
     return cv2.resize(image, size[::-1], interpolation=cv2.INTER_AREA if shrinks else cv2.INTER_LINEAR)
+
+
+def _block_means(image: np.ndarray, side: int) -> np.ndarray:
+    """What INTER_AREA gives for a whole ratio, as a camera's frames often have, in half of its time."""
+    for _ in ("down", "across"):
+        sums = image.reshape(len(image) // side, side, -1).sum(1, dtype=np.uint16)
+        image = cv2.transpose(sums.reshape(len(sums), -1, 3))
+    return cv2.convertScaleAbs(image, alpha=1 / side**2)
 
 
 def corner(scaled: Sequence[int], spec: Spec) -> Size:
@@ -74,7 +85,13 @@ def normalize(rgb: np.ndarray, spec: Spec) -> np.ndarray:
 
 
 def preprocess(rgb: np.ndarray, spec: Spec) -> np.ndarray:
-    return normalize(place(resize(rgb, scaled_size(rgb.shape, spec)), spec), spec)
+    return network_input(rgb, spec, bgr=False)
+
+
+def network_input(image: np.ndarray, spec: Spec, bgr: bool) -> np.ndarray:
+    """The channels are swapped only once the image is small."""
+    placed = place(resize(image, scaled_size(image.shape, spec)), spec)
+    return normalize(cv2.cvtColor(placed, cv2.COLOR_BGR2RGB) if bgr else placed, spec)
 
 
 class Frame(NamedTuple):

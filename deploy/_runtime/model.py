@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +12,13 @@ import numpy as np
 
 from .backends import BACKENDS
 from .backends.backend import Backend, Request
-from .image import Frame, Spec, preprocess, read_image
+from .image import Frame, Spec, network_input, read_image
 from .kinds import KINDS
 from .kinds.kind import Answer, Kind
 from .manifest import BundleError, Manifest, find_manifest
+from .tracking.scene import Scene
+from .video.frames import Video
+from .video.stream import Stream
 
 
 def kind_of(task: str) -> Kind:
@@ -102,14 +107,30 @@ class Model:
             image, bgr = read_image(image), False
         if image.dtype != np.uint8 or image.shape[2:] != (3,) or not image.size:
             raise BundleError(f"pixels must be uint8 of shape (height, width, 3), not {image.dtype} {image.shape}")
-        image = image[..., ::-1] if bgr else image
-        answer = self._look(image)
+        look = partial(self._look, bgr=bgr)
+        answer = look(image)
         if self.kind.look_closer:
-            return self.kind.look_closer(answer, image, self._look, self.post)
+            return self.kind.look_closer(answer, image, look, self.post)
         return answer
 
-    def _look(self, image: np.ndarray) -> Answer:
-        outputs = self.forward(preprocess(image, self.spec))
+    def stream(self, source: str | Path | int | Video, lines: Any = None, zones: Any = None) -> Stream:
+        """A tracked answer for each frame of a video file, a camera's number, or an RTSP or HTTP address.
+
+        `lines` and `zones` are as Counter takes them. A live source gives its newest frame each time.
+        """
+        has_boxes = "boxes" in self.kind.object_fields
+        try:
+            # A user's decoder has applied its own threshold, so all that it gives is trusted.
+            scene = Scene(self.post["score_threshold"] if has_boxes else 0.0, lines, zones)
+        except ValueError as error:
+            raise BundleError(str(error)) from None
+        keener = copy.copy(self)
+        if has_boxes:
+            keener.post = self.post | {"score_threshold": scene.least_score}
+        return Stream(source if isinstance(source, Video) else Video(source), partial(keener, bgr=True), scene)
+
+    def _look(self, image: np.ndarray, bgr: bool) -> Answer:
+        outputs = self.forward(network_input(image, self.spec, bgr))
         if not all(np.isfinite(output).all() for output in outputs):
             raise BundleError("the model's outputs are not finite; run --self-test on this device")
         return self.decode(outputs, image.shape[:2])

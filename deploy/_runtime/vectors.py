@@ -11,6 +11,7 @@ import numpy as np
 
 from .image import Spec, preprocess
 from .model import Model
+from .tracking.sequence import replay_sequence
 
 VECTORS_HEAD = b"edgepipe test vectors 1\n"
 NAME_LISTS = ("classes", "points")  # the manifest's lists whose order matters
@@ -129,7 +130,7 @@ def replay_case(model: Model, case: Records, with_network: bool) -> str:
         model.post = model.post | {"score_threshold": threshold}
         if not same_answer(model, answer_from_views(model, size, views), case):
             return "decoding gives another answer"
-    return ""
+    return replay_sequence(case) if "sequence" in case else ""
 
 
 def replay(model: Model, with_network: bool = True) -> str:

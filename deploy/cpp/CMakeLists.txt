@@ -20,7 +20,7 @@ else()
 endif()
 
 if(EDGEPIPE_JNI)
-    add_library(edgepipe SHARED jni.cpp)
+    add_library(edgepipe SHARED jni.cpp jni_tracking.cpp)
     target_link_libraries(edgepipe PRIVATE ncnn)
     if(ANDROID)
         # Google Play requires libraries that load on devices with 16 KB pages.

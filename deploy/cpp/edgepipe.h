@@ -6,7 +6,7 @@
 //     if (edgepipe::Error error = model.load("path/to/bundle")) puts(error);
 //     else if (edgepipe::Error error = model.run(image, answers)) puts(error);
 //
-// With EDGEPIPE_NO_NCNN defined, only preprocess(), decode(), answer() and replay() are compiled.
+// With EDGEPIPE_NO_NCNN defined, all but Model is compiled, for use with another runtime's outputs.
 #ifndef EDGEPIPE_H
 #define EDGEPIPE_H
 
@@ -15,6 +15,7 @@
 
 #include "edgepipe_answers.h"
 #include "edgepipe_core.h"
+#include "edgepipe_counter.h"
 #include "edgepipe_vectors.h"
 
 #ifndef EDGEPIPE_NO_NCNN

@@ -5,6 +5,7 @@
 #include <cstdlib>
 
 #include "edgepipe_answers.h"
+#include "edgepipe_counter.h"
 
 namespace edgepipe {
 namespace detail {
@@ -156,6 +157,31 @@ inline Error replay_decoding(const Records& stored, const Image& image, const st
     return stored.find("mask") && !same_mask(Kind::mask(views[0], image), stored.bytes("mask")) ? differs : nullptr;
 }
 
+// A few seconds of detections must give the stored ids and events. Labels and names are numbers there.
+inline Error replay_sequence(const Records& stored, double threshold) {
+    const Tensor rows = stored.floats("sequence"), line = stored.floats("line"), zone = stored.floats("zone");
+    Tracker tracker(threshold);
+    Counter counter;
+    counter.add_line("0", line[0], line[1], line[2], line[3]);
+    counter.add_zone("1", std::vector<double>(zone.begin(), zone.end()));
+    Tensor tracks, counted;
+    for (size_t at = 0, frame = 0; at < rows.size(); ++frame) {
+        const size_t first = at / 7;
+        const float seconds = rows[at];
+        std::vector<Answer> answers;
+        for (; at < rows.size() && rows[at] == seconds; at += 7)
+            answers.push_back({int(rows[at + 1]), "", rows[at + 2], rows[at + 3], rows[at + 4], rows[at + 5], rows[at + 6], {}});
+        std::vector<Tracked> tracked;
+        std::vector<Event> events;
+        if (Error error = tracker.update(answers, seconds, tracked)) return error;
+        if (Error error = counter.update(tracked, seconds, events)) return error;
+        for (const Tracked& t : tracked) tracks.insert(tracks.end(), {float(first + t.index), float(t.id), float(t.label)});
+        for (const Event& e : events) counted.insert(counted.end(), {float(frame), float(e.name == "1"), float(e.id), float(e.label), float(e.is_in)});
+    }
+    if (tracks != stored.floats("tracks")) return "tracking gives other ids";
+    return counted == stored.floats("events") ? nullptr : "counting gives other events";
+}
+
 // Takes each step from the stored result of the one before. `check_network(input, outputs)` returns an Error.
 template <class CheckNetwork>
 Error replay(const void* data, size_t size, CheckNetwork check_network) {
@@ -178,6 +204,7 @@ Error replay(const void* data, size_t size, CheckNetwork check_network) {
             if (Error error = views.empty() ? nullptr : check_network(wanted, views[0])) return error;
         }
         if (Error error = stored.find("rows") ? replay_decoding(stored, image, views, about[2]) : nullptr) return error;
+        if (Error error = kHasBoxes && stored.find("sequence") ? replay_sequence(stored, about[2]) : nullptr) return error;
     }
     return nullptr;
 }

@@ -22,15 +22,15 @@ jbyteArray to_java(JNIEnv* env, const void* data, size_t size) {
     return array;
 }
 
-template <class Result>
-bool ran(JNIEnv* env, jlong handle, jobject pixels, edgepipe::Image image, Result& result) {
+template <class Result, class... Threshold>
+bool ran(JNIEnv* env, jlong handle, jobject pixels, edgepipe::Image image, Result& result, Threshold... threshold) {
     const edgepipe::Model* model = reinterpret_cast<edgepipe::Model*>(handle);
     image.data = static_cast<unsigned char*>(env->GetDirectBufferAddress(pixels));
     const jlong needed = (image.height - 1LL) * image.row_bytes() + jlong(image.width) * image.pixel_bytes();
     const bool fits = env->GetDirectBufferCapacity(pixels) >= needed;
     return !failed(env, !model  ? "the model is closed"
                         : !fits ? "the pixels must be a direct buffer that holds the whole image"
-                                : model->run(image, result));
+                                : model->run(image, result, threshold...));
 }
 
 }  // namespace
@@ -63,13 +63,15 @@ JNIEXPORT jbyteArray JNICALL Java_edgepipe_EdgePipe_name(JNIEnv* env, jclass, ji
 
 JNIEXPORT jint JNICALL Java_edgepipe_EdgePipe_pointCount(JNIEnv*, jclass) { return edgepipe::kPointCount; }
 
+JNIEXPORT jdouble JNICALL Java_edgepipe_EdgePipe_scoreThreshold(JNIEnv*, jclass) { return edgepipe::kScoreThreshold; }
+
 // For each answer six floats, and three for each of its points; or, if `raw`, all the outputs one after another.
 JNIEXPORT jfloatArray JNICALL Java_edgepipe_EdgePipe_run(JNIEnv* env, jclass, jlong model, jobject pixels, jint width,
-                                                         jint height, jint format, jint stride, jint turns, jboolean raw) {
+                                                         jint height, jint format, jint stride, jint turns, jboolean raw, jdouble least) {
     const edgepipe::Image image(nullptr, width, height, edgepipe::Pixels(format), stride, turns);
     std::vector<edgepipe::Answer> answers;
     std::vector<edgepipe::Tensor> outputs;
-    if (!(raw ? ran(env, model, pixels, image, outputs) : ran(env, model, pixels, image, answers))) return nullptr;
+    if (!(raw ? ran(env, model, pixels, image, outputs) : ran(env, model, pixels, image, answers, least))) return nullptr;
     edgepipe::Tensor flat;
     for (const edgepipe::Tensor& output : outputs) flat.insert(flat.end(), output.begin(), output.end());
     for (const edgepipe::Answer& a : answers) {

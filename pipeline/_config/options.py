@@ -5,7 +5,7 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
-from .._contracts.scripts import LayoutScript, OutsideModel, OutsideScript
+from .._contracts.scripts import LayoutScript, OutsideModel, OutsideScript, TracksScript
 from .._errors import DataError, Problem, UsageError
 from .._results.checkpoint import PACKAGED, Checkpoint, is_onnx
 from .._results.default_weights import default_weights
@@ -53,6 +53,9 @@ class Options:
     task: str | None = None  # what to learn from --data, where no config says
     target: str | Sequence[str] | None = None  # the runtimes to deploy to, as a list or joined by commas
     note: str = ""  # what was chosen for the user, to be said when the log opens
+    track: bool = False
+    line: Sequence[str] | Mapping[str, Any] | None = None  # the words of --line, or a dict as Counter takes it
+    zone: Sequence[str] | Mapping[str, Any] | None = None
 
     @classmethod
     def of(cls, args: Any) -> "Options":
@@ -61,6 +64,8 @@ class Options:
             given.pop("task", None)
         if not set(target_names(given.get("target"))) <= set(TARGETS):  # likewise
             given.pop("target", None)
+        if not getattr(args, "follows", isinstance(args, cls)):  # likewise
+            given = {name: value for name, value in given.items() if name not in ("track", "line", "zone")}
         return cls(**given)
 
     def read(self, model_defaults: Mapping[str, Any], check: bool = True) -> Written:
@@ -121,6 +126,9 @@ class Options:
 
     def _choose_by_layout(self) -> None:
         assert self.data
+        if self.mode == "score" and load_builtin("eval._tracks", TracksScript).sequences(Path(self.data).expanduser()):
+            self.cfg = [TASKS["boxes"][1]]
+            return
         layout = load_builtin("dataset._folder.layout", LayoutScript)
         choice = layout.choose(Path(self.data).expanduser(), self.task or "")
         self.cfg, self.note = [f"{choice.config}.yml"], choice.note

@@ -1,6 +1,6 @@
 """What the core asks of the built-in scripts that it loads by name. tests/test_floors.py holds each script to it."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -67,6 +67,46 @@ class TilesScript(Protocol):
     def with_tiles(self, whole: Spec, image: np.ndarray, look: Callable[[np.ndarray], Spec], post: Spec) -> Spec: ...
 
 
+class Video(Protocol):
+    name: str  # with no password
+    is_live: bool
+    count: int
+    dropped: int
+
+    def __iter__(self) -> Iterator[tuple[int, float, np.ndarray]]: ...
+    def stop(self) -> None: ...
+    def close(self) -> None: ...
+
+
+class FramesScript(Protocol):
+    Video: Callable[[str, Callable[[str], None]], Video]
+
+    def is_video(self, source: str) -> bool: ...
+
+
+class Film(Protocol):
+    def add(self, bgr: np.ndarray, seconds: float) -> None: ...
+    def release(self) -> None: ...
+    def finish(self) -> None: ...
+
+
+class FilmScript(Protocol):
+    Film: Callable[[Path, Video], Film]
+
+
+class Scene(Protocol):
+    least_score: float
+
+    def doubts(self, size: Sequence[int]) -> list[str]: ...
+    def update(self, answer: Mapping[str, Any], seconds: float) -> Spec: ...
+    def totals(self) -> Spec: ...
+    def draw(self, picture: np.ndarray, tracked: Mapping[str, Any], with_boxes: bool) -> None: ...
+
+
+class SceneScript(Protocol):
+    Scene: Callable[[float, Any, Any], Scene]
+
+
 # The rest of deploy/.
 
 
@@ -120,6 +160,11 @@ class OutsideScript(Protocol):
 
 class MetricsScript(Protocol):
     def metrics(self, rows: Sequence[Row], cfg: Any) -> dict[str, float]: ...
+
+
+class TracksScript(Protocol):
+    def sequences(self, root: Path) -> dict[str, Path]: ...
+    def track_metrics(self, truths: Mapping[str, Path], source: Path) -> dict[str, float]: ...
 
 
 class BoxDetailsScript(Protocol):

@@ -43,13 +43,19 @@ def parse_args(argv: Sequence[str] | None = None) -> argparse.Namespace:
     add("--batch-size", type=int, metavar="N", help="short for PIPELINE.TRAIN.BATCH_SIZE")
     add("--resume", nargs="?", const=True, metavar="FILE", help="go on from the newest good checkpoint, or from FILE")
     add("--weights", metavar="FILE", help="a checkpoint, bare weights or an ONNX file, to use or to fine-tune from")
-    add("--source", metavar="PATH", help="predict: an image, folder or video; score: the results to score")
+    add("--source", metavar="PATH", help="predict: an image, folder, video, camera's number or URL; score: the results")
+    add("--track", action="store_true", help="predict: give each object of a video an id")
+    add("--line", action="append", metavar="NAME=x1,y1,x2,y2", help="predict: count the objects that cross it")
+    add("--zone", action="append", metavar="NAME=x,y,x,y,...", help="predict: count those that enter and leave it")
     add("--target", type=_targets, metavar="A,B", help=f"the runtimes to deploy to or time: {', '.join(TARGETS)}")
     add("--nproc", type=int, metavar="N", help="processes on this machine (with --cuda, one for each GPU by default)")
     add("--budget", type=float, metavar="MS", help="latency: name the largest model that takes no longer")
     add("--local-rank", "--local_rank", type=int, help=argparse.SUPPRESS)  # older launchers pass it
     add("--version", action="version", version=f"edgepipe {__version__}")  # fmt: skip
     args = parser.parse_args(argv)
+    args.follows = bool(args.track or args.line or args.zone)
+    if args.follows and args.mode != "predict":
+        parser.error("--track, --line and --zone are for --mode predict")
     if args.task and args.cfg:
         parser.error("--task picks a config, so give either it or --cfg")
     return args

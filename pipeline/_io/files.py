@@ -56,12 +56,14 @@ def finite(values: Mapping[str, float]) -> dict[str, float | None]:
 
 
 def as_csv(rows: Sequence[Mapping[str, Any]]) -> str:
-    names, text = list(dict.fromkeys(name for row in rows for name in row)), io.StringIO()
-    for cells in [names, *([row.get(name, "") for name in names] for row in rows)]:
-        # The apostrophe keeps a spreadsheet from running a name such as =1+1.
-        csv.writer(text).writerow(
-            f"'{c}" if isinstance(c, str) and c.startswith(tuple("=+-@\t\r")) else c for c in cells
-        )
+    names = list(dict.fromkeys(name for row in rows for name in row))
+    return csv_line(names) + "".join(csv_line(row.get(name, "") for name in names) for row in rows)
+
+
+def csv_line(cells: Iterable[Any]) -> str:
+    text = io.StringIO()
+    # The apostrophe keeps a spreadsheet from running a name such as =1+1.
+    csv.writer(text).writerow(f"'{c}" if isinstance(c, str) and c.startswith(tuple("=+-@\t\r")) else c for c in cells)
     return text.getvalue()
 
 

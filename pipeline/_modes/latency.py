@@ -99,7 +99,7 @@ def _passes(run: Run) -> int:
 
 def _photo_sizes(run: Run) -> set[tuple[int, ...]]:
     if run.options.source:
-        source = Source(Path(run.options.source).expanduser(), run.results.root, run.pipe.DATA.MAX_MEGAPIXELS)
+        source = Source(run.options.source, run.results.root, run.pipe.DATA.MAX_MEGAPIXELS)
         return {image.shape[:2] for _, image in islice(source, LOOKED_AT)}
     datasets = [run.splits.plain_train, run.splits.test] if run.pipe.DATA.ROOT else []
     return {data.truth(index).size for data in datasets if offers(data, "truth") for index in range(len(data))}

@@ -9,7 +9,6 @@ import threading
 from dataclasses import replace
 from importlib import import_module
 from multiprocessing.connection import wait
-from pathlib import Path
 from typing import Any
 
 from .._config.options import Options
@@ -55,10 +54,11 @@ def _start(run: Run, task: Any) -> None:
         getattr(task, run.mode)()
 
 
-def run_mode(mode: str, run: Run, task: Any, source: str | Path | None = None) -> Any:
+def run_mode(mode: str, run: Run, task: Any, source: Any = None) -> Any:
     """A mode is the function of its name in the module of its name, which is imported only now."""
     run.mode = task.mode = mode
-    run.options.source = source or run.options.source
+    if source or source == 0:  # the first camera
+        run.options.source = str(source)
     own_weights = mode == "train" or (mode in ("test", "deploy") and not run.options.weights)
     name = "kfold" if run.pipe.TRAIN.KFOLD > 0 and own_weights and not run.splits.fold else mode
     try:

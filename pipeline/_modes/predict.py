@@ -1,57 +1,54 @@
-"""--mode predict: answers for an image, a folder or a video, one picture at a time."""
+"""--mode predict: answers for an image, a folder, a video, a camera or a stream, one picture at a time."""
 
-import hashlib
 import inspect
-import os
-from collections.abc import Generator, Iterable, Iterator, Mapping
+from collections.abc import Generator, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Any
 
-import cv2
 import numpy as np
 import torch
 
 from .._contracts.task import Task, misspelling
 from .._engine.evaluate import evaluating, without_tf32
 from .._engine.loading import forward
-from .._errors import RunError, Stopped, UsageError
+from .._errors import Stopped, UsageError
 from .._io.answers import Predictor
-from .._io.drawing import as_jpeg
 from .._io.files import as_csv, as_npz, json_list
 from .._io.tensors import tensor_names, tensors_in
 from .._log import log, logging_to, progress_bar
-from .._results.folder import Results
 from .._results.names import LEAST_SURE, PREDICT, PREDICTIONS
 from .._run.run import Run
 from .._run.signals import handling
 from ..decoders._decoder import Photo
 from ..decoders._own import decoder_of
+from .following import Following, is_following
+from .predict_files import Files
 from .renaming import class_groups, renamed
-from .sources import Source, for_opencv
+from .sources import Source
 from .trained import load_fitted
 
-LONGEST_NAME = 240  # bytes; most file systems allow 255
+MOST_LIVE_DOUBTS = 1000
 
 
 def predict(run: Run, task: Task) -> Path:
-    if not run.options.source:
-        raise UsageError("--mode predict needs --source: an image, a folder or a video")
+    if run.options.source is None or run.options.source == "":
+        raise UsageError("--mode predict needs --source: an image, a folder, a video, a camera's number or a URL")
     results, listing = run.results, f"{PREDICT}/{PREDICTIONS}"
     with run.logging(listing):
         results.claim(*results.under(PREDICT))  # a corrected label would otherwise pass for a new answer
-        source = Source(Path(run.options.source).expanduser(), results.root, run.pipe.DATA.MAX_MEGAPIXELS)
+        source = Source(run.options.source, results.root, run.pipe.DATA.MAX_MEGAPIXELS)
         log.info(f"Predicting with {load_fitted(run, task)}")
         _require_one_image(run, task)
         with (
-            handling(_stop),
+            _stoppable(source),
             evaluating(run),
             renamed(run, task, class_groups(run, task)),
             closing(_answers(run, task, source)) as answers,
         ):
             results.write(listing, json_list(answers))
-        skipped = f"; {source.skipped} unreadable files were passed over" if source.skipped else ""
-        log.info(f"Wrote {results.root / listing}{skipped}")
+            skipped = f"; {source.skipped} unreadable files were passed over" if source.skipped else ""
+            log.info(f"Wrote {results.root / listing}{skipped}")
     return results.root / listing
 
 
@@ -94,8 +91,25 @@ def _arrays(output: Any) -> list[np.ndarray]:
     return [tensor.detach().squeeze(0).cpu().numpy() for tensor in tensors_in(output)]
 
 
-def _stop(number: int, _frame: Any) -> None:
-    raise Stopped(128 + number)  # unlike SIGTERM's own way, this removes the files that are half written
+@contextmanager
+def _stoppable(source: Source) -> Iterator[None]:
+    """A signal ends a video as if its frames had run out. Otherwise it removes the files that are half written."""
+    signals: list[int] = []
+
+    def stop(number: int, _frame: Any) -> None:
+        signals.append(number)
+        if not source.video or len(signals) > 1:
+            raise Stopped(128 + number)
+        source.video.stop()
+
+    try:
+        with handling(stop):
+            yield
+    finally:
+        if source.video:
+            source.video.close()
+    if signals:
+        raise Stopped(128 + signals[0])
 
 
 def _answers(run: Run, task: Task, source: Source) -> Generator[dict[str, Any], None, None]:
@@ -105,77 +119,52 @@ def _answers(run: Run, task: Task, source: Source) -> Generator[dict[str, Any], 
     doubts: dict[str, float] = {}
     with ExitStack() as cleanup, progress_bar("predict", source.count) as advance:
         files = Files(run.results, source, cleanup)
+        following = Following(run, task, source, cleanup) if is_following(run.options) else None
         for count, (name, image) in enumerate(source, 1):
             output = forward(task.model, (preprocess(image)[None], None), task.device)
-            answer, outputs = task.predict_step(image, output), _arrays(output)
+            outputs = _arrays(output)
             if count == 1:
                 run.results.clear(PREDICT)
+            answer = following.answer(image, output, outputs) if following else task.predict_step(image, output)
             if answer is None:
                 arrays = {f"out{number}": array for number, array in enumerate(outputs)}
                 answer, raw = {"outputs": files.save(f"{name}.npz", as_npz(**arrays))}, True
             elif decoder:
-                if run.pipe.PREDICT.PICTURES and (picture := decoder.draw(image, answer)) is not None:
-                    files.show(name, picture)
+                if run.pipe.PREDICT.PICTURES:
+                    picture = decoder.draw(image, answer)
+                    picture = following.draw(image, picture, answer) if following else picture
+                    if picture is not None:
+                        files.show(name, picture)
                 size, original = image.shape[:2], source.files.get(name, image)
                 photo = Photo(name, source.stem(name), size, outputs, preprocess.frame(size), original)
-                if (doubt := decoder.doubt(answer, photo)) is not None:
-                    doubts[name] = doubt
+                _note_doubt(doubts, name, decoder.doubt(answer, photo), source)
                 answer = decoder.write(answer, photo, files.save)
             yield {"file": name, **answer}
             advance()
-    if not count:
-        raise UsageError(f"nothing in {source.path} could be read")
+        if not count:
+            raise UsageError(f"nothing in {source.name} could be read")
+        if following:
+            following.finish(count)
+    if source.video and source.video.is_live:
+        log.info(f"{count} frames of {source.name} were answered, and {source.video.dropped} dropped")
     if decoder:
         decoder.finish(files.save)
-    if len(doubts) > 1:
-        names = sorted(doubts, key=doubts.__getitem__, reverse=True)
-        listing = files.save(LEAST_SURE, as_csv([{"file": name, "doubt": round(doubts[name], 4)} for name in names]))
-        log.info(f"The model is least sure of {', '.join(names[:3])}; {listing} has all in that order.")
+    _save_doubts(doubts, files)
     if raw:
         hint = misspelling(task, "predict_step")
         log.info(f"Raw outputs went to .npz files, as the task has no decoder or predict_step{hint}")
 
 
-class Files:
-    """The files beside predictions.json. Each gets a name of its own, and one that the file system can hold."""
+def _note_doubt(doubts: dict[str, float], name: str, doubt: float | None, source: Source) -> None:
+    """A live source has no end, so of its frames only the most doubtful are kept."""
+    if doubt is not None:
+        doubts[name] = doubt
+    if source.video and source.video.is_live and len(doubts) > MOST_LIVE_DOUBTS:
+        del doubts[min(doubts, key=doubts.__getitem__)]
 
-    def __init__(self, results: Results, source: Source, cleanup: ExitStack) -> None:
-        self.results, self.source, self.cleanup = results, source, cleanup
-        self.taken: set[str] = set()
-        self.video: cv2.VideoWriter | None = None
-        self.frames = 0
 
-    def save(self, name: str, content: str | bytes | Iterable[str]) -> str:
-        return self.results.write(f"{PREDICT}/{self._unique(name)}", content).removeprefix(f"{PREDICT}/")
-
-    def _unique(self, wanted: str) -> str:
-        folder, slash, name = wanted.rpartition("/")
-        if len(os.fsencode(name)) > LONGEST_NAME or wanted.casefold() in self.taken:
-            stem, suffix = os.path.splitext(name)
-            mark = hashlib.sha256(os.fsencode(wanted)).hexdigest()[:8]
-            name = f"{os.fsencode(stem)[:200].decode(errors='ignore')}~{mark}{suffix}"
-        self.taken.add(f"{folder}{slash}{name}".casefold())
-        return f"{folder}{slash}{name}"
-
-    def show(self, name: str, picture: np.ndarray) -> None:
-        if not self.source.video:
-            self.save(f"images/{name}" + ("" if name.endswith(".jpg") else ".jpg"), as_jpeg(picture))
-            return
-        if self.video is None:
-            rate = self.source.video.get(cv2.CAP_PROP_FPS) or 25
-            self.video = self.cleanup.enter_context(self._filming(rate, picture.shape[1::-1]))
-        self.video.write(cv2.cvtColor(picture, cv2.COLOR_RGB2BGR))
-        self.frames += 1
-
-    @contextmanager
-    def _filming(self, rate: float, size: tuple[int, ...]) -> Iterator[cv2.VideoWriter]:
-        name = f"{PREDICT}/{self._unique(f'{self.source.path.stem}.mp4')}"
-        with self.results.made_by_others(name) as path:
-            video = cv2.VideoWriter(for_opencv(path), cv2.VideoWriter.fourcc(*"mp4v"), rate, size)
-            try:
-                yield video
-            finally:
-                video.release()
-            # OpenCV says nothing when a write fails.
-            if cv2.VideoCapture(for_opencv(path)).get(cv2.CAP_PROP_FRAME_COUNT) != self.frames:
-                raise RunError(f"could not write all of {self.results.root / name}; is the disk full?")
+def _save_doubts(doubts: dict[str, float], files: Files) -> None:
+    if len(doubts) > 1:
+        names = sorted(doubts, key=doubts.__getitem__, reverse=True)
+        listing = files.save(LEAST_SURE, as_csv([{"file": name, "doubt": round(doubts[name], 4)} for name in names]))
+        log.info(f"The model is least sure of {', '.join(names[:3])}; {listing} has all in that order.")

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from .._contracts.scripts import TracksScript
 from .._contracts.task import Task, overrides
 from .._errors import DataError, UsageError
 from .._io.files import finite
@@ -9,18 +10,21 @@ from .._log import log
 from .._report.metrics import show_metrics
 from .._results.names import DETAILS, EVAL, METRICS, TESTED, WORST
 from .._run.run import Run
+from .._scripts import load_builtin
 from ..decoders._own import decoder_of
 
 
 def score(run: Run, task: Task) -> dict[str, float]:
-    splits, results = run.splits, run.results
+    tracks = load_builtin("eval._tracks", TracksScript)
+    if run.pipe.DATA.ROOT and (sequences := tracks.sequences(Path(run.pipe.DATA.ROOT).expanduser())):
+        with run.logging(f"{EVAL}/{METRICS}", f"{EVAL}/{TESTED}"):
+            run.metrics = tracks.track_metrics(sequences, _source(run))
+            _save(run, len(sequences))
+        return run.metrics
+    splits = run.splits
     if not (overrides(task, "eval_answer") and hasattr(splits.loader, "inspect")):
         raise UsageError("--mode score is for the built-in tasks and datasets, whose results have a known format")
-    if not run.options.source:
-        raise UsageError("--mode score needs --source: a JSON file of results, or a folder of KITTI result files")
-    source = Path(run.options.source).expanduser()
-    if not source.exists():
-        raise UsageError(f"there is no {source}")
+    source = _source(run)
     with run.logging(f"{EVAL}/{METRICS}", f"{EVAL}/{TESTED}"):
         whole = splits.loader.inspect(splits.root, run.cfg, "labels")
         if faults := [problem for problem in whole.survey.problems if problem.fatal]:
@@ -38,9 +42,23 @@ def score(run: Run, task: Task) -> dict[str, float]:
         run.metrics = {}
         run.table.decoder = decoder
         task.eval()
-        show_metrics(run.metrics)
-        results.write_json(f"{EVAL}/{METRICS}", finite(run.metrics))
-        results.write_json(f"{EVAL}/{TESTED}", {"weights": f"the results in {source}", "samples": len(truths)})
-        # What an earlier test left would no longer match these metrics in the report.
-        results.remove([f"{EVAL}/{DETAILS}", *results.under(f"{EVAL}/{WORST}")])
+        _save(run, len(truths))
     return run.metrics
+
+
+def _source(run: Run) -> Path:
+    if not run.options.source:
+        raise UsageError("--mode score needs --source: a JSON file of results, or KITTI's or MOTChallenge's files")
+    source = Path(run.options.source).expanduser()
+    if not source.exists():
+        raise UsageError(f"there is no {source}")
+    return source
+
+
+def _save(run: Run, samples: int) -> None:
+    results = run.results
+    show_metrics(run.metrics)
+    results.write_json(f"{EVAL}/{METRICS}", finite(run.metrics))
+    results.write_json(f"{EVAL}/{TESTED}", {"weights": f"the results in {_source(run)}", "samples": samples})
+    # What an earlier test left would no longer match these metrics in the report.
+    results.remove([f"{EVAL}/{DETAILS}", *results.under(f"{EVAL}/{WORST}")])

@@ -1,42 +1,39 @@
-"""What --mode predict reads: an image, a folder of them, or a video."""
+"""What --mode predict reads: an image, a folder of them, a video, a camera or a stream."""
 
 import os
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import cv2
 import numpy as np
 
+from .._contracts.scripts import FramesScript, Video
 from .._errors import UsageError
 from .._io.images import IMAGE_SUFFIXES, image_size, read_image
 from .._log import log
 from .._results.earlier import run_output
 from .._results.names import PREDICT
+from .._scripts import load_builtin
+from ..decoders._decoder import runtime
 
-VIDEO_SUFFIXES = (".mp4", ".avi", ".mov", ".mkv", ".webm", ".m4v", ".mpg", ".mpeg", ".ts", ".mts", ".m2ts", ".3gp",
-                  ".wmv", ".asf", ".flv", ".ogv", ".mxf", ".vob", ".h264", ".h265", ".hevc", ".mjpeg")  # fmt: skip
+frames = load_builtin("deploy._runtime.video.frames", FramesScript)
 
 
 class Source:
-    """The pictures at a path, each with its name."""
+    """The pictures of a --source, each with its name."""
 
-    def __init__(self, path: Path, results: Path, max_megapixels: float) -> None:
-        if not path.exists():
-            raise UsageError(f"there is no {path}")
-        self.path, self.max_megapixels, self.skipped = path, max_megapixels, 0
-        output = (results / PREDICT).resolve()
-        self.files = {path.name: path} if path.is_file() else dict(_images_under(path, {results.resolve(), output}))
-        if any(file.resolve().is_relative_to(output) for file in [path, *self.files.values()]):
-            raise UsageError(
-                f"{path} lies in {output}, or links to it, and that is written anew; choose another --output"
-            )
-        if not self.files:
-            raise UsageError(f"{path} holds no images, other than what a run wrote; a video must be given by itself")
-        is_video = path.is_file() and path.suffix.lower() in VIDEO_SUFFIXES
-        self.video = _open_video(path) if is_video else None
-        self.count = max(int(self.video.get(cv2.CAP_PROP_FRAME_COUNT)), 0) if self.video else len(self.files)
+    def __init__(self, given: str | Path | int, results: Path, max_megapixels: float) -> None:
+        text = os.path.expanduser(str(given))
+        self.max_megapixels, self.skipped = max_megapixels, 0
+        is_video = frames.is_video(text)
+        is_remote = is_video and not os.path.isfile(text)  # a camera or a stream, whose address may hold a password
+        self.files = {} if is_remote else _files_at(Path(text), results)
+        self.video = _open_video(text) if is_video else None
+        self.name = self.video.name if self.video else text
+        self.title = "camera" if is_remote else Path(text).stem  # what a video's frames and its copy are named after
+        self.count = self.video.count if self.video else len(self.files)
+        self.frame, self.seconds = 0, 0.0  # of a video's latest picture
         self._stems = Counter(os.path.splitext(name)[0].casefold() for name in [*self.files, "classes.txt"])
 
     def stem(self, name: str) -> str:
@@ -47,15 +44,9 @@ class Source:
     def __iter__(self) -> Iterator[tuple[str, np.ndarray]]:
         return self._frames(self.video) if self.video else self._images()
 
-    def _frames(self, video: cv2.VideoCapture) -> Iterator[tuple[str, np.ndarray]]:
-        number = 0
-        while (frame := video.read()[1]) is not None:
-            yield f"{self.path.stem}/{number:06}", cv2.cvtColor(frame, cv2.COLOR_BGR2RGB)
-            number += 1
-        if number < self.count:
-            log.warning(
-                f"{self.path} seems to be cut short: {number} frames were read, of the {self.count} that it states"
-            )
+    def _frames(self, video: Video) -> Iterator[tuple[str, np.ndarray]]:
+        for self.frame, self.seconds, bgr in video:
+            yield f"{self.title}/{self.frame:06}", cv2.cvtColor(bgr, cv2.COLOR_BGR2RGB, dst=bgr)
 
     def _images(self) -> Iterator[tuple[str, np.ndarray]]:
         for name, file in self.files.items():
@@ -69,16 +60,23 @@ class Source:
             yield name, image
 
 
-def _open_video(path: Path) -> cv2.VideoCapture:
-    video = cv2.VideoCapture(for_opencv(path))
-    video.set(cv2.CAP_PROP_ORIENTATION_AUTO, 1)  # OpenCV 4.11 leaves a phone's upright video on its side otherwise
-    return video
+def _files_at(path: Path, results: Path) -> dict[str, Path]:
+    if not path.exists():
+        raise UsageError(f"there is no {path}")
+    output = (results / PREDICT).resolve()
+    files = {path.name: path} if path.is_file() else dict(_images_under(path, {results.resolve(), output}))
+    if any(file.resolve().is_relative_to(output) for file in [path, *files.values()]):
+        raise UsageError(f"{path} lies in {output}, or links to it, and that is written anew; choose another --output")
+    if not files:
+        raise UsageError(f"{path} holds no images, other than what a run wrote; a video must be given by itself")
+    return files
 
 
-def for_opencv(path: Path) -> Any:
-    """It crashes on text that isn't UTF-8, and takes such a name as bytes."""
-    name = str(path.absolute())
-    return name if name == name.encode(errors="replace").decode() else os.fsencode(name)
+def _open_video(source: str) -> Video:
+    try:
+        return frames.Video(source, log.warning)
+    except runtime.BundleError as error:
+        raise UsageError(str(error)) from None
 
 
 def _images_under(top: Path, skipped: set[Path]) -> Iterator[tuple[str, Path]]:

@@ -246,8 +246,8 @@ class Pipeline(OriginalMembers):
         return run_mode("deploy", self.__run, self)
 
     def predict(self, source: Any = None) -> list[dict[str, Any]]:
-        """For a path, returns what predictions.json holds. An array, a PIL image, bytes or a list writes nothing."""
-        if source is None or isinstance(source, str | Path):
+        """For a --source, returns what predictions.json holds. Images in memory, or a list, write nothing."""
+        if source is None or isinstance(source, str | Path | int):
             return json.loads(run_mode("predict", self.__run, self, source).read_bytes())
         answers = self.predictor()(source)
         return answers if isinstance(answers, list) else [answers]

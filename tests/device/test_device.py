@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 import torch
 from buffers import DRIVER, SANITISERS, STRICT, parse, run, same_pixels, write_buffer, write_cases
-from helpers import SHARED, assert_same_answers, needs_real_data, scenes, write
+from helpers import SHARED, assert_same_answers, needs_real_data, passing_frames, scenes, write
 
 from pipeline import Prediction, Preprocess, export, read_image
 from pipeline.deploy.infer import Model
@@ -135,3 +135,14 @@ def test_the_bccd_detector_keeps_its_ap_in_fp16_arithmetic(tmp_path):
             run(*build(bundle / "cpp/main.cpp", bundle, machine, f'-DBUNDLE_DIR="{bundle}"'), "--self-test"),
             sep="\n",
         )
+
+
+def test_java_tracks_and_counts(bundle_of, tmp_path):
+    bundle = bundle_of("detector")
+    run("cmake", "-S", bundle / "cpp", "-B", tmp_path, f"-DCMAKE_PREFIX_PATH={NCNN / 'x86'}", "-DEDGEPIPE_JNI=ON")
+    run("cmake", "--build", tmp_path, "--target", "edgepipe")
+    run("javac", "-d", tmp_path, *bundle.glob("cpp/*.java"), DRIVER.with_name("Follow.java"))
+    np.stack(passing_frames()).tofile(tmp_path / "rgb")
+    java = ["java", "-Xcheck:jni", f"-Djava.library.path={tmp_path}", "-cp", tmp_path, "Follow"]
+    printed = run(*java, *bundle.glob("*.param"), *bundle.glob("*.bin"), tmp_path / "rgb", 100, 60)
+    assert printed == "bay 1 true 1;gate 1 true 1;[1]"

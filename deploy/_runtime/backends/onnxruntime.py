@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+import collections
 import json
 import os
 import tempfile
-from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -86,7 +86,7 @@ class OnnxRuntimeBackend(Backend):
             session.run(None, self._feed(inputs))
             events = json.loads(Path(session.end_profiling()).read_bytes())
         nodes = [event["args"] for event in events if event.get("args", {}).get("provider")]
-        counts = Counter(node["provider"] for node in nodes)
+        counts = collections.Counter(node["provider"] for node in nodes)
         words = ", ".join(f"{name} ({count} nodes)" for name, count in counts.most_common()) or PROCESSOR
         if self._accelerators and not any(counts[name] for name in self._accelerators):
             return f"{words}; {self._accelerators[0]} took nothing, so the processor ran it all", False

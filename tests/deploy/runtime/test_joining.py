@@ -6,10 +6,12 @@ import shutil
 from collections import Counter
 
 import numpy as np
+import pytest
 from helpers import REPOSITORY, write
 
 from pipeline import decoders
 from pipeline.deploy._proof import joining
+from pipeline.deploy._runtime.backends import BACKENDS
 from pipeline.deploy._runtime.backends.ncnn import NcnnBackend
 from pipeline.deploy._runtime.kinds import KINDS
 from pipeline.deploy._runtime.kinds.kind import Kind
@@ -20,9 +22,12 @@ DEPTH = Kind("depth", ("depth_map",), lambda outputs, frame, post: {"far": float
 '''
 
 
-def test_it_is_python_3_9_and_defines_no_name_twice():
-    module = ast.parse(joining.joined_runtime("boxes", NcnnBackend), feature_version=(3, 9))
+@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize("kind", [kind.name for kind in KINDS])
+def test_it_is_python_3_9_and_defines_no_name_twice(kind, backend):
+    module = ast.parse(joining.joined_runtime(kind, backend), feature_version=(3, 9))
     names = [node.name for node in module.body if isinstance(node, ast.FunctionDef | ast.ClassDef)]
+    names += [alias.name for node in module.body for alias in getattr(node, "names", ())]
     targets = [target for node in module.body for target in getattr(node, "targets", ())]
     names += [node.id for target in targets for node in ast.walk(target) if isinstance(node, ast.Name)]
     assert "Model" in names and max(Counter(names).values()) == 1

@@ -1,0 +1,47 @@
+"""--mode score on MOTChallenge's files."""
+
+import pytest
+from helpers import read_json, write
+
+from pipeline import main
+
+pytest.importorskip("trackeval")
+TRUTH = "".join(
+    f"{frame},7,{10 * frame},5,20,40,1,-1,-1,-1\n{frame},8,300,5,20,40,0,-1,-1,-1\n" for frame in range(1, 11)
+)
+SWITCHED = "".join(f"{frame},{1 + (frame > 6)},{10 * frame},5,20,40,0.9,-1,-1,-1\n" for frame in range(1, 11))
+
+
+def score(data, source, output):
+    main(["--mode", "score", "--data", str(data), "--source", str(source), "--output", str(output)])
+    return read_json(output / "eval/metrics.json")
+
+
+@pytest.mark.parametrize("text", [SWITCHED, "\ufeff" + SWITCHED.replace("\n", "\r\n\r\n"), SWITCHED.replace(",", " ")])
+def test_one_sequence_gives_the_figures_worked_out_by_hand(tmp_path, text):
+    write(tmp_path / "walk/gt/gt.txt", TRUTH)
+    metrics = score(tmp_path / "walk", write(tmp_path / "tracks.txt", text), tmp_path / "out")
+    assert [metrics[name] for name in ("IDF1", "MOTA", "IDSW", "DetA")] == pytest.approx([0.6, 0.9, 1, 1])
+
+
+def test_several_sequences_and_one_with_no_tracks(tmp_path, capsys):
+    for name in "ab":
+        write(tmp_path / f"data/{name}/gt/gt.txt", TRUTH)
+    write(tmp_path / "ours/a.txt", SWITCHED)
+    with pytest.raises(SystemExit):
+        score(tmp_path / "data", tmp_path / "ours", tmp_path / "out")
+    assert "has no b.txt" in capsys.readouterr().err
+    write(tmp_path / "ours/b.txt", "")
+    metrics = score(tmp_path / "data", tmp_path / "ours", tmp_path / "out")
+    assert [metrics[name] for name in ("IDF1", "a/IDF1", "b/IDF1")] == pytest.approx([0.4, 0.6, 0])
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [("1,-1,0,0,9,9", "detections"), ("0,1,0,0,9,9", "from 1"), ("frame,id", "expected"), ("1,1,0,0,9,9", "twice")],
+)
+def test_a_faulty_line_is_named(tmp_path, capsys, line, message):
+    write(tmp_path / "walk/gt/gt.txt", TRUTH)
+    with pytest.raises(SystemExit):
+        score(tmp_path / "walk", write(tmp_path / "t.txt", f"1,1,0,0,9,9\n{line}\n"), tmp_path / "out")
+    assert message in (said := capsys.readouterr().err) and "t.txt:2" in said
