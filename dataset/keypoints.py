@@ -1,7 +1,6 @@
 """Boxes with keypoints, from any format that has points. A target's row goes on with x, y and visibility."""
 
-import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable
 from functools import cached_property
 from typing import Any
 
@@ -16,12 +15,11 @@ from ._folder.tree import Tree
 from ._formats.entry import Entry
 from ._samples.detection import DetectionDataset
 from ._samples.keypoint_targets import as_keypoints
+from ._samples.mirror import mirrored
 
 __all__ = ["KeypointDataset"]
 
 OUTSIDE = -1  # the visibility of a labelled point that augmentation has moved out of its picture
-SIDES = re.compile(r"(?i)left|right|(?<![a-z])[lr](?![a-z])|(?-i:^[LR](?=[A-Z]))")
-OTHER_SIDE = {"left": "right", "right": "left", "l": "r", "r": "l"}
 
 
 class KeypointDataset(DetectionDataset):
@@ -63,10 +61,3 @@ class KeypointDataset(DetectionDataset):
         visibility = np.where(points[..., 2] > 0, np.where(inside, points[..., 2], OUTSIDE), 0)
         moved[:, 5:] = np.dstack([tile.points(places), visibility]).reshape(-1, 3 * count)
         return moved
-
-
-def mirrored(names: Sequence[str]) -> list[int]:
-    """The point that each becomes in a mirror, by left and right in their names; empty if those don't tell."""
-    plain = [name.lower() for name in names]
-    others = [SIDES.sub(lambda side: OTHER_SIDE[side[0].lower()], name).lower() for name in names]
-    return [plain.index(other) for other in others] if others != plain and sorted(others) == sorted(plain) else []

@@ -13,7 +13,7 @@ import numpy as np
 
 from ._scripts import load_builtin
 
-__all__ = ["Tile", "Warp", "box_area", "box_iou", "mosaic_tiles", "random_crop", "random_view", "resize"]
+__all__ = ["Tile", "Warp", "box_area", "box_iou", "mosaic_tiles", "random_crop", "random_view", "resize", "rotated_iou"]
 
 
 class _Resizing(Protocol):
@@ -23,33 +23,44 @@ class _Resizing(Protocol):
 class _Overlap(Protocol):
     def box_area(self, boxes: np.ndarray) -> np.ndarray: ...
     def box_iou(self, one: np.ndarray, other: np.ndarray, crowd: bool = False) -> np.ndarray: ...
+    def rotated_iou(self, one: np.ndarray, other: np.ndarray) -> np.ndarray: ...
 
 
 # These are the very code of the bundle.
 resize = load_builtin("deploy._runtime.image", _Resizing).resize
 _overlap = load_builtin("deploy._runtime.overlap", _Overlap)
-box_area, box_iou = _overlap.box_area, _overlap.box_iou
+box_area, box_iou, rotated_iou = _overlap.box_area, _overlap.box_iou, _overlap.rotated_iou
 
 
 @dataclass(frozen=True)
 class Warp:
-    """Moves the point p to p * scale + shift, in a picture of that size. A negative scale flips."""
+    """Moves the point p to p * scale + shift, in a picture of that size. A negative scale flips.
+
+    With a `turn`, in radians clockwise, the scaled point is turned about the origin before it is shifted.
+    """
 
     scale: np.ndarray
     shift: np.ndarray
     size: Sequence[int]
+    turn: float = 0.0
+
+    def turned(self, radians: float) -> "Warp":
+        """This one, and then a turn about the picture's centre."""
+        centre = _sides(self.size) / 2
+        return Warp(self.scale, _turn(self.shift - centre, radians) + centre, self.size, self.turn + radians)
 
     def points(self, points: np.ndarray) -> np.ndarray:
         """Any array of x, y pairs, moved. They may leave the picture."""
-        return (np.reshape(points, (-1, 2)) * self.scale + self.shift).reshape(np.shape(points))
+        return (_turn(np.reshape(points, (-1, 2)) * self.scale, self.turn) + self.shift).reshape(np.shape(points))
 
     def points_back(self, points: np.ndarray) -> np.ndarray:
         """The inverse of `points`."""
-        return ((np.reshape(points, (-1, 2)) - self.shift) / self.scale).reshape(np.shape(points))
+        return (_turn(np.reshape(points, (-1, 2)) - self.shift, -self.turn) / self.scale).reshape(np.shape(points))
 
     def boxes(self, boxes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The boxes, moved and cut to the picture, and the share of each that is still in it."""
-        corners = np.sort(self.points(boxes).reshape(-1, 2, 2), axis=1)
+        four = np.reshape(boxes, (-1, 4))[:, [0, 1, 2, 1, 2, 3, 0, 3]]
+        corners = np.sort(self.points(four).reshape(-1, 4, 2), axis=1)[:, [0, 3]]
         visible = corners.clip(0, self.size[::-1])
         area_seen, area = ((pairs[:, 1] - pairs[:, 0]).prod(1) for pairs in (visible, corners))
         return visible.reshape(-1, 4), area_seen / np.maximum(area, 1e-12)
@@ -63,7 +74,8 @@ class Warp:
 
     def _resample(self, pixels: np.ndarray, pad: int, interpolation: int) -> np.ndarray:
         # OpenCV counts from the centre of the first pixel, and points from its corner.
-        matrix = np.column_stack([np.diag(self.scale), self.shift + (self.scale - 1) / 2])
+        linear = _turn(np.diag(self.scale), self.turn).T
+        matrix = np.column_stack([linear, self.shift + (linear.sum(1) - 1) / 2])
         size = int(self.size[1]), int(self.size[0])
         return cv2.warpAffine(pixels, matrix, size, flags=interpolation, borderValue=(pad,) * 3)
 
@@ -116,6 +128,13 @@ def random_crop(source: Sequence[int], size: Sequence[int], settings: Any) -> Wa
     centre += (np.random.uniform(-1, 1, 2) * settings.SHIFT * part).round()
     scale = window / part * _flips(settings)
     return Warp(scale, window / 2 - centre * scale, size)
+
+
+def _turn(points: np.ndarray, radians: float) -> np.ndarray:
+    if not radians:
+        return points
+    cos, sin = np.cos(radians), np.sin(radians)
+    return points @ np.array([[cos, sin], [-sin, cos]])
 
 
 def _sides(size: Sequence[int]) -> np.ndarray:

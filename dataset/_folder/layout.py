@@ -11,6 +11,8 @@ from pipeline import UsageError
 from .._formats import FORMATS
 from .._formats.entry import Entry
 from .._formats.format import Format, sampled
+from .._formats.instance_files import instance_files
+from .._formats.tag_lists import tag_lists
 from .class_evidence import classes_or_doubt
 from .names import stem
 from .tasks import TASKS
@@ -127,6 +129,7 @@ def choose(root: Path, task: str) -> Choice:
     )
     if task == "classes" and task not in (reading.task for reading in found) and classes_or_doubt(tree)[0]:
         found.append(Reading(task, TASKS[task].config, "a class for each image"))
+    found += _readings_on_request(tree, root, {reading.task for reading in found})
     fitting = [reading for reading in found if (reading.task == task if task else reading.is_usual)]
     if len(fitting) > 1:
         ways = "; ".join(f"--cfg {reading.config}.yml for its {reading.what}" for reading in fitting)
@@ -138,6 +141,16 @@ def choose(root: Path, task: str) -> Choice:
         raise UsageError(_what_was_seen(tree, others))
     note = f"{root} holds {fitting[0].what}, so the config is {fitting[0].config}.yml."
     return Choice(fitting[0].config, f"{note} They also serve {others}." if others else note)
+
+
+def _readings_on_request(tree: Tree, root: Path, known: set[str]) -> list[Reading]:
+    """Those of pictures and tables, which only --task can tell from a segmenter's or a classifier's."""
+    found = []
+    if tree.masks or instance_files(tree):
+        found.append(Reading("instances", TASKS["instances"].config, "masks", False))
+    if root.is_file() or tag_lists(tree) or ("classes" in known and not any(map(IDX.search, tree.files))):
+        found.append(Reading("tags", TASKS["tags"].config, "labels for whole images", False))
+    return [reading for reading in found if reading.task not in known]
 
 
 def _what_was_seen(tree: Tree, others: str) -> str:

@@ -17,4 +17,7 @@ TASKS = {
     "masks": Task({POLYGON, ROTATED, RUNS}, "segment", "outlines"),
     "keypoints": Task({POINT, SKELETON}, "pose", "keypoints"),
     "classes": Task({TAG}, "imagefolder", "tags"),
+    "instances": Task({POLYGON, ROTATED, RUNS}, "instances", "outlines"),
+    "rotated": Task({POLYGON, ROTATED, RUNS}, "rotated", "outlines"),
+    "tags": Task({TAG, *AREAS}, "tags", "labels"),
 }

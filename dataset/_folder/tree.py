@@ -81,6 +81,11 @@ class Tree:
         for derived in ("masks", "images"):
             vars(self).pop(derived, None)
 
+    def add_masks(self, masks: Mapping[str, str]) -> None:
+        """Further pictures that are no photos, each with its photo's stem."""
+        self.masks = self.masks | dict(masks)
+        vars(self).pop("images", None)
+
     def walk(self, top: Path) -> list[str]:
         def refuse(error: OSError) -> None:
             raise UsageError(f"{error.filename} can't be listed: {error.strerror}")
@@ -206,7 +211,8 @@ class Tree:
     def image_sets(self) -> dict[str, dict[str, list[str]]]:
         """VOC's and KITTI's lists: for each folder with an ImageSets, the splits of each stem."""
         sets: dict[str, dict[str, list[str]]] = {}
-        part = "Segmentation" if self.needs_outlines else "Main"
+        has_own = self.masks or any("imagesets/segmentation/" in file.lower() for file in self.ending(".txt"))
+        part = "Segmentation" if self.needs_outlines and has_own else "Main"
         for file in self.ending(".txt"):
             match = re.fullmatch(rf"(.*/|)ImageSets/(?:{part}/)?([^/]+)\.txt", file, re.IGNORECASE)
             if match and not re.fullmatch(r"\S+\s+-?[01]\s*", self.head(file).decode("latin-1").partition("\n")[0]):

@@ -4,10 +4,11 @@ from .box_csv import BOX_CSV
 from .coco import COCO
 from .createml import CREATEML
 from .cvat import CVAT
+from .dota import DOTA
 from .kitti import KITTI
 from .label_studio import LABEL_STUDIO
 from .labelme import LABELME
 from .voc import VOC
 from .yolo import YOLO
 
-FORMATS = (VOC, CVAT, LABELME, COCO, CREATEML, LABEL_STUDIO, BOX_CSV, KITTI, YOLO)
+FORMATS = (VOC, CVAT, LABELME, COCO, CREATEML, LABEL_STUDIO, BOX_CSV, DOTA, KITTI, YOLO)

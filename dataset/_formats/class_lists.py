@@ -89,14 +89,16 @@ def read_csv(tree: Tree, file: str) -> Iterator[Entry]:
             chosen = [name for name, cell in marks.items() if cell.startswith("1")]
             if len(chosen) != 1:
                 what = (
-                    f"the classes {', '.join(chosen)}; a classifier learns one for each image" if chosen else "no class"
+                    f"the classes {', '.join(chosen)}; a classifier learns one, and --task tags several"
+                    if chosen
+                    else "no class"
                 )
                 tree.report(file, line, f"{values['file']} has {what}", fatal=bool(chosen))
                 continue
             values["label"] = chosen[0]
         started = True
         try:
-            yield _entry(tree, file, values.get("file", ""), values.get("label", ""), values.get("split", ""))
+            yield listed_entry(tree, file, values.get("file", ""), values.get("label", ""), values.get("split", ""))
         except BadLineError as error:
             tree.report(file, line, str(error))
     return None
@@ -114,12 +116,12 @@ def read_lines(tree: Tree, file: str) -> Iterator[Entry]:
                 raise BadLineError(
                     f"class id {label} has no class: ids count from 0, and {lists[0]} names {len(names)}"
                 )
-            yield _entry(tree, file, image, names[int(label)] if names and label.isdecimal() else label, "")
+            yield listed_entry(tree, file, image, names[int(label)] if names and label.isdecimal() else label, "")
         except BadLineError as error:
             tree.report(file, line, str(error))
 
 
-def _entry(tree: Tree, file: str, written: str, label: str, split: str) -> Entry:
+def listed_entry(tree: Tree, file: str, written: str, label: str, split: str) -> Entry:
     """A path starts at the list's folder or, failing that, at its split's folder or at images/ there."""
     written, label, named = written.replace("\\", "/"), " ".join(label.split()), tree.named_split(file)
     if not (is_image(written) and label):

@@ -5,6 +5,9 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
+import cv2
+import numpy as np
+
 from pipeline import UsageError
 
 from .._folder.names import split_name, stem
@@ -54,7 +57,7 @@ class Coco(Format):
     sign = rb'(?s)\s*\{.*"(annotations|images|licenses|categories)"\s*:'
     holds = (BOX, ROTATED, *FIELDS)
     writer = CocoWriter
-    writes = (BOX, RUNS, POINT)
+    writes = (BOX, RUNS, POINT, ROTATED)
 
     def kinds_in(self, tree: Tree, files: list[str]) -> set[str]:
         named = {SKELETON} if any("person_keypoints" in file for file in files) else set()
@@ -224,6 +227,8 @@ def _annotation(shape: Shape) -> dict[str, Any]:
     row = {"bbox": [x1, y1, x2 - x1, y2 - y1], "area": (x2 - x1) * (y2 - y1), "iscrowd": 0, "segmentation": []}
     if shape.kind == RUNS:
         row |= {"segmentation": shape.outline, "area": int(runs.decode(shape.outline).sum())}
+    if shape.kind == ROTATED:
+        row |= {"segmentation": shape.outline, "area": cv2.contourArea(np.reshape(shape.outline, (4, 2)).astype("f4"))}
     if shape.points is not None:
         row["keypoints"] = [value for point in shape.points.values() for value in point]
         row["num_keypoints"] = sum(visibility > 0 for *_, visibility in shape.points.values())

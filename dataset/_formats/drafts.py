@@ -11,7 +11,7 @@ from pipeline import log
 
 from . import FORMATS, runs, yolo
 from .format import Draft, Save
-from .shapes import BOX, POINT, RUNS, TAG, Points, Shape
+from .shapes import BOX, POINT, ROTATED, RUNS, TAG, Points, Shape, rotated
 
 LONGEST_STEM = 200  # bytes
 SURE_POINT = 0.1  # a point with a lower score is left unlabelled
@@ -48,8 +48,30 @@ def _masks(answer: Answer, size: Sequence[int], classes: Sequence[str], points: 
     return [runs.painted(label, answer["mask"] == classes.index(label)) for label in labels]
 
 
+def _tags(answer: Answer, size: Sequence[int], classes: Sequence[str], points: Sequence[str]) -> list[Shape]:
+    return [Shape(TAG, label) for label in answer["labels"]]
+
+
+def _turned(answer: Answer, size: Sequence[int], classes: Sequence[str], points: Sequence[str]) -> list[Shape]:
+    corners = np.reshape(answer["corners"], (-1, 8)).tolist()
+    return [rotated(label, own) for label, own in zip(answer["labels"], corners, strict=True)]
+
+
+def _objects(answer: Answer, size: Sequence[int], classes: Sequence[str], points: Sequence[str]) -> list[Shape]:
+    found = zip(answer["labels"], answer["masks"], answer["areas"], strict=True)
+    return [runs.painted(label, runs.decode(mask)) for label, mask, area in found if area]
+
+
 # For each kind of answer: the kind of shape that a format must write, and the way to an answer's shapes.
-SHAPES_OF = {"classes": (TAG, _tag), "boxes": (BOX, _boxes), "points": (POINT, _poses), "masks": (RUNS, _masks)}
+SHAPES_OF = {
+    "classes": (TAG, _tag),
+    "boxes": (BOX, _boxes),
+    "points": (POINT, _poses),
+    "masks": (RUNS, _masks),
+    "tags": (TAG, _tags),
+    "rotated": (ROTATED, _turned),
+    "instances": (RUNS, _objects),
+}
 
 
 class Drafts:

@@ -116,6 +116,11 @@ def read(tree: Tree, max_megapixels: float) -> tuple[Palette, list[Entry]]:
     return palette, [entry for entry, _ in found]
 
 
+def names_classes(tree: Tree) -> bool:
+    """Whether some file says which class each value of the masks is."""
+    return len(_palette(tree).names) > 1
+
+
 def _count_greys(pixels: np.ndarray, values: list[int]) -> tuple[int, int]:
     """The pixels that are neither about black nor about white, and those of them that lie where the two meet."""
     if not any(DARK <= value <= IGNORE - DARK for value in values):

@@ -62,7 +62,7 @@ class Yolo(Format):
     shares_suffix = False
     holds = (BOX, ROTATED, POLYGON, SKELETON)
     writer = YoloWriter
-    writes = (BOX, POINT)
+    writes = (BOX, POINT, ROTATED)
 
     def recognises(self, head: bytes) -> bool:
         numeric = numeric_words(head)
@@ -272,7 +272,10 @@ def label_rows(shapes: Sequence[Shape], size: Sequence[int], classes: Sequence[s
     for shape in shapes:
         x1, y1, x2, y2 = np.divide(shape.box, [width, height, width, height])
         words = [str(classes.index(shape.label))]
-        words += [f"{value:.6f}" for value in ((x1 + x2) / 2, (y1 + y2) / 2, x2 - x1, y2 - y1)]
+        values = [(x1 + x2) / 2, (y1 + y2) / 2, x2 - x1, y2 - y1]
+        if shape.kind == ROTATED:
+            values = np.divide(shape.outline[0], [width, height] * 4).tolist()
+        words += [f"{value:.6f}" for value in values]
         words += [f"{x / width:.6f} {y / height:.6f} {seen:.0f}" for x, y, seen in (shape.points or {}).values()]
         rows.append(" ".join(words) + "\n")
     return "".join(rows)

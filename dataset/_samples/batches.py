@@ -68,7 +68,9 @@ class Finisher:
 
         start, height, width = (of_each_pixel(field, torch.long) for field in range(3))
         scale_x, scale_y, shift_x, shift_y = (of_each_pixel(field, torch.float) for field in range(3, 7))
-        x, y = (columns + 0.5 - shift_x) / scale_x - 0.5, (rows[:, None] + 0.5 - shift_y) / scale_y - 0.5
+        cos, sin = (of_each_pixel(field, torch.float) for field in (9, 10))
+        x, y = columns + 0.5 - shift_x, rows[:, None] + 0.5 - shift_y
+        x, y = (cos * x + sin * y) / scale_x - 0.5, (cos * y - sin * x) / scale_y - 0.5
 
         def fetch(column: Tensor, row: Tensor, outside: int) -> Tensor:
             inside = (column >= 0) & (column < width) & (row >= 0) & (row < height)

@@ -51,6 +51,7 @@ class WarpRecorder:
     def paint(self, tile: Tile, image: Any, warp: Warp) -> None:
         shift = warp.shift + [tile.x1, tile.y1]
         self.rows[0, self.count, :9] = image.start, *image.shape[:2], *warp.scale, *shift, tile.x2, tile.y2
+        self.rows[0, self.count, 9:11] = np.cos(warp.turn), np.sin(warp.turn)
         self.count += 1
 
     def finish(self, settings: Any) -> Any:

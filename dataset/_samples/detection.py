@@ -23,6 +23,7 @@ IGNORED = -2  # of a region that is neither object nor background
 LEAST_VISIBLE = 0.3  # a box cut to less of itself is no longer an object to learn
 LEAST_SIDE, GOOD_SIDE = 4, 32  # in pixels of the input; the finest stride is 8
 MOST_COUNTED = 100  # boxes in an image, in COCO's AP
+TURNED_SHARE = 0.5  # the others keep the angles that the camera really sees
 WHOLE_SHARE = 0.1  # of the samples of tiled photos, which show the whole picture
 
 
@@ -150,6 +151,8 @@ class DetectionDataset(ImageDataset):
         canvas, found = self.canvas(), []
         for tile, (image, targets) in self.parts(index):
             warp = random_view(image.shape, tile.size, settings)
+            if "ROTATE" in self.augment_keys and settings.ROTATE and augment.chance(TURNED_SHARE):
+                warp = warp.turned(np.radians(settings.ROTATE) * np.random.uniform(-1, 1))
             canvas.paint(tile, image, warp)
             moved = self.moved(targets, warp, tile)
             found.append(moved[(moved[:, 3:5] - moved[:, 1:3] >= 1).all(1)])
@@ -162,8 +165,11 @@ class DetectionDataset(ImageDataset):
         image, targets, *_ = self[index]
         objects = targets[targets[:, 0] >= 0].numpy()
         answer = {"labels": [self.classes[int(label)] for label in objects[:, 0]], "boxes": objects[:, 1:5]}
-        points = {"keypoints": objects[:, 5:].reshape(len(objects), -1, 3)} if objects[:, 5:].size else {}
-        return self.preprocess.denormalize(image), answer | points
+        return self.preprocess.denormalize(image), answer | self.shown_columns(objects[:, 5:])
+
+    def shown_columns(self, columns: np.ndarray) -> dict[str, Any]:
+        """The columns that follow the box, as fields of an answer."""
+        return {"keypoints": columns.reshape(len(columns), -1, 3)} if columns.size else {}
 
     @staticmethod
     def collate_fn(samples: Sequence[tuple[Any, ...]]) -> tuple[Any, ...]:

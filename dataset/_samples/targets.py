@@ -65,7 +65,11 @@ def as_classes(entries: Iterable[Entry], tree: Tree) -> Iterator[Entry]:
             yield entry
         elif entry.labels:
             tags = ", ".join(entry.labels)
-            tree.report(entry.label_file, None, f"{entry.image} has the tags {tags}; a classifier learns one for each")
+            tree.report(
+                entry.label_file,
+                None,
+                f"{entry.image} has the tags {tags}; a classifier learns one, and --task tags several",
+            )
         else:
             untagged.append(entry.image)
     tree.legend.classes = []  # those that the files list are for shapes too

@@ -71,6 +71,8 @@ def _noise_cases(child: Child, post: Spec, size: Sequence[int]) -> Iterator[list
             [0.5 + generator.exponential(0.75, entry["dims"]).astype("f4") for entry in post["outputs"]]
             for _ in range(views)
         ]
+        for view in outputs if "strides" in post else ():  # what follows a detector's maps has either sign
+            view[len(post["strides"]) :] = [output - 1.25 for output in view[len(post["strides"]) :]]
         yield _decoding_case(child, outputs, size)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from .image import Spec
 from .overlap import box_intersection, box_iou
 
-SEAM = 0.02  # of a tile's size: a box that ends this near to its view's edge is cut there
+SEAM = 0.02  # of a tile's size: a box that ends this near to its view's edge, or past it, is cut there
 SAME_OBJECT = 0.5  # the IoU past which two views' boxes are twins
 DOUBTFUL = 0.5  # what the score of a cut box is multiplied by
 OUTWARDS = np.array([-1, -1, 1, 1])
@@ -40,7 +40,7 @@ class Pieces:
         self.seen = views[self.view]  # the part of the photo that each box's view covers
         boxes = np.reshape([box for answer in answers for box in answer["boxes"]], (-1, 4))
         self.boxes = boxes + np.tile(self.seen[:, :2], 2)
-        at_edge = np.abs(self.boxes - self.seen) <= SEAM * np.tile(self.tile_size, 2)
+        at_edge = (self.seen - self.boxes) * OUTWARDS <= SEAM * np.tile(self.tile_size, 2)
         self.cut = at_edge & (self.seen != views[0])  # for each of a box's sides
 
     def ranked(self, overlap: float) -> np.ndarray:

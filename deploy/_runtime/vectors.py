@@ -76,7 +76,8 @@ def answer_records(model: Model, answer: Spec) -> Records:
     if model.decoder is not None:
         return {"json": json.dumps(answer, default=_as_plain).encode()}
     numbers = [model.post["classes"].index(label) for label in answer["labels"]]
-    fields = zip(numbers, *(answer[field] for field in model.kind.object_fields))
+    further = [model.kind.fingerprints(answer)] if model.kind.fingerprints else []
+    fields = zip(numbers, *(answer[field] for field in model.kind.object_fields), *further)
     rows = np.array([np.concatenate([np.ravel(value) for value in values]) for values in fields], "<f4")
     return {"rows": rows.tobytes()} | {field: answer[field].tobytes() for field in model.kind.pictures}
 

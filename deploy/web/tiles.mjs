@@ -1,8 +1,8 @@
 // How boxes overlap, and detection on overlapping tiles of a large photo. docs/manifest.md gives the steps.
 
 const SEAM = 0.02; // of a tile's size: a box that ends this near to its view's edge is cut there
-const SAME_OBJECT = 0.5; // the IoU past which two views' boxes are twins
-const DOUBTFUL = 0.5; // what the score of a cut box is multiplied by
+export const SAME_OBJECT = 0.5; // the IoU past which two views' boxes are twins
+export const DOUBTFUL = 0.5; // what the score of a cut box is multiplied by
 const OUTWARDS = [-1, -1, 1, 1];
 
 function intersection(one, other) {
@@ -26,7 +26,7 @@ function tileSpans(side, tile, overlap) {
   return starts.map((start) => [start, start + length]);
 }
 
-function tilesOf(size, post) {
+export function tilesOf(size, post) {
   const [down, across] = size.map((side, axis) => tileSpans(side, post.tile[axis], post.tile_overlap));
   return down.flatMap(([y1, y2]) => across.map(([x1, x2]) => [x1, y1, x2, y2]));
 }
@@ -37,11 +37,20 @@ function piecesOf(views, answers, tileSize) {
     labels.map((label, n) => {
       const seen = [...views[view]];
       const box = boxes[n].map((edge, side) => edge + seen[side % 2]);
-      const isCut = (edge, side) => Math.abs(edge - seen[side]) <= SEAM * tileSize[side % 2] && seen[side] !== views[0][side];
-      return { label, score: scores[n], view, seen, box, cut: box.map(isCut) };
+      const isCut = (edge, side) => (seen[side] - edge) * OUTWARDS[side] <= SEAM * tileSize[side % 2] && seen[side] !== views[0][side];
+      return { label, score: scores[n], view, n, seen, box, cut: box.map(isCut) };
     }),
   );
   return pieces.map((piece, row) => ({ ...piece, row }));
+}
+
+/** The most trusted first. An object small enough to lie whole in a tile is left to the tiles. */
+export function rankedPieces(size, parts, answers, post) {
+  const tileSize = [parts[0][2] - parts[0][0], parts[0][3] - parts[0][1]];
+  const pieces = piecesOf([[0, 0, size[1], size[0]], ...parts], answers, tileSize);
+  const isLarge = ({ box }) => tileSize.some((side, axis) => box[2 + axis] - box[axis] > post.tile_overlap * side);
+  const trust = ({ score, cut, view }) => score * (cut.includes(true) || view === 0 ? DOUBTFUL : 1);
+  return pieces.filter((piece) => piece.view > 0 || isLarge(piece)).sort((one, other) => trust(other) - trust(one));
 }
 
 /** Whether two pieces show the same object from two views, judged only by what both views see. */
@@ -78,13 +87,7 @@ export async function withTiles(whole, size, look, post) {
   if (parts.length < 2) return whole;
   const answers = [whole];
   for (const part of parts) answers.push(await look(part));
-  const tileSize = [parts[0][2] - parts[0][0], parts[0][3] - parts[0][1]];
-  const pieces = piecesOf([[0, 0, size[1], size[0]], ...parts], answers, tileSize);
-
-  // An object small enough to lie whole in a tile is left to the tiles.
-  const isLarge = ({ box }) => tileSize.some((side, axis) => box[2 + axis] - box[axis] > post.tile_overlap * side);
-  const trust = ({ score, cut, view }) => score * (cut.includes(true) || view === 0 ? DOUBTFUL : 1);
-  let rest = pieces.filter((piece) => piece.view > 0 || isLarge(piece)).sort((one, other) => trust(other) - trust(one));
+  let rest = rankedPieces(size, parts, answers, post);
   const kept = [];
   while (rest.length) {
     const [own, ...others] = rest;

@@ -23,6 +23,14 @@ class Exact(nn.Conv2d):
             return super().forward(x.float())
 
 
+def side_head(inputs: int, width: int, depth: int, outputs: int, spread: float = 0.01) -> nn.Sequential:
+    """For what a cell says beside its box. The last layer starts with that small a deviation, and so near 0."""
+    out = Exact(width, outputs)
+    for parameter in out.parameters():
+        nn.init.normal_(parameter, std=spread)
+    return nn.Sequential(conv(inputs, width), *(conv(width, width) for _ in range(depth - 1)), out)
+
+
 class Residual(nn.Module):
     def __init__(self, width: int, hidden: int) -> None:
         super().__init__()

@@ -4,7 +4,7 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from ..detection._blocks import Exact, conv
+from ..detection._blocks import side_head
 from ..detection._recipe import falling_rate
 from ..detection.detector import Detector
 
@@ -22,17 +22,10 @@ class PoseDetector(Detector):
     def __init__(self, cfg: Any) -> None:
         super().__init__(cfg)
         depths = (1, 2, 2)  # the finest level costs the most, and has the smallest objects
-        self.point_heads = nn.ModuleList(_point_head(self.width, depth, len(cfg.POINTS)) for depth in depths)
+        heads = (side_head(self.width, self.width * 4 // 3, depth, 3 * len(cfg.POINTS)) for depth in depths)
+        self.point_heads = nn.ModuleList(heads)
         self.point_layers = [f"point_heads.{level}.{depth}" for level, depth in enumerate(depths)]
 
     def forward(self, images: Tensor) -> list[Tensor]:
         levels = self.features(images)[1]
         return [head(level) for head, level in zip([*self.heads, *self.point_heads], levels * 2, strict=True)]
-
-
-def _point_head(inputs: int, depth: int, points: int) -> nn.Sequential:
-    width = inputs * 4 // 3
-    out = Exact(width, 3 * points)
-    for parameter in out.parameters():
-        nn.init.normal_(parameter, std=0.01)  # every point starts near its box's centre
-    return nn.Sequential(conv(inputs, width), *(conv(width, width) for _ in range(depth - 1)), out)

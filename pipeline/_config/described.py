@@ -4,17 +4,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from .._errors import UsageError
+from .catalogue import TASKS
 
-# Each `task` of a manifest that a built-in task gives, with its name for --task and the keys that it needs.
-DECODINGS: dict[str, tuple[str, dict[str, Any]]] = {
-    "classification": ("classes", {}),
-    "binary": ("classes", {"MODEL.BINARY": True}),
-    "detection": ("boxes", {}),
-    "tiled_detection": ("boxes", {}),
-    "yolo_detection": ("boxes", {"MODEL.OUTPUT": "yolo"}),
-    "keypoints": ("keypoints", {}),
-    "segmentation": ("masks", {}),
-}
+# The keys that some values of a manifest's `task` need.
+VARIANTS: dict[str, dict[str, Any]] = {"binary": {"MODEL.BINARY": True}, "yolo_detection": {"MODEL.OUTPUT": "yolo"}}
 KEYS = {
     "score_threshold": "PIPELINE.PREDICT.SCORE_THRESHOLD",
     "nms_iou": "PIPELINE.TEST.NMS_IOU",
@@ -28,15 +21,15 @@ def task_of(description: Mapping[str, Any]) -> str | None:
     """Its name for --task, if a built-in task decodes it from an image."""
     if not description or not description["preprocessing"]:
         return None
-    return DECODINGS.get(description["decoding"]["task"], (None, {}))[0]
+    return next((name for name, task in TASKS.items() if description["decoding"]["task"] in task.decodings), None)
 
 
 def decoding_keys(description: Mapping[str, Any]) -> dict[str, Any]:
     decoding = description["decoding"]
     keys = {key: decoding[field] for field, key in KEYS.items() if field in decoding}
-    if "score_threshold" in decoding:  # it was fitted already
+    if {"score_threshold", "thresholds"} & decoding.keys():  # it was fitted already
         keys["PIPELINE.PREDICT.FIT_THRESHOLD"] = ""
-    return keys | DECODINGS[decoding["task"]][1]
+    return keys | VARIANTS.get(decoding["task"], {})
 
 
 def preprocessing_keys(description: Mapping[str, Any]) -> dict[str, Any]:

@@ -12,6 +12,7 @@ from easydict import EasyDict
 from .._errors import DataError, Problem, UsageError, suggest
 from .._scripts import BUILT_IN as SCRIPTS
 from . import nodes
+from .catalogue import TASKS
 from .check import Checker, declare, defaults
 from .nodes import Node
 from .schema import FORMAT_VERSION, PIPELINE
@@ -20,8 +21,8 @@ BUILT_IN = SCRIPTS / "configs"
 MAX_FILES = 50
 PRETRAINED = "PIPELINE.TRAIN.PRETRAINED"
 # The shipped configs whose values are defaults. Any other file, even beside them, holds the user's own choices.
-RECIPES = ("_fast", "binary", "box_csv", "coco", "createml", "cvat", "demo", "detection", "imagefolder", "kitti",
-           "label_studio", "labelme", "mnist", "pose", "segment", "voc", "yolo", "zero_shot")  # fmt: skip
+RECIPES = ("_fast", "binary", "box_csv", "coco", "createml", "cvat", "demo", "dota", "kitti", "label_studio", "labelme",
+           "mnist", "voc", "yolo", "zero_shot", *(Path(task.config).stem for task in TASKS.values()))  # fmt: skip
 
 
 def find_config(name: str | Path, beside: Path | None = None) -> Path:

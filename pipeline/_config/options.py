@@ -12,24 +12,18 @@ from .._results.default_weights import default_weights
 from .._results.names import TARGETS, target_names
 from .._scripts import is_overridden, load_builtin
 from . import nodes
+from .catalogue import TASKS
 from .described import task_of
 from .load import Written, merge_layers, override, read_layers
 from .schema import TRAIN
 
 MODES = ("train", "test", "deploy", "predict", "check", "score", "throughput", "latency")
 RAW = "raw"  # the task of an ONNX model whose outputs mean nothing known
-# What --task takes, each with its PIPELINE.MODEL.TASK and the config for it where there is no data.
-TASKS = {
-    "classes": ("classification", "imagefolder.yml"),
-    "boxes": ("detection", "detection.yml"),
-    "keypoints": ("keypoints", "pose.yml"),
-    "masks": ("segmentation", "segment.yml"),
-}
 
 # The built-in readers that can stand in for each other.
 READERS = {
     "detection": ("kitti_object", "voc", "coco", "yolo", "labelme",
-                  "cvat", "createml", "label_studio", "box_csv", "unlabelled"),
+                  "cvat", "createml", "label_studio", "box_csv", "dota", "unlabelled"),
     "classification": ("image_folder", "mnist"),
 }  # fmt: skip
 
@@ -97,12 +91,12 @@ class Options:
         """One of another task than --task serves only to fine-tune from."""
         if not self.weights or is_onnx(self.weights) or not (config := Checkpoint.load(self.weights).config):
             return False
-        return not self.task or config["PIPELINE"]["MODEL"]["TASK"] == TASKS[self.task][0]
+        return not self.task or config["PIPELINE"]["MODEL"]["TASK"] == TASKS[self.task].name
 
     def _choose_task_without_data(self) -> None:
         assert self.task
         if self.mode == "latency" and not self.weights:
-            self.cfg = [TASKS[self.task][1]]
+            self.cfg = [TASKS[self.task].config]
         elif not self._weights_carry_a_config():
             raise UsageError(f"--task {self.task} says what to learn from the labels, so it needs --data DIR")
 
@@ -113,7 +107,7 @@ class Options:
         """An ONNX file of our own names its task, whatever else the labels of --data would allow."""
         self.task = task_of(self._onnx_model().description)
         if self.task and not self.data:
-            self.cfg, self.note = [TASKS[self.task][1]], f"{self.weights} describes itself: it gives {self.task}."
+            self.cfg, self.note = [TASKS[self.task].config], f"{self.weights} describes itself: it gives {self.task}."
 
     def _config_for_onnx(self) -> Any:
         """Its metadata may tell its task. If not, its outputs stay raw."""
@@ -127,7 +121,7 @@ class Options:
     def _choose_by_layout(self) -> None:
         assert self.data
         if self.mode == "score" and load_builtin("eval._tracks", TracksScript).sequences(Path(self.data).expanduser()):
-            self.cfg = [TASKS["boxes"][1]]
+            self.cfg = [TASKS["boxes"].config]
             return
         layout = load_builtin("dataset._folder.layout", LayoutScript)
         choice = layout.choose(Path(self.data).expanduser(), self.task or "")

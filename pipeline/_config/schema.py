@@ -55,6 +55,8 @@ AUGMENT = {
     "COLOR": Key(0.3, "Strength of changes to brightness, contrast, saturation and tint.", low=0, high=0.9),
     "SCALE": Key(0.4, "Boxes and masks: zoom by up to this share, in or out.", low=0, high=0.9),
     "SHIFT": Key(0.1, "Move the image by up to this share of its size.", low=0, high=0.5),
+    "ROTATE": Key(0.0, "Rotated boxes and instances: turn half of the images by up to this many degrees.",
+                  low=0, high=180),
     "MOSAIC": Key(0.0, "Boxes and masks: chance of joining parts of four images.", **SHARE),
     "MIN_AREA": Key(0.5, "Classification: the least share of the image that a random crop keeps.", low=0.01, high=1),
     "MIXUP": Key(0.0, "Classification: mixup's alpha; 0 is off.", low=0),
@@ -62,7 +64,7 @@ AUGMENT = {
     "BLUR": Key(0.0, "Chance of a Gaussian blur.", **SHARE),
     "JPEG": Key(0.0, "Chance of JPEG compression at a quality from 30 to 100.", **SHARE),
     "CALM_FINISH": Key(0.2, "The last share of training, without mosaic, mixup or cutmix.", **SHARE),
-}
+}  # fmt: skip
 
 MODEL = {
     "TASK": Key("detection", "The built-in task to run, and the folder of the model script."),

@@ -9,8 +9,9 @@ from typing import Any
 
 from .._bundling.onnx_layout import require_table
 from .._bundling.onnx_reference import OnnxModule
+from .._config.catalogue import TASKS
 from .._config.described import decoding_keys, preprocessing_keys, task_of
-from .._config.options import READERS, TASKS
+from .._config.options import READERS
 from .._config.resolve import Stored
 from .._contracts.scripts import OutsideModel, OutsideScript
 from .._contracts.task import Evaluated
@@ -44,9 +45,12 @@ def _settle_as_described(run: Run, task: Evaluated, outside: OutsideModel) -> li
     keys = preprocessing_keys(description)
     classes = outside.classes
     if task.has_classes and (kind := task_of(description)):
-        if task.default_model and task.default_model[0] != TASKS[kind][0]:
+        if task.default_model and task.default_model[0] != TASKS[kind].name:
             raise UsageError(f"the ONNX file gives {kind}, which this task doesn't; leave out --cfg and --task")
         keys |= decoding_keys(description)
+    if "thresholds" in decoding and task.has_classes:
+        pairs = zip(decoding["classes"], decoding["thresholds"], strict=True)
+        run.models.validation = {f"{name}/score_threshold": threshold for name, threshold in pairs}
     if decoding["task"] == "binary" and task.has_classes:
         negative, positive = classes
         run.models.validation = {"best_threshold": decoding["threshold"]}
@@ -122,7 +126,7 @@ def _architecture(checkpoint: Checkpoint) -> str:
 
 def _has_data(run: Run) -> bool:
     data = run.written.cfg.PIPELINE.DATA
-    is_ours = data.SCRIPT in (*READERS["detection"], *READERS["classification"], "masks", "keypoints")
+    is_ours = data.SCRIPT in (*READERS["detection"], *READERS["classification"], *TASKS)  # named after their tasks
     return bool(data.ROOT) or not is_ours or is_overridden(f"dataset.{data.SCRIPT}")
 
 

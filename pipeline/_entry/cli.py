@@ -8,13 +8,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from .._config import catalogue
 from .._errors import UsageError, exit_status, suggest
 from .._results.names import TARGETS, target_names
 from .._scripts import load_object
 from .._version import __version__
 
-TASKS = {"detection": "Detection", "classification": "Classification", "zero_shot": "ZeroShot",
-         "segmentation": "Segmentation", "keypoints": "Keypoints"}  # fmt: skip
+TASKS = {task.name: task.class_name for task in catalogue.TASKS.values()} | {"zero_shot": "ZeroShot"}
 
 
 def parse_args(argv: Sequence[str] | None = None) -> argparse.Namespace:
@@ -36,7 +36,7 @@ def parse_args(argv: Sequence[str] | None = None) -> argparse.Namespace:
     add("--cuda", action="store_true", help="use the visible GPUs")
     add("--opts", nargs="+", action="extend", metavar="KEY VALUE", help="for example PIPELINE.TRAIN.BATCH_SIZE 8")
     add("--data", metavar="DIR", help="the labelled data; with no --cfg, its layout picks one")
-    tasks = ["classes", "boxes", "keypoints", "masks"]
+    tasks = list(catalogue.TASKS)
     add("--task", choices=tasks, help="with --data and no --cfg: what to learn, where the labels allow several")
     add("--output", metavar="DIR", help="short for PIPELINE.TRAIN.RESULTS_ROOT")
     add("--epochs", type=int, metavar="N", help="short for PIPELINE.TRAIN.END_EPOCH")

@@ -17,7 +17,7 @@ def load_fitted(run: Run, task: Task) -> str:
     then = run.stored.config["PIPELINE"].get("PREDICT", {}) if run.stored else {}
     figures = run.models.validation = dict(run.models.validation)
     if any(then.get(key) != settings[key] for key in ("FIT_THRESHOLD", "FIT_TARGET")):
-        figures.pop(FITTED, None)
+        figures = run.models.validation = {name: value for name, value in figures.items() if not name.endswith(FITTED)}
     if FITTED not in figures and (why_not := _fit(run, task)):
         if FIT in run.written.flagged:
             raise UsageError(f"{FIT}: {why_not}")
@@ -42,6 +42,5 @@ def _fit(run: Run, task: Task) -> str:
         figures = validation_figures(run, task)
     except UsageError as error:
         return f"fitting it needs the validation data (--data): {error}"
-    if FITTED in figures:
-        run.models.validation[FITTED] = figures[FITTED]
+    run.models.validation.update({name: value for name, value in figures.items() if name.endswith(FITTED)})
     return "" if FITTED in figures else "the model finds no labelled box in the validation data"

@@ -40,7 +40,7 @@ def write_report(run: Run, best_metric: str) -> None:
         worst=worst,
         views=_views(worst),
         training=plots.training(_history(results.read(SUMMARY)), run.pipe.TRAIN.BEST_METRIC or best_metric),
-        testing=plots.testing(columns, rows, details),
+        testing=plots.testing(columns, rows, details, best_metric),
         targets=targets_table(passed) if len(passed) > 1 else None,
         proofs=[
             proof | {"runtime": target, "table": proof_table(proof)}

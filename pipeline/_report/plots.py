@@ -50,9 +50,9 @@ def training(history: list[dict[str, float]], best: str) -> Plots:
     return plots
 
 
-def testing(columns: list[str], rows: list[list[Any]], details: dict[str, Any]) -> Plots:
+def testing(columns: list[str], rows: list[list[Any]], details: dict[str, Any], best: str) -> Plots:
     plots: Plots = {}
-    for metric in [name for name in ("keypoint_AP", "AP", "F1", "IoU") if name in columns][:1]:
+    for metric in [name for name in (best, "AP", "F1", "IoU") if name in columns][:1]:
         values = {row[0]: row[1 + columns.index(metric)] for row in rows}
         worst = sorted((v, name[:30]) for name, v in values.items() if isinstance(v, float))[:MOST_CLASSES]
         with _plot(plots, f"{metric} for each class", metric, max(3.4, 0.17 * len(worst))) as axes:

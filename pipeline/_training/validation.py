@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -62,6 +62,8 @@ def validation_figures(run: Run, task: Evaluated) -> Figures:
         if run.splits.validates_on_test
         else decoder.fit_threshold(rows, settings.FIT_THRESHOLD, settings.FIT_TARGET)
     )
+    if isinstance(fitted, Mapping):
+        return figures | dict(fitted)
     return figures if fitted is None else figures | {FITTED: fitted}
 
 

@@ -3,7 +3,22 @@
 from ._boxes import Boxes
 from ._classes import Binary, Classes
 from ._decoder import Decoder, each_sample
+from ._instances import Outlines
 from ._masks import Masks
 from ._points import Points, oks_sigmas
+from ._rotated import Corners
+from ._tags import TagScores
 
-__all__ = ["Binary", "Boxes", "Classes", "Decoder", "Masks", "Points", "each_sample", "oks_sigmas"]
+__all__ = [
+    "Binary",
+    "Boxes",
+    "Classes",
+    "Corners",
+    "Decoder",
+    "Masks",
+    "Outlines",
+    "Points",
+    "TagScores",
+    "each_sample",
+    "oks_sigmas",
+]

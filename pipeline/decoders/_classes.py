@@ -38,6 +38,7 @@ class Classes(Decoder):
     _written: dict[str, np.ndarray] = field(default_factory=dict, init=False, repr=False)
 
     kind = "classes"
+    _paint = staticmethod(paint_class)
 
     def entry(self, dims: Sequence[Sequence[int]], input_size: Sequence[int]) -> dict[str, Any]:
         if math.prod(dims[0]) != len(self.classes):

@@ -57,8 +57,11 @@ class Decoder:
         """The figures of a test's rows, for the default metric script. None if it declares none."""
         return None
 
-    def fit_threshold(self, rows: Sequence[Row], goal: str, target: float) -> float | None:
-        """The score threshold that meets PREDICT.FIT_THRESHOLD on a validation's rows, if it has a threshold."""
+    def fit_threshold(self, rows: Sequence[Row], goal: str, target: float) -> float | Mapping[str, float] | None:
+        """The score threshold that meets PREDICT.FIT_THRESHOLD on a validation's rows, if it has a threshold.
+
+        Several are given as figures: `score_threshold`, and `<class>/score_threshold`.
+        """
         return None
 
     def doubt(self, answer: Answer, photo: Photo) -> float | None:

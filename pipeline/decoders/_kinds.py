@@ -2,18 +2,18 @@
 
 from .._contracts.records import Truth
 from .._io.drawing import Painter, Picture
-from ._boxes import Boxes, paint_boxes
-from ._classes import Classes, paint_class
-from ._decoder import Answer
-from ._masks import Masks, paint_mask
-from ._points import Points, paint_points
+from ._classes import paint_class
+from ._decoder import Answer, Decoder
+from ._masks import paint_mask
+from ._points import paint_points
 
-PAINTERS: dict[str, Painter] = {
-    Classes.kind: paint_class,
-    Boxes.kind: paint_boxes,
-    Points.kind: paint_points,
-    Masks.kind: paint_mask,
-}
+
+def _derived(base: type[Decoder]) -> list[type[Decoder]]:
+    return [kind for child in base.__subclasses__() for kind in (child, *_derived(child))]
+
+
+_OURS = (vars(kind) for kind in _derived(Decoder) if kind.__module__.startswith(f"{__package__}."))
+PAINTERS: dict[str, Painter] = {own["kind"]: own["_paint"] for own in _OURS if "_paint" in own}
 
 
 def paint_fields(picture: Picture, answer: Answer, truth: Truth | None) -> None:

@@ -41,6 +41,7 @@ class Masks(Decoder):
     drafts: Sequence[str] = field(default=(), kw_only=True)  # the formats in which predict also writes its answers
 
     kind = "masks"
+    _paint = staticmethod(paint_mask)
     rows_hold_answers = False
 
     def entry(self, dims: Sequence[Sequence[int]], input_size: Sequence[int]) -> dict[str, Any]:

@@ -3,9 +3,9 @@
 import json
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path, PurePosixPath
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,6 +16,13 @@ from .._log import log
 MAX_BYTES = 2_000_000_000
 KITTI_ROW = "{} -1 -1 -10 {:.4f} {:.4f} {:.4f} {:.4f} -1 -1 -1 -1000 -1000 -1000 -10 {:.8f}\n"
 Result = tuple[Any, str, float, Sequence[float] | None]  # image, label, score, and the box followed by any points
+
+
+class Further(NamedTuple):
+    """A further field of each object, which COCO's results have as `segmentation`."""
+
+    name: str
+    checked: Callable[[Any], Any]  # gives a written value in the answer's form, or raises ValueError
 
 
 def coco_ids(
@@ -35,6 +42,7 @@ def coco_results(
     return (
         {"image_id": image, "category_id": categories[label], "bbox": [x1, y1, x2 - x1, y2 - y1], "score": score}
         | ({} if prediction.keypoints is None else {"keypoints": prediction.keypoints[number].ravel()})
+        | ({"segmentation": prediction.per_object["masks"][number]} if "masks" in prediction.per_object else {})
         for image, prediction in zip(images, predictions, strict=True)
         for number, (label, score, (x1, y1, x2, y2)) in enumerate(_answers(prediction))
         if label in categories
@@ -86,14 +94,24 @@ def mask_files(source: Path, truths: Sequence[Truth]) -> list[Path]:
 
 
 def read_results(
-    source: Path, truths: Sequence[Truth], classes: Sequence[str], ids: Mapping[str, int], kind: str, points: int = 0
+    source: Path,
+    truths: Sequence[Truth],
+    classes: Sequence[str],
+    ids: Mapping[str, int],
+    kind: str,
+    points: int = 0,
+    further: Further | None = None,
 ) -> Iterator[dict[str, Any]]:
     """An answer of that kind (classes, boxes or points) for each truth. Unknown images and classes are reported."""
     problems: list[Problem] = []
     images, categories = coco_ids(truths, classes, ids)
     names = {name.replace(" ", "_").lower(): name for name in classes} | {name: name for name in classes}
-    find, is_kitti = _Finder(truths, images), source.is_dir() and kind != "points"
-    results = _kitti(source, problems) if is_kitti else _json(source, categories, kind != "classes", points, problems)
+    find, is_kitti = _Finder(truths, images), source.is_dir() and kind != "points" and not further
+    results = (
+        _kitti(source, problems)
+        if is_kitti
+        else _json(source, categories, kind != "classes", points, further, problems)
+    )
     found, places = defaultdict(list), dict[Any, int | None]()
     strange_images, strange_classes = Counter[str](), Counter[str]()
     for image, label, score, box in results:
@@ -119,16 +137,34 @@ def read_results(
         raise UsageError(f"none of the results in {source} is for an image and a class of the test split")
     if len(found) < len(truths):
         log.info(f"{len(truths) - len(found)} of the {len(truths)} test images have no results.")
-    return (_answer(found.pop(number, []), kind) for number in range(len(truths)))
+    return (_answer(found.pop(number, []), kind, further) for number in range(len(truths)))
 
 
-def _answer(results: list[Any], kind: str) -> dict[str, Any]:
+def read_all_scores(source: Path, truths: Sequence[Truth], classes: Sequence[str]) -> Iterator[dict[str, Any]]:
+    """An answer of tags for each truth. Where a result has no `all_scores`, the tags that it leaves out score 0."""
+    answers = list(read_results(source, truths, classes, {}, "classes"))
+    find = _Finder(truths)
+    stated = {find(str(item.get("file"))): item.get("all_scores") or {} for item in _items(source)}
+    for number, answer in enumerate(answers):
+        try:
+            known = dict(zip(answer["labels"], answer["scores"], strict=True)) | stated.get(number, {})
+            scores = _numbers([known.get(name, 0) for name in classes], len(classes))
+        except (TypeError, ValueError):
+            raise UsageError(
+                f"{source}: `all_scores` of {truths[number].file} must give a number for each tag"
+            ) from None
+        yield answer | {"all_scores": dict(zip(classes, scores, strict=True))}
+
+
+def _answer(results: list[Any], kind: str, further: Further | None) -> dict[str, Any]:
     results.sort(key=lambda result: -result[0])
     answer = {"labels": [name for _, name, _ in results], "scores": [score for score, _, _ in results]}
     if kind != "classes":
         answer["boxes"] = [shape[:4] for _, _, shape in results]
     if kind == "points":
         answer["keypoints"] = [np.reshape(shape[4:], (-1, 3)) for _, _, shape in results]
+    if further:
+        answer[further.name] = [shape[-1] for _, _, shape in results]
     return answer
 
 
@@ -175,7 +211,12 @@ def _items(file: Path) -> list[Any]:
 
 
 def _json(
-    file: Path, categories: Mapping[str, int], boxes: bool, points: int, problems: list[Problem]
+    file: Path,
+    categories: Mapping[str, int],
+    boxes: bool,
+    points: int,
+    further: Further | None,
+    problems: list[Problem],
 ) -> Iterator[Result]:
     items, names = _items(file), {number: name for name, number in categories.items()}
     for number, item in enumerate(items):
@@ -183,17 +224,21 @@ def _json(
         try:
             if "image_id" in item:
                 own = _numbers(item["keypoints"], 3 * points) if points else []
-                box = item["bbox"] if "bbox" in item or not own else _around(own)
+                value = [further.checked(item["segmentation"])] if further else []
+                box = item["bbox"] if "bbox" in item or not (own or further) else _around(own or [0.0] * 3)
                 x, y, width, height, score = _numbers([*box, item["score"]], 5)
                 label = names.get(item["category_id"], f"category {item['category_id']}")
                 hash(item["image_id"])
-                yield ("id", item["image_id"]), label, score, (x, y, x + width, y + height, *own)
+                yield ("id", item["image_id"]), label, score, (x, y, x + width, y + height, *own, *value)
             else:
                 scores = _numbers(item["scores"], len(item["labels"]))
                 corners = [_numbers(box, 4) for box in item["boxes"]] if boxes else [None] * len(scores)
                 if points:
                     pairs = zip(item["boxes"], item["keypoints"], strict=True)
                     corners = [_numbers([*box, *np.ravel(own)], 4 + 3 * points) for box, own in pairs]
+                if further:
+                    values = zip(item["boxes"], map(further.checked, item[further.name]), strict=True)
+                    corners = [[*_numbers(box, 4), value] for box, value in values]
                 for label, score, box in zip(item["labels"], scores, corners, strict=True):
                     yield str(item["file"]), str(label), score, box
         except (KeyError, TypeError, ValueError, OverflowError) as error:

@@ -3,9 +3,23 @@
 from ._classification.task import Classification
 from ._detection.task import Detection
 from ._image_task import ImageTask
+from ._instances.task import Instances
 from ._keypoints.task import Keypoints
 from ._pyramid_task import PyramidTask
+from ._rotated.task import RotatedBoxes
 from ._segmentation.task import Segmentation
+from ._tags.task import Tags
 from ._zero_shot.task import ZeroShot
 
-__all__ = ["Classification", "Detection", "ImageTask", "Keypoints", "PyramidTask", "Segmentation", "ZeroShot"]
+__all__ = [
+    "Classification",
+    "Detection",
+    "ImageTask",
+    "Instances",
+    "Keypoints",
+    "PyramidTask",
+    "RotatedBoxes",
+    "Segmentation",
+    "Tags",
+    "ZeroShot",
+]

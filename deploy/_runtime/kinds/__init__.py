@@ -3,8 +3,11 @@
 from .boxes import BOXES
 from .classes import CLASSES
 from .custom import CUSTOM
+from .instances import INSTANCES
 from .masks import MASKS
 from .points import POINTS
 from .raw import RAW
+from .rotated import ROTATED
+from .tags import TAGS
 
-KINDS = [RAW, CUSTOM, CLASSES, BOXES, POINTS, MASKS]
+KINDS = [RAW, CUSTOM, CLASSES, BOXES, POINTS, MASKS, TAGS, ROTATED, INSTANCES]

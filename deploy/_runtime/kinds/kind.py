@@ -22,6 +22,8 @@ class Kind(NamedTuple):
     pictures: tuple[str, ...] = ()  # and those that are 8-bit images of the photo's size
     # Takes the answer for a whole photo, the photo, a function that answers for any part of it, and the decoding.
     look_closer: Callable[[Answer, np.ndarray, Callable[[np.ndarray], Answer], Spec], Answer] | None = None
+    # For the test vectors: further numbers for each object, from what its `object_fields` don't show.
+    fingerprints: Callable[[Answer], Sequence[Any]] | None = None
     load_decoder: Callable[[Manifest], Any] | None = None  # for a bundle that brings its own code
 
 

@@ -1,0 +1,6 @@
+# The upright boxes around DOTA's rotated ones. rotated.yml learns them as they are.
+BASE: detection.yml
+PIPELINE:
+  DATA:
+    SCRIPT: dota
+    LOADER: DotaDataset
