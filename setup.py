@@ -54,6 +54,7 @@ setup(
             "pytest-xdist",
             "ruff",
             "setuptools>=77",
+            "shapely",
             "types-PyYAML",
         ],
     },

@@ -38,16 +38,18 @@ def write_cases(folder, most=9):
 
 def parse(line, upright, turns=0):
     """The driver's answers, with their boxes and points turned from the buffer's pixels to the upright image's."""
-    rows = [answer.split() for answer in line.split(";")[:-1]]
+    parts = [answer.partition("|") for answer in line.split(";")[:-1]]
+    rows, runs = [part[0].split() for part in parts], [np.array(part[2].split(), int) for part in parts]
+    columns = upright.shape[:2] if turns % 2 else upright.shape[1::-1]
+    masks = [np.repeat(np.arange(len(own)) % 2, own).reshape(columns).T for own in runs if own.size]
     corners = np.array([row[2:6] for row in rows], float).reshape(-1, 2, 2)
     points = np.array([row[6:] for row in rows], float).reshape(len(rows), len(rows and rows[0][6:]) // 3, 3)
     for turn in range(turns):
         for places in (corners, points):
             places[..., :2] = np.dstack([upright.shape[(turns - turn) % 2] - places[..., 1], places[..., 0]])
     answer = {"labels": [bytes.fromhex(row[0]).decode() for row in rows], "scores": [float(row[1]) for row in rows]}
-    return (
-        answer | {"boxes": np.sort(corners, 1).reshape(-1, 4).tolist()} | ({"keypoints": points} if points.size else {})
-    )
+    answer |= {"boxes": np.sort(corners, 1).reshape(-1, 4).tolist(), "masks": [np.rot90(m, -turns) for m in masks]}
+    return answer | {"keypoints": points, "corners": points[..., :2]}
 
 
 def same_pixels(path, mask, turns=0):

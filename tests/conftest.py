@@ -20,10 +20,12 @@ from helpers import (
     write_classes,
 )
 from hypothesis import HealthCheck, Phase, settings
+from rods import write_rods
 from stand_ins import write_yolo
 
-from pipeline.tasks import Classification, Detection, Keypoints, Segmentation
+from pipeline.tasks import Classification, Detection, Instances, Keypoints, RotatedBoxes, Segmentation, Tags
 
+CONFIGS = {RotatedBoxes: "rotated.yml", Instances: "instances.yml", Tags: "tags.yml"}
 EXAMPLES = {"max_examples": 25, "derandomize": True, "database": None, "phases": [Phase.explicit, Phase.generate]}
 settings.register_profile("quick", deadline=None, suppress_health_check=list(HealthCheck), **EXAMPLES)
 settings.load_profile("quick")
@@ -80,6 +82,31 @@ def poser(tmp_path_factory):
     return task
 
 
+def _on_rods(kind, root, epochs, **keys):
+    data = write_rods(root / "data", {"train": 32, "val": 8, "test": 8})
+    task = kind.from_config(
+        CONFIGS[kind], dotted(keys | {"EVAL_INTERVAL": epochs}), data=data, output=root / "run", epochs=epochs
+    )
+    task.train()
+    return task
+
+
+@pytest.fixture(scope="session")
+def turner(tmp_path_factory):
+    return _on_rods(RotatedBoxes, tmp_path_factory.mktemp("turner"), 30, **SMALL_DETECTOR)
+
+
+@pytest.fixture(scope="session")
+def outliner(tmp_path_factory):
+    return _on_rods(Instances, tmp_path_factory.mktemp("outliner"), 20, **SMALL_DETECTOR)
+
+
+@pytest.fixture(scope="session")
+def tagger(tmp_path_factory):
+    keys = {"MODEL__ARCH": "test_resnet", "PRETRAINED": False, "INPUT_SIZE": [32, 48], "BATCH_SIZE": 8, "AMP": "off"}
+    return _on_rods(Tags, tmp_path_factory.mktemp("tagger"), 25, **keys, WARMUP_STEPS=2, LEARNING_RATE=0.01)
+
+
 @pytest.fixture(scope="session")
 def yolo_file(detector, tmp_path_factory):
     return write_yolo(tmp_path_factory.mktemp("yolo") / "best.onnx", detector)
@@ -87,17 +114,17 @@ def yolo_file(detector, tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def bundle_of(request, tmp_path_factory):
-    """The bundle of each kind of answer: a fixture's name, `tiled` or `yolo`."""
+    """The bundle of each kind of answer: a fixture's name, that after `tiled_`, `tiled` or `yolo`."""
 
     @functools.cache
     def bundle(kind, precision="fp32", target="ncnn"):
         require_target(target)
-        task = request.getfixturevalue("detector" if kind in ("tiled", "yolo") else kind)
+        task = request.getfixturevalue("detector" if kind in ("tiled", "yolo") else kind.removeprefix("tiled_"))
         folder, keys = tmp_path_factory.mktemp(kind), {"PRECISION": precision, "TARGETS": [target]}
         if kind == "yolo":
             flags = {"weights": request.getfixturevalue("yolo_file"), "data": task.pipe_cfg.DATA.ROOT, "mode": "deploy"}
             Detection.from_config(None, dotted(keys), output=folder, **flags).deploy()
-        elif kind == "tiled":
+        elif "tiled" in kind:
             from_checkpoint(task, folder, TILE=[60, 100], **keys).deploy()
         elif (precision, target) != ("fp32", "ncnn"):
             from_checkpoint(task, folder, **keys).deploy()

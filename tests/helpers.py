@@ -26,6 +26,9 @@ needs_compiler = pytest.mark.skipif(not shutil.which("g++"), reason="g++ is not 
 needs_right_pooling = pytest.mark.skipif(
     version("onnxruntime").startswith("1.20."), reason="it gets ceil_mode wrong too, so the refusal comes earlier"
 )
+# What the fixture bundle_of takes.
+BUNDLE_KINDS = ["detector", "classifier", "binary", "segmenter", "poser", "tiled", "yolo"]
+BUNDLE_KINDS += ["tagger", "turner", "tiled_turner", "outliner"]
 COLOURS = {"blue": (30, 30, 230), "green": (30, 230, 30), "red": (230, 30, 30)}
 
 
@@ -152,7 +155,7 @@ def assert_same_answers(found, wanted, pixels=1.0, score=0.02, least=0.3):
         for n in np.flatnonzero(np.array(one["scores"]) > least):
             twins = [k for k, label in enumerate(other["labels"]) if label == one["labels"][n]]
             twins = [k for k in twins if abs(other["scores"][k] - one["scores"][n]) <= score]
-            for field in one.keys() & {"boxes", "keypoints"}:
+            for field in one.keys() & other.keys() & {"boxes", "keypoints", "corners"}:
                 twins = [k for k in twins if np.abs(np.subtract(other[field][k], one[field][n])).max() <= pixels]
             assert twins, (one, other)
 

@@ -96,7 +96,9 @@ def _listed(tree: Tree, file: str, table: Table) -> Iterator[list[str]]:
     texts = [
         ",".join(filter(None, cells[table.listed : None if is_last else table.listed + 1])) for _, cells in table.rows
     ]
-    by_spaces = not any(re.search(rf"{SEPARATORS}|^\[", text) for text in texts) and any(" " in text for text in texts)
+    has_rows = len({cells[table.file] for _, cells in table.rows}) < len(texts)  # a row for each tag
+    is_parted = has_rows or any(re.search(rf"{SEPARATORS}|^\[", text) for text in texts)
+    by_spaces = not is_parted and any(" " in text for text in texts)
     if by_spaces:
         message = "spaces are taken to part its tags; if a tag has a space in its name, end some row's list with a |"
         tree.report(file, None, message, fatal=False)

@@ -1,9 +1,9 @@
 package edgepipe;
 
 import java.nio.ByteBuffer;
+import java.nio.DoubleBuffer;
 import java.nio.charset.StandardCharsets;
 import java.util.ArrayList;
-import java.util.Arrays;
 import java.util.List;
 import java.util.Objects;
 
@@ -17,17 +17,33 @@ public final class EdgePipe implements AutoCloseable {
         final int label;
         public final float score, x1, y1, x2, y2;
         /** x, y and score of each keypoint, if the model has any. */
-        public final float[][] points = new float[pointCount()][];
+        public final float[][] points;
+        /** x and y of a rotated box's four corners. */
+        public final float[][] corners;
+        /** An instance's mask, as COCO's run lengths: outside and inside in turn, down each column of the buffer. */
+        public final int[] runs;
+        /** That mask's pixels. */
+        public final long area;
 
-        private Answer(float[] values, int at) {
-            label = (int) values[at];
+        private Answer(DoubleBuffer values) {
+            label = (int) values.get();
             name = className(label);
-            score = values[at + 1];
-            x1 = values[at + 2];
-            y1 = values[at + 3];
-            x2 = values[at + 4];
-            y2 = values[at + 5];
-            for (int n = 0; n < points.length; n++) points[n] = Arrays.copyOfRange(values, at + 6 + 3 * n, at + 9 + 3 * n);
+            score = (float) values.get();
+            x1 = (float) values.get();
+            y1 = (float) values.get();
+            x2 = (float) values.get();
+            y2 = (float) values.get();
+            area = (long) values.get();
+            points = rows(values, 3);
+            corners = rows(values, 2);
+            runs = new int[(int) values.get()];
+            for (int n = 0; n < runs.length; n++) runs[n] = (int) values.get();
+        }
+
+        private static float[][] rows(DoubleBuffer values, int length) {
+            float[][] rows = new float[(int) values.get()][length];
+            for (float[] row : rows) for (int n = 0; n < length; n++) row[n] = (float) values.get();
+            return rows;
         }
     }
 
@@ -47,11 +63,11 @@ public final class EdgePipe implements AutoCloseable {
         return run(pixels, width, height, format, stride, turns, scoreThreshold());
     }
 
-    /** The same, with all that have at least that score. */
+    /** The same, with all that have at least that score. For tags, -1 gives every tag. */
     public synchronized List<Answer> run(ByteBuffer pixels, int width, int height, Pixels format, int stride, int turns, double least) {
-        float[] values = run(model, Objects.requireNonNull(pixels), width, height, format.ordinal(), stride, turns, false, least);
+        DoubleBuffer values = DoubleBuffer.wrap(run(model, Objects.requireNonNull(pixels), width, height, format.ordinal(), stride, turns, least));
         List<Answer> answers = new ArrayList<>();
-        for (int at = 0; at < values.length; at += 6 + 3 * pointCount()) answers.add(new Answer(values, at));
+        while (values.hasRemaining()) answers.add(new Answer(values));
         return answers;
     }
 
@@ -68,7 +84,7 @@ public final class EdgePipe implements AutoCloseable {
 
     /** The raw outputs, one after another, as the manifest describes them. */
     public synchronized float[] outputs(ByteBuffer pixels, int width, int height, Pixels format, int stride, int turns) {
-        return run(model, Objects.requireNonNull(pixels), width, height, format.ordinal(), stride, turns, true, 0);
+        return outputs(model, Objects.requireNonNull(pixels), width, height, format.ordinal(), stride, turns);
     }
 
     /** Replays the contents of the bundle's self_test.vectors on this device, and throws at the first step that differs. */
@@ -86,7 +102,7 @@ public final class EdgePipe implements AutoCloseable {
     private static native void free(long model);
     private static native void replay(long model, byte[] vectors);
     private static native byte[] name(int label);
-    private static native int pointCount();
     private static native byte[] mask(long model, ByteBuffer pixels, int width, int height, int format, int stride, int turns);
-    private static native float[] run(long model, ByteBuffer pixels, int width, int height, int format, int stride, int turns, boolean raw, double least);
+    private static native float[] outputs(long model, ByteBuffer pixels, int width, int height, int format, int stride, int turns);
+    private static native double[] run(long model, ByteBuffer pixels, int width, int height, int format, int stride, int turns, double least);
 }

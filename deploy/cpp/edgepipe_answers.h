@@ -60,7 +60,7 @@ Error answer(Network network, const Image& image, std::vector<Answer>& answers, 
         if (Error error = detail::check(outputs, part)) return error;
         found.push_back(Kind::answers(outputs, part, score_threshold));
     }
-    answers = detail::join(views, found, score_threshold);
+    answers = Kind::joined(views, found, score_threshold);
     for (Answer& each : answers) detail::turn_back(image, each);
     return nullptr;
 }

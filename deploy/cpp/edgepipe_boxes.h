@@ -2,7 +2,7 @@
 #ifndef EDGEPIPE_BOXES_H
 #define EDGEPIPE_BOXES_H
 
-#include "edgepipe_core.h"
+#include "edgepipe_tiles.h"
 
 namespace edgepipe {
 
@@ -53,6 +53,11 @@ inline std::vector<Candidate> table_candidates(const Tensor& table, double thres
     return found;
 }
 
+// A map's value in the candidate's cell.
+inline double value_at(const Tensor& map, const Candidate& c, int channel) {
+    return map[size_t(channel) * kOutputs[c.level].dims[1] * kOutputs[c.level].dims[2] + c.cell];
+}
+
 inline Answer in_photo(const Candidate& c, const Placement& place) {
     const auto x = [&](double value) { return float(std::min(std::max(place.photo_x(value), 0.0), double(place.photo_width))); };
     const auto y = [&](double value) { return float(std::min(std::max(place.photo_y(value), 0.0), double(place.photo_height))); };
@@ -90,6 +95,9 @@ struct BoxesKind : KindBase {
     static constexpr bool has_boxes = true;
     static std::vector<Answer> answers(const std::vector<Tensor>& outputs, const Image& image, double threshold) {
         return boxes(outputs, image, threshold);
+    }
+    static std::vector<Answer> joined(const std::vector<Rect>& views, const std::vector<std::vector<Answer>>& answers, double threshold) {
+        return join(views, answers, threshold);
     }
 };
 

@@ -3,6 +3,7 @@
 #define EDGEPIPE_CORE_H
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <cstdint>
 #include <cstdio>
@@ -15,7 +16,7 @@ namespace edgepipe {
 using Error = const char*;           // null when all went well
 using Tensor = std::vector<float>;  // dense, with the last axis running quickest
 
-enum class Task { Detection, Classification, Binary, Raw, Keypoints, Segmentation };
+enum class Task { Detection, Classification, Binary, Raw, Keypoints, Segmentation, Tags, RotatedBoxes, Instances };
 enum class Resize { Letterbox, Crop, Stretch, None };
 enum class Color { Rgb, Bgr, Gray };
 enum class Pixels { Rgb, Bgr, Rgba, Bgra };
@@ -62,11 +63,19 @@ struct Point {
 };
 
 struct Answer {
+    Answer(int label = 0, const char* name = "", float score = 0, float x1 = 0, float y1 = 0, float x2 = 0, float y2 = 0,
+           std::vector<Point> points = {})
+        : label(label), name(name), score(score), x1(x1), y1(y1), x2(x2), y2(y2), points(std::move(points)) {}
+
     int label;
     const char* name;
     float score;
     float x1, y1, x2, y2;  // in the buffer's own pixels; all 0 for a classifier or a segmenter
     std::vector<Point> points;  // likewise; one for each of kPoints, for a model with keypoints
+    std::vector<Point> corners;  // likewise; the four of a rotated box
+    // An instance's mask, as COCO's run lengths: outside and inside in turn, down each column of the buffer.
+    std::vector<uint32_t> runs;
+    size_t area = 0;  // its pixels
 };
 
 // A place in kClasses for each pixel of the buffer, row by row, with no padding.
@@ -76,6 +85,8 @@ namespace detail {
 
 constexpr bool same_text(const char* a, const char* b) { return *a == *b && (!*a || same_text(a + 1, b + 1)); }
 
+using Rect = std::array<double, 4>;  // x1, y1, x2, y2
+
 // What a kind of answer declares. Its header derives a struct from this one, and hides what it has more of.
 struct KindBase {
     static constexpr Task task = Task::Raw;
@@ -83,6 +94,10 @@ struct KindBase {
     // Best first, in the upright image's pixels.
     static std::vector<Answer> answers(const std::vector<Tensor>&, const Image&, double) { return {}; }
     static Mask mask(const std::vector<Tensor>&, const Image&) { return {}; }
+    // For the test vectors: further numbers of an object, from what its box and points don't show.
+    static Tensor fingerprint(const Answer&, const Image&) { return {}; }
+    // One answer from those of an image and its tiles.
+    static std::vector<Answer> joined(const std::vector<Rect>&, const std::vector<std::vector<Answer>>&, double) { return {}; }
 };
 
 // The size that the upright image is resized to, and where its top left corner then lies in the input.
@@ -147,6 +162,7 @@ inline void turn_back(const Image& image, Answer& answer) {
     if (answer.x1 > answer.x2) std::swap(answer.x1, answer.x2);
     if (answer.y1 > answer.y2) std::swap(answer.y1, answer.y2);
     for (Point& point : answer.points) turn_back(image, point.x, point.y);
+    for (Point& corner : answer.corners) turn_back(image, corner.x, corner.y);
 }
 
 // By its bits, since -ffast-math turns std::isfinite into true.

@@ -2,14 +2,11 @@
 #ifndef EDGEPIPE_TILES_H
 #define EDGEPIPE_TILES_H
 
-#include <array>
-
 #include "edgepipe_core.h"
 
 namespace edgepipe {
 namespace detail {
 
-using Rect = std::array<double, 4>;  // x1, y1, x2, y2
 constexpr double kSeam = 0.02, kSameObject = 0.5, kDoubtful = 0.5;
 
 inline std::vector<std::array<double, 2>> spans(int side, int tile) {
@@ -53,6 +50,7 @@ struct Piece {
     double score;
     Rect box, seen;
     std::array<bool, 4> cut;
+    const Answer* source;
 
     bool is_cut() const { return cut[0] || cut[1] || cut[2] || cut[3]; }
     double rank() const { return score * (is_cut() || !view ? kDoubtful : 1); }
@@ -82,9 +80,9 @@ inline std::vector<Piece> pieces(const std::vector<Rect>& views, const std::vect
         const Rect& seen = views[view];
         for (const Answer& a : answers[view]) {
             if (!view && a.x2 - a.x1 <= kTileOverlap * tile[0] && a.y2 - a.y1 <= kTileOverlap * tile[1]) continue;
-            Piece piece = {a.label, view, a.score, {{a.x1 + seen[0], a.y1 + seen[1], a.x2 + seen[0], a.y2 + seen[1]}}, seen, {}};
+            Piece piece = {a.label, view, a.score, {{a.x1 + seen[0], a.y1 + seen[1], a.x2 + seen[0], a.y2 + seen[1]}}, seen, {}, &a};
             for (int side = 0; side < 4; ++side)
-                piece.cut[side] = std::abs(piece.box[side] - seen[side]) <= kSeam * tile[side % 2] && seen[side] != views[0][side];
+                piece.cut[side] = (piece.box[side] - seen[side]) * (side < 2 ? 1 : -1) <= kSeam * tile[side % 2] && seen[side] != views[0][side];
             found.push_back(piece);
         }
     }

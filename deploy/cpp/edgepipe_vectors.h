@@ -99,11 +99,13 @@ inline bool same_input(const Tensor& found, const Tensor& wanted) {
     return total <= kMeanLevels * double(found.size());
 }
 
-// The numbers of an answer that follow its class: its score, then its box and points if it has them.
-inline Tensor numbers(const Answer& answer) {
+// The numbers of an answer that follow its class: its score, then its box and whatever else it has.
+inline Tensor numbers(const Answer& answer, const Image& image) {
     Tensor row(1, answer.score);
     if (kHasBoxes) row.insert(row.end(), {answer.x1, answer.y1, answer.x2, answer.y2});
     for (const Point& point : answer.points) row.insert(row.end(), {point.x, point.y, point.score});
+    for (const Point& corner : answer.corners) row.insert(row.end(), {corner.x, corner.y});
+    for (const float value : Kind::fingerprint(answer, image)) row.push_back(value);
     return row;
 }
 
@@ -114,13 +116,13 @@ inline bool is_twin(const Answer& answer, const Tensor& own, const float* row) {
 }
 
 // Near ties may come in either order, and a class with a few pixels of a mask may be missing.
-inline bool same_rows(const std::vector<Answer>& answers, const Tensor& rows) {
+inline bool same_rows(const std::vector<Answer>& answers, const Tensor& rows, const Image& image) {
     if (answers.empty()) return rows.empty();
-    const size_t length = 1 + numbers(answers[0]).size();
+    const size_t length = 1 + numbers(answers[0], image).size();
     if (rows.size() % length) return false;
     std::vector<char> matched(rows.size() / length);
     for (const Answer& answer : answers) {
-        const Tensor own = numbers(answer);
+        const Tensor own = numbers(answer, image);
         bool lonely = true;
         for (size_t row = 0; row < matched.size(); ++row) {
             if (!is_twin(answer, own, &rows[row * length])) continue;
@@ -153,7 +155,7 @@ inline Error replay_decoding(const Records& stored, const Image& image, const st
     std::vector<Answer> answers;
     if (Error error = views.size() == 1 ? decode(views[0], image, answers, threshold) : answer(network, image, answers, threshold))
         return error;
-    if (!same_rows(answers, stored.floats("rows"))) return differs;
+    if (!same_rows(answers, stored.floats("rows"), image)) return differs;
     return stored.find("mask") && !same_mask(Kind::mask(views[0], image), stored.bytes("mask")) ? differs : nullptr;
 }
 

@@ -61,25 +61,36 @@ JNIEXPORT jbyteArray JNICALL Java_edgepipe_EdgePipe_name(JNIEnv* env, jclass, ji
     return to_java(env, edgepipe::kClasses[label], std::strlen(edgepipe::kClasses[label]));
 }
 
-JNIEXPORT jint JNICALL Java_edgepipe_EdgePipe_pointCount(JNIEnv*, jclass) { return edgepipe::kPointCount; }
-
 JNIEXPORT jdouble JNICALL Java_edgepipe_EdgePipe_scoreThreshold(JNIEnv*, jclass) { return edgepipe::kScoreThreshold; }
 
-// For each answer six floats, and three for each of its points; or, if `raw`, all the outputs one after another.
-JNIEXPORT jfloatArray JNICALL Java_edgepipe_EdgePipe_run(JNIEnv* env, jclass, jlong model, jobject pixels, jint width,
-                                                         jint height, jint format, jint stride, jint turns, jboolean raw, jdouble least) {
-    const edgepipe::Image image(nullptr, width, height, edgepipe::Pixels(format), stride, turns);
-    std::vector<edgepipe::Answer> answers;
+// All the outputs, one after another.
+JNIEXPORT jfloatArray JNICALL Java_edgepipe_EdgePipe_outputs(JNIEnv* env, jclass, jlong model, jobject pixels, jint width,
+                                                             jint height, jint format, jint stride, jint turns) {
     std::vector<edgepipe::Tensor> outputs;
-    if (!(raw ? ran(env, model, pixels, image, outputs) : ran(env, model, pixels, image, answers, least))) return nullptr;
+    if (!ran(env, model, pixels, edgepipe::Image(nullptr, width, height, edgepipe::Pixels(format), stride, turns), outputs)) return nullptr;
     edgepipe::Tensor flat;
     for (const edgepipe::Tensor& output : outputs) flat.insert(flat.end(), output.begin(), output.end());
-    for (const edgepipe::Answer& a : answers) {
-        flat.insert(flat.end(), {float(a.label), a.score, a.x1, a.y1, a.x2, a.y2});
-        for (const edgepipe::Point& p : a.points) flat.insert(flat.end(), {p.x, p.y, p.score});
-    }
     jfloatArray array = env->NewFloatArray(jsize(flat.size()));
     if (array && !flat.empty()) env->SetFloatArrayRegion(array, 0, jsize(flat.size()), flat.data());
+    return array;
+}
+
+// For each answer its class, score, box and area, and then its points, corners and runs, each after their number.
+JNIEXPORT jdoubleArray JNICALL Java_edgepipe_EdgePipe_run(JNIEnv* env, jclass, jlong model, jobject pixels, jint width,
+                                                          jint height, jint format, jint stride, jint turns, jdouble least) {
+    std::vector<edgepipe::Answer> answers;
+    if (!ran(env, model, pixels, edgepipe::Image(nullptr, width, height, edgepipe::Pixels(format), stride, turns), answers, least)) return nullptr;
+    std::vector<double> flat;
+    for (const edgepipe::Answer& a : answers) {
+        flat.insert(flat.end(), {double(a.label), a.score, a.x1, a.y1, a.x2, a.y2, double(a.area), double(a.points.size())});
+        for (const edgepipe::Point& p : a.points) flat.insert(flat.end(), {p.x, p.y, p.score});
+        flat.push_back(double(a.corners.size()));
+        for (const edgepipe::Point& p : a.corners) flat.insert(flat.end(), {p.x, p.y});
+        flat.push_back(double(a.runs.size()));
+        flat.insert(flat.end(), a.runs.begin(), a.runs.end());
+    }
+    jdoubleArray array = env->NewDoubleArray(jsize(flat.size()));
+    if (array && !flat.empty()) env->SetDoubleArrayRegion(array, 0, jsize(flat.size()), flat.data());
     return array;
 }
 

@@ -56,7 +56,13 @@ void print_list(const char* key, const Items& items, Print print) {
     std::printf("]");
 }
 
-void print_answers(const std::vector<edgepipe::Answer>& answers) {
+void print_mask(const edgepipe::Answer& answer, const edgepipe::Image& image) {
+    std::printf("{\"size\": [%d, %d], ", image.height, image.width);
+    print_list("counts", answer.runs, [](uint32_t run) { std::printf("%u", unsigned(run)); });
+    std::printf("}");
+}
+
+void print_answers(const std::vector<edgepipe::Answer>& answers, const edgepipe::Image& image) {
     using edgepipe::Answer;
     print_list("labels", answers, [](const Answer& a) { print_text(a.name); });
     std::printf(", ");
@@ -64,6 +70,19 @@ void print_answers(const std::vector<edgepipe::Answer>& answers) {
     if (!edgepipe::kHasBoxes) return;
     std::printf(", ");
     print_list("boxes", answers, [](const Answer& a) { std::printf("[%.3f, %.3f, %.3f, %.3f]", a.x1, a.y1, a.x2, a.y2); });
+    if (edgepipe::kTask == edgepipe::Task::RotatedBoxes) {
+        std::printf(", ");
+        print_list("corners", answers, [](const Answer& a) {
+            for (const edgepipe::Point& p : a.corners) std::printf("%s[%.3f, %.3f]", &p == a.corners.data() ? "[" : ", ", p.x, p.y);
+            std::printf("]");
+        });
+    }
+    if (edgepipe::kTask == edgepipe::Task::Instances) {
+        std::printf(", ");
+        print_list("masks", answers, [&](const Answer& a) { print_mask(a, image); });
+        std::printf(", ");
+        print_list("areas", answers, [](const Answer& a) { std::printf("%zu", a.area); });
+    }
     if (!edgepipe::kPointCount) return;
     std::printf(", ");
     print_list("keypoints", answers, [](const Answer& a) {
@@ -165,7 +184,7 @@ int main(int argc, char** argv) {
         std::printf("%s{\"file\": ", printed++ ? ",\n" : "");
         print_text(file);
         std::printf(", ");
-        raw ? print_outputs(outputs) : print_answers(answers);
+        raw ? print_outputs(outputs) : print_answers(answers, image);
         if (masks) std::printf(", \"mask\": "), print_text(mask.c_str());
         std::printf("}");
     }

@@ -7,10 +7,11 @@
 // `node infer.mjs --self-test`, or the button in index.html, checks a device against the proven results.
 import { BundleError } from "./files.mjs";
 import { decodePhoto, naturalSize, preprocess, readPicture } from "./image.mjs";
+import { maskStretches } from "./kinds/instances.mjs";
 import { Model } from "./model.mjs";
 import { hue } from "./paint.mjs";
 import { runIfProgram, selfTest } from "./selftest.mjs";
 
-export { BundleError, Model, decodePhoto, hue, naturalSize, preprocess, readPicture, selfTest };
+export { BundleError, Model, decodePhoto, hue, maskStretches, naturalSize, preprocess, readPicture, selfTest };
 
 runIfProgram(Model.load);

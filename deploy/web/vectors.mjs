@@ -68,7 +68,7 @@ function isSameAnswer({ kind, post }, answer, stored) {
     if (same.length < SAME_PIXELS * stored[field].length) return false;
   }
   if (!answer.labels.length) return !stored.rows.length;
-  const rowOf = (label, n) => [post.classes.indexOf(label), ...kind.objectFields.map((field) => answer[field][n])];
+  const rowOf = (label, n) => [post.classes.indexOf(label), ...kind.objectFields.map((field) => answer[field][n]), kind.fingerprint?.(answer, n) ?? []];
   const rows = answer.labels.map((label, n) => rowOf(label, n).flat(Infinity));
   const wanted = splitTensors(stored.rows, [{ dims: [rows[0].length] }]).flat();
   // Near ties may come in either order, and a class with a few pixels of a mask may be missing.

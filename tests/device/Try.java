@@ -16,6 +16,9 @@ public class Try {
                 String name = HexFormat.of().formatHex(a.name.getBytes(StandardCharsets.UTF_8));
                 System.out.printf(Locale.ROOT, "%s %f %f %f %f %f", name, a.score, a.x1, a.y1, a.x2, a.y2);
                 for (float[] p : a.points) System.out.printf(Locale.ROOT, " %f %f %f", p[0], p[1], p[2]);
+                for (float[] p : a.corners) System.out.printf(Locale.ROOT, " %f %f 0", p[0], p[1]);
+                if (a.runs.length > 0) System.out.print(" |");
+                for (int run : a.runs) System.out.print(" " + run);
                 System.out.print(";");
             }
             model.selfTest(Files.readAllBytes(Path.of(args[0]).resolveSibling("self_test.vectors")));

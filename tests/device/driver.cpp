@@ -52,6 +52,9 @@ int main(int, char** argv) {
             for (const char* c = a.name; *c; ++c) std::printf("%02x", static_cast<unsigned char>(*c));
             std::printf(" %.7f %f %f %f %f", a.score, a.x1, a.y1, a.x2, a.y2);
             for (const Point& p : a.points) std::printf(" %f %f %f", p.x, p.y, p.score);
+            for (const Point& p : a.corners) std::printf(" %f %f 0", p.x, p.y);
+            if (!a.runs.empty()) std::printf(" |");
+            for (const uint32_t run : a.runs) std::printf(" %u", unsigned(run));
             std::printf(";");
         }
         std::printf("\n");

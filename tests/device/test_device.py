@@ -21,9 +21,9 @@ from pipeline.tasks import Detection
 pytestmark = pytest.mark.device
 NCNN = Path(os.environ.get("EDGEPIPE_CACHE", "")) / f"ncnn-{version('ncnn')}"
 MACHINES = {"x86": [], "pi4": ["qemu-aarch64", "-cpu", "cortex-a72"], "phone": ["qemu-aarch64", "-cpu", "max"]}
-KINDS = "detector", "classifier", "binary", "segmenter", "poser", "yolo"
+KINDS = "detector", "classifier", "binary", "segmenter", "poser", "yolo", "tagger", "turner", "outliner"
 # Whether two tiles' pieces are one object is a yes or no, which another processor's fp16 or int8 rounding can turn.
-BUNDLES = [*product(KINDS, ["fp32", "fp16", "int8"]), ("tiled", "fp32")]
+BUNDLES = [*product(KINDS, ["fp32", "fp16", "int8"]), ("tiled", "fp32"), ("tiled_turner", "fp32")]
 
 
 def build(source, bundle, machine, *flags):
@@ -46,12 +46,14 @@ def with_ties_settled(wanted, found, bundle, image):
             n for n, own in enumerate(rivals["scores"]) if rivals["labels"][n] == label and abs(own - score) < 0.005
         ]
         chosen.append(min(tied, key=lambda n: np.abs(np.subtract(found["boxes"], rivals["boxes"][n])).max(1).min()))
-    return wanted | {field: [rivals[field][n] for n in chosen] for field in wanted.keys() & {"boxes", "keypoints"}}
+    return wanted | {
+        field: [rivals[field][n] for n in chosen] for field in wanted.keys() & {"boxes", "keypoints", "corners"}
+    }
 
 
 @pytest.mark.parametrize(("name", "precision"), BUNDLES)
 def test_cpp_gives_python_s_answers(bundle_of, tmp_path, name, precision):
-    bundle, cases = bundle_of(name, precision), list(write_cases(tmp_path, 3 if name == "tiled" else 5))
+    bundle, cases = bundle_of(name, precision), list(write_cases(tmp_path, 3 if "tiled" in name else 5))
     model = Model(bundle)
     clear = max(0.3, model.post["score_threshold"] + 0.02) if "nms_iou" in model.post else 0.3
     for machine in MACHINES:
@@ -62,10 +64,10 @@ def test_cpp_gives_python_s_answers(bundle_of, tmp_path, name, precision):
             if "boxes" in wanted and (machine, precision) == ("phone", "fp16"):
                 wanted = with_ties_settled(wanted, found, bundle, upright)
             assert "mask" not in wanted or same_pixels(path, wanted.pop("mask"), turns) >= 0.995
-            assert_same_answers({key: found[key] for key in wanted}, wanted, pixels=pixel, score=0.02, least=clear)
+            assert_same_answers(found, wanted, pixels=pixel, score=0.02, least=clear)
 
 
-@pytest.mark.parametrize("name", ["detector", "segmenter", "poser"])
+@pytest.mark.parametrize("name", ["detector", "segmenter", "poser", "turner", "outliner", "tagger"])
 def test_the_cmake_example_and_the_java_binding(bundle_of, name, tmp_path):
     bundle, (image, _) = bundle_of(name), next(scenes(1, seed=3))
     options = [f"-DCMAKE_PREFIX_PATH={NCNN / 'x86'}", "-DEDGEPIPE_JNI=ON", "-DCMAKE_CXX_FLAGS=-Wall -Wextra -Werror"]
@@ -82,7 +84,8 @@ def test_the_cmake_example_and_the_java_binding(bundle_of, name, tmp_path):
     java = ["java", "-Xcheck:jni", f"-Djava.library.path={tmp_path}", "-cp", tmp_path, "Try"]
     files = [*bundle.glob("*.param"), *bundle.glob("*.bin"), tmp_path / "rgb"]
     found = parse(run(*java, *files, 100, 60, *[tmp_path / "rgb.mask"] * (mask is not None)), image)
-    assert_same_answers({key: found[key] for key in wanted}, wanted)
+    assert_same_answers(found, wanted)
+    assert [own.sum() for own in found["masks"]] == pytest.approx(wanted.get("areas", []), abs=3)
     assert mask is None or same_pixels(tmp_path / "rgb", mask) >= 0.995
     run(*java, *files, 100, 61, status=1)
 

@@ -47,14 +47,24 @@ function clippedToPhoto([x1, y1, x2, y2], frame) {
   return edges.map((edge, side) => Math.min(Math.max(edge, 0), frame.size[1 - (side % 2)]));
 }
 
-/** The candidates that are left after clipping and NMS, each with its box in the photo's pixels as `shown`. */
-export function bestBoxes(candidates, frame, post) {
+/** The best candidates that lie in the photo, each with its box in the photo's pixels as `shown`. */
+export function rankedInPhoto(candidates, frame, post) {
   const placed = candidates.map((candidate) => ({ ...candidate, shown: clippedToPhoto(candidate.box, frame) }));
   const ranked = placed.filter(({ shown }) => shown[2] > shown[0] && shown[3] > shown[1]);
-  ranked.sort((one, other) => other.score - one.score);
+  return ranked.sort((one, other) => other.score - one.score).slice(0, post.max_candidates);
+}
+
+/** A candidate's values in one of the maps that follow a detector's. */
+export function cellValues(outputs, { level, cell }, post) {
+  const [channels, rows, columns] = post.outputs[post.strides.length + level].dims;
+  return Array.from({ length: channels }, (_, channel) => outputs[post.strides.length + level][channel * rows * columns + cell]);
+}
+
+/** Those of the ranked candidates that NMS keeps. */
+export function bestBoxes(candidates, frame, post) {
   const limit = Math.fround(post.nms_iou); // OpenCV compares in float32
   const kept = [];
-  for (const own of ranked.slice(0, post.max_candidates)) {
+  for (const own of rankedInPhoto(candidates, frame, post)) {
     if (kept.length === post.max_detections) break;
     const hides = (better) => better.label === own.label && Math.fround(boxIou(better.shown, own.shown)) > limit;
     if (!kept.some(hides)) kept.push(own);

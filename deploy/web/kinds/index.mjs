@@ -1,9 +1,12 @@
 // Every kind of answer. Each has the manifest's `tasks` that it decodes, and `decode(outputs, frame, post)`.
-// It may have `draw`, `lookCloser`, and the `objectFields` and `pictures` that the test vectors hold.
+// It may have `draw`, `lookCloser`, and the `objectFields`, `fingerprint` and `pictures` that the test vectors hold.
 import { BOXES } from "./boxes.mjs";
 import { CLASSES } from "./classes.mjs";
+import { INSTANCES } from "./instances.mjs";
 import { MASKS } from "./masks.mjs";
 import { POINTS } from "./points.mjs";
+import { ROTATED } from "./rotated.mjs";
+import { TAGS } from "./tags.mjs";
 
 /** The outputs as they are, by name. A decoder of the user's own is Python, so its bundle gives these too. */
 const RAW = {
@@ -11,4 +14,4 @@ const RAW = {
   decode: (outputs, frame, post) => ({ outputs: Object.fromEntries(post.outputs.map(({ name }, n) => [name, outputs[n]])) }),
 };
 
-export const KINDS = [RAW, CLASSES, BOXES, POINTS, MASKS];
+export const KINDS = [RAW, CLASSES, BOXES, POINTS, MASKS, TAGS, ROTATED, INSTANCES];

@@ -3,18 +3,19 @@
 import numpy as np
 import pytest
 from buffers import DRIVER, SANITISERS, STRICT, parse, run, same_pixels, write_cases
-from helpers import needs_compiler
+from helpers import BUNDLE_KINDS, needs_compiler
+from pycocotools import mask as coco_mask
 
 from pipeline.deploy import infer
 
 
 @needs_compiler
-@pytest.mark.parametrize("kind", ["detector", "classifier", "binary", "segmenter", "poser", "tiled", "yolo"])
+@pytest.mark.parametrize("kind", BUNDLE_KINDS)
 def test_the_header_matches_python(bundle_of, kind, tmp_path, monkeypatch):
     bundle = bundle_of(kind)
     run("g++", *STRICT, *SANITISERS, "-DEDGEPIPE_NO_NCNN", "-I", bundle / "cpp", DRIVER, "-o", tmp_path / "driver")
     model, forward, answered = infer.Model(bundle, 1), infer.Model.forward, 0
-    for upright, turns, path, line in write_cases(tmp_path, 3 if kind == "tiled" else 5):
+    for upright, turns, path, line in write_cases(tmp_path, 3 if "tiled" in kind else 5):
         views = []
         monkeypatch.setattr(model, "forward", lambda x, seen=views: seen.append((x, forward(model, x))) or seen[-1][1])
         answer = model(upright)
@@ -25,8 +26,10 @@ def test_the_header_matches_python(bundle_of, kind, tmp_path, monkeypatch):
         assert found["labels"] == answer["labels"]
         answered += bool(answer["labels"])
         np.testing.assert_allclose(found["scores"], answer["scores"], atol=2e-3 if "mask" in answer else 1e-5)
-        for field in answer.keys() & {"boxes", "keypoints"}:
-            np.testing.assert_allclose(found.get(field, []), answer[field], atol=0.01)
+        for field in answer.keys() & {"boxes", "keypoints", "corners"}:
+            np.testing.assert_allclose(np.ravel(found[field]), np.ravel(answer[field]), atol=0.01)
+        for mask, runs in zip(found["masks"], answer.get("masks", ()), strict=True):
+            assert np.array_equal(mask, coco_mask.decode(runs))
         assert "mask" not in answer or same_pixels(path, answer["mask"], turns) > 0.995
     assert answered >= 3
     run(tmp_path / "driver", text=f"{path} 100 60 0 299 0\n", status=2)

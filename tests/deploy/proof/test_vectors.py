@@ -9,14 +9,13 @@ import numpy as np
 import pytest
 import torch
 from buffers import SANITISERS, STRICT, run
-from helpers import needs_compiler, python, read_json, write
+from helpers import BUNDLE_KINDS, needs_compiler, python, read_json, write
 
 from pipeline import Preprocess, RunError, UsageError, export
 from pipeline.decoders import Boxes, Classes
 from pipeline.deploy._targets.ncnn import cpp
 from pipeline.deploy.infer import self_test
 
-KINDS = ["detector", "classifier", "binary", "segmenter", "poser", "tiled", "yolo"]
 # For each fault: the manifest's field, what becomes of it, and the step that notices.
 FAULTS = {
     "strides": ("strides", lambda strides: [2 * stride for stride in strides], "decoding"),
@@ -28,11 +27,13 @@ FAULTS = {
     "resizing": ("resize", lambda _: "stretch", "preprocessing"),
     "overlap": ("nms_iou", lambda _: 0.1, "decoding"),
     "tile": ("tile", lambda tile: [tile[0], tile[1] + 9], "decoding"),
+    "thresholds": ("thresholds", lambda thresholds: [0.999] * len(thresholds), "decoding"),
     "threshold": ("threshold", lambda threshold: threshold / 4, "decoding"),
 }
 CASES = [("detector", fault) for fault in ("strides", "last stride", "classes", "mean", "resizing", "overlap")]
 CASES += [("classifier", "classes"), ("classifier", "colours"), ("binary", "threshold"), ("segmenter", "classes")]
 CASES += [("poser", "points"), ("poser", "strides"), ("tiled", "tile"), ("yolo", "mean")]
+CASES += [("tagger", "thresholds"), ("turner", "overlap"), ("outliner", "strides")]
 
 
 def edit(bundle, field, change):
@@ -51,13 +52,13 @@ def replay_in_cpp(bundle, *flags):
 
 
 @needs_compiler
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", BUNDLE_KINDS)
 def test_the_proof_replays_every_kind_in_python_and_cpp(bundle_of, kind):
     bundle = bundle_of(kind)
     assert read_json(bundle / "verification.json")["languages"] == ["python", "cpp"]
     assert "every step gives the proven result" in python(bundle / "infer.py", "--self-test", check=0).stdout
     vectors = (bundle / "self_test.vectors").read_bytes()
-    assert len(re.findall(rb"rows [1-9]\d*\n", vectors)) >= (1 if kind == "yolo" else 2)
+    assert len(re.findall(rb"rows [1-9]\d*\n", vectors)) >= (1 if kind in ("yolo", "tagger") else 2)
 
 
 @pytest.mark.parametrize(("kind", "fault"), CASES)

@@ -6,14 +6,14 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
-from helpers import assert_same_answers, python, read_json, results, scenes
+from helpers import BUNDLE_KINDS, assert_same_answers, python, read_json, results, scenes
 
 from pipeline import UsageError, load, main
 from pipeline.deploy._runtime.backends.onnxruntime import find_provider
 from pipeline.deploy.infer import BundleError, Model
 
 
-@pytest.mark.parametrize("kind", ["detector", "classifier", "binary", "segmenter", "poser", "tiled", "yolo"])
+@pytest.mark.parametrize("kind", BUNDLE_KINDS)
 def test_the_file_alone_gives_the_bundle_s_answers(bundle_of, tmp_path, kind):
     bundle, image = bundle_of(kind, "fp32", "onnxruntime"), next(scenes(1, size=(90, 170), seed=9))[0]
     file = shutil.copy(next(bundle.glob("*.onnx")), tmp_path / "alone.onnx")

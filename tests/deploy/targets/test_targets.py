@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 import pytest
 import torch
-from helpers import assert_same_answers, from_checkpoint, python, read_json, require_target, scenes, write
+from helpers import BUNDLE_KINDS, assert_same_answers, from_checkpoint, python, read_json, require_target, scenes, write
 from random_networks import verdict
 
 from pipeline import Preprocess, RunError, UsageError, export, load, main
@@ -18,11 +18,10 @@ from pipeline.deploy._targets.layers import Layers, Node
 from pipeline.proof import Refusal
 
 OTHERS = ["onnxruntime", "openvino", "litert", "web"]
-KINDS = ["detector", "classifier", "binary", "segmenter", "poser", "tiled", "yolo"]
 QUICK = [("detector", "int8", "onnxruntime"), ("poser", "int8", "litert"), ("segmenter", "int8", "openvino"),
          ("classifier", "fp16", "onnxruntime"), ("classifier", "fp16", "openvino"), ("binary", "fp16", "litert"),
          ("classifier", "int8", "web")]  # fmt: skip
-ALL = [case for case in product(KINDS, ["fp32", "fp16", "int8"], OTHERS) if case[::2] != ("yolo", "litert")]
+ALL = [case for case in product(BUNDLE_KINDS, ["fp32", "fp16", "int8"], OTHERS) if case[::2] != ("yolo", "litert")]
 CASES = [case if case in QUICK else pytest.param(*case, marks=pytest.mark.matrix) for case in ALL]
 # Runs infer.py where importing the project, torch or another runtime fails.
 ALONE = """
