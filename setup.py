@@ -31,6 +31,7 @@ setup(
         "rich>=13.7.1",
         "safetensors>=0.4.5",
         "scikit-learn>=1.4.2",
+        "scipy>=1.11.4",
         "tensorboardX>=2.6.2.2",
         "timm>=1.0.15",
         "torch>=2.6.0",

@@ -14,6 +14,7 @@ from .._formats.format import Format, sampled
 from .._formats.instance_files import instance_files
 from .._formats.tag_lists import tag_lists
 from .class_evidence import classes_or_doubt
+from .good_parts import has_only_good_to_train_on
 from .names import stem
 from .tasks import TASKS
 from .tree import Tree
@@ -102,6 +103,9 @@ def label_readings(tree: Tree) -> list[Reading]:
 
 def readings(tree: Tree) -> list[Reading]:
     """Every way to read the folder that there is evidence for."""
+    if has_only_good_to_train_on(tree):
+        others = [reading._replace(is_usual=False) for reading in label_readings(tree)]
+        return [Reading("anomaly", TASKS["anomaly"].config, "only good parts to train on"), *others]
     if found := label_readings(tree):
         return found
     if any(map(IDX.search, tree.files)):
@@ -129,6 +133,8 @@ def choose(root: Path, task: str) -> Choice:
     )
     if task == "classes" and task not in (reading.task for reading in found) and classes_or_doubt(tree)[0]:
         found.append(Reading(task, TASKS[task].config, "a class for each image"))
+    if task == "anomaly" and task not in (reading.task for reading in found) and tree.photos():
+        found.append(Reading(task, TASKS[task].config, "photos of good parts"))
     found += _readings_on_request(tree, root, {reading.task for reading in found})
     fitting = [reading for reading in found if (reading.task == task if task else reading.is_usual)]
     if len(fitting) > 1:

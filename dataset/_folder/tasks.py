@@ -20,4 +20,5 @@ TASKS = {
     "instances": Task({POLYGON, ROTATED, RUNS}, "instances", "outlines"),
     "rotated": Task({POLYGON, ROTATED, RUNS}, "rotated", "outlines"),
     "tags": Task({TAG, *AREAS}, "tags", "labels"),
+    "anomaly": Task((), "anomaly", "good parts"),
 }

@@ -110,6 +110,9 @@ class ImageDataset:
         self.unlearnable = self._check_learnable(tree, found, index.splits.get(used[0]))
         ids = {tree.renamed(name) or name: number for name, number in self.legend.category_ids.items()}
         self.survey = Survey(found, splits, tree.problems, made, ids, index.fingerprint(), self.legend.points)
+        if len(index.sizes):
+            height, width = np.median(index.sizes, 0).astype(int).tolist()
+            self.survey.photo_size = height, width
 
     def _describe(self, images: np.ndarray) -> dict[str, Any]:
         counts = {name: n for name, n in self.index.count_labels(images).items() if name not in self.NOT_CLASSES}

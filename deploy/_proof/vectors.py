@@ -14,7 +14,6 @@ from .child import Child
 from .sequence import sequence_case
 
 STRETCH = (1.25, 1.5)  # a photo's sides against the input's: unequal, so that it is padded or cropped
-THRESHOLDS = (0.0, 2**-6, 2**-4, 0.25, 0.5, 0.875)  # exact in float32; the lowest with a steady answer is used
 NOISE_TRIES = 8
 
 
@@ -23,9 +22,9 @@ def make_cases(child: Child, kind: Kind, image: Spec, post: Spec, sample: Arrays
     cases = [_photo_case(child, kind, image, sample)] if image else []
     size = _stretched(image["shape"]) if image else (1, 1, *sample[0].shape)[-2:]
     if kind.load_decoder:
-        cases += _decoding_case(child, [child.forward(sample)], size)
+        cases += _decoding_case(child, kind, [child.forward(sample)], size)
     elif kind.object_fields:
-        cases += next(filter(None, _noise_cases(child, post, size)), [])
+        cases += next(filter(None, _noise_cases(child, kind, post, size)), [])
     if "boxes" in kind.object_fields:
         cases.append(sequence_case())
     return cases
@@ -53,12 +52,12 @@ def _photo_case(child: Child, kind: Kind, image: Spec, sample: Arrays) -> Record
         return case
     case["outputs"] = as_floats(*outputs)
     if kind.object_fields or kind.load_decoder:
-        for decoding in _decoding_case(child, [outputs], size):
+        for decoding in _decoding_case(child, kind, [outputs], size):
             case |= decoding
     return case
 
 
-def _noise_cases(child: Child, post: Spec, size: Sequence[int]) -> Iterator[list[Records]]:
+def _noise_cases(child: Child, kind: Kind, post: Spec, size: Sequence[int]) -> Iterator[list[Records]]:
     """Random outputs reach every level and tile, where a model's own may hold few objects, or none."""
     views = 1
     if "tile" in post:
@@ -73,12 +72,12 @@ def _noise_cases(child: Child, post: Spec, size: Sequence[int]) -> Iterator[list
         ]
         for view in outputs if "strides" in post else ():  # what follows a detector's maps has either sign
             view[len(post["strides"]) :] = [output - 1.25 for output in view[len(post["strides"]) :]]
-        yield _decoding_case(child, outputs, size)
+        yield _decoding_case(child, kind, outputs, size)
 
 
-def _decoding_case(child: Child, views: list[Arrays], size: Sequence[int]) -> list[Records]:
+def _decoding_case(child: Child, kind: Kind, views: list[Arrays], size: Sequence[int]) -> list[Records]:
     """One case of outputs with their answer, or none if no threshold makes that answer steady."""
-    for threshold in THRESHOLDS:
+    for threshold in kind.thresholds:
         if answer := child.steady_answer(views, size, threshold):
             outputs = as_floats(*(output for view in views for output in view))
             return [{"case": as_floats(np.array([*size, threshold])), "outputs": outputs, **answer}]

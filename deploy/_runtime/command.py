@@ -57,7 +57,7 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--bundle", default=Path(__file__).parent, help="its folder or manifest")
     parser.add_argument("--threads", type=int, default=0)
     parser.add_argument("--provider", action="append", metavar="A,B", help="such as TensorRT,CUDA; in OpenVINO, GPU")
-    parser.add_argument("--masks", metavar="FOLDER", help="where a segmenter's masks go; by default a new folder here")
+    parser.add_argument("--masks", metavar="FOLDER", help="where masks and heat maps go; by default a new folder here")
     parser.add_argument("--line", action="append", metavar="NAME=x1,y1,x2,y2", help="count what crosses it")
     parser.add_argument("--zone", action="append", metavar="NAME=x,y,x,y,...", help="count what enters and leaves it")
     parser.add_argument("--track", action="store_true", help="print each frame's answer, also while counting")

@@ -24,6 +24,10 @@ public final class EdgePipe implements AutoCloseable {
         public final int[] runs;
         /** That mask's pixels. */
         public final long area;
+        /** An inspector's score, whose threshold is 1. */
+        public final float anomaly;
+        /** The boxes that reach it, the oddest first. */
+        public final float[][] regions;
 
         private Answer(DoubleBuffer values) {
             label = (int) values.get();
@@ -38,6 +42,8 @@ public final class EdgePipe implements AutoCloseable {
             corners = rows(values, 2);
             runs = new int[(int) values.get()];
             for (int n = 0; n < runs.length; n++) runs[n] = (int) values.get();
+            anomaly = (float) values.get();
+            regions = rows(values, 4);
         }
 
         private static float[][] rows(DoubleBuffer values, int length) {
@@ -71,7 +77,7 @@ public final class EdgePipe implements AutoCloseable {
         return answers;
     }
 
-    /** A segmenter's class number for each pixel of the buffer, row by row. Read each as {@code value & 0xff}. */
+    /** A segmenter's class number, or an inspector's heat, for each pixel of the buffer, row by row. Read each as {@code value & 0xff}. */
     public synchronized byte[] mask(ByteBuffer pixels, int width, int height, Pixels format, int stride, int turns) {
         return mask(model, Objects.requireNonNull(pixels), width, height, format.ordinal(), stride, turns);
     }

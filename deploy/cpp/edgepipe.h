@@ -70,11 +70,11 @@ public:
         return answer(network, image, answers, score_threshold);
     }
 
-    Error run(const Image& image, Mask& mask) const {
+    Error run(const Image& image, Mask& mask, double score_threshold = kScoreThreshold) const {
         std::vector<Tensor> outputs;
         mask.clear();
         if (Error error = run(image, outputs)) return error;
-        return decode(outputs, image, mask);
+        return decode(outputs, image, mask, score_threshold);
     }
 
     // The raw outputs for an image, as kOutputs describes them.

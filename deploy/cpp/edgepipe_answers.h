@@ -37,11 +37,11 @@ inline Error decode(const std::vector<Tensor>& outputs, const Image& image, std:
     return nullptr;
 }
 
-inline Error decode(const std::vector<Tensor>& outputs, const Image& image, Mask& mask) {
+inline Error decode(const std::vector<Tensor>& outputs, const Image& image, Mask& mask, double score_threshold = kScoreThreshold) {
     mask.clear();
     if (!Kind::has_mask) return "this model gives no mask";
     if (Error error = detail::check(outputs, image)) return error;
-    mask = Kind::mask(outputs, image);
+    mask = Kind::mask(outputs, image, score_threshold);
     return nullptr;
 }
 

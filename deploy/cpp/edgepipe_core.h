@@ -16,7 +16,7 @@ namespace edgepipe {
 using Error = const char*;           // null when all went well
 using Tensor = std::vector<float>;  // dense, with the last axis running quickest
 
-enum class Task { Detection, Classification, Binary, Raw, Keypoints, Segmentation, Tags, RotatedBoxes, Instances };
+enum class Task { Detection, Classification, Binary, Raw, Keypoints, Segmentation, Tags, RotatedBoxes, Instances, Anomaly };
 enum class Resize { Letterbox, Crop, Stretch, None };
 enum class Color { Rgb, Bgr, Gray };
 enum class Pixels { Rgb, Bgr, Rgba, Bgra };
@@ -76,9 +76,11 @@ struct Answer {
     // An instance's mask, as COCO's run lengths: outside and inside in turn, down each column of the buffer.
     std::vector<uint32_t> runs;
     size_t area = 0;  // its pixels
+    float anomaly = 0;  // an inspector's score, whose threshold is 1
+    std::vector<std::array<float, 4>> regions;  // and the boxes that reach it, the oddest first
 };
 
-// A place in kClasses for each pixel of the buffer, row by row, with no padding.
+// A place in kClasses, or an inspector's heat, for each pixel of the buffer, row by row, with no padding.
 using Mask = std::vector<unsigned char>;
 
 namespace detail {
@@ -93,7 +95,7 @@ struct KindBase {
     static constexpr bool has_boxes = false, has_mask = false;
     // Best first, in the upright image's pixels.
     static std::vector<Answer> answers(const std::vector<Tensor>&, const Image&, double) { return {}; }
-    static Mask mask(const std::vector<Tensor>&, const Image&) { return {}; }
+    static Mask mask(const std::vector<Tensor>&, const Image&, double) { return {}; }
     // For the test vectors: further numbers of an object, from what its box and points don't show.
     static Tensor fingerprint(const Answer&, const Image&) { return {}; }
     // One answer from those of an image and its tiles.

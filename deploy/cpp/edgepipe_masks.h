@@ -78,9 +78,9 @@ inline std::vector<Answer> shares(const Mask& mask) {
 struct MasksKind : KindBase {
     static constexpr Task task = Task::Segmentation;
     static constexpr bool has_mask = true;
-    static Mask mask(const std::vector<Tensor>& outputs, const Image& image) { return class_of_each_pixel(outputs[0], image); }
+    static Mask mask(const std::vector<Tensor>& outputs, const Image& image, double) { return class_of_each_pixel(outputs[0], image); }
     static std::vector<Answer> answers(const std::vector<Tensor>& outputs, const Image& image, double) {
-        return shares(mask(outputs, image));
+        return shares(class_of_each_pixel(outputs[0], image));
     }
 };
 

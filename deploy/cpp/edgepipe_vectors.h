@@ -156,7 +156,8 @@ inline Error replay_decoding(const Records& stored, const Image& image, const st
     if (Error error = views.size() == 1 ? decode(views[0], image, answers, threshold) : answer(network, image, answers, threshold))
         return error;
     if (!same_rows(answers, stored.floats("rows"), image)) return differs;
-    return stored.find("mask") && !same_mask(Kind::mask(views[0], image), stored.bytes("mask")) ? differs : nullptr;
+    const std::string picture = stored.bytes("mask") + stored.bytes("heat");  // a kind has one at most
+    return Kind::has_mask && !same_mask(Kind::mask(views[0], image, threshold), picture) ? differs : nullptr;
 }
 
 // A few seconds of detections must give the stored ids and events. Labels and names are numbers there.

@@ -75,7 +75,7 @@ JNIEXPORT jfloatArray JNICALL Java_edgepipe_EdgePipe_outputs(JNIEnv* env, jclass
     return array;
 }
 
-// For each answer its class, score, box and area, and then its points, corners and runs, each after their number.
+// Each answer's fields, in the order in which Answer's constructor reads them. A list comes after its length.
 JNIEXPORT jdoubleArray JNICALL Java_edgepipe_EdgePipe_run(JNIEnv* env, jclass, jlong model, jobject pixels, jint width,
                                                           jint height, jint format, jint stride, jint turns, jdouble least) {
     std::vector<edgepipe::Answer> answers;
@@ -88,6 +88,8 @@ JNIEXPORT jdoubleArray JNICALL Java_edgepipe_EdgePipe_run(JNIEnv* env, jclass, j
         for (const edgepipe::Point& p : a.corners) flat.insert(flat.end(), {p.x, p.y});
         flat.push_back(double(a.runs.size()));
         flat.insert(flat.end(), a.runs.begin(), a.runs.end());
+        flat.insert(flat.end(), {a.anomaly, double(a.regions.size())});
+        for (const std::array<float, 4>& region : a.regions) flat.insert(flat.end(), region.begin(), region.end());
     }
     jdoubleArray array = env->NewDoubleArray(jsize(flat.size()));
     if (array && !flat.empty()) env->SetDoubleArrayRegion(array, 0, jsize(flat.size()), flat.data());

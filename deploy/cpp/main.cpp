@@ -4,7 +4,7 @@
 //     example [--bundle DIR] --self-test
 //
 // It reads binary PPM; and JPEG, PNG and BMP if CMake found stb_image.h. EXIF is not read: use --turns.
-// With --masks, a segmenter's class numbers go to DIR/0.pgm, DIR/1.pgm and so on, unless such a file exists.
+// With --masks, a segmenter's class numbers or an inspector's heat go to DIR/0.pgm, DIR/1.pgm and so on, unless such a file exists.
 #include <cstdlib>
 
 #include "edgepipe.h"
@@ -67,6 +67,10 @@ void print_answers(const std::vector<edgepipe::Answer>& answers, const edgepipe:
     print_list("labels", answers, [](const Answer& a) { print_text(a.name); });
     std::printf(", ");
     print_list("scores", answers, [](const Answer& a) { std::printf("%.6g", a.score); });
+    if (edgepipe::kTask == edgepipe::Task::Anomaly) {
+        std::printf(", \"anomaly\": %.6g, ", answers[0].anomaly);
+        print_list("regions", answers[0].regions, [](const std::array<float, 4>& r) { std::printf("[%.3f, %.3f, %.3f, %.3f]", r[0], r[1], r[2], r[3]); });
+    }
     if (!edgepipe::kHasBoxes) return;
     std::printf(", ");
     print_list("boxes", answers, [](const Answer& a) { std::printf("[%.3f, %.3f, %.3f, %.3f]", a.x1, a.y1, a.x2, a.y2); });
@@ -92,9 +96,9 @@ void print_answers(const std::vector<edgepipe::Answer>& answers, const edgepipe:
     });
 }
 
-edgepipe::Error write_mask(const edgepipe::Model& model, const edgepipe::Image& image, const std::string& path) {
+edgepipe::Error write_mask(const edgepipe::Model& model, const edgepipe::Image& image, double threshold, const std::string& path) {
     edgepipe::Mask mask;
-    if (edgepipe::Error error = model.run(image, mask)) return error;
+    if (edgepipe::Error error = model.run(image, mask, threshold)) return error;
     FILE* file = std::fopen(path.c_str(), "wbx");
     if (!file) return "its mask's file exists, or can't be made";
     std::fprintf(file, "P5 %d %d 255\n", image.width, image.height);
@@ -176,7 +180,7 @@ int main(int argc, char** argv) {
         const edgepipe::Image image(rgb.data(), width, height, edgepipe::Pixels::Rgb, 0, turns);
         const bool raw = edgepipe::kTask == edgepipe::Task::Raw;
         const std::string mask = masks ? masks + ("/" + std::to_string(printed) + ".pgm") : "";
-        if (!error && masks) error = write_mask(model, image, mask);
+        if (!error && masks) error = write_mask(model, image, threshold, mask);
         if (error || (error = raw ? model.run(image, outputs) : model.run(image, answers, threshold))) {
             status = fail(file, error);
             continue;

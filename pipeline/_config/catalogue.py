@@ -18,4 +18,5 @@ TASKS = {
     "keypoints": Builtin("keypoints", "Keypoints", "pose.yml", ("keypoints",)),
     "masks": Builtin("segmentation", "Segmentation", "segment.yml", ("segmentation",)),
     "instances": Builtin("instances", "Instances", "instances.yml", ("instances",)),
+    "anomaly": Builtin("anomaly", "Anomaly", "anomaly.yml", ("anomaly",)),
 }

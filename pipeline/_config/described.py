@@ -26,6 +26,8 @@ def task_of(description: Mapping[str, Any]) -> str | None:
 
 def decoding_keys(description: Mapping[str, Any]) -> dict[str, Any]:
     decoding = description["decoding"]
+    if decoding["task"] == "anomaly":
+        return {"MODEL.THRESHOLD": decoding["score_threshold"]}
     keys = {key: decoding[field] for field, key in KEYS.items() if field in decoding}
     if {"score_threshold", "thresholds"} & decoding.keys():  # it was fitted already
         keys["PIPELINE.PREDICT.FIT_THRESHOLD"] = ""

@@ -170,6 +170,7 @@ PREDICT = {
     "FIT_THRESHOLD": Key("", "Unless you set that, fit it on validation data: for the best F1, or to reach FIT_TARGET.",
                          choices=("", "f1", "precision", "recall")),
     "FIT_TARGET": Key(0.9, "The precision or recall to reach.", low=0.01, high=1),
+    "FALSE_ALARMS": Key(0.05, "Anomaly: the share of good parts that may be flagged.", low=0.0001, high=0.5),
     "PICTURES": Key(True, "Write annotated pictures or video."),
     "YOLO_LABELS": Key(False, "Detection: also write YOLO label files into `labels/`, and a YOLO draft."),
     "DRAFTS": Key([], "Also write answers and photos in these label formats, for a person to correct.",

@@ -95,3 +95,4 @@ class Survey:
     category_ids: dict[str, int] = field(default_factory=dict)  # COCO's id for each class
     fingerprint: str = ""  # changes when the images or labels do
     points: list[str] = field(default_factory=list)  # the names of each object's keypoints
+    photo_size: tuple[int, int] = (0, 0)  # the median height and width

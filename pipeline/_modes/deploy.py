@@ -39,6 +39,7 @@ SETTINGS = tuple(
         "DEPLOY.",
         "PREDICT.SCORE_THRESHOLD",
         "PREDICT.FIT_",
+        "PREDICT.FALSE_ALARMS",
         "TEST.NMS_IOU",
         "TEST.MAX_DETECTIONS",
         "TEST.TEST_EPOCH",

@@ -17,9 +17,10 @@ from .._engine.seeding import keeping_random_state, seed_everything
 from .._log import log, log_table, logging_to
 from .._report.page import write_report
 from .._results.checkpoint import Checkpoint
-from .._results.names import CONFIG, REPORT
+from .._results.names import CONFIG, REPORT, SNAPSHOTS
 from .._run.run import Run
 from .._training import writers
+from .._training.fitting import fit_and_save, is_fitted
 from .._training.record import Record
 from .._training.resume import find_snapshot, resume
 from .._training.trainer import Trainer
@@ -34,7 +35,8 @@ COMPARED = ("/AP", "/F1", "/IoU")  # each class's figures that fine-tuning sets 
 
 def train(run: Run, task: Task) -> dict[str, float]:
     settings, tests = run.pipe.TRAIN, overrides(task, "eval_step")
-    run.require(task, "loss")
+    if not is_fitted(task):
+        run.require(task, "loss")
     if run.options.weights:
         settings.update(FINE_TUNE=True, FINE_TUNE_MODEL=str(run.options.weights))
     if tests or ((settings.EVAL_INTERVAL > 0 or settings.EVAL_STEPS > 0) and not settings.EVAL_LOSS):
@@ -78,6 +80,9 @@ def _train(run: Run, task: Task) -> Record:
     baseline = _score_old_model(run, task, old) if old else {}
     parameters, flops = model_size(run, task)
     log.info(f"{parameters:,} parameters, {flops / 1e9:.3g} GFLOPs a sample, on {run.world.size} x {task.device.type}")
+    if is_fitted(task):
+        _fit(run, task, snapshot)
+        return Record(baseline=baseline)
     with ExitStack() as cleanup:
         trainer = Trainer(run, task, cleanup)
         trainer.record.baseline = baseline
@@ -88,6 +93,15 @@ def _train(run: Run, task: Task) -> Record:
         trainer.fit()
     _summarise(trainer.record, trainer.validator.chooses)
     return trainer.record
+
+
+def _fit(run: Run, task: Task, snapshot: Checkpoint | None) -> None:
+    """On one process. It is all one step, so a run with a snapshot has nothing left to do."""
+    if snapshot and snapshot.path.parent.resolve() == (run.results.root / SNAPSHOTS).resolve():
+        log.info(f"{snapshot.path} is fitted already. To fit again, choose another --output.")
+        return
+    run.world.on_main(lambda: run.results.write(CONFIG, dump(run.cfg)))
+    run.world.on_main(lambda: fit_and_save(run, task))
 
 
 def _look_ahead(run: Run, task: Task) -> None:

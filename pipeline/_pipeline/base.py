@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import copy
 import json
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -75,6 +75,11 @@ class Pipeline(OriginalMembers):
     @placeholder
     def loss(self, data: Any, output: Any) -> None:
         """Call `add_loss` for each term."""
+        raise NotImplementedError
+
+    @placeholder
+    def fit(self, batches: Iterable[Any]) -> None:
+        """In place of `loss`, for a model that needs no gradients. `batches` can be gone through again and again."""
         raise NotImplementedError
 
     @placeholder

@@ -52,12 +52,15 @@ def training(history: list[dict[str, float]], best: str) -> Plots:
 
 def testing(columns: list[str], rows: list[list[Any]], details: dict[str, Any], best: str) -> Plots:
     plots: Plots = {}
-    for metric in [name for name in (best, "AP", "F1", "IoU") if name in columns][:1]:
+    for metric in [name for name in (best, "AP", "F1", "IoU", "recall") if name in columns][:1]:
         values = {row[0]: row[1 + columns.index(metric)] for row in rows}
         worst = sorted((v, name[:30]) for name, v in values.items() if isinstance(v, float))[:MOST_CLASSES]
         with _plot(plots, f"{metric} for each class", metric, max(3.4, 0.17 * len(worst))) as axes:
             axes.barh(range(len(worst)), [value for value, _ in worst], tick_label=[name for _, name in worst])
             axes.set_xlim(0, 1)
+    if histograms := details.get("histograms"):
+        with _plot(plots, "Scores, and the threshold", "score") as axes:
+            _histograms(axes, {name: scores for name, scores in histograms.items() if scores})
     if curves := details.get("curves"):
         with _plot(plots, "Precision against recall", "recall") as axes:
             _lines(axes, {name: (np.linspace(0, 1, len(curve)).tolist(), curve) for name, curve in curves.items()})
@@ -76,6 +79,21 @@ def testing(columns: list[str], rows: list[list[Any]], details: dict[str, Any], 
                 "as_shares" in confusion,
             )
     return plots
+
+
+def _histograms(axes: Any, scores: Mapping[str, Sequence[float]]) -> None:
+    """On a logarithmic scale, since a gross defect scores many times the threshold, which is 1."""
+    every = np.concatenate([*scores.values(), [0.8, 1.25]]).clip(1e-3)
+    step = np.log2(every.max() / every.min()) / 40
+    edges = 2 ** (step * np.arange(np.floor(np.log2(every.min()) / step), np.log2(every.max()) / step + 1))
+    for name, own in scores.items():
+        axes.hist(np.clip(own, 1e-3, None), edges, alpha=0.6, label=name)
+    axes.axvline(1, color="black", linestyle=":", label="threshold")
+    axes.set(xscale="log", ylabel="photos")
+    ticks = [tick for tick in (0.1, 0.3, 0.5, 0.7, 1, 1.5, 2, 3, 5, 10, 30, 100) if edges[0] <= tick <= edges[-1]]
+    axes.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
+    axes.minorticks_off()
+    axes.legend(frameon=False)
 
 
 def _confusion(axes: Any, names: list[str], counts: np.ndarray, as_shares: bool) -> None:

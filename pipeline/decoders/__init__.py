@@ -1,5 +1,6 @@
 """Decoders say what a model's outputs mean. docs/task.md shows how to write one of your own."""
 
+from ._anomaly import Heat
 from ._boxes import Boxes
 from ._classes import Binary, Classes
 from ._decoder import Decoder, each_sample
@@ -15,6 +16,7 @@ __all__ = [
     "Classes",
     "Corners",
     "Decoder",
+    "Heat",
     "Masks",
     "Outlines",
     "Points",

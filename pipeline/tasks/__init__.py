@@ -1,5 +1,6 @@
 """The built-in tasks: ordinary subclasses of Pipeline, which use only its public names."""
 
+from ._anomaly.task import Anomaly
 from ._classification.task import Classification
 from ._detection.task import Detection
 from ._image_task import ImageTask
@@ -12,6 +13,7 @@ from ._tags.task import Tags
 from ._zero_shot.task import ZeroShot
 
 __all__ = [
+    "Anomaly",
     "Classification",
     "Detection",
     "ImageTask",

@@ -1,5 +1,6 @@
 """Every kind of answer. A bundle's infer.py lists only those that it holds."""
 
+from .anomaly import ANOMALY
 from .boxes import BOXES
 from .classes import CLASSES
 from .custom import CUSTOM
@@ -10,4 +11,4 @@ from .raw import RAW
 from .rotated import ROTATED
 from .tags import TAGS
 
-KINDS = [RAW, CUSTOM, CLASSES, BOXES, POINTS, MASKS, TAGS, ROTATED, INSTANCES]
+KINDS = [RAW, CUSTOM, CLASSES, BOXES, POINTS, MASKS, TAGS, ROTATED, INSTANCES, ANOMALY]

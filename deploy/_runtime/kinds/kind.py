@@ -24,6 +24,8 @@ class Kind(NamedTuple):
     look_closer: Callable[[Answer, np.ndarray, Callable[[np.ndarray], Answer], Spec], Answer] | None = None
     # For the test vectors: further numbers for each object, from what its `object_fields` don't show.
     fingerprints: Callable[[Answer], Sequence[Any]] | None = None
+    # The score thresholds that the test vectors try, exact in float32. The first with a steady answer is used.
+    thresholds: tuple[float, ...] = (0.0, 2**-6, 2**-4, 0.25, 0.5, 0.875)
     load_decoder: Callable[[Manifest], Any] | None = None  # for a bundle that brings its own code
 
 

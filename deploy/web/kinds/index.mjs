@@ -1,5 +1,6 @@
 // Every kind of answer. Each has the manifest's `tasks` that it decodes, and `decode(outputs, frame, post)`.
 // It may have `draw`, `lookCloser`, and the `objectFields`, `fingerprint` and `pictures` that the test vectors hold.
+import { ANOMALY } from "./anomaly.mjs";
 import { BOXES } from "./boxes.mjs";
 import { CLASSES } from "./classes.mjs";
 import { INSTANCES } from "./instances.mjs";
@@ -14,4 +15,4 @@ const RAW = {
   decode: (outputs, frame, post) => ({ outputs: Object.fromEntries(post.outputs.map(({ name }, n) => [name, outputs[n]])) }),
 };
 
-export const KINDS = [RAW, CLASSES, BOXES, POINTS, MASKS, TAGS, ROTATED, INSTANCES];
+export const KINDS = [RAW, CLASSES, BOXES, POINTS, MASKS, TAGS, ROTATED, INSTANCES, ANOMALY];

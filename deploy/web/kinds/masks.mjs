@@ -4,7 +4,7 @@ import { hue } from "../paint.mjs";
 const MASK_OPACITY = 128;
 
 /** For each of the photo's pixels along an axis: the cells on either side of it, and the share of the second. */
-function cellsAround(frame, axis, cells) {
+export function cellsAround(frame, axis, cells) {
   const pixels = frame.size[axis];
   const places = Array.from({ length: pixels }, (_, pixel) => {
     const placed = ((pixel + 0.5) * frame.scaled[axis]) / pixels + frame.corner[axis];

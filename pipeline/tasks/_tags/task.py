@@ -17,7 +17,7 @@ class Tags(ImageTask):
     """The model returns a logit for each tag, and a target is 0 or 1 for each."""
 
     best_metric = "mAP"
-    default_model = "tags", "timm_model", "TimmClassifier"
+    default_model = "tags", "timm_model", "TimmTagger"
     data_defaults: ClassVar = {"INPUT_SIZE": [224, 224], "RESIZE": "stretch"}  # a crop could cut a tag's object off
     capturable = True
 

@@ -1,0 +1,63 @@
+"""An inspector's answers, from a map of each place's oddness. docs/manifest.md gives the steps."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+
+from ..image import Frame, Spec
+from .kind import Answer, Kind
+from .masks import STRIP_PIXELS, cells_around
+
+
+def heat_of_each_pixel(ratios: np.ndarray, frame: Frame) -> np.ndarray:
+    """From 0 to 255 on a scale that never saturates, with the threshold at 128."""
+    above, below, down = cells_around(frame, 0, ratios.shape[0])
+    left, right, across = cells_around(frame, 1, ratios.shape[1])
+    levels = 256 * ratios / (1 + ratios)
+    wide = levels[:, left] + (levels[:, right] - levels[:, left]) * across
+    heat = np.empty((len(down), len(across)), np.uint8)
+    rows = max(STRIP_PIXELS // len(across), 1)
+    for strip in (slice(top, top + rows) for top in range(0, len(heat), rows)):
+        upper = wide[above[strip]]
+        heat[strip] = np.minimum(upper + (wide[below[strip]] - upper) * down[strip, None], 255)
+    return heat
+
+
+def odd_regions(ratios: np.ndarray, frame: Frame) -> list[list[float]]:
+    """The box of each group of touching cells that reach the threshold, the oddest first."""
+    count, groups, stats, _ = cv2.connectedComponentsWithStats((ratios >= 1).astype(np.uint8))
+    peaks = np.zeros(count)
+    np.maximum.at(peaks, groups.astype(int), ratios)
+    cells = stats[1:, :4].reshape(-1, 2, 2).cumsum(1)[np.argsort(-peaks[1:], kind="stable")]
+    boxes = frame.to_photo(cells * np.divide(frame.input_size, ratios.shape)[::-1])
+    return boxes.clip(0, [frame.size[1], frame.size[0]]).reshape(-1, 4).tolist()
+
+
+def decode_anomaly(outputs: Sequence[np.ndarray], frame: Frame, post: Spec) -> Answer:
+    ratios = outputs[0][0].astype(np.float64).clip(0) / max(post["score_threshold"], 1e-6)
+    anomaly = float(ratios.max())
+    verdict = {"labels": [post["classes"][anomaly >= 1]], "scores": [max(anomaly, 1) / (1 + anomaly)]}
+    return verdict | {
+        "anomaly": anomaly,
+        "regions": odd_regions(ratios, frame),
+        "heat": heat_of_each_pixel(ratios, frame),
+    }
+
+
+def region_fingerprints(answer: Answer) -> list[list[float]]:
+    return [[answer["anomaly"], len(answer["regions"]), *np.reshape(answer["regions"], (-1, 4)).sum(0)]]
+
+
+ANOMALY = Kind(
+    "anomaly",
+    ("anomaly",),
+    decode_anomaly,
+    cpp="anomaly",
+    object_fields=("scores",),
+    pictures=("heat",),
+    fingerprints=region_fingerprints,
+    thresholds=(4.5, 5.5, 3.5, 6.5),
+)
