@@ -12,6 +12,7 @@ from helpers import (
     PROJECT,
     SMALL_CLASSIFIER,
     SMALL_DETECTOR,
+    SMALL_INSPECTOR,
     dotted,
     from_checkpoint,
     require_target,
@@ -20,10 +21,11 @@ from helpers import (
     write_classes,
 )
 from hypothesis import HealthCheck, Phase, settings
+from parts import write_parts
 from rods import write_rods
 from stand_ins import write_yolo
 
-from pipeline.tasks import Classification, Detection, Instances, Keypoints, RotatedBoxes, Segmentation, Tags
+from pipeline.tasks import Anomaly, Classification, Detection, Instances, Keypoints, RotatedBoxes, Segmentation, Tags
 
 CONFIGS = {RotatedBoxes: "rotated.yml", Instances: "instances.yml", Tags: "tags.yml"}
 EXAMPLES = {"max_examples": 25, "derandomize": True, "database": None, "phases": [Phase.explicit, Phase.generate]}
@@ -105,6 +107,14 @@ def outliner(tmp_path_factory):
 def tagger(tmp_path_factory):
     keys = {"MODEL__ARCH": "test_resnet", "PRETRAINED": False, "INPUT_SIZE": [32, 48], "BATCH_SIZE": 8, "AMP": "off"}
     return _on_rods(Tags, tmp_path_factory.mktemp("tagger"), 25, **keys, WARMUP_STEPS=2, LEARNING_RATE=0.01)
+
+
+@pytest.fixture(scope="session")
+def inspector(tmp_path_factory):
+    root = tmp_path_factory.mktemp("inspector")
+    task = Anomaly.from_config(None, dotted(SMALL_INSPECTOR), data=write_parts(root / "data"), output=root / "run")
+    task.train()
+    return task
 
 
 @pytest.fixture(scope="session")

@@ -17,6 +17,7 @@ import warm
 from pipeline._config.check import leaves
 from pipeline._config.options import Options
 from pipeline._config.schema import PIPELINE
+from pipeline._results.checkpoint import trained_in
 
 REPOSITORY = Path(__file__).parent.parent
 PROJECT = REPOSITORY / "tests/project"
@@ -28,7 +29,7 @@ needs_right_pooling = pytest.mark.skipif(
 )
 # What the fixture bundle_of takes.
 BUNDLE_KINDS = ["detector", "classifier", "binary", "segmenter", "poser", "tiled", "yolo"]
-BUNDLE_KINDS += ["tagger", "turner", "tiled_turner", "outliner"]
+BUNDLE_KINDS += ["tagger", "turner", "tiled_turner", "outliner", "inspector"]
 COLOURS = {"blue": (30, 30, 230), "green": (30, 230, 30), "red": (230, 30, 30)}
 
 
@@ -144,6 +145,7 @@ def write_classes(root, counts, names=tuple(COLOURS)):
 
 
 SMALL_DETECTOR = {"INPUT_SIZE": [64, 96], "NUM_WORKERS": 0, "AMP": "off", "WARMUP_STEPS": 5, "COLOR": 0.05}
+SMALL_INSPECTOR = {"MODEL__ARCH": "test_resnet", "PRETRAINED": False, "INPUT_SIZE": [64, 96]}
 SMALL_CLASSIFIER = {"MODEL__SCRIPT": "small", "MODEL__NAME": "SmallNet", "PRETRAINED": False, "INPUT_SIZE": [16, 24]}
 SMALL_CLASSIFIER |= {"NUM_WORKERS": 0, "AMP": "off", "BATCH_SIZE": 8, "WARMUP_STEPS": 2, "END_EPOCH": 5}
 
@@ -164,5 +166,5 @@ ODD_NAMES = ("<script>alert(1)</script>", "=1+1", 'é "??/ \\ */ $x^$')
 
 
 def from_checkpoint(task, output, cfg=None, data=None, **keys):
-    (best,) = results(task).glob("snapshots/*_best.pth")
+    best = trained_in(results(task))
     return type(task).from_config(cfg, dotted(keys), weights=best, output=output, data=data, mode="test")

@@ -52,7 +52,7 @@ def training(history: list[dict[str, float]], best: str) -> Plots:
 
 def testing(columns: list[str], rows: list[list[Any]], details: dict[str, Any], best: str) -> Plots:
     plots: Plots = {}
-    for metric in [name for name in (best, "AP", "F1", "IoU", "recall") if name in columns][:1]:
+    for metric in [name for name in (best, "AP", "F1", "IoU", "recall") if name in columns and len(rows) > 1][:1]:
         values = {row[0]: row[1 + columns.index(metric)] for row in rows}
         worst = sorted((v, name[:30]) for name, v in values.items() if isinstance(v, float))[:MOST_CLASSES]
         with _plot(plots, f"{metric} for each class", metric, max(3.4, 0.17 * len(worst))) as axes:

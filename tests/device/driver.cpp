@@ -42,10 +42,10 @@ int main(int, char** argv) {
             return nullptr;
         };
         error = answer(network, image, answers);
-        if (!error && kTask == Task::Segmentation) error = decode(last, image, mask);
+        if (!error && Kind::has_mask) error = decode(last, image, mask);
 #else
         error = model.run(image, answers);
-        if (!error && kTask == Task::Segmentation) error = model.run(image, mask);
+        if (!error && Kind::has_mask) error = model.run(image, mask);
 #endif
         if (!mask.empty()) std::ofstream(path + ".mask", std::ios::binary).write(reinterpret_cast<char*>(mask.data()), mask.size());
         for (const Answer& a : answers) {

@@ -21,7 +21,7 @@ from pipeline.tasks import Detection
 pytestmark = pytest.mark.device
 NCNN = Path(os.environ.get("EDGEPIPE_CACHE", "")) / f"ncnn-{version('ncnn')}"
 MACHINES = {"x86": [], "pi4": ["qemu-aarch64", "-cpu", "cortex-a72"], "phone": ["qemu-aarch64", "-cpu", "max"]}
-KINDS = "detector", "classifier", "binary", "segmenter", "poser", "yolo", "tagger", "turner", "outliner"
+KINDS = "detector", "classifier", "binary", "segmenter", "poser", "yolo", "tagger", "turner", "outliner", "inspector"
 # Whether two tiles' pieces are one object is a yes or no, which another processor's fp16 or int8 rounding can turn.
 BUNDLES = [*product(KINDS, ["fp32", "fp16", "int8"]), ("tiled", "fp32"), ("tiled_turner", "fp32")]
 
@@ -67,7 +67,7 @@ def test_cpp_gives_python_s_answers(bundle_of, tmp_path, name, precision):
             assert_same_answers(found, wanted, pixels=pixel, score=0.02, least=clear)
 
 
-@pytest.mark.parametrize("name", ["detector", "segmenter", "poser", "turner", "outliner", "tagger"])
+@pytest.mark.parametrize("name", ["detector", "segmenter", "poser", "turner", "outliner", "tagger", "inspector"])
 def test_the_cmake_example_and_the_java_binding(bundle_of, name, tmp_path):
     bundle, (image, _) = bundle_of(name), next(scenes(1, seed=3))
     options = [f"-DCMAKE_PREFIX_PATH={NCNN / 'x86'}", "-DEDGEPIPE_JNI=ON", "-DCMAKE_CXX_FLAGS=-Wall -Wextra -Werror"]

@@ -52,7 +52,7 @@ def shown_answer(page):
 
 @needs_chromium
 @pytest.mark.parametrize(
-    "kind", ["detector", "poser", "segmenter", "tiled", "binary", "tagger", "tiled_turner", "outliner"]
+    "kind", ["detector", "poser", "segmenter", "tiled", "binary", "tagger", "tiled_turner", "outliner", "inspector"]
 )
 def test_the_page_answers_a_photo_as_python_does(bundle_of, tmp_path, kind):
     bundle, photo = bundle_of(kind, "fp32", "web"), write(tmp_path / "photo.png", PHOTO)
