@@ -18,6 +18,7 @@ def main() -> None:
     parser.add_argument("--size", type=int, default=320)
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--time-only", action="store_true", help="neither predict nor export")
+    parser.add_argument("--no-answers", action="store_true", help="export, but don't predict")
     args = parser.parse_args()
     os.environ["OMP_NUM_THREADS"] = str(args.threads)
     out = args.out.resolve()
@@ -44,7 +45,8 @@ def main() -> None:
     cost = {"seconds": wall1 - wall0, "cpu_seconds": cpu1 - cpu0, "peak_gib": peak_gib()}
     if not args.time_only:
         last, found = YOLO(out / "run/weights/last.pt"), []
-        for file in sorted([*args.data.glob("test/images/*"), *args.data.glob("images/test/*")]):
+        photos = [] if args.no_answers else [*args.data.glob("test/images/*"), *args.data.glob("images/test/*")]
+        for file in sorted(photos):
             result = last.predict(str(file), imgsz=args.size, conf=0.001, rect=False, verbose=False)[0]
             if (boxes := result.boxes) is None:  # a segmenter, which is only timed
                 break

@@ -1,4 +1,4 @@
-"""ncnn's time from a prepared input to the final answer, for our bundle and for the peers' exports."""
+"""Timing our bundles and the peers' exports in turn."""
 
 import time
 from collections.abc import Callable, Sequence
@@ -13,11 +13,28 @@ import numpy as np
 from pipeline import Preprocess
 from pipeline.deploy import infer
 
-SIZE = 320
+SIZE, ROUNDS = 320, 3
+
+
+def in_turn(models: Sequence[Callable[[np.ndarray], object]], images: Sequence[np.ndarray]) -> list[list[float]]:
+    """For each model, the milliseconds that each image took."""
+    times: list[list[float]] = [[] for _ in models]
+    for image in list(images) * ROUNDS:
+        for own, model in zip(times, models, strict=True):
+            start = time.perf_counter()
+            model(image)
+            own.append(1000 * (time.perf_counter() - start))
+    return times
+
+
+def peer_from_photo(run: Path, classes: int) -> Callable[[np.ndarray], Any]:
+    """The peer's ncnn export, behind our resizing."""
+    runner, spec = _peer_runner(run / "run/weights/last_ncnn_model", classes), Preprocess((SIZE, SIZE), "letterbox").spec
+    return lambda image: runner(np.ascontiguousarray(infer.preprocess(image, spec)), image.shape[:2])
 
 
 def latencies(bundle: Path, peers: dict[str, Path], images: Sequence[np.ndarray]) -> dict[str, tuple[float, float]]:
-    """Each model's median milliseconds on one thread, taken in turn for each image, and its megabytes."""
+    """Each model's median milliseconds in ncnn on one thread, from a prepared input to the answer, and its megabytes."""
     model, folders = infer.Model(bundle, 1), {name: run / "run/weights/last_ncnn_model" for name, run in peers.items()}
     runners = {name: _peer_runner(folder, len(model.post["classes"])) for name, folder in folders.items()}
     runners["edgepipe"], folders["edgepipe"] = lambda x, size: model.decode(model.forward(x), size), bundle
@@ -39,7 +56,7 @@ def _peer_runner(folder: Path, classes: int) -> Callable[[np.ndarray, Sequence[i
     def run(x: np.ndarray, size: Sequence[int]) -> Any:
         with net.create_extractor() as extractor:
             extractor.input("in0", ncnn.Mat(x))
-            output = np.array(extractor.extract("out0")[1])
+            output, *_ = [np.array(extractor.extract(name)[1]) for name in sorted(net.output_names())]
         if output.ndim == 3:  # a segmenter's logits, which get the same decoding as ours
             post = {"task": "segmentation", "classes": range(classes)}
             return infer.decode([output], size, Preprocess((SIZE, SIZE), "letterbox").spec, post)

@@ -15,6 +15,7 @@ from statistics import median
 import numpy as np
 from ai_edge_litert.interpreter import Interpreter
 from common import CACHE, HERE, peer_python, print_table, train_ours
+from runners import ROUNDS, in_turn
 
 from pipeline import Preprocess, export, read_image
 from pipeline.dataset.voc import VocDataset
@@ -22,7 +23,6 @@ from pipeline.decoders import Boxes
 from pipeline.deploy.infer import Model
 
 FOLDERS = {"ncnn": "deploy"} | {name: f"deploy_{name}" for name in ("onnxruntime", "openvino", "litert", "web")}
-ROUNDS = 3
 IN_NODE = """
 import { readFileSync } from "node:fs";
 const [rounds, height, width, ...folders] = process.argv.slice(1);
@@ -38,16 +38,6 @@ for (let round = 0; round < rounds; round++)
     }
 console.log(JSON.stringify(times));
 """
-
-
-def in_python(models: Sequence[Callable[[np.ndarray], object]], images: Sequence[np.ndarray]) -> list[list[float]]:
-    times: list[list[float]] = [[] for _ in models]
-    for image in list(images) * ROUNDS:
-        for own, model in zip(times, models, strict=True):
-            start = time.perf_counter()
-            model(image)
-            own.append(1000 * (time.perf_counter() - start))
-    return times
 
 
 def in_node(folders: Sequence[Path], images: Sequence[np.ndarray]) -> list[list[float]]:
@@ -93,7 +83,7 @@ def main(data: Path) -> None:
             times = in_node([ours / folder, peer / folder], images[:20])
         else:
             other = peer_in_litert(peer) if target == "litert" else Model(peer / folder, 1)
-            times = in_python([Model(ours / folder, 1), other], images)
+            times = in_turn([Model(ours / folder, 1), other], images)
         own, theirs = map(median, times)
         rows.append([target, own, theirs, own / theirs])
     print_table([f"ms at {size}", "edgepipe", "YOLO11n", "ratio"], rows)

@@ -13,7 +13,12 @@ from common import peak_gib
 from pipeline import parse_args, tasks
 
 PLAIN = {"TRAIN.EVAL_INTERVAL": "-1", "DATA.NUM_WORKERS": "0", "DEPLOY.AFTER_TRAIN": "no", "TEST.WRITE_CACHE": "no"}
-TASKS = {"segment.yml": tasks.Segmentation, "pose.yml": tasks.Keypoints}
+TASKS = {
+    "segment.yml": tasks.Segmentation,
+    "pose.yml": tasks.Keypoints,
+    "instances.yml": tasks.Instances,
+    "rotated.yml": tasks.RotatedBoxes,
+}
 
 
 class Timed:

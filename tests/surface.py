@@ -46,7 +46,8 @@ def surface():
     )
     for program in ("run.py", "deploy/infer.py"):
         usage = subprocess.run([sys.executable, ROOT / program, "--help"], capture_output=True, text=True).stdout
-        yield from (f"{program} {word}" for word in re.findall(r"--[\w-]+|(?<=[{,])\w+(?=[,}])", usage))
+        yield from (f"{program} {word}" for word in re.findall(r"--[\w-]+", usage))
+        yield from (f"{program} {word}" for words in re.findall(r"{([\w,]+)}", usage) for word in words.split(","))
     yield from (f"configs/{path.name}" for path in (ROOT / "configs").glob("[!_]*.yml"))
 
 

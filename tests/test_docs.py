@@ -14,6 +14,7 @@ from helpers import (
     REPOSITORY,
     SMALL_CLASSIFIER,
     SMALL_DETECTOR,
+    SMALL_INSPECTOR,
     dotted,
     python,
     read_json,
@@ -21,6 +22,7 @@ from helpers import (
     write,
     write_classes,
 )
+from parts import write_parts
 from stand_ins import write_onnx
 
 from pipeline import main
@@ -42,13 +44,15 @@ def test_a_page_s_commands_and_code_run(page, request, tmp_path, monkeypatch):
         write_labelled(tmp_path / folder, form, {"train": scenes(5), "val": scenes(2, seed=1)})
     write_classes(tmp_path / "my_photos", {"train": 2, "val": 1})
     write(tmp_path / "photo.jpg", next(scenes(1))[0])
+    if page.name == "anomaly.md":
+        write_parts(tmp_path / "parts", good=8).joinpath("train/good").rename("my_good_parts")
     if page.name == "outside.md":
         write_labelled(tmp_path / "my_export", "yolo", {"train": scenes(5, ODD_NAMES), "val": scenes(2, ODD_NAMES)})
         shutil.copy(request.getfixturevalue("yolo_file"), "best.onnx")
         write_onnx(tmp_path / "features.onnx", torch.nn.Conv2d(3, 2, 1), (1, 3, 8, 8))
         torch.save(timm.create_model("test_resnet").state_dict(), "resnet.pth")
     # A config in the working directory is found first, and may extend the built-in one of its name.
-    for name, keys in (("yolo", SMALL_DETECTOR), ("voc", SMALL_DETECTOR), ("imagefolder", SMALL_CLASSIFIER)):
+    for name, keys in (("yolo", SMALL_DETECTOR), ("voc", SMALL_DETECTOR), ("imagefolder", SMALL_CLASSIFIER), ("anomaly", SMALL_INSPECTOR)):
         if page.name != "outside.md":  # whose models bring their own
             cfg = Options(f"{name}.yml", opts=dotted(keys | {"END_EPOCH": 1})).read({}, check=False).cfg
             write(tmp_path / f"{name}.yml", dump(cfg))
