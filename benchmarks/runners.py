@@ -29,7 +29,10 @@ def in_turn(models: Sequence[Callable[[np.ndarray], object]], images: Sequence[n
 
 def peer_from_photo(run: Path, classes: int) -> Callable[[np.ndarray], Any]:
     """The peer's ncnn export, behind our resizing."""
-    runner, spec = _peer_runner(run / "run/weights/last_ncnn_model", classes), Preprocess((SIZE, SIZE), "letterbox").spec
+    runner, spec = (
+        _peer_runner(run / "run/weights/last_ncnn_model", classes),
+        Preprocess((SIZE, SIZE), "letterbox").spec,
+    )
     return lambda image: runner(np.ascontiguousarray(infer.preprocess(image, spec)), image.shape[:2])
 
 

@@ -7,8 +7,7 @@ nothing, which spares it the decoding and NMS that ours is timed with.
 import json
 import subprocess
 import sys
-import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from statistics import median
 

@@ -52,7 +52,12 @@ def test_a_page_s_commands_and_code_run(page, request, tmp_path, monkeypatch):
         write_onnx(tmp_path / "features.onnx", torch.nn.Conv2d(3, 2, 1), (1, 3, 8, 8))
         torch.save(timm.create_model("test_resnet").state_dict(), "resnet.pth")
     # A config in the working directory is found first, and may extend the built-in one of its name.
-    for name, keys in (("yolo", SMALL_DETECTOR), ("voc", SMALL_DETECTOR), ("imagefolder", SMALL_CLASSIFIER), ("anomaly", SMALL_INSPECTOR)):
+    for name, keys in (
+        ("yolo", SMALL_DETECTOR),
+        ("voc", SMALL_DETECTOR),
+        ("imagefolder", SMALL_CLASSIFIER),
+        ("anomaly", SMALL_INSPECTOR),
+    ):
         if page.name != "outside.md":  # whose models bring their own
             cfg = Options(f"{name}.yml", opts=dotted(keys | {"END_EPOCH": 1})).read({}, check=False).cfg
             write(tmp_path / f"{name}.yml", dump(cfg))
