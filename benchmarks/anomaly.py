@@ -1,4 +1,4 @@
-"""The inspector's accuracy and cost, and its time beside PatchCore's: python benchmarks/anomaly.py MVTEC_DIR HEIGHT WIDTH
+"""The inspector's accuracy, and its time beside PatchCore's: python benchmarks/anomaly.py MVTEC_DIR HEIGHT WIDTH
 
 The size is the peer's; ours follows the photos. Runs are kept in the cache folder; delete one to repeat it.
 """
@@ -23,7 +23,7 @@ METRICS = ("AUROC", "pixel_AUROC", "false_alarms", "recall")
 
 
 def fitted(folder: Path, data: Path, good: Sequence[Path], left_out: Sequence[Path]) -> list[float]:
-    """Fits on `good`, and tests on all but `left_out`. Returns the metrics, each half's AUROC and the processor time."""
+    """Fits on `good`, and tests on all but `left_out`. Returns the metrics, each half's AUROC and the time."""
     if not (folder / "row.json").exists():
         shutil.rmtree(folder, ignore_errors=True)
         shutil.copytree(data, folder / "data", ignore=shutil.ignore_patterns("train"), copy_function=shutil.copyfile)

@@ -1,6 +1,6 @@
-"""anomalib's PatchCore on resnet18, timed in turn with a bundle. Runs in the peer's environment: DATA BUNDLE HEIGHT WIDTH
+"""anomalib's PatchCore on resnet18, timed beside a bundle. Runs in the peer's environment: DATA BUNDLE HEIGHT WIDTH
 
-Its bank is a random tenth of the patches. Its own greedy choice takes far longer, and a photo's time depends only on the size.
+Its bank is a random tenth of the patches. Its own greedy choice is slow, and doesn't change a photo's time.
 """
 
 import json

@@ -37,7 +37,7 @@ def peer_from_photo(run: Path, classes: int) -> Callable[[np.ndarray], Any]:
 
 
 def latencies(bundle: Path, peers: dict[str, Path], images: Sequence[np.ndarray]) -> dict[str, tuple[float, float]]:
-    """Each model's median milliseconds in ncnn on one thread, from a prepared input to the answer, and its megabytes."""
+    """Each model's median milliseconds on one thread, from a prepared input to the answer, and its megabytes."""
     model, folders = infer.Model(bundle, 1), {name: run / "run/weights/last_ncnn_model" for name, run in peers.items()}
     runners = {name: _peer_runner(folder, len(model.post["classes"])) for name, folder in folders.items()}
     runners["edgepipe"], folders["edgepipe"] = lambda x, size: model.decode(model.forward(x), size), bundle
