@@ -8,7 +8,7 @@ setup: .venv/.ready
 
 .venv/.ready: setup.py pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[clip,litert,openvino,tfrecord,wandb,test]"
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[clip,hub,litert,openvino,tfrecord,wandb,test]"
 # TrackEval's own requirements would put opencv-python over the headless one.
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --no-deps trackeval
 	touch $@

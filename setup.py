@@ -40,6 +40,7 @@ setup(
     ],
     extras_require={
         "clip": ["open_clip_torch>=2.32.0"],
+        "hub": ["transformers>=5.27.0"],
         "litert": ["litert-torch>=0.10.0", "ai-edge-litert>=2.3.0", "ai-edge-quantizer>=0.10.0"],
         "openvino": ["openvino>=2026.5.1", "nncf>=3.4.0"],
         "tfrecord": ["tfrecord>=1.14.6"],

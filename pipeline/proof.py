@@ -104,3 +104,6 @@ class Job:
     validation: Callable[[], Evidence] | None = None  # for choosing which layers int8 spares
     check_links: Callable[[Runner], dict[str, Any]] | None = None
     about: dict[str, Any] = field(default_factory=dict)  # further fields of verification.json
+    aligned: Callable[[Arrays, Arrays], Arrays] | None = (
+        None  # one model's outputs in another's order, if theirs is free
+    )

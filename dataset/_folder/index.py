@@ -13,6 +13,7 @@ import numpy as np
 from pipeline import Truth
 
 from .._formats.entry import Entry
+from .marks import model_labelled
 from .stores import Store
 from .tree import Tree
 
@@ -74,6 +75,11 @@ class Index:
             for name, values in entry.details.items():
                 details[name].extend(values)
         tree.count(skipped, "unreadable images were left out")
+        drafts = model_labelled(tree, origins)
+        drafted = [file for file, origin in zip(files, origins, strict=True) if origin in drafts]
+        tree.count(
+            drafted, "images are model-labelled; a score on those shows only how well a model copies its teacher"
+        )
         tree.count(self.scaled_masks, "masks are scaled copies, and are brought to the size of their images")
         self.files, self.ids, self.masks, self.outlines = (
             Strings(files),

@@ -57,7 +57,7 @@ class Coco(Format):
     sign = rb'(?s)\s*\{.*"(annotations|images|licenses|categories)"\s*:'
     holds = (BOX, ROTATED, *FIELDS)
     writer = CocoWriter
-    writes = (BOX, RUNS, POINT, ROTATED)
+    writes = (BOX, RUNS, POINT, ROTATED, POLYGON)
 
     def kinds_in(self, tree: Tree, files: list[str]) -> set[str]:
         named = {SKELETON} if any("person_keypoints" in file for file in files) else set()
@@ -227,8 +227,9 @@ def _annotation(shape: Shape) -> dict[str, Any]:
     row = {"bbox": [x1, y1, x2 - x1, y2 - y1], "area": (x2 - x1) * (y2 - y1), "iscrowd": 0, "segmentation": []}
     if shape.kind == RUNS:
         row |= {"segmentation": shape.outline, "area": int(runs.decode(shape.outline).sum())}
-    if shape.kind == ROTATED:
-        row |= {"segmentation": shape.outline, "area": cv2.contourArea(np.reshape(shape.outline, (4, 2)).astype("f4"))}
+    if shape.kind in (ROTATED, POLYGON):
+        area = sum(cv2.contourArea(np.reshape(piece, (-1, 2)).astype("f4")) for piece in shape.outline)
+        row |= {"segmentation": shape.outline, "area": area}
     if shape.points is not None:
         row["keypoints"] = [value for point in shape.points.values() for value in point]
         row["num_keypoints"] = sum(visibility > 0 for *_, visibility in shape.points.values())

@@ -2,16 +2,20 @@
 
 import hashlib
 import os
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from pipeline import log
 
+from .._folder.marks import digest_of, mark_for
+from .._folder.names import folder_of
 from . import FORMATS, runs, yolo
 from .format import Draft, Save
-from .shapes import BOX, POINT, ROTATED, RUNS, TAG, Points, Shape, rotated
+from .shapes import BOX, POINT, POLYGON, ROTATED, RUNS, TAG, Points, Shape, rotated
 
 LONGEST_STEM = 200  # bytes
 SURE_POINT = 0.1  # a point with a lower score is left unlabelled
@@ -62,15 +66,25 @@ def _objects(answer: Answer, size: Sequence[int], classes: Sequence[str], points
     return [runs.painted(label, runs.decode(mask)) for label, mask, area in found if area]
 
 
+def _outlined(answer: Answer, size: Sequence[int], classes: Sequence[str], points: Sequence[str]) -> list[Shape]:
+    shapes = _boxes(answer, size, classes, points)
+    return [
+        Shape(POLYGON, shape.label, shape.box, outline=own)
+        for shape, own in zip(shapes, answer["outlines"], strict=True)
+    ]
+
+
 # For each kind of answer: the kind of shape that a format must write, and the way to an answer's shapes.
 SHAPES_OF = {
     "classes": (TAG, _tag),
     "boxes": (BOX, _boxes),
+    "queries": (BOX, _boxes),
     "points": (POINT, _poses),
     "masks": (RUNS, _masks),
     "tags": (TAG, _tags),
     "rotated": (ROTATED, _turned),
     "instances": (RUNS, _objects),
+    "outlines": (POLYGON, _outlined),
 }
 
 
@@ -85,8 +99,9 @@ class Drafts:
         able = {each.name: each.writer for each in FORMATS if each.writer and needed in each.writes}
         if unable := sorted(set(formats) - able.keys()):
             log.warning(f"PREDICT.DRAFTS: {' and '.join(unable)} can't hold {needed}; {' and '.join(able)} can")
+        self.save, self.digests = save, defaultdict[str, set[str]](set)  # of each folder's label files
         self.writers = {
-            name: able[name](classes, points, _into(name, save)) for name in sorted(formats) if name in able
+            name: able[name](classes, points, partial(self._save, name)) for name in sorted(formats) if name in able
         }
         self.stems = {"classes"}  # those that are taken, as classes.txt's is
 
@@ -101,6 +116,16 @@ class Drafts:
             writer.finish()
         return list(self.writers)
 
+    def mark_as_model_labelled(self) -> None:
+        for folder, digests in self.digests.items():
+            name, text = mark_for(digests)
+            self.save(f"{folder}/{name}", text)
+
+    def _save(self, draft: str, name: str, content: str | bytes) -> None:
+        self.save(f"{draft}/{name}", content)
+        if isinstance(content, str):  # photos come as bytes
+            self.digests[folder_of(f"{draft}/{name}")].add(digest_of(content.encode("utf-8", "backslashreplace")))
+
     def _own(self, stem: str) -> str:
         """A photo and its labels must keep one stem, so one that is long or taken is changed for both alike."""
         folder, slash, name = stem.rpartition("/")
@@ -110,10 +135,6 @@ class Drafts:
             stem = f"{folder}{slash}{encoded[:LONGEST_STEM].decode(errors='ignore')}~{mark}"
         self.stems.add(stem.casefold())
         return stem
-
-
-def _into(folder: str, save: Save) -> Callable[[str, str | bytes], None]:
-    return lambda name, content: save(f"{folder}/{name}", content)
 
 
 def yolo_rows(kind: str, answer: Answer, size: Sequence[int], classes: Sequence[str], points: Sequence[str]) -> str:

@@ -75,7 +75,7 @@ class LabelMe(Format):
     sign = rb'(?s)\s*\{.*"(shapes|imagePath|imageData)"\s*:'
     holds = tuple(TYPES)
     writer = LabelMeWriter
-    writes = (TAG, BOX, RUNS, POINT, ROTATED)
+    writes = (TAG, BOX, RUNS, POINT, ROTATED, POLYGON)
 
     def kinds_in(self, tree: Tree, files: list[str]) -> set[str]:
         return kinds_matching(tree, files, TYPES, 10**7)
@@ -147,13 +147,17 @@ def _patch(text: str) -> np.ndarray:
 
 
 def _rows(shape: Shape, group: int) -> Iterator[dict[str, Any]]:
-    """An object's rows in a draft. Its keypoints share its group."""
+    """An object's rows in a draft. Its keypoints, or its pieces, share its group."""
     shared: dict[str, Any] = {"group_id": None if shape.points is None else group, "flags": {}}
     if shape.kind == BOX:
         yield {"label": shape.label, "points": [shape.box[:2], shape.box[2:]], "shape_type": "rectangle", **shared}
     elif shape.kind == ROTATED:
         corners = np.reshape(shape.outline, (4, 2)).tolist()
         yield {"label": shape.label, "points": corners, "shape_type": "oriented_rectangle", **shared}
+    elif shape.kind == POLYGON:
+        for piece in shape.outline:
+            row = {"label": shape.label, "points": np.reshape(piece, (-1, 2)).tolist(), "shape_type": "polygon"}
+            yield row | shared | {"group_id": group}
     elif shape.kind == RUNS:
         x1, y1, x2, y2 = map(int, shape.box)
         png = io.BytesIO()

@@ -62,7 +62,7 @@ class Yolo(Format):
     shares_suffix = False
     holds = (BOX, ROTATED, POLYGON, SKELETON)
     writer = YoloWriter
-    writes = (BOX, POINT, ROTATED)
+    writes = (BOX, POINT, ROTATED, POLYGON)
 
     def recognises(self, head: bytes) -> bool:
         numeric = numeric_words(head)
@@ -265,6 +265,12 @@ def _is_parallelogram(values: list[float]) -> bool:
     return all(abs(values[n] + values[n + 4] - values[n + 2] - values[n + 6]) < 2e-3 for n in (0, 1))
 
 
+def _one_ring(pieces: Sequence[Sequence[float]]) -> np.ndarray:
+    """A row holds one polygon, so further pieces hang on the first one's start, by a line that is drawn both ways."""
+    first, *others = (np.reshape(piece, (-1, 2)) for piece in pieces)
+    return np.concatenate([first, *(part for other in others for part in (first[:1], other, other[:1]))])
+
+
 def label_rows(shapes: Sequence[Shape], size: Sequence[int], classes: Sequence[str]) -> str:
     """The text of a label file, for boxes in the pixels of an image of that (height, width)."""
     height, width = size[:2]
@@ -273,8 +279,8 @@ def label_rows(shapes: Sequence[Shape], size: Sequence[int], classes: Sequence[s
         x1, y1, x2, y2 = np.divide(shape.box, [width, height, width, height])
         words = [str(classes.index(shape.label))]
         values = [(x1 + x2) / 2, (y1 + y2) / 2, x2 - x1, y2 - y1]
-        if shape.kind == ROTATED:
-            values = np.divide(shape.outline[0], [width, height] * 4).tolist()
+        if shape.kind in (ROTATED, POLYGON):
+            values = (_one_ring(shape.outline) / [width, height]).ravel().tolist()
         words += [f"{value:.6f}" for value in values]
         words += [f"{x / width:.6f} {y / height:.6f} {seen:.0f}" for x, y, seen in (shape.points or {}).values()]
         rows.append(" ".join(words) + "\n")

@@ -64,7 +64,7 @@ class Build:
         return self.stage.folder
 
     def compare(self, stage: str, forward: Forward, samples: Iterable[Arrays], answers: bool = False) -> Comparison:
-        comparison = Comparison(stage, self.reference, self.job.agreement if answers else None)
+        comparison = Comparison(stage, self.reference, self.job.agreement if answers else None, self.job.aligned)
         for sample in _same_shaped(samples):
             comparison.add(forward(sample), self.reference.run(sample))
         return comparison

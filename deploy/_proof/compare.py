@@ -12,8 +12,14 @@ from .._runtime.vectors import relative_error
 class Comparison:
     """One stage's outputs against the reference's, a sample at a time, so that any number can be compared."""
 
-    def __init__(self, stage: str, reference: Reference, agree: Callable[[Arrays, Arrays], float] | None) -> None:
-        self.stage, self.reference, self.agree = stage, reference, agree
+    def __init__(
+        self,
+        stage: str,
+        reference: Reference,
+        agree: Callable[[Arrays, Arrays], float] | None,
+        aligned: Callable[[Arrays, Arrays], Arrays] | None = None,
+    ) -> None:
+        self.stage, self.reference, self.agree, self.aligned = stage, reference, agree, aligned
         self.squares: list[list[tuple[float, float]]] = []  # for each sample and output: the difference's, and its own
         self.agreements: list[float] = []
 
@@ -21,7 +27,6 @@ class Comparison:
         return len(self.squares)
 
     def add(self, found: Arrays, wanted: Arrays) -> None:
-        squares = []
         for name, ours, theirs in zip(self.reference.output_names, found, wanted, strict=True):
             if ours.squeeze().shape != theirs.squeeze().shape:
                 shapes = f"the shape {ours.shape}, but {self.reference.name}'s is {theirs.shape}"
@@ -29,11 +34,12 @@ class Comparison:
             for stage, array in ((self.reference.name, theirs), (self.stage, ours)):
                 if not np.isfinite(array).all():
                     raise Refusal(f"{stage}: output {name} is not finite")
-            exact = theirs.astype(np.float64).ravel()
-            squares.append((np.square(ours.ravel() - exact).sum(), np.square(exact).sum()))
-        self.squares.append(squares)
+        found = [ours.reshape(theirs.shape) for ours, theirs in zip(found, wanted, strict=True)]
+        found = self.aligned(found, wanted) if self.aligned else found
+        pairs = zip(found, (theirs.astype(np.float64) for theirs in wanted), strict=True)
+        self.squares.append([(np.square(ours - exact).sum(), np.square(exact).sum()) for ours, exact in pairs])
         if self.agree:
-            self.agreements.append(self.agree([a.reshape(b.shape) for a, b in zip(found, wanted, strict=True)], wanted))
+            self.agreements.append(self.agree(found, wanted))
 
     def errors(self) -> dict[str, float]:
         """Each output's relative L2 error over all the samples."""

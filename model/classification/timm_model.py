@@ -1,6 +1,6 @@
 """Any of timm's classifiers."""
 
-from typing import Any, ClassVar
+from typing import Any
 
 from torch import Tensor, nn
 
@@ -11,13 +11,11 @@ __all__ = ["TimmClassifier"]
 
 class TimmClassifier(nn.Module):
     capturable = True
-    head_options: ClassVar[dict[str, Any]] = {}  # further arguments of timm's create_model
 
     def __init__(self, cfg: Any) -> None:
         super().__init__()
         known = pretrained_cfg(cfg.ARCH, "MODEL.ARCH")
         self.arch, self.options = cfg.ARCH, {"num_classes": cfg.NUM_CLASSES, "drop_rate": cfg.DROPOUT or None}
-        self.options |= self.head_options
         if known.fixed_input_size:  # a transformer's position table follows the input size
             self.options["img_size"] = tuple(cfg.INPUT_SIZE)
         self.net = create(self.arch, **self.options)

@@ -25,7 +25,7 @@ def decode_with(job: Job, decoder: Decoder, sample: Arrays, preprocess: Preproce
     frame = input_frame(sample, preprocess)
     job.post = decoder.entry([output.shape for output in job.reference.run(sample)], frame.input_size)
     _require_known_kind(decoder, job.post["task"])
-    job.decoder_file = decoder.file()
+    job.decoder_file, job.aligned = decoder.file(), getattr(decoder, "aligned", None)
     check_images = job.check_links
 
     def agreement(one: Arrays, other: Arrays) -> float:

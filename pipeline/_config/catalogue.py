@@ -10,10 +10,11 @@ class Builtin(NamedTuple):
     decodings: tuple[str, ...]  # the values of a manifest's `task` that it gives
 
 
+BOX_DECODINGS = ("detection", "tiled_detection", "yolo_detection", "queries", "exclusive_queries")
 TASKS = {
     "classes": Builtin("classification", "Classification", "imagefolder.yml", ("classification", "binary")),
     "tags": Builtin("tags", "Tags", "tags.yml", ("tags",)),
-    "boxes": Builtin("detection", "Detection", "detection.yml", ("detection", "tiled_detection", "yolo_detection")),
+    "boxes": Builtin("detection", "Detection", "detection.yml", BOX_DECODINGS),
     "rotated": Builtin("rotated", "RotatedBoxes", "rotated.yml", ("rotated_boxes",)),
     "keypoints": Builtin("keypoints", "Keypoints", "pose.yml", ("keypoints",)),
     "masks": Builtin("segmentation", "Segmentation", "segment.yml", ("segmentation",)),

@@ -8,6 +8,7 @@ from .catalogue import TASKS
 
 # The keys that some values of a manifest's `task` need.
 VARIANTS: dict[str, dict[str, Any]] = {"binary": {"MODEL.BINARY": True}, "yolo_detection": {"MODEL.OUTPUT": "yolo"}}
+VARIANTS |= {name: {"MODEL.OUTPUT": name} for name in ("queries", "exclusive_queries")}
 KEYS = {
     "score_threshold": "PIPELINE.PREDICT.SCORE_THRESHOLD",
     "nms_iou": "PIPELINE.TEST.NMS_IOU",

@@ -7,7 +7,7 @@ from typing import Any
 
 from .._contracts.scripts import LayoutScript, OutsideModel, OutsideScript, TracksScript
 from .._errors import DataError, Problem, UsageError
-from .._results.checkpoint import PACKAGED, Checkpoint, is_onnx
+from .._results.checkpoint import PACKAGED, Checkpoint, hub_name, is_onnx
 from .._results.default_weights import default_weights
 from .._results.names import TARGETS, target_names
 from .._scripts import is_overridden, load_builtin
@@ -19,6 +19,7 @@ from .schema import TRAIN
 
 MODES = ("train", "test", "deploy", "predict", "check", "score", "throughput", "latency")
 RAW = "raw"  # the task of an ONNX model whose outputs mean nothing known
+UNLABELLED = {"SCRIPT": "unlabelled", "LOADER": "UnlabelledPhotos"}
 
 # The built-in readers that can stand in for each other.
 READERS = {
@@ -64,8 +65,12 @@ class Options:
 
     def read(self, model_defaults: Mapping[str, Any], check: bool = True) -> Written:
         """The files and the flags, merged."""
+        if self.mode == "label":
+            raise UsageError("--mode label needs no task of your own: run it with edgepipe, and a bundle as --teacher")
         if self.mode not in MODES:
             raise UsageError(f"the mode must be one of {', '.join(MODES)}, not {self.mode!r}")
+        if self.cfg is None and hub_name(self.weights):
+            self._choose_for_hub()
         if self.cfg is None and is_onnx(self.weights) and not self.task:
             self._choose_by_description()
         if self.cfg is None and self.task and not self.data:
@@ -92,6 +97,17 @@ class Options:
         if not self.weights or is_onnx(self.weights) or not (config := Checkpoint.load(self.weights).config):
             return False
         return not self.task or config["PIPELINE"]["MODEL"]["TASK"] == TASKS[self.task].name
+
+    def _choose_for_hub(self) -> None:
+        if self.task not in (None, "boxes"):
+            raise UsageError(f"{self.weights} is taken for a detector, so it can't give --task {self.task}")
+        if self.data:
+            self.task = "boxes"
+            self._choose_by_layout()
+        elif self.mode in ("predict", "deploy", "latency"):
+            self.cfg = [TASKS["boxes"].config, {"PIPELINE": {"DATA": UNLABELLED}}]
+        else:
+            raise UsageError(f"--mode {self.mode} needs --data DIR")
 
     def _choose_task_without_data(self) -> None:
         assert self.task
@@ -165,8 +181,9 @@ class Options:
                 node = nodes.parse(value, "--opts", problems, lines=False) if text else nodes.from_value(value, "opts")
                 layers.append(override(key, node))
         fine_tune = self.weights if self.mode == "train" else None
-        # The packaged detector has no data of its own, so its bundle is proven on any photos.
-        data = self.data or (self.source if self.weights == PACKAGED and self.mode == "deploy" else None)
+        # A pretrained detector has no data of its own, so its bundle is proven on any photos.
+        is_pretrained = self.weights == PACKAGED or hub_name(self.weights)
+        data = self.data or (self.source if is_pretrained and self.mode == "deploy" else None)
         short = [
             ("--data", "DATA.ROOT", data and Path(data).expanduser().absolute()),
             ("--output", "TRAIN.RESULTS_ROOT", self.output),

@@ -155,6 +155,33 @@ class OutsideScript(Protocol):
     OutsideModel: Callable[[Path], OutsideModel]
 
 
+# model/
+
+
+class HubFiles(Protocol):
+    @property
+    def architecture(self) -> str: ...
+    @property
+    def classes(self) -> list[str]: ...
+    @property
+    def is_exclusive(self) -> bool: ...
+    @property
+    def preprocessing(self) -> dict[str, Any]: ...
+    @property
+    def weights(self) -> dict[str, Any]: ...
+
+
+class HubScript(Protocol):
+    def read_detector(self, name: str) -> HubFiles: ...
+
+
+Outliner = Callable[[np.ndarray, Sequence[Sequence[float]]], list[list[list[float]]]]
+
+
+class OutlinerScript(Protocol):
+    Outliner: Callable[[str, str], Outliner]
+
+
 # eval/
 
 
@@ -205,11 +232,15 @@ class LayoutScript(Protocol):
 
 
 class DraftWriter(Protocol):
+    writers: Mapping[str, Any]  # by the formats that can hold the answers
+
     def add(self, stem: str, suffix: str, content: bytes, size: Sequence[int], answer: Mapping[str, Any]) -> None: ...
     def finish(self) -> list[str]: ...
+    def mark_as_model_labelled(self) -> None: ...
 
 
 class DraftsScript(Protocol):
+    SHAPES_OF: Mapping[str, Any]  # by the kinds of answer that a draft can hold
     Drafts: Callable[[Collection[str], str, Sequence[str], Sequence[str], Callable[..., None]], DraftWriter]
 
     def yolo_rows(

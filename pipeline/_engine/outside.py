@@ -11,7 +11,7 @@ from .._bundling.onnx_layout import require_table
 from .._bundling.onnx_reference import OnnxModule
 from .._config.catalogue import TASKS
 from .._config.described import decoding_keys, preprocessing_keys, task_of
-from .._config.options import READERS
+from .._config.options import READERS, UNLABELLED
 from .._config.resolve import Stored
 from .._contracts.scripts import OutsideModel, OutsideScript
 from .._contracts.task import Evaluated
@@ -23,7 +23,6 @@ from .._run.run import Run
 from .._scripts import is_overridden, load_builtin
 
 IMAGENET = 1000  # classes
-UNLABELLED = {"SCRIPT": "unlabelled", "LOADER": "UnlabelledPhotos"}
 
 
 def load_onnx(run: Run, task: Evaluated, path: Path) -> str:

@@ -17,6 +17,7 @@ from .._log import log
 from .._results.checkpoint import Checkpoint, is_onnx
 from .._run.run import Run
 from . import outside
+from .hub import open_weights
 from .seeding import seed_everything
 from .snapshots import Snapshots
 
@@ -141,7 +142,7 @@ def freeze(models: Mapping[str, nn.Module], patterns: Sequence[str]) -> list[nn.
 def find_trained(run: Run) -> Checkpoint:
     """The checkpoint that testing, deploying and predicting all use."""
     if run.options.weights:
-        return Checkpoint.load(run.options.weights)
+        return open_weights(run, run.options.weights)
     snapshots = Snapshots(run.results, run.pipe.TRAIN.SNAPSHOT_PREFIX)
     if run.pipe.TEST.TEST_EPOCH >= 0:
         return snapshots.at_epoch(run.pipe.TEST.TEST_EPOCH)

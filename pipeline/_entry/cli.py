@@ -31,7 +31,7 @@ def parse_args(argv: Sequence[str] | None = None) -> argparse.Namespace:
         metavar="FILE",
         help="configs, merged in order; a bare name is looked up in ., ./configs and the built-in configs",
     )
-    modes = ["train", "test", "deploy", "predict", "check", "score", "throughput", "latency"]
+    modes = ["train", "test", "deploy", "predict", "check", "score", "throughput", "latency", "label"]
     add("--mode", required=True, choices=modes)
     add("--cuda", action="store_true", help="use the visible GPUs")
     add("--opts", nargs="+", action="extend", metavar="KEY VALUE", help="for example PIPELINE.TRAIN.BATCH_SIZE 8")
@@ -42,8 +42,14 @@ def parse_args(argv: Sequence[str] | None = None) -> argparse.Namespace:
     add("--epochs", type=int, metavar="N", help="short for PIPELINE.TRAIN.END_EPOCH")
     add("--batch-size", type=int, metavar="N", help="short for PIPELINE.TRAIN.BATCH_SIZE")
     add("--resume", nargs="?", const=True, metavar="FILE", help="go on from the newest good checkpoint, or from FILE")
-    add("--weights", metavar="FILE", help="a checkpoint, bare weights or an ONNX file, to use or to fine-tune from")
+    add("--weights", metavar="FILE", help="a checkpoint, bare weights, an ONNX file or hf://OWNER/NAME, to use or tune")
     add("--source", metavar="PATH", help="predict: an image, folder, video, camera's number or URL; score: the results")
+    add(
+        "--teacher",
+        metavar="MODEL",
+        help="label: a checkpoint, results folder, bundle or hf://OWNER/NAME to draft with",
+    )
+    add("--outlines", metavar="hf://OWNER/NAME", help="label: a Segment Anything model, to turn boxes into polygons")
     add("--track", action="store_true", help="predict: give each object of a video an id")
     add("--line", action="append", metavar="NAME=x1,y1,x2,y2", help="predict: count the objects that cross it")
     add("--zone", action="append", metavar="NAME=x,y,x,y,...", help="predict: count those that enter and leave it")
@@ -56,6 +62,8 @@ def parse_args(argv: Sequence[str] | None = None) -> argparse.Namespace:
     args.follows = bool(args.track or args.line or args.zone)
     if args.follows and args.mode != "predict":
         parser.error("--track, --line and --zone are for --mode predict")
+    if (args.teacher or args.outlines) and args.mode != "label":
+        parser.error("--teacher and --outlines are for --mode label")
     if args.task and args.cfg:
         parser.error("--task picks a config, so give either it or --cfg")
     return args
@@ -92,6 +100,11 @@ def _run_task(args: argparse.Namespace) -> None:
     from .._config.options import Options
 
     options = Options.of(args)
+    if args.mode == "label":  # it has a teacher in place of a task
+        from .label import label
+
+        label(options, args.teacher, args.outlines)
+        return
     task = task_class(options)
     vars(args).update(vars(options))  # with the config or the weights that were chosen
     task(args)

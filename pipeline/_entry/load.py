@@ -8,9 +8,9 @@ import numpy as np
 from .._config.options import Options
 from .._config.schema import DATA
 from .._errors import UsageError
-from .._io.answers import Predictor
+from .._io.answers import About, Predictor
 from .._io.drawing import annotate
-from .._results.checkpoint import PACKAGED, trained_in
+from .._results.checkpoint import PACKAGED, hub_name, trained_in
 from .._results.names import BUNDLES, DEPLOY, PROOF
 from ..decoders._decoder import runtime
 from ..decoders._kinds import PAINTERS
@@ -20,15 +20,12 @@ BUNDLE_FILES = (".json", ".param", ".xml", ".tflite")  # an ONNX file is opened 
 
 
 def load(path: str | Path = PACKAGED, *, task: Any = None, opts: Any = None, cuda: bool = False) -> Predictor:
-    """A checkpoint, a results folder or a bundle, as a callable that stays in memory and writes nothing.
+    """A checkpoint, results folder, bundle or hf:// name, as a callable that stays in memory and writes nothing.
 
     It takes a path, a file's bytes, an RGB array or a PIL image and gives the answer, or a list for a list. `task` is
     your own Pipeline subclass, for its checkpoints; `opts` are config keys. By default, the pretrained detector.
     """
-    path = Path(path).expanduser()
-    if not path.exists():
-        raise UsageError(f"there is no {path}")
-    weights = trained_in(path) if path.is_dir() else None if path.suffix in BUNDLE_FILES else path
+    weights, path = weights_at(path), Path(path).expanduser()
     if weights is None:
         if opts or cuda:
             raise UsageError(f"{path} is a bundle, which runs as it was proven: without opts, on the processor")
@@ -40,6 +37,16 @@ def load(path: str | Path = PACKAGED, *, task: Any = None, opts: Any = None, cud
             return _bundle(path)
         raise UsageError(f"{error}. For a task of your own, give its class as task=") from None
     return task.from_config(None, opts, weights=weights, mode="predict", cuda=cuda).predictor()
+
+
+def weights_at(given: str | Path) -> str | Path | None:
+    """What --weights would be for it. None for a bundle."""
+    if hub_name(given):
+        return given
+    path = Path(given).expanduser()
+    if not path.exists():
+        raise UsageError(f"there is no {path}")
+    return trained_in(path) if path.is_dir() else None if path.suffix in BUNDLE_FILES else path
 
 
 def _bundle_in(folder: Path) -> Path | None:
@@ -62,4 +69,5 @@ def _bundle(path: Path) -> Predictor:
         paint = PAINTERS.get(model.kind.name)
         return annotate(paint, image, answer, model.post["classes"]) if paint else None
 
-    return Predictor(model, draw, DATA["MAX_MEGAPIXELS"].default)
+    about = About(model.kind.name, model.post.get("classes", ()), model.post.get("points", ()))
+    return Predictor(model, draw, DATA["MAX_MEGAPIXELS"].default, about)

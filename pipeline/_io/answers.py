@@ -1,9 +1,9 @@
 """Images in memory, and answers that show as a picture in a notebook."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image, ImageOps
@@ -90,13 +90,25 @@ class Answer(dict[str, Any]):
         return as_png(np.asarray(shown))
 
 
+class About(NamedTuple):
+    """What a model's answers are."""
+
+    kind: str
+    classes: Sequence[str]
+    points: Sequence[str]
+
+
+def about(predictor: "Predictor") -> About:
+    return predictor._about  # noqa: SLF001
+
+
 class Predictor:
     """Takes an image and gives its answer, or a list of images and gives a list."""
 
     def __init__(
-        self, answer: Callable[[np.ndarray], Mapping[str, Any]], draw: Draw | None, max_megapixels: float
+        self, answer: Callable[[np.ndarray], Mapping[str, Any]], draw: Draw | None, max_megapixels: float, about: About
     ) -> None:
-        self._answer, self._draw, self._max_megapixels = answer, draw, max_megapixels
+        self._answer, self._draw, self._max_megapixels, self._about = answer, draw, max_megapixels, about
 
     def __call__(self, images: Any) -> Any:
         if isinstance(images, list | tuple) or (isinstance(images, np.ndarray) and images.ndim == 4):

@@ -13,7 +13,7 @@ from .._contracts.task import Task, misspelling
 from .._engine.evaluate import evaluating, without_tf32
 from .._engine.loading import forward
 from .._errors import Stopped, UsageError
-from .._io.answers import Predictor
+from .._io.answers import About, Predictor
 from .._io.files import as_csv, as_npz, json_list
 from .._io.tensors import tensor_names, tensors_in
 from .._log import log, logging_to, progress_bar
@@ -78,7 +78,8 @@ def predictor(run: Run, task: Task) -> Predictor:
             found = task.predict_step(image, output)
         return {"outputs": dict(zip(tensor_names(output), _arrays(output), strict=True))} if found is None else found
 
-    return Predictor(answer, decoder.draw if decoder else None, run.pipe.DATA.MAX_MEGAPIXELS)
+    about = About(getattr(decoder, "kind", ""), getattr(decoder, "classes", ()), getattr(decoder, "points", ()))
+    return Predictor(answer, decoder.draw if decoder else None, run.pipe.DATA.MAX_MEGAPIXELS, about)
 
 
 def decoded(run: Run, task: Task, image: np.ndarray, output: Any) -> dict[str, Any] | None:

@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from textwrap import shorten
 from typing import Any
 
 from easydict import EasyDict
@@ -13,6 +14,7 @@ from .._config.resolve import PREPROCESSING
 from .._contracts.task import Task, overrides
 from .._engine import weights
 from .._engine.evaluate import evaluate
+from .._engine.hub import open_weights
 from .._engine.seeding import keeping_random_state, seed_everything
 from .._log import log, log_table, logging_to
 from .._report.page import write_report
@@ -64,7 +66,7 @@ def owning(run: Run) -> Iterator[None]:
 def _train(run: Run, task: Task) -> Record:
     settings = run.pipe.TRAIN
     snapshot = run.world.on_main(lambda: find_snapshot(run))  # other machines may not see the file
-    old = Checkpoint.load(settings.FINE_TUNE_MODEL) if settings.FINE_TUNE and not snapshot else None
+    old = open_weights(run, settings.FINE_TUNE_MODEL) if settings.FINE_TUNE and not snapshot else None
     run.forget_data()  # it may have changed since an earlier call
     run.settle(task, weights.stored_in(snapshot, "resume") or weights.stored_in(old, "fine_tune"))
     weights.build(run, task)
@@ -77,7 +79,7 @@ def _train(run: Run, task: Task) -> Record:
     else:
         _start_weights(run, task, old)
     run.models.validation = {}
-    baseline = _score_old_model(run, task, old) if old else {}
+    baseline = _score_old_model(run, task, old) if old and "origin" not in old.state else {}
     parameters, flops = model_size(run, task)
     log.info(f"{parameters:,} parameters, {flops / 1e9:.3g} GFLOPs a sample, on {run.world.size} x {task.device.type}")
     if is_fitted(task):
@@ -122,7 +124,7 @@ def _report_inherited(run: Run) -> None:
     keys += [name for name, key in leaves(run.written.schema["MODEL"], "MODEL.") if key.inherit]
     for key, value in leaves(plain(run.cfg)):
         if key in keys and then.get(key) == value != written[key]:
-            log.info(f"{key} is {value!r}, as in the checkpoint; set it yourself to change it.")
+            log.info(f"{key} is {shorten(repr(value), 80)}, as in the checkpoint; set it yourself to change it.")
 
 
 def _start_weights(run: Run, task: Task, old: Checkpoint | None) -> None:

@@ -8,6 +8,7 @@ import re
 import zipfile
 from collections import Counter
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -94,12 +95,25 @@ class Checkpoint:
     def __str__(self) -> str:
         if self.path == PACKAGED:
             return PACKAGED_IN_WORDS
+        if "origin" in self.state and self.config:
+            return self.state["origin"]
         epoch = f", after epoch {self.state['epoch']}" if "epoch" in self.state else ""
         return f"{self.path} ({'EMA' if self.chosen == 'ema' else 'raw'} weights{epoch})"
 
 
 def is_onnx(file: str | Path | None) -> bool:
     return str(file).lower().endswith(".onnx")
+
+
+def hub_name(file: str | Path | None) -> str:
+    """For a model of transformers, its OWNER/NAME or its folder; otherwise nothing."""
+    text = str(file or "")
+    if text.startswith("hf:/"):  # a Path keeps only one of the two slashes
+        return text.removeprefix("hf://") if text.startswith("hf://") else text.removeprefix("hf:/")
+    with suppress(OSError, ValueError, TypeError, RecursionError):
+        if text and "model_type" in json.loads((Path(text).expanduser() / "config.json").read_bytes()):
+            return text
+    return ""
 
 
 def trained_in(folder: Path) -> Path | None:

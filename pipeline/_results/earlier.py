@@ -17,6 +17,7 @@ from .names import (
     EVENTS,
     FOLD,
     FOLDS,
+    LABEL,
     LADDERS,
     LEAST_SURE,
     LEDGER,
@@ -32,7 +33,7 @@ from .names import (
 )
 
 MARKS = {LEDGER, CONFIG, CHECK, EVAL, PREDICT}  # beside a log, any of these shows that a folder is a run's
-AT_THE_TOP = {EVAL, PREDICT, *BUNDLES, REFUSED, SNAPSHOTS, EVENTS, *LADDERS, SUMMARY, LOG, CONFIG, CHECK, SHEET,
+AT_THE_TOP = {EVAL, PREDICT, LABEL, *BUNDLES, REFUSED, SNAPSHOTS, EVENTS, *LADDERS, SUMMARY, LOG, CONFIG, CHECK, SHEET,
               SPLIT, FOLDS, THROUGHPUT}  # fmt: skip
 
 

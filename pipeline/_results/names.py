@@ -41,6 +41,9 @@ COUNTS = "counts.json"
 CROSSINGS = "events.csv"
 TRACKS = "tracks.txt"
 
+LABEL = "label"
+ANSWERED = "answered"  # in LABEL: what a run that goes on need not work out again
+
 DEPLOY = "deploy"
 REFUSED = "deploy_failed"
 PROOF = "verification.json"

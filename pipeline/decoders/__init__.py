@@ -7,6 +7,7 @@ from ._decoder import Decoder, each_sample
 from ._instances import Outlines
 from ._masks import Masks
 from ._points import Points, oks_sigmas
+from ._queries import Queries
 from ._rotated import Corners
 from ._tags import TagScores
 
@@ -20,6 +21,7 @@ __all__ = [
     "Masks",
     "Outlines",
     "Points",
+    "Queries",
     "TagScores",
     "each_sample",
     "oks_sigmas",

@@ -58,16 +58,26 @@ def suppress(classes: np.ndarray, boxes: np.ndarray, iou: float) -> np.ndarray:
     return np.sort(np.concatenate([np.zeros(0, int), *kept]))
 
 
-def best_boxes(candidates: Candidates, frame: Frame, post: Spec) -> tuple[Answer, Candidates]:
-    """The answer that is left after clipping and NMS, and the candidate that each of its boxes came from."""
+def ranked_in_photo(candidates: Candidates, frame: Frame, post: Spec) -> tuple[np.ndarray, np.ndarray]:
+    """The rows of the best candidates that lie in the photo, best first, and their boxes there."""
     height, width = frame.size[:2]
     boxes = frame.to_photo(candidates.boxes).clip(0, [width, height, width, height])
     rows = np.flatnonzero((boxes[:, 2:] > boxes[:, :2]).all(1))
     rows = rows[np.argsort(-candidates.scores[rows], kind="stable")[: post["max_candidates"]]]
-    rows = rows[suppress(candidates.classes[rows], boxes[rows], post["nms_iou"])[: post["max_detections"]]]
-    kept = candidates.take(rows)
+    return rows, boxes[rows]
+
+
+def box_answer(kept: Candidates, boxes: np.ndarray, post: Spec) -> Answer:
     labels = [post["classes"][number] for number in kept.classes]
-    return {"labels": labels, "scores": kept.scores.tolist(), "boxes": boxes[rows].tolist()}, kept
+    return {"labels": labels, "scores": kept.scores.tolist(), "boxes": boxes.tolist()}
+
+
+def best_boxes(candidates: Candidates, frame: Frame, post: Spec) -> tuple[Answer, Candidates]:
+    """The answer that is left after clipping and NMS, and the candidate that each of its boxes came from."""
+    rows, boxes = ranked_in_photo(candidates, frame, post)
+    left = suppress(candidates.classes[rows], boxes, post["nms_iou"])[: post["max_detections"]]
+    kept = candidates.take(rows[left])
+    return box_answer(kept, boxes[left], post), kept
 
 
 BOX_LAYOUTS = {"detection": map_candidates, "tiled_detection": map_candidates, "yolo_detection": table_candidates}

@@ -9,7 +9,7 @@ import numpy as np
 from ..image import Frame, Spec
 from ..overlap import rotated_area, rotated_intersection, rotated_iou
 from ..tiles import DOUBTFUL, SAME_OBJECT, Pieces, tiles
-from .boxes import Candidates, map_candidates
+from .boxes import Candidates, map_candidates, ranked_in_photo
 from .kind import Answer, Kind
 
 AROUND = np.array([-1 - 1j, 1 - 1j, 1 + 1j, -1 + 1j]) / 2  # a unit square's corners, clockwise from the top left
@@ -65,9 +65,7 @@ def _rotated_answer(classes: np.ndarray, scores: np.ndarray, corners: np.ndarray
 
 def decode_rotated(outputs: Sequence[np.ndarray], frame: Frame, post: Spec) -> Answer:
     found = map_candidates(outputs, post)
-    boxes = frame.to_photo(found.boxes).clip(0, [frame.size[1], frame.size[0]] * 2)
-    rows = np.flatnonzero((boxes[:, 2:] > boxes[:, :2]).all(1))
-    found = found.take(rows[np.argsort(-found.scores[rows], kind="stable")[: post["max_candidates"]]])
+    found = found.take(ranked_in_photo(found, frame, post)[0])
     corners = frame.to_photo(turned_corners(found, outputs[len(post["strides"]) :]))
 
     def hides(better: np.ndarray, worse: np.ndarray) -> np.ndarray:

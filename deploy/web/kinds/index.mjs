@@ -6,6 +6,7 @@ import { CLASSES } from "./classes.mjs";
 import { INSTANCES } from "./instances.mjs";
 import { MASKS } from "./masks.mjs";
 import { POINTS } from "./points.mjs";
+import { QUERIES } from "./queries.mjs";
 import { ROTATED } from "./rotated.mjs";
 import { TAGS } from "./tags.mjs";
 
@@ -15,4 +16,4 @@ const RAW = {
   decode: (outputs, frame, post) => ({ outputs: Object.fromEntries(post.outputs.map(({ name }, n) => [name, outputs[n]])) }),
 };
 
-export const KINDS = [RAW, CLASSES, BOXES, POINTS, MASKS, TAGS, ROTATED, INSTANCES, ANOMALY];
+export const KINDS = [RAW, CLASSES, BOXES, POINTS, MASKS, TAGS, ROTATED, INSTANCES, ANOMALY, QUERIES];

@@ -6,9 +6,10 @@ from collections.abc import Collection, Mapping
 from typing import TYPE_CHECKING, Any
 
 from pipeline import Key, Survey, Truth, UsageError
-from pipeline.decoders import Boxes
+from pipeline.decoders import Boxes, Queries
 
 from .._pyramid_task import PyramidTask
+from . import queries
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -25,24 +26,53 @@ class Detection(PyramidTask):
     capturable = True
 
     def load_default_model_cfg(self) -> Mapping[str, Any]:
-        help = "What the model returns. yolo: one table of centre, size and scores, as YOLOv8 and YOLO11 export."
-        return {**super().load_default_model_cfg(), "OUTPUT": Key("maps", help, choices=("maps", "yolo"))}
+        help = (
+            "What the model returns. yolo: one table of centre, size and scores, as YOLOv8 and YOLO11 export. "
+            "queries: boxes and logits, with no NMS. exclusive_queries: boxes and the logarithms of a softmax."
+        )
+        output = Key("maps", help, choices=("maps", "yolo", *queries.OUTPUTS))
+        return {**super().load_default_model_cfg(), "OUTPUT": output, **queries.KEYS}
+
+    @property
+    def __has_queries(self) -> bool:
+        return self.model_cfg.get("OUTPUT") in queries.OUTPUTS
 
     def complete_config(self, cfg: Any, survey: Survey | None, given: Collection[str]) -> None:
         super().complete_config(cfg, survey, given)
         if cfg.MODEL.get("OUTPUT") == "yolo" and self.mode == "train":
             raise UsageError("MODEL.OUTPUT yolo is for testing and deploying a model that was trained elsewhere")
+        if cfg.MODEL.get("OUTPUT") in queries.OUTPUTS:
+            queries.complete_config(cfg, self.model_class(cfg), given, self.mode in ("train", "throughput"))
+
+    def setup(self) -> None:
+        if hasattr(self.model, "answer_for"):
+            self.model.answer_for(self.classes)
+
+    def carry_over(self, weights: dict[str, Tensor], old_cfg: Any) -> dict[str, Tensor]:
+        carried = super().carry_over(weights, old_cfg)
+        old_head = old_cfg and old_cfg.MODEL.get("HEAD_CLASSES")
+        return self.model.carried(carried, old_head) if old_head and hasattr(self.model, "carried") else carried
+
+    def prepare_batch(self, data: Any) -> Any:
+        """A model of queries has its own loss, for which it takes the targets as its meta."""
+        return (*data, data[1]) if self.__has_queries and len(data) == 2 else data
 
     def loss(self, data: Any, output: Any) -> None:
         from .loss import detection_loss
 
         targets = data[1].to(self.device, non_blocking=True)
-        for name, value in detection_loss(output, targets, data[0].shape[2])[0].items():
+        if self.__has_queries:
+            losses = output if isinstance(output, dict) else self.model.losses(data[0].to(self.device), targets)
+        else:
+            losses = detection_loss(output, targets, data[0].shape[2])[0]
+        for name, value in losses.items():
             self.add_loss(name, value)
 
     def decoder(self) -> Boxes:
-        table = self.model_cfg.get("OUTPUT") == "yolo"
-        return Boxes(self.classes, **self.box_settings(), tile=self.pipe_cfg.DATA.TILE, table=table)
+        output, settings = self.model_cfg.get("OUTPUT"), self.box_settings() | {"tile": self.pipe_cfg.DATA.TILE}
+        if self.__has_queries:
+            return Queries(self.classes, **settings, exclusive=output == "exclusive_queries")
+        return Boxes(self.classes, **settings, table=output == "yolo")
 
     def box_settings(self) -> dict[str, Any]:
         """The arguments that the config gives any decoder of boxes."""

@@ -10,6 +10,7 @@ from pipeline import Key, Survey, Truth, UsageError
 from pipeline.decoders import Points, oks_sigmas
 
 from .._detection.task import Detection
+from .._pyramid_task import PyramidTask
 from .names import is_numbered, point_rows, require_same_points
 
 if TYPE_CHECKING:
@@ -28,7 +29,7 @@ class Keypoints(Detection):
     __sigmas: Tensor | None = None
 
     def load_default_model_cfg(self) -> Mapping[str, Any]:
-        keys = {name: key for name, key in super().load_default_model_cfg().items() if name != "OUTPUT"}
+        keys = dict(PyramidTask.load_default_model_cfg(self))  # it has only maps
         return keys | {
             "POINTS": Key([], "The keypoints' names. Set from the data.", item=Key(""), inherit=False),
             "SIGMAS": Key([], "OKS's tolerance for each point. Empty: COCO's for 17 points, else 1 / points.",

@@ -8,6 +8,7 @@ from pipeline import Truth
 from pipeline.decoders import Corners
 
 from .._detection.task import Detection
+from .._pyramid_task import PyramidTask
 
 
 class RotatedBoxes(Detection):
@@ -21,7 +22,7 @@ class RotatedBoxes(Detection):
     capturable = True
 
     def load_default_model_cfg(self) -> Mapping[str, Any]:
-        return {name: key for name, key in super().load_default_model_cfg().items() if name != "OUTPUT"}
+        return PyramidTask.load_default_model_cfg(self)  # it has only maps
 
     def loss(self, data: Any, output: Any) -> None:
         from .._detection.loss import detection_loss

@@ -1,0 +1,98 @@
+"""A detector of transformers, such as D-FINE, RT-DETR or DETR, with the library's own network and loss."""
+
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from pipeline import UsageError
+
+from .._hub import SAFELY, reading, transformers
+
+__all__ = ["HubDetector"]
+
+# How such a model is fine-tuned, where the user sets nothing else. Attention needs gentle steps.
+RECIPE = {
+    "TRAIN.OPTIMIZER": "adamw",
+    "TRAIN.LEARNING_RATE": 5e-5,
+    "TRAIN.MIN_LR": 1e-6,
+    "TRAIN.WEIGHT_DECAY": 1e-4,
+    "TRAIN.CLIP_GRAD": 0.1,
+    "TRAIN.BATCH_SIZE": 4,
+    "TRAIN.END_EPOCH": 20,
+    "TRAIN.EVAL_INTERVAL": 2,
+    "TRAIN.FIND_UNUSED_PARAMETERS": True,
+    "TEST.BATCH_SIZE": 2,
+    "AUGMENT.MOSAIC": 0.0,
+    "AUGMENT.SCALE": 0.25,
+    "PREDICT.SCORE_THRESHOLD": 0.5,
+    "DEPLOY.TARGETS": ["onnxruntime"],
+}
+
+
+def network_for(architecture: str, count: int) -> Any:
+    """With random weights, and that many classes."""
+    library = transformers()
+    with reading("MODEL.ARCHITECTURE", "a detector"):
+        settings = json.loads(architecture)
+        config = library.CONFIG_MAPPING[settings["model_type"]].from_dict(settings | {"num_labels": count})
+        return library.AutoModelForObjectDetection.from_config(config, dtype=torch.float32, **SAFELY)
+
+
+def class_tensors(architecture: str, count: int) -> list[str]:
+    """The weights that have a row for each class. Their names vary, so this tries one class more."""
+    with torch.device("meta"):
+        own, larger = (network_for(architecture, number).state_dict() for number in (count, count + 1))
+    return [name for name, tensor in own.items() if tensor.shape[:1] != larger[name].shape[:1]]
+
+
+class HubDetector(nn.Module):
+    """Returns each query's box, as centre and size in shares of the input, and its value for each class.
+
+    The values are logits or, where a softmax picks one class, logarithms of the scores. Given the targets as `meta`
+    while training, it returns the loss.
+    """
+
+    recipe = RECIPE
+
+    def __init__(self, cfg: Any) -> None:
+        super().__init__()
+        if not (cfg.ARCHITECTURE and cfg.HEAD_CLASSES):
+            raise UsageError("a transformers detector comes from its own files: give --weights hf://OWNER/NAME")
+        self.architecture, self.head_classes = cfg.ARCHITECTURE, list(cfg.HEAD_CLASSES)
+        self.is_exclusive = cfg.OUTPUT == "exclusive_queries"
+        self.net = network_for(self.architecture, len(self.head_classes))
+        self.answered = list(range(len(self.head_classes)))
+
+    def answer_for(self, classes: Sequence[str]) -> None:
+        """Gives only those classes. The head stays whole, since a softmax over fewer would give other scores."""
+        self.answered = list(map(self.head_classes.index, classes))
+
+    def forward(self, images: Tensor, meta: Any = None) -> list[Tensor] | dict[str, Tensor]:
+        if self.training and isinstance(meta, Tensor):
+            return self.losses(images, meta)
+        output = self.net(pixel_values=images)
+        values = output.logits.log_softmax(-1) if self.is_exclusive else output.logits
+        is_whole = self.answered == list(range(len(self.head_classes)))
+        return [output.pred_boxes, values[..., : len(self.answered)] if is_whole else values[..., self.answered]]
+
+    def losses(self, images: Tensor, targets: Tensor) -> dict[str, Tensor]:
+        """`targets` have rows of class, x1, y1, x2, y2. Those with a negative class are no objects."""
+        size, labels = targets.new_tensor(images.shape[:1:-1]), []
+        for rows in (each[each[:, 0] >= 0] for each in targets):
+            start, end = rows[:, 1:3] / size, rows[:, 3:5] / size
+            labels.append({"class_labels": rows[:, 0].long(), "boxes": torch.cat([(start + end) / 2, end - start], 1)})
+        return {"queries": self.net(pixel_values=images, labels=labels).loss}
+
+    def carried(self, weights: Mapping[str, Tensor], old: Sequence[str]) -> dict[str, Tensor]:
+        """Those weights for this model. A class keeps its rows by name, and so do any rows after the classes'."""
+        own, carried, new = self.state_dict(), dict(weights), self.head_classes
+        shared = [name for name in new if name in old]
+        for key in (f"net.{name}" for name in class_tensors(self.architecture, len(new))):
+            if key in weights and weights[key].shape[1:] == own[key].shape[1:]:
+                rows = carried[key] = own[key].cpu().clone()
+                rows[list(map(new.index, shared))] = weights[key][list(map(old.index, shared))]
+                rows[len(new) :] = weights[key][len(old) :]
+        return carried

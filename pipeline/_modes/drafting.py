@@ -1,0 +1,110 @@
+"""Writing label/: a draft in each format, from answers that are kept so that a stopped run can go on."""
+
+import hashlib
+import json
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._contracts.scripts import DraftWriter
+from .._errors import UsageError
+from .._io.answers import About
+from .._io.drawing import as_jpeg
+from .._io.files import as_json
+from .._io.images import image_size, read_image
+from .._log import log, progress_bar
+from .._results.names import ANSWERED, LABEL
+from .._run.run import Run
+from ..decoders._drafts import label_formats
+
+Answer = dict[str, Any]
+
+
+class Photo(NamedTuple):
+    split: str  # the folder within each draft, if the photos have splits
+    stem: str
+    original: Path | np.ndarray  # its file or, for a video's frame, its pixels
+    known: Answer | None = None  # the user's own boxes
+
+
+class Work(NamedTuple):
+    """The photos, and the way to the labels of each."""
+
+    photos: Iterator[Photo]
+    total: int
+    about: About
+    answer: Callable[[Photo, np.ndarray], Answer]
+    maker: list[Any]  # all that the answers depend on, beside the photos
+
+
+def write_drafts(run: Run, work: Work) -> None:
+    drafting = _Drafting(run, work)
+    with progress_bar("label", work.total) as advance:
+        for photo in work.photos:
+            drafting.add(photo)
+            advance()
+    drafting.finish()
+
+
+class _Drafting:
+    def __init__(self, run: Run, work: Work) -> None:
+        self.results, self.pipe, self.work = run.results, run.pipe, work
+        self.drafts: dict[str, DraftWriter] = {}  # for each split
+        self.written: set[str] = set()
+        self.photos = self.labels = self.reused = 0
+
+    def add(self, photo: Photo) -> None:
+        """One that can't be read is passed over, with a warning."""
+        draft, original = self._draft_for(photo.split), photo.original
+        if isinstance(original, Path):
+            try:
+                image_size(original, self.pipe.DATA.MAX_MEGAPIXELS)
+                image, suffix, content = read_image(original), original.suffix, original.read_bytes()
+            except (ValueError, UsageError) as error:
+                log.warning(f"{original}: {error}" if isinstance(error, ValueError) else error)
+                return
+        else:
+            image, suffix, content = original, ".jpg", as_jpeg(original)
+        answer = self._answer(photo, image, content)
+        draft.add(photo.stem, suffix, content, image.shape[:2], answer)
+        self.photos += 1
+        self.labels += len(answer["labels"])
+
+    def finish(self) -> None:
+        if not self.photos:
+            raise UsageError("none of the photos could be read")
+        for draft in self.drafts.values():
+            folders = [str(self.results.root / LABEL / name) for name in draft.finish()]
+            draft.mark_as_model_labelled()
+        self.results.clear(LABEL, keep=self.written)
+        if self.reused:
+            log.info(f"{self.reused} photos were answered in an earlier run")
+        log.info(f"Wrote {self.labels} labels for {self.photos} photos, as model-labelled, to {' and '.join(folders)}")
+
+    def _draft_for(self, split: str) -> DraftWriter:
+        if split not in self.drafts:
+            formats = self.pipe.PREDICT.DRAFTS or ["coco"]
+            self.drafts[split] = label_formats().Drafts(formats, *self.work.about, partial(self._save, split))
+            if not self.drafts[split].writers:
+                raise UsageError("none of the formats in PIPELINE.PREDICT.DRAFTS can hold these labels")
+        return self.drafts[split]
+
+    def _save(self, split: str, name: str, content: str | bytes) -> None:
+        form, _, rest = name.partition("/")
+        self.written.add(self.results.write("/".join(filter(None, [LABEL, form, split, rest])), content))
+
+    def _answer(self, photo: Photo, image: np.ndarray, content: bytes) -> Answer:
+        """Each is saved as soon as it is made, under a digest of all that it depends on."""
+        digest = hashlib.sha256(as_json([self.work.maker, photo.known]).encode() + content).hexdigest()
+        name = f"{LABEL}/{ANSWERED}/{digest[:24]}.json"
+        self.written.add(name)
+        if saved := self.results.read(name):
+            self.reused += 1
+            return json.loads(saved)
+        answer = self.work.answer(photo, image)
+        if "mask" not in answer:  # a segmenter's is large, and quick to make again
+            self.results.write(name, as_json(answer))
+        return answer
