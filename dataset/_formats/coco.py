@@ -2,7 +2,9 @@
 
 import json
 import re
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
+from pathlib import PurePosixPath
 from typing import Any
 
 import cv2
@@ -30,24 +32,25 @@ MOST_CROWDS = 1 / 3  # of a file's objects. In COCO's own files, about one in a 
 class CocoWriter(Writer):
     def __init__(self, classes: Sequence[str], points: Sequence[str], save: Save) -> None:
         super().__init__(classes, points, save)
-        self.images: list[dict[str, Any]] = []
-        self.annotations: list[dict[str, Any]] = []
+        self.splits: dict[str, dict[str, list[Any]]] = defaultdict(lambda: {"images": [], "annotations": []})
 
     def add(self, draft: Draft) -> None:
-        name, image = draft.stem + draft.suffix, len(self.images) + 1
-        self.save(f"images/{name}", draft.content)
-        self.images.append({"id": image, "file_name": name, "height": draft.size[0], "width": draft.size[1]})
+        images, annotations = self.splits[draft.split].values()
+        name, image = draft.stem + draft.suffix, len(images) + 1
+        self.save(PurePosixPath("images", draft.split, name).as_posix(), draft.content)
+        images.append({"id": image, "file_name": name, "height": draft.size[0], "width": draft.size[1]})
         for shape in draft.shapes:
-            ids = {"id": len(self.annotations) + 1, "image_id": image}
-            self.annotations.append(ids | {"category_id": self.classes.index(shape.label) + 1} | _annotation(shape))
+            ids = {"id": len(annotations) + 1, "image_id": image}
+            annotations.append(ids | {"category_id": self.classes.index(shape.label) + 1} | _annotation(shape))
 
     def finish(self) -> None:
         points = {"keypoints": self.points, "skeleton": []} if self.points else {}
         categories = [{"id": number, "name": name, **points} for number, name in enumerate(self.classes, 1)]
         about = {"info": {"description": "Model-labelled drafts"}, "licenses": []}
-        tables = {"images": self.images, "annotations": self.annotations, "categories": categories}
         kind = "person_keypoints" if self.points else "instances"  # importers tell by the name whether to read points
-        self.save(f"annotations/{kind}_default.json", json.dumps(about | tables))
+        for split in list(self.splits) or [""]:
+            tables = self.splits[split] | {"categories": categories}
+            self.save(f"annotations/{kind}_{split or 'default'}.json", json.dumps(about | tables))
 
 
 class Coco(Format):

@@ -103,10 +103,11 @@ class Drafts:
         self.writers = {
             name: able[name](classes, points, partial(self._save, name)) for name in sorted(formats) if name in able
         }
-        self.stems = {"classes"}  # those that are taken, as classes.txt's is
+        self.stems = {("", "classes")}  # those that are taken in each split, as classes.txt's is
 
-    def add(self, stem: str, suffix: str, content: bytes, size: Sequence[int], answer: Answer) -> None:
-        draft = Draft(self._own(stem), suffix, content, size, self.shapes_of(answer, size, self.classes, self.points))
+    def add(self, stem: str, suffix: str, content: bytes, size: Sequence[int], answer: Answer, split: str = "") -> None:
+        shapes = self.shapes_of(answer, size, self.classes, self.points)
+        draft = Draft(self._own(stem, split), suffix, content, size, shapes, split)
         for writer in self.writers.values():
             writer.add(draft)
 
@@ -126,14 +127,14 @@ class Drafts:
         if isinstance(content, str):  # photos come as bytes
             self.digests[folder_of(f"{draft}/{name}")].add(digest_of(content.encode("utf-8", "backslashreplace")))
 
-    def _own(self, stem: str) -> str:
+    def _own(self, stem: str, split: str) -> str:
         """A photo and its labels must keep one stem, so one that is long or taken is changed for both alike."""
         folder, slash, name = stem.rpartition("/")
         encoded = os.fsencode(name)
-        if len(encoded) > LONGEST_STEM or stem.casefold() in self.stems:
+        if len(encoded) > LONGEST_STEM or {(split, stem.casefold()), ("", stem.casefold())} & self.stems:
             mark = hashlib.sha256(os.fsencode(stem)).hexdigest()[:8]
             stem = f"{folder}{slash}{encoded[:LONGEST_STEM].decode(errors='ignore')}~{mark}"
-        self.stems.add(stem.casefold())
+        self.stems.add((split, stem.casefold()))
         return stem
 
 

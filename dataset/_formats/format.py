@@ -20,6 +20,7 @@ class Draft(NamedTuple):
     content: bytes
     size: Sequence[int]
     shapes: list[Shape]
+    split: str = ""  # if the photos have splits that the draft is to keep
 
 
 class Writer:

@@ -53,7 +53,8 @@ TYPES = {
 
 class LabelMeWriter(Writer):
     def add(self, draft: Draft) -> None:
-        name = draft.stem + draft.suffix
+        own = PurePosixPath(draft.split, draft.stem).as_posix()
+        name = own + draft.suffix
         tags = {shape.label for shape in draft.shapes if shape.kind == TAG}
         content = {
             "version": "5.0.1",
@@ -65,7 +66,7 @@ class LabelMeWriter(Writer):
             "imageWidth": draft.size[1],
         }
         self.save(name, draft.content)
-        self.save(f"{draft.stem}.json", json.dumps(content, indent=1))
+        self.save(f"{own}.json", json.dumps(content, indent=1))
 
 
 class LabelMe(Format):

@@ -5,6 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
+from typing import Any
 
 import numpy as np
 import yaml
@@ -14,7 +15,7 @@ from pipeline import DataError, UsageError
 from .._folder.names import stem
 from .._folder.tree import BadLineError, Tree, numbers
 from .entry import Entry
-from .format import Draft, Format, Writer
+from .format import Draft, Format, Save, Writer
 from .parsing import numeric_words
 from .shapes import (
     BOX,
@@ -40,19 +41,27 @@ POSE_SPREAD = 0.3  # and how much of the box its keypoints span
 class YoloWriter(Writer):
     """In the layout that both Ultralytics and CVAT open."""
 
+    def __init__(self, classes: Sequence[str], points: Sequence[str], save: Save) -> None:
+        super().__init__(classes, points, save)
+        self.splits: dict[str, str] = {}  # the folder of each
+
     def add(self, draft: Draft) -> None:
+        split = draft.split or "train"
+        self.splits[split] = f"images/{split}"
         # A label file's path is its image's, with the last `images` folder changed.
         name = re.sub(r"(^|/)(images|JPEGImages)(?=/)", r"\1\2_", draft.stem)
-        self.save(f"images/train/{name}{draft.suffix}", draft.content)
-        self.save(f"labels/train/{name}.txt", label_rows(draft.shapes, draft.size, self.classes))
+        self.save(f"images/{split}/{name}{draft.suffix}", draft.content)
+        self.save(f"labels/{split}/{name}.txt", label_rows(draft.shapes, draft.size, self.classes))
 
     def finish(self) -> None:
-        settings = {"train": "images/train", "val": "images/train", "names": dict(enumerate(self.classes))}
+        first = next(iter(self.splits.values()), "images/train")
+        settings: dict[str, Any] = {"train": first, "val": first, **self.splits, "names": dict(enumerate(self.classes))}
         if self.points:
             settings["kpt_shape"] = [len(self.points), 3]
             self.save(POINT_NAMES, json.dumps(self.points))  # CVAT would take a key kpt_names for a subset
         self.save("data.yaml", yaml.safe_dump(settings, allow_unicode=True, sort_keys=False))
-        self.save("labels/train/classes.txt", "".join(f"{name}\n" for name in self.classes))
+        for split in self.splits or ["train"]:
+            self.save(f"labels/{split}/classes.txt", "".join(f"{name}\n" for name in self.classes))
 
 
 class Yolo(Format):

@@ -1,6 +1,6 @@
-"""Whether an outside detector gives the one table that is decoded: (4 + classes, cells), with scores from 0 to 1.
+"""Why an outside detector's outputs can't be decoded, once no layout that is known has fitted them.
 
-Other detectors' tables look much alike, and would decode to wrong boxes with no error.
+Detectors' tables look much alike, and a guess would decode to wrong boxes with no error.
 """
 
 import math
@@ -12,38 +12,46 @@ import numpy as np
 from .._contracts.scripts import OutsideModel
 from .._errors import UsageError
 
-OTHER_TASKS = {"segment": "YOLO's table with masks", "pose": "YOLO's table with keypoints",
-               "obb": "YOLO's table with angles"}  # fmt: skip
+FURTHER_ROWS = {"instances": "masks", "keypoints": "keypoints", "rotated": "angles"}
 STRIDES = ((8, 16, 32), (4, 8, 16, 32), (8, 16, 32, 64), (16, 32))  # of the YOLO models' levels
 SLACK = 1e-3  # of a score's range
 
 
-def other_layout(model: OutsideModel) -> str:
-    """The name of its layout, if its metadata or its shapes show that to be another. The metadata goes first."""
-    if (task := model.metadata.get("task")) in OTHER_TASKS:
-        return f"{OTHER_TASKS[task]} (its metadata has task {task})"
+def require_table(model: OutsideModel, path: Path, classes: Sequence[str], task: str = "boxes") -> None:
+    """Only boxes can still be decoded: from a table of (4 + classes, cells). With no `classes`, any count will do."""
+    if cause := _other_task(model, task, classes) or _other_shape(model, classes) or _wrong_table(model, classes):
+        shapes = " and ".join(str(tuple(shape[1:])) for shape in model.output_shapes)
+        raise UsageError(
+            f"{path} gives {shapes}: {cause}. docs/outside.md lists the layouts that are decoded. For another, write "
+            "a decoder, or deploy the raw outputs"
+        )
+
+
+def _other_task(model: OutsideModel, task: str, classes: Sequence[str]) -> str:
+    if model.task not in ("", task):
+        table = f"YOLO's table with {FURTHER_ROWS[model.task]}" if model.task in FURTHER_ROWS else "boxes alone"
+        return f"{table}, as its metadata says; that is --task {model.task}"
+    if task in FURTHER_ROWS:
+        return f"that is not YOLO's table with {FURTHER_ROWS[task]}, for {len(classes) or 'any'} classes"
+    return ""
+
+
+def _other_shape(model: OutsideModel, classes: Sequence[str]) -> str:
     shapes = [shape[1:] for shape in model.output_shapes]
     tables = [shape for shape in shapes if len(shape) == 2 and all(shape)]
     if len(shapes) > 1 and any(4 in shape for shape in tables):
         return "boxes and scores as separate outputs"
-    if shapes[0] not in tables:
-        return ""
     rows, columns = shapes[0]
-    is_transposed = rows > columns and columns not in _cell_counts(model.image_size)
-    is_list = columns == 6 and rows not in _cell_counts(model.image_size) and rows in (100, 200, 300, 500, 1000)
-    if is_list or (model.is_end_to_end and not model.was_cut):
-        return "an end-to-end list of (detections, 6)"
-    return "a table of (cells, 5 + classes), as YOLOv5's and YOLOX's, or of (cells, 4 + classes)" * is_transposed
+    named = f"{len(classes)} classes are named" if classes else "no classes are named (PIPELINE.DATA.CLASSES)"
+    if columns == 6 and ((rows not in _cell_counts(model.image_size) and rows >= 100) or model.is_end_to_end):
+        return f"an end-to-end list, whose last column must be the number of a class, and {named}"
+    if rows > columns and columns not in _cell_counts(model.image_size):
+        return f"a row for each cell, which is not of 4 or 5 numbers and the classes' scores, since {named}"
+    return ""
 
 
-def require_table(model: OutsideModel, path: Path, classes: Sequence[str]) -> None:
-    """For a model whose shapes are fixed. With no `classes`, any count will do."""
-    if cause := other_layout(model) or _wrong_rows(model, classes) or _wrong_values(model):
-        shapes = " and ".join(str(tuple(shape[1:])) for shape in model.output_shapes)
-        raise UsageError(
-            f"{path} gives {shapes}: {cause}. The one layout that is decoded is YOLOv8's and YOLO11's table of "
-            "(4 + classes, cells). For another, write a decoder, or deploy the raw outputs: see docs/outside.md"
-        )
+def _wrong_table(model: OutsideModel, classes: Sequence[str]) -> str:
+    return _wrong_rows(model, classes) or _wrong_values(model)
 
 
 def _cell_counts(size: Sequence[int]) -> set[int]:

@@ -111,7 +111,7 @@ class Options:
 
     def _choose_task_without_data(self) -> None:
         assert self.task
-        if self.mode == "latency" and not self.weights:
+        if (self.mode == "latency" and not self.weights) or is_onnx(self.weights):
             self.cfg = [TASKS[self.task].config]
         elif not self._weights_carry_a_config():
             raise UsageError(f"--task {self.task} says what to learn from the labels, so it needs --data DIR")
@@ -120,8 +120,10 @@ class Options:
         return load_builtin("deploy._onnx.outside", OutsideScript).OutsideModel(Path(self.weights or "").expanduser())
 
     def _choose_by_description(self) -> None:
-        """An ONNX file of our own names its task, whatever else the labels of --data would allow."""
-        self.task = task_of(self._onnx_model().description)
+        """An ONNX file of our own names its task, as Ultralytics' do, whatever else the labels of --data allow."""
+        model = self._onnx_model()
+        is_named = model.task not in ("", "boxes") and (model.classes or self.data)
+        self.task = task_of(model.description) or (model.task if is_named else None)
         if self.task and not self.data:
             self.cfg, self.note = [TASKS[self.task].config], f"{self.weights} describes itself: it gives {self.task}."
 
@@ -129,7 +131,9 @@ class Options:
         """Its metadata may tell its task. If not, its outputs stay raw."""
         model = self._onnx_model()
         ranks = model.output_ranks
-        kind = model.metadata.get("task") or ("classify" if ranks == [2] else "detect" if ranks == [3] else "")
+        kind = model.metadata.get("task") or (
+            "classify" if ranks == [2] else "detect" if set(ranks) - {5} == {3} else ""
+        )
         name = {"classify": "imagefolder.yml", "detect": "yolo.yml"}.get(kind) if model.classes else None
         self.note = f"{self.weights} names its classes, so the config is {name}." if name else ""
         return [name] if name else {"PIPELINE": {"MODEL": {"TASK": RAW}}}

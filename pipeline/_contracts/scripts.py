@@ -136,6 +136,7 @@ class OutsideModel(Protocol):
 
     metadata: dict[str, str]
     description: Spec
+    task: str
     classes: list[str]
     image_size: list[int]
     channels_last: bool
@@ -147,6 +148,7 @@ class OutsideModel(Protocol):
     output_shapes: list[list[int]]
 
     def fix(self, shapes: Sequence[Sequence[int]], for_decoder: bool, keeps_tail: bool = False) -> None: ...
+    def adapt(self, task: str, classes: int) -> tuple[int, dict[str, Any]]: ...
     def run(self, sample: Arrays) -> Arrays: ...
     def write(self, path: Path, plain_opset: bool) -> None: ...
 
@@ -234,7 +236,9 @@ class LayoutScript(Protocol):
 class DraftWriter(Protocol):
     writers: Mapping[str, Any]  # by the formats that can hold the answers
 
-    def add(self, stem: str, suffix: str, content: bytes, size: Sequence[int], answer: Mapping[str, Any]) -> None: ...
+    def add(
+        self, stem: str, suffix: str, content: bytes, size: Sequence[int], answer: Mapping[str, Any], split: str = ""
+    ) -> None: ...
     def finish(self) -> list[str]: ...
     def mark_as_model_labelled(self) -> None: ...
 

@@ -3,7 +3,6 @@
 import json
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +22,7 @@ from .._run.run import Run
 from .._scripts import is_overridden, load_builtin
 
 IMAGENET = 1000  # classes
+WITH_BOXES = ("boxes", "keypoints", "rotated", "instances")
 
 
 def load_onnx(run: Run, task: Evaluated, path: Path) -> str:
@@ -58,8 +58,7 @@ def _settle_as_described(run: Run, task: Evaluated, outside: OutsideModel) -> li
         )
         if _has_data(run) and (positive == f"not {negative}" or negative == f"not {positive}"):
             classes = []  # one side is all the data's other classes
-    stored = _stored(run, task, {}, {}, classes)
-    run.settle(task, replace(stored, config={**stored.config, **keys}))
+    run.settle(task, _stored(run, task, {}, keys, classes))
     *size, channels = run.preprocess().spec["shape"]
     outside.fix([[channels, *size]], for_decoder=False, keeps_tail=True)
     return [channels, *size]
@@ -74,24 +73,38 @@ def _settle_by_guessing(run: Run, task: Evaluated, outside: OutsideModel, path: 
     is_grey = outside.input_shapes[0][3 if outside.channels_last else 1 :][:1] == [1]
     shape = [1 if is_grey else 3, *run.pipe.DATA.INPUT_SIZE]
     outside.fix([shape], for_decoder=task.has_classes, keeps_tail=NCNN not in run.pipe.DEPLOY.TARGETS)
-    first, keys = outside.output_shapes[0], {}
-    if is_table := len(first) == 3 and "OUTPUT" in run.cfg.MODEL:
-        keys["OUTPUT"] = "yolo"
-        require_table(outside, path, ())
+    data |= {"COLOR_ORDER": "GRAY"} if is_grey else {}
+    first = outside.output_shapes[0]
+    kind = next((name for name in WITH_BOXES if TASKS[name].name == (task.default_model or [""])[0]), "")
+    is_table = len(first) == 3 and bool(kind)
     if is_table or "Ultralytics" in outside.metadata.get("author", ""):
         data |= {"MEAN": [0.0] * 3, "STD": [1.0] * 3, "CROP": 1.0}
-    data |= {"COLOR_ORDER": "GRAY"} if is_grey else {}
-    count = first[1] - 4 * ("OUTPUT" in run.cfg.MODEL) if len(first) > 1 else 0
-    _settle(run, task, data, keys, outside.classes, count)
     if is_table:
-        require_table(outside, path, run.pipe.DATA.CLASSES)
+        _settle_for_table(run, task, outside, path, kind, data)
+    else:
+        count = first[1] - 4 * ("OUTPUT" in run.cfg.MODEL) if len(first) > 1 else 0
+        _settle(run, task, data, {}, outside.classes, count)
     return shape
+
+
+def _settle_for_table(
+    run: Run, task: Evaluated, outside: OutsideModel, path: Path, kind: str, data: dict[str, Any]
+) -> None:
+    """The number of classes tells many layouts apart, so it comes first."""
+    named = run.written.cfg.PIPELINE.DATA.CLASSES or outside.classes or _classes_of_data(run, task, data, {})
+    count, keys = outside.adapt(kind, len(named))
+    if not count:
+        require_table(outside, path, named, kind)
+        count, keys = outside.output_shapes[0][1] - 4, keys | {"MODEL.OUTPUT": "yolo"}
+    _settle(run, task, data, keys, outside.classes, count)
 
 
 def settle_for_weights(run: Run, task: Evaluated, checkpoint: Checkpoint) -> None:
     matrices = [value for value in checkpoint.weights.values() if getattr(value, "ndim", 0) == 2]
     architecture = _architecture(checkpoint) if "ARCH" in run.cfg.MODEL else ""
-    _settle(run, task, {}, {"ARCH": architecture} if architecture else {}, [], len(matrices[-1]) if matrices else 0)
+    _settle(
+        run, task, {}, {"MODEL.ARCH": architecture} if architecture else {}, [], len(matrices[-1]) if matrices else 0
+    )
 
 
 def say_preprocessing(run: Run) -> None:
@@ -130,13 +143,21 @@ def _has_data(run: Run) -> bool:
 
 
 def _stored(run: Run, task: Evaluated, data: dict[str, Any], keys: dict[str, Any], classes: Sequence[str]) -> Stored:
+    """`data` are keys of PIPELINE.DATA, and `keys` any others, with their dots."""
     if task.has_classes and not _has_data(run):  # photos are enough for the proof
         data = (
             data
             | UNLABELLED
             | {"ROOT": str(Path(run.options.source).expanduser().absolute()) if run.options.source else ""}
         )
-    return Stored("outside", {"PIPELINE": {"DATA": data | {"CLASSES": list(classes)}}, "MODEL": keys}, [])
+    return Stored("outside", {"PIPELINE": {"DATA": data | {"CLASSES": list(classes)}}, "MODEL": {}, **keys}, [])
+
+
+def _classes_of_data(run: Run, task: Evaluated, data: dict[str, Any], keys: dict[str, Any]) -> list[str]:
+    if not _has_data(run):
+        return []
+    run.settle(task, _stored(run, task, data, keys, []))
+    return list(run.pipe.DATA.CLASSES)
 
 
 def _settle(
@@ -144,9 +165,7 @@ def _settle(
 ) -> None:
     """The classes are the user's, else the model's own names, else the data's, ImageNet's or plain numbers."""
     if task.has_classes and not (names or run.written.cfg.PIPELINE.DATA.CLASSES):
-        if _has_data(run):
-            run.settle(task, _stored(run, task, data, keys, []))
-        found = list(run.pipe.DATA.CLASSES) if _has_data(run) else []
+        found = _classes_of_data(run, task, data, keys)
         if count == IMAGENET != len(found):
             names = _imagenet_names(found)
         elif not found and not count:

@@ -77,7 +77,7 @@ def export(
         with logging_to(None):
             outside.fix(shapes, for_decoder=decoder is not None, keeps_tail=NCNN not in targets)
         if isinstance(decoder, Boxes) and decoder.table and len(outside.output_shapes[0]) == 3:
-            require_table(outside, Path(str(model)), decoder.classes)
+            _as_table(outside, Path(str(model)), decoder.classes)
     module = OnnxModule(outside) if outside else copy.deepcopy(cast(nn.Module, model)).cpu()
     reference = reference_of(module, example, output_names)
     calibrating = [sample for batch in batches for sample in reference.cut(batch)]
@@ -96,6 +96,15 @@ def export(
     if not refused.under(""):
         refused.dissolve()
     return proof
+
+
+def _as_table(outside: OutsideModel, path: Path, classes: Sequence[str]) -> None:
+    """YOLOv5's and YOLOX's tables become YOLOv8's."""
+    with logging_to(None):
+        _, keys = outside.adapt("boxes", len(classes))
+    if keys.get("MODEL.OUTPUT", "yolo") != "yolo":
+        raise UsageError(f"{path} gives an end-to-end list, not a table; deploy it with edgepipe --weights")
+    require_table(outside, path, classes)
 
 
 def _destinations(out_dir: Path, targets: Sequence[str], name: str) -> list[Destination]:

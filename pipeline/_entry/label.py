@@ -1,5 +1,6 @@
 """--mode label: drafts for a folder of photos from a teacher, and outlines for boxes from Segment Anything."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -110,10 +111,14 @@ def _own_boxes(run: Run) -> Work:
 
     def photos() -> Iterator[Photo]:
         for split, view in views.items():
+            stems = Counter(Path(truth.file).stem.casefold() for truth in view.truths())
             for number, truth in enumerate(view.truths()):
+                stem = Path(truth.file).stem
                 rows = [row for row, name in enumerate(truth.labels) if name in data.classes and not truth.ignored[row]]
                 known = {"labels": [truth.labels[row] for row in rows], "boxes": truth.boxes[rows].tolist()}
-                yield Photo(split, Path(truth.file).stem, Path(view.source(number)), known)
+                yield Photo(
+                    split, stem if stems[stem.casefold()] == 1 else f"{stem}~{number}", Path(view.source(number)), known
+                )
 
     count = sum(map(len, views.values()))
     return Work(photos(), count, About("boxes", data.classes, ()), lambda photo, _: dict(photo.known or {}), [])

@@ -3,22 +3,16 @@
 from pathlib import Path
 from typing import Any
 
-from .._bundling.onnx_layout import other_layout
-from .._contracts.scripts import OutsideScript
 from .._errors import UsageError
 from .._io.images import Preprocess
 from .._pipeline.base import Pipeline
 from .._results.names import DEPLOY
-from .._scripts import load_builtin
 from .export import export
 
 
 class RawOnnx(Pipeline):
     def __init__(self, args: Any) -> None:
         if args.mode != "deploy":
-            model = load_builtin("deploy._onnx.outside", OutsideScript).OutsideModel(Path(args.weights).expanduser())
-            if layout := other_layout(model):
-                raise UsageError(f"{args.weights} gives {layout}, which is not decoded; --mode deploy gives it raw")
             raise UsageError(f"{args.weights} doesn't say what its outputs mean; give --data, or its task's --cfg")
         self.file = args.weights
         super().__init__(args)

@@ -3,13 +3,11 @@
 import hashlib
 import json
 from collections.abc import Callable, Iterator
-from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._contracts.scripts import DraftWriter
 from .._errors import UsageError
 from .._io.answers import About
 from .._io.drawing import as_jpeg
@@ -24,7 +22,7 @@ Answer = dict[str, Any]
 
 
 class Photo(NamedTuple):
-    split: str  # the folder within each draft, if the photos have splits
+    split: str  # '' if the photos have none
     stem: str
     original: Path | np.ndarray  # its file or, for a video's frame, its pixels
     known: Answer | None = None  # the user's own boxes
@@ -52,13 +50,15 @@ def write_drafts(run: Run, work: Work) -> None:
 class _Drafting:
     def __init__(self, run: Run, work: Work) -> None:
         self.results, self.pipe, self.work = run.results, run.pipe, work
-        self.drafts: dict[str, DraftWriter] = {}  # for each split
+        self.drafts = label_formats().Drafts(run.pipe.PREDICT.DRAFTS or ["coco"], *work.about, self._save)
+        if not self.drafts.writers:
+            raise UsageError("none of the formats in PIPELINE.PREDICT.DRAFTS can hold these labels")
         self.written: set[str] = set()
         self.photos = self.labels = self.reused = 0
 
     def add(self, photo: Photo) -> None:
         """One that can't be read is passed over, with a warning."""
-        draft, original = self._draft_for(photo.split), photo.original
+        original = photo.original
         if isinstance(original, Path):
             try:
                 image_size(original, self.pipe.DATA.MAX_MEGAPIXELS)
@@ -69,32 +69,22 @@ class _Drafting:
         else:
             image, suffix, content = original, ".jpg", as_jpeg(original)
         answer = self._answer(photo, image, content)
-        draft.add(photo.stem, suffix, content, image.shape[:2], answer)
+        self.drafts.add(photo.stem, suffix, content, image.shape[:2], answer, photo.split)
         self.photos += 1
         self.labels += len(answer["labels"])
 
     def finish(self) -> None:
         if not self.photos:
             raise UsageError("none of the photos could be read")
-        for draft in self.drafts.values():
-            folders = [str(self.results.root / LABEL / name) for name in draft.finish()]
-            draft.mark_as_model_labelled()
+        folders = [str(self.results.root / LABEL / name) for name in self.drafts.finish()]
+        self.drafts.mark_as_model_labelled()
         self.results.clear(LABEL, keep=self.written)
         if self.reused:
             log.info(f"{self.reused} photos were answered in an earlier run")
         log.info(f"Wrote {self.labels} labels for {self.photos} photos, as model-labelled, to {' and '.join(folders)}")
 
-    def _draft_for(self, split: str) -> DraftWriter:
-        if split not in self.drafts:
-            formats = self.pipe.PREDICT.DRAFTS or ["coco"]
-            self.drafts[split] = label_formats().Drafts(formats, *self.work.about, partial(self._save, split))
-            if not self.drafts[split].writers:
-                raise UsageError("none of the formats in PIPELINE.PREDICT.DRAFTS can hold these labels")
-        return self.drafts[split]
-
-    def _save(self, split: str, name: str, content: str | bytes) -> None:
-        form, _, rest = name.partition("/")
-        self.written.add(self.results.write("/".join(filter(None, [LABEL, form, split, rest])), content))
+    def _save(self, name: str, content: str | bytes) -> None:
+        self.written.add(self.results.write(f"{LABEL}/{name}", content))
 
     def _answer(self, photo: Photo, image: np.ndarray, content: bytes) -> Answer:
         """Each is saved as soon as it is made, under a digest of all that it depends on."""

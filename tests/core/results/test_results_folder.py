@@ -178,7 +178,11 @@ def test_a_video_is_playable_or_absent(detector, tmp_path, clip, trouble):
             Troubled.from_config(weights=best, output=tmp_path / "out", mode="predict").predict(clip)
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
-    assert not list(tmp_path.glob("out/predict/*"))
+    if trouble == "SIGTERM":
+        (video,) = tmp_path.glob("out/predict/*.mp4")
+        assert cv2.VideoCapture(str(video)).read()[0] and not video.name.startswith(".")
+    else:
+        assert not list(tmp_path.glob("out/predict/*"))
 
 
 def test_an_output_that_cannot_be_written(toy, tmp_path):

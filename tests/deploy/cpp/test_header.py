@@ -8,14 +8,19 @@ from pycocotools import mask as coco_mask
 
 from pipeline.deploy import infer
 
+# Sanitised builds are slow. Each kind's test vectors are replayed in C++ whenever it is deployed.
+QUICK = ("detector", "segmenter", "outliner", "tiled_turner")
+
 
 @needs_compiler
-@pytest.mark.parametrize("kind", BUNDLE_KINDS)
+@pytest.mark.parametrize(
+    "kind", [kind if kind in QUICK else pytest.param(kind, marks=pytest.mark.matrix) for kind in BUNDLE_KINDS]
+)
 def test_the_header_matches_python(bundle_of, kind, tmp_path, monkeypatch):
     bundle = bundle_of(kind)
     run("g++", *STRICT, *SANITISERS, "-DEDGEPIPE_NO_NCNN", "-I", bundle / "cpp", DRIVER, "-o", tmp_path / "driver")
     model, forward, answered = infer.Model(bundle, 1), infer.Model.forward, 0
-    for upright, turns, path, line in write_cases(tmp_path, 3 if "tiled" in kind else 5):
+    for upright, turns, path, line in write_cases(tmp_path, 4 if "tiled" in kind else 5):
         views = []
         monkeypatch.setattr(model, "forward", lambda x, seen=views: seen.append((x, forward(model, x))) or seen[-1][1])
         answer = model(upright)

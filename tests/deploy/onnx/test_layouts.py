@@ -1,4 +1,4 @@
-"""An outside detector's table is checked exactly, and another layout is refused by name."""
+"""Outside detectors' layouts are decoded exactly, and one that is not known is refused by name."""
 
 import numpy as np
 import onnx
@@ -6,7 +6,7 @@ import pytest
 from helpers import scenes, write
 from onnx import helper, numpy_helper
 
-from pipeline import Preprocess, UsageError, export, main
+from pipeline import Preprocess, UsageError, export, load, main
 from pipeline.decoders import Boxes
 
 CELLS = 84  # of a YOLO model at 64 by 64 pixels
@@ -46,16 +46,67 @@ def predict(folder, file, *flags):
     main([*flags, "--weights", str(file), "--mode", "predict", "--source", str(photo), "--output", str(folder / "out")])
 
 
+def one_object(own, at=70, count=CELLS):
+    """A table of (count, columns) whose row `at` is that, and whose others score nothing."""
+    table = rows(*[0] * (len(own) - 4), count=count).astype(float)
+    table[at] = own
+    return table
+
+
+def yolox_offsets():
+    """Cell 70 is in row 1 and column 2 of stride 16."""
+    table = one_object([0.5, 0.25, np.log(1.25), np.log(0.5), 0.9, 0.1, 0.9])
+    table[np.arange(CELLS) != 70, :4] = 0.5
+    return table
+
+
+OBJECT = [40, 20, 20, 8]  # whose box is [30, 16, 50, 24]
+SHARES = np.divide(OBJECT, 64).tolist()
+HALF_AND_HALF = np.stack([np.ones((16, 16)), np.where(np.arange(16) < 10, 1, -1) * np.ones((16, 1))])
+POSE = NAMES | {"task": "pose"}
+
+
+@pytest.mark.parametrize(
+    ("tables", "metadata", "further"),
+    [
+        ([one_object([*OBJECT, 0.1, 0.81]).T], NAMES, {}),
+        ([one_object([*OBJECT, 0.1, 0.81])], NAMES, {}),
+        ([one_object([*OBJECT, 0.9, 0.1, 0.9], count=3 * CELLS)], NAMES, {}),
+        ([yolox_offsets()], NAMES, {}),
+        ([one_object([30, 16, 50, 24, 0.81, 1], count=300)], NAMES, {}),
+        ([np.array([[*SHARES, 0.81, 1]] + [[0.5] * 4 + [0, 0]] * 299)], NAMES, {}),
+        ([np.array([[*SHARES, 0.3, 0.81]] + [[0.5] * 4 + [0.01] * 2] * 299)], NAMES, {}),
+        ([one_object([*OBJECT, 0.1, 0.81, 0, 1]).T, HALF_AND_HALF], NAMES | {"task": "segment"}, {"areas": [80]}),
+        (
+            [one_object([*OBJECT, 0.1, 0.81, 33, 18, 0.7, 60, 5, 0.2]).T],
+            POSE | {"kpt_shape": "[2, 3]"},
+            {"keypoints": [[[33, 18, 0.7], [60, 5, 0.2]]]},
+        ),
+        ([one_object([*OBJECT, 0.1, 0.81, 33, 18]).T], POSE | {"kpt_shape": "[1, 2]"}, {"keypoints": [[[33, 18, 1]]]}),
+        (
+            [one_object([40, 20, 10, 20, 0.1, 0.81, np.arctan2(4, 3)]).T],
+            NAMES | {"task": "obb"},
+            {"boxes": [[29, 10, 51, 30]], "corners": [[[29, 22], [45, 10], [51, 18], [35, 30]]]},
+        ),
+    ],
+    ids=["v8", "transposed", "v5", "yolox", "v10", "rt-detr", "older rt-detr", "segment", "pose", "bare pose", "obb"],
+)
+def test_each_layout_gives_the_answer_worked_out_by_hand(tmp_path, tables, metadata, further):
+    answer = load(giving(tmp_path / "m.onnx", tables, metadata))(np.zeros((64, 64, 3), np.uint8))
+    assert answer["labels"] == ["dog"]
+    for field, wanted in ({"scores": [0.81], "boxes": [[30, 16, 50, 24]]} | further).items():
+        np.testing.assert_allclose(answer[field], wanted, atol=2e-3)
+
+
 @pytest.mark.parametrize(
     ("tables", "metadata", "cause"),
     [
-        ([rows(0.9, 0.1, 0.9, count=3 * CELLS)], NAMES, "YOLOv5's and YOLOX's"),
-        ([rows(0.9, 0.1, 0.9)], {}, "YOLOv5's and YOLOX's"),
-        ([rows(0.9, 1, count=300)], NAMES, "end-to-end"),
-        ([rows(0.9, 1, count=6)], NAMES | {"end2end": "True"}, "end-to-end"),
+        ([rows(0.9, 0.1, 0.9, 0.5, count=3 * CELLS)], NAMES, "a row for each cell"),
+        ([rows(0.9, 2, count=300)], NAMES, "end-to-end"),
+        ([rows(0.9, 1, count=300)], {}, "no classes are named"),
         ([rows(0.1, 0.9, 0.3).T], NAMES, "3 rows after the box, but 2 classes"),
         ([rows(0.9).T], NAMES, "1 rows after the box, but 2 classes"),
-        ([rows(0.1, 0.9, 0.3).T], {"task": "obb"}, "table with angles"),
+        ([rows(0.1, 0.9, 0.3).T], {"task": "obb"}, "--task rotated"),
         ([rows(0.1, 0.9).T], NAMES | {"task": "segment"}, "table with masks"),
         ([rows(0.9, 30, 40, 0.8).T], {}, "not all scores"),
         ([rows(0.1, 0.9, box=(0.5, 0.5, 0.3, 0.3)).T], NAMES, "shares of the input's size"),
@@ -73,7 +124,7 @@ def test_the_known_layout_is_decoded_and_the_metadata_believed_with_no_config(tm
     predict(tmp_path, giving(tmp_path / "m.onnx", [rows(0.1, 0.9).T], NAMES))
     assert "Found 1 boxes" in capsys.readouterr().out
     with pytest.raises(SystemExit, match="2"):
-        predict(tmp_path, giving(tmp_path / "m.onnx", [rows(0.1, 0.9).T], NAMES | {"task": "pose"}))
+        predict(tmp_path, giving(tmp_path / "m.onnx", [rows(0.1, 0.9).T], POSE))
     assert "table with keypoints" in capsys.readouterr().err
 
 
