@@ -16,7 +16,8 @@ __all__ = ["HubDetector"]
 # How such a model is fine-tuned, where the user sets nothing else. Attention needs gentle steps.
 RECIPE = {
     "TRAIN.OPTIMIZER": "adamw",
-    "TRAIN.LEARNING_RATE": 5e-5,
+    "TRAIN.LEARNING_RATE": 3e-5,
+    "TRAIN.AMP": "off",  # bf16 is too coarse for its positions and boxes
     "TRAIN.MIN_LR": 1e-6,
     "TRAIN.WEIGHT_DECAY": 1e-4,
     "TRAIN.CLIP_GRAD": 0.1,
@@ -55,8 +56,6 @@ class HubDetector(nn.Module):
     while training, it returns the loss.
     """
 
-    recipe = RECIPE
-
     def __init__(self, cfg: Any) -> None:
         super().__init__()
         if not (cfg.ARCHITECTURE and cfg.HEAD_CLASSES):
@@ -65,6 +64,11 @@ class HubDetector(nn.Module):
         self.is_exclusive = cfg.OUTPUT == "exclusive_queries"
         self.net = network_for(self.architecture, len(self.head_classes))
         self.answered = list(range(len(self.head_classes)))
+
+    @staticmethod
+    def recipe(cfg: Any) -> dict[str, Any]:
+        """Values for keys under PIPELINE. A few hundred photos would only spoil a backbone's features."""
+        return RECIPE | ({"TRAIN.FREEZE": ["*.backbone"]} if '"backbone_config": {' in cfg.ARCHITECTURE else {})
 
     def answer_for(self, classes: Sequence[str]) -> None:
         """Gives only those classes. The head stays whole, since a softmax over fewer would give other scores."""

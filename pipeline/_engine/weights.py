@@ -133,7 +133,7 @@ def freeze(models: Mapping[str, nn.Module], patterns: Sequence[str]) -> list[nn.
     for name in frozen:
         parameters[name].requires_grad_(False)
     if frozen:
-        log.info(f"Frozen: {', '.join(dict.fromkeys(frozen))}")
+        log.info(f"Frozen: {_some(list(dict.fromkeys(frozen)))}")
     still = {id(parameters[name]) for name in frozen}
     norms = [m for model in models.values() for m in model.modules() if isinstance(m, BATCH_NORMS)]
     return [norm for norm in norms if id(norm.weight) in still]

@@ -16,7 +16,7 @@ def complete_config(cfg: Any, model: Any, given: Collection[str], is_training: b
     """Training makes a head for the data's classes. Otherwise the head stays, whichever classes are asked for."""
     if is_training:
         cfg.MODEL.HEAD_CLASSES = cfg.PIPELINE.DATA.CLASSES or cfg.MODEL.HEAD_CLASSES
-    for key, value in getattr(model, "recipe", {}).items():
+    for key, value in model.recipe(cfg.MODEL).items() if hasattr(model, "recipe") else ():
         section, name = key.split(".")
         if f"PIPELINE.{key}" not in given:
             cfg.PIPELINE[section][name] = value
