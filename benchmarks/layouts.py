@@ -19,7 +19,7 @@ from pipeline import main as edgepipe
 
 MODELS = ("yolov10n", "yolo26n", "yolo11n-seg", "yolo11n-pose", "yolo11n-obb", "yolo26n-seg", "yolo26n-pose",
           "yolo26n-obb", "rtdetr-resnet50")  # fmt: skip
-SIZE, PHOTOS, EPOCHS = 128, 16, 8
+SIZE, PHOTOS, EPOCHS = 96, 16, 40
 
 
 def write_rods(root: Path, task: str) -> Path:
@@ -28,7 +28,7 @@ def write_rods(root: Path, task: str) -> Path:
         (root / "train" / folder).mkdir(parents=True, exist_ok=True)
     for number in range(PHOTOS):
         image, kind = random.integers(90, 130, (SIZE, SIZE, 3), np.uint8), number % 2
-        corners = cv2.boxPoints((random.uniform(45, 83, 2), (70, 24), random.uniform(0, 180)))
+        corners = cv2.boxPoints((random.uniform(30, 66, 2), (48, 18), random.uniform(0, 180)))
         cv2.fillPoly(image, [corners.astype(int)], (230, 30, 230 * kind))
         shares, low, high = corners / SIZE, corners.min(0) / SIZE, corners.max(0) / SIZE
         values = shares.ravel() if task in ("seg", "obb") else [*(low + high) / 2, *high - low]
@@ -72,7 +72,7 @@ def compare(name: str) -> list[Any]:
         proven = "refused"
     else:
         proven = json.loads(next(out.glob("ours/deploy*/verification.json")).read_text())["runtime"]
-    return [name, len(found), int(is_same.sum()), found[:, 2].mean(), proven]
+    return [name, len(found), int(is_same.sum()), found[is_same, 2].mean(), proven]
 
 
 if __name__ == "__main__":

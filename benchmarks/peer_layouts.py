@@ -33,8 +33,10 @@ def main(name: str, data: Path, out: Path, epochs: int, size: int) -> None:
     kind = RTDETR if "rtdetr" in name else YOLO
     kind(f"{name}.yaml").train(data=str(data / "data.yaml"), epochs=epochs, imgsz=size, batch=4, nbs=4, device="cpu",
                                pretrained=False, val=False, plots=False, project=str(out), name="run", exist_ok=True,
-                               mosaic=0, warmup_epochs=0)  # fmt: skip
-    file = kind(out / "run/weights/last.pt").export(format="onnx", imgsz=size, simplify=False)
+                               mosaic=0, warmup_epochs=0, scale=0, hsv_h=0)  # fmt: skip
+    file = kind(out / "run/weights/last.pt").export(
+        format="onnx", imgsz=size, simplify=False, nms=False
+    )  # end to end, where it can
     model, answers = kind(file), {}
     for number, photo in enumerate(sorted(data.glob("train/images/*"))[:PHOTOS]):
         # At the input's own size, since the two programs resize with different filters.
