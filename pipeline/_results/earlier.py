@@ -9,6 +9,7 @@ from typing import Any
 
 from .._errors import UsageError
 from .names import (
+    ANSWERED,
     BUNDLES,
     CHECK,
     CONFIG,
@@ -33,7 +34,7 @@ from .names import (
 )
 
 MARKS = {LEDGER, CONFIG, CHECK, EVAL, PREDICT}  # beside a log, any of these shows that a folder is a run's
-AT_THE_TOP = {EVAL, PREDICT, LABEL, *BUNDLES, REFUSED, SNAPSHOTS, EVENTS, *LADDERS, SUMMARY, LOG, CONFIG, CHECK, SHEET,
+AT_THE_TOP = {EVAL, PREDICT, *BUNDLES, REFUSED, SNAPSHOTS, EVENTS, *LADDERS, SUMMARY, LOG, CONFIG, CHECK, SHEET,
               SPLIT, FOLDS, THROUGHPUT}  # fmt: skip
 
 
@@ -47,7 +48,9 @@ def run_output(folder: str, names: Collection[str], is_root: bool) -> set[str]:
         if not is_root:
             return present
         if {LEDGER, CONFIG} & present:
-            return {name for name in present if name in AT_THE_TOP or re.fullmatch(FOLD.format(r"\d+"), name)}
+            has_drafts = os.path.isdir(os.path.join(folder, LABEL, ANSWERED))  # a user's own labels may have that name
+            ours = {*AT_THE_TOP, LABEL} if has_drafts else AT_THE_TOP
+            return {name for name in present if name in ours or re.fullmatch(FOLD.format(r"\d+"), name)}
     elif PREDICTIONS in present and (os.path.basename(folder) == PREDICT or LEAST_SURE in present):
         return present - {DRAFTS}  # the other pictures have the answers drawn into them
     return set()

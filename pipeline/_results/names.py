@@ -42,7 +42,7 @@ CROSSINGS = "events.csv"
 TRACKS = "tracks.txt"
 
 LABEL = "label"
-ANSWERED = "answered"  # in LABEL: what a run that goes on need not work out again
+ANSWERED = ".answered"  # in LABEL: what a run that goes on need not work out again
 
 DEPLOY = "deploy"
 REFUSED = "deploy_failed"

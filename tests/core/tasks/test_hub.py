@@ -37,8 +37,7 @@ def data(tmp_path_factory):
 
 @pytest.mark.parametrize("kind", ["detr", "rt_detr", "d_fine"])
 def test_the_answers_are_those_of_the_library_s_own_processing(saved, kind):
-    import transformers
-
+    transformers = pytest.importorskip("transformers")
     processor = transformers.AutoImageProcessor.from_pretrained(saved(kind))
     model = transformers.AutoModelForObjectDetection.from_pretrained(saved(kind), use_kernels=False)
     with torch.no_grad():
