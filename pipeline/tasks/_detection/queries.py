@@ -5,14 +5,14 @@ from typing import Any
 
 from pipeline import Key
 
-OUTPUTS = ("queries", "exclusive_queries")
-KEYS = {
+QUERY_OUTPUTS = ("queries", "exclusive_queries")
+QUERY_KEYS = {
     "ARCHITECTURE": Key("", "A transformers detector's config, as JSON. Set from --weights hf://OWNER/NAME."),
     "HEAD_CLASSES": Key([], "The classes of such a detector's head. Set likewise.", item=Key(""), inherit=False),
 }
 
 
-def complete_config(cfg: Any, model: Any, given: Collection[str], is_training: bool) -> None:
+def complete_for_queries(cfg: Any, model: Any, given: Collection[str], is_training: bool) -> None:
     """Training makes a head for the data's classes. Otherwise the head stays, whichever classes are asked for."""
     if is_training:
         cfg.MODEL.HEAD_CLASSES = cfg.PIPELINE.DATA.CLASSES or cfg.MODEL.HEAD_CLASSES

@@ -9,7 +9,7 @@ from pipeline import Key, Survey, Truth, UsageError
 from pipeline.decoders import Boxes, Queries
 
 from .._pyramid_task import PyramidTask
-from . import queries
+from .queries import QUERY_KEYS, QUERY_OUTPUTS, complete_for_queries
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -30,19 +30,19 @@ class Detection(PyramidTask):
             "What the model returns. yolo: one table of centre, size and scores, as YOLOv8 and YOLO11 export. "
             "queries: boxes and logits, with no NMS. exclusive_queries: boxes and the logarithms of a softmax."
         )
-        output = Key("maps", help, choices=("maps", "yolo", *queries.OUTPUTS))
-        return {**super().load_default_model_cfg(), "OUTPUT": output, **queries.KEYS}
+        output = Key("maps", help, choices=("maps", "yolo", *QUERY_OUTPUTS))
+        return {**super().load_default_model_cfg(), "OUTPUT": output, **QUERY_KEYS}
 
     @property
     def __has_queries(self) -> bool:
-        return self.model_cfg.get("OUTPUT") in queries.OUTPUTS
+        return self.model_cfg.get("OUTPUT") in QUERY_OUTPUTS
 
     def complete_config(self, cfg: Any, survey: Survey | None, given: Collection[str]) -> None:
         super().complete_config(cfg, survey, given)
         if cfg.MODEL.get("OUTPUT") == "yolo" and self.mode == "train":
             raise UsageError("MODEL.OUTPUT yolo is for testing and deploying a model that was trained elsewhere")
-        if cfg.MODEL.get("OUTPUT") in queries.OUTPUTS:
-            queries.complete_config(cfg, self.model_class(cfg), given, self.mode in ("train", "throughput"))
+        if cfg.MODEL.get("OUTPUT") in QUERY_OUTPUTS:
+            complete_for_queries(cfg, self.model_class(cfg), given, self.mode in ("train", "throughput"))
 
     def setup(self) -> None:
         if hasattr(self.model, "answer_for"):
