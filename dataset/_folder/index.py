@@ -13,7 +13,7 @@ import numpy as np
 from pipeline import Truth
 
 from .._formats.entry import Entry
-from .marks import model_labelled
+from .marks import report_model_labelled
 from .stores import Store
 from .tree import Tree
 
@@ -75,11 +75,7 @@ class Index:
             for name, values in entry.details.items():
                 details[name].extend(values)
         tree.count(skipped, "unreadable images were left out")
-        drafts = model_labelled(tree, origins)
-        drafted = [file for file, origin in zip(files, origins, strict=True) if origin in drafts]
-        tree.count(
-            drafted, "images are model-labelled; a score on those shows only how well a model copies its teacher"
-        )
+        self.passed_over = report_model_labelled(tree, files, origins, counts)  # in training
         tree.count(self.scaled_masks, "masks are scaled copies, and are brought to the size of their images")
         self.files, self.ids, self.masks, self.outlines = (
             Strings(files),

@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 
 from .tree import Tree
@@ -21,7 +21,20 @@ def mark_for(digests: Collection[str]) -> tuple[str, str]:
     return f"model-labelled-{digest_of(text.encode())[:8]}{SUFFIX}", text
 
 
-def model_labelled(tree: Tree, label_files: Iterable[str]) -> set[str]:
+def report_model_labelled(
+    tree: Tree, images: Sequence[str], label_files: Sequence[str], counts: Sequence[int]
+) -> list[int]:
+    """Returns the images in which the model found nothing. It has often missed something there, so they teach harm."""
+    drafts = _model_labelled(tree, label_files)
+    drafted = [number for number, file in enumerate(label_files) if file in drafts]
+    empty = [number for number in drafted if not counts[number]]
+    doubt = "a score on those shows only how well a model copies its teacher"
+    tree.count([images[number] for number in drafted], f"images are model-labelled; {doubt}")
+    tree.count([images[number] for number in empty], "model-labelled images have no label, and are not trained on")
+    return empty
+
+
+def _model_labelled(tree: Tree, label_files: Iterable[str]) -> set[str]:
     """Those of the files that are as a model wrote them."""
     marks = filter(NAME.search, tree.ending(SUFFIX))
     digests = {text.strip() for mark in marks for _, text in tree.lines(mark)}

@@ -196,6 +196,8 @@ class ImageDataset:
         if train and self.unlearnable:
             raise DataError([self.unlearnable])
         self.images = splits[name] if name in splits else np.arange(len(self.index.files))
+        if train and self.index.passed_over:
+            self.images = self.images[~np.isin(self.images, self.index.passed_over)]
         self.train, self.progress = train, 0.0
         self.held: ImageCache | None = None
         self.held_indices: Sequence[int] = ()

@@ -67,8 +67,13 @@ class HubDetector(nn.Module):
 
     @staticmethod
     def recipe(cfg: Any) -> dict[str, Any]:
-        """Values for keys under PIPELINE. A few hundred photos would only spoil a backbone's features."""
-        return RECIPE | ({"TRAIN.FREEZE": ["*.backbone"]} if '"backbone_config": {' in cfg.ARCHITECTURE else {})
+        """Values for keys under PIPELINE."""
+        recipe = dict(RECIPE)
+        if '"backbone_config": {' in cfg.ARCHITECTURE:  # a few hundred photos would only spoil its features
+            recipe["TRAIN.FREEZE"] = ["*.backbone"]
+        if cfg.OUTPUT == "exclusive_queries":  # a softmax is sure even of its mistakes
+            recipe["PREDICT.SCORE_THRESHOLD"] = 0.8
+        return recipe
 
     def answer_for(self, classes: Sequence[str]) -> None:
         """Gives only those classes. The head stays whole, since a softmax over fewer would give other scores."""

@@ -52,6 +52,15 @@ def test_each_draft_holds_the_teacher_s_answers_and_is_known_as_a_model_s(detect
         label(tmp_path / "out", "--source", photos, "--teacher", results(detector))
 
 
+def test_a_photo_in_which_the_teacher_found_nothing_is_not_taught_as_background(detector, photos, tmp_path):
+    write(photos / "blank.png", np.full((60, 100, 3), 110, np.uint8))
+    draft = label(tmp_path, "--source", photos, "--teacher", results(detector), SCORE_THRESHOLD=0.3) / "coco"
+    tested, trained = (
+        [truth.file for truth in CocoDataset(draft, train, split="all").truths()] for train in (False, True)
+    )
+    assert "images/blank.png" in set(tested) - set(trained) and trained
+
+
 def test_a_stopped_run_goes_on_and_other_settings_start_anew(detector, photos, tmp_path, monkeypatch):
     calls, answer = [], Predictor.__call__
 
