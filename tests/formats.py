@@ -90,7 +90,14 @@ def box_csv(items, names):
     yield "_annotations.csv", text.getvalue()
 
 
-WRITERS = {form.__name__: form for form in (kitti, voc, coco, yolo, labelme, cvat, createml, label_studio, box_csv)}
+def dota(items, names):
+    for stem, _, objects in items:
+        rows = (f"{x1} {y1} {x2} {y1} {x2} {y2} {x1} {y2} {name} 0\n" for name, (x1, y1, x2, y2) in objects)
+        yield f"labelTxt/{stem}.txt", "".join(rows)
+
+
+UPRIGHT = {form.__name__: form for form in (kitti, voc, coco, yolo, labelme, cvat, createml, label_studio, box_csv)}
+WRITERS = UPRIGHT | {"dota": dota}  # whose task, unasked, is rotated boxes
 
 
 def write_labelled(root, form, splits):

@@ -6,7 +6,7 @@ import shutil
 import numpy as np
 import pytest
 from dataset_helpers import BLANK, contents, make, opened, warnings
-from formats import WRITERS, write_labelled, write_masks, write_poses
+from formats import UPRIGHT, write_labelled, write_masks, write_poses
 from helpers import config, read_json, scenes, write, write_classes
 
 from pipeline import UsageError, main
@@ -21,7 +21,7 @@ def chosen(root):
     return options.cfg[0].removesuffix(".yml")
 
 
-@pytest.mark.parametrize("form", WRITERS)
+@pytest.mark.parametrize("form", UPRIGHT)
 def test_every_format_is_recognised_and_gives_the_same_index(tmp_path, form, capsys):
     wanted = contents(opened(make(tmp_path / "reference", "voc"), "voc"))
     assert contents(opened(make(tmp_path / "data", form), form)) == wanted
@@ -46,7 +46,7 @@ def test_two_readings_or_none_are_refused(tmp_path):
         chosen(write(tmp_path / "photos/a.png", BLANK).parent)
 
 
-@pytest.mark.parametrize("form", WRITERS)
+@pytest.mark.parametrize("form", UPRIGHT)
 def test_the_class_map_merges_renames_and_drops(tmp_path, form):
     before = contents(opened(make(tmp_path, form), form))
     mapped = opened(tmp_path, form, CLASS_MAP={"red": "warm", "green": None, "*": "cold"})

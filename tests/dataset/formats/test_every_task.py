@@ -135,7 +135,7 @@ def test_shapes_that_a_task_cannot_use_are_counted_with_the_task_that_could(tmp_
 
 def test_a_task_that_the_labels_cannot_serve_is_refused_with_those_that_they_can(tmp_path):
     write_drawn(tmp_path, cvat, "polygons")
-    with pytest.raises(UsageError, match="don't serve --task keypoints; they allow --task masks or --task boxes"):
+    with pytest.raises(UsageError, match=r"don't serve --task keypoints; they allow --task masks or .*--task boxes"):
         chosen(tmp_path, "keypoints")
 
 
