@@ -40,6 +40,11 @@ def require_target(target):
         pytest.skip(f"what the target {target} needs is not installed")
 
 
+def quick_or_matrix(cases, quick):
+    """Parameters of which `make test` runs only the quick ones, and `make test-matrix` the rest."""
+    return [case if case in quick else pytest.param(case, marks=pytest.mark.matrix) for case in cases]
+
+
 def dotted(keys):
     """BATCH_SIZE means PIPELINE.TRAIN.BATCH_SIZE, TEST__BATCH_SIZE the other, and MODEL__WIDTH is under MODEL."""
     names = sorted((name for name, _ in leaves(PIPELINE, "PIPELINE.")), key=lambda name: ".TRAIN." not in name)

@@ -14,7 +14,7 @@ from .._results.checkpoint import PACKAGED, hub_name, trained_in
 from .._results.names import BUNDLES, DEPLOY, PROOF
 from ..decoders._decoder import runtime
 from ..decoders._kinds import PAINTERS
-from .cli import task_class
+from .choosing import task_class
 
 BUNDLE_FILES = (".json", ".param", ".xml", ".tflite")  # an ONNX file is opened as weights
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from pipeline import Table, UsageError
 from pipeline._config.load import dump, plain
 from pipeline._config.options import Options
-from pipeline._entry.cli import task_class
+from pipeline._entry.choosing import task_class
 from pipeline.tasks import Detection
 
 

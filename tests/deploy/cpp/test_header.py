@@ -3,19 +3,17 @@
 import numpy as np
 import pytest
 from buffers import DRIVER, SANITISERS, STRICT, parse, run, same_pixels, write_cases
-from helpers import BUNDLE_KINDS, needs_compiler
+from helpers import BUNDLE_KINDS, needs_compiler, quick_or_matrix
 from pycocotools import mask as coco_mask
 
 from pipeline.deploy import infer
 
 # Sanitised builds are slow. Each kind's test vectors are replayed in C++ whenever it is deployed.
-QUICK = ("detector", "segmenter", "outliner", "tiled_turner")
+QUICK = ("detector", "segmenter")
 
 
 @needs_compiler
-@pytest.mark.parametrize(
-    "kind", [kind if kind in QUICK else pytest.param(kind, marks=pytest.mark.matrix) for kind in BUNDLE_KINDS]
-)
+@pytest.mark.parametrize("kind", quick_or_matrix(BUNDLE_KINDS, QUICK))
 def test_the_header_matches_python(bundle_of, kind, tmp_path, monkeypatch):
     bundle = bundle_of(kind)
     run("g++", *STRICT, *SANITISERS, "-DEDGEPIPE_NO_NCNN", "-I", bundle / "cpp", DRIVER, "-o", tmp_path / "driver")

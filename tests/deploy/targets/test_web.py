@@ -10,6 +10,7 @@ import cv2
 import numpy as np
 import pytest
 from browser import needs_chromium, opened
+from helpers import quick_or_matrix
 from helpers import assert_same_answers, read_json, scenes, write
 
 from pipeline import UsageError, load
@@ -51,9 +52,10 @@ def shown_answer(page):
 
 
 @needs_chromium
-@pytest.mark.parametrize(
-    "kind", ["detector", "poser", "segmenter", "tiled", "binary", "tagger", "tiled_turner", "outliner", "inspector"]
-)
+SHOWN = ["detector", "outliner", "binary", "poser", "segmenter", "tiled", "tagger", "tiled_turner", "inspector"]
+
+
+@pytest.mark.parametrize("kind", quick_or_matrix(SHOWN, SHOWN[:3]))
 def test_the_page_answers_a_photo_as_python_does(bundle_of, tmp_path, kind):
     bundle, photo = bundle_of(kind, "fp32", "web"), write(tmp_path / "photo.png", PHOTO)
     wanted = dict(load(bundle)(photo))
