@@ -10,8 +10,7 @@ import cv2
 import numpy as np
 import pytest
 from browser import needs_chromium, opened
-from helpers import quick_or_matrix
-from helpers import assert_same_answers, read_json, scenes, write
+from helpers import assert_same_answers, quick_or_matrix, read_json, scenes, write
 
 from pipeline import UsageError, load
 from pipeline.deploy._targets.web import runtime
@@ -51,10 +50,10 @@ def shown_answer(page):
     return json.loads(page.locator("#json").text_content())
 
 
-@needs_chromium
 SHOWN = ["detector", "outliner", "binary", "poser", "segmenter", "tiled", "tagger", "tiled_turner", "inspector"]
 
 
+@needs_chromium
 @pytest.mark.parametrize("kind", quick_or_matrix(SHOWN, SHOWN[:3]))
 def test_the_page_answers_a_photo_as_python_does(bundle_of, tmp_path, kind):
     bundle, photo = bundle_of(kind, "fp32", "web"), write(tmp_path / "photo.png", PHOTO)
