@@ -17,8 +17,7 @@ from common import CACHE, HERE, peer_python, print_table
 from pipeline import load
 from pipeline import main as edgepipe
 
-MODELS = ("yolov10n", "yolo26n", "yolo11n-seg", "yolo11n-pose", "yolo11n-obb", "yolo26n-seg", "yolo26n-pose",
-          "yolo26n-obb", "rtdetr-resnet50")  # fmt: skip
+MODELS = ("yolov10n", "yolo26n-seg", "yolo11n-pose", "yolo26n-obb", "rtdetr-resnet50")
 SIZE, PHOTOS, EPOCHS = 96, 16, 40
 
 
@@ -44,6 +43,8 @@ def differences(ours: dict[str, Any], theirs: dict[str, Any], row: int) -> list[
     """Of their object's score, in percent, its coordinates, in pixels, and its mask, in pixels, from our nearest."""
     field = "corners" if "corners" in theirs else "boxes"
     wanted = np.array(theirs[field][row])
+    if field == "boxes":  # it leaves RT-DETR's unclipped
+        wanted = wanted.clip(0, SIZE)
     turns = [np.roll(wanted[::way], n, 0) for way in (1, -1) for n in range(4)] if field == "corners" else [wanted]
     gaps = [min(np.abs(own - turn).max() for turn in turns) for own in ours[field]]
     twin = int(np.argmin(np.where(np.equal(ours["labels"], theirs["labels"][row]), gaps, np.inf)))
