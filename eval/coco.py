@@ -65,3 +65,13 @@ def measured(figures: dict[str, np.ndarray]) -> dict[str, float]:
 
 def xywh(corners: np.ndarray) -> np.ndarray:
     return np.hstack([corners[:, :2], corners[:, 2:] - corners[:, :2]])
+
+
+def precisions(evaluation: hotcoco.COCOeval, metric: str, numbers: dict[str, int]) -> dict[str, float]:
+    """Runs the evaluation. Gives its AP under that name: overall, at 50 and 75, and for each class by its number."""
+    evaluation.evaluate()
+    evaluation.accumulate()
+    assert evaluation.eval is not None
+    precision = np.asarray(evaluation.eval["precision"])[..., ALL, -1]
+    figures = {metric: precision, f"{metric}50": precision[0], f"{metric}75": precision[5]}
+    return measured(figures | {f"{name}/{metric}": precision[..., n - 1] for name, n in numbers.items()})

@@ -9,7 +9,7 @@ from pipeline import Prediction, Truth
 from pipeline.decoders import oks_sigmas
 from pipeline.geometry import box_area
 
-from .coco import ALL, image_ranks, measured, xywh
+from .coco import image_ranks, precisions, xywh
 
 __all__ = ["keypoint_metrics"]
 
@@ -44,9 +44,4 @@ def keypoint_metrics(
     })  # fmt: skip
     evaluation = hotcoco.COCOeval(ground, ground.load_res(found), "keypoints")
     evaluation.params.kpt_oks_sigmas = oks_sigmas(truths[0].details["keypoints"].shape[1], sigmas)
-    evaluation.evaluate()
-    evaluation.accumulate()
-    assert evaluation.eval is not None
-    precision = np.asarray(evaluation.eval["precision"])[..., ALL, -1]
-    figures = {"keypoint_AP": precision, "keypoint_AP50": precision[0], "keypoint_AP75": precision[5]}
-    return nothing | measured(figures | {f"{name}/keypoint_AP": precision[..., n - 1] for name, n in numbers.items()})
+    return nothing | precisions(evaluation, "keypoint_AP", numbers)

@@ -4,11 +4,10 @@ from collections.abc import Sequence
 from typing import Any
 
 import hotcoco
-import numpy as np
 
 from pipeline import Prediction, Truth
 
-from ..coco import ALL, OUTSIDE_EVERY_RANGE, image_ranks, measured, xywh
+from ..coco import OUTSIDE_EVERY_RANGE, image_ranks, precisions, xywh
 from . import boxes
 from .rows import Rows, records
 
@@ -39,12 +38,7 @@ def instance_metrics(
     categories = [{"id": number, "name": name} for name, number in numbers.items()]
     ground = hotcoco.COCO({"images": images, "categories": categories, "annotations": wanted})
     evaluation = hotcoco.COCOeval(ground, ground.load_res(found), "segm")
-    evaluation.evaluate()
-    evaluation.accumulate()
-    assert evaluation.eval is not None
-    precision = np.asarray(evaluation.eval["precision"])[..., ALL, -1]
-    figures = {"mask_AP": precision, "mask_AP50": precision[0], "mask_AP75": precision[5]}
-    return nothing | measured(figures | {f"{name}/mask_AP": precision[..., n - 1] for name, n in numbers.items()})
+    return nothing | precisions(evaluation, "mask_AP", numbers)
 
 
 def _annotation(truth: Truth, row: int) -> dict[str, Any]:

@@ -141,7 +141,6 @@ class OutsideModel(Protocol):
     image_size: list[int]
     channels_last: bool
     is_end_to_end: bool
-    was_cut: bool
     input_shapes: list[list[int]]
     output_names: list[str]
     output_ranks: list[int]

@@ -161,3 +161,11 @@ class Boxes(Decoder):
 
     def read(self, source: Path, truths: Sequence[Truth], survey: Survey) -> Iterable[Answer]:
         return read_results(source, truths, self.classes, survey.category_ids, kind="boxes")
+
+
+class BoxesWithMore(Boxes):
+    """For a detector's maps, followed by as many that say more of each cell's object, and perhaps by one for all."""
+
+    def merge_classes(self, outputs: Sequence[np.ndarray], groups: Sequence[list[int]]) -> list[np.ndarray]:
+        levels = len(outputs) // 2
+        return [*super().merge_classes(outputs[:levels], groups), *outputs[levels:]]

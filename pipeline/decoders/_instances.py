@@ -14,7 +14,7 @@ from .._contracts.scripts import MetricsScript, Row
 from .._errors import UsageError
 from .._io.drawing import Picture, hue
 from .._scripts import load_builtin
-from ._boxes import TWIN_IOU, Boxes, paint_boxes
+from ._boxes import TWIN_IOU, BoxesWithMore, paint_boxes
 from ._decoder import Answer
 from ._result_files import Further, read_results
 
@@ -63,7 +63,7 @@ def _checked_mask(written: Any) -> Any:
 
 
 @dataclass
-class Outlines(Boxes):
+class Outlines(BoxesWithMore):
     """For a detector's maps, a map of weights at each stride, and one of the prototypes that those weigh."""
 
     kind = "instances"
@@ -77,10 +77,6 @@ class Outlines(Boxes):
             needed = f"as many with a channel for each prototype and {SHAPE_TERMS} more, and then by the prototypes"
             raise UsageError(f"the maps of boxes must be followed by {needed}: {dims}")
         return super().entry(boxes, input_size) | {"task": "instances"}
-
-    def merge_classes(self, outputs: Sequence[np.ndarray], groups: Sequence[list[int]]) -> list[np.ndarray]:
-        levels = len(outputs) // 2
-        return [*super().merge_classes(outputs[:levels], groups), *outputs[levels:]]
 
     def metrics(self, rows: Sequence[Row], cfg: Any) -> dict[str, float]:
         return load_builtin("eval._kinds.instances", MetricsScript).metrics(rows, cfg)

@@ -14,7 +14,7 @@ from .._io.drawing import Picture, hue
 from .._io.files import as_json
 from .._results.names import POINT_NAMES
 from .._scripts import load_builtin
-from ._boxes import Boxes, paint_boxes
+from ._boxes import BoxesWithMore, paint_boxes
 from ._decoder import Answer, Save
 from ._result_files import read_results
 from ._result_names import point_order
@@ -46,7 +46,7 @@ def paint_points(picture: Picture, answer: Answer, truth: Truth | None) -> None:
 
 
 @dataclass
-class Points(Boxes):
+class Points(BoxesWithMore):
     """For a detector's maps, then a map at each stride with two offsets and a logit for each point."""
 
     points: Sequence[str] = field(default=(), kw_only=True)
@@ -59,10 +59,6 @@ class Points(Boxes):
         if [[3 * len(self.points), *shape[1:]] for shape in boxes] != list(map(list, points)):
             raise UsageError(f"the maps of boxes must be followed by as many of 3 * {len(self.points)} points: {dims}")
         return super().entry(boxes, input_size) | {"task": "keypoints", "points": list(self.points)}
-
-    def merge_classes(self, outputs: Sequence[np.ndarray], groups: Sequence[list[int]]) -> list[np.ndarray]:
-        levels = len(outputs) // 2
-        return [*super().merge_classes(outputs[:levels], groups), *outputs[levels:]]
 
     def metrics(self, rows: Sequence[Row], cfg: Any) -> dict[str, float]:
         return load_builtin("eval._kinds.points", MetricsScript).metrics(rows, cfg)

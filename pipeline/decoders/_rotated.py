@@ -13,7 +13,7 @@ from .._errors import UsageError
 from .._io.drawing import Picture, captions
 from .._scripts import load_builtin
 from ..geometry import rotated_iou
-from ._boxes import TWIN_IOU, Boxes
+from ._boxes import TWIN_IOU, BoxesWithMore
 from ._decoder import Answer
 from ._result_files import Further, read_results
 
@@ -44,7 +44,7 @@ def _checked_corners(written: Any) -> list[list[float]]:
 
 
 @dataclass
-class Corners(Boxes):
+class Corners(BoxesWithMore):
     """For a detector's maps, then a map at each stride with five numbers that turn and shrink each cell's box."""
 
     kind = "rotated"
@@ -56,10 +56,6 @@ class Corners(Boxes):
         if [[CHANNELS, *shape[1:]] for shape in boxes] != list(map(list, turns)):
             raise UsageError(f"the maps of boxes must be followed by as many with {CHANNELS} channels: {dims}")
         return super().entry(boxes, input_size) | {"task": "rotated_boxes"}
-
-    def merge_classes(self, outputs: Sequence[np.ndarray], groups: Sequence[list[int]]) -> list[np.ndarray]:
-        levels = len(outputs) // 2
-        return [*super().merge_classes(outputs[:levels], groups), *outputs[levels:]]
 
     def look_closer(self, answer: Answer, image: np.ndarray, look: Callable[[np.ndarray], Any]) -> Answer:
         runtime = load_builtin("deploy._runtime.kinds.rotated", RotatedScript)

@@ -12,6 +12,14 @@ from ._image_task import ImageTask
 SIZES = ("small", "large")
 
 
+def follow_recipe(cfg: Any, recipe: Mapping[str, Any], given: Collection[str]) -> None:
+    """Sets those of a model's keys under PIPELINE that the user has not."""
+    for key, value in recipe.items():
+        section, name = key.split(".")
+        if f"PIPELINE.{key}" not in given:
+            cfg.PIPELINE[section][name] = value
+
+
 class PyramidTask(ImageTask):
     data_defaults: ClassVar = {"INPUT_SIZE": [320, 320], "RESIZE": "letterbox"}
 
@@ -30,10 +38,7 @@ class PyramidTask(ImageTask):
         if "PIPELINE.TRAIN.PRETRAINED" not in given and (train.INIT or not packaged):
             train.PRETRAINED = False
         if train.PRETRAINED and packaged and hasattr(model := self.model_class(cfg), "fine_tuning"):
-            for key, value in model.fine_tuning(cfg.PIPELINE, given).items():
-                section, name = key.split(".")
-                if f"PIPELINE.{key}" not in given:
-                    cfg.PIPELINE[section][name] = value
+            follow_recipe(cfg, model.fine_tuning(cfg.PIPELINE, given), given)
 
     def ladder(self) -> Sequence[Mapping[str, Any]]:
         models = [{"MODEL.SIZE": size} for size in SIZES] if self.__packaged_sizes(self.cfg) else [{}]

@@ -5,6 +5,8 @@ from typing import Any
 
 from pipeline import Key
 
+from .._pyramid_task import follow_recipe
+
 QUERY_OUTPUTS = ("queries", "exclusive_queries")
 QUERY_KEYS = {
     "ARCHITECTURE": Key("", "A transformers detector's config, as JSON. Set from --weights hf://OWNER/NAME."),
@@ -16,7 +18,5 @@ def complete_for_queries(cfg: Any, model: Any, given: Collection[str], is_traini
     """Training makes a head for the data's classes. Otherwise the head stays, whichever classes are asked for."""
     if is_training:
         cfg.MODEL.HEAD_CLASSES = cfg.PIPELINE.DATA.CLASSES or cfg.MODEL.HEAD_CLASSES
-    for key, value in model.recipe(cfg.MODEL).items() if hasattr(model, "recipe") else ():
-        section, name = key.split(".")
-        if f"PIPELINE.{key}" not in given:
-            cfg.PIPELINE[section][name] = value
+    if hasattr(model, "recipe"):
+        follow_recipe(cfg, model.recipe(cfg.MODEL), given)
