@@ -36,8 +36,7 @@ class InstanceDataset(OutlinedDataset):
         tree.needs_images = True  # for their sizes
         return _counting_boxes(super().read(tree), tree)
 
-    def explore(self, root: str, cfg: Any, depth: str) -> None:
-        super().explore(root, cfg, depth)
+    def complete_index(self) -> None:
         self.index.details["row"] = np.arange(len(self.index.labels))
         self.patches = Patches(self.index)
 

@@ -44,6 +44,10 @@ class KeypointDataset(DetectionDataset):
         with_points = self.index.count_labels(images, (points[..., 2] > 0).any(1))
         return super().learnable(images) | {"no labelled point": with_points}
 
+    @property
+    def is_symmetric(self) -> bool:
+        return super().is_symmetric and bool(self.flip)
+
     @cached_property
     def augment_settings(self) -> Any:
         settings = self.cfg.PIPELINE.AUGMENT

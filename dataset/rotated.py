@@ -18,8 +18,7 @@ class RotatedDataset(OutlinedDataset):
     TASK = "rotated"
     answer_kind = "rotated"
 
-    def explore(self, root: str, cfg: Any, depth: str) -> None:
-        super().explore(root, cfg, depth)
+    def complete_index(self) -> None:
         index = self.index
         corners = [
             least_rectangle(outline, index.units[image], index.sizes[image].tolist())

@@ -84,6 +84,20 @@ def noting_warnings() -> Iterator[list[str]]:
         log.removeFilter(note)
 
 
+@contextmanager
+def progress_only() -> Iterator[None]:
+    """For a run within a run, whose tables and warnings would repeat the outer one's. Progress bars still show."""
+
+    def is_error(record: logging.LogRecord) -> bool:
+        return record.levelno >= logging.ERROR
+
+    log.addFilter(is_error)
+    try:
+        yield
+    finally:
+        log.removeFilter(is_error)
+
+
 def log_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     table = Table(box=None, header_style=None)
     for number, name in enumerate(header):

@@ -1,11 +1,13 @@
 import functools
 import os
+import shutil
 
 # Before torch is imported: tests run side by side, and threads that wait for a busy core slow them tenfold.
 os.environ |= {"OMP_NUM_THREADS": "1", "WANDB_MODE": "offline", "WANDB_ERROR_REPORTING": "false"}
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 import pytest
+from filelock import FileLock
 from formats import write_labelled, write_masks, write_poses
 from helpers import (
     ODD_NAMES,
@@ -56,65 +58,70 @@ def toy(toy_class, tmp_path, monkeypatch):
 
 
 @pytest.fixture(scope="session")
-def detector(tmp_path_factory):
+def trained(tmp_path_factory, worker_id):
+    """Trains a task once for all workers. Each other worker gets a copy of its results, and tests that."""
+    base = tmp_path_factory.getbasetemp()
+    shared = (base if worker_id == "master" else base.parent) / "trained"
+
+    def build(name, kind, write_data, cfg, keys, **flags):
+        data, kept, own = shared / name / "data", shared / name / "run", tmp_path_factory.mktemp(name) / "run"
+        with FileLock(shared / f"{name}.lock"):
+            if not kept.exists():
+                task = kind.from_config(cfg, dotted(keys), data=write_data(data), output=own, **flags)
+                task.train()
+                shutil.copytree(own, kept)
+                return task
+        task = kind.from_config(cfg, dotted(keys), data=data, output=shutil.copytree(kept, own), **flags)
+        task.test()
+        return task
+
+    return build
+
+
+@pytest.fixture(scope="session")
+def detector(trained):
     """A trained and deployed detector, whose class names would break anything that doesn't keep them text."""
-    root = tmp_path_factory.mktemp("detector")
     splits = {name: scenes(count, ODD_NAMES, seed=count) for name, count in (("train", 37), ("val", 7), ("test", 11))}
-    data, keys = write_labelled(root / "data", "voc", splits), dotted(SMALL_DETECTOR | {"EVAL_INTERVAL": 10})
-    task = Detection.from_config("voc.yml", keys, data=data, output=root / "run", epochs=20)
-    task.train()
-    return task
+    data = functools.partial(write_labelled, form="voc", splits=splits)
+    return trained("detector", Detection, data, "voc.yml", SMALL_DETECTOR | {"EVAL_INTERVAL": 10}, epochs=20)
 
 
 @pytest.fixture(scope="session")
-def segmenter(tmp_path_factory):
-    root = tmp_path_factory.mktemp("segmenter")
-    data = write_masks(root / "data", {"train": 24, "val": 3, "test": 5})
-    task = Segmentation.from_config(None, dotted(SMALL_DETECTOR), data=data, output=root / "run", epochs=10)
-    task.train()
-    return task
+def segmenter(trained):
+    data = functools.partial(write_masks, counts={"train": 24, "val": 3, "test": 5})
+    return trained("segmenter", Segmentation, data, "segment.yml", SMALL_DETECTOR, epochs=10)
 
 
 @pytest.fixture(scope="session")
-def poser(tmp_path_factory):
-    root = tmp_path_factory.mktemp("poser")
-    data, keys = write_poses(root / "data", {"train": 32, "val": 4, "test": 6}), SMALL_DETECTOR | {"EVAL_INTERVAL": 15}
-    task = Keypoints.from_config(None, dotted(keys), data=data, output=root / "run", epochs=15)
-    task.train()
-    return task
+def poser(trained):
+    data = functools.partial(write_poses, counts={"train": 32, "val": 4, "test": 6})
+    return trained("poser", Keypoints, data, "pose.yml", SMALL_DETECTOR | {"EVAL_INTERVAL": 15}, epochs=15)
 
 
-def _on_rods(kind, root, epochs, **keys):
-    data = write_rods(root / "data", {"train": 32, "val": 8, "test": 8})
-    task = kind.from_config(
-        CONFIGS[kind], dotted(keys | {"EVAL_INTERVAL": epochs}), data=data, output=root / "run", epochs=epochs
-    )
-    task.train()
-    return task
+def _on_rods(trained, name, kind, epochs, **keys):
+    data = functools.partial(write_rods, counts={"train": 32, "val": 8, "test": 8})
+    return trained(name, kind, data, CONFIGS[kind], keys | {"EVAL_INTERVAL": epochs}, epochs=epochs)
 
 
 @pytest.fixture(scope="session")
-def turner(tmp_path_factory):
-    return _on_rods(RotatedBoxes, tmp_path_factory.mktemp("turner"), 30, **SMALL_DETECTOR)
+def turner(trained):
+    return _on_rods(trained, "turner", RotatedBoxes, 30, **SMALL_DETECTOR)
 
 
 @pytest.fixture(scope="session")
-def outliner(tmp_path_factory):
-    return _on_rods(Instances, tmp_path_factory.mktemp("outliner"), 20, **SMALL_DETECTOR)
+def outliner(trained):
+    return _on_rods(trained, "outliner", Instances, 20, **SMALL_DETECTOR)
 
 
 @pytest.fixture(scope="session")
-def tagger(tmp_path_factory):
+def tagger(trained):
     keys = {"MODEL__ARCH": "test_resnet", "PRETRAINED": False, "INPUT_SIZE": [32, 48], "BATCH_SIZE": 8, "AMP": "off"}
-    return _on_rods(Tags, tmp_path_factory.mktemp("tagger"), 25, **keys, WARMUP_STEPS=2, LEARNING_RATE=0.01)
+    return _on_rods(trained, "tagger", Tags, 25, **keys, WARMUP_STEPS=2, LEARNING_RATE=0.01)
 
 
 @pytest.fixture(scope="session")
-def inspector(tmp_path_factory):
-    root = tmp_path_factory.mktemp("inspector")
-    task = Anomaly.from_config(None, dotted(SMALL_INSPECTOR), data=write_parts(root / "data"), output=root / "run")
-    task.train()
-    return task
+def inspector(trained):
+    return trained("inspector", Anomaly, write_parts, "anomaly.yml", SMALL_INSPECTOR)
 
 
 @pytest.fixture(scope="session")
@@ -145,18 +152,16 @@ def bundle_of(request, tmp_path_factory):
     return bundle
 
 
-def _classifier(root, cfg, **keys):
-    data = write_classes(root / "data", {"train": 11, "val": 3, "test": 4})
-    task = Classification.from_config(cfg, dotted(SMALL_CLASSIFIER | keys), data=data, output=root / "run")
-    task.train()
-    return task
+def _classifier(trained, name, cfg, **keys):
+    data = functools.partial(write_classes, counts={"train": 11, "val": 3, "test": 4})
+    return trained(name, Classification, data, cfg, SMALL_CLASSIFIER | keys)
 
 
 @pytest.fixture(scope="session")
-def classifier(tmp_path_factory):
-    return _classifier(tmp_path_factory.mktemp("classifier"), "imagefolder.yml", CROP=0.8)
+def classifier(trained):
+    return _classifier(trained, "classifier", "imagefolder.yml", CROP=0.8)
 
 
 @pytest.fixture(scope="session")
-def binary(tmp_path_factory):
-    return _classifier(tmp_path_factory.mktemp("binary"), "binary.yml", MODEL__POSITIVE_CLASS="green")
+def binary(trained):
+    return _classifier(trained, "binary", "binary.yml", MODEL__POSITIVE_CLASS="green")

@@ -13,7 +13,7 @@ import numpy as np
 from pipeline import Truth
 
 from .._formats.entry import Entry
-from .marks import report_model_labelled
+from .marks import model_labelled
 from .stores import Store
 from .tree import Tree
 
@@ -75,7 +75,7 @@ class Index:
             for name, values in entry.details.items():
                 details[name].extend(values)
         tree.count(skipped, "unreadable images were left out")
-        self.passed_over = report_model_labelled(tree, files, origins, counts)  # in training
+        self.is_model_labelled = model_labelled(tree, origins)
         tree.count(self.scaled_masks, "masks are scaled copies, and are brought to the size of their images")
         self.files, self.ids, self.masks, self.outlines = (
             Strings(files),

@@ -5,6 +5,8 @@ import re
 from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 
+import numpy as np
+
 from .tree import Tree
 
 SUFFIX = ".sha256"
@@ -21,21 +23,13 @@ def mark_for(digests: Collection[str]) -> tuple[str, str]:
     return f"model-labelled-{digest_of(text.encode())[:8]}{SUFFIX}", text
 
 
-def report_model_labelled(
-    tree: Tree, images: Sequence[str], label_files: Sequence[str], counts: Sequence[int]
-) -> list[int]:
-    """Returns the images in which the model found nothing. It has often missed something there, so they teach harm."""
-    drafts = _model_labelled(tree, label_files)
-    drafted = [number for number, file in enumerate(label_files) if file in drafts]
-    empty = [number for number in drafted if not counts[number]]
-    doubt = "a score on those shows only how well a model copies its teacher"
-    tree.count([images[number] for number in drafted], f"images are model-labelled; {doubt}")
-    tree.count([images[number] for number in empty], "model-labelled images have no label, and are not trained on")
-    return empty
+def model_labelled(tree: Tree, label_files: Sequence[str]) -> np.ndarray:
+    """For each label file, whether it is as a model wrote it."""
+    drafts = _unchanged_drafts(tree, label_files)
+    return np.array([file in drafts for file in label_files], bool)
 
 
-def _model_labelled(tree: Tree, label_files: Iterable[str]) -> set[str]:
-    """Those of the files that are as a model wrote them."""
+def _unchanged_drafts(tree: Tree, label_files: Iterable[str]) -> set[str]:
     marks = filter(NAME.search, tree.ending(SUFFIX))
     digests = {text.strip() for mark in marks for _, text in tree.lines(mark)}
     paths = {file: Path(tree.path(file)) for file in set(label_files)} if digests else {}

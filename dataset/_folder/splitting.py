@@ -8,6 +8,7 @@ import numpy as np
 from pipeline import UsageError, saved_split
 
 from .index import Index
+from .model_labelled import keep_drafts_from_scoring, leave_out_empty_drafts
 from .names import split_name
 from .tree import Tree
 
@@ -28,8 +29,10 @@ def settle_splits(index: Index, tree: Tree, cfg: Any, stratified: bool) -> dict[
         splits[train] = loose
     else:
         tree.count([index.files[image] for image in loose], "labelled images are in no split and are not used")
+    may_score = keep_drafts_from_scoring(index, tree, {val, test} - {train}, data.get("SCORE_MODEL_LABELLED"))
     if train not in splits:
         return None
+    leave_out_empty_drafts(index, tree, train)
     for name in {val, test} & splits.keys() - {train}:
         shared = np.intersect1d(splits[name], splits[train])
         if len(shared) == len(splits[name]):
@@ -42,7 +45,8 @@ def settle_splits(index: Index, tree: Tree, cfg: Any, stratified: bool) -> dict[
     pool = splits[train]
     if len(pool) < 2:
         raise UsageError(f"{tree.root} has one labelled image; training and testing need one each at least")
-    held = _hold_out(index, pool, cfg, stratified)
+    held = np.zeros(len(pool), bool)
+    held[may_score[pool]] = _hold_out(index, pool[may_score[pool]], cfg, stratified)
     splits[train], splits["val"] = pool[~held], pool[held]
     return {name: [index.files[image] for image in splits[name]] for name in (train, "val")}
 

@@ -141,3 +141,8 @@ class Drafts:
 def yolo_rows(kind: str, answer: Answer, size: Sequence[int], classes: Sequence[str], points: Sequence[str]) -> str:
     """An answer with boxes, as the text of a YOLO label file."""
     return yolo.label_rows(SHAPES_OF[kind][1](answer, size, classes, points), size, classes)
+
+
+def mark_of(label_files: Collection[str]) -> tuple[str, str]:
+    """The name and the text of a file that marks label files with those texts as model-labelled."""
+    return mark_for({digest_of(text.encode("utf-8", "backslashreplace")) for text in label_files})

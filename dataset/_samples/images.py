@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property, partial, reduce
+from itertools import compress
 from operator import xor
 from pathlib import Path
 from textwrap import shorten
@@ -40,6 +41,7 @@ from .._formats.entry import Entry
 from .augment import chance
 from .cache import ImageCache
 from .canvas import Canvas, WarpRecorder
+from .taught import Unlabelled
 
 
 class ImageDataset:
@@ -110,13 +112,20 @@ class ImageDataset:
         self.unlearnable = self._check_learnable(tree, found, index.splits.get(used[0]))
         ids = {tree.renamed(name) or name: number for name, number in self.legend.category_ids.items()}
         self.survey = Survey(found, splits, tree.problems, made, ids, index.fingerprint(), self.legend.points)
+        self.survey.model_labelled = set(compress(index.files, index.is_model_labelled))
         if len(index.sizes):
             height, width = np.median(index.sizes, 0).astype(int).tolist()
             self.survey.photo_size = height, width
+        self.complete_index()
+
+    def complete_index(self) -> None:
+        """Add to a new index whatever the samples need beyond it."""
 
     def _describe(self, images: np.ndarray) -> dict[str, Any]:
         counts = {name: n for name, n in self.index.count_labels(images).items() if name not in self.NOT_CLASSES}
-        return {"images": len(images), "boxes": sum(counts.values()) if len(self.index.boxes) else 0, "classes": counts}
+        described = {"images": len(images), "boxes": sum(counts.values()) if len(self.index.boxes) else 0}
+        drafts = int(self.index.is_model_labelled[images].sum())
+        return described | ({"model_labelled": drafts} if drafts else {}) | {"classes": counts}
 
     def _check_names(self, tree: Tree, found: list[str]) -> None:
         written, spellings = [*self.legend.classes, *self.index.written_names], defaultdict(list)
@@ -196,8 +205,6 @@ class ImageDataset:
         if train and self.unlearnable:
             raise DataError([self.unlearnable])
         self.images = splits[name] if name in splits else np.arange(len(self.index.files))
-        if train and self.index.passed_over:
-            self.images = self.images[~np.isin(self.images, self.index.passed_over)]
         self.train, self.progress = train, 0.0
         self.held: ImageCache | None = None
         self.held_indices: Sequence[int] = ()
@@ -214,6 +221,23 @@ class ImageDataset:
         other = copy.copy(self)
         other.images, other.held, other.held_indices = self.images[list(indices)], None, ()
         return other
+
+    def unlabelled(self, root: Path) -> Unlabelled:
+        return Unlabelled(root, self.cfg.PIPELINE.DATA.MAX_MEGAPIXELS)
+
+    def with_index(self, index: Index) -> Self:
+        """A training set whose samples are made in the same way, from other photos and labels."""
+        other = copy.copy(self)
+        other.index, other.store = index, index.store
+        vars(other).pop("class_numbers", None)
+        other.complete_index()
+        other.select("all", train=True)
+        other.normalises = self.normalises
+        return other
+
+    @property
+    def is_symmetric(self) -> bool:
+        return self.cfg.PIPELINE.AUGMENT.FLIP > 0
 
     @property
     def classes(self) -> list[str]:
@@ -273,7 +297,8 @@ class ImageDataset:
         size = self.CHANNELS * sum(height * width for height, width in sizes.values())
         why_not = why_not or "AUGMENT.BLUR or JPEG is on" * bool(settings.BLUR or settings.JPEG)
         if why_not := why_not or f"their {size >> 20} MB are more than the {int(room) >> 20} allowed" * (size > room):
-            log.info(f"The images stay on the host, since {why_not}.")
+            if room:
+                log.info(f"The images stay on the host, since {why_not}.")
             view.normalises = False
         else:
             (store, view.on_the_device), view.held = hold(sizes, self.CHANNELS, self.read_scaled, device), None

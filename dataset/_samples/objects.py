@@ -38,6 +38,10 @@ class OutlinedDataset(DetectionDataset):
         return mirrored_classes(self.classes)
 
     @property
+    def is_symmetric(self) -> bool:
+        return super().is_symmetric and self.swaps == list(range(len(self.classes)))
+
+    @property
     def augment_settings(self) -> Any:
         settings = self.cfg.PIPELINE.AUGMENT
         return settings if self.swaps else EasyDict({**settings, "FLIP": 0.0, "FLIP_VERTICAL": 0.0})

@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 
 from pipeline import Prediction, Truth, log
+from pipeline.geometry import box_area
 
 from .._boxes import overlapping
 from ..voc import IOU, Matches, match
 from .worst import GRID, LABEL_FAULT, Mistake, worst_images
 
-SURE = 0.6  # the least score of an answer that casts doubt on a label
+SIZES = 2.0 ** np.arange(-10, 0.5, 0.5)  # the edges of bins for objects, in shares of the longer side of their photo
 TOUCHING = 0.1  # the IoU under which a box has nothing to do with a true one
 
 
@@ -72,11 +73,31 @@ def details(
             name: values.round(4).tolist() for name, values in zip(names, _figures(matches, GRID), strict=True)
         },
         "confusion": {"names": [*classes, "background"], "counts": counts.tolist()},
+        "sizes": _found_by_size(matches, true[(true >= 0) & ~wrong], truths),
         "label_faults": [fault | {"file": files[fault["index"]]} for fault in faults],
         "worst": worst_images(
             mistakes, files, lambda n: ", ".join(f"{count} {kind}" for kind, count in tallies[n].items())
         ),
     }
+
+
+def outcomes(truth: Truth, prediction: Prediction, classes: list[str]) -> tuple[list[str], list[str]]:
+    """For one image: whether each label was found, missed or ignored, and each answer right, false or ignored."""
+    matches = match([truth], [prediction], classes)
+    of_labels = ["missed" if is_counted else "ignored" for is_counted in matches.counted]
+    of_answers = ["false" if is_counted else "ignored" for is_counted in matches.hit | matches.false]
+    for true, claim in _pairs(matches, np.ones(len(of_answers), bool)).T:
+        if min(true, claim) >= 0 and matches.wanted.label[true] == matches.found.label[claim]:
+            of_labels[true], of_answers[claim] = "found", "right"
+    return of_labels, of_answers
+
+
+def _found_by_size(matches: Matches, found: np.ndarray, truths: Sequence[Truth]) -> dict[str, list[Any]]:
+    """For each bin: its upper edge, the true boxes in it, and how many of those are among the rows `found`."""
+    longer_sides = np.array([max(*truth.size, 1) for truth in truths])[matches.wanted.image]
+    shares = np.sqrt(box_area(matches.wanted.corners)) / longer_sides
+    counts, hits = (np.histogram(shares[rows], [0, *SIZES])[0].tolist() for rows in (matches.counted, found))
+    return {"edges": SIZES.round(5).tolist(), "counts": counts, "found": hits}
 
 
 def _pairs(matches: Matches, shown: np.ndarray) -> np.ndarray:
@@ -100,11 +121,12 @@ def _mistakes(matches: Matches, true: np.ndarray, claim: np.ndarray, classes: li
 
 
 def _label_faults(matches: Matches, true: np.ndarray, claim: np.ndarray, classes: list[str]) -> list[dict[str, Any]]:
-    """A confident box on an object of another class, or where nothing is labelled; the most confident first."""
+    """A box on an object of another class, or where nothing is labelled, that outscores half of the right ones."""
     found, faults = matches.found, []
+    sure = np.median(matches.scores[matches.hit]) if matches.hit.any() else np.inf
     touching = set(overlapping(matches.wanted, found, TOUCHING)[1].tolist())
     for true_row, row in zip(true.tolist(), claim.tolist(), strict=True):
-        if row >= 0 and matches.scores[row] >= SURE and (true_row >= 0 or row not in touching):
+        if row >= 0 and matches.scores[row] > sure and (true_row >= 0 or row not in touching):
             label = classes[matches.wanted.label[true_row]] if true_row >= 0 else None
             answer = {"said": classes[found.label[row]], "score": float(matches.scores[row])}
             faults.append(

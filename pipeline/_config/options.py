@@ -17,7 +17,7 @@ from .described import task_of
 from .load import Written, merge_layers, override, read_layers
 from .schema import TRAIN
 
-MODES = ("train", "test", "deploy", "predict", "check", "score", "throughput", "latency")
+MODES = ("train", "test", "deploy", "predict", "check", "score", "throughput", "latency", "audit")
 RAW = "raw"  # the task of an ONNX model whose outputs mean nothing known
 UNLABELLED = {"SCRIPT": "unlabelled", "LOADER": "UnlabelledPhotos"}
 
@@ -51,6 +51,7 @@ class Options:
     track: bool = False
     line: Sequence[str] | Mapping[str, Any] | None = None  # the words of --line, or a dict as Counter takes it
     zone: Sequence[str] | Mapping[str, Any] | None = None
+    unlabelled: str | Path | None = None
 
     @classmethod
     def of(cls, args: Any) -> "Options":
@@ -61,6 +62,8 @@ class Options:
             given.pop("target", None)
         if not getattr(args, "follows", isinstance(args, cls)):  # likewise
             given = {name: value for name, value in given.items() if name not in ("track", "line", "zone")}
+        if not isinstance(given.get("unlabelled"), str | Path):  # likewise
+            given.pop("unlabelled", None)
         return cls(**given)
 
     def read(self, model_defaults: Mapping[str, Any], check: bool = True) -> Written:
@@ -145,6 +148,8 @@ class Options:
             return
         layout = load_builtin("dataset._folder.layout", LayoutScript)
         choice = layout.choose(Path(self.data).expanduser(), self.task or "")
+        if self.mode == "audit" and not self.task and f"{choice.config}.yml" == TASKS["masks"].config:
+            choice = layout.choose(Path(self.data).expanduser(), "boxes")  # polygons are audited as objects
         self.cfg, self.note = [f"{choice.config}.yml"], choice.note
 
     def _carried_config(self) -> dict[str, Any]:
@@ -190,6 +195,7 @@ class Options:
         data = self.data or (self.source if is_pretrained and self.mode == "deploy" else None)
         short = [
             ("--data", "DATA.ROOT", data and Path(data).expanduser().absolute()),
+            ("--unlabelled", "DATA.UNLABELLED", self.unlabelled and Path(self.unlabelled).expanduser().absolute()),
             ("--output", "TRAIN.RESULTS_ROOT", self.output),
             ("--epochs", "TRAIN.END_EPOCH", self.epochs),
             ("--batch-size", "TRAIN.BATCH_SIZE", self.batch_size),

@@ -15,6 +15,7 @@ INTERVAL: dict[str, Any] = {"low": 1, "off": True}
 
 DATA = {
     "ROOT": Key("", "The dataset's folder or file. A relative one lies under `./data`."),
+    "UNLABELLED": Key("", "A folder of photos without labels, which training also learns from."),
     "SCRIPT": Key("kitti_object", "The dataset script, `dataset/<SCRIPT>.py`."),
     "LOADER": Key("kittiObjectDataset", "The dataset class in that script."),
     "NUM_WORKERS": Key(1, "Loader processes; 0 loads in the training process.", low=0, high=256),
@@ -41,6 +42,7 @@ DATA = {
     "VAL_SPLIT": Key("val", "The split that picks the best checkpoint."),
     "TEST_SPLIT": Key("test", "The split to test, score and verify on. `all` is every labelled image."),
     "VAL_FRACTION": Key(0.2, "The share held out when the data names no split.", low=0.01, high=0.9),
+    "SCORE_MODEL_LABELLED": Key(False, "Let photos that a model labelled into validation and test."),
     "SKIP_CORRUPT": Key(False, "Leave out unreadable images, with a count, instead of refusing them."),
     "MAX_MEGAPIXELS": Key(100.0, "Larger images are refused from their header.", low=0.001, high=1000),
     "CACHE": Key("off", "Keep resized images in memory: all of them, or each process's own part.",

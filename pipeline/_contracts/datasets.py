@@ -1,11 +1,13 @@
 """What the core asks of a dataset."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
 from typing_extensions import Self
 
+from .judging import Unlabelled
 from .records import Survey, Truth
 
 
@@ -57,6 +59,13 @@ class LabelledDataset(Protocol):
     def on_device(self, device: Any, room: float) -> tuple[Any, Callable[[Any], Any]]:
         """Serves TRAIN.ON_DEVICE, with `room` bytes there: the dataset to load, and what finishes its batches."""
 
+    def unlabelled(self, root: Path) -> Unlabelled:
+        """Serves DATA.UNLABELLED: the photos in that folder."""
+
+    @property
+    def is_symmetric(self) -> bool:
+        """Whether training mirrors its photos and leaves their classes the same, so that a teacher may do so too."""
+
     @property
     def survey(self) -> Survey:
         """What was found in the folder, to show before training."""
@@ -84,6 +93,10 @@ def survey_of(dataset: Any) -> Survey:
     """Its survey or, if it has none, one that holds its classes."""
     found = getattr(dataset, "survey", None)
     return found if isinstance(found, Survey) else Survey(list(map(str, getattr(dataset, "classes", []))), {}, [])
+
+
+def sources_of(dataset: Any) -> Iterator[Any]:
+    return map(dataset.source, range(len(dataset)))
 
 
 class Subset:

@@ -96,3 +96,4 @@ class Survey:
     fingerprint: str = ""  # changes when the images or labels do
     points: list[str] = field(default_factory=list)  # the names of each object's keypoints
     photo_size: tuple[int, int] = (0, 0)  # the median height and width
+    model_labelled: set[str] = field(default_factory=set)  # the images whose labels are as a model wrote them

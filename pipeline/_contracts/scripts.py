@@ -204,6 +204,8 @@ class BoxDetailsScript(Protocol):
         self, truths: Sequence[Truth], predictions: Sequence[Prediction], classes: list[str], threshold: float
     ) -> dict[str, Any]: ...
 
+    def outcomes(self, truth: Truth, prediction: Prediction, classes: list[str]) -> tuple[list[str], list[str]]: ...
+
 
 class ClassDetailsScript(Protocol):
     def details(
@@ -249,3 +251,4 @@ class DraftsScript(Protocol):
     def yolo_rows(
         self, kind: str, answer: Mapping[str, Any], size: Sequence[int], classes: Sequence[str], points: Sequence[str]
     ) -> str: ...
+    def mark_of(self, label_files: Collection[str]) -> tuple[str, str]: ...

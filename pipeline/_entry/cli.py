@@ -28,11 +28,12 @@ def parse_args(argv: Sequence[str] | None = None) -> argparse.Namespace:
         metavar="FILE",
         help="configs, merged in order; a bare name is looked up in ., ./configs and the built-in configs",
     )
-    modes = ["train", "test", "deploy", "predict", "check", "score", "throughput", "latency", "label"]
+    modes = ["train", "test", "deploy", "predict", "check", "score", "throughput", "latency", "label", "audit"]
     add("--mode", required=True, choices=modes)
     add("--cuda", action="store_true", help="use the visible GPUs")
     add("--opts", nargs="+", action="extend", metavar="KEY VALUE", help="for example PIPELINE.TRAIN.BATCH_SIZE 8")
     add("--data", metavar="DIR", help="the labelled data; with no --cfg, its layout picks one")
+    add("--unlabelled", metavar="DIR", help="train: photos without labels, to learn from as well")
     tasks = list(catalogue.TASKS)
     add("--task", choices=tasks, help="with --data and no --cfg: what to learn, where the labels allow several")
     add("--output", metavar="DIR", help="short for PIPELINE.TRAIN.RESULTS_ROOT")
@@ -61,6 +62,8 @@ def parse_args(argv: Sequence[str] | None = None) -> argparse.Namespace:
         parser.error("--track, --line and --zone are for --mode predict")
     if (args.teacher or args.outlines) and args.mode != "label":
         parser.error("--teacher and --outlines are for --mode label")
+    if args.unlabelled and args.mode != "train":
+        parser.error("--unlabelled is for --mode train")
     if args.task and args.cfg:
         parser.error("--task picks a config, so give either it or --cfg")
     return args

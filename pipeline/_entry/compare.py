@@ -4,14 +4,16 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import yaml
 
 from .._config.check import leaves
 from .._config.nodes import MAX_BYTES
 from .._errors import UsageError
 from .._log import log, log_table, logging_to
+from .._report.margin import margin_of
 from .._results.folder import Results
-from .._results.names import BUNDLES, CONFIG, DEPLOY, EVAL, METRICS, NCNN, PROOF, TESTED
+from .._results.names import BUNDLES, CONFIG, DEPLOY, EVAL, METRICS, NCNN, PROOF, TESTED, VERDICT
 
 OF_ONE_RUN = tuple(f"PIPELINE.TRAIN.{key}" for key in ("RESULTS_ROOT", "RESUME", "START_EPOCH"))
 LONGEST = 40  # characters of a setting
@@ -29,12 +31,27 @@ def compare(folders: Sequence[Path]) -> None:
                 log_table([part, *map(str, folders)], rows)
         if _test_data_differ([run for run in runs if run["tested"]]):
             log.warning("the test data differ between these runs, so their metrics can't be compared")
+            return
+        for folder, run in zip(folders[1:], runs[1:], strict=True):
+            if sentence := _difference(runs[0], run):
+                log.info(f"{folder} against {folders[0]}: {sentence}")
+
+
+def _difference(first: dict[str, Any], other: dict[str, Any]) -> str:
+    """Both were tested on the same photos, so the margin is that of their difference, group by group."""
+    one, two = first["verdict"], other["verdict"]
+    if not (one.get("left_out") and two.get("left_out")) or one["metric"] != two["metric"]:
+        return ""
+    difference = two["value"] - one["value"]
+    margin = margin_of(np.subtract(two["left_out"], one["left_out"]), first["tested"]["samples"])
+    verdict = "within the noise" if abs(difference) <= margin else "more than the test split's size explains"
+    return f"{one['metric']} differs by {difference:+.3f} +/- {margin:.3f}, which is {verdict}."
 
 
 def _read(folder: Path) -> dict[str, Any]:
     results = Results(folder)
     try:
-        metrics, tested = (results.read_json(f"{EVAL}/{name}") for name in (METRICS, TESTED))
+        metrics, tested, verdict = (results.read_json(f"{EVAL}/{name}") for name in (METRICS, TESTED, VERDICT))
         names = [f"{DEPLOY}/{PROOF}", PROOF, *(f"{bundle}/{PROOF}" for bundle in BUNDLES[1:])]
         proofs = [proof for proof in map(results.read_json, names) if proof]
         config = yaml.load(results.read(CONFIG)[:MAX_BYTES], yaml.BaseLoader) or {}
@@ -47,6 +64,7 @@ def _read(folder: Path) -> dict[str, Any]:
         "bundle": {name: value for proof in proofs for name, value in _bundle_rows(proof).items()},
         "settings that differ": {key: value for key, value in leaves(config) if not key.startswith(OF_ONE_RUN)},
         "tested": tested,
+        "verdict": verdict,
     }
 
 

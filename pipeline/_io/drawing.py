@@ -18,6 +18,16 @@ LEAST_WIDTH, MOST_SIDE = 480, 1280
 LUMINANCE = (0.299, 0.587, 0.114)
 JPEG_SIDE = 65500  # the format's limit
 Colour = tuple[int, ...]
+WHITE: Colour = (255, 255, 255)
+SUGGESTED: Colour = (60, 180, 255)
+# How an answer or a label fared in a test. `found` is a label with a right answer.
+OUTCOME_COLOURS: dict[str, Colour] = {
+    "right": (40, 210, 120),
+    "false": (255, 80, 80),
+    "missed": (255, 205, 0),
+    "found": WHITE,
+    "ignored": (150, 150, 150),
+}
 
 
 @cache
@@ -47,6 +57,21 @@ class Picture:
     def colour(self, label: str) -> Colour:
         return hue(self.classes.index(label) if label in self.classes else len(self.classes))
 
+    def colours(self, answer: Mapping[str, Any]) -> list[Colour]:
+        """For each of an answer's labels: by its outcome if it has been tested, else by its class."""
+        if "outcomes" in answer:
+            return [OUTCOME_COLOURS[outcome] for outcome in answer["outcomes"]]
+        return list(map(self.colour, answer["labels"]))
+
+    def outline(self, shape: np.ndarray, colour: Colour) -> None:
+        """A box or a polygon, in the answer's pixels. A dark edge makes any colour show on a pale photo too."""
+        points = np.reshape(shape, (-1, 2)) * self.scale
+        if len(points) == 2:
+            points = points.ravel()[[0, 1, 2, 1, 2, 3, 0, 3]].reshape(4, 2)
+        closed = np.vstack([points, points[:2]]).ravel().tolist()
+        self.pen.line(closed, "black", 4, joint="curve")
+        self.pen.line(closed, colour, 2, joint="curve")
+
     def write(self, x: float, y: float, text: str, colour: Colour) -> None:
         """One line on a patch of that colour, moved if need be to start inside the picture."""
         font, text = _font(self.text_size), " ".join(text.split())
@@ -62,7 +87,9 @@ def captions(answer: Mapping[str, Any]) -> list[str]:
     """Each label, with its score if the answer has scores."""
     if "scores" not in answer:
         return list(answer["labels"])
-    return [f"{label} {score:.2f}" for label, score in zip(answer["labels"], answer["scores"], strict=True)]
+    texts = [f"{label} {score:.2f}" for label, score in zip(answer["labels"], answer["scores"], strict=True)]
+    outcomes = answer.get("outcomes", [""] * len(texts))  # in words too, for those who can't tell red from green
+    return [f"false {text}" if outcome == "false" else text for text, outcome in zip(texts, outcomes, strict=True)]
 
 
 def annotate(

@@ -74,7 +74,8 @@ def announce(run: Run, dataset: Any) -> None:
 
 def _show(run: Run, survey: Survey) -> None:
     splits = survey.splits.values()
-    rows = [[what, *(split[what] for split in splits)] for what in ("images", "boxes") if any(s[what] for s in splits)]
+    counted = [what for what in ("images", "model_labelled", "boxes") if any(split.get(what) for split in splits)]
+    rows = [[what.replace("_", "-"), *(split.get(what, 0) for split in splits)] for what in counted]
     rows += [[name, *(split["classes"].get(name, 0) for split in splits)] for name in survey.classes[:MOST_LISTED]]
     log_table(["", *survey.splits], rows)
     warnings = sorted((p for p in survey.problems if not p.fatal), key=lambda problem: not problem.question)

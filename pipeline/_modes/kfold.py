@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from .._contracts.datasets import survey_of
 from .._contracts.task import Task
 from .._errors import UsageError
 from .._io.files import finite
@@ -14,6 +15,7 @@ from .._log import log, log_table
 from .._results.folder import Results
 from .._results.names import EVAL, FOLD, FOLDS, HELD_OUT, METRICS
 from .._run.run import Run
+from .._run.splits import Fold
 from .train import owning
 
 
@@ -24,6 +26,9 @@ def kfold(run: Run, task: Task) -> dict[str, Any]:
     needed = [] if run.mode == "deploy" else [FOLDS, f"{EVAL}/{METRICS}"]
     with owning(run) if run.mode == "train" else nullcontext(), run.logging(*needed):
         folds = make_folds(run.splits.plain_train, train.KFOLD, run.pipe.SEED)
+        folds = (
+            folds if run.pipe.DATA.SCORE_MODEL_LABELLED else _never_holding_out_drafts(run.splits.plain_train, folds)
+        )
         for number, fold in enumerate(folds, 1):
             log.info(f"Fold {number} of {len(folds)}: {len(fold[0])} samples to train on, {len(fold[1])} held out")
             child, child_task = run.child(fold=fold)
@@ -47,6 +52,17 @@ def make_folds(dataset: Any, count: int, seed: int) -> list[tuple[list[int], lis
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The least populated class")
         return [(a.tolist(), b.tolist()) for a, b in splitter.split(np.zeros(len(dataset)), labels)]
+
+
+def _never_holding_out_drafts(dataset: Any, folds: list[Fold]) -> list[Fold]:
+    """Model-labelled samples are trained on in every fold, unless a fold would then have nothing to be scored on."""
+    files = survey_of(dataset).model_labelled
+    drafts = {index for index in range(len(dataset)) if dataset.truth(index).file in files} if files else set()
+    moved = [(sorted({*trained} | drafts), sorted({*held} - drafts)) for trained, held in folds]
+    if all(held for _, held in moved):
+        return moved
+    log.warning("the folds are scored on model-labelled images, since people have labelled too few of the others")
+    return folds
 
 
 def _labels(dataset: Any) -> np.ndarray | None:

@@ -11,24 +11,24 @@ import torch
 
 from .._contracts.task import Task, misspelling
 from .._engine.evaluate import evaluating, without_tf32
+from .._engine.features import watching
 from .._engine.loading import forward
 from .._errors import Stopped, UsageError
 from .._io.answers import About, Predictor
-from .._io.files import as_csv, as_npz, json_list
+from .._io.files import as_npz, json_list
 from .._io.tensors import tensor_names, tensors_in
 from .._log import log, logging_to, progress_bar
-from .._results.names import LEAST_SURE, PREDICT, PREDICTIONS
+from .._results.names import PREDICT, PREDICTIONS
 from .._run.run import Run
 from .._run.signals import handling
 from ..decoders._decoder import Photo
 from ..decoders._own import decoder_of
 from .following import Following, is_following
+from .least_sure import LeastSure
 from .predict_files import Files
 from .renaming import class_groups, renamed
 from .sources import Source
 from .trained import load_fitted
-
-MOST_LIVE_DOUBTS = 1000
 
 
 def predict(run: Run, task: Task) -> Path:
@@ -117,13 +117,14 @@ def _answers(run: Run, task: Task, source: Source) -> Generator[dict[str, Any], 
     preprocess, decoder, count, raw = run.preprocess(), decoder_of(task), 0, False
     if run.pipe.PREDICT.DRAFTS and not hasattr(decoder, "drafts"):
         log.warning("PREDICT.DRAFTS has no effect, since this task's decoder writes no drafts")
-    doubts: dict[str, float] = {}
     with ExitStack() as cleanup, progress_bar("predict", source.count) as advance:
         files = Files(run.results, source, cleanup)
+        features = cleanup.enter_context(watching(task.model))
+        least_sure = LeastSure(run, task, features, is_live=bool(source.video and source.video.is_live))
         following = Following(run, task, source, cleanup) if is_following(run.options) else None
         for count, (name, image) in enumerate(source, 1):
             output = forward(task.model, (preprocess(image)[None], None), task.device)
-            outputs = _arrays(output)
+            outputs, seen = _arrays(output), features.latest  # before any tile goes through the model
             if count == 1:
                 run.results.clear(PREDICT)
             answer = following.answer(image, output, outputs) if following else task.predict_step(image, output)
@@ -138,7 +139,8 @@ def _answers(run: Run, task: Task, source: Source) -> Generator[dict[str, Any], 
                         files.show(name, picture)
                 size, original = image.shape[:2], source.files.get(name, image)
                 photo = Photo(name, source.stem(name), size, outputs, preprocess.frame(size), original)
-                _note_doubt(doubts, name, decoder.doubt(answer, photo), source)
+                if (doubt := decoder.doubt(answer, photo)) is not None:
+                    least_sure.add(name, image, seen, answer, doubt)
                 answer = decoder.write(answer, photo, files.save)
             yield {"file": name, **answer}
             advance()
@@ -146,26 +148,11 @@ def _answers(run: Run, task: Task, source: Source) -> Generator[dict[str, Any], 
             raise UsageError(f"nothing in {source.name} could be read")
         if following:
             following.finish(count)
+        least_sure.save(files)
     if source.video and source.video.is_live:
         log.info(f"{count} frames of {source.name} were answered, and {source.video.dropped} dropped")
     if decoder:
         decoder.finish(files.save)
-    _save_doubts(doubts, files)
     if raw:
         hint = misspelling(task, "predict_step")
         log.info(f"Raw outputs went to .npz files, as the task has no decoder or predict_step{hint}")
-
-
-def _note_doubt(doubts: dict[str, float], name: str, doubt: float | None, source: Source) -> None:
-    """A live source has no end, so of its frames only the most doubtful are kept."""
-    if doubt is not None:
-        doubts[name] = doubt
-    if source.video and source.video.is_live and len(doubts) > MOST_LIVE_DOUBTS:
-        del doubts[min(doubts, key=doubts.__getitem__)]
-
-
-def _save_doubts(doubts: dict[str, float], files: Files) -> None:
-    if len(doubts) > 1:
-        names = sorted(doubts, key=doubts.__getitem__, reverse=True)
-        listing = files.save(LEAST_SURE, as_csv([{"file": name, "doubt": round(doubts[name], 4)} for name in names]))
-        log.info(f"The model is least sure of {', '.join(names[:3])}; {listing} has all in that order.")

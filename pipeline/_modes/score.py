@@ -8,7 +8,7 @@ from .._errors import DataError, UsageError
 from .._io.files import finite
 from .._log import log
 from .._report.metrics import show_metrics
-from .._results.names import DETAILS, EVAL, METRICS, TESTED, WORST
+from .._results.names import DETAILS, EVAL, METRICS, TESTED, VERDICT, WORST
 from .._run.run import Run
 from .._scripts import load_builtin
 from ..decoders._own import decoder_of
@@ -61,4 +61,4 @@ def _save(run: Run, samples: int) -> None:
     results.write_json(f"{EVAL}/{METRICS}", finite(run.metrics))
     results.write_json(f"{EVAL}/{TESTED}", {"weights": f"the results in {_source(run)}", "samples": samples})
     # What an earlier test left would no longer match these metrics in the report.
-    results.remove([f"{EVAL}/{DETAILS}", *results.under(f"{EVAL}/{WORST}")])
+    results.remove([f"{EVAL}/{DETAILS}", f"{EVAL}/{VERDICT}", *results.under(f"{EVAL}/{WORST}")])

@@ -17,7 +17,7 @@ from .._engine.outside import warn_if_near_chance
 from .._engine.plan import BatchPlan
 from .._io.drawing import as_jpeg
 from .._io.files import finite, json_list
-from .._io.images import read_image
+from .._io.likeness import pixels_of
 from .._log import log
 from .._report.metrics import show_metrics
 from .._report.page import write_report
@@ -28,6 +28,7 @@ from ..decoders._decoder import Answer, Photo, Save, answer_rows
 from ..decoders._own import decoder_of
 from .digests import digests
 from .trained import load_fitted
+from .verdict import show_verdict, write_verdict
 
 WORST_SIDE = 1000  # pixels; the report holds these pictures
 NEEDED = [f"{EVAL}/{name}" for name in (METRICS, TESTED, PREDICTIONS, DETAILS)]
@@ -50,6 +51,8 @@ def test(run: Run, task: Task) -> dict[str, float]:
                     run.results.remove(file for file in run.results.under(EVAL) if not file.endswith(f"/{CACHE}"))
                 about = {"weights": weights, "samples": len(dataset), "ms_per_sample": times}
                 _write(run, task, folder, about | digests(run))
+                if not name:
+                    write_verdict(run, task, found)
         run.world.on_main(lambda: _finish(run, task, metrics))
     return metrics
 
@@ -88,6 +91,7 @@ def _write(run: Run, task: Task, folder: str, about: dict[str, Any]) -> None:
 def _finish(run: Run, task: Task, metrics: dict[str, float]) -> None:
     run.results.write_json(f"{EVAL}/{METRICS}", finite(metrics))
     write_report(run, task.best_metric)
+    show_verdict(run)
 
 
 def draw_all(run: Run, task: Task, folder: Path) -> None:
@@ -134,8 +138,7 @@ class Tested:
         if not offers(self.dataset, "source"):
             pixels = self.run.preprocess().denormalize(self.dataset[index][0])
             return np.repeat(pixels, 3 // pixels.shape[2], 2)
-        source = self.dataset.source(index)
-        return source if isinstance(source, np.ndarray) else read_image(source)
+        return pixels_of(self.dataset.source(index))
 
     def _answer(self, index: int, size: Sequence[int]) -> Answer:
         (data,) = load(self.dataset, [BatchPlan([index])], self.run.pipe, workers=False)

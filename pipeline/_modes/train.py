@@ -45,7 +45,7 @@ def train(run: Run, task: Task) -> dict[str, float]:
         run.require(task, "eval_step")
     logs = [writers.FILES[name] for name in settings.WRITERS if name in writers.FILES]
     with owning(run), run.logging(CONFIG, REPORT, *logs, *(test.NEEDED if tests else ())):
-        record = _train(run, task)
+        record = train_alone(run, task)
         run.options.weights = None  # from here on, the trained weights count, not those fine-tuned from
         metrics = task.test() if tests else {}
         _compare(record.baseline, metrics)
@@ -63,7 +63,8 @@ def owning(run: Run) -> Iterator[None]:
         yield
 
 
-def _train(run: Run, task: Task) -> Record:
+def train_alone(run: Run, task: Task) -> Record:
+    """With no test or deployment afterwards."""
     settings = run.pipe.TRAIN
     snapshot = run.world.on_main(lambda: find_snapshot(run))  # other machines may not see the file
     old = open_weights(run, settings.FINE_TUNE_MODEL) if settings.FINE_TUNE and not snapshot else None

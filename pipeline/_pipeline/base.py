@@ -268,6 +268,10 @@ class Pipeline(OriginalMembers):
         """Returns what check.json holds."""
         return run_mode("check", self.__run, self)
 
+    def audit(self) -> list[dict[str, Any]]:
+        """Returns what audit/faults.json holds."""
+        return run_mode("audit", self.__run, self)
+
     def score(self, source: str | Path | None = None) -> dict[str, float]:
         return run_mode("score", self.__run, self, source)
 

@@ -18,6 +18,14 @@ def grouped(metrics: Mapping[str, Any]) -> tuple[dict[str, Any], list[str], list
     return overall, columns, [[group, *(row.get(metric, "") for metric in columns)] for group, row in rows.items()]
 
 
+def with_class_counts(metrics: Mapping[str, Any], classes: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
+    """The metrics, after each class's counts, and its precision and recall where they lack those."""
+    titles = {"trained": "in training", "tested": "in test", "precision": "precision", "recall": "recall"}
+    return {
+        f"{name}/{title}": own[key] for name, own in classes.items() for key, title in titles.items() if key in own
+    } | {**metrics}
+
+
 def show_metrics(metrics: Mapping[str, float], title: str = "") -> None:
     overall, columns, rows = grouped(metrics)
     log_table([title or "metric", "value"], overall.items())

@@ -1,21 +1,18 @@
 """report.html: one page, with no scripts and no links, made from whatever the results folder holds."""
 
-import base64
 import csv
 import io
-from pathlib import Path
 from typing import Any
-
-import jinja2
 
 from .._bundling.publish import destinations_in
 from .._bundling.table import proof_table, targets_table
 from .._config.load import dump
 from .._results.folder import Results
-from .._results.names import DETAILS, EVAL, METRICS, PROOF, REPORT, SUMMARY, TARGETS, TESTED, WORST
+from .._results.names import DETAILS, EVAL, METRICS, PROOF, REPORT, SUMMARY, TARGETS, TESTED, VERDICT, WORST
 from .._run.run import Run
 from . import plots
-from .metrics import grouped
+from .metrics import grouped, with_class_counts
+from .templates import render
 
 PAGE = 6  # pictures
 
@@ -23,23 +20,23 @@ PAGE = 6  # pictures
 def write_report(run: Run, best_metric: str) -> None:
     results = run.results
     metrics, details, tested = (results.read_json(f"{EVAL}/{name}") for name in (METRICS, DETAILS, TESTED))
-    overall, columns, rows = grouped(metrics)
+    verdict = results.read_json(f"{EVAL}/{VERDICT}")
+    overall, columns, rows = grouped(with_class_counts(metrics, verdict.get("classes", {})))
     refused, passed = _proofs(results)
     entries = enumerate(details.get("worst", []))
     worst = [entry | {"picture": results.read(f"{EVAL}/{WORST}/{number}.jpg")} for number, entry in entries]
     worst = [entry for entry in worst if entry["picture"]]
-    environment = jinja2.Environment(loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True)
-    environment.filters["base64"] = lambda data: base64.b64encode(data).decode()
-    environment.filters["figure"] = lambda value: f"{value:.4f}" if isinstance(value, float) else value
-    page = environment.get_template("report.html").render(
+    page = render(
+        "report.html",
         title=results.root.resolve().name,
         run=tested,
+        verdict=verdict,
         overall=overall,
         per_class=(["", *columns], rows),
         details=details,
         worst=worst,
         views=_views(worst),
-        training=plots.training(_history(results.read(SUMMARY)), run.pipe.TRAIN.BEST_METRIC or best_metric),
+        training=plots.training(history_in(results), run.pipe.TRAIN.BEST_METRIC or best_metric),
         testing=plots.testing(columns, rows, details, best_metric),
         targets=targets_table(passed) if len(passed) > 1 else None,
         proofs=[
@@ -75,8 +72,9 @@ def _views(worst: list[dict[str, Any]]) -> dict[str, dict[str, list[list[int]]]]
     }
 
 
-def _history(summary: bytes) -> list[dict[str, float]]:
-    rows = csv.DictReader(io.StringIO(summary.decode(), newline=""))
+def history_in(results: Results) -> list[dict[str, float]]:
+    """The rows of summary.csv."""
+    rows = csv.DictReader(io.StringIO(results.read(SUMMARY).decode(), newline=""))
     try:
         return [{name: float(value) for name, value in row.items() if value} for row in rows]
     except (ValueError, TypeError):  # saved anew by a spreadsheet; the report does without the curves

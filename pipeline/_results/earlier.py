@@ -10,6 +10,7 @@ from typing import Any
 from .._errors import UsageError
 from .names import (
     ANSWERED,
+    AUDIT,
     BUNDLES,
     CHECK,
     CONFIG,
@@ -35,7 +36,7 @@ from .names import (
 
 MARKS = {LEDGER, CONFIG, CHECK, EVAL, PREDICT}  # beside a log, any of these shows that a folder is a run's
 AT_THE_TOP = {EVAL, PREDICT, *BUNDLES, REFUSED, SNAPSHOTS, EVENTS, *LADDERS, SUMMARY, LOG, CONFIG, CHECK, SHEET,
-              SPLIT, FOLDS, THROUGHPUT}  # fmt: skip
+              SPLIT, FOLDS, THROUGHPUT, AUDIT}  # fmt: skip
 
 
 def run_output(folder: str, names: Collection[str], is_root: bool) -> set[str]:

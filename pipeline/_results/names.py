@@ -25,6 +25,7 @@ EVAL = "eval"
 METRICS = "metrics.json"
 TESTED = "run.json"
 DETAILS = "details.json"
+VERDICT = "verdict.json"
 CACHE = "cache.pth"
 WORST = "worst"
 PICTURES = "vis"
@@ -43,6 +44,11 @@ TRACKS = "tracks.txt"
 
 LABEL = "label"
 ANSWERED = ".answered"  # in LABEL: what a run that goes on need not work out again
+
+AUDIT = "audit"
+FAULTS = "faults.json"
+DUPLICATES = "duplicates.json"
+AUDIT_PAGE = "index.html"
 
 DEPLOY = "deploy"
 REFUSED = "deploy_failed"

@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from torch import Tensor, nn
 
 DATA_KEYS = ("PIPELINE.DATA.", "PIPELINE.SEED", "MODEL.POINTS")  # what an opened dataset may have read
+TRAINING_MODES = ("train", "throughput", "audit")
 MODEL_KEYS = ("MODEL.", "PIPELINE.MODEL.", "PIPELINE.DATA.CLASSES", "PIPELINE.DATA.INPUT_SIZE")
 
 
@@ -100,7 +101,7 @@ class Run:
         before = _flat(self.cfg)
         self._use(resolve(self.written, None, stored, task))
         self.labels = [*stored.labels, *stored.classes] if stored and stored.use != "fine_tune" else []
-        trains = self.mode in ("train", "throughput")
+        trains = self.mode in TRAINING_MODES
         if task.has_classes and open_data and not self.labels and (trains or not self.pipe.DATA.CLASSES):
             survey = self._survey()
             self.labels = survey.classes
@@ -142,7 +143,7 @@ class Run:
                 self.written.flagged.add(key)
 
     def _survey(self) -> Survey:
-        survey = survey_of(self.splits.train if self.mode in ("train", "throughput") else self.splits.test)
+        survey = survey_of(self.splits.train if self.mode in TRAINING_MODES else self.splits.test)
         if not (survey.classes or self.pipe.DATA.CLASSES):
             raise UsageError(f"{self.pipe.DATA.LOADER} has no `classes`; name them in PIPELINE.DATA.CLASSES")
         return survey

@@ -19,7 +19,7 @@ from .step import Stepper
 WARM_UP = 3  # eager steps of a shape before it is captured, in which cuDNN and the optimiser allocate what they need
 
 
-def training_source(run: Run, task: Trained) -> tuple[Any, Callable[[Any], Any]]:
+def training_source(run: Run, task: Trained, may_hold_images: bool = True) -> tuple[Any, Callable[[Any], Any]]:
     """The dataset to load, and what makes a finished batch of each that it gives."""
     dataset, data = run.splits.train, run.pipe.DATA
     if not run.pipe.TRAIN.ON_DEVICE:
@@ -31,7 +31,7 @@ def training_source(run: Run, task: Trained) -> tuple[Any, Callable[[Any], Any]]
     room = data.CACHE_MB * 2**20
     if task.device.type == "cuda":
         room = data.DEVICE_SHARE * torch.cuda.get_device_properties(task.device).total_memory
-    return dataset.on_device(task.device, room)
+    return dataset.on_device(task.device, room if may_hold_images else 0)
 
 
 def graph_steps(run: Run, task: Trained, stepper: Stepper, ema: Ema | None) -> "GraphSteps | None":

@@ -11,7 +11,7 @@ from torch import Tensor
 from .._config.load import plain
 from .._contracts.datasets import survey_of
 from .._contracts.task import Trained
-from .._engine.loading import fill_cache, load
+from .._engine.loading import fill_cache
 from .._engine.plan import Plan, Position, Step, evaluation_batches
 from .._engine.seeding import random_state, seed_everything, set_random_state
 from .._engine.snapshots import Snapshots, require_plain
@@ -21,10 +21,11 @@ from .._run.run import Run
 from .._run.signals import StopRequest, handling
 from .ema import Ema
 from .hooks import load_hooks
-from .on_device import graph_steps, training_source
+from .on_device import graph_steps
 from .optimizer import load_optimizer, rate_factor, stalled_at_floor
 from .record import Figures, Record
 from .step import Stepper, require_finite
+from .unlabelled import feed_for
 from .validation import Validation, Validator
 from .writers import Writers, open_writers
 
@@ -38,7 +39,8 @@ def due(count: int, interval: int) -> bool:
 class Trainer:
     def __init__(self, run: Run, task: Trained, cleanup: ExitStack) -> None:
         self.run, self.task, self.train, self.world = run, task, run.pipe.TRAIN, run.world
-        self.plan = Plan(len(run.splits.train), run.pipe, self.world)
+        self.feed = feed_for(run, task)
+        self.plan = Plan(self.feed.size, run.pipe, self.world)
         self.at, self.record, self.validation = Position(), Record(), Validation()
         self.snapshots = Snapshots(run.results, self.train.SNAPSHOT_PREFIX)
         self.hooks = load_hooks(run.pipe.HOOKS)
@@ -56,17 +58,15 @@ class Trainer:
         run, stop, total = self.run, StopRequest(self.world.rank == 0), self.plan.total_steps(self.at)
         self.fill_caches()
         plans = (plan for step in self.plan.steps(Position(**vars(self.at))) for plan in step.batches)
-        dataset, finish = training_source(run, self.task)
-        loader = load(dataset, plans, run.pipe, pin=self.task.device.type == "cuda")
+        batches = self.feed.batches(plans, self.ema)
         with (
             handling(stop),
             open_writers(run, self.task.best_metric, total) as self.writers,
-            closing(loader),
+            closing(batches),
         ):
             self.writers.send("history", self.record.history)
             self.stepper.set_training()
             self.emit("before_train")
-            batches = map(finish, loader)
             for step in () if self.stalled() else self.plan.steps(self.at):
                 rate = self.set_rate(total)
                 signal = (self.graph_step if self.graph else self.eager_step)(step, batches, rate, stop)
@@ -88,7 +88,7 @@ class Trainer:
 
     def fill_caches(self) -> None:
         pipe, splits = self.run.pipe, self.run.splits
-        fill_cache(splits.train, self.plan.part(self.world.rank), pipe.DATA)
+        self.feed.fill_cache(self.plan.part(self.world.rank))
         if self.validator.active:
             plans = evaluation_batches(len(splits.validation), pipe.TEST.BATCH_SIZE, self.world)
             fill_cache(splits.validation, (index for plan in plans for index in plan.indices), pipe.DATA)
@@ -255,6 +255,7 @@ class Trainer:
             "config": plain(run.cfg),
             "input_shape": run.models.input_shape,
             "train_size": self.plan.size,
+            "feed": self.feed.state_dict(),
             "data": survey_of(run.splits.train).fingerprint,
         }
 
@@ -271,6 +272,7 @@ class Trainer:
                 self.stepper.scaler.load_state_dict(state["scaler"])
         if self.ema and state["ema"]:
             self.ema.load_state_dict(state["ema"])
+        self.feed.load_state_dict(state.get("feed", {}))
         for name in self.hooks.keys() & state["hooks"].keys():
             self.hooks[name].load_state_dict(state["hooks"][name])
         if self.world.rank < len(state["random"]):

@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 from typing_extensions import Self
 
+from .._contracts.judging import Judge, Tutor
 from .._contracts.records import Prediction, Survey, Truth
 from .._contracts.scripts import BoxDetailsScript, MetricsScript, TilesScript
 from .._errors import UsageError
-from .._io.drawing import Picture, annotate, captions
+from .._io.drawing import OUTCOME_COLOURS, Picture, annotate, captions
 from .._io.files import json_list
 from .._log import log
 from .._results.names import COCO_RESULTS, KITTI_RESULTS
@@ -28,14 +29,22 @@ TWIN_IOU = 0.5
 TILE_OVERLAP = 0.25
 
 
+def paint_truth(picture: Picture, truth: Truth, shapes: np.ndarray) -> None:
+    """Each labelled object's box or corners, in the colour of its outcome. A missed one is named."""
+    outcomes = truth.details.get("outcome", ["found"] * len(truth.labels))
+    for label, shape, outcome in zip(truth.labels, shapes, outcomes, strict=False):
+        picture.outline(shape, OUTCOME_COLOURS[outcome])
+        if outcome == "missed":
+            corners = np.reshape(shape, (-1, 2)) * picture.scale
+            picture.write(corners[:, 0].min(), corners[:, 1].max() + 1, f"missed {label}", OUTCOME_COLOURS[outcome])
+
+
 def paint_boxes(picture: Picture, answer: Answer, truth: Truth | None) -> None:
-    """Answers are in colour, with the best on top. True boxes are thin and white."""
+    """Answers are in colour, with the best on top."""
     if truth:
-        for label, box in zip(truth.labels, truth.boxes * picture.scale, strict=False):
-            picture.pen.rectangle(box.tolist(), outline="white" if label in picture.classes else "grey")
+        paint_truth(picture, truth, truth.boxes)
     boxes = np.reshape(answer.get("boxes", ()), (-1, 4)) * picture.scale
-    for label, text, box in reversed(list(zip(answer["labels"], captions(answer), boxes, strict=False))):
-        colour = picture.colour(label)
+    for colour, text, box in reversed(list(zip(picture.colours(answer), captions(answer), boxes, strict=False))):
         picture.pen.rectangle(box.tolist(), outline=colour, width=max(2, picture.text_size // 7))
         picture.write(box[0], box[1] - picture.text_size - 1, text, colour)
 
@@ -54,6 +63,7 @@ class Boxes(Decoder):
     formats: Sequence[str] = ()  # the benchmarks in whose form a test also writes its results
     tile: Sequence[int] = ()  # the height and width of tiles to look at too, in the photo's pixels
     table: bool = False  # for one (4 + classes, cells) table of centre, size and scores instead, as YOLO11 exports
+    _label_files: set[str] = field(default_factory=set, init=False, repr=False)  # the text of each
     _written: int = field(default=0, init=False, repr=False)
 
     kind = "boxes"
@@ -103,11 +113,20 @@ class Boxes(Decoder):
         )
 
     def doubt(self, answer: Answer, photo: Photo) -> float | None:
-        """1 for a box right at the threshold, falling to 0 at the scores 0 and 1."""
+        """The doubtful boxes' share of all, so that a crowd of clear ones doesn't count against a photo."""
         threshold, scores = self.score_threshold, list(answer.get("scores", ()))
         if photo.frame:
-            scores += self.at_threshold(threshold / 10).decode(photo.outputs, photo.frame)["scores"]
-        return float(np.interp(scores, [0, threshold, 1], [0, 1, 0]).max(initial=0))
+            faint = self.at_threshold(threshold / 3).decode(photo.outputs, photo.frame)["scores"]
+            scores += [score for score in faint if score < threshold]
+        doubts = np.interp(scores, [0, threshold, 1], [0, 1, 0]) ** 2
+        clear = (1 - doubts)[np.greater_equal(scores, threshold)]
+        return float(doubts.sum() / (doubts.sum() + clear.sum() + 1))
+
+    def judge(self) -> Judge:
+        return load_builtin("eval._judges.boxes", Judge)
+
+    def tutor(self) -> Tutor:
+        return load_builtin("eval._judges.boxes", Tutor)
 
     def agreement(self, one: Answer, other: Answer) -> float:
         """The share of the clear boxes, on either side, that have a twin on the other."""
@@ -134,6 +153,7 @@ class Boxes(Decoder):
         if self.yolo_labels and {"labels", "boxes"} <= answer.keys():
             rows = label_formats().yolo_rows(self.kind, answer, photo.size, self.classes, self.draft_writer.points)
             save(f"labels/{photo.stem}.txt", rows)
+            self._label_files.add(rows)
         if {"labels", "boxes"} <= answer.keys():
             self.draft_writer.add(answer, photo, save)
         return answer
@@ -144,6 +164,8 @@ class Boxes(Decoder):
         self.draft_writer.finish(save)
         if self.yolo_labels:
             save("labels/classes.txt", "".join(f"{name}\n" for name in self.classes))
+            name, mark = label_formats().mark_of(self._label_files)
+            save(f"labels/{name}", mark)
 
     def write_test(self, rows: Sequence[Row], survey: Survey, save: Save) -> dict[str, Any]:
         truths, predictions = columns(rows)
@@ -157,7 +179,12 @@ class Boxes(Decoder):
 
     def draw_test(self, image: np.ndarray, row: Row) -> np.ndarray:
         shown: Prediction = row["prediction"].above(self.score_threshold)
-        return annotate(self._paint, image, shown.to_json(), self.classes, row["truth"], resize=True)
+        script = load_builtin("eval._details.boxes", BoxDetailsScript)
+        of_labels, of_answers = script.outcomes(row["truth"], shown, list(self.classes))
+        truth = replace(row["truth"], details=row["truth"].details | {"outcome": np.array(of_labels)})
+        return annotate(
+            self._paint, image, shown.to_json() | {"outcomes": of_answers}, self.classes, truth, resize=True
+        )
 
     def read(self, source: Path, truths: Sequence[Truth], survey: Survey) -> Iterable[Answer]:
         return read_results(source, truths, self.classes, survey.category_ids, kind="boxes")

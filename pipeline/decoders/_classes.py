@@ -9,10 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from .._contracts.judging import Judge, Tutor
 from .._contracts.records import Survey, Truth
 from .._contracts.scripts import ClassDetailsScript, ClassScoresScript, MetricsScript
 from .._errors import UsageError
-from .._io.drawing import Picture, annotate, captions
+from .._io.drawing import OUTCOME_COLOURS, Picture, annotate, captions
 from .._io.files import as_npz
 from .._results.names import SCORES
 from .._scripts import load_builtin
@@ -24,9 +25,12 @@ TOP_K = 5
 
 
 def paint_class(picture: Picture, answer: Answer, truth: Truth | None) -> None:
-    """The best class, in the corner."""
+    """The best class, in the corner; under it the true one, if that is another."""
+    outcome = "found" if not truth else "right" if answer["labels"][:1] == truth.labels else "false"
     for text in captions(answer)[:1]:
-        picture.write(2, 2, text, (255, 255, 255))
+        picture.write(2, 2, text, OUTCOME_COLOURS[outcome])
+    if truth and outcome == "false":
+        picture.write(2, picture.text_size + 5, f"missed {truth.labels[0]}", OUTCOME_COLOURS["missed"])
 
 
 @dataclass
@@ -59,6 +63,12 @@ class Classes(Decoder):
     def doubt(self, answer: Answer, photo: Photo) -> float | None:
         first, second = [*answer.get("scores", ()), 0.0, 0.0][:2]
         return 1 - (first - second)
+
+    def judge(self) -> Judge:
+        return load_builtin("eval._judges.classes", Judge)
+
+    def tutor(self) -> Tutor:
+        return load_builtin("eval._judges.classes", Tutor)
 
     def agreement(self, one: Answer, other: Answer) -> float:
         return float(one["labels"][0] == other["labels"][0])
@@ -94,7 +104,7 @@ class Classes(Decoder):
         )
 
     def draw_test(self, image: np.ndarray, row: Row) -> np.ndarray:
-        return annotate(paint_class, image, row["prediction"].to_json(), self.classes, resize=True)
+        return annotate(paint_class, image, row["prediction"].to_json(), self.classes, row["truth"], resize=True)
 
     def read(self, source: Path, truths: Sequence[Truth], survey: Survey) -> Iterable[Answer]:
         return read_results(source, truths, self.classes, {}, kind="classes")

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from typing_extensions import Self
 
+from .._contracts.judging import Judge, Tutor
 from .._contracts.records import Prediction, Survey, Truth
 from .._contracts.scripts import Frame, ModelScript, Row
 from .._errors import UsageError
@@ -66,6 +67,14 @@ class Decoder:
 
     def doubt(self, answer: Answer, photo: Photo) -> float | None:
         """How near the model came to another answer, from 0 to 1."""
+        return None
+
+    def judge(self) -> Judge | None:
+        """What --mode audit needs for this kind of answer, if it can be audited."""
+        return None
+
+    def tutor(self) -> Tutor | None:
+        """What DATA.UNLABELLED needs beside a judge, if this kind of answer can be learnt so."""
         return None
 
     def agreement(self, one: Answer, other: Answer) -> float:

@@ -31,6 +31,7 @@ class Drafts:
 
     def finish(self, save: Save) -> None:
         if self.formats and (written := self._opened(save).finish()):
+            self._opened(save).mark_as_model_labelled()
             folders = ", ".join(f"{DRAFTS}/{name}" for name in written)
             log.info(f"Drafts to correct in a labelling tool are in {folders}")
 

@@ -14,7 +14,7 @@ from .._contracts.scripts import MetricsScript, Row
 from .._errors import UsageError
 from .._io.drawing import Picture, hue
 from .._scripts import load_builtin
-from ._boxes import TWIN_IOU, BoxesWithMore, paint_boxes
+from ._boxes import TWIN_IOU, BoxesWithMore, paint_boxes, paint_truth
 from ._decoder import Answer
 from ._result_files import Further, read_results
 
@@ -45,9 +45,13 @@ def paint_instances(picture: Picture, answer: Answer, truth: Truth | None) -> No
     for counts in truth.details.get("masks", ()) if truth else ():
         assert truth
         patch, corner = _patch({"size": list(truth.size), "counts": str(counts)}, picture.scale)
-        picture.image.paste(
-            "white", corner, patch.point(lambda level: 255 * (level > 127)).filter(ImageFilter.FIND_EDGES)
-        )
+        edges = patch.point(lambda level: 255 * (level > 127)).filter(ImageFilter.FIND_EDGES)
+        picture.image.paste("black", corner, edges.filter(ImageFilter.MaxFilter(3)))
+        picture.image.paste("white", corner, edges)
+    if truth and "outcome" in truth.details:  # a label that was found needs no box around its outline
+        missed = np.flatnonzero(truth.details["outcome"] == "missed")
+        labels, outcomes = [truth.labels[row] for row in missed], truth.details["outcome"][missed]
+        paint_truth(picture, Truth("", labels, details={"outcome": outcomes}), truth.boxes[missed])
     paint_boxes(picture, answer, None)
 
 

@@ -38,6 +38,7 @@ def paint_points(picture: Picture, answer: Answer, truth: Truth | None) -> None:
     if truth and "keypoints" in truth.details:
         for x, y, visibility in truth.details["keypoints"].reshape(-1, 3):
             if visibility > 0:
+                picture.pen.circle((x * scale, y * scale), size / 5 + 1, outline="black", width=3)
                 picture.pen.circle((x * scale, y * scale), size / 5, outline="white")
     for points in answer.get("keypoints", ()):
         for number, (x, y, score) in enumerate(points):

@@ -13,7 +13,7 @@ from .._errors import UsageError
 from .._io.drawing import Picture, captions
 from .._scripts import load_builtin
 from ..geometry import rotated_iou
-from ._boxes import TWIN_IOU, BoxesWithMore
+from ._boxes import TWIN_IOU, BoxesWithMore, paint_truth
 from ._decoder import Answer
 from ._result_files import Further, read_results
 
@@ -25,12 +25,12 @@ class RotatedScript(Protocol):
 
 
 def paint_corners(picture: Picture, answer: Answer, truth: Truth | None) -> None:
-    """Answers are in colour, with the best on top. True boxes are thin and white."""
-    for corners in truth.details.get("corners", ()) if truth else ():
-        picture.pen.polygon((corners * picture.scale).ravel().tolist(), outline="white")
+    """Answers are in colour, with the best on top."""
+    if truth and "corners" in truth.details:
+        paint_truth(picture, truth, truth.details["corners"])
     outlines = np.reshape(answer["corners"], (-1, 4, 2)) * picture.scale
-    for label, text, corners in reversed(list(zip(answer["labels"], captions(answer), outlines, strict=True))):
-        colour, (x, y) = picture.colour(label), corners[corners[:, 1].argmin()]
+    for colour, text, corners in reversed(list(zip(picture.colours(answer), captions(answer), outlines, strict=True))):
+        x, y = corners[corners[:, 1].argmin()]
         closed = corners[[0, 1, 2, 3, 0, 1]].ravel().tolist()
         picture.pen.line(closed, colour, max(2, picture.text_size // 7), joint="curve")
         picture.write(x, y - picture.text_size - 1, text, colour)

@@ -9,9 +9,10 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from .._contracts.judging import Judge
 from .._contracts.records import Survey, Truth
 from .._errors import UsageError
-from .._io.drawing import Picture, annotate, captions
+from .._io.drawing import OUTCOME_COLOURS, Picture, annotate, captions
 from .._scripts import load_builtin
 from ._decoder import Answer, Decoder, Photo, Row, Save
 from ._drafts import Drafts
@@ -34,8 +35,14 @@ def _script() -> TagsScript:
 
 def paint_tags(picture: Picture, answer: Answer, truth: Truth | None) -> None:
     """One below the other, in the corner."""
-    for line, (label, text) in enumerate(zip(answer["labels"], captions(answer), strict=True)):
-        picture.write(2, 2 + line * (picture.text_size + 3), text, picture.colour(label))
+    missed = []
+    if truth:
+        answer = {**answer, "outcomes": ["right" if tag in truth.labels else "false" for tag in answer["labels"]]}
+        missed = [tag for tag in truth.labels if tag in picture.classes and tag not in answer["labels"]]
+    lines = list(zip(captions(answer), picture.colours(answer), strict=True))
+    lines += [(f"missed {tag}", OUTCOME_COLOURS["missed"]) for tag in missed]
+    for line, (text, colour) in enumerate(lines):
+        picture.write(2, 2 + line * (picture.text_size + 3), text, colour)
 
 
 @dataclass
@@ -74,6 +81,9 @@ class TagScores(Decoder):
         margins, cuts = self._margins(answer), np.array(self._cuts)
         return float(1 - (np.abs(margins) / np.where(margins > 0, 1 - cuts, cuts).clip(1e-9)).min())
 
+    def judge(self) -> Judge:
+        return load_builtin("eval._judges.tags", Judge)
+
     def agreement(self, one: Answer, other: Answer) -> float:
         first, second = self._margins(one), self._margins(other)
         return float((((first >= 0) == (second >= 0)) | (np.abs(first - second) < CLEAR_MARGIN)).all())
@@ -82,7 +92,7 @@ class TagScores(Decoder):
         return annotate(paint_tags, image, answer, self.classes) if "labels" in answer else None
 
     def draw_test(self, image: np.ndarray, row: Row) -> np.ndarray:
-        return annotate(paint_tags, image, row["prediction"].to_json(), self.classes, resize=True)
+        return annotate(paint_tags, image, row["prediction"].to_json(), self.classes, row["truth"], resize=True)
 
     @cached_property
     def _draft_writer(self) -> Drafts:

@@ -1,0 +1,60 @@
+"""Answers from several looks at each photo, for where being right matters more than being quick."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from itertools import islice
+from typing import Any
+
+import numpy as np
+import torch
+
+from .._contracts.judging import Answer, Judge, View
+from .._contracts.task import Evaluated
+from .._io.images import Preprocess
+from .._run.run import Run
+from ..decoders._decoder import Decoder, each_sample
+from .evaluate import evaluating
+from .loading import forward
+
+ZOOM = 1.3
+
+
+class Viewer:
+    """Looks at a photo as it is, in a mirror if training did so too, and closer if the model takes any input size."""
+
+    def __init__(self, run: Run, task: Evaluated, decoder: Decoder, judge: Judge, least_score: float) -> None:
+        self.run, self.task, self.judge = run, task, judge
+        self.decoder = decoder.at_threshold(least_score)
+        self.looks = [(run.preprocess(), False)]
+        if hasattr(task.model, "strides") and not run.pipe.DATA.TILE:
+            self.looks.append((_zoomed(run.preprocess(), max(task.model.strides)), False))
+        if getattr(run.splits.train, "is_symmetric", False):
+            self.looks += [(preprocess, True) for preprocess, _ in self.looks]
+
+    def answers(self, photos: Iterable[np.ndarray]) -> Iterator[Answer]:
+        """For RGB photos, of which only a batch is held at a time."""
+        photos = iter(photos)
+        while batch := list(islice(photos, self.run.pipe.TEST.BATCH_SIZE)):
+            with evaluating(self.run):
+                seen = [self._views(batch, *look) for look in self.looks]
+            for photo, *views in zip(batch, *seen, strict=True):
+                yield self.judge.combined(views, photo.shape[:2])
+
+    def _views(self, photos: list[np.ndarray], preprocess: Preprocess, is_mirrored: bool) -> list[View]:
+        shown = [np.ascontiguousarray(photo[:, ::-1]) for photo in photos] if is_mirrored else photos
+        answers = self._decoded(shown, preprocess)
+        if self.run.pipe.DATA.TILE:
+            look = lambda part: self._decoded([part], preprocess)[0]  # noqa: E731
+            answers = [self.decoder.look_closer(*pair, look) for pair in zip(answers, shown, strict=True)]
+        return [View(answer, is_mirrored) for answer in answers]
+
+    def _decoded(self, photos: list[np.ndarray], preprocess: Preprocess) -> list[Any]:
+        inputs = torch.stack([preprocess(photo) for photo in photos])
+        outputs = each_sample(forward(self.task.model, (inputs, None), self.task.device))
+        frames = (preprocess.frame(photo.shape) for photo in photos)
+        return list(map(self.decoder.decode, outputs, frames))
+
+
+def _zoomed(preprocess: Preprocess, stride: int) -> Preprocess:
+    height, width = (stride * int(np.ceil(side * ZOOM / stride)) for side in preprocess.size)
+    return replace(preprocess, size=(height, width))

@@ -1,0 +1,48 @@
+"""A copy of the audited data, as a draft, with the likely faults put right."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from .._contracts.judging import Fault, Judge
+from .._contracts.scripts import Row
+from .._io.drawing import as_png
+from .._io.likeness import pixels_of
+from .._log import log
+from .._results.names import AUDIT, DRAFTS
+from .._run.run import Run
+from ..decoders._decoder import Decoder
+from ..decoders._drafts import label_formats
+from .duplicates import files_of
+
+
+def write_corrected(
+    run: Run, decoder: Decoder, judge: Judge, rows: Sequence[Row], faults: Sequence[Fault], splits: Mapping[str, Any]
+) -> None:
+    """Only the training split is changed: a model's corrections in the others would flatter that model's score."""
+
+    def save(name: str, content: str | bytes) -> None:
+        run.results.write(f"{AUDIT}/{DRAFTS}/{name}", content)
+
+    classes, points = getattr(decoder, "classes", ()), getattr(decoder, "points", ())
+    drafts = label_formats().Drafts(run.pipe.PREDICT.DRAFTS, decoder.kind, classes, points, save)
+    by_file, faults_of, changes = {row["truth"].file: row for row in rows}, defaultdict(list), 0
+    for fault in faults:
+        faults_of[rows[fault["index"]]["truth"].file].append(fault)
+    for split, dataset in splits.items():
+        for index, file in enumerate(files_of(dataset)):
+            own = faults_of[file] if split == "train" else []
+            changes += len(own)
+            answer = judge.corrected(by_file[file], own, classes)
+            drafts.add(Path(file).stem, *_photo(dataset.source(index)), by_file[file]["truth"].size, answer, split)
+    if written := drafts.finish():
+        folders = " and ".join(str(run.results.root / AUDIT / DRAFTS / name) for name in written)
+        log.info(f"A copy with {changes} of the training labels put right by the model is in {folders}")
+
+
+def _photo(source: Any) -> tuple[str, bytes]:
+    """A suffix and the file's bytes. A photo that is no file of its own becomes a PNG."""
+    if isinstance(source, str | Path):
+        return Path(source).suffix, Path(source).read_bytes()
+    return ".png", as_png(pixels_of(source))
