@@ -24,14 +24,20 @@ def in_child(script: str | Path, *arguments: object, threads: int | None = None)
     return json.loads(done.stdout.splitlines()[-1])
 
 
-def train_ours(folder: Path, config: str, data: Path, epochs: int, *opts: object, threads: int = 1) -> dict[str, float]:
+def train_ours(
+    folder: Path, config: str, data: Path, epochs: int, *opts: object, threads: int = 1, cuda: bool = False
+) -> dict[str, float]:
     """What the run cost, and its test metrics. A finished run is kept; delete its folder to repeat it."""
     if not (folder / "cost.json").exists():
         shutil.rmtree(folder, ignore_errors=True)
-        flags = ["--cfg", config, "--data", data, "--output", folder, "--epochs", epochs]
+        flags = ["--cfg", config, "--data", data, "--output", folder, "--epochs", epochs, *["--cuda"] * cuda]
         flags += ["--opts", *opts] if opts else []
         (folder / "cost.json").write_text(json.dumps(in_child(HERE / "train_ours.py", *flags, threads=threads)))
     return json.loads((folder / "cost.json").read_text())
+
+
+def run_ours(*flags: object) -> None:
+    subprocess.run([sys.executable, "-m", "pipeline", *map(str, flags)], check=True, stdout=subprocess.DEVNULL)
 
 
 def peer_python(name: str = "peer", packages: Sequence[str] = PEER_PACKAGES) -> Path:
@@ -55,7 +61,7 @@ def train_peer(folder: Path, model: str, data: Path, epochs: int, *flags: str, t
 def deploy_ours(folder: Path, precision: str) -> dict[str, Any]:
     """Deploy a run again. Returns its proof."""
     flags = ["--cfg", folder / "config.yml", "--mode", "deploy", "--opts", "PIPELINE.DEPLOY.PRECISION", precision]
-    subprocess.run([sys.executable, "-m", "pipeline", *flags], check=True, stdout=subprocess.DEVNULL)
+    run_ours(*flags)
     return json.loads((folder / "deploy/verification.json").read_text())
 
 

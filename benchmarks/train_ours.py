@@ -13,6 +13,7 @@ from common import peak_gib
 from pipeline import parse_args, tasks
 
 PLAIN = {"TRAIN.EVAL_INTERVAL": "-1", "DATA.NUM_WORKERS": "0", "DEPLOY.AFTER_TRAIN": "no", "TEST.WRITE_CACHE": "no"}
+PLAIN |= {"TRAIN.SNAPSHOT_EPOCHS": "-1"}
 TASKS = {
     "segment.yml": tasks.Segmentation,
     "pose.yml": tasks.Keypoints,
@@ -24,14 +25,16 @@ TASKS = {
 class Timed:
     start: tuple[float, float] | None = None
 
-    def loss(self, data: Any, output: Any) -> None:
-        self.start = self.start or (time.perf_counter(), time.process_time())
-        super().loss(data, output)
+    def prepare_batch(self, data: Any) -> Any:
+        if self.model.training:
+            self.start = self.start or (time.perf_counter(), time.process_time())
+        return super().prepare_batch(data)
 
     def test(self) -> dict[str, float]:
         assert self.start
         cost = {"seconds": time.perf_counter() - self.start[0], "cpu_seconds": time.process_time() - self.start[1]}
-        self.result = cost | {"peak_gib": peak_gib(), "images": len(self.training_data()), **super().test()}
+        cost |= {"peak_gib": peak_gib(), "images": len(self.training_data()), "steps": self.global_step}
+        self.result = cost | super().test()
         return self.result
 
 
