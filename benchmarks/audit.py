@@ -84,7 +84,7 @@ def with_faults(data: Path, config: str, copy: Path, seed: int) -> list[Planted]
     return planted
 
 
-def by_cleanlab(folder: Path, config: str) -> list[dict[str, Any]]:
+def by_cleanlab(folder: Path, config: str) -> dict[str, list[dict[str, Any]]]:
     dataset = opened(config, folder / "data")
     labels = [{"file": truth.file, "labels": truth.labels, "boxes": truth.boxes.tolist()} for truth in dataset.truths()]
     (folder / "labels.json").write_text(json.dumps({"classes": dataset.classes, "photos": labels}))
@@ -93,10 +93,12 @@ def by_cleanlab(folder: Path, config: str) -> list[dict[str, Any]]:
 
 
 def found_among(planted: list[Planted], rows: list[dict[str, Any]]) -> list[Planted]:
-    """Within twice as many rows as there are faults."""
+    """Within twice as many rows as there are faults. A row without a box needs only to name the photo."""
 
     def names(row: dict[str, Any], fault: Planted) -> bool:
-        return row["file"] == fault.file and box_iou(np.array(fault.boxes), np.array(row["box"])).max() >= 0.5
+        if row["file"] != fault.file:
+            return False
+        return row["box"] is None or box_iou(np.array(fault.boxes), np.array(row["box"])).max() >= 0.5
 
     return [fault for fault in planted if any(names(row, fault) for row in rows[: 2 * len(planted)])]
 
@@ -118,7 +120,7 @@ def main() -> None:
             flags = ["--cfg", config, "--data", folder / "data", "--output", folder / "run", *["--cuda"] * args.cuda]
             run_ours("--mode", "audit", "--epochs", args.epochs, "--resume", *flags)
         rankings = {"edgepipe": json.loads((folder / "run/audit/faults.json").read_text())}
-        rankings |= {} if args.no_peer else {"cleanlab": by_cleanlab(folder, config)}
+        rankings |= {} if args.no_peer else by_cleanlab(folder, config)
         for tool, rows in rankings.items():
             kinds = [fault.kind for fault in found_among(planted, rows)]
             table.append(

@@ -1,4 +1,4 @@
-"""cleanlab's ranking of single boxes, as JSON: python peer_cleanlab.py LABELS.json PREDICTIONS.json"""
+"""cleanlab's rankings of single boxes and of whole photos, as JSON: python peer_cleanlab.py LABELS.json PREDICTIONS.json"""
 
 import json
 import sys
@@ -34,4 +34,7 @@ for number, photo in enumerate(data["photos"]):
     for box, quality in zip([*found, *labels[number]["bboxes"]], qualities, strict=True):
         if np.isfinite(quality):
             rows.append({"file": photo["file"], "box": box.tolist(), "quality": float(quality)})
-print(json.dumps(sorted(rows, key=lambda row: row["quality"])))
+by_box = sorted(rows, key=lambda row: row["quality"])
+photo_qualities = rank.get_label_quality_scores(**given, verbose=False)
+by_photo = [{"file": data["photos"][number]["file"], "box": None} for number in np.argsort(photo_qualities)]
+print(json.dumps({"cleanlab": by_box, "cleanlab, by photo": by_photo}))

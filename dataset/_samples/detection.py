@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
@@ -17,6 +18,7 @@ from .._formats.shapes import IGNORED_LABEL
 from . import augment
 from .images import ImageDataset, stack
 from .targets import as_boxes
+from .taught import UnlabelledScenes
 
 PADDING = -1  # the label of the rows that fill a batch's targets to one length
 IGNORED = -2  # of a region that is neither object nor background
@@ -66,6 +68,9 @@ class DetectionDataset(ImageDataset):
                 f"most boxes are under {GOOD_SIDE // 2} pixels at INPUT_SIZE {size}; try --opts PIPELINE.DATA.TILE"
             )
             tree.report("", None, f"{message} [{tile[0]},{tile[1]}]", fatal=False)
+
+    def unlabelled(self, root: Path) -> UnlabelledScenes:
+        return UnlabelledScenes(root, self.cfg.PIPELINE.DATA.MAX_MEGAPIXELS)
 
     @property
     def targets(self) -> np.ndarray:

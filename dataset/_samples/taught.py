@@ -1,9 +1,11 @@
 """Unlabelled photos, and a training set made of what a teacher says of them."""
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from pipeline import UsageError, log
 
@@ -16,7 +18,9 @@ from .._formats.entry import Entry
 from .._formats.shapes import TAG
 
 Lesson = Mapping[str, Mapping[str, Any]]
-STRONGER = {"COLOR": 2.0, "SCALE": 1.5, "MOSAIC": 2.5}  # factors for keys under AUGMENT
+Sample = tuple[Any, Any]
+STRONGER, STRONGEST = {"COLOR": 2.0, "SCALE": 1.5}, 0.9  # factors for keys under AUGMENT, and their limit
+BLEND_WEIGHTS = 0.4, 0.6
 
 
 class Unlabelled:
@@ -51,9 +55,13 @@ class Unlabelled:
         other.cfg = copy.deepcopy(labelled.cfg)
         vars(other).pop("augment_settings", None)
         augment = other.cfg.PIPELINE.AUGMENT
-        augment.update({key: min(augment[key] * factor, 0.9) for key, factor in STRONGER.items()})
+        for key, factor in STRONGER.items():
+            augment[key] = max(augment[key], min(augment[key] * factor, STRONGEST))
         augment.MIN_AREA = augment.MIN_AREA**2
         return other
+
+    def blended(self, sample: Sample, draw: Callable[[], Sample]) -> Sample:
+        return sample  # a photo can't be of two classes
 
     def taught(self, lessons: Mapping[str, Lesson], like: Any) -> Any:
         entries = (self._entry(file, lesson, like) for file, lesson in lessons.items())
@@ -74,3 +82,15 @@ class Unlabelled:
         points = (shape.points.values() for shape in entry.shapes if shape.points)
         entry.points = [[value for point in own for value in point] for own in points]
         return entry
+
+
+class UnlabelledScenes(Unlabelled):
+    """For datasets whose targets have a row for each object."""
+
+    def blended(self, sample: Sample, draw: Callable[[], Sample]) -> Sample:
+        """Two samples, one seen through the other. That keeps a model from learning its teacher's mistakes by heart."""
+        import torch
+
+        (image, targets), (other_image, other_targets) = sample, draw()
+        blend = image.float().lerp(other_image.float(), np.random.uniform(*BLEND_WEIGHTS))
+        return blend.to(image.dtype), torch.cat([targets, other_targets])

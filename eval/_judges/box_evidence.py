@@ -8,6 +8,7 @@ from pipeline.geometry import box_area, box_iou
 
 SAME_OBJECT = 0.5  # IoU
 LEAST_CANDIDATE, MOST_CANDIDATES = 0.08, 30  # the score of an answer that may be a missing label, and their number
+BORROWED = 3  # boxes' worth of weight that the other classes have in what is usual for a class
 
 
 class Objects(NamedTuple):
@@ -26,6 +27,14 @@ class Scene(NamedTuple):
     answers: Objects
     ignored: np.ndarray  # the boxes of regions in which nothing needs a label
     size: tuple[int, int]
+
+
+class Habits(NamedTuple):
+    """What is usual for each class, over all photos."""
+
+    skills: np.ndarray  # the mean score with which the model finds it
+    means: np.ndarray  # of its boxes' places and shapes
+    spreads: np.ndarray
 
 
 class Evidence(NamedTuple):
@@ -61,6 +70,19 @@ def _sides(boxes: np.ndarray, size: tuple[int, int]) -> np.ndarray:
     return np.sqrt(box_area(boxes) / np.prod(size))
 
 
+def _places(boxes: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    """Three rows: how high up each box is, how far from the middle, and its shape."""
+    shares = boxes / np.tile(size[::-1], 2)
+    x, y = (shares[:, :2] + shares[:, 2:]).T / 2
+    width, height = (boxes[:, 2:] - boxes[:, :2]).T
+    return np.array([y, np.abs(x - 0.5), np.log((width + 1) / (height + 1))])
+
+
+def _oddness(objects: Objects, size: tuple[int, int], habits: Habits) -> np.ndarray:
+    """Three rows: how far each of `_places` is from what is usual for the class, in standard deviations."""
+    return np.abs(_places(objects.boxes, size) - habits.means[objects.classes].T) / habits.spreads[objects.classes].T
+
+
 def _trust(scene: Scene) -> tuple[float, float]:
     """How well the model does here: its mean score on the labels, and the share of its scores that they explain."""
     labels, answers = scene.labels, scene.answers
@@ -69,9 +91,8 @@ def _trust(scene: Scene) -> tuple[float, float]:
     return found.sum() / max(len(found), 1), (found**2).sum() / ((answers.scores**2).sum() + 0.1)
 
 
-def on_labels(scene: Scene, skills: np.ndarray) -> Evidence:
-    """`skills` has the mean score with which the model finds each class."""
-    labels, answers = scene.labels, scene.answers
+def on_labels(scene: Scene, habits: Habits) -> Evidence:
+    labels, answers, skills = scene.labels, scene.answers, habits.skills
     overlap, is_own = overlaps(labels.boxes, answers.boxes), np.equal.outer(labels.classes, answers.classes)
     own, other = answers.scores * is_own, answers.scores * ~is_own
     # An answer that fits another label better is no evidence against this one.
@@ -98,14 +119,15 @@ def on_labels(scene: Scene, skills: np.ndarray) -> Evidence:
         (is_alike * support).sum(1) - support,  # whether the photo holds others of its class
         skills[labels.classes],
         _sides(labels.boxes, scene.size),
+        *_oddness(labels, scene.size, habits),
         *np.outer([*_trust(scene), len(support)], np.ones(len(support))),
     ]
     return Evidence(np.arange(len(support)), np.column_stack(columns))
 
 
-def on_answers(scene: Scene, skills: np.ndarray) -> Evidence:
+def on_answers(scene: Scene, habits: Habits) -> Evidence:
     """For the answers that no label explains, and that are the best in their place."""
-    labels, answers = scene.labels, scene.answers
+    labels, answers, skills = scene.labels, scene.answers, habits.skills
     overlap, among = overlaps(answers.boxes, labels.boxes), overlaps(answers.boxes, answers.boxes)
     is_second = _most(np.tril(among, -1)) >= SAME_OBJECT + 0.1
     is_excused = _most(_inside(answers.boxes, scene.ignored)) >= SAME_OBJECT
@@ -126,13 +148,26 @@ def on_answers(scene: Scene, skills: np.ndarray) -> Evidence:
         is_alike.sum(1),
         skills[answers.classes],
         _sides(answers.boxes, scene.size),
+        *_oddness(answers, scene.size, habits),
         *np.outer([*_trust(scene), len(labels.boxes)], np.ones(len(overlap))),
     ]
     rows = np.flatnonzero(is_candidate)[:MOST_CANDIDATES]
     return Evidence(rows, np.column_stack(columns)[rows])
 
 
-def skills_in(scenes: list[Scene], class_count: int) -> np.ndarray:
+def habits_in(scenes: list[Scene], class_count: int) -> Habits:
+    """A rare class takes after all the others."""
+    classes = np.concatenate([scene.labels.classes for scene in scenes])
+    places = np.hstack([_places(scene.labels.boxes, scene.size) for scene in scenes]).T
+    means, spreads = [], []
+    for number in range(class_count):
+        weights = (classes == number) + BORROWED / len(classes)
+        means.append(np.average(places, 0, weights))
+        spreads.append(np.sqrt(np.average((places - means[-1]) ** 2, 0, weights)) + 0.01)
+    return Habits(_skills_in(scenes, class_count), np.array(means), np.array(spreads))
+
+
+def _skills_in(scenes: list[Scene], class_count: int) -> np.ndarray:
     sums, counts = np.zeros(class_count), np.zeros(class_count)
     for labels, answers, *_ in scenes:
         agree = (overlaps(labels.boxes, answers.boxes) >= SAME_OBJECT) & np.equal.outer(labels.classes, answers.classes)

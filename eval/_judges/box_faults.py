@@ -12,7 +12,7 @@ import numpy as np
 from pipeline import Prediction, Truth
 
 from .._kinds.rows import Rows
-from .box_evidence import SAME_OBJECT, Evidence, Objects, Scene, on_answers, on_labels, overlaps, skills_in
+from .box_evidence import SAME_OBJECT, Evidence, Habits, Objects, Scene, habits_in, on_answers, on_labels, overlaps
 from .box_planting import BAD_BOX, KINDS, MISSING, SPURIOUS, WRONG_CLASS, plant
 
 Fault = dict[str, Any]
@@ -40,10 +40,10 @@ class Examples(NamedTuple):
 
 def faults(rows: Rows, classes: Sequence[str], seed: int) -> list[Fault]:
     scenes = [_scene(row["truth"], row["prediction"], classes) for row in rows]
-    skills = skills_in(scenes, len(classes))
-    of_labels = [(photo, "", on_labels(scene, skills)) for photo, scene in enumerate(scenes)]
-    of_answers = [(photo, "", on_answers(scene, skills)) for photo, scene in enumerate(scenes)]
-    for example in _planted_examples(scenes, skills, np.random.default_rng(seed)):
+    habits = habits_in(scenes, len(classes))
+    of_labels = [(photo, "", on_labels(scene, habits)) for photo, scene in enumerate(scenes)]
+    of_answers = [(photo, "", on_answers(scene, habits)) for photo, scene in enumerate(scenes)]
+    for example in _planted_examples(scenes, habits, np.random.default_rng(seed)):
         (of_answers if example[1] == MISSING else of_labels).append(example)
     found = [
         {"index": photo, "score": score} | _described(scenes[photo], row, kind, rows[photo], classes)
@@ -69,14 +69,14 @@ def _scene(truth: Truth, answer: Prediction, classes: Sequence[str]) -> Scene:
 
 
 def _planted_examples(
-    scenes: Sequence[Scene], skills: np.ndarray, random: np.random.Generator
+    scenes: Sequence[Scene], habits: Habits, random: np.random.Generator
 ) -> Iterator[tuple[int, str, Evidence]]:
     shares = (scene.labels._replace(boxes=scene.labels.boxes / np.tile(scene.size[::-1], 2)) for scene in scenes)
     every = Objects(*map(np.concatenate, zip(*shares, strict=True)))
     for kind in KINDS:
         for photo in np.resize(random.permutation(len(scenes)), _plantings(len(scenes))).tolist():
             if planted := plant(scenes[photo], kind, every, random):
-                rows, figures = (on_answers if kind == MISSING else on_labels)(planted.scene, skills)
+                rows, figures = (on_answers if kind == MISSING else on_labels)(planted.scene, habits)
                 if kind == MISSING:  # the best answer on the object whose label is gone, if the model saw it at all
                     fit = overlaps(planted.scene.answers.boxes[rows], planted.box[None])[:, 0]
                     own = np.flatnonzero(fit >= SAME_OBJECT)[:1]

@@ -1,6 +1,6 @@
 """What auditing labels and learning from unlabelled photos ask of a kind of answer. eval/_judges/ provides it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
 from .records import Truth
@@ -48,6 +48,9 @@ class Unlabelled(Protocol):
     def source(self, file: str) -> Any: ...
     def harder(self, labelled: Any) -> Any:
         """The same training set, with stronger augmentation."""
+
+    def blended(self, sample: Any, draw: Callable[[], Any]) -> Any:
+        """A training sample with another laid over it, which `draw` gives, where the task allows that."""
 
     def taught(self, lessons: Mapping[str, Lesson], like: Any) -> Any:
         """A training set of those files, whose samples have the form of the dataset `like`."""

@@ -16,18 +16,18 @@ from ..decoders._decoder import Decoder, each_sample
 from .evaluate import evaluating
 from .loading import forward
 
-ZOOM = 1.3
+ZOOMS = 0.8, 1.25
 
 
 class Viewer:
-    """Looks at a photo as it is, in a mirror if training did so too, and closer if the model takes any input size."""
+    """Looks at a photo as it is, in a mirror if training did so too, and at other sizes if the model takes them."""
 
     def __init__(self, run: Run, task: Evaluated, decoder: Decoder, judge: Judge, least_score: float) -> None:
         self.run, self.task, self.judge = run, task, judge
         self.decoder = decoder.at_threshold(least_score)
         self.looks = [(run.preprocess(), False)]
         if hasattr(task.model, "strides") and not run.pipe.DATA.TILE:
-            self.looks.append((_zoomed(run.preprocess(), max(task.model.strides)), False))
+            self.looks += [(_zoomed(run.preprocess(), zoom, max(task.model.strides)), False) for zoom in ZOOMS]
         if getattr(run.splits.train, "is_symmetric", False):
             self.looks += [(preprocess, True) for preprocess, _ in self.looks]
 
@@ -55,6 +55,6 @@ class Viewer:
         return list(map(self.decoder.decode, outputs, frames))
 
 
-def _zoomed(preprocess: Preprocess, stride: int) -> Preprocess:
-    height, width = (stride * int(np.ceil(side * ZOOM / stride)) for side in preprocess.size)
+def _zoomed(preprocess: Preprocess, zoom: float, stride: int) -> Preprocess:
+    height, width = (stride * max(round(side * zoom / stride), 1) for side in preprocess.size)
     return replace(preprocess, size=(height, width))

@@ -28,13 +28,13 @@ from .ema import Ema
 from .feed import Feed
 from .on_device import training_source
 
-HEAD_START = 0.2  # the share of training with only the labelled photos, so that the teacher knows something
-MOST_ROUNDS, SHORTEST_ROUND = 10, 8  # in epochs. Labelling a photo costs as much as training on it four times
+HEAD_START = 0.25  # the share of training with only the labelled photos, so that the teacher knows something
+MOST_ROUNDS, SHORTEST_ROUND = 4, 8  # in epochs. Labelling a photo costs as much as training on it twice
 # Of the expected labels, in the first round and the last. A model never unlearns a wrong label that it gave itself, so
 # the harder photos wait for a better teacher.
-FIRST_SHARE, LAST_SHARE = 0.3, 0.85
+FIRST_SHARE, LAST_SHARE = 0.7, 1.0
 LEAST_SCORE = 0.05  # of an answer in one view
-TAUGHT_SHARE = 0.5  # of the samples
+TAUGHT_SHARE, BLENDED_SHARE = 0.5, 0.85  # of the samples
 LONGEST_EPOCH = 4  # times the labelled samples
 
 
@@ -45,21 +45,26 @@ def feed_for(run: Run, task: Trained) -> Feed:
 class Mixed:
     """An epoch's samples: labelled ones, each about equally often, and then random ones of those that were taught."""
 
-    def __init__(self, labelled: Any, taught: Any, size: int) -> None:
-        self.labelled, self.taught, self.size = labelled, taught, size
+    def __init__(self, photos: Unlabelled, labelled: Any, taught: Any, size: int) -> None:
+        self.photos, self.labelled, self.taught, self.size = photos, labelled, taught, size
         self.collate_fn = labelled.collate_fn
+        self.labelled_places = max(size - round(TAUGHT_SHARE * size), len(labelled)) if taught else size
 
     def __len__(self) -> int:
         return self.size
 
     def __getitem__(self, index: int) -> Any:
-        taught_places = min(round(TAUGHT_SHARE * self.size), self.size - len(self.labelled))
-        if self.taught and index >= self.size - taught_places:
+        sample = self._sample(index)
+        if self.taught and np.random.random() < BLENDED_SHARE:
+            return self.photos.blended(sample, lambda: self._sample(np.random.randint(self.size)))
+        return sample
+
+    def _sample(self, index: int) -> Any:
+        count = len(self.labelled)
+        if index >= self.labelled_places:
             return self.taught[np.random.randint(len(self.taught))]
-        is_in_a_whole_pass = index < (self.size - taught_places) // len(self.labelled) * len(self.labelled)
-        return self.labelled[
-            index % len(self.labelled) if is_in_a_whole_pass else np.random.randint(len(self.labelled))
-        ]
+        is_in_a_whole_pass = index < self.labelled_places // count * count
+        return self.labelled[index % count if is_in_a_whole_pass else np.random.randint(count)]
 
     def set_progress(self, progress: float) -> None:
         for dataset in filter(None, (self.labelled, self.taught)):
@@ -114,7 +119,8 @@ class TaughtFeed(Feed):
         for number, own in groupby(plans, self._round_of):
             if number and number != self.round:
                 self.round, self.lessons = number, self.run.world.on_main(partial(self._teach, number, ema))
-            yield from self.loaded(Mixed(labelled, self._taught(number, labelled), self.size), finish, own)
+            mixed = Mixed(self.photos, labelled, self._taught(number, labelled), self.size)
+            yield from self.loaded(mixed, finish, own)
 
     def _round_of(self, plan: BatchPlan) -> int:
         """Counted from 1; the head start is 0."""

@@ -57,7 +57,7 @@ def test_the_teacher_s_labels_are_right_and_copies_are_left_out(tmp_path, capsys
     Detection.from_config(None, keys, data=data, unlabelled=photos, output=tmp_path / "run", epochs=30).train()
     said = capsys.readouterr().out
     assert "1 of the unlabelled photos are copies" in said and "1 unlabelled photos can't be read" in said
-    assert "from 12 unlabelled" in said and len(re.findall("of 12 unlabelled photos are now model-labelled", said)) == 3
+    assert "from 12 unlabelled" in said and len(re.findall("of 12 unlabelled photos are now model-labelled", said)) == 2
     assert [answer["file"][:3] for answer in read_json(tmp_path / "run/eval/predictions.json")] == ["val"] * 2
     lessons = json.loads(snapshot(tmp_path / "run", 30)["feed"]["lessons"])
     right = [
@@ -129,6 +129,14 @@ def test_sure_boxes_fill_a_share_of_the_expected_and_the_next_are_ignored(tmp_pa
     assert taught.scene(0)[1].tolist() == [[label, *box] for label, box in zip([2, 2, -2, -2], places, strict=False)]
     harder = labelled.unlabelled(tmp_path / "photos").harder(labelled)
     assert harder.augment_settings.COLOR > labelled.augment_settings.COLOR and len(harder) == len(labelled) == 3
+
+
+def test_a_blend_shows_both_photos_and_keeps_the_objects_of_both(tmp_path):
+    data = write_labelled(tmp_path / "data", "yolo", {"train": scenes(2), "val": scenes(1)})
+    photos = YoloDataset(data, True, config()).unlabelled(data)
+    dark, light = ((torch.full((3, 2, 2), value, dtype=torch.uint8), torch.full((1, 5), value)) for value in (0, 200))
+    image, targets = photos.blended(dark, lambda: light)
+    assert image.dtype == torch.uint8 and 80 <= image.min() <= 120 and targets[:, 0].tolist() == [0, 200]
 
 
 def test_no_class_takes_over():
