@@ -1,4 +1,4 @@
-"""How far a figure would move on another test split of the same size, by the jackknife.
+"""How far a figure may be from the one on a far larger test split, by the jackknife.
 
 The figure is taken again and again, each time without one group of the photos. That suits any metric.
 """

@@ -89,12 +89,12 @@ def test_a_run_that_is_stopped_inside_a_round_resumes_to_the_same_bits(name, req
 
     class Stopping(kind):
         def prepare_batch(self, data):
-            if self.global_step == 4 and self.model.training:
+            if self.global_step == 12 and self.model.training:
                 signal.raise_signal(signal.SIGTERM)
             return data
 
     def train(kind, folder, **more):
-        keys = dotted(QUIET | {"MAX_STEPS": 8, "BATCH_SIZE": 4, "ON_DEVICE": name == "outliner"} | more)
+        keys = dotted(QUIET | {"MAX_STEPS": 20, "BATCH_SIZE": 4, "ON_DEVICE": name == "outliner"} | more)
         flags = {"data": data, "unlabelled": photos, "output": tmp_path / folder, "resume": True}
         task = kind.from_config(None, keys, weights=trained_in(results(teacher)), **flags)
         task.train()
