@@ -73,6 +73,8 @@ class NamedDataset(ClassificationDataset):
             return data.categories, [
                 (folders[y] / f"image_{n:04}.jpg", y) for n, y in zip(data.index, data.y, strict=True)
             ]
+        if not hasattr(data, "classes"):
+            raise UsageError(f"this torchvision doesn't name the classes of {self.name}; upgrade it")
         # torchvision has no public way to its files that all its versions share.
         own = vars(data)
         files = own.get("_image_files") or own.get("_images")

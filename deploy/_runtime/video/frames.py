@@ -7,12 +7,14 @@ import contextlib
 import os
 import queue
 import re
+import shutil
 import sys
+import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -52,10 +54,16 @@ def public_name(source: str | Path | int) -> str:
     return f"{url[1]}://{url[2].partition('/')[0] if is_clear else '...'}"
 
 
-def for_opencv(path: Path) -> Any:
-    """It crashes on text that isn't UTF-8, and takes such a name as bytes."""
+def for_opencv(path: Path) -> str:
+    """It crashes on a name that isn't UTF-8, so it gets a link to such a file."""
     name = str(path.absolute())
-    return name if name == name.encode(errors="replace").decode() else os.fsencode(name)
+    if name == name.encode(errors="replace").decode():
+        return name
+    folder = tempfile.mkdtemp()
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    link = Path(folder, f"video{path.suffix}")
+    link.symlink_to(name)
+    return str(link)
 
 
 def warn(message: str) -> None:
@@ -126,9 +134,8 @@ class Video:
             limits = [cv2.CAP_PROP_OPEN_TIMEOUT_MSEC, 2 * SILENT_MS, cv2.CAP_PROP_READ_TIMEOUT_MSEC, SILENT_MS]
             return cv2.VideoCapture(self._scheme + str(self._source)[len(self._scheme) :], cv2.CAP_FFMPEG, limits)
         capture = cv2.VideoCapture(for_opencv(Path(str(self._source))))
-        capture.set(
-            cv2.CAP_PROP_ORIENTATION_AUTO, 1
-        )  # OpenCV 4.11 leaves a phone's upright video on its side otherwise
+        # OpenCV 4.11 leaves a phone's upright video on its side otherwise.
+        capture.set(cv2.CAP_PROP_ORIENTATION_AUTO, 1)
         return capture
 
     def _read(self) -> None:

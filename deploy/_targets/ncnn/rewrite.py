@@ -7,16 +7,17 @@ from typing import Any
 import numpy as np
 import onnx
 from onnx import helper, numpy_helper
-from onnxscript import optimizer
+from onnxscript import ir, optimizer
 
 ELEMENTWISE = ("Add", "Sub", "Mul", "Div", "Pow", "Max", "Min")
 
 
 def rewritten(source: Path) -> Path | None:
     """The same model in a folder of its own, or None if it has none of the patterns."""
-    model = onnx.load(source)
+    editable = ir.serde.deserialize_model(onnx.load(source))
     try:
-        model = onnx.shape_inference.infer_shapes(optimizer.optimize(model))  # so that shapes and steps are known
+        optimizer.optimize(editable)  # so that shapes and steps are known
+        model = onnx.shape_inference.infer_shapes(ir.serde.serialize_model(editable))
     except Exception:  # the optimiser's errors share no base class; the model is then refused for its own fault
         return None
     rewriter = Rewriter(model.graph)

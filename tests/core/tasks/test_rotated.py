@@ -27,7 +27,7 @@ def test_the_overlap_is_shapely_s_also_where_edges_touch_or_coincide():
     boxes = np.array([*boxes, *(box[::-1] for box in boxes[:5])])
     boxes[:, 2] = boxes[:, 1] + boxes[:, 3] - boxes[:, 0]  # OpenCV has rounded them
     shapes = shapely.polygons(boxes)
-    shared, areas = shapely.area(shapely.intersection(shapes[:, None], shapes)), shapely.area(shapes)
+    shared, areas = shapely.area(shapely.intersection(shapes[:, None].copy(), shapes)), shapely.area(shapes)
     np.testing.assert_allclose(
         rotated_iou(boxes[:, None], boxes), shared / (areas[:, None] + areas - shared), atol=1e-6
     )

@@ -5,6 +5,7 @@ import json
 import pickle
 import shutil
 import struct
+from importlib.metadata import version
 
 import numpy as np
 import pytest
@@ -204,6 +205,10 @@ def test_each_named_dataset_in_its_real_layout(tmp_path, monkeypatch, name):
     files, label = MINIATURES[name]
     for file, content in files.items():
         content(write(tmp_path / file, b"")) if callable(content) else write(tmp_path / file, content)
+    if name == "flowers" and version("torchvision").startswith("0.21."):
+        with pytest.raises(UsageError, match="doesn't name the classes of flowers; upgrade"):
+            NamedDataset(str(tmp_path), False, config(), name)
+        return
     dataset = NamedDataset(str(tmp_path), False, config(INPUT_SIZE=[8, 8]), name)
     image, number, _ = dataset[0]
     assert (image.shape, dataset.classes[number]) == ((3, 8, 8), label)

@@ -8,7 +8,17 @@ import cv2
 import numpy as np
 import pytest
 import torch
-from helpers import BUNDLE_KINDS, assert_same_answers, from_checkpoint, python, read_json, require_target, scenes, write
+from helpers import (
+    BUNDLE_KINDS,
+    assert_same_answers,
+    from_checkpoint,
+    needs_right_pooling,
+    python,
+    read_json,
+    require_target,
+    scenes,
+    write,
+)
 from random_networks import verdict
 
 from pipeline import Preprocess, RunError, UsageError, export, load, main
@@ -92,6 +102,7 @@ def test_a_refused_target_leaves_its_old_folder_and_the_others_go_on(tmp_path, m
     assert "ncnn fp16" in table and "refused" in table
 
 
+@needs_right_pooling
 def test_a_model_that_ncnn_gets_wrong_goes_to_a_target_that_the_message_names(tmp_path):
     model, example = torch.nn.AvgPool2d(2, ceil_mode=True), torch.rand(2, 3, 5, 7)
     with pytest.raises(RunError, match="Another target may take it: onnxruntime"):
