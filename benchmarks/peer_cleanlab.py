@@ -1,4 +1,4 @@
-"""cleanlab's rankings of single boxes and of whole photos, as JSON: python peer_cleanlab.py LABELS.json PREDICTIONS.json"""
+"""cleanlab's rankings of boxes and of photos, as JSON: python peer_cleanlab.py LABELS.json PREDICTIONS.json"""
 
 import json
 import sys

@@ -30,10 +30,14 @@ def keep_drafts_from_scoring(index: Index, tree: Tree, scored: Collection[str], 
     return ~is_draft
 
 
+def empty_drafts(index: Index) -> np.ndarray:
+    """For each image, whether a model found nothing there. It has often missed something, so those teach harm."""
+    return index.is_model_labelled & (np.diff(index.starts) == 0)
+
+
 def leave_out_empty_drafts(index: Index, tree: Tree, train: str) -> None:
-    """Where a model found nothing, it has often missed something, so such an image teaches harm."""
     images = index.splits[train]
-    is_empty = (index.is_model_labelled & (np.diff(index.starts) == 0))[images]
+    is_empty = empty_drafts(index)[images]
     files = [index.files[image] for image in images[is_empty]]
     tree.count(files, "model-labelled images have no label, and are not trained on")
     index.splits[train] = images[~is_empty]

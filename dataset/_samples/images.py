@@ -33,6 +33,7 @@ from pipeline import (
 from pipeline.geometry import Tile, mosaic_tiles, resize
 
 from .._folder.index import Index
+from .._folder.model_labelled import empty_drafts
 from .._folder.names import split_name
 from .._folder.splitting import settle_splits
 from .._folder.stores import Store
@@ -205,6 +206,8 @@ class ImageDataset:
         if train and self.unlearnable:
             raise DataError([self.unlearnable])
         self.images = splits[name] if name in splits else np.arange(len(self.index.files))
+        if train or name == split_name(self.cfg.PIPELINE.DATA.TRAIN_SPLIT):
+            self.images = self.images[~empty_drafts(self.index)[self.images]]
         self.train, self.progress = train, 0.0
         self.held: ImageCache | None = None
         self.held_indices: Sequence[int] = ()

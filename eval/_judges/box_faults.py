@@ -4,7 +4,7 @@ A fixed score can't tell a fault from the model's own mistake, since those diffe
 are planted in a copy of the labels, and a small classifier learns to tell them from the labels as they are.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,7 +19,7 @@ Fault = dict[str, Any]
 PLANTINGS = 2500  # of each kind
 PARTS = 4  # of the photos. Each is judged by what was learnt on the others
 ASSUMED_RATE = 0.05  # faults of each kind in a photo. It sets the scores' scale, and hardly changes their order
-LEAST_SCORE = 0.03
+LEAST_SCORE, CLAIMING_SCORE = 0.03, 0.3
 
 
 class Examples(NamedTuple):
@@ -41,16 +41,30 @@ class Examples(NamedTuple):
 def faults(rows: Rows, classes: Sequence[str], seed: int) -> list[Fault]:
     scenes = [_scene(row["truth"], row["prediction"], classes) for row in rows]
     habits = habits_in(scenes, len(classes))
-    of_labels = [(photo, "", on_labels(scene, habits)) for photo, scene in enumerate(scenes)]
-    of_answers = [(photo, "", on_answers(scene, habits)) for photo, scene in enumerate(scenes)]
-    for example in _planted_examples(scenes, habits, np.random.default_rng(seed)):
-        (of_answers if example[1] == MISSING else of_labels).append(example)
-    found = [
-        {"index": photo, "score": score} | _described(scenes[photo], row, kind, rows[photo], classes)
-        for examples in (of_labels, of_answers)
-        for photo, row, kind, score in _judged(Examples.of(examples), len(scenes), seed)
-    ]
-    return _one_for_each_place(sorted(found, key=lambda fault: -fault["score"]))
+    planted = list(_planted_examples(scenes, habits, np.random.default_rng(seed)))
+
+    def judged(real: Sequence[Evidence], kinds: Collection[str]) -> list[Fault]:
+        examples = [(photo, "", evidence) for photo, evidence in enumerate(real)]
+        examples += [example for example in planted if example[1] in kinds]
+        return [
+            {"index": photo, "score": score} | _described(scenes[photo], row, kind, rows[photo], classes)
+            for photo, row, kind, score in _judged(Examples.of(examples), len(scenes), seed)
+        ]
+
+    found = judged([on_labels(scene, habits) for scene in scenes], (WRONG_CLASS, SPURIOUS, BAD_BOX))
+    found += judged(_unclaimed([on_answers(scene, habits) for scene in scenes], found), (MISSING,))
+    return sorted(found, key=lambda fault: -fault["score"])
+
+
+def _unclaimed(candidates: Sequence[Evidence], found: Sequence[Fault]) -> list[Evidence]:
+    """An ill-fitting box also leaves its object without a label, which is the same fault."""
+    left = list(candidates)
+    for fault in found:
+        if fault["kind"] == BAD_BOX and fault["score"] >= CLAIMING_SCORE:
+            rows, figures = left[fault["index"]]
+            is_other = rows != fault["answer"]
+            left[fault["index"]] = Evidence(rows[is_other], figures[is_other])
+    return left
 
 
 def _counted(truth: Truth, classes: Sequence[str]) -> np.ndarray:
@@ -133,11 +147,3 @@ def _described(scene: Scene, row: int, kind: str, tested: Mapping[str, Any], cla
 
 def _rounded(box: np.ndarray) -> list[float]:
     return box.round(2).tolist()
-
-
-def _one_for_each_place(ranked: list[Fault]) -> list[Fault]:
-    """An ill-fitting box also leaves its object without a label, which is the same fault."""
-    moved: dict[int, list[list[float]]] = {}
-    for fault in (fault for fault in ranked if fault["kind"] == BAD_BOX and fault["score"] >= 0.3):
-        moved.setdefault(fault["index"], []).append(fault["suggested_box"])
-    return [fault for fault in ranked if fault["kind"] != MISSING or fault["box"] not in moved.get(fault["index"], ())]

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-from .._contracts.datasets import offers, subset
+from .._contracts.datasets import offers, subset, survey_of
 from .._contracts.judging import Fault, Judge
 from .._contracts.scripts import Row
 from .._contracts.task import Task, overrides
@@ -35,7 +35,8 @@ def audit(run: Run, task: Task) -> list[dict[str, Any]]:
         run.settle(task)
         decoder, judge = _judging(run, task)
         announce(run, run.splits.train)
-        splits, whole = used_splits(run), run.splits.open("all")
+        splits, everything = used_splits(run), run.splits.open("all")
+        whole = _without_empty_drafts(everything)
         audited = _places_of(splits, whole)
         dataset = subset(whole, audited)
         rows = _rows(run, task, dataset, held_out_answers(run, whole, audited))
@@ -46,8 +47,8 @@ def audit(run: Run, task: Task) -> list[dict[str, Any]]:
         results.write(f"{AUDIT}/{FAULTS}", json_list(listed))
         results.write(f"{AUDIT}/{DUPLICATES}", json_list(duplicates))
         results.write(f"{AUDIT}/{PREDICTIONS}", json_list(row["prediction"].to_json() for row in rows))
-        places = {file: place for place, file in enumerate(files_of(dataset))}
-        write_audit_page(results, lambda file: pixels_of(dataset.source(places[file])), listed, duplicates, LIKELY)
+        places = {file: place for place, file in enumerate(files_of(everything))}
+        write_audit_page(results, lambda file: pixels_of(everything.source(places[file])), listed, duplicates, LIKELY)
         likely = [fault for fault in faults if fault["score"] >= LIKELY]
         _summarise(run, len(rows), likely, duplicates)
         if run.pipe.PREDICT.DRAFTS:
@@ -62,6 +63,12 @@ def _judging(run: Run, task: Task) -> tuple[Decoder, Judge]:
     if not all(offers(run.splits.train, method) for method in ("view", "source", "truth")):
         raise UsageError(f"--mode audit needs a built-in dataset, which {run.pipe.DATA.LOADER} is not")
     return decoder, judge
+
+
+def _without_empty_drafts(dataset: Any) -> Any:
+    """A fold's training set leaves those out, and its photos must have the same places here."""
+    drafts, truths = survey_of(dataset).model_labelled, map(dataset.truth, range(len(dataset)))
+    return subset(dataset, [place for place, truth in enumerate(truths) if truth.labels or truth.file not in drafts])
 
 
 def _places_of(splits: dict[str, Any], whole: Any) -> list[int]:

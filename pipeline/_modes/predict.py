@@ -117,9 +117,8 @@ def _answers(run: Run, task: Task, source: Source) -> Generator[dict[str, Any], 
     preprocess, decoder, count, raw = run.preprocess(), decoder_of(task), 0, False
     if run.pipe.PREDICT.DRAFTS and not hasattr(decoder, "drafts"):
         log.warning("PREDICT.DRAFTS has no effect, since this task's decoder writes no drafts")
-    with ExitStack() as cleanup, progress_bar("predict", source.count) as advance:
+    with ExitStack() as cleanup, watching(task.model) as features, progress_bar("predict", source.count) as advance:
         files = Files(run.results, source, cleanup)
-        features = cleanup.enter_context(watching(task.model))
         least_sure = LeastSure(run, task, features, is_live=bool(source.video and source.video.is_live))
         following = Following(run, task, source, cleanup) if is_following(run.options) else None
         for count, (name, image) in enumerate(source, 1):
@@ -148,6 +147,7 @@ def _answers(run: Run, task: Task, source: Source) -> Generator[dict[str, Any], 
             raise UsageError(f"nothing in {source.name} could be read")
         if following:
             following.finish(count)
+        cleanup.close()  # a video that can't be finished fails the run before the ranking is written
         least_sure.save(files)
     if source.video and source.video.is_live:
         log.info(f"{count} frames of {source.name} were answered, and {source.video.dropped} dropped")

@@ -181,3 +181,20 @@ def test_the_corrected_copy_keeps_each_task_s_shapes(tmp_path, kind, cfg, write_
         for name in old.details.keys() & {"corners", "keypoints"}:
             np.testing.assert_allclose(old.details[name], new.details[name], atol=0.1)
         assert list(old.details.get("masks", ())) == list(new.details.get("masks", ()))
+
+
+def test_an_empty_draft_is_left_out_without_shifting_the_folds(tmp_path):
+    data = write_labelled(tmp_path / "data", "yolo", {"train": scenes(12), "val": scenes(2, seed=1)})
+    write(data / "train/labels/train000.txt", "")
+    write(data / "train/labels/model-labelled-0123abcd.sha256", hashlib.sha256(b"").hexdigest())
+    trained_on = []
+
+    class Watched(Detection):
+        def prepare_model(self):
+            trained_on.append({truth.file for truth in self.training_data().truths()})
+            return super().prepare_model()
+
+    Watched.from_config("yolo.yml", dotted(SMALL_DETECTOR), data=data, output=tmp_path / "run", epochs=1).audit()
+    judged = {answer["file"] for answer in read_json(tmp_path / "run/audit/predictions.json")}
+    assert len(judged) == 13 and judged == set.union(*trained_on)
+    assert all(sum(photo not in fold for fold in trained_on) == 1 for photo in judged)

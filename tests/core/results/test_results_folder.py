@@ -118,6 +118,9 @@ def test_predict_leaves_nothing_of_the_last_one_and_never_writes_over_its_source
     task.predict(write(tmp_path / "first.jpg", IMAGE)), task.predict(write(tmp_path / "second.jpg", IMAGE))
     names = sorted(path.relative_to(out).as_posix() for path in out.rglob("*.*"))
     drafts = ["data.yaml", "images/train/second.jpg", "labels/train/classes.txt", "labels/train/second.txt"]
+    marks = [name for name in names if name.endswith(".sha256")]
+    assert [name.partition("/model-labelled-")[0] for name in marks] == ["drafts/yolo/labels/train", "drafts/yolo", "labels"]
+    names = [name for name in names if name not in marks]
     assert names[:4] == [f"drafts/yolo/{name}" for name in drafts]
     assert names[4:] == ["images/second.jpg", "labels/classes.txt", "labels/second.txt", "predictions.json"]
     before = contents(out, names)
