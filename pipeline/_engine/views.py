@@ -8,15 +8,20 @@ from typing import Any
 import numpy as np
 import torch
 
+from .._contracts.datasets import spread
 from .._contracts.judging import Answer, Judge, View
+from .._contracts.records import Truth
 from .._contracts.task import Evaluated
 from .._io.images import Preprocess
 from .._run.run import Run
 from ..decoders._decoder import Decoder, each_sample
+from ..geometry import box_area
 from .evaluate import evaluating
 from .loading import forward
 
-ZOOMS = 0.8, 1.25
+USUAL_ZOOMS, MOST_ZOOM = (0.8, 1.25), 2.0
+EASY_SIDE = 48  # in the input's pixels. Smaller objects are found and fitted better when they are enlarged
+MOST_MEASURED = 300  # photos
 
 
 class Viewer:
@@ -27,7 +32,9 @@ class Viewer:
         self.decoder = decoder.at_threshold(least_score)
         self.looks = [(run.preprocess(), False)]
         if hasattr(task.model, "strides") and not run.pipe.DATA.TILE:
-            self.looks += [(_zoomed(run.preprocess(), zoom, max(task.model.strides)), False) for zoom in ZOOMS]
+            labelled = spread(run.splits.plain_train, MOST_MEASURED)
+            zooms = zooms_for(map(labelled.truth, range(len(labelled))), run.preprocess())
+            self.looks += [(_zoomed(run.preprocess(), zoom, max(task.model.strides)), False) for zoom in zooms]
         if getattr(run.splits.train, "is_symmetric", False):
             self.looks += [(preprocess, True) for preprocess, _ in self.looks]
 
@@ -53,6 +60,17 @@ class Viewer:
         outputs = each_sample(forward(self.task.model, (inputs, None), self.task.device))
         frames = (preprocess.frame(photo.shape) for photo in photos)
         return list(map(self.decoder.decode, outputs, frames))
+
+
+def zooms_for(truths: Iterable[Truth], preprocess: Preprocess) -> tuple[float, float]:
+    """Two closer looks if the objects are mostly small and the photos have pixels to spare, or else the usual two."""
+    useful: list[float] = []
+    for truth in truths:
+        shrinking = np.sqrt(np.prod(truth.size) / np.prod(preprocess.scaled_size(truth.size)))
+        sides = np.sqrt(box_area(truth.boxes)) / shrinking
+        useful.extend(np.minimum(EASY_SIDE / np.maximum(sides, 1), shrinking))
+    closest = min(float(np.median(useful or [1])), MOST_ZOOM)
+    return (closest**0.5, closest) if closest > max(USUAL_ZOOMS) else USUAL_ZOOMS
 
 
 def _zoomed(preprocess: Preprocess, zoom: float, stride: int) -> Preprocess:

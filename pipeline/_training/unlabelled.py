@@ -36,6 +36,9 @@ FIRST_SHARE, LAST_SHARE = 0.7, 1.0
 LEAST_SCORE = 0.05  # of an answer in one view
 TAUGHT_SHARE, BLENDED_SHARE = 0.5, 0.85  # of the samples
 LONGEST_EPOCH = 4  # times the labelled samples
+# Many steps on few labels wear away what pretraining taught, above all of rare classes. So an average that is long
+# already is made longer after the head start, whose weights then stay half of it: HEAD_START ** ANCHORED_RAMP.
+LONG_RAMP, ANCHORED_RAMP = 2, 0.5
 
 
 def feed_for(run: Run, task: Trained) -> Feed:
@@ -114,9 +117,12 @@ class TaughtFeed(Feed):
 
     def batches(self, plans: Iterable[BatchPlan], ema: Ema | None) -> Generator[Any, None, None]:
         """A round is taught only when its first batch is asked for, which is after the step before it."""
-        labelled, finish = training_source(self.run, self.task, may_hold_images=False)
-        labelled = self.photos.harder(labelled)
+        plain, finish = training_source(self.run, self.task, may_hold_images=False)
+        harder = self.photos.harder(plain)
         for number, own in groupby(plans, self._round_of):
+            labelled = harder if number else plain
+            if number and ema and 0 < ema.ramp <= LONG_RAMP:
+                ema.ramp = ANCHORED_RAMP
             if number and number != self.round:
                 self.round, self.lessons = number, self.run.world.on_main(partial(self._teach, number, ema))
             mixed = Mixed(self.photos, labelled, self._taught(number, labelled), self.size)

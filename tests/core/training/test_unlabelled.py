@@ -30,9 +30,11 @@ from helpers import (
 )
 from rods import write_rods
 
-from pipeline import Truth, UsageError, read_image
+from pipeline import Preprocess, Truth, UsageError, read_image
+from pipeline._engine.views import zooms_for
 from pipeline._errors import Stopped
 from pipeline._results.checkpoint import trained_in
+from pipeline._training.ema import Ema
 from pipeline.dataset.yolo import YoloDataset
 from pipeline.eval._judges import boxes, classes
 from pipeline.geometry import box_iou
@@ -94,7 +96,8 @@ def test_a_run_that_is_stopped_inside_a_round_resumes_to_the_same_bits(name, req
             return data
 
     def train(kind, folder, **more):
-        keys = dotted(QUIET | {"MAX_STEPS": 20, "BATCH_SIZE": 4, "ON_DEVICE": name == "outliner"} | more)
+        keys = dotted(QUIET | {"MAX_STEPS": 20, "BATCH_SIZE": 4, "EMA_RAMP": 2} | more)
+        keys |= dotted({"ON_DEVICE": name == "outliner"})
         flags = {"data": data, "unlabelled": photos, "output": tmp_path / folder, "resume": True}
         task = kind.from_config(None, keys, weights=trained_in(results(teacher)), **flags)
         task.train()
@@ -106,6 +109,33 @@ def test_a_run_that_is_stopped_inside_a_round_resumes_to_the_same_bits(name, req
     parts = train(kind, "parts", NUM_WORKERS=1)
     assert json.loads(whole["feed"]["lessons"]) and parts["feed"] == whole["feed"]
     assert_same(parts["model"], whole["model"])
+    assert_same(parts["ema"], whole["ema"])
+
+
+@pytest.mark.parametrize(("ramp", "share"), [(2, 0.5), (10, 0)])
+def test_the_head_start_stays_half_of_a_long_average(ramp, share, tmp_path, monkeypatch):
+    decays = []
+    monkeypatch.setattr(Ema, "update", lambda ema, step: decays.append(ema.decay_at(step)))
+    data = write_classes(tmp_path / "data", {"train": 4, "val": 1})
+    photos = write_photos(tmp_path / "photos", scenes(4))
+    keys = dotted(SMALL_CLASSIFIER | QUIET | {"MAX_STEPS": 40, "EMA_RAMP": ramp})
+    Classification.from_config(None, keys, data=data, unlabelled=photos, output=tmp_path / "run").train()
+    assert len(decays) == 40 and np.prod(decays[10:]) == pytest.approx(share, abs=0.03)
+
+
+@pytest.mark.parametrize(
+    ("photo", "side", "zooms"),
+    [
+        (400, 40, (2**0.5, 2)),
+        (150, 15, (1.5**0.5, 1.5)),  # no closer than the photo's own pixels
+        (400, 120, (1.6**0.5, 1.6)),  # and no closer than the objects need
+        (100, 10, (0.8, 1.25)),
+        (400, 300, (0.8, 1.25)),
+    ],
+)
+def test_the_teacher_looks_closer_only_at_small_objects_in_large_photos(photo, side, zooms):
+    truths = [Truth("", ["red"], np.array([[0.0, 0, side, side]]), (photo, photo)), Truth("", [], size=(photo, photo))]
+    assert zooms_for(truths, Preprocess.from_config(config(INPUT_SIZE=[100, 100]))) == pytest.approx(zooms)
 
 
 @pytest.mark.matrix
