@@ -18,7 +18,7 @@ from torch.utils.data import DataLoader, Dataset, default_collate
 from .._contracts.datasets import offers
 from .._errors import UsageError, dead_worker
 from .._io.tensors import map_tensors
-from .._run.signals import STOP_SIGNALS
+from .._run.signals import STOP_SIGNALS, end_with_parent
 from .plan import BatchPlan
 from .seeding import keeping_random_state, seed_sample
 
@@ -95,6 +95,7 @@ def _start_worker(_number: int) -> None:
     # Terminals and job schedulers signal every process, but the step in hand still needs its batches.
     for number in STOP_SIGNALS:
         signal.signal(number, signal.SIG_IGN)
+    end_with_parent()  # torch watches only the direct parent, which from Python 3.14 on is a fork server
 
 
 def _checked(batch: Any) -> Any:

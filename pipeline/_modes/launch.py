@@ -5,7 +5,6 @@ import os
 import signal
 import sys
 import tempfile
-import threading
 from dataclasses import replace
 from importlib import import_module
 from multiprocessing.connection import wait
@@ -14,7 +13,7 @@ from typing import Any
 from .._config.options import Options
 from .._errors import UsageError, dead_worker
 from .._run.run import Run
-from .._run.signals import handling
+from .._run.signals import end_with_parent, handling
 from .._run.world import joined
 
 PARALLEL_MODES = ("train", "test")
@@ -111,11 +110,5 @@ def _rank(task: type, options: Options, rank: int, count: int, store: str) -> No
     if "OMP_NUM_THREADS" not in os.environ:
         torch.set_num_threads(max(1, torch.get_num_threads() // count))
     multiprocessing.set_start_method(None, force=True)  # loader workers start the platform's way, not as we did
-    threading.Thread(target=_end_with_parent, daemon=True).start()
+    end_with_parent()
     task(options)
-
-
-def _end_with_parent() -> None:
-    if parent := multiprocessing.parent_process():
-        parent.join()
-        os._exit(1)

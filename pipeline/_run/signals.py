@@ -1,5 +1,6 @@
-"""SIGTERM and Ctrl-C as a request to stop after this step."""
+"""How a run stops: after this step on SIGTERM or Ctrl-C, and with all its processes if it is killed."""
 
+import multiprocessing
 import os
 import signal
 import threading
@@ -19,6 +20,17 @@ def handling(handler: Callable[[int, Any], None]) -> Iterator[None]:
     finally:
         for number, previous in before.items():
             signal.signal(number, previous)
+
+
+def end_with_parent() -> None:
+    """From now on, this process exits as soon as the one that asked for it is gone."""
+
+    def watch() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
 
 
 class StopRequest:

@@ -5,6 +5,7 @@ import subprocess
 import sys
 import time
 
+import psutil
 import pytest
 import torch
 from helpers import PROJECT, assert_same, hook, python, snapshot, snapshot_names, toy_command
@@ -58,6 +59,20 @@ def test_sigkill_at_seeded_moments(tmp_path, processes):
         assert "12" not in snapshot_names(tmp_path / "broken")
     python(*toy_command(tmp_path / "broken", *flags, **keys), check=0)
     assert_same_run(tmp_path / "whole", tmp_path / "broken", 12)
+
+
+def test_a_killed_run_leaves_no_worker_of_a_fork_server_behind(tmp_path):
+    hooks = [hook("Trouble", step=2, signals=["SIGSTOP"])]
+    command = toy_command(tmp_path, NUM_WORKERS=1, WORKER_START="forkserver", HOOKS=hooks)
+    with psutil.Popen([sys.executable, *map(str, command)], cwd=PROJECT, start_new_session=True) as process:
+        os.waitpid(process.pid, os.WUNTRACED)
+        started = process.children(recursive=True)
+        process.kill()
+    _, alive = psutil.wait_procs(started, timeout=30)
+    left = [child for child in alive if child.status() != psutil.STATUS_ZOMBIE]
+    for child in left:
+        child.kill()
+    assert started and not left
 
 
 @pytest.mark.parametrize(
