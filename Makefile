@@ -33,7 +33,7 @@ test-device: setup
 
 # In the environment at hand, which has a card, a torch for it, and pytest and hypothesis.
 test-gpu:
-	$(PYTHON) -m pytest -m gpu tests/core/training/test_on_device.py
+	$(PYTHON) -m pytest -m gpu tests/training/test_on_device.py
 
 # Each builds an environment of its own, with micromamba.
 test-oldest:

@@ -9,8 +9,8 @@ from transformers import AutoImageProcessor, AutoModelForObjectDetection
 
 from pipeline import Prediction, read_image
 from pipeline.dataset.yolo import YoloDataset
-from pipeline.eval.coco import coco_metrics
 from pipeline.tasks import Detection
+from pipeline.tasks.boxes.coco import coco_metrics
 
 MODEL, ITS_CLASS = "facebook/detr-resnet-50", "boat"
 

@@ -13,7 +13,7 @@ import numpy as np
 from common import HERE, peer_python, print_table
 
 from pipeline.deploy.infer import Model
-from pipeline.eval._tracks import sequences, track_metrics
+from pipeline.tasks.boxes.mot import sequences, track_metrics
 
 PEERS = ["trackers==2.6.1", "supervision==0.34.1"]
 TRACKERS = ("edgepipe", "ByteTrack", "OC-SORT")

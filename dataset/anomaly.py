@@ -8,12 +8,11 @@ import cv2
 import numpy as np
 
 from pipeline import Truth, UsageError, image_size
-
-from ._folder.good_parts import FAULTY, GOOD, in_folder_named
-from ._folder.names import folder_of, stem
-from ._folder.tree import Tree
-from ._formats.entry import Entry
-from ._samples.images import ImageDataset, stack
+from pipeline.data.folder.good_parts import FAULTY, GOOD, in_folder_named
+from pipeline.data.folder.names import folder_of, stem
+from pipeline.data.folder.tree import Tree
+from pipeline.data.formats.entry import Entry
+from pipeline.data.samples.images import ImageDataset, stack
 
 __all__ = ["PartDataset"]
 

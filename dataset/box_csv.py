@@ -1,7 +1,7 @@
 """Boxes from a CSV file."""
 
-from ._formats.box_csv import BOX_CSV
-from ._samples.detection import DetectionDataset
+from pipeline.data.formats.box_csv import BOX_CSV
+from pipeline.data.samples.detection import DetectionDataset
 
 __all__ = ["BoxCsvDataset"]
 

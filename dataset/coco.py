@@ -1,7 +1,7 @@
 """Boxes from COCO's format."""
 
-from ._formats.coco import COCO
-from ._samples.detection import DetectionDataset
+from pipeline.data.formats.coco import COCO
+from pipeline.data.samples.detection import DetectionDataset
 
 __all__ = ["CocoDataset"]
 

@@ -1,7 +1,7 @@
 """Boxes from Create ML's files."""
 
-from ._formats.createml import CREATEML
-from ._samples.detection import DetectionDataset
+from pipeline.data.formats.createml import CREATEML
+from pipeline.data.samples.detection import DetectionDataset
 
 __all__ = ["CreateMlDataset"]
 

@@ -1,7 +1,7 @@
 """Boxes from CVAT's XML."""
 
-from ._formats.cvat import CVAT
-from ._samples.detection import DetectionDataset
+from pipeline.data.formats.cvat import CVAT
+from pipeline.data.samples.detection import DetectionDataset
 
 __all__ = ["CvatDataset"]
 

@@ -6,12 +6,12 @@ from typing import Any
 import cv2
 import numpy as np
 
-from ._folder.stores import ArrayStore
-from ._folder.tree import Tree
-from ._formats.entry import Entry
-from ._formats.shapes import BOX, Shape
-from ._samples.detection import DetectionDataset
-from ._samples.targets import as_boxes
+from pipeline.data.folder.stores import ArrayStore
+from pipeline.data.folder.tree import Tree
+from pipeline.data.formats.entry import Entry
+from pipeline.data.formats.shapes import BOX, Shape
+from pipeline.data.samples.detection import DetectionDataset
+from pipeline.data.samples.targets import as_boxes
 
 __all__ = ["DigitScenes"]
 

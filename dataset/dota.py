@@ -1,7 +1,7 @@
 """Upright boxes from DOTA's format."""
 
-from ._formats.dota import DOTA
-from ._samples.detection import DetectionDataset
+from pipeline.data.formats.dota import DOTA
+from pipeline.data.samples.detection import DetectionDataset
 
 __all__ = ["DotaDataset"]
 

@@ -4,16 +4,15 @@ import posixpath
 from collections.abc import Iterable, Iterator
 
 from pipeline import UsageError
-
-from ._folder.layout import label_readings, read_for, refuse_another_layout
-from ._folder.names import PHOTO_FOLDER, folder_of, is_image, is_junk, split_name
-from ._folder.stores import RecordStore, Store, ZipStore
-from ._folder.tree import Tree
-from ._formats.class_lists import list_doubt, lists_images, read_csv, read_lines
-from ._formats.entry import Entry
-from ._formats.tfrecord import SHARDS, read_shards
-from ._samples.classification import ClassificationDataset
-from ._samples.targets import as_classes
+from pipeline.data.folder.names import PHOTO_FOLDER, folder_of, is_image, is_junk, split_name
+from pipeline.data.folder.stores import RecordStore, Store, ZipStore
+from pipeline.data.folder.tree import Tree
+from pipeline.data.formats.class_lists import list_doubt, lists_images, read_csv, read_lines
+from pipeline.data.formats.entry import Entry
+from pipeline.data.formats.tfrecord import SHARDS, read_shards
+from pipeline.data.layout import label_readings, read_for, refuse_another_layout
+from pipeline.data.samples.classification import ClassificationDataset
+from pipeline.data.samples.targets import as_classes
 
 __all__ = ["ImageFolderDataset"]
 

@@ -10,15 +10,14 @@ from typing import Any
 import numpy as np
 
 from pipeline import Truth
+from pipeline.data.folder.tree import Tree
+from pipeline.data.formats.entry import Entry
+from pipeline.data.formats.shapes import BOX
+from pipeline.data.samples.detection import IGNORED
+from pipeline.data.samples.objects import OutlinedDataset
+from pipeline.data.samples.outlines import as_runs
+from pipeline.data.samples.patches import Patches
 from pipeline.geometry import Tile, Warp
-
-from ._folder.tree import Tree
-from ._formats.entry import Entry
-from ._formats.shapes import BOX
-from ._samples.detection import IGNORED
-from ._samples.objects import OutlinedDataset
-from ._samples.outlines import as_runs
-from ._samples.patches import Patches
 
 __all__ = ["InstanceDataset"]
 

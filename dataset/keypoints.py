@@ -8,14 +8,13 @@ import numpy as np
 from easydict import EasyDict
 
 from pipeline import Truth, UsageError
+from pipeline.data.folder.tree import Tree
+from pipeline.data.formats.entry import Entry
+from pipeline.data.layout import read_for, refuse_another_layout
+from pipeline.data.samples.detection import DetectionDataset
+from pipeline.data.samples.keypoint_targets import as_keypoints
+from pipeline.data.samples.mirror import mirrored
 from pipeline.geometry import Tile, Warp
-
-from ._folder.layout import read_for, refuse_another_layout
-from ._folder.tree import Tree
-from ._formats.entry import Entry
-from ._samples.detection import DetectionDataset
-from ._samples.keypoint_targets import as_keypoints
-from ._samples.mirror import mirrored
 
 __all__ = ["KeypointDataset"]
 

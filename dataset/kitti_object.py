@@ -1,7 +1,7 @@
 """Boxes from KITTI's object format."""
 
-from ._formats.kitti import KITTI
-from ._samples.detection import DetectionDataset
+from pipeline.data.formats.kitti import KITTI
+from pipeline.data.samples.detection import DetectionDataset
 
 __all__ = ["KittiObjectDataset", "kittiObjectDataset"]
 

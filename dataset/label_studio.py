@@ -1,7 +1,7 @@
 """Boxes from Label Studio's JSON or JSON-MIN."""
 
-from ._formats.label_studio import LABEL_STUDIO
-from ._samples.detection import DetectionDataset
+from pipeline.data.formats.label_studio import LABEL_STUDIO
+from pipeline.data.samples.detection import DetectionDataset
 
 __all__ = ["LabelStudioDataset"]
 

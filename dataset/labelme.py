@@ -1,7 +1,7 @@
 """Boxes from LabelMe's or X-AnyLabeling's files."""
 
-from ._formats.labelme import LABELME
-from ._samples.detection import DetectionDataset
+from pipeline.data.formats.labelme import LABELME
+from pipeline.data.samples.detection import DetectionDataset
 
 __all__ = ["LabelMeDataset"]
 

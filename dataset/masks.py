@@ -8,18 +8,18 @@ import hotcoco
 import numpy as np
 
 from pipeline import DataError, Problem, Truth, UsageError
+from pipeline.data.drafts import BACKGROUND
+from pipeline.data.folder.tree import Tree
+from pipeline.data.formats import mask_files
+from pipeline.data.formats import rle as runs
+from pipeline.data.formats.entry import Entry
+from pipeline.data.formats.shapes import BACKGROUND_LABEL, IGNORED_LABEL
+from pipeline.data.layout import read_for
+from pipeline.data.samples import augment
+from pipeline.data.samples.canvas import IGNORE
+from pipeline.data.samples.images import ImageDataset, stack
+from pipeline.data.samples.targets import as_outlines
 from pipeline.geometry import random_view
-
-from ._folder.layout import read_for
-from ._folder.tree import Tree
-from ._formats import mask_files, runs
-from ._formats.drafts import BACKGROUND
-from ._formats.entry import Entry
-from ._formats.shapes import BACKGROUND_LABEL, IGNORED_LABEL
-from ._samples import augment
-from ._samples.canvas import IGNORE
-from ._samples.images import ImageDataset, stack
-from ._samples.targets import as_outlines
 
 __all__ = ["MaskDataset"]
 

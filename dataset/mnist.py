@@ -10,11 +10,10 @@ from collections.abc import Iterable
 import numpy as np
 
 from pipeline import DataError, Problem, UsageError
-
-from ._folder.stores import ArrayStore
-from ._folder.tree import Tree
-from ._formats.entry import Entry
-from ._samples.classification import ClassificationDataset
+from pipeline.data.folder.stores import ArrayStore
+from pipeline.data.folder.tree import Tree
+from pipeline.data.formats.entry import Entry
+from pipeline.data.samples.classification import ClassificationDataset
 
 __all__ = ["MnistDataset"]
 

@@ -8,12 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from pipeline import UsageError
-
-from ._folder.names import is_image, is_junk
-from ._folder.stores import ArrayStore
-from ._folder.tree import Tree
-from ._formats.entry import Entry
-from ._samples.classification import ClassificationDataset
+from pipeline.data.folder.names import is_image, is_junk
+from pipeline.data.folder.stores import ArrayStore
+from pipeline.data.folder.tree import Tree
+from pipeline.data.formats.entry import Entry
+from pipeline.data.samples.classification import ClassificationDataset
 
 __all__ = ["NAMES", "NamedDataset"]
 

@@ -5,11 +5,10 @@ from typing import Any
 import numpy as np
 
 from pipeline import Truth
+from pipeline.data.samples.detection import IGNORED
+from pipeline.data.samples.objects import OutlinedDataset
+from pipeline.data.samples.outlines import least_rectangle
 from pipeline.geometry import Tile, Warp
-
-from ._samples.detection import IGNORED
-from ._samples.objects import OutlinedDataset
-from ._samples.outlines import least_rectangle
 
 __all__ = ["RotatedDataset"]
 

@@ -6,16 +6,16 @@ from typing import Any
 import numpy as np
 
 from pipeline import Truth
+from pipeline.data.folder.stores import Store
+from pipeline.data.folder.tree import Tree
+from pipeline.data.formats.entry import Entry
+from pipeline.data.formats.shapes import AREAS, BACKGROUND_LABEL, IGNORED_LABEL, TAG
+from pipeline.data.formats.tag_lists import read_tag_list, tag_lists
+from pipeline.data.layout import label_formats, read_for
+from pipeline.data.samples.images import ImageDataset, stack
+from pipeline.data.samples.targets import Unused
 from pipeline.geometry import Tile, random_view
 
-from ._folder.layout import label_formats, read_for
-from ._folder.stores import Store
-from ._folder.tree import Tree
-from ._formats.entry import Entry
-from ._formats.shapes import AREAS, BACKGROUND_LABEL, IGNORED_LABEL, TAG
-from ._formats.tag_lists import read_tag_list, tag_lists
-from ._samples.images import ImageDataset, stack
-from ._samples.targets import Unused
 from .image_folder import ImageFolderDataset
 
 __all__ = ["TagDataset"]

@@ -8,9 +8,8 @@ from typing import Any
 import numpy as np
 
 from pipeline import Preprocess, UsageError, log, read_image
-
-from ._folder.names import is_image
-from ._folder.tree import Tree
+from pipeline.data.folder.names import is_image
+from pipeline.data.folder.tree import Tree
 
 __all__ = ["UnlabelledPhotos"]
 

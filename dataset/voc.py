@@ -1,7 +1,7 @@
 """Boxes from PASCAL VOC's format."""
 
-from ._formats.voc import VOC
-from ._samples.detection import DetectionDataset
+from pipeline.data.formats.voc import VOC
+from pipeline.data.samples.detection import DetectionDataset
 
 __all__ = ["VocDataset"]
 

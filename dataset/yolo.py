@@ -1,7 +1,7 @@
 """Boxes from YOLO's format."""
 
-from ._formats.yolo import YOLO
-from ._samples.detection import DetectionDataset
+from pipeline.data.formats.yolo import YOLO
+from pipeline.data.samples.detection import DetectionDataset
 
 __all__ = ["YoloDataset"]
 

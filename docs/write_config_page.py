@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from pipeline import Key, tasks
-from pipeline._config.check import leaves
-from pipeline._config.schema import HOOK, PIPELINE
+from pipeline.config.check import leaves
+from pipeline.config.schema import HOOK, PIPELINE
 
 INTRODUCTION = """\
 # Config reference

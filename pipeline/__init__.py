@@ -4,24 +4,24 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ._version import __version__ as __version__
+from .version import __version__ as __version__
 
 if TYPE_CHECKING:
-    from ._config.key import Key
-    from ._contracts.datasets import LabelledDataset
-    from ._contracts.records import Prediction, Survey, Truth
-    from ._contracts.table import Table
-    from ._entry.cli import main, parse_args
-    from ._entry.export import export
-    from ._entry.load import load
-    from ._errors import DataError, MissingSplitError, Problem, RunError, UsageError, suggest
-    from ._io.images import IMAGE_SUFFIXES, Preprocess, image_size, read_image
-    from ._log import log
-    from ._pipeline.base import Pipeline
-    from ._pipeline.original import Logger
-    from ._results.earlier import run_output, saved_split
-    from ._scripts import load_object
-    from ._training.hooks import Hook
+    from .api import load
+    from .base import Pipeline
+    from .cli import main, parse_args
+    from .config.key import Key
+    from .data.protocol import LabelledDataset
+    from .errors import DataError, MissingSplitError, Problem, RunError, UsageError, suggest
+    from .exporting.standalone import export
+    from .imaging.images import IMAGE_SUFFIXES, Preprocess, image_size, read_image
+    from .log import log
+    from .original import Logger
+    from .results.earlier import run_output, saved_split
+    from .run.table import Table
+    from .scripts import load_object
+    from .training.hooks import Hook
+    from .types import Prediction, Survey, Truth
 
     Counter: Any  # these two are the bundle's own, from deploy/
     Tracker: Any
@@ -60,23 +60,23 @@ __all__ = [
 
 # Names are imported on first use, so that --help and the modes without a model never load torch.
 _HOMES = {
-    "._pipeline.base": ["Pipeline"],
-    "._entry.cli": ["main", "parse_args"],
-    "._config.key": ["Key"],
-    "._contracts.datasets": ["LabelledDataset"],
-    "._training.hooks": ["Hook"],
-    "._errors": ["DataError", "MissingSplitError", "Problem", "RunError", "UsageError", "suggest"],
-    "._entry.export": ["export"],
-    "._io.images": ["IMAGE_SUFFIXES", "Preprocess", "image_size", "read_image"],
-    "._entry.load": ["load"],
-    "._log": ["log"],
-    "._pipeline.original": ["Logger"],
-    "._contracts.records": ["Prediction", "Survey", "Truth"],
-    "._results.earlier": ["run_output", "saved_split"],
-    "._scripts": ["load_object"],
-    "._contracts.table": ["Table"],
-    ".deploy._runtime.tracking.counter": ["Counter"],
-    ".deploy._runtime.tracking.tracker": ["Tracker"],
+    ".base": ["Pipeline"],
+    ".cli": ["main", "parse_args"],
+    ".config.key": ["Key"],
+    ".data.protocol": ["LabelledDataset"],
+    ".training.hooks": ["Hook"],
+    ".errors": ["DataError", "MissingSplitError", "Problem", "RunError", "UsageError", "suggest"],
+    ".exporting.standalone": ["export"],
+    ".imaging.images": ["IMAGE_SUFFIXES", "Preprocess", "image_size", "read_image"],
+    ".api": ["load"],
+    ".log": ["log"],
+    ".original": ["Logger"],
+    ".types": ["Prediction", "Survey", "Truth"],
+    ".results.earlier": ["run_output", "saved_split"],
+    ".scripts": ["load_object"],
+    ".run.table": ["Table"],
+    ".runtime.tracking.counter": ["Counter"],
+    ".runtime.tracking.tracker": ["Tracker"],
 }
 
 # In a checkout the script folders lie beside this package; setup.py installs them beneath it.

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, Protocol
 import cv2
 import numpy as np
 
-from ._scripts import load_builtin
+from pipeline.scripts import load_builtin
 
 __all__ = ["Tile", "Warp", "box_area", "box_iou", "mosaic_tiles", "random_crop", "random_view", "resize", "rotated_iou"]
 
@@ -27,8 +27,8 @@ class _Overlap(Protocol):
 
 
 # These are the very code of the bundle.
-resize = load_builtin("deploy._runtime.image", _Resizing).resize
-_overlap = load_builtin("deploy._runtime.overlap", _Overlap)
+resize = load_builtin("runtime.image", _Resizing).resize
+_overlap = load_builtin("runtime.overlap", _Overlap)
 box_area, box_iou, rotated_iou = _overlap.box_area, _overlap.box_iou, _overlap.rotated_iou
 
 

@@ -47,7 +47,7 @@ def toy_class(monkeypatch):
 @pytest.fixture
 def toy(toy_class, tmp_path, monkeypatch):
     """Builds the toy task: lower-case arguments are flags, and upper-case ones config keys."""
-    for module in ("pipeline._report.plots.training", "pipeline._report.plots.testing"):
+    for module in ("pipeline.report.plots.training", "pipeline.report.plots.testing"):
         monkeypatch.setattr(module, lambda *_: {})  # most of a toy run's time, and tested with the report
 
     def build(name="run", kind=toy_class, **settings):

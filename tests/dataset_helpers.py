@@ -5,7 +5,7 @@ from formats import write_labelled
 from helpers import config, dotted, scenes
 
 from pipeline import load_object
-from pipeline._config.options import Options
+from pipeline.config.options import Options
 from pipeline.dataset.box_csv import BoxCsvDataset
 from pipeline.dataset.coco import CocoDataset
 from pipeline.dataset.createml import CreateMlDataset

@@ -14,10 +14,10 @@ import pytest
 import torch
 import warm
 
-from pipeline._config.check import leaves
-from pipeline._config.options import Options
-from pipeline._config.schema import PIPELINE
-from pipeline._results.checkpoint import trained_in
+from pipeline.config.check import leaves
+from pipeline.config.options import Options
+from pipeline.config.schema import PIPELINE
+from pipeline.results.checkpoint import trained_in
 
 REPOSITORY = Path(__file__).parent.parent
 PROJECT = REPOSITORY / "tests/project"

@@ -8,8 +8,8 @@ from importlib import import_module
 from pathlib import Path
 
 from pipeline import tasks
-from pipeline._config.check import leaves
-from pipeline._config.schema import HOOK, PIPELINE
+from pipeline.config.check import leaves
+from pipeline.config.schema import HOOK, PIPELINE
 
 ROOT = Path(__file__).parent.parent
 # What a user's subclass or script relies on in the built-in datasets and models, beyond the constructor.
@@ -33,7 +33,14 @@ def surface():
     modules = [name for name in modules if "._" not in name]
     for module in map(
         import_module,
-        ["pipeline", "pipeline.tasks", "pipeline.decoders", "pipeline.geometry", "pipeline.proof", *modules],
+        [
+            "pipeline",
+            "pipeline.tasks",
+            "pipeline.decoders",
+            "pipeline.geometry",
+            "pipeline.exporting.proof.job",
+            *modules,
+        ],
     ):
         members = SCRIPT_MEMBERS if module.__name__.startswith(("pipeline.dataset", "pipeline.model")) else None
         for name in module.__all__:

@@ -26,8 +26,8 @@ from parts import write_parts
 from stand_ins import write_onnx
 
 from pipeline import main
-from pipeline._config.load import dump
-from pipeline._config.options import Options
+from pipeline.config.load import dump
+from pipeline.config.options import Options
 from pipeline.tasks import Detection
 
 PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").glob("*.md"))]

@@ -8,9 +8,8 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from pipeline import UsageError
-
-from .._timm import pretrained_cfg
-from ._features import STRIDES, backbone
+from pipeline.networks.patch_features import STRIDES, backbone
+from pipeline.networks.timm_models import pretrained_cfg
 
 __all__ = ["PatchBanks"]
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from .._timm import create, pretrained_cfg
+from pipeline.networks.timm_models import create, pretrained_cfg
 
 __all__ = ["TimmClassifier"]
 

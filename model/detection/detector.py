@@ -4,9 +4,9 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from ._blocks import Head
-from ._recipe import long_average
-from ._trunk import STRIDES, Trunk
+from pipeline.networks.blocks import Head
+from pipeline.networks.fine_tuning import long_average
+from pipeline.networks.trunk import STRIDES, Trunk
 
 __all__ = ["Detector"]
 

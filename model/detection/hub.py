@@ -1,6 +1,5 @@
 """A detector of transformers, such as D-FINE, RT-DETR or DETR, with the library's own network and loss."""
 
-import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -8,8 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from pipeline import UsageError
-
-from .._hub import SAFELY, reading, transformers
+from pipeline.networks.hub import class_tensors, network_for
 
 __all__ = ["HubDetector"]
 
@@ -31,22 +29,6 @@ RECIPE = {
     "PREDICT.SCORE_THRESHOLD": 0.5,
     "DEPLOY.TARGETS": ["onnxruntime"],
 }
-
-
-def network_for(architecture: str, count: int) -> Any:
-    """With random weights, and that many classes."""
-    library = transformers()
-    with reading("MODEL.ARCHITECTURE", "a detector"):
-        settings = json.loads(architecture)
-        config = library.CONFIG_MAPPING[settings["model_type"]].from_dict(settings | {"num_labels": count})
-        return library.AutoModelForObjectDetection.from_config(config, dtype=torch.float32, **SAFELY)
-
-
-def class_tensors(architecture: str, count: int) -> list[str]:
-    """The weights that have a row for each class. Their names vary, so this tries one class more."""
-    with torch.device("meta"):
-        own, larger = (network_for(architecture, number).state_dict() for number in (count, count + 1))
-    return [name for name, tensor in own.items() if tensor.shape[:1] != larger[name].shape[:1]]
 
 
 class HubDetector(nn.Module):

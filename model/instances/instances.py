@@ -5,8 +5,9 @@ from typing import Any
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from ..detection._blocks import Exact, conv, side_head
-from ..detection._trunk import STRIDES
+from pipeline.networks.blocks import Exact, conv, side_head
+from pipeline.networks.trunk import STRIDES
+
 from ..detection.detector import Detector
 
 __all__ = ["InstanceSegmenter"]

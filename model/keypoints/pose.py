@@ -4,8 +4,9 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from ..detection._blocks import side_head
-from ..detection._recipe import falling_rate
+from pipeline.networks.blocks import side_head
+from pipeline.networks.fine_tuning import falling_rate
+
 from ..detection.detector import Detector
 
 __all__ = ["PoseDetector"]

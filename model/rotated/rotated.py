@@ -4,7 +4,8 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from ..detection._blocks import side_head
+from pipeline.networks.blocks import side_head
+
 from ..detection.detector import Detector
 
 __all__ = ["RotatedDetector"]

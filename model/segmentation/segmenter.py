@@ -5,8 +5,8 @@ from typing import Any
 from torch import Tensor
 from torch.nn import functional as F
 
-from ..detection._blocks import Exact, conv
-from ..detection._trunk import STRIDES, Trunk
+from pipeline.networks.blocks import Exact, conv
+from pipeline.networks.trunk import STRIDES, Trunk
 
 __all__ = ["Segmenter"]
 

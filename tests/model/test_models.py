@@ -7,7 +7,7 @@ from helpers import assert_same, dotted, write_classes
 from pipeline import UsageError
 from pipeline.model.detection.detector import Detector
 from pipeline.tasks import Classification
-from pipeline.tasks._detection.loss import detection_loss
+from pipeline.tasks.boxes.loss import detection_loss
 
 
 @pytest.mark.parametrize(("size", "backbone"), [("small", ""), ("large", ""), ("small", "mobilenetv3_small_050")])

@@ -7,7 +7,7 @@ import torch
 from helpers import dotted, read_json, write
 
 from pipeline import UsageError, load, main
-from pipeline._results.checkpoint import PACKAGED, Checkpoint
+from pipeline.results.checkpoint import PACKAGED, Checkpoint
 from pipeline.tasks import Detection, Keypoints, Segmentation
 
 PORTRAIT = files("matplotlib") / "mpl-data/sample_data/grace_hopper.jpg"

@@ -1,0 +1,169 @@
+"""From files and flags to one checked config, and back to a file."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import yaml
+from easydict import EasyDict
+
+from pipeline.config import nodes
+from pipeline.config.catalogue import TASKS
+from pipeline.config.check import Checker, declare, defaults
+from pipeline.config.nodes import Node
+from pipeline.config.schema import FORMAT_VERSION, PIPELINE
+from pipeline.errors import DataError, Problem, UsageError, suggest
+from pipeline.scripts import BUILT_IN as SCRIPTS
+
+BUILT_IN = SCRIPTS / "configs"
+MAX_FILES = 50
+PRETRAINED = "PIPELINE.TRAIN.PRETRAINED"
+# The shipped configs whose values are defaults. Any other file, even beside them, holds the user's own choices.
+RECIPES = ("_fast", "binary", "box_csv", "coco", "createml", "cvat", "demo", "dota", "kitti", "label_studio", "labelme",
+           "mnist", "voc", "yolo", "zero_shot", *(Path(task.config).stem for task in TASKS.values()))  # fmt: skip
+
+
+def find_config(name: str | Path, beside: Path | None = None) -> Path:
+    """Look a name up beside the file that names it, then in `.`, `./configs` and the built-in configs."""
+    places = [*([beside.parent] if beside else []), Path(), Path("configs"), BUILT_IN]
+    candidates = [place / Path(name).expanduser() for place in places]
+    found = [path for path in candidates if path.is_file()]
+    # A file may extend the built-in config of its own name.
+    others = [path for path in found if not (beside and path.samefile(beside))]
+    if not found:
+        known = sorted({path.name for place in places for path in place.glob("*.y*ml")})
+        hint = suggest(Path(name).name, known) or f"; there are: {', '.join(known)}"
+        raise UsageError(f"no config {name} in ., ./configs or the built-in configs{hint}")
+    return (others or found)[0]
+
+
+def read_layers(paths: Sequence[str | Path], problems: list[Problem]) -> list[Node]:
+    """The files in the order in which they apply, each after the files that it extends."""
+    layers: list[Node] = []
+
+    def read(path: Path, chain: tuple[Path, ...]) -> None:
+        if path.resolve() in chain:
+            raise UsageError(f"BASE goes in a cycle: {' -> '.join(str(p) for p in (*chain, path))}")
+        if len(layers) + len(chain) >= MAX_FILES:
+            raise UsageError(f"{path}: more than {MAX_FILES} config files through BASE")
+        with path.open("rb") as file:
+            root = nodes.parse(file.read(nodes.MAX_BYTES + 1), str(path), problems)
+        if isinstance(root.content, dict):
+            _check_version(root.content.pop("VERSION", None))
+            for base in _bases(root.content.pop("BASE", None)):
+                try:
+                    found = find_config(str(base.content), path)
+                except UsageError as error:
+                    raise DataError([base.problem(f"BASE: {error}")]) from None
+                read(found, (*chain, path.resolve()))
+        layers.append(root)
+
+    for name in paths:
+        read(find_config(name), ())
+    return layers
+
+
+def _bases(node: Node | None) -> list[Node]:
+    if node is None or node.value is None:
+        return []
+    bases = node.content if isinstance(node.content, list) else [node]
+    if not all(isinstance(base.content, str) for base in bases):
+        raise DataError([node.problem("BASE: expected a file name or a list of them")])
+    return bases
+
+
+def _check_version(node: Node | None) -> None:
+    if node is not None and node.value != FORMAT_VERSION:
+        message = f"VERSION is {node.value}, but this edgepipe reads config format {FORMAT_VERSION}; upgrade edgepipe"
+        raise DataError([node.problem(message)])
+
+
+def override(key: str, node: Node) -> Node:
+    """The layer that sets one dotted key."""
+    for name in reversed(key.split(".")):
+        node = Node({name: node}, node.file, None)
+    return node
+
+
+@dataclass
+class Written:
+    """The config as the files and flags have it, before the data and a checkpoint complete it."""
+
+    cfg: EasyDict
+    schema: Mapping[str, Any]
+    given: set[str]  # the keys that the user set, in a file of their own or by a flag
+    flagged: set[str]  # those that a flag set
+    offers_weights: bool = False  # TRAIN.PRETRAINED is detection.yml's, which means the built-in detector's weights
+
+
+def merge_layers(
+    files: Sequence[Node], flags: Sequence[Node], model_defaults: Mapping[str, Any], problems: list[Problem]
+) -> Written:
+    """Faults are added to `problems`."""
+    schema = {"PIPELINE": PIPELINE, "MODEL": declare(model_defaults) if model_defaults else {}}
+    values, checker = defaults(schema), Checker(schema, problems)
+    for layer in files:
+        checker.merge(values, layer, schema)
+    in_files = dict(checker.origins)
+    for layer in flags:
+        checker.merge(values, layer, schema)
+    cfg = EasyDict(values)
+    for key, message in _conflicts(cfg.PIPELINE):
+        origin = checker.origins.get(f"PIPELINE.{key}", Node("", "the config", None))
+        problems.append(origin.problem(f"PIPELINE.{key}: {message}"))
+    flagged = {key for key, node in checker.origins.items() if node is not in_files.get(key)}
+    recipes = {layer.file for layer in files if _is_recipe(Path(layer.file))}
+    given = flagged | {key for key, node in in_files.items() if node.file not in recipes}
+    offers = PRETRAINED in in_files.keys() - given and Path(in_files[PRETRAINED].file).stem == "detection"
+    return Written(cfg, schema, given, flagged, offers)
+
+
+def _is_recipe(path: Path) -> bool:
+    return path.stem in RECIPES and path.resolve().parent == BUILT_IN
+
+
+def _conflicts(pipe: EasyDict) -> Iterator[tuple[str, str]]:
+    train, data = pipe.TRAIN, pipe.DATA
+    if train.START_EPOCH and not train.RESUME:
+        yield "TRAIN.START_EPOCH", "must be 0; to go on from an epoch, use --resume or RESUME_EPOCH"
+    if train.FINE_TUNE and not train.FINE_TUNE_MODEL:
+        yield "TRAIN.FINE_TUNE", "needs FINE_TUNE_MODEL, or --weights"
+    if train.LR_SCHEDULE == "multistep" and not train.LR_MILESTONES:
+        yield "TRAIN.LR_SCHEDULE", "multistep needs LR_MILESTONES"
+    if not train.SNAPSHOT_PREFIX.strip(".") or set(train.SNAPSHOT_PREFIX) & set("/\\:\0"):
+        yield "TRAIN.SNAPSHOT_PREFIX", "expected a file name, without folders"
+    if twice := [name for name, count in Counter(data.CLASSES).items() if count > 1]:
+        yield "DATA.CLASSES", f"{twice[0]} is listed twice"
+    if any(not (hook.SCRIPT and hook.NAME) for hook in pipe.HOOKS):
+        yield "HOOKS", "each hook needs SCRIPT and NAME"
+
+
+def plain(value: Any) -> Any:
+    """A config as dicts, lists and scalars, which is what files and checkpoints may hold."""
+    if isinstance(value, Mapping):
+        return {name: plain(item) for name, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    return value.tolist() if hasattr(value, "tolist") else value
+
+
+class _Dumper(yaml.SafeDumper):
+    def represent_text(self, text: str) -> yaml.ScalarNode:
+        looks_like_text = isinstance(nodes.scalar(text), str)
+        return self.represent_scalar("tag:yaml.org,2002:str", text, style=None if looks_like_text else "'")
+
+    def represent_row(self, items: list[Any]) -> yaml.SequenceNode:
+        return self.represent_sequence("tag:yaml.org,2002:seq", items, flow_style=True)
+
+
+_Dumper.add_representer(str, _Dumper.represent_text)
+_Dumper.add_representer(list, _Dumper.represent_row)
+
+
+def dump(cfg: Mapping[str, Any]) -> str:
+    """The config as a file that loads to the same values."""
+    values = {"VERSION": FORMAT_VERSION, **plain(cfg)}
+    values["PIPELINE"]["TRAIN"]["START_EPOCH"] = 0
+    return yaml.dump(values, Dumper=_Dumper, sort_keys=False, allow_unicode=True)

@@ -1,0 +1,132 @@
+"""The config that a mode runs with, as a pure function of what was written, the data's survey and a checkpoint."""
+
+import copy
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import reduce
+from operator import getitem
+from typing import Any, Literal
+
+from easydict import EasyDict
+
+from pipeline.config.check import Checker, leaves
+from pipeline.config.load import PRETRAINED, Written, override, plain
+from pipeline.config.nodes import from_value
+from pipeline.config.schema import PREDICT, PREPROCESSING_KEYS
+from pipeline.errors import DataError, Problem, UsageError, suggest
+from pipeline.run.task_hooks import Configurable
+from pipeline.types import Survey
+
+CLASSES, CLASS_MAP = "PIPELINE.DATA.CLASSES", "PIPELINE.DATA.CLASS_MAP"
+THRESHOLD, FIT = "PIPELINE.PREDICT.SCORE_THRESHOLD", "PIPELINE.PREDICT.FIT_THRESHOLD"
+PREPROCESSING = [f"PIPELINE.DATA.{key}" for key in PREPROCESSING_KEYS]
+MODEL_NAMES = [f"PIPELINE.MODEL.{key}" for key in ("TASK", "SCRIPT", "NAME")]
+READER = [f"PIPELINE.DATA.{key}" for key in ("ROOT", "SCRIPT", "LOADER")]
+SPLITTING = ["PIPELINE.SEED", "PIPELINE.DATA.VAL_FRACTION"]  # what a made split depends on
+
+
+@dataclass(frozen=True)
+class Stored:
+    """What a checkpoint says of its model, and what it is wanted for."""
+
+    use: Literal["evaluate", "resume", "fine_tune", "outside"]  # the last: what little an outside file tells
+    config: Mapping[str, Any]
+    labels: list[str]  # every label that its training data had, learnt or not
+
+    @property
+    def classes(self) -> list[str]:
+        return self.config["PIPELINE"]["DATA"]["CLASSES"]
+
+
+def resolve(written: Written, survey: Survey | None, stored: Stored | None, task: Configurable) -> EasyDict:
+    cfg = copy.deepcopy(written.cfg)
+    _name_model(cfg.PIPELINE.MODEL, task.default_model)
+    carried = _carried(written, stored, task) if stored and _same_task(cfg, stored, task) else {}
+    _overlay(cfg, carried, written.schema)
+    if task.has_classes:
+        cfg.PIPELINE.DATA.CLASSES = _classes(written, survey, stored)
+    given = written.given - carried.keys() | carried.keys() & {PRETRAINED}
+    if written.offers_weights and PRETRAINED not in given and not task.has_classes:
+        cfg.PIPELINE.TRAIN.PRETRAINED = False
+    if _threshold_is_set(written):
+        cfg.PIPELINE.PREDICT.FIT_THRESHOLD = ""
+    task.complete_config(cfg, survey, given)
+    return cfg
+
+
+def _threshold_is_set(written: Written) -> bool:
+    """A config that a run wrote has every key, so there the default beside a FIT_THRESHOLD is no one's choice."""
+    if {THRESHOLD, FIT} & written.flagged:
+        return THRESHOLD in written.flagged
+    is_default = PREDICT["SCORE_THRESHOLD"].default == written.cfg.PIPELINE.PREDICT.SCORE_THRESHOLD
+    return THRESHOLD in written.given and not (is_default and FIT in written.given)
+
+
+def refuse_classes(lacking: list[str], classes: list[str]) -> None:
+    if lacking:
+        raise UsageError(
+            f"the checkpoint has no class {', '.join(lacking)}"
+            f"{suggest(lacking[0], classes) or '.'} Its classes are {', '.join(classes)}. "
+            "To add classes, fine-tune: --mode train --weights FILE --output NEW_DIR. "
+            "For one that it knows by another name, set PIPELINE.DATA.CLASS_MAP"
+        )
+
+
+def assign(cfg: Any, key: str, value: Any) -> None:
+    *sections, name = key.split(".")
+    reduce(getitem, sections, cfg)[name] = value
+
+
+def _name_model(names: Any, default: tuple[str, str, str] | None) -> None:
+    if default and not names.SCRIPT:
+        names.TASK, names.SCRIPT, names.NAME = default
+    elif default and names.TASK == "detection":  # that key's own default
+        names.TASK = default[0]
+
+
+def _same_task(cfg: Any, stored: Stored, task: Configurable) -> bool:
+    if stored.use == "outside":
+        return True
+    then = stored.config["PIPELINE"]["MODEL"]["TASK"]
+    if then != cfg.PIPELINE.MODEL.TASK and task.has_classes and stored.use != "fine_tune":
+        raise UsageError(f"the checkpoint is of a {then} model; leave --cfg out to use the config that it carries")
+    return then == cfg.PIPELINE.MODEL.TASK
+
+
+def _carried(written: Written, stored: Stored, task: Configurable) -> dict[str, Any]:
+    """What the checkpoint's weights depend on, but for what the user overrules."""
+    if stored.use == "outside":
+        told = {key: value for key, value in leaves(stored.config) if key != CLASSES}
+        return {key: value for key, value in told.items() if key in READER or key not in written.given}
+    # Whichever file a trained model is tested with, it is the checkpoint that knows its classes' model.
+    adopts = stored.use == "evaluate" and task.has_classes
+    model = leaves(written.schema["MODEL"], "MODEL.")
+    keys = [*PREPROCESSING, *MODEL_NAMES, *(name for name, key in model if key.inherit or stored.use != "fine_tune")]
+    keys += SPLITTING if adopts else [PRETRAINED] if stored.use == "resume" else []
+    keys += [CLASS_MAP] * (stored.use != "fine_tune" and CLASS_MAP not in written.given)
+    overruled = written.flagged if adopts else written.given
+    if stored.use == "resume":  # how a run began can't change
+        overruled = overruled - {PRETRAINED}
+    then = dict(leaves(stored.config))
+    return {key: then[key] for key in keys if key in then and key not in overruled}
+
+
+def _overlay(cfg: EasyDict, values: Mapping[str, Any], schema: Mapping[str, Any]) -> None:
+    """Through the checker, which gives a stored list back its declared type."""
+    problems: list[Problem] = []
+    now, checker = dict(leaves(plain(cfg))), Checker(schema, problems)
+    for key, value in values.items():
+        if value != now.get(key):
+            checker.merge(cfg, override(key, from_value(value, "the checkpoint")), schema)
+    if problems:
+        raise DataError(problems)
+
+
+def _classes(written: Written, survey: Survey | None, stored: Stored | None) -> list[str]:
+    asked = list(written.cfg.PIPELINE.DATA.CLASSES)
+    if stored is None or stored.use == "fine_tune":
+        return asked or (list(survey.classes) if survey else [])
+    if stored.use == "outside":
+        return asked or stored.classes or (list(survey.classes) if survey else [])
+    refuse_classes([name for name in asked if name not in stored.classes], stored.classes)
+    return asked if asked and stored.use == "evaluate" and CLASSES in written.flagged else list(stored.classes)

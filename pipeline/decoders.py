@@ -1,0 +1,28 @@
+"""Decoders say what a model's outputs mean. docs/task.md shows how to write one of your own."""
+
+from pipeline.tasks.anomaly.decoder import Heat
+from pipeline.tasks.boxes.decoder import Boxes
+from pipeline.tasks.boxes.query_decoder import Queries
+from pipeline.tasks.classes.decoder import Binary, Classes
+from pipeline.tasks.decoder import Decoder, each_sample
+from pipeline.tasks.instances.decoder import Outlines
+from pipeline.tasks.keypoints.decoder import Points, oks_sigmas
+from pipeline.tasks.masks.decoder import Masks
+from pipeline.tasks.rotated.decoder import Corners
+from pipeline.tasks.tags.decoder import TagScores
+
+__all__ = [
+    "Binary",
+    "Boxes",
+    "Classes",
+    "Corners",
+    "Decoder",
+    "Heat",
+    "Masks",
+    "Outlines",
+    "Points",
+    "Queries",
+    "TagScores",
+    "each_sample",
+    "oks_sigmas",
+]

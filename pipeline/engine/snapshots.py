@@ -1,0 +1,89 @@
+"""The folder of snapshots."""
+
+import glob
+import io
+import itertools
+import pickle
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from pipeline.errors import RunError, UsageError
+from pipeline.log import log
+from pipeline.results.checkpoint import FORMAT_VERSION, Checkpoint, TornFileError
+from pipeline.results.folder import Results
+from pipeline.results.names import SNAPSHOTS
+
+
+class Snapshots:
+    """<PREFIX>_<epoch>.pth, <PREFIX>_<epoch>_step<step>.pth in the middle of an epoch, and <PREFIX>_best.pth."""
+
+    def __init__(self, results: Results, prefix: str) -> None:
+        self.results, self.folder, self.prefix = results, results.root / SNAPSHOTS, prefix
+
+    def path(self, epoch: int, step: int = 0) -> Path:
+        return self.folder / f"{self.prefix}_{epoch}{f'_step{step}' if step else ''}.pth"
+
+    def best(self, model: str = "") -> Path:
+        return self.folder / f"{self.prefix}_best{f'_{model}' if model else ''}.pth"
+
+    def places(self) -> dict[Path, tuple[int, int]]:
+        """Each snapshot's epoch and step, newest first."""
+        pattern = re.compile(re.escape(self.prefix) + r"_(\d+)(?:_step(\d+))?\.pth")
+        matches = {path: pattern.fullmatch(path.name) for path in self.folder.glob("*.pth")}
+        found = {path: (int(match[1]), int(match[2] or 0)) for path, match in matches.items() if match}
+        return dict(sorted(found.items(), key=lambda item: item[1], reverse=True))
+
+    def first_good(self, paths: Iterable[Path]) -> Checkpoint | None:
+        for path in filter(Path.exists, paths):
+            try:
+                return Checkpoint.load(path)
+            except TornFileError as error:
+                log.warning(f"{error}; passing over it")
+        return None
+
+    def at_epoch(self, epoch: int) -> Checkpoint:
+        if not self.path(epoch).exists():
+            epochs = sorted(number for number, step in self.places().values() if not step)
+            raise UsageError(f"there is no snapshot {self.path(epoch)}; the epochs there are: {epochs or 'none'}")
+        return Checkpoint.load(self.path(epoch))
+
+    def claim(self, paths: Iterable[Path]) -> None:
+        self.results.claim(*_names(paths))
+
+    def save(self, state: dict[str, Any], paths: list[Path]) -> None:
+        buffer = io.BytesIO()
+        torch.save({"format_version": FORMAT_VERSION, **state}, buffer)
+        for name in _names(paths):
+            self.results.write(name, buffer.getvalue())
+
+    def prune(self, keep: int) -> None:
+        for path in self.folder.glob(f".{glob.escape(self.prefix)}_*.pth.partial"):  # what a killed run was writing
+            path.unlink()
+        self.results.remove(_names(list(self.places())[keep:] if keep > 0 else []))
+
+    def set_aside(self, paths: list[Path]) -> None:
+        """Move snapshots that a resumed run is about to write anew out of its way."""
+        self.claim(paths)
+        folders = (f"superseded_{number}" for number in itertools.count(1))
+        folder = next(folder for folder in folders if not (self.folder / folder).exists())
+        for path in paths:
+            self.results.move(f"{SNAPSHOTS}/{path.name}", f"{SNAPSHOTS}/{folder}/{path.name}")
+        log.info(f"Moved {len(paths)} snapshots, which this run would mix with its own, to {self.folder / folder}")
+
+
+def _names(paths: Iterable[Path]) -> list[str]:
+    return [f"{SNAPSHOTS}/{path.name}" for path in paths]
+
+
+def require_plain(state: Any, owner: str) -> None:
+    """Fail now, not when resuming, on state that safe loading would refuse."""
+    buffer = io.BytesIO()
+    torch.save(state, buffer)
+    try:
+        torch.load(io.BytesIO(buffer.getvalue()), weights_only=True)
+    except pickle.UnpicklingError:
+        raise RunError(f"{owner} may hold only tensors, Python numbers, text, and lists and dicts of those") from None

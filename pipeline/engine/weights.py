@@ -1,0 +1,203 @@
+"""Where a model's weights come from: initialisation, a pretrained backbone, fine-tuning, or a checkpoint."""
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Any, Literal
+
+from easydict import EasyDict
+from torch import Tensor, nn
+
+from pipeline.config.check import leaves
+from pipeline.config.resolve import PREPROCESSING, Stored
+from pipeline.engine import outside
+from pipeline.engine.hub import open_weights
+from pipeline.engine.seeding import seed_everything
+from pipeline.engine.snapshots import Snapshots
+from pipeline.errors import RunError, UsageError, suggest
+from pipeline.log import log
+from pipeline.results.checkpoint import Checkpoint, is_onnx
+from pipeline.run.run import Run
+from pipeline.run.task_hooks import Evaluated, overrides
+
+BATCH_NORMS = (nn.BatchNorm1d, nn.BatchNorm2d, nn.BatchNorm3d, nn.SyncBatchNorm)
+CONVOLUTIONS = (nn.Conv1d, nn.Conv2d, nn.Conv3d, nn.ConvTranspose1d, nn.ConvTranspose2d, nn.ConvTranspose3d)
+INITIALISERS: dict[str, Callable[[Tensor, float], Tensor]] = {
+    "normal": lambda weight, gain: nn.init.normal_(weight, std=0.02 * gain),
+    "xavier": nn.init.xavier_normal_,
+    "kaiming": lambda weight, gain: nn.init.kaiming_normal_(weight).mul_(gain),
+    "orthogonal": nn.init.orthogonal_,
+}
+
+
+def build(run: Run, task: Evaluated) -> None:
+    """Make the model of a run whose config is resolved, unless it has one."""
+    if run.models.main is None:
+        seed_everything(run.pipe.SEED)
+        run.models.main = task.build_model().to(task.device)
+        task.setup()
+
+
+def build_on_demand(run: Run, task: Evaluated) -> None:
+    run.settle(task, run.stored)
+    build(run, task)
+
+
+def stored_in(checkpoint: Checkpoint | None, use: Literal["evaluate", "resume", "fine_tune"]) -> Stored | None:
+    return Stored(use, checkpoint.config, checkpoint.state["labels"]) if checkpoint and checkpoint.config else None
+
+
+def initialise(model: nn.Module, train: Any) -> None:
+    """Apply TRAIN.INIT, except to modules that say `pretrained = True`. Weights from files are loaded afterwards."""
+    if getattr(model, "pretrained", False) is True:
+        return
+    if isinstance(model, (nn.Linear, *CONVOLUTIONS)):
+        INITIALISERS[train.INIT](model.weight.data, train.INIT_GAIN)
+    for child in model.children():
+        initialise(child, train)
+
+
+def load_pretrained(model: Any, file: str, classes: Sequence[str]) -> None:
+    path = Path(file).expanduser()
+    if file and not path.is_file():
+        raise UsageError(f"PIPELINE.TRAIN.PRETRAINED_WEIGHT: there is no file {path}")
+    if hasattr(model, "load_pretrained"):
+        takes_classes = "classes" in inspect.signature(model.load_pretrained).parameters
+        model.load_pretrained(str(path) if file else "", **({"classes": classes} if takes_classes else {}))
+    elif not file:
+        raise UsageError("TRAIN.PRETRAINED needs TRAIN.PRETRAINED_WEIGHT, or a model with load_pretrained(file)")
+    else:
+        weights = Checkpoint.load(path).weights
+        whole = not hasattr(model, "backbone") or any(name.startswith("backbone.") for name in weights)
+        load_matching(model if whole else model.backbone, weights, path)
+    log.info(f"Loaded pretrained weights{f' from {file}' if file else ''}; TRAIN.PRETRAINED false starts from scratch")
+    if note := getattr(model, "preprocessing_note", ""):
+        log.info(note)
+
+
+def load_matching(model: nn.Module, weights: Mapping[str, Any], path: Path, strict: bool = False) -> bool:
+    """Load the keys that fit, and list those that don't. Returns whether all did."""
+    own = model.state_dict()
+    if not own.keys() & weights.keys():  # the file may be of a model that ours wraps, as timm's are in `net`
+        prefixes = [f"{name}." for name, _ in model.named_children()]
+        prefix = next((prefix for prefix in prefixes if any(prefix + name in own for name in weights)), "")
+        weights = {prefix + name: value for name, value in weights.items()}
+    weights = {
+        **{n: value for n, value in own.items() if n.endswith(".num_batches_tracked")},
+        **weights,
+    }  # old files lack them
+    shapes = {name: getattr(value, "shape", None) for name, value in weights.items()}
+    fitting = {n: weights[n] for n in own if n in weights and shapes[n] == getattr(own[n], "shape", None)}
+    faults = {
+        "not in the file": [name for name in own if name not in weights],
+        "not in the model": [name for name in weights if name not in own],
+        "of another shape": [name for name in own if name in weights and name not in fitting],
+    }
+    if own and (all(name.endswith(".num_batches_tracked") for name in fitting) or (strict and any(faults.values()))):
+        listed = "".join(f"\n  {kind}: {_some(names)}" for kind, names in faults.items() if names)
+        raise UsageError(
+            f"{path} doesn't fit this model; is the config (or MODEL.ARCH) the one that it was trained with?{listed}"
+        )
+    if broken := [name for name, value in fitting.items() if isinstance(value, Tensor) and value.isnan().any()]:
+        raise RunError(f"{path} has weights that are not finite (NaN), in {_some(broken)}; use an earlier snapshot")
+    model.load_state_dict(fitting, strict=False)
+    for kind, names in faults.items():
+        if names:
+            log.warning(f"{path}: keys that did not load, {kind}: {', '.join(names)}")
+    return not any(faults.values())
+
+
+def fits(model: nn.Module, weights: Mapping[str, Any]) -> bool:
+    shapes = [
+        {name: getattr(value, "shape", None) for name, value in each.items()} for each in (model.state_dict(), weights)
+    ]
+    return shapes[0] == shapes[1]
+
+
+def _some(names: Sequence[str]) -> str:
+    return ", ".join(names[:8]) + (f" and {len(names) - 8} more" if len(names) > 8 else "")
+
+
+def freeze(models: Mapping[str, nn.Module], patterns: Sequence[str]) -> list[nn.Module]:
+    """Stop training what the patterns name. Returns the frozen modules whose running statistics must stay too."""
+    prefixes = {model: "" if name == "model" else f"{name}." for name, model in models.items()}
+    parameters = {prefixes[m] + name: p for m in models.values() for name, p in m.named_parameters()}
+    frozen = []
+    for pattern in patterns:
+        names = [name for name in parameters if fnmatchcase(name, pattern) or fnmatchcase(name, f"{pattern}.*")]
+        if not names:
+            modules = {name.rsplit(".", cut)[0] for name in parameters for cut in range(name.count(".") + 1)}
+            raise UsageError(f"PIPELINE.TRAIN.FREEZE: nothing is named {pattern}{suggest(pattern, modules)}")
+        frozen += names
+    for name in frozen:
+        parameters[name].requires_grad_(False)
+    if frozen:
+        log.info(f"Frozen: {_some(list(dict.fromkeys(frozen)))}")
+    still = {id(parameters[name]) for name in frozen}
+    norms = [m for model in models.values() for m in model.modules() if isinstance(m, BATCH_NORMS)]
+    return [norm for norm in norms if id(norm.weight) in still]
+
+
+def find_trained(run: Run) -> Checkpoint:
+    """The checkpoint that testing, deploying and predicting all use."""
+    if run.options.weights:
+        return open_weights(run, run.options.weights)
+    snapshots = Snapshots(run.results, run.pipe.TRAIN.SNAPSHOT_PREFIX)
+    if run.pipe.TEST.TEST_EPOCH >= 0:
+        return snapshots.at_epoch(run.pipe.TEST.TEST_EPOCH)
+    if found := snapshots.first_good([snapshots.best(), *snapshots.places()]):
+        return found
+    raise UsageError(
+        f"there is no snapshot {snapshots.prefix}_*.pth in {snapshots.folder}; "
+        "run --mode train first, or give that run's --output DIR, or --weights FILE"
+        + (". Without --cfg and --data, the pretrained detector is used" if run.mode in ("predict", "deploy") else "")
+    )
+
+
+def load_trained(run: Run, task: Evaluated) -> str:
+    """Take the weights to test, deploy or predict with. Returns which they are, in words."""
+    if overrides(task, "load_own_weights"):
+        run.settle(task)
+        return task.load_own_weights(str(run.options.weights or ""))
+    if is_onnx(run.options.weights):
+        return outside.load_onnx(run, task, Path(run.options.weights or "").expanduser())
+    checkpoint = run.world.on_main(lambda: find_trained(run))  # other machines may not see the file
+    if checkpoint.config is None:
+        outside.settle_for_weights(run, task, checkpoint)
+    else:
+        run.settle(task, stored_in(checkpoint, "evaluate"))
+    build(run, task)
+    weights = checkpoint.weights
+    if checkpoint.config is None and task.has_classes:
+        outside.say_preprocessing(run)
+    elif checkpoint.config and run.stored:
+        _report_preprocessing(run, dict(leaves(run.stored.config)), task.has_classes)
+        if task.has_classes and run.stored.classes != run.pipe.DATA.CLASSES:
+            weights = task.carry_over(weights, EasyDict(checkpoint.config))
+    restore(run, task, checkpoint, weights)
+    run.models.validation = checkpoint.state.get("validation", {})
+    return str(checkpoint)
+
+
+def _report_preprocessing(run: Run, then: Mapping[str, Any], adopts: bool) -> None:
+    written, now = dict(leaves(run.written.cfg)), dict(leaves(run.cfg))
+    for key in PREPROCESSING:
+        said = now[key] if adopts else written[key]
+        if said != then.get(key, said):
+            used = ", which is used" * (now[key] == then[key])
+            log.warning(f"{key.partition('.')[2]} is {said!r}, but the model was trained with {then[key]!r}{used}")
+
+
+def restore(run: Run, task: Evaluated, checkpoint: Checkpoint, weights: Mapping[str, Any]) -> None:
+    state = checkpoint.state
+    load_matching(task.model, weights, checkpoint.path, strict=True)
+    if checkpoint.config is None:
+        return
+    for name, further in run.models.further.items():
+        if name in state["models"]:
+            load_matching(further.model, state["models"][name], checkpoint.path, strict=True)
+        else:
+            log.warning(f"{checkpoint.path} has no weights for the further model {name}")
+    task.load_state_dict(state["task"])
+    run.models.step, run.models.input_shape = state["step"], state["input_shape"]

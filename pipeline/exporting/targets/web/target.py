@@ -1,0 +1,45 @@
+"""The browser as a target: ONNX Runtime's model, with JavaScript to run it and a page to try it."""
+
+import shutil
+from pathlib import Path
+from typing import Any
+
+from pipeline.exporting.proof.child import Child
+from pipeline.exporting.targets.onnxruntime.target import OnnxRuntimeTarget
+from pipeline.exporting.targets.web.child import WebChild
+from pipeline.exporting.targets.web.joining import SCRIPT, SOURCES, joined_script
+from pipeline.exporting.targets.web.runtime import CHECKSUMS, require_node, runtime_folder
+from pipeline.runtime.backends.web import WebBackend
+from pipeline.runtime.manifest import Manifest
+
+PAGE = "index.html"
+
+
+class WebTarget(OnnxRuntimeTarget):
+    backend = WebBackend
+    runner_files = (SCRIPT, *CHECKSUMS)
+    timer = SOURCES / "latency.mjs"
+
+    @classmethod
+    def require(cls, converter: str) -> None:
+        require_node()
+        runtime_folder()
+
+    @classmethod
+    def file_names(cls, model: str, precision: str) -> list[str]:
+        return [*super().file_names(model, precision), PAGE]
+
+    def add_runner(self, kind: str, folder: Path) -> None:
+        (folder / SCRIPT).write_text(joined_script(f"{self.job.name}.json"), "utf-8")
+        runtime = runtime_folder()
+        for name in CHECKSUMS:
+            shutil.copyfile(runtime / name, folder / name)
+
+    def start(self, folder: Path) -> Child:
+        return WebChild(Manifest(folder / f"{self.job.name}.json"))
+
+    def add_ports(self, manifest: list[dict[str, Any]], folder: Path) -> None:
+        shutil.copyfile(SOURCES / PAGE, folder / PAGE)
+
+    def replay_ports(self, folder: Path) -> dict[str, str]:
+        return {"javascript": ""}  # WebChild.replay has done so

@@ -1,0 +1,137 @@
+"""What the decoders draw with. Text goes through Pillow, since OpenCV can't write all class names."""
+
+import colorsys
+import io
+import math
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont, PngImagePlugin
+
+from pipeline.types import Truth
+
+LEAST_WIDTH, MOST_SIDE = 480, 1280
+LUMINANCE = (0.299, 0.587, 0.114)
+JPEG_SIDE = 65500  # the format's limit
+Colour = tuple[int, ...]
+WHITE: Colour = (255, 255, 255)
+SUGGESTED: Colour = (60, 180, 255)
+# How an answer or a label fared in a test. `found` is a label with a right answer.
+OUTCOME_COLOURS: dict[str, Colour] = {
+    "right": (40, 210, 120),
+    "false": (255, 80, 80),
+    "missed": (255, 205, 0),
+    "found": WHITE,
+    "ignored": (150, 150, 150),
+}
+
+
+@cache
+def _font(size: int) -> ImageFont.FreeTypeFont:
+    # matplotlib's DejaVu has accents, Greek and Cyrillic; it is found without importing matplotlib.
+    package = find_spec("matplotlib")
+    assert package and package.origin
+    return ImageFont.truetype(Path(package.origin).parent / "mpl-data/fonts/ttf/DejaVuSans.ttf", size)
+
+
+def hue(number: int) -> Colour:
+    """A colour for each number. After eight, the hues come near to earlier ones, so they are made stronger."""
+    saturation = 1.0 if number // 8 % 2 else 0.65
+    return tuple(round(255 * part) for part in colorsys.hsv_to_rgb((number * 0.618 + 0.08) % 1, saturation, 1.0))
+
+
+class Picture:
+    """An image that is being drawn on. It is `scale` times the size that the answers are for."""
+
+    def __init__(self, image: np.ndarray, classes: Sequence[str], scale: float) -> None:
+        rgb = Image.fromarray(image.repeat(3 // image.shape[2], 2))
+        self.image = rgb.resize([max(round(side * scale), 1) for side in rgb.size])
+        self.pen = ImageDraw.Draw(self.image)
+        self.classes, self.scale = classes, scale
+        self.text_size = max(12, self.image.width // 80)
+
+    def colour(self, label: str) -> Colour:
+        return hue(self.classes.index(label) if label in self.classes else len(self.classes))
+
+    def colours(self, answer: Mapping[str, Any]) -> list[Colour]:
+        """For each of an answer's labels: by its outcome if it has been tested, else by its class."""
+        if "outcomes" in answer:
+            return [OUTCOME_COLOURS[outcome] for outcome in answer["outcomes"]]
+        return list(map(self.colour, answer["labels"]))
+
+    def outline(self, shape: np.ndarray, colour: Colour) -> None:
+        """A box or a polygon, in the answer's pixels. A dark edge makes any colour show on a pale photo too."""
+        points = np.reshape(shape, (-1, 2)) * self.scale
+        if len(points) == 2:
+            points = points.ravel()[[0, 1, 2, 1, 2, 3, 0, 3]].reshape(4, 2)
+        closed = np.vstack([points, points[:2]]).ravel().tolist()
+        self.pen.line(closed, "black", 4, joint="curve")
+        self.pen.line(closed, colour, 2, joint="curve")
+
+    def write(self, x: float, y: float, text: str, colour: Colour) -> None:
+        """One line on a patch of that colour, moved if need be to start inside the picture."""
+        font, text = _font(self.text_size), " ".join(text.split())
+        place = max(min(x, self.image.width - self.pen.textlength(text, font)), 0), max(y, 0)
+        self.pen.rectangle(self.pen.textbbox(place, text, font), fill=colour, outline=colour, width=2)
+        self.pen.text(place, text, fill="black" if np.dot(colour, LUMINANCE) > 90 else "white", font=font)
+
+
+Painter = Callable[[Picture, Mapping[str, Any], Truth | None], None]  # draws one kind of answer, and of truth
+
+
+def captions(answer: Mapping[str, Any]) -> list[str]:
+    """Each label, with its score if the answer has scores."""
+    if "scores" not in answer:
+        return list(answer["labels"])
+    texts = [f"{label} {score:.2f}" for label, score in zip(answer["labels"], answer["scores"], strict=True)]
+    outcomes = answer.get("outcomes", [""] * len(texts))  # in words too, for those who can't tell red from green
+    return [f"false {text}" if outcome == "false" else text for text, outcome in zip(texts, outcomes, strict=True)]
+
+
+def annotate(
+    paint: Painter,
+    image: np.ndarray,
+    answer: Mapping[str, Any],
+    classes: Sequence[str],
+    truth: Truth | None = None,
+    resize: bool = False,
+) -> np.ndarray:
+    """A copy of the image with the answer on it. With `resize`, it gets a size that reads well."""
+    picture = Picture(image, classes, readable_scale(image) if resize else 1)
+    paint(picture, answer, truth)
+    return np.asarray(picture.image)
+
+
+def readable_scale(image: np.ndarray) -> float:
+    height, width = image.shape[:2]
+    return min(max(LEAST_WIDTH / width, 1), MOST_SIDE / max(height, width))
+
+
+def sheet(pictures: Sequence[np.ndarray], columns: int = 4) -> np.ndarray:
+    """Pictures in a grid."""
+    height, width = (max(picture.shape[axis] for picture in pictures) + 4 for axis in (0, 1))
+    columns = min(columns, len(pictures))
+    page = np.full((math.ceil(len(pictures) / columns) * height, columns * width, 3), 255, np.uint8)
+    for number, picture in enumerate(pictures):
+        top, left = number // columns * height + 2, number % columns * width + 2
+        page[top : top + picture.shape[0], left : left + picture.shape[1]] = picture
+    return page
+
+
+def as_png(picture: np.ndarray, texts: Mapping[str, str] | None = None) -> bytes:
+    buffer, chunks = io.BytesIO(), PngImagePlugin.PngInfo()
+    for name, text in (texts or {}).items():
+        chunks.add_text(name, text)
+    Image.fromarray(picture).save(buffer, "PNG", compress_level=3, pnginfo=chunks)
+    return buffer.getvalue()
+
+
+def as_jpeg(picture: np.ndarray, side: int = JPEG_SIDE) -> bytes:
+    image, buffer = Image.fromarray(picture), io.BytesIO()
+    image.thumbnail((side, side))
+    image.save(buffer, "JPEG", quality=88)
+    return buffer.getvalue()

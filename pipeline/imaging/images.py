@@ -1,0 +1,196 @@
+"""Reading and preprocessing images, with the very code that ships in the bundle."""
+
+import io
+import os
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache, cached_property
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from PIL import Image
+
+from pipeline.contracts import Frame, ImageScript, Size, Spec
+from pipeline.errors import DataError, Problem, UsageError
+from pipeline.geometry import Warp
+from pipeline.scripts import load_builtin
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+HEIC_ADVICE = "HEIC photos can't be read; convert them to JPEG first, for example with `heif-convert IN.heic OUT.jpg`"
+# Those that OpenCV can't decode are among them, so that such photos are refused by name, not passed over.
+IMAGE_SUFFIXES = frozenset({
+    ".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".dib", ".webp", ".tif", ".tiff", ".gif", ".avif", ".jp2", ".jxl",
+    ".pbm", ".pgm", ".ppm", ".pnm", ".pam", ".pfm", ".ras", ".sr", ".hdr", ".exr", ".heic", ".heif",
+})  # fmt: skip
+TRUSTED_HEADERS = ("JPEG", "MPO", "PNG", "BMP", "WEBP")  # what OpenCV always decodes
+HAS_AVIF = bool(find_spec("PIL.AvifImagePlugin"))
+HEADERS = ("JPEG", "PNG", "BMP", "WEBP", "TIFF", "GIF", "JPEG2000", "PPM", "SUN", *(["AVIF"] if HAS_AVIF else []))
+OPENCV_ONLY = (b"#?RADIANCE", b"#?RGBE", b"P7\n", b"v/1\x01", b"\xff\x0a", b"\0\0\0\x0cJXL")
+EXIF_ORIENTATION = 0x0112
+
+
+runtime = load_builtin("runtime.image", ImageScript)
+
+
+def read_image(source: str | Path | bytes, name: str = "") -> np.ndarray:
+    """A file, or its bytes, as upright 8-bit RGB. `name` stands for the bytes in a message."""
+    try:
+        return runtime.read_image(source)
+    except (OSError, ValueError) as error:
+        file = name or ("an image" if isinstance(source, bytes) else str(source))
+        raise DataError([Problem(file, None, getattr(error, "strerror", None) or str(error))]) from None
+
+
+def image_size(source: str | Path | bytes, max_megapixels: float, decode: bool = False) -> Size:
+    """An image's upright size, from its header. Raises ValueError with the cause if it can't be used.
+
+    The pixels are decoded too if `decode` is set, or if the file doesn't end as its format should.
+    """
+    # Pillow's own limit is global and not a setting of ours, so it is lifted while we apply DATA.MAX_MEGAPIXELS.
+    limit, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, None
+    try:
+        with io.BytesIO(source) if isinstance(source, bytes) else open(source, "rb") as file, warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            head = file.read(12)
+            if not head or head[4:] in (b"ftypheic", b"ftypheix", b"ftypmif1"):
+                raise ValueError(HEIC_ADVICE if head else "the file is empty")
+            file.seek(max(file.seek(0, os.SEEK_END) - 8, 0))
+            whole = file.read().endswith((b"\xff\xd9", b"IEND\xaeB`\x82"))
+            if head.startswith(OPENCV_ONLY):
+                return _within(_decoded_size(source, "this kind of"), max_megapixels)
+            image = Image.open(file, formats=HEADERS)
+            height, width = _within(image.size[::-1], max_megapixels)
+            if image.mode == "F":
+                raise ValueError("an image of floating-point values can't be read; convert it to 8 or 16 bits")
+            if image.format not in TRUSTED_HEADERS:
+                return _decoded_size(source, f"this {image.format}")
+            orientation = image.getexif().get(EXIF_ORIENTATION, 1) if "exif" in image.info else 1
+            if orientation != 1 and image.format == "WEBP" and not _turns_webp():
+                raise ValueError("this OpenCV can't apply a WebP file's rotation; upgrade it, or convert the file")
+            if decode or not whole:
+                image.draft(None, (1, 1))
+                image.load()
+            return (width, height) if orientation in (5, 6, 7, 8) else (height, width)
+    except FileNotFoundError:
+        raise ValueError("the file is missing") from None
+    except (OSError, SyntaxError) as error:
+        raise ValueError(f"a corrupt image ({str(error).partition(' <')[0]})") from None
+    finally:
+        Image.MAX_IMAGE_PIXELS = limit
+
+
+@cache
+def _turns_webp() -> bool:
+    exif, file = Image.Exif(), io.BytesIO()
+    exif[EXIF_ORIENTATION] = 6
+    Image.new("RGB", (2, 1)).save(file, "WEBP", exif=exif)
+    return runtime.read_image(file.getvalue()).shape[0] == 2
+
+
+def _within(size: Sequence[int], max_megapixels: float) -> Size:
+    if size[0] * size[1] > max_megapixels * 1e6:
+        raise ValueError(f"{size[1]}x{size[0]} is over {max_megapixels:g} megapixels (DATA.MAX_MEGAPIXELS)")
+    return size[0], size[1]
+
+
+def _decoded_size(source: str | Path | bytes, kind: str) -> Size:
+    try:
+        height, width = runtime.read_image(source).shape[:2]
+    except ValueError:
+        raise ValueError(f"OpenCV can't decode {kind} image; unless it is corrupt, convert it to PNG or JPEG") from None
+    return height, width
+
+
+@dataclass(frozen=True)
+class Preprocess:
+    """How an image becomes a network input. `mean` and `std` are for pixels in 0..1, in `color` order."""
+
+    size: Size
+    resize: str = "stretch"  # or letterbox, or crop
+    mean: Sequence[float] = (0.0, 0.0, 0.0)
+    std: Sequence[float] = (1.0, 1.0, 1.0)
+    color: str = "RGB"  # or BGR, or GRAY
+    crop: float = 1.0
+    pad: int = 114
+
+    def __post_init__(self) -> None:
+        if self.resize not in ("stretch", "letterbox", "crop") or self.color not in ("RGB", "BGR", "GRAY"):
+            raise UsageError("resize must be stretch, letterbox or crop, and color RGB, BGR or GRAY")
+
+    @classmethod
+    def from_config(cls, cfg: Any, size: Sequence[int] = (), resize: str = "stretch") -> "Preprocess":
+        """As PIPELINE.DATA says; `size` and `resize` apply where it is silent."""
+        data = cfg.PIPELINE.DATA
+        if not (data.INPUT_SIZE or size):
+            raise UsageError("set PIPELINE.DATA.INPUT_SIZE to the network's [height, width]")
+        height, width = data.INPUT_SIZE or size
+        mean, std = data.MEAN or cls.mean, data.STD or cls.std
+        color = data.get("COLOR_ORDER", "RGB")
+        mean, std = (mean[::-1], std[::-1]) if color == "BGR" else (mean, std)
+        return cls((height, width), data.RESIZE or resize, mean, std, color, data.CROP if data.CROP > 0 else 1.0)
+
+    @cached_property
+    def spec(self) -> Spec:
+        """The same in the manifest's form: ncnn's (pixel - mean) * scale, for pixels in 0..255."""
+        channels = 1 if self.color == "GRAY" else 3
+        return {
+            "shape": [*self.size, channels],
+            "color": self.color,
+            "resize": self.resize,
+            "crop": self.crop,
+            "pad": self.pad,
+            "mean": [255.0 * mean for mean in self.mean[:channels]],
+            "scale": [1 / (255.0 * std) for std in self.std[:channels]],
+        }
+
+    def scaled_size(self, size: Sequence[int]) -> Size:
+        return runtime.scaled_size(size, self.spec)
+
+    def scale(self, rgb: np.ndarray) -> np.ndarray:
+        """Step one: resize."""
+        return runtime.resize(rgb, self.scaled_size(rgb.shape))
+
+    def place(self, scaled: np.ndarray) -> np.ndarray:
+        """Step two: pad or crop to the input size."""
+        return runtime.place(scaled, self.spec)
+
+    def normalize(self, placed: np.ndarray) -> "Tensor":
+        """Step three: to a float CHW tensor."""
+        import torch
+
+        return torch.from_numpy(runtime.normalize(placed, self.spec))
+
+    def __call__(self, rgb: np.ndarray) -> "Tensor":
+        return self.normalize(self.place(self.scale(rgb)))
+
+    def warp(self, size: Sequence[int]) -> Warp:
+        """From the pixels of an image of that (height, width) to the input's."""
+        scaled = self.scaled_size(size)
+        return Warp(np.array([scaled[1] / size[1], scaled[0] / size[0]]), self.placing(scaled).shift, self.size)
+
+    def placing(self, scaled: Sequence[int]) -> Warp:
+        """What `place` does to the points of an image that is already resized to that (height, width)."""
+        top, left = runtime.corner(scaled, self.spec)
+        return Warp(np.ones(2), np.array([left, top]), self.size)
+
+    def frame(self, size: Sequence[int]) -> Frame:
+        """What a decoder needs to know of an image of that (height, width)."""
+        return runtime.Frame(tuple(size[:2]), self.spec)
+
+    def to_input(self, points: np.ndarray, size: Sequence[int]) -> np.ndarray:
+        """Rows of x, y pairs (boxes, keypoints) in an image of that (height, width), in the input's pixels."""
+        return self.warp(size).points(points)
+
+    def from_input(self, points: np.ndarray, size: Sequence[int]) -> np.ndarray:
+        """The inverse of `to_input`."""
+        return self.warp(size).points_back(points)
+
+    def denormalize(self, tensor: "Tensor") -> np.ndarray:
+        """An input as 8-bit pixels again, to look at."""
+        pixels = tensor.permute(1, 2, 0).numpy() / self.spec["scale"] + self.spec["mean"]
+        return np.ascontiguousarray(pixels.round().clip(0, 255).astype(np.uint8))

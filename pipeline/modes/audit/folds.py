@@ -1,0 +1,93 @@
+"""An answer for each labelled photo, from a model that didn't train on it."""
+
+import copy
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from pipeline.config.load import Written
+from pipeline.config.resolve import assign
+from pipeline.data.protocol import subset
+from pipeline.engine.tta import Viewer
+from pipeline.engine.weights import load_trained
+from pipeline.imaging.near_duplicates import pixels_of
+from pipeline.log import log, progress_only
+from pipeline.modes.train import train_alone
+from pipeline.modes.train.kfold import make_folds
+from pipeline.results.folder import Results
+from pipeline.results.names import AUDIT, FOLD, HELD_OUT
+from pipeline.run.run import Run
+from pipeline.run.task_hooks import Task
+from pipeline.tasks.auditing import Answer
+from pipeline.tasks.user_decoder import decoder_of
+
+FOLD_COUNT = 3
+LEAST_SCORE = 0.002  # even a faint answer tells a hard object from the background
+TRAININGS = 2  # what all the folds cost together
+# A fold only trains: nothing is validated, and just the snapshot to resume from is kept.
+PLAIN = {
+    "DATA.TRAIN_SPLIT": "all",
+    "DATA.UNLABELLED": "",
+    "TRAIN.KFOLD": -1,
+    "TRAIN.EVAL_INTERVAL": -1,
+    "TRAIN.EVAL_STEPS": -1,
+    "TRAIN.EARLY_STOP_PATIENCE": -1,
+    "TRAIN.KEEP_SNAPSHOTS": 1,
+    "TRAIN.RESUME": True,
+    "TRAIN.RESUME_EPOCH": 0,
+    "TRAIN.WRITERS": ["terminal"],
+    "TEST.TEST_EPOCH": -1,
+    "DEPLOY.AFTER_TRAIN": False,
+}
+
+
+def held_out_answers(run: Run, whole: Any, audited: Sequence[int]) -> list[Answer]:
+    """For those samples of `whole`, which is every labelled photo."""
+    answers: dict[int, Answer] = {}
+    folds = make_folds(subset(whole, audited), FOLD_COUNT, run.pipe.SEED)
+    written, folders = _fold_config(run, len(audited)), []
+    for number, places in enumerate(folds, 1):
+        trained, held = ([audited[place] for place in side] for side in places)
+        log.info(f"Fold {number} of {FOLD_COUNT}: training on {len(trained)} photos, to judge the other {len(held)}")
+        child, task = run.child(written, (trained, held))
+        child.results = _folder(run, number, [whole.truth(index).file for index in held])
+        answers |= zip(held, _train_and_answer(child, task, map(whole.source, held)), strict=True)
+        folders.append(child.results)
+    for folder in folders:
+        folder.dissolve()
+    return [answers[index] for index in audited]
+
+
+def _fold_config(run: Run, photos: int) -> Written:
+    written, train = copy.deepcopy(run.written), run.pipe.TRAIN
+    trained = len({run.splits.plain_train.truth(index).file for index in range(len(run.splits.plain_train))})
+    share = min(TRAININGS * trained / ((FOLD_COUNT - 1) * photos), 1)
+    keys = PLAIN | {"DATA.CLASSES": run.pipe.DATA.CLASSES, "TRAIN.END_EPOCH": max(round(share * train.END_EPOCH), 1)}
+    if train.MAX_STEPS > 0:
+        keys["TRAIN.MAX_STEPS"] = max(TRAININGS * train.MAX_STEPS // FOLD_COUNT, 1)
+    if train.LR_SCHEDULE == "plateau":  # which would need validation
+        keys["TRAIN.LR_SCHEDULE"] = "cosine"
+    for key, value in keys.items():
+        assign(written.cfg, f"PIPELINE.{key}", value)
+    return written
+
+
+def _folder(run: Run, number: int, held_out: list[str]) -> Results:
+    """A stopped audit's snapshots serve only if the same photos are held out."""
+    folder = Results(run.results.root / AUDIT / FOLD.format(number))
+    if not (run.pipe.TRAIN.RESUME and folder.read_json(HELD_OUT) == held_out):
+        folder.dissolve()
+        folder.refresh()
+    folder.write_json(HELD_OUT, held_out)
+    return folder
+
+
+def _train_and_answer(run: Run, task: Task, sources: Iterable[Any]) -> list[Answer]:
+    run.mode = vars(task)["mode"] = "train"
+    with progress_only():
+        train_alone(run, task)
+        run.options.weights = None  # from here on, the trained weights count, not those fine-tuned from
+        load_trained(run, task)
+    decoder = decoder_of(task)
+    judge = decoder and decoder.judge()
+    assert decoder and judge
+    return list(Viewer(run, task, decoder, judge, LEAST_SCORE).answers(map(pixels_of, sources)))

@@ -1,0 +1,151 @@
+"""A task's data and metric, in the form that the proof takes them."""
+
+import math
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from dataclasses import dataclass
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+
+from pipeline.data.protocol import offers, spread
+from pipeline.engine.evaluate import evaluate, measure
+from pipeline.engine.loading import load, model_arguments
+from pipeline.engine.plan import BatchPlan
+from pipeline.exporting.decoding import LINK_SAMPLES, changes_for, require_same_decoding
+from pipeline.exporting.proof.job import Arrays, Evidence, MetricCheck, Refusal, Runner
+from pipeline.exporting.torch_reference import Call, TorchReference
+from pipeline.imaging.images import read_image
+from pipeline.log import log, progress_bar
+from pipeline.run.run import Run
+from pipeline.run.task_hooks import Task, overrides, owner
+from pipeline.tasks.decoder import Decoder
+from pipeline.tasks.user_decoder import alike
+from pipeline.tensors import map_tensors
+from pipeline.training.record import main_goal
+
+Forward = Callable[[Arrays], Arrays]
+
+
+def single_batches(run: Run, task: Task, dataset: Any, most: int) -> Iterator[Any]:
+    chosen = spread(dataset, most)
+    plans = [BatchPlan([index]) for index in range(len(chosen))]
+    with closing(load(chosen, plans, run.pipe, workers=False)) as batches:
+        yield from map(task.prepare_batch, batches)
+
+
+def model_call(model: Any, batch: Any) -> Call:
+    inputs, keywords = model_arguments(model, batch)
+    return [inputs], keywords
+
+
+@dataclass
+class TaskEvidence:
+    """Gives the proof a dataset's samples, and the task's metric for the reference and for a bundle."""
+
+    run: Run
+    task: Task
+    reference: TorchReference
+    decoder: Decoder | None
+
+    def evidence(self, whole: Any) -> Evidence:
+        dataset = spread(whole, self.run.pipe.DEPLOY.MAX_IMAGES)
+        metric = None if getattr(whole, "labelled", True) is False else self._metric_check(dataset)
+        return Evidence(partial(self.samples, dataset), metric)
+
+    def samples(self, dataset: Any, most: int) -> Iterator[Arrays]:
+        return (self._cut(batch)[0] for batch in single_batches(self.run, self.task, dataset, most))
+
+    def _cut(self, batch: Any) -> list[Arrays]:
+        return self.reference.cut(model_call(self.task.model, batch))
+
+    def _metric_check(self, dataset: Any) -> MetricCheck | None:
+        train, settings = self.run.pipe.TRAIN, self.run.pipe.DEPLOY
+        goal = main_goal(train, self.task.best_metric)
+        if goal is None or not (self._by_loss() or overrides(self.task, "eval_step")):
+            return None
+        figures = self._through_eval_step(dataset, self.reference.run)
+        if goal.metric not in figures:
+            log.warning(f"this split gives no {goal.metric}, so the outputs alone decide the proof")
+            return None
+        name, points = goal.metric, settings.MAX_LOSS[settings.PRECISION.upper()]
+        fixed = (self.reference.run(sample) for sample in self.samples(dataset, 2))
+        blind = [self._probe(dataset, name, partial(_always, outputs)) for outputs in fixed]
+        chance = (max if goal.higher else min)(filter(math.isfinite, blind), default=math.nan)
+
+        def score(runner: Runner) -> float:
+            return self._of_bundle(dataset, runner).get(name, math.nan)
+
+        @cache
+        def watches(number: int) -> bool:
+            is_only = len(self.reference.output_names) == 1
+            return is_only or self._probe(dataset, name, partial(self._without, number)) != figures[name]
+
+        return MetricCheck(name, goal.higher, figures[name], chance, points, len(dataset), score, watches)
+
+    def _by_loss(self) -> bool:
+        train = self.run.pipe.TRAIN
+        return train.EVAL_LOSS and (train.BEST_METRIC or self.task.best_metric) == "loss"
+
+    def _without(self, number: int, sample: Arrays) -> Arrays:
+        return [output * (place != number) for place, output in enumerate(self.reference.run(sample))]
+
+    def _probe(self, dataset: Any, name: str, forward: Forward) -> float:
+        """The metric of outputs that are wrong on purpose."""
+        try:
+            return self._through_eval_step(dataset, forward)[name]
+        except Exception:  # a task's own code need not expect such outputs
+            return math.nan
+
+    def _through_eval_step(self, dataset: Any, forward: Forward) -> dict[str, float]:
+        def network(batch: Any) -> Any:
+            output = self.reference.join([forward(sample) for sample in self._cut(batch)])
+            return map_tensors(lambda tensor: tensor.to(self.task.device), output)
+
+        return evaluate(self.run, self.task, dataset, network, self._by_loss())
+
+    def _of_bundle(self, dataset: Any, runner: Runner) -> dict[str, float]:
+        """From files to final answers, with the bundle's own reading, resizing and decoding, where the task can."""
+        task = self.task
+        # A subclass that has changed only eval_step collects other rows than eval_answer would.
+        takes_answers = overrides(task, "eval_answer") and issubclass(
+            owner(task, "eval_answer"), owner(task, "eval_step")
+        )
+        has_files = offers(dataset, "source") and offers(dataset, "truth")
+        if not (self.decoder and takes_answers and has_files) or self._by_loss():
+            return self._through_eval_step(dataset, runner.forward)
+        outputs = self.reference.run(self.reference.sample)
+        changes = changes_for(self.decoder, self.run.pipe.TEST.MIN_SCORE, outputs, self.run.preprocess().size)
+        self.run.table.clear()
+        with progress_bar("verify", len(dataset)) as advance:
+            for index in range(len(dataset)):
+                task.eval_answer(dataset.truth(index), runner.answer(dataset.source(index), changes))
+                advance()
+        return measure(self.run, task)
+
+    def check_links(self, whole: Any, runner: Runner) -> dict[str, Any]:
+        """Compares the bundle's preprocessing and decoding with the task's, each on its own, for real images."""
+        assert self.decoder
+        dataset = spread(whole, LINK_SAMPLES)
+        candidates = 0
+        for index, sample in enumerate(self.samples(dataset, -1)):
+            source = dataset.source(index)
+            name = dataset.truth(index).file if offers(dataset, "truth") else f"test image {index}"
+            _require_same_input(sample[0], runner.preprocess(source), name)
+            pixels = source if isinstance(source, np.ndarray) else read_image(source)
+            frame = self.run.preprocess().frame(pixels.shape)
+            candidates += require_same_decoding(self.decoder, runner, self.reference.run(sample), frame, name)
+        if not candidates:
+            raise Refusal("decoding: the model gives no box inside any image, so there is nothing to compare")
+        return {"images": len(dataset), "decoded_candidates": candidates}
+
+
+def _require_same_input(wanted: np.ndarray, found: np.ndarray, name: str) -> None:
+    if not alike(wanted, found, atol=1e-4):
+        hint = "; their colours are in another order" if alike(wanted[::-1], found, atol=1e-4) else ""
+        raise Refusal(f"preprocessing: the bundle makes another input from {name} than the dataset does{hint}")
+
+
+def _always(outputs: Arrays, _sample: Arrays) -> Arrays:
+    return outputs

@@ -1,0 +1,65 @@
+"""DATA.CLASS_MAP while predicting: for a while, the model has the mapped classes."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+
+from pipeline.errors import UsageError, suggest
+from pipeline.log import log
+from pipeline.run.run import Run
+from pipeline.run.task_hooks import Task
+from pipeline.tasks.decoder import each_sample
+from pipeline.tasks.user_decoder import decoder_of
+from pipeline.tensors import map_tensors
+
+Groups = dict[str, list[int]]  # each new class, with the numbers of the model's own that it takes in
+
+
+def class_groups(run: Run, task: Task) -> Groups:
+    """Empty if the model's classes stay as they are, as they do under the map that it was trained with."""
+    class_map, classes = run.pipe.DATA.CLASS_MAP, run.pipe.DATA.CLASSES
+    trained_with = run.stored.config["PIPELINE"]["DATA"].get("CLASS_MAP") if run.stored else None
+    if not task.has_classes or not class_map or class_map == trained_with:
+        return {}
+    for name in class_map.keys() - {*classes, "*"}:
+        log.warning(f"DATA.CLASS_MAP: the model has no class {name}{suggest(name, classes)}")
+    groups: Groups = {}
+    for number, name in enumerate(classes):
+        if (new := _renamed(name, class_map)) is not None:
+            groups.setdefault(new, []).append(number)
+    if not groups:
+        raise UsageError("DATA.CLASS_MAP drops every class of the model")
+    if list(groups) == list(classes):
+        return {}
+    if getattr(decoder_of(task), "merge_classes", None) is None:
+        log.warning("DATA.CLASS_MAP is not applied to the answers, since this task's decoder has no merge_classes")
+        return {}
+    return groups
+
+
+def _renamed(name: str, class_map: Mapping[str, str | None]) -> str | None:
+    """A class that the map leads to is wanted, so `*` doesn't cover it."""
+    return class_map.get(name, name if name in class_map.values() else class_map.get("*", name))
+
+
+@contextmanager
+def renamed(run: Run, task: Task, groups: Groups) -> Iterator[None]:
+    """The outputs are merged before they are decoded, so that NMS, tiles and drafts know only the new classes."""
+    if not groups:
+        yield
+        return
+    decoder: Any = decoder_of(task)
+
+    def merge(_model: Any, _inputs: Any, output: Any) -> Any:
+        (outputs,) = each_sample(output)
+        merged = iter(decoder.merge_classes(outputs, list(groups.values())))
+        return map_tensors(lambda _: torch.from_numpy(next(merged))[None], output)
+
+    own, run.pipe.DATA.CLASSES = run.pipe.DATA.CLASSES, list(groups)
+    try:
+        with task.model.register_forward_hook(merge):
+            yield
+    finally:
+        run.pipe.DATA.CLASSES = own

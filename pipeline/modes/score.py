@@ -1,0 +1,64 @@
+"""--mode score: anyone's results against the test split, with no model."""
+
+from pathlib import Path
+
+from pipeline.contracts import TracksScript
+from pipeline.errors import DataError, UsageError
+from pipeline.log import log
+from pipeline.report.metrics import show_metrics
+from pipeline.results.files import finite
+from pipeline.results.names import DETAILS, EVAL, METRICS, TESTED, VERDICT, WORST
+from pipeline.run.run import Run
+from pipeline.run.task_hooks import Task, overrides
+from pipeline.scripts import load_builtin
+from pipeline.tasks.user_decoder import decoder_of
+
+
+def score(run: Run, task: Task) -> dict[str, float]:
+    tracks = load_builtin("tasks.boxes.mot", TracksScript)
+    if run.pipe.DATA.ROOT and (sequences := tracks.sequences(Path(run.pipe.DATA.ROOT).expanduser())):
+        with run.logging(f"{EVAL}/{METRICS}", f"{EVAL}/{TESTED}"):
+            run.metrics = tracks.track_metrics(sequences, _source(run))
+            _save(run, len(sequences))
+        return run.metrics
+    splits = run.splits
+    if not (overrides(task, "eval_answer") and hasattr(splits.loader, "inspect")):
+        raise UsageError("--mode score is for the built-in tasks and datasets, whose results have a known format")
+    source = _source(run)
+    with run.logging(f"{EVAL}/{METRICS}", f"{EVAL}/{TESTED}"):
+        whole = splits.loader.inspect(splits.root, run.cfg, "labels")
+        if faults := [problem for problem in whole.survey.problems if problem.fatal]:
+            raise DataError(faults)
+        if whole.survey.made_split and run.pipe.DATA.TEST_SPLIT != "all":
+            log.info("The data names no split, so a seeded part is scored; PIPELINE.DATA.TEST_SPLIT all scores it all.")
+        dataset = splits.held_out("TEST_SPLIT", lambda name: whole.view(name, train=False))
+        truths = [dataset.truth(index) for index in range(len(dataset))]
+        run.settle_classes(list(whole.classes))
+        if (decoder := decoder_of(task)) is None:
+            raise UsageError(f"--mode score needs {type(task).__name__}.decoder()")
+        run.table.clear()
+        for truth, answer in zip(truths, decoder.read(source, truths, whole.survey), strict=True):
+            task.eval_answer(truth, answer)
+        run.metrics = {}
+        run.table.decoder = decoder
+        task.eval()
+        _save(run, len(truths))
+    return run.metrics
+
+
+def _source(run: Run) -> Path:
+    if not run.options.source:
+        raise UsageError("--mode score needs --source: a JSON file of results, or KITTI's or MOTChallenge's files")
+    source = Path(run.options.source).expanduser()
+    if not source.exists():
+        raise UsageError(f"there is no {source}")
+    return source
+
+
+def _save(run: Run, samples: int) -> None:
+    results = run.results
+    show_metrics(run.metrics)
+    results.write_json(f"{EVAL}/{METRICS}", finite(run.metrics))
+    results.write_json(f"{EVAL}/{TESTED}", {"weights": f"the results in {_source(run)}", "samples": samples})
+    # What an earlier test left would no longer match these metrics in the report.
+    results.remove([f"{EVAL}/{DETAILS}", f"{EVAL}/{VERDICT}", *results.under(f"{EVAL}/{WORST}")])

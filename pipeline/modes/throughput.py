@@ -1,0 +1,141 @@
+"""--mode throughput: how large the model is, how quickly it loads, runs and trains, and which is the limit."""
+
+import itertools
+import sys
+import time
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+from functools import partial
+from typing import Any
+
+import torch
+from torch.utils.flop_counter import FlopCounterMode
+
+from pipeline.engine.evaluate import evaluating
+from pipeline.engine.loading import fill_cache, forward, load
+from pipeline.engine.plan import BatchPlan, Step
+from pipeline.engine.seeding import keeping_random_state
+from pipeline.engine.weights import build
+from pipeline.log import log, log_table
+from pipeline.results.names import THROUGHPUT
+from pipeline.run.run import Run
+from pipeline.run.task_hooks import Trained, overrides
+from pipeline.training.on_device import WARM_UP, graph_steps, training_source
+from pipeline.training.step import Stepper
+
+SECONDS = 2.0
+WORTH_DOUBLING = 1.1  # times the images a second
+LAUNCH_BOUND = 1.5  # if twice the batch is this much quicker, the card was waiting for its work
+ADVICE = {
+    "loading": "Loading is the limit: raise DATA.NUM_WORKERS, or set DATA.CACHE.",
+    "model": "The model is the limit, not loading.",
+    "launches": "Launching kernels is the limit: raise the batch size, or set TRAIN.ON_DEVICE.",
+    "card": "The card is the limit.",
+}
+
+
+def model_size(run: Run, task: Trained) -> tuple[int, int]:
+    """Parameters, and FLOPs for one sample (a multiply and an add count as two)."""
+    (data,) = load(run.splits.train, [BatchPlan([0])], run.pipe, workers=False)
+    with keeping_random_state():
+        flops = count_flops(run, task, task.prepare_batch(data))
+    return sum(parameter.numel() for parameter in task.model.parameters()), flops
+
+
+def count_flops(run: Run, task: Trained, batch: Any) -> int:
+    with evaluating(run), torch.enable_grad(), FlopCounterMode(display=False) as counter:
+        forward(task.model, batch, task.device)
+    return counter.get_total_flops()
+
+
+def throughput(run: Run, task: Trained) -> dict[str, Any]:
+    with run.logging(THROUGHPUT):
+        run.settle(task, run.stored)
+        build(run, task)
+        (parameters, flops), dataset = model_size(run, task), run.splits.train
+        size = min(run.pipe.TRAIN.BATCH_SIZE, len(dataset))
+        fill_cache(dataset, range(len(dataset)), run.pipe.DATA)
+        dataset, finish = training_source(run, task)
+        plans = (_plan(dataset, size, number) for number in itertools.count())
+        with closing(load(dataset, plans, run.pipe, pin=task.device.type == "cuda")) as batches:
+            data = finish(next(batches))
+            rates = {"loading": size * _rate(task, lambda: finish(next(batches)))}
+        with evaluating(run):
+            rates["inference"] = size * _rate(task, lambda: forward(task.model, task.prepare_batch(data), task.device))
+        by_size = _training_rates(run, task, dataset, finish, size) if overrides(task, "loss") else {}
+        rates |= {"training": by_size[size]} if by_size else {}
+        limit = "loading" if rates["loading"] < rates.get("training", rates["inference"]) else "model"
+        if limit == "model" and task.device.type == "cuda":
+            limit = "launches" if by_size.get(2 * size, 0) > LAUNCH_BOUND * by_size.get(size, 0) else "card"
+        proposed = min(
+            (n for n, rate in by_size.items() if rate * WORTH_DOUBLING >= max(by_size.values())), default=size
+        )
+        result = {"parameters": parameters, "flops": flops, "images_per_second": rates, "limit": limit}
+        result |= {"peak_memory_mb": (peak := _peak_mb(task.device)), "proposed_batch_size": proposed}
+        rows = [("parameters", f"{parameters:,}"), ("GFLOPs a sample", f"{flops / 1e9:.3g}")]
+        rows += [(f"{name}, images a second", f"{rate:.1f}") for name, rate in rates.items()]
+        rows += [(f"training at batch {n}", f"{rate:.1f}") for n, rate in by_size.items() if n != size]
+        log_table([f"batch {size} on {task.device.type}", ""], [*rows, ("peak memory, MB", peak or "unknown")])
+        log.info(f"{ADVICE[limit]} The smallest batch that trains at about full speed is {proposed}.")
+        run.results.write_json(THROUGHPUT, result)
+    return result
+
+
+def _plan(dataset: Any, size: int, number: int = 0) -> BatchPlan:
+    return BatchPlan([(number * size + k) % len(dataset) for k in range(size)], progress=0.0)
+
+
+def _training_rates(run: Run, task: Trained, dataset: Any, finish: Callable[[Any], Any], size: int) -> dict[int, float]:
+    """Images a second at that batch size, and at its doubles for as long as they are quicker."""
+    models, rates, batch = run.models.all(), dict[int, float](), run.pipe.TRAIN.BATCH_SIZE
+    before = [{name: value.clone() for name, value in model.state_dict().items()} for model in models]
+    with ExitStack() as cleanup:
+        cleanup.callback(run.pipe.TRAIN.update, BATCH_SIZE=batch)
+        stepper = Stepper(run, task, cleanup)
+        graph = graph_steps(run, task, stepper, None)
+        stepper.set_training()
+        for group in stepper.optimizer.param_groups:
+            group["lr"] = 0.0  # one batch at the full rate, again and again, could diverge
+
+        def train(data: Any, size: int) -> None:
+            if graph:
+                graph.step(task.prepare_batch(data), size, 1)
+            else:
+                stepper.update(stepper.backward(Step([BatchPlan([0] * size)], [1.0], size, False, False), iter([data])))
+
+        for n in (size << doublings for doublings in range(7 if task.device.type == "cuda" else 3)):
+            run.pipe.TRAIN.BATCH_SIZE = n
+            (data,) = map(finish, load(dataset, [_plan(dataset, n)], run.pipe, workers=False))
+            try:
+                rates[n] = n * _rate(task, partial(train, data, n))
+            except torch.OutOfMemoryError:
+                if not rates:
+                    raise
+            if n not in rates or rates[n] < WORTH_DOUBLING * rates.get(n // 2, 0) or 2 * n > len(dataset):
+                break
+    for model, state in zip(models, before, strict=True):
+        model.load_state_dict(state)
+    return rates
+
+
+def _rate(task: Trained, work: Callable[[], Any]) -> float:
+    """Calls a second, once warm."""
+    for _ in range(WARM_UP + 1 if task.device.type == "cuda" else 2):
+        work()
+    start, calls = time.perf_counter(), 0
+    while calls < 3 or time.perf_counter() - start < SECONDS:
+        work()
+        calls += 1
+        if task.device.type == "cuda":
+            torch.cuda.synchronize()
+    return calls / (time.perf_counter() - start)
+
+
+def _peak_mb(device: torch.device) -> int | None:
+    if device.type == "cuda":
+        return torch.cuda.max_memory_allocated(device) // 2**20
+    if sys.platform == "win32":
+        return None
+    import resource
+
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // (2**20 if sys.platform == "darwin" else 2**10)

@@ -1,0 +1,145 @@
+"""The checkpoint format. torch is imported only when a file is opened, since some modes need no model."""
+
+import argparse
+import copy
+import json
+import pickle
+import re
+import zipfile
+from collections import Counter
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pipeline.errors import UsageError
+from pipeline.results.names import SNAPSHOTS
+from pipeline.scripts import BUILT_IN
+
+FORMAT_VERSION = 1
+PACKAGED = BUILT_IN / "model/detection/small.safetensors"
+PACKAGED_IN_WORDS = "the pretrained detector, which knows COCO's 80 classes"  # its bundles are known by this
+OF_ONE_RUN = ("RESUME", "RESUME_EPOCH", "START_EPOCH", "FINE_TUNE", "FINE_TUNE_MODEL", "RESULTS_ROOT", "KFOLD")
+
+
+class TornFileError(UsageError):
+    """The file is cut short or damaged."""
+
+
+@dataclass
+class Checkpoint:
+    """A snapshot of ours, or any file of weights (which then has only `model`)."""
+
+    path: Path
+    state: dict[str, Any]
+
+    @classmethod
+    def load(cls, file: str | Path) -> "Checkpoint":
+        path = Path(file).expanduser()
+        if path.is_dir():
+            raise UsageError(f"{path} is a folder. Give a checkpoint's file; a run keeps those in snapshots/")
+        if not path.is_file():
+            raise UsageError(f"there is no checkpoint {path}")
+        if is_onnx(path):
+            raise UsageError(f"{path} is an ONNX model, which can be tested and deployed, but not trained further")
+        try:
+            state = _read_safetensors(path) if path.suffix == ".safetensors" else _read_pth(path)
+        except Exception as error:  # a damaged file can fail anywhere in the unpickler
+            if isinstance(error, pickle.UnpicklingError) and "GLOBAL" in str(error):
+                message = f"{path} holds Python objects, which are never loaded; save model.state_dict() instead"
+                raise UsageError(message) from None
+            raise TornFileError(f"{path} is cut short, damaged or not a checkpoint") from None
+        if not isinstance(state, Mapping):
+            raise UsageError(f"{path} is neither a checkpoint nor a state dict")
+        if (version := state.get("format_version", 0)) > FORMAT_VERSION:
+            raise UsageError(f"{path} has the newer checkpoint format {version}; upgrade edgepipe to open it")
+        if version:
+            return cls(path, dict(state))
+        key = next((key for key in ("model", "state_dict") if isinstance(state.get(key), Mapping)), None)
+        weights = state[key] if key else state
+        weights = {str(name).replace("_orig_mod.", ""): value for name, value in weights.items()}  # torch.compile's
+        while weights and all(name.startswith("module.") for name in weights):
+            weights = {name.removeprefix("module."): value for name, value in weights.items()}
+        return cls(path, {**(state if key else {}), "model": weights})
+
+    @property
+    def chosen(self) -> str:
+        """Which weights to use: `model`, or `ema`."""
+        return self.state.get("chosen", "model")
+
+    @property
+    def weights(self) -> dict[str, Any]:
+        return self.state[self.chosen]
+
+    @property
+    def config(self) -> dict[str, Any] | None:
+        return self.state["config"] if "format_version" in self.state else None
+
+    def portable_config(self) -> dict[str, Any]:
+        """Its config, without what belonged to that one run."""
+        if self.config is None:
+            raise UsageError(f"{self.path} holds only weights; give --cfg too")
+        config = copy.deepcopy(self.config)
+        pipe, labels = config["PIPELINE"], self.state["labels"]
+        for key in OF_ONE_RUN:
+            del pipe["TRAIN"][key]
+        if Counter(pipe["DATA"]["CLASSES"]) == Counter(labels):
+            pipe["DATA"]["CLASSES"] = []  # they came from the data, as new data's will
+        if labels:
+            config["MODEL"].pop("NUM_CLASSES", None)
+        # Opening a checkpoint must not start a program or a hook that it names.
+        del pipe["DEPLOY"]["ONNX2NCNN"], pipe["HOOKS"]
+        return config
+
+    def __str__(self) -> str:
+        if self.path == PACKAGED:
+            return PACKAGED_IN_WORDS
+        if "origin" in self.state and self.config:
+            return self.state["origin"]
+        epoch = f", after epoch {self.state['epoch']}" if "epoch" in self.state else ""
+        return f"{self.path} ({'EMA' if self.chosen == 'ema' else 'raw'} weights{epoch})"
+
+
+def is_onnx(file: str | Path | None) -> bool:
+    return str(file).lower().endswith(".onnx")
+
+
+def hub_name(file: str | Path | None) -> str:
+    """For a model of transformers, its OWNER/NAME or its folder; otherwise nothing."""
+    text = str(file or "")
+    if text.startswith("hf:/"):  # a Path keeps only one of the two slashes
+        return text.removeprefix("hf://") if text.startswith("hf://") else text.removeprefix("hf:/")
+    with suppress(OSError, ValueError, TypeError, RecursionError):
+        if text and "model_type" in json.loads((Path(text).expanduser() / "config.json").read_bytes()):
+            return text
+    return ""
+
+
+def trained_in(folder: Path) -> Path | None:
+    """A results folder's best snapshot or, if it has none, its newest."""
+    names = {
+        path: re.search(r"_(?:(best)|(\d+)(?:_step(\d+))?)\.pth$", path.name) for path in folder.glob(f"{SNAPSHOTS}/*")
+    }
+    places = {path: (bool(name[1]), int(name[2] or 0), int(name[3] or 0)) for path, name in names.items() if name}
+    return max(places, key=places.__getitem__, default=None)
+
+
+def _read_pth(path: Path) -> Any:
+    import torch
+
+    if zipfile.is_zipfile(path):
+        with zipfile.ZipFile(path) as archive:  # torch.load doesn't look at the checksums
+            if archive.testzip():
+                raise zipfile.BadZipFile
+    with torch.serialization.safe_globals([argparse.Namespace]):  # timm's and torchvision's scripts save their flags
+        return torch.load(path, map_location="cpu", weights_only=True)
+
+
+def _read_safetensors(path: Path) -> Any:
+    """Ours have all of a checkpoint but its weights in their metadata."""
+    from safetensors import safe_open
+
+    with safe_open(path, "pt") as file:
+        weights, rest = {name: file.get_tensor(name) for name in file.keys()}, file.metadata() or {}  # noqa: SIM118
+    return json.loads(rest["edgepipe"]) | {"model": weights} if "edgepipe" in rest else weights

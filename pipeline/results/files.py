@@ -1,0 +1,73 @@
+"""The forms that results take, and writing one so that a crash or a full disk never leaves half a file."""
+
+import csv
+import io
+import json
+import math
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+
+from pipeline.errors import RunError
+
+
+def partial_path(path: Path) -> Path:
+    """Where a file lies until it is whole. The name is cut, since the file's own may be as long as names can be."""
+    return path.with_name(f".{os.fsencode(path.name)[:200].decode(errors='ignore')}.partial")
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[IO[bytes]]:
+    """Open a file that takes the place of `path` only once it is whole."""
+    partial = partial_path(path)
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with partial.open("wb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    except OSError as error:
+        raise RunError(f"could not write {path}: {error.strerror or error}") from error
+    finally:
+        if os.path.isfile(partial):
+            partial.unlink()
+
+
+def as_json(value: Any, indent: int | None = None) -> str:
+    return json.dumps(value, indent=indent, default=lambda array: array.tolist())
+
+
+def json_list(items: Iterable[Any]) -> Iterator[str]:
+    """The text of a list with an item on each line, in pieces, so that the items are never all held."""
+    yield "["
+    for count, item in enumerate(items):
+        yield ("," if count else "") + "\n" + as_json(item)
+    yield "\n]\n"
+
+
+def finite(values: Mapping[str, float]) -> dict[str, float | None]:
+    """JSON has no NaN, so such a figure becomes null."""
+    return {name: value if math.isfinite(value) else None for name, value in values.items()}
+
+
+def as_csv(rows: Sequence[Mapping[str, Any]]) -> str:
+    names = list(dict.fromkeys(name for row in rows for name in row))
+    return csv_line(names) + "".join(csv_line(row.get(name, "") for name in names) for row in rows)
+
+
+def csv_line(cells: Iterable[Any]) -> str:
+    text = io.StringIO()
+    # The apostrophe keeps a spreadsheet from running a name such as =1+1.
+    csv.writer(text).writerow(f"'{c}" if isinstance(c, str) and c.startswith(tuple("=+-@\t\r")) else c for c in cells)
+    return text.getvalue()
+
+
+def as_npz(**arrays: Any) -> bytes:
+    buffer = io.BytesIO()
+    np.savez(buffer, **arrays)
+    return buffer.getvalue()

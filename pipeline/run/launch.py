@@ -1,0 +1,114 @@
+"""Runs the asked-for mode: in this process, under torchrun, or on --nproc new processes."""
+
+import multiprocessing
+import os
+import signal
+import sys
+import tempfile
+from dataclasses import replace
+from importlib import import_module
+from multiprocessing.connection import wait
+from typing import Any
+
+from pipeline.config.options import Options
+from pipeline.errors import UsageError, dead_worker
+from pipeline.run.run import Run
+from pipeline.run.signals import end_with_parent, handling
+from pipeline.run.world import joined
+
+PARALLEL_MODES = ("train", "test")
+STORE_VARIABLE = "EDGEPIPE_STORE"
+GRACE_SECONDS = 10
+
+
+def launch(run: Run, task: Any) -> None:
+    options, parallel = run.options, run.mode in PARALLEL_MODES
+    if options.nproc is not None and options.nproc < 1:
+        raise UsageError("--nproc must be at least 1")
+    if int(os.environ.get("WORLD_SIZE", 1)) > 1 and "RANK" in os.environ:
+        if options.local_rank is not None:
+            os.environ.setdefault("LOCAL_RANK", str(options.local_rank))
+        if parallel:
+            with joined(options.cuda, os.environ.get(STORE_VARIABLE)) as run.world:
+                _start(run, task)
+        elif os.environ["RANK"] == "0":
+            _start(run, task)
+        return
+    count = options.nproc or 1
+    if options.cuda:
+        import torch
+
+        count = options.nproc or torch.cuda.device_count()
+        replace(run.world, local_rank=count - 1).device(cuda=True)
+    if count > 1 and parallel:
+        _spawn(type(task), options, count)
+    else:
+        _start(run, task)
+
+
+def _start(run: Run, task: Any) -> None:
+    if run.mode == "predict":
+        run_mode("predict", run, task)  # predict() would read the answers back, which a long video has no memory for
+    else:
+        getattr(task, run.mode)()
+
+
+def run_mode(mode: str, run: Run, task: Any, source: Any = None) -> Any:
+    """A mode is the function of its name in the module of its name, which is imported only now."""
+    run.mode = task.mode = mode
+    if source or source == 0:  # the first camera
+        run.options.source = str(source)
+    own_weights = mode == "train" or (mode in ("test", "deploy") and not run.options.weights)
+    name = "kfold" if run.pipe.TRAIN.KFOLD > 0 and own_weights and not run.splits.fold else mode
+    try:
+        return getattr(import_module(f".{name}", __package__), name)(run, task)
+    except RuntimeError as error:  # torch raises it from a signal handler, so it may come from anywhere
+        if not str(error).startswith("DataLoader worker (pid"):
+            raise
+        raise dead_worker(str(error).strip()) from None
+
+
+def _spawn(task: type, options: Options, count: int) -> None:
+    context = multiprocessing.get_context("spawn")
+    with tempfile.TemporaryDirectory() as folder:
+        store = os.path.join(folder, "store")
+        ranks = [context.Process(target=_rank, args=(task, options, rank, count, store)) for rank in range(count)]
+        for process in ranks:
+            process.start()
+        asked = 0
+
+        def forward(number: int, _frame: object) -> None:
+            nonlocal asked
+            if asked and number == signal.SIGINT:
+                for process in ranks:
+                    process.kill()
+            elif ranks[0].pid and ranks[0].is_alive() and sys.platform != "win32":  # there it would kill at once
+                os.kill(ranks[0].pid, signal.SIGTERM)  # the ranks agree on stopping among themselves
+            asked = asked or number
+
+        with handling(forward):
+            running = list(ranks)
+            while running and not any(process.exitcode for process in ranks):
+                wait([process.sentinel for process in running])
+                running = [process for process in running if process.is_alive()]
+            first = next((process.exitcode for process in ranks if process.exitcode), 0)
+            for process in running:
+                process.join(GRACE_SECONDS)
+                process.kill()
+    if first < 0 and not asked:
+        print(f"error: a process was killed by {signal.Signals(-first).name}", file=sys.stderr)
+    if first:
+        raise SystemExit(128 + asked if asked and first not in (1, 2) else 1 if first < 0 else first)
+
+
+def _rank(task: type, options: Options, rank: int, count: int, store: str) -> None:
+    import torch
+
+    os.environ.update({"RANK": str(rank), "LOCAL_RANK": str(rank), "WORLD_SIZE": str(count), STORE_VARIABLE: store})
+    if sys.platform == "linux":
+        os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo")
+    if "OMP_NUM_THREADS" not in os.environ:
+        torch.set_num_threads(max(1, torch.get_num_threads() // count))
+    multiprocessing.set_start_method(None, force=True)  # loader workers start the platform's way, not as we did
+    end_with_parent()
+    task(options)

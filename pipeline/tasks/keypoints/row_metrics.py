@@ -1,0 +1,11 @@
+"""The metrics of keypoints, and of their boxes."""
+
+from typing import Any
+
+from pipeline.tasks.boxes import metrics as boxes
+from pipeline.tasks.keypoints.metrics import keypoint_metrics
+from pipeline.tasks.rows import Rows, records
+
+
+def metrics(rows: Rows, cfg: Any) -> dict[str, float]:
+    return keypoint_metrics(*records(rows, cfg), cfg.MODEL.get("SIGMAS", ())) | boxes.metrics(rows, cfg)

@@ -1,0 +1,112 @@
+"""Answers that are any number of tags."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+
+from pipeline.errors import UsageError
+from pipeline.imaging.drawing import OUTCOME_COLOURS, Picture, annotate, captions
+from pipeline.scripts import load_builtin
+from pipeline.tasks.auditing import Judge
+from pipeline.tasks.decoder import Answer, Decoder, Photo, Row, Save
+from pipeline.tasks.drafts import Drafts
+from pipeline.tasks.result_files import read_all_scores
+from pipeline.types import Survey, Truth
+
+CLEAR_MARGIN = 0.05  # a tag whose score is nearer to its threshold may rightly cross it in another precision
+
+
+class TagsScript(Protocol):
+    def metrics(self, rows: Sequence[Row], cfg: Any) -> dict[str, float]: ...
+    def fit_thresholds(
+        self, rows: Sequence[Row], tags: Sequence[str], goal: str, target: float
+    ) -> dict[str, float]: ...
+    def details(self, rows: Sequence[Row], tags: Sequence[str]) -> dict[str, Any]: ...
+
+
+def _script() -> TagsScript:
+    return load_builtin("tasks.tags.metrics", TagsScript)
+
+
+def paint_tags(picture: Picture, answer: Answer, truth: Truth | None) -> None:
+    """One below the other, in the corner."""
+    missed = []
+    if truth:
+        answer = {**answer, "outcomes": ["right" if tag in truth.labels else "false" for tag in answer["labels"]]}
+        missed = [tag for tag in truth.labels if tag in picture.classes and tag not in answer["labels"]]
+    lines = list(zip(captions(answer), picture.colours(answer), strict=True))
+    lines += [(f"missed {tag}", OUTCOME_COLOURS["missed"]) for tag in missed]
+    for line, (text, colour) in enumerate(lines):
+        picture.write(2, 2 + line * (picture.text_size + 3), text, colour)
+
+
+@dataclass
+class TagScores(Decoder):
+    """For a logit for each tag. `thresholds` are in the order of `classes`; with none, each is 0.5."""
+
+    classes: Sequence[str]
+    thresholds: Sequence[float] = ()
+    _: KW_ONLY
+    drafts: Sequence[str] = ()  # the formats in which predict also writes its answers
+
+    kind = "tags"
+    _paint = staticmethod(paint_tags)
+
+    def entry(self, dims: Sequence[Sequence[int]], input_size: Sequence[int]) -> dict[str, Any]:
+        if not math.prod(dims[0]) == len(self.classes) == len(self._cuts):
+            counts = f"{math.prod(dims[0])} logits, {len(self.classes)} tags and {len(self._cuts)} thresholds"
+            raise UsageError(f"each tag needs a logit and a threshold, but there are {counts}")
+        return {"task": "tags", "classes": list(self.classes), "thresholds": self._cuts}
+
+    @property
+    def _cuts(self) -> list[float]:
+        return list(self.thresholds) or [0.5] * len(self.classes)
+
+    def _margins(self, answer: Answer) -> np.ndarray:
+        return np.subtract([answer["all_scores"][name] for name in self.classes], self._cuts)
+
+    def metrics(self, rows: Sequence[Row], cfg: Any) -> dict[str, float]:
+        return _script().metrics(rows, cfg)
+
+    def fit_threshold(self, rows: Sequence[Row], goal: str, target: float) -> Mapping[str, float]:
+        return _script().fit_thresholds(rows, self.classes, goal, target)
+
+    def doubt(self, answer: Answer, photo: Photo) -> float | None:
+        """1 for a tag right at its threshold, falling to 0 at the scores 0 and 1."""
+        margins, cuts = self._margins(answer), np.array(self._cuts)
+        return float(1 - (np.abs(margins) / np.where(margins > 0, 1 - cuts, cuts).clip(1e-9)).min())
+
+    def judge(self) -> Judge:
+        return load_builtin("tasks.tags.audit", Judge)
+
+    def agreement(self, one: Answer, other: Answer) -> float:
+        first, second = self._margins(one), self._margins(other)
+        return float((((first >= 0) == (second >= 0)) | (np.abs(first - second) < CLEAR_MARGIN)).all())
+
+    def draw(self, image: np.ndarray, answer: Answer) -> np.ndarray | None:
+        return annotate(paint_tags, image, answer, self.classes) if "labels" in answer else None
+
+    def draw_test(self, image: np.ndarray, row: Row) -> np.ndarray:
+        return annotate(paint_tags, image, row["prediction"].to_json(), self.classes, row["truth"], resize=True)
+
+    @cached_property
+    def _draft_writer(self) -> Drafts:
+        return Drafts(self.drafts, self.kind, self.classes)
+
+    def write(self, answer: Answer, photo: Photo, save: Save) -> Answer:
+        self._draft_writer.add(answer, photo, save)
+        return answer
+
+    def finish(self, save: Save) -> None:
+        self._draft_writer.finish(save)
+
+    def write_test(self, rows: Sequence[Row], survey: Survey, save: Save) -> dict[str, Any]:
+        return _script().details(rows, self.classes)
+
+    def read(self, source: Path, truths: Sequence[Truth], survey: Survey) -> Iterable[Answer]:
+        return read_all_scores(source, truths, self.classes)

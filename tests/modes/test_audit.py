@@ -1,0 +1,201 @@
+"""--mode audit, and near-duplicates."""
+
+import hashlib
+import signal
+
+import cv2
+import numpy as np
+import pytest
+from browser import needs_chromium, opened
+from formats import write_labelled, write_masks, write_poses
+from helpers import (
+    ODD_NAMES,
+    SMALL_CLASSIFIER,
+    SMALL_DETECTOR,
+    config,
+    dotted,
+    read_json,
+    scenes,
+    write,
+    write_classes,
+)
+from rods import write_rods
+
+from pipeline import Prediction, Truth, UsageError
+from pipeline.config.options import Options
+from pipeline.dataset.coco import CocoDataset
+from pipeline.errors import Stopped
+from pipeline.geometry import box_iou
+from pipeline.imaging.near_duplicates import thumbnails, twins_among
+from pipeline.tasks import Classification, Detection, Instances, Keypoints, RotatedBoxes, Segmentation
+from pipeline.tasks.boxes import judge as boxes
+from pipeline.tasks.tags import audit as tags
+
+
+def contents(folder):
+    return {path: hashlib.sha256(path.read_bytes()).digest() for path in folder.rglob("*") if path.is_file()}
+
+
+@pytest.fixture(scope="module")
+def audited(tmp_path_factory):
+    """The first four training photos each have a fault, and the last is in the test split too, a little darker."""
+    root = tmp_path_factory.mktemp("audited")
+    train, test = list(scenes(30, ODD_NAMES)), list(scenes(6, ODD_NAMES, seed=1))
+    right = [list(objects) for _, objects in train]
+    train[0][1].pop()
+    train[1][1][0] = ODD_NAMES[0], train[1][1][0][1]
+    name, (x1, y1, x2, y2) = train[2][1][0]
+    train[2][1][0] = name, [x1, y1, x2, y1 + 0.4 * (y2 - y1)]
+    train[3][0][:, 50:] = 110
+    right[3].pop()
+    test[0] = train[-1][0] - 5, train[-1][1]
+    data = write_labelled(root / "data", "voc", {"train": train, "test": test})
+    before, trained_on = contents(data), []
+
+    class Watched(Detection):
+        def prepare_model(self):
+            trained_on.append({truth.file for truth in self.training_data().truths()})
+            return super().prepare_model()
+
+    keys = dotted(SMALL_DETECTOR | {"DRAFTS": ["coco"]})
+    faults = Watched.from_config("voc.yml", keys, data=data, output=root / "run", epochs=30).audit()
+    assert contents(data) == before
+    return root / "run/audit", faults, trained_on, right
+
+
+def test_the_audit_finds_each_kind_and_writes_a_corrected_copy(audited):
+    folder, faults, trained_on, right = audited
+    assert faults == read_json(folder / "faults.json") == sorted(faults, key=lambda fault: -fault["score"])
+    first = {(fault["file"], fault["kind"]): fault for fault in faults[:6]}
+    for number, kind in enumerate(("missing", "wrong_class", "bad_box", "spurious")):
+        assert (f"train/images/train{number:03}.png", kind) in first
+    assert box_iou(np.array(first["train/images/train000.png", "missing"]["box"]), np.array(right[0][1][1])) > 0.6
+    photos = [answer["file"] for answer in read_json(folder / "predictions.json")]
+    assert len(photos) == 36 and all(sum(photo not in fold for fold in trained_on) == 1 for photo in photos)
+    twin = {"twin": "train/images/train029.png", "twin_split": "train"}
+    assert read_json(folder / "duplicates.json") == [{"file": "test/images/test000.png", "split": "test"} | twin]
+    copy = CocoDataset(folder / "drafts/coco", False, config(), "train")
+    for truth, objects in zip(list(copy.truths())[:4], right, strict=False):
+        assert truth.labels == [name for name, _ in objects]
+        assert box_iou(truth.boxes, np.array([box for _, box in objects])).min() > 0.6
+    assert len(copy) == 30 and not list(folder.glob("fold_*"))
+
+
+@needs_chromium
+def test_the_page_shows_each_fault_with_names_as_text(audited):
+    folder, faults, *_ = audited
+    with opened(folder) as page:
+        assert page.locator(".small figure").count() == len(faults)
+        assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
+        assert ODD_NAMES[0] in page.inner_text("body") and "train029.png" in page.inner_text("details")
+
+
+def test_a_wrong_class_comes_first_and_a_stopped_audit_goes_on(tmp_path):
+    class Stopping(Classification):
+        steps = 0
+
+        def loss(self, data, output):
+            Stopping.steps += 1
+            if Stopping.steps == 30:
+                signal.raise_signal(signal.SIGTERM)
+            super().loss(data, output)
+
+    def audit(kind, folder):
+        keys = dotted(SMALL_CLASSIFIER | {"END_EPOCH": 10})
+        return kind.from_config("imagefolder.yml", keys, data=data, output=tmp_path / folder, resume=True).audit()
+
+    data = write_classes(tmp_path / "data", {"train": 11, "val": 3})
+    (data / "train/red/0.png").rename(data / "train/blue/odd.png")
+    whole = audit(Classification, "whole")
+    wanted = {"file": "train/blue/odd.png", "kind": "wrong_class", "box": None, "label": "blue", "suggestion": "red"}
+    assert whole[0].items() > wanted.items()
+    with pytest.raises(Stopped):
+        audit(Stopping, "parts")
+    assert audit(Stopping, "parts") == whole and Stopping.steps == 3 * 8 * 3  # folds, epochs and batches
+
+
+def test_tags_are_doubted_both_ways():
+    answer = Prediction("a", [], np.zeros(0), per_image={"all_scores": {"x": 0.2, "y": 0.95, "z": 0.9, "w": 0.1}})
+    row = {"truth": Truth("a", ["x", "z"]), "prediction": answer}
+    faults = tags.faults([row], "xyzw", 0)
+    assert [(f["kind"], f["label"], f["suggestion"]) for f in faults] == [
+        ("missing", None, "y"),
+        ("spurious", "x", None),
+    ]
+    assert tags.corrected(row, faults, ["x", "y", "z", "w"]) == {"labels": ["z", "y"]}
+
+
+def test_views_are_unmirrored_and_averaged():
+    plain = {"labels": ["a", "b"], "scores": [0.8, 0.4], "boxes": [[10, 0, 30, 20], [50, 0, 60, 20]], "areas": [1, 2]}
+    mirrored = {"labels": ["a"], "scores": [0.8], "boxes": [[68, 0, 88, 20]], "areas": [3]}
+    found = boxes.combined([(plain, False), (mirrored, True)], (20, 100))
+    assert found == plain | {"scores": [0.8, 0.2], "boxes": [[11, 0, 31, 20], [50, 0, 60, 20]]}
+
+
+def test_a_copy_is_a_twin_and_a_frame_with_another_object_is_not():
+    photo = cv2.resize(next(scenes(1))[0], (400, 240))
+    smaller = cv2.imencode(".jpg", cv2.resize(photo, (200, 120))[..., ::-1] + 8, [cv2.IMWRITE_JPEG_QUALITY, 60])[1]
+    busier = cv2.rectangle(photo.copy(), (370, 5), (395, 25), (255, 255, 255), -1)
+    others = thumbnails([photo[::-1], photo])
+    assert twins_among(thumbnails([smaller.tobytes(), busier]), others).tolist() == [1, -1]
+
+
+def test_polygons_are_audited_as_boxes(tmp_path):
+    for path in write_labelled(tmp_path, "yolo", {"train": scenes(2)}).glob("*/labels/*.txt"):
+        write(path, "0 0.1 0.1 0.5 0.1 0.6 0.5 0.3 0.9 0.1 0.5\n")
+    tasks = [
+        Options(data=tmp_path, mode=mode).read({}, check=False).cfg.PIPELINE.MODEL.TASK for mode in ("train", "audit")
+    ]
+    assert tasks == ["segmentation", "detection"]
+
+
+def test_what_can_t_be_audited_is_refused(tmp_path):
+    few = write_labelled(tmp_path / "few", "yolo", {"train": scenes(5), "val": scenes(2, seed=1)})
+    masks = write_masks(tmp_path / "masks", {"train": 2, "val": 1})
+    for kind, cfg, flags, message in (
+        (Detection, "yolo.yml", {"data": few}, "at least 12 labelled photos"),
+        (Detection, "yolo.yml", {"data": few, "weights": write(tmp_path / "w.pth", "")}, "trains its own models"),
+        (Segmentation, "segment.yml", {"data": masks}, "is for boxes"),
+    ):
+        with pytest.raises(UsageError, match=message):
+            kind.from_config(cfg, output=tmp_path / "run", **flags).audit()
+
+
+@pytest.mark.matrix
+@pytest.mark.parametrize(
+    ("kind", "cfg", "write_data", "keys"),
+    [
+        (Instances, "instances.yml", write_rods, {}),
+        (RotatedBoxes, "rotated.yml", write_rods, {}),
+        (Keypoints, "pose.yml", write_poses, {}),
+        (Detection, "yolo.yml", write_poses, {"TILE": [40, 64]}),
+    ],
+)
+def test_the_corrected_copy_keeps_each_task_s_shapes(tmp_path, kind, cfg, write_data, keys):
+    data, keys = write_data(tmp_path / "data", {"train": 12, "val": 4}), SMALL_DETECTOR | keys
+    task = kind.from_config(cfg, dotted(keys | {"DRAFTS": ["coco"]}), data=data, output=tmp_path / "run", epochs=4)
+    task.audit()
+    cfg = "coco.yml" if kind is Detection else cfg
+    copy = kind.from_config(cfg, dotted(keys), data=tmp_path / "run/audit/drafts/coco", output=tmp_path / "copy")
+    for old, new in zip(*(each.open_test_set("").truths() for each in (task, copy)), strict=True):
+        assert old.labels == new.labels and np.allclose(old.boxes, new.boxes, atol=1.01)
+        for name in old.details.keys() & {"corners", "keypoints"}:
+            np.testing.assert_allclose(old.details[name], new.details[name], atol=0.1)
+        assert list(old.details.get("masks", ())) == list(new.details.get("masks", ()))
+
+
+def test_an_empty_draft_is_left_out_without_shifting_the_folds(tmp_path):
+    data = write_labelled(tmp_path / "data", "yolo", {"train": scenes(12), "val": scenes(2, seed=1)})
+    write(data / "train/labels/train000.txt", "")
+    write(data / "train/labels/model-labelled-0123abcd.sha256", hashlib.sha256(b"").hexdigest())
+    trained_on = []
+
+    class Watched(Detection):
+        def prepare_model(self):
+            trained_on.append({truth.file for truth in self.training_data().truths()})
+            return super().prepare_model()
+
+    Watched.from_config("yolo.yml", dotted(SMALL_DETECTOR), data=data, output=tmp_path / "run", epochs=1).audit()
+    judged = {answer["file"] for answer in read_json(tmp_path / "run/audit/predictions.json")}
+    assert len(judged) == 13 and judged == set.union(*trained_on)
+    assert all(sum(photo not in fold for fold in trained_on) == 1 for photo in judged)

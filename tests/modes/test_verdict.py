@@ -1,0 +1,135 @@
+"""The main figure's margin, the next steps, and how outcomes are drawn."""
+
+import shlex
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from helpers import SMALL_CLASSIFIER, dotted, from_checkpoint, read_json, results, write_classes
+
+from pipeline import Prediction, Truth, main
+from pipeline.decoders import Boxes
+from pipeline.imaging.drawing import OUTCOME_COLOURS
+from pipeline.report.advice import Findings, next_steps
+from pipeline.report.margin import left_out_figures, margin_of
+from pipeline.tasks import Classification
+
+
+def classes(*rows):
+    return {name: {"trained": trained, "tested": tested, "recall": recall} for name, trained, tested, recall in rows}
+
+
+def faults(photos):
+    return [{"file": f"{number}.jpg", "said": "cell"} for number in range(photos)]
+
+
+def sizes(small, found):
+    return {"edges": [0.03, 1], "counts": [small, 100], "found": [found, 90]}
+
+
+HEALTHY = Findings(
+    "AP", 0.6, 0.04, 100, classes(("a", 200, 100, 0.9), ("b", 150, 80, 0.85)),
+    validation={5: 0.4, 10: 0.59, 15: 0.6, 20: 0.6}, sizes=sizes(50, 44), input_size=(320, 320), photo_size=(480, 640),
+)  # fmt: skip
+LEAK = {"file": "a.jpg", "twin": "b.jpg"}
+# Each step: findings in which it must appear, words of its command, and findings in which it must not.
+STEPS = {
+    "The splits leak": (
+        {"leaks": [LEAK, LEAK | {"file": "c.jpg"}]},
+        "--mode audit",
+        [{"leaks": [LEAK], "samples": 1000}],
+    ),
+    "The test split is too small to tell": ({"margin": 0.15}, "PIPELINE.TRAIN.KFOLD 5", [{"margin": 0.08}]),
+    "Fix the labels first": (
+        {"label_faults": faults(20)},
+        "--mode audit",
+        [{"label_faults": faults(4)}, {"label_faults": faults(20), "classes": classes(("a", 200, 100, 0.3))}],
+    ),
+    "Train longer": (
+        {"validation": {5: 0.3, 10: 0.4, 15: 0.5, 20: 0.56}},
+        "--resume --epochs 40",
+        [{"validation": {20: 0.6}}, {"validation": {5: 0.6, 10: 0.4, 15: 0.5, 20: 0.56}}],
+    ),
+    "Use a larger input": (
+        {"sizes": sizes(50, 20), "can_tile": True},
+        "INPUT_SIZE '[480,480]'",
+        [{"sizes": sizes(5, 0)}, {"sizes": sizes(50, 20), "input_size": (1280, 1280)}],
+    ),
+    "Use tiles": (
+        {"sizes": sizes(50, 20), "photo_size": (3000, 4000), "can_tile": True},
+        "TILE '[1600,1600]'",
+        [{"photo_size": (3000, 4000), "can_tile": True}],
+    ),
+    "Label more of b": (
+        {"classes": classes(("a", 200, 100, 0.9), ("b", 20, 10, 0.4))},
+        "--mode predict",
+        [
+            {"classes": classes(("a", 200, 100, 0.9), ("b", *row))}
+            for row in ((300, 80, 0.4), (20, 10, 0.9), (20, 1, 0))
+        ],
+    ),
+}
+
+
+@pytest.mark.parametrize("title", STEPS)
+def test_a_step_appears_with_its_evidence(title):
+    (step,) = next_steps(replace(HEALTHY, **STEPS[title][0]))
+    assert step.title == title and STEPS[title][1] in step.command
+
+
+@pytest.mark.parametrize("title", STEPS)
+def test_a_step_stays_away_without_evidence(title):
+    assert [next_steps(replace(HEALTHY, **changes)) for changes in STEPS[title][2]] == [[]] * len(STEPS[title][2])
+
+
+def test_there_are_three_steps_at_most_and_names_stay_text():
+    everything = {key: value for changes, *_ in STEPS.values() for key, value in changes.items()}
+    steps = next_steps(replace(HEALTHY, **everything, folder="my $(run)"))
+    assert [step.title for step in steps] == list(STEPS)[:3] and "my $(run)" in shlex.split(steps[0].command)
+    assert next_steps(Findings()) == []
+
+
+@pytest.mark.parametrize("count", [200, 5000])
+def test_the_margin_of_a_share_is_the_binomial_one(count):
+    rows = [
+        {"truth": Truth(str(n), []), "hit": hit} for n, hit in enumerate(np.random.default_rng(0).random(count) < 0.7)
+    ]
+    left_out = left_out_figures(rows, lambda some: np.mean([row["hit"] for row in some]))
+    assert margin_of(left_out, count) == pytest.approx(1.96 * np.sqrt(0.7 * 0.3 / count), rel=0.35)
+    assert margin_of([1.0] * 8, 8) > 0.15
+
+
+def test_a_run_says_that_its_splits_leak_and_its_commands_run(tmp_path, capsys):
+    data, run = write_classes(tmp_path / "data", {"train": 6, "val": 2}), tmp_path / "my run"
+    shutil.copy(data / "train/red/0.png", data / "val/red/copy.png")
+    Classification.from_config(None, dotted(SMALL_CLASSIFIER | {"AFTER_TRAIN": False}), data=data, output=run).train()
+    verdict, said, page = (
+        read_json(run / "eval/verdict.json"),
+        capsys.readouterr().out,
+        (run / "report.html").read_text(),
+    )
+    assert [step["title"] for step in verdict["steps"]][:2] == list(STEPS)[:2]
+    assert verdict["classes"]["red"].items() >= {"trained": 6, "tested": 3}.items()
+    assert page.index("<b>The splits leak.</b>") < page.index("Test results") < page.index("<th>in training</th>")
+    for step in verdict["steps"]:
+        assert step["evidence"] in said and step["command"] in said
+        main(shlex.split(step["command"])[1:])
+    assert read_json(run / "audit/duplicates.json")[0]["twin"] == "train/red/0.png"
+
+
+def test_compare_tells_noise_from_a_difference(detector, tmp_path, capsys):
+    from_checkpoint(detector, tmp_path / "same", NMS_IOU=0.5).test()
+    from_checkpoint(detector, tmp_path / "worse", MAX_DETECTIONS=1).test()
+    assert "The splits leak" not in capsys.readouterr().out
+    main(["compare", str(results(detector)), str(tmp_path / "same"), str(tmp_path / "worse")])
+    same, worse = capsys.readouterr().out.splitlines()[-2:]
+    assert "within the noise" in same and "differs by -0." in worse and "more than" in worse
+
+
+def test_outcomes_have_their_own_colours_and_truth_shows_on_white():
+    truth = Truth("a", ["x", "x"], np.array([[20.0, 40, 100, 120], [200, 40, 280, 120]]), (200, 480))
+    answer = Prediction("a", ["x", "x"], np.array([0.9, 0.8]), np.array([[30.0, 40, 110, 120], [380, 40, 460, 120]]))
+    row = Boxes(["x"]).draw_test(np.full((200, 480, 3), 255, np.uint8), {"truth": truth, "prediction": answer})[80]
+    assert [tuple(row[x]) for x in (30, 200, 380)] == [OUTCOME_COLOURS[name] for name in ("right", "missed", "false")]
+    assert row[17:24].min() == 0

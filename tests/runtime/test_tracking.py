@@ -1,0 +1,212 @@
+"""The tracker and the counter, on made-up detections whose right answer is known."""
+
+import shutil
+import tracemalloc
+
+import numpy as np
+import pytest
+from buffers import SANITISERS, STRICT, run
+from helpers import SHARED, needs_compiler, needs_real_data, python, read_json, write
+
+from pipeline import Counter, Tracker
+from pipeline.exporting.proof.vectors import serialise_vectors
+from pipeline.exporting.targets.ncnn import cpp
+from pipeline.runtime.tracking import motion
+from pipeline.runtime.tracking.sequence import follow_sequence
+
+DOOR = {"door": [0, 200, 400, 200]}
+BAY = {"bay": [[100, 100], [300, 100], [300, 300], [100, 300]]}
+RATES = [2, 5, 10, 30]
+
+
+def answer(*centres, score=0.9, label="car"):
+    boxes = [[x - 20, y - 20, x + 20, y + 20] for x, y in centres]
+    return {"labels": [label] * len(boxes), "scores": [score] * len(boxes), "boxes": boxes}
+
+
+def follow(scene, seconds, rate, lines=DOOR, zones=None, jitter=1.0):
+    """`scene(t)` is the answer at that time, in uneven frames. Returns each frame's ids, the events, the counter."""
+    tracker, counter, random = Tracker(), Counter(lines, zones), np.random.default_rng(0)
+    ids, events = [], []
+    for now in (np.arange(seconds * rate) + random.uniform(-0.2, 0.2, seconds * rate)) / rate:
+        found = scene(now)
+        found["boxes"] = np.reshape(found["boxes"], (-1, 4)) + random.normal(0, jitter, (len(found["boxes"]), 4))
+        tracked = tracker.update(found, now)
+        ids.append(tracked["ids"])
+        events += counter.update(tracked, now)
+    return ids, events, counter
+
+
+def distinct(ids):
+    return {number for frame in ids for number in frame}
+
+
+@pytest.mark.parametrize("rate", RATES)
+@pytest.mark.parametrize("speed", [50, 150])
+def test_each_crossing_counts_once_in_its_direction(rate, speed):
+    ids, events, counter = follow(lambda t: answer((80, 50 + speed * t), (320, 360 - speed * t)), 5, rate)
+    assert distinct(ids) == {1, 2} and counter.counts == {"door": {"car": {"in": 1, "out": 1}}}
+    assert {(event["id"], event["direction"]) for event in events} == {(1, "in"), (2, "out")}
+
+
+def test_an_object_that_is_over_the_line_by_its_second_frame_is_counted():
+    counter = follow(lambda t: answer((80, 170 + 120 * t)), 2, 2)[2]
+    assert counter.counts["door"] == {"car": {"in": 1, "out": 0}}
+
+
+@pytest.mark.parametrize("rate", RATES)
+def test_flickers_get_no_id_and_no_count(rate):
+    tracker, counter = Tracker(), Counter(DOOR, BAY)
+    for frame in range(60):
+        found = answer((200, 180 + 40 * (frame // 4 % 2))) if frame % 4 == 0 else answer()
+        tracked = tracker.update(found, frame / min(rate, 10))
+        assert tracked["ids"] == [] and counter.update(tracked, frame / min(rate, 10)) == []
+
+
+@pytest.mark.parametrize("rate", RATES)
+@pytest.mark.parametrize(("speed", "after", "count"), [(60, 1, 1), (120, 1, 1), (60, -1, 0)])
+def test_one_that_waits_on_the_line_counts_once_if_it_goes_on(rate, speed, after, count):
+    def scene(t):
+        return answer((80, 200 + speed * (min(t - 2, 0) + after * max(t - 10, 0))))
+
+    ids, events, _ = follow(scene, 12, rate, jitter=2.5)
+    assert distinct(ids) == {1} and [event["direction"] for event in events] == ["in"] * count
+
+
+@pytest.mark.parametrize("rate", RATES)
+def test_one_that_is_hidden_as_it_crosses_keeps_its_id_and_counts(rate):
+    ids, events, _ = follow(lambda t: answer() if 2.4 < t < 3.6 else answer((80, 20 + 60 * t)), 6, rate)
+    assert distinct(ids) == {1} and len(events) == 1
+
+
+@pytest.mark.parametrize("rate", RATES)
+def test_one_that_passes_beyond_an_end_is_not_counted_until_it_comes_back_through(rate):
+    assert follow(lambda t: answer((430, 50 + 60 * t)), 5, rate)[1] == []
+    _, events, _ = follow(lambda t: answer((400 + 90 * np.sin(t / 2), 200 - 90 * np.cos(t / 2))), 13, rate)
+    assert [event["direction"] for event in events] == ["out"]
+
+
+def test_weak_detections_keep_a_track_but_start_none():
+    ids, _, _ = follow(lambda t: answer((80, 50 + 30 * t), score=0.9 if t < 1 else 0.15), 8, 10)
+    assert ids[-1] == [1] and distinct(ids) == {1}
+    assert not distinct(follow(lambda t: answer((80, 50), score=0.45), 3, 10)[0])
+    assert follow(lambda t: answer((80, 50), score=0.9 if t < 1 else 0.05), 3, 10)[0][-1] == []
+    assert follow(lambda t: answer((80, 50), score=0.5), 1, 10)[0][-1] == [1]
+
+
+def test_a_flickering_or_doubled_class_makes_one_track_of_the_usual_class():
+    def scene(t):
+        found = answer((80, 50 + 60 * t), label="truck" if round(10 * t) % 3 == 2 else "car")
+        twin = answer((81, 50 + 60 * t), score=0.6, label="bus")
+        return {key: found[key] + twin[key] for key in found}
+
+    ids, _, counter = follow(scene, 5, 10)
+    assert distinct(ids) == {1} and counter.counts["door"] == {"car": {"in": 1, "out": 0}}
+
+
+def test_two_that_meet_keep_their_ids():
+    ids, _, _ = follow(lambda t: answer((50 + 80 * t, 100), (370 - 80 * t, 112)), 4, 10, jitter=0.5)
+    assert ids[3] == ids[-1] == [1, 2]
+
+
+def test_further_fields_follow_their_objects_and_the_answer_is_left_alone():
+    tracker, fields = Tracker(), {"keypoints": np.arange(6).reshape(2, 1, 3), "notes": ["new", "old"], "size": 7}
+    tracker.update(answer((200, 200)), 0)
+    given = answer((50, 50), (202, 200)) | fields
+    tracked = tracker.update(given, 0.2)
+    assert (tracked["ids"], tracked["notes"], tracked["size"]) == ([1], ["old"], 7)
+    assert tracked["keypoints"].tolist() == [[[3, 4, 5]]] and len(given["labels"]) == 2 and "ids" not in given
+
+
+@pytest.mark.parametrize("rate", RATES)
+def test_a_zone_knows_who_is_inside_and_for_how_long(rate):
+    _, events, counter = follow(lambda t: answer((20 + 50 * t, 150), (200, 250)), 8, rate, {}, BAY)
+    assert counter.counts == {"bay": {"car": {"in": 2, "out": 1}}}
+    assert events[-1]["stay"] == pytest.approx(4.2, abs=0.6) and counter.inside == {
+        "bay": {2: pytest.approx(7.4, abs=0.7)}
+    }
+    (lost,) = counter.update({"ids": [], "labels": [], "boxes": []}, 11)
+    assert (lost["id"], lost["direction"], counter.inside) == (2, "out", {"bay": {}})
+    assert len(follow(lambda t: answer((100, 200)), 9, rate, {}, BAY, jitter=2.5)[1]) == 1
+
+
+@pytest.mark.parametrize(
+    ("action", "message"),
+    [
+        (lambda: Counter({"a": [1, 2, 1, 2]}), "two different ends"),
+        (lambda: Counter({"a": [1, 2, 3]}), "pairs of x and y"),
+        (lambda: Counter({"a": [1, 2, 3, np.nan]}), "finite"),
+        (lambda: Counter(zones={"a": [[0, 0], [1, 1], [2, 2]]}), "around an area"),
+        (lambda: Counter({"bay": [0, 0, 1, 1]}, BAY), "both a line and a zone"),
+        (lambda: Counter(DOOR).update(answer(), 0), "needs the ids"),
+        (lambda: Tracker(50), "from 0 to 1"),
+        (lambda: Tracker().update({"labels": [], "scores": []}, 0), "needs labels, scores and boxes"),
+        (lambda: Tracker().update(answer((np.nan, 0)), 0), "finite"),
+        (lambda: [tracker.update(answer(), now) for tracker in [Tracker()] for now in (1, 0)], "time must go on"),
+    ],
+)
+def test_bad_input_is_named(action, message):
+    with pytest.raises(ValueError, match=message):
+        action()
+
+
+def test_memory_stays_flat_while_objects_come_and_go():
+    tracker, counter, used = Tracker(), Counter(DOOR, BAY), []
+    tracemalloc.start()
+    for frame in range(2400):
+        found = answer((150, 40 * (frame % 10))) if frame % 20 < 10 else answer()
+        counter.update(tracker.update(found, frame / 2), frame / 2)
+        used += [tracemalloc.get_traced_memory()[0]] if frame % 600 == 599 else []
+    tracemalloc.stop()
+    assert counter.counts["door"]["car"]["in"] == 120 and used[-1] - used[1] < 8000
+
+
+def test_a_crowd_keeps_its_ids_and_pairs_are_found_as_by_trying_all(monkeypatch):
+    grid = np.mgrid[0:40, 0:25].reshape(2, -1).T * 70.0
+    ids, _, _ = follow(lambda t: answer(*(grid + 50 * t)), 1, 10)
+    assert ids[2] == ids[-1] == list(range(1, 1001))
+    centres, reach, others = np.random.default_rng(0).uniform(0, 100, (3, 60, 2))
+    found = set(zip(*motion.pairs_within(centres, reach / 5, others), strict=True))
+    monkeypatch.setattr(motion, "FEW_PAIRS", 10**6)
+    assert found == set(zip(*motion.pairs_within(centres, reach / 5, others), strict=True)) != set()
+
+
+@needs_compiler
+@pytest.mark.parametrize(
+    ("files", "constants", "step"),
+    [
+        (("infer.py", "cpp/edgepipe_tracker.h"), ("LOST_SECONDS = 2.0", "kLostSeconds = 2"), "tracking"),
+        (("infer.py", "cpp/edgepipe_counter.h"), ("MARGIN = 0.35", "kMargin = 0.35"), "counting"),
+    ],
+)
+def test_a_changed_tracker_or_counter_fails_the_self_test(bundle_of, tmp_path, files, constants, step):
+    bundle = shutil.copytree(bundle_of("detector"), tmp_path / "copy")
+    for file, constant in zip(files, constants, strict=True):
+        write(bundle / file, (bundle / file).read_text().replace(constant, f"{constant} / 10"))
+    assert f"{step} gives other" in python(bundle / "infer.py", "--self-test", check=1).stdout
+    run("g++", *STRICT, bundle / "cpp/replay.cpp", "-o", bundle / "replay")
+    assert f"{step} gives other" in run(bundle / "replay", bundle, status=1)
+
+
+@needs_compiler
+@needs_real_data
+def test_cpp_gives_python_s_ids_and_events_on_real_detections(bundle_of, tmp_path):
+    bundle, cases = shutil.copytree(bundle_of("detector"), tmp_path / "copy"), []
+    for name, rate, step in [("ETH-Bahnhof", 14, 1), ("ADL-Rundle-8", 30, 5), ("PETS09-S2L1", 7, 3)]:
+        rows = np.loadtxt(SHARED / f"mot15/{name}/det/det.txt", delimiter=",")
+        rows = rows[rows[:, 0] % step == 0]
+        labels, corners = rows[:, 4].round() % 2, rows[:, 2:4]
+        sequence = np.column_stack([rows[:, 0] / rate, labels, rows[:, 6], corners, corners + rows[:, 4:6]])
+        parts = {
+            "case": [1, 1, 0.8],
+            "sequence": sequence,
+            "line": [320, 0, 400, 600],
+            "zone": [0, 0, 500, 99, 300, 600],
+        }
+        case = {key: np.array(values, "<f4").tobytes() for key, values in parts.items()}
+        cases.append(case | follow_sequence(case))
+    manifest = read_json(bundle / "detector.json")
+    manifest[0]["files"]["vectors"]["bytes"] = len(vectors := serialise_vectors(manifest[1], cases))
+    write(bundle / "self_test.vectors", vectors), cpp.write_cpp(manifest, bundle)
+    run("g++", *STRICT, *SANITISERS, bundle / "cpp/replay.cpp", "-o", bundle / "replay")
+    assert all(len(case["events"]) > 200 for case in cases) and "proven" in run(bundle / "replay", bundle)

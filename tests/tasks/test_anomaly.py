@@ -1,0 +1,162 @@
+"""Finding defects: the data, the threshold, the answers, and `fit` for any task."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+import torch
+from helpers import SMALL_INSPECTOR, assert_same, dotted, from_checkpoint, read_json, results, snapshot, write
+from parts import part, write_parts
+from sklearn.metrics import roc_auc_score
+
+from pipeline import Preprocess, UsageError, load, read_image
+from pipeline.dataset.anomaly import PartDataset
+from pipeline.decoders import Heat
+from pipeline.deploy.infer import self_test
+from pipeline.tasks import Anomaly
+from pipeline.tasks.anomaly import fitting
+from pipeline.tasks.anomaly.task import input_size_for
+from pipeline.tasks.anomaly.threshold import threshold_for
+
+
+def test_it_finds_each_kind_and_its_metrics_are_scikit_learn_s(inspector):
+    folder, data = results(inspector) / "eval", inspector.pipe_cfg.DATA.ROOT
+    metrics, answers = read_json(folder / "metrics.json"), read_json(folder / "predictions.json")
+    assert (metrics["AUROC"], metrics["red/recall"], metrics["blue/recall"]) == (1, 1, 1) and metrics[
+        "false_alarms"
+    ] < 0.25
+    heats = [read_image(folder / answer["heat"])[..., 0] for answer in answers]
+    masks = [t.mask if t.mask is not None else 0 * heats[0] for t in PartDataset(data, train=False).truths()]
+    assert metrics["pixel_AUROC"] == pytest.approx(roc_auc_score(np.ravel(masks), np.ravel(heats)), abs=1e-4)
+    for answer, mask in zip(answers, masks, strict=True):
+        if mask.any():
+            x1, y1, x2, y2 = np.round(answer["regions"][0]).astype(int)
+            assert answer["labels"] == ["defect"] and mask[y1:y2, x1:x2].sum() > 0.8 * mask.sum()
+    page = (results(inspector) / "report.html").read_text()
+    assert all(text in page for text in ("Scores, and the threshold", "The oddest of the good", "recall for each"))
+
+
+def test_the_answer_is_that_worked_out_by_hand():
+    oddness = np.full((1, 4, 6), 2.0, "f4")
+    oddness[0, 0, 0], oddness[0, 2, 3], oddness[0, 3, 4] = 8, 9, 24
+    answer = Heat(8.0).decode([oddness], Preprocess((32, 48)).frame((4, 6)))
+    assert (answer["labels"], answer["anomaly"], answer["regions"]) == (["defect"], 3, [[3, 2, 5, 4], [0, 0, 1, 1]])
+    assert answer["heat"][[0, 1, 3], [0, 1, 4]].tolist() == [128, 51, 192]
+    assert Heat(25.0).decode([oddness], Preprocess((32, 48)).frame((4, 6)))["labels"] == ["good"]
+
+
+@pytest.mark.parametrize(("count", "share"), [(19, 0.05), (60, 0.05), (200, 0.01), (5, 0.05)])
+def test_the_threshold_flags_about_the_share_that_was_asked_for(count, share):
+    scores = np.random.default_rng(0).lognormal(2, 0.12, (400, count + 200))
+    flagged = np.mean([(row[count:] >= threshold_for(row[:count], share)).mean() for row in scores])
+    assert 0.5 * share < flagged < 1.15 * share
+
+
+def test_defects_among_the_held_out_photos_do_not_raise_the_threshold():
+    scores = np.random.default_rng(0).normal(7, 0.5, 50).tolist()
+    assert threshold_for([*scores, 30, 40], 0.05) == threshold_for(scores, 0.05)
+
+
+def test_the_threshold_changes_with_no_refitting_and_no_data(inspector, bundle_of, tmp_path, caplog):
+    image, (weights,) = part(2000, "red")[0], results(inspector).glob("snapshots/*")
+    usual, keen = (load(weights, opts=dotted({"FALSE_ALARMS": share}))(image)["anomaly"] for share in (0.05, 0.4))
+    assert keen > usual > 1
+    from_checkpoint(inspector, tmp_path / "strict", FALSE_ALARMS=0.001).test()
+    assert "too few for PREDICT.FALSE_ALARMS 0.001" in (tmp_path / "strict/log.txt").read_text()
+    assert "too few" not in (results(inspector) / "log.txt").read_text()
+    bundle = shutil.copytree(bundle_of("inspector"), tmp_path / "copy")
+    network, post = read_json(bundle / "inspector.json")
+    write(
+        bundle / "inspector.json",
+        json.dumps([network, post | {"score_threshold": 2 * usual * post["score_threshold"]}]),
+    )
+    answer = load(bundle)(image)
+    assert (answer["labels"], answer["anomaly"]) == (["good"], pytest.approx(0.5, abs=1e-3)) and self_test(bundle, 1)
+
+
+def fitted(data, output, **keys):
+    keys = dotted(SMALL_INSPECTOR | {"AFTER_TRAIN": False} | keys)
+    task = Anomaly.from_config(None, keys, data=data, output=output, task="anomaly")
+    return task, task.train()
+
+
+def test_a_plain_folder_with_hidden_defects_is_proven_and_they_are_listed(tmp_path):
+    for number in range(70):
+        write(tmp_path / f"data/{number}.png", part(number, "red" if number in (3, 41) else "")[0])
+    task, metrics = fitted(tmp_path / "data", tmp_path / "run", AFTER_TRAIN=True)
+    (table,) = read_json(tmp_path / "run/eval/details.json")["tables"]
+    assert set(metrics) == {"false_alarms"} and {name for name, _ in table["rows"][:2]} == {"3.png", "41.png"}
+    assert task.predict(part(500, "red")[0])[0]["labels"] == ["defect"]
+    assert read_json(tmp_path / "run/deploy/verification.json")["stages"][-1]["agreement"] == 1
+
+
+def test_fitting_is_seeded_and_done_once(inspector, tmp_path):
+    data = inspector.pipe_cfg.DATA.ROOT
+    fitted(data, tmp_path, NUM_WORKERS=1)
+    assert_same(snapshot(tmp_path, "1")["model"], snapshot(results(inspector), "1")["model"])
+    with pytest.raises(UsageError, match="already holds snapshots"):
+        fitted(data, tmp_path)
+    fitted(data, tmp_path, RESUME=True)
+    assert "is fitted already" in (tmp_path / "log.txt").read_text()
+
+
+def test_the_sample_of_patches_is_even_and_of_a_fixed_size(monkeypatch):
+    monkeypatch.setattr(fitting, "KEPT_PATCHES", 1000), torch.manual_seed(0)
+    reservoir = fitting.Reservoir(1)
+    for rows in torch.arange(50_000.0)[:, None].split(700):
+        reservoir.add(rows)
+    counts = torch.histc(reservoir.rows, 5, 0, 50_000)
+    assert len(reservoir.rows.unique()) == 1000 and 160 < counts.min() <= counts.max() < 240
+
+
+def test_the_input_follows_the_photos(tmp_path):
+    sizes = [input_size_for(size, 512 * 512) for size in ((480, 192), (3000, 4000), (200, 8000), (32, 32))]
+    assert sizes == [[480, 192], [448, 592], [80, 3232], [192, 192]]
+    keys = dotted({"MODEL__ARCH": "test_resnet", "PRETRAINED": False, "AFTER_TRAIN": False})
+    task = Anomaly.from_config(None, keys, data=write_parts(tmp_path / "data", 6), output=tmp_path / "run")
+    task.train()
+    assert task.pipe_cfg.DATA.INPUT_SIZE == [144, 240] and "too few" in (tmp_path / "run/log.txt").read_text()
+
+
+@pytest.mark.parametrize(("good", "bad"), [("OK", "NG"), ("normal", "scratch"), ("line 1", "rejects"), ("", "bad")])
+def test_faulty_parts_are_only_tested_whatever_their_folder_is_called(tmp_path, good, bad):
+    for number in range(12):
+        write(tmp_path / (good if number < 10 else bad) / f"{number}.png", part(number)[0])
+    splits = PartDataset(str(tmp_path)).survey.splits
+    assert (splits["train"]["classes"], splits["test"]["classes"]) == ({"good": 8}, {"defect": 2, "good": 2})
+
+
+def test_several_kinds_of_part_are_refused(tmp_path):
+    write_parts(tmp_path / "nut", 5), write_parts(tmp_path / "screw", 5)
+    with pytest.raises(UsageError, match="one of nut, screw"):
+        PartDataset(str(tmp_path))
+
+
+def test_any_task_can_be_fitted_without_a_loss_or_a_parameter(toy, toy_class):
+    from pipeline import Pipeline
+
+    class Centred(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.register_buffer("mean", torch.zeros(()))
+
+        def forward(self, inputs):
+            return inputs - self.mean
+
+    class Centring(Pipeline):
+        load_default_model_cfg = toy_class.load_default_model_cfg
+
+        def build_model(self):
+            return Centred()
+
+        def fit(self, batches):
+            assert not torch.is_grad_enabled()
+            first, second = (torch.cat([batch[0] for batch in batches]) for _ in range(2))
+            assert torch.equal(first, second) and len(first) == len(self.training_data())
+            self.model.mean.copy_(first.mean())
+
+    task = toy(kind=Centring, EVAL_INTERVAL=-1, BEST_METRIC="", AFTER_TRAIN=True)
+    task.train()
+    assert snapshot(results(task), "1")["model"]["mean"] == task.model.mean != 0
+    assert read_json(results(task) / "deploy/verification.json")["passed"]

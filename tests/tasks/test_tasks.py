@@ -1,0 +1,219 @@
+"""The built-in tasks, through each mode."""
+
+import csv
+import json
+import os
+import shutil
+import subprocess
+
+import cv2
+import numpy as np
+import pytest
+import torch
+from easydict import EasyDict
+from formats import write_labelled
+from helpers import (
+    ODD_NAMES,
+    SMALL_CLASSIFIER,
+    SMALL_DETECTOR,
+    dotted,
+    from_checkpoint,
+    read_json,
+    results,
+    scenes,
+    snapshot,
+    write,
+)
+from torch.nn import functional as F
+
+from pipeline import UsageError
+from pipeline.dataset.yolo import YoloDataset
+from pipeline.tasks import Classification, Detection
+from pipeline.tasks.classes.loss import classification_loss
+
+
+def test_the_detector_learns_and_its_bundle_is_proven(detector):
+    proof, metrics = (read_json(results(detector) / name) for name in ("deploy/verification.json", "eval/metrics.json"))
+    assert metrics["AP50"] > 0.8 and metrics["VOC_AP"] > 0.8
+    assert proof["passed"] and proof["metric"]["ncnn"] == pytest.approx(metrics["AP"], abs=1e-3)
+
+
+def test_its_own_results_score_the_same_in_every_format(detector, tmp_path):
+    task = from_checkpoint(detector, tmp_path, FORMATS=["coco", "kitti"], VIS=True, MAX_DETECTIONS=7, MIN_SCORE=0.02)
+    wanted = task.test()
+    predictions = read_json(tmp_path / "eval/predictions.json")
+    assert max(len(p["scores"]) for p in predictions) <= 7 and min(min(p["scores"]) for p in predictions) >= 0.02
+    assert len(list(tmp_path.glob("eval/vis/*.jpg"))) == 11
+    for source in ("predictions.json", "coco_results.json", "kitti_results"):
+        scorer = Detection.from_config("voc.yml", data=detector.pipe_cfg.DATA.ROOT, output=tmp_path / "score")
+        assert scorer.score(tmp_path / "eval" / source) == pytest.approx(wanted)
+
+
+def test_results_for_unknown_images_or_classes_are_reported(detector, tmp_path, capsys):
+    one = {"scores": [0.5], "boxes": [[-5, 0, 9, 9]]}
+    items = [
+        {"file": "ghost.jpg", "labels": ["=1+1"], **one},
+        {"file": "C:\\x\\test000.jpg", "labels": ["yeti", "=1+1"]},
+    ]
+    items[1] |= {key: value * 2 for key, value in one.items()}
+    task = Detection.from_config("voc.yml", data=detector.pipe_cfg.DATA.ROOT, output=tmp_path)
+    task.score(write(tmp_path / "results.json", json.dumps(items)))
+    said = capsys.readouterr().out
+    assert "ghost.jpg" in said and "unknown classes are not scored: yeti" in said
+    assert next(iter(task.eval_table()))["prediction"].boxes.tolist() == one["boxes"]
+
+
+def test_predict_needs_only_a_checkpoint_and_survives_a_corrupt_file(detector, tmp_path, capsys):
+    (image, objects), photos = next(scenes(1, ODD_NAMES, (180, 300), seed=5)), tmp_path / "photos"
+    write(photos / "a.jpg", b"corrupt"), write(photos / "sub/b.png", image), write(photos / "._c.jpg", b"")
+    (answer,) = from_checkpoint(detector, tmp_path / "out", "voc.yml", YOLO_LABELS=True).predict(photos)
+    assert answer["file"] == "sub/b.png" and "a.jpg: a corrupt image" in capsys.readouterr().out
+    for name, box in objects:
+        np.testing.assert_allclose(answer["boxes"][answer["labels"].index(name)], box, atol=20)
+    assert cv2.imread(str(tmp_path / "out/predict/images/sub/b.png.jpg")).shape == image.shape
+    write(tmp_path / "draft/val/images/sub/b.png", image)
+    shutil.copytree(tmp_path / "out/predict/labels", tmp_path / "draft/val/labels")
+    draft = YoloDataset(str(tmp_path / "draft"), False).truth(0)
+    assert draft.labels == answer["labels"] and np.allclose(draft.boxes, answer["boxes"], atol=0.01)
+
+    def count(**keys):
+        return len(from_checkpoint(detector, tmp_path / "more", PICTURES=False, **keys).predict(photos)[0]["labels"])
+
+    assert count(SCORE_THRESHOLD=1.0) == 0 < len(answer["labels"]) < count(NMS_IOU=1.0)
+    assert not (tmp_path / "more/predict/images").exists()
+
+
+def test_predict_on_a_video(detector, tmp_path):
+    video = cv2.VideoWriter(str(tmp_path / "clip.avi"), cv2.VideoWriter.fourcc(*"MJPG"), 5, (100, 60))
+    for image, _ in scenes(3):
+        video.write(image[..., ::-1].copy())
+    video.release()
+    answers = from_checkpoint(detector, tmp_path).predict(tmp_path / "clip.avi")
+    assert [answer["file"] for answer in answers] == [f"clip/00000{n}" for n in range(3)] and answers[0]["labels"]
+    assert cv2.VideoCapture(str(tmp_path / "predict/clip.mp4")).get(cv2.CAP_PROP_FRAME_COUNT) == 3
+
+
+def test_growing_keeps_each_old_class_s_scores(detector, tmp_path, capsys):
+    kept, names = ODD_NAMES[:2], (*ODD_NAMES[:2], "added")
+    data = write_labelled(tmp_path / "data", "voc", {"train": scenes(5, names), "test": scenes(5, names, seed=1)})
+    for cfg in ("voc.yml", None):
+        task = from_checkpoint(detector, tmp_path / f"refused {cfg}", cfg, data, END_EPOCH=0, AFTER_TRAIN=False)
+        task.predict(data / "test")
+        with pytest.raises(UsageError, match="the checkpoint has no class added"):
+            task.test()
+    assert task.train()["=1+1/AP"] > 0.3 and "added" in task.classes
+    capsys.readouterr()
+    keys = dotted(SMALL_DETECTOR | {"CLASSES": ["added", *reversed(kept)], "AFTER_TRAIN": False})
+    (best,) = results(detector).glob("snapshots/*_best.pth")
+    grown = Detection.from_config("voc.yml", keys, weights=best, data=data, output=tmp_path / "grown", epochs=0)
+    grown.train()
+    images = torch.randn(1, 3, 64, 96)
+    for old, new in zip(detector.model.eval()(images), grown.model.eval()(images), strict=True):
+        for name in kept:
+            torch.testing.assert_close(new[:, 4 + grown.classes.index(name)], old[:, 4 + detector.classes.index(name)])
+        torch.testing.assert_close(new[:, :4], old[:, :4])
+    (row,) = [line.split() for line in capsys.readouterr().out.splitlines() if line.startswith(" =1+1/AP ")]
+    assert row[1] == row[2] != "0.0000"
+
+
+def test_check_lists_faults_and_draws_a_sheet(tmp_path):
+    objects = [("a", [0, 0, 1, 1]), ("a", [5, 5, 50, 50])]
+    data = write_labelled(tmp_path / "data", "voc", {s: [(next(scenes(1))[0], objects)] for s in ("train", "val")})
+    found = Detection.from_config("voc.yml", data=data, output=tmp_path).check()
+    assert (
+        found["splits"]["val"] == {"images": 1, "boxes": 2, "classes": {"a": 2}} and (tmp_path / "check.jpg").exists()
+    )
+    twice, small = (problem["message"] for problem in found["problems"])
+    assert "in both train and val" in twice and "too small" in small
+    write(data / "val/annotations/val000.xml", "<annotation>\n<")
+    with pytest.raises(UsageError):
+        Detection.from_config("voc.yml", data=data, output=tmp_path).check()
+    assert read_json(tmp_path / "check.json")["problems"][0]["line"] == 2
+
+
+def test_a_fold_s_mosaics_never_show_its_held_out_images(detector):
+    fold = detector.training_data().subset([3, 4])
+    assert {fold.truth(fold.any_index()).file[-7:] for _ in range(50)} == {"003.png", "004.png"}
+
+
+def test_names_stay_text_in_csv(detector):
+    header = next(csv.reader((results(detector) / "summary.csv").read_text().splitlines()))
+    assert "'=1+1/AP" in header
+
+
+@pytest.mark.skipif(not shutil.which("chromium"), reason="chromium is not installed")
+def test_the_report_in_a_browser(detector, tmp_path):
+    page = (results(detector) / "report.html").read_text()
+    assert "http" not in page.replace("http-equiv", "").partition("base64")[0]
+    # A probe, let past the page's own policy, reports what the browser made of it.
+    probe = """<script>onload = () => document.title = JSON.stringify([document.scripts.length,
+        [...document.images].every(i => i.naturalWidth && i.src.startsWith("data:")),
+        document.images.length > 4,
+        ...["\\x3cscript>alert(1)", "Passed"].map(text => document.body.innerText.includes(text))])</script>"""
+    write(tmp_path / "page.html", page.replace("default-src 'none'", "script-src 'unsafe-inline'") + probe)
+    flags = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"]
+    flags += ["--disable-component-update", "--disable-sync", "--host-resolver-rules=MAP * ~NOTFOUND"]
+    flags += [f"--user-data-dir={tmp_path}/profile", *["--no-sandbox"] * (os.geteuid() == 0), "--dump-dom"]
+    shown = subprocess.run(["chromium", *flags, (tmp_path / "page.html").as_uri()], capture_output=True, timeout=120)
+    assert b"<title>[1,true,true,true,true]</title>" in shown.stdout
+
+
+def test_the_classifier_learns_and_saves_scores(classifier, tmp_path):
+    saved = np.load(results(classifier) / "eval/scores.npz")
+    top1 = read_json(results(classifier) / "eval/metrics.json")["top1"]
+    assert top1 == (saved["scores"].argmax(1) == saved["labels"]).mean() > 0.9
+    data = classifier.pipe_cfg.DATA.ROOT
+    scorer = Classification.from_config("imagefolder.yml", data=data, output=tmp_path)
+    assert scorer.score(results(classifier) / "eval/predictions.json")["top1"] == top1
+    assert scorer.check()["splits"]["train"]["classes"] == {"blue": 11, "green": 11, "red": 11}
+    from_checkpoint(classifier, tmp_path, "imagefolder.yml").predict(f"{data}/test")
+    np.testing.assert_allclose(np.load(tmp_path / "predict/scores.npz")["scores"], saved["scores"], atol=1e-5)
+
+
+def test_the_binary_threshold_comes_from_validation_and_reaches_the_manifest(binary):
+    post = read_json(results(binary) / "deploy/classifier.json")[1]
+    assert (post["classes"], post["outputs"][0]["dims"]) == (["not green", "green"], [1])
+    assert post["threshold"] == snapshot(results(binary), "best")["validation"]["best_threshold"] != 0.5
+    assert read_json(results(binary) / "eval/metrics.json")["ROC_AUC"] > 0.9
+
+
+def test_binary_sides_and_class_weights(classifier, tmp_path):
+    def build(**keys):
+        keys = dotted(SMALL_CLASSIFIER | {f"MODEL__{key}": value for key, value in keys.items()})
+        task = Classification.from_config("binary.yml", keys, data=classifier.pipe_cfg.DATA.ROOT, output=tmp_path)
+        return task.model and task
+
+    task = build(NEGATIVE_CLASS="red", BALANCE_CLASSES=True, CLASS_WEIGHTS=[1, 2], DROPOUT=0.4)
+    assert task.classes == ["red", "not red"] and task.model.features[-1].p == 0.4
+    losses, logits = [], torch.tensor([[2.0], [-1.0], [0.5]])
+    task.add_loss = lambda _, value: losses.append(value)
+    task.loss((None, torch.arange(3)), logits)
+    plain = F.binary_cross_entropy_with_logits(logits[:, 0], torch.tensor([1.0, 1, 0]), reduction="none")
+    torch.testing.assert_close(losses[0], 1.5 * plain)
+    for keys, message in (({}, "needs one of"), ({"POSITIVE_CLASS": "gren"}, "did you mean green")):
+        with pytest.raises(UsageError, match=message):
+            build(**keys)
+
+
+def test_a_built_in_task_on_a_user_s_dataset(toy_class, tmp_path):
+    keys = SMALL_CLASSIFIER | {"DATA__SCRIPT": "toy", "LOADER": "Toy", "INPUT_SIZE": [6, 10], "CLASSES": list("abc")}
+    assert Classification.from_config({}, dotted(keys | {"LEARNING_RATE": 0.01}), output=tmp_path).train()["top1"] > 0.9
+    assert read_json(tmp_path / "deploy/tinyyolo.json")[0]["inputs"][0]["assumed"]
+    with pytest.raises(UsageError, match="INPUT_SIZE"):
+        Classification.from_config({}, dotted(keys | {"INPUT_SIZE": [8, 8]}), output=tmp_path).deploy()
+
+
+def test_losses_match_torch_s():
+    logits, labels, weights = torch.randn(5, 3), torch.tensor([0, 1, 2, 1, 0]), torch.tensor([1.0, 2, 3])
+
+    def ours(name, smoothing=0.0, weights=weights**0, binary=False):
+        model = EasyDict(LOSS=name, LABEL_SMOOTHING=smoothing, BINARY=binary)
+        answers = torch.tensor([0, 1, 0] if binary else [0, 1, 2])
+        return classification_loss(logits[:, : 1 if binary else 3], labels, answers, weights, model)
+
+    plain, bce = F.cross_entropy(logits, labels, reduction="none"), F.binary_cross_entropy_with_logits
+    torch.testing.assert_close(ours("cross_entropy", 0.2).mean(), F.cross_entropy(logits, labels, label_smoothing=0.2))
+    torch.testing.assert_close(ours("cross_entropy", weights=weights), plain * weights[labels])
+    torch.testing.assert_close(ours("focal"), plain * (1 - (-plain).exp()) ** 2)
+    torch.testing.assert_close(ours("bce").mean(), 3 * bce(logits, F.one_hot(labels).float()))
+    torch.testing.assert_close(ours("bce", 0, torch.ones(2), True).mean(), bce(logits[:, 0], (labels == 1).float()))

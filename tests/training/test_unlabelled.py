@@ -1,0 +1,216 @@
+"""Learning from unlabelled photos, and keeping model-labelled ones out of the scores."""
+
+import json
+import re
+import shutil
+import signal
+
+import numpy as np
+import pytest
+import torch
+from formats import write_labelled, write_masks, write_poses
+from helpers import (
+    ODD_NAMES,
+    REPOSITORY,
+    SMALL_CLASSIFIER,
+    SMALL_DETECTOR,
+    assert_same,
+    config,
+    dotted,
+    from_checkpoint,
+    opts,
+    python,
+    quick_or_matrix,
+    read_json,
+    results,
+    scenes,
+    snapshot,
+    write,
+    write_classes,
+)
+from rods import write_rods
+
+from pipeline import Preprocess, Truth, UsageError, read_image
+from pipeline.dataset.yolo import YoloDataset
+from pipeline.engine.tta import zooms_for
+from pipeline.errors import Stopped
+from pipeline.geometry import box_iou
+from pipeline.results.checkpoint import trained_in
+from pipeline.tasks import Classification, Detection, Instances, Keypoints, RotatedBoxes, Segmentation
+from pipeline.tasks.boxes import judge as boxes
+from pipeline.tasks.classes import audit as classes
+from pipeline.training.ema import Ema
+
+QUIET = {"AFTER_TRAIN": False, "EVAL_INTERVAL": -1}
+
+
+def write_photos(folder, items):
+    for number, (image, _) in enumerate(items):
+        write(folder / f"new{number}.png", image)
+    return folder
+
+
+def test_the_teacher_s_labels_are_right_and_copies_are_left_out(tmp_path, capsys):
+    data = write_labelled(tmp_path / "data", "yolo", {"train": scenes(6), "val": scenes(2, seed=1)})
+    unseen = list(scenes(12, seed=2))
+    photos = write_photos(tmp_path / "photos", unseen)
+    shutil.copy(data / "val/images/val000.png", photos / "held_out.png")
+    write(photos / "broken.jpg", "not a photo")
+    keys = dotted(SMALL_DETECTOR | QUIET)
+    Detection.from_config(None, keys, data=data, unlabelled=photos, output=tmp_path / "run", epochs=30).train()
+    said = capsys.readouterr().out
+    assert "1 of the unlabelled photos are copies" in said and "1 unlabelled photos can't be read" in said
+    assert "from 12 unlabelled" in said and len(re.findall("of 12 unlabelled photos are now model-labelled", said)) == 2
+    assert [answer["file"][:3] for answer in read_json(tmp_path / "run/eval/predictions.json")] == ["val"] * 2
+    lessons = json.loads(snapshot(tmp_path / "run", 30)["feed"]["lessons"])
+    right = [
+        any(name == label and box_iou(np.array(true), np.array(box)) > 0.6 for name, true in unseen[int(file[3:-4])][1])
+        for file, lesson in lessons.items()
+        for label, box in zip(lesson["sure"]["labels"], lesson["sure"]["boxes"], strict=True)
+    ]
+    assert len(right) >= 15 and np.mean(right) > 0.9
+
+
+CASES = {
+    "classifier": (Classification, lambda root: write_classes(root, {"train": 4, "val": 1})),
+    "detector": (Detection, None),
+    "poser": (Keypoints, lambda root: write_poses(root, {"train": 6, "val": 2})),
+    "turner": (RotatedBoxes, lambda root: write_rods(root, {"train": 6, "val": 2})),
+    "outliner": (Instances, lambda root: write_rods(root, {"train": 6, "val": 2})),
+}
+
+
+@pytest.mark.parametrize("name", quick_or_matrix(CASES, ["classifier", "outliner"]))
+def test_a_run_that_is_stopped_inside_a_round_resumes_to_the_same_bits(name, request, tmp_path):
+    """It starts from a trained model, so that the teacher has something to say from the first."""
+    teacher, (kind, write_data) = request.getfixturevalue(name), CASES[name]
+    data = write_data(tmp_path / "data") if write_data else teacher.pipe_cfg.DATA.ROOT
+    photos = tmp_path / "photos"
+    for number in range(8):
+        source = teacher.open_test_set("").source(number % 6)
+        write(photos / f"{number}.png", np.roll(read_image(source), 3 + number, 1))
+
+    class Stopping(kind):
+        def prepare_batch(self, data):
+            if self.global_step == 12 and self.model.training:
+                signal.raise_signal(signal.SIGTERM)
+            return data
+
+    def train(kind, folder, **more):
+        keys = dotted(QUIET | {"MAX_STEPS": 20, "BATCH_SIZE": 4, "EMA_RAMP": 2} | more)
+        keys |= dotted({"ON_DEVICE": name == "outliner"})
+        flags = {"data": data, "unlabelled": photos, "output": tmp_path / folder, "resume": True}
+        task = kind.from_config(None, keys, weights=trained_in(results(teacher)), **flags)
+        task.train()
+        return max(map(torch.load, (tmp_path / folder).glob("snapshots/*.pth")), key=lambda state: state["step"])
+
+    whole = train(kind, "whole")
+    with pytest.raises(Stopped):
+        train(Stopping, "parts")
+    parts = train(kind, "parts", NUM_WORKERS=1)
+    assert json.loads(whole["feed"]["lessons"]) and parts["feed"] == whole["feed"]
+    assert_same(parts["model"], whole["model"])
+    assert_same(parts["ema"], whole["ema"])
+
+
+@pytest.mark.parametrize(("ramp", "share"), [(2, 0.5), (10, 0)])
+def test_the_head_start_stays_half_of_a_long_average(ramp, share, tmp_path, monkeypatch):
+    decays = []
+    monkeypatch.setattr(Ema, "update", lambda ema, step: decays.append(ema.decay_at(step)))
+    data = write_classes(tmp_path / "data", {"train": 4, "val": 1})
+    photos = write_photos(tmp_path / "photos", scenes(4))
+    keys = dotted(SMALL_CLASSIFIER | QUIET | {"MAX_STEPS": 40, "EMA_RAMP": ramp})
+    Classification.from_config(None, keys, data=data, unlabelled=photos, output=tmp_path / "run").train()
+    assert len(decays) == 40 and np.prod(decays[10:]) == pytest.approx(share, abs=0.03)
+
+
+@pytest.mark.parametrize(
+    ("photo", "side", "zooms"),
+    [
+        (400, 40, (2**0.5, 2)),
+        (150, 15, (1.5**0.5, 1.5)),  # no closer than the photo's own pixels
+        (400, 120, (1.6**0.5, 1.6)),  # and no closer than the objects need
+        (100, 10, (0.8, 1.25)),
+        (400, 300, (0.8, 1.25)),
+    ],
+)
+def test_the_teacher_looks_closer_only_at_small_objects_in_large_photos(photo, side, zooms):
+    truths = [Truth("", ["red"], np.array([[0.0, 0, side, side]]), (photo, photo)), Truth("", [], size=(photo, photo))]
+    assert zooms_for(truths, Preprocess.from_config(config(INPUT_SIZE=[100, 100]))) == pytest.approx(zooms)
+
+
+@pytest.mark.matrix
+def test_two_processes_share_one_teacher(tmp_path):
+    data = write_classes(tmp_path / "data", {"train": 6, "val": 1})
+    photos = write_photos(tmp_path / "photos", scenes(9))
+    flags = "--mode", "train", "--data", data, "--unlabelled", photos, "--nproc", 2, "--output", tmp_path / "run"
+    done = python(REPOSITORY / "run.py", *flags, *opts(**SMALL_CLASSIFIER | QUIET), cwd=tmp_path, check=0)
+    assert done.stdout.count("are now model-labelled") == 1
+
+
+def test_sure_boxes_fill_a_share_of_the_expected_and_the_next_are_ignored(tmp_path):
+    places = [[20.0 * n, 0, 20 * n + 15, 30] for n in range(5)]
+    answer = {"labels": ["red"] * 6, "scores": [0.9, 0.8, 0.7, 0.6, 0.5, 0.05], "boxes": [places[0], *places]}
+    nothing = {"labels": ["red", "unknown"], "scores": [0.04, 0.9], "boxes": places[:2]}
+    lesson, none = boxes.lessons([answer, nothing], [Truth("", ["red"] * 2)], 0.7)
+    assert (lesson["sure"]["boxes"], lesson["unsure"]["boxes"], none) == (places[:2], places[2:4], None)
+    data = write_labelled(tmp_path / "data", "yolo", {"train": scenes(3), "val": scenes(1)})
+    labelled = YoloDataset(data, True, config(INPUT_SIZE=[60, 100]))
+    taught = labelled.unlabelled(write_photos(tmp_path / "photos", scenes(1))).taught({"new0.png": lesson}, labelled)
+    assert taught.scene(0)[1].tolist() == [[label, *box] for label, box in zip([2, 2, -2, -2], places, strict=False)]
+    harder = labelled.unlabelled(tmp_path / "photos").harder(labelled)
+    assert harder.augment_settings.COLOR > labelled.augment_settings.COLOR and len(harder) == len(labelled) == 3
+
+
+def test_a_blend_shows_both_photos_and_keeps_the_objects_of_both(tmp_path):
+    data = write_labelled(tmp_path / "data", "yolo", {"train": scenes(2), "val": scenes(1)})
+    photos = YoloDataset(data, True, config()).unlabelled(data)
+    dark, light = ((torch.full((3, 2, 2), value, dtype=torch.uint8), torch.full((1, 5), value)) for value in (0, 200))
+    image, targets = photos.blended(dark, lambda: light)
+    assert image.dtype == torch.uint8 and 80 <= image.min() <= 120 and targets[:, 0].tolist() == [0, 200]
+
+
+def test_no_class_takes_over():
+    answers = [
+        {"labels": [label], "scores": [score]}
+        for label, score in [*zip("aaaa", (0.6, 0.9, 0.99, 0.95), strict=True), ("b", 0.55), ("b", 0.4)]
+    ]
+    found = classes.lessons(answers, [Truth("", [label]) for label in "abb"], 0.7)
+    assert [lesson and lesson["sure"]["labels"] for lesson in found] == [None, None, ["a"], ["a"], ["b"], None]
+
+
+def test_what_can_t_be_taught_is_refused(tmp_path):
+    data = write_labelled(tmp_path / "data", "yolo", {"train": scenes(2), "val": scenes(1, seed=1)})
+    (tmp_path / "empty").mkdir()
+    for kind, labelled, photos, message in (
+        (Segmentation, write_masks(tmp_path / "masks", {"train": 2, "val": 1}), data, "is for boxes"),
+        (Detection, data, tmp_path / "gone", "is not a folder"),
+        (Detection, data, tmp_path / "empty", "holds no photos"),
+        (Detection, data, data, "among the labelled ones already"),
+    ):
+        with pytest.raises(UsageError, match=message):
+            kind.from_config(
+                None, dotted(SMALL_DETECTOR), data=labelled, unlabelled=photos, output=tmp_path / "run"
+            ).train()
+
+
+@pytest.mark.parametrize("split", ["", "val"])
+def test_drafts_that_are_copied_in_are_never_scored_unasked(detector, tmp_path, split):
+    photos = write_photos(tmp_path / "photos", scenes(12, seed=3))
+    from_checkpoint(detector, tmp_path / "run", YOLO_LABELS=True).predict(photos)
+    own = {"train": scenes(4, ODD_NAMES), "val": scenes(2, ODD_NAMES)} if split else {"": scenes(6, ODD_NAMES)}
+    data = write_labelled(tmp_path / "data", "yolo", own)
+    shutil.copytree(photos, data / split / "images", dirs_exist_ok=True)
+    shutil.copytree(tmp_path / "run/predict/labels", data / split / "labels", dirs_exist_ok=True)
+    with open(data / split / "labels/new0.txt", "a") as corrected:
+        corrected.write("0 0.5 0.5 0.1 0.1\n")
+
+    def scored(**keys):
+        dataset = YoloDataset(data, False, config(VAL_FRACTION=0.9, **keys), "val")
+        return {truth.file.rpartition("/")[2] for truth in dataset.truths()}, dataset.survey
+
+    files, survey = scored()
+    assert {file for file in files if file.startswith("new")} <= {"new0.png"} and len(files) >= 3
+    assert len(survey.model_labelled) == 11 and "11 images are model-labelled" in str(survey.problems)
+    assert survey.splits["train"].get("model_labelled", 0) == (0 if split else 11)
+    assert len(scored(SCORE_MODEL_LABELLED=True)[0]) > 11
