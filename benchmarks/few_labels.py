@@ -1,13 +1,11 @@
-"""What helps when only 30 photos are labelled.
+"""What unlabelled photos add when only 30 are labelled: the rest of the training split serves as --unlabelled.
 
-    python benchmarks/few_labels.py unlabelled DATA_DIR    the rest of the training split as --unlabelled
-    python benchmarks/few_labels.py ranking DATA_DIR       30 more photos, by least_sure.csv or at random
+    python benchmarks/few_labels.py DATA_DIR
 
 DATA_DIR holds ships, kitti and bccd. Finished runs are kept in the cache folder.
 """
 
 import argparse
-import csv
 import random
 from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
@@ -15,12 +13,12 @@ from functools import partial
 from pathlib import Path
 from statistics import mean
 
-from common import CACHE, print_table, run_ours, train_ours
+from common import CACHE, print_table, train_ours
 
 from pipeline.tasks import Detection
 
 DATASETS = {"ships": "yolo.yml", "kitti": "kitti.yml", "bccd": "voc.yml"}
-FEW = 30
+FEW, SEEDS = 30, 2
 Scores = dict[str, dict[str, float]]  # each way of training, with its metrics
 
 
@@ -66,18 +64,6 @@ class Trial:
             "all labelled": self.train("all", self.data),
         }
 
-    def with_ranking(self) -> Scores:
-        few = self.train("few", self.few)
-        flags = ["--cfg", self.folder / "few/config.yml", "--mode", "predict", "--source", self.unlabelled]
-        run_ours(*flags, "--opts", "PIPELINE.PREDICT.PICTURES", "no")
-        with open(self.folder / "few/predict/least_sure.csv", newline="") as file:
-            ranked = [Path(row["file"]) for row in csv.DictReader(file)]
-        return {
-            f"{FEW} labelled": few,
-            f"{FEW} more at random": self.train("random", self.without("random", self.rest[FEW:])),
-            f"{FEW} more by the ranking": self.train("ranked", self.without("ranked", ranked[FEW:])),
-        }
-
 
 def link(path: Path, target: Path) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -95,20 +81,17 @@ def rows_of(name: str, seeds: list[Scores]) -> list[list[object]]:
 
 
 def main() -> None:
-    parts = {"unlabelled": (Trial.with_unlabelled, 2), "ranking": (Trial.with_ranking, 3)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("part", choices=parts)
     parser.add_argument("data", type=Path)
     parser.add_argument("names", nargs="*", default=list(DATASETS))
     parser.add_argument("--epochs", type=int, default=50)
     parser.add_argument("--cuda", action="store_true")
     parser.add_argument("--jobs", type=int, default=1, help="trainings at a time")
     args = parser.parse_args()
-    work, seeds = parts[args.part]
     trial = partial(Trial, args.data.resolve(), epochs=args.epochs, cuda=args.cuda)
-    trials = {name: [trial(name, seed) for seed in range(seeds)] for name in args.names}
+    trials = {name: [trial(name, seed) for seed in range(SEEDS)] for name in args.names}
     with ThreadPoolExecutor(args.jobs) as pool:
-        found = {name: pool.map(work, own) for name, own in trials.items()}
+        found = {name: pool.map(Trial.with_unlabelled, own) for name, own in trials.items()}
     rows = [row for name, scores in found.items() for row in rows_of(name, list(scores))]
     print_table(["data", "metric", "training", "mean", "each seed"], rows)
 

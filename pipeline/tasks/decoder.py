@@ -65,10 +65,6 @@ class Decoder:
         """
         return None
 
-    def doubt(self, answer: Answer, photo: Photo) -> float | None:
-        """How near the model came to another answer, from 0 to 1."""
-        return None
-
     def judge(self) -> Judge | None:
         """What --mode audit needs for this kind of answer, if it can be audited."""
         return None

@@ -1,6 +1,5 @@
 """The labelling loop: drafts, doubts, label faults and the threshold; and tiles."""
 
-import csv
 import shutil
 
 import numpy as np
@@ -36,9 +35,6 @@ def test_drafts_read_back_as_the_predictions_beside_untouched_photos(request, na
                 assert kept.any() and np.allclose(points[kept, :2], np.array(answer["keypoints"])[kept, :2], atol=1e-3)
     with pytest.raises(UsageError):  # its pictures have boxes drawn into them
         Detection.from_config("yolo.yml", data=tmp_path / "predict/images", output=tmp_path / "x").check()
-    rows = list(csv.DictReader((tmp_path / "predict/least_sure.csv").read_text("utf-8").splitlines()))
-    doubts = [float(row["doubt"]) for row in rows]
-    assert doubts == sorted(doubts, reverse=True) and doubts[0] > doubts[-1] and "'=sub/é 1.png" in str(rows)
 
 
 def ranked(hits):

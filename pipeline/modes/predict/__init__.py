@@ -11,14 +11,12 @@ import torch
 
 from pipeline.data.source import Source
 from pipeline.engine.evaluate import evaluating, without_tf32
-from pipeline.engine.features import watching
 from pipeline.engine.loading import forward
 from pipeline.engine.predictor import About, Predictor
 from pipeline.errors import Stopped, UsageError
 from pipeline.log import log, logging_to, progress_bar
 from pipeline.modes.predict.class_map import class_groups, renamed
 from pipeline.modes.predict.files import Files
-from pipeline.modes.predict.least_sure import LeastSure
 from pipeline.modes.predict.tracking import Following, is_following
 from pipeline.results.files import as_npz, json_list
 from pipeline.results.names import PREDICT, PREDICTIONS
@@ -117,13 +115,12 @@ def _answers(run: Run, task: Task, source: Source) -> Generator[dict[str, Any], 
     preprocess, decoder, count, raw = run.preprocess(), decoder_of(task), 0, False
     if run.pipe.PREDICT.DRAFTS and not hasattr(decoder, "drafts"):
         log.warning("PREDICT.DRAFTS has no effect, since this task's decoder writes no drafts")
-    with ExitStack() as cleanup, watching(task.model) as features, progress_bar("predict", source.count) as advance:
+    with ExitStack() as cleanup, progress_bar("predict", source.count) as advance:
         files = Files(run.results, source, cleanup)
-        least_sure = LeastSure(run, task, features, is_live=bool(source.video and source.video.is_live))
         following = Following(run, task, source, cleanup) if is_following(run.options) else None
         for count, (name, image) in enumerate(source, 1):
             output = forward(task.model, (preprocess(image)[None], None), task.device)
-            outputs, seen = _arrays(output), features.latest  # before any tile goes through the model
+            outputs = _arrays(output)
             if count == 1:
                 run.results.clear(PREDICT)
             answer = following.answer(image, output, outputs) if following else task.predict_step(image, output)
@@ -138,8 +135,6 @@ def _answers(run: Run, task: Task, source: Source) -> Generator[dict[str, Any], 
                         files.show(name, picture)
                 size, original = image.shape[:2], source.files.get(name, image)
                 photo = Photo(name, source.stem(name), size, outputs, preprocess.frame(size), original)
-                if (doubt := decoder.doubt(answer, photo)) is not None:
-                    least_sure.add(name, image, seen, answer, doubt)
                 answer = decoder.write(answer, photo, files.save)
             yield {"file": name, **answer}
             advance()
@@ -147,8 +142,6 @@ def _answers(run: Run, task: Task, source: Source) -> Generator[dict[str, Any], 
             raise UsageError(f"nothing in {source.name} could be read")
         if following:
             following.finish(count)
-        cleanup.close()  # a video that can't be finished fails the run before the ranking is written
-        least_sure.save(files)
     if source.video and source.video.is_live:
         log.info(f"{count} frames of {source.name} were answered, and {source.video.dropped} dropped")
     if decoder:

@@ -63,9 +63,6 @@ class Heat(Decoder):
     def metrics(self, rows: Sequence[Row], cfg: Any) -> dict[str, float]:
         return load_builtin("tasks.anomaly.metrics", AnomalyScript).metrics(rows, cfg)
 
-    def doubt(self, answer: Answer, photo: Photo) -> float | None:
-        return min(answer["anomaly"], 1 / max(answer["anomaly"], 1))
-
     def agreement(self, one: Answer, other: Answer) -> float:
         """The scores must be near, and the verdicts the same unless both scores all but touch the threshold."""
         first, second = one["anomaly"], other["anomaly"]

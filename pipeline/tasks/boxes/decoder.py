@@ -110,16 +110,6 @@ class Boxes(Decoder):
             *columns(rows), list(self.classes), goal, target
         )
 
-    def doubt(self, answer: Answer, photo: Photo) -> float | None:
-        """The doubtful boxes' share of all, so that a crowd of clear ones doesn't count against a photo."""
-        threshold, scores = self.score_threshold, list(answer.get("scores", ()))
-        if photo.frame:
-            faint = self.at_threshold(threshold / 3).decode(photo.outputs, photo.frame)["scores"]
-            scores += [score for score in faint if score < threshold]
-        doubts = np.interp(scores, [0, threshold, 1], [0, 1, 0]) ** 2
-        clear = (1 - doubts)[np.greater_equal(scores, threshold)]
-        return float(doubts.sum() / (doubts.sum() + clear.sum() + 1))
-
     def judge(self) -> Judge:
         return load_builtin("tasks.boxes.judge", Judge)
 

@@ -60,10 +60,6 @@ class Classes(Decoder):
     def metrics(self, rows: Sequence[Row], cfg: Any) -> dict[str, float]:
         return load_builtin("tasks.classes.row_metrics", MetricsScript).metrics(rows, cfg)
 
-    def doubt(self, answer: Answer, photo: Photo) -> float | None:
-        first, second = [*answer.get("scores", ()), 0.0, 0.0][:2]
-        return 1 - (first - second)
-
     def judge(self) -> Judge:
         return load_builtin("tasks.classes.audit", Judge)
 

@@ -56,11 +56,6 @@ class Masks(Decoder):
     def metrics(self, rows: Sequence[Row], cfg: Any) -> dict[str, float]:
         return load_builtin("tasks.masks.row_metrics", MetricsScript).metrics(rows, cfg)
 
-    def doubt(self, answer: Answer, photo: Photo) -> float | None:
-        """One less the mean score of each cell's best class."""
-        logits = photo.outputs[0]
-        return float(1 - (1 / np.exp(logits - logits.max(0)).sum(0)).mean())
-
     def agreement(self, one: Answer, other: Answer) -> float:
         return float(np.mean(one["mask"] == other["mask"]))
 

@@ -76,11 +76,6 @@ class TagScores(Decoder):
     def fit_threshold(self, rows: Sequence[Row], goal: str, target: float) -> Mapping[str, float]:
         return _script().fit_thresholds(rows, self.classes, goal, target)
 
-    def doubt(self, answer: Answer, photo: Photo) -> float | None:
-        """1 for a tag right at its threshold, falling to 0 at the scores 0 and 1."""
-        margins, cuts = self._margins(answer), np.array(self._cuts)
-        return float(1 - (np.abs(margins) / np.where(margins > 0, 1 - cuts, cuts).clip(1e-9)).min())
-
     def judge(self) -> Judge:
         return load_builtin("tasks.tags.audit", Judge)
 
