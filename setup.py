@@ -4,7 +4,7 @@ from setuptools import find_namespace_packages, setup
 # The script folders go beneath it, since users have a dataset/ or model/ of their own.
 FOLDERS = ["dataset", "model", "eval", "deploy", "configs"]
 PATTERNS = [pattern for folder in ["pipeline", *FOLDERS] for pattern in (folder, f"{folder}.*")]
-SHIPPED = ["*.yml", "*.html", "*.mjs", "*.h", "*.cpp", "*.java", "*.safetensors", "CMakeLists.txt", "py.typed"]
+SHIPPED = ["*.pyi", "*.yml", "*.html", "*.mjs", "*.h", "*.cpp", "*.java", "*.safetensors", "CMakeLists.txt", "py.typed"]
 FOUND = find_namespace_packages(include=PATTERNS)
 
 setup(
@@ -18,6 +18,7 @@ setup(
         "filelock>=3.13.1",
         "hotcoco>=1.3.0",
         "jinja2>=3.1.4",
+        "lazy-loader>=0.4",
         "matplotlib>=3.8.4",
         "ncnn>=1.0.20261020",  # earlier ones bring opencv-python with them
         "numpy>=1.26.0",
@@ -48,6 +49,7 @@ setup(
         "wandb": ["wandb>=0.19.11"],
         "test": [
             "hypothesis",
+            "import-linter",
             "mypy",
             "playwright",
             "psutil",

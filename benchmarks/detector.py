@@ -15,7 +15,7 @@ from matplotlib.figure import Figure
 from runners import latencies
 
 from pipeline import Prediction, read_image
-from pipeline.dataset.voc import VocDataset
+from pipeline.dataset.boxes import BoxDataset
 from pipeline.tasks.boxes.coco import coco_metrics
 
 PEERS = ("yolo11n", "yolo26n")
@@ -24,7 +24,7 @@ PEERS = ("yolo11n", "yolo26n")
 class Benchmark:
     def __init__(self, data: Path, threads: int) -> None:
         self.data, self.threads, self.folder = data, threads, CACHE / "detector" / f"{data.name}-{threads}"
-        self.test = VocDataset(str(data), train=False)
+        self.test = BoxDataset(str(data), train=False)
 
     def ours(self, name: str, epochs: int, *opts: object) -> dict[str, float]:
         return train_ours(self.folder / name, "voc.yml", self.data, epochs, *SCRATCH, *opts, threads=self.threads)

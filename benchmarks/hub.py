@@ -8,7 +8,7 @@ from common import CACHE, print_table
 from transformers import AutoImageProcessor, AutoModelForObjectDetection
 
 from pipeline import Prediction, read_image
-from pipeline.dataset.yolo import YoloDataset
+from pipeline.dataset.boxes import BoxDataset
 from pipeline.tasks import Detection
 from pipeline.tasks.boxes.coco import coco_metrics
 
@@ -16,7 +16,7 @@ MODEL, ITS_CLASS = "facebook/detr-resnet-50", "boat"
 
 
 @torch.no_grad()
-def by_transformers(test: YoloDataset, side: int) -> dict[str, float]:
+def by_transformers(test: BoxDataset, side: int) -> dict[str, float]:
     processor = AutoImageProcessor.from_pretrained(MODEL, size={"height": side, "width": side})
     model = AutoModelForObjectDetection.from_pretrained(MODEL, use_kernels=False, use_safetensors=True)
     truths, predictions = list(test.truths()), []
@@ -32,7 +32,7 @@ def by_transformers(test: YoloDataset, side: int) -> dict[str, float]:
 
 
 def main(data: Path, side: int) -> None:
-    test = YoloDataset(str(data), train=False)
+    test = BoxDataset(str(data), train=False)
     keys = {
         "DATA.CLASS_MAP": {ITS_CLASS: test.classes[0]},
         "DATA.INPUT_SIZE": [side, side],

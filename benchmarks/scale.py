@@ -16,8 +16,7 @@ import psutil
 from common import in_child, peak_gib, print_table
 from PIL import Image
 
-from pipeline.dataset.coco import CocoDataset
-from pipeline.dataset.yolo import YoloDataset
+from pipeline.dataset.boxes import BoxDataset
 from pipeline.tasks import Detection
 
 BOXES = 7
@@ -65,7 +64,7 @@ def measure(what: str, root: str) -> list[Any]:
     if what == "score":
         Detection.from_config("coco.yml", data=root, output=f"{root}-run").score(f"{root}/results.json")
         return [time.perf_counter() - start, peak_gib(), ""]
-    dataset = {"index yolo": YoloDataset, "index coco": CocoDataset}[what](root, train=False)
+    dataset = {"index yolo": BoxDataset, "index coco": BoxDataset}[what](root, train=False)
     return [time.perf_counter() - start, peak_gib(), worker_mb(dataset)]
 
 

@@ -17,7 +17,7 @@ from common import CACHE, HERE, peer_python, print_table, train_ours
 from runners import ROUNDS, in_turn
 
 from pipeline import Preprocess, export, read_image
-from pipeline.dataset.voc import VocDataset
+from pipeline.dataset.boxes import BoxDataset
 from pipeline.decoders import Boxes
 from pipeline.deploy.infer import Model
 
@@ -67,7 +67,7 @@ def main(data: Path) -> None:
     flags = ["--cfg", ours / "config.yml", "--mode", "deploy", "--target", ",".join(FOLDERS)]
     if not (ours / FOLDERS["web"]).exists():
         subprocess.run([sys.executable, "-m", "pipeline", *flags], check=True, stdout=subprocess.DEVNULL)
-    test = VocDataset(str(data), train=False)
+    test = BoxDataset(str(data), train=False)
     size = Model(ours / "deploy").spec["shape"][:2]
     if not (peer / FOLDERS["web"]).exists():
         subprocess.run(

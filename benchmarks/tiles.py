@@ -13,12 +13,12 @@ import numpy as np
 from common import CACHE, deploy_ours, in_child, peak_gib, print_table, train_ours
 
 from pipeline import load, read_image
-from pipeline.dataset.yolo import YoloDataset
+from pipeline.dataset.boxes import BoxDataset
 
 WIDTH, HEIGHT = 4000, 3200
 
 
-def write_mosaics(photos: YoloDataset, folder: Path) -> None:
+def write_mosaics(photos: BoxDataset, folder: Path) -> None:
     """Row by row. A mosaic is cut to the rows that it fills."""
     pages, x, y, tallest = [(np.full((HEIGHT, WIDTH, 3), 114, np.uint8), [], [0])], 0, 0, 0
     for index, truth in enumerate(photos.truths()):
@@ -51,7 +51,7 @@ def main() -> None:
     args = parser.parse_args()
     data, folder = args.data.resolve(), CACHE / "tiles"
     for split in ("train", "val", "test"):
-        write_mosaics(YoloDataset(str(data), False, split=split), folder / "data" / split)
+        write_mosaics(BoxDataset(str(data), False, split=split), folder / "data" / split)
     single = train_ours(CACHE / f"pretrained/{data.name}-pretrained-{args.epochs}-0", "yolo.yml", data, args.epochs)
     run, tile = folder / f"{args.tile}-{args.epochs}", f"[{args.tile},{args.tile}]"
     tiled = train_ours(run, "yolo.yml", folder / "data", args.epochs, "PIPELINE.DATA.TILE", tile)

@@ -2,5 +2,6 @@
 BASE: detection.yml
 PIPELINE:
   DATA:
-    SCRIPT: box_csv
-    LOADER: BoxCsvDataset
+    SCRIPT: boxes
+    LOADER: BoxDataset
+    FORMAT: box_csv

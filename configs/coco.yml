@@ -2,5 +2,6 @@
 BASE: detection.yml
 PIPELINE:
   DATA:
-    SCRIPT: coco
-    LOADER: CocoDataset
+    SCRIPT: boxes
+    LOADER: BoxDataset
+    FORMAT: coco

@@ -2,5 +2,6 @@
 BASE: detection.yml
 PIPELINE:
   DATA:
-    SCRIPT: createml
-    LOADER: CreateMlDataset
+    SCRIPT: boxes
+    LOADER: BoxDataset
+    FORMAT: createml

@@ -2,5 +2,6 @@
 BASE: detection.yml
 PIPELINE:
   DATA:
-    SCRIPT: cvat
-    LOADER: CvatDataset
+    SCRIPT: boxes
+    LOADER: BoxDataset
+    FORMAT: cvat

@@ -2,5 +2,6 @@
 BASE: detection.yml
 PIPELINE:
   DATA:
-    SCRIPT: dota
-    LOADER: DotaDataset
+    SCRIPT: boxes
+    LOADER: BoxDataset
+    FORMAT: dota

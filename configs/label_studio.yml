@@ -2,5 +2,6 @@
 BASE: detection.yml
 PIPELINE:
   DATA:
-    SCRIPT: label_studio
-    LOADER: LabelStudioDataset
+    SCRIPT: boxes
+    LOADER: BoxDataset
+    FORMAT: label_studio

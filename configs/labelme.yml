@@ -2,5 +2,6 @@
 BASE: detection.yml
 PIPELINE:
   DATA:
-    SCRIPT: labelme
-    LOADER: LabelMeDataset
+    SCRIPT: boxes
+    LOADER: BoxDataset
+    FORMAT: labelme

@@ -2,7 +2,8 @@
 BASE: detection.yml
 PIPELINE:
   DATA:
-    SCRIPT: voc
-    LOADER: VocDataset
+    SCRIPT: boxes
+    LOADER: BoxDataset
+    FORMAT: voc
   TEST:
     METRICS: [voc]

@@ -2,5 +2,6 @@
 BASE: detection.yml
 PIPELINE:
   DATA:
-    SCRIPT: yolo
-    LOADER: YoloDataset
+    SCRIPT: boxes
+    LOADER: BoxDataset
+    FORMAT: yolo

@@ -7,12 +7,13 @@ from typing import Any
 import cv2
 import numpy as np
 
-from pipeline import Truth, UsageError, image_size
+from pipeline import Truth, UsageError
 from pipeline.data.folder.good_parts import FAULTY, GOOD, in_folder_named
 from pipeline.data.folder.names import folder_of, stem
 from pipeline.data.folder.tree import Tree
 from pipeline.data.formats.entry import Entry
 from pipeline.data.samples.images import ImageDataset, stack
+from pipeline.imaging.images import image_size
 
 __all__ = ["PartDataset"]
 
@@ -24,7 +25,7 @@ class PartDataset(ImageDataset):
     """A target is 0 for a good part and 1 for a faulty one. Nothing is augmented, since any change may be a defect."""
 
     RESIZE, INPUT_SIZE, STRATIFIED = "stretch", (256, 256), False
-    answer_kind = "classes"
+    task = "classes"
     augment_keys = ()
 
     def read(self, tree: Tree) -> Iterable[Entry]:

@@ -29,7 +29,7 @@ LEAST_SEEN = 0.2  # of its outline; an object that is cut to less is neither obj
 
 class InstanceDataset(OutlinedDataset):
     TASK = "instances"
-    answer_kind = "instances"
+    task = "instances"
 
     def read(self, tree: Tree) -> Iterable[Entry]:
         tree.needs_images = True  # for their sizes

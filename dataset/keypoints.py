@@ -22,7 +22,7 @@ OUTSIDE = -1  # the visibility of a labelled point that augmentation has moved o
 
 
 class KeypointDataset(DetectionDataset):
-    answer_kind = "points"
+    task = "keypoints"
 
     def read(self, tree: Tree) -> Iterable[Entry]:
         self.require_folder()

@@ -7,18 +7,18 @@ import cv2
 import hotcoco
 import numpy as np
 
-from pipeline import DataError, Problem, Truth, UsageError
+from pipeline import Truth, UsageError
 from pipeline.data.drafts import BACKGROUND
 from pipeline.data.folder.tree import Tree
 from pipeline.data.formats import mask_files
 from pipeline.data.formats import rle as runs
 from pipeline.data.formats.entry import Entry
-from pipeline.data.formats.shapes import BACKGROUND_LABEL, IGNORED_LABEL
+from pipeline.data.formats.shapes import BACKGROUND_LABEL, IGNORE, IGNORED_LABEL
 from pipeline.data.layout import read_for
 from pipeline.data.samples import augment
-from pipeline.data.samples.canvas import IGNORE
 from pipeline.data.samples.images import ImageDataset, stack
 from pipeline.data.samples.targets import as_outlines
+from pipeline.errors import DataError, Problem
 from pipeline.geometry import random_view
 
 __all__ = ["MaskDataset"]
@@ -30,7 +30,7 @@ class MaskDataset(ImageDataset):
     RESIZE, INPUT_SIZE, STRATIFIED = "letterbox", (320, 320), False
     NOT_CLASSES = (IGNORED_LABEL,)
     CHANNELS = 4  # a scaled image carries its mask as a fourth channel
-    answer_kind = "masks"
+    task = "masks"
     augment_keys = (*ImageDataset.augment_keys, "SCALE", "MOSAIC")
 
     def read(self, tree: Tree) -> Iterable[Entry]:

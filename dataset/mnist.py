@@ -9,11 +9,12 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from pipeline import DataError, Problem, UsageError
+from pipeline import UsageError
 from pipeline.data.folder.stores import ArrayStore
 from pipeline.data.folder.tree import Tree
 from pipeline.data.formats.entry import Entry
 from pipeline.data.samples.classification import ClassificationDataset
+from pipeline.errors import DataError, Problem
 
 __all__ = ["MnistDataset"]
 

@@ -15,7 +15,7 @@ __all__ = ["RotatedDataset"]
 
 class RotatedDataset(OutlinedDataset):
     TASK = "rotated"
-    answer_kind = "rotated"
+    task = "rotated"
 
     def complete_index(self) -> None:
         index = self.index

@@ -27,7 +27,7 @@ class TagDataset(ImageDataset):
     """A target is 0 or 1 for each tag."""
 
     RESIZE, INPUT_SIZE, STRATIFIED = "stretch", (224, 224), False
-    answer_kind = "tags"
+    task = "tags"
     augment_keys = (*ImageDataset.augment_keys, "SCALE")
 
     def read(self, tree: Tree) -> Iterable[Entry]:

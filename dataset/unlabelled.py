@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from pipeline import Preprocess, UsageError, log, read_image
+from pipeline import Preprocess, UsageError, read_image
 from pipeline.data.folder.names import is_image
 from pipeline.data.folder.tree import Tree
+from pipeline.log import log
 
 __all__ = ["UnlabelledPhotos"]
 

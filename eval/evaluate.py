@@ -1,9 +1,13 @@
 """The default metric script, for rows of `truth` and `prediction` as the built-in tasks collect them."""
 
-from importlib import import_module
 from typing import Any
 
-from pipeline import Table, UsageError
+from pipeline import UsageError
+from pipeline.run.table import Table
+from pipeline.tasks.boxes import metrics as boxes
+from pipeline.tasks.classes import row_metrics as classes
+from pipeline.tasks.keypoints import row_metrics as keypoints
+from pipeline.tasks.masks import row_metrics as masks
 
 __all__ = ["evaluate"]
 
@@ -29,9 +33,7 @@ def _of_plain_rows(rows: list[dict[str, Any]], cfg: Any) -> dict[str, float]:
             "or write eval() in your task"
         )
     if "confusion" in rows[0]:
-        kind = "masks"
-    elif prediction.boxes is None:
-        kind = "classes"
-    else:
-        kind = "boxes" if prediction.keypoints is None else "points"
-    return import_module(f"._kinds.{kind}", __package__).metrics(rows, cfg)
+        return masks.metrics(rows, cfg)
+    if prediction.boxes is None:
+        return classes.metrics(rows, cfg)
+    return boxes.metrics(rows, cfg) if prediction.keypoints is None else keypoints.metrics(rows, cfg)

@@ -5,18 +5,21 @@ from typing import Any
 
 import numpy as np
 
-from pipeline.choosing import task_class
-from pipeline.config.options import Options
+from pipeline import tasks
+from pipeline.base import Pipeline
 from pipeline.config.schema import DATA
-from pipeline.engine.predictor import About, Predictor
-from pipeline.errors import UsageError
+from pipeline.engine.predictor import AnswerFormat, Predictor
+from pipeline.errors import UsageError, suggest
 from pipeline.imaging.drawing import annotate
-from pipeline.results.checkpoint import PACKAGED, hub_name, trained_in
+from pipeline.results.checkpoint import PACKAGED, is_onnx, weights_at
 from pipeline.results.names import BUNDLES, DEPLOY, PROOF
-from pipeline.tasks.decoder import runtime
-from pipeline.tasks.painters import PAINTERS
-
-BUNDLE_FILES = (".json", ".param", ".xml", ".tflite")  # an ONNX file is opened as weights
+from pipeline.run.choose_config import RAW, choose_config
+from pipeline.run.options import Options
+from pipeline.run.read_config import read_config
+from pipeline.runtime.manifest import BundleError
+from pipeline.runtime.model import Model
+from pipeline.scripts import load_object
+from pipeline.tasks.registry import spec_for_manifest
 
 
 def load(path: str | Path = PACKAGED, *, task: Any = None, opts: Any = None, cuda: bool = False) -> Predictor:
@@ -31,7 +34,7 @@ def load(path: str | Path = PACKAGED, *, task: Any = None, opts: Any = None, cud
             raise UsageError(f"{path} is a bundle, which runs as it was proven: without opts, on the processor")
         return _bundle(path)
     try:
-        task = task or task_class(Options(weights=weights, mode="predict", opts=opts))
+        task = task or task_class(choose_config(Options(weights=weights, mode="predict", opts=opts)))
     except UsageError as error:
         if _bundle_in(path) and not opts:  # a task of one's own needs no class there
             return _bundle(path)
@@ -39,14 +42,31 @@ def load(path: str | Path = PACKAGED, *, task: Any = None, opts: Any = None, cud
     return task.from_config(None, opts, weights=weights, mode="predict", cuda=cuda).predictor()
 
 
-def weights_at(given: str | Path) -> str | Path | None:
-    """What --weights would be for it. None for a bundle."""
-    if hub_name(given):
-        return given
-    path = Path(given).expanduser()
-    if not path.exists():
-        raise UsageError(f"there is no {path}")
-    return trained_in(path) if path.is_dir() else None if path.suffix in BUNDLE_FILES else path
+def task_class(options: Options) -> type[Pipeline]:
+    """Return the class that the config names, by PIPELINE.CLASS or PIPELINE.MODEL.TASK."""
+    # The task declares the MODEL section, so it is the one to report the config's faults, all together.
+    pipe = read_config(options, {}, check=False).cfg.PIPELINE
+    if pipe.MODEL.TASK == RAW and is_onnx(options.weights):
+        from pipeline.raw_onnx import RawOnnx
+
+        return RawOnnx
+    if pipe.CLASS:
+        return _own_task_class(pipe.CLASS)
+    built_in = {task.default_model[0]: task for task in (getattr(tasks, name) for name in tasks.__all__)}
+    if pipe.MODEL.TASK not in built_in:
+        hint = suggest(pipe.MODEL.TASK, built_in) or "; for a task of your own, run its script or set PIPELINE.CLASS"
+        raise UsageError(f"PIPELINE.MODEL.TASK: {pipe.MODEL.TASK!r} is not one of {', '.join(built_in)}{hint}")
+    return built_in[pipe.MODEL.TASK]
+
+
+def _own_task_class(setting: str) -> type[Pipeline]:
+    script, _, name = setting.rpartition(":")
+    if not script:
+        raise UsageError(f"PIPELINE.CLASS: expected module:Class, got {setting!r}")
+    task = load_object(script, name, "PIPELINE.CLASS")
+    if not (isinstance(task, type) and issubclass(task, Pipeline)):
+        raise UsageError(f"PIPELINE.CLASS: {setting} is not a subclass of Pipeline")
+    return task
 
 
 def _bundle_in(folder: Path) -> Path | None:
@@ -59,15 +79,16 @@ def _bundle_in(folder: Path) -> Path | None:
 def _bundle(path: Path) -> Predictor:
     place = _bundle_in(path) or (path if path.is_dir() else path.with_suffix(".json"))
     try:
-        model = runtime.Model(place)
-    except runtime.BundleError as error:
+        model = Model(place)
+    except BundleError as error:
         raise UsageError(f"{path} is no checkpoint, results folder or whole bundle: {error}") from None
+
+    spec = spec_for_manifest(model.post)
 
     def draw(image: np.ndarray, answer: Any) -> np.ndarray | None:
         if hasattr(model.decoder, "draw"):
             return model.decoder.draw(image.copy(), answer)
-        paint = PAINTERS.get(model.kind.name)
-        return annotate(paint, image, answer, model.post["classes"]) if paint else None
+        return annotate(spec.decoder.paint, image, answer, model.post["classes"]) if spec else None
 
-    about = About(model.kind.name, model.post.get("classes", ()), model.post.get("points", ()))
-    return Predictor(model, draw, DATA["MAX_MEGAPIXELS"].default, about)
+    answers = AnswerFormat(spec, model.post.get("classes", ()), model.post.get("points", ()))
+    return Predictor(model, draw, DATA["MAX_MEGAPIXELS"].default, answers)

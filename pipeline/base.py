@@ -10,26 +10,33 @@ import json
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from easydict import EasyDict
 from typing_extensions import Self
 
-from pipeline.config.options import Options
-from pipeline.errors import exit_status
-from pipeline.original import Logger, OriginalMembers
-from pipeline.run.launch import launch, run_mode
+from pipeline.config.choices import MODES
+from pipeline.errors import UsageError, exit_status, explaining_dead_workers
+from pipeline.original import OriginalMembers
+from pipeline.run.choose_config import choose_config
+from pipeline.run.kfold import is_cross_validated, kfold
+from pipeline.run.launch import launch
+from pipeline.run.options import Options
+from pipeline.run.read_config import read_config
 from pipeline.run.run import FurtherModel, Run
 from pipeline.run.table import Table
 from pipeline.run.task_hooks import placeholder
 from pipeline.scripts import metric_function, model_class
-from pipeline.types import Survey, Truth
+from pipeline.types import Metrics, Survey, Truth
 
 if TYPE_CHECKING:
     import numpy as np
     import torch
     from torch import Tensor, nn
 
+    from pipeline.engine.predictor import Predictor
+
+T = TypeVar("T")
 M = TypeVar("M", bound="nn.Module")
 
 
@@ -46,8 +53,10 @@ class Pipeline(OriginalMembers):
 
     def __init__(self, args: Any) -> None:
         with exit_status():
-            self.__start(Options.of(args))
-            launch(self.__run, self)
+            self.__start(Options.from_args(args))
+            # predict() would read the answers back, which a long video has no memory for.
+            start = self.__write_predictions if self.mode == "predict" else getattr(self, self.mode)
+            launch(self.__run, type(self), start)
 
     @classmethod
     def from_config(cls, cfg: Any = None, opts: Sequence[Any] | Mapping[str, Any] | None = None, **flags: Any) -> Self:
@@ -57,11 +66,6 @@ class Pipeline(OriginalMembers):
         if not (task.has_classes or task.default_model):  # those wait, since their model may need the data
             _ = task.model
         return task
-
-    @staticmethod
-    def default_config() -> EasyDict:
-        """The PIPELINE section's defaults, for using a dataset or a metric on its own."""
-        return Options({}).read({}).cfg
 
     # Hooks to fill in.
 
@@ -172,16 +176,16 @@ class Pipeline(OriginalMembers):
     # What hooks call and see.
 
     def add_loss(self, name: str, value: Tensor) -> None:
-        Logger(run=self.__run).add_loss(name, value)
+        self.__run.logger.add_loss(name, value)
 
     def add_eval(self, row: Sequence[Any] | Mapping[str, Any]) -> None:
-        self.__run.table.add(row)
+        self.__run.logger.table.add(row)
 
     def eval_table(self) -> Table:
-        return self.__run.table
+        return self.__run.logger.table
 
     def add_metric(self, name: str, value: Any) -> None:
-        self.__run.metrics[name] = float(value)
+        self.__run.logger.add_metric(name, value)
 
     def add_model(self, name: str, model: M, train: bool = True, best_metric: str = "", best_mode: str = "max") -> M:
         """From `setup`: register a further model, which follows the device and is checkpointed."""
@@ -239,54 +243,88 @@ class Pipeline(OriginalMembers):
 
     # The modes.
 
-    def train(self) -> dict[str, float]:
+    def train(self) -> Metrics:
         """Train, then test and deploy. Returns the test metrics."""
-        return run_mode("train", self.__run, self)
+        from pipeline.modes.train import train
 
-    def test(self) -> dict[str, float]:
-        return run_mode("test", self.__run, self)
+        return self.__run_mode("train", train)
+
+    def test(self) -> Metrics:
+        """Test."""
+        from pipeline.modes.test import test
+
+        return self.__run_mode("test", test)
 
     def deploy(self) -> dict[str, Any]:
         """Returns what verification.json holds."""
-        return run_mode("deploy", self.__run, self)
+        from pipeline.modes.deploy import deploy
+
+        return self.__run_mode("deploy", deploy)
 
     def predict(self, source: Any = None) -> list[dict[str, Any]]:
         """For a --source, returns what predictions.json holds. Images in memory, or a list, write nothing."""
         if source is None or isinstance(source, str | Path | int):
-            return json.loads(run_mode("predict", self.__run, self, source).read_bytes())
+            return json.loads(self.__write_predictions(source).read_bytes())
         answers = self.predictor()(source)
         return answers if isinstance(answers, list) else [answers]
 
-    def predictor(self) -> Callable[[Any], Any]:
+    def predictor(self) -> Predictor:
         """The trained model as a function, which is what `pipeline.load` gives."""
         from pipeline.modes.predict import predictor
 
-        self.__run.mode = self.mode = "predict"
-        return predictor(self.__run, self)
+        return self.__run_mode("predict", predictor)
 
     def check(self) -> dict[str, Any]:
         """Returns what check.json holds."""
-        return run_mode("check", self.__run, self)
+        from pipeline.modes.check import check
+
+        return self.__run_mode("check", check)
 
     def audit(self) -> list[dict[str, Any]]:
         """Returns what audit/faults.json holds."""
-        return run_mode("audit", self.__run, self)
+        from pipeline.modes.audit import audit
 
-    def score(self, source: str | Path | None = None) -> dict[str, float]:
-        return run_mode("score", self.__run, self, source)
+        return self.__run_mode("audit", audit)
+
+    def score(self, source: str | Path | None = None) -> Metrics:
+        """Score."""
+        from pipeline.modes.score import score
+
+        return self.__run_mode("score", score, source)
 
     def throughput(self) -> dict[str, Any]:
-        return run_mode("throughput", self.__run, self)
+        """Throughput."""
+        from pipeline.modes.throughput import throughput
+
+        return self.__run_mode("throughput", throughput)
 
     def latency(self) -> dict[str, Any]:
         """Returns what latency/latency.json holds."""
-        return run_mode("latency", self.__run, self)
+        from pipeline.modes.latency import latency
+
+        return self.__run_mode("latency", latency)
+
+    def __write_predictions(self, source: str | Path | int | None = None) -> Path:
+        from pipeline.modes.predict import predict
+
+        return self.__run_mode("predict", predict, source)
+
+    def __run_mode(self, mode: str, work: Callable[[Run, Pipeline], T], source: str | Path | int | None = None) -> T:
+        self.mode = mode
+        self.__run.start_mode(mode, source)
+        with explaining_dead_workers():
+            return cast(T, kfold(self.__run, self)) if is_cross_validated(self.__run) else work(self.__run, self)
 
     def __start(self, options: Options) -> None:
-        def twin(child: Run) -> Pipeline:
+        def make_task(child: Run) -> Pipeline:
             return copy.copy(self).__attach(child)  # noqa: SLF001
 
-        self.__attach(Run(options, options.read(self.load_default_model_cfg() or {}), twin))
+        if options.mode == "label":
+            raise UsageError("--mode label needs no task of your own: run it with edgepipe, and a bundle as --teacher")
+        if options.mode not in MODES:
+            raise UsageError(f"the mode must be one of {', '.join(MODES)}, not {options.mode!r}")
+        options = choose_config(options)
+        self.__attach(Run(options, read_config(options, self.load_default_model_cfg() or {}), make_task))
 
     def __attach(self, run: Run) -> Self:
         self.__run, self.mode = run, run.mode

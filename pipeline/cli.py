@@ -1,16 +1,12 @@
 """The command line that run.py, `edgepipe` and every task script share. Importing it loads no library."""
 
 import argparse
-import shlex
-import shutil
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from pipeline.choosing import task_class
-from pipeline.config import catalogue
-from pipeline.errors import UsageError, exit_status, suggest
-from pipeline.results.names import TARGETS, target_names
+from pipeline.config.choices import MODES, TARGETS, TASK_NAMES, target_names
+from pipeline.errors import exit_status, suggest
 from pipeline.version import __version__
 
 
@@ -28,14 +24,12 @@ def parse_args(argv: Sequence[str] | None = None) -> argparse.Namespace:
         metavar="FILE",
         help="configs, merged in order; a bare name is looked up in ., ./configs and the built-in configs",
     )
-    modes = ["train", "test", "deploy", "predict", "check", "score", "throughput", "latency", "label", "audit"]
-    add("--mode", required=True, choices=modes)
+    add("--mode", required=True, choices=MODES)
     add("--cuda", action="store_true", help="use the visible GPUs")
     add("--opts", nargs="+", action="extend", metavar="KEY VALUE", help="for example PIPELINE.TRAIN.BATCH_SIZE 8")
     add("--data", metavar="DIR", help="the labelled data; with no --cfg, its layout picks one")
     add("--unlabelled", metavar="DIR", help="train: photos without labels, to learn from as well")
-    tasks = list(catalogue.TASKS)
-    add("--task", choices=tasks, help="with --data and no --cfg: what to learn, where the labels allow several")
+    add("--task", choices=TASK_NAMES, help="with --data and no --cfg: what to learn, where the labels allow several")
     add("--output", metavar="DIR", help="short for PIPELINE.TRAIN.RESULTS_ROOT")
     add("--epochs", type=int, metavar="N", help="short for PIPELINE.TRAIN.END_EPOCH")
     add("--batch-size", type=int, metavar="N", help="short for PIPELINE.TRAIN.BATCH_SIZE")
@@ -57,8 +51,8 @@ def parse_args(argv: Sequence[str] | None = None) -> argparse.Namespace:
     add("--local-rank", "--local_rank", type=int, help=argparse.SUPPRESS)  # older launchers pass it
     add("--version", action="version", version=f"edgepipe {__version__}")  # fmt: skip
     args = parser.parse_args(argv)
-    args.follows = bool(args.track or args.line or args.zone)
-    if args.follows and args.mode != "predict":
+    args.tracks = bool(args.track or args.line or args.zone)
+    if args.tracks and args.mode != "predict":
         parser.error("--track, --line and --zone are for --mode predict")
     if (args.teacher or args.outlines) and args.mode != "label":
         parser.error("--teacher and --outlines are for --mode label")
@@ -84,7 +78,10 @@ def main(argv: Sequence[str] | None = None) -> None:
         if argv[:1] == ["init"]:
             parser = argparse.ArgumentParser("edgepipe init", description="Write a small project to start from.")
             parser.add_argument("folder", metavar="DIR", type=Path)
-            _init(parser.parse_args(argv[1:]).folder.expanduser())
+            folder = parser.parse_args(argv[1:]).folder
+            from pipeline.modes.init import init
+
+            init(folder.expanduser())
         elif argv[:1] == ["compare"]:
             parser = argparse.ArgumentParser("edgepipe compare", description="Show runs side by side.")
             parser.add_argument("folders", metavar="DIR", type=Path, nargs="+")
@@ -97,25 +94,16 @@ def main(argv: Sequence[str] | None = None) -> None:
 
 
 def _run_task(args: argparse.Namespace) -> None:
-    from pipeline.config.options import Options
+    from pipeline.api import load, task_class
+    from pipeline.run.choose_config import choose_config
+    from pipeline.run.options import Options
 
-    options = Options.of(args)
+    options = Options.from_args(args)
     if args.mode == "label":  # it has a teacher in place of a task
         from pipeline.modes.label import label
 
-        label(options, args.teacher, args.outlines)
+        label(options, args.teacher, args.outlines, load)
         return
-    task = task_class(options)
-    vars(args).update(vars(options))  # with the config or the weights that were chosen
-    task(args)
-
-
-def _init(folder: Path) -> None:
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        raise UsageError(f"{folder} is not an empty folder")
-    try:
-        starter = Path(__file__).parent / "modes/init/starter"
-        shutil.copytree(starter, folder, ignore=shutil.ignore_patterns("__pycache__"), dirs_exist_ok=True)
-    except OSError as error:
-        raise UsageError(f"could not write {folder}: {error}") from None
-    print(f"Wrote {folder}. Next:\n  cd {shlex.quote(str(folder))}\n  python task.py --cfg task.yml --mode train")
+    options = choose_config(options)
+    vars(args).update(vars(options))  # a task's own __init__ may read either kind of member
+    task_class(options)(args)

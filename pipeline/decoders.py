@@ -4,9 +4,8 @@ from pipeline.tasks.anomaly.decoder import Heat
 from pipeline.tasks.boxes.decoder import Boxes
 from pipeline.tasks.boxes.query_decoder import Queries
 from pipeline.tasks.classes.decoder import Binary, Classes
-from pipeline.tasks.decoder import Decoder, each_sample
 from pipeline.tasks.instances.decoder import Outlines
-from pipeline.tasks.keypoints.decoder import Points, oks_sigmas
+from pipeline.tasks.keypoints.decoder import Points
 from pipeline.tasks.masks.decoder import Masks
 from pipeline.tasks.rotated.decoder import Corners
 from pipeline.tasks.tags.decoder import TagScores
@@ -16,13 +15,10 @@ __all__ = [
     "Boxes",
     "Classes",
     "Corners",
-    "Decoder",
     "Heat",
     "Masks",
     "Outlines",
     "Points",
     "Queries",
     "TagScores",
-    "each_sample",
-    "oks_sigmas",
 ]

@@ -25,6 +25,17 @@ def dead_worker(detail: str) -> RunError:
     return RunError(f"a loader worker died: {detail} If memory ran out, lower DATA.NUM_WORKERS or CACHE_MB.")
 
 
+@contextmanager
+def explaining_dead_workers() -> Iterator[None]:
+    """Turn torch's error for a dead loader worker into ours. It comes from a signal handler, so from anywhere."""
+    try:
+        yield
+    except RuntimeError as error:
+        if not str(error).startswith("DataLoader worker (pid"):
+            raise
+        raise dead_worker(str(error).strip()) from None
+
+
 class Stopped(SystemExit):
     """A signal ended training, after a snapshot was saved. The code is 128 + the signal."""
 

@@ -6,30 +6,15 @@ each sample. `settings` is the PIPELINE.AUGMENT section.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
 
-from pipeline.scripts import load_builtin
+from pipeline.runtime.image import resize
+from pipeline.runtime.overlap import box_area, box_iou, rotated_iou
 
 __all__ = ["Tile", "Warp", "box_area", "box_iou", "mosaic_tiles", "random_crop", "random_view", "resize", "rotated_iou"]
-
-
-class _Resizing(Protocol):
-    def resize(self, image: np.ndarray, size: tuple[int, int]) -> np.ndarray: ...
-
-
-class _Overlap(Protocol):
-    def box_area(self, boxes: np.ndarray) -> np.ndarray: ...
-    def box_iou(self, one: np.ndarray, other: np.ndarray, crowd: bool = False) -> np.ndarray: ...
-    def rotated_iou(self, one: np.ndarray, other: np.ndarray) -> np.ndarray: ...
-
-
-# These are the very code of the bundle.
-resize = load_builtin("runtime.image", _Resizing).resize
-_overlap = load_builtin("runtime.overlap", _Overlap)
-box_area, box_iou, rotated_iou = _overlap.box_area, _overlap.box_iou, _overlap.rotated_iou
 
 
 @dataclass(frozen=True)

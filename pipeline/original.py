@@ -3,32 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pipeline.run.run import Run
 from pipeline.run.table import Table
-
-if TYPE_CHECKING:
-    from torch import Tensor
-
-
-class Logger:
-    """A task's `logger` sees its run's losses and metrics. One that is made by hand keeps its own."""
-
-    def __init__(self, *_: Any, run: Run | None = None, **__: Any) -> None:
-        self.losses: dict[str, Tensor] = run.losses if run else {}
-        self.metrics: dict[str, float] = run.metrics if run else {}
-
-    def add_loss(self, name: str, value: Tensor) -> None:
-        self.losses[name] = self.losses[name] + value.mean() if name in self.losses else value.mean()
-
-    def add_metric(self, name: str, value: Any) -> None:
-        self.metrics[name] = float(value)
-
-    @property
-    def total_loss(self) -> Any:
-        """The sum of this batch's losses so far."""
-        return sum(self.losses.values())
 
 
 class View:
@@ -45,11 +23,11 @@ class TableView:
     """A Table that is assigned becomes the run's. Any other value is the subclass's own."""
 
     def __get__(self, task: Any, kind: type) -> Any:
-        return self if task is None else vars(task).get("_eval_table", _run_of(task).table)
+        return self if task is None else vars(task).get("_eval_table", _run_of(task).logger.table)
 
     def __set__(self, task: Any, value: Any) -> None:
         if isinstance(value, Table):
-            _run_of(task).table = value
+            _run_of(task).logger.table = value
         else:
             vars(task)["_eval_table"] = value
 
@@ -72,9 +50,13 @@ def _loader(run: Run, train: bool) -> Any:
 
 
 class OriginalMembers:
-    logger = View(lambda run: Logger(run=run))
-    optimizer = View(lambda run: run.optimizer)
-    lr = View(lambda run: float(run.optimizer.param_groups[0]["lr"]) if run.optimizer else run.pipe.TRAIN.LEARNING_RATE)
+    logger = View(lambda run: run.logger)
+    optimizer = View(lambda run: run.models.optimizer)
+    lr = View(
+        lambda run: (
+            float(run.models.optimizer.param_groups[0]["lr"]) if run.models.optimizer else run.pipe.TRAIN.LEARNING_RATE
+        )
+    )
     train_data_loader = View(lambda run: _loader(run, train=True))
     test_data_loader = View(lambda run: _loader(run, train=False))
     _eval_table = TableView()

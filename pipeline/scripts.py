@@ -1,23 +1,16 @@
-"""The one way from the core to a script: by name, the user's before the built-in."""
+"""Importing the scripts that a config names. A user's script comes before a built-in one of the same name."""
 
 import importlib
 import sys
-from collections.abc import Callable
 from pathlib import Path
 from types import ModuleType
-from typing import Any, TypeVar, cast
+from typing import Any
 
 from pipeline.errors import UsageError, suggest
 
-Script = TypeVar("Script")
 _PACKAGE = Path(__file__).resolve().parent
 # In a checkout the script folders lie beside this package; setup.py installs them beneath it.
 BUILT_IN = _PACKAGE if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent
-
-
-def load_builtin(name: str, contract: Callable[..., Script]) -> Script:
-    """One of our own scripts, which no script of the user's replaces. `contract` is the Protocol that it meets."""
-    return cast(Script, importlib.import_module(f"pipeline.{name}"))
 
 
 def load_script(name: str, key: str) -> ModuleType:

@@ -1,12 +1,22 @@
 """The records that pass between datasets, tasks and metrics. Boxes are x1, y1, x2, y2 in the original's pixels."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field, replace
-from typing import Any
+from pathlib import Path
+from typing import Any, TypedDict
 
 import numpy as np
 
 from pipeline.errors import Problem
+from pipeline.runtime.types import Answer as Answer
+from pipeline.runtime.types import Arrays as Arrays
+from pipeline.runtime.types import ImageSpec as ImageSpec
+from pipeline.runtime.types import PostProcess as PostProcess
+from pipeline.runtime.types import Size as Size
+
+ImageSource = str | Path | bytes | np.ndarray  # a path, a file's bytes or RGB pixels
+Metrics = dict[str, float]
+Save = Callable[[str, str | bytes | Iterable[str]], str]  # writes a file beside predictions.json; returns its name
 
 
 @dataclass
@@ -97,3 +107,21 @@ class Survey:
     points: list[str] = field(default_factory=list)  # the names of each object's keypoints
     photo_size: tuple[int, int] = (0, 0)  # the median height and width
     model_labelled: set[str] = field(default_factory=set)  # the images whose labels are as a model wrote them
+
+
+class _Row(TypedDict):
+    truth: Truth
+    prediction: Prediction
+
+
+class Row(_Row, total=False):
+    """What a built-in task keeps of one test image."""
+
+    classes: list[str]  # of a classifier: the names that its answers use
+    scores: np.ndarray | None  # and every class's score
+    confusion: np.ndarray  # of a segmenter: rows of true class, predicted class and count
+    levels: np.ndarray  # of an inspector: how many pixels outside defects, and inside them, have each heat
+
+
+# What to learn of an unlabelled photo: an answer under `sure`, and under `unsure` one of regions to ignore.
+PseudoLabel = dict[str, Answer]

@@ -1,6 +1,7 @@
 import functools
 import os
 import shutil
+from pathlib import Path
 
 # Before torch is imported: tests run side by side, and threads that wait for a busy core slow them tenfold.
 os.environ |= {"OMP_NUM_THREADS": "1", "WANDB_MODE": "offline", "WANDB_ERROR_REPORTING": "false"}
@@ -35,6 +36,10 @@ settings.register_profile("quick", deadline=None, suppress_health_check=list(Hea
 settings.load_profile("quick")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--trained", metavar="DIR", help="keep the trained fixtures there, and reuse them in later runs")
+
+
 @pytest.fixture
 def toy_class(monkeypatch):
     monkeypatch.chdir(PROJECT)
@@ -58,10 +63,10 @@ def toy(toy_class, tmp_path, monkeypatch):
 
 
 @pytest.fixture(scope="session")
-def trained(tmp_path_factory, worker_id):
+def trained(tmp_path_factory, worker_id, pytestconfig):
     """Trains a task once for all workers. Each other worker gets a copy of its results, and tests that."""
     base = tmp_path_factory.getbasetemp()
-    shared = (base if worker_id == "master" else base.parent) / "trained"
+    shared = Path(pytestconfig.getoption("trained") or (base if worker_id == "master" else base.parent) / "trained")
 
     def build(name, kind, write_data, cfg, keys, **flags):
         data, kept, own = shared / name / "data", shared / name / "run", tmp_path_factory.mktemp(name) / "run"

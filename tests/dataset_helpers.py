@@ -2,28 +2,21 @@
 
 import numpy as np
 from formats import write_labelled
-from helpers import config, dotted, scenes
+from helpers import config, dotted, scenes, written_config
 
-from pipeline import load_object
-from pipeline.config.options import Options
-from pipeline.dataset.box_csv import BoxCsvDataset
-from pipeline.dataset.coco import CocoDataset
-from pipeline.dataset.createml import CreateMlDataset
-from pipeline.dataset.cvat import CvatDataset
+from pipeline.dataset.boxes import BoxDataset
 from pipeline.dataset.kitti_object import kittiObjectDataset
-from pipeline.dataset.label_studio import LabelStudioDataset
-from pipeline.dataset.labelme import LabelMeDataset
-from pipeline.dataset.voc import VocDataset
-from pipeline.dataset.yolo import YoloDataset
+from pipeline.run.options import Options
+from pipeline.scripts import load_object
 
-READERS = {"kitti": kittiObjectDataset, "voc": VocDataset, "coco": CocoDataset, "yolo": YoloDataset}
-READERS |= {"labelme": LabelMeDataset, "cvat": CvatDataset, "createml": CreateMlDataset}
-READERS |= {"label_studio": LabelStudioDataset, "box_csv": BoxCsvDataset}
+READERS = ["kitti", "voc", "coco", "yolo", "labelme", "cvat", "createml", "label_studio", "box_csv"]
+
 BLANK = np.zeros((60, 100, 3), np.uint8)
 
 
 def opened(root, form, split="all", **keys):
-    return READERS[form](str(root), False, config(RESULTS_ROOT=root / "nowhere", **keys), split)
+    reader = kittiObjectDataset if form == "kitti" else BoxDataset
+    return reader(str(root), False, config(RESULTS_ROOT=root / "nowhere", DATA__FORMAT=form, **keys), split)
 
 
 def contents(dataset):
@@ -40,8 +33,8 @@ def make(root, form):
 
 def chosen(root, task=None, split="all", **keys):
     """The dataset that --data and --task give."""
-    cfg = (
-        Options(data=root, task=task, output=root / "nowhere", opts=dotted(keys)).read({"POINTS": []}, check=False).cfg
+    cfg = written_config(
+        Options(data=root, task=task, output=root / "nowhere", opts=dotted(keys)), {"POINTS": []}, check=False
     )
     data = cfg.PIPELINE.DATA
     return load_object(f"dataset.{data.SCRIPT}", data.LOADER, "")(data.ROOT, False, cfg, split)

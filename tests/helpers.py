@@ -15,9 +15,11 @@ import torch
 import warm
 
 from pipeline.config.check import leaves
-from pipeline.config.options import Options
 from pipeline.config.schema import PIPELINE
 from pipeline.results.checkpoint import trained_in
+from pipeline.run.choose_config import choose_config
+from pipeline.run.options import Options
+from pipeline.run.read_config import read_config
 
 REPOSITORY = Path(__file__).parent.parent
 PROJECT = REPOSITORY / "tests/project"
@@ -56,8 +58,12 @@ def opts(**keys):
     return ["--opts", *(word for key, value in dotted(keys).items() for word in (key, json.dumps(value)))] * bool(keys)
 
 
+def written_config(options, model_keys=None, check=True):
+    return read_config(choose_config(options), model_keys or {}, check).cfg
+
+
 def config(**keys):
-    return Options({}, opts=dotted(keys)).read({}).cfg
+    return written_config(Options({}, opts=dotted(keys)))
 
 
 def python(*words, cwd=PROJECT, check=None, fresh=False):

@@ -21,13 +21,14 @@ from helpers import (
     scenes,
     write,
     write_classes,
+    written_config,
 )
 from parts import write_parts
 from stand_ins import write_onnx
 
 from pipeline import main
 from pipeline.config.load import dump
-from pipeline.config.options import Options
+from pipeline.run.options import Options
 from pipeline.tasks import Detection
 
 PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").glob("*.md"))]
@@ -59,7 +60,7 @@ def test_a_page_s_commands_and_code_run(page, request, tmp_path, monkeypatch):
         ("anomaly", SMALL_INSPECTOR),
     ):
         if page.name != "outside.md":  # whose models bring their own
-            cfg = Options(f"{name}.yml", opts=dotted(keys | {"END_EPOCH": 1})).read({}, check=False).cfg
+            cfg = written_config(Options(f"{name}.yml", opts=dotted(keys | {"END_EPOCH": 1})), check=False)
             write(tmp_path / f"{name}.yml", dump(cfg))
     for language, text in blocks(page):
         if language == "python":

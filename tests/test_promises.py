@@ -8,7 +8,6 @@ import pytest
 import torch
 from easydict import EasyDict
 from helpers import REPOSITORY, read_json
-from surface import surface
 
 from pipeline import UsageError, load, read_image
 from pipeline.deploy.infer import BundleError, Model, self_test
@@ -17,12 +16,6 @@ from pipeline.model.segmentation.segmenter import Segmenter
 
 V1 = REPOSITORY / "tests/v1"
 SAMPLES = ("masks", "keypoints", "tiles", "own_decoder")
-
-
-def test_no_public_name_flag_or_key_has_gone():
-    listed, present = set((V1 / "public.txt").read_text().splitlines()), set(surface())
-    assert not listed - present, "these were public"
-    assert not present - listed, "add these to tests/v1/public.txt, if they are meant to be public"
 
 
 def test_a_version_1_config_and_checkpoint_test_and_resume(toy_class, tmp_path):

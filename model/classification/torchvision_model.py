@@ -6,7 +6,8 @@ import torch
 from torch import Tensor, nn
 from torchvision import models
 
-from pipeline import UsageError, suggest
+from pipeline import UsageError
+from pipeline.errors import suggest
 
 __all__ = ["TorchvisionClassifier"]
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from pipeline.config.key import Key
 from pipeline.config.nodes import Node
+from pipeline.config.retired import RETIRED_KEYS
 from pipeline.config.schema import ALIASES, RENAMINGS
 from pipeline.errors import Problem, suggest
 
@@ -59,6 +60,7 @@ class Checker:
     def __init__(self, schema: Schema, problems: list[Problem]) -> None:
         self.schema, self.problems = schema, problems
         self.origins: dict[str, Node] = {}  # where each key was last set
+        self.retired: dict[str, Node] = {}  # likewise, for the keys that are no more
 
     def merge(self, values: dict[str, Any], node: Node, schema: Schema, path: str = "") -> None:
         if not isinstance(node.content, dict):
@@ -67,7 +69,9 @@ class Checker:
             return
         for written, child in node.content.items():
             name = written if written in schema else ALIASES.get(written, written)
-            if name not in schema:
+            if path + name in RETIRED_KEYS:
+                self.retired[path + name] = child
+            elif name not in schema:
                 self.problems.append(child.problem(f"unknown key {path}{written}{self.hint(written, schema)}"))
             elif name != written and name in node.content:
                 self.problems.append(child.problem(f"{path}{name} is given twice (also as {written})"))

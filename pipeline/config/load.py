@@ -10,9 +10,9 @@ import yaml
 from easydict import EasyDict
 
 from pipeline.config import nodes
-from pipeline.config.catalogue import TASKS
 from pipeline.config.check import Checker, declare, defaults
 from pipeline.config.nodes import Node
+from pipeline.config.retired import RETIRED_KEYS, migrate_keys, migrate_loader
 from pipeline.config.schema import FORMAT_VERSION, PIPELINE
 from pipeline.errors import DataError, Problem, UsageError, suggest
 from pipeline.scripts import BUILT_IN as SCRIPTS
@@ -21,8 +21,9 @@ BUILT_IN = SCRIPTS / "configs"
 MAX_FILES = 50
 PRETRAINED = "PIPELINE.TRAIN.PRETRAINED"
 # The shipped configs whose values are defaults. Any other file, even beside them, holds the user's own choices.
-RECIPES = ("_fast", "binary", "box_csv", "coco", "createml", "cvat", "demo", "dota", "kitti", "label_studio", "labelme",
-           "mnist", "voc", "yolo", "zero_shot", *(Path(task.config).stem for task in TASKS.values()))  # fmt: skip
+RECIPES = ("_fast", "anomaly", "binary", "box_csv", "coco", "createml", "cvat", "demo", "detection", "dota",
+           "imagefolder", "instances", "kitti", "label_studio", "labelme", "mnist", "pose", "rotated", "segment",
+           "tags", "voc", "yolo", "zero_shot")  # fmt: skip
 
 
 def find_config(name: str | Path, beside: Path | None = None) -> Path:
@@ -107,8 +108,12 @@ def merge_layers(
     for layer in files:
         checker.merge(values, layer, schema)
     in_files = dict(checker.origins)
+    migrate_keys(values["PIPELINE"], {key: node.value for key, node in checker.retired.items()})
+    checker.retired.clear()
     for layer in flags:
         checker.merge(values, layer, schema)
+    problems += [node.problem(f"{key} is retired; {RETIRED_KEYS[key]}") for key, node in checker.retired.items()]
+    migrate_loader(values["PIPELINE"]["DATA"])
     cfg = EasyDict(values)
     for key, message in _conflicts(cfg.PIPELINE):
         origin = checker.origins.get(f"PIPELINE.{key}", Node("", "the config", None))
@@ -118,6 +123,11 @@ def merge_layers(
     given = flagged | {key for key, node in in_files.items() if node.file not in recipes}
     offers = PRETRAINED in in_files.keys() - given and Path(in_files[PRETRAINED].file).stem == "detection"
     return Written(cfg, schema, given, flagged, offers)
+
+
+def default_config() -> EasyDict:
+    """Return the PIPELINE section's defaults, for using a dataset or a metric on its own."""
+    return merge_layers([], [], {}, []).cfg
 
 
 def _is_recipe(path: Path) -> bool:

@@ -1,11 +1,13 @@
 """The config that a mode runs with, as a pure function of what was written, the data's survey and a checkpoint."""
 
+from __future__ import annotations
+
 import copy
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import reduce
 from operator import getitem
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from easydict import EasyDict
 
@@ -14,8 +16,10 @@ from pipeline.config.load import PRETRAINED, Written, override, plain
 from pipeline.config.nodes import from_value
 from pipeline.config.schema import PREDICT, PREPROCESSING_KEYS
 from pipeline.errors import DataError, Problem, UsageError, suggest
-from pipeline.run.task_hooks import Configurable
 from pipeline.types import Survey
+
+if TYPE_CHECKING:
+    from pipeline.base import Pipeline
 
 CLASSES, CLASS_MAP = "PIPELINE.DATA.CLASSES", "PIPELINE.DATA.CLASS_MAP"
 THRESHOLD, FIT = "PIPELINE.PREDICT.SCORE_THRESHOLD", "PIPELINE.PREDICT.FIT_THRESHOLD"
@@ -38,7 +42,7 @@ class Stored:
         return self.config["PIPELINE"]["DATA"]["CLASSES"]
 
 
-def resolve(written: Written, survey: Survey | None, stored: Stored | None, task: Configurable) -> EasyDict:
+def resolve(written: Written, survey: Survey | None, stored: Stored | None, task: Pipeline) -> EasyDict:
     cfg = copy.deepcopy(written.cfg)
     _name_model(cfg.PIPELINE.MODEL, task.default_model)
     carried = _carried(written, stored, task) if stored and _same_task(cfg, stored, task) else {}
@@ -84,7 +88,7 @@ def _name_model(names: Any, default: tuple[str, str, str] | None) -> None:
         names.TASK = default[0]
 
 
-def _same_task(cfg: Any, stored: Stored, task: Configurable) -> bool:
+def _same_task(cfg: Any, stored: Stored, task: Pipeline) -> bool:
     if stored.use == "outside":
         return True
     then = stored.config["PIPELINE"]["MODEL"]["TASK"]
@@ -93,7 +97,7 @@ def _same_task(cfg: Any, stored: Stored, task: Configurable) -> bool:
     return then == cfg.PIPELINE.MODEL.TASK
 
 
-def _carried(written: Written, stored: Stored, task: Configurable) -> dict[str, Any]:
+def _carried(written: Written, stored: Stored, task: Pipeline) -> dict[str, Any]:
     """What the checkpoint's weights depend on, but for what the user overrules."""
     if stored.use == "outside":
         told = {key: value for key, value in leaves(stored.config) if key != CLASSES}

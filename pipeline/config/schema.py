@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from pipeline.config.choices import NCNN, TARGETS
 from pipeline.config.key import Key
-from pipeline.results.names import NCNN, TARGETS
 
 FORMAT_VERSION = 1
 ALIASES = {"TB_FLITER": "TB_FILTER"}
@@ -18,6 +18,9 @@ DATA = {
     "UNLABELLED": Key("", "A folder of photos without labels, which training also learns from."),
     "SCRIPT": Key("kitti_object", "The dataset script, `dataset/<SCRIPT>.py`."),
     "LOADER": Key("kittiObjectDataset", "The dataset class in that script."),
+    "FORMAT": Key("", "The label format that BoxDataset reads. '': the one that the folder holds.",
+                  choices=("", "box_csv", "coco", "createml", "cvat", "dota", "kitti", "label_studio", "labelme", "voc",
+                           "yolo")),
     "NUM_WORKERS": Key(1, "Loader processes; 0 loads in the training process.", low=0, high=256),
     "GPU_WORKERS": Key(0, "With --cuda, NUM_WORKERS is raised to this, unless --opts sets it.", low=0, high=256),
     "WORKER_START": Key("", "How loader processes start; '' is the platform's way.",
@@ -174,7 +177,6 @@ PREDICT = {
     "FIT_TARGET": Key(0.9, "The precision or recall to reach.", low=0.01, high=1),
     "FALSE_ALARMS": Key(0.05, "Anomaly: the share of good parts that may be flagged.", low=0.0001, high=0.5),
     "PICTURES": Key(True, "Write annotated pictures or video."),
-    "YOLO_LABELS": Key(False, "Detection: also write YOLO label files into `labels/`, and a YOLO draft."),
     "DRAFTS": Key([], "Also write answers and photos in these label formats, for a person to correct.",
                   item=Key("", choices=("yolo", "coco", "labelme"))),
 }  # fmt: skip

@@ -9,7 +9,6 @@ from typing import NamedTuple
 from pipeline.data.folder.class_evidence import classes_or_doubt
 from pipeline.data.folder.good_parts import has_only_good_to_train_on
 from pipeline.data.folder.names import stem
-from pipeline.data.folder.tasks import TASKS
 from pipeline.data.folder.tree import Tree
 from pipeline.data.formats import FORMATS
 from pipeline.data.formats.entry import Entry
@@ -17,6 +16,7 @@ from pipeline.data.formats.format import Format, sampled
 from pipeline.data.formats.instance_files import instance_files
 from pipeline.data.formats.tag_lists import tag_lists
 from pipeline.errors import UsageError
+from pipeline.tasks.registry import TASKS
 
 NOT_LABELS = ("notes.json",)  # Label Studio's list of classes in a YOLO export, which starts as a COCO file does
 IDX = re.compile(r"idx3.ubyte")
@@ -32,6 +32,7 @@ class Reading(NamedTuple):
 
 
 class Choice(NamedTuple):
+    task: str
     config: str
     note: str  # for the user: what was found and chosen, and which other tasks the labels allow
 
@@ -74,7 +75,7 @@ def read_labels(tree: Tree, wanted: Format) -> Iterable[Entry]:
 
 def read_for(tree: Tree, task: str) -> Iterable[Entry]:
     """Reads the one format in the folder that has shapes for the task."""
-    shapes, wanted = set(TASKS[task].shapes), TASKS[task].labels
+    shapes, wanted = set(TASKS[task].shapes), TASKS[task].labels_noun
     able = {each: files for each, files in _sampled_files(tree).items() if shapes.intersection(each.holds)}
     formats = [each for each, files in able.items() if shapes & each.kinds_in(tree, files)] or list(able)
     if not formats:
@@ -94,7 +95,8 @@ def label_readings(tree: Tree) -> list[Reading]:
         usual = each.usual_tasks(kinds, files)
         for name, task in TASKS.items():
             if name in usual or kinds.intersection(task.shapes):
-                found.append(Reading(name, task.config or each.name, f"{each.title} {task.labels}", name in usual))
+                config = f"{each.name}.yml" if task.config_follows_format else task.config
+                found.append(Reading(name, config, f"{each.title} {task.labels_noun}", name in usual))
     if tree.masks:
         found.append(Reading("masks", TASKS["masks"].config, "masks"))
     return list({reading.config: reading for reading in sorted(found, key=lambda reading: reading.is_usual)}.values())
@@ -108,7 +110,7 @@ def readings(tree: Tree) -> list[Reading]:
     if found := label_readings(tree):
         return found
     if any(map(IDX.search, tree.files)):
-        return [Reading("classes", "mnist", "IDX files")]
+        return [Reading("classes", "mnist.yml", "IDX files")]
     has_classes, doubt = classes_or_doubt(tree)
     return [Reading("classes", TASKS["classes"].config, "a class for each image", not doubt)] if has_classes else []
 
@@ -116,7 +118,7 @@ def readings(tree: Tree) -> list[Reading]:
 def refuse_another_layout(tree: Tree, wanted: str) -> None:
     """For a reader that doesn't find its own kind of labels."""
     if others := [reading for reading in readings(tree) if reading.is_usual]:
-        advice = " or ".join(f"--cfg {reading.config}.yml" for reading in others)
+        advice = " or ".join(f"--cfg {reading.config}" for reading in others)
         raise UsageError(f"{tree.root} holds {' and '.join(r.what for r in others)}, not {wanted}; use {advice}")
 
 
@@ -137,15 +139,15 @@ def choose(root: Path, task: str) -> Choice:
     found += _readings_on_request(tree, root, {reading.task for reading in found})
     fitting = [reading for reading in found if (reading.task == task if task else reading.is_usual)]
     if len(fitting) > 1:
-        ways = "; ".join(f"--cfg {reading.config}.yml for its {reading.what}" for reading in fitting)
+        ways = "; ".join(f"--cfg {reading.config} for its {reading.what}" for reading in fitting)
         raise UsageError(f"{root} can be read in {len(fitting)} ways, so choose one: {ways}")
     others = " or ".join(dict.fromkeys(f"--task {each.task}" for each in found if each not in fitting))
     if not fitting and task and found:
         raise UsageError(f"{root} holds {found[-1].what}, which don't serve --task {task}; they allow {others}")
     if not fitting:
         raise UsageError(_what_was_seen(tree, others))
-    note = f"{root} holds {fitting[0].what}, so the config is {fitting[0].config}.yml."
-    return Choice(fitting[0].config, f"{note} They also serve {others}." if others else note)
+    note = f"{root} holds {fitting[0].what}, so the config is {fitting[0].config}."
+    return Choice(fitting[0].task, fitting[0].config, f"{note} They also serve {others}." if others else note)
 
 
 def _readings_on_request(tree: Tree, root: Path, known: set[str]) -> list[Reading]:

@@ -1,14 +1,29 @@
 """What the core asks of a dataset."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
 from typing_extensions import Self
 
-from pipeline.tasks.auditing import Unlabelled
-from pipeline.types import Survey, Truth
+from pipeline.types import PseudoLabel, Survey, Truth
+
+
+class Unlabelled(Protocol):
+    """A folder of photos, as a dataset's `unlabelled` gives it."""
+
+    @property
+    def files(self) -> list[str]: ...
+    def source(self, file: str) -> Any: ...
+    def harder(self, labelled: Any) -> Any:
+        """The same training set, with stronger augmentation."""
+
+    def blended(self, sample: Any, draw: Callable[[], Any]) -> Any:
+        """A training sample with another laid over it, which `draw` gives, where the task allows that."""
+
+    def taught(self, lessons: Mapping[str, PseudoLabel], like: Any) -> Any:
+        """A training set of those files, whose samples have the form of the dataset `like`."""
 
 
 class LabelledDataset(Protocol):
@@ -75,8 +90,8 @@ class LabelledDataset(Protocol):
         """For check and score: the dataset with its survey, faults and all. `depth` is labels, headers or pixels."""
 
     @property
-    def answer_kind(self) -> str:
-        """The kind of answer that `shown` gives, as a decoder's `kind`."""
+    def task(self) -> str:
+        """The built-in task, as --task names it, whose kind of answer `shown` gives."""
 
     def shown(self, index: int) -> tuple[np.ndarray, dict[str, Any]]:
         """For check's sheet: a sample as RGB pixels, and its targets in the form of an answer."""

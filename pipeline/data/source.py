@@ -8,16 +8,14 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from pipeline.contracts import FramesScript, Video
 from pipeline.errors import UsageError
 from pipeline.imaging.images import IMAGE_SUFFIXES, image_size, read_image
 from pipeline.log import log
 from pipeline.results.earlier import run_output
 from pipeline.results.names import PREDICT
-from pipeline.scripts import load_builtin
-from pipeline.tasks.decoder import runtime
-
-frames = load_builtin("runtime.video.frames", FramesScript)
+from pipeline.runtime.manifest import BundleError
+from pipeline.runtime.video.frames import Video
+from pipeline.runtime.video.frames import is_video as is_video_source
 
 
 class Source:
@@ -26,7 +24,7 @@ class Source:
     def __init__(self, given: str | Path | int, results: Path, max_megapixels: float) -> None:
         text = os.path.expanduser(str(given))
         self.max_megapixels, self.skipped = max_megapixels, 0
-        is_video = frames.is_video(text)
+        is_video = is_video_source(text)
         is_remote = is_video and not os.path.isfile(text)  # a camera or a stream, whose address may hold a password
         self.files = {} if is_remote else _files_at(Path(text), results)
         self.video = _open_video(text) if is_video else None
@@ -74,8 +72,8 @@ def _files_at(path: Path, results: Path) -> dict[str, Path]:
 
 def _open_video(source: str) -> Video:
     try:
-        return frames.Video(source, log.warning)
-    except runtime.BundleError as error:
+        return Video(source, log.warning)
+    except BundleError as error:
         raise UsageError(str(error)) from None
 
 

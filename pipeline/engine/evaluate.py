@@ -1,10 +1,12 @@
 """A dataset through the model and `eval_step`, then `eval` on all the rows."""
 
+from __future__ import annotations
+
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor
@@ -13,12 +15,13 @@ from pipeline.engine.loading import forward, load
 from pipeline.engine.plan import evaluation_batches
 from pipeline.errors import UsageError
 from pipeline.log import progress_bar
-from pipeline.run.run import Run
-from pipeline.run.task_hooks import Evaluated, overrides
+from pipeline.run.run import Network, Run
+from pipeline.run.task_hooks import overrides
 from pipeline.tasks.user_decoder import decoder_of
 from pipeline.tensors import map_tensors
 
-Network = Callable[[Any], Any]  # from a batch to the model's output
+if TYPE_CHECKING:
+    from pipeline.base import Pipeline
 
 
 @contextmanager
@@ -56,25 +59,16 @@ def _tf32_switches() -> Iterator[tuple[Any, str, Any]]:
             yield newer, "fp32_precision", "ieee"
 
 
-@contextmanager
-def _standing_in(run: Run, network: Network | None) -> Iterator[None]:
-    run.network = network
-    try:
-        yield
-    finally:
-        run.network = None
-
-
-def take_losses(run: Run, task: Evaluated, data: Any, output: Any) -> dict[str, Tensor]:
-    run.losses = {}
+def take_losses(run: Run, task: Pipeline, data: Any, output: Any) -> dict[str, Tensor]:
+    run.logger.take_losses()  # any that were added outside a step
     task.loss(data, output)
-    losses, run.losses = run.losses, {}
+    losses = run.logger.take_losses()
     if not losses:
         raise UsageError(f"{type(task).__name__}.loss() must call self.add_loss(name, value)")
     return losses
 
 
-def own_batches(run: Run, task: Evaluated, dataset: Any) -> Iterator[tuple[int, Any]]:
+def own_batches(run: Run, task: Pipeline, dataset: Any) -> Iterator[tuple[int, Any]]:
     """This process's batches of a dataset, each with its size."""
     plans = evaluation_batches(len(dataset), run.pipe.TEST.BATCH_SIZE, run.world)
     with closing(load(dataset, plans, run.pipe, pin=task.device.type == "cuda")) as batches:
@@ -83,7 +77,7 @@ def own_batches(run: Run, task: Evaluated, dataset: Any) -> Iterator[tuple[int, 
 
 def collect(
     run: Run,
-    task: Evaluated,
+    task: Pipeline,
     dataset: Any,
     network: Network | None = None,
     with_loss: bool = False,
@@ -91,8 +85,8 @@ def collect(
 ) -> Counter[str]:
     """Fill the run's table with every process's rows, in dataset order. Returns seconds spent, and the loss."""
     totals: Any = Counter()
-    run.table.clear()
-    with evaluating(run), _standing_in(run, network), progress_bar("evaluate", len(dataset)) as advance:
+    run.logger.table.clear()
+    with evaluating(run), run.substitute_network(network), progress_bar("evaluate", len(dataset)) as advance:
         mark = time.perf_counter()
 
         def clock(part: str) -> None:
@@ -114,30 +108,30 @@ def collect(
             clock("post-processing")
             advance(size * run.world.size)
     if run.world.size > 1:
-        parts = run.world.gather((map_tensors(Tensor.cpu, list(run.table)), totals))
-        run.table.clear()
+        parts = run.world.gather((map_tensors(Tensor.cpu, list(run.logger.table)), totals))
+        run.logger.table.clear()
         for row in (row for rows, _ in parts for row in rows):
-            run.table.add(row)
+            run.logger.table.add(row)
         totals = Counter({name: sum(part[name] for _, part in parts) for _, part in parts for name in part})
     return totals
 
 
-def measure(run: Run, task: Evaluated) -> dict[str, float]:
+def measure(run: Run, task: Pipeline) -> dict[str, float]:
     """The metrics of the collected rows, on every process."""
 
     def run_eval() -> dict[str, float]:
-        run.metrics = {}
+        run.logger.reset_metrics()
         if overrides(task, "eval_step"):
-            run.table.decoder = decoder_of(task)
+            run.logger.table.decoder = decoder_of(task)
             with evaluating(run):
                 task.eval()
-        return run.metrics
+        return run.logger.metrics
 
     return run.world.on_main(run_eval)
 
 
 def evaluate(
-    run: Run, task: Evaluated, dataset: Any, network: Network | None = None, with_loss: bool = False
+    run: Run, task: Pipeline, dataset: Any, network: Network | None = None, with_loss: bool = False
 ) -> dict[str, float]:
     totals = collect(run, task, dataset, network, with_loss)
     return measure(run, task) | ({"loss": totals["loss"]} if with_loss else {})

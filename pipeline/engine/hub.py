@@ -5,10 +5,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from pipeline.contracts import HubScript
+from pipeline.networks.hub_files import read_detector
 from pipeline.results.checkpoint import FORMAT_VERSION, Checkpoint, hub_name
 from pipeline.run.run import Run
-from pipeline.scripts import load_builtin
 
 
 def open_weights(run: Run, file: str | Path) -> Checkpoint:
@@ -17,7 +16,7 @@ def open_weights(run: Run, file: str | Path) -> Checkpoint:
 
 
 def _from_hub(run: Run, name: str) -> Checkpoint:
-    files = load_builtin("networks.hub_files", HubScript).read_detector(name)
+    files = read_detector(name)
     class_map = run.written.cfg.PIPELINE.DATA.CLASS_MAP
     classes = files.classes if run.mode == "predict" else _renamed(files.classes, class_map)  # predict renames answers
     unset = {

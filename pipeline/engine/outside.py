@@ -1,33 +1,36 @@
 """Models that were trained elsewhere: an ONNX file, or bare weights. What a checkpoint would say must be worked out."""
 
+from __future__ import annotations
+
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from pipeline.config.catalogue import TASKS
-from pipeline.config.described import decoding_keys, preprocessing_keys, task_of
-from pipeline.config.options import READERS, UNLABELLED
+from pipeline.config.choices import NCNN
 from pipeline.config.resolve import Stored
-from pipeline.contracts import OutsideModel, OutsideScript
 from pipeline.errors import UsageError
+from pipeline.exporting.onnx.outside import OutsideModel
 from pipeline.exporting.onnx.refusals import require_table
 from pipeline.exporting.onnx_reference import OnnxModule
 from pipeline.log import log
 from pipeline.results.checkpoint import Checkpoint
-from pipeline.results.names import NCNN
+from pipeline.run.choose_config import UNLABELLED
 from pipeline.run.run import Run
-from pipeline.run.task_hooks import Evaluated
-from pipeline.scripts import is_overridden, load_builtin
+from pipeline.scripts import is_overridden
+from pipeline.tasks.registry import TASKS, spec_for_manifest
+from pipeline.tasks.spec import TaskSpec
+
+if TYPE_CHECKING:
+    from pipeline.base import Pipeline
 
 IMAGENET = 1000  # classes
-WITH_BOXES = ("boxes", "keypoints", "rotated", "instances")
 
 
-def load_onnx(run: Run, task: Evaluated, path: Path) -> str:
+def load_onnx(run: Run, task: Pipeline, path: Path) -> str:
     """Settle the run for that model, and make it the run's."""
-    outside = load_builtin("exporting.onnx.outside", OutsideScript).OutsideModel(path)
+    outside = OutsideModel(path)
     if outside.description.get("preprocessing"):
         shape = _settle_as_described(run, task, outside)
     else:
@@ -38,33 +41,26 @@ def load_onnx(run: Run, task: Evaluated, path: Path) -> str:
     return str(path)
 
 
-def _settle_as_described(run: Run, task: Evaluated, outside: OutsideModel) -> list[int]:
+def _settle_as_described(run: Run, task: Pipeline, outside: OutsideModel) -> list[int]:
     """For a file of our own. Returns the input's shape."""
     description, decoding = outside.description, outside.description["decoding"]
-    keys = preprocessing_keys(description)
+    keys = _preprocessing_keys(description)
     classes = outside.classes
-    if task.has_classes and (kind := task_of(description)):
-        if task.default_model and task.default_model[0] != TASKS[kind].name:
-            raise UsageError(f"the ONNX file gives {kind}, which this task doesn't; leave out --cfg and --task")
-        keys |= decoding_keys(description)
-    if "thresholds" in decoding and task.has_classes:
-        pairs = zip(decoding["classes"], decoding["thresholds"], strict=True)
-        run.models.validation = {f"{name}/score_threshold": threshold for name, threshold in pairs}
-    if decoding["task"] == "binary" and task.has_classes:
-        negative, positive = classes
-        run.models.validation = {"best_threshold": decoding["threshold"]}
-        keys |= (
-            {"MODEL.NEGATIVE_CLASS": negative} if positive == f"not {negative}" else {"MODEL.POSITIVE_CLASS": positive}
-        )
-        if _has_data(run) and (positive == f"not {negative}" or negative == f"not {positive}"):
-            classes = []  # one side is all the data's other classes
+    if task.has_classes and (spec := spec_for_manifest(decoding)):
+        if task.default_model and _spec_of(task) is not spec:
+            raise UsageError(f"the ONNX file gives {spec.name}, which this task doesn't; leave out --cfg and --task")
+        settings = spec.manifest_settings(decoding)
+        keys |= settings.keys
+        run.models.validation = dict(settings.thresholds)
+        if _has_data(run) and not settings.names_all_classes:
+            classes = []
     run.settle(task, _stored(run, task, {}, keys, classes))
     *size, channels = run.preprocess().spec["shape"]
     outside.fix([[channels, *size]], for_decoder=False, keeps_tail=True)
     return [channels, *size]
 
 
-def _settle_by_guessing(run: Run, task: Evaluated, outside: OutsideModel, path: Path) -> list[int]:
+def _settle_by_guessing(run: Run, task: Pipeline, outside: OutsideModel, path: Path) -> list[int]:
     """From its shapes, and from what other tools put into the metadata. Returns the input's shape."""
     data: dict[str, Any] = {"INPUT_SIZE": outside.image_size} if outside.image_size else {}
     run.settle(task, _stored(run, task, data, {}, []), open_data=False)
@@ -75,7 +71,8 @@ def _settle_by_guessing(run: Run, task: Evaluated, outside: OutsideModel, path: 
     outside.fix([shape], for_decoder=task.has_classes, keeps_tail=NCNN not in run.pipe.DEPLOY.TARGETS)
     data |= {"COLOR_ORDER": "GRAY"} if is_grey else {}
     first = outside.output_shapes[0]
-    kind = next((name for name in WITH_BOXES if TASKS[name].name == (task.default_model or [""])[0]), "")
+    spec = _spec_of(task)
+    kind = spec.name if spec and spec.has_boxes else ""
     is_table = len(first) == 3 and bool(kind)
     if is_table or "Ultralytics" in outside.metadata.get("author", ""):
         data |= {"MEAN": [0.0] * 3, "STD": [1.0] * 3, "CROP": 1.0}
@@ -88,7 +85,7 @@ def _settle_by_guessing(run: Run, task: Evaluated, outside: OutsideModel, path: 
 
 
 def _settle_for_table(
-    run: Run, task: Evaluated, outside: OutsideModel, path: Path, kind: str, data: dict[str, Any]
+    run: Run, task: Pipeline, outside: OutsideModel, path: Path, kind: str, data: dict[str, Any]
 ) -> None:
     """The number of classes tells many layouts apart, so it comes first."""
     named = run.written.cfg.PIPELINE.DATA.CLASSES or outside.classes or _classes_of_data(run, task, data, {})
@@ -99,7 +96,7 @@ def _settle_for_table(
     _settle(run, task, data, keys, outside.classes, count)
 
 
-def settle_for_weights(run: Run, task: Evaluated, checkpoint: Checkpoint) -> None:
+def settle_for_weights(run: Run, task: Pipeline, checkpoint: Checkpoint) -> None:
     matrices = [value for value in checkpoint.weights.values() if getattr(value, "ndim", 0) == 2]
     architecture = _architecture(checkpoint) if "ARCH" in run.cfg.MODEL else ""
     _settle(
@@ -136,13 +133,19 @@ def _architecture(checkpoint: Checkpoint) -> str:
     return str(checkpoint.state.get("arch", ""))
 
 
+def _spec_of(task: Pipeline) -> TaskSpec | None:
+    """Return the built-in task whose models that task takes."""
+    folder = task.default_model[0] if task.default_model else None
+    return next((spec for spec in TASKS.values() if spec.model_folder == folder), None)
+
+
 def _has_data(run: Run) -> bool:
     data = run.written.cfg.PIPELINE.DATA
-    is_ours = data.SCRIPT in (*READERS["detection"], *READERS["classification"], *TASKS)  # named after their tasks
+    is_ours = data.SCRIPT in (script for spec in TASKS.values() for script in spec.dataset_scripts)
     return bool(data.ROOT) or not is_ours or is_overridden(f"dataset.{data.SCRIPT}")
 
 
-def _stored(run: Run, task: Evaluated, data: dict[str, Any], keys: dict[str, Any], classes: Sequence[str]) -> Stored:
+def _stored(run: Run, task: Pipeline, data: dict[str, Any], keys: dict[str, Any], classes: Sequence[str]) -> Stored:
     """`data` are keys of PIPELINE.DATA, and `keys` any others, with their dots."""
     if task.has_classes and not _has_data(run):  # photos are enough for the proof
         data = (
@@ -153,16 +156,14 @@ def _stored(run: Run, task: Evaluated, data: dict[str, Any], keys: dict[str, Any
     return Stored("outside", {"PIPELINE": {"DATA": data | {"CLASSES": list(classes)}}, "MODEL": {}, **keys}, [])
 
 
-def _classes_of_data(run: Run, task: Evaluated, data: dict[str, Any], keys: dict[str, Any]) -> list[str]:
+def _classes_of_data(run: Run, task: Pipeline, data: dict[str, Any], keys: dict[str, Any]) -> list[str]:
     if not _has_data(run):
         return []
     run.settle(task, _stored(run, task, data, keys, []))
     return list(run.pipe.DATA.CLASSES)
 
 
-def _settle(
-    run: Run, task: Evaluated, data: dict[str, Any], keys: dict[str, Any], names: list[str], count: int
-) -> None:
+def _settle(run: Run, task: Pipeline, data: dict[str, Any], keys: dict[str, Any], names: list[str], count: int) -> None:
     """The classes are the user's, else the model's own names, else the data's, ImageNet's or plain numbers."""
     if task.has_classes and not (names or run.written.cfg.PIPELINE.DATA.CLASSES):
         found = _classes_of_data(run, task, data, keys)
@@ -189,3 +190,17 @@ def _imagenet_names(found: list[str]) -> list[str]:
         f"the model has {IMAGENET} classes, and the data's {len(found)} are not among ImageNet's. Name the model's in "
         "PIPELINE.DATA.CLASSES, fine-tune with --mode train, or deploy with --source PHOTOS in place of --data"
     )
+
+
+def _preprocessing_keys(description: Mapping[str, Any]) -> dict[str, Any]:
+    """The reverse of Preprocess.from_config and Preprocess.spec."""
+    spec = description["preprocessing"]
+    try:
+        order = -1 if spec["color"] == "BGR" else 1
+        mean = [level / 255 for level in spec["mean"]][::order]
+        std = [1 / (255 * scale) for scale in spec["scale"]][::order]
+        keys = {"INPUT_SIZE": spec["shape"][:2], "RESIZE": spec["resize"], "CROP": spec["crop"]}
+        keys |= {"COLOR_ORDER": spec["color"], "MEAN": (mean * 3)[:3], "STD": (std * 3)[:3]}
+    except (LookupError, TypeError, ZeroDivisionError) as error:
+        raise UsageError(f"the preprocessing in the ONNX file's metadata is damaged: {error!r}") from None
+    return {f"PIPELINE.DATA.{key}": value for key, value in keys.items()}

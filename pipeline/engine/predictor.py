@@ -11,6 +11,9 @@ from PIL import Image, ImageOps
 from pipeline.errors import DataError, Problem, UsageError
 from pipeline.imaging.drawing import as_png
 from pipeline.imaging.images import image_size, read_image
+from pipeline.tasks.decoder import Decoder
+from pipeline.tasks.registry import spec_for_decoder
+from pipeline.tasks.spec import TaskSpec
 
 SHOWN_SIDE = 960
 KEPT_BYTES = 4_000_000  # an answer keeps a file up to this size, and only the path of a larger one
@@ -68,7 +71,7 @@ def _as_rgb(image: Any) -> np.ndarray:
     return image[..., :3].copy() if image.shape[2:] > (1,) else np.atleast_3d(image).repeat(3, 2)
 
 
-class Answer(dict[str, Any]):
+class DrawableAnswer(dict[str, Any]):
     """A plain dict, which can also get its image again for `picture()`."""
 
     def __init__(self, answer: Mapping[str, Any], image: Again, draw: Draw | None) -> None:
@@ -90,31 +93,36 @@ class Answer(dict[str, Any]):
         return as_png(np.asarray(shown))
 
 
-class About(NamedTuple):
+class AnswerFormat(NamedTuple):
     """What a model's answers are."""
 
-    kind: str
+    spec: TaskSpec | None  # None for raw outputs, and for a user's own decoder
     classes: Sequence[str]
-    points: Sequence[str]
+    points: Sequence[str] = ()
 
-
-def about(predictor: "Predictor") -> About:
-    return predictor._about  # noqa: SLF001
+    @classmethod
+    def of(cls, decoder: Decoder | None) -> "AnswerFormat":
+        return cls(spec_for_decoder(decoder), getattr(decoder, "classes", ()), getattr(decoder, "points", ()))
 
 
 class Predictor:
     """Takes an image and gives its answer, or a list of images and gives a list."""
 
     def __init__(
-        self, answer: Callable[[np.ndarray], Mapping[str, Any]], draw: Draw | None, max_megapixels: float, about: About
+        self,
+        answer: Callable[[np.ndarray], Mapping[str, Any]],
+        draw: Draw | None,
+        max_megapixels: float,
+        answers: AnswerFormat,
     ) -> None:
-        self._answer, self._draw, self._max_megapixels, self._about = answer, draw, max_megapixels, about
+        self._answer, self._draw, self._max_megapixels = answer, draw, max_megapixels
+        self.answer_format = answers
 
     def __call__(self, images: Any) -> Any:
         if isinstance(images, list | tuple) or (isinstance(images, np.ndarray) and images.ndim == 4):
             return list(map(self._one, images))
         return self._one(images)
 
-    def _one(self, image: Any) -> Answer:
+    def _one(self, image: Any) -> DrawableAnswer:
         pixels, again = _open(image, self._max_megapixels)
-        return Answer(self._answer(pixels), again, self._draw)
+        return DrawableAnswer(self._answer(pixels), again, self._draw)

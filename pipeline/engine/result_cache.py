@@ -1,5 +1,7 @@
 """The rows of a test run, kept under a fingerprint of all that made them."""
 
+from __future__ import annotations
+
 import hashlib
 import io
 import os
@@ -7,7 +9,7 @@ import pickle
 import sys
 from pathlib import Path
 from types import CodeType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
@@ -18,9 +20,11 @@ from pipeline.log import log
 from pipeline.results.checkpoint import is_onnx
 from pipeline.run.run import Run
 from pipeline.run.table import Table
-from pipeline.run.task_hooks import Evaluated
 from pipeline.types import Prediction, Truth
 from pipeline.version import __version__
+
+if TYPE_CHECKING:
+    from pipeline.base import Pipeline
 
 FORMAT_VERSION = 1
 AFTER_THE_ROWS = ("EVAL_SCRIPT", "EVAL_FUNCTION", "METRICS", "FORMATS", "WRITE_CACHE", "EVAL_USE_CACHE", "VIS")
@@ -31,7 +35,7 @@ SAFE_TYPES: list[Any] = [Truth, Prediction, *NUMPY_TYPES, *{type(np.dtype(code))
 class Fingerprint(pickle.Pickler):
     """Of the weights, the settings, the code, and the batches themselves: only those show what a dataset reads."""
 
-    def __init__(self, run: Run, task: Evaluated) -> None:
+    def __init__(self, run: Run, task: Pipeline) -> None:
         self.hash, self.world = hashlib.sha256(), run.world
         super().__init__(self)
         self.fast = True  # no memo, which would keep every batch alive
@@ -76,19 +80,19 @@ def _instructions(code: CodeType) -> list[Any]:
     return [code.co_code, code.co_names, constants]
 
 
-def restore(run: Run, task: Evaluated, dataset: Any, name: str) -> bool:
+def restore(run: Run, task: Pipeline, dataset: Any, name: str) -> bool:
     """Fill the run's table from the cache, if that was made from the very same things."""
     fingerprint = Fingerprint(run, task)
     for _, batch in own_batches(run, task, dataset):
         fingerprint.add(batch)
     key = fingerprint.key()
-    return run.world.on_main(lambda: _read(run.results.root / run.results.place(name), key, run.table))
+    return run.world.on_main(lambda: _read(run.results.root / run.results.place(name), key, run.logger.table))
 
 
 def write(run: Run, name: str, key: str) -> None:
     buffer = io.BytesIO()
     try:
-        torch.save({"key": key, "rows": list(run.table)}, buffer)
+        torch.save({"key": key, "rows": list(run.logger.table)}, buffer)
     except (pickle.PicklingError, TypeError, AttributeError) as error:
         log.warning(f"the test results can't be cached: {error}")
         return

@@ -1,9 +1,11 @@
 """Answers from several looks at each photo, for where being right matters more than being quick."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import islice
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
@@ -14,10 +16,12 @@ from pipeline.engine.loading import forward
 from pipeline.geometry import box_area
 from pipeline.imaging.images import Preprocess
 from pipeline.run.run import Run
-from pipeline.run.task_hooks import Evaluated
-from pipeline.tasks.auditing import Answer, Judge, View
+from pipeline.tasks.auditing import FuseViews, View
 from pipeline.tasks.decoder import Decoder, each_sample
-from pipeline.types import Truth
+from pipeline.types import Answer, Truth
+
+if TYPE_CHECKING:
+    from pipeline.base import Pipeline
 
 USUAL_ZOOMS, MOST_ZOOM = (0.8, 1.25), 2.0
 EASY_SIDE = 48  # in the input's pixels. Smaller objects are found and fitted better when they are enlarged
@@ -27,8 +31,8 @@ MOST_MEASURED = 300  # photos
 class Viewer:
     """Looks at a photo as it is, in a mirror if training did so too, and at other sizes if the model takes them."""
 
-    def __init__(self, run: Run, task: Evaluated, decoder: Decoder, judge: Judge, least_score: float) -> None:
-        self.run, self.task, self.judge = run, task, judge
+    def __init__(self, run: Run, task: Pipeline, decoder: Decoder, fuse: FuseViews, least_score: float) -> None:
+        self.run, self.task, self.fuse = run, task, fuse
         self.decoder = decoder.at_threshold(least_score)
         self.looks = [(run.preprocess(), False)]
         if hasattr(task.model, "strides") and not run.pipe.DATA.TILE:
@@ -45,7 +49,7 @@ class Viewer:
             with evaluating(self.run):
                 seen = [self._views(batch, *look) for look in self.looks]
             for photo, *views in zip(batch, *seen, strict=True):
-                yield self.judge.combined(views, photo.shape[:2])
+                yield self.fuse(views, photo.shape[:2])
 
     def _views(self, photos: list[np.ndarray], preprocess: Preprocess, is_mirrored: bool) -> list[View]:
         shown = [np.ascontiguousarray(photo[:, ::-1]) for photo in photos] if is_mirrored else photos

@@ -1,10 +1,12 @@
 """Where a model's weights come from: initialisation, a pretrained backbone, fine-tuning, or a checkpoint."""
 
+from __future__ import annotations
+
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from easydict import EasyDict
 from torch import Tensor, nn
@@ -19,7 +21,10 @@ from pipeline.errors import RunError, UsageError, suggest
 from pipeline.log import log
 from pipeline.results.checkpoint import Checkpoint, is_onnx
 from pipeline.run.run import Run
-from pipeline.run.task_hooks import Evaluated, overrides
+from pipeline.run.task_hooks import overrides
+
+if TYPE_CHECKING:
+    from pipeline.base import Pipeline
 
 BATCH_NORMS = (nn.BatchNorm1d, nn.BatchNorm2d, nn.BatchNorm3d, nn.SyncBatchNorm)
 CONVOLUTIONS = (nn.Conv1d, nn.Conv2d, nn.Conv3d, nn.ConvTranspose1d, nn.ConvTranspose2d, nn.ConvTranspose3d)
@@ -31,7 +36,7 @@ INITIALISERS: dict[str, Callable[[Tensor, float], Tensor]] = {
 }
 
 
-def build(run: Run, task: Evaluated) -> None:
+def build(run: Run, task: Pipeline) -> None:
     """Make the model of a run whose config is resolved, unless it has one."""
     if run.models.main is None:
         seed_everything(run.pipe.SEED)
@@ -39,7 +44,7 @@ def build(run: Run, task: Evaluated) -> None:
         task.setup()
 
 
-def build_on_demand(run: Run, task: Evaluated) -> None:
+def build_on_demand(run: Run, task: Pipeline) -> None:
     run.settle(task, run.stored)
     build(run, task)
 
@@ -155,7 +160,7 @@ def find_trained(run: Run) -> Checkpoint:
     )
 
 
-def load_trained(run: Run, task: Evaluated) -> str:
+def load_trained(run: Run, task: Pipeline) -> str:
     """Take the weights to test, deploy or predict with. Returns which they are, in words."""
     if overrides(task, "load_own_weights"):
         run.settle(task)
@@ -189,7 +194,7 @@ def _report_preprocessing(run: Run, then: Mapping[str, Any], adopts: bool) -> No
             log.warning(f"{key.partition('.')[2]} is {said!r}, but the model was trained with {then[key]!r}{used}")
 
 
-def restore(run: Run, task: Evaluated, checkpoint: Checkpoint, weights: Mapping[str, Any]) -> None:
+def restore(run: Run, task: Pipeline, checkpoint: Checkpoint, weights: Mapping[str, Any]) -> None:
     state = checkpoint.state
     load_matching(task.model, weights, checkpoint.path, strict=True)
     if checkpoint.config is None:

@@ -3,12 +3,15 @@
 from collections.abc import Sequence
 from typing import Any
 
-from pipeline.contracts import Frame
 from pipeline.errors import UsageError
-from pipeline.exporting.proof.job import Arrays, Job, Refusal, Runner
+from pipeline.exporting.proof.job import Job, Refusal, Runner
 from pipeline.imaging.images import Preprocess
-from pipeline.tasks.decoder import Decoder, runtime
+from pipeline.runtime.image import Frame
+from pipeline.runtime.manifest import BundleError
+from pipeline.runtime.model import kind_of
+from pipeline.tasks.decoder import Decoder
 from pipeline.tasks.user_decoder import alike
+from pipeline.types import Arrays
 
 LINK_SAMPLES = 16  # on which the steps before and after the network are compared
 
@@ -43,14 +46,12 @@ def decode_with(job: Job, decoder: Decoder, sample: Arrays, preprocess: Preproce
 def _require_known_kind(decoder: Decoder, task: str) -> None:
     name = type(decoder).__name__
     try:
-        kind = runtime.kind_of(task).name
-    except runtime.BundleError:
+        kind_of(task)
+    except BundleError:
         raise UsageError(
             f"{name} gives the task {task!r}, which no bundle can decode. For answers of a new kind, write a decoder "
             "that is not a subclass of Decoder: the bundle then carries its code"
         ) from None
-    if kind != "custom" and decoder.kind not in ("", kind):
-        raise UsageError(f"{name} is of the kind {decoder.kind}, but its task {task!r} gives {kind}")
 
 
 def changes_for(decoder: Decoder, threshold: float, outputs: Arrays, input_size: Sequence[int]) -> dict[str, Any]:

@@ -8,9 +8,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from pipeline.contracts import OutsideModel
-from pipeline.exporting.proof.job import Arrays, Refusal
+from pipeline.exporting.onnx.outside import OutsideModel
+from pipeline.exporting.proof.job import Refusal
 from pipeline.exporting.torch_reference import Call, TorchReference
+from pipeline.types import Arrays
 
 
 class OnnxModule(nn.Module):

@@ -7,21 +7,18 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from pipeline.contracts import Build, BundlesScript
+from pipeline.config.choices import NCNN, TARGETS, target_names
 from pipeline.errors import UsageError
+from pipeline.exporting import bundles
+from pipeline.exporting.proof.build import Build
 from pipeline.exporting.proof.job import Job, Refusal
 from pipeline.exporting.scratch import require_room, scratch_folder
 from pipeline.exporting.table import proof_table, targets_table
 from pipeline.log import log, log_table
 from pipeline.results.files import as_json
 from pipeline.results.folder import Results
-from pipeline.results.names import DEPLOY, NCNN, PROOF, REFUSED, TARGETS, for_target, target_names
-from pipeline.scripts import load_builtin
+from pipeline.results.names import DEPLOY, PROOF, REFUSED, for_target
 from pipeline.tasks.decoder import Decoder
-
-
-def bundles() -> BundlesScript:
-    return load_builtin("exporting.bundles", BundlesScript)
 
 
 def checked_targets(given: object, converter: str = "") -> list[str]:
@@ -30,7 +27,7 @@ def checked_targets(given: object, converter: str = "") -> list[str]:
     if not targets or set(targets) - set(TARGETS):
         raise UsageError(f"the targets must be one or more of {', '.join(TARGETS)}, not {targets}")
     for target in targets:
-        bundles().require(target, converter)
+        bundles.require(target, converter)
     return targets
 
 
@@ -55,7 +52,7 @@ class Destination:
         """Refuses, before any work, if the user's files have the bundle's names."""
         if f"{model}.json" == PROOF:
             raise UsageError(f"the manifest can't be named {PROOF}; choose another name")
-        files = bundles().file_names(self.target, model, precision, bool(decoder and decoder.file()))
+        files = bundles.file_names(self.target, model, precision, bool(decoder and decoder.file()))
         self.results.claim(*self.beside(model), *map(self.name, [PROOF, *files]))
 
 
@@ -74,10 +71,10 @@ def build_bundles(job: Job, destinations: Sequence[Destination]) -> dict[str, An
     """
     proofs, refusals = {}, []
     asked = {to.target for to in destinations}
-    untried = [name for name in bundles().targets_reading(job.reference.routes) if name not in asked]
+    untried = [name for name in bundles.targets_reading(job.reference.routes) if name not in asked]
     for to in destinations:
         with scratch_folder() as scratch:
-            build = bundles().start_build(to.target, job, scratch)
+            build = bundles.start_build(to.target, job, scratch)
             proofs[to.target] = build.proof
             try:
                 staged = build.run()

@@ -9,22 +9,23 @@ import torch
 from torch import Tensor, nn
 
 from pipeline.config import schema
-from pipeline.contracts import OutsideModel, OutsideScript
+from pipeline.config.choices import NCNN
 from pipeline.errors import UsageError
 from pipeline.exporting.decoding import decode_with, input_frame
+from pipeline.exporting.onnx.outside import OutsideModel
 from pipeline.exporting.onnx.refusals import require_table
 from pipeline.exporting.onnx_reference import OnnxModule, reference_of
-from pipeline.exporting.proof.job import Arrays, Evidence, Job, MetricCheck
+from pipeline.exporting.proof.job import Evidence, Job, MetricCheck
 from pipeline.exporting.publish import Destination, build_bundles, checked_targets, model_in
 from pipeline.exporting.torch_reference import Call
 from pipeline.imaging.images import Preprocess
 from pipeline.log import logging_to
 from pipeline.results.folder import Results
-from pipeline.results.names import DEPLOY, NCNN, PROOF, for_target
-from pipeline.scripts import load_builtin
+from pipeline.results.names import DEPLOY, PROOF, for_target
 from pipeline.tasks.boxes.decoder import Boxes
 from pipeline.tasks.classes.decoder import Classes
 from pipeline.tasks.user_decoder import as_decoder
+from pipeline.types import Arrays
 
 NOISE_SAMPLES = 4
 
@@ -59,7 +60,7 @@ def export(
     targets = checked_targets(targets)
     outside = None
     if not isinstance(model, nn.Module):
-        outside = load_builtin("exporting.onnx.outside", OutsideScript).OutsideModel(Path(model).expanduser())
+        outside = OutsideModel(Path(model).expanduser())
     example = _call(_noise_for(outside, preprocess) if example_inputs is None else example_inputs)
     batches = [_call(batch) for batch in ([] if calibration is None else calibration)]
     if precision == "int8" and not batches:

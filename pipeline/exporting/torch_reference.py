@@ -13,10 +13,11 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 from pipeline.errors import UsageError
-from pipeline.exporting.proof.job import Arrays, Refusal
+from pipeline.exporting.proof.job import Refusal
 from pipeline.exporting.scratch import NO_ROOM
 from pipeline.log import quiet
 from pipeline.tensors import map_tensors, tensor_names, tensors_in, with_tensors
+from pipeline.types import Arrays
 
 Call = tuple[Sequence[Any], Mapping[str, Any]]  # a model's arguments and keywords, for a batch
 ROUTE_FILES = {"torchscript": "model.pt", "torch-export": "model.pt2"}

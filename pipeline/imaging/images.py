@@ -13,10 +13,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from PIL import Image
 
-from pipeline.contracts import Frame, ImageScript, Size, Spec
 from pipeline.errors import DataError, Problem, UsageError
 from pipeline.geometry import Warp
-from pipeline.scripts import load_builtin
+from pipeline.runtime import image as runtime
+from pipeline.runtime.image import Frame
+from pipeline.types import ImageSpec, Size
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -32,9 +33,6 @@ HAS_AVIF = bool(find_spec("PIL.AvifImagePlugin"))
 HEADERS = ("JPEG", "PNG", "BMP", "WEBP", "TIFF", "GIF", "JPEG2000", "PPM", "SUN", *(["AVIF"] if HAS_AVIF else []))
 OPENCV_ONLY = (b"#?RADIANCE", b"#?RGBE", b"P7\n", b"v/1\x01", b"\xff\x0a", b"\0\0\0\x0cJXL")
 EXIF_ORIENTATION = 0x0112
-
-
-runtime = load_builtin("runtime.image", ImageScript)
 
 
 def read_image(source: str | Path | bytes, name: str = "") -> np.ndarray:
@@ -135,7 +133,7 @@ class Preprocess:
         return cls((height, width), data.RESIZE or resize, mean, std, color, data.CROP if data.CROP > 0 else 1.0)
 
     @cached_property
-    def spec(self) -> Spec:
+    def spec(self) -> ImageSpec:
         """The same in the manifest's form: ncnn's (pixel - mean) * scale, for pixels in 0..255."""
         channels = 1 if self.color == "GRAY" else 3
         return {

@@ -1,24 +1,31 @@
 """--mode check: what the data holds and what is wrong with it, with no model."""
 
-from typing import Any
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from pipeline.data.protocol import offers, survey_of
 from pipeline.errors import MOST_LISTED, DataError, MissingSplitError
-from pipeline.imaging.drawing import annotate, as_jpeg, sheet
+from pipeline.imaging.drawing import Picture, annotate, as_jpeg, sheet
 from pipeline.log import log, log_table, noting_warnings
 from pipeline.results.names import CHECK, SHEET, SPLIT
 from pipeline.run.run import Run
 from pipeline.run.splits import warn_if_a_handful
-from pipeline.run.task_hooks import Evaluated
-from pipeline.tasks.painters import PAINTERS, paint_fields
-from pipeline.types import Survey
+from pipeline.tasks.classes.decoder import paint_class
+from pipeline.tasks.keypoints.decoder import paint_points
+from pipeline.tasks.masks.decoder import paint_mask
+from pipeline.tasks.registry import TASKS
+from pipeline.types import Answer, Survey, Truth
+
+if TYPE_CHECKING:
+    from pipeline.base import Pipeline
 
 SHEET_SAMPLES = 12
 
 
-def check(run: Run, task: Evaluated) -> dict[str, Any]:
+def check(run: Run, task: Pipeline) -> dict[str, Any]:
     with run.logging(CHECK, SHEET):
         with noting_warnings() as others:
             run.settle(task, open_data=False)
@@ -96,7 +103,17 @@ def _draw_sheet(run: Run, data: Any) -> None:
         return log.warning(error)
     np.random.seed(run.pipe.SEED)
     samples = map(dataset.shown, np.random.permutation(len(dataset))[:SHEET_SAMPLES])
-    paint = PAINTERS.get(getattr(dataset, "answer_kind", ""), paint_fields)
+    spec = TASKS.get(str(getattr(dataset, "task", "")))
+    paint = spec.decoder.paint if spec else _paint_any_fields
     pictures = [annotate(paint, image, targets, dataset.classes, resize=True) for image, targets in samples]
     run.results.write(SHEET, as_jpeg(sheet(pictures)))
     return log.info(f"Augmented samples, as training sees them: {run.results.root / SHEET}")
+
+
+def _paint_any_fields(picture: Picture, answer: Answer, truth: Truth | None) -> None:
+    """Draw a sample of a user's dataset that names no task: its mask, boxes and keypoints, or else its class."""
+    if "mask" in answer:
+        paint_mask(picture, answer, truth)
+    elif "boxes" not in answer:
+        paint_class(picture, answer, truth)
+    paint_points(picture, answer, truth)

@@ -8,12 +8,13 @@ import numpy as np
 import yaml
 
 from pipeline.config.check import leaves
+from pipeline.config.choices import NCNN
 from pipeline.config.nodes import MAX_BYTES
 from pipeline.errors import UsageError
 from pipeline.log import log, log_table, logging_to
 from pipeline.report.margin import margin_of
 from pipeline.results.folder import Results
-from pipeline.results.names import BUNDLES, CONFIG, DEPLOY, EVAL, METRICS, NCNN, PROOF, TESTED, VERDICT
+from pipeline.results.names import BUNDLES, CONFIG, DEPLOY, EVAL, METRICS, PROOF, TESTED, VERDICT
 
 OF_ONE_RUN = tuple(f"PIPELINE.TRAIN.{key}" for key in ("RESULTS_ROOT", "RESUME", "START_EPOCH"))
 LONGEST = 40  # characters of a setting

@@ -1,18 +1,20 @@
 """--mode latency: each target's time for a ladder of models, input sizes and precisions, before any training."""
 
+from __future__ import annotations
+
 import copy
 import json
 from collections.abc import Mapping
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 
 from pipeline.config.check import leaves
+from pipeline.config.choices import NCNN
 from pipeline.config.load import plain
 from pipeline.config.resolve import assign
-from pipeline.contracts import LatencyScript, TilesScript
 from pipeline.data.protocol import offers
 from pipeline.data.source import Source
 from pipeline.engine.evaluate import evaluating
@@ -20,30 +22,34 @@ from pipeline.engine.loading import load
 from pipeline.engine.plan import BatchPlan
 from pipeline.engine.weights import build
 from pipeline.errors import UsageError
+from pipeline.exporting import bundles
 from pipeline.exporting.decoding import decode_with
 from pipeline.exporting.proof.job import Evidence, Job
-from pipeline.exporting.publish import bundles, checked_targets
+from pipeline.exporting.publish import checked_targets
 from pipeline.exporting.torch_reference import TorchReference
 from pipeline.log import log, progress_bar
 from pipeline.modes.deploy.proof_data import model_call
 from pipeline.modes.throughput import count_flops
 from pipeline.results.files import as_json
-from pipeline.results.names import LADDER, LATENCY, NCNN, for_target
+from pipeline.results.names import LADDER, LATENCY, for_target
 from pipeline.run.run import Run
-from pipeline.run.task_hooks import Task
-from pipeline.scripts import load_builtin
+from pipeline.runtime.latency import describe
+from pipeline.runtime.tiles import tiles
 from pipeline.tasks.boxes.decoder import TILE_OVERLAP
 from pipeline.tasks.user_decoder import decoder_of
+
+if TYPE_CHECKING:
+    from pipeline.base import Pipeline
 
 STAND_IN_CLASSES = 10
 LOOKED_AT = 50  # photos or frames of --source
 
 
-def latency(run: Run, task: Task) -> dict[str, Any]:
+def latency(run: Run, task: Pipeline) -> dict[str, Any]:
     if run.options.budget is not None and not run.options.budget > 0:
         raise UsageError("--budget is a number of milliseconds above 0")
     targets = checked_targets(run.pipe.DEPLOY.TARGETS)
-    needed = [f"{for_target(LATENCY, t)}/{name}" for t in targets for name in (LADDER, *bundles().ladder_files(t))]
+    needed = [f"{for_target(LATENCY, t)}/{name}" for t in targets for name in (LADDER, *bundles.ladder_files(t))]
     with run.logging(*needed):
         run.results.claim(*(name for target in targets for name in run.results.under(for_target(LATENCY, target))))
         shared = _classes(run, task)
@@ -53,26 +59,26 @@ def latency(run: Run, task: Task) -> dict[str, Any]:
     return first | {"targets": ladders} if len(targets) > 1 else first
 
 
-def _time_ladder(run: Run, task: Task, target: str, shared: Mapping[str, Any], passes: int) -> dict[str, Any]:
+def _time_ladder(run: Run, task: Pipeline, target: str, shared: Mapping[str, Any], passes: int) -> dict[str, Any]:
     name, choices = for_target(LATENCY, target), list(task.ladder())
     rungs = []
     with run.results.staging(name) as folder, progress_bar("convert", len(choices)) as advance:
         for number, choice in enumerate(choices):
             rungs += _rungs(run, target, shared, choice, f"model{number}", folder)
             advance()
-        rungs = bundles().time_rungs(target, rungs, folder)
+        rungs = bundles.time_rungs(target, rungs, folder)
         rungs = [rung | {"passes": passes} for rung in rungs] if passes > 1 else rungs
         result = {"runtime": target, "threads": 1, "rungs": rungs}
         (folder / LADDER).write_text(as_json(result, indent=1) + "\n")
         run.results.clear(name)
-    log.info(load_builtin("runtime.latency", LatencyScript).describe(rungs, run.options.budget))
-    script = bundles().ladder_files(target)[0]
+    log.info(describe(rungs, run.options.budget))
+    script = bundles.ladder_files(target)[0]
     place = run.results.root / name
     log.info(f"That is one thread of this machine. On a board, run {script} in a copy of {place}")
     return result
 
 
-def _classes(run: Run, task: Task) -> dict[str, Any]:
+def _classes(run: Run, task: Pipeline) -> dict[str, Any]:
     """Settle the run. Returns the keys that came from the data, or that stand in for it."""
     if task.has_classes and not (run.pipe.DATA.ROOT or run.pipe.DATA.CLASSES):
         log.info(f"With no --data, the models are timed with {STAND_IN_CLASSES} classes.")
@@ -92,7 +98,6 @@ def _passes(run: Run) -> int:
             raise UsageError(f"--budget: {unknown}")
         log.warning(f"these times are for one tile: {unknown}")
         return 1
-    tiles = load_builtin("runtime.tiles", TilesScript).tiles
     most = max(len(tiles(size, {"tile": tile, "tile_overlap": TILE_OVERLAP})) for size in sizes)
     return most + 1 if most > 1 else 1  # the whole photo has a pass too
 
@@ -126,7 +131,7 @@ def _rungs(
         if decoder := decoder_of(task):
             decode_with(job, decoder, reference.sample, preprocess)
             job.image = preprocess.spec if preprocess else {}
-        own = bundles().add_rungs(target, job, folder)
+        own = bundles.add_rungs(target, job, folder)
     words = {
         key: value if isinstance(value, str) else json.dumps(value, separators=(",", ":"))
         for key, value in choice.items()

@@ -1,26 +1,32 @@
 """--mode score: anyone's results against the test split, with no model."""
 
-from pathlib import Path
+from __future__ import annotations
 
-from pipeline.contracts import TracksScript
+from pathlib import Path
+from typing import TYPE_CHECKING
+
 from pipeline.errors import DataError, UsageError
 from pipeline.log import log
 from pipeline.report.metrics import show_metrics
 from pipeline.results.files import finite
 from pipeline.results.names import DETAILS, EVAL, METRICS, TESTED, VERDICT, WORST
 from pipeline.run.run import Run
-from pipeline.run.task_hooks import Task, overrides
-from pipeline.scripts import load_builtin
+from pipeline.run.task_hooks import overrides
+from pipeline.tasks.boxes import mot
+from pipeline.tasks.registry import evaluator_for
 from pipeline.tasks.user_decoder import decoder_of
 
+if TYPE_CHECKING:
+    from pipeline.base import Pipeline
 
-def score(run: Run, task: Task) -> dict[str, float]:
-    tracks = load_builtin("tasks.boxes.mot", TracksScript)
-    if run.pipe.DATA.ROOT and (sequences := tracks.sequences(Path(run.pipe.DATA.ROOT).expanduser())):
+
+def score(run: Run, task: Pipeline) -> dict[str, float]:
+    if run.pipe.DATA.ROOT and (sequences := mot.sequences(Path(run.pipe.DATA.ROOT).expanduser())):
         with run.logging(f"{EVAL}/{METRICS}", f"{EVAL}/{TESTED}"):
-            run.metrics = tracks.track_metrics(sequences, _source(run))
+            run.logger.reset_metrics()
+            run.logger.metrics.update(mot.track_metrics(sequences, _source(run)))
             _save(run, len(sequences))
-        return run.metrics
+        return run.logger.metrics
     splits = run.splits
     if not (overrides(task, "eval_answer") and hasattr(splits.loader, "inspect")):
         raise UsageError("--mode score is for the built-in tasks and datasets, whose results have a known format")
@@ -36,14 +42,16 @@ def score(run: Run, task: Task) -> dict[str, float]:
         run.settle_classes(list(whole.classes))
         if (decoder := decoder_of(task)) is None:
             raise UsageError(f"--mode score needs {type(task).__name__}.decoder()")
-        run.table.clear()
-        for truth, answer in zip(truths, decoder.read(source, truths, whole.survey), strict=True):
+        run.logger.table.clear()
+        for truth, answer in zip(
+            truths, evaluator_for(decoder, run.cfg).read_results(source, truths, whole.survey), strict=True
+        ):
             task.eval_answer(truth, answer)
-        run.metrics = {}
-        run.table.decoder = decoder
+        run.logger.reset_metrics()
+        run.logger.table.decoder = decoder
         task.eval()
         _save(run, len(truths))
-    return run.metrics
+    return run.logger.metrics
 
 
 def _source(run: Run) -> Path:
@@ -57,8 +65,8 @@ def _source(run: Run) -> Path:
 
 def _save(run: Run, samples: int) -> None:
     results = run.results
-    show_metrics(run.metrics)
-    results.write_json(f"{EVAL}/{METRICS}", finite(run.metrics))
+    show_metrics(run.logger.metrics)
+    results.write_json(f"{EVAL}/{METRICS}", finite(run.logger.metrics))
     results.write_json(f"{EVAL}/{TESTED}", {"weights": f"the results in {_source(run)}", "samples": samples})
     # What an earlier test left would no longer match these metrics in the report.
     results.remove([f"{EVAL}/{DETAILS}", f"{EVAL}/{VERDICT}", *results.under(f"{EVAL}/{WORST}")])

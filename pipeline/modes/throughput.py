@@ -1,12 +1,14 @@
 """--mode throughput: how large the model is, how quickly it loads, runs and trains, and which is the limit."""
 
+from __future__ import annotations
+
 import itertools
 import sys
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, closing
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch.utils.flop_counter import FlopCounterMode
@@ -19,9 +21,12 @@ from pipeline.engine.weights import build
 from pipeline.log import log, log_table
 from pipeline.results.names import THROUGHPUT
 from pipeline.run.run import Run
-from pipeline.run.task_hooks import Trained, overrides
+from pipeline.run.task_hooks import overrides
 from pipeline.training.on_device import WARM_UP, graph_steps, training_source
 from pipeline.training.step import Stepper
+
+if TYPE_CHECKING:
+    from pipeline.base import Pipeline
 
 SECONDS = 2.0
 WORTH_DOUBLING = 1.1  # times the images a second
@@ -34,7 +39,7 @@ ADVICE = {
 }
 
 
-def model_size(run: Run, task: Trained) -> tuple[int, int]:
+def model_size(run: Run, task: Pipeline) -> tuple[int, int]:
     """Parameters, and FLOPs for one sample (a multiply and an add count as two)."""
     (data,) = load(run.splits.train, [BatchPlan([0])], run.pipe, workers=False)
     with keeping_random_state():
@@ -42,13 +47,13 @@ def model_size(run: Run, task: Trained) -> tuple[int, int]:
     return sum(parameter.numel() for parameter in task.model.parameters()), flops
 
 
-def count_flops(run: Run, task: Trained, batch: Any) -> int:
+def count_flops(run: Run, task: Pipeline, batch: Any) -> int:
     with evaluating(run), torch.enable_grad(), FlopCounterMode(display=False) as counter:
         forward(task.model, batch, task.device)
     return counter.get_total_flops()
 
 
-def throughput(run: Run, task: Trained) -> dict[str, Any]:
+def throughput(run: Run, task: Pipeline) -> dict[str, Any]:
     with run.logging(THROUGHPUT):
         run.settle(task, run.stored)
         build(run, task)
@@ -85,7 +90,9 @@ def _plan(dataset: Any, size: int, number: int = 0) -> BatchPlan:
     return BatchPlan([(number * size + k) % len(dataset) for k in range(size)], progress=0.0)
 
 
-def _training_rates(run: Run, task: Trained, dataset: Any, finish: Callable[[Any], Any], size: int) -> dict[int, float]:
+def _training_rates(
+    run: Run, task: Pipeline, dataset: Any, finish: Callable[[Any], Any], size: int
+) -> dict[int, float]:
     """Images a second at that batch size, and at its doubles for as long as they are quicker."""
     models, rates, batch = run.models.all(), dict[int, float](), run.pipe.TRAIN.BATCH_SIZE
     before = [{name: value.clone() for name, value in model.state_dict().items()} for model in models]
@@ -118,7 +125,7 @@ def _training_rates(run: Run, task: Trained, dataset: Any, finish: Callable[[Any
     return rates
 
 
-def _rate(task: Trained, work: Callable[[], Any]) -> float:
+def _rate(task: Pipeline, work: Callable[[], Any]) -> float:
     """Calls a second, once warm."""
     for _ in range(WARM_UP + 1 if task.device.type == "cuda" else 2):
         work()

@@ -10,8 +10,7 @@ from typing import Any
 import torch
 
 from pipeline.errors import UsageError
-from pipeline.exporting.proof.job import quiet
-from pipeline.log import log
+from pipeline.log import log, quiet
 
 FETCHED = ["*.json", "*.safetensors"]
 # A config could otherwise name code on the hub: as its class, as a kernel, or as its attention.

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from pipeline.contracts import Row
+from pipeline.types import Row
 
 GROUPS = 20
 MOST_ROWS = 1000  # of a larger split, only that many are used, and the result is scaled

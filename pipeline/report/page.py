@@ -4,6 +4,7 @@ import csv
 import io
 from typing import Any
 
+from pipeline.config.choices import TARGETS
 from pipeline.config.load import dump
 from pipeline.exporting.publish import destinations_in
 from pipeline.exporting.table import proof_table, targets_table
@@ -11,7 +12,7 @@ from pipeline.report import plots
 from pipeline.report.metrics import grouped, with_class_counts
 from pipeline.report.templates import render
 from pipeline.results.folder import Results
-from pipeline.results.names import DETAILS, EVAL, METRICS, PROOF, REPORT, SUMMARY, TARGETS, TESTED, VERDICT, WORST
+from pipeline.results.names import DETAILS, EVAL, METRICS, PROOF, REPORT, SUMMARY, TESTED, VERDICT, WORST
 from pipeline.run.run import Run
 
 PAGE = 6  # pictures

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from pipeline.config.retired import migrate_stored
 from pipeline.errors import UsageError
 from pipeline.results.names import SNAPSHOTS
 from pipeline.scripts import BUILT_IN
@@ -20,6 +21,7 @@ from pipeline.scripts import BUILT_IN
 FORMAT_VERSION = 1
 PACKAGED = BUILT_IN / "model/detection/small.safetensors"
 PACKAGED_IN_WORDS = "the pretrained detector, which knows COCO's 80 classes"  # its bundles are known by this
+BUNDLE_FILES = (".json", ".param", ".xml", ".tflite")  # an ONNX file is opened as weights
 OF_ONE_RUN = ("RESUME", "RESUME_EPOCH", "START_EPOCH", "FINE_TUNE", "FINE_TUNE_MODEL", "RESULTS_ROOT", "KFOLD")
 
 
@@ -55,6 +57,7 @@ class Checkpoint:
         if (version := state.get("format_version", 0)) > FORMAT_VERSION:
             raise UsageError(f"{path} has the newer checkpoint format {version}; upgrade edgepipe to open it")
         if version:
+            migrate_stored(state["config"])
             return cls(path, dict(state))
         key = next((key for key in ("model", "state_dict") if isinstance(state.get(key), Mapping)), None)
         weights = state[key] if key else state
@@ -143,3 +146,13 @@ def _read_safetensors(path: Path) -> Any:
     with safe_open(path, "pt") as file:
         weights, rest = {name: file.get_tensor(name) for name in file.keys()}, file.metadata() or {}  # noqa: SIM118
     return json.loads(rest["edgepipe"]) | {"model": weights} if "edgepipe" in rest else weights
+
+
+def weights_at(given: str | Path) -> str | Path | None:
+    """What --weights would be for it. None for a bundle."""
+    if hub_name(given):
+        return given
+    path = Path(given).expanduser()
+    if not path.exists():
+        raise UsageError(f"there is no {path}")
+    return trained_in(path) if path.is_dir() else None if path.suffix in BUNDLE_FILES else path

@@ -21,7 +21,6 @@ from pipeline.results.names import (
     FOLDS,
     LABEL,
     LADDERS,
-    LEAST_SURE,
     LEDGER,
     LOG,
     PREDICT,
@@ -52,7 +51,7 @@ def run_output(folder: str, names: Collection[str], is_root: bool) -> set[str]:
             has_drafts = os.path.isdir(os.path.join(folder, LABEL, ANSWERED))  # a user's own labels may have that name
             ours = {*AT_THE_TOP, LABEL} if has_drafts else AT_THE_TOP
             return {name for name in present if name in ours or re.fullmatch(FOLD.format(r"\d+"), name)}
-    elif PREDICTIONS in present and (os.path.basename(folder) == PREDICT or LEAST_SURE in present):
+    elif PREDICTIONS in present and (os.path.basename(folder) == PREDICT or "least_sure.csv" in present):
         return present - {DRAFTS}  # the other pictures have the answers drawn into them
     return set()
 

@@ -1,5 +1,7 @@
 """The name of everything in a results folder."""
 
+from pipeline.config.choices import NCNN, TARGETS
+
 LEDGER = ".edgepipe"
 LOCK = ".lock"
 LOG = "log.txt"
@@ -36,7 +38,6 @@ COCO_RESULTS = "coco_results.json"
 KITTI_RESULTS = "kitti_results"
 
 PREDICT = "predict"
-LEAST_SURE = "least_sure.csv"
 DRAFTS = "drafts"
 COUNTS = "counts.json"
 CROSSINGS = "events.csv"
@@ -57,20 +58,11 @@ PROOF = "verification.json"
 LATENCY = "latency"
 LADDER = "latency.json"
 
-NCNN = "ncnn"
-TARGETS = (NCNN, "onnxruntime", "openvino", "litert", "web")
-
 
 def for_target(name: str, target: str) -> str:
     """DEPLOY, LATENCY or PROOF as a target has it, such as deploy_web. ncnn has the plain name."""
     stem, dot, suffix = name.partition(".")
     return name if target == NCNN else f"{stem}_{target}{dot}{suffix}"
-
-
-def target_names(given: object) -> list[str]:
-    """Each target once, from a list or from names joined by commas."""
-    words = given if isinstance(given, list | tuple) else str(given or "").split(",")
-    return list(dict.fromkeys(filter(None, (str(word).strip() for word in words))))
 
 
 BUNDLES = tuple(for_target(DEPLOY, target) for target in TARGETS)

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
+from pipeline.config.choices import NCNN, TARGETS
 from pipeline.imaging.drawing import as_jpeg
 from pipeline.results.names import (
     BUNDLES,
@@ -25,7 +26,6 @@ from pipeline.results.names import (
     LOCK,
     LOG,
     METRICS,
-    NCNN,
     PICTURES,
     PREDICT,
     PREDICTIONS,
@@ -38,7 +38,6 @@ from pipeline.results.names import (
     SPLIT,
     STEPS,
     SUMMARY,
-    TARGETS,
     TESTED,
     THROUGHPUT,
     VERDICT,

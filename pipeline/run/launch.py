@@ -5,13 +5,12 @@ import os
 import signal
 import sys
 import tempfile
+from collections.abc import Callable
 from dataclasses import replace
-from importlib import import_module
 from multiprocessing.connection import wait
-from typing import Any
 
-from pipeline.config.options import Options
-from pipeline.errors import UsageError, dead_worker
+from pipeline.errors import UsageError
+from pipeline.run.options import Options
 from pipeline.run.run import Run
 from pipeline.run.signals import end_with_parent, handling
 from pipeline.run.world import joined
@@ -21,7 +20,8 @@ STORE_VARIABLE = "EDGEPIPE_STORE"
 GRACE_SECONDS = 10
 
 
-def launch(run: Run, task: Any) -> None:
+def launch(run: Run, task_class: Callable[[Options], object], start: Callable[[], object]) -> None:
+    """Call `start` in this process, or have each of several new ones construct the task's class."""
     options, parallel = run.options, run.mode in PARALLEL_MODES
     if options.nproc is not None and options.nproc < 1:
         raise UsageError("--nproc must be at least 1")
@@ -29,10 +29,11 @@ def launch(run: Run, task: Any) -> None:
         if options.local_rank is not None:
             os.environ.setdefault("LOCAL_RANK", str(options.local_rank))
         if parallel:
-            with joined(options.cuda, os.environ.get(STORE_VARIABLE)) as run.world:
-                _start(run, task)
+            with joined(options.cuda, os.environ.get(STORE_VARIABLE)) as world:
+                run.join(world)
+                start()
         elif os.environ["RANK"] == "0":
-            _start(run, task)
+            start()
         return
     count = options.nproc or 1
     if options.cuda:
@@ -41,34 +42,12 @@ def launch(run: Run, task: Any) -> None:
         count = options.nproc or torch.cuda.device_count()
         replace(run.world, local_rank=count - 1).device(cuda=True)
     if count > 1 and parallel:
-        _spawn(type(task), options, count)
+        _spawn(task_class, options, count)
     else:
-        _start(run, task)
+        start()
 
 
-def _start(run: Run, task: Any) -> None:
-    if run.mode == "predict":
-        run_mode("predict", run, task)  # predict() would read the answers back, which a long video has no memory for
-    else:
-        getattr(task, run.mode)()
-
-
-def run_mode(mode: str, run: Run, task: Any, source: Any = None) -> Any:
-    """A mode is the function of its name in the module of its name, which is imported only now."""
-    run.mode = task.mode = mode
-    if source or source == 0:  # the first camera
-        run.options.source = str(source)
-    own_weights = mode == "train" or (mode in ("test", "deploy") and not run.options.weights)
-    name = "kfold" if run.pipe.TRAIN.KFOLD > 0 and own_weights and not run.splits.fold else mode
-    try:
-        return getattr(import_module(f".{name}", __package__), name)(run, task)
-    except RuntimeError as error:  # torch raises it from a signal handler, so it may come from anywhere
-        if not str(error).startswith("DataLoader worker (pid"):
-            raise
-        raise dead_worker(str(error).strip()) from None
-
-
-def _spawn(task: type, options: Options, count: int) -> None:
+def _spawn(task: Callable[[Options], object], options: Options, count: int) -> None:
     context = multiprocessing.get_context("spawn")
     with tempfile.TemporaryDirectory() as folder:
         store = os.path.join(folder, "store")
@@ -101,7 +80,7 @@ def _spawn(task: type, options: Options, count: int) -> None:
         raise SystemExit(128 + asked if asked and first not in (1, 2) else 1 if first < 0 else first)
 
 
-def _rank(task: type, options: Options, rank: int, count: int, store: str) -> None:
+def _rank(task: Callable[[Options], object], options: Options, rank: int, count: int, store: str) -> None:
     import torch
 
     os.environ.update({"RANK": str(rank), "LOCAL_RANK": str(rank), "WORLD_SIZE": str(count), STORE_VARIABLE: store})

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 
-Spec = dict[str, Any]  # a section of the manifest
-Size = tuple[int, int]  # height, width
+from .types import ImageSpec, Size
 
 
 def read_image(source: str | Path | bytes) -> np.ndarray:
@@ -35,7 +34,7 @@ def avif_turns(head: bytes) -> tuple[int, int | None]:
     return turn[0] & 3 if turn else 0, mirror[0] & 1 if mirror else None
 
 
-def scaled_size(size: Sequence[int], spec: Spec) -> Size:
+def scaled_size(size: Sequence[int], spec: ImageSpec) -> Size:
     """The size that an image is resized to, before it is padded or cropped."""
     height, width = spec["shape"][:2]
     if spec["resize"] == "stretch":
@@ -61,12 +60,12 @@ def _block_means(image: np.ndarray, side: int) -> np.ndarray:
     return cv2.convertScaleAbs(image, alpha=1 / side**2)
 
 
-def corner(scaled: Sequence[int], spec: Spec) -> Size:
+def corner(scaled: Sequence[int], spec: ImageSpec) -> Size:
     """Where the resized image's top left corner lies in the input; negative when it is cropped."""
     return (spec["shape"][0] - scaled[0]) // 2, (spec["shape"][1] - scaled[1]) // 2
 
 
-def place(resized: np.ndarray, spec: Spec) -> np.ndarray:
+def place(resized: np.ndarray, spec: ImageSpec) -> np.ndarray:
     """Centre a resized image in the input, padding or cropping it."""
     height, width = spec["shape"][:2]
     top, left = corner(resized.shape, spec)
@@ -76,7 +75,7 @@ def place(resized: np.ndarray, spec: Spec) -> np.ndarray:
     return cv2.copyMakeBorder(part, *borders, cv2.BORDER_CONSTANT, value=[spec["pad"]] * 3)
 
 
-def normalize(rgb: np.ndarray, spec: Spec) -> np.ndarray:
+def normalize(rgb: np.ndarray, spec: ImageSpec) -> np.ndarray:
     """(pixel - mean) * scale in the model's colour order, as float32 CHW."""
     conversion = {"BGR": cv2.COLOR_RGB2BGR, "GRAY": cv2.COLOR_RGB2GRAY}.get(spec["color"])
     pixels = rgb if conversion is None else cv2.cvtColor(rgb, conversion)
@@ -84,11 +83,11 @@ def normalize(rgb: np.ndarray, spec: Spec) -> np.ndarray:
     return cv2.LUT(pixels, table.astype(np.float32)).reshape(*rgb.shape[:2], -1).transpose(2, 0, 1)
 
 
-def preprocess(rgb: np.ndarray, spec: Spec) -> np.ndarray:
+def preprocess(rgb: np.ndarray, spec: ImageSpec) -> np.ndarray:
     return network_input(rgb, spec, bgr=False)
 
 
-def network_input(image: np.ndarray, spec: Spec, bgr: bool) -> np.ndarray:
+def network_input(image: np.ndarray, spec: ImageSpec, bgr: bool) -> np.ndarray:
     """The channels are swapped only once the image is small."""
     placed = place(resize(image, scaled_size(image.shape, spec)), spec)
     return normalize(cv2.cvtColor(placed, cv2.COLOR_BGR2RGB) if bgr else placed, spec)
@@ -98,7 +97,7 @@ class Frame(NamedTuple):
     """A photo's (height, width), and how it was made into the network's input."""
 
     size: Sequence[int]
-    spec: Spec
+    spec: ImageSpec
 
     @property
     def input_size(self) -> Size:

@@ -12,11 +12,12 @@ import numpy as np
 
 from .backends import BACKENDS
 from .backends.backend import Backend, Request
-from .image import Frame, Spec, network_input, read_image
+from .image import Frame, network_input, read_image
 from .kinds import KINDS
-from .kinds.kind import Answer, Kind
+from .kinds.kind import Kind
 from .manifest import BundleError, Manifest, find_manifest
 from .tracking.scene import Scene
+from .types import Answer, ImageSpec, PostProcess
 from .video.frames import Video
 from .video.stream import Stream
 
@@ -50,7 +51,7 @@ def open_manifest(bundle: str | Path) -> Manifest:
     return Manifest(find_manifest(Path(bundle), [backend.suffix for backend in BACKENDS]))
 
 
-def decode(outputs: Sequence[np.ndarray], size: Sequence[int], spec: Spec, post: Spec) -> dict[str, Any]:
+def decode(outputs: Sequence[np.ndarray], size: Sequence[int], spec: ImageSpec, post: PostProcess) -> dict[str, Any]:
     """The answer for an image of that original size, best first."""
     return kind_of(post["task"]).decode(outputs, Frame(size, spec), post)
 

@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from .image import Spec
 from .overlap import box_intersection, box_iou
+from .types import Answer, PostProcess
 
 SEAM = 0.02  # of a tile's size: a box that ends this near to its view's edge, or past it, is cut there
 SAME_OBJECT = 0.5  # the IoU past which two views' boxes are twins
@@ -23,7 +23,7 @@ def tile_spans(side: int, tile: int, overlap: float) -> list[tuple[int, int]]:
     return [(start, start + length) for start in starts]
 
 
-def tiles(size: Sequence[int], post: Spec) -> list[tuple[int, int, int, int]]:
+def tiles(size: Sequence[int], post: PostProcess) -> list[tuple[int, int, int, int]]:
     """Overlapping rectangles, evenly spread over a photo, as x1, y1, x2, y2."""
     down, across = (tile_spans(side, tile, post["tile_overlap"]) for side, tile in zip(size, post["tile"]))
     return [(x1, y1, x2, y2) for y1, y2 in down for x1, x2 in across]
@@ -32,7 +32,7 @@ def tiles(size: Sequence[int], post: Spec) -> list[tuple[int, int, int, int]]:
 class Pieces:
     """The boxes of all the views, in the photo's pixels. View 0 is the whole photo, and the others are tiles."""
 
-    def __init__(self, views: np.ndarray, answers: Sequence[Spec], classes: list[str]) -> None:
+    def __init__(self, views: np.ndarray, answers: Sequence[Answer], classes: list[str]) -> None:
         self.tile_size = views[1, 2:] - views[1, :2]
         self.view = np.repeat(np.arange(len(answers)), [len(answer["labels"]) for answer in answers])
         self.labels = np.array([classes.index(label) for answer in answers for label in answer["labels"]], int)
@@ -79,7 +79,7 @@ class Pieces:
                 return others
 
 
-def with_tiles(whole: Spec, image: np.ndarray, look: Callable[[np.ndarray], Spec], post: Spec) -> Spec:
+def with_tiles(whole: Answer, image: np.ndarray, look: Callable[[np.ndarray], Answer], post: PostProcess) -> Answer:
     """Joins the answer for a whole photo with those that `look` gives for its tiles, if it needs several."""
     parts = tiles(image.shape, post) if "tile" in post else []
     if len(parts) < 2:

@@ -9,9 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from .image import Spec, preprocess
+from .image import preprocess
 from .model import Model
 from .tracking.sequence import replay_sequence
+from .types import Answer, ImageSpec, PostProcess
 
 VECTORS_HEAD = b"edgepipe test vectors 1\n"
 NAME_LISTS = ("classes", "points")  # the manifest's lists whose order matters
@@ -35,13 +36,13 @@ def read_vectors(data: bytes) -> list[Records]:
     return groups
 
 
-def name_records(post: Spec) -> Records:
+def name_records(post: PostProcess) -> Records:
     """Each list of names as C strings, end to end."""
     lists = {key: [name.encode("utf-8", "replace") for name in post[key]] for key in NAME_LISTS if key in post}
     return {key: b"".join(name.partition(b"\0")[0] + b"\0" for name in names) for key, names in lists.items()}
 
 
-def split_tensors(data: bytes, entries: Sequence[Spec]) -> list[list[np.ndarray]]:
+def split_tensors(data: bytes, entries: Sequence[ImageSpec]) -> list[list[np.ndarray]]:
     """Little-endian floats as one or more sets of tensors, each with the `dims` of those entries."""
     sizes = [int(np.prod(entry["dims"])) for entry in entries]
     sets = np.frombuffer(data, "<f4").reshape(-1, sum(sizes)).copy()
@@ -56,12 +57,12 @@ def relative_error(found: Sequence[np.ndarray], wanted: Sequence[np.ndarray]) ->
     return float(np.max(errors))
 
 
-def is_same_input(found: np.ndarray, wanted: np.ndarray, spec: Spec) -> bool:
+def is_same_input(found: np.ndarray, wanted: np.ndarray, spec: ImageSpec) -> bool:
     levels = np.abs((found - wanted) / np.reshape(spec["scale"], (-1, 1, 1)))
     return bool(levels.max() <= MOST_LEVELS and levels.mean() <= MEAN_LEVELS)
 
 
-def answer_from_views(model: Model, size: Sequence[int], views: Sequence[Sequence[np.ndarray]]) -> Spec:
+def answer_from_views(model: Model, size: Sequence[int], views: Sequence[Sequence[np.ndarray]]) -> Answer:
     """The answer that follows from the outputs for a photo and, if there are several sets, for its tiles."""
     answer = model.decode(views[0], size)
     if len(views) == 1 or not model.kind.look_closer:
@@ -71,7 +72,7 @@ def answer_from_views(model: Model, size: Sequence[int], views: Sequence[Sequenc
     return model.kind.look_closer(answer, blank, lambda part: model.decode(waiting.pop(0), part.shape[:2]), model.post)
 
 
-def answer_records(model: Model, answer: Spec) -> Records:
+def answer_records(model: Model, answer: Answer) -> Records:
     """An answer as the file holds it: a row of numbers for each object, or JSON from a user's decoder."""
     if model.decoder is not None:
         return {"json": json.dumps(answer, default=_as_plain).encode()}
@@ -86,7 +87,7 @@ def _as_plain(value: Any) -> Any:
     return value.tolist() if hasattr(value, "tolist") else type(value).__name__
 
 
-def same_answer(model: Model, answer: Spec, stored: Records) -> bool:
+def same_answer(model: Model, answer: Answer, stored: Records) -> bool:
     """Whether an answer is the stored one, but for rounding."""
     found = answer_records(model, answer)
     if "json" in found:

@@ -1,31 +1,25 @@
 """What the core asks of a decoder."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from typing_extensions import Self
 
-from pipeline.contracts import Frame, ModelScript, Row
-from pipeline.errors import UsageError
-from pipeline.scripts import load_builtin
-from pipeline.tasks.auditing import Judge, Tutor
-from pipeline.types import Prediction, Survey, Truth
-
-Answer = Mapping[str, Any]
-Save = Callable[[str, str | bytes | Iterable[str]], str]  # writes a file beside predictions.json; returns its name
-
-runtime = load_builtin("runtime.model", ModelScript)
+from pipeline.imaging.drawing import Painter
+from pipeline.runtime.image import Frame
+from pipeline.runtime.model import decode
+from pipeline.types import Answer, Arrays, Prediction, Row, Save, Truth
 
 
-class Photo(NamedTuple):
-    """One image of --mode predict."""
+class PredictedImage(NamedTuple):
+    """The image that an answer is for, as a decoder's `write` is told."""
 
     name: str
     stem: str  # the name without its suffix, unless another photo has that too
     size: Sequence[int]
-    outputs: list[np.ndarray]
+    outputs: Arrays
     frame: Frame | None = None
     original: Path | np.ndarray | None = None  # its file or, for a video's frame, its pixels
 
@@ -33,8 +27,8 @@ class Photo(NamedTuple):
 class Decoder:
     """The base of the built-in decoders, whose decoding is that of the bundle's infer.py."""
 
-    # The kind of answer. It names the module that decodes it in the bundle's Python, and its C++ header.
-    kind = ""
+    score_threshold: float  # only of a decoder of boxes
+    paint: ClassVar[Painter]  # draws its kind of answer
     rows_hold_answers = True  # if not, a test runs the model again for what it writes and draws
 
     def entry(self, dims: Sequence[Sequence[int]], input_size: Sequence[int]) -> dict[str, Any]:
@@ -44,7 +38,7 @@ class Decoder:
     def decode(self, outputs: Sequence[np.ndarray], frame: Frame) -> dict[str, Any]:
         """The answer in one image's outputs, which have no batch axis."""
         entry = self.entry([output.shape for output in outputs], frame.input_size)
-        return runtime.decode(outputs, frame.size, frame.spec, entry)
+        return decode(outputs, frame.size, frame.spec, entry)
 
     def at_threshold(self, score: float) -> Self:
         """The same decoder, but reporting all that has at least that score."""
@@ -58,21 +52,6 @@ class Decoder:
         """The figures of a test's rows, for the default metric script. None if it declares none."""
         return None
 
-    def fit_threshold(self, rows: Sequence[Row], goal: str, target: float) -> float | Mapping[str, float] | None:
-        """The score threshold that meets PREDICT.FIT_THRESHOLD on a validation's rows, if it has a threshold.
-
-        Several are given as figures: `score_threshold`, and `<class>/score_threshold`.
-        """
-        return None
-
-    def judge(self) -> Judge | None:
-        """What --mode audit needs for this kind of answer, if it can be audited."""
-        return None
-
-    def tutor(self) -> Tutor | None:
-        """What DATA.UNLABELLED needs beside a judge, if this kind of answer can be learnt so."""
-        return None
-
     def agreement(self, one: Answer, other: Answer) -> float:
         """How far two answers for one image say the same, from 0 to 1."""
         raise NotImplementedError
@@ -81,24 +60,9 @@ class Decoder:
         """An RGB image with the answer on it, at the same size."""
         return None
 
-    def write(self, answer: Answer, photo: Photo, save: Save) -> Answer:
+    def write(self, answer: Answer, photo: PredictedImage, save: Save) -> Answer:
         """Save any files of one predicted answer. Returns it as predictions.json is to have it."""
         return answer
-
-    def finish(self, save: Save) -> None:
-        """After the last `write`."""
-
-    def write_test(self, rows: Sequence[Row], survey: Survey, save: Save) -> dict[str, Any]:
-        """Save any files of a test. Returns what the report shows beyond the metrics."""
-        return {}
-
-    def draw_test(self, image: np.ndarray, row: Row) -> np.ndarray | None:
-        """A test image with its answer and its truth, at a size that reads well."""
-        return self.draw(image, row["prediction"].to_json())
-
-    def read(self, source: Path, truths: Sequence[Truth], survey: Survey) -> Iterable[Answer]:
-        """For --mode score: the answer for each truth, from anyone's results."""
-        raise UsageError("--mode score needs a built-in decoder, whose results have a known format")
 
     def file(self) -> Path | None:
         """The code that the bundle must carry to decode."""

@@ -13,6 +13,7 @@ from pipeline.imaging.images import Preprocess, read_image
 from pipeline.log import log
 from pipeline.scripts import load_object
 from pipeline.tasks.decoder import each_sample
+from pipeline.tasks.spec import TaskSpec
 from pipeline.types import Prediction, Survey, Truth
 
 if TYPE_CHECKING:
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 class ImageTask(Pipeline):
     """A subclass writes `loss`, `decoder` and `truths`, and has NUM_CLASSES among its MODEL keys."""
 
+    spec: ClassVar[TaskSpec]
     has_classes = True
     can_tile = False  # whether its decoder acts on DATA.TILE
     data_defaults: ClassVar[Mapping[str, Any]] = {}  # PIPELINE.DATA keys, where neither config nor model gives them

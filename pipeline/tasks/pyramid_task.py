@@ -5,13 +5,10 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, ClassVar
 
-from pipeline.base import Pipeline
-from pipeline.config.key import Key
 from pipeline.log import log
+from pipeline.tasks.boxes.model_keys import PYRAMID_KEYS, SIZES
 from pipeline.tasks.image_task import ImageTask
 from pipeline.types import Survey
-
-SIZES = ("small", "large")
 
 
 def follow_recipe(cfg: Any, recipe: Mapping[str, Any], given: Collection[str]) -> None:
@@ -26,11 +23,7 @@ class PyramidTask(ImageTask):
     data_defaults: ClassVar = {"INPUT_SIZE": [320, 320], "RESIZE": "letterbox"}
 
     def load_default_model_cfg(self) -> Mapping[str, Any]:
-        return {
-            "SIZE": Key("small", "The built-in model's size.", choices=SIZES),
-            "BACKBONE": Key("", "A timm model to use as the backbone. '': the built-in one."),
-            "NUM_CLASSES": Key(0, "Set from the classes.", low=0, inherit=False),
-        }
+        return dict(PYRAMID_KEYS)
 
     def complete_config(self, cfg: Any, survey: Survey | None, given: Collection[str]) -> None:
         super().complete_config(cfg, survey, given)
@@ -55,6 +48,6 @@ class PyramidTask(ImageTask):
 
     def __packaged_sizes(self, cfg: Any) -> Collection[str]:
         """The sizes that the model declares weights for. They don't suit another backbone, or a task's own model."""
-        if cfg.MODEL.get("BACKBONE") or type(self).build_model is not Pipeline.build_model:
+        if cfg.MODEL.get("BACKBONE") or type(self).build_model is not ImageTask.build_model:
             return ()
         return getattr(self.model_class(cfg), "packaged_weights", ())

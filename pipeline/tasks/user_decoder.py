@@ -11,10 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from pipeline.contracts import Frame
 from pipeline.errors import UsageError
 from pipeline.results.files import as_json
-from pipeline.tasks.decoder import Answer, Decoder, Photo, Row, Save
+from pipeline.runtime.image import Frame
+from pipeline.tasks.decoder import Decoder, PredictedImage
+from pipeline.types import Answer, Row, Save
 
 ON_A_DEVICE = {"numpy", "cv2", *sys.stdlib_module_names}
 NEAR = {"rtol": 0.05, "atol": 0.05}  # for a decoder that doesn't say when its answers agree
@@ -33,8 +34,6 @@ def as_decoder(given: Any) -> Decoder | None:
 
 class UserDecoder(Decoder):
     """Wraps a user's decoder, and supplies the methods that it leaves out."""
-
-    kind = "custom"
 
     def __init__(self, own: Any) -> None:
         if isinstance(own, type) or not hasattr(own, "decode"):
@@ -68,7 +67,7 @@ class UserDecoder(Decoder):
     def draw(self, image: np.ndarray, answer: Answer) -> np.ndarray | None:
         return self.own.draw(image.copy(), answer) if hasattr(self.own, "draw") else None
 
-    def write(self, answer: Answer, photo: Photo, save: Save) -> Answer:
+    def write(self, answer: Answer, photo: PredictedImage, save: Save) -> Answer:
         return self.own.write(answer, photo, save) if hasattr(self.own, "write") else answer
 
     def file(self) -> Path:

@@ -1,21 +1,25 @@
 """Where training's batches come from."""
 
+from __future__ import annotations
+
 from collections.abc import Generator, Iterable
 from contextlib import closing
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pipeline.engine.loading import fill_cache, load
 from pipeline.engine.plan import BatchPlan
 from pipeline.run.run import Run
-from pipeline.run.task_hooks import Trained
 from pipeline.training.ema import Ema
 from pipeline.training.on_device import training_source
+
+if TYPE_CHECKING:
+    from pipeline.base import Pipeline
 
 
 class Feed:
     """The labelled training split."""
 
-    def __init__(self, run: Run, task: Trained) -> None:
+    def __init__(self, run: Run, task: Pipeline) -> None:
         self.run, self.task = run, task
         self.size = len(run.splits.train)  # the samples in an epoch
 

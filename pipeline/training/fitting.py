@@ -1,9 +1,11 @@
 """Training a model that needs no gradients: the task's `fit`, once, and then one snapshot."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import asdict
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 
@@ -16,11 +18,14 @@ from pipeline.engine.seeding import seed_everything
 from pipeline.engine.snapshots import Snapshots, require_plain
 from pipeline.log import progress_bar
 from pipeline.run.run import Run
-from pipeline.run.task_hooks import Task, overrides
+from pipeline.run.task_hooks import overrides
 from pipeline.training.record import Record
 
+if TYPE_CHECKING:
+    from pipeline.base import Pipeline
 
-def is_fitted(task: Task) -> bool:
+
+def is_fitted(task: Pipeline) -> bool:
     """`loss` comes first, since a task that has one may mean something else by `fit`."""
     return overrides(task, "fit") and not overrides(task, "loss")
 
@@ -28,7 +33,7 @@ def is_fitted(task: Task) -> bool:
 class Batches:
     """The training batches, in one seeded order. Each pass over them loads them anew, and gives the same."""
 
-    def __init__(self, run: Run, task: Task) -> None:
+    def __init__(self, run: Run, task: Pipeline) -> None:
         self._run, self._task = run, task
         order = torch.randperm(len(run.splits.train), generator=torch.Generator().manual_seed(run.pipe.SEED))
         self._plans = [BatchPlan(indices.tolist()) for indices in order.split(run.pipe.TRAIN.BATCH_SIZE)]
@@ -49,7 +54,7 @@ class Batches:
                 advance()
 
 
-def fit_and_save(run: Run, task: Task) -> None:
+def fit_and_save(run: Run, task: Pipeline) -> None:
     seed_everything(run.pipe.SEED)
     with evaluating(run):
         task.fit(Batches(run, task))

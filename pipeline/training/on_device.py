@@ -1,9 +1,11 @@
 """TRAIN.ON_DEVICE: batches that are finished on the device, and steps that never wait for it."""
 
+from __future__ import annotations
+
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor, nn
@@ -11,15 +13,18 @@ from torch import Tensor, nn
 from pipeline.data.protocol import offers
 from pipeline.log import log
 from pipeline.run.run import Run
-from pipeline.run.task_hooks import Trained, overrides, owner
+from pipeline.run.task_hooks import overrides, owner
 from pipeline.tensors import map_tensors, tensors_in
 from pipeline.training.ema import Ema
 from pipeline.training.step import Stepper
 
+if TYPE_CHECKING:
+    from pipeline.base import Pipeline
+
 WARM_UP = 3  # eager steps of a shape before it is captured, in which cuDNN and the optimiser allocate what they need
 
 
-def training_source(run: Run, task: Trained, may_hold_images: bool = True) -> tuple[Any, Callable[[Any], Any]]:
+def training_source(run: Run, task: Pipeline, may_hold_images: bool = True) -> tuple[Any, Callable[[Any], Any]]:
     """The dataset to load, and what makes a finished batch of each that it gives."""
     dataset, data = run.splits.train, run.pipe.DATA
     if not run.pipe.TRAIN.ON_DEVICE:
@@ -34,7 +39,7 @@ def training_source(run: Run, task: Trained, may_hold_images: bool = True) -> tu
     return dataset.on_device(task.device, room if may_hold_images else 0)
 
 
-def graph_steps(run: Run, task: Trained, stepper: Stepper, ema: Ema | None) -> "GraphSteps | None":
+def graph_steps(run: Run, task: Pipeline, stepper: Stepper, ema: Ema | None) -> GraphSteps | None:
     """None if steps must be eager, which is then said."""
     train = run.pipe.TRAIN
     obstacles = {

@@ -1,10 +1,12 @@
 """One step: forward, loss and backward for each of its batches, then the update."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor, nn
@@ -18,9 +20,11 @@ from pipeline.engine.weights import BATCH_NORMS, freeze
 from pipeline.errors import RunError, UsageError
 from pipeline.log import log
 from pipeline.run.run import Run
-from pipeline.run.task_hooks import Trained
 from pipeline.tensors import map_tensors
 from pipeline.training.optimizer import has_bf16, parameter_groups, peak_rate
+
+if TYPE_CHECKING:
+    from pipeline.base import Pipeline
 
 BLOCK_TENSORS = 16  # gradient checkpointing recomputes the largest modules with at most this many parameter tensors
 
@@ -47,7 +51,7 @@ def require_finite(losses: dict[str, float], step: int) -> None:
 class Objective(nn.Module):
     """Every trained model and the loss as one module, so that one DistributedDataParallel covers them all."""
 
-    def __init__(self, run: Run, task: Trained, dtype: torch.dtype | None) -> None:
+    def __init__(self, run: Run, task: Pipeline, dtype: torch.dtype | None) -> None:
         super().__init__()
         self.run, self.task, self.dtype = run, task, dtype
         further = {name: further.model for name, further in run.models.further.items() if further.train}
@@ -66,7 +70,7 @@ class Objective(nn.Module):
 class Stepper:
     """Sets the models up for training, until `cleanup` closes."""
 
-    def __init__(self, run: Run, task: Trained, cleanup: ExitStack) -> None:
+    def __init__(self, run: Run, task: Pipeline, cleanup: ExitStack) -> None:
         self.task, self.models, self.train, self.world = task, run.models, run.pipe.TRAIN, run.world
         untrained = task.prepare_model() or ()
         cuda = task.device.type == "cuda"
@@ -85,7 +89,7 @@ class Stepper:
             vars(block)["forward"] = partial(_checkpointed, block, block.forward)
             cleanup.callback(vars(block).pop, "forward")
         self.rate = peak_rate(self.train, self.train.BATCH_SIZE * self.train.ACCUMULATE * self.world.size)
-        self.optimizer = run.optimizer = task.build_optimizer(
+        self.optimizer = run.models.optimizer = task.build_optimizer(
             parameter_groups(self.objective.named_parameters(), self.train, self.rate)
         )
         self.parameters = [p for group in self.optimizer.param_groups for p in group["params"]]

@@ -1,15 +1,21 @@
 """A trained model, with its score threshold fitted, for the modes that use one."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 from pipeline.config.resolve import FIT
 from pipeline.engine.weights import load_trained
 from pipeline.errors import UsageError
 from pipeline.log import log
 from pipeline.run.run import Run
-from pipeline.run.task_hooks import Task
 from pipeline.training.validation import FITTED, too_few_to_fit, validation_figures
 
+if TYPE_CHECKING:
+    from pipeline.base import Pipeline
 
-def load_fitted(run: Run, task: Task) -> str:
+
+def load_fitted(run: Run, task: Pipeline) -> str:
     """Returns which weights they are, in words. A checkpoint's threshold serves if it was fitted for today's goal."""
     weights, settings = load_trained(run, task), run.pipe.PREDICT
     if not settings.FIT_THRESHOLD:
@@ -30,7 +36,7 @@ def load_fitted(run: Run, task: Task) -> str:
     return weights
 
 
-def _fit(run: Run, task: Task) -> str:
+def _fit(run: Run, task: Pipeline) -> str:
     """Returns the reason if there is no threshold to be had."""
     try:
         if run.splits.validates_on_test:

@@ -1,9 +1,11 @@
 """The training loop, and the state that it needs to go on exactly where it stopped."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from contextlib import ExitStack, closing
 from dataclasses import asdict
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor
@@ -18,7 +20,6 @@ from pipeline.errors import Stopped
 from pipeline.log import log
 from pipeline.run.run import Run
 from pipeline.run.signals import StopRequest, handling
-from pipeline.run.task_hooks import Trained
 from pipeline.training.ema import Ema
 from pipeline.training.hooks import load_hooks
 from pipeline.training.on_device import graph_steps
@@ -29,6 +30,9 @@ from pipeline.training.unlabelled import feed_for
 from pipeline.training.validation import Validation, Validator
 from pipeline.training.writers import Writers, open_writers
 
+if TYPE_CHECKING:
+    from pipeline.base import Pipeline
+
 MOST_UNREAD = 50  # steps
 
 
@@ -37,7 +41,7 @@ def due(count: int, interval: int) -> bool:
 
 
 class Trainer:
-    def __init__(self, run: Run, task: Trained, cleanup: ExitStack) -> None:
+    def __init__(self, run: Run, task: Pipeline, cleanup: ExitStack) -> None:
         self.run, self.task, self.train, self.world = run, task, run.pipe.TRAIN, run.world
         self.feed = feed_for(run, task)
         self.plan = Plan(self.feed.size, run.pipe, self.world)

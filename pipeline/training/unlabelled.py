@@ -1,16 +1,18 @@
 """DATA.UNLABELLED: the moving average labels photos for the model to learn from, anew in each of several rounds."""
 
+from __future__ import annotations
+
 import json
 from collections.abc import Generator, Iterable, Sequence
 from contextlib import nullcontext
 from functools import partial
 from itertools import groupby
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pipeline.data.protocol import offers, sources_of
+from pipeline.data.protocol import Unlabelled, offers, sources_of
 from pipeline.engine.loading import fill_cache
 from pipeline.engine.plan import BatchPlan
 from pipeline.engine.seeding import keeping_random_state
@@ -20,13 +22,16 @@ from pipeline.imaging.near_duplicates import pixels_of, thumbnails, twins_among
 from pipeline.log import log
 from pipeline.results.files import as_json
 from pipeline.run.run import Run
-from pipeline.run.task_hooks import Trained
-from pipeline.tasks.auditing import Judge, Tutor, Unlabelled
+from pipeline.tasks.auditing import FuseViews, SelectPseudoLabels
 from pipeline.tasks.decoder import Decoder
+from pipeline.tasks.registry import spec_for_decoder
 from pipeline.tasks.user_decoder import decoder_of
 from pipeline.training.ema import Ema
 from pipeline.training.feed import Feed
 from pipeline.training.on_device import training_source
+
+if TYPE_CHECKING:
+    from pipeline.base import Pipeline
 
 HEAD_START = 0.25  # the share of training with only the labelled photos, so that the teacher knows something
 MOST_ROUNDS, SHORTEST_ROUND = 4, 8  # in epochs. Labelling a photo costs as much as training on it twice
@@ -41,7 +46,7 @@ LONGEST_EPOCH = 4  # times the labelled samples
 LONG_RAMP, ANCHORED_RAMP = 2, 0.5
 
 
-def feed_for(run: Run, task: Trained) -> Feed:
+def feed_for(run: Run, task: Pipeline) -> Feed:
     return TaughtFeed(run, task) if run.pipe.DATA.UNLABELLED else Feed(run, task)
 
 
@@ -77,9 +82,9 @@ class Mixed:
 class TaughtFeed(Feed):
     """The labelled training split, mixed with what the teacher makes of the unlabelled photos."""
 
-    def __init__(self, run: Run, task: Trained) -> None:
+    def __init__(self, run: Run, task: Pipeline) -> None:
         super().__init__(run, task)
-        self.decoder, self.judge, self.tutor = _teaching(run, task)
+        self.decoder, self.fuse, self.select = _teaching(run, task)
         self.photos: Unlabelled = run.splits.train.unlabelled(Path(run.pipe.DATA.UNLABELLED).expanduser())
         self.files = run.world.on_main(self._new_files)
         labelled = self.size
@@ -135,11 +140,11 @@ class TaughtFeed(Feed):
 
     def _teach(self, number: int, ema: Ema | None) -> str:
         files, labelled = self._files_for(number), self.run.splits.plain_train
-        viewer = Viewer(self.run, self.task, self.decoder, self.judge, LEAST_SCORE)
+        viewer = Viewer(self.run, self.task, self.decoder, self.fuse, LEAST_SCORE)
         with keeping_random_state(), ema.applied() if ema else nullcontext():
             answers = list(viewer.answers(pixels_of(self.photos.source(file)) for file in files))
         share = FIRST_SHARE + (LAST_SHARE - FIRST_SHARE) * (number - 0.5) / self.rounds
-        found = self.tutor.lessons(answers, [labelled.truth(index) for index in range(len(labelled))], share)
+        found = self.select(answers, [labelled.truth(index) for index in range(len(labelled))], share)
         lessons = {file: lesson for file, lesson in zip(files, found, strict=True) if lesson}
         labels = sum(len(lesson["sure"]["labels"]) for lesson in lessons.values())
         log.info(f"{len(lessons)} of {len(files)} unlabelled photos are now model-labelled, with {labels} labels.")
@@ -164,12 +169,13 @@ class TaughtFeed(Feed):
             self.round, self.lessons = state["round"], state["lessons"]
 
 
-def _teaching(run: Run, task: Trained) -> tuple[Decoder, Judge, Tutor]:
+def _teaching(run: Run, task: Pipeline) -> tuple[Decoder, FuseViews, SelectPseudoLabels]:
     decoder = decoder_of(task)
-    if not (decoder and (judge := decoder.judge()) and (tutor := decoder.tutor())):
+    spec = spec_for_decoder(decoder)
+    if not (decoder and spec and spec.fuse_views and spec.select_pseudo_labels):
         raise UsageError("DATA.UNLABELLED is for boxes, rotated boxes, instances, keypoints and classes")
     if not offers(run.splits.train, "unlabelled"):
         raise UsageError(f"DATA.UNLABELLED needs a built-in dataset, which {run.pipe.DATA.LOADER} is not")
     if others := [name for name in getattr(decoder, "classes", ()) if name not in run.pipe.DATA.CLASSES]:
         raise UsageError(f"DATA.UNLABELLED can't teach {others[0]!r}, which is no class of the data")
-    return decoder, judge, tutor
+    return decoder, spec.fuse_views, spec.select_pseudo_labels

@@ -1,10 +1,12 @@
 """Validating during training: which weights are the better, and whether they are the best so far."""
 
+from __future__ import annotations
+
 import math
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from torch import nn
 
@@ -16,11 +18,14 @@ from pipeline.errors import UsageError
 from pipeline.log import log
 from pipeline.run.run import Run
 from pipeline.run.splits import is_a_handful, warn_if_a_handful
-from pipeline.run.task_hooks import Evaluated
 from pipeline.tasks.decoder import answer_rows
+from pipeline.tasks.registry import evaluator_for
 from pipeline.tasks.user_decoder import decoder_of
 from pipeline.training.ema import Ema
 from pipeline.training.record import Figures, Goal, main_goal
+
+if TYPE_CHECKING:
+    from pipeline.base import Pipeline
 
 FITTED = "score_threshold"
 THRESHOLD_FIGURES = ("best_threshold",)  # metrics that a decoder then takes for its threshold
@@ -49,26 +54,21 @@ def too_few_to_fit(run: Run) -> bool:
     return is_a_handful(run.splits.validation) and FIT not in run.written.flagged
 
 
-def validation_figures(run: Run, task: Evaluated) -> Figures:
+def validation_figures(run: Run, task: Pipeline) -> Figures:
     """The metrics, and the score threshold if one is to be fitted."""
     figures = evaluate(run, task, run.splits.validation, with_loss=run.pipe.TRAIN.EVAL_LOSS)
     settings = run.pipe.PREDICT
     if too_few_to_fit(run):
         return {name: value for name, value in figures.items() if name not in THRESHOLD_FIGURES}
-    if not (settings.FIT_THRESHOLD and (decoder := decoder_of(task)) and (rows := answer_rows(run.table))):
+    if not (settings.FIT_THRESHOLD and (decoder := decoder_of(task)) and (rows := answer_rows(run.logger.table))):
         return figures
-    fitted = (
-        None
-        if run.splits.validates_on_test
-        else decoder.fit_threshold(rows, settings.FIT_THRESHOLD, settings.FIT_TARGET)
-    )
-    if isinstance(fitted, Mapping):
-        return figures | dict(fitted)
-    return figures if fitted is None else figures | {FITTED: fitted}
+    if run.splits.validates_on_test:
+        return figures
+    return figures | evaluator_for(decoder, run.cfg).fit_thresholds(rows, settings.FIT_THRESHOLD, settings.FIT_TARGET)
 
 
 class Validator:
-    def __init__(self, run: Run, task: Evaluated) -> None:
+    def __init__(self, run: Run, task: Pipeline) -> None:
         self.run, self.task, train = run, task, run.pipe.TRAIN
         self.active = train.EVAL_INTERVAL > 0 or train.EVAL_STEPS > 0
         self.goal = main_goal(train, task.best_metric)

@@ -3,21 +3,21 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import REPOSITORY, write
+from helpers import REPOSITORY, write, written_config
 from hypothesis import given
 from hypothesis import strategies as st
 
 from pipeline import Table, UsageError
-from pipeline.choosing import task_class
+from pipeline.api import task_class
 from pipeline.config.load import dump, plain
-from pipeline.config.options import Options
+from pipeline.run.options import Options
 from pipeline.tasks import Detection
 
 
 @pytest.fixture
 def load(tmp_path):
     def load(text, model=None, **flags):
-        return Options(write(tmp_path / "é my.yml", text), **flags).read(model or {}).cfg
+        return written_config(Options(write(tmp_path / "é my.yml", text), **flags), model or {})
 
     return load
 
@@ -110,7 +110,7 @@ def test_base_then_files_then_opts_then_short_flags(tmp_path):
     first = write(tmp_path / "a/first.yml", "BASE: [voc.yml, base.yml]\n" + train("BATCH_SIZE: 2\n    END_EPOCH: 2"))
     second = write(tmp_path / "second.yml", train("END_EPOCH: 3"))
     opts = ["PIPELINE.TRAIN.MOMENTUM", "4e-1", "PIPELINE.TEST.SETS", "a+b"]
-    pipe = Options([first, second], opts=opts, data="x", output="007").read({}).cfg.PIPELINE
+    pipe = written_config(Options([first, second], opts=opts, data="x", output="007")).PIPELINE
     assert [pipe.TRAIN[key] for key in ("ACCUMULATE", "BATCH_SIZE", "END_EPOCH", "MOMENTUM")] == [9, 2, 3, 0.4]
     assert (pipe.DATA.SCRIPT, pipe.TEST.SETS, pipe.TRAIN.RESULTS_ROOT) == ("voc", ["a", "b"], "007")
     assert Path(pipe.DATA.ROOT) == Path.cwd() / "x"

@@ -18,17 +18,18 @@ from helpers import (
     scenes,
     write,
     write_classes,
+    written_config,
 )
 from rods import write_rods
 
 from pipeline import Prediction, Truth, UsageError
-from pipeline.config.options import Options
-from pipeline.dataset.coco import CocoDataset
+from pipeline.dataset.boxes import BoxDataset
 from pipeline.errors import Stopped
 from pipeline.geometry import box_iou
 from pipeline.imaging.near_duplicates import thumbnails, twins_among
+from pipeline.run.options import Options
 from pipeline.tasks import Classification, Detection, Instances, Keypoints, RotatedBoxes, Segmentation
-from pipeline.tasks.boxes import judge as boxes
+from pipeline.tasks.boxes import fusion
 from pipeline.tasks.tags import audit as tags
 
 
@@ -74,7 +75,7 @@ def test_the_audit_finds_each_kind_and_writes_a_corrected_copy(audited):
     assert len(photos) == 36 and all(sum(photo not in fold for fold in trained_on) == 1 for photo in photos)
     twin = {"twin": "train/images/train029.png", "twin_split": "train"}
     assert read_json(folder / "duplicates.json") == [{"file": "test/images/test000.png", "split": "test"} | twin]
-    copy = CocoDataset(folder / "drafts/coco", False, config(), "train")
+    copy = BoxDataset(folder / "drafts/coco", False, config(), "train")
     for truth, objects in zip(list(copy.truths())[:4], right, strict=False):
         assert truth.labels == [name for name, _ in objects]
         assert box_iou(truth.boxes, np.array([box for _, box in objects])).min() > 0.6
@@ -128,7 +129,7 @@ def test_tags_are_doubted_both_ways():
 def test_views_are_unmirrored_and_averaged():
     plain = {"labels": ["a", "b"], "scores": [0.8, 0.4], "boxes": [[10, 0, 30, 20], [50, 0, 60, 20]], "areas": [1, 2]}
     mirrored = {"labels": ["a"], "scores": [0.8], "boxes": [[68, 0, 88, 20]], "areas": [3]}
-    found = boxes.combined([(plain, False), (mirrored, True)], (20, 100))
+    found = fusion.combined([(plain, False), (mirrored, True)], (20, 100))
     assert found == plain | {"scores": [0.8, 0.2], "boxes": [[11, 0, 31, 20], [50, 0, 60, 20]]}
 
 
@@ -144,7 +145,8 @@ def test_polygons_are_audited_as_boxes(tmp_path):
     for path in write_labelled(tmp_path, "yolo", {"train": scenes(2)}).glob("*/labels/*.txt"):
         write(path, "0 0.1 0.1 0.5 0.1 0.6 0.5 0.3 0.9 0.1 0.5\n")
     tasks = [
-        Options(data=tmp_path, mode=mode).read({}, check=False).cfg.PIPELINE.MODEL.TASK for mode in ("train", "audit")
+        written_config(Options(data=tmp_path, mode=mode), check=False).PIPELINE.MODEL.TASK
+        for mode in ("train", "audit")
     ]
     assert tasks == ["segmentation", "detection"]
 

@@ -10,14 +10,12 @@ from helpers import ODD_NAMES, config, opts, read_json, results, scenes, write
 from hub_models import write_sam
 
 from pipeline import load, main
-from pipeline.dataset.coco import CocoDataset
+from pipeline.dataset.boxes import BoxDataset
 from pipeline.dataset.instances import InstanceDataset
-from pipeline.dataset.labelme import LabelMeDataset
-from pipeline.dataset.yolo import YoloDataset
 from pipeline.engine.predictor import Predictor
 from pipeline.networks.sam import Outliner, pieces_in
 
-FORMATS = {"coco": CocoDataset, "yolo": YoloDataset, "labelme": LabelMeDataset}
+FORMATS = {"coco": BoxDataset, "yolo": BoxDataset, "labelme": BoxDataset}
 
 
 @pytest.fixture
@@ -47,7 +45,7 @@ def test_each_draft_holds_the_teacher_s_answers_and_is_known_as_a_model_s(detect
         assert truth.labels == wanted["labels"] and "5 images are model-labelled" in notes(dataset)
         np.testing.assert_allclose(truth.boxes, wanted["boxes"], atol=0.01)
     write(drafts / "yolo/labels/train/3.txt", "0 0.5 0.5 0.2 0.2\n")
-    assert "4 images are model-labelled" in notes(YoloDataset(drafts / "yolo"))
+    assert "4 images are model-labelled" in notes(BoxDataset(drafts / "yolo"))
     with pytest.raises(SystemExit, match="2"):  # the correction must not be lost
         label(tmp_path / "out", "--source", photos, "--teacher", results(detector))
 
@@ -56,7 +54,7 @@ def test_a_photo_in_which_the_teacher_found_nothing_is_not_taught_as_background(
     write(photos / "blank.png", np.full((60, 100, 3), 110, np.uint8))
     draft = label(tmp_path, "--source", photos, "--teacher", results(detector), SCORE_THRESHOLD=0.3) / "coco"
     tested, trained = (
-        [truth.file for truth in CocoDataset(draft, train, split="all").truths()] for train in (False, True)
+        [truth.file for truth in BoxDataset(draft, train, split="all").truths()] for train in (False, True)
     )
     assert "images/blank.png" in set(tested) - set(trained) and trained
 

@@ -5,14 +5,16 @@ import shutil
 import numpy as np
 import pytest
 from formats import write_labelled
-from helpers import SMALL_DETECTOR, config, dotted, from_checkpoint, read_json, results, scenes, write
+from helpers import SMALL_DETECTOR, config, dotted, from_checkpoint, read_json, results, scenes, write, written_config
 
-from pipeline import Prediction, Truth, UsageError, load, load_object
-from pipeline.config.options import Options
+from pipeline import Prediction, Truth, UsageError, load
 from pipeline.decoders import Boxes
+from pipeline.run.options import Options
 from pipeline.runtime.tiles import tiles
+from pipeline.scripts import load_object
 from pipeline.tasks import Detection
 from pipeline.tasks.boxes.details import details, fit_threshold
+from pipeline.tasks.registry import evaluator_for
 
 
 @pytest.mark.parametrize("name", ["detector", "poser"])
@@ -22,7 +24,7 @@ def test_drafts_read_back_as_the_predictions_beside_untouched_photos(request, na
     task = from_checkpoint(request.getfixturevalue(name), tmp_path, DRAFTS=["yolo", "coco", "labelme"])
     answers = {photos[answer["file"]].read_bytes(): answer for answer in task.predict(tmp_path / "photos")}
     for form in ("yolo", "coco", "labelme"):
-        data = Options(data=tmp_path / "predict/drafts" / form).read({}, check=False).cfg.PIPELINE.DATA
+        data = written_config(Options(data=tmp_path / "predict/drafts" / form), check=False).PIPELINE.DATA
         dataset = load_object(f"dataset.{data.SCRIPT}", data.LOADER, "")(data.ROOT, False, config(), "all")
         assert len(dataset) == 4
         for index, truth in enumerate(dataset.truths()):
@@ -78,7 +80,8 @@ def test_the_fitted_threshold_is_validation_s_and_serves_until_one_is_set(detect
     fitted, data = read_json(results(detector) / "deploy/detector.json")[1]["score_threshold"], tmp_path / "data"
     tested = from_checkpoint(detector, tmp_path, TEST_SPLIT="val")
     tested.test()
-    assert fitted == pytest.approx(tested.decoder().fit_threshold(list(tested.eval_table()), "f1", 0), abs=1e-4) != 0.25
+    again = evaluator_for(tested.decoder(), tested.cfg).fit_thresholds(list(tested.eval_table()), "f1", 0)
+    assert fitted == pytest.approx(again["score_threshold"], abs=1e-4) != 0.25
     assert (threshold(ROOT="gone"), threshold(SCORE_THRESHOLD=0.25)) == (fitted, 0.25)
     assert threshold(FIT_THRESHOLD="recall", FIT_TARGET=0.3) > fitted
     own = write(tmp_path / "own.yml", "BASE: voc.yml\nPIPELINE: {PREDICT: {SCORE_THRESHOLD: 0.25}}")

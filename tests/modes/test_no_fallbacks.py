@@ -9,13 +9,25 @@ import numpy as np
 import pytest
 import torch
 from formats import write_labelled
-from helpers import SMALL_DETECTOR, assert_same, dotted, from_checkpoint, read_json, results, scenes, snapshot, write
+from helpers import (
+    SMALL_DETECTOR,
+    assert_same,
+    dotted,
+    from_checkpoint,
+    read_json,
+    results,
+    scenes,
+    snapshot,
+    write,
+    written_config,
+)
 
 from pipeline import RunError, UsageError, main
-from pipeline.config.options import Options
 from pipeline.data.samples.cache import ImageCache
 from pipeline.engine.evaluate import without_tf32
 from pipeline.results.checkpoint import PACKAGED
+from pipeline.run.choose_config import choose_config
+from pipeline.run.options import Options
 from pipeline.runtime.latency import describe
 from pipeline.tasks import Detection
 
@@ -25,14 +37,12 @@ from pipeline.tasks import Detection
 def test_the_pretrained_detector_never_stands_in_for_a_users_model(detector, tmp_path, mode, left_out):
     folder = shutil.copytree(results(detector), tmp_path / "run", ignore=shutil.ignore_patterns(*left_out))
     with pytest.raises(UsageError, match="holds a model of your own, but no snapshots"):
-        Options(mode=mode, output=folder).read({}, check=False)
+        written_config(Options(mode=mode, output=folder), check=False)
 
 
 def test_the_pretrained_detector_may_be_deployed_twice(tmp_path):
     main(["--mode", "deploy", "--output", str(tmp_path), "--opts", "PIPELINE.DATA.INPUT_SIZE", "[64,64]"])
-    again = Options(mode="deploy", output=tmp_path)
-    again.read({}, check=False)
-    assert again.weights == PACKAGED
+    assert choose_config(Options(mode="deploy", output=tmp_path)).weights == PACKAGED
 
 
 def test_another_runs_output_is_never_photos(detector, tmp_path):

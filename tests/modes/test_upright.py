@@ -8,9 +8,9 @@ import pytest
 from helpers import scenes
 from PIL import Image, ImageOps
 
-from pipeline import image_size, read_image
+from pipeline import read_image
 from pipeline.data.source import Source
-from pipeline.imaging.images import EXIF_ORIENTATION, HAS_AVIF
+from pipeline.imaging.images import EXIF_ORIENTATION, HAS_AVIF, image_size
 
 IMAGE = cv2.blur(next(scenes(1, size=(64, 96)))[0], (5, 5))
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from helpers import SMALL_CLASSIFIER, dotted, from_checkpoint, read_json, results, write_classes
+from helpers import SMALL_CLASSIFIER, config, dotted, from_checkpoint, read_json, results, write_classes
 
 from pipeline import Prediction, Truth, main
 from pipeline.decoders import Boxes
@@ -14,6 +14,7 @@ from pipeline.imaging.drawing import OUTCOME_COLOURS
 from pipeline.report.advice import Findings, next_steps
 from pipeline.report.margin import left_out_figures, margin_of
 from pipeline.tasks import Classification
+from pipeline.tasks.registry import evaluator_for
 
 
 def classes(*rows):
@@ -130,6 +131,8 @@ def test_compare_tells_noise_from_a_difference(detector, tmp_path, capsys):
 def test_outcomes_have_their_own_colours_and_truth_shows_on_white():
     truth = Truth("a", ["x", "x"], np.array([[20.0, 40, 100, 120], [200, 40, 280, 120]]), (200, 480))
     answer = Prediction("a", ["x", "x"], np.array([0.9, 0.8]), np.array([[30.0, 40, 110, 120], [380, 40, 460, 120]]))
-    row = Boxes(["x"]).draw_test(np.full((200, 480, 3), 255, np.uint8), {"truth": truth, "prediction": answer})[80]
+    row = evaluator_for(Boxes(["x"]), config()).draw(
+        np.full((200, 480, 3), 255, np.uint8), {"truth": truth, "prediction": answer}
+    )[80]
     assert [tuple(row[x]) for x in (30, 200, 380)] == [OUTCOME_COLOURS[name] for name in ("right", "missed", "false")]
     assert row[17:24].min() == 0

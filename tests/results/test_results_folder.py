@@ -114,7 +114,7 @@ def test_export_keeps_the_user_s_files_and_an_earlier_model(tmp_path):
 
 
 def test_predict_leaves_nothing_of_the_last_one_and_never_writes_over_its_source(detector, tmp_path):
-    task, out = from_checkpoint(detector, tmp_path / "out", YOLO_LABELS=True), tmp_path / "out/predict"
+    task, out = from_checkpoint(detector, tmp_path / "out", DRAFTS=["yolo"]), tmp_path / "out/predict"
     task.predict(write(tmp_path / "first.jpg", IMAGE)), task.predict(write(tmp_path / "second.jpg", IMAGE))
     names = sorted(path.relative_to(out).as_posix() for path in out.rglob("*.*"))
     drafts = ["data.yaml", "images/train/second.jpg", "labels/train/classes.txt", "labels/train/second.txt"]
@@ -122,19 +122,18 @@ def test_predict_leaves_nothing_of_the_last_one_and_never_writes_over_its_source
     assert [name.partition("/model-labelled-")[0] for name in marks] == [
         "drafts/yolo/labels/train",
         "drafts/yolo",
-        "labels",
     ]
     names = [name for name in names if name not in marks]
     assert names[:4] == [f"drafts/yolo/{name}" for name in drafts]
-    assert names[4:] == ["images/second.jpg", "labels/classes.txt", "labels/second.txt", "predictions.json"]
+    assert names[4:] == ["images/second.jpg", "predictions.json"]
     before = contents(out, names)
     (tmp_path / "links").mkdir(), (tmp_path / "links/second.jpg").symlink_to(out / "images/second.jpg")
     for source in (out, out / "images", out / "images/second.jpg", tmp_path / "links"):
         with pytest.raises(UsageError, match="choose another --output"):
             task.predict(source)
     assert contents(out, names) == before
-    write(out / "labels/second.txt", "0 0.5 0.5 0.1 0.1\n")
-    with pytest.raises(UsageError, match=r"labels/second\.txt"):
+    write(out / "drafts/yolo/labels/train/second.txt", "0 0.5 0.5 0.1 0.1\n")
+    with pytest.raises(UsageError, match=r"labels/train/second\.txt"):
         task.predict(tmp_path / "first.jpg")
 
 
@@ -144,11 +143,11 @@ def test_each_picture_gets_a_result_of_its_own(detector, tmp_path):
         write(tmp_path / "photos" / name, IMAGE)
     write(tmp_path / "elsewhere/b.png", IMAGE), (tmp_path / "photos/linked").symlink_to(tmp_path / "elsewhere")
     (tmp_path / "photos/circle").symlink_to(tmp_path / "photos")
-    answers = from_checkpoint(detector, tmp_path / "out", YOLO_LABELS=True).predict(tmp_path / "photos")
+    answers = from_checkpoint(detector, tmp_path / "out", DRAFTS=["yolo"]).predict(tmp_path / "photos")
     assert sorted(answer["file"] for answer in answers) == sorted([*names, "linked/b.png"])
     assert len(list(tmp_path.glob("out/predict/images/**/*.jpg"))) == 7
-    assert len(list(tmp_path.glob("out/predict/labels/**/*.txt"))) == 8
-    assert (tmp_path / "out/predict/labels/classes.txt").read_text().splitlines() == detector.classes
+    assert len(list(tmp_path.glob("out/predict/drafts/yolo/labels/**/*.txt"))) == 8
+    assert (tmp_path / "out/predict/drafts/yolo/labels/train/classes.txt").read_text().splitlines() == detector.classes
 
 
 @pytest.fixture

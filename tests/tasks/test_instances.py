@@ -14,9 +14,10 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 from rods import NAMES, write_rods
 
-from pipeline import DataError, Preprocess
+from pipeline import Preprocess
 from pipeline.dataset.instances import InstanceDataset
 from pipeline.decoders import Outlines
+from pipeline.errors import DataError
 from pipeline.runtime.kinds.instances import mask_pixels
 from pipeline.tasks import Instances
 

@@ -14,10 +14,10 @@ from pycocotools.cocoeval import COCOeval
 from sklearn.metrics import accuracy_score, jaccard_score
 
 from pipeline import Prediction, Preprocess, Truth, UsageError, load, read_image
-from pipeline.decoders import Masks, oks_sigmas
+from pipeline.decoders import Masks
 from pipeline.tasks.boxes.loss import detection_loss
 from pipeline.tasks.keypoints.loss import keypoint_loss
-from pipeline.tasks.keypoints.metrics import keypoint_metrics
+from pipeline.tasks.keypoints.metrics import keypoint_metrics, oks_sigmas
 from pipeline.tasks.masks.loss import segmentation_loss
 
 IMAGE = next(scenes(1, seed=3))[0]

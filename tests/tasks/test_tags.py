@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 from helpers import from_checkpoint, read_json, results, write
 
-from pipeline import DataError, Prediction, Truth, load, main
+from pipeline import Prediction, Truth, load, main
 from pipeline.dataset.tags import TagDataset
+from pipeline.errors import DataError
 from pipeline.tasks import Tags
 from pipeline.tasks.tags.metrics import fit_thresholds, metrics
 

@@ -27,7 +27,7 @@ from helpers import (
 from torch.nn import functional as F
 
 from pipeline import UsageError
-from pipeline.dataset.yolo import YoloDataset
+from pipeline.dataset.boxes import BoxDataset
 from pipeline.tasks import Classification, Detection
 from pipeline.tasks.classes.loss import classification_loss
 
@@ -66,14 +66,14 @@ def test_results_for_unknown_images_or_classes_are_reported(detector, tmp_path, 
 def test_predict_needs_only_a_checkpoint_and_survives_a_corrupt_file(detector, tmp_path, capsys):
     (image, objects), photos = next(scenes(1, ODD_NAMES, (180, 300), seed=5)), tmp_path / "photos"
     write(photos / "a.jpg", b"corrupt"), write(photos / "sub/b.png", image), write(photos / "._c.jpg", b"")
-    (answer,) = from_checkpoint(detector, tmp_path / "out", "voc.yml", YOLO_LABELS=True).predict(photos)
+    (answer,) = from_checkpoint(detector, tmp_path / "out", "voc.yml", DRAFTS=["yolo"]).predict(photos)
     assert answer["file"] == "sub/b.png" and "a.jpg: a corrupt image" in capsys.readouterr().out
     for name, box in objects:
         np.testing.assert_allclose(answer["boxes"][answer["labels"].index(name)], box, atol=20)
     assert cv2.imread(str(tmp_path / "out/predict/images/sub/b.png.jpg")).shape == image.shape
     write(tmp_path / "draft/val/images/sub/b.png", image)
-    shutil.copytree(tmp_path / "out/predict/labels", tmp_path / "draft/val/labels")
-    draft = YoloDataset(str(tmp_path / "draft"), False).truth(0)
+    shutil.copytree(tmp_path / "out/predict/drafts/yolo/labels/train", tmp_path / "draft/val/labels")
+    draft = BoxDataset(str(tmp_path / "draft"), False).truth(0)
     assert draft.labels == answer["labels"] and np.allclose(draft.boxes, answer["boxes"], atol=0.01)
 
     def count(**keys):

@@ -31,13 +31,13 @@ from helpers import (
 from rods import write_rods
 
 from pipeline import Preprocess, Truth, UsageError, read_image
-from pipeline.dataset.yolo import YoloDataset
+from pipeline.dataset.boxes import BoxDataset
 from pipeline.engine.tta import zooms_for
 from pipeline.errors import Stopped
 from pipeline.geometry import box_iou
 from pipeline.results.checkpoint import trained_in
 from pipeline.tasks import Classification, Detection, Instances, Keypoints, RotatedBoxes, Segmentation
-from pipeline.tasks.boxes import judge as boxes
+from pipeline.tasks.boxes import pseudo_labels
 from pipeline.tasks.classes import audit as classes
 from pipeline.training.ema import Ema
 
@@ -152,10 +152,10 @@ def test_sure_boxes_fill_a_share_of_the_expected_and_the_next_are_ignored(tmp_pa
     places = [[20.0 * n, 0, 20 * n + 15, 30] for n in range(5)]
     answer = {"labels": ["red"] * 6, "scores": [0.9, 0.8, 0.7, 0.6, 0.5, 0.05], "boxes": [places[0], *places]}
     nothing = {"labels": ["red", "unknown"], "scores": [0.04, 0.9], "boxes": places[:2]}
-    lesson, none = boxes.lessons([answer, nothing], [Truth("", ["red"] * 2)], 0.7)
+    lesson, none = pseudo_labels.lessons([answer, nothing], [Truth("", ["red"] * 2)], 0.7)
     assert (lesson["sure"]["boxes"], lesson["unsure"]["boxes"], none) == (places[:2], places[2:4], None)
     data = write_labelled(tmp_path / "data", "yolo", {"train": scenes(3), "val": scenes(1)})
-    labelled = YoloDataset(data, True, config(INPUT_SIZE=[60, 100]))
+    labelled = BoxDataset(data, True, config(INPUT_SIZE=[60, 100]))
     taught = labelled.unlabelled(write_photos(tmp_path / "photos", scenes(1))).taught({"new0.png": lesson}, labelled)
     assert taught.scene(0)[1].tolist() == [[label, *box] for label, box in zip([2, 2, -2, -2], places, strict=False)]
     harder = labelled.unlabelled(tmp_path / "photos").harder(labelled)
@@ -164,7 +164,7 @@ def test_sure_boxes_fill_a_share_of_the_expected_and_the_next_are_ignored(tmp_pa
 
 def test_a_blend_shows_both_photos_and_keeps_the_objects_of_both(tmp_path):
     data = write_labelled(tmp_path / "data", "yolo", {"train": scenes(2), "val": scenes(1)})
-    photos = YoloDataset(data, True, config()).unlabelled(data)
+    photos = BoxDataset(data, True, config()).unlabelled(data)
     dark, light = ((torch.full((3, 2, 2), value, dtype=torch.uint8), torch.full((1, 5), value)) for value in (0, 200))
     image, targets = photos.blended(dark, lambda: light)
     assert image.dtype == torch.uint8 and 80 <= image.min() <= 120 and targets[:, 0].tolist() == [0, 200]
@@ -197,16 +197,16 @@ def test_what_can_t_be_taught_is_refused(tmp_path):
 @pytest.mark.parametrize("split", ["", "val"])
 def test_drafts_that_are_copied_in_are_never_scored_unasked(detector, tmp_path, split):
     photos = write_photos(tmp_path / "photos", scenes(12, seed=3))
-    from_checkpoint(detector, tmp_path / "run", YOLO_LABELS=True).predict(photos)
+    from_checkpoint(detector, tmp_path / "run", DRAFTS=["yolo"]).predict(photos)
     own = {"train": scenes(4, ODD_NAMES), "val": scenes(2, ODD_NAMES)} if split else {"": scenes(6, ODD_NAMES)}
     data = write_labelled(tmp_path / "data", "yolo", own)
     shutil.copytree(photos, data / split / "images", dirs_exist_ok=True)
-    shutil.copytree(tmp_path / "run/predict/labels", data / split / "labels", dirs_exist_ok=True)
+    shutil.copytree(tmp_path / "run/predict/drafts/yolo/labels/train", data / split / "labels", dirs_exist_ok=True)
     with open(data / split / "labels/new0.txt", "a") as corrected:
         corrected.write("0 0.5 0.5 0.1 0.1\n")
 
     def scored(**keys):
-        dataset = YoloDataset(data, False, config(VAL_FRACTION=0.9, **keys), "val")
+        dataset = BoxDataset(data, False, config(VAL_FRACTION=0.9, **keys), "val")
         return {truth.file.rpartition("/")[2] for truth in dataset.truths()}, dataset.survey
 
     files, survey = scored()

@@ -13,9 +13,8 @@ from pipeline.data.folder.names import folder_of
 from pipeline.data.folder.tree import BadLineError, Tree, numbers
 from pipeline.data.formats.entry import Entry
 from pipeline.data.formats.parsing import column_name, csv_rows, label_text, reporting
-from pipeline.data.formats.shapes import IGNORED_LABEL
+from pipeline.data.formats.shapes import IGNORE, IGNORED_LABEL
 from pipeline.data.formats.yolo_settings import NAMES_FILE, names_of, read_yamls
-from pipeline.data.samples.canvas import IGNORE
 from pipeline.errors import DataError, Problem
 from pipeline.imaging.images import image_size
 

@@ -20,6 +20,7 @@ OTHER = "lines and other shapes"
 
 AREAS = frozenset({BOX, ROTATED, POLYGON, RUNS})
 IGNORED_LABEL, BACKGROUND_LABEL = "__ignore__", "_background_"  # LabelMe's, which other tools' users have taken up
+IGNORE = 255  # in a mask
 Points = dict[str, Sequence[float]]  # x, y and visibility, by name. A visibility of 0 is no label
 
 

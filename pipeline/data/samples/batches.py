@@ -9,7 +9,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from pipeline.data.samples.canvas import IGNORE, PARTS, Held
+from pipeline.data.formats.shapes import IGNORE
+from pipeline.data.samples.canvas import PARTS, Held
 from pipeline.imaging.images import Preprocess
 
 FEWEST_ROWS = 16  # of a batch's boxes, which are padded to a power of two so that few shapes come up

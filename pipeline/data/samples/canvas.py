@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from pipeline.data.formats.shapes import IGNORE
 from pipeline.data.samples import augment
 from pipeline.geometry import Tile, Warp
 from pipeline.imaging.images import Preprocess
 
-IGNORE = 255  # in a mask
 PARTS = 4  # of a mosaic
 
 

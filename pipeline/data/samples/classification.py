@@ -12,7 +12,7 @@ from pipeline.geometry import Tile, random_crop
 
 class ClassificationDataset(ImageDataset):
     RESIZE, INPUT_SIZE, STRATIFIED = "crop", (224, 224), True
-    answer_kind = "classes"
+    task = "classes"
     augment_keys = (*ImageDataset.augment_keys, "MIN_AREA", "MIXUP", "CUTMIX")
 
     def select(self, split: str, train: bool) -> None:

@@ -32,7 +32,7 @@ class DetectionDataset(ImageDataset):
     FORMAT: ClassVar[Format]
     NOT_CLASSES: ClassVar[tuple[str, ...]] = (IGNORED_LABEL,)
     RESIZE, INPUT_SIZE, STRATIFIED = "letterbox", (320, 320), False
-    answer_kind = "boxes"
+    task = "boxes"
     augment_keys = (*ImageDataset.augment_keys, "SCALE", "MOSAIC")
 
     def read(self, tree: Tree) -> Iterable[Entry]:

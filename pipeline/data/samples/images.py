@@ -18,7 +18,7 @@ import cv2
 import numpy as np
 from typing_extensions import Self
 
-from pipeline.base import Pipeline
+from pipeline.config.load import default_config
 from pipeline.data.folder.index import Index
 from pipeline.data.folder.model_labelled import empty_drafts
 from pipeline.data.folder.names import split_name
@@ -48,7 +48,7 @@ class ImageDataset:
     augment_keys: ClassVar[tuple[str, ...]] = ("FLIP", "FLIP_VERTICAL", "COLOR", "SHIFT", "BLUR", "JPEG", "CALM_FINISH")
 
     def __init__(self, root: str, train: bool = True, cfg: Any = None, split: str | None = None) -> None:
-        self.explore(root, cfg or Pipeline.default_config(), "headers")
+        self.explore(root, cfg or default_config(), "headers")
         data = self.cfg.PIPELINE.DATA
         if split is None:
             held_out = data.TEST_SPLIT if split_name(data.TEST_SPLIT) in self.index.splits else data.VAL_SPLIT

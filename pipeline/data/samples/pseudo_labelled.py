@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from pipeline.data.drafts import SHAPES_OF
 from pipeline.data.folder.index import Index
 from pipeline.data.folder.names import is_image
 from pipeline.data.folder.stores import Store
@@ -16,8 +15,9 @@ from pipeline.data.formats.entry import Entry
 from pipeline.data.formats.shapes import TAG
 from pipeline.errors import UsageError
 from pipeline.log import log
+from pipeline.tasks.registry import TASKS
+from pipeline.types import PseudoLabel
 
-Lesson = Mapping[str, Mapping[str, Any]]
 Sample = tuple[Any, Any]
 STRONGER, STRONGEST = {"COLOR": 2.0, "SCALE": 1.5}, 0.9  # factors for keys under AUGMENT, and their limit
 BLEND_WEIGHTS = 0.4, 0.6
@@ -63,15 +63,18 @@ class Unlabelled:
     def blended(self, sample: Sample, draw: Callable[[], Sample]) -> Sample:
         return sample  # a photo can't be of two classes
 
-    def taught(self, lessons: Mapping[str, Lesson], like: Any) -> Any:
+    def taught(self, lessons: Mapping[str, PseudoLabel], like: Any) -> Any:
         entries = (self._entry(file, lesson, like) for file, lesson in lessons.items())
         index = Index(entries, self.tree, self.store, like.cfg.PIPELINE.DATA, decode=False)
         return like.with_index(index)
 
-    def _entry(self, file: str, lesson: Lesson, like: Any) -> Entry:
-        _, shapes_of = SHAPES_OF[like.answer_kind]
+    def _entry(self, file: str, lesson: PseudoLabel, like: Any) -> Entry:
+        to_shapes = TASKS[like.task].to_shapes
+        assert to_shapes
         sure, unsure = (
-            shapes_of(lesson[part], self.sizes[file], like.classes, like.legend.points) if part in lesson else []
+            to_shapes.convert(lesson[part], self.sizes[file], like.classes, like.legend.points)
+            if part in lesson
+            else []
             for part in ("sure", "unsure")
         )
         entry = Entry(file, "", labels=[shape.label for shape in sure + unsure])

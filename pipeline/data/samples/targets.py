@@ -3,10 +3,10 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 
-from pipeline.data.folder.tasks import TASKS
 from pipeline.data.folder.tree import Tree
 from pipeline.data.formats.entry import Entry
 from pipeline.data.formats.shapes import AREAS, BACKGROUND_LABEL, BOX, TAG, corners
+from pipeline.tasks.registry import TASKS
 
 
 class Unused:

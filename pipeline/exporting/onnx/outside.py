@@ -24,8 +24,8 @@ from pipeline.exporting.onnx.layouts import Outputs, boxes_layout, instances_lay
 from pipeline.exporting.onnx.running import onnx_runner
 from pipeline.exporting.onnx.tails import TAILS, cut_tail, shapes_in
 from pipeline.exporting.onnx.values import Value, end_at
-from pipeline.exporting.proof.job import Arrays
 from pipeline.log import log
+from pipeline.types import Arrays
 
 PLAIN_OPSET, LEAST_OPSET = 17, 11
 TASKS = {"detect": "boxes", "segment": "instances", "pose": "keypoints", "obb": "rotated"}  # by Ultralytics' names

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
-from pipeline.contracts import OutsideModel
 from pipeline.errors import UsageError
+from pipeline.exporting.onnx.outside import OutsideModel
 
 FURTHER_ROWS = {"instances": "masks", "keypoints": "keypoints", "rotated": "angles"}
 STRIDES = ((8, 16, 32), (4, 8, 16, 32), (8, 16, 32, 64), (16, 32))  # of the YOLO models' levels

@@ -9,8 +9,9 @@ from typing import Any
 
 import onnx
 
-from pipeline.exporting.proof.job import Arrays, Refusal
+from pipeline.exporting.proof.job import Refusal
 from pipeline.runtime.backends.onnxruntime import import_onnxruntime
+from pipeline.types import Arrays
 
 onnxruntime = import_onnxruntime()
 

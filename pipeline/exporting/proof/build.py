@@ -10,13 +10,14 @@ from pipeline.errors import UsageError
 from pipeline.exporting.onnx.running import onnx_runner, summarise
 from pipeline.exporting.proof.child import Child
 from pipeline.exporting.proof.compare import Comparison, varied_inputs
-from pipeline.exporting.proof.job import Arrays, Job, Refusal
+from pipeline.exporting.proof.job import Job, Refusal
 from pipeline.exporting.proof.limits import LIMITS, require_limits
 from pipeline.exporting.proof.sensitivity import spare_sensitive_layers
 from pipeline.exporting.proof.stage import Stage
 from pipeline.exporting.proof.target import Network, Quantiser, Target
 from pipeline.log import log
 from pipeline.runtime.latency import SLOWER, WORTHWHILE
+from pipeline.types import Arrays
 
 ROUTE_SAMPLES = 16  # a route is chosen on these; the proof then runs on all
 WARNING_SAMPLES, DAMAGE_SAMPLES = 4, 8

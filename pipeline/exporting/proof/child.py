@@ -11,7 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from pipeline.exporting.proof.job import Arrays, Refusal
+from pipeline.exporting.proof.job import Refusal
+from pipeline.types import Arrays
 
 SERVER = Path(__file__).with_name("server.py")
 

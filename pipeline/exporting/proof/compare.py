@@ -4,8 +4,9 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from pipeline.exporting.proof.job import Arrays, Reference, Refusal
+from pipeline.exporting.proof.job import Reference, Refusal
 from pipeline.runtime.vectors import relative_error
+from pipeline.types import Arrays
 
 
 class Comparison:

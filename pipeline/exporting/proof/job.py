@@ -9,11 +9,8 @@ from typing import Any, Protocol
 import numpy as np
 
 from pipeline.errors import RunError
-from pipeline.log import quiet as quiet
+from pipeline.types import Arrays
 
-__all__ = ["Evidence", "Job", "MetricCheck", "Reference", "Refusal", "Runner"]
-
-Arrays = list[np.ndarray]  # one sample's inputs, or its outputs, with no batch axis
 ROUNDING = 1e-6
 
 

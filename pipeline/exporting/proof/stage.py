@@ -6,11 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from pipeline.exporting.proof.child import Child
-from pipeline.exporting.proof.job import Arrays, Job
+from pipeline.exporting.proof.job import Job
 from pipeline.exporting.proof.target import Network, Target
 from pipeline.exporting.proof.vectors import as_floats, make_cases, serialise_vectors
 from pipeline.runtime.manifest import FORMAT_VERSION
 from pipeline.runtime.model import kind_of
+from pipeline.types import Arrays
 
 SELF_TEST, VECTORS, DECODER = "self_test.f32", "self_test.vectors", "decoder.py"
 # The most relative error that a device may show against the reference outputs, without and with fp16 arithmetic.

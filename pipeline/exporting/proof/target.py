@@ -10,8 +10,10 @@ from typing import Any, ClassVar, Protocol
 from pipeline.errors import UsageError
 from pipeline.exporting.proof.child import Child
 from pipeline.exporting.proof.infer_file import INFER, joined_runtime
-from pipeline.exporting.proof.job import Arrays, Job, Refusal, quiet
+from pipeline.exporting.proof.job import Job, Refusal
+from pipeline.log import quiet
 from pipeline.runtime.backends.backend import Backend
+from pipeline.types import Arrays
 
 
 @dataclass(frozen=True)

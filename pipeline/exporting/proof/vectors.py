@@ -5,18 +5,18 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from pipeline.exporting.proof.child import Child
-from pipeline.exporting.proof.job import Arrays
 from pipeline.exporting.proof.sequence import sequence_case
-from pipeline.runtime.image import Size, Spec, resize
+from pipeline.runtime.image import resize
 from pipeline.runtime.kinds.kind import Kind
 from pipeline.runtime.tiles import tiles
 from pipeline.runtime.vectors import VECTORS_HEAD, Records, name_records
+from pipeline.types import Arrays, ImageSpec, PostProcess, Size
 
 STRETCH = (1.25, 1.5)  # a photo's sides against the input's: unequal, so that it is padded or cropped
 NOISE_TRIES = 8
 
 
-def make_cases(child: Child, kind: Kind, image: Spec, post: Spec, sample: Arrays) -> list[Records]:
+def make_cases(child: Child, kind: Kind, image: ImageSpec, post: PostProcess, sample: Arrays) -> list[Records]:
     """`image` is the manifest's preprocessing, or empty, and `post` its decoding."""
     cases = [_photo_case(child, kind, image, sample)] if image else []
     size = _stretched(image["shape"]) if image else (1, 1, *sample[0].shape)[-2:]
@@ -29,7 +29,7 @@ def make_cases(child: Child, kind: Kind, image: Spec, post: Spec, sample: Arrays
     return cases
 
 
-def serialise_vectors(post: Spec, cases: Sequence[Records]) -> bytes:
+def serialise_vectors(post: PostProcess, cases: Sequence[Records]) -> bytes:
     records = (record for group in (name_records(post), *cases) for record in group.items())
     return VECTORS_HEAD + b"".join(f"{name} {len(data)}\n".encode() + data for name, data in records)
 
@@ -38,7 +38,7 @@ def as_floats(*arrays: np.ndarray) -> bytes:
     return b"".join(np.asarray(array, "<f4").tobytes() for array in arrays)
 
 
-def _photo_case(child: Child, kind: Kind, image: Spec, sample: Arrays) -> Records:
+def _photo_case(child: Child, kind: Kind, image: ImageSpec, sample: Arrays) -> Records:
     """All four steps, for the picture that a test sample shows."""
     size = _stretched(image["shape"])
     levels = sample[0].transpose(1, 2, 0) / image["scale"] + image["mean"]
@@ -56,7 +56,7 @@ def _photo_case(child: Child, kind: Kind, image: Spec, sample: Arrays) -> Record
     return case
 
 
-def _noise_cases(child: Child, kind: Kind, post: Spec, size: Sequence[int]) -> Iterator[list[Records]]:
+def _noise_cases(child: Child, kind: Kind, post: PostProcess, size: Sequence[int]) -> Iterator[list[Records]]:
     """Random outputs reach every level and tile, where a model's own may hold few objects, or none."""
     views = 1
     if "tile" in post:

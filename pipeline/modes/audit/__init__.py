@@ -1,10 +1,11 @@
 """--mode audit: the labels that are likeliest to be wrong, and the photos that are in two splits."""
 
+from __future__ import annotations
+
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from pipeline.contracts import Row
 from pipeline.data.protocol import offers, subset, survey_of
 from pipeline.engine.leaks import duplicates_across, files_of, used_splits
 from pipeline.errors import UsageError
@@ -13,25 +14,32 @@ from pipeline.log import log
 from pipeline.modes.audit.corrected_copy import write_corrected
 from pipeline.modes.audit.folds import FOLD_COUNT, held_out_answers
 from pipeline.modes.check import announce
-from pipeline.modes.train import owning
 from pipeline.report.audit_page import write_audit_page
 from pipeline.results.files import json_list
 from pipeline.results.names import AUDIT, AUDIT_PAGE, DUPLICATES, FAULTS, PREDICTIONS
 from pipeline.run.run import Run
-from pipeline.run.task_hooks import Task, overrides
-from pipeline.tasks.auditing import Fault, Judge
+from pipeline.run.task_hooks import overrides
+from pipeline.tasks.auditing import Auditor, Fault
 from pipeline.tasks.decoder import Decoder, answer_rows
+from pipeline.tasks.registry import spec_for_decoder
 from pipeline.tasks.user_decoder import decoder_of
+from pipeline.types import Row
+
+if TYPE_CHECKING:
+    from pipeline.base import Pipeline
 
 LIKELY = 0.5  # the score from which a fault is counted as likely, and is put right in a corrected copy
 FEWEST = 4 * FOLD_COUNT  # photos
 
 
-def audit(run: Run, task: Task) -> list[dict[str, Any]]:
+def audit(run: Run, task: Pipeline) -> list[dict[str, Any]]:
     if run.options.weights:
         raise UsageError("--mode audit trains its own models, since --weights may have learnt the very faults")
     results = run.results
-    with owning(run), run.logging(*(f"{AUDIT}/{name}" for name in (FAULTS, DUPLICATES, PREDICTIONS, AUDIT_PAGE))):
+    with (
+        run.lock_results_dir(),
+        run.logging(*(f"{AUDIT}/{name}" for name in (FAULTS, DUPLICATES, PREDICTIONS, AUDIT_PAGE))),
+    ):
         run.settle(task)
         decoder, judge = _judging(run, task)
         announce(run, run.splits.train)
@@ -40,7 +48,7 @@ def audit(run: Run, task: Task) -> list[dict[str, Any]]:
         audited = _places_of(splits, whole)
         dataset = subset(whole, audited)
         rows = _rows(run, task, dataset, held_out_answers(run, whole, audited))
-        faults = judge.faults(rows, getattr(decoder, "classes", ()), run.pipe.SEED)
+        faults = judge.find_faults(rows, getattr(decoder, "classes", ()), run.pipe.SEED)
         listed = [_listed(fault, rows) for fault in faults]
         duplicates = duplicates_across(splits)
         results.clear(AUDIT)
@@ -56,9 +64,12 @@ def audit(run: Run, task: Task) -> list[dict[str, Any]]:
     return listed
 
 
-def _judging(run: Run, task: Task) -> tuple[Decoder, Judge]:
+def _judging(run: Run, task: Pipeline) -> tuple[Decoder, Auditor]:
     decoder = decoder_of(task)
-    if not (decoder and (judge := decoder.judge()) and overrides(task, "loss") and overrides(task, "eval_answer")):
+    spec = spec_for_decoder(decoder)
+    if not (
+        decoder and spec and (judge := spec.auditor) and overrides(task, "loss") and overrides(task, "eval_answer")
+    ):
         raise UsageError("--mode audit is for boxes, rotated boxes, instances, keypoints, classes and tags")
     if not all(offers(run.splits.train, method) for method in ("view", "source", "truth")):
         raise UsageError(f"--mode audit needs a built-in dataset, which {run.pipe.DATA.LOADER} is not")
@@ -80,11 +91,11 @@ def _places_of(splits: dict[str, Any], whole: Any) -> list[int]:
     return places
 
 
-def _rows(run: Run, task: Task, dataset: Any, answers: Sequence[Any]) -> list[Row]:
-    run.table.clear()
+def _rows(run: Run, task: Pipeline, dataset: Any, answers: Sequence[Any]) -> list[Row]:
+    run.logger.table.clear()
     for index, answer in enumerate(answers):
         task.eval_answer(dataset.truth(index), answer)
-    return answer_rows(run.table)
+    return answer_rows(run.logger.table)
 
 
 def _listed(fault: Fault, rows: Sequence[Row]) -> dict[str, Any]:

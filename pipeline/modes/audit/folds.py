@@ -1,8 +1,10 @@
 """An answer for each labelled photo, from a model that didn't train on it."""
 
+from __future__ import annotations
+
 import copy
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pipeline.config.load import Written
 from pipeline.config.resolve import assign
@@ -12,13 +14,16 @@ from pipeline.engine.weights import load_trained
 from pipeline.imaging.near_duplicates import pixels_of
 from pipeline.log import log, progress_only
 from pipeline.modes.train import train_alone
-from pipeline.modes.train.kfold import make_folds
 from pipeline.results.folder import Results
 from pipeline.results.names import AUDIT, FOLD, HELD_OUT
+from pipeline.run.kfold import make_folds
 from pipeline.run.run import Run
-from pipeline.run.task_hooks import Task
-from pipeline.tasks.auditing import Answer
+from pipeline.tasks.registry import spec_for_decoder
 from pipeline.tasks.user_decoder import decoder_of
+from pipeline.types import Answer
+
+if TYPE_CHECKING:
+    from pipeline.base import Pipeline
 
 FOLD_COUNT = 3
 LEAST_SCORE = 0.002  # even a faint answer tells a hard object from the background
@@ -48,8 +53,8 @@ def held_out_answers(run: Run, whole: Any, audited: Sequence[int]) -> list[Answe
     for number, places in enumerate(folds, 1):
         trained, held = ([audited[place] for place in side] for side in places)
         log.info(f"Fold {number} of {FOLD_COUNT}: training on {len(trained)} photos, to judge the other {len(held)}")
-        child, task = run.child(written, (trained, held))
-        child.results = _folder(run, number, [whole.truth(index).file for index in held])
+        results = _folder(run, number, [whole.truth(index).file for index in held])
+        child, task = run.child(written, fold=(trained, held), results=results, mode="train")
         answers |= zip(held, _train_and_answer(child, task, map(whole.source, held)), strict=True)
         folders.append(child.results)
     for folder in folders:
@@ -81,13 +86,12 @@ def _folder(run: Run, number: int, held_out: list[str]) -> Results:
     return folder
 
 
-def _train_and_answer(run: Run, task: Task, sources: Iterable[Any]) -> list[Answer]:
-    run.mode = vars(task)["mode"] = "train"
+def _train_and_answer(run: Run, task: Pipeline, sources: Iterable[Any]) -> list[Answer]:
     with progress_only():
         train_alone(run, task)
-        run.options.weights = None  # from here on, the trained weights count, not those fine-tuned from
+        run.use_trained_weights()
         load_trained(run, task)
     decoder = decoder_of(task)
-    judge = decoder and decoder.judge()
-    assert decoder and judge
-    return list(Viewer(run, task, decoder, judge, LEAST_SCORE).answers(map(pixels_of, sources)))
+    spec = spec_for_decoder(decoder)
+    assert decoder and spec and spec.fuse_views
+    return list(Viewer(run, task, decoder, spec.fuse_views, LEAST_SCORE).answers(map(pixels_of, sources)))

@@ -1,11 +1,11 @@
 """--mode deploy: describe the trained task to deploy/, with real inputs and the means to judge the result."""
 
+from __future__ import annotations
+
 import copy
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import cache, partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
@@ -17,7 +17,7 @@ from pipeline.engine.evaluate import evaluating
 from pipeline.errors import UsageError
 from pipeline.exporting.decoding import decode_with
 from pipeline.exporting.onnx_reference import OnnxModule, reference_of
-from pipeline.exporting.proof.job import Arrays, Job
+from pipeline.exporting.proof.job import Job
 from pipeline.exporting.publish import Destination, build_bundles, checked_targets, destinations_in
 from pipeline.imaging.images import Preprocess
 from pipeline.log import log
@@ -25,11 +25,13 @@ from pipeline.modes.deploy.proof_data import TaskEvidence, model_call, single_ba
 from pipeline.report.page import write_report
 from pipeline.results.names import REPORT
 from pipeline.run.run import Run
-from pipeline.run.task_hooks import Task
-from pipeline.run.world import World
 from pipeline.tasks.user_decoder import decoder_of
 from pipeline.tensors import tensors_in
 from pipeline.training.threshold import load_fitted
+from pipeline.types import Arrays
+
+if TYPE_CHECKING:
+    from pipeline.base import Pipeline
 
 LOOKED_AT = 16  # samples whose values are checked against the declared preprocessing
 # With those that flags set, all that makes one bundle of a checkpoint differ from another.
@@ -47,8 +49,8 @@ SETTINGS = tuple(
 )
 
 
-def deploy(run: Run, task: Task) -> dict[str, Any]:
-    with run.logging(REPORT), _alone(run):
+def deploy(run: Run, task: Pipeline) -> dict[str, Any]:
+    with run.logging(REPORT), run.single_process():
         weights = load_fitted(run, task)
         log.info(f"Deploying {weights}")
         claim(run, task)
@@ -61,7 +63,7 @@ def deploy(run: Run, task: Task) -> dict[str, Any]:
             write_report(run, task.best_metric)
 
 
-def claim(run: Run, task: Task) -> None:
+def claim(run: Run, task: Pipeline) -> None:
     """Refuse now what would stop deploying."""
     for destination in _destinations(run):
         destination.claim(run.pipe.TRAIN.SNAPSHOT_PREFIX, run.pipe.DEPLOY.PRECISION, decoder_of(task))
@@ -71,15 +73,6 @@ def _destinations(run: Run) -> list[Destination]:
     return destinations_in(run.results, checked_targets(run.pipe.DEPLOY.TARGETS, run.pipe.DEPLOY.ONNX2NCNN))
 
 
-@contextmanager
-def _alone(run: Run) -> Iterator[None]:
-    world, run.world = run.world, World()
-    try:
-        yield
-    finally:
-        run.world = world
-
-
 def _settings(run: Run) -> dict[str, Any]:
     flagged = {key for key in run.written.flagged if not key.startswith(("PIPELINE.TRAIN.", "PIPELINE.DATA.ROOT"))}
     settings = {key: value for key, value in leaves(plain(run.cfg)) if key.startswith(SETTINGS) or key in flagged}
@@ -87,7 +80,7 @@ def _settings(run: Run) -> dict[str, Any]:
     return settings
 
 
-def _describe(run: Run, task: Task) -> Job:
+def _describe(run: Run, task: Pipeline) -> Job:
     settings = run.pipe.DEPLOY
     _, dataset = next(run.test_sets(task))
     if not task.has_classes:
@@ -121,7 +114,7 @@ def _describe(run: Run, task: Task) -> Job:
     return job
 
 
-def _of_one_shape(run: Run, task: Task, whole: Any) -> Any:
+def _of_one_shape(run: Run, task: Pipeline, whole: Any) -> Any:
     """At a batch of one, test samples may differ in size. A bundle has one, so it gets the most common."""
     if run.pipe.TEST.BATCH_SIZE > 1:
         return whole
@@ -150,7 +143,7 @@ def _preprocess(run: Run, sample: Arrays) -> Preprocess | None:
     return preprocess
 
 
-def _is_guess(run: Run, task: Task, samples: list[Arrays]) -> bool:
+def _is_guess(run: Run, task: Pipeline, samples: list[Arrays]) -> bool:
     """True if the manifest's preprocessing can't be verified, for a task whose proof starts at its tensors."""
     log.info(
         "The proof starts at your dataset's tensors. To cover preprocessing too, "

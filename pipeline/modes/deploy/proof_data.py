@@ -1,11 +1,13 @@
 """A task's data and metric, in the form that the proof takes them."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from functools import cache, partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -14,21 +16,25 @@ from pipeline.engine.evaluate import evaluate, measure
 from pipeline.engine.loading import load, model_arguments
 from pipeline.engine.plan import BatchPlan
 from pipeline.exporting.decoding import LINK_SAMPLES, changes_for, require_same_decoding
-from pipeline.exporting.proof.job import Arrays, Evidence, MetricCheck, Refusal, Runner
+from pipeline.exporting.proof.job import Evidence, MetricCheck, Refusal, Runner
 from pipeline.exporting.torch_reference import Call, TorchReference
 from pipeline.imaging.images import read_image
 from pipeline.log import log, progress_bar
 from pipeline.run.run import Run
-from pipeline.run.task_hooks import Task, overrides, owner
+from pipeline.run.task_hooks import overrides, owner
 from pipeline.tasks.decoder import Decoder
 from pipeline.tasks.user_decoder import alike
 from pipeline.tensors import map_tensors
 from pipeline.training.record import main_goal
+from pipeline.types import Arrays
+
+if TYPE_CHECKING:
+    from pipeline.base import Pipeline
 
 Forward = Callable[[Arrays], Arrays]
 
 
-def single_batches(run: Run, task: Task, dataset: Any, most: int) -> Iterator[Any]:
+def single_batches(run: Run, task: Pipeline, dataset: Any, most: int) -> Iterator[Any]:
     chosen = spread(dataset, most)
     plans = [BatchPlan([index]) for index in range(len(chosen))]
     with closing(load(chosen, plans, run.pipe, workers=False)) as batches:
@@ -45,7 +51,7 @@ class TaskEvidence:
     """Gives the proof a dataset's samples, and the task's metric for the reference and for a bundle."""
 
     run: Run
-    task: Task
+    task: Pipeline
     reference: TorchReference
     decoder: Decoder | None
 
@@ -117,7 +123,7 @@ class TaskEvidence:
             return self._through_eval_step(dataset, runner.forward)
         outputs = self.reference.run(self.reference.sample)
         changes = changes_for(self.decoder, self.run.pipe.TEST.MIN_SCORE, outputs, self.run.preprocess().size)
-        self.run.table.clear()
+        self.run.logger.table.clear()
         with progress_bar("verify", len(dataset)) as advance:
             for index in range(len(dataset)):
                 task.eval_answer(dataset.truth(index), runner.answer(dataset.source(index), changes))

@@ -2,13 +2,13 @@
 
 import hashlib
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from pipeline.engine.predictor import About
+from pipeline.data.drafts import Drafts, ShapeConverter
 from pipeline.errors import UsageError
 from pipeline.imaging.drawing import as_jpeg
 from pipeline.imaging.images import image_size, read_image
@@ -16,12 +16,10 @@ from pipeline.log import log, progress_bar
 from pipeline.results.files import as_json
 from pipeline.results.names import ANSWERED, LABEL
 from pipeline.run.run import Run
-from pipeline.tasks.drafts import label_formats
-
-Answer = dict[str, Any]
+from pipeline.types import Answer
 
 
-class Photo(NamedTuple):
+class ImageToLabel(NamedTuple):
     split: str  # '' if the photos have none
     stem: str
     original: Path | np.ndarray  # its file or, for a video's frame, its pixels
@@ -31,10 +29,13 @@ class Photo(NamedTuple):
 class Work(NamedTuple):
     """The photos, and the way to the labels of each."""
 
-    photos: Iterator[Photo]
+    photos: Iterator[ImageToLabel]
     total: int
-    about: About
-    answer: Callable[[Photo, np.ndarray], Answer]
+    to_shapes: ShapeConverter
+    classes: Sequence[str]
+    points: Sequence[str]
+    has_boxes: bool
+    answer: Callable[[ImageToLabel, np.ndarray], Answer]
     maker: list[Any]  # all that the answers depend on, beside the photos
 
 
@@ -50,13 +51,13 @@ def write_drafts(run: Run, work: Work) -> None:
 class _Drafting:
     def __init__(self, run: Run, work: Work) -> None:
         self.results, self.pipe, self.work = run.results, run.pipe, work
-        self.drafts = label_formats().Drafts(run.pipe.PREDICT.DRAFTS or ["coco"], *work.about, self._save)
+        self.drafts = Drafts(run.pipe.PREDICT.DRAFTS or ["coco"], work.to_shapes, work.classes, work.points, self._save)
         if not self.drafts.writers:
             raise UsageError("none of the formats in PIPELINE.PREDICT.DRAFTS can hold these labels")
         self.written: set[str] = set()
         self.photos = self.labels = self.reused = 0
 
-    def add(self, photo: Photo) -> None:
+    def add(self, photo: ImageToLabel) -> None:
         """One that can't be read is passed over, with a warning."""
         original = photo.original
         if isinstance(original, Path):
@@ -86,7 +87,7 @@ class _Drafting:
     def _save(self, name: str, content: str | bytes) -> None:
         self.written.add(self.results.write(f"{LABEL}/{name}", content))
 
-    def _answer(self, photo: Photo, image: np.ndarray, content: bytes) -> Answer:
+    def _answer(self, photo: ImageToLabel, image: np.ndarray, content: bytes) -> Answer:
         """Each is saved as soon as it is made, under a digest of all that it depends on."""
         digest = hashlib.sha256(as_json([self.work.maker, photo.known]).encode() + content).hexdigest()
         name = f"{LABEL}/{ANSWERED}/{digest[:24]}.json"

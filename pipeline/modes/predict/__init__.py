@@ -1,10 +1,12 @@
 """--mode predict: answers for an image, a folder, a video, a camera or a stream, one picture at a time."""
 
+from __future__ import annotations
+
 import inspect
 from collections.abc import Generator, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
@@ -12,24 +14,28 @@ import torch
 from pipeline.data.source import Source
 from pipeline.engine.evaluate import evaluating, without_tf32
 from pipeline.engine.loading import forward
-from pipeline.engine.predictor import About, Predictor
+from pipeline.engine.predictor import AnswerFormat, Predictor
 from pipeline.errors import Stopped, UsageError
 from pipeline.log import log, logging_to, progress_bar
 from pipeline.modes.predict.class_map import class_groups, renamed
+from pipeline.modes.predict.drafts import PredictionDrafts
 from pipeline.modes.predict.files import Files
-from pipeline.modes.predict.tracking import Following, is_following
+from pipeline.modes.predict.tracking import Following
 from pipeline.results.files import as_npz, json_list
 from pipeline.results.names import PREDICT, PREDICTIONS
 from pipeline.run.run import Run
 from pipeline.run.signals import handling
-from pipeline.run.task_hooks import Task, misspelling
-from pipeline.tasks.decoder import Photo
+from pipeline.run.task_hooks import misspelling
+from pipeline.tasks.decoder import PredictedImage
 from pipeline.tasks.user_decoder import decoder_of
 from pipeline.tensors import tensor_names, tensors_in
 from pipeline.training.threshold import load_fitted
 
+if TYPE_CHECKING:
+    from pipeline.base import Pipeline
 
-def predict(run: Run, task: Task) -> Path:
+
+def predict(run: Run, task: Pipeline) -> Path:
     if run.options.source is None or run.options.source == "":
         raise UsageError("--mode predict needs --source: an image, a folder, a video, a camera's number or a URL")
     results, listing = run.results, f"{PREDICT}/{PREDICTIONS}"
@@ -50,7 +56,7 @@ def predict(run: Run, task: Task) -> Path:
     return results.root / listing
 
 
-def _require_one_image(run: Run, task: Task) -> None:
+def _require_one_image(run: Run, task: Pipeline) -> None:
     if not run.pipe.DATA.INPUT_SIZE:
         log.warning("PIPELINE.DATA.INPUT_SIZE is not set, so images are taken to be stretched and scaled to 0..1")
     meta = inspect.signature(task.model.forward).parameters.get("meta")
@@ -58,7 +64,7 @@ def _require_one_image(run: Run, task: Task) -> None:
         raise UsageError("--mode predict gives a model one image, but this one was trained on other inputs")
 
 
-def predictor(run: Run, task: Task) -> Predictor:
+def predictor(run: Run, task: Pipeline) -> Predictor:
     """The same for images in memory, with nothing written."""
     with logging_to(None, speak=False):
         load_fitted(run, task)
@@ -76,11 +82,10 @@ def predictor(run: Run, task: Task) -> Predictor:
             found = task.predict_step(image, output)
         return {"outputs": dict(zip(tensor_names(output), _arrays(output), strict=True))} if found is None else found
 
-    about = About(getattr(decoder, "kind", ""), getattr(decoder, "classes", ()), getattr(decoder, "points", ()))
-    return Predictor(answer, decoder.draw if decoder else None, run.pipe.DATA.MAX_MEGAPIXELS, about)
+    return Predictor(answer, decoder.draw if decoder else None, run.pipe.DATA.MAX_MEGAPIXELS, AnswerFormat.of(decoder))
 
 
-def decoded(run: Run, task: Task, image: np.ndarray, output: Any) -> dict[str, Any] | None:
+def decoded(run: Run, task: Pipeline, image: np.ndarray, output: Any) -> dict[str, Any] | None:
     """What `predict_step` does by default."""
     decoder = decoder_of(task)
     return decoder.decode(_arrays(output), run.preprocess().frame(image.shape)) if decoder else None
@@ -111,13 +116,14 @@ def _stoppable(source: Source) -> Iterator[None]:
         raise Stopped(128 + signals[0])
 
 
-def _answers(run: Run, task: Task, source: Source) -> Generator[dict[str, Any], None, None]:
+def _answers(run: Run, task: Pipeline, source: Source) -> Generator[dict[str, Any], None, None]:
     preprocess, decoder, count, raw = run.preprocess(), decoder_of(task), 0, False
-    if run.pipe.PREDICT.DRAFTS and not hasattr(decoder, "drafts"):
-        log.warning("PREDICT.DRAFTS has no effect, since this task's decoder writes no drafts")
+    answers = AnswerFormat.of(decoder)
     with ExitStack() as cleanup, progress_bar("predict", source.count) as advance:
         files = Files(run.results, source, cleanup)
-        following = Following(run, task, source, cleanup) if is_following(run.options) else None
+        drafts = PredictionDrafts(run.pipe.PREDICT.DRAFTS, answers, files.save)
+        writer = answers.spec.prediction_writer(decoder, files.save) if answers.spec else None
+        following = Following(run, task, source, cleanup) if run.options.tracks else None
         for count, (name, image) in enumerate(source, 1):
             output = forward(task.model, (preprocess(image)[None], None), task.device)
             outputs = _arrays(output)
@@ -134,7 +140,10 @@ def _answers(run: Run, task: Task, source: Source) -> Generator[dict[str, Any], 
                     if picture is not None:
                         files.show(name, picture)
                 size, original = image.shape[:2], source.files.get(name, image)
-                photo = Photo(name, source.stem(name), size, outputs, preprocess.frame(size), original)
+                photo = PredictedImage(name, source.stem(name), size, outputs, preprocess.frame(size), original)
+                drafts.add(answer, photo)
+                if writer:
+                    writer.add(answer, photo)
                 answer = decoder.write(answer, photo, files.save)
             yield {"file": name, **answer}
             advance()
@@ -144,8 +153,9 @@ def _answers(run: Run, task: Task, source: Source) -> Generator[dict[str, Any], 
             following.finish(count)
     if source.video and source.video.is_live:
         log.info(f"{count} frames of {source.name} were answered, and {source.video.dropped} dropped")
-    if decoder:
-        decoder.finish(files.save)
+    if writer:
+        writer.finish()
+    drafts.finish()
     if raw:
         hint = misspelling(task, "predict_step")
         log.info(f"Raw outputs went to .npz files, as the task has no decoder or predict_step{hint}")

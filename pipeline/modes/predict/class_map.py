@@ -1,23 +1,27 @@
 """DATA.CLASS_MAP while predicting: for a while, the model has the mapped classes."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 
 from pipeline.errors import UsageError, suggest
 from pipeline.log import log
 from pipeline.run.run import Run
-from pipeline.run.task_hooks import Task
 from pipeline.tasks.decoder import each_sample
 from pipeline.tasks.user_decoder import decoder_of
 from pipeline.tensors import map_tensors
 
+if TYPE_CHECKING:
+    from pipeline.base import Pipeline
+
 Groups = dict[str, list[int]]  # each new class, with the numbers of the model's own that it takes in
 
 
-def class_groups(run: Run, task: Task) -> Groups:
+def class_groups(run: Run, task: Pipeline) -> Groups:
     """Empty if the model's classes stay as they are, as they do under the map that it was trained with."""
     class_map, classes = run.pipe.DATA.CLASS_MAP, run.pipe.DATA.CLASSES
     trained_with = run.stored.config["PIPELINE"]["DATA"].get("CLASS_MAP") if run.stored else None
@@ -45,7 +49,7 @@ def _renamed(name: str, class_map: Mapping[str, str | None]) -> str | None:
 
 
 @contextmanager
-def renamed(run: Run, task: Task, groups: Groups) -> Iterator[None]:
+def renamed(run: Run, task: Pipeline, groups: Groups) -> Iterator[None]:
     """The outputs are merged before they are decoded, so that NMS, tiles and drafts know only the new classes."""
     if not groups:
         yield

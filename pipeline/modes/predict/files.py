@@ -8,14 +8,14 @@ from contextlib import ExitStack, contextmanager
 import cv2
 import numpy as np
 
-from pipeline.contracts import Film, FilmScript, Video
 from pipeline.data.source import Source
 from pipeline.errors import RunError
 from pipeline.imaging.drawing import as_jpeg
 from pipeline.results.folder import Results
 from pipeline.results.names import PREDICT
-from pipeline.scripts import load_builtin
-from pipeline.tasks.decoder import runtime
+from pipeline.runtime.manifest import BundleError
+from pipeline.runtime.video.frames import Video
+from pipeline.runtime.video.writer import Film
 
 LONGEST_NAME = 240  # bytes; most file systems allow 255
 
@@ -51,11 +51,11 @@ class Files:
     def _filming(self, video: Video) -> Iterator[Film]:
         name = f"{PREDICT}/{self._unique(f'{self.source.title}.mp4')}"
         with self.results.made_by_others(name) as path:
-            film = load_builtin("runtime.video.writer", FilmScript).Film(path, video)
+            film = Film(path, video)
             try:
                 yield film
                 film.finish()
-            except runtime.BundleError:
+            except BundleError:
                 raise RunError(f"could not write all of {self.results.root / name}; is the disk full?") from None
             finally:
                 film.release()

@@ -1,13 +1,13 @@
 """--track, --line and --zone in --mode predict: the bundle's tracker and counter, and the files that they fill."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 from contextlib import ExitStack
-from typing import IO, Any
+from typing import IO, TYPE_CHECKING, Any
 
 import numpy as np
 
-from pipeline.config.options import Options
-from pipeline.contracts import SceneScript
 from pipeline.data.source import Source
 from pipeline.engine.loading import forward
 from pipeline.errors import RunError, UsageError
@@ -15,30 +15,28 @@ from pipeline.log import log
 from pipeline.results.files import csv_line
 from pipeline.results.names import COUNTS, CROSSINGS, PREDICT, TRACKS
 from pipeline.run.run import Run
-from pipeline.run.task_hooks import Task
-from pipeline.scripts import load_builtin
-from pipeline.tasks.boxes.decoder import Boxes
+from pipeline.runtime.tracking.scene import Scene
 from pipeline.tasks.decoder import each_sample
+from pipeline.tasks.registry import spec_for_decoder
 from pipeline.tasks.user_decoder import decoder_of
+
+if TYPE_CHECKING:
+    from pipeline.base import Pipeline
 
 COLUMNS = ("frame", "seconds", "name", "id", "label", "direction", "stay")
 
 
-def is_following(options: Options) -> bool:
-    return bool(options.track or options.line or options.zone)
-
-
 class Following:
-    def __init__(self, run: Run, task: Task, source: Source, cleanup: ExitStack) -> None:
+    def __init__(self, run: Run, task: Pipeline, source: Source, cleanup: ExitStack) -> None:
         if not source.video:
             raise UsageError("--track, --line and --zone need the times of a video, a camera or a stream")
         self.run, self.task, self.source, self.video, self.cleanup = run, task, source, source.video, cleanup
         self.decoder = decoder_of(task)
+        self.has_boxes = bool((spec := spec_for_decoder(self.decoder)) and spec.has_boxes)
         # Any other decoder has applied its own threshold, so all that it gives is trusted.
-        threshold = self.decoder.score_threshold if isinstance(self.decoder, Boxes) else 0.0
-        scenes = load_builtin("runtime.tracking.scene", SceneScript)
+        threshold = self.decoder.score_threshold if self.decoder and self.has_boxes else 0.0
         try:
-            self.scene = scenes.Scene(threshold, run.options.line, run.options.zone)
+            self.scene = Scene(threshold, run.options.line, run.options.zone)
         except ValueError as error:
             raise UsageError(str(error)) from None
         self.files: dict[str, IO[bytes]] = {}
@@ -48,7 +46,7 @@ class Following:
         """The frame's tracked objects, which are also written down."""
         if not self.files:
             self._begin(image.shape[:2])
-        found = self._with_weak_boxes(image, outputs) if isinstance(self.decoder, Boxes) else None
+        found = self._with_weak_boxes(image, outputs) if self.has_boxes else None
         try:
             tracked = self.scene.update(found or self.task.predict_step(image, output) or {}, self.source.seconds)
         except ValueError as error:

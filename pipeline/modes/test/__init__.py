@@ -1,9 +1,11 @@
 """--mode test: each test set through the trained model."""
 
+from __future__ import annotations
+
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -23,23 +25,27 @@ from pipeline.report.page import write_report
 from pipeline.results.files import finite, json_list
 from pipeline.results.names import CACHE, DETAILS, EVAL, METRICS, PICTURES, PREDICTIONS, REPORT, TESTED, WORST
 from pipeline.run.run import Run
-from pipeline.run.task_hooks import Task
-from pipeline.tasks.decoder import Answer, Decoder, Photo, Save, answer_rows, each_sample
+from pipeline.tasks.decoder import Decoder, PredictedImage, answer_rows, each_sample
+from pipeline.tasks.registry import evaluator_for
 from pipeline.tasks.user_decoder import decoder_of
 from pipeline.training.threshold import load_fitted
-from pipeline.types import Prediction
+from pipeline.types import Answer, Prediction, Save
+
+if TYPE_CHECKING:
+    from pipeline.base import Pipeline
 
 WORST_SIDE = 1000  # pixels; the report holds these pictures
 NEEDED = [f"{EVAL}/{name}" for name in (METRICS, TESTED, PREDICTIONS, DETAILS)]
 
 
-def test(run: Run, task: Task) -> dict[str, float]:
+def test(run: Run, task: Pipeline) -> dict[str, float]:
     run.require(task, "eval_step")
     with run.logging(REPORT, *NEEDED):
         weights, metrics = load_fitted(run, task), dict[str, float]()
         log.info(f"Testing {weights}")
         for number, (name, dataset) in enumerate(run.test_sets(task)):
-            folder, run.tested = f"{EVAL}/{name}" if name else EVAL, dataset
+            folder = f"{EVAL}/{name}" if name else EVAL
+            run.start_test(dataset)
             times = _collect(run, task, f"{folder}/{CACHE}")
             found = measure(run, task)
             metrics |= {f"{name}/{key}" if name else key: value for key, value in found.items()}
@@ -56,9 +62,9 @@ def test(run: Run, task: Task) -> dict[str, float]:
     return metrics
 
 
-def _collect(run: Run, task: Task, cache: str) -> dict[str, float]:
+def _collect(run: Run, task: Pipeline, cache: str) -> dict[str, float]:
     """Fill the table. Returns the milliseconds that each part took for a sample, if the model was run."""
-    settings, dataset = run.pipe.TEST, run.tested
+    settings, dataset = run.pipe.TEST, run.test_set
     if settings.EVAL_USE_CACHE and result_cache.restore(run, task, dataset, cache):
         return {}
     fingerprint = result_cache.Fingerprint(run, task) if settings.WRITE_CACHE else None
@@ -70,14 +76,15 @@ def _collect(run: Run, task: Task, cache: str) -> dict[str, float]:
     return times
 
 
-def _write(run: Run, task: Task, folder: str, about: dict[str, Any]) -> None:
+def _write(run: Run, task: Pipeline, folder: str, about: dict[str, Any]) -> None:
     def save(name: str, content: str | bytes | Iterable[str]) -> str:
         return run.results.write(f"{folder}/{name}", content).removeprefix(f"{folder}/")
 
     run.results.write_json(f"{folder}/{TESTED}", about)
     if (decoder := decoder_of(task)) and (tested := Tested(run, task, decoder)).rows:
         save(PREDICTIONS, json_list(tested.written_answers(save)))
-        details = decoder.write_test(tested.rows, survey_of(run.tested), save)
+        tested.evaluator.write_results(tested.rows, survey_of(run.test_set), save)
+        details = tested.evaluator.details(tested.rows)
         for number, entry in enumerate(details.get("worst", [])):
             if (picture := tested.picture(entry["index"])) is not None:
                 save(f"{WORST}/{number}.jpg", as_jpeg(picture, WORST_SIDE))
@@ -87,16 +94,16 @@ def _write(run: Run, task: Task, folder: str, about: dict[str, Any]) -> None:
             task.visualize(scratch)
 
 
-def _finish(run: Run, task: Task, metrics: dict[str, float]) -> None:
+def _finish(run: Run, task: Pipeline, metrics: dict[str, float]) -> None:
     run.results.write_json(f"{EVAL}/{METRICS}", finite(metrics))
     write_report(run, task.best_metric)
     show_verdict(run)
 
 
-def draw_all(run: Run, task: Task, folder: Path) -> None:
+def draw_all(run: Run, task: Pipeline, folder: Path) -> None:
     """What `visualize` does by default."""
     tested = Tested(run, task, decoder) if (decoder := decoder_of(task)) else None
-    for index in range(len(run.tested)):
+    for index in range(len(run.test_set)):
         if tested is None or (picture := tested.picture(index)) is None:
             return log.warning(
                 f"TEST.VIS draws nothing: {type(task).__name__} needs visualize(), or a decoder that draws"
@@ -109,9 +116,10 @@ def draw_all(run: Run, task: Task, folder: Path) -> None:
 class Tested:
     """The test set's answers and pictures: from the table's rows or, where those don't hold them, from the model."""
 
-    def __init__(self, run: Run, task: Task, decoder: Decoder) -> None:
-        self.run, self.task, self.decoder, self.dataset = run, task, decoder, run.tested
-        self.rows = answer_rows(run.table) if len(run.table) == len(self.dataset) else []
+    def __init__(self, run: Run, task: Pipeline, decoder: Decoder) -> None:
+        self.run, self.task, self.decoder, self.dataset = run, task, decoder, run.test_set
+        self.evaluator = evaluator_for(decoder, run.cfg)
+        self.rows = answer_rows(run.logger.table) if len(run.logger.table) == len(self.dataset) else []
 
     def written_answers(self, save: Save) -> Iterator[Answer]:
         stems = Counter(Path(row["truth"].file).stem.casefold() for row in self.rows)
@@ -121,7 +129,10 @@ class Tested:
                 continue
             file, size = row["truth"].file, row["truth"].size
             stem = Path(file).stem if file and stems[Path(file).stem.casefold()] == 1 else f"{index:05}"
-            yield {"file": file, **self.decoder.write(self._answer(index, size), Photo(file, stem, size, []), save)}
+            yield {
+                "file": file,
+                **self.decoder.write(self._answer(index, size), PredictedImage(file, stem, size, []), save),
+            }
 
     def picture(self, index: int) -> np.ndarray | None:
         image = self._image(index)
@@ -131,7 +142,7 @@ class Tested:
         if not self.decoder.rows_hold_answers:
             row["prediction"] = Prediction.from_json({"file": "", **self._answer(index, image.shape)})
             row["truth"] = self.dataset.truth(index) if offers(self.dataset, "truth") else row["truth"]
-        return self.decoder.draw_test(image, row)
+        return self.evaluator.draw(image, row)
 
     def _image(self, index: int) -> np.ndarray:
         if not offers(self.dataset, "source"):

@@ -16,9 +16,9 @@ from pipeline.types import Truth
 
 def digests(run: Run) -> dict[str, str]:
     """`data` is of the names, classes and boxes. `shapes`, which older runs lack, is of the masks and points."""
-    truths = [row["truth"] for row in answer_rows(run.table)]
+    truths = [row["truth"] for row in answer_rows(run.logger.table)]
     data = _digest((Path(t.file).name, t.size, t.labels, np.round(t.boxes, 1).tolist()) for t in truths)
-    dataset = run.tested
+    dataset = run.test_set
     whole = map(dataset.truth, range(len(dataset))) if truths and offers(dataset, "truth") else truths  # with masks
     classes, points = run.pipe.DATA.CLASSES, survey_of(dataset).points
     shapes = _digest((Path(t.file).name, _mask(t, classes), _points(t, points)) for t in whole)

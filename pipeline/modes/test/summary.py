@@ -1,15 +1,16 @@
 """eval/verdict.json: the main figure, its margin, each class's counts, and what to do next."""
 
+from __future__ import annotations
+
 import math
 import sys
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pipeline.contracts import Row
 from pipeline.data.protocol import offers, spread, survey_of
 from pipeline.engine.leaks import duplicates_across
 from pipeline.errors import UsageError
@@ -19,34 +20,39 @@ from pipeline.report.margin import left_out_figures, margin_of
 from pipeline.report.page import history_in
 from pipeline.results.names import CONFIG, DETAILS, EVAL, VERDICT
 from pipeline.run.run import Run
-from pipeline.run.task_hooks import Task
 from pipeline.tasks.decoder import answer_rows
+from pipeline.tasks.registry import spec_for_decoder
 from pipeline.tasks.user_decoder import decoder_of
+from pipeline.types import Row
+
+if TYPE_CHECKING:
+    from pipeline.base import Pipeline
 
 MOST_COMPARED, MOST_MEGAPIXELS = 5000, 1000  # of each split, in the search for leaks; the audit searches all
 
 
-def write_verdict(run: Run, task: Task, metrics: Mapping[str, float]) -> None:
+def write_verdict(run: Run, task: Pipeline, metrics: Mapping[str, float]) -> None:
     """For the test set in hand, whose rows are in the table and whose details are written."""
     metric = run.pipe.TRAIN.BEST_METRIC or task.best_metric
     if not math.isfinite(metrics.get(metric, math.nan)):
         return
-    details, samples = run.results.read_json(f"{EVAL}/{DETAILS}"), len(run.tested)
-    rows = answer_rows(run.table) if len(run.table) == samples else []
+    details, samples = run.results.read_json(f"{EVAL}/{DETAILS}"), len(run.test_set)
+    rows = answer_rows(run.logger.table) if len(run.logger.table) == samples else []
     training, left_out = _training_photos(run) if rows else None, _left_out(run, task, rows, metric, metrics[metric])
+    spec = spec_for_decoder(decoder_of(task))
     found = Findings(
         metric,
         metrics[metric],
         margin_of(left_out, samples) if left_out else 0.0,
         samples,
         _classes(rows, metrics, details, training),
-        leaks=_leaks(run, training) if training and decoder_of(task).judge() else (),  # type: ignore[union-attr]
+        leaks=_leaks(run, training) if training and spec and spec.auditor else (),
         label_faults=details.get("label_faults", ()),
         validation=_validation(run, metric),
         steps=run.pipe.TRAIN.MAX_STEPS,
         sizes={} if run.pipe.DATA.TILE else details.get("sizes", {}),
         input_size=run.pipe.DATA.INPUT_SIZE,
-        photo_size=survey_of(run.tested).photo_size,
+        photo_size=survey_of(run.test_set).photo_size,
         can_tile=getattr(task, "can_tile", False),
         program=_program(run, task),
         folder=str(run.results.root),
@@ -67,7 +73,7 @@ def show_verdict(run: Run) -> None:
         log.info(f"Next step {number}: {step['title']}. {step['evidence']}\n  {step['command']}")
 
 
-def _left_out(run: Run, task: Task, rows: Sequence[Row], metric: str, value: float) -> list[float]:
+def _left_out(run: Run, task: Pipeline, rows: Sequence[Row], metric: str, value: float) -> list[float]:
     """Empty unless the metric is a share that the decoder works out, since a task's own `eval` may do anything."""
     decoder = decoder_of(task)
     if not (rows and decoder and 0 <= value <= 1):
@@ -83,7 +89,7 @@ def _left_out(run: Run, task: Task, rows: Sequence[Row], metric: str, value: flo
 def _training_photos(run: Run) -> Any:
     """None if they can't be had, or are the very ones that were tested."""
     data = run.pipe.DATA
-    if not offers(run.tested, "view") or data.TEST_SPLIT in ("all", data.TRAIN_SPLIT):
+    if not offers(run.test_set, "view") or data.TEST_SPLIT in ("all", data.TRAIN_SPLIT):
         return None
     try:
         return run.splits.plain_train
@@ -129,7 +135,7 @@ def _leaks(run: Run, training: Any) -> list[dict[str, str]]:
     megapixels = max(math.prod(survey_of(training).photo_size), 1) / 1e6
     most = min(math.ceil(MOST_MEGAPIXELS / megapixels), MOST_COMPARED)
     try:
-        return duplicates_across({"train": spread(training, most), "test": spread(run.tested, most)})
+        return duplicates_across({"train": spread(training, most), "test": spread(run.test_set, most)})
     except UsageError:  # a training photo that can't be read is no reason to fail a test
         return []
 
@@ -142,7 +148,7 @@ def _validation(run: Run, metric: str) -> dict[int, float]:
     return {int(row["epoch"]): max(row[metric], row.get(f"ema/{metric}", -math.inf)) for row in rows}
 
 
-def _program(run: Run, task: Task) -> list[str]:
+def _program(run: Run, task: Pipeline) -> list[str]:
     """The start of a command that has this run's task, config and data."""
     is_script = type(task).__module__ == "__main__" or Path(sys.argv[0]).name == "run.py"
     words, options = ["python", sys.argv[0]] if is_script else ["edgepipe"], run.options

@@ -1,10 +1,11 @@
 """--mode train: get the weights to start from, train, then test and deploy."""
 
+from __future__ import annotations
+
 import dataclasses
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from textwrap import shorten
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from easydict import EasyDict
 
@@ -24,18 +25,21 @@ from pipeline.report.page import write_report
 from pipeline.results.checkpoint import Checkpoint
 from pipeline.results.names import CONFIG, REPORT, SNAPSHOTS
 from pipeline.run.run import Run
-from pipeline.run.task_hooks import Task, overrides
+from pipeline.run.task_hooks import overrides
 from pipeline.training import writers
 from pipeline.training.fitting import fit_and_save, is_fitted
 from pipeline.training.record import Record
 from pipeline.training.resume import find_snapshot, resume
 from pipeline.training.trainer import Trainer
 
+if TYPE_CHECKING:
+    from pipeline.base import Pipeline
+
 MOST_SUMMARISED = 30
 COMPARED = ("/AP", "/F1", "/IoU")  # each class's figures that fine-tuning sets side by side
 
 
-def train(run: Run, task: Task) -> dict[str, float]:
+def train(run: Run, task: Pipeline) -> dict[str, float]:
     settings, tests = run.pipe.TRAIN, overrides(task, "eval_step")
     if not is_fitted(task):
         run.require(task, "loss")
@@ -44,9 +48,9 @@ def train(run: Run, task: Task) -> dict[str, float]:
     if tests or ((settings.EVAL_INTERVAL > 0 or settings.EVAL_STEPS > 0) and not settings.EVAL_LOSS):
         run.require(task, "eval_step")
     logs = [writers.FILES[name] for name in settings.WRITERS if name in writers.FILES]
-    with owning(run), run.logging(CONFIG, REPORT, *logs, *(test.NEEDED if tests else ())):
+    with run.lock_results_dir(), run.logging(CONFIG, REPORT, *logs, *(test.NEEDED if tests else ())):
         record = train_alone(run, task)
-        run.options.weights = None  # from here on, the trained weights count, not those fine-tuned from
+        run.use_trained_weights()
         metrics = task.test() if tests else {}
         _compare(record.baseline, metrics)
         if run.pipe.DEPLOY.AFTER_TRAIN:
@@ -56,14 +60,7 @@ def train(run: Run, task: Task) -> dict[str, float]:
     return metrics
 
 
-@contextmanager
-def owning(run: Run) -> Iterator[None]:
-    with ExitStack() as stack:
-        run.world.on_main(lambda: stack.enter_context(run.results.locked()))
-        yield
-
-
-def train_alone(run: Run, task: Task) -> Record:
+def train_alone(run: Run, task: Pipeline) -> Record:
     """With no test or deployment afterwards."""
     settings = run.pipe.TRAIN
     snapshot = run.world.on_main(lambda: find_snapshot(run))  # other machines may not see the file
@@ -98,7 +95,7 @@ def train_alone(run: Run, task: Task) -> Record:
     return trainer.record
 
 
-def _fit(run: Run, task: Task, snapshot: Checkpoint | None) -> None:
+def _fit(run: Run, task: Pipeline, snapshot: Checkpoint | None) -> None:
     """On one process. It is all one step, so a run with a snapshot has nothing left to do."""
     if snapshot and snapshot.path.parent.resolve() == (run.results.root / SNAPSHOTS).resolve():
         log.info(f"{snapshot.path} is fitted already. To fit again, choose another --output.")
@@ -107,7 +104,7 @@ def _fit(run: Run, task: Task, snapshot: Checkpoint | None) -> None:
     run.world.on_main(lambda: fit_and_save(run, task))
 
 
-def _look_ahead(run: Run, task: Task) -> None:
+def _look_ahead(run: Run, task: Pipeline) -> None:
     """What would stop testing or deploying should show now, not after training."""
     if overrides(task, "eval_step"):
         list(run.test_sets(task))
@@ -128,7 +125,7 @@ def _report_inherited(run: Run) -> None:
             log.info(f"{key} is {shorten(repr(value), 80)}, as in the checkpoint; set it yourself to change it.")
 
 
-def _start_weights(run: Run, task: Task, old: Checkpoint | None) -> None:
+def _start_weights(run: Run, task: Pipeline, old: Checkpoint | None) -> None:
     """Initialise, then load what is to be loaded."""
     settings = run.pipe.TRAIN
     for switch, file in (("PRETRAINED", "PRETRAINED_WEIGHT"), ("FINE_TUNE", "FINE_TUNE_MODEL")):
@@ -144,11 +141,11 @@ def _start_weights(run: Run, task: Task, old: Checkpoint | None) -> None:
         weights.load_matching(task.model, _carried(task, old), old.path, settings.FINE_TUNE_STRICT)
 
 
-def _carried(task: Task, old: Checkpoint) -> dict[str, Any]:
+def _carried(task: Pipeline, old: Checkpoint) -> dict[str, Any]:
     return task.carry_over(old.weights, old.config and EasyDict(old.config))
 
 
-def _score_old_model(run: Run, task: Task, old: Checkpoint) -> dict[str, float]:
+def _score_old_model(run: Run, task: Pipeline, old: Checkpoint) -> dict[str, float]:
     """Each of its classes' figure on today's test data, with its own preprocessing and model keys."""
     stored = run.stored
     if not (stored and stored.classes and overrides(task, "eval_step")):

@@ -7,8 +7,9 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from ..image import Frame, Spec
-from .kind import Answer, Kind
+from ..image import Frame
+from ..types import Answer, PostProcess
+from .kind import Kind
 from .masks import STRIP_PIXELS, cells_around
 
 
@@ -36,7 +37,7 @@ def odd_regions(ratios: np.ndarray, frame: Frame) -> list[list[float]]:
     return boxes.clip(0, [frame.size[1], frame.size[0]]).reshape(-1, 4).tolist()
 
 
-def decode_anomaly(outputs: Sequence[np.ndarray], frame: Frame, post: Spec) -> Answer:
+def decode_anomaly(outputs: Sequence[np.ndarray], frame: Frame, post: PostProcess) -> Answer:
     ratios = outputs[0][0].astype(np.float64).clip(0) / max(post["score_threshold"], 1e-6)
     anomaly = float(ratios.max())
     verdict = {"labels": [post["classes"][anomaly >= 1]], "scores": [max(anomaly, 1) / (1 + anomaly)]}

@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 import cv2
 import numpy as np
 
-from ..image import Frame, Spec
+from ..image import Frame
 from ..tiles import with_tiles
-from .kind import Answer, Kind, sigmoid
+from ..types import Answer, PostProcess
+from .kind import Kind, sigmoid
 
 
 class Candidates(NamedTuple):
@@ -25,7 +26,7 @@ class Candidates(NamedTuple):
         return Candidates(*(column[rows] for column in self))
 
 
-def map_candidates(outputs: Sequence[np.ndarray], post: Spec) -> Candidates:
+def map_candidates(outputs: Sequence[np.ndarray], post: PostProcess) -> Candidates:
     """From a map for each stride: four distances in strides, then a logit for each class."""
     threshold = min(max(post["score_threshold"], 1e-30), 1 - 1e-9)
     least_logit = np.log(threshold / (1 - threshold))
@@ -39,7 +40,7 @@ def map_candidates(outputs: Sequence[np.ndarray], post: Spec) -> Candidates:
     return Candidates(*map(np.concatenate, zip(*found)))
 
 
-def table_candidates(outputs: Sequence[np.ndarray], post: Spec) -> Candidates:
+def table_candidates(outputs: Sequence[np.ndarray], post: PostProcess) -> Candidates:
     """From one table, with a column for each cell: centre, size, then a score for each class."""
     table = outputs[0]
     classes, columns = np.nonzero(table[4:] >= post["score_threshold"])
@@ -58,7 +59,7 @@ def suppress(classes: np.ndarray, boxes: np.ndarray, iou: float) -> np.ndarray:
     return np.sort(np.concatenate([np.zeros(0, int), *kept]))
 
 
-def ranked_in_photo(candidates: Candidates, frame: Frame, post: Spec) -> tuple[np.ndarray, np.ndarray]:
+def ranked_in_photo(candidates: Candidates, frame: Frame, post: PostProcess) -> tuple[np.ndarray, np.ndarray]:
     """The rows of the best candidates that lie in the photo, best first, and their boxes there."""
     height, width = frame.size[:2]
     boxes = frame.to_photo(candidates.boxes).clip(0, [width, height, width, height])
@@ -67,12 +68,12 @@ def ranked_in_photo(candidates: Candidates, frame: Frame, post: Spec) -> tuple[n
     return rows, boxes[rows]
 
 
-def box_answer(kept: Candidates, boxes: np.ndarray, post: Spec) -> Answer:
+def box_answer(kept: Candidates, boxes: np.ndarray, post: PostProcess) -> Answer:
     labels = [post["classes"][number] for number in kept.classes]
     return {"labels": labels, "scores": kept.scores.tolist(), "boxes": boxes.tolist()}
 
 
-def best_boxes(candidates: Candidates, frame: Frame, post: Spec) -> tuple[Answer, Candidates]:
+def best_boxes(candidates: Candidates, frame: Frame, post: PostProcess) -> tuple[Answer, Candidates]:
     """The answer that is left after clipping and NMS, and the candidate that each of its boxes came from."""
     rows, boxes = ranked_in_photo(candidates, frame, post)
     left = suppress(candidates.classes[rows], boxes, post["nms_iou"])[: post["max_detections"]]
@@ -83,7 +84,7 @@ def best_boxes(candidates: Candidates, frame: Frame, post: Spec) -> tuple[Answer
 BOX_LAYOUTS = {"detection": map_candidates, "tiled_detection": map_candidates, "yolo_detection": table_candidates}
 
 
-def decode_boxes(outputs: Sequence[np.ndarray], frame: Frame, post: Spec) -> Answer:
+def decode_boxes(outputs: Sequence[np.ndarray], frame: Frame, post: PostProcess) -> Answer:
     candidates = BOX_LAYOUTS[post["task"]](outputs, post)
     return best_boxes(candidates, frame, post)[0]
 

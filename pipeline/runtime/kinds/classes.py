@@ -6,11 +6,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..image import Frame, Spec
-from .kind import Answer, Kind
+from ..image import Frame
+from ..types import Answer, PostProcess
+from .kind import Kind
 
 
-def class_scores(logits: np.ndarray, post: Spec) -> np.ndarray:
+def class_scores(logits: np.ndarray, post: PostProcess) -> np.ndarray:
     """A classifier's score for each class. A binary logit is moved so that its threshold lies at 0.5."""
     logits = logits.astype(np.float64).ravel()
     if post["task"] == "binary":
@@ -19,7 +20,7 @@ def class_scores(logits: np.ndarray, post: Spec) -> np.ndarray:
     return powers / powers.sum()
 
 
-def decode_classes(outputs: Sequence[np.ndarray], frame: Frame, post: Spec) -> Answer:
+def decode_classes(outputs: Sequence[np.ndarray], frame: Frame, post: PostProcess) -> Answer:
     scores = class_scores(outputs[0], post)
     best = np.argsort(-scores, kind="stable")[: post["top_k"]]
     return {"labels": [post["classes"][number] for number in best], "scores": scores[best].tolist()}

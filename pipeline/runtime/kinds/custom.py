@@ -9,9 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from ..image import Frame, Spec
+from ..image import Frame
 from ..manifest import BundleError, Manifest
-from .kind import Answer, Kind
+from ..types import Answer, PostProcess
+from .kind import Kind
 
 
 def load_own_decoder(manifest: Manifest) -> Any:
@@ -26,7 +27,7 @@ def load_own_decoder(manifest: Manifest) -> Any:
         raise BundleError(f"{name} can't be made from decoder.py and its settings alone: {error}") from error
 
 
-def decode_without_decoder(outputs: Sequence[np.ndarray], frame: Frame, post: Spec) -> Answer:
+def decode_without_decoder(outputs: Sequence[np.ndarray], frame: Frame, post: PostProcess) -> Answer:
     raise BundleError("the task 'custom' is decoded by the bundle's decoder.py; use Model.decode")
 
 

@@ -11,9 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from ..image import Frame, Spec
+from ..image import Frame
+from ..types import Answer, PostProcess, Rle
 from .boxes import best_boxes, map_candidates
-from .kind import Answer, Kind
+from .kind import Kind
 
 SHAPE_TERMS = 6  # of a quadratic in the place within the box, whose weights follow those of the prototypes
 SHIFTS = np.arange(0, 35, 5)  # COCO writes a number in groups of five bits
@@ -69,7 +70,7 @@ def _as_text(lengths: np.ndarray) -> str:
     return (48 + groups + 32 * goes_on)[is_written].astype(np.uint8).tobytes().decode()
 
 
-def mask_pixels(mask: Spec) -> np.ndarray:
+def mask_pixels(mask: Rle) -> np.ndarray:
     """One of an answer's `masks` as booleans, at the photo's size."""
     lengths: list[int] = []
     value = shift = 0
@@ -82,7 +83,7 @@ def mask_pixels(mask: Spec) -> np.ndarray:
     return np.repeat(np.arange(len(lengths)) % 2 == 1, lengths).reshape(mask["size"][::-1]).T
 
 
-def decode_instances(outputs: Sequence[np.ndarray], frame: Frame, post: Spec) -> Answer:
+def decode_instances(outputs: Sequence[np.ndarray], frame: Frame, post: PostProcess) -> Answer:
     """A detector's maps are followed by as many that hold each cell's weights, and then by the prototypes."""
     answer, kept = best_boxes(map_candidates(outputs, post), frame, post)
     masks, areas, size = [], [], [int(side) for side in frame.size[:2]]

@@ -6,8 +6,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..image import Frame, Spec, corner, scaled_size
-from .kind import Answer, Kind
+from ..image import Frame, corner, scaled_size
+from ..types import Answer, PostProcess
+from .kind import Kind
 
 STRIP_PIXELS = 2**20  # a mask is made in strips, to bound the memory
 
@@ -41,7 +42,7 @@ def class_of_each_pixel(logits: np.ndarray, labels: list[int], frame: Frame) -> 
     return mask
 
 
-def decode_mask(outputs: Sequence[np.ndarray], frame: Frame, post: Spec) -> Answer:
+def decode_mask(outputs: Sequence[np.ndarray], frame: Frame, post: PostProcess) -> Answer:
     logits = outputs[0]
     leading = np.flatnonzero((logits == logits.max(0)).any((1, 2)))  # only a class that wins some cell competes
     mask = class_of_each_pixel(logits, leading.tolist(), frame)

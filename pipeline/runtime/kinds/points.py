@@ -6,12 +6,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..image import Frame, Spec
+from ..image import Frame
+from ..types import Answer, PostProcess
 from .boxes import best_boxes, map_candidates
-from .kind import Answer, Kind, sigmoid
+from .kind import Kind, sigmoid
 
 
-def decode_points(outputs: Sequence[np.ndarray], frame: Frame, post: Spec) -> Answer:
+def decode_points(outputs: Sequence[np.ndarray], frame: Frame, post: PostProcess) -> Answer:
     """A detector's maps are followed by as many that hold two offsets and a logit for each point."""
     answer, kept = best_boxes(map_candidates(outputs, post), frame, post)
     point_maps = outputs[len(post["strides"]) :]

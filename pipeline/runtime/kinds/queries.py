@@ -6,13 +6,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..image import Frame, Spec
+from ..image import Frame
 from ..tiles import with_tiles
+from ..types import Answer, PostProcess
 from .boxes import Candidates, box_answer, ranked_in_photo
-from .kind import Answer, Kind, sigmoid
+from .kind import Kind, sigmoid
 
 
-def decode_queries(outputs: Sequence[np.ndarray], frame: Frame, post: Spec) -> Answer:
+def decode_queries(outputs: Sequence[np.ndarray], frame: Frame, post: PostProcess) -> Answer:
     shares, values = (output.astype(np.float64) for output in outputs)
     if post["task"] == "exclusive_queries":
         is_best = np.arange(values.shape[1]) == values.argmax(1)[:, None]

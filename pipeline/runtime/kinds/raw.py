@@ -6,11 +6,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..image import Frame, Spec
-from .kind import Answer, Kind
+from ..image import Frame
+from ..types import Answer, PostProcess
+from .kind import Kind
 
 
-def decode_raw(outputs: Sequence[np.ndarray], frame: Frame, post: Spec) -> Answer:
+def decode_raw(outputs: Sequence[np.ndarray], frame: Frame, post: PostProcess) -> Answer:
     return {"outputs": {entry["name"]: output for entry, output in zip(post["outputs"], outputs)}}
 
 

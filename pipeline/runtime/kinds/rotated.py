@@ -6,11 +6,12 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from ..image import Frame, Spec
+from ..image import Frame
 from ..overlap import rotated_area, rotated_intersection, rotated_iou
 from ..tiles import DOUBTFUL, SAME_OBJECT, Pieces, tiles
+from ..types import Answer, PostProcess
 from .boxes import Candidates, map_candidates, ranked_in_photo
-from .kind import Answer, Kind
+from .kind import Kind
 
 AROUND = np.array([-1 - 1j, 1 - 1j, 1 + 1j, -1 + 1j]) / 2  # a unit square's corners, clockwise from the top left
 MOST_LOG = 8.0  # of a factor, so that none overflows
@@ -57,13 +58,13 @@ def keep_unhidden(
     return kept[:most]
 
 
-def _rotated_answer(classes: np.ndarray, scores: np.ndarray, corners: np.ndarray, post: Spec) -> Answer:
+def _rotated_answer(classes: np.ndarray, scores: np.ndarray, corners: np.ndarray, post: PostProcess) -> Answer:
     boxes = np.hstack([corners.min(1), corners.max(1)])
     labels = [post["classes"][number] for number in classes]
     return {"labels": labels, "scores": scores.tolist(), "boxes": boxes.tolist(), "corners": corners.tolist()}
 
 
-def decode_rotated(outputs: Sequence[np.ndarray], frame: Frame, post: Spec) -> Answer:
+def decode_rotated(outputs: Sequence[np.ndarray], frame: Frame, post: PostProcess) -> Answer:
     found = map_candidates(outputs, post)
     found = found.take(ranked_in_photo(found, frame, post)[0])
     corners = frame.to_photo(turned_corners(found, outputs[len(post["strides"]) :]))
@@ -75,7 +76,9 @@ def decode_rotated(outputs: Sequence[np.ndarray], frame: Frame, post: Spec) -> A
     return _rotated_answer(found.classes[kept], found.scores[kept], corners[kept], post)
 
 
-def rotated_with_tiles(whole: Answer, image: np.ndarray, look: Callable[[np.ndarray], Answer], post: Spec) -> Answer:
+def rotated_with_tiles(
+    whole: Answer, image: np.ndarray, look: Callable[[np.ndarray], Answer], post: PostProcess
+) -> Answer:
     """A rotated box can't be pieced together, so of those that show one object, the most trusted stays."""
     parts = tiles(image.shape, post) if "tile" in post else []
     if len(parts) < 2:

@@ -6,11 +6,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..image import Frame, Spec
-from .kind import Answer, Kind, sigmoid
+from ..image import Frame
+from ..types import Answer, PostProcess
+from .kind import Kind, sigmoid
 
 
-def decode_tags(outputs: Sequence[np.ndarray], frame: Frame, post: Spec) -> Answer:
+def decode_tags(outputs: Sequence[np.ndarray], frame: Frame, post: PostProcess) -> Answer:
     scores, names = sigmoid(outputs[0].ravel()), post["classes"]
     passed = [number for number in np.argsort(-scores, kind="stable") if scores[number] >= post["thresholds"][number]]
     labels = [names[number] for number in passed]

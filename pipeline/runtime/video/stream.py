@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from ..kinds.kind import Answer
 from ..manifest import BundleError
 from ..tracking.scene import Scene
+from ..types import Answer
 from .frames import Video, warn
 
 

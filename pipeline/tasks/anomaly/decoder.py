@@ -2,16 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 from PIL import Image
 
 from pipeline.errors import UsageError
-from pipeline.imaging.drawing import Picture, annotate, as_png, sheet
-from pipeline.scripts import load_builtin
-from pipeline.tasks.decoder import Answer, Decoder, Photo, Row, Save
-from pipeline.types import Survey, Truth
+from pipeline.imaging.drawing import Picture, annotate, as_png
+from pipeline.tasks.anomaly.metrics import metrics
+from pipeline.tasks.decoder import Decoder, PredictedImage
+from pipeline.types import Answer, Row, Save, Truth
 
 NEAR = 0.1  # how far two precisions' scores may lie apart, as a share of the threshold or of a higher score
 # One scale for every picture: at each level of heat, its red, green, blue and opacity. The threshold is at 128.
@@ -19,11 +19,6 @@ HEAT_LEVELS = (96, 127, 128, 160)
 HEAT_COLOURS = np.array([(40, 90, 255, 0), (255, 220, 0, 110), (255, 90, 0, 140), (220, 0, 30, 170)])
 PALETTE = np.stack([np.interp(range(256), HEAT_LEVELS, part) for part in HEAT_COLOURS.T], 1).astype(np.uint8)
 VERDICT_COLOURS = {"good": (90, 210, 120), "defect": (220, 0, 30)}
-
-
-class AnomalyScript(Protocol):
-    def metrics(self, rows: Sequence[Row], cfg: Any) -> dict[str, float]: ...
-    def details(self, rows: Sequence[Row], oddest: Sequence[tuple[float, str]]) -> dict[str, Any]: ...
 
 
 def paint_heat(picture: Picture, answer: Answer, truth: Truth | None) -> None:
@@ -36,7 +31,7 @@ def paint_heat(picture: Picture, answer: Answer, truth: Truth | None) -> None:
     picture.write(2, 2, f"{verdict} {answer['anomaly']:.2f}", VERDICT_COLOURS[verdict])
 
 
-def _paint_truth(picture: Picture, answer: Answer, truth: Truth | None) -> None:
+def paint_defect(picture: Picture, answer: Answer, truth: Truth | None) -> None:
     if truth and truth.mask is not None:
         tint = Image.fromarray((truth.mask > 0) * np.uint8(70)).resize(picture.image.size)
         picture.image.paste("cyan", mask=tint)
@@ -51,9 +46,8 @@ class Heat(Decoder):
     oddest: Sequence[tuple[float, str]] = ()  # for the report: the oddness and the name of some training photos
 
     classes = ("good", "defect")
-    kind = "anomaly"
     rows_hold_answers = False
-    _paint = staticmethod(paint_heat)
+    paint = staticmethod(paint_heat)
 
     def entry(self, dims: Sequence[Sequence[int]], input_size: Sequence[int]) -> dict[str, Any]:
         if len(dims[0]) != 3 or dims[0][0] != 1 or not self.threshold > 0:
@@ -61,7 +55,7 @@ class Heat(Decoder):
         return {"task": "anomaly", "classes": list(self.classes), "score_threshold": self.threshold}
 
     def metrics(self, rows: Sequence[Row], cfg: Any) -> dict[str, float]:
-        return load_builtin("tasks.anomaly.metrics", AnomalyScript).metrics(rows, cfg)
+        return metrics(rows, cfg)
 
     def agreement(self, one: Answer, other: Answer) -> float:
         """The scores must be near, and the verdicts the same unless both scores all but touch the threshold."""
@@ -72,16 +66,7 @@ class Heat(Decoder):
     def draw(self, image: np.ndarray, answer: Answer) -> np.ndarray | None:
         return annotate(paint_heat, image, answer, self.classes) if "heat" in answer else None
 
-    def write(self, answer: Answer, photo: Photo, save: Save) -> Answer:
+    def write(self, answer: Answer, photo: PredictedImage, save: Save) -> Answer:
         return (
             {**answer, "heat": save(f"heat/{photo.stem}.png", as_png(answer["heat"]))} if "heat" in answer else answer
         )
-
-    def write_test(self, rows: Sequence[Row], survey: Survey, save: Save) -> dict[str, Any]:
-        oddest = [(oddness / self.threshold, name) for oddness, name in self.oddest]
-        return load_builtin("tasks.anomaly.metrics", AnomalyScript).details(rows, oddest)
-
-    def draw_test(self, image: np.ndarray, row: Row) -> np.ndarray:
-        """The answer, beside the photo with its true defect."""
-        answer = row["prediction"].to_json()
-        return sheet([annotate(paint, image, answer, (), row["truth"], True) for paint in (paint_heat, _paint_truth)])

@@ -4,22 +4,23 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from sklearn.metrics import roc_auc_score
 
-from pipeline.tasks.rows import Rows
 from pipeline.tasks.worst import Mistake, worst_images
+from pipeline.types import Row
 
 SHOWN_RIGHT = 6  # of the photos that were judged rightly, those nearest to the threshold, for each verdict
 
 
-def _columns(rows: Rows) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _columns(rows: Sequence[Row]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """For each photo: whether it is faulty, its score, and its kind of defect."""
     is_faulty = np.array([row["truth"].labels == ["defect"] for row in rows])
     kinds = np.array([str(row["truth"].details.get("kind", ["defect"])[0]) for row in rows])
     return is_faulty, np.array([row["prediction"].per_image["anomaly"] for row in rows]), kinds
 
 
-def metrics(rows: Rows, cfg: Any) -> dict[str, float]:
+def metrics(rows: Sequence[Row], cfg: Any) -> dict[str, float]:
+    from sklearn.metrics import roc_auc_score
+
     is_faulty, scores, kinds = _columns(rows)
     is_flagged, figures = scores >= 1, {}
     if is_faulty.any() and not is_faulty.all():
@@ -37,7 +38,7 @@ def metrics(rows: Rows, cfg: Any) -> dict[str, float]:
     return {name: float(value) for name, value in figures.items()}
 
 
-def details(rows: Rows, oddest: Sequence[tuple[float, str]]) -> dict[str, Any]:
+def details(rows: Sequence[Row], oddest: Sequence[tuple[float, str]]) -> dict[str, Any]:
     is_faulty, scores, kinds = _columns(rows)
     names = np.where(is_faulty, kinds, "good").tolist()
     margins = np.abs(np.log(scores.clip(1e-6)))

@@ -12,6 +12,7 @@ import numpy as np
 from pipeline.config.key import Key
 from pipeline.log import log
 from pipeline.tasks.anomaly.decoder import Heat
+from pipeline.tasks.anomaly.spec import SPEC
 from pipeline.tasks.anomaly.threshold import photos_needed, threshold_for
 from pipeline.tasks.image_task import ImageTask
 from pipeline.types import Prediction, Survey, Truth
@@ -25,7 +26,8 @@ class Anomaly(ImageTask):
     """The model returns one map of each place's oddness, and a photo's score is its highest."""
 
     best_metric = "AUROC"
-    default_model = "anomaly", "banks", "PatchBanks"
+    spec = SPEC
+    default_model = SPEC.model_folder, "banks", "PatchBanks"
     data_defaults: ClassVar = {"INPUT_SIZE": [256, 256], "RESIZE": "stretch"}
     __fitted: Mapping[str, Any] = {}
 

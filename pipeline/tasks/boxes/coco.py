@@ -9,8 +9,6 @@ from pipeline.geometry import box_area
 from pipeline.tasks.boxes.pairs import Boxes, joined
 from pipeline.types import Prediction, Truth
 
-__all__ = ["coco_metrics"]
-
 OUTSIDE_EVERY_RANGE = 1e11  # COCO ignores a box whose area is outside the range in hand
 ALL, SMALL, MEDIUM, LARGE = range(4)
 

@@ -1,27 +1,19 @@
 """A detector's answers."""
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import KW_ONLY, dataclass, field, replace
-from functools import cached_property
-from pathlib import Path
+from collections.abc import Callable, Sequence
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
 import numpy as np
 from typing_extensions import Self
 
-from pipeline.contracts import BoxDetailsScript, MetricsScript, TilesScript
 from pipeline.errors import UsageError
 from pipeline.geometry import box_iou
 from pipeline.imaging.drawing import OUTCOME_COLOURS, Picture, annotate, captions
-from pipeline.log import log
-from pipeline.results.files import json_list
-from pipeline.results.names import COCO_RESULTS, KITTI_RESULTS
-from pipeline.scripts import load_builtin
-from pipeline.tasks.auditing import Judge, Tutor
-from pipeline.tasks.decoder import Answer, Decoder, Photo, Row, Save, columns
-from pipeline.tasks.drafts import Drafts, label_formats
-from pipeline.tasks.result_files import coco_results, kitti_results, read_results
-from pipeline.types import Prediction, Survey, Truth
+from pipeline.runtime.tiles import with_tiles
+from pipeline.tasks.boxes.metrics import metrics
+from pipeline.tasks.decoder import Decoder
+from pipeline.types import Answer, Row, Truth
 
 MAX_CANDIDATES = 3000  # the most boxes that go into NMS
 CLEAR_MARGIN = 0.1  # a box whose score is nearer to the threshold may rightly fall under it in another precision
@@ -58,16 +50,10 @@ class Boxes(Decoder):
     nms_iou: float = 0.6
     max_detections: int = 100
     _: KW_ONLY
-    yolo_labels: bool = False  # whether predict also writes labels/, and a YOLO draft
-    drafts: Sequence[str] = ()  # the formats of further drafts
-    formats: Sequence[str] = ()  # the benchmarks in whose form a test also writes its results
     tile: Sequence[int] = ()  # the height and width of tiles to look at too, in the photo's pixels
     table: bool = False  # for one (4 + classes, cells) table of centre, size and scores instead, as YOLO11 exports
-    _label_files: set[str] = field(default_factory=set, init=False, repr=False)  # the text of each
-    _written: int = field(default=0, init=False, repr=False)
 
-    kind = "boxes"
-    _paint = staticmethod(paint_boxes)
+    paint = staticmethod(paint_boxes)
 
     def entry(self, dims: Sequence[Sequence[int]], input_size: Sequence[int]) -> dict[str, Any]:
         if self.table:
@@ -100,21 +86,10 @@ class Boxes(Decoder):
         return [np.stack([*output[:4], *(output[4:][group].max(0) for group in groups)]) for output in outputs]
 
     def look_closer(self, answer: Answer, image: np.ndarray, look: Callable[[np.ndarray], Any]) -> Answer:
-        return load_builtin("runtime.tiles", TilesScript).with_tiles(dict(answer), image, look, self._settings())
+        return with_tiles(dict(answer), image, look, self._settings())
 
     def metrics(self, rows: Sequence[Row], cfg: Any) -> dict[str, float]:
-        return load_builtin("tasks.boxes.metrics", MetricsScript).metrics(rows, cfg)
-
-    def fit_threshold(self, rows: Sequence[Row], goal: str, target: float) -> float | None:
-        return load_builtin("tasks.boxes.details", BoxDetailsScript).fit_threshold(
-            *columns(rows), list(self.classes), goal, target
-        )
-
-    def judge(self) -> Judge:
-        return load_builtin("tasks.boxes.judge", Judge)
-
-    def tutor(self) -> Tutor:
-        return load_builtin("tasks.boxes.judge", Tutor)
+        return metrics(rows, cfg)
 
     def agreement(self, one: Answer, other: Answer) -> float:
         """The share of the clear boxes, on either side, that have a twin on the other."""
@@ -129,53 +104,7 @@ class Boxes(Decoder):
         return same_class & (overlaps >= TWIN_IOU)
 
     def draw(self, image: np.ndarray, answer: Answer) -> np.ndarray | None:
-        return annotate(self._paint, image, answer, self.classes) if {"labels", "scores"} <= answer.keys() else None
-
-    @cached_property
-    def draft_writer(self) -> Drafts:
-        formats = {*self.drafts, *["yolo"] * self.yolo_labels}
-        return Drafts(formats, self.kind, self.classes, getattr(self, "points", ()))
-
-    def write(self, answer: Answer, photo: Photo, save: Save) -> Answer:
-        self._written += len(answer.get("boxes", ()))
-        if self.yolo_labels and {"labels", "boxes"} <= answer.keys():
-            rows = label_formats().yolo_rows(self.kind, answer, photo.size, self.classes, self.draft_writer.points)
-            save(f"labels/{photo.stem}.txt", rows)
-            self._label_files.add(rows)
-        if {"labels", "boxes"} <= answer.keys():
-            self.draft_writer.add(answer, photo, save)
-        return answer
-
-    def finish(self, save: Save) -> None:
-        least = f"{self.score_threshold:.3g}"
-        log.info(f"Found {self._written} boxes with a score of at least {least}; PREDICT.SCORE_THRESHOLD sets another")
-        self.draft_writer.finish(save)
-        if self.yolo_labels:
-            save("labels/classes.txt", "".join(f"{name}\n" for name in self.classes))
-            name, mark = label_formats().mark_of(self._label_files)
-            save(f"labels/{name}", mark)
-
-    def write_test(self, rows: Sequence[Row], survey: Survey, save: Save) -> dict[str, Any]:
-        truths, predictions = columns(rows)
-        if "coco" in self.formats:
-            save(COCO_RESULTS, json_list(coco_results(truths, predictions, self.classes, survey.category_ids)))
-        if "kitti" in self.formats:
-            for stem, text in kitti_results(predictions):
-                save(f"{KITTI_RESULTS}/{stem}.txt", text)
-        details = load_builtin("tasks.boxes.details", BoxDetailsScript).details
-        return details(truths, predictions, list(self.classes), self.score_threshold)
-
-    def draw_test(self, image: np.ndarray, row: Row) -> np.ndarray:
-        shown: Prediction = row["prediction"].above(self.score_threshold)
-        script = load_builtin("tasks.boxes.details", BoxDetailsScript)
-        of_labels, of_answers = script.outcomes(row["truth"], shown, list(self.classes))
-        truth = replace(row["truth"], details=row["truth"].details | {"outcome": np.array(of_labels)})
-        return annotate(
-            self._paint, image, shown.to_json() | {"outcomes": of_answers}, self.classes, truth, resize=True
-        )
-
-    def read(self, source: Path, truths: Sequence[Truth], survey: Survey) -> Iterable[Answer]:
-        return read_results(source, truths, self.classes, survey.category_ids, kind="boxes")
+        return annotate(self.paint, image, answer, self.classes) if {"labels", "scores"} <= answer.keys() else None
 
 
 class BoxesWithMore(Boxes):

@@ -1,13 +1,12 @@
 """One answer from several views' boxes. What all views see scores high, and its edges are their average."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 
 from pipeline.geometry import box_iou
+from pipeline.types import Answer
 
-Answer = Mapping[str, Any]
 SAME_OBJECT = 0.55  # IoU
 MOST_OBJECTS = 300
 

@@ -7,8 +7,6 @@ import numpy as np
 from pipeline.tasks.boxes.pairs import Boxes, joined, overlapping
 from pipeline.types import Prediction, Truth
 
-__all__ = ["kitti_metrics"]
-
 # The IoU that a match must exceed, and the class that is too alike to count as a mistake.
 CLASSES = {"Car": (0.7, "Van"), "Pedestrian": (0.5, "Person_sitting"), "Cyclist": (0.5, "Cyclist")}
 # Least height, most occlusion, most truncation.

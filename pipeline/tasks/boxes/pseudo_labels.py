@@ -5,15 +5,13 @@ of each class to expect, and the best-scoring boxes fill a share of that number.
 """
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 
 from pipeline.geometry import box_iou
-from pipeline.types import Truth
+from pipeline.types import Answer, Truth
 
-Answer = Mapping[str, Any]
 LEAST_SURE = 0.25  # the least score that is taught, in case the photos hold fewer objects than expected
 UNSURE_SHARE, LEAST_UNSURE = 1.5, 0.1  # the boxes that come next are neither object nor background
 SAME_PLACE = 0.5  # IoU

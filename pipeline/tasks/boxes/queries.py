@@ -3,14 +3,7 @@
 from collections.abc import Collection
 from typing import Any
 
-from pipeline.config.key import Key
 from pipeline.tasks.pyramid_task import follow_recipe
-
-QUERY_OUTPUTS = ("queries", "exclusive_queries")
-QUERY_KEYS = {
-    "ARCHITECTURE": Key("", "A transformers detector's config, as JSON. Set from --weights hf://OWNER/NAME."),
-    "HEAD_CLASSES": Key([], "The classes of such a detector's head. Set likewise.", item=Key(""), inherit=False),
-}
 
 
 def complete_for_queries(cfg: Any, model: Any, given: Collection[str], is_training: bool) -> None:

@@ -20,8 +20,7 @@ class Queries(Boxes):
 
     exclusive: bool = field(default=False, kw_only=True)
 
-    kind = "queries"
-    _paint = staticmethod(paint_boxes)
+    paint = staticmethod(paint_boxes)
 
     def entry(self, dims: Sequence[Sequence[int]], input_size: Sequence[int]) -> dict[str, Any]:
         if list(map(list, dims)) != [[dims[0][0], 4], [dims[0][0], len(self.classes)]]:

@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping
 from typing import TYPE_CHECKING, Any
 
-from pipeline.config.key import Key
 from pipeline.errors import UsageError
 from pipeline.tasks.boxes.decoder import Boxes
-from pipeline.tasks.boxes.queries import QUERY_KEYS, QUERY_OUTPUTS, complete_for_queries
+from pipeline.tasks.boxes.model_keys import DETECTION_KEYS, QUERY_OUTPUTS
+from pipeline.tasks.boxes.queries import complete_for_queries
 from pipeline.tasks.boxes.query_decoder import Queries
+from pipeline.tasks.boxes.spec import SPEC
 from pipeline.tasks.pyramid_task import PyramidTask
 from pipeline.types import Survey, Truth
 
@@ -23,17 +24,13 @@ class Detection(PyramidTask):
     """The model returns a map for each stride: four distances in strides, then a logit for each class."""
 
     best_metric = "AP"
-    default_model = "detection", "detector", "Detector"
+    spec = SPEC
+    default_model = SPEC.model_folder, "detector", "Detector"
     can_tile = True
     capturable = True
 
     def load_default_model_cfg(self) -> Mapping[str, Any]:
-        help = (
-            "What the model returns. yolo: one table of centre, size and scores, as YOLOv8 and YOLO11 export. "
-            "queries: boxes and logits, with no NMS. exclusive_queries: boxes and the logarithms of a softmax."
-        )
-        output = Key("maps", help, choices=("maps", "yolo", *QUERY_OUTPUTS))
-        return {**super().load_default_model_cfg(), "OUTPUT": output, **QUERY_KEYS}
+        return dict(DETECTION_KEYS)
 
     @property
     def __has_queries(self) -> bool:
@@ -84,9 +81,6 @@ class Detection(PyramidTask):
             "score_threshold": fitted.get("score_threshold", predict.SCORE_THRESHOLD),
             "nms_iou": test.NMS_IOU,
             "max_detections": test.MAX_DETECTIONS,
-            "yolo_labels": predict.YOLO_LABELS,
-            "drafts": predict.DRAFTS,
-            "formats": test.FORMATS,
         }
 
     def truths(self, data: Any) -> list[Truth]:

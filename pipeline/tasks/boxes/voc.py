@@ -8,8 +8,6 @@ import numpy as np
 from pipeline.tasks.boxes.pairs import Boxes, joined, overlapping
 from pipeline.types import Prediction, Truth
 
-__all__ = ["voc_metrics"]
-
 IOU = 0.5
 
 

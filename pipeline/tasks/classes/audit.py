@@ -6,10 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from pipeline.tasks.rows import Rows
-from pipeline.types import Truth
+from pipeline.types import Answer, Row, Truth
 
-Answer = Mapping[str, Any]
 LEAST_SCORE = 0.5  # of an answer that is taught
 
 
@@ -22,7 +20,7 @@ def combined(views: Sequence[tuple[Answer, bool]], size: Sequence[int]) -> Answe
     return {"labels": labels, "scores": [means[label] for label in labels]}
 
 
-def faults(rows: Rows, classes: Sequence[str], seed: int) -> list[dict[str, Any]]:
+def faults(rows: Sequence[Row], classes: Sequence[str], seed: int) -> list[dict[str, Any]]:
     """The score is how far the model's class is ahead of the labelled one."""
     found = []
     for index, row in enumerate(rows):

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from sklearn.metrics import precision_recall_curve
 
 from pipeline.tasks.classes.metrics import answers, positive_scores
 from pipeline.tasks.worst import GRID, LABEL_FAULT, Mistake, worst_images
@@ -14,6 +13,8 @@ SURE = 0.8  # the least score of an answer that casts doubt on a label
 
 
 def details(truths: Sequence[Truth], predictions: Sequence[Prediction], classes: list[str]) -> dict[str, Any]:
+    from sklearn.metrics import precision_recall_curve
+
     true, said = answers(truths, predictions, classes)
     counts = np.zeros((len(classes), len(classes)), int)
     np.add.at(counts, (true[said >= 0], said[said >= 0]), 1)

@@ -3,16 +3,15 @@
 from collections.abc import Sequence
 
 import numpy as np
-from sklearn import metrics as sk
 
 from pipeline.types import Prediction, Truth
-
-__all__ = ["binary_metrics", "class_metrics"]
 
 
 def class_metrics(
     truths: Sequence[Truth], predictions: Sequence[Prediction], classes: Sequence[str]
 ) -> dict[str, float]:
+    from sklearn import metrics as sk
+
     true, said = answers(truths, predictions, classes)
     metrics = {"top1": float(np.mean(true == said))}
     if len(classes) > 5:
@@ -31,6 +30,8 @@ def binary_metrics(
     truths: Sequence[Truth], predictions: Sequence[Prediction], sides: Sequence[str]
 ) -> dict[str, float]:
     """`sides` are the negative and the positive name. A figure that needs a side with no samples is left out."""
+    from sklearn import metrics as sk
+
     true, said = answers(truths, predictions, sides)
     scores = positive_scores(predictions, sides[1])
     metrics = {"accuracy": float(np.mean(true == said))}
@@ -44,6 +45,8 @@ def binary_metrics(
 
 def _best_threshold(true: np.ndarray, scores: np.ndarray) -> float:
     """The cut with the best mean accuracy over both sides, halfway between the scores next to it."""
+    from sklearn import metrics as sk
+
     false_rate, true_rate, cuts = sk.roc_curve(true, scores, drop_intermediate=False)
     best = 1 + int(np.argmax((true_rate - false_rate)[1:]))
     return float(np.clip((cuts[best] + np.append(cuts, 0)[best + 1]) / 2, 1e-6, 1 - 1e-6))

@@ -11,6 +11,7 @@ import numpy as np
 from pipeline.config.key import Key
 from pipeline.errors import UsageError, suggest
 from pipeline.tasks.classes.decoder import Binary, Classes
+from pipeline.tasks.classes.spec import SPEC
 from pipeline.tasks.image_task import ImageTask
 from pipeline.types import Prediction, Survey, Truth
 
@@ -21,7 +22,8 @@ LADDER = ("mobilenetv3_small_100", "mobilenetv3_large_100")  # timed beside the 
 
 
 class Classification(ImageTask):
-    default_model = "classification", "timm_model", "TimmClassifier"
+    spec = SPEC
+    default_model = SPEC.model_folder, "timm_model", "TimmClassifier"
     data_defaults: ClassVar = {"INPUT_SIZE": [224, 224], "RESIZE": "crop"}
     capturable = True
     __best_metric = ""
@@ -109,11 +111,10 @@ class Classification(ImageTask):
         return label if label in (negative, positive) else positive if self.model_cfg.NEGATIVE_CLASS else negative
 
     def decoder(self) -> Classes:
-        drafts = self.pipe_cfg.PREDICT.DRAFTS
         if not self.model_cfg.get("BINARY"):
-            return Classes(self.classes, drafts=drafts)
+            return Classes(self.classes)
         # Validation always runs at 0.5, so the threshold that it chooses is a plain probability.
-        return Binary(self.classes, self.checkpoint_metrics().get("best_threshold", 0.5), drafts=drafts)
+        return Binary(self.classes, self.checkpoint_metrics().get("best_threshold", 0.5))
 
     def truths(self, data: Any) -> list[Truth]:
         return [Truth("", [self.pipe_cfg.DATA.CLASSES[label]]) for label in data[1].tolist()]

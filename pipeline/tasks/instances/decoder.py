@@ -1,22 +1,18 @@
 """Answers that are boxes, each with a mask as COCO's run lengths."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import hotcoco
 import numpy as np
 from PIL import Image, ImageFilter
 
-from pipeline.contracts import MetricsScript, Row
 from pipeline.errors import UsageError
 from pipeline.imaging.drawing import Picture, hue
-from pipeline.scripts import load_builtin
 from pipeline.tasks.boxes.decoder import TWIN_IOU, BoxesWithMore, paint_boxes, paint_truth
-from pipeline.tasks.decoder import Answer
-from pipeline.tasks.result_files import Further, read_results
-from pipeline.types import Survey, Truth
+from pipeline.tasks.instances.metrics import metrics
+from pipeline.types import Answer, Row, Truth
 
 SHAPE_TERMS = 6
 TINT = 128  # of 255
@@ -55,24 +51,12 @@ def paint_instances(picture: Picture, answer: Answer, truth: Truth | None) -> No
     paint_boxes(picture, answer, None)
 
 
-def _checked_mask(written: Any) -> Any:
-    if not isinstance(written, dict):
-        raise ValueError("a mask must be run lengths, with `size` and `counts`")
-    height, width = map(int, written["size"])
-    mask: Any = {"size": [height, width], "counts": written["counts"]}
-    if not isinstance(mask["counts"], str):
-        mask = hotcoco.mask.frPyObjects(mask, height, width)
-    hotcoco.mask.area(mask)  # raises ValueError for text that is not run lengths
-    return mask
-
-
 @dataclass
 class Outlines(BoxesWithMore):
     """For a detector's maps, a map of weights at each stride, and one of the prototypes that those weigh."""
 
-    kind = "instances"
     object_fields = ("masks", "areas")
-    _paint = staticmethod(paint_instances)
+    paint = staticmethod(paint_instances)
 
     def entry(self, dims: Sequence[Sequence[int]], input_size: Sequence[int]) -> dict[str, Any]:
         boxes, weights, prototypes = dims[: len(dims) // 2], dims[len(dims) // 2 : -1], dims[-1]
@@ -83,7 +67,7 @@ class Outlines(BoxesWithMore):
         return super().entry(boxes, input_size) | {"task": "instances"}
 
     def metrics(self, rows: Sequence[Row], cfg: Any) -> dict[str, float]:
-        return load_builtin("tasks.instances.metrics", MetricsScript).metrics(rows, cfg)
+        return metrics(rows, cfg)
 
     def twins(self, one: Answer, other: Answer) -> np.ndarray:
         twins = super().twins(one, other)
@@ -92,13 +76,3 @@ class Outlines(BoxesWithMore):
         overlaps = np.asarray(hotcoco.mask.iou(one["masks"], other["masks"], [0] * len(other["masks"])))
         are_empty = np.add.outer(one["areas"], other["areas"]) == 0
         return twins & ((overlaps >= TWIN_IOU) | are_empty)
-
-    def read(self, source: Path, truths: Sequence[Truth], survey: Survey) -> Iterable[Answer]:
-        further = Further("masks", _checked_mask)
-        answers = read_results(source, truths, self.classes, survey.category_ids, self.kind, further=further)
-        for truth, answer in zip(truths, answers, strict=True):
-            if any(tuple(mask["size"]) != truth.size for mask in answer["masks"]):
-                raise UsageError(f"{source} has a mask for {truth.file} that is not of its size, {list(truth.size)}")
-            around = np.reshape([hotcoco.mask.toBbox(mask) for mask in answer["masks"]], (-1, 2, 2)).cumsum(1)
-            stated = np.reshape(answer["boxes"], (-1, 4))
-            yield answer | {"boxes": np.where(stated.any(1, keepdims=True), stated, around.reshape(-1, 4))}

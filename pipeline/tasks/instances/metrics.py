@@ -7,11 +7,11 @@ import hotcoco
 
 from pipeline.tasks.boxes import metrics as boxes
 from pipeline.tasks.boxes.coco import OUTSIDE_EVERY_RANGE, image_ranks, precisions, xywh
-from pipeline.tasks.rows import Rows, records
-from pipeline.types import Prediction, Truth
+from pipeline.tasks.rows import records
+from pipeline.types import Prediction, Row, Truth
 
 
-def metrics(rows: Rows, cfg: Any) -> dict[str, float]:
+def metrics(rows: Sequence[Row], cfg: Any) -> dict[str, float]:
     return instance_metrics(*records(rows, cfg)) | boxes.metrics(rows, cfg)
 
 

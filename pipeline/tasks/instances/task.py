@@ -6,6 +6,7 @@ from typing import Any
 from pipeline.errors import UsageError
 from pipeline.tasks.boxes.task import Detection
 from pipeline.tasks.instances.decoder import Outlines
+from pipeline.tasks.instances.spec import SPEC
 from pipeline.tasks.pyramid_task import PyramidTask
 from pipeline.types import Truth
 
@@ -17,7 +18,8 @@ class Instances(Detection):
     """
 
     best_metric = "mask_AP"
-    default_model = "instances", "instances", "InstanceSegmenter"
+    spec = SPEC
+    default_model = SPEC.model_folder, "instances", "InstanceSegmenter"
     can_tile = False
     capturable = True
 

@@ -5,12 +5,19 @@ from collections.abc import Sequence
 import hotcoco
 import numpy as np
 
+from pipeline.errors import UsageError
 from pipeline.geometry import box_area
 from pipeline.tasks.boxes.coco import image_ranks, precisions, xywh
-from pipeline.tasks.keypoints.decoder import oks_sigmas
 from pipeline.types import Prediction, Truth
 
-__all__ = ["keypoint_metrics"]
+COCO_SIGMAS = (26, 25, 25, 35, 35, 79, 79, 72, 72, 62, 62, 107, 107, 87, 87, 89, 89)  # in thousandths
+
+
+def oks_sigmas(count: int, given: Sequence[float] = ()) -> list[float]:
+    """The tolerance of each of that many points in COCO's OKS."""
+    if given and len(given) != count:
+        raise UsageError(f"MODEL.SIGMAS has {len(given)} values, but there are {count} keypoints")
+    return list(given) or ([n / 1000 for n in COCO_SIGMAS] if count == len(COCO_SIGMAS) else [1 / count] * count)
 
 
 def keypoint_metrics(

@@ -9,8 +9,10 @@ from typing import TYPE_CHECKING, Any
 from pipeline.config.key import Key
 from pipeline.errors import UsageError
 from pipeline.tasks.boxes.task import Detection
-from pipeline.tasks.keypoints.decoder import Points, oks_sigmas
+from pipeline.tasks.keypoints.decoder import Points
+from pipeline.tasks.keypoints.metrics import oks_sigmas
 from pipeline.tasks.keypoints.names import is_numbered, point_rows, require_same_points
+from pipeline.tasks.keypoints.spec import SPEC
 from pipeline.tasks.pyramid_task import PyramidTask
 from pipeline.types import Survey, Truth
 
@@ -24,7 +26,8 @@ class Keypoints(Detection):
     """The model returns a detector's maps, then a map for each stride with two offsets and a logit for each point."""
 
     best_metric = "keypoint_AP"
-    default_model = "keypoints", "pose", "PoseDetector"
+    spec = SPEC
+    default_model = SPEC.model_folder, "pose", "PoseDetector"
     can_tile = False
     capturable = True
     __sigmas: Tensor | None = None

@@ -1,24 +1,19 @@
 """A segmenter's answers."""
 
 import json
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
-from pathlib import Path
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from PIL import Image
 
-from pipeline.contracts import MaskDetailsScript, MetricsScript
-from pipeline.errors import DataError, Problem, UsageError
-from pipeline.imaging.drawing import Picture, annotate, as_png, hue, sheet
-from pipeline.scripts import load_builtin
-from pipeline.tasks.decoder import Answer, Decoder, Photo, Row, Save, summed_logits
-from pipeline.tasks.drafts import Drafts
-from pipeline.tasks.result_files import mask_files
-from pipeline.tasks.result_names import CLASSES_CHUNK, IGNORE, mask_numbers
-from pipeline.types import Survey, Truth
+from pipeline.errors import UsageError
+from pipeline.imaging.drawing import Picture, annotate, as_png, hue
+from pipeline.tasks.decoder import Decoder, PredictedImage, summed_logits
+from pipeline.tasks.masks.row_metrics import metrics
+from pipeline.tasks.result_names import CLASSES_CHUNK, IGNORE
+from pipeline.types import Answer, Row, Save, Truth
 
 
 def paint_mask(picture: Picture, answer: Answer, truth: Truth | None) -> None:
@@ -38,10 +33,8 @@ class Masks(Decoder):
     """For one map, at any stride, of a logit for each class."""
 
     classes: Sequence[str]
-    drafts: Sequence[str] = field(default=(), kw_only=True)  # the formats in which predict also writes its answers
 
-    kind = "masks"
-    _paint = staticmethod(paint_mask)
+    paint = staticmethod(paint_mask)
     rows_hold_answers = False
 
     def entry(self, dims: Sequence[Sequence[int]], input_size: Sequence[int]) -> dict[str, Any]:
@@ -54,7 +47,7 @@ class Masks(Decoder):
         return [summed_logits(outputs[0], groups), *outputs[1:]]
 
     def metrics(self, rows: Sequence[Row], cfg: Any) -> dict[str, float]:
-        return load_builtin("tasks.masks.row_metrics", MetricsScript).metrics(rows, cfg)
+        return metrics(rows, cfg)
 
     def agreement(self, one: Answer, other: Answer) -> float:
         return float(np.mean(one["mask"] == other["mask"]))
@@ -62,39 +55,8 @@ class Masks(Decoder):
     def draw(self, image: np.ndarray, answer: Answer) -> np.ndarray | None:
         return annotate(paint_mask, image, answer, self.classes) if "mask" in answer else None
 
-    def write(self, answer: Answer, photo: Photo, save: Save) -> Answer:
+    def write(self, answer: Answer, photo: PredictedImage, save: Save) -> Answer:
         if "mask" not in answer:
             return answer
-        self._draft_writer.add(answer, photo, save)
         png = as_png(answer["mask"], {CLASSES_CHUNK: json.dumps(list(self.classes))})
         return {**answer, "mask": save(f"masks/{photo.stem}.png", png)}
-
-    def finish(self, save: Save) -> None:
-        self._draft_writer.finish(save)
-
-    @cached_property
-    def _draft_writer(self) -> Drafts:
-        return Drafts(self.drafts, self.kind, self.classes)
-
-    def write_test(self, rows: Sequence[Row], survey: Survey, save: Save) -> dict[str, Any]:
-        if "confusion" not in rows[0]:  # a task may collect rows of its own
-            return {}
-        return load_builtin("tasks.masks.details", MaskDetailsScript).details(rows, list(self.classes))
-
-    def draw_test(self, image: np.ndarray, row: Row) -> np.ndarray:
-        """The answer, beside the truth."""
-        answers, truth = [row["prediction"].to_json()], row["truth"]
-        if truth.mask is not None:
-            answers.append({"labels": truth.labels, "mask": truth.mask})
-        return sheet([annotate(paint_mask, image, answer, self.classes, resize=True) for answer in answers])
-
-    def read(self, source: Path, truths: Sequence[Truth], survey: Survey) -> Iterable[Answer]:
-        for truth, file in zip(truths, mask_files(source, truths), strict=True):
-            try:
-                with Image.open(file, formats=["PNG"]) as png:
-                    if png.mode not in ("L", "P") or png.size[::-1] != truth.size:
-                        raise ValueError(f"expected 8-bit class numbers, {truth.size[1]}x{truth.size[0]}")
-                    mask = mask_numbers(png, file, source, self.classes)
-            except (OSError, ValueError, Image.DecompressionBombError) as error:
-                raise DataError([Problem(str(file), None, f"not a mask of {truth.file}: {error}")]) from None
-            yield {"labels": [], "scores": [], "mask": mask}

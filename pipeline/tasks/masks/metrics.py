@@ -4,8 +4,6 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-__all__ = ["mask_metrics"]
-
 
 def confusion_matrix(images: Iterable[np.ndarray], classes: int) -> np.ndarray:
     """Rows are true classes. The last column is for answers that are no class."""

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from pipeline.tasks.masks.decoder import Masks
+from pipeline.tasks.masks.spec import SPEC
 from pipeline.tasks.pyramid_task import PyramidTask
 from pipeline.types import Prediction, Truth
 
@@ -17,7 +18,8 @@ class Segmentation(PyramidTask):
     """The model returns a logit for each class, at any stride. A target is an image of class numbers, or 255."""
 
     best_metric = "mIoU"
-    default_model = "segmentation", "segmenter", "Segmenter"
+    spec = SPEC
+    default_model = SPEC.model_folder, "segmenter", "Segmenter"
     capturable = True
 
     def loss(self, data: Any, output: Any) -> None:
@@ -27,7 +29,7 @@ class Segmentation(PyramidTask):
             self.add_loss(name, value)
 
     def decoder(self) -> Masks:
-        return Masks(self.classes, drafts=self.pipe_cfg.PREDICT.DRAFTS)
+        return Masks(self.classes)
 
     def truths(self, data: Any) -> list[Truth]:
         return [Truth("", [], size=tuple(mask.shape), mask=mask.numpy()) for mask in data[1]]

@@ -1,27 +1,20 @@
 """Answers that are rotated boxes."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
-from pipeline.contracts import MetricsScript, Row, Spec
 from pipeline.errors import UsageError
 from pipeline.geometry import rotated_iou
 from pipeline.imaging.drawing import Picture, captions
-from pipeline.scripts import load_builtin
+from pipeline.runtime.kinds.rotated import rotated_with_tiles
 from pipeline.tasks.boxes.decoder import TWIN_IOU, BoxesWithMore, paint_truth
-from pipeline.tasks.decoder import Answer
-from pipeline.tasks.result_files import Further, read_results
-from pipeline.types import Survey, Truth
+from pipeline.tasks.rotated.metrics import metrics
+from pipeline.types import Answer, Row, Truth
 
 CHANNELS = 5
-
-
-class RotatedScript(Protocol):
-    def rotated_with_tiles(self, whole: Spec, image: np.ndarray, look: Callable[..., Spec], post: Spec) -> Spec: ...
 
 
 def paint_corners(picture: Picture, answer: Answer, truth: Truth | None) -> None:
@@ -36,20 +29,12 @@ def paint_corners(picture: Picture, answer: Answer, truth: Truth | None) -> None
         picture.write(x, y - picture.text_size - 1, text, colour)
 
 
-def _checked_corners(written: Any) -> list[list[float]]:
-    corners = np.array(written, float)
-    if corners.size != 8 or not np.isfinite(corners).all():
-        raise ValueError("a rotated box is four corners, each a finite x and y")
-    return corners.reshape(4, 2).tolist()
-
-
 @dataclass
 class Corners(BoxesWithMore):
     """For a detector's maps, then a map at each stride with five numbers that turn and shrink each cell's box."""
 
-    kind = "rotated"
     object_fields = ("corners",)
-    _paint = staticmethod(paint_corners)
+    paint = staticmethod(paint_corners)
 
     def entry(self, dims: Sequence[Sequence[int]], input_size: Sequence[int]) -> dict[str, Any]:
         boxes, turns = dims[: len(dims) // 2], dims[len(dims) // 2 :]
@@ -58,18 +43,11 @@ class Corners(BoxesWithMore):
         return super().entry(boxes, input_size) | {"task": "rotated_boxes"}
 
     def look_closer(self, answer: Answer, image: np.ndarray, look: Callable[[np.ndarray], Any]) -> Answer:
-        runtime = load_builtin("runtime.kinds.rotated", RotatedScript)
-        return runtime.rotated_with_tiles(dict(answer), image, look, self._settings())
+        return rotated_with_tiles(dict(answer), image, look, self._settings())
 
     def metrics(self, rows: Sequence[Row], cfg: Any) -> dict[str, float]:
-        return load_builtin("tasks.rotated.metrics", MetricsScript).metrics(rows, cfg)
+        return metrics(rows, cfg)
 
     def twins(self, one: Answer, other: Answer) -> np.ndarray:
         overlaps = rotated_iou(np.reshape(one["corners"], (-1, 1, 4, 2)), np.reshape(other["corners"], (1, -1, 4, 2)))
         return super().twins(one, other) & (overlaps >= TWIN_IOU)
-
-    def read(self, source: Path, truths: Sequence[Truth], survey: Survey) -> Iterable[Answer]:
-        further = Further("corners", _checked_corners)
-        for answer in read_results(source, truths, self.classes, survey.category_ids, self.kind, further=further):
-            corners = np.reshape(answer["corners"], (-1, 4, 2))
-            yield answer | {"boxes": np.hstack([corners.min(1), corners.max(1)])}

@@ -7,15 +7,15 @@ import numpy as np
 
 from pipeline.geometry import rotated_iou
 from pipeline.tasks.boxes import metrics as boxes
-from pipeline.tasks.rows import Rows, records
-from pipeline.types import Prediction, Truth
+from pipeline.tasks.rows import records
+from pipeline.types import Prediction, Row, Truth
 
 OVERLAPS = np.linspace(0.5, 0.95, 10)
 RECALLS = np.linspace(0, 1, 101)
 HIT, FALSE, IGNORED = 1, 0, -1
 
 
-def metrics(rows: Rows, cfg: Any) -> dict[str, float]:
+def metrics(rows: Sequence[Row], cfg: Any) -> dict[str, float]:
     return rotated_metrics(*records(rows, cfg)) | boxes.metrics(rows, cfg)
 
 

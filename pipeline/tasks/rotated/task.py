@@ -7,6 +7,7 @@ from typing import Any
 from pipeline.tasks.boxes.task import Detection
 from pipeline.tasks.pyramid_task import PyramidTask
 from pipeline.tasks.rotated.decoder import Corners
+from pipeline.tasks.rotated.spec import SPEC
 from pipeline.types import Truth
 
 
@@ -17,7 +18,8 @@ class RotatedBoxes(Detection):
     """
 
     best_metric = "rotated_AP"
-    default_model = "rotated", "rotated", "RotatedDetector"
+    spec = SPEC
+    default_model = SPEC.model_folder, "rotated", "RotatedDetector"
     capturable = True
 
     def load_default_model_cfg(self) -> Mapping[str, Any]:

@@ -3,9 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from pipeline.tasks.rows import Rows
-
-Answer = Mapping[str, Any]
+from pipeline.types import Answer, Row
 
 
 def combined(views: Sequence[tuple[Answer, bool]], size: Sequence[int]) -> Answer:
@@ -15,7 +13,7 @@ def combined(views: Sequence[tuple[Answer, bool]], size: Sequence[int]) -> Answe
     return {"labels": labels, "scores": [means[tag] for tag in labels], "all_scores": means}
 
 
-def faults(rows: Rows, classes: Sequence[str], seed: int) -> list[dict[str, Any]]:
+def faults(rows: Sequence[Row], classes: Sequence[str], seed: int) -> list[dict[str, Any]]:
     """The score is how far the model's side, for or against the tag, is ahead of the labelled one."""
     found = []
     for index, row in enumerate(rows):

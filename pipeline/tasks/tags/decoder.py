@@ -1,36 +1,19 @@
 """Answers that are any number of tags."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass
-from functools import cached_property
-from pathlib import Path
-from typing import Any, Protocol
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from pipeline.errors import UsageError
 from pipeline.imaging.drawing import OUTCOME_COLOURS, Picture, annotate, captions
-from pipeline.scripts import load_builtin
-from pipeline.tasks.auditing import Judge
-from pipeline.tasks.decoder import Answer, Decoder, Photo, Row, Save
-from pipeline.tasks.drafts import Drafts
-from pipeline.tasks.result_files import read_all_scores
-from pipeline.types import Survey, Truth
+from pipeline.tasks.decoder import Decoder
+from pipeline.tasks.tags.metrics import metrics
+from pipeline.types import Answer, Row, Truth
 
 CLEAR_MARGIN = 0.05  # a tag whose score is nearer to its threshold may rightly cross it in another precision
-
-
-class TagsScript(Protocol):
-    def metrics(self, rows: Sequence[Row], cfg: Any) -> dict[str, float]: ...
-    def fit_thresholds(
-        self, rows: Sequence[Row], tags: Sequence[str], goal: str, target: float
-    ) -> dict[str, float]: ...
-    def details(self, rows: Sequence[Row], tags: Sequence[str]) -> dict[str, Any]: ...
-
-
-def _script() -> TagsScript:
-    return load_builtin("tasks.tags.metrics", TagsScript)
 
 
 def paint_tags(picture: Picture, answer: Answer, truth: Truth | None) -> None:
@@ -51,11 +34,8 @@ class TagScores(Decoder):
 
     classes: Sequence[str]
     thresholds: Sequence[float] = ()
-    _: KW_ONLY
-    drafts: Sequence[str] = ()  # the formats in which predict also writes its answers
 
-    kind = "tags"
-    _paint = staticmethod(paint_tags)
+    paint = staticmethod(paint_tags)
 
     def entry(self, dims: Sequence[Sequence[int]], input_size: Sequence[int]) -> dict[str, Any]:
         if not math.prod(dims[0]) == len(self.classes) == len(self._cuts):
@@ -71,13 +51,7 @@ class TagScores(Decoder):
         return np.subtract([answer["all_scores"][name] for name in self.classes], self._cuts)
 
     def metrics(self, rows: Sequence[Row], cfg: Any) -> dict[str, float]:
-        return _script().metrics(rows, cfg)
-
-    def fit_threshold(self, rows: Sequence[Row], goal: str, target: float) -> Mapping[str, float]:
-        return _script().fit_thresholds(rows, self.classes, goal, target)
-
-    def judge(self) -> Judge:
-        return load_builtin("tasks.tags.audit", Judge)
+        return metrics(rows, cfg)
 
     def agreement(self, one: Answer, other: Answer) -> float:
         first, second = self._margins(one), self._margins(other)
@@ -85,23 +59,3 @@ class TagScores(Decoder):
 
     def draw(self, image: np.ndarray, answer: Answer) -> np.ndarray | None:
         return annotate(paint_tags, image, answer, self.classes) if "labels" in answer else None
-
-    def draw_test(self, image: np.ndarray, row: Row) -> np.ndarray:
-        return annotate(paint_tags, image, row["prediction"].to_json(), self.classes, row["truth"], resize=True)
-
-    @cached_property
-    def _draft_writer(self) -> Drafts:
-        return Drafts(self.drafts, self.kind, self.classes)
-
-    def write(self, answer: Answer, photo: Photo, save: Save) -> Answer:
-        self._draft_writer.add(answer, photo, save)
-        return answer
-
-    def finish(self, save: Save) -> None:
-        self._draft_writer.finish(save)
-
-    def write_test(self, rows: Sequence[Row], survey: Survey, save: Save) -> dict[str, Any]:
-        return _script().details(rows, self.classes)
-
-    def read(self, source: Path, truths: Sequence[Truth], survey: Survey) -> Iterable[Answer]:
-        return read_all_scores(source, truths, self.classes)

@@ -4,16 +4,16 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from sklearn.metrics import average_precision_score, precision_recall_curve
 
-from pipeline.tasks.rows import Rows, records
+from pipeline.tasks.rows import records
 from pipeline.tasks.worst import GRID, Mistake, worst_images
+from pipeline.types import Row
 
 FEWEST = 10  # photos with a tag, and without it, for a threshold of its own
 SURE = 0.95  # the least score, for or against a tag, that casts doubt on a label
 
 
-def _tables(rows: Rows, tags: Sequence[str]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _tables(rows: Sequence[Row], tags: Sequence[str]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """For each photo and tag: whether it is true, whether it was said, and its score."""
     true, said = (
         np.array([[tag in row[side].labels for tag in tags] for row in rows]) for side in ("truth", "prediction")
@@ -21,8 +21,10 @@ def _tables(rows: Rows, tags: Sequence[str]) -> tuple[np.ndarray, np.ndarray, np
     return true, said, np.array([[row["prediction"].per_image["all_scores"][tag] for tag in tags] for row in rows])
 
 
-def metrics(rows: Rows, cfg: Any) -> dict[str, float]:
+def metrics(rows: Sequence[Row], cfg: Any) -> dict[str, float]:
     """`mAP` and `f1` are means over the tags that some photo has."""
+    from sklearn.metrics import average_precision_score
+
     *_, tags = records(rows, cfg)
     true, said, scores = _tables(rows, tags)
     each = {}
@@ -40,7 +42,7 @@ def metrics(rows: Rows, cfg: Any) -> dict[str, float]:
     return {name: float(value) for name, value in figures.items()}
 
 
-def fit_thresholds(rows: Rows, tags: Sequence[str], goal: str, target: float) -> dict[str, float]:
+def fit_thresholds(rows: Sequence[Row], tags: Sequence[str], goal: str, target: float) -> dict[str, float]:
     """One for all tags together, and one for each that is common enough."""
     true, _, scores = _tables(rows, tags)
     if not true.any():
@@ -53,6 +55,8 @@ def fit_thresholds(rows: Rows, tags: Sequence[str], goal: str, target: float) ->
 
 def _threshold(true: np.ndarray, scores: np.ndarray, goal: str, target: float) -> float:
     """Halfway to the next lower score, so that rounding moves no photo across it. A missed target gets the nearest."""
+    from sklearn.metrics import precision_recall_curve
+
     precision, recall, cuts = precision_recall_curve(true, scores)
     precision, recall = precision[:-1], recall[:-1]
     values = {
@@ -65,7 +69,9 @@ def _threshold(true: np.ndarray, scores: np.ndarray, goal: str, target: float) -
     return float((cut + scores[scores < cut].max(initial=0)) / 2)
 
 
-def details(rows: Rows, tags: Sequence[str]) -> dict[str, Any]:
+def details(rows: Sequence[Row], tags: Sequence[str]) -> dict[str, Any]:
+    from sklearn.metrics import precision_recall_curve
+
     true, said, scores = _tables(rows, tags)
     files, curves = [row["truth"].file for row in rows], {}
     for column in np.flatnonzero(true.any(0)).tolist():

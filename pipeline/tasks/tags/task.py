@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 from pipeline.config.key import Key
 from pipeline.tasks.image_task import ImageTask
 from pipeline.tasks.tags.decoder import TagScores
+from pipeline.tasks.tags.spec import SPEC
 from pipeline.types import Survey, Truth
 
 THRESHOLD = "score_threshold"
@@ -17,7 +18,8 @@ class Tags(ImageTask):
     """The model returns a logit for each tag, and a target is 0 or 1 for each."""
 
     best_metric = "mAP"
-    default_model = "tags", "timm_model", "TimmTagger"
+    spec = SPEC
+    default_model = SPEC.model_folder, "timm_model", "TimmTagger"
     data_defaults: ClassVar = {"INPUT_SIZE": [224, 224], "RESIZE": "stretch"}  # a crop could cut a tag's object off
     capturable = True
 
@@ -55,7 +57,7 @@ class Tags(ImageTask):
             fitted = {}
         shared = fitted.get(THRESHOLD, predict.SCORE_THRESHOLD)
         thresholds = [fitted.get(f"{name}/{THRESHOLD}", shared) for name in self.classes]
-        return TagScores(self.classes, thresholds, drafts=predict.DRAFTS)
+        return TagScores(self.classes, thresholds)
 
     def truths(self, data: Any) -> list[Truth]:
         return [Truth("", [name for name, mark in zip(self.classes, row, strict=True) if mark]) for row in data[1]]

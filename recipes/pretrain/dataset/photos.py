@@ -10,7 +10,7 @@ import torch
 from torch.nn.utils.rnn import pad_sequence
 
 from pipeline import Preprocess, read_image
-from pipeline.dataset.yolo import YoloDataset
+from pipeline.dataset.boxes import BoxDataset
 from pipeline.geometry import Tile, mosaic_tiles, random_view
 
 IN_VOC = {"person", "bicycle", "car", "motorcycle", "airplane", "bus", "train", "boat", "bird", "cat", "dog", "horse",
@@ -19,14 +19,14 @@ PADDING, IGNORED, LEAST_VISIBLE = -1, -2, 0.3
 
 
 def load(root: str, train: bool, cfg: Any, split: str) -> Any:
-    labelled = YoloDataset(root, False, cfg, split)
+    labelled = BoxDataset(root, False, cfg, split)
     return Photos(labelled, cfg) if train else labelled
 
 
 class Photos:
     """A sample's meta says which classes its photos were labelled for."""
 
-    def __init__(self, labelled: YoloDataset, cfg: Any) -> None:
+    def __init__(self, labelled: BoxDataset, cfg: Any) -> None:
         self.labelled, self.classes, self.settings = labelled, labelled.classes, cfg.PIPELINE.AUGMENT
         self.preprocess, self.photo_side = Preprocess.from_config(cfg), cfg.MODEL.PHOTO_SIDE
         self.from_voc = np.array([Path(labelled.truth(n).file).name.startswith("voc_") for n in range(len(labelled))])

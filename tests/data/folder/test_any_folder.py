@@ -11,14 +11,13 @@ from helpers import config, read_json, scenes, write, write_classes
 
 from pipeline import UsageError, main
 from pipeline.config.load import BUILT_IN, RECIPES
-from pipeline.config.options import Options
 from pipeline.dataset.image_folder import ImageFolderDataset
+from pipeline.run.choose_config import choose_config
+from pipeline.run.options import Options
 
 
 def chosen(root):
-    options = Options(data=root)
-    options.read({}, check=False)
-    return options.cfg[0].removesuffix(".yml")
+    return choose_config(Options(data=root)).cfg[0].removesuffix(".yml")
 
 
 @pytest.mark.parametrize("form", UPRIGHT)

@@ -9,7 +9,8 @@ from drawings import coco, write_drawn
 from formats import write_labelled
 from helpers import read_json, scenes, write, write_classes
 
-from pipeline import DataError, UsageError, main
+from pipeline import UsageError, main
+from pipeline.errors import DataError
 
 
 def checked(root, capsys, *flags):

@@ -10,9 +10,10 @@ from drawings import DRAWINGS, NAMES, POINTS, SIZE, coco, cvat, label_studio, la
 from formats import WRITERS, write_labelled
 from helpers import read_json, scenes, write
 
-from pipeline import DataError, UsageError
+from pipeline import UsageError
 from pipeline.data.drafts import Drafts
 from pipeline.data.formats import FORMATS
+from pipeline.errors import DataError
 
 TASKS_OF = {"boxes": ["boxes"], "tags": ["classes"]}
 TASKS_OF |= dict.fromkeys(("polygons", "flat polygons", "brush"), ("boxes", "masks"))

@@ -6,7 +6,7 @@ from dataset_helpers import BLANK, chosen, named_pixels, warnings
 from helpers import write
 from PIL import Image
 
-from pipeline import DataError
+from pipeline.errors import DataError
 
 INSIDE = np.zeros((60, 100), bool)
 INSIDE[20:40, 30:70] = True

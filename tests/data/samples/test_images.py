@@ -12,12 +12,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image, ImageOps
 
-from pipeline import Preprocess, UsageError, image_size, read_image
+from pipeline import Preprocess, UsageError, read_image
+from pipeline.dataset.boxes import BoxDataset
 from pipeline.dataset.image_folder import ImageFolderDataset
-from pipeline.dataset.voc import VocDataset
 from pipeline.deploy.infer import decode
 from pipeline.engine.loading import load
 from pipeline.engine.plan import BatchPlan, Plan, Position
+from pipeline.imaging.images import image_size
 from pipeline.run.world import World
 
 STILL = {"FLIP": 0.0, "COLOR": 0.0, "SCALE": 0.0, "SHIFT": 0.0, "MIN_AREA": 1.0}
@@ -86,7 +87,7 @@ def painted(tmp_path_factory):
 
 
 def detection(root, train=True, **keys):
-    return VocDataset(str(root), train, config(INPUT_SIZE=[96, 128], **keys), "train")
+    return BoxDataset(str(root), train, config(INPUT_SIZE=[96, 128], **keys), "train")
 
 
 @given(seed=st.integers(0, 10**6), index=st.integers(0, 3), train=st.booleans())
@@ -155,7 +156,7 @@ def test_crop_keys(tmp_path):
 def test_the_cache_is_shared_limited_and_never_stale(tmp_path, monkeypatch, method):
     write_labelled(tmp_path, "voc", {"train": scenes(3), "val": scenes(1)})
     cfg = config(INPUT_SIZE=[320, 480], CACHE_MB=1, WORKER_START=method)
-    dataset, reads = VocDataset(str(tmp_path), False, cfg, "train"), []
+    dataset, reads = BoxDataset(str(tmp_path), False, cfg, "train"), []
     dataset.cache(range(3))
     (batch,) = load(dataset, [BatchPlan([0, 1, 2])], cfg.PIPELINE)
     monkeypatch.setattr(dataset.store, "read", lambda name, read=dataset.store.read: reads.append(name) or read(name))

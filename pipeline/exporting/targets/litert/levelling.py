@@ -11,7 +11,7 @@ import numpy as np
 from ai_edge_litert.schema_py_generated import BuiltinOperator
 from ai_edge_litert.tools import flatbuffer_utils
 
-from pipeline.exporting.proof.job import Arrays
+from pipeline.types import Arrays
 
 TO_CHANNELS_FIRST = [0, 3, 1, 2]
 

@@ -12,10 +12,10 @@ from ai_edge_quantizer.recipe_manager import RecipeManager
 from ai_edge_quantizer.utils import tfl_flatbuffer_utils as flatbuffer
 from ai_edge_quantizer.utils.qsv_utils import min_max_update
 
-from pipeline.exporting.proof.job import Arrays
 from pipeline.exporting.proof.target import Network, refusing
 from pipeline.exporting.targets.layers import Layers, Node
 from pipeline.exporting.targets.litert.levelling import level_outputs
+from pipeline.types import Arrays
 
 OPERATION = qtyping.TFLOperationName
 LAYERS = (OPERATION.CONV_2D, OPERATION.DEPTHWISE_CONV_2D, OPERATION.CONV_2D_TRANSPOSE, OPERATION.FULLY_CONNECTED)

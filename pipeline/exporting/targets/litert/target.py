@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from pipeline.exporting.proof.child import Child
-from pipeline.exporting.proof.job import Arrays
 from pipeline.exporting.proof.target import Network, Quantiser, Target, refusing
 from pipeline.runtime.backends.litert import LiteRtBackend
+from pipeline.types import Arrays
 
 
 class LiteRtTarget(Target):

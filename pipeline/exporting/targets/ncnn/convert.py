@@ -6,7 +6,8 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from pipeline.errors import UsageError
-from pipeline.exporting.proof.job import Arrays, Refusal
+from pipeline.exporting.proof.job import Refusal
+from pipeline.types import Arrays
 
 CONVERTER_SECONDS = 900
 

@@ -7,9 +7,10 @@ import onnx
 
 from pipeline.exporting.onnx.running import onnx_runner
 from pipeline.exporting.proof.child import Child
-from pipeline.exporting.proof.job import Arrays, Refusal
+from pipeline.exporting.proof.job import Refusal
 from pipeline.exporting.targets.ncnn.layers import Layer
 from pipeline.runtime.vectors import relative_error
+from pipeline.types import Arrays
 
 REMEDIES = {
     "pool": "avg_pool2d(ceil_mode=True) converts wrongly; pad the input and leave ceil_mode off",

@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from pipeline.exporting.proof.child import Child
-from pipeline.exporting.proof.job import Arrays
 from pipeline.exporting.targets.ncnn.layers import PLAIN, TAGGED, Layer
+from pipeline.types import Arrays
 
 # The parameter that gives the number of weight scales, and the value of parameter 8 that announces them.
 QUANTISABLE = {"Convolution": (0, "2"), "ConvolutionDepthWise": (7, "1"), "InnerProduct": (0, "2")}

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from pipeline.exporting.proof.child import Child
-from pipeline.exporting.proof.job import Arrays
 from pipeline.exporting.targets.ncnn.layers import Layer
+from pipeline.types import Arrays
 
 FP16_MAX = 65504
 MARGIN = 4  # other inputs may give larger values than the few that are tried

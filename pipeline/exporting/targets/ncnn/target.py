@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from pipeline.exporting.proof.child import Child
-from pipeline.exporting.proof.job import Arrays, Job, Refusal
+from pipeline.exporting.proof.job import Job, Refusal
 from pipeline.exporting.proof.target import Network, Target
 from pipeline.exporting.targets.ncnn import cpp, int8
 from pipeline.exporting.targets.ncnn.convert import convert, find_onnx2ncnn
@@ -16,6 +16,7 @@ from pipeline.exporting.targets.ncnn.layers import Layer, parse_param, serialise
 from pipeline.exporting.targets.ncnn.overflow import fp16_worries
 from pipeline.exporting.targets.ncnn.rewrite import rewritten
 from pipeline.runtime.backends.ncnn import FP16_OPTIONS, NcnnBackend
+from pipeline.types import Arrays
 
 
 class NcnnTarget(Target):

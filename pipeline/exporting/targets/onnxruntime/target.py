@@ -12,11 +12,11 @@ import onnx
 from pipeline.exporting.onnx.description import describe
 from pipeline.exporting.onnx.outside import folded
 from pipeline.exporting.proof.child import Child
-from pipeline.exporting.proof.job import Arrays
 from pipeline.exporting.proof.target import Network, Target, refusing
 from pipeline.exporting.targets.layers import Layers, Node
 from pipeline.runtime.backends.backend import Backend
 from pipeline.runtime.backends.onnxruntime import OnnxRuntimeBackend
+from pipeline.types import Arrays
 
 LAYERS = ("Conv", "ConvTranspose", "Gemm", "MatMul")
 # Between layers, these run in int8 too. Others, such as a softmax or a normalisation, need more than 8 bits.

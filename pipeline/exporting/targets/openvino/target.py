@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from pipeline.exporting.proof.child import Child
-from pipeline.exporting.proof.job import Arrays
 from pipeline.exporting.proof.target import Network, Target, refusing
 from pipeline.exporting.targets.layers import Layers, Node
 from pipeline.runtime.backends.openvino import OpenVinoBackend, import_openvino
+from pipeline.types import Arrays
 
 LAYERS = ("Convolution", "GroupConvolution", "ConvolutionBackpropData", "GroupConvolutionBackpropData", "MatMul")
 # Neither a narrower arithmetic nor int8 inputs to linear layers, which it would choose by itself on some processors.

@@ -12,12 +12,13 @@ import numpy as np
 
 from pipeline.exporting.proof.child import Child
 from pipeline.exporting.proof.infer_file import INFER, joined_runtime
-from pipeline.exporting.proof.job import Arrays, Refusal
+from pipeline.exporting.proof.job import Refusal
 from pipeline.runtime.backends.web import WebBackend
 from pipeline.runtime.image import read_image
 from pipeline.runtime.manifest import Manifest
 from pipeline.runtime.model import kind_of
 from pipeline.runtime.vectors import is_same_input
+from pipeline.types import Arrays
 
 SERVER = Path(__file__).with_name("server.mjs")
 

@@ -21,8 +21,7 @@ from pipeline.tasks.boxes.audit.features import (
     overlaps,
 )
 from pipeline.tasks.boxes.audit.planting import BAD_BOX, KINDS, MISSING, SPURIOUS, WRONG_CLASS, plant
-from pipeline.tasks.rows import Rows
-from pipeline.types import Prediction, Truth
+from pipeline.types import Prediction, Row, Truth
 
 Fault = dict[str, Any]
 PLANTINGS = 2500  # of each kind
@@ -47,7 +46,7 @@ class Examples(NamedTuple):
         return cls(np.repeat(photos, counts), rows, np.repeat(kinds, counts), figures)
 
 
-def faults(rows: Rows, classes: Sequence[str], seed: int) -> list[Fault]:
+def faults(rows: Sequence[Row], classes: Sequence[str], seed: int) -> list[Fault]:
     scenes = [_scene(row["truth"], row["prediction"], classes) for row in rows]
     habits = habits_in(scenes, len(classes))
     planted = list(_planted_examples(scenes, habits, np.random.default_rng(seed)))

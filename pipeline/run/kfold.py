@@ -1,38 +1,46 @@
 """TRAIN.KFOLD: the mode once for each fold, each with a fresh model and a folder of its own."""
 
+from __future__ import annotations
+
 import warnings
 from contextlib import nullcontext
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from pipeline.data.protocol import survey_of
 from pipeline.errors import UsageError
 from pipeline.log import log, log_table
-from pipeline.modes.train import owning
 from pipeline.results.files import finite
 from pipeline.results.folder import Results
 from pipeline.results.names import EVAL, FOLD, FOLDS, HELD_OUT, METRICS
 from pipeline.run.run import Run
 from pipeline.run.splits import Fold
-from pipeline.run.task_hooks import Task
+
+if TYPE_CHECKING:
+    from pipeline.base import Pipeline
 
 
-def kfold(run: Run, task: Task) -> dict[str, Any]:
+def is_cross_validated(run: Run) -> bool:
+    """Return whether the run's mode is to be run once for each fold."""
+    uses_own_weights = run.mode == "train" or (run.mode in ("test", "deploy") and not run.options.weights)
+    return run.pipe.TRAIN.KFOLD > 0 and uses_own_weights and not run.splits.fold
+
+
+def kfold(run: Run, task: Pipeline) -> dict[str, Any]:
     train, results = run.pipe.TRAIN, []
     if isinstance(run.options.resume, str | Path) or train.RESUME_EPOCH:
         raise UsageError("with TRAIN.KFOLD, each fold resumes from its own newest snapshot; use a bare --resume")
     needed = [] if run.mode == "deploy" else [FOLDS, f"{EVAL}/{METRICS}"]
-    with owning(run) if run.mode == "train" else nullcontext(), run.logging(*needed):
+    with run.lock_results_dir() if run.mode == "train" else nullcontext(), run.logging(*needed):
         folds = make_folds(run.splits.plain_train, train.KFOLD, run.pipe.SEED)
         folds = (
             folds if run.pipe.DATA.SCORE_MODEL_LABELLED else _never_holding_out_drafts(run.splits.plain_train, folds)
         )
         for number, fold in enumerate(folds, 1):
             log.info(f"Fold {number} of {len(folds)}: {len(fold[0])} samples to train on, {len(fold[1])} held out")
-            child, child_task = run.child(fold=fold)
-            child.results = Results(run.results.root / FOLD.format(number))
+            child, child_task = run.child(fold=fold, results=Results(run.results.root / FOLD.format(number)))
             if run.world.rank == 0:
                 child.results.write_json(HELD_OUT, fold[1])
             results.append(getattr(child_task, run.mode)())

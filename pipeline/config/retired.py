@@ -1,0 +1,45 @@
+"""The keys and values that earlier releases had, so that the configs and checkpoints which they wrote still open."""
+
+from collections.abc import Mapping, MutableMapping
+from typing import Any
+
+from pipeline.scripts import is_overridden
+
+YOLO_LABELS = "PIPELINE.PREDICT.YOLO_LABELS"
+# A file may still have these keys. A flag is refused, with the key's replacement.
+RETIRED_KEYS = {YOLO_LABELS: "set PIPELINE.PREDICT.DRAFTS [yolo]"}
+# Each of these formats had a dataset script of its own name, with this class.
+RETIRED_LOADERS = {
+    "box_csv": "BoxCsvDataset",
+    "coco": "CocoDataset",
+    "createml": "CreateMlDataset",
+    "cvat": "CvatDataset",
+    "dota": "DotaDataset",
+    "label_studio": "LabelStudioDataset",
+    "labelme": "LabelMeDataset",
+    "voc": "VocDataset",
+    "yolo": "YoloDataset",
+}
+
+
+def migrate_keys(pipe: MutableMapping[str, Any], retired: Mapping[str, object]) -> None:
+    """Set the keys of a PIPELINE section that replace the retired ones, whose values are given by dotted name."""
+    if retired.get(YOLO_LABELS) and "yolo" not in (drafts := pipe["PREDICT"].get("DRAFTS", [])):
+        pipe["PREDICT"]["DRAFTS"] = [*drafts, "yolo"]
+
+
+def migrate_loader(data: MutableMapping[str, Any]) -> None:
+    """Make a DATA section name BoxDataset in place of a retired script, unless the user has a script of that name."""
+    script = data.get("SCRIPT", "")
+    if RETIRED_LOADERS.get(script, "") == data.get("LOADER") and not is_overridden(f"dataset.{script}"):
+        data.update(SCRIPT="boxes", LOADER="BoxDataset", FORMAT=script)
+
+
+def migrate_stored(config: MutableMapping[str, Any]) -> None:
+    """Bring the config that a checkpoint carries to today's keys."""
+    pipe, retired = config["PIPELINE"], {}
+    for key in RETIRED_KEYS:
+        _, section, name = key.split(".")
+        retired[key] = pipe.get(section, {}).pop(name, None)
+    migrate_keys(pipe, retired)
+    migrate_loader(pipe["DATA"])

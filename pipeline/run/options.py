@@ -1,0 +1,58 @@
+"""What was asked for, on the command line or in `from_config`."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
+from pathlib import Path
+
+from pipeline.config.choices import TARGETS, target_names
+from pipeline.tasks.registry import TASKS
+
+ConfigSource = str | Path | Mapping[str, object]  # a file's name, or its content
+Opts = Sequence[object] | Mapping[str, object]  # pairs of a dotted key and its value
+Figures = Sequence[str] | Mapping[str, Sequence[float]]  # the words of --line or --zone, or a dict as Counter takes it
+
+
+@dataclass(frozen=True)
+class Options:
+    """The command line's flags, each under its own name."""
+
+    cfg: ConfigSource | Sequence[ConfigSource] | None = None
+    mode: str = "train"
+    cuda: bool = False
+    opts: Opts | None = None
+    data: str | Path | None = None
+    output: str | Path | None = None
+    epochs: int | None = None
+    batch_size: int | None = None
+    resume: bool | str | Path | None = None
+    weights: str | Path | None = None
+    source: str | Path | None = None
+    nproc: int | None = None
+    local_rank: int | None = None
+    budget: float | None = None
+    task: str | None = None  # what to learn from --data, where no config says
+    target: str | Sequence[str] | None = None  # the runtimes to deploy to, as a list or joined by commas
+    track: bool = False
+    line: Figures | None = None
+    zone: Figures | None = None
+    unlabelled: str | Path | None = None
+    note: str = ""  # what was chosen for the user, to be said when the log opens
+
+    @classmethod
+    def from_args(cls, args: object) -> "Options":
+        """Take the flags from any parser's result, but for those by which a user's own parser means something else."""
+        if isinstance(args, cls):
+            return args
+        given = {field.name: getattr(args, field.name) for field in fields(cls) if hasattr(args, field.name)}
+        is_ours = {
+            "task": str(given.get("task")) in TASKS,
+            "target": set(target_names(given.get("target"))) <= set(TARGETS),
+            "unlabelled": isinstance(given.get("unlabelled"), str | Path),
+            **dict.fromkeys(("track", "line", "zone"), getattr(args, "tracks", False)),
+        }
+        return cls(**{name: value for name, value in given.items() if is_ours.get(name, True)})
+
+    @property
+    def tracks(self) -> bool:
+        """Whether objects are to be tracked from frame to frame."""
+        return bool(self.track or self.line or self.zone)
