@@ -1,0 +1,5 @@
+from ..classification.tiny import Classifier
+
+
+class Tagger(Classifier):
+    pass

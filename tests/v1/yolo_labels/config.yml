@@ -1,0 +1,165 @@
+VERSION: 1
+PIPELINE:
+  SEED: 0
+  CLASS: ''
+  HOOKS: []
+  DATA:
+    ROOT: /tmp/project/data/yolo
+    UNLABELLED: ''
+    SCRIPT: yolo
+    LOADER: YoloDataset
+    NUM_WORKERS: 0
+    GPU_WORKERS: 4
+    WORKER_START: ''
+    PIN_MEMORY: true
+    INPUT_SIZE: [16, 32]
+    RESIZE: letterbox
+    CROP: -1.0
+    MEAN: []
+    STD: []
+    COLOR_ORDER: RGB
+    TILE: []
+    CLASS_MAP: {}
+    CLASSES: [blue, green, red]
+    TRAIN_SPLIT: train
+    VAL_SPLIT: val
+    TEST_SPLIT: test
+    VAL_FRACTION: 0.2
+    SCORE_MODEL_LABELLED: false
+    SKIP_CORRUPT: false
+    MAX_MEGAPIXELS: 100.0
+    CACHE: whole
+    CACHE_MB: 512
+    DEVICE_SHARE: 0.25
+  AUGMENT:
+    FLIP: 0.5
+    FLIP_VERTICAL: 0.0
+    COLOR: 0.05
+    SCALE: 0.2
+    SHIFT: 0.1
+    ROTATE: 0.0
+    MOSAIC: 0.0
+    MIN_AREA: 0.5
+    MIXUP: 0.0
+    CUTMIX: 0.0
+    BLUR: 0.0
+    JPEG: 0.0
+    CALM_FINISH: 0.2
+  MODEL:
+    TASK: detection
+    SCRIPT: tiny
+    NAME: Detector
+  TRAIN:
+    BATCH_SIZE: 4
+    ACCUMULATE: 1
+    DROP_LAST: false
+    START_EPOCH: 0
+    END_EPOCH: 150
+    MAX_STEPS: -1
+    KFOLD: -1
+    OPTIMIZER: adamw
+    LEARNING_RATE: 0.02
+    LR_REFERENCE_BATCH: -1
+    WEIGHT_DECAY: 0.05
+    DOUBLE_BIAS: false
+    BIAS_DECAY: false
+    NORM_DECAY: false
+    MOMENTUM: 0.9
+    BETAS: [0.9, 0.99]
+    LR_SCHEDULE: cosine
+    LR_DECAY_GAMMA: 0.1
+    LR_DECAY_EPOCH: 10
+    LR_MILESTONES: []
+    WARMUP_STEPS: 5
+    WARMUP_START_LR: 0.0
+    MIN_LR: 1.0e-05
+    PLATEAU_PATIENCE: 3
+    EARLY_STOP_PATIENCE: -1
+    CLIP_GRAD: 10.0
+    AMP: 'off'
+    CHANNELS_LAST: true
+    ON_DEVICE: false
+    GRAD_CHECKPOINT: false
+    CUDNN_BENCHMARK: true
+    CUDNN_DETERMINISTIC: false
+    SYNC_BN: false
+    FIND_UNUSED_PARAMETERS: false
+    INIT: ''
+    INIT_GAIN: 1.0
+    FREEZE: []
+    PRETRAINED: false
+    PRETRAINED_WEIGHT: ''
+    RESUME: false
+    RESUME_EPOCH: 0
+    RESUME_OPTIMIZER: true
+    FINE_TUNE: false
+    FINE_TUNE_MODEL: ''
+    FINE_TUNE_STRICT: false
+    FINE_TUNE_STATE_DICT: true
+    EMA: false
+    EMA_DECAY: 0.9995
+    EMA_RAMP: 10
+    EMA_ON_CPU: false
+    EVAL_INTERVAL: 50
+    EVAL_STEPS: -1
+    EVAL_LOSS: false
+    BEST_METRIC: ''
+    BEST_MODE: max
+    SNAPSHOT_EPOCHS: 1
+    SNAPSHOT_INTERVAL: 10000
+    KEEP_SNAPSHOTS: 3
+    SNAPSHOT_PREFIX: tiny
+    RESULTS_ROOT: yolo_labels
+    DISP_INTERVAL: 200
+    WRITERS: [terminal, csv, jsonl, tensorboard]
+    TB_LOG_PARAM_HIST: false
+    TB_FILTER: ''
+    WANDB_PROJECT: edgepipe
+    WANDB_ENTITY: ''
+    WANDB_NAME: ''
+    WANDB_WATCH: false
+  TEST:
+    BATCH_SIZE: 8
+    SETS: []
+    EVAL_SCRIPT: eval.evaluate
+    EVAL_FUNCTION: evaluate
+    METRICS: []
+    FORMATS: []
+    MIN_SCORE: 0.001
+    NMS_IOU: 0.6
+    MAX_DETECTIONS: 10
+    WRITE_CACHE: true
+    EVAL_USE_CACHE: false
+    TEST_EPOCH: -1
+    LOAD_STATE_DICT: false
+    VIS: false
+  PREDICT:
+    SCORE_THRESHOLD: 0.25
+    FIT_THRESHOLD: f1
+    FIT_TARGET: 0.9
+    FALSE_ALARMS: 0.05
+    PICTURES: true
+    YOLO_LABELS: true
+    DRAFTS: []
+  DEPLOY:
+    ONNX2NCNN: ''
+    AFTER_TRAIN: true
+    TARGETS: [ncnn]
+    PRECISION: fp32
+    MAX_LOSS:
+      FP32: 0.1
+      FP16: 0.3
+      INT8: 1.0
+    MIN_AGREEMENT:
+      FP32: 0.99
+      FP16: 0.95
+      INT8: 0.9
+    MAX_IMAGES: 1000
+    CALIBRATION_IMAGES: 64
+MODEL:
+  SIZE: small
+  BACKBONE: ''
+  NUM_CLASSES: 3
+  OUTPUT: maps
+  ARCHITECTURE: ''
+  HEAD_CLASSES: []
