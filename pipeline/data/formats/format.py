@@ -43,6 +43,7 @@ class Format:
     sign: ClassVar[bytes]  # a pattern that the start of such a file matches
     shares_suffix: ClassVar[bool] = True  # if not, `read` gets every file of the suffix, and none is looked into first
     holds: ClassVar[Collection[str]]  # the kinds of shape that it can express
+    ignored_labels: ClassVar[tuple[str, ...]] = ()  # labels that mark a region to ignore, not a class
     writer: ClassVar[type[Writer] | None] = None
     writes: ClassVar[Collection[str]] = ()  # the kinds of shape that its drafts hold exactly
 

@@ -21,6 +21,7 @@ class Kitti(Format):
     suffix = ".txt"
     shares_suffix = False
     holds = (BOX,)
+    ignored_labels = ("DontCare",)
 
     def recognises(self, head: bytes) -> bool:
         numeric = numeric_words(head)
