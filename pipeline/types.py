@@ -1,11 +1,15 @@
-"""The records that pass between datasets, tasks and metrics. Boxes are x1, y1, x2, y2 in the original's pixels."""
+"""The records that pass between datasets, tasks, metrics and the report.
 
-from collections.abc import Callable, Collection, Iterable
+Sizes are (height, width), and boxes are x1, y1, x2, y2 in the pixels of the original image.
+"""
+
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, TypedDict
+from typing import Any
 
 import numpy as np
+from typing_extensions import NotRequired, TypedDict
 
 from pipeline.errors import Problem
 from pipeline.runtime.types import Answer as Answer
@@ -17,62 +21,86 @@ from pipeline.runtime.types import Size as Size
 ImageSource = str | Path | bytes | np.ndarray  # a path, a file's bytes or RGB pixels
 Metrics = dict[str, float]
 Save = Callable[[str, str | bytes | Iterable[str]], str]  # writes a file beside predictions.json; returns its name
+# What to learn from an unlabelled image: an answer under `sure`, and under `unsure` one of regions to ignore.
+PseudoLabel = dict[str, Answer]
 
 
 @dataclass
 class Truth:
-    """What the labels say of one image. A classified image has one label and no boxes."""
+    """The ground truth of one image. A classified image has one label and no boxes.
+
+    Args:
+        file: The image's path inside the dataset.
+        labels: The class name of each object, or those of the whole image.
+        boxes: An array of (objects, 4).
+        size: The image's height and width.
+        details: Further arrays with a row for each object, such as `difficult`, `crowd`, `area`, `corners` and `masks`.
+            `keypoints` is (objects, points, 3) of x, y and a visibility that is 0 for an unlabelled point.
+        image_id: COCO's id of the image, if the data has one.
+        mask: Each pixel's class index, or 255 to ignore it.
+        source: The original image, where DATA.TILE needs it.
+    """
 
     file: str
     labels: list[str]
     boxes: np.ndarray = field(default_factory=lambda: np.zeros((0, 4)))
-    size: tuple[int, int] = (0, 0)
-    # What a format says of each box, beyond its class: difficult, crowd, area, occlusion, truncation, and
-    # keypoints, as (boxes, points, 3) of x, y and a visibility that is 0 for a point with no label.
+    size: Size = (0, 0)
     details: dict[str, np.ndarray] = field(default_factory=dict)
     image_id: int | str | None = None
-    mask: np.ndarray | None = None  # each pixel's place in the list of classes, or 255 to ignore it
-    source: Any = None  # the photo, as a dataset's `source` gives it, where DATA.TILE needs it
+    mask: np.ndarray | None = None
+    source: ImageSource | None = None
 
     def detail(self, name: str) -> np.ndarray:
-        """One of `details`, or zeros where the format doesn't have it."""
+        """Return one of `details`, or zeros if the label format doesn't have it."""
         return self.details[name] if name in self.details else np.zeros(len(self.labels))
 
     @property
     def ignored(self) -> np.ndarray:
-        """Difficult and crowd boxes, which count as neither hit nor miss."""
+        """Whether each object is difficult or a crowd, and so counts as neither hit nor miss."""
         return self.detail("difficult") + self.detail("crowd") > 0
 
 
 @dataclass
 class Prediction:
-    """A model's answers for one image, best first. Classification has no boxes."""
+    """A model's answer for one image, as arrays, best first.
+
+    Args:
+        file: The image's path inside the dataset.
+        labels: The class name of each object, or the best classes of the whole image.
+        scores: A score for each label.
+        boxes: An array of (objects, 4), or None if the task has no boxes.
+        keypoints: An array of (objects, points, 3), of x, y and score.
+        mask: Each pixel's class index.
+        per_object: The answer's further fields that have an item for each label.
+        per_image: All its other fields.
+    """
 
     file: str
     labels: list[str]
     scores: np.ndarray
     boxes: np.ndarray | None = None
-    keypoints: np.ndarray | None = None  # (boxes, points, 3) of x, y and score
-    mask: np.ndarray | None = None  # each pixel's place in the list of classes
-    per_object: dict[str, Any] = field(default_factory=dict)  # further fields, with an item for each label
-    per_image: dict[str, Any] = field(default_factory=dict)  # and all the others
+    keypoints: np.ndarray | None = None
+    mask: np.ndarray | None = None
+    per_object: dict[str, Any] = field(default_factory=dict)
+    per_image: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
-    def from_json(cls, item: dict[str, Any], object_fields: Collection[str] = ()) -> "Prediction":
-        """From an answer with its `file`. `object_fields` names the further fields that have an item for each label."""
-        prediction = cls(
-            item["file"], list(item["labels"]), np.array(item["scores"], np.float64), mask=item.get("mask")
-        )
+    def from_json(cls, item: Mapping[str, Any], object_fields: Collection[str] = ()) -> "Prediction":
+        """Build it from an answer that has its `file`. `object_fields` names the fields that go into `per_object`."""
+        scores = np.array(item["scores"], np.float64)
+        prediction = cls(item["file"], list(item["labels"]), scores, mask=item.get("mask"))
         if "boxes" in item:
             prediction.boxes = np.array(item["boxes"], np.float64).reshape(-1, 4)
         if "keypoints" in item:
             prediction.keypoints = np.array(item["keypoints"], np.float64)
         for name, value in item.items():
             if name not in ("file", "labels", "scores", "boxes", "keypoints", "mask"):
-                (prediction.per_object if name in object_fields else prediction.per_image)[name] = value
+                further_fields = prediction.per_object if name in object_fields else prediction.per_image
+                further_fields[name] = value
         return prediction
 
     def to_json(self) -> dict[str, Any]:
+        """Return the answer with its `file`, as predictions.json lists it."""
         item: dict[str, Any] = {"file": self.file, "labels": self.labels}
         for name, array in (("scores", self.scores), ("boxes", self.boxes), ("keypoints", self.keypoints)):
             if array is not None:
@@ -82,7 +110,7 @@ class Prediction:
         return item | self.per_object | self.per_image
 
     def above(self, score: float) -> "Prediction":
-        """Only the objects that have at least that score."""
+        """Return only the objects that have at least that score."""
         count = int((self.scores >= score).sum())
         return replace(
             self,
@@ -94,34 +122,108 @@ class Prediction:
         )
 
 
+class Row(TypedDict):
+    """What a built-in task keeps of one test image."""
+
+    truth: Truth
+    prediction: Prediction
+    classes: NotRequired[list[str]]  # classes: the names that the answers use
+    scores: NotRequired[np.ndarray | None]  # classes: every class's score
+    confusion: NotRequired[np.ndarray]  # masks: rows of true class, predicted class and pixel count
+    levels: NotRequired[np.ndarray]  # anomaly: histograms of the heat outside defects, and inside them
+
+
+class SplitCounts(TypedDict):
+    """What one split of a dataset holds."""
+
+    images: int
+    boxes: int
+    model_labelled: NotRequired[int]  # images whose labels are as a model wrote them
+    classes: dict[str, int]  # the labels of each class
+
+
 @dataclass
 class Survey:
     """What a dataset found in its folder, for `--mode check`, `--mode score` and the start of training."""
 
     classes: list[str]
-    splits: dict[str, dict[str, Any]]  # images, boxes and classes of each split
+    splits: dict[str, SplitCounts]
     problems: list[Problem]
     made_split: dict[str, list[str]] | None = None  # the files on each side, if the data named no split
     category_ids: dict[str, int] = field(default_factory=dict)  # COCO's id for each class
     fingerprint: str = ""  # changes when the images or labels do
     points: list[str] = field(default_factory=list)  # the names of each object's keypoints
-    photo_size: tuple[int, int] = (0, 0)  # the median height and width
+    photo_size: Size = (0, 0)  # the median
     model_labelled: set[str] = field(default_factory=set)  # the images whose labels are as a model wrote them
 
 
-class _Row(TypedDict):
-    truth: Truth
-    prediction: Prediction
+class Fault(TypedDict):
+    """A label that --mode audit doubts."""
+
+    index: int  # of the image's row
+    kind: str  # missing, spurious, wrong_class or bad_box
+    score: float
+    label: str | None  # None if it is missing
+    suggestion: str | None  # None if it is spurious
+    box: NotRequired[list[float]]
+    suggested_box: NotRequired[list[float] | None]
+    gt_index: NotRequired[int]  # of the doubted object, in its Truth
+    prediction_index: NotRequired[int]  # of the suggested object, in its Prediction
 
 
-class Row(_Row, total=False):
-    """What a built-in task keeps of one test image."""
+class LabelFault(TypedDict):
+    """A confident answer of a test that the labels contradict."""
 
-    classes: list[str]  # of a classifier: the names that its answers use
-    scores: np.ndarray | None  # and every class's score
-    confusion: np.ndarray  # of a segmenter: rows of true class, predicted class and count
-    levels: np.ndarray  # of an inspector: how many pixels outside defects, and inside them, have each heat
+    index: int  # of the image's row
+    file: str
+    label: str | None
+    said: str
+    score: float
+    box: NotRequired[list[float]]
 
 
-# What to learn of an unlabelled photo: an answer under `sure`, and under `unsure` one of regions to ignore.
-PseudoLabel = dict[str, Answer]
+class WorstImage(TypedDict):
+    index: int  # of the image's row
+    file: str
+    note: str
+    kinds: list[str]  # of its mistakes
+    classes: list[str]  # that those concern
+
+
+class Confusion(TypedDict):
+    names: list[str]
+    counts: list[list[int]]  # a row for each true class
+    as_shares: NotRequired[bool]  # present if the report is to show each row in percent
+
+
+class RecallBySize(TypedDict):
+    """A histogram of the labelled objects by size."""
+
+    edges: list[float]  # each bin's upper edge, as a share of the image's longer side
+    counts: list[int]
+    found: list[int]
+
+
+class ReportTable(TypedDict):
+    title: str
+    note: str
+    header: list[str]
+    rows: list[list[str | float]]
+
+
+class Details(TypedDict, total=False):
+    """What the report shows beyond the metrics, as eval/details.json holds it. Each task fills in its own fields."""
+
+    curves: dict[str, list[float]]  # each class's precision at 101 recalls
+    threshold: float  # the score threshold of the next three, the confusion matrix and the worst images
+    precision: float
+    recall: float
+    f1: float
+    by_threshold: dict[str, list[float]]  # precision, recall and f1 at 101 score thresholds
+    confusion: Confusion
+    sizes: RecallBySize
+    label_faults: list[LabelFault]
+    worst: list[WorstImage]
+    histograms: dict[str, list[float]]  # the scores of good images, and of faulty ones
+    tables: list[ReportTable]
+    legend: str

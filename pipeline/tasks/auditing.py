@@ -1,13 +1,9 @@
 """What auditing labels and learning from unlabelled photos ask of a task."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from pipeline.types import Answer, PseudoLabel, Row, Truth
-
-# A doubt about one label. It has `index`, which is its row's place, `kind`, `score`, `label` and `suggestion`;
-# for an object also `box` and `suggested_box`, and whatever else `corrected` needs.
-Fault = dict[str, Any]
+from pipeline.types import Answer, Fault, PseudoLabel, Row, Truth
 
 
 class View(NamedTuple):

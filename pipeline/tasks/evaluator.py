@@ -2,17 +2,16 @@
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Generic, TypeVar
 
 import numpy as np
 from easydict import EasyDict
 
 from pipeline.errors import UsageError
 from pipeline.tasks.decoder import Decoder, PredictedImage
-from pipeline.types import Answer, Metrics, Row, Save, Survey, Truth
+from pipeline.types import Answer, Details, Metrics, Row, Save, Survey, Truth
 
 D = TypeVar("D", bound=Decoder)
-Details = dict[str, Any]  # eval/details.json: what the report shows beyond the metrics
 
 
 class Evaluator(Generic[D]):
