@@ -7,6 +7,8 @@ import json
 from collections.abc import Sequence
 from pathlib import Path
 
+from .types import FileEntry, ImageSpec, NetworkStage, PostProcess
+
 FORMAT_VERSION = 1
 
 
@@ -26,7 +28,12 @@ def find_manifest(place: Path, suffixes: Sequence[str]) -> Path:
 
 
 class Manifest:
-    """`network` and `post` are its two stages: the model with its inputs, and the decoding."""
+    """A bundle's manifest, read from its file."""
+
+    network: NetworkStage
+    post: PostProcess
+    image: ImageSpec  # the first input
+    files: dict[str, FileEntry]
 
     def __init__(self, path: Path) -> None:
         self.folder = path.parent

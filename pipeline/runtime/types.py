@@ -1,4 +1,4 @@
-"""The records that a bundle reads and gives. docs/manifest.md describes their fields."""
+"""The records that a bundle reads and returns. docs/manifest.md describes their fields."""
 
 from __future__ import annotations
 
@@ -8,6 +8,8 @@ import numpy as np
 
 Size = tuple[int, int]  # height, width
 Arrays = list[np.ndarray]  # one sample's inputs, or its outputs, with no batch axis
+Counts = dict[str, dict[str, dict[str, int]]]  # {line or zone: {label: {"in": n, "out": n}}}
+DwellTimes = dict[str, dict[int, float]]  # {zone: {id: seconds inside so far}}
 
 
 class Rle(TypedDict):
@@ -35,6 +37,36 @@ class Answer(TypedDict, total=False):
     outputs: dict[str, np.ndarray]  # of a model with no decoder
 
 
+class _Event(TypedDict):
+    seconds: float
+    name: str  # of the line or zone
+    id: int
+    label: str
+    direction: str  # "in" or "out"
+
+
+class Event(_Event, total=False):
+    """An object's crossing of a line, or of a zone's border."""
+
+    stay: float  # on leaving a zone: the seconds spent inside
+
+
+class TrackedAnswer(Answer, total=False):
+    """The answer for a frame of a video."""
+
+    # From the tracker:
+    ids: list[int]
+    origins: list[list[float]]  # the centre where each object first showed
+    # From the counter:
+    events: list[Event]
+    counts: Counts
+    inside: DwellTimes
+    # From the video:
+    frame: int
+    seconds: float
+    dropped: int
+
+
 class ImageSpec(TypedDict, total=False):
     """An input in the manifest. One that is an image also says how to preprocess it."""
 
@@ -51,12 +83,40 @@ class ImageSpec(TypedDict, total=False):
 
 
 class OutputSpec(TypedDict):
+    """An output in the manifest."""
+
     name: str
-    blob: str
+    blob: str  # its name in the model's file
     dims: list[int]
 
 
-class PostProcess(TypedDict, total=False):
+class FileEntry(TypedDict):
+    """A file that the manifest vouches for."""
+
+    name: str
+    bytes: int
+    sha256: str
+
+
+class NetworkStage(TypedDict):
+    """The manifest's first stage: the model, its inputs and its files."""
+
+    type: str
+    name: str
+    format_version: int
+    runtime: str  # missing from the first bundles, which are all ncnn's
+    inputs: list[ImageSpec]
+    outputs: list[str]  # the blobs' names
+    precision: str
+    options: dict[str, Any]  # the runtime's own
+    files: dict[str, FileEntry]  # by role, such as "bin" or "vectors"
+    self_test_limits: dict[str, float]  # the largest relative error in "fp32" and in "fp16" arithmetic
+
+
+_DecoderClass = TypedDict("_DecoderClass", {"class": str}, total=False)  # a keyword can't be a field in a class body
+
+
+class PostProcess(_DecoderClass, total=False):
     """The manifest's second stage: how the outputs are decoded."""
 
     type: str
@@ -76,3 +136,6 @@ class PostProcess(TypedDict, total=False):
     tile_overlap: float
     points: list[str]
     settings: dict[str, Any]  # the arguments of a user's decoder, whose name is under "class"
+
+
+ManifestStages = tuple[NetworkStage, PostProcess]  # all that a manifest's file holds
