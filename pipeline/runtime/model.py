@@ -122,7 +122,12 @@ class Model:
         has_boxes = "boxes" in self.kind.object_fields
         try:
             # A user's decoder has applied its own threshold, so all that it gives is trusted.
-            scene = Scene(self.post["score_threshold"] if has_boxes else 0.0, lines, zones)
+            scene = Scene(
+                self.post["score_threshold"] if has_boxes else 0.0,
+                lines,
+                zones,
+                object_fields=getattr(self.decoder, "object_fields", ()),
+            )
         except ValueError as error:
             raise BundleError(str(error)) from None
         keener = copy.copy(self)

@@ -110,12 +110,31 @@ def test_two_that_meet_keep_their_ids():
 
 
 def test_further_fields_follow_their_objects_and_the_answer_is_left_alone():
-    tracker, fields = Tracker(), {"keypoints": np.arange(6).reshape(2, 1, 3), "notes": ["new", "old"], "size": 7}
+    tracker = Tracker(object_fields=["notes"])
+    fields = {"keypoints": np.arange(6).reshape(2, 1, 3), "notes": ["new", "old"], "size": 7}
     tracker.update(answer((200, 200)), 0)
     given = answer((50, 50), (202, 200)) | fields
     tracked = tracker.update(given, 0.2)
     assert (tracked["ids"], tracked["notes"], tracked["size"]) == ([1], ["old"], 7)
     assert tracked["keypoints"].tolist() == [[[3, 4, 5]]] and len(given["labels"]) == 2 and "ids" not in given
+
+
+@pytest.mark.parametrize(
+    ("field", "value"),
+    [("size", [480, 640]), ("size", (480, 640)), ("mask", np.zeros((2, 5))), ("regions", [[0, 0, 1, 1], [2, 2, 3, 3]])],
+)
+def test_a_field_of_the_whole_image_stays_whole_though_it_is_as_long_as_the_labels(field, value):
+    tracker = Tracker()
+    tracker.update(answer((200, 200)), 0)
+    tracked = tracker.update(answer((50, 50), (202, 200)) | {field: value}, 0.2)
+    assert tracked["ids"] == [1] and tracked[field] is value
+
+
+@pytest.mark.parametrize("field", ["keypoints", "corners", "masks", "areas"])
+def test_each_built_in_field_of_an_object_follows_it(field):
+    tracker = Tracker()
+    tracker.update(answer((200, 200)), 0)
+    assert tracker.update(answer((50, 50), (202, 200)) | {field: ["new", "old"]}, 0.2)[field] == ["old"]
 
 
 @pytest.mark.parametrize("rate", RATES)

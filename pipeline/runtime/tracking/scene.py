@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,10 +16,12 @@ from .tracker import WEAK_SHARE, Tracker
 class Scene:
     """`lines` and `zones` are dicts as Counter takes them, or the words of --line and --zone."""
 
-    def __init__(self, threshold: float, lines: Any = None, zones: Any = None) -> None:
+    def __init__(
+        self, threshold: float, lines: Any = None, zones: Any = None, *, object_fields: Collection[str] = ()
+    ) -> None:
         lines, zones = parse_figures(lines), parse_figures(zones)
         self.least_score = WEAK_SHARE * threshold  # what the frames are to be decoded at
-        self.tracker, self.counter = Tracker(threshold), Counter(lines, zones)
+        self.tracker, self.counter = Tracker(threshold, object_fields), Counter(lines, zones)
         self._figures = {name: np.reshape(points, (-1, 2)) for name, points in (lines | zones).items()}
         made_lines = {name: make_line(name, points) for name, points in lines.items()}
         made_zones = {name: make_zone(name, points) for name, points in zones.items()}

@@ -14,7 +14,7 @@ def follow_sequence(case: Mapping[str, bytes]) -> dict[str, bytes]:
     """The records `tracks` and `events`, from `sequence`, `line` and `zone`. Labels and names are numbers here."""
     sequence, line, zone, about = (np.frombuffer(case[name], "<f4") for name in ("sequence", "line", "zone", "case"))
     rows = sequence.reshape(-1, 7).astype(float)  # seconds, label, score and box
-    tracker, counter = Tracker(float(about[2])), Counter({"0": line}, {"1": zone})
+    tracker, counter = Tracker(float(about[2]), ["rows"]), Counter({"0": line}, {"1": zone})
     tracks: list[tuple[float, ...]] = []
     events = []
     for frame, seconds in enumerate(np.unique(rows[:, 0]).tolist()):

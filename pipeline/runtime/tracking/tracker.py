@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -23,6 +23,7 @@ OTHER_CLASS, UNCONFIRMED, DOUBT = 4.0, 9.0, 11.0  # added to a pair's cost; the 
 SAME_OBJECT_IOU = 0.6  # a further box on a tracked object, as for another class, starts no track
 TURN_GATE, TURN_GROWTH = 6.0, 0.3  # for a sudden turn: the gate, and how far the logarithm of a side may change
 MOST_LEAD = 10.0  # the summed score by which a class can lead, so that a lasting change comes through
+OBJECT_FIELDS = ("scores", "boxes", "keypoints", "corners", "masks", "areas")  # have an item for each label
 TRACK = np.dtype(
     [
         *MOTION_FIELDS,
@@ -40,10 +41,11 @@ class Tracker:
     A detection with a score from `threshold` is trusted. Weaker ones, down to a fifth of it, only keep tracks alive.
     """
 
-    def __init__(self, threshold: float = 0.5) -> None:
+    def __init__(self, threshold: float = 0.5, object_fields: Collection[str] = ()) -> None:
         if not 0 <= threshold <= 1:
             raise ValueError(f"the threshold must be a score from 0 to 1, not {threshold}")
         self.threshold = threshold
+        self._object_fields = {*OBJECT_FIELDS, *object_fields}
         self._tracks = np.zeros(0, TRACK)
         self._now = -math.inf
         self._last_id = 0
@@ -70,7 +72,7 @@ class Tracker:
         self._vote(rows, labels[columns], scores[columns])
         self._confirm(rows, scores[columns])
         is_confirmed = self._tracks["id"][rows] > 0
-        tracked = _tracked_answer(answer, columns[is_confirmed], self._tracks[rows[is_confirmed]])
+        tracked = _tracked_answer(answer, self._object_fields, columns[is_confirmed], self._tracks[rows[is_confirmed]])
         rank = np.where(track_of < 0, scores, math.inf)
         new = _newcomers(boxes, places, rank, np.flatnonzero(is_trusted & (track_of < 0)))
         if len(new):
@@ -190,10 +192,13 @@ def _newcomers(boxes: np.ndarray, places: np.ndarray, rank: np.ndarray, free: np
     return np.delete(free, rows[is_better & (box_iou(boxes[own], boxes[others]) > SAME_OBJECT_IOU)])
 
 
-def _tracked_answer(answer: Mapping[str, Any], kept: np.ndarray, tracks: np.ndarray) -> dict[str, Any]:
-    """Any list or array with an entry for each object follows its objects. Other fields stay as they are."""
+def _tracked_answer(
+    answer: Mapping[str, Any], object_fields: Collection[str], kept: np.ndarray, tracks: np.ndarray
+) -> dict[str, Any]:
+    """Return the answer with only the kept rows of its object fields. All other fields stay whole."""
     tracked, count, numbers = dict(answer), len(answer["labels"]), kept.tolist()
-    for name, value in answer.items():
+    for name in object_fields:
+        value = answer.get(name)
         if isinstance(value, np.ndarray) and value.shape[:1] == (count,):
             tracked[name] = value[kept]
         elif isinstance(value, (list, tuple)) and len(value) == count:
