@@ -17,7 +17,8 @@ import supervision as sv
 import trackers
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
-from pipeline.runtime import Counter, Tracker
+from pipeline.runtime.tracking.counter import Counter
+from pipeline.runtime.tracking.tracker import Tracker
 
 SHARES = (0.2, 0.35, 0.5, 0.65, 0.8)  # of the frame's width and height, at which lines lie
 Frames = list[np.ndarray]  # each with a row of id, box and score for each object

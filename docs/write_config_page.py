@@ -44,7 +44,7 @@ def page() -> str:
     sections = {"PIPELINE": {name: key for name, key in PIPELINE.items() if isinstance(key, Key)}}
     sections |= {f"PIPELINE.{name}": keys for name, keys in PIPELINE.items() if not isinstance(keys, Key)}
     sections["Each of PIPELINE.HOOKS"] = HOOK
-    for name in (name for name in tasks.__all__ if getattr(tasks, name).default_model):
+    for name in tasks.__all__:
         sections[f"MODEL, for {name}"] = getattr(tasks, name).from_config({}).load_default_model_cfg()
     return INTRODUCTION + "\n".join(line for title, keys in sections.items() for line in table(title, keys)) + "\n"
 

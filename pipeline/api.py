@@ -1,7 +1,6 @@
-"""`load`: a trained model as a function."""
+"""The Python interface beside the Pipeline class: `load`, and finding the class that a config calls for."""
 
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -14,30 +13,44 @@ from pipeline.imaging.drawing import annotate
 from pipeline.results.checkpoint import PACKAGED, is_onnx, weights_at
 from pipeline.results.names import BUNDLES, DEPLOY, PROOF
 from pipeline.run.choose_config import RAW, choose_config
-from pipeline.run.options import Options
+from pipeline.run.options import Options, Opts
 from pipeline.run.read_config import read_config
 from pipeline.runtime.manifest import BundleError
 from pipeline.runtime.model import Model
 from pipeline.scripts import load_object
 from pipeline.tasks.registry import spec_for_manifest
+from pipeline.types import Answer
 
 
-def load(path: str | Path = PACKAGED, *, task: Any = None, opts: Any = None, cuda: bool = False) -> Predictor:
-    """A checkpoint, results folder, bundle or hf:// name, as a callable that stays in memory and writes nothing.
+def load(
+    path: str | Path = PACKAGED, *, task: type[Pipeline] | None = None, opts: Opts | None = None, cuda: bool = False
+) -> Predictor:
+    """Load a trained model as a function, which stays in memory and writes nothing.
 
-    It takes a path, a file's bytes, an RGB array or a PIL image and gives the answer, or a list for a list. `task` is
-    your own Pipeline subclass, for its checkpoints; `opts` are config keys. By default, the pretrained detector.
+    Args:
+        path: A checkpoint, a results folder, a bundle or an hf:// name. By default, the pretrained detector.
+        task: Your own Pipeline subclass, for its checkpoints.
+        opts: Dotted config keys and their values. A bundle takes none.
+        cuda: Whether to run on the GPU. A bundle can't.
+
+    Returns:
+        A function that takes a path, a file's bytes, an RGB array or a PIL image and gives its answer, or takes a
+        list of those and gives a list.
+
+    Example:
+        >>> model = load("results/first")
+        >>> model("photo.jpg")["labels"]
     """
     weights, path = weights_at(path), Path(path).expanduser()
     if weights is None:
         if opts or cuda:
             raise UsageError(f"{path} is a bundle, which runs as it was proven: without opts, on the processor")
-        return _bundle(path)
+        return _load_bundle(path)
     try:
         task = task or task_class(choose_config(Options(weights=weights, mode="predict", opts=opts)))
     except UsageError as error:
-        if _bundle_in(path) and not opts:  # a task of one's own needs no class there
-            return _bundle(path)
+        if _find_bundle(path) and not opts:  # a task of one's own needs no class there
+            return _load_bundle(path)
         raise UsageError(f"{error}. For a task of your own, give its class as task=") from None
     return task.from_config(None, opts, weights=weights, mode="predict", cuda=cuda).predictor()
 
@@ -69,15 +82,15 @@ def _own_task_class(setting: str) -> type[Pipeline]:
     return task
 
 
-def _bundle_in(folder: Path) -> Path | None:
-    """The first bundle among a folder's subfolders, unless it holds ncnn's itself, as export() leaves it."""
+def _find_bundle(folder: Path) -> Path | None:
+    """Return the first bundle among a folder's subfolders, unless it holds ncnn's itself, as export() leaves it."""
     inner = (folder / name for name in BUNDLES)
-    is_own_first = (folder / PROOF).is_file() and not (folder / DEPLOY).is_dir()
-    return None if is_own_first else next(filter(Path.is_dir, inner), None)
+    is_bundle = (folder / PROOF).is_file() and not (folder / DEPLOY).is_dir()
+    return None if is_bundle else next(filter(Path.is_dir, inner), None)
 
 
-def _bundle(path: Path) -> Predictor:
-    place = _bundle_in(path) or (path if path.is_dir() else path.with_suffix(".json"))
+def _load_bundle(path: Path) -> Predictor:
+    place = _find_bundle(path) or (path if path.is_dir() else path.with_suffix(".json"))
     try:
         model = Model(place)
     except BundleError as error:
@@ -85,7 +98,7 @@ def _bundle(path: Path) -> Predictor:
 
     spec = spec_for_manifest(model.post)
 
-    def draw(image: np.ndarray, answer: Any) -> np.ndarray | None:
+    def draw(image: np.ndarray, answer: Answer) -> np.ndarray | None:
         if hasattr(model.decoder, "draw"):
             return model.decoder.draw(image.copy(), answer)
         return annotate(spec.decoder.paint, image, answer, model.post["classes"]) if spec else None

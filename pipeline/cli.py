@@ -11,6 +11,17 @@ from pipeline.version import __version__
 
 
 def parse_args(argv: Sequence[str] | None = None) -> argparse.Namespace:
+    """Parse the command line, for a task's script.
+
+    Args:
+        argv: The words after the program's name. By default, this process's.
+
+    Returns:
+        What a Pipeline subclass is constructed with.
+
+    Example:
+        >>> MyTask(parse_args())
+    """
     parser = argparse.ArgumentParser(
         description="Train a small vision model and deploy it, proven to give the same answers.",
         epilog="`edgepipe init DIR` writes a small project to start from; `edgepipe compare DIR...` compares runs.",
@@ -45,11 +56,11 @@ def parse_args(argv: Sequence[str] | None = None) -> argparse.Namespace:
     add("--track", action="store_true", help="predict: give each object of a video an id")
     add("--line", action="append", metavar="NAME=x1,y1,x2,y2", help="predict: count the objects that cross it")
     add("--zone", action="append", metavar="NAME=x,y,x,y,...", help="predict: count those that enter and leave it")
-    add("--target", type=_targets, metavar="A,B", help=f"the runtimes to deploy to or time: {', '.join(TARGETS)}")
+    add("--target", type=_parse_targets, metavar="A,B", help=f"the runtimes to deploy to or time: {', '.join(TARGETS)}")
     add("--nproc", type=int, metavar="N", help="processes on this machine (with --cuda, one for each GPU by default)")
     add("--budget", type=float, metavar="MS", help="latency: name the largest model that takes no longer")
     add("--local-rank", "--local_rank", type=int, help=argparse.SUPPRESS)  # older launchers pass it
-    add("--version", action="version", version=f"edgepipe {__version__}")  # fmt: skip
+    add("--version", action="version", version=f"edgepipe {__version__}")
     args = parser.parse_args(argv)
     args.tracks = bool(args.track or args.line or args.zone)
     if args.tracks and args.mode != "predict":
@@ -63,7 +74,7 @@ def parse_args(argv: Sequence[str] | None = None) -> argparse.Namespace:
     return args
 
 
-def _targets(text: str) -> list[str]:
+def _parse_targets(text: str) -> list[str]:
     names = target_names(text)
     for name in names or [""]:
         if name not in TARGETS:
@@ -72,7 +83,11 @@ def _targets(text: str) -> list[str]:
 
 
 def main(argv: Sequence[str] | None = None) -> None:
-    """Run the task that the config names, `init DIR` or `compare DIR...`."""
+    """Run the `edgepipe` command.
+
+    Args:
+        argv: The words after the program's name. By default, this process's.
+    """
     argv = sys.argv[1:] if argv is None else argv
     with exit_status():
         if argv[:1] == ["init"]:

@@ -71,7 +71,7 @@ class DataError(UsageError):
 
 
 def suggest(name: str, known: Iterable[str]) -> str:
-    """A sentence ending that offers the nearest known name, or nothing if none is near."""
+    """Return a sentence ending that offers the nearest known name, or nothing if none is near."""
     spellings = {other.lower(): other for other in known}
     near = get_close_matches(name.lower(), spellings, n=1)
     return f"; did you mean {spellings[near[0]]}?" if near else ""

@@ -18,7 +18,7 @@ from rich.text import Text
 from pipeline.errors import RunError, UsageError
 
 log = logging.getLogger("edgepipe")
-PLAIN_SECONDS = 10
+PLAIN_SECONDS = 10  # between the lines that stand in for a progress bar
 
 
 class _Terminal(logging.Handler):
@@ -69,7 +69,7 @@ def logging_to(file: Path | None, speak: bool = True) -> Iterator[None]:
 
 @contextmanager
 def noting_warnings() -> Iterator[list[str]]:
-    """Yields a list that gets each warning's text as it is logged."""
+    """Yield a list that gets each warning's text as it is logged."""
     noted: list[str] = []
 
     def note(record: logging.LogRecord) -> bool:
@@ -86,7 +86,7 @@ def noting_warnings() -> Iterator[list[str]]:
 
 @contextmanager
 def progress_only() -> Iterator[None]:
-    """For a run within a run, whose tables and warnings would repeat the outer one's. Progress bars still show."""
+    """Show only errors and progress bars, for a run within a run, whose other lines would repeat the outer one's."""
 
     def is_error(record: logging.LogRecord) -> bool:
         return record.levelno >= logging.ERROR
@@ -112,7 +112,7 @@ def log_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
 
 @contextmanager
 def progress_bar(title: str, total: int | None, done: int = 0) -> Iterator[Callable[..., None]]:
-    """Yields `advance(count=1, note="")`. Off a terminal, a plain line is printed now and then."""
+    """Show a progress bar, and yield `advance(count=1, note="")`. Off a terminal, print a line now and then."""
     live = sys.stdout.isatty() and log.isEnabledFor(logging.INFO)
     start, first, shown = time.monotonic(), done, time.monotonic()
     with ExitStack() as stack:
@@ -140,7 +140,7 @@ def progress_bar(title: str, total: int | None, done: int = 0) -> Iterator[Calla
 
 @contextmanager
 def quiet() -> Iterator[None]:
-    """Exporters and converters print pages of warnings, from C++ too, about which a user can do nothing."""
+    """Hide all output, from C++ too: converters print pages of warnings about which a user can do nothing."""
     before, terminals = logging.root.manager.disable, {stream: os.dup(stream) for stream in (1, 2)}
     logging.disable(logging.WARNING)
     sys.stdout.flush()

@@ -2,9 +2,12 @@
 
 import importlib
 import sys
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from types import ModuleType
 from typing import Any
+
+from easydict import EasyDict
 
 from pipeline.errors import UsageError, suggest
 
@@ -24,13 +27,9 @@ def load_script(name: str, key: str) -> ModuleType:
     name, places = ".".join(parts), [*_user_folders(), BUILT_IN]
     for place in places:
         stem = place.joinpath(*parts)
-        for file in (stem.with_suffix(".py"), stem / "__init__.py"):
-            if file.is_file():
-                return (
-                    importlib.import_module(f"pipeline.{name}")
-                    if place == BUILT_IN
-                    else _import_from(place, name, file)
-                )
+        file = next(filter(Path.is_file, [stem.with_suffix(".py"), stem / "__init__.py"]), None)
+        if file:
+            return importlib.import_module(f"pipeline.{name}") if place == BUILT_IN else _import_from(place, name, file)
     folders = [place.joinpath(*parts[:-1]) for place in places]
     known = sorted({file.stem for folder in folders for file in folder.glob("[!_]*.py")})
     raise UsageError(
@@ -40,27 +39,29 @@ def load_script(name: str, key: str) -> ModuleType:
 
 
 def is_overridden(name: str) -> bool:
-    """Whether the user has a script of that name."""
+    """Return whether the user has a script of that name."""
     return any(place.joinpath(*name.split(".")).with_suffix(".py").is_file() for place in _user_folders())
 
 
 def load_object(script: str, name: str, key: str) -> Any:
-    """A class or function from a script, such as `dataset.my_data`. `key` is the setting to name in messages."""
+    """Return a class or a function from a script. `key` is the setting to name in messages."""
     module = load_script(script, key)
     if not hasattr(module, name):
-        own = [n for n, value in vars(module).items() if getattr(value, "__module__", None) == module.__name__]
-        raise UsageError(f"{key}: {module.__file__} has no {name!r}{suggest(name, own) or f'; it has {own}'}")
+        defined = [n for n, value in vars(module).items() if getattr(value, "__module__", None) == module.__name__]
+        raise UsageError(f"{key}: {module.__file__} has no {name!r}{suggest(name, defined) or f'; it has {defined}'}")
     return getattr(module, name)
 
 
-def model_class(pipe: Any) -> Any:
+def model_class(pipe: EasyDict) -> Any:
+    """Return the class that PIPELINE.MODEL names."""
     names = pipe.MODEL
     if not (names.SCRIPT and names.NAME):
         raise UsageError("set PIPELINE.MODEL.SCRIPT and NAME: the class NAME in model/<TASK>/<SCRIPT>.py")
     return load_object(f"model.{names.TASK}.{names.SCRIPT}", names.NAME, "PIPELINE.MODEL.SCRIPT and NAME")
 
 
-def metric_function(pipe: Any) -> Any:
+def metric_function(pipe: EasyDict) -> Callable[..., Mapping[str, float]]:
+    """Return the function that TEST.EVAL_SCRIPT and EVAL_FUNCTION name."""
     return load_object(pipe.TEST.EVAL_SCRIPT, pipe.TEST.EVAL_FUNCTION, "PIPELINE.TEST.EVAL_SCRIPT and EVAL_FUNCTION")
 
 

@@ -1,0 +1,1 @@
+"""The settings: declaring, reading, checking and resolving them."""

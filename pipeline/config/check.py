@@ -3,7 +3,7 @@
 import copy
 import math
 from collections import UserDict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -19,7 +19,7 @@ Schema = Mapping[str, Any]
 
 
 def declare(default: Any) -> Any:
-    """The schema for plain defaults, such as a subclass's MODEL section: each value gives its own type."""
+    """Return the schema for plain defaults, such as a subclass's MODEL section: each value gives its own type."""
     if isinstance(default, Key):
         return default
     if isinstance(default, Mapping):
@@ -32,21 +32,23 @@ def declare(default: Any) -> Any:
     return Key(default)
 
 
-def _common_item(items: Any) -> Any:
-    kinds = {list if isinstance(item, tuple) else type(item) for item in items}
-    if kinds == {list}:
+def _common_item(items: Sequence[Any]) -> Key | None:
+    """Return the declaration that all the items of a default list share, if there is one."""
+    types = {list if isinstance(item, tuple) else type(item) for item in items}
+    if types == {list}:
         return replace(declare(items[0]), item=_common_item([inner for item in items for inner in item]))
-    if kinds == {int, float}:
+    if types == {int, float}:
         return Key(0.0)
-    return declare(items[0]) if len(kinds) == 1 else None
+    return declare(items[0]) if len(types) == 1 else None
 
 
 def defaults(schema: Schema) -> dict[str, Any]:
+    """Return a config in which every key has its default."""
     return {name: copy.deepcopy(key.default) if isinstance(key, Key) else defaults(key) for name, key in schema.items()}
 
 
 def leaves(tree: Schema, prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """Every entry of a schema or a config, under its dotted name."""
+    """Yield every entry of a schema or a config, under its dotted name."""
     for name, entry in tree.items():
         if isinstance(entry, Mapping) and entry and name not in RENAMINGS:
             yield from leaves(entry, f"{prefix}{name}.")
@@ -84,16 +86,19 @@ class Checker:
                 self.merge(values[name], child, schema[name], f"{path}{name}.")
 
     def hint(self, name: str, schema: Schema) -> str:
-        homes = [full for full, _ in leaves(self.schema) if f".{full}".endswith(f".{name.upper()}")]
-        homes += [f"PIPELINE.{name.upper()}"] * isinstance(self.schema["PIPELINE"].get(name.upper()), Mapping)
-        if homes and name.upper() not in schema:
-            return f"; did you mean {' or '.join(homes)}?"
+        """Return the end of the message for an unknown key: where it belongs, or what it may have meant."""
+        full_names = [full for full, _ in leaves(self.schema) if f".{full}".endswith(f".{name.upper()}")]
+        if isinstance(self.schema["PIPELINE"].get(name.upper()), Mapping):
+            full_names.append(f"PIPELINE.{name.upper()}")
+        if full_names and name.upper() not in schema:
+            return f"; did you mean {' or '.join(full_names)}?"
         return suggest(name, schema) or (f"; the keys here are {', '.join(schema)}" if schema else "")
 
     def convert(self, node: Node, key: Key, path: str) -> Any:
+        """Return the node's value in the key's type, or note a problem."""
         default, value = key.default, node.value
         if path.startswith("PIPELINE.") and path.endswith(RENAMINGS) and value is not None:
-            return self.convert_renaming(node, path)
+            return self.convert_class_map(node, path)
         if default is None or (isinstance(default, Mapping) and isinstance(value, dict | None)):
             return default if value is None else value
         if isinstance(default, list | tuple | np.ndarray):
@@ -115,8 +120,8 @@ class Checker:
             return value
         return self.refuse(node, path, key.describe(), "; remove the quotes" if node.quoted else "")
 
-    def convert_renaming(self, node: Node, path: str) -> Any:
-        """Names stay as they were typed, so that `no` and `007` are classes like any other."""
+    def convert_class_map(self, node: Node, path: str) -> Any:
+        """Return the map with its names as they were typed, so that `no` and `007` are classes like any other."""
         if not isinstance(node.content, dict) or not all(isinstance(new.content, str) for new in node.content.values()):
             return self.refuse(node, path, "a map from each old name to a new one, or to null")
         pairs = node.content.items()

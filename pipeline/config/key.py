@@ -7,11 +7,22 @@ from typing import Any
 
 @dataclass(frozen=True, eq=False)
 class Key:
-    """A setting's default, which also gives its type, with its range and a line of help.
+    """A setting, as `load_default_model_cfg` may declare one.
 
-    `item` declares the items of a list (a Key, or a dict of Keys for a list of sections); `low`, `high` and
-    `choices` bound a single value. With `off`, -1 is allowed beside the range. Fine-tuning takes a MODEL key from the
-    old checkpoint unless `inherit` is false, which suits one that belongs to the new data or to the training.
+    Args:
+        default: Its default, which also gives its type.
+        help: A line for the config reference.
+        low: The least value of a number.
+        high: The greatest.
+        off: Whether -1 is allowed beside that range.
+        choices: The values that text may have.
+        item: For a list, the declaration of its items: a Key, or a dict of Keys for a list of sections.
+        lengths: The lengths that a list may have.
+        inherit: Whether fine-tuning takes it from the old checkpoint. False suits a key that belongs to the new data
+            or to the training.
+
+    Example:
+        >>> {"WIDTH": Key(16, "Channels in the first layer.", low=1)}
     """
 
     default: Any
@@ -21,12 +32,12 @@ class Key:
     high: float | None = None
     off: bool = False
     choices: Sequence[str] = ()
-    item: "Key | Mapping[str, Any] | None" = None
+    item: "Key | Mapping[str, Key] | None" = None
     lengths: Sequence[int] = ()
     inherit: bool = True
 
     def describe(self) -> str:
-        """What the key accepts, in words."""
+        """Return what the key accepts, in words."""
         if self.choices:
             return "one of " + ", ".join(choice or "''" for choice in self.choices)
         if isinstance(self.default, bool):

@@ -10,7 +10,7 @@ import yaml
 from easydict import EasyDict
 
 from pipeline.config import nodes
-from pipeline.config.check import Checker, declare, defaults
+from pipeline.config.check import Checker, Schema, declare, defaults
 from pipeline.config.nodes import Node
 from pipeline.config.retired import RETIRED_KEYS, migrate_keys, migrate_loader
 from pipeline.config.schema import FORMAT_VERSION, PIPELINE
@@ -41,7 +41,7 @@ def find_config(name: str | Path, beside: Path | None = None) -> Path:
 
 
 def read_layers(paths: Sequence[str | Path], problems: list[Problem]) -> list[Node]:
-    """The files in the order in which they apply, each after the files that it extends."""
+    """Return the files in the order in which they apply, each after the files that it extends."""
     layers: list[Node] = []
 
     def read(path: Path, chain: tuple[Path, ...]) -> None:
@@ -82,7 +82,7 @@ def _check_version(node: Node | None) -> None:
 
 
 def override(key: str, node: Node) -> Node:
-    """The layer that sets one dotted key."""
+    """Return the layer that sets one dotted key."""
     for name in reversed(key.split(".")):
         node = Node({name: node}, node.file, None)
     return node
@@ -93,16 +93,16 @@ class Written:
     """The config as the files and flags have it, before the data and a checkpoint complete it."""
 
     cfg: EasyDict
-    schema: Mapping[str, Any]
+    schema: Schema
     given: set[str]  # the keys that the user set, in a file of their own or by a flag
     flagged: set[str]  # those that a flag set
     offers_weights: bool = False  # TRAIN.PRETRAINED is detection.yml's, which means the built-in detector's weights
 
 
 def merge_layers(
-    files: Sequence[Node], flags: Sequence[Node], model_defaults: Mapping[str, Any], problems: list[Problem]
+    files: Sequence[Node], flags: Sequence[Node], model_defaults: Mapping[str, object], problems: list[Problem]
 ) -> Written:
-    """Faults are added to `problems`."""
+    """Merge the files, and then the flags, over the defaults. Faults are added to `problems`."""
     schema = {"PIPELINE": PIPELINE, "MODEL": declare(model_defaults) if model_defaults else {}}
     values, checker = defaults(schema), Checker(schema, problems)
     for layer in files:
@@ -121,8 +121,8 @@ def merge_layers(
     flagged = {key for key, node in checker.origins.items() if node is not in_files.get(key)}
     recipes = {layer.file for layer in files if _is_recipe(Path(layer.file))}
     given = flagged | {key for key, node in in_files.items() if node.file not in recipes}
-    offers = PRETRAINED in in_files.keys() - given and Path(in_files[PRETRAINED].file).stem == "detection"
-    return Written(cfg, schema, given, flagged, offers)
+    offers_weights = PRETRAINED in in_files.keys() - given and Path(in_files[PRETRAINED].file).stem == "detection"
+    return Written(cfg, schema, given, flagged, offers_weights)
 
 
 def default_config() -> EasyDict:
@@ -135,6 +135,7 @@ def _is_recipe(path: Path) -> bool:
 
 
 def _conflicts(pipe: EasyDict) -> Iterator[tuple[str, str]]:
+    """Yield each key whose value doesn't go with the others, and a message."""
     train, data = pipe.TRAIN, pipe.DATA
     if train.START_EPOCH and not train.RESUME:
         yield "TRAIN.START_EPOCH", "must be 0; to go on from an epoch, use --resume or RESUME_EPOCH"
@@ -150,8 +151,8 @@ def _conflicts(pipe: EasyDict) -> Iterator[tuple[str, str]]:
         yield "HOOKS", "each hook needs SCRIPT and NAME"
 
 
-def plain(value: Any) -> Any:
-    """A config as dicts, lists and scalars, which is what files and checkpoints may hold."""
+def plain(value: object) -> Any:
+    """Return a config as dicts, lists and scalars, which is what files and checkpoints may hold."""
     if isinstance(value, Mapping):
         return {name: plain(item) for name, item in value.items()}
     if isinstance(value, list | tuple):
@@ -164,7 +165,7 @@ class _Dumper(yaml.SafeDumper):
         looks_like_text = isinstance(nodes.scalar(text), str)
         return self.represent_scalar("tag:yaml.org,2002:str", text, style=None if looks_like_text else "'")
 
-    def represent_row(self, items: list[Any]) -> yaml.SequenceNode:
+    def represent_row(self, items: list[object]) -> yaml.SequenceNode:
         return self.represent_sequence("tag:yaml.org,2002:seq", items, flow_style=True)
 
 
@@ -172,8 +173,8 @@ _Dumper.add_representer(str, _Dumper.represent_text)
 _Dumper.add_representer(list, _Dumper.represent_row)
 
 
-def dump(cfg: Mapping[str, Any]) -> str:
-    """The config as a file that loads to the same values."""
+def dump(cfg: EasyDict) -> str:
+    """Return the config as a file that loads to the same values."""
     values = {"VERSION": FORMAT_VERSION, **plain(cfg)}
     values["PIPELINE"]["TRAIN"]["START_EPOCH"] = 0
     return yaml.dump(values, Dumper=_Dumper, sort_keys=False, allow_unicode=True)

@@ -12,10 +12,10 @@ from pipeline.errors import DataError, Problem
 MAX_BYTES = 1_000_000
 MAX_DEPTH = 20
 MAX_VALUES = 50_000
-WHOLE = re.compile(r"[-+]?[0-9][0-9_]{0,30}")
+INTEGER = re.compile(r"[-+]?[0-9][0-9_]{0,30}")
 DECIMAL = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
-WORDS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
-WORDS_FOR_NOTHING = ("", "~", "null")
+BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+NULLS = ("", "~", "null")
 
 
 @dataclass
@@ -42,17 +42,17 @@ class Node:
         return Problem(self.file, self.line, message)
 
 
-def scalar(text: str) -> Any:
+def scalar(text: str) -> int | float | str | None:
     """Read an unquoted value. Unlike YAML 1.1, 1e-3 is a number, and 010 and 1:30 are not octal or minutes."""
-    if WHOLE.fullmatch(text):
+    if INTEGER.fullmatch(text):
         return int(text.replace("_", ""))
     if DECIMAL.fullmatch(text):
         return float(text)
-    return None if text.lower() in WORDS_FOR_NOTHING else WORDS.get(text.lower(), text)
+    return None if text.lower() in NULLS else BOOLEANS.get(text.lower(), text)
 
 
-def from_value(value: Any, origin: str) -> Node:
-    """The node for a value that came from Python, not from a file."""
+def from_value(value: object, origin: str) -> Node:
+    """Return the node for a value that came from Python, not from a file."""
     value = value.tolist() if hasattr(value, "tolist") else value
     if isinstance(value, Mapping):
         return Node({str(name): from_value(item, origin) for name, item in value.items()}, origin, None)
@@ -66,7 +66,7 @@ def parse(text: bytes | str, file: str, problems: list[Problem], lines: bool = T
     if len(text) > MAX_BYTES:
         raise DataError([Problem(file, None, "a config may be at most 1 MB")])
     try:
-        events = (event for event in yaml.parse(text, yaml.SafeLoader) if isinstance(event, _CONTENT))
+        events = (event for event in yaml.parse(text, yaml.SafeLoader) if isinstance(event, _CONTENT_EVENTS))
         first = next(events, None)
         root = Node("", file, None) if first is None else _Builder(events, file, problems, lines).build(first, 0)
         if next(events, None) is not None:
@@ -80,10 +80,12 @@ def parse(text: bytes | str, file: str, problems: list[Problem], lines: bool = T
         raise DataError([Problem(file, None, "not YAML text; save the file as UTF-8")]) from None
 
 
-_CONTENT = (yaml.NodeEvent, yaml.CollectionEndEvent)
+_CONTENT_EVENTS = (yaml.NodeEvent, yaml.CollectionEndEvent)
 
 
 class _Builder:
+    """Builds nodes from the parser's events, within the limits."""
+
     def __init__(self, events: Iterator[Any], file: str, problems: list[Problem], lines: bool) -> None:
         self.events, self.file, self.problems, self.lines = events, file, problems, lines
         self.anchors: dict[str, Node] = {}
@@ -118,7 +120,7 @@ class _Builder:
             yield child
 
     def section(self, children: Iterator[Node]) -> dict[str, Node]:
-        own: dict[str, Node] = {}
+        entries: dict[str, Node] = {}
         merged: dict[str, Node] = {}
         for key in children:
             if not isinstance(key.content, str):
@@ -130,10 +132,10 @@ class _Builder:
                     if not isinstance(source.content, dict):
                         raise DataError([key.problem("<< merges sections only")])
                     merged = source.content | merged
-            elif key.content in own:
-                first = own[key.content].line
+            elif key.content in entries:
+                first = entries[key.content].line
                 self.problems.append(key.problem(f"{'.'.join(self.path)} is given twice (first on line {first})"))
             else:
-                own[key.content] = Node(node.content, node.file, key.line, node.quoted)
+                entries[key.content] = Node(node.content, node.file, key.line, node.quoted)
             self.path.pop()
-        return merged | own
+        return merged | entries

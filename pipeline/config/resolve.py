@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from easydict import EasyDict
 
-from pipeline.config.check import Checker, leaves
+from pipeline.config.check import Checker, Schema, leaves
 from pipeline.config.load import PRETRAINED, Written, override, plain
 from pipeline.config.nodes import from_value
 from pipeline.config.schema import PREDICT, PREPROCESSING_KEYS
@@ -43,13 +43,16 @@ class Stored:
 
 
 def resolve(written: Written, survey: Survey | None, stored: Stored | None, task: Pipeline) -> EasyDict:
+    """Return the config as written, completed by the checkpoint, the data and the task's `complete_config`."""
     cfg = copy.deepcopy(written.cfg)
-    _name_model(cfg.PIPELINE.MODEL, task.default_model)
-    carried = _carried(written, stored, task) if stored and _same_task(cfg, stored, task) else {}
-    _overlay(cfg, carried, written.schema)
+    _use_default_model(cfg.PIPELINE.MODEL, task.default_model)
+    inherited = _inherited_keys(written, stored, task) if stored and _is_same_task(cfg, stored, task) else {}
+    _overlay(cfg, inherited, written.schema)
     if task.has_classes:
-        cfg.PIPELINE.DATA.CLASSES = _classes(written, survey, stored)
-    given = written.given - carried.keys() | carried.keys() & {PRETRAINED}
+        cfg.PIPELINE.DATA.CLASSES = _resolve_classes(written, survey, stored)
+    # A resumed run's PRETRAINED counts as the user's, so that the task's own default doesn't replace it.
+    set_by_user, fixed_by_checkpoint = written.given - inherited.keys(), inherited.keys() & {PRETRAINED}
+    given = set_by_user | fixed_by_checkpoint
     if written.offers_weights and PRETRAINED not in given and not task.has_classes:
         cfg.PIPELINE.TRAIN.PRETRAINED = False
     if _threshold_is_set(written):
@@ -59,14 +62,16 @@ def resolve(written: Written, survey: Survey | None, stored: Stored | None, task
 
 
 def _threshold_is_set(written: Written) -> bool:
-    """A config that a run wrote has every key, so there the default beside a FIT_THRESHOLD is no one's choice."""
+    """Return whether the user has chosen the score threshold, so that none is to be fitted."""
     if {THRESHOLD, FIT} & written.flagged:
         return THRESHOLD in written.flagged
+    # A config that a run wrote has every key, so there the default beside a FIT_THRESHOLD is no one's choice.
     is_default = PREDICT["SCORE_THRESHOLD"].default == written.cfg.PIPELINE.PREDICT.SCORE_THRESHOLD
     return THRESHOLD in written.given and not (is_default and FIT in written.given)
 
 
 def refuse_classes(lacking: list[str], classes: list[str]) -> None:
+    """Raise UsageError if any classes are `lacking` from a checkpoint that has those `classes`."""
     if lacking:
         raise UsageError(
             f"the checkpoint has no class {', '.join(lacking)}"
@@ -76,47 +81,53 @@ def refuse_classes(lacking: list[str], classes: list[str]) -> None:
         )
 
 
-def assign(cfg: Any, key: str, value: Any) -> None:
+def assign(cfg: EasyDict, key: str, value: object) -> None:
+    """Set a key by its dotted name."""
     *sections, name = key.split(".")
     reduce(getitem, sections, cfg)[name] = value
 
 
-def _name_model(names: Any, default: tuple[str, str, str] | None) -> None:
+def _use_default_model(names: EasyDict, default: tuple[str, str, str] | None) -> None:
     if default and not names.SCRIPT:
         names.TASK, names.SCRIPT, names.NAME = default
     elif default and names.TASK == "detection":  # that key's own default
         names.TASK = default[0]
 
 
-def _same_task(cfg: Any, stored: Stored, task: Pipeline) -> bool:
+def _is_same_task(cfg: EasyDict, stored: Stored, task: Pipeline) -> bool:
     if stored.use == "outside":
         return True
-    then = stored.config["PIPELINE"]["MODEL"]["TASK"]
-    if then != cfg.PIPELINE.MODEL.TASK and task.has_classes and stored.use != "fine_tune":
-        raise UsageError(f"the checkpoint is of a {then} model; leave --cfg out to use the config that it carries")
-    return then == cfg.PIPELINE.MODEL.TASK
+    stored_task = stored.config["PIPELINE"]["MODEL"]["TASK"]
+    if stored_task != cfg.PIPELINE.MODEL.TASK and task.has_classes and stored.use != "fine_tune":
+        raise UsageError(
+            f"the checkpoint is of a {stored_task} model; leave --cfg out to use the config that it carries"
+        )
+    return stored_task == cfg.PIPELINE.MODEL.TASK
 
 
-def _carried(written: Written, stored: Stored, task: Pipeline) -> dict[str, Any]:
-    """What the checkpoint's weights depend on, but for what the user overrules."""
+def _inherited_keys(written: Written, stored: Stored, task: Pipeline) -> dict[str, object]:
+    """Return the keys that the checkpoint's weights depend on, but for those that the user overrules."""
     if stored.use == "outside":
-        told = {key: value for key, value in leaves(stored.config) if key != CLASSES}
-        return {key: value for key, value in told.items() if key in READER or key not in written.given}
+        stated = {key: value for key, value in leaves(stored.config) if key != CLASSES}
+        return {key: value for key, value in stated.items() if key in READER or key not in written.given}
     # Whichever file a trained model is tested with, it is the checkpoint that knows its classes' model.
     adopts = stored.use == "evaluate" and task.has_classes
     model = leaves(written.schema["MODEL"], "MODEL.")
     keys = [*PREPROCESSING, *MODEL_NAMES, *(name for name, key in model if key.inherit or stored.use != "fine_tune")]
-    keys += SPLITTING if adopts else [PRETRAINED] if stored.use == "resume" else []
-    keys += [CLASS_MAP] * (stored.use != "fine_tune" and CLASS_MAP not in written.given)
+    if adopts:
+        keys += SPLITTING
+    if stored.use != "fine_tune" and CLASS_MAP not in written.given:
+        keys.append(CLASS_MAP)
     overruled = written.flagged if adopts else written.given
     if stored.use == "resume":  # how a run began can't change
+        keys.append(PRETRAINED)
         overruled = overruled - {PRETRAINED}
-    then = dict(leaves(stored.config))
-    return {key: then[key] for key in keys if key in then and key not in overruled}
+    values = dict(leaves(stored.config))
+    return {key: values[key] for key in keys if key in values and key not in overruled}
 
 
-def _overlay(cfg: EasyDict, values: Mapping[str, Any], schema: Mapping[str, Any]) -> None:
-    """Through the checker, which gives a stored list back its declared type."""
+def _overlay(cfg: EasyDict, values: Mapping[str, object], schema: Schema) -> None:
+    """Set those keys through the checker, which gives a stored list back its declared type."""
     problems: list[Problem] = []
     now, checker = dict(leaves(plain(cfg))), Checker(schema, problems)
     for key, value in values.items():
@@ -126,7 +137,7 @@ def _overlay(cfg: EasyDict, values: Mapping[str, Any], schema: Mapping[str, Any]
         raise DataError(problems)
 
 
-def _classes(written: Written, survey: Survey | None, stored: Stored | None) -> list[str]:
+def _resolve_classes(written: Written, survey: Survey | None, stored: Stored | None) -> list[str]:
     asked = list(written.cfg.PIPELINE.DATA.CLASSES)
     if stored is None or stored.use == "fine_tune":
         return asked or (list(survey.classes) if survey else [])

@@ -1,0 +1,1 @@
+"""A run: its options, config, processes and splits. Every mode works on one."""

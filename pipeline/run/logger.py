@@ -20,21 +20,10 @@ class Logger:
         self.metrics: Metrics = {}
 
     def add_loss(self, name: str, value: Tensor) -> None:
-        """Add a term to this batch's loss.
-
-        Args:
-            name: The term's name in the logs. Terms of one name are summed.
-            value: A tensor of any shape, whose mean counts.
-        """
+        """Add a tensor's mean to this batch's loss. Terms of one name are summed."""
         self.losses[name] = self.losses[name] + value.mean() if name in self.losses else value.mean()
 
     def add_metric(self, name: str, value: SupportsFloat) -> None:
-        """Add a figure to this test's metrics.
-
-        Args:
-            name: Its name. `<class>/<metric>` goes into the report's table of classes.
-            value: A number, or a tensor of one.
-        """
         self.metrics[name] = float(value)
 
     @property

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any, Final
 
 from easydict import EasyDict
 
-from pipeline.config.check import leaves
-from pipeline.config.load import Written, plain
-from pipeline.config.resolve import Stored, assign, refuse_classes, resolve
+from pipeline.config.live import LiveConfig
+from pipeline.config.load import Written
+from pipeline.config.resolve import Stored, refuse_classes, resolve
 from pipeline.data.protocol import LabelledDataset, survey_of
 from pipeline.errors import UsageError
 from pipeline.imaging.images import Preprocess
@@ -42,6 +42,8 @@ MODEL_KEYS = ("MODEL.", "PIPELINE.MODEL.", "PIPELINE.DATA.CLASSES", "PIPELINE.DA
 
 @dataclass
 class FurtherModel:
+    """A model that a task has registered with `add_model`."""
+
     model: nn.Module
     train: bool
     best_metric: str
@@ -50,12 +52,14 @@ class FurtherModel:
 
 @dataclass
 class Models:
+    """The task's models, and what belongs to their weights."""
+
     main: Any = None  # until it is built
     further: dict[str, FurtherModel] = field(default_factory=dict)
     optimizer: Optimizer | None = None  # once training has begun
     step: int = 0  # how many steps they have been trained for
     input_shape: list[int] = field(default_factory=list)  # of one training sample
-    validation: dict[str, float] = field(default_factory=dict)  # the figures that came with the loaded weights
+    validation: dict[str, float] = field(default_factory=dict)  # the metrics that came with the loaded weights
 
     def all(self) -> list[nn.Module]:
         return [self.main, *(further.model for further in self.further.values())]
@@ -83,8 +87,9 @@ class Run:
         world: World | None = None,
         results: Results | None = None,
     ) -> None:
+        self._config = LiveConfig(written)
         self.written: Final = written
-        self.cfg: Final[EasyDict] = copy.deepcopy(written.cfg)  # one object for good: the task and datasets hold it
+        self.cfg: Final[EasyDict] = self._config.cfg
         self.pipe: Final[EasyDict] = self.cfg.PIPELINE
         self.results: Final = results or Results(self.pipe.TRAIN.RESULTS_ROOT)
         self.logger: Final = Logger()  # what the task's hooks add
@@ -94,7 +99,7 @@ class Run:
         self._labels: list[str] = []
         self._test_set: LabelledDataset | None = None
         self._network: Network | None = None
-        self._resolved, self._is_resolved = _flat(self.cfg), False
+        self._is_resolved = False
 
     @property
     def options(self) -> Options:
@@ -164,7 +169,7 @@ class Run:
     ) -> tuple[Run, Pipeline]:
         """Return a run of its own with its task, as for a fold. What is not given is as in this run."""
         assert self._make_task
-        self._keep_edits()
+        self._config.keep_edits()
         child = Run(
             replace(self._options, mode=mode or self.mode),
             copy.deepcopy(written or self.written),
@@ -214,51 +219,48 @@ class Run:
             yield
 
     def settle(self, task: Pipeline, stored: Stored | None = None, open_data: bool = True) -> None:
-        """Resolve the config. The data is opened if its classes are needed, and a model that no longer fits goes."""
-        self._keep_edits()
-        before = _flat(self.cfg)
-        self._use(resolve(self.written, None, stored, task))
+        """Resolve the config for this mode. A model that no longer fits it is dropped.
+
+        Args:
+            task: It fills in the keys that follow from others.
+            stored: What a checkpoint says, if one is to be loaded.
+            open_data: Whether the data may be opened for its classes.
+        """
+        self._config.keep_edits()
+        before = self._config.snapshot()
+        self._apply(resolve(self.written, None, stored, task))
+
         self._labels = [*stored.labels, *stored.classes] if stored and stored.use != "fine_tune" else []
-        trains = self.mode in TRAINING_MODES
-        if task.has_classes and open_data and not self.labels and (trains or not self.pipe.DATA.CLASSES):
+        lacks_classes = not self._labels and (self.mode in TRAINING_MODES or not self.pipe.DATA.CLASSES)
+        if task.has_classes and open_data and lacks_classes:
             survey = self._survey()
             self._labels = survey.classes
-            self._update(resolve(self.written, survey, stored, task))
-        was_tested = task.has_classes and self.stored and self.stored.use in ("evaluate", "outside")
-        if (self._is_resolved and _differ(before, self._resolved, MODEL_KEYS)) or (was_tested and self.mode == "train"):
+            self._config.update(resolve(self.written, survey, stored, task))  # the open data stays, being its source
+
+        is_other_model = self._is_resolved and self._config.differs(before, MODEL_KEYS)
+        was_tested = task.has_classes and self._stored and self._stored.use in ("evaluate", "outside")
+        if is_other_model or (was_tested and self.mode == "train"):
             self._models = Models()
         self._stored, self._is_resolved = stored, True
 
     def settle_classes(self, classes: list[str]) -> None:
-        """Resolve only that much, for scoring, which has no model and mustn't import one."""
-        self._keep_edits()
-        self._use(self.written.cfg)
-        self.pipe.DATA.CLASSES = classes
-        self._resolved, self._models = _flat(self.cfg), Models()
-
-    def _use(self, cfg: Mapping[str, Any]) -> None:
-        before = self._resolved
-        self._update(cfg)
-        if _differ(before, self._resolved, DATA_KEYS):
-            self.forget_data()
+        """Resolve only the classes, for scoring, which has no model and mustn't import one."""
+        self._config.keep_edits()
+        cfg = copy.deepcopy(self.written.cfg)
+        self._apply(cfg)
+        cfg.PIPELINE.DATA.CLASSES = classes
+        self._config.update(cfg)
+        self._models = Models()
 
     def forget_data(self) -> None:
+        """Have the datasets opened anew when they are next needed."""
         self._splits = Splits(self.cfg, self.splits.fold)
 
-    def _update(self, cfg: Mapping[str, Any]) -> None:
-        now, self._resolved = _flat(self.cfg), _flat(cfg)
-        for key, value in leaves(cfg):
-            if self._resolved[key] != now.get(key):
-                assign(self.cfg, key, value)
-
-    def _keep_edits(self) -> None:
-        """What a script or a notebook has assigned to the config counts as a flag."""
-        now = _flat(self.cfg)
-        for key, value in leaves(self.cfg):
-            if key not in self._resolved or now[key] != self._resolved[key]:
-                assign(self.written.cfg, key, value)
-                self.written.given.add(key)
-                self.written.flagged.add(key)
+    def _apply(self, cfg: EasyDict) -> None:
+        before = self._config.last_resolved
+        self._config.update(cfg)
+        if self._config.differs(before, DATA_KEYS):
+            self.forget_data()
 
     def _survey(self) -> Survey:
         survey = survey_of(self.splits.train if self.mode in TRAINING_MODES else self.splits.test)
@@ -267,16 +269,17 @@ class Run:
         return survey
 
     def test_sets(self, task: Pipeline) -> Iterator[tuple[str, LabelledDataset]]:
-        """Each test set, with the name that its metrics are filed under."""
+        """Yield each test set, with the name that its metrics are filed under."""
         from_checkpoint = task.has_classes and self.stored and not self.written.cfg.PIPELINE.DATA.CLASSES
-        for name, written in {"": "", **self.splits.further_sets()}.items():
-            if (dataset := task.open_test_set(written)) is None:
+        for name, entry in {"": "", **self.splits.further_sets()}.items():
+            if (dataset := task.open_test_set(entry)) is None:
                 continue
             if from_checkpoint and (survey := survey_of(dataset)).splits:
                 refuse_classes([label for label in survey.classes if label not in self.labels], self.pipe.DATA.CLASSES)
             yield name, dataset
 
     def require(self, task: Pipeline, *hooks: str) -> None:
+        """Refuse a task that lacks one of those hooks, or whose metric script is missing."""
         for hook in hooks:
             if not overrides(task, hook):
                 needed = f"{type(task).__name__}.{hook}(self, data, output)"
@@ -285,15 +288,7 @@ class Run:
             metric_function(self.pipe)
 
     def preprocess(self) -> Preprocess:
-        """As the config says or, where it is silent, as the training samples suggest."""
+        """Return the preprocessing as the config says or, where it is silent, as the training samples suggest."""
         shape = self.models.input_shape
         declared = Preprocess.from_config(self.cfg, shape[1:] if len(shape) == 3 else ())
         return replace(declared, color="GRAY") if shape[:1] == [1] else declared
-
-
-def _flat(cfg: Mapping[str, Any]) -> dict[str, Any]:
-    return dict(leaves(plain(cfg)))
-
-
-def _differ(one: Mapping[str, Any], other: Mapping[str, Any], prefixes: tuple[str, ...]) -> bool:
-    return any(one.get(key) != value for key, value in other.items() if key.startswith(prefixes))

@@ -3,16 +3,23 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
+from pipeline.tasks.decoder import Decoder
+
 
 class Table:
-    """Rows that all have the same fields. Without `field_names`, the first dict names them."""
+    """Rows that all have the same fields. Iterating gives each as a dict.
+
+    Args:
+        field_names: The fields. Without them, the first row must be a dict, which names them.
+    """
 
     def __init__(self, field_names: Iterable[str] | None = None) -> None:
         self.field_names = None if field_names is None else list(field_names)
-        self.decoder: Any = None  # of the task whose rows these are, while its `eval` runs
+        self.decoder: Decoder | None = None  # of the task whose rows these are, while its `eval` runs
         self._rows: list[dict[str, Any]] = []
 
-    def add(self, row: Sequence[Any] | Mapping[str, Any]) -> None:
+    def add(self, row: Sequence[object] | Mapping[str, object]) -> None:
+        """Add a row: a dict, or the values in the order of the fields."""
         if not isinstance(row, Mapping):
             if self.field_names is None:
                 raise ValueError("a row given as a list needs Table(field_names=...); or give a dict")

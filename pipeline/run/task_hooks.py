@@ -8,21 +8,22 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 
 def placeholder(hook: F) -> F:
-    """Marks a hook of the base class that the core must tell from a subclass's own."""
+    """Mark a hook of the base class that the library must tell from a subclass's own."""
     vars(hook)["is_placeholder"] = True
     return hook
 
 
 def overrides(task: object, hook: str) -> bool:
+    """Return whether the task has its own version of a hook that is marked as a placeholder."""
     return not hasattr(getattr(type(task), hook), "is_placeholder")
 
 
 def owner(task: object, hook: str) -> type:
-    """The class whose version of the hook applies."""
-    return next(kind for kind in type(task).__mro__ if hook in vars(kind))
+    """Return the class whose version of the hook applies."""
+    return next(base for base in type(task).__mro__ if hook in vars(base))
 
 
 def misspelling(task: object, hook: str) -> str:
-    """A sentence ending that points at a method which looks like the hook that the task lacks."""
+    """Return a sentence ending that points at a method which looks like the hook that the task lacks."""
     near = get_close_matches(hook, set(dir(type(task))) - set(dir(owner(task, hook))), n=1, cutoff=0.75)
     return f"; is {near[0]} a misspelling?" if near else ""

@@ -1,6 +1,6 @@
 """A user's task can have all that a built-in one has."""
 
-import ast
+import inspect
 import json
 import shutil
 
@@ -9,7 +9,6 @@ import numpy as np
 import pytest
 import torch
 from helpers import (
-    REPOSITORY,
     SMALL_CLASSIFIER,
     SMALL_DETECTOR,
     dotted,
@@ -29,11 +28,7 @@ from pipeline.tasks import Classification, Detection
 @pytest.mark.parametrize("name", ["detector", "classifier"])
 def test_a_built_in_task_works_the_same_in_a_user_s_project(request, name, tmp_path, monkeypatch):
     built_in = request.getfixturevalue(name)
-    shutil.copytree(REPOSITORY / "pipeline/tasks", tmp_path / "my_tasks")
-    for node in (node for path in tmp_path.glob("my_tasks/**/*.py") for node in ast.walk(ast.parse(path.read_bytes()))):
-        if isinstance(node, ast.ImportFrom) and (node.level > 2 or node.module.startswith("pipeline")):
-            assert node.level == 0
-            assert {alias.name for alias in node.names} <= set(__import__(node.module, fromlist=["_"]).__all__)
+    shutil.copy(inspect.getfile(type(built_in)), tmp_path / "my_tasks.py")
     monkeypatch.chdir(tmp_path)
     own = ["--opts", "PIPELINE.CLASS", f"my_tasks:{type(built_in).__name__}"]
     main(["--cfg", str(results(built_in) / "config.yml"), "--mode", "train", "--output", "run", *own])

@@ -112,7 +112,7 @@ def test_base_then_files_then_opts_then_short_flags(tmp_path):
     opts = ["PIPELINE.TRAIN.MOMENTUM", "4e-1", "PIPELINE.TEST.SETS", "a+b"]
     pipe = written_config(Options([first, second], opts=opts, data="x", output="007")).PIPELINE
     assert [pipe.TRAIN[key] for key in ("ACCUMULATE", "BATCH_SIZE", "END_EPOCH", "MOMENTUM")] == [9, 2, 3, 0.4]
-    assert (pipe.DATA.SCRIPT, pipe.TEST.SETS, pipe.TRAIN.RESULTS_ROOT) == ("voc", ["a", "b"], "007")
+    assert (pipe.DATA.FORMAT, pipe.TEST.SETS, pipe.TRAIN.RESULTS_ROOT) == ("voc", ["a", "b"], "007")
     assert Path(pipe.DATA.ROOT) == Path.cwd() / "x"
 
 

@@ -1,11 +1,13 @@
 """Exit statuses, light imports, and the package as it is installed."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
 import sysconfig
 import venv
+from pathlib import Path
 
 import pytest
 import torch
@@ -88,8 +90,12 @@ def test_installed_outside_the_checkout(tmp_path, origin):
     def run(*command, cwd=tmp_path):
         subprocess.run(command, cwd=cwd, check=True, env=os.environ | {"PYTHONPATH": ""})
 
-    skip = shutil.ignore_patterns(".*", "__pycache__", "*.egg-info", "build", "results", "data")
+    def skip(folder, names):
+        unwanted = {"build", "results", "data"} if Path(folder) == REPOSITORY else set()  # pipeline/ has two of those
+        return {name for name in names if name in unwanted or re.fullmatch(r"\..*|__pycache__|.*\.egg-info", name)}
+
     source, pip = shutil.copytree(REPOSITORY, tmp_path / "source", ignore=skip), [sys.executable, "-m", "pip", "-q"]
+    shutil.copy(REPOSITORY / ".gitignore", source)  # which must hide no source file
     if origin == "wheel":
         run(*pip, "wheel", "--no-deps", "--no-build-isolation", source)
         (package,) = tmp_path.glob("*.whl")
