@@ -1,0 +1,1 @@
+"""Datasets: finding their files, reading their labels, splitting them and making samples."""

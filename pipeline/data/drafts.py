@@ -1,22 +1,21 @@
 """A model's answers as labels for a person to correct: a folder for each format, with the photos as they came."""
 
-import hashlib
 import os
 from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from pipeline.data.folder.marks import digest_of, mark_for
+from pipeline.data.folder.draft_digests import make_digest_list, sha256_hex
 from pipeline.data.folder.names import folder_of
 from pipeline.data.formats import FORMATS
-from pipeline.data.formats.format import Draft, Save
+from pipeline.data.formats.format import Draft, SaveFile
 from pipeline.data.formats.shapes import Shape
 from pipeline.log import log
 from pipeline.types import Answer
 
-LONGEST_STEM = 200  # bytes
-BACKGROUND = "background"  # the class of the pixels that no shape covers
+MAX_STEM_BYTES = 200
+BACKGROUND = "background"  # of the pixels that no shape covers
 
 
 class ShapeConverter(NamedTuple):
@@ -28,55 +27,61 @@ class ShapeConverter(NamedTuple):
 
 
 class Drafts:
-    """`save(name, content)` writes a file into the folder of drafts."""
+    """Writes answers in each of the named formats that can hold them, through `save(name, content)`."""
 
     def __init__(
         self,
         formats: Collection[str],
         to_shapes: ShapeConverter,
         classes: Sequence[str],
-        points: Sequence[str],
-        save: Save,
+        keypoint_names: Sequence[str],
+        save: SaveFile,
     ) -> None:
-        self.classes, self.points = list(classes), list(points)
-        needed, self.shapes_of = to_shapes
-        able = {each.name: each.writer for each in FORMATS if each.writer and needed in each.writes}
-        if unable := sorted(set(formats) - able.keys()):
-            log.warning(f"PREDICT.DRAFTS: {' and '.join(unable)} can't hold {needed}; {' and '.join(able)} can")
-        self.save, self.digests = save, defaultdict[str, set[str]](set)  # of each folder's label files
+        self.to_shapes = to_shapes
+        self.classes = list(classes)
+        self.keypoint_names = list(keypoint_names)
+        self.save = save
+        capable = {fmt.name: fmt.writer for fmt in FORMATS if fmt.writer and to_shapes.kind in fmt.writable_kinds}
+        if incapable := " and ".join(sorted(set(formats) - capable.keys())):
+            log.warning(f"PREDICT.DRAFTS: {incapable} can't hold {to_shapes.kind}; {' and '.join(capable)} can")
         self.writers = {
-            name: able[name](classes, points, partial(self._save, name)) for name in sorted(formats) if name in able
+            name: capable[name](self.classes, self.keypoint_names, partial(self._save_in_folder, name))
+            for name in sorted(capable.keys() & formats)
         }
-        self.stems = {("", "classes")}  # those that are taken in each split, as classes.txt's is
+        self._digests: dict[str, set[str]] = defaultdict(set)  # of each folder's label files
+        self._taken_stems = {("", "classes")}  # by split; classes.txt's is taken in all
 
     def add(self, stem: str, suffix: str, content: bytes, size: Sequence[int], answer: Answer, split: str = "") -> None:
-        shapes = self.shapes_of(answer, size, self.classes, self.points)
-        draft = Draft(self._own(stem, split), suffix, content, size, shapes, split)
+        """Write one photo, whose file holds `content`, with the answer as its labels."""
+        shapes = self.to_shapes.convert(answer, size, self.classes, self.keypoint_names)
+        draft = Draft(self._claim_stem(stem, split), suffix, content, size, shapes, split)
         for writer in self.writers.values():
             writer.add(draft)
 
     def finish(self) -> list[str]:
-        """Returns the formats that were written."""
+        """Write what follows the last photo, and return the names of the formats that were written."""
         for writer in self.writers.values():
             writer.finish()
         return list(self.writers)
 
     def mark_as_model_labelled(self) -> None:
-        for folder, digests in self.digests.items():
-            name, text = mark_for(digests)
+        """Put a list of the label files' digests into each folder that has some."""
+        for folder, digests in self._digests.items():
+            name, text = make_digest_list(digests)
             self.save(f"{folder}/{name}", text)
 
-    def _save(self, draft: str, name: str, content: str | bytes) -> None:
-        self.save(f"{draft}/{name}", content)
+    def _save_in_folder(self, folder: str, name: str, content: str | bytes) -> None:
+        file = f"{folder}/{name}"
+        self.save(file, content)
         if isinstance(content, str):  # photos come as bytes
-            self.digests[folder_of(f"{draft}/{name}")].add(digest_of(content.encode("utf-8", "backslashreplace")))
+            self._digests[folder_of(file)].add(sha256_hex(content.encode("utf-8", "backslashreplace")))
 
-    def _own(self, stem: str, split: str) -> str:
-        """A photo and its labels must keep one stem, so one that is long or taken is changed for both alike."""
+    def _claim_stem(self, stem: str, split: str) -> str:
+        """Return the stem for a photo and its labels: the given one or, if that is long or taken, one with a hash."""
         folder, slash, name = stem.rpartition("/")
         encoded = os.fsencode(name)
-        if len(encoded) > LONGEST_STEM or {(split, stem.casefold()), ("", stem.casefold())} & self.stems:
-            mark = hashlib.sha256(os.fsencode(stem)).hexdigest()[:8]
-            stem = f"{folder}{slash}{encoded[:LONGEST_STEM].decode(errors='ignore')}~{mark}"
-        self.stems.add((split, stem.casefold()))
+        if len(encoded) > MAX_STEM_BYTES or {(split, stem.casefold()), ("", stem.casefold())} & self._taken_stems:
+            digest = sha256_hex(os.fsencode(stem))[:8]
+            stem = f"{folder}{slash}{encoded[:MAX_STEM_BYTES].decode(errors='ignore')}~{digest}"
+        self._taken_stems.add((split, stem.casefold()))
         return stem

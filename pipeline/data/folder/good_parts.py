@@ -1,4 +1,4 @@
-"""Telling good parts from faulty ones by the names of their folders."""
+"""Telling good parts from defective ones by the names of their folders, for anomaly detection."""
 
 import re
 
@@ -9,14 +9,14 @@ GOOD = re.compile(r"(?i)good|ok|okay|normal|pass(ed)?|(defect|fault)[_ -]?free|n
 FAULTY = re.compile(r"(?i)bad|n[_ -]?o?[gk]|not[_ -]?(ok|good)|fail(ed)?|(defect|fault|anomal|abnormal|reject)\w*")
 
 
-def in_folder_named(file: str, names: re.Pattern[str]) -> bool:
-    return any(map(names.fullmatch, file.split("/")[:-1]))
+def in_folder_named(file: str, pattern: re.Pattern[str]) -> bool:
+    """Return whether the name of some folder above the file matches the pattern."""
+    return any(map(pattern.fullmatch, file.split("/")[:-1]))
 
 
-def has_only_good_to_train_on(tree: Tree) -> bool:
-    """As MVTec's layout has: train/good/, and no other class beside it."""
-    folders = {folder_of(file) for file in tree.files}
-    if not any(in_folder_named(f"{folder}/", GOOD) for folder in folders):
+def trains_on_good_only(tree: Tree) -> bool:
+    """Return whether the layout is MVTec's: train/good/, and no other class beside it."""
+    if not any(in_folder_named(f"{folder}/", GOOD) for folder in set(map(folder_of, tree.files))):
         return False
-    training = [file for file in tree.photos() if tree.split_of(file) == ("train",)]
-    return bool(training) and all(in_folder_named(file, GOOD) for file in training)
+    train_photos = [file for file in tree.photos() if tree.split_of(file) == ("train",)]
+    return bool(train_photos) and all(in_folder_named(file, GOOD) for file in train_photos)

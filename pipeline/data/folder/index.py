@@ -1,4 +1,4 @@
-"""From what a reader found to a checked index, held in a few arrays so that loader workers share it uncopied."""
+"""The checked index of a dataset's images and labels, held in a few arrays so that loader workers share it uncopied."""
 
 import hashlib
 import json
@@ -9,194 +9,233 @@ from itertools import chain
 from typing import Any
 
 import numpy as np
+from easydict import EasyDict
 
-from pipeline.data.folder.marks import model_labelled
+from pipeline.data.folder.draft_digests import find_model_labelled
 from pipeline.data.folder.stores import Store
 from pipeline.data.folder.tree import Tree
 from pipeline.data.formats.entry import Entry
-from pipeline.types import Truth
+from pipeline.types import Size, Truth
 
-POINT_MARGIN, LEAST_MARGIN = 0.1, 8  # around points with no box: a share of their extent, and in pixels
+KEYPOINT_MARGIN = 0.1  # around keypoints with no box, as a share of their extent
+MIN_KEYPOINT_MARGIN = 8  # pixels
 
 
-class Strings:
-    """A list of strings in two arrays."""
+class PackedStrings:
+    """A list of strings in two arrays, which forked workers read without touching reference counts."""
 
-    def __init__(self, items: Iterable[str]) -> None:
-        encoded = [item.encode("utf-8", "surrogatepass") for item in items]
-        self.data, self.ends = b"".join(encoded), np.cumsum([0, *map(len, encoded)])
+    def __init__(self, strings: Iterable[str]) -> None:
+        encoded = [string.encode("utf-8", "surrogatepass") for string in strings]
+        self.data = b"".join(encoded)
+        self.offsets = np.cumsum([0, *map(len, encoded)])
 
-    def __getitem__(self, number: int) -> str:
-        return self.data[self.ends[number] : self.ends[number + 1]].decode("utf-8", "surrogatepass")
+    def __getitem__(self, position: int) -> str:
+        return self.data[self.offsets[position] : self.offsets[position + 1]].decode("utf-8", "surrogatepass")
 
     def __len__(self) -> int:
-        return len(self.ends) - 1
+        return len(self.offsets) - 1
 
     def __iter__(self) -> Iterator[str]:
         return map(self.__getitem__, range(len(self)))
 
+    def take(self, positions: np.ndarray) -> list[str]:
+        return [self[position] for position in positions.tolist()]
+
+
+class _Columns:
+    """The entries' fields, appended end to end, so that no entry has to stay in memory."""
+
+    def __init__(self) -> None:
+        # One item for each image.
+        self.files, self.label_files, self.masks, self.image_ids = (list[str]() for _ in range(4))
+        self.sizes, self.signatures, self.label_counts, self.normalised = (array("q") for _ in range(4))
+        self.splits: dict[str, array[int]] = defaultdict(lambda: array("q"))
+        # One item for each label.
+        self.labels, self.lines = array("q"), array("q")
+        self.boxes, self.keypoint_values = array("d"), array("d")
+        self.outlines: list[str] = []
+        self.details: dict[str, array[float]] = defaultdict(lambda: array("d"))
+        self.class_ids: dict[str, int] = {}
+
+    def append(self, entry: Entry, size: Size, signature: int) -> None:
+        for split in entry.splits or [""]:
+            self.splits[split].append(len(self.files))
+        self.files.append(entry.image)
+        self.label_files.append(entry.label_file)
+        self.masks.append(entry.mask)
+        # An id's first letter keeps its type: i7 is the number, and s7 the string.
+        self.image_ids.append("" if entry.image_id is None else f"{type(entry.image_id).__name__[0]}{entry.image_id}")
+        self.sizes.extend(size)
+        self.signatures.append(signature)
+        self.label_counts.append(len(entry.labels))
+        self.normalised.append(entry.normalised)
+        self.labels.extend([self.class_ids.setdefault(name, len(self.class_ids)) for name in entry.labels])
+        for shape in entry.shapes:
+            self.lines.append(shape.line)
+            self.boxes.extend(shape.box)
+        if entry.points:
+            self.keypoint_values.extend(chain.from_iterable(entry.points))
+        if entry.outlines:
+            self.outlines += map(json.dumps, entry.outlines)
+        for name, values in entry.details.items():
+            self.details[name].extend(values)
+
 
 class Index:
-    """Labels are numbers into `names`. Those of image n are the rows starts[n] to starts[n + 1]."""
+    """Every image and label of a dataset. `labels`, `boxes` and `details` have a row for each label, image by image."""
 
-    def __init__(self, entries: Iterable[Entry], tree: Tree, store: Store, data: Any, decode: bool) -> None:
-        self.store, self.has_images = store, False
-        self.scaled_masks: list[str] = []
-        files, ids, origins, masks, outlines, skipped = (list[str]() for _ in range(6))
-        written: dict[str, int] = {}
-        sizes, signatures, counts, labels, lines, relative = (array("q") for _ in range(6))
-        boxes, points = array("d"), array("d")
-        details: dict[str, array[float]] = defaultdict(lambda: array("d"))
-        members: dict[str, array[int]] = defaultdict(lambda: array("q"))
-        for entry in entries:
-            size = self._measure(entry, tree, data, decode, skipped)
-            if size is None:
-                continue
-            self.has_images |= not entry.absent
-            for split in entry.splits or [""]:
-                members[split].append(len(files))
-            files.append(entry.image)
-            origins.append(entry.label_file)
-            masks.append(entry.mask)
-            ids.append("" if entry.image_id is None else f"{type(entry.image_id).__name__[0]}{entry.image_id}")
-            sizes.extend(size)
-            counts.append(len(entry.labels))
-            relative.append(entry.relative)
-            signatures.append(0 if entry.absent else sum(map(store.signature, filter(None, (entry.image, entry.mask)))))
-            labels.extend([written.setdefault(name, len(written)) for name in entry.labels])
-            for shape in entry.shapes:
-                lines.append(shape.line)
-                boxes.extend(shape.box)
-            if entry.points:
-                points.extend(chain.from_iterable(entry.points))
-            if entry.outlines:
-                outlines += map(json.dumps, entry.outlines)
-            for name, values in entry.details.items():
-                details[name].extend(values)
-        tree.count(skipped, "unreadable images were left out")
-        self.is_model_labelled = model_labelled(tree, origins)
-        tree.count(self.scaled_masks, "masks are scaled copies, and are brought to the size of their images")
-        self.files, self.ids, self.masks, self.outlines = (
-            Strings(files),
-            Strings(ids),
-            Strings(masks),
-            Strings(outlines),
-        )
-        self.sizes, self.signatures = np.array(sizes).reshape(-1, 2), np.array(signatures)
-        self.splits = {name: np.array(rows) for name, rows in members.items()}
-        self.owners = np.repeat(np.arange(len(files)), counts)  # the image of each label
-        self.units = np.where(np.array(relative, bool)[:, None], self.sizes[:, ::-1], 1)  # the pixels in a written 1
-        self.details = {name: np.array(values) for name, values in details.items()}
-        self.boxes = np.array(boxes).reshape(-1, 4)
-        if points:
-            self.details["keypoints"] = np.array(points).reshape(len(labels), -1, 3)
+    def __init__(self, entries: Iterable[Entry], tree: Tree, store: Store, data_cfg: EasyDict, decode: bool) -> None:
+        """Index the entries, and report their faults to the tree. With `decode`, each image's pixels are checked."""
+        self.store = store
+        self.has_images = False
+        columns = self._collect(entries, tree, data_cfg, decode)
+
+        self.files = PackedStrings(columns.files)
+        self.masks = PackedStrings(columns.masks)
+        self.image_ids = PackedStrings(columns.image_ids)
+        self.sizes = np.array(columns.sizes).reshape(-1, 2)
+        self.signatures = np.array(columns.signatures)
+        self.units = np.where(np.array(columns.normalised, bool)[:, None], self.sizes[:, ::-1], 1)  # x, y
+        self.splits = {name: np.array(images) for name, images in columns.splits.items()}
+
+        self.owners = np.repeat(np.arange(len(self.files)), columns.label_counts)
+        self.labels: np.ndarray = self._map_classes(list(columns.class_ids), tree)[np.array(columns.labels, int)]
+        self.boxes = np.array(columns.boxes).reshape(-1, 4)
+        self.outlines = PackedStrings(columns.outlines)
+        self.details = {name: np.array(values) for name, values in columns.details.items()}
+        if columns.keypoint_values:
+            self.details["keypoints"] = np.array(columns.keypoint_values).reshape(len(self.labels), -1, 3)
             self.details["keypoints"][..., :2] *= self.units[self.owners, None]
-        self.labels: np.ndarray = self._name_labels(np.array(labels, int), list(written), tree)
+
         kept = self.labels >= 0
-        if boxes:
+        if columns.boxes:
             self.boxes *= np.tile(self.units[self.owners], 2)
-            if points:
-                self._box_the_points()
-            kept &= self._tidy_boxes(tree, origins, lines, kept)
+            if columns.keypoint_values:
+                self._add_boxes_around_keypoints()
+            kept &= self._clip_boxes(tree, columns, kept)
             self.boxes = self.boxes[kept]
-        self.labels, self.owners, self.written_rows = self.labels[kept], self.owners[kept], np.flatnonzero(kept)
+        self.labels = self.labels[kept]
+        self.owners = self.owners[kept]
         self.details = {name: values[kept] for name, values in self.details.items()}
-        self.starts = np.searchsorted(self.owners, np.arange(len(files) + 1))
+        self.written_rows = np.flatnonzero(
+            kept
+        )  # each label's row before any was dropped, which `outlines` still goes by
+        self.starts = np.searchsorted(self.owners, np.arange(len(self.files) + 1))
 
-    def _name_labels(self, labels: np.ndarray, written: list[str], tree: Tree) -> np.ndarray:
-        """Apply DATA.CLASS_MAP. A label that it drops becomes -1."""
-        self.written_names, renamed = [name.strip() for name in written], list(map(tree.renamed, written))
-        self.names = [name for name in dict.fromkeys(renamed) if name is not None]
-        numbers = {name: number for number, name in enumerate(self.names)}
-        return np.array([-1 if name is None else numbers[name] for name in renamed], int)[labels]
+    def _collect(self, entries: Iterable[Entry], tree: Tree, data_cfg: EasyDict, decode: bool) -> _Columns:
+        """Return the columns of the entries whose images can be read."""
+        columns = _Columns()
+        corrupt, scaled_masks = [], []
+        for entry in entries:
+            if entry.image_missing:
+                columns.append(entry, entry.size or (0, 0), signature=0)
+                continue
+            try:
+                size = self.store.size(entry.image, data_cfg.MAX_MEGAPIXELS, decode or data_cfg.SKIP_CORRUPT)
+            except ValueError as error:
+                if data_cfg.SKIP_CORRUPT:
+                    corrupt.append(entry.image)
+                elif "corrupt" in str(error) or "empty" in str(error):
+                    tree.report(entry.image, None, f"{error}; DATA.SKIP_CORRUPT leaves such files out")
+                else:
+                    tree.report(entry.image, None, str(error))
+                continue
+            if entry.size and entry.size != size:
+                if entry.mask and _is_scaled_copy(entry.size, size):
+                    scaled_masks.append(entry.mask)
+                else:
+                    _report_wrong_size(tree, entry, entry.size, size)
+            self.has_images = True
+            columns.append(entry, size, sum(map(self.store.signature, filter(None, (entry.image, entry.mask)))))
+        tree.count(corrupt, "unreadable images were left out")
+        self.is_model_labelled = find_model_labelled(tree, columns.label_files)
+        tree.count(scaled_masks, "masks are scaled copies, and are brought to the size of their images")
+        return columns
 
-    def _measure(self, entry: Entry, tree: Tree, data: Any, decode: bool, skipped: list[str]) -> tuple[int, int] | None:
-        if entry.absent:
-            return entry.size or (0, 0)
-        try:
-            size = self.store.size(entry.image, data.MAX_MEGAPIXELS, decode or data.SKIP_CORRUPT)
-        except ValueError as error:
-            advice = (
-                "; DATA.SKIP_CORRUPT leaves such files out" if "corrupt" in str(error) or "empty" in str(error) else ""
-            )
-            if data.SKIP_CORRUPT:
-                skipped.append(entry.image)
-            else:
-                tree.report(entry.image, None, f"{error}{advice}")
-            return None
-        if entry.mask and entry.size != size and _is_scaled(entry.size or size, size):
-            self.scaled_masks.append(entry.mask)
-        elif entry.mask and entry.size != size:
-            tree.report(entry.mask, None, f"a mask of {_sides(entry.size)}, but {entry.image} is {_sides(size)}")
-        elif entry.size and entry.size != size:
-            message = f"states {_sides(entry.size)}, but {entry.image} is {_sides(size)}, which is used"
-            if entry.size == size[::-1]:
-                message += "; if these labels were made without its EXIF rotation, they lie across the picture"
-            tree.report(entry.label_file, None, message, fatal=False)
-        return size
+    def _map_classes(self, raw_names: list[str], tree: Tree) -> np.ndarray:
+        """Apply DATA.CLASS_MAP, and return each raw name's position in `class_names`, or -1 if it is dropped."""
+        self.written_names = [name.strip() for name in raw_names]
+        mapped = list(map(tree.renamed, raw_names))
+        self.names = [name for name in dict.fromkeys(mapped) if name is not None]
+        class_ids = {name: class_id for class_id, name in enumerate(self.names)}
+        return np.array([-1 if name is None else class_ids[name] for name in mapped], int)
 
-    def _box_the_points(self) -> None:
-        """An object with labelled points whose box has no area gets one around those points."""
-        points = self.details["keypoints"]
+    def _add_boxes_around_keypoints(self) -> None:
+        """Give each object whose box has no area a box around its labelled keypoints."""
+        keypoints = self.details["keypoints"]
         is_flat = (self.boxes[:, 2:] == self.boxes[:, :2]).any(1)
-        for row in np.flatnonzero(is_flat & (points[..., 2] > 0).any(1)):
-            places = points[row, points[row, :, 2] > 0, :2]
-            margin = max(POINT_MARGIN * np.ptp(places, axis=0).max(), LEAST_MARGIN)
-            self.boxes[row] = *(places.min(0) - margin), *(places.max(0) + margin)
+        for row in np.flatnonzero(is_flat & (keypoints[..., 2] > 0).any(1)):
+            xy = keypoints[row, keypoints[row, :, 2] > 0, :2]
+            margin = max(KEYPOINT_MARGIN * np.ptp(xy, axis=0).max(), MIN_KEYPOINT_MARGIN)
+            self.boxes[row] = *(xy.min(0) - margin), *(xy.max(0) + margin)
 
-    def _tidy_boxes(self, tree: Tree, origins: list[str], lines: Sequence[int], wanted: np.ndarray) -> np.ndarray:
-        """Sort each box's corners, and clip it to its image. Returns which have any area."""
-        backwards = (self.boxes[:, :2] > self.boxes[:, 2:]).any(1)
-        upright = np.sort(self.boxes.reshape(-1, 2, 2), axis=1).reshape(-1, 4)
-        self.boxes = upright.clip(0, np.tile(np.where(self.sizes > 0, self.sizes, np.inf)[self.owners, ::-1], 2))
-        kept = np.asarray((self.boxes[:, 2:] > self.boxes[:, :2]).all(1))
-        for row in np.flatnonzero(wanted & ~kept).tolist():
-            box = ", ".join(f"{value:g}" for value in upright[row])
-            message = f"the {self.names[self.labels[row]]} box ({box}) has no area inside its image and is dropped"
-            tree.report(origins[self.owners[row]], lines[row] or None, message, fatal=False)
-        for rows, what in (
-            (backwards, "boxes were drawn backwards, and their corners are sorted"),
-            ((np.abs(upright - self.boxes) > 1).any(1), "boxes reach outside their image and are clipped"),
+    def _clip_boxes(self, tree: Tree, columns: _Columns, is_used: np.ndarray) -> np.ndarray:
+        """Sort each box's corners and clip it to its image. Return which boxes still have an area."""
+        is_backwards = (self.boxes[:, :2] > self.boxes[:, 2:]).any(1)
+        unclipped = np.sort(self.boxes.reshape(-1, 2, 2), axis=1).reshape(-1, 4)
+        limits = np.where(self.sizes > 0, self.sizes, np.inf)[self.owners, ::-1]
+        self.boxes = unclipped.clip(0, np.tile(limits, 2))
+        has_area = np.asarray((self.boxes[:, 2:] > self.boxes[:, :2]).all(1))
+        for row in np.flatnonzero(is_used & ~has_area).tolist():
+            name, box = self.names[self.labels[row]], ", ".join(f"{value:g}" for value in unclipped[row])
+            message = f"the {name} box ({box}) has no area inside its image and is dropped"
+            tree.report(columns.label_files[self.owners[row]], columns.lines[row] or None, message, fatal=False)
+        for is_affected, warning in (
+            (is_backwards, "boxes were drawn backwards, and their corners are sorted"),
+            ((np.abs(unclipped - self.boxes) > 1).any(1), "boxes reach outside their image and are clipped"),
         ):
-            tree.count([origins[owner] for owner in self.owners[rows & kept & wanted]], what)
-        return kept
+            images = self.owners[is_affected & has_area & is_used]
+            tree.count([columns.label_files[image] for image in images], warning)
+        return has_area
 
     def fingerprint(self) -> str:
-        """Of the labels, and of each image's name, size and signature."""
-        digest = hashlib.sha256(self.files.data + repr([self.names, list(self.splits)]).encode(errors="replace"))
+        """Return a digest of the labels, the splits, and each image's name, size and signature."""
+        names = repr([self.names, list(self.splits)]).encode(errors="replace")
+        digest = hashlib.sha256(self.files.data + names)
         for values in (self.sizes, self.signatures, self.labels, self.boxes, self.starts, *self.splits.values()):
             digest.update(values.tobytes())
         digest.update(self.outlines.data + self.details.get("keypoints", np.zeros(0)).tobytes())
         return digest.hexdigest()
 
     def rows(self, image: int) -> slice:
+        """Return the rows of an image's labels."""
         return slice(self.starts[image], self.starts[image + 1])
 
     def truth(self, image: int) -> Truth:
-        rows, (height, width), code = self.rows(image), self.sizes[image].tolist(), self.ids[image]
+        rows, image_id = self.rows(image), self.image_ids[image]
+        height, width = self.sizes[image].tolist()
         return Truth(
             self.files[image],
             [self.names[label] for label in self.labels[rows]],
             self.boxes[rows],
             (height, width),
             {name: values[rows] for name, values in self.details.items()},
-            int(code[1:]) if code.startswith("i") else code[1:] or None,
+            int(image_id[1:]) if image_id.startswith("i") else image_id[1:] or None,
         )
 
     def outlines_of(self, image: int) -> list[Any]:
+        """Return the outline of each of an image's labels, in the form that its entry gave."""
         return [json.loads(self.outlines[row]) for row in self.written_rows[self.rows(image)]]
 
-    def count_labels(self, images: np.ndarray, rows: Any = True) -> dict[str, int]:
-        """How often each class occurs in those images. `rows` says, for each label, whether it counts."""
-        counts = np.bincount(self.labels[np.isin(self.owners, images) & rows], minlength=len(self.names))
+    def count_labels(self, images: np.ndarray, is_counted: np.ndarray | bool = True) -> dict[str, int]:
+        """Return how often each class occurs in those images. `is_counted` has a flag for each label of the index."""
+        labels = self.labels[np.isin(self.owners, images) & is_counted]
+        counts = np.bincount(labels, minlength=len(self.names))
         return {name: int(count) for name, count in sorted(zip(self.names, counts, strict=True)) if count}
 
 
-def _is_scaled(one: Sequence[int], other: Sequence[int]) -> bool:
-    """Whether two sizes have one shape, but for the smaller one's rounding. One or two pixels less is a crop."""
-    small, large = sorted((tuple(one), tuple(other)))
+def _is_scaled_copy(size: Sequence[int], other: Sequence[int]) -> bool:
+    """Return whether two sizes have one aspect ratio, but for rounding. One or two pixels less is a crop."""
+    small, large = sorted((tuple(size), tuple(other)))
     return min(np.subtract(large, small)) > 2 and abs(small[0] * large[1] - small[1] * large[0]) <= max(large)
 
 
-def _sides(size: tuple[int, int] | None) -> str:
-    return f"{size[1]}x{size[0]}" if size else "no size"
+def _report_wrong_size(tree: Tree, entry: Entry, stated: Size, actual: Size) -> None:
+    mismatch = f"{stated[1]}x{stated[0]}, but {entry.image} is {actual[1]}x{actual[0]}"
+    if entry.mask:
+        tree.report(entry.mask, None, f"a mask of {mismatch}")
+        return
+    message = f"states {mismatch}, which is used"
+    if stated == actual[::-1]:
+        message += "; if these labels were made without its EXIF rotation, they lie across the picture"
+    tree.report(entry.label_file, None, message, fatal=False)

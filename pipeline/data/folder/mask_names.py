@@ -1,37 +1,50 @@
 """Telling masks from photos by their names."""
 
+import re
 from collections.abc import Callable, Sequence
 
-from pipeline.data.folder.names import MASK_FOLDER, MASK_MARK, PHOTO_FOLDER, PHOTO_MARK, folder_of, is_image, stem
+from pipeline.data.folder.names import PHOTO_FOLDER, folder_of, is_image, stem
+
+MASK_FOLDER = re.compile(
+    r"(?i)(.*[_ -])?(masks?|labels?|annotations?|ann_dir|gt|ground_?truth)([_ -]\w*)?|.*annot|segmentation\w*"
+)
+# What a mask's stem and its photo's may have beside the base that they share.
+MASK_AFFIX = re.compile(r"(?i)[_.-](mask|label|gt|seg|segmentation|l)$|^(mask|label|gt|seg)[_-]")
+PHOTO_AFFIX = re.compile(r"(?i)[_.-](image|img|photo|rgb|sat|input|orig|original)$|^(image|img|photo|input)[_-]")
 
 
-def find_masks(files: Sequence[str], split_of: Callable[[str], Sequence[str]]) -> dict[str, str]:
-    """Each picture that is another one's mask, by its folder or its name, with that photo's stem."""
-    folders = {folder_of(file) for file in files}
-    of_masks = {f for f in folders if any(MASK_FOLDER.fullmatch(part) for part in f.split("/")[-2:])}
-    of_photos = {f for f in folders if not f or split_of(f"{f}/") or any(map(PHOTO_FOLDER.fullmatch, f.split("/")))}
-    of_photos -= of_masks
-    pictures = [(file, folder_of(file), stem(file)) for file in files if is_image(file)]
-    marked = {file: MASK_MARK.sub("", name) for file, _, name in pictures if MASK_MARK.search(name)}
-    if not marked and not any(folder in of_masks for _, folder, _ in pictures):
+def find_masks(files: Sequence[str], get_split: Callable[[str], Sequence[str]]) -> dict[str, str]:
+    """Return each image whose folder or name shows it to be a photo's mask, with that photo's stem."""
+    mask_folders, photo_folders = set(), set()
+    for folder in set(map(folder_of, files)):
+        parts = folder.split("/")
+        if any(map(MASK_FOLDER.fullmatch, parts[-2:])):
+            mask_folders.add(folder)
+        elif not folder or get_split(f"{folder}/") or any(map(PHOTO_FOLDER.fullmatch, parts)):
+            photo_folders.add(folder)
+    images = [(file, folder_of(file), stem(file)) for file in files if is_image(file)]
+    bases = {file: MASK_AFFIX.sub("", name) for file, _, name in images if MASK_AFFIX.search(name)}
+    if not bases and not any(folder in mask_folders for _, folder, _ in images):
         return {}
-    stems = {name for _, folder, name in pictures if folder in of_photos}
-    # Each photo's stem by its shared part: in its own folder and, under None, in any folder of photos.
-    photos: dict[tuple[str | None, str], str] = {}
-    for file, folder, name in pictures:
-        if file not in marked and folder not in of_masks:
-            photos.setdefault((folder, PHOTO_MARK.sub("", name)), name)
-            if folder in of_photos:
-                photos.setdefault((None, PHOTO_MARK.sub("", name)), name)
-    found = {}
-    for file, folder, name in pictures:
-        shared = marked.get(file, name)
-        if folder in of_masks and name in stems:
-            found[file] = name
-        elif file in marked and shared in stems:
-            found[file] = shared
-        elif folder in of_masks or (file in marked and len(name) > len(shared) + 2):  # _L alone may mean left
-            photo = photos.get((folder, shared)) or photos.get((None, shared))
+
+    photo_stems = {name for _, folder, name in images if folder in photo_folders}
+    # Each photo's stem by its base: in its own folder and, under None, in any folder of photos.
+    stems_by_base: dict[tuple[str | None, str], str] = {}
+    for file, folder, name in images:
+        if file not in bases and folder not in mask_folders:
+            stems_by_base.setdefault((folder, PHOTO_AFFIX.sub("", name)), name)
+            if folder in photo_folders:
+                stems_by_base.setdefault((None, PHOTO_AFFIX.sub("", name)), name)
+
+    masks = {}
+    for file, folder, name in images:
+        base = bases.get(file, name)
+        if folder in mask_folders and name in photo_stems:
+            masks[file] = name
+        elif file in bases and base in photo_stems:
+            masks[file] = base
+        elif folder in mask_folders or len(name) > len(base) + 2:  # _L alone may mean left
+            photo = stems_by_base.get((folder, base)) or stems_by_base.get((None, base))
             if photo:
-                found[file] = photo
-    return found
+                masks[file] = photo
+    return masks

@@ -7,37 +7,38 @@ import numpy as np
 from pipeline.data.folder.index import Index
 from pipeline.data.folder.tree import Tree
 
-FEWEST = 2  # images that people labelled: one to hold out, and one to train on
+MIN_HUMAN_LABELLED = 2  # images: one to hold out, and one to train on
 
 
-def keep_drafts_from_scoring(index: Index, tree: Tree, scored: Collection[str], is_asked: bool) -> np.ndarray:
-    """Takes them out of the `scored` splits. Returns, for each image, whether it may be held out."""
+def drop_drafts_from_eval(index: Index, tree: Tree, eval_splits: Collection[str], score_drafts: bool) -> np.ndarray:
+    """Take model-labelled images out of those splits, and return for each image whether it may be held out."""
     is_draft = index.is_model_labelled
-    drafts = [index.files[image] for image in np.flatnonzero(is_draft).tolist()]
-    if is_asked or (~is_draft).sum() < FEWEST:
-        why = "DATA.SCORE_MODEL_LABELLED is on" if is_asked else "there are no others to validate and test on"
-        doubt = "a score on those shows only how well a model copies its teacher"
-        tree.count(drafts, f"images are model-labelled, and may be scored on, since {why}; {doubt}")
+    drafts = index.files.take(np.flatnonzero(is_draft))
+    if score_drafts or (~is_draft).sum() < MIN_HUMAN_LABELLED:
+        reason = "DATA.SCORE_MODEL_LABELLED is on" if score_drafts else "there are no others to validate and test on"
+        caveat = "a score on those shows only how well a model copies its teacher"
+        tree.count(drafts, f"images are model-labelled, and may be scored on, since {reason}; {caveat}")
         return np.ones(len(is_draft), bool)
     advice = "unless you correct them, they teach more through --unlabelled"
     tree.count(drafts, f"images are model-labelled, so they are never validated or tested on; {advice}")
-    for name in sorted(index.splits.keys() & scored):
-        images = index.splits[name]
-        tree.count([index.files[image] for image in images[is_draft[images]]], f"of them are left out of {name}")
-        index.splits[name] = images[~is_draft[images]]
-        if not len(index.splits[name]):
-            del index.splits[name]
+    for split in sorted(index.splits.keys() & eval_splits):
+        _drop_images(index, tree, split, is_draft, f"of them are left out of {split}")
+        if not len(index.splits[split]):
+            del index.splits[split]
     return ~is_draft
 
 
 def empty_drafts(index: Index) -> np.ndarray:
-    """For each image, whether a model found nothing there. It has often missed something, so those teach harm."""
+    """Return, for each image, whether a model found nothing there. It has often missed something, so those do harm."""
     return index.is_model_labelled & (np.diff(index.starts) == 0)
 
 
-def leave_out_empty_drafts(index: Index, tree: Tree, train: str) -> None:
-    images = index.splits[train]
-    is_empty = empty_drafts(index)[images]
-    files = [index.files[image] for image in images[is_empty]]
-    tree.count(files, "model-labelled images have no label, and are not trained on")
-    index.splits[train] = images[~is_empty]
+def drop_empty_drafts(index: Index, tree: Tree, split: str) -> None:
+    warning = "model-labelled images have no label, and are not trained on"
+    _drop_images(index, tree, split, empty_drafts(index), warning)
+
+
+def _drop_images(index: Index, tree: Tree, split: str, is_dropped: np.ndarray, warning: str) -> None:
+    images = index.splits[split]
+    tree.count(index.files.take(images[is_dropped[images]]), warning)
+    index.splits[split] = images[~is_dropped[images]]

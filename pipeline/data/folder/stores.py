@@ -4,33 +4,34 @@ import os
 import zipfile
 import zlib
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from pipeline.errors import DataError, Problem, UsageError
 from pipeline.imaging.images import image_size, read_image
+from pipeline.types import ImageSource, Size
 
 MAX_MEMBERS = 2_000_000
 MAX_MEMBER_BYTES = 200_000_000
 
 
 class Store:
-    """Image files under a folder."""
+    """Gives a dataset's images by name. This base class has them as files under a folder."""
 
     def __init__(self, root: Path) -> None:
-        self.root, self._prefix = root, os.path.join(root, "")
+        self.root = root
+        self._prefix = os.path.join(root, "")
 
-    def source(self, name: str) -> Any:
-        """A path, a file's bytes, or RGB pixels. Raises ValueError if it can't be had."""
+    def source(self, name: str) -> ImageSource:
+        """Return the image as a path, a file's bytes or RGB pixels. Raise ValueError if it can't be had."""
         return self._prefix + name
 
     def stamp(self, name: str) -> int:
-        """A number that changes when the image does."""
-        return _stamp(self.source(name))
+        """Return a number that changes when the image does, for the cache."""
+        return _stamp(self._prefix + name)
 
     def signature(self, name: str) -> int:
-        """A number from a file's length and last bytes, which copying leaves the same; 0 if it has no file."""
+        """Return a checksum of the file's length and last bytes, which copying leaves the same; 0 with no file."""
         try:
             with open(self._prefix + name, "rb", buffering=0) as file:
                 start = file.seek(max(file.seek(0, os.SEEK_END) - 32, 0))
@@ -38,10 +39,15 @@ class Store:
         except (OSError, ValueError):
             return 0
 
-    def size(self, name: str, max_megapixels: float, decode: bool) -> tuple[int, int]:
-        return image_size(self.source(name), max_megapixels, decode)
+    def size(self, name: str, max_megapixels: float, decode: bool) -> Size:
+        """Return the image's height and width. Raise ValueError if it is unreadable or too large."""
+        source = self.source(name)
+        if isinstance(source, np.ndarray):
+            return source.shape[0], source.shape[1]
+        return image_size(source, max_megapixels, decode)
 
     def read(self, name: str) -> np.ndarray:
+        """Return the image's RGB pixels."""
         try:
             source = self.source(name)
         except ValueError as error:
@@ -58,13 +64,13 @@ def _stamp(path: str | Path) -> int:
 
 
 class ZipStore(Store):
-    """Members are read in place, never unpacked. Each process opens the archive for itself."""
+    """Images in a zip archive, which is never unpacked. Each process opens the archive for itself."""
 
     def __init__(self, root: Path) -> None:
         super().__init__(root)
-        self._opened: tuple[Any, zipfile.ZipFile] | None = None
+        self._opened: tuple[tuple[int, int], zipfile.ZipFile] | None = None
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         return vars(self) | {"_opened": None}
 
     @property
@@ -84,8 +90,8 @@ class ZipStore(Store):
             member = self.archive.getinfo(name)
             if member.file_size > MAX_MEMBER_BYTES:
                 raise ValueError(f"the member is over the limit of {MAX_MEMBER_BYTES // 10**6} MB")
-            with self.archive.open(member) as opened:
-                return opened.read(member.file_size + 1)
+            with self.archive.open(member) as stream:
+                return stream.read(member.file_size + 1)
         except (KeyError, zipfile.BadZipFile, zlib.error, RuntimeError, OSError, EOFError) as error:
             raise ValueError(f"a corrupt or encrypted member ({error})") from None
 
@@ -111,13 +117,13 @@ class ArrayStore(Store):
     def stamp(self, name: str) -> int:
         return 1
 
-    def size(self, name: str, max_megapixels: float, decode: bool) -> tuple[int, int]:
+    def size(self, name: str, max_megapixels: float, decode: bool) -> Size:
         height, width = self._pixels(name).shape[:2]
         return height, width
 
 
 class RecordStore(Store):
-    """Images inside larger files, named <shard>/<number>; `spans` has each one's offset and length."""
+    """Images inside TFRecord shards, named <shard>/<number>; `spans` has each one's offset and length."""
 
     def __init__(self, root: Path) -> None:
         super().__init__(root)

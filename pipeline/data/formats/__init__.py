@@ -1,14 +1,15 @@
-"""Every format of labels. A file belongs to the first that recognises it."""
+"""The label formats, each with its reader and, for some, a writer of drafts."""
 
-from pipeline.data.formats.box_csv import BOX_CSV
-from pipeline.data.formats.coco import COCO
-from pipeline.data.formats.createml import CREATEML
-from pipeline.data.formats.cvat import CVAT
-from pipeline.data.formats.dota import DOTA
+from pipeline.data.formats.box_csv import BoxCsv
+from pipeline.data.formats.coco import Coco
+from pipeline.data.formats.createml import CreateMl
+from pipeline.data.formats.cvat import Cvat
+from pipeline.data.formats.dota import Dota
 from pipeline.data.formats.kitti import KITTI
-from pipeline.data.formats.label_studio import LABEL_STUDIO
-from pipeline.data.formats.labelme import LABELME
-from pipeline.data.formats.voc import VOC
-from pipeline.data.formats.yolo import YOLO
+from pipeline.data.formats.label_studio import LabelStudio
+from pipeline.data.formats.labelme import LabelMe
+from pipeline.data.formats.voc import Voc
+from pipeline.data.formats.yolo import Yolo
 
-FORMATS = (VOC, CVAT, LABELME, COCO, CREATEML, LABEL_STUDIO, BOX_CSV, DOTA, KITTI, YOLO)
+# A file belongs to the first that recognises it.
+FORMATS = (Voc(), Cvat(), LabelMe(), Coco(), CreateMl(), LabelStudio(), BoxCsv(), Dota(), KITTI, Yolo())

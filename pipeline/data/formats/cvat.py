@@ -2,156 +2,132 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from xml.etree.ElementTree import Element
 
 import numpy as np
 
-from pipeline.data.folder.names import split_name
-from pipeline.data.folder.tree import BadLineError, Tree, numbers
-from pipeline.data.formats import rle as runs
+from pipeline.data.folder.tree import LabelError, Tree
+from pipeline.data.formats import rle, shapes
 from pipeline.data.formats.entry import Entry
-from pipeline.data.formats.format import Format, kinds_matching
-from pipeline.data.formats.pairing import from_listings
-from pipeline.data.formats.parsing import label_text, parse_xml, reporting, stated_size
-from pipeline.data.formats.shapes import (
-    BOX,
-    OTHER,
-    POINT,
-    POLYGON,
-    ROTATED,
-    RUNS,
-    SKELETON,
-    TAG,
-    Shape,
-    ellipse,
-    numbered,
-    polygon,
-    rectangle,
-)
+from pipeline.data.formats.format import MultiImageFormat
+from pipeline.data.formats.parsing import parse_floats, parse_label, parse_size, parse_xml, report_faults
+from pipeline.data.formats.shapes import BOX, OTHER, POINT, POLYGON, ROTATED, RUNS, SKELETON, TAG, Shape
 
 MAX_BYTES = 500_000_000
-CLASS_TYPES = (None, "any", "rectangle", "box", "polygon", "ellipse", "mask")  # of labels that mark an area
-ELEMENTS = {TAG: rb"<tag ", BOX: rb"<box ", ROTATED: rb'<box [^>]*rotation="', POLYGON: rb"<(polygon|ellipse) ",
-            RUNS: rb"<mask ", POINT: rb"<points ", SKELETON: rb"<skeleton "}  # fmt: skip
+AREA_LABEL_TYPES = (None, "any", "rectangle", "box", "polygon", "ellipse", "mask")
+KIND_PATTERNS = {TAG: rb"<tag ", BOX: rb"<box ", ROTATED: rb'<box [^>]*rotation="', POLYGON: rb"<(polygon|ellipse) ",
+                 RUNS: rb"<mask ", POINT: rb"<points ", SKELETON: rb"<skeleton "}  # fmt: skip
+LabelledElements = list[tuple[str | None, Element]]
 
 
-class Cvat(Format):
+class Cvat(MultiImageFormat):
     name = "cvat"
     title = "CVAT"
     suffix = ".xml"
-    sign = rb"(?s).*<annotations[\s>]"
-    holds = tuple(ELEMENTS)
+    head_pattern = rb"(?s).*<annotations[\s>]"
+    readable_kinds = kind_patterns = KIND_PATTERNS
 
-    def kinds_in(self, tree: Tree, files: list[str]) -> set[str]:
-        return kinds_matching(tree, files, ELEMENTS)
-
-    def read(self, tree: Tree, files: list[str]) -> Iterable[Entry]:
-        return from_listings(tree, files, self.title, _read_file)
-
-
-CVAT = Cvat()
-
-
-def _read_file(tree: Tree, file: str) -> Iterator[Entry]:
-    root = parse_xml(tree.read(file, MAX_BYTES))
-    skeletons = _declare_labels(root, tree)
-    for image, elements in _frames(root, tree):
-        split = split_name(image.get("subset", ""))
-        splits = (split,) if split in tree.split_names else tree.named_split(file)
-        entry = Entry(image.attrib["name"], file, splits, size=stated_size(image.get("height"), image.get("width")))
-        if tree.needs_outlines:  # where shapes overlap, the one in front comes last
-            elements.sort(key=lambda pair: numbers([pair[1].get("z_order") or 0]))
-        for label, element in elements:
-            if element.get("outside") != "1":
-                with reporting(tree, file, f"not a {element.tag}", f"{entry.image}: "):
-                    shape = _shape(label_text(label), element, tree.needs_outlines)
+    def read_file(self, tree: Tree, file: str) -> Iterator[Entry]:
+        root = parse_xml(tree.read_bytes(file, MAX_BYTES))
+        skeletons = _read_label_list(tree, root)
+        for image, elements in _find_frames(tree, root):
+            splits = tree.first_split([image.get("subset", "")]) or tree.named_split(file)
+            entry = Entry(image.attrib["name"], file, splits)
+            entry.size = parse_size(image.get("height"), image.get("width"))
+            if tree.needs_outlines:  # where shapes overlap, the one in front comes last
+                elements.sort(key=lambda pair: parse_floats([pair[1].get("z_order") or 0]))
+            for label, element in elements:
+                if element.get("outside") == "1":
+                    continue
+                with report_faults(tree, file, f"not a {element.tag}", prefix=f"{entry.image}: "):
+                    shape = _parse_shape(parse_label(label), element, tree.needs_outlines)
                     shape.group = element.get("group_id") if element.get("group_id") != "0" else None
                     entry.shapes.append(shape)
                     if shape.kind == SKELETON:
-                        tree.legend.point_lists.setdefault(
-                            tuple(skeletons.get(shape.label) or shape.points or ()), file
-                        )
-        yield entry
+                        names = tuple(skeletons.get(shape.label) or shape.points or ())
+                        tree.legend.point_lists.setdefault(names, file)
+            yield entry
 
 
-def _declare_labels(root: Element, tree: Tree) -> dict[str, list[str]]:
-    """Declares the classes. Returns the names of each skeleton's points."""
+def _read_label_list(tree: Tree, root: Element) -> dict[str, list[str]]:
+    """Add the listed classes to the tree's metadata, and return each skeleton's keypoint names."""
     skeletons = defaultdict(list)
     for label in root.iterfind("meta/*/labels/label"):
         if (parent := label.findtext("parent")) is not None:
-            skeletons[parent].append(label_text(label.findtext("name")))
-        elif label.findtext("type") in CLASS_TYPES:
-            tree.legend.declare([label_text(label.findtext("name"))])
+            skeletons[parent].append(parse_label(label.findtext("name")))
+        elif label.findtext("type") in AREA_LABEL_TYPES:
+            tree.legend.declare([parse_label(label.findtext("name"))])
     return skeletons
 
 
-def _frames(root: Element, tree: Tree) -> Iterator[tuple[Element, list[tuple[str | None, Element]]]]:
-    """Each image with its shapes. A video's export has tracks instead, whose frames are named by their number."""
-    yield from ((image, [(shape.get("label"), shape) for shape in image]) for image in root.iterfind("image"))
-    if root.find("track") is not None:
-        frames = {
-            name: list[tuple[str | None, Element]]() for name in tree.images if re.fullmatch(r"frame_\d{6}", name)
-        }
-        for track in root.iterfind("track"):
-            for shape in track:
-                frames.setdefault(f"frame_{int(shape.attrib['frame']):06}", []).append((track.get("label"), shape))
-        yield from ((Element("image", name=f"{name}.png"), shapes) for name, shapes in frames.items())
+def _find_frames(tree: Tree, root: Element) -> Iterator[tuple[Element, LabelledElements]]:
+    """Yield each image with its shapes. A video's export has tracks instead, whose frames are named by number."""
+    for image in root.iterfind("image"):
+        yield image, [(element.get("label"), element) for element in image]
+    if root.find("track") is None:
+        return
+    names = [name for name in tree.photos_by_stem if re.fullmatch(r"frame_\d{6}", name)]
+    frames: dict[str, LabelledElements] = {name: [] for name in names}
+    for track in root.iterfind("track"):
+        for element in track:
+            frames.setdefault(f"frame_{int(element.attrib['frame']):06}", []).append((track.get("label"), element))
+    for name, elements in frames.items():
+        yield Element("image", name=f"{name}.png"), elements
 
 
-def _shape(label: str, element: Element, with_outline: bool) -> Shape:
+def _parse_shape(label: str, element: Element, with_outline: bool) -> Shape:
     def values(*names: str) -> list[float]:
-        return numbers([element.attrib[name] for name in names])
+        return parse_floats([element.attrib[name] for name in names])
 
-    (rotation,) = numbers([element.get("rotation") or 0])
+    (degrees,) = parse_floats([element.get("rotation") or 0])
     if element.tag == "box":
-        return rectangle(label, values("xtl", "ytl", "xbr", "ybr"), rotation)
+        return Shape.from_box(label, values("xtl", "ytl", "xbr", "ybr"), degrees)
     if element.tag == "ellipse":
-        x, y, across, down = values("cx", "cy", "rx", "ry")
-        return polygon(label, ellipse(x, y, across, down, rotation))
+        x, y, radius_x, radius_y = values("cx", "cy", "rx", "ry")
+        return Shape.from_polygon(label, shapes.ellipse_polygon(x, y, radius_x, radius_y, degrees))
     if element.tag == "polygon":
-        return polygon(label, _places(element))
+        return Shape.from_polygon(label, _parse_coords(element))
     if element.tag == "mask":
         left, top, width, height = values("left", "top", "width", "height")
         if with_outline:
-            return runs.painted(label, _patch(element.attrib["rle"], height, width), (int(left), int(top)))
+            return rle.painted(label, _decode_mask(element.attrib["rle"], height, width), (int(left), int(top)))
         return Shape(RUNS, label, (left, top, left + width, top + height))
     if element.tag == "skeleton":
-        points = {label_text(part.get("label")): _point(part) for part in element.iterfind("points")}
-        return Shape(SKELETON, label, points=points)
+        parts = element.iterfind("points")
+        return Shape(SKELETON, label, points={parse_label(part.get("label")): _parse_point(part) for part in parts})
     if element.tag == "points":
-        return _points(label, element)
+        return _parse_points(label, element)
     return Shape(TAG if element.tag == "tag" else OTHER, label)
 
 
-def _places(element: Element) -> list[float]:
-    return numbers(re.split("[,;]", element.attrib["points"]))
+def _parse_coords(element: Element) -> list[float]:
+    return parse_floats(re.split("[,;]", element.attrib["points"]))
 
 
 def _visibility(element: Element) -> int:
     return 1 if element.get("occluded") == "1" else 2
 
 
-def _point(element: Element) -> Sequence[float]:
+def _parse_point(element: Element) -> Sequence[float]:
     if element.get("outside") == "1":
         return 0, 0, 0
-    x, y = _places(element)
+    x, y = _parse_coords(element)
     return x, y, _visibility(element)
 
 
-def _points(label: str, element: Element) -> Shape:
-    """One point is named by its label. Several are an object's, and have only their order."""
-    places = np.reshape(_places(element), (-1, 2)).tolist()
-    if len(places) == 1:
-        return Shape(POINT, label, points={label: _point(element)})
-    points = [(x, y, _visibility(element)) for x, y in places]
-    return Shape(SKELETON, label, points=dict(zip(numbered(len(points)), points, strict=True)))
+def _parse_points(label: str, element: Element) -> Shape:
+    """Return one keypoint, which its label names, or a skeleton of several, which have only their order."""
+    pairs = np.reshape(_parse_coords(element), (-1, 2)).tolist()
+    if len(pairs) == 1:
+        return Shape.from_keypoint(label, _parse_point(element))
+    return Shape(SKELETON, label, points={str(n): (x, y, _visibility(element)) for n, (x, y) in enumerate(pairs)})
 
 
-def _patch(text: str, height: float, width: float) -> np.ndarray:
-    """The runs go along its rows, and start with unpainted pixels."""
-    size = runs.require_size(height, width)
-    counts = numbers(text.split(","))
+def _decode_mask(text: str, height: float, width: float) -> np.ndarray:
+    """Decode CVAT's RLE, which goes along the rows and starts with unpainted pixels."""
+    size = rle.check_size(height, width)
+    counts = parse_floats(text.split(","))
     if min(counts) < 0 or sum(counts) != size[0] * size[1]:
-        raise BadLineError("its run lengths don't add up to its width times its height")
+        raise LabelError("its run lengths don't add up to its width times its height")
     return np.repeat(np.arange(len(counts)) % 2 == 1, np.array(counts, int)).reshape(size)

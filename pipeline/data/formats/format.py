@@ -1,15 +1,18 @@
-"""What a label format declares."""
+"""The base classes of a label format and of its writer."""
 
 import re
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
 from pipeline.data.folder.tree import Tree
 from pipeline.data.formats.entry import Entry
+from pipeline.data.formats.pairing import pair_by_name
+from pipeline.data.formats.parsing import report_faults
 from pipeline.data.formats.shapes import AREAS, POINT, SKELETON, Shape
 
-SAMPLED = 100  # files of one suffix that are looked at
-Save = Callable[[str, str | bytes], None]  # writes a file into the draft's folder
+MAX_SAMPLED_FILES = 100
+SaveFile = Callable[[str, str | bytes], object]  # takes a file's name in the draft's folder, and its content
 
 
 class Draft(NamedTuple):
@@ -23,57 +26,85 @@ class Draft(NamedTuple):
     split: str = ""  # if the photos have splits that the draft is to keep
 
 
-class Writer:
-    """Writes one draft. `points` are the names of each object's keypoints."""
+@dataclass
+class DraftWriter:
+    """Writes a folder of drafts in one format."""
 
-    def __init__(self, classes: Sequence[str], points: Sequence[str], save: Save) -> None:
-        self.classes, self.points, self.save = list(classes), list(points), save
+    classes: list[str]
+    keypoint_names: list[str]
+    save: SaveFile
 
     def add(self, draft: Draft) -> None:
+        """Save one photo, and save or remember its labels."""
         raise NotImplementedError
 
     def finish(self) -> None:
-        """After the last photo."""
+        """Save what needs all the photos."""
 
 
 class Format:
-    name: ClassVar[str]  # of its config too
-    title: ClassVar[str]
+    """Recognises and reads one format's label files."""
+
+    name: ClassVar[str]  # as DATA.FORMAT has it, and of its config
+    title: ClassVar[str]  # for messages
     suffix: ClassVar[str]  # of its label files
-    sign: ClassVar[bytes]  # a pattern that the start of such a file matches
-    shares_suffix: ClassVar[bool] = True  # if not, `read` gets every file of the suffix, and none is looked into first
-    holds: ClassVar[Collection[str]]  # the kinds of shape that it can express
+    head_pattern: ClassVar[bytes]  # which the start of such a file matches
+    picks_its_files: ClassVar[bool] = False  # if so, `read` gets every file of the suffix, unrecognised
+    readable_kinds: ClassVar[Collection[str]]  # of shape
+    kind_patterns: ClassVar[dict[str, bytes]] = {}  # what shows that a file has shapes of each kind
+    max_scanned_bytes: ClassVar[int] = 30_000_000  # of each file, for those patterns
     ignored_labels: ClassVar[tuple[str, ...]] = ()  # labels that mark a region to ignore, not a class
-    writer: ClassVar[type[Writer] | None] = None
-    writes: ClassVar[Collection[str]] = ()  # the kinds of shape that its drafts hold exactly
+    writer: ClassVar[type[DraftWriter] | None] = None
+    writable_kinds: ClassVar[Collection[str]] = ()  # of shape, which its drafts hold exactly
 
     def recognises(self, head: bytes) -> bool:
-        """Whether a file of its suffix that starts so is one of its own."""
-        return bool(re.match(self.sign, head))
+        """Return whether a file with this format's suffix and these first bytes is in this format."""
+        return bool(re.match(self.head_pattern, head))
 
-    def kinds_in(self, tree: Tree, files: list[str]) -> set[str]:
-        """The kinds of shape in those files of its own, as far as that can be seen quickly."""
-        return set(self.holds)
+    def detect_kinds(self, tree: Tree, files: list[str]) -> set[str]:
+        """Return the kinds of shape in those label files, as far as that can be seen without parsing them."""
+        if not self.kind_patterns:
+            return set(self.readable_kinds)
+        kinds: set[str] = set()
+        for file in files:
+            head = tree.head(file, self.max_scanned_bytes)
+            kinds |= {kind for kind in self.kind_patterns.keys() - kinds if re.search(self.kind_patterns[kind], head)}
+        return kinds
 
-    def usual_tasks(self, kinds: Collection[str], files: list[str]) -> list[str]:
-        """The task that a folder with those kinds gets unasked. With more than one, the user must choose."""
+    def default_tasks(self, kinds: Collection[str], files: list[str]) -> list[str]:
+        """Return the task for a folder with those kinds of shape. With more than one, the user must choose."""
         if AREAS.intersection(kinds) or not kinds:
             return ["boxes"]
         return ["keypoints" if {POINT, SKELETON}.intersection(kinds) else "classes"]
 
     def read(self, tree: Tree, files: list[str]) -> Iterable[Entry]:
-        """An entry for each image, with every shape as it was drawn. Faults are reported to the tree."""
+        """Read the labels.
+
+        Args:
+            tree: The dataset's files. Faults are reported to it, and listed classes added to its metadata.
+            files: The label files, by their names in the tree.
+
+        Returns:
+            An entry for each image, with every shape as it was drawn. A task converts those later.
+        """
         raise NotImplementedError
 
 
-def sampled(files: list[str]) -> list[str]:
-    return files[:: len(files) // SAMPLED + 1]
+class MultiImageFormat(Format):
+    """A format whose files each label many images."""
+
+    def read(self, tree: Tree, files: list[str]) -> Iterator[Entry]:
+        for file in files:
+            entries = []
+            with report_faults(tree, file, f"not a {self.title} file"):
+                entries = list(self.read_file(tree, file))
+            yield from pair_by_name(tree, file, entries)
+
+    def read_file(self, tree: Tree, file: str) -> Iterable[Entry]:
+        """Return one file's entries, with each image's name as the file gives it."""
+        raise NotImplementedError
 
 
-def kinds_matching(tree: Tree, files: list[str], patterns: dict[str, bytes], length: int = 30_000_000) -> set[str]:
-    """Each kind whose pattern is in the first bytes of some file."""
-    found = set()
-    for file in files:
-        text = tree.head(file, length)
-        found |= {kind for kind, pattern in patterns.items() if kind not in found and re.search(pattern, text)}
-    return found
+def sample_files(files: list[str]) -> list[str]:
+    """Return an evenly spread sample of the files."""
+    return files[:: len(files) // MAX_SAMPLED_FILES + 1]

@@ -4,62 +4,59 @@ import re
 from collections.abc import Iterator
 
 from pipeline.data.folder.names import stem
-from pipeline.data.folder.tree import BadLineError, Tree, numbers
+from pipeline.data.folder.tree import LabelError, Tree
 from pipeline.data.formats.entry import Entry
 from pipeline.data.formats.format import Format
-from pipeline.data.formats.pairing import paired
-from pipeline.data.formats.parsing import numeric_words
+from pipeline.data.formats.pairing import pair_by_stem
+from pipeline.data.formats.parsing import find_numeric_words, parse_floats
 from pipeline.data.formats.shapes import BOX, Shape
 
-TYPES = ("Car", "Van", "Truck", "Pedestrian", "Person_sitting", "Cyclist", "Tram", "Misc", "DontCare")
-SPELLINGS = {name.lower(): name for name in TYPES}
+CLASSES = ("Car", "Van", "Truck", "Pedestrian", "Person_sitting", "Cyclist", "Tram", "Misc", "DontCare")
+SPELLINGS = {name.lower(): name for name in CLASSES}
+TRUNCATION = re.compile(r"(?i)-?([01]|[01]?[.,]\d*(e-?\d+)?|nan)")  # the column after the class
 
 
 class Kitti(Format):
     name = "kitti"
     title = "KITTI"
     suffix = ".txt"
-    shares_suffix = False
-    holds = (BOX,)
+    picks_its_files = True
+    readable_kinds = (BOX,)
     ignored_labels = ("DontCare",)
 
     def recognises(self, head: bytes) -> bool:
-        numeric = numeric_words(head)
-        return len(numeric) >= 15 and not numeric[0] and all(numeric[-14:])
+        is_numeric = find_numeric_words(head)
+        return len(is_numeric) >= 15 and not is_numeric[0] and all(is_numeric[-14:])
 
     def read(self, tree: Tree, files: list[str]) -> Iterator[Entry]:
         texts = [file for file in files if stem(file) != "classes"]
-        in_folders = [file for file in texts if {"label_2", "labels", "label"} & set(file.lower().split("/")[:-1])]
-        labels = in_folders or [file for file in texts if stem(file) in tree.images and "calib" not in file.split("/")]
+        label_files = [file for file in texts if {"label_2", "labels", "label"} & set(file.lower().split("/")[:-1])]
+        label_files = label_files or [file for file in texts if tree.has_photo(file) and "calib" not in file.split("/")]
         # KITTI's own test.txt numbers the unlabelled frames of testing/ from 0 again.
-        listed = [splits for members in tree.image_sets.values() for splits in members.values()]
+        listed = [splits for splits_by_stem in tree.image_sets.values() for splits in splits_by_stem.values()]
         test_is_unlabelled = any("test" in splits and {"train", "val"} & set(splits) for splits in listed)
-        for entry in paired(tree, labels, "KITTI"):
-            entry.splits = [name for name in entry.splits if not (name == "test" and test_is_unlabelled)]
-            _fill(entry, tree)
+        for entry in pair_by_stem(tree, label_files, self.title):
+            if test_is_unlabelled:
+                entry.splits = [split for split in entry.splits if split != "test"]
+            entry.details = {"truncation": [], "occlusion": []}
+            for line, text in tree.lines(entry.label_file):
+                try:
+                    _add_row(entry, text, line)
+                except LabelError as error:
+                    tree.report(entry.label_file, line, str(error))
             yield entry
 
 
 KITTI = Kitti()
 
 
-def _fill(entry: Entry, tree: Tree) -> None:
-    entry.details = {"truncation": [], "occlusion": []}
-    for line, text in tree.lines(entry.label_file):
-        name, *words = text.split()
-        while len(words) > 14 and not _is_truncation(words[0]):  # a name with spaces
-            name += f" {words.pop(0)}"
-        try:
-            if len(words) not in (14, 15):
-                raise BadLineError(f"a KITTI row has 15 or 16 columns, not {len(words) + 1}")
-            values = numbers(words)
-        except BadLineError as error:
-            tree.report(entry.label_file, line, str(error))
-            continue
-        entry.shapes.append(Shape(BOX, SPELLINGS.get(name.lower(), name), values[3:7], line))
-        entry.details["truncation"].append(values[0])
-        entry.details["occlusion"].append(values[1])
-
-
-def _is_truncation(word: str) -> bool:
-    return bool(re.fullmatch(r"-?([01]|[01]?[.,]\d*(e-?\d+)?|nan)", word, re.IGNORECASE))
+def _add_row(entry: Entry, text: str, line: int) -> None:
+    name, *words = text.split()
+    while len(words) > 14 and not TRUNCATION.fullmatch(words[0]):  # a name with spaces
+        name += f" {words.pop(0)}"
+    if len(words) not in (14, 15):
+        raise LabelError(f"a KITTI row has 15 or 16 columns, not {len(words) + 1}")
+    values = parse_floats(words)
+    entry.shapes.append(Shape(BOX, SPELLINGS.get(name.lower(), name), values[3:7], line))
+    entry.details["truncation"].append(values[0])
+    entry.details["occlusion"].append(values[1])

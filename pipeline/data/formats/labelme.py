@@ -11,77 +11,55 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from pipeline.data.folder.tree import BadLineError, Tree, numbers
-from pipeline.data.formats import rle as runs
+from pipeline.data.folder.tree import LabelError, Tree
+from pipeline.data.formats import rle, shapes
 from pipeline.data.formats.entry import Entry
-from pipeline.data.formats.format import Draft, Format, Writer, kinds_matching
-from pipeline.data.formats.pairing import paired
-from pipeline.data.formats.parsing import label_text, read_json, reporting, stated_size
-from pipeline.data.formats.shapes import (
-    BOX,
-    OTHER,
-    POINT,
-    POLYGON,
-    ROTATED,
-    RUNS,
-    TAG,
-    Shape,
-    around,
-    ellipse,
-    polygon,
-    rotated,
-)
+from pipeline.data.formats.format import Draft, DraftWriter, Format
+from pipeline.data.formats.pairing import pair_by_stem
+from pipeline.data.formats.parsing import parse_floats, parse_label, parse_size, read_json, report_faults
+from pipeline.data.formats.shapes import BOX, OTHER, POINT, POLYGON, ROTATED, RUNS, TAG, Shape
 
 MAX_BYTES = 200_000_000  # a file may hold its image too
-TURNED = ("rotation", "oriented_rectangle")
-
-
-def _typed(*names: str) -> bytes:
-    return rf'"shape_type"\s*:\s*"({"|".join(names)})"'.encode()
-
-
-TYPES = {
+SHAPE_TYPE = rb'"shape_type"\s*:\s*"(%s)"'
+KIND_PATTERNS = {
     TAG: rb'(?s)\A\s*\{[^\[]*?"flags"\s*:\s*\{[^}]*true',
-    BOX: _typed("rectangle"),
-    ROTATED: _typed(*TURNED),
-    POLYGON: _typed("polygon"),
-    RUNS: _typed("mask"),
-    POINT: _typed("point"),
+    BOX: SHAPE_TYPE % b"rectangle",
+    ROTATED: SHAPE_TYPE % b"rotation|oriented_rectangle",
+    POLYGON: SHAPE_TYPE % b"polygon",
+    RUNS: SHAPE_TYPE % b"mask",
+    POINT: SHAPE_TYPE % b"point",
     OTHER: rb'"points"\s*:',
 }
 
 
-class LabelMeWriter(Writer):
+class LabelMeWriter(DraftWriter):
     def add(self, draft: Draft) -> None:
-        own = PurePosixPath(draft.split, draft.stem).as_posix()
-        name = own + draft.suffix
+        path = PurePosixPath(draft.split, draft.stem).as_posix()
         tags = {shape.label for shape in draft.shapes if shape.kind == TAG}
         content = {
             "version": "5.0.1",
             "flags": {label: label in tags for label in self.classes} if tags else {},
-            "shapes": [row for group, shape in enumerate(draft.shapes) for row in _rows(shape, group)],
-            "imagePath": PurePosixPath(name).name,
+            "shapes": [row for group, shape in enumerate(draft.shapes) for row in _shape_to_rows(shape, group)],
+            "imagePath": PurePosixPath(path + draft.suffix).name,
             "imageData": None,
             "imageHeight": draft.size[0],
             "imageWidth": draft.size[1],
         }
-        self.save(name, draft.content)
-        self.save(f"{own}.json", json.dumps(content, indent=1))
+        self.save(path + draft.suffix, draft.content)
+        self.save(f"{path}.json", json.dumps(content, indent=1))
 
 
 class LabelMe(Format):
     name = "labelme"
     title = "LabelMe"
     suffix = ".json"
-    sign = rb'(?s)\s*\{.*"(shapes|imagePath|imageData)"\s*:'
-    holds = tuple(TYPES)
+    head_pattern = rb'(?s)\s*\{.*"(shapes|imagePath|imageData)"\s*:'
+    readable_kinds = kind_patterns = KIND_PATTERNS
+    max_scanned_bytes = 10_000_000
     writer = LabelMeWriter
-    writes = (TAG, BOX, RUNS, POINT, ROTATED, POLYGON)
+    writable_kinds = (TAG, BOX, RUNS, POINT, ROTATED, POLYGON)
 
-    def kinds_in(self, tree: Tree, files: list[str]) -> set[str]:
-        return kinds_matching(tree, files, TYPES, 10**7)
-
-    def usual_tasks(self, kinds: Collection[str], files: list[str]) -> list[str]:
+    def default_tasks(self, kinds: Collection[str], files: list[str]) -> list[str]:
         if POINT in kinds:
             return ["keypoints"]
         if POLYGON in kinds and not {BOX, ROTATED}.intersection(kinds):
@@ -89,82 +67,81 @@ class LabelMe(Format):
         return ["classes" if set(kinds) == {TAG} else "boxes"]
 
     def read(self, tree: Tree, files: list[str]) -> Iterator[Entry]:
-        contents = {file: _read_file(tree, file) for file in files}
-        for entry in paired(tree, files, self.title, {file: image for file, (image, *_) in contents.items()}):
-            _, entry.size, entry.shapes = contents[entry.label_file]
+        parsed = {file: _read_file(tree, file) for file in files}
+        for entry in pair_by_stem(tree, files, self.title, {file: parsed[file].image for file in files}):
+            entry.size = parsed[entry.label_file].size
+            entry.shapes = parsed[entry.label_file].shapes
             yield entry
 
 
-LABELME = LabelMe()
-
-
-def _read_file(tree: Tree, file: str) -> tuple[str, tuple[int, int] | None, list[Shape]]:
-    """The name of its image, that image's stated size, and its shapes."""
-    with reporting(tree, file, "not a LabelMe file"):
-        content = read_json(tree, file, "imageData", MAX_BYTES)
-        shapes = [Shape(TAG, name) for name, is_set in (content.get("flags") or {}).items() if is_set is True]
+def _read_file(tree: Tree, file: str) -> Entry:
+    """Return a file's labels, with the image's name as the file gives it. A faulty file gives an empty entry."""
+    with report_faults(tree, file, "not a LabelMe file"):
+        content = read_json(tree, file, skip_key="imageData", max_bytes=MAX_BYTES)
+        drawn = [Shape(TAG, name) for name, is_set in (content.get("flags") or {}).items() if is_set is True]
         for row in content["shapes"]:
-            shapes.append(_shape(row, tree.needs_outlines))
-            shapes[-1].group = row.get("group_id")
-            hash(shapes[-1].group)
-        size = stated_size(content.get("imageHeight"), content.get("imageWidth"))
-        return (content.get("imagePath") or "").replace("\\", "/"), size, shapes
-    return "", None, []
+            shape = _parse_shape(row, tree.needs_outlines)
+            shape.group = row.get("group_id")
+            hash(shape.group)  # a list must fail here, where the fault is reported with its file
+            drawn.append(shape)
+        size = parse_size(content.get("imageHeight"), content.get("imageWidth"))
+        return Entry((content.get("imagePath") or "").replace("\\", "/"), file, shapes=drawn, size=size)
+    return Entry("", file)
 
 
-def _shape(row: dict[str, Any], with_outline: bool) -> Shape:
-    label = label_text(row["label"]).strip()
-    kind = (row.get("shape_type") or "polygon").strip().lower()
-    places = numbers([value for x, y in row["points"] for value in (x, y)])
-    if kind == "rectangle":
-        return Shape(BOX, label, around(places))
-    if kind in TURNED:
-        return rotated(label, places)
-    if kind in ("polygon", "quadrilateral"):
-        return polygon(label, places)
-    if kind == "circle":
-        radius = math.dist(places[:2], places[2:4])
-        return polygon(label, ellipse(places[0], places[1], radius, radius))
-    if kind == "mask":
-        box = around(places)
+def _parse_shape(row: dict[str, Any], with_outline: bool) -> Shape:
+    label = parse_label(row["label"]).strip()
+    shape_type = (row.get("shape_type") or "polygon").strip().lower()
+    coords = parse_floats([value for x, y in row["points"] for value in (x, y)])
+    if shape_type == "rectangle":
+        return Shape(BOX, label, shapes.around(coords))
+    if shape_type in ("rotation", "oriented_rectangle"):
+        return Shape.from_corners(label, coords)
+    if shape_type in ("polygon", "quadrilateral"):
+        return Shape.from_polygon(label, coords)
+    if shape_type == "circle":
+        radius = math.dist(coords[:2], coords[2:4])
+        return Shape.from_polygon(label, shapes.ellipse_polygon(coords[0], coords[1], radius, radius))
+    if shape_type == "mask":
+        box = shapes.around(coords)
         if with_outline:
-            return runs.painted(label, _patch(row["mask"]), (int(box[0]), int(box[1])))
+            return rle.painted(label, _decode_mask(row["mask"]), (int(box[0]), int(box[1])))
         return Shape(RUNS, label, box)
-    if kind == "point":
-        if len(places) != 2:
-            raise BadLineError("a point must be one x and one y")
-        return Shape(POINT, label, points={label: (*places, 2)})
+    if shape_type == "point":
+        if len(coords) != 2:
+            raise LabelError("a point must be one x and one y")
+        return Shape.from_keypoint(label, (*coords, 2))
     return Shape(OTHER, label)
 
 
-def _patch(text: str) -> np.ndarray:
-    """A painted mask is a PNG file in base64."""
+def _decode_mask(text: str) -> np.ndarray:
     try:
         with Image.open(io.BytesIO(base64.b64decode(text)), formats=["PNG"]) as png:
-            runs.require_size(png.height, png.width)
+            rle.check_size(png.height, png.width)
             return np.asarray(png.convert("L")) > 0
     except (OSError, SyntaxError, Image.DecompressionBombError):
-        raise BadLineError("a shape's `mask` is not a PNG file in base64") from None
+        raise LabelError("a shape's `mask` is not a PNG file in base64") from None
 
 
-def _rows(shape: Shape, group: int) -> Iterator[dict[str, Any]]:
-    """An object's rows in a draft. Its keypoints, or its pieces, share its group."""
-    shared: dict[str, Any] = {"group_id": None if shape.points is None else group, "flags": {}}
+def _shape_to_rows(shape: Shape, group: int) -> Iterator[dict[str, object]]:
+    """Yield an object's rows for a draft. Its keypoints, or its polygons, share its group."""
+    group_id = group if shape.points is not None or shape.kind == POLYGON else None
+
+    def make_row(label: str, vertices: object, shape_type: str) -> dict[str, object]:
+        return {"label": label, "points": vertices, "shape_type": shape_type, "group_id": group_id, "flags": {}}
+
     if shape.kind == BOX:
-        yield {"label": shape.label, "points": [shape.box[:2], shape.box[2:]], "shape_type": "rectangle", **shared}
-    elif shape.kind == ROTATED:
-        corners = np.reshape(shape.outline, (4, 2)).tolist()
-        yield {"label": shape.label, "points": corners, "shape_type": "oriented_rectangle", **shared}
-    elif shape.kind == POLYGON:
-        for piece in shape.outline:
-            row = {"label": shape.label, "points": np.reshape(piece, (-1, 2)).tolist(), "shape_type": "polygon"}
-            yield row | shared | {"group_id": group}
-    elif shape.kind == RUNS:
+        yield make_row(shape.label, [shape.box[:2], shape.box[2:]], "rectangle")
+    elif isinstance(shape.outline, dict):
         x1, y1, x2, y2 = map(int, shape.box)
         png = io.BytesIO()
-        Image.fromarray(runs.decode(shape.outline)[y1:y2, x1:x2].astype(np.uint8)).save(png, "PNG")
-        row = {"label": shape.label, "points": [[x1, y1], [x2 - 1, y2 - 1]], "shape_type": "mask", **shared}
+        Image.fromarray(rle.decode(shape.outline)[y1:y2, x1:x2].astype(np.uint8)).save(png, "PNG")
+        row = make_row(shape.label, [[x1, y1], [x2 - 1, y2 - 1]], "mask")
         yield row | {"mask": base64.b64encode(png.getvalue()).decode()}
+    elif shape.outline is not None:
+        shape_type = "oriented_rectangle" if shape.kind == ROTATED else "polygon"
+        for polygon in shape.outline:
+            yield make_row(shape.label, np.reshape(polygon, (-1, 2)).tolist(), shape_type)
     for name, (x, y, visibility) in (shape.points or {}).items():
         if visibility:
-            yield {"label": name, "points": [[x, y]], "shape_type": "point", **shared}
+            yield make_row(name, [[x, y]], "point")

@@ -1,65 +1,69 @@
-"""What the readers share: files within limits, and faults reported with their place."""
+"""What the readers share: parsing files within limits, and reporting faults with their place."""
 
 import csv
 import io
 import json
+import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 from xml.etree import ElementTree
 
-from pipeline.data.folder.tree import BadLineError, Tree, numbers
+from pipeline.data.folder.tree import LabelError, Tree
+from pipeline.types import Size
 
 MAX_JSON_BYTES = 1_000_000_000
-MALFORMED = (LookupError, TypeError, ValueError, AttributeError, OverflowError, RecursionError)
+MALFORMED_ERRORS = (LookupError, TypeError, ValueError, AttributeError, OverflowError, RecursionError)
+CsvRow = tuple[int, list[str]]  # a line's number, and its cells
 
 
 @contextmanager
-def reporting(tree: Tree, file: str, otherwise: str, place: str = "", line: int | None = None) -> Iterator[None]:
-    """Report a fault in the block, and go on after it. `otherwise` says what a fault with no message of ours means."""
+def report_faults(tree: Tree, file: str, summary: str, prefix: str = "", line: int | None = None) -> Iterator[None]:
+    """Report a fault in the block, and go on after it. `summary` explains a fault that has no message of ours."""
     try:
         yield
     except ElementTree.ParseError as error:
         tree.report(file, error.position[0], f"broken XML: {str(error).partition(':')[0]}")
-    except (*MALFORMED, csv.Error) as error:
-        tree.report(file, getattr(error, "lineno", line), place + cause(error, otherwise))
+    except (*MALFORMED_ERRORS, csv.Error) as error:
+        tree.report(file, getattr(error, "lineno", line), prefix + describe_fault(error, summary))
 
 
-def cause(error: BaseException, otherwise: str) -> str:
+def describe_fault(error: BaseException, summary: str) -> str:
     if isinstance(error, json.JSONDecodeError | RecursionError):
         return f"broken JSON: {getattr(error, 'msg', 'nested too deeply')}"
     if isinstance(error, KeyError):
-        return f"{otherwise}: {error} is missing"
-    return str(error) if isinstance(error, BadLineError) else f"{otherwise} ({error})"
+        return f"{summary}: {error} is missing"
+    return str(error) if isinstance(error, LabelError) else f"{summary} ({error})"
 
 
-def read_json(tree: Tree, file: str, without: str = "", limit: int = MAX_JSON_BYTES) -> Any:
-    """`without` is a key that holds most of a real file's memory. Only its value's type is kept, if it has a value."""
+def read_json(tree: Tree, file: str, skip_key: str = "", max_bytes: int = MAX_JSON_BYTES) -> Any:
+    """Parse a JSON file. To save memory, each non-empty value of `skip_key` is replaced by its type."""
 
-    def slim(row: dict[str, Any]) -> dict[str, Any]:
-        if row.get(without):
-            row[without] = type(row[without])
-        return row
+    def drop_value(item: dict[str, object]) -> dict[str, object]:
+        if item.get(skip_key):
+            item[skip_key] = type(item[skip_key])
+        return item
 
-    return json.loads(tree.read(file, limit), object_hook=slim if without else None)
-
-
-def parse_xml(data: bytes) -> ElementTree.Element:
-    if b"<!ENTITY" in data.replace(b"\0", b""):
-        raise BadLineError("XML entities are not allowed")
-    return ElementTree.fromstring(data)
+    return json.loads(tree.read_bytes(file, max_bytes), object_hook=drop_value if skip_key else None)
 
 
-def csv_rows(tree: Tree, file: str) -> Iterator[tuple[int, list[str]]]:
-    """The rows that aren't blank, with their line numbers. Commas, semicolons or tabs may part the cells."""
-    text = tree.text(file)
+def parse_xml(content: bytes) -> ElementTree.Element:
+    if b"<!ENTITY" in content.replace(b"\0", b""):
+        raise LabelError("XML entities are not allowed")
+    return ElementTree.fromstring(content)
+
+
+def read_csv_rows(tree: Tree, file: str) -> Iterator[CsvRow]:
+    """Yield the rows that aren't blank. Commas, semicolons or tabs may part the cells."""
+    text = tree.read_text(file)
     unquoted = re.sub(r'"[^"\n]*"', "", text[:20_000]).splitlines()[:20]
-    delimiter = max("\t;,", key=lambda mark: sum(mark in line for line in unquoted))
+    delimiter = max("\t;,", key=lambda candidate: sum(candidate in line for line in unquoted))
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
     try:
         for row in reader:
-            if any(cells := [" ".join(cell.split()) if "\xa0" in cell else cell.strip() for cell in row]):
+            cells = [" ".join(cell.split()) if "\xa0" in cell else cell.strip() for cell in row]
+            if any(cells):
                 yield reader.line_num, cells
     except csv.Error as error:
         tree.report(file, reader.line_num, f"broken CSV: {error}")
@@ -69,18 +73,42 @@ def column_name(cell: str) -> str:
     return re.sub(r"[\W_]", "", cell.lower())
 
 
-def label_text(value: Any) -> str:
+def find_columns(header: list[str], aliases: Mapping[str, Sequence[str]]) -> dict[str, int]:
+    """Return the position of each column that the header has, under the first of its aliases that is there."""
+    names = list(map(column_name, header))
+    columns = {}
+    for column, options in aliases.items():
+        if present := [option for option in options if option in names]:
+            columns[column] = names.index(present[0])
+    return columns
+
+
+def parse_floats(words: Sequence[Any]) -> list[float]:
+    """Return the values as finite floats, or raise LabelError."""
+    try:
+        values = list(map(float, words))
+        if math.isfinite(sum(values)):
+            return values
+    except (ValueError, TypeError, OverflowError):
+        pass
+    text = " ".join(map(str, words))[:120]
+    advice = "; write decimals with a point, not a comma" if re.search(r"\d,\d", text) else ""
+    raise LabelError(f"expected finite numbers, got {text!r}{advice}")
+
+
+def parse_label(value: object) -> str:
     if type(value) not in (str, int) or not str(value).strip():
-        raise BadLineError(f"expected a class's name, got {str(value)[:40]!r}")
+        raise LabelError(f"expected a class's name, got {str(value)[:40]!r}")
     return str(value)
 
 
-def stated_size(height: Any, width: Any) -> tuple[int, int] | None:
-    height, width = numbers([height or 0, width or 0])
-    return (int(height), int(width)) if 1 <= height < 1e7 and 1 <= width < 1e7 else None
+def parse_size(height: object, width: object) -> Size | None:
+    """Return the image size that a label file states, or None if it states none that could be true."""
+    rows, columns = parse_floats([height or 0, width or 0])
+    return (int(rows), int(columns)) if 1 <= rows < 1e7 and 1 <= columns < 1e7 else None
 
 
-def numeric_words(head: bytes) -> list[bool]:
-    """For each word in the first row of a text file, whether it is a number."""
+def find_numeric_words(head: bytes) -> list[bool]:
+    """Return, for each word in the first row of a text file, whether it is a number."""
     row = next((line.split() for line in head.splitlines() if line.strip()), [])
     return [bool(re.fullmatch(rb"[-+]?[\d.,]+(e[-+]?\d+)?", word, re.IGNORECASE)) for word in row]

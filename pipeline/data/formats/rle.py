@@ -1,7 +1,4 @@
-"""Painted masks, kept as COCO's run lengths: {"size": [height, width], "counts": ...}.
-
-One that covers only a patch of its image has an "origin" too: the x and y of that patch's top left pixel.
-"""
+"""Painted masks as COCO's run-length encoding (RLE)."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -10,47 +7,55 @@ import cv2
 import hotcoco
 import numpy as np
 
-from pipeline.data.folder.tree import BadLineError
-from pipeline.data.formats.shapes import RUNS, Shape
+from pipeline.data.folder.tree import LabelError
+from pipeline.data.formats.shapes import RUNS, MaskRle, Shape
+from pipeline.runtime.types import Rle
+from pipeline.types import Size
 
 MAX_PIXELS = 10**8
-Runs = dict[str, Any]
 
 
-def require_size(height: float, width: float) -> tuple[int, int]:
+def check_size(height: float, width: float) -> Size:
+    """Return a mask's size in whole pixels, or raise LabelError if it is empty or too large to decode."""
     if not (height >= 1 and width >= 1 and height * width <= MAX_PIXELS):
-        raise BadLineError(f"a painted mask of {width:g}x{height:g} is empty, or over {MAX_PIXELS // 10**6} megapixels")
+        raise LabelError(f"a painted mask of {width:g}x{height:g} is empty, or over {MAX_PIXELS // 10**6} megapixels")
     return int(height), int(width)
 
 
-def encode(pixels: np.ndarray) -> Runs:
-    counts: Any = hotcoco.mask.encode(np.asfortranarray(pixels, np.uint8))["counts"]
-    return {"size": list(pixels.shape), "counts": counts.decode() if isinstance(counts, bytes) else counts}
+def encode(mask: np.ndarray) -> MaskRle:
+    counts: Any = hotcoco.mask.encode(np.asfortranarray(mask, np.uint8))["counts"]
+    return {"size": list(mask.shape), "counts": counts.decode() if isinstance(counts, bytes) else counts}
 
 
-def decode(runs: Runs) -> np.ndarray:
-    """Its own pixels, as booleans."""
-    height, width = runs["size"]
-    plain: Any = {"size": [height, width], "counts": runs["counts"]}
-    if not isinstance(runs["counts"], str):
-        plain = hotcoco.mask.frPyObjects(plain, height, width)
-    return np.asarray(hotcoco.mask.decode(plain)).reshape(height, width) > 0
+def decode(rle: MaskRle | Rle) -> np.ndarray:
+    """Return the boolean mask, at the RLE's own size."""
+    height, width = rle["size"]
+    coco_rle: Any = {"size": [height, width], "counts": rle["counts"]}
+    if not isinstance(rle["counts"], str):
+        coco_rle = hotcoco.mask.frPyObjects(coco_rle, height, width)
+    return np.asarray(hotcoco.mask.decode(coco_rle)).reshape(height, width) > 0
 
 
-def painted(label: str, pixels: np.ndarray, origin: Sequence[int] | None = None) -> Shape:
-    """The shape of those booleans, which are a patch at `origin` or else the whole image."""
-    x, y, width, height = cv2.boundingRect(pixels.astype(np.uint8))
+def in_image(rle: MaskRle, size: Sequence[int]) -> np.ndarray:
+    """Return the boolean mask as it lies in an image of that height and width."""
+    mask = decode(rle)
+    if "origin" in rle:
+        shift = np.array([[1, 0, rle["origin"][0]], [0, 1, rle["origin"][1]]], float)
+        return cv2.warpAffine(mask.astype(np.uint8), shift, (size[1], size[0]), flags=cv2.INTER_NEAREST) > 0
+    if mask.shape != tuple(size):  # painted on a copy of another size
+        return cv2.resize(mask.astype(np.uint8), (size[1], size[0]), interpolation=cv2.INTER_NEAREST_EXACT) > 0
+    return mask
+
+
+def painted(label: str, mask: np.ndarray, origin: Sequence[int] | None = None, *, normalised: bool = False) -> Shape:
+    """Return the shape of a boolean mask, which is a patch at `origin` or else the whole image.
+
+    With `normalised`, the shape's box is in shares of the mask's size.
+    """
+    x, y, width, height = cv2.boundingRect(mask.astype(np.uint8))
     left, top = origin or (0, 0)
-    runs = encode(pixels) if origin is None else encode(pixels) | {"origin": [left, top]}
-    return Shape(RUNS, label, (left + x, top + y, left + x + width, top + y + height), outline=runs)
-
-
-def in_image(runs: Runs, size: Sequence[int]) -> np.ndarray:
-    """Its pixels in an image of that (height, width)."""
-    pixels = decode(runs)
-    if "origin" in runs:
-        shift = np.array([[1, 0, runs["origin"][0]], [0, 1, runs["origin"][1]]], float)
-        return cv2.warpAffine(pixels.astype(np.uint8), shift, (size[1], size[0]), flags=cv2.INTER_NEAREST) > 0
-    if pixels.shape != tuple(size):  # painted on a copy of another size
-        return cv2.resize(pixels.astype(np.uint8), (size[1], size[0]), interpolation=cv2.INTER_NEAREST_EXACT) > 0
-    return pixels
+    box = [left + x, top + y, left + x + width, top + y + height]
+    rle = encode(mask)
+    if origin is not None:
+        rle["origin"] = [left, top]
+    return Shape(RUNS, label, np.divide(box, mask.shape[::-1] * 2).tolist() if normalised else box, outline=rle)

@@ -1,12 +1,13 @@
 """What was drawn on an image, in the form that every format reads into and writes from."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TypedDict
 
 import numpy as np
+from typing_extensions import NotRequired, Self
 
-from pipeline.data.folder.tree import BadLineError
+from pipeline.data.folder.tree import LabelError
 
 # The kinds of shape, each in the words that messages use.
 TAG = "tags"
@@ -14,69 +15,89 @@ BOX = "boxes"
 ROTATED = "rotated boxes"
 POLYGON = "polygons"
 RUNS = "painted masks"
-POINT = "single points"  # its label is the point's name
-SKELETON = "skeletons"  # the named points of one object, with nothing drawn around them
+POINT = "single points"  # its label is the keypoint's name
+SKELETON = "skeletons"  # the keypoints of one object, with nothing drawn around them
 OTHER = "lines and other shapes"
-
 AREAS = frozenset({BOX, ROTATED, POLYGON, RUNS})
+
 IGNORED_LABEL, BACKGROUND_LABEL = "__ignore__", "_background_"  # LabelMe's, which other tools' users have taken up
 IGNORE = 255  # in a mask
 Points = dict[str, Sequence[float]]  # x, y and visibility, by name. A visibility of 0 is no label
 
 
+class MaskRle(TypedDict):
+    """A painted mask as COCO's RLE, compressed or not."""
+
+    size: Sequence[int]
+    counts: str | list[int]
+    origin: NotRequired[list[int]]  # if it covers only a patch of its image: the x and y of that patch's top left pixel
+
+
 @dataclass(slots=True)
 class Shape:
+    """One annotation. Flat coordinates are x, y, x, y and so on."""
+
     kind: str
     label: str
     box: Sequence[float] = ()  # x1, y1, x2, y2: the upright box that the file states, or the one around the shape
     line: int = 0  # in the label file, if that is known
-    # A rotated box's corners, or a polygon's, as a list of parts of x, y, x, y; or run lengths, as runs.py has them.
-    outline: Any = None
+    outline: Sequence[Sequence[float]] | MaskRle | None = None  # polygons, of which a rotated box has one, or a mask
     points: Points | None = None
-    group: Any = None  # shapes of one group are one object
+    group: Hashable = None  # shapes of one group are one object
+
+    @classmethod
+    def from_polygon(cls, label: str, coords: Sequence[float], line: int = 0) -> Self:
+        return cls(POLYGON, label, around(coords), line, [coords])
+
+    @classmethod
+    def from_corners(cls, label: str, coords: Sequence[float], line: int = 0) -> Self:
+        """Return the rotated box with those four corners."""
+        return cls(ROTATED, label, around(coords), line, [coords])
+
+    @classmethod
+    def from_box(cls, label: str, box: Sequence[float], degrees: float = 0.0, line: int = 0) -> Self:
+        """Return an upright box or, with an angle, one that is rotated clockwise about its centre."""
+        return cls.from_corners(label, corners(box, degrees), line) if degrees else cls(BOX, label, box, line)
+
+    @classmethod
+    def from_keypoint(cls, name: str, keypoint: Sequence[float]) -> Self:
+        return cls(POINT, name, points={name: keypoint})
 
 
-def polygon(label: str, points: Sequence[float], line: int = 0) -> Shape:
-    return Shape(POLYGON, label, around(points), line, [points])
+rotated = Shape.from_corners
 
 
-def rotated(label: str, points: Sequence[float], line: int = 0) -> Shape:
-    """From its four corners."""
-    return Shape(ROTATED, label, around(points), line, [points])
-
-
-def rectangle(label: str, box: Sequence[float], degrees: float = 0.0, line: int = 0) -> Shape:
-    """A box, turned clockwise about its centre."""
-    return rotated(label, corners(box, degrees), line) if degrees else Shape(BOX, label, box, line)
-
-
-def named_points(names: Sequence[str], values: Sequence[float]) -> Points:
-    """From x, y and visibility for each name, end to end."""
+def name_keypoints(names: Sequence[str], values: Sequence[float]) -> Points:
+    """Give each name its x, y and visibility from a flat list of those."""
     return {name: values[3 * number : 3 * number + 3] for number, name in enumerate(names)}
 
 
 def numbered(count: int) -> list[str]:
-    """The names of points that have none."""
+    """Return '0', '1' and so on, for keypoints that have no names."""
     return list(map(str, range(count)))
 
 
-def around(points: Sequence[float]) -> list[float]:
-    """The upright box of x, y, x, y and so on."""
-    if len(points) < 4 or len(points) % 2:
-        raise BadLineError("a shape needs two points at least, each an x and a y")
-    return [min(points[::2]), min(points[1::2]), max(points[::2]), max(points[1::2])]
+def around(coords: Sequence[float]) -> list[float]:
+    """Return the upright box around flat coordinates."""
+    if len(coords) < 4 or len(coords) % 2:
+        raise LabelError("a shape needs two points at least, each an x and a y")
+    return [min(coords[::2]), min(coords[1::2]), max(coords[::2]), max(coords[1::2])]
+
+
+def cxcywh_to_xyxy(x: float, y: float, width: float, height: float) -> tuple[float, float, float, float]:
+    return x - width / 2, y - height / 2, x + width / 2, y + height / 2
 
 
 def corners(box: Sequence[float], degrees: float = 0.0, pivot: Sequence[float] = ()) -> list[float]:
-    """A box's four corners, turned clockwise about the pivot or about its centre."""
+    """Return a box's four corners, rotated clockwise about the pivot or else about its centre."""
     x1, y1, x2, y2 = box
     centre = np.array(pivot or [(x1 + x2) / 2, (y1 + y2) / 2])
     cos, sin = np.cos(np.radians(degrees)), np.sin(np.radians(degrees))
     return (([[x1, y1], [x2, y1], [x2, y2], [x1, y2]] - centre) @ [[cos, sin], [-sin, cos]] + centre).ravel().tolist()
 
 
-def ellipse(x: float, y: float, across: float, down: float, degrees: float = 0.0) -> list[float]:
-    """As a polygon, from its centre and its two radii."""
+def ellipse_polygon(x: float, y: float, radius_x: float, radius_y: float, degrees: float = 0.0) -> list[float]:
+    """Return the flat coordinates of a polygon that follows an ellipse."""
     angles = np.linspace(0, 2 * np.pi, 64, endpoint=False)
-    points = (across * np.cos(angles) + 1j * down * np.sin(angles)) * np.exp(1j * np.radians(degrees))
-    return np.column_stack([points.real + x, points.imag + y]).ravel().tolist()
+    vertices = (radius_x * np.cos(angles) + 1j * radius_y * np.sin(angles)) * np.exp(1j * np.radians(degrees))
+    return np.column_stack([vertices.real + x, vertices.imag + y]).ravel().tolist()

@@ -4,69 +4,71 @@ import math
 import re
 from collections.abc import Iterator
 from itertools import accumulate
-from xml.etree import ElementTree
+from xml.etree.ElementTree import Element
 
-from pipeline.data.folder.tree import BadLineError, Tree, numbers
+from pipeline.data.folder.tree import LabelError, Tree
 from pipeline.data.formats.entry import Entry
-from pipeline.data.formats.format import Format, kinds_matching
-from pipeline.data.formats.pairing import paired
-from pipeline.data.formats.parsing import parse_xml, reporting
-from pipeline.data.formats.shapes import BOX, ROTATED, Shape, rectangle
+from pipeline.data.formats.format import Format
+from pipeline.data.formats.pairing import pair_by_stem
+from pipeline.data.formats.parsing import parse_floats, parse_xml, report_faults
+from pipeline.data.formats.shapes import BOX, ROTATED, Shape, cxcywh_to_xyxy
 
 MAX_BYTES = 10_000_000
-FLAGS = {"": 0, "0": 0, "false": 0, "unspecified": 0, "1": 1, "true": 1}
+KIND_PATTERNS = {BOX: rb"<bndbox", ROTATED: rb"<robndbox"}
+DIFFICULT_VALUES = {"": 0, "0": 0, "false": 0, "unspecified": 0, "1": 1, "true": 1}
 
 
 class Voc(Format):
     name = "voc"
     title = "VOC"
     suffix = ".xml"
-    sign = rb"(?s).*<annotation[\s>/]"
-    shares_suffix = False
-    holds = (BOX, ROTATED)
-
-    def kinds_in(self, tree: Tree, files: list[str]) -> set[str]:
-        return kinds_matching(tree, files, {BOX: rb"<bndbox", ROTATED: rb"<robndbox"}, MAX_BYTES)
+    head_pattern = rb"(?s).*<annotation[\s>/]"
+    picks_its_files = True
+    readable_kinds = kind_patterns = KIND_PATTERNS
+    max_scanned_bytes = MAX_BYTES
 
     def read(self, tree: Tree, files: list[str]) -> Iterator[Entry]:
-        for entry in paired(tree, files, self.title):
+        for entry in pair_by_stem(tree, files, self.title):
             entry.details = {"difficult": []}
-            with reporting(tree, entry.label_file, "not a VOC file"):
-                _fill(entry, tree)
+            with report_faults(tree, entry.label_file, "not a VOC file"):
+                _fill_entry(tree, entry)
             yield entry
 
 
-VOC = Voc()
-
-
-def _fill(entry: Entry, tree: Tree) -> None:
-    data = tree.read(entry.label_file, MAX_BYTES)
-    root = parse_xml(data)
+def _fill_entry(tree: Tree, entry: Entry) -> None:
+    content = tree.read_bytes(entry.label_file, MAX_BYTES)
+    root = parse_xml(content)
     if root.tag != "annotation":
-        raise BadLineError(f"expected <annotation>, as VOC has it, not <{root.tag}>")
-    stated = [root.findtext(f"size/{side}", "").strip().partition(".")[0] for side in ("height", "width")]
-    if all(side.isdecimal() and len(side) < 8 for side in stated):
-        entry.size = int(stated[0]), int(stated[1])
+        raise LabelError(f"expected <annotation>, as VOC has it, not <{root.tag}>")
+    sides = [root.findtext(f"size/{side}", "").strip().partition(".")[0] for side in ("height", "width")]
+    if all(side.isdecimal() and len(side) < 8 for side in sides):
+        entry.size = int(sides[0]), int(sides[1])
     objects = root.findall("object")  # not iter(), and not .//bndbox below: a <part> is no object
-    lines = list(accumulate((part.count(b"\n") for part in re.split(rb"<object\b", data)[:-1]), initial=1))[1:]
-    for found, line in zip(objects, lines if len(lines) == len(objects) else [0] * len(objects), strict=True):
-        name, difficult = (found.findtext(tag, "").strip() for tag in ("name", "difficult"))
-        with reporting(tree, entry.label_file, "not an object", line=line or None):
-            if difficult.lower() not in FLAGS:
-                raise BadLineError(f"<difficult> must be 0 or 1, not {difficult[:40]!r}")
-            entry.shapes.append(_shape(found, name, line))
-            entry.details["difficult"].append(FLAGS[difficult.lower()])
+    for element, line in zip(objects, _find_object_lines(content, len(objects)), strict=True):
+        name, difficult = (element.findtext(tag, "").strip() for tag in ("name", "difficult"))
+        with report_faults(tree, entry.label_file, "not an object", line=line or None):
+            if difficult.lower() not in DIFFICULT_VALUES:
+                raise LabelError(f"<difficult> must be 0 or 1, not {difficult[:40]!r}")
+            entry.shapes.append(_parse_shape(element, name, line))
+            entry.details["difficult"].append(DIFFICULT_VALUES[difficult.lower()])
 
 
-def _shape(found: ElementTree.Element, name: str, line: int) -> Shape:
-    def values(box: ElementTree.Element, *tags: str) -> list[float]:
-        return numbers([box.findtext(tag, f"<no {tag}>") for tag in tags])
+def _find_object_lines(content: bytes, num_objects: int) -> list[int]:
+    """Return the line of each <object>, which ElementTree doesn't keep, or zeros if the text has other such tags."""
+    newlines = (part.count(b"\n") for part in re.split(rb"<object\b", content)[:-1])
+    lines = [1 + total for total in accumulate(newlines)]
+    return lines if len(lines) == num_objects else [0] * num_objects
 
-    if name and (box := found.find("robndbox")) is not None:  # roLabelImg's
-        x, y, width, height, angle = values(box, "cx", "cy", "w", "h", "angle")
-        upright = [x - width / 2, y - height / 2, x + width / 2, y + height / 2]
-        return rectangle(name, upright, math.degrees(angle), line)
-    if not name or (box := found.find("bndbox")) is None:
-        raise BadLineError("an <object> needs a <name> and a <bndbox>")
-    rotation = found.findtext("attributes/attribute[name='rotation']/value") or 0  # CVAT's
-    return rectangle(name, values(box, "xmin", "ymin", "xmax", "ymax"), numbers([rotation])[0], line)
+
+def _parse_shape(element: Element, name: str, line: int) -> Shape:
+    def values(box: Element, *tags: str) -> list[float]:
+        return parse_floats([box.findtext(tag, f"<no {tag}>") for tag in tags])
+
+    rotated_box, box = element.find("robndbox"), element.find("bndbox")
+    if name and rotated_box is not None:  # roLabelImg's
+        *cxcywh, radians = values(rotated_box, "cx", "cy", "w", "h", "angle")
+        return Shape.from_box(name, cxcywh_to_xyxy(*cxcywh), math.degrees(radians), line)
+    if not name or box is None:
+        raise LabelError("an <object> needs a <name> and a <bndbox>")
+    degrees = element.findtext("attributes/attribute[name='rotation']/value") or 0  # CVAT's
+    return Shape.from_box(name, values(box, "xmin", "ymin", "xmax", "ymax"), parse_floats([degrees])[0], line)

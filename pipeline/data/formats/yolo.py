@@ -1,295 +1,274 @@
-"""YOLO's format: a text file for each image, with a class id and a box in shares of the image's size on each row."""
+"""YOLO's format: a text file for each image, with a class id and a normalised box or polygon on each row."""
 
 import json
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
-from typing import Any
+from dataclasses import dataclass, field
 
 import numpy as np
 import yaml
 
-from pipeline.data.folder.names import stem
-from pipeline.data.folder.tree import BadLineError, Tree, numbers
+from pipeline.data.folder.names import folder_of, stem
+from pipeline.data.folder.tree import FULL_HEAD_BYTES, LabelError, Tree
+from pipeline.data.formats import shapes
 from pipeline.data.formats.entry import Entry
-from pipeline.data.formats.format import Draft, Format, Save, Writer
-from pipeline.data.formats.parsing import numeric_words
-from pipeline.data.formats.shapes import (
-    BOX,
-    POINT,
-    POLYGON,
-    ROTATED,
-    SKELETON,
-    Points,
-    Shape,
-    around,
-    named_points,
-    numbered,
-    polygon,
-    rotated,
-)
-from pipeline.data.formats.yolo_settings import POINT_NAMES, Names, Settings, label_places
+from pipeline.data.formats.format import Draft, DraftWriter, Format
+from pipeline.data.formats.parsing import find_numeric_words, parse_floats
+from pipeline.data.formats.shapes import BOX, POINT, POLYGON, ROTATED, SKELETON, Points, Shape, cxcywh_to_xyxy
+from pipeline.data.formats.yolo_settings import KEYPOINT_NAMES_FILE, ClassNames, YoloSettings, label_file_candidates
 from pipeline.errors import DataError, UsageError
 
 MAX_UNNAMED_ID = 9999
-POSE_SLACK = 0.6  # of a box's side: how far from its centre a keypoint of its own may lie
-POSE_SPREAD = 0.3  # and how much of the box its keypoints span
+MAX_NORMALISED = 2  # a larger coordinate is taken for pixels
+MAX_KEYPOINT_OFFSET = 0.6  # from the centre of its box, as a share of the box's side
+MIN_KEYPOINT_SPREAD = 0.3  # the share of its box that an object's keypoints span
 
 
-class YoloWriter(Writer):
-    """In the layout that both Ultralytics and CVAT open."""
+@dataclass
+class YoloWriter(DraftWriter):
+    """Writes the layout that both Ultralytics and CVAT open."""
 
-    def __init__(self, classes: Sequence[str], points: Sequence[str], save: Save) -> None:
-        super().__init__(classes, points, save)
-        self.splits: dict[str, str] = {}  # the folder of each
+    image_folders: dict[str, str] = field(default_factory=dict)  # by split
 
     def add(self, draft: Draft) -> None:
         split = draft.split or "train"
-        self.splits[split] = f"images/{split}"
+        self.image_folders[split] = f"images/{split}"
         # A label file's path is its image's, with the last `images` folder changed.
         name = re.sub(r"(^|/)(images|JPEGImages)(?=/)", r"\1\2_", draft.stem)
         self.save(f"images/{split}/{name}{draft.suffix}", draft.content)
-        self.save(f"labels/{split}/{name}.txt", label_rows(draft.shapes, draft.size, self.classes))
+        self.save(f"labels/{split}/{name}.txt", "".join(self._format_row(shape, *draft.size) for shape in draft.shapes))
 
     def finish(self) -> None:
-        first = next(iter(self.splits.values()), "images/train")
-        settings: dict[str, Any] = {"train": first, "val": first, **self.splits, "names": dict(enumerate(self.classes))}
-        if self.points:
-            settings["kpt_shape"] = [len(self.points), 3]
-            self.save(POINT_NAMES, json.dumps(self.points))  # CVAT would take a key kpt_names for a subset
+        first = next(iter(self.image_folders.values()), "images/train")
+        settings = {"train": first, "val": first, **self.image_folders, "names": dict(enumerate(self.classes))}
+        if self.keypoint_names:
+            settings["kpt_shape"] = [len(self.keypoint_names), 3]
+            self.save(KEYPOINT_NAMES_FILE, json.dumps(self.keypoint_names))  # CVAT takes a key kpt_names for a subset
         self.save("data.yaml", yaml.safe_dump(settings, allow_unicode=True, sort_keys=False))
-        for split in self.splits or ["train"]:
+        for split in self.image_folders or ["train"]:
             self.save(f"labels/{split}/classes.txt", "".join(f"{name}\n" for name in self.classes))
+
+    def _format_row(self, shape: Shape, height: int, width: int) -> str:
+        if isinstance(shape.outline, Sequence):
+            values = (_join_polygons(shape.outline) / [width, height]).ravel().tolist()
+        else:
+            x1, y1, x2, y2 = np.divide(shape.box, [width, height, width, height])
+            values = [(x1 + x2) / 2, (y1 + y2) / 2, x2 - x1, y2 - y1]
+        words = [str(self.classes.index(shape.label)), *(f"{value:.6f}" for value in values)]
+        for x, y, visibility in (shape.points or {}).values():
+            words.append(f"{x / width:.6f} {y / height:.6f} {visibility:.0f}")
+        return " ".join(words) + "\n"
 
 
 class Yolo(Format):
     name = "yolo"
     title = "YOLO"
     suffix = ".txt"
-    shares_suffix = False
-    holds = (BOX, ROTATED, POLYGON, SKELETON)
+    picks_its_files = True
+    readable_kinds = (BOX, ROTATED, POLYGON, SKELETON)
     writer = YoloWriter
-    writes = (BOX, POINT, ROTATED, POLYGON)
+    writable_kinds = (BOX, POINT, ROTATED, POLYGON)
 
     def recognises(self, head: bytes) -> bool:
-        numeric = numeric_words(head)
-        return len(numeric) >= 5 and numeric[0] and sum(numeric) >= 4
+        is_numeric = find_numeric_words(head)
+        return len(is_numeric) >= 5 and is_numeric[0] and sum(is_numeric) >= 4
 
-    def kinds_in(self, tree: Tree, files: list[str]) -> set[str]:
-        settings = b"".join(tree.head(file, 65536) for file in tree.ending(".yaml", ".yml"))
-        if re.search(rb"(?m)^kpt_shape\s*:", settings):
+    def detect_kinds(self, tree: Tree, files: list[str]) -> set[str]:
+        yamls = b"".join(tree.head(file, 65536) for file in tree.ending(".yaml", ".yml"))
+        if re.search(rb"(?m)^kpt_shape\s*:", yamls):
             return {BOX, SKELETON}
-        rows = [row for file in files for row in _first_rows(tree, file)]
+        rows = [row for file in files for row in _peek_rows(tree, file)]
         long_rows = [row for row in rows if len(row) > 5]
-        if long_rows and all(map(_has_flags, long_rows)) and any(map(_is_no_polygon, long_rows)):
+        if all(map(_could_have_keypoints, long_rows)) and any(map(_cannot_be_polygon, long_rows)):
             return {BOX, SKELETON}
         if {len(row) for row in rows} == {8}:
             return {ROTATED}
         return {POLYGON if len(row) > 5 else BOX for row in rows}
 
-    def usual_tasks(self, kinds: Collection[str], files: list[str]) -> list[str]:
+    def default_tasks(self, kinds: Collection[str], files: list[str]) -> list[str]:
         if SKELETON in kinds:
             return ["keypoints"]
         return ["masks" if set(kinds) == {POLYGON} else "boxes"]
 
     def read(self, tree: Tree, files: list[str]) -> Iterator[Entry]:
-        return _read(tree, files)
+        settings = YoloSettings(tree)
+        splits = settings.read_splits()
+        stated_splits = set().union(*splits.values())
+        parser = _RowParser(tree, settings)
+        not_labels = {*settings.split_lists, *settings.names_files}
+        texts = {file for file in files if file not in not_labels and not stem(file).lower().startswith("readme")}
+        pairs = list(_pair_label_files(tree, texts))
+        label_files = {file for _, file in pairs if file}
+        if not label_files:
+            raise UsageError(f"no image in {tree.root} has a YOLO label file (images/x.jpg goes with labels/x.txt)")
+        for folder in ["", *sorted(set(map(folder_of, label_files)))]:
+            names = settings.class_names_in(folder)
+            tree.legend.declare(parser.class_name(class_id, names) for class_id in names)
+        if faults := [problem for problem in tree.problems if problem.fatal]:
+            raise DataError(faults)  # without the names, every row would be a fault too
+        for image, file in pairs:
+            image_splits = splits.get(image) or [s for s in tree.split_of(image) if s not in stated_splits]
+            entry = Entry(image, file or image, image_splits, normalised=True)
+            if file:
+                parser.fill_entry(entry)
+            yield entry
+        parser.report_ambiguous_rows()
+        unlabelled = [image for image, file in pairs if not file]
+        tree.warn_unlabelled(unlabelled, len(label_files), "have no label file and count as background")
+        tree.count(sorted(texts - label_files), "label files have no image and are not used")
 
 
-YOLO = Yolo()
-
-
-def _first_rows(tree: Tree, file: str) -> Iterator[list[float]]:
-    """The values after the class id, in the rows of numbers that lie whole in a file's first bytes."""
+def _peek_rows(tree: Tree, file: str) -> Iterator[list[float]]:
+    """Yield the values after the class id, for the rows of numbers that lie whole in a file's head."""
     head = tree.head(file)
     lines = head.splitlines()
-    for line in lines[:-1] if len(head) > 4000 and len(lines) > 1 else lines:
-        with suppress(BadLineError):
+    if len(head) > FULL_HEAD_BYTES and len(lines) > 1:
+        lines.pop()
+    for line in lines:
+        with suppress(LabelError):
             if words := line.split():
-                yield numbers(words)[1:]
+                yield parse_floats(words)[1:]
 
 
-def _has_flags(values: list[float]) -> bool:
-    """Whether a box could be followed by x, y and visibility for each of some points."""
-    return (len(values) - 4) % 3 == 0 and set(values[6::3]) <= {0, 1, 2}
-
-
-def _is_no_polygon(values: list[float]) -> bool:
-    """No polygon has a 2, or an odd number of values."""
-    return len(values) % 2 == 1 or 2 in values[6::3]
-
-
-def _read(tree: Tree, files: list[str]) -> Iterator[Entry]:
-    settings = Settings(tree)
-    splits, rows = settings.splits(), Rows(tree, settings)
-    given = {name for names in splits.values() for name in names}
-    others = {*settings.lists, *settings.names_files}
-    texts = {file for file in files if file not in others and not stem(file).lower().startswith("readme")}
-    pairs = list(_pairs(tree, texts))
-    labels = {label for _, label in pairs if label}
-    if not labels:
-        raise UsageError(f"no image in {tree.root} has a YOLO label file (images/x.jpg goes with labels/x.txt)")
-    for folder in ["", *sorted({label.rpartition("/")[0] for label in labels})]:
-        tree.legend.declare(rows.name(number, names) for names in [settings.names_in(folder)] for number in names)
-    if faults := [problem for problem in tree.problems if problem.fatal]:
-        raise DataError(faults)  # without the names, every row would be a fault too
-    for image, label in pairs:
-        entry = Entry(image, label or image, splits.get(image) or [s for s in tree.split_of(image) if s not in given])
-        entry.relative = True
-        if label:
-            rows.fill(entry)
-        yield entry
-    rows.refuse_doubtful()
-    bare = [image for image, label in pairs if not label]
-    tree.count_unlabelled(bare, len(labels), "have no label file and count as background")
-    tree.count(sorted(texts - labels), "label files have no image and are not used")
-
-
-def _pairs(tree: Tree, texts: set[str]) -> Iterator[tuple[str, str | None]]:
-    by_stem, taken = defaultdict(list), set()
+def _pair_label_files(tree: Tree, texts: set[str]) -> Iterator[tuple[str, str | None]]:
+    """Yield each photo with its label file, or with None."""
+    texts_by_stem = defaultdict(list)
     for text in texts:
-        by_stem[stem(text)].append(text)
+        texts_by_stem[stem(text)].append(text)
+    paired = set()
     for image in tree.photos():
-        label = next(filter(texts.__contains__, label_places(image)), None)
-        if label is None and len(tree.images[stem(image)]) == len(by_stem[stem(image)]) == 1:
-            label = by_stem[stem(image)][0]
-        if label and label in taken:
-            tree.report(label, None, f"two images have this label file, one being {image}; remove or rename one")
-        taken.add(label)
-        yield image, label
+        file = next(filter(texts.__contains__, label_file_candidates(image)), None)
+        if file is None and len(tree.photos_by_stem[stem(image)]) == len(texts_by_stem[stem(image)]) == 1:
+            file = texts_by_stem[stem(image)][0]
+        if file and file in paired:
+            tree.report(file, None, f"two images have this label file, one being {image}; remove or rename one")
+        paired.add(file)
+        yield image, file
 
 
-class Rows:
-    """A row is a class id and then a box, a box and a track id, a box and keypoints, or a polygon."""
+class _RowParser:
+    """Parses rows of a class id and then a box, a box and a track id, a box and keypoints, or a polygon."""
 
-    def __init__(self, tree: Tree, settings: Settings) -> None:
-        self.tree, self.settings = tree, settings
-        self.point_names, self.point_values = settings.keypoints()
-        self.task = settings.yamls.get(settings.main, {}).get("task")
-        # Of the rows that are read as polygons: their lengths, and the first that could be a box with points.
-        self.lengths, self.polygons, self.like_poses = set[int](), 0, list[tuple[str, int]]()
+    def __init__(self, tree: Tree, settings: YoloSettings) -> None:
+        self.tree = tree
+        self.settings = settings
+        self.keypoint_names, self.keypoint_dims = settings.read_keypoint_shape()
+        self.task = settings.main.get("task")
+        self.polygon_lengths: list[int] = []
+        self.ambiguous_rows: list[tuple[str, int]] = []  # the file and line of polygons that could be poses
 
-    def name(self, number: int, names: Names) -> str:
-        """DATA.CLASS_MAP may know a class by its id."""
-        name = names.get(number, str(number))
-        return str(number) if str(number) in self.tree.class_map and name not in self.tree.class_map else name
+    def class_name(self, class_id: int, names: ClassNames) -> str:
+        """Return a class's name, or its id if DATA.CLASS_MAP knows it only by that."""
+        name = names.get(class_id, str(class_id))
+        return str(class_id) if str(class_id) in self.tree.class_map and name not in self.tree.class_map else name
 
-    def fill(self, entry: Entry) -> None:
-        tree, names = self.tree, self.settings.names_for(entry.label_file)
-        for line, text in enumerate(tree.text(entry.label_file).splitlines(), 1):
+    def fill_entry(self, entry: Entry) -> None:
+        tree, file = self.tree, entry.label_file
+        names = self.settings.class_names_in(folder_of(file))
+        for line, text in enumerate(tree.read_text(file).splitlines(), 1):
+            words = text.split()
+            if not words:
+                continue
             try:
-                if not (words := text.split()):
-                    continue
-                number, *values = numbers(words)
-                if len(values) == 4 and number in names and max(values) <= 2 and not tree.class_map:  # nearly every row
-                    entry.shapes.append(Shape(BOX, names[number], _box(values), line))  # type: ignore[index]
+                class_id, *values = parse_floats(words)
+                if len(values) == 4 and class_id in names and max(values) <= MAX_NORMALISED and not tree.class_map:
+                    shape = Shape(BOX, names[int(class_id)], cxcywh_to_xyxy(*values), line)  # nearly every row
                 else:
-                    entry.shapes.append(self.shape(self.label(number, names), values, entry.label_file, line))
-            except BadLineError as error:
-                tree.report(entry.label_file, line, str(error))
+                    shape = self._parse_shape(self._parse_label(class_id, names), values, file, line)
+                entry.shapes.append(shape)
+            except LabelError as error:
+                tree.report(file, line, str(error))
 
-    def label(self, number: float, names: Names) -> str:
-        is_id = number.is_integer() and 0 <= number <= MAX_UNNAMED_ID
-        if number in names or (is_id and (not names or {f"{number:g}", "*"} & self.tree.class_map.keys())):
-            return self.name(int(number), names)
-        known = f"{len(names)} classes are named" if names else f"the most is {MAX_UNNAMED_ID}"
-        advice = (
-            f". DATA.CLASS_MAP can name it, as in {{{number:g}: {next(iter(names.values()))}}}"
-            if names and is_id
-            else ""
-        )
-        raise BadLineError(f"class id {number:g} has no class: ids count from 0, and {known}{advice}")
-
-    def shape(self, label: str, values: list[float], file: str, line: int) -> Shape:
-        if (points := self.points(values)) is not None:
-            _require_shares([*values[:4], *(max(x, y) for x, y, visibility in points.values() if visibility)])
-            return Shape(BOX, label, _box(values), line, points=points)
-        if len(values) in (4, 5):
-            _require_shares(values[:4])
-            return Shape(BOX, label, _box(values), line)
-        if len(values) < 6 or len(values) % 2:
-            columns = len(values) + 1
-            raise BadLineError(f"a row is `class x y width height` or a polygon, but this has {columns} columns")
-        _require_shares(values)
-        self.lengths.add(len(values))
-        self.polygons += 1
-        if self.task not in ("segment", "obb") and _like_a_pose(values):
-            self.like_poses.append((file, line))
-        is_rotated = len(values) == 8 and self.task != "segment" and _is_parallelogram(values)
-        return rotated(label, values, line) if is_rotated else polygon(label, values, line)
-
-    def points(self, values: list[float]) -> Points | None:
-        """A row's keypoints; None if it has none."""
-        count, each = len(self.point_names), self.point_values
-        if len(values) <= 5:
-            return None
-        if not count:
-            is_pose = _has_flags(values) and _is_no_polygon(values)
-            return named_points(numbered((len(values) - 4) // 3), values[4:]) if is_pose else None
-        if len(values) - 4 - count * each not in (0, 1):
-            columns = f"{5 + count * each} columns, not {len(values) + 1}"
-            raise BadLineError(f"with kpt_shape {[count, each]} a row has {columns}")
-        own = values[4 : 4 + count * each]
-        if each == 2:  # a point at 0, 0 or with a negative place has no label
-            pairs = zip(own[::2], own[1::2], strict=True)
-            own = [value for x, y in pairs for value in (x, y, 2 if min(x, y) >= 0 and max(x, y) > 0 else 0)]
-        return named_points(self.point_names, own)
-
-    def refuse_doubtful(self) -> None:
-        if len(self.lengths) == 1 and len(self.like_poses) >= 0.9 * self.polygons:
+    def report_ambiguous_rows(self) -> None:
+        """Report a fault if the polygons all have one length, and nearly all could be boxes with keypoints."""
+        if len(set(self.polygon_lengths)) == 1 and len(self.ambiguous_rows) >= 0.9 * len(self.polygon_lengths):
             message = (
                 "these rows could be polygons, or boxes with keypoints; "
                 "say which in data.yaml, with `task: segment` or with `kpt_shape: [points, values for each]`"
             )
-            self.tree.report(*self.like_poses[0], message)
+            self.tree.report(*self.ambiguous_rows[0], message)
+
+    def _parse_label(self, class_id: float, names: ClassNames) -> str:
+        is_id = class_id.is_integer() and 0 <= class_id <= MAX_UNNAMED_ID
+        if class_id in names or (is_id and (not names or {f"{class_id:g}", "*"} & self.tree.class_map.keys())):
+            return self.class_name(int(class_id), names)
+        known = f"{len(names)} classes are named" if names else f"the most is {MAX_UNNAMED_ID}"
+        message = f"class id {class_id:g} has no class: ids count from 0, and {known}"
+        if names and is_id:
+            message += f". DATA.CLASS_MAP can name it, as in {{{class_id:g}: {next(iter(names.values()))}}}"
+        raise LabelError(message)
+
+    def _parse_shape(self, label: str, values: list[float], file: str, line: int) -> Shape:
+        keypoints = self._parse_keypoints(values)
+        if keypoints is not None or len(values) in (4, 5):
+            labelled = (max(x, y) for x, y, visibility in (keypoints or {}).values() if visibility)
+            _check_normalised([*values[:4], *labelled])
+            return Shape(BOX, label, cxcywh_to_xyxy(*values[:4]), line, points=keypoints)
+        if len(values) < 6 or len(values) % 2:
+            raise LabelError(f"a row is `class x y width height` or a polygon, but this has {len(values) + 1} columns")
+        _check_normalised(values)
+        self.polygon_lengths.append(len(values))
+        if self.task not in ("segment", "obb") and _looks_like_pose(values):
+            self.ambiguous_rows.append((file, line))
+        if len(values) == 8 and self.task != "segment" and _is_parallelogram(values):
+            return Shape.from_corners(label, values, line)
+        return Shape.from_polygon(label, values, line)
+
+    def _parse_keypoints(self, values: list[float]) -> Points | None:
+        """Return a row's keypoints, or None if it has none."""
+        count, dims = len(self.keypoint_names), self.keypoint_dims
+        if len(values) <= 5:
+            return None
+        if not count:
+            if _could_have_keypoints(values) and _cannot_be_polygon(values):
+                return shapes.name_keypoints(shapes.numbered((len(values) - 4) // 3), values[4:])
+            return None
+        end = 4 + count * dims
+        if len(values) not in (end, end + 1):  # a track id may follow
+            raise LabelError(f"with kpt_shape {[count, dims]} a row has {end + 1} columns, not {len(values) + 1}")
+        flat = values[4:end]
+        if dims == 2:  # a keypoint at 0, 0 or with a negative coordinate has no label
+            pairs = zip(flat[::2], flat[1::2], strict=True)
+            flat = [value for x, y in pairs for value in (x, y, 2 if min(x, y) >= 0 and max(x, y) > 0 else 0)]
+        return shapes.name_keypoints(self.keypoint_names, flat)
 
 
-def _box(values: list[float]) -> tuple[float, ...]:
-    x, y, width, height = values[:4]
-    return x - width / 2, y - height / 2, x + width / 2, y + height / 2
+def _could_have_keypoints(values: list[float]) -> bool:
+    """Return whether the values could be a box, and then x, y and visibility for each of some keypoints."""
+    return (len(values) - 4) % 3 == 0 and set(values[6::3]) <= {0, 1, 2}
 
 
-def _like_a_pose(values: list[float]) -> bool:
-    """Whether the first four values make a box inside the image, with the rest spread over it."""
+def _cannot_be_polygon(values: list[float]) -> bool:
+    return len(values) % 2 == 1 or 2 in values[6::3]  # 2 is a visibility, never a coordinate
+
+
+def _looks_like_pose(values: list[float]) -> bool:
+    """Return whether the first four values make a box inside the image, with the rest spread over it."""
     x, y, width, height, *rest = values
-    step = 3 if len(rest) % 3 == 0 and set(rest[2::3]) <= {0, 1} else 2
-    points = [point for point in zip(rest[::step], rest[1::step], strict=True) if max(point) > 0]
-    if not points or not all(-0.01 <= side <= 1.01 for side in _box(values)):
+    dims = 3 if len(rest) % 3 == 0 and set(rest[2::3]) <= {0, 1} else 2
+    keypoints = [xy for xy in zip(rest[::dims], rest[1::dims], strict=True) if max(xy) > 0]
+    if not keypoints or not all(-0.01 <= edge <= 1.01 for edge in cxcywh_to_xyxy(x, y, width, height)):
         return False
-    offsets = [(abs(px - x) / max(width, 1e-9), abs(py - y) / max(height, 1e-9)) for px, py in points]
-    x1, y1, x2, y2 = around([value for point in points * 2 for value in point])
-    is_spread = len(points) > 1 and min((x2 - x1) / max(width, 1e-9), (y2 - y1) / max(height, 1e-9)) >= POSE_SPREAD
-    return max(map(max, offsets)) <= POSE_SLACK and (is_spread or step == 3)
+    xs, ys = zip(*keypoints, strict=True)
+    width, height = max(width, 1e-9), max(height, 1e-9)
+    offset = max(max(abs(px - x) / width, abs(py - y) / height) for px, py in keypoints)
+    spread = min((max(xs) - min(xs)) / width, (max(ys) - min(ys)) / height)
+    return offset <= MAX_KEYPOINT_OFFSET and (spread >= MIN_KEYPOINT_SPREAD or dims == 3)
 
 
-def _require_shares(values: Sequence[float]) -> None:
-    if max(values) > 2:
-        raise BadLineError("these look like pixels; YOLO rows are shares of the image's size, from 0 to 1")
+def _check_normalised(values: Sequence[float]) -> None:
+    if max(values) > MAX_NORMALISED:
+        raise LabelError("these look like pixels; YOLO rows are shares of the image's size, from 0 to 1")
 
 
-def _is_parallelogram(values: list[float]) -> bool:
-    """Which is what a rotated box becomes in shares of the image's size."""
-    return all(abs(values[n] + values[n + 4] - values[n + 2] - values[n + 6]) < 2e-3 for n in (0, 1))
+def _is_parallelogram(coords: list[float]) -> bool:
+    """Return whether four corners make a parallelogram, which a rotated box becomes when it is normalised."""
+    return all(abs(coords[n] + coords[n + 4] - coords[n + 2] - coords[n + 6]) < 2e-3 for n in (0, 1))
 
 
-def _one_ring(pieces: Sequence[Sequence[float]]) -> np.ndarray:
-    """A row holds one polygon, so further pieces hang on the first one's start, by a line that is drawn both ways."""
-    first, *others = (np.reshape(piece, (-1, 2)) for piece in pieces)
+def _join_polygons(polygons: Sequence[Sequence[float]]) -> np.ndarray:
+    """Join polygons into the one that a row can hold: each hangs on the first one's start by a line drawn both ways."""
+    first, *others = (np.reshape(polygon, (-1, 2)) for polygon in polygons)
     return np.concatenate([first, *(part for other in others for part in (first[:1], other, other[:1]))])
-
-
-def label_rows(shapes: Sequence[Shape], size: Sequence[int], classes: Sequence[str]) -> str:
-    """The text of a label file, for boxes in the pixels of an image of that (height, width)."""
-    height, width = size[:2]
-    rows = []
-    for shape in shapes:
-        x1, y1, x2, y2 = np.divide(shape.box, [width, height, width, height])
-        words = [str(classes.index(shape.label))]
-        values = [(x1 + x2) / 2, (y1 + y2) / 2, x2 - x1, y2 - y1]
-        if shape.kind in (ROTATED, POLYGON):
-            values = (_one_ring(shape.outline) / [width, height]).ravel().tolist()
-        words += [f"{value:.6f}" for value in values]
-        words += [f"{x / width:.6f} {y / height:.6f} {seen:.0f}" for x, y, seen in (shape.points or {}).values()]
-        rows.append(" ".join(words) + "\n")
-    return "".join(rows)

@@ -11,195 +11,207 @@ from typing import Any
 
 import yaml
 
-from pipeline.data.folder.names import folder_of, is_image, split_name, stem
-from pipeline.data.folder.tree import BadLineError, Tree
-from pipeline.data.formats.parsing import read_json, reporting
+from pipeline.data.folder.names import CLASS_NAMES_FILE, folder_of, is_image, split_name, stem
+from pipeline.data.folder.tree import LabelError, Tree
+from pipeline.data.formats.parsing import read_json, report_faults
 from pipeline.data.formats.shapes import numbered
 
 MAX_YAML_BYTES = 1_000_000
-MAX_POINTS = 1000
-POINT_NAMES = "kpt_names.json"
-NAMES_FILE = re.compile(r"(?i)(^|/)(_?classes|labels|class_names|predefined_classes)\.txt$|\.(names|labels)$")
-Names = dict[int, str]
+MAX_KEYPOINTS = 1000
+KEYPOINT_NAMES_FILE = "kpt_names.json"
+WHOLE_NUMBER = re.compile(r"[0-9]{1,9}")
+ClassNames = dict[int, str]  # by class id
 
 
-class Settings:
+class YoloSettings:
+    """A YOLO dataset's class names, keypoints and splits."""
+
     def __init__(self, tree: Tree) -> None:
-        self.tree, self.yamls = tree, read_yamls(tree)
-        texts = (file for file in tree.ending(".txt") if stem(file) not in tree.images)
-        self.lists = {file for file in texts if split_name(stem(file)) in tree.split_names}
-        self.names_files = [file for file in tree.files if NAMES_FILE.search(file) and stem(file) not in tree.images]
-        self.main = min(self.yamls, key=lambda file: file.count("/"), default="")
-        self.names_in = cache(self._names_in)
+        self.tree = tree
+        self.yamls = read_data_yamls(tree)
+        self.main_file = min(self.yamls, key=lambda file: file.count("/"), default="")
+        self.main = self.yamls.get(self.main_file, {})
+        texts = (file for file in tree.ending(".txt") if not tree.has_photo(file))
+        self.split_lists = {file for file in texts if split_name(stem(file)) in tree.split_names}
+        self.names_files = [file for file in tree.files if CLASS_NAMES_FILE.search(file) and not tree.has_photo(file)]
+        self.class_names_in = cache(self._find_class_names)
 
-    def names_for(self, label: str) -> Names:
-        return self.names_in(folder_of(label))
-
-    def _names_in(self, folder: str) -> Names:
-        """The names of the nearest folder, from that one upwards, that has any."""
-        above = self.names_in(folder_of(folder)) if folder else {}
-        yamls = [file for file in self.yamls if folder_of(file) == folder]
-        files = [file for file in self.names_files if folder_of(file) == folder]
-        named = [
-            named for file in self.tree.ending(".data") if folder_of(file) == folder for named in self._named(file)
-        ]
-        if yamls:
-            stated = names_of(self.tree, yamls[0], self.yamls[yamls[0]], self.names_files)
-            if not stated:
-                return self._the_one(named or files)
-            for file in files:
-                self._warn_if_overruled(file, yamls[0], stated)
-            return stated
-        if not (folder or named or files):  # one file anywhere serves all
-            files = self._beside_no_labels()
+    def _find_class_names(self, folder: str) -> ClassNames:
+        """Return the class names of the nearest folder, from that one upwards, that has any."""
+        inherited = self.class_names_in(folder_of(folder)) if folder else {}
+        yaml_file = next((file for file in self.yamls if folder_of(file) == folder), None)
+        local_files = [file for file in self.names_files if folder_of(file) == folder]
+        files = self._find_darknet_names_files(folder) or local_files
+        if yaml_file:
+            names = parse_class_names(self.tree, yaml_file, self.yamls[yaml_file], self.names_files)
+            if not names:
+                return self._read_agreeing_names(files)
+            for file in local_files:
+                self._warn_if_overruled(file, yaml_file, names)
+            return names
+        if not (folder or files):  # one file anywhere serves all
+            files = self._find_global_names_files()
             if not files and len(self.yamls) == 1:
-                return names_of(self.tree, self.main, self.yamls[self.main], self.names_files)
-        own = self._the_one(named or files)
-        if not (own and above and self.main):
-            return own or above
+                return parse_class_names(self.tree, self.main_file, self.main, self.names_files)
+        names = self._read_agreeing_names(files)
+        if not (names and inherited and self.main_file):
+            return names or inherited
         # Where the folders' files differ among themselves, each speaks for its own rows. Otherwise data.yaml does.
-        lists = {tuple(self._listed(file)) for file in self.names_files}
-        if len(lists) > 1 and set(own.values()) <= set(above.values()):
-            return own
-        self._warn_if_overruled((named or files)[0], self.main, above)
-        return above
+        distinct_lists = {tuple(self.tree.read_names(file)) for file in self.names_files}
+        if len(distinct_lists) > 1 and set(names.values()) <= set(inherited.values()):
+            return names
+        self._warn_if_overruled(files[0], self.main_file, inherited)
+        return inherited
 
-    def _listed(self, file: str) -> list[str]:
-        return [name for _, name in self.tree.lines(file)]
+    def _warn_if_overruled(self, file: str, yaml_file: str, yaml_names: ClassNames) -> None:
+        listed = self.tree.read_names(file)
+        if listed != list(yaml_names.values()):
+            unused, used = (shorten(", ".join(names), 200) for names in (listed, yaml_names.values()))
+            message = f"this names {unused}, but {yaml_file} names {used}, which is used"
+            self.tree.report(file, None, message, fatal=False)
 
-    def _warn_if_overruled(self, file: str, settings: str, stated: Names) -> None:
-        if (listed := self._listed(file)) != list(stated.values()):
-            first, second = (shorten(", ".join(names), 200) for names in (listed, stated.values()))
-            self.tree.report(file, None, f"this names {first}, but {settings} names {second}, which is used", False)
+    def _find_global_names_files(self) -> list[str]:
+        """Return the names files, unless every folder of labels has one in it or above it."""
+        label_folders = {folder_of(file) for file in self.tree.ending(".txt") if self.tree.has_photo(file)}
+        scopes = tuple(f"{folder_of(file)}/" for file in self.names_files)
+        return [] if all(f"{folder}/".startswith(scopes) for folder in label_folders) else self.names_files
 
-    def _beside_no_labels(self) -> list[str]:
-        """A names file that lies above labels of its own speaks for those alone, unless it is the only one."""
-        labelled = {folder_of(file) for file in self.tree.ending(".txt") if stem(file) in self.tree.images}
-        scopes = {file: f"{folder_of(file)}/" for file in self.names_files}
-        covered = all(any(f"{folder}/".startswith(scope) for scope in scopes.values()) for folder in labelled)
-        return [] if covered else self.names_files
+    def _find_darknet_names_files(self, folder: str) -> list[str]:
+        """Return the names files that the folder's .data files point to."""
+        names_files = []
+        for file in self.tree.ending(".data"):
+            if folder_of(file) == folder:
+                for _, text in self.tree.lines(file):
+                    if match := re.fullmatch(r"names\s*=\s*(.+)", text):
+                        names_files += _find_nearest(match[1], file, self.names_files)
+        return names_files
 
-    def _named(self, file: str) -> list[str]:
-        lines = (re.fullmatch(r"names\s*=\s*(.+)", line) for _, line in self.tree.lines(file))
-        return [found for match in lines if match for found in _nearest(match[1], file, self.names_files)]
-
-    def _the_one(self, files: list[str]) -> Names:
-        lists = list(map(self._listed, files))
-        if other := next((file for file, names in zip(files, lists, strict=True) if names != lists[0]), None):
-            self.tree.report(files[0], None, f"this and {other} name other classes; remove one, or add a data.yaml")
+    def _read_agreeing_names(self, files: list[str]) -> ClassNames:
+        """Return the first file's class names, and report a fault if another file's differ."""
+        lists = list(map(self.tree.read_names, files))
+        if differing := [file for file, names in zip(files, lists, strict=True) if names != lists[0]]:
+            message = f"this and {differing[0]} name other classes; remove one, or add a data.yaml"
+            self.tree.report(files[0], None, message)
         return dict(enumerate(lists[0])) if lists else {}
 
-    def keypoints(self) -> tuple[list[str], int]:
-        """The names of a row's keypoints, and the number of values for each. No names if no kpt_shape is given."""
-        settings, tree = self.yamls.get(self.main, {}), self.tree
-        if "kpt_shape" not in settings:
+    def read_keypoint_shape(self) -> tuple[list[str], int]:
+        """Return the keypoints' names, and the number of values for each. With no kpt_shape there are no names."""
+        tree = self.tree
+        if "kpt_shape" not in self.main:
             return [], 0
-        shape, flip = _whole(settings["kpt_shape"]), _whole(settings.get("flip_idx", []))
-        if not (shape and len(shape) == 2 and 0 < shape[0] <= MAX_POINTS and shape[1] in (2, 3)):
-            tree.report(self.main, None, "kpt_shape must be [points, 2] or [points, 3]")
+        kpt_shape = _parse_ints(self.main["kpt_shape"])
+        if not (kpt_shape and len(kpt_shape) == 2 and 0 < kpt_shape[0] <= MAX_KEYPOINTS and kpt_shape[1] in (2, 3)):
+            tree.report(self.main_file, None, "kpt_shape must be [points, 2] or [points, 3]")
             return [], 0
-        names = self._point_names(settings, shape[0])
-        if flip is None or (flip and sorted(flip) != list(range(shape[0]))):
-            message = f"flip_idx must hold each number from 0 to {shape[0] - 1} once"
-            tree.report(self.main, None, message, fatal=tree.needs_points)
+        count, dims = kpt_shape
+        names = self._read_keypoint_names(count)
+        flip_idx = _parse_ints(self.main.get("flip_idx", []))
+        if flip_idx is None or (flip_idx and sorted(flip_idx) != list(range(count))):
+            message = f"flip_idx must hold each number from 0 to {count - 1} once"
+            tree.report(self.main_file, None, message, fatal=tree.needs_points)
         else:
-            tree.legend.mirror = {name: names[other] for name, other in zip(names, flip, strict=False)}
-        tree.legend.point_lists.setdefault(tuple(names), self.main)
-        return names, shape[1]
+            tree.legend.mirror = {names[n]: names[other] for n, other in enumerate(flip_idx)}
+        tree.legend.point_lists.setdefault(tuple(names), self.main_file)
+        return names, dims
 
-    def _point_names(self, settings: dict[str, Any], count: int) -> list[str]:
-        """From kpt_names, or from the file that our drafts have in its place; else numbers."""
-        written, beside = settings.get("kpt_names"), posixpath.join(folder_of(self.main), POINT_NAMES)
-        if written is None and beside in self.tree.files:
-            with reporting(self.tree, beside, "not a list of names"):
-                written = read_json(self.tree, beside, limit=MAX_YAML_BYTES)
-        lists = list(written.values()) if isinstance(written, dict) else [written] if written else []
-        if not lists:
+    def _read_keypoint_names(self, count: int) -> list[str]:
+        """Return the names in kpt_names, or in the file that our drafts have in its place, or else numbers."""
+        stated = self.main.get("kpt_names")
+        names_file = posixpath.join(folder_of(self.main_file), KEYPOINT_NAMES_FILE)
+        if stated is None and names_file in self.tree.files:
+            with report_faults(self.tree, names_file, "not a list of names"):
+                stated = read_json(self.tree, names_file, max_bytes=MAX_YAML_BYTES)
+        if not stated:
             return numbered(count)
-        names = list(map(str, lists[0])) if isinstance(lists[0], list) else []
-        if len(set(names)) == len(names) == count and all(other == lists[0] for other in lists):
+        first, *others = stated.values() if isinstance(stated, dict) else [stated]
+        names = list(map(str, first)) if isinstance(first, list) else []
+        if len(set(names)) == len(names) == count and all(other == first for other in others):
             return names
         message = f"kpt_names must be one list of {count} different names for all classes, so the points are numbered"
-        self.tree.report(self.main, None, message, fatal=False)
+        self.tree.report(self.main_file, None, message, fatal=False)
         return numbered(count)
 
-    def splits(self) -> dict[str, list[str]]:
-        """The splits of each image, as data.yaml or the list files give them."""
-        tree, top = self.tree, self.main.count("/")
-        places = [place for file in self.yamls if file.count("/") == top for place in self._places(file)]
-        for _, place in places:
-            if place.startswith("..") and os.path.isdir(tree.path(place)):
-                tree.include(place, posixpath.dirname(label_places(f"{place}/x.jpg")[0]))
+    def read_splits(self) -> dict[str, list[str]]:
+        """Return the splits of each image, as data.yaml or the list files give them."""
+        top_yamls = [file for file in self.yamls if file.count("/") == self.main_file.count("/")]
+        sources = [source for file in top_yamls for source in self._find_split_sources(file)]
+        for _, path in sources:
+            if path.startswith("..") and os.path.isdir(self.tree.path(path)):
+                self.tree.add_folders(path, posixpath.dirname(_labels_folder(f"{path}/")))
         splits: dict[str, list[str]] = defaultdict(list)
-        for name, place in places or [(split_name(stem(file)), file) for file in sorted(self.lists)]:
-            for image in dict.fromkeys(self._images_at(place)):
-                splits[image] += [name] * (name not in splits[image])
+        for split, path in sources or [(split_name(stem(file)), file) for file in sorted(self.split_lists)]:
+            for image in self._list_images(path):
+                if split not in splits[image]:
+                    splits[image].append(split)
         return splits
 
-    def _places(self, file: str) -> list[tuple[str, str]]:
-        tree, settings, places = self.tree, self.yamls[file], []
-        for key, value in settings.items():
-            for written in (
-                (value if isinstance(value, list) else [value]) if split_name(key) in tree.split_names else ()
-            ):
-                if not isinstance(written, str) or written in ("", "null", "~"):
+    def _find_split_sources(self, yaml_file: str) -> list[tuple[str, str]]:
+        """Return each split that a data.yaml names, with a folder, a list or an image that belongs to it."""
+        tree, content = self.tree, self.yamls[yaml_file]
+        sources = []
+        for key, value in content.items():
+            split = split_name(key)
+            for stated in value if isinstance(value, list) else [value]:
+                if split not in tree.split_names or not isinstance(stated, str) or stated in ("", "null", "~"):
                     continue
-                if found := _locate(tree, file, written, settings.get("path")):
-                    places.append((split_name(key), found))
+                if path := _resolve_path(tree, yaml_file, stated, content.get("path")):
+                    sources.append((split, path))
                 else:
-                    is_needed = split_name(key) == "train" and "train" not in tree.split_folders
-                    tree.report(
-                        file, None, f"{key}: there is no {written}", fatal=is_needed and not tree.own_split_names
-                    )
-        return places
+                    is_needed = split == "train" and not (split in tree.splits_with_folders or tree.has_custom_splits)
+                    tree.report(yaml_file, None, f"{key}: there is no {stated}", fatal=is_needed)
+        return sources
 
-    def _images_at(self, place: str) -> list[str]:
+    def _list_images(self, path: str) -> list[str]:
+        """Return the files that a split's image, folder or list stands for."""
         tree = self.tree
-        if is_image(place) and os.path.isfile(tree.path(place)):
-            return [place]
-        if os.path.isdir(tree.path(place)):
-            return tree.files if place == "." else [file for file in tree.files if file.startswith(f"{place}/")]
-        written = [line.replace("\\", "/") for _, line in tree.lines(place)]
-        images = [tree.image_for(f"{folder_of(place)}/{line}", line) or "" for line in written]
-        if missing := images.count(""):
-            tree.report(place, None, f"{missing} of the images that it lists are missing", fatal=False)
+        if is_image(path) and os.path.isfile(tree.path(path)):
+            return [path]
+        if os.path.isdir(tree.path(path)):
+            return tree.files if path == "." else [file for file in tree.files if file.startswith(f"{path}/")]
+        names = [name.replace("\\", "/") for name in tree.read_names(path)]
+        images = [tree.find_photo(f"{folder_of(path)}/{name}", name) or "" for name in names]
+        if num_missing := images.count(""):
+            tree.report(path, None, f"{num_missing} of the images that it lists are missing", fatal=False)
         return images
 
 
-def read_yamls(tree: Tree) -> dict[str, dict[str, Any]]:
-    """Each folder's data.yaml, with every value as text, so that a class named `no` or `007` stays so."""
-    found: dict[str, dict[str, Any]] = {}
+def read_data_yamls(tree: Tree) -> dict[str, dict[str, Any]]:
+    """Return each folder's data.yaml, with every value as text, so that a class named `no` or `007` stays so."""
+    yamls: dict[str, dict[str, Any]] = {}
     for file in sorted(tree.ending(".yaml", ".yml"), key=lambda file: (stem(file) != "data", file.count("/"))):
+        if folder_of(file) in map(folder_of, yamls):
+            continue
         try:
-            data = b"" if folder_of(file) in map(folder_of, found) else tree.read(file, MAX_YAML_BYTES)
-            settings = yaml.load(data, yaml.BaseLoader) if re.search(b"names|kpt_shape", data) else None
-            if isinstance(settings, dict) and {"names", "kpt_shape"} & settings.keys():
-                found[file] = settings
-        except (yaml.YAMLError, BadLineError, RecursionError) as error:
+            raw = tree.read_bytes(file, MAX_YAML_BYTES)
+            content = yaml.load(raw, yaml.BaseLoader) if re.search(b"names|kpt_shape", raw) else None
+            if isinstance(content, dict) and {"names", "kpt_shape"} & content.keys():
+                yamls[file] = content
+        except (yaml.YAMLError, LabelError, RecursionError) as error:
             mark = getattr(error, "problem_mark", None)
             message = f"broken YAML: {getattr(error, 'problem', None) or error}"
-            tree.report(file, mark and mark.line + 1, message, fatal=not found)
-    return found
+            tree.report(file, mark.line + 1 if mark else None, message, fatal=not yamls)
+    return yamls
 
 
-def names_of(tree: Tree, file: str, settings: dict[str, Any], names_files: list[str]) -> Names:
-    if "names" not in settings:
+def parse_class_names(tree: Tree, file: str, content: dict[str, Any], names_files: list[str]) -> ClassNames:
+    """Return a data.yaml's `names`, which are a list, a map from class id to name, or one of the `names_files`."""
+    if "names" not in content:
         return {}
-    names = settings["names"]
+    names = content["names"]
     if isinstance(names, str):
-        names = [name for found in _nearest(names, file, names_files or tree.files) for _, name in tree.lines(found)]
+        nearest = _find_nearest(names, file, names_files or tree.files)
+        names = tree.read_names(nearest[0]) if nearest else []
     pairs = list(names.items() if isinstance(names, dict) else enumerate(names))
-    if not pairs or not all(
-        re.fullmatch(r"[0-9]{1,9}", str(n)) and isinstance(name, str) and name for n, name in pairs
-    ):
+    if not pairs or not all(WHOLE_NUMBER.fullmatch(str(n)) and isinstance(name, str) and name for n, name in pairs):
         tree.report(file, None, "names must be a list of names, a map from class id to name, or a file of names")
         return {}
-    if settings.get("nc", str(len(pairs))) != str(len(pairs)):
+    if content.get("nc", str(len(pairs))) != str(len(pairs)):
         tree.report(file, None, f"nc is not the number of names, {len(pairs)}; the names are used", fatal=False)
-    return dict(sorted((int(number), name) for number, name in pairs))
+    return dict(sorted((int(class_id), name) for class_id, name in pairs))
 
 
-def label_places(image: str) -> list[str]:
+def label_file_candidates(image: str) -> list[str]:
+    """Return where an image's label file may be: under labels/, or beside it."""
     folder, slash, name = image.rpartition("/")
     name = f"{name.rpartition('.')[0]}.txt"
     return [_labels_folder(folder + slash) + name, folder + slash + name]
@@ -210,23 +222,24 @@ def _labels_folder(folder: str) -> str:
     return re.sub(r"^(.*/|)(images|JPEGImages)/", r"\1labels/", folder)
 
 
-def _nearest(written: str, beside: str, files: list[str]) -> list[str]:
-    """The file of that name that lies nearest, if there is one."""
-    named = [file for file in files if f"/{file}".endswith("/" + re.split(r"[/\\]", written)[-1])]
-    return sorted(named, key=lambda file: (not file.startswith(folder_of(beside)), file.count("/")))[:1]
+def _find_nearest(stated: str, referrer: str, files: list[str]) -> list[str]:
+    """Return a list of the one file with the stated path's name that lies nearest to the referrer, or an empty list."""
+    matches = [file for file in files if f"/{file}".endswith("/" + re.split(r"[/\\]", stated)[-1])]
+    return sorted(matches, key=lambda file: (not file.startswith(folder_of(referrer)), file.count("/")))[:1]
 
 
-def _whole(written: Any) -> list[int] | None:
-    is_whole = isinstance(written, list) and all(isinstance(n, str) and re.fullmatch(r"[0-9]{1,9}", n) for n in written)
-    return list(map(int, written)) if is_whole else None
+def _parse_ints(value: object) -> list[int] | None:
+    if isinstance(value, list) and all(isinstance(item, str) and WHOLE_NUMBER.fullmatch(item) for item in value):
+        return list(map(int, value))
+    return None
 
 
-def _locate(tree: Tree, file: str, written: str, base: Any) -> str | None:
-    """Exports keep the paths of the machine that they came from, so leading folders are dropped until one fits."""
-    home, parts = Path(tree.path(file)).parent, written.replace("\\", "/").split("/")
+def _resolve_path(tree: Tree, yaml_file: str, stated: str, base: object) -> str | None:
+    """Find a path of data.yaml. Exports keep another machine's paths, so leading folders are dropped until one fits."""
+    home = Path(tree.path(yaml_file)).parent
+    parts = stated.replace("\\", "/").split("/")
     inside = [home.joinpath(*parts[cut:]) for cut in range(len(parts)) if ".." not in parts[cut:]]
-    outside = [home / (base if isinstance(base, str) else "") / written, home / written]
-    found = next(
-        (path for path in [*inside[:1], *outside[: ".." not in parts], *inside, *outside] if os.path.exists(path)), None
-    )
-    return Path(os.path.relpath(found, tree.root)).as_posix() if found else None
+    from_base = home / (base if isinstance(base, str) else "") / stated
+    candidates = [*inside, from_base] if ".." in parts else [inside[0], from_base, *inside[1:]]
+    path = next(filter(os.path.exists, [*candidates, home / stated]), None)
+    return Path(os.path.relpath(path, tree.root)).as_posix() if path else None
