@@ -9,30 +9,30 @@ from pipeline.dataset.kitti_object import kittiObjectDataset
 from pipeline.run.options import Options
 from pipeline.scripts import load_object
 
-READERS = ["kitti", "voc", "coco", "yolo", "labelme", "cvat", "createml", "label_studio", "box_csv"]
+BOX_FORMATS = ["kitti", "voc", "coco", "yolo", "labelme", "cvat", "createml", "label_studio", "box_csv"]
 
 BLANK = np.zeros((60, 100, 3), np.uint8)
 
 
-def opened(root, form, split="all", **keys):
+def open_format(root, form, split="all", **keys):
     reader = kittiObjectDataset if form == "kitti" else BoxDataset
     return reader(str(root), False, config(RESULTS_ROOT=root / "nowhere", DATA__FORMAT=form, **keys), split)
 
 
-def contents(dataset):
+def labels_and_boxes(dataset):
     return [(truth.labels, truth.boxes.round(3).tolist()) for truth in dataset.truths()]
 
 
-def warnings(dataset):
+def problems_text(dataset):
     return "\n".join(map(str, dataset.survey.problems))
 
 
-def make(root, form):
+def write_two_splits(root, form):
     return write_labelled(root, form, {"train": scenes(3), "valid": scenes(2, seed=1)})
 
 
-def chosen(root, task=None, split="all", **keys):
-    """The dataset that --data and --task give."""
+def open_detected(root, task=None, split="all", **keys):
+    """Return the dataset that --data and --task give."""
     cfg = written_config(
         Options(data=root, task=task, output=root / "nowhere", opts=dotted(keys)), {"POINTS": []}, check=False
     )
@@ -41,13 +41,13 @@ def chosen(root, task=None, split="all", **keys):
 
 
 def named_pixels(dataset, index):
-    """Each pixel's class, with '' where it is ignored."""
+    """Return each pixel's class, with '' where it is ignored."""
     return np.array([*dataset.classes, *[""] * 256])[dataset.truth(index).mask]
 
 
 def named_points(dataset, index):
     names = dataset.survey.points
     return [
-        dict(zip(names, map(tuple, own.round(3).tolist()), strict=True))
-        for own in dataset.truth(index).details["keypoints"]
+        dict(zip(names, map(tuple, keypoints.round(3).tolist()), strict=True))
+        for keypoints in dataset.truth(index).details["keypoints"]
     ]

@@ -15,7 +15,7 @@ NAMES = list(COLOURS)
 
 
 def outline(box):
-    """The box without its top right quarter, as pairs of x and y."""
+    """Return the box without its top right quarter, as pairs of x and y."""
     x1, y1, x2, y2 = box
     x, y = (x1 + x2) // 2, (y1 + y2) // 2
     return [(x1, y1), (x, y1), (x, y), (x2, y), (x2, y2), (x1, y2)]
@@ -72,7 +72,7 @@ def cvat(drawn, items):
 
 
 def brush_bytes(inside):
-    """Label Studio's packing of RGBA values, with only repeated stretches."""
+    """Pack a mask's RGBA values as Label Studio does, with only repeated runs."""
     values = np.repeat(inside.ravel() * 255, 4).tolist()
     bits = f"{len(values):032b}{7:05b}" + "".join(f"{width - 1:04b}" for width in (3, 4, 8, 16))
     bits += "".join(f"111{len(list(run)) - 1:016b}{value:08b}" for value, run in itertools.groupby(values))
@@ -92,8 +92,8 @@ def label_studio_results(drawn, name, box, group):
         sides = percent(*box[:2]) + percent(box[2] - box[0], box[3] - box[1])
         value = dict(zip(("x", "y", "width", "height"), sides, strict=True))
         yield {"id": f"box{group}", "value": value | {"rotation": 0, "rectanglelabels": [name]}}
-    for point, (x, y, seen) in points(box).items() if drawn == "points" else ():
-        if seen:
+    for point, (x, y, seen) in points(box).items():
+        if seen and drawn == "points":
             value = dict(zip("xy", percent(x, y), strict=True)) | {"width": 0.3, "keypointlabels": [point]}
             yield {"id": f"{point}{group}", "parentID": f"box{group}", "value": value}
 
@@ -118,8 +118,8 @@ def labelme_shapes(drawn, name, box, group):
         yield {"label": name, "points": [[x1, y1], [x2 - 1, y2 - 1]], "shape_type": "mask", "mask": mask}
     elif drawn != "tags":
         yield {"label": name, "points": [box[:2], box[2:]], "shape_type": "rectangle", "group_id": group}
-    for point, (x, y, seen) in points(box).items() if drawn == "points" else ():
-        if seen:
+    for point, (x, y, seen) in points(box).items():
+        if seen and drawn == "points":
             yield {"label": point, "points": [[x, y]], "shape_type": "point", "group_id": group}
 
 
@@ -142,14 +142,14 @@ def coco(drawn, items, order=POINTS):
         for name, box in objects:
             corners = [value for corner in outline(box) for value in corner]
             counts = run_lengths(pixels(box).T.ravel())
-            own = {
+            fields = {
                 "polygons": {"segmentation": [corners]},
                 "flat polygons": {"segmentation": corners},
                 "brush": {"segmentation": {"size": SIZE, "counts": counts}, "iscrowd": 1},
                 "skeletons": {"keypoints": [value for point in order for value in points(box)[point]]},
             }[drawn]
             bbox = [*box[:2], box[2] - box[0], box[3] - box[1]]
-            tables["annotations"].append({"image_id": number, "category_id": NAMES.index(name), "bbox": bbox, **own})
+            tables["annotations"].append({"image_id": number, "category_id": NAMES.index(name), "bbox": bbox, **fields})
     yield "_annotations.coco.json", json.dumps(tables)
 
 
@@ -163,7 +163,7 @@ def yolo(drawn, items):
 
     for stem, objects in items:
         yield f"{stem}.txt", "".join(" ".join(map(str, row(*each))) + "\n" for each in objects)
-    pose = f"kpt_shape: [3, 3]\nkpt_names: {{0: {list(POINTS)}}}\n" * (drawn == "skeletons")
+    pose = f"kpt_shape: [3, 3]\nkpt_names: {{0: {list(POINTS)}}}\n" if drawn == "skeletons" else ""
     yield "data.yaml", f"names: {NAMES}\n{pose}"
 
 
@@ -177,7 +177,7 @@ DRAWINGS = {
 
 
 def write_drawn(root, form, drawn, count=4, prefix="", **options):
-    """Returns each image's objects, by its stem."""
+    """Write scenes in that format and way of drawing, and return each image's objects, by its stem."""
     items = {}
     for number, (image, objects) in enumerate(scenes(count)):
         write(root / f"{prefix}{number}.png", image)

@@ -101,7 +101,7 @@ WRITERS = UPRIGHT | {"dota": dota}  # whose task, unasked, is rotated boxes
 
 
 def write_labelled(root, form, splits):
-    """`splits` maps a split's name ('' for none) to scenes."""
+    """Write a dataset of boxes in that format. `splits` maps a split's name ('' for none) to scenes."""
     splits = {split: list(items) for split, items in splits.items()}
     names = sorted({name for items in splits.values() for _, objects in items for name, _ in objects})
     for split, items in splits.items():
@@ -123,7 +123,7 @@ def mask_of(image, objects):
 
 
 def write_masks(root, counts):
-    """The scenes' rectangles on a background, with an ignored top row."""
+    """Write masks of the scenes' rectangles on a background, with an ignored top row."""
     for split, count in counts.items():
         for number, (image, objects) in enumerate(scenes(count, seed=count)):
             (mask := mask_of(image, objects))[0] = 255
@@ -134,7 +134,7 @@ def write_masks(root, counts):
 
 
 def write_poses(root, counts):
-    """Each rectangle has three points: its top left corner, its top right one, and the middle of its bottom."""
+    """Write YOLO poses with three keypoints for each rectangle: its two top corners and the middle of its bottom."""
     write_labelled(root, "yolo", {split: scenes(count, seed=count) for split, count in counts.items()})
     for path in root.glob("*/labels/*.txt"):
         label, x, y, w, h = np.loadtxt(path).T

@@ -217,7 +217,7 @@ class Index:
         """Return the outline of each of an image's labels, in the form that its entry gave."""
         return [json.loads(self.outlines[row]) for row in self.written_rows[self.rows(image)]]
 
-    def count_labels(self, images: np.ndarray, is_counted: np.ndarray | bool = True) -> dict[str, int]:
+    def count_labels(self, images: np.ndarray, is_counted: np.ndarray | np.bool_ = np.True_) -> dict[str, int]:
         """Return how often each class occurs in those images. `is_counted` has a flag for each label of the index."""
         labels = self.labels[np.isin(self.owners, images) & is_counted]
         counts = np.bincount(labels, minlength=len(self.names))

@@ -41,7 +41,7 @@ class BoxCsv(Format):
 
     def read(self, tree: Tree, files: list[str]) -> Iterator[Entry]:
         # Open Images names its classes by codes, and spells them out in a file of their own.
-        class_names = {}
+        class_names: dict[str, str] = {}
         for file in tree.ending(".csv"):
             if re.search("class.descriptions|(^|/)classes.csv", file):
                 rows = parsing.read_csv_rows(tree, file)

@@ -55,7 +55,8 @@ def _read_records(path: str) -> Iterator[tuple[int, bytes]]:
 
 def _get_feature(features: Any, keys: tuple[str, ...]) -> Any:
     """Return the first value under the first of the keys that has any."""
-    for key in filter(features.__contains__, keys):
-        if values := features[key].bytes_list.value or features[key].int64_list.value:
+    for key in keys:
+        values = key in features and (features[key].bytes_list.value or features[key].int64_list.value)
+        if values:
             return values[0]
     raise ValueError(f"it has none of the features {', '.join(keys)}")

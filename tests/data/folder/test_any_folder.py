@@ -5,7 +5,7 @@ import shutil
 
 import numpy as np
 import pytest
-from dataset_helpers import BLANK, contents, make, opened, warnings
+from dataset_helpers import BLANK, labels_and_boxes, open_format, problems_text, write_two_splits
 from formats import UPRIGHT, write_labelled, write_masks, write_poses
 from helpers import config, read_json, scenes, write, write_classes
 
@@ -22,13 +22,13 @@ def chosen(root):
 
 @pytest.mark.parametrize("form", UPRIGHT)
 def test_every_format_is_recognised_and_gives_the_same_index(tmp_path, form, capsys):
-    wanted = contents(opened(make(tmp_path / "reference", "voc"), "voc"))
-    assert contents(opened(make(tmp_path / "data", form), form)) == wanted
+    wanted = labels_and_boxes(open_format(write_two_splits(tmp_path / "reference", "voc"), "voc"))
+    assert labels_and_boxes(open_format(write_two_splits(tmp_path / "data", form), form)) == wanted
     main(["--mode", "check", "--data", str(tmp_path / "data"), "--output", str(tmp_path / "out")])
     assert f"the config is {form}.yml" in capsys.readouterr().out
     assert read_json(tmp_path / "out/check.json")["splits"]["train"]["boxes"] == 6
     with pytest.raises(UsageError, match=f"use --cfg {form}.yml"):
-        opened(tmp_path / "data", "coco" if form != "coco" else "yolo")
+        open_format(tmp_path / "data", "coco" if form != "coco" else "yolo")
 
 
 def test_masks_points_and_classes_are_recognised(tmp_path):
@@ -40,18 +40,20 @@ def test_masks_points_and_classes_are_recognised(tmp_path):
 
 def test_two_readings_or_none_are_refused(tmp_path):
     with pytest.raises(UsageError, match=r"2 ways.*voc\.yml.*yolo\.yml"):
-        chosen(make(make(tmp_path / "both", "voc"), "yolo"))
+        chosen(write_two_splits(write_two_splits(tmp_path / "both", "voc"), "yolo"))
     with pytest.raises(UsageError, match="holds no labels"):
         chosen(write(tmp_path / "photos/a.png", BLANK).parent)
 
 
 @pytest.mark.parametrize("form", UPRIGHT)
 def test_the_class_map_merges_renames_and_drops(tmp_path, form):
-    before = contents(opened(make(tmp_path, form), form))
-    mapped = opened(tmp_path, form, CLASS_MAP={"red": "warm", "green": None, "*": "cold"})
+    before = labels_and_boxes(open_format(write_two_splits(tmp_path, form), form))
+    mapped = open_format(tmp_path, form, CLASS_MAP={"red": "warm", "green": None, "*": "cold"})
     names = {"red": "warm", "blue": "cold"}
     assert sorted(mapped.classes) == ["cold", "warm"]
-    assert [labels for labels, _ in contents(mapped)] == [[names[n] for n in own if n in names] for own, _ in before]
+    assert [labels for labels, _ in labels_and_boxes(mapped)] == [
+        [names[n] for n in own if n in names] for own, _ in before
+    ]
 
 
 def one_image(root, files):
@@ -64,9 +66,9 @@ def one_image(root, files):
 def test_the_class_map_names_ids_that_the_names_file_lacks(tmp_path):
     one_image(tmp_path, {"data.yaml": "names: [ship]", "val/labels/a.txt": "0 .5 .5 .2 .2\n4 .2 .5 .2 .2"})
     with pytest.raises(UsageError, match=r"a\.txt:2: class id 4.*CLASS_MAP"):
-        opened(tmp_path, "yolo")
+        open_format(tmp_path, "yolo")
     for table in ({4: "ship"}, {"*": "ship"}):
-        assert contents(opened(tmp_path, "yolo", CLASS_MAP=table))[0][0] == ["ship", "ship"]
+        assert labels_and_boxes(open_format(tmp_path, "yolo", CLASS_MAP=table))[0][0] == ["ship", "ship"]
 
 
 BOX = [40.0, 15.0, 60.0, 45.0]
@@ -99,27 +101,27 @@ ODDITIES = {
 
 @pytest.mark.parametrize(("form", "files", "box"), ODDITIES.values(), ids=ODDITIES)
 def test_a_tool_s_own_ways_give_the_right_box(tmp_path, form, files, box):
-    (truth,) = opened(one_image(tmp_path, files), form).truths()
+    (truth,) = open_format(one_image(tmp_path, files), form).truths()
     np.testing.assert_allclose(truth.boxes, [box], atol=1e-6)
 
 
 def test_a_point_that_may_mark_thousands_is_refused(tmp_path):
     with pytest.raises(UsageError, match=r"x\.csv:2: .*may mark thousands"):
-        opened(
+        open_format(
             one_image(tmp_path, {"val/x.csv": "filename;class;xmin;ymin;xmax;ymax\na.png;a;4,5;1;1.100;9"}), "box_csv"
         )
 
 
 def test_long_rows_that_could_be_either_are_refused(tmp_path):
     with pytest.raises(UsageError, match="polygons, or boxes with keypoints"):
-        opened(one_image(tmp_path, {"val/labels/a.txt": "0 .5 .5 .2 .5 .42 .3 .58 .7 .5 .6"}), "yolo")
+        open_format(one_image(tmp_path, {"val/labels/a.txt": "0 .5 .5 .2 .5 .42 .3 .58 .7 .5 .6"}), "yolo")
 
 
 def test_each_folder_s_names_file_is_its_own(tmp_path):
     for split, names in (("train", "cat\ndog"), ("val", "dog\ncat")):
         write(tmp_path / split / "a.png", BLANK), write(tmp_path / split / "a.txt", "0 .5 .5 .2 .2")
         write(tmp_path / split / "classes.txt", names)
-    assert [labels for labels, _ in contents(opened(tmp_path, "yolo"))] == [["cat"], ["dog"]]
+    assert [labels for labels, _ in labels_and_boxes(open_format(tmp_path, "yolo"))] == [["cat"], ["dog"]]
 
 
 def test_names_that_differ_in_case_crowds_and_jfif(tmp_path):
@@ -127,22 +129,24 @@ def test_names_that_differ_in_case_crowds_and_jfif(tmp_path):
     write_labelled(tmp_path, "voc", {"val": [(BLANK, objects)]})
     (tmp_path / "val/images/val000.png").unlink()
     write(tmp_path / "val/images/a.jpg", BLANK).rename(tmp_path / "val/images/val000.jfif")
-    dataset = opened(tmp_path, "voc")
+    dataset = open_format(tmp_path, "voc")
     assert dataset.classes == ["Cat", "cat"] and len(dataset) == 1
-    assert 'DATA.CLASS_MAP: {"cat": "Cat"}' in warnings(dataset) and "more than 100 objects" in warnings(dataset)
+    assert 'DATA.CLASS_MAP: {"cat": "Cat"}' in problems_text(dataset) and "more than 100 objects" in problems_text(
+        dataset
+    )
 
 
 def test_a_coco_image_is_never_borrowed_from_another_split(tmp_path):
-    make(tmp_path, "coco")
+    write_two_splits(tmp_path, "coco")
     shutil.move(tmp_path / "valid/images/valid000.png", tmp_path / "train/images")
     with pytest.raises(UsageError, match=r"valid000\.png is missing from val"):
-        opened(tmp_path, "coco")
+        open_format(tmp_path, "coco")
 
 
 def test_an_earlier_run_inside_the_data_is_never_data(tmp_path):
-    wanted = contents(opened(write_labelled(tmp_path, "yolo", {"": scenes(4)}), "yolo"))
+    wanted = labels_and_boxes(open_format(write_labelled(tmp_path, "yolo", {"": scenes(4)}), "yolo"))
     main(["--mode", "check", "--data", str(tmp_path), "--output", str(tmp_path / "results")])
-    assert (tmp_path / "results/check.jpg").exists() and contents(opened(tmp_path, "yolo")) == wanted
+    assert (tmp_path / "results/check.jpg").exists() and labels_and_boxes(open_format(tmp_path, "yolo")) == wanted
 
 
 LISTS = {
@@ -167,14 +171,14 @@ def test_lists_of_classes(tmp_path, name):
 def test_a_stray_list_loses_to_class_folders_and_train_may_be_a_class(tmp_path):
     write(write_classes(tmp_path, {"": 2}, ("car", "ship", "train")) / "notes.csv", "car/0.png,blurry\ncar/1.png,dark")
     dataset = ImageFolderDataset(str(tmp_path))
-    assert dataset.classes == ["car", "ship", "train"] and "lists are not used" in warnings(dataset)
+    assert dataset.classes == ["car", "ship", "train"] and "lists are not used" in problems_text(dataset)
 
 
 @pytest.mark.parametrize("form", ["labelme", "cvat", "createml", "label_studio", "box_csv"])
 def test_a_file_past_the_limit_is_refused_unread(tmp_path, form):
-    path = min(path for path in make(tmp_path, form).glob("train/**/*.*") if path.suffix != ".png")
+    path = min(path for path in write_two_splits(tmp_path, form).glob("train/**/*.*") if path.suffix != ".png")
     with path.open("ab") as file:
         file.write(b" " * 70_000)
         file.truncate(1_100_000_000)  # a hole, which takes no room
     with pytest.raises(UsageError, match="over the limit"):
-        opened(tmp_path, form)
+        open_format(tmp_path, form)

@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 import pytest
-from dataset_helpers import BLANK, chosen, contents, warnings
+from dataset_helpers import BLANK, labels_and_boxes, open_detected, problems_text
 from drawings import coco, write_drawn
 from formats import write_labelled
 from helpers import read_json, scenes, write, write_classes
@@ -22,7 +22,7 @@ def test_a_csv_of_boxes_needs_no_header(tmp_path):
     for stem in "ab":
         write(tmp_path / f"images/{stem}.png", BLANK)
     write(tmp_path / "boxes.csv", "images/a.png,1,2,30,40,cat\nimages/a.png,5,6,7,8,dog\nimages/b.png,,,,,\n")
-    assert contents(chosen(tmp_path)) == [(["cat", "dog"], [[1, 2, 30, 40], [5, 6, 7, 8]]), ([], [])]
+    assert labels_and_boxes(open_detected(tmp_path)) == [(["cat", "dog"], [[1, 2, 30, 40], [5, 6, 7, 8]]), ([], [])]
 
 
 def photos_in(root, *folders):
@@ -36,8 +36,8 @@ def test_photos_with_label_files_of_an_unknown_format_are_no_classes(tmp_path):
     for photo in list(tmp_path.glob("*/*.png")):
         write(photo.with_suffix(".pts"), "12 14\n30 31\n")
     with pytest.raises(UsageError, match=r"(?s)6 \.png.*unknown format, such as monday/0\.pts.*--task classes"):
-        chosen(tmp_path)
-    assert chosen(tmp_path, "classes").classes == ["monday", "tuesday"]
+        open_detected(tmp_path)
+    assert open_detected(tmp_path, "classes").classes == ["monday", "tuesday"]
 
 
 def test_masks_in_a_folder_of_an_unknown_name_are_no_class(tmp_path):
@@ -45,14 +45,14 @@ def test_masks_in_a_folder_of_an_unknown_name_are_no_class(tmp_path):
     for number in range(3):
         write(tmp_path / f"outlines/{number}.png", np.eye(60, 100, dtype=np.uint8) * 255)
     with pytest.raises(UsageError, match=r"outlines/0\.png looks like a mask of scans/0\.png"):
-        chosen(tmp_path)
+        open_detected(tmp_path)
 
 
 def test_a_table_of_numbers_is_no_list_of_classes(tmp_path):
     photos_in(tmp_path, "images")
     write(tmp_path / "marks.csv", "".join(f"images/{n}.png,{n}1.5,22.25,3{n},4,5,6\n" for n in range(3)))
     with pytest.raises(UsageError, match=r"marks\.csv"):
-        chosen(tmp_path)
+        open_detected(tmp_path)
 
 
 def test_mostly_unlabelled_photos_are_an_open_question(tmp_path, capsys):
@@ -75,9 +75,9 @@ def test_the_last_line_counts_every_warning(tmp_path, capsys):
 def test_data_yaml_goes_before_a_classes_txt_that_disagrees(tmp_path):
     write_labelled(tmp_path, "yolo", {"train": scenes(3), "val": scenes(3, seed=1)})
     write(tmp_path / "classes.txt", "red\ngreen\nblue\n")
-    dataset = chosen(tmp_path)
+    dataset = open_detected(tmp_path)
     assert dataset.truth(0).labels == ["blue", "green"]
-    assert "red, green, blue" in warnings(dataset) and "blue, green, red" in warnings(dataset)
+    assert "red, green, blue" in problems_text(dataset) and "blue, green, red" in problems_text(dataset)
 
 
 @pytest.mark.parametrize(
@@ -96,11 +96,11 @@ def test_nothing_to_learn_from_is_said_and_refused_for_the_whole_set(tmp_path, c
         row |= change if row["category_id"] == 0 else {}
     tables["categories"].append({"id": 7, "name": "unseen"})
     write(file, json.dumps(tables))
-    said = warnings(chosen(root, task))
+    said = problems_text(open_detected(root, task))
     assert f"blue: {cause}" in said and "unseen: no annotations" in said
     write(file, json.dumps(tables | {"annotations": [row | change for row in tables["annotations"]]}))
     with pytest.raises(SystemExit, match="2"):
         checked(root, capsys, "--task", task)
     assert cause in capsys.readouterr().err
     with pytest.raises(DataError, match="nothing to learn from at all"):
-        chosen(root, task).view("train", train=True)
+        open_detected(root, task).view("train", train=True)

@@ -5,30 +5,35 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from dataset_helpers import BLANK, chosen, contents, named_pixels, named_points, warnings
+from dataset_helpers import BLANK, labels_and_boxes, named_pixels, named_points, open_detected, problems_text
 from drawings import DRAWINGS, NAMES, POINTS, SIZE, coco, cvat, label_studio, labelme, pixels, points, write_drawn, yolo
 from formats import WRITERS, write_labelled
 from helpers import read_json, scenes, write
 
 from pipeline import UsageError
+from pipeline.config import schema
 from pipeline.data.drafts import Drafts
 from pipeline.data.formats import FORMATS
 from pipeline.errors import DataError
+from pipeline.tasks.registry import TASKS
 
-TASKS_OF = {"boxes": ["boxes"], "tags": ["classes"]}
-TASKS_OF |= dict.fromkeys(("polygons", "flat polygons", "brush"), ("boxes", "masks"))
-TASKS_OF |= dict.fromkeys(("points", "skeletons"), ("boxes", "keypoints"))
+TASKS_BY_DRAWING = {"boxes": ["boxes"], "tags": ["classes"]}
+TASKS_BY_DRAWING |= dict.fromkeys(("polygons", "flat polygons", "brush"), ("boxes", "masks"))
+TASKS_BY_DRAWING |= dict.fromkeys(("points", "skeletons"), ("boxes", "keypoints"))
 CASES = [
-    (form.__name__, drawn, task) for form, kinds in DRAWINGS.items() for drawn in kinds for task in TASKS_OF[drawn]
+    (form.__name__, drawn, task)
+    for form, kinds in DRAWINGS.items()
+    for drawn in kinds
+    for task in TASKS_BY_DRAWING[drawn]
 ]
 CASES += [(name, "plain boxes", "boxes") for name in WRITERS]
 
 
 def true_pixels(objects):
-    wanted = np.full(SIZE, "background", object)
+    expected = np.full(SIZE, "background", object)
     for name, box in objects:
-        wanted[pixels(box)] = name
-    return wanted
+        expected[pixels(box)] = name
+    return expected
 
 
 def assert_truth(dataset, task, items):
@@ -55,44 +60,43 @@ def test_the_same_scenes_give_the_same_truth(tmp_path, name, drawn, task):
         items = write_drawn(tmp_path, form, drawn)
     if (name, drawn, task) == ("labelme", "brush", "boxes"):  # it states its last pixel, and a stated box is kept
         items = {stem: [(n, [*b[:2], b[2] - 1, b[3] - 1]) for n, b in objects] for stem, objects in items.items()}
-    dataset = chosen(tmp_path, task)
+    dataset = open_detected(tmp_path, task)
     assert_truth(dataset, task, items)
     assert not any(truth.ignored.any() for truth in dataset.truths())
 
 
 def test_every_format_is_among_those_tried():
-    assert {each.name for each in FORMATS} == set(WRITERS)
+    assert {fmt.name for fmt in FORMATS} == set(WRITERS)
 
 
-def answer_for(task, objects):
-    """The kind of answer, its classes, and the answer that is right."""
+def test_data_format_offers_exactly_the_formats():
+    assert sorted(schema.DATA["FORMAT"].choices) == sorted(["", *(fmt.name for fmt in FORMATS)])
+
+
+def classes_of(task):
+    return ["background", *NAMES] if task == "masks" else NAMES
+
+
+def right_answer(task, objects):
     labels = [name for name, _ in objects]
     if task == "masks":
-        classes = ["background", *NAMES]
-        return (
-            "masks",
-            classes,
-            {"labels": ["background", *labels], "mask": np.vectorize(classes.index)(true_pixels(objects))},
-        )
+        return {"labels": ["background", *labels], "mask": np.vectorize(classes_of(task).index)(true_pixels(objects))}
     answer = {"labels": labels, "boxes": [box for _, box in objects]}
     if task == "keypoints":
-        return (
-            "points",
-            NAMES,
-            answer | {"keypoints": [np.divide(list(points(box).values()), [1, 1, 2]) for _, box in objects]},
-        )
-    return task, NAMES, answer
+        answer["keypoints"] = [np.divide(list(points(box).values()), [1, 1, 2]) for _, box in objects]
+    return answer
 
 
 def write_drafts(root, name, task, stems):
-    kind, classes, _ = answer_for(task, [])
+    """Return each photo's objects, by the bytes of its file."""
+    keypoint_names = POINTS if task == "keypoints" else ()
     drafts = Drafts(
-        [name], kind, classes, POINTS if task == "keypoints" else (), lambda file, text: write(root / file, text)
+        [name], TASKS[task].to_shapes, classes_of(task), keypoint_names, lambda file, text: write(root / file, text)
     )
     drawn = {}
     for stem, (image, objects) in zip(stems, scenes(len(stems)), strict=True):
         content = write(root / "photo.png", image).read_bytes()
-        drafts.add(stem, ".png", content, SIZE, answer_for(task, objects)[2])
+        drafts.add(stem, ".png", content, SIZE, right_answer(task, objects))
         drawn[content] = objects
     assert drafts.finish() == [name]
     return drawn
@@ -105,7 +109,7 @@ def write_drafts(root, name, task, stems):
 )
 def test_drafts_of_each_kind_read_back_exactly(tmp_path, name, task):
     drawn = write_drafts(tmp_path, name, task, ["a", "b", "c", "d"])
-    assert_truth(chosen(tmp_path / name, task), task, dict(zip("abcd", drawn.values(), strict=True)))
+    assert_truth(open_detected(tmp_path / name, task), task, dict(zip("abcd", drawn.values(), strict=True)))
 
 
 @pytest.mark.parametrize("name", ["yolo", "coco", "labelme"])
@@ -113,11 +117,10 @@ def test_drafts_of_photos_with_one_name_keep_their_own_labels(tmp_path, name):
     drawn = write_drafts(tmp_path, name, "boxes", ["cam1/images/1", "cam2/images/1", "A", "a", "classes", "val/1"])
     files = [file.as_posix().lower() for file in tmp_path.rglob("*")]
     assert len(set(files)) == len(files)
-    dataset = chosen(tmp_path / name)
-    found = {
-        Path(dataset.source(n)).read_bytes(): list(zip(*own, strict=True)) for n, own in enumerate(contents(dataset))
-    }
-    assert found == drawn
+    dataset = open_detected(tmp_path / name)
+    photos = [Path(dataset.source(index)).read_bytes() for index in range(len(dataset))]
+    objects = [list(zip(labels, boxes, strict=True)) for labels, boxes in labels_and_boxes(dataset)]
+    assert dict(zip(photos, objects, strict=True)) == drawn
 
 
 def test_a_yolo_draft_has_the_layout_that_importers_want(tmp_path):
@@ -131,24 +134,26 @@ def test_a_yolo_draft_has_the_layout_that_importers_want(tmp_path):
 @pytest.mark.parametrize("form", [cvat, label_studio, labelme])
 def test_shapes_that_a_task_cannot_use_are_counted_with_the_task_that_could(tmp_path, form):
     write_drawn(tmp_path, form, "points")
-    assert "20 single points are not used here; --task keypoints can use them" in warnings(chosen(tmp_path, "boxes"))
+    assert "20 single points are not used here; --task keypoints can use them" in problems_text(
+        open_detected(tmp_path, "boxes")
+    )
 
 
 def test_a_task_that_the_labels_cannot_serve_is_refused_with_those_that_they_can(tmp_path):
     write_drawn(tmp_path, cvat, "polygons")
     with pytest.raises(UsageError, match=r"don't serve --task keypoints; they allow --task masks or .*--task boxes"):
-        chosen(tmp_path, "keypoints")
+        open_detected(tmp_path, "keypoints")
 
 
-def test_run_lengths_are_crowds_only_in_cocos_own_kind_of_file(tmp_path):
+def test_rles_are_crowds_only_in_cocos_own_kind_of_file(tmp_path):
     write_drawn(tmp_path / "cvat", coco, "brush")
-    assert "taken for single objects" in warnings(chosen(tmp_path / "cvat", "masks"))
+    assert "taken for single objects" in problems_text(open_detected(tmp_path / "cvat", "masks"))
     write_drawn(tmp_path / "own", coco, "polygons")
     tables = read_json(tmp_path / "own/_annotations.coco.json")
     tables["annotations"][0] = read_json(tmp_path / "cvat/_annotations.coco.json")["annotations"][0]
     write(tmp_path / "own/_annotations.coco.json", json.dumps(tables))
-    dataset = chosen(tmp_path / "own", "boxes")
-    assert "taken for crowds" in warnings(dataset)
+    dataset = open_detected(tmp_path / "own", "boxes")
+    assert "taken for crowds" in problems_text(dataset)
     assert dataset.truth(0).ignored.tolist() == [True, False]
 
 
@@ -159,7 +164,7 @@ def test_labelmes_ignore_and_background_labels(tmp_path):
     for stem in "ab":
         write(tmp_path / f"{stem}.png", BLANK)
         write(tmp_path / f"{stem}.json", json.dumps({"shapes": shapes, "imagePath": f"{stem}.png"}))
-    dataset = chosen(tmp_path)
+    dataset = open_detected(tmp_path)
     assert dataset.classes == ["background", "cat"]
     assert named_pixels(dataset, 0)[30, [5, 20, 45, 60, 80]].tolist() == ["background", "cat", "", "", "background"]
 
@@ -167,20 +172,22 @@ def test_labelmes_ignore_and_background_labels(tmp_path):
 def test_points_in_another_order_are_matched_by_name_and_other_names_refused(tmp_path):
     write_drawn(tmp_path / "train", coco, "skeletons")
     items = write_drawn(tmp_path / "val", coco, "skeletons", prefix="v", order=POINTS[::-1])
-    assert_truth(chosen(tmp_path, split="val"), "keypoints", items)
-    as_the_model = chosen(tmp_path, split="val", MODEL__POINTS=["chin", "ear", "nose"])
+    assert_truth(open_detected(tmp_path, split="val"), "keypoints", items)
+    as_the_model = open_detected(tmp_path, split="val", MODEL__POINTS=["chin", "ear", "nose"])
     assert as_the_model.survey.points == ["chin", "ear", "nose"]
     assert_truth(as_the_model, "keypoints", items)
     file = tmp_path / "val/_annotations.coco.json"
     write(file, file.read_text().replace("chin", "tail"))
     with pytest.raises(DataError, match=r"ear, tail, nose, but .* nose, chin, ear"):
-        chosen(tmp_path)
+        open_detected(tmp_path)
 
 
 def test_yolo_rows_of_points_need_no_kpt_shape(tmp_path):
     items = write_drawn(tmp_path, yolo, "skeletons")
     write(tmp_path / "data.yaml", f"names: {NAMES}")
-    assert named_points(chosen(tmp_path), 0)[0] == dict(zip("012", points(items["0"][0][1]).values(), strict=True))
+    assert named_points(open_detected(tmp_path), 0)[0] == dict(
+        zip("012", points(items["0"][0][1]).values(), strict=True)
+    )
 
 
 def test_a_hidden_point_may_lie_anywhere_and_a_lone_point_gets_a_box(tmp_path):
@@ -188,6 +195,6 @@ def test_a_hidden_point_may_lie_anywhere_and_a_lone_point_gets_a_box(tmp_path):
         write(tmp_path / f"{stem}.png", BLANK)
         write(tmp_path / f"{stem}.txt", row + "\n0 .5 .5 .2 .2 .5 .5 2")
     write(tmp_path / "data.yaml", "names: [ball]\nkpt_shape: [1, 3]")
-    dataset = chosen(tmp_path)
+    dataset = open_detected(tmp_path)
     assert dataset.truth(0).details["keypoints"][:, 0, 2].tolist() == [0, 2]
     assert dataset.truth(1).boxes[0].tolist() == [42, 22, 58, 38]

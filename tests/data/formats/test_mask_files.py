@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from dataset_helpers import BLANK, chosen, named_pixels, warnings
+from dataset_helpers import BLANK, named_pixels, open_detected, problems_text
 from helpers import write
 from PIL import Image
 
@@ -29,13 +29,13 @@ def test_a_few_greys_at_the_edge_make_no_classes(tmp_path):
     mask = WHITE.copy()
     mask[19, 30:35], mask[20, 40:45] = 60, 200
     write_pairs(tmp_path, mask)
-    assert_two_classes(chosen(tmp_path))
+    assert_two_classes(open_detected(tmp_path))
 
 
 @pytest.mark.parametrize("colour", [(0, 0, 0), (255, 255, 255), (255, 0, 0)])
 def test_a_mask_painted_in_its_alpha_channel(tmp_path, colour):
     write_pairs(tmp_path, np.dstack([np.full((60, 100, 3), colour, np.uint8), WHITE]))
-    assert_two_classes(chosen(tmp_path))
+    assert_two_classes(open_detected(tmp_path))
 
 
 @pytest.mark.parametrize(
@@ -44,7 +44,7 @@ def test_a_mask_painted_in_its_alpha_channel(tmp_path, colour):
 )
 def test_pairs_by_name(tmp_path, names):
     write_pairs(tmp_path, WHITE, *names)
-    dataset = chosen(tmp_path)
+    dataset = open_detected(tmp_path)
     assert len(dataset) == 3
     assert_two_classes(dataset)
 
@@ -52,19 +52,19 @@ def test_pairs_by_name(tmp_path, names):
 def test_folders_of_images_and_masks_for_each_split(tmp_path):
     write_pairs(tmp_path, WHITE, "train_images/{}.png", "train_masks/{}.png")
     write_pairs(tmp_path, 255 - WHITE, "val_images/{}.png", "val_masks/{}.png")
-    assert_two_classes(chosen(tmp_path, split="train"))
-    held_out = chosen(tmp_path, split="val")
+    assert_two_classes(open_detected(tmp_path, split="train"))
+    held_out = open_detected(tmp_path, split="val")
     assert len(held_out) == 3 and held_out.survey.made_split is None
     assert ((named_pixels(held_out, 0) == "background") == INSIDE).all()
 
 
 def test_a_scaled_copy_is_scaled_and_another_shape_refused(tmp_path):
     write_pairs(tmp_path, WHITE[::2, ::2])
-    assert_two_classes(dataset := chosen(tmp_path))
-    assert "3 masks are scaled copies" in warnings(dataset)
+    assert_two_classes(dataset := open_detected(tmp_path))
+    assert "3 masks are scaled copies" in problems_text(dataset)
     write_pairs(tmp_path, WHITE[::2])
     with pytest.raises(DataError, match="a mask of 100x30"):
-        chosen(tmp_path)
+        open_detected(tmp_path)
 
 
 @pytest.mark.parametrize(
@@ -78,7 +78,7 @@ def test_a_scaled_copy_is_scaled_and_another_shape_refused(tmp_path):
 def test_a_table_of_colours_in_any_order(tmp_path, table):
     write_pairs(tmp_path, INSIDE[..., None] * np.array([128, 64, 3], np.uint8))
     write(tmp_path / "class_dict.csv", table)
-    assert (named_pixels(chosen(tmp_path), 0) == np.where(INSIDE, "cat", "sky")).all()
+    assert (named_pixels(open_detected(tmp_path), 0) == np.where(INSIDE, "cat", "sky")).all()
     write(tmp_path / "class_dict.csv", table.replace("cat", ""))
     with pytest.raises(DataError, match=r"class_dict.csv:\d: expected a class's name"):
-        chosen(tmp_path)
+        open_detected(tmp_path)

@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 import pytest
-from dataset_helpers import BLANK, warnings
+from dataset_helpers import BLANK, problems_text
 from formats import write_masks, write_poses
 from helpers import COLOURS, config, write
 from hypothesis import given
@@ -106,7 +106,7 @@ def test_each_format_gives_the_same_points(tmp_path, name):
     dataset = opened(KeypointDataset, tmp_path, {"val/a.png": BLANK, **POINTS[name]})
     np.testing.assert_allclose(dataset.truth(0).details["keypoints"], [[[45, 30, 2], [0, 0, 0]]])
     np.testing.assert_allclose(dataset.truth(0).boxes, [[40, 15, 60, 45]])
-    assert ("not flipped" in warnings(dataset)) == name.startswith("yolo")
+    assert ("not flipped" in problems_text(dataset)) == name.startswith("yolo")
 
 
 @given(st.integers(0, 1000))

@@ -5,9 +5,9 @@ import shutil
 
 import numpy as np
 import pytest
-from dataset_helpers import BLANK, READERS, contents, make, opened, warnings
+from dataset_helpers import BLANK, BOX_FORMATS, labels_and_boxes, open_format, problems_text, write_two_splits
 from formats import write_labelled
-from helpers import SHARED, needs_real_data, read_json, scenes, write
+from helpers import SHARED, needs_real_data, read_json, write
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -24,33 +24,33 @@ def boxes(draw):
     return draw(st.sampled_from("abc")), [x, y, draw(st.floats(x + 1, 100)), draw(st.floats(y + 1, 60))]
 
 
-@pytest.mark.parametrize("form", READERS)
+@pytest.mark.parametrize("form", BOX_FORMATS)
 @given(images=st.lists(st.lists(boxes(), max_size=3), max_size=2))
 def test_boxes_are_read_back(tmp_path_factory, form, images):
     images = [[("a", [1, 2, 30, 40])], *images]
     root = write_labelled(tmp_path_factory.mktemp(form), form, {"val": [(BLANK, objects) for objects in images]})
-    for truth, objects in zip(opened(root, form).truths(), images, strict=True):
+    for truth, objects in zip(open_format(root, form).truths(), images, strict=True):
         assert (truth.labels, truth.size) == ([name for name, _ in objects], (60, 100))
         np.testing.assert_allclose(truth.boxes, np.reshape([box for _, box in objects], (-1, 4)), atol=1e-6)
 
 
-@pytest.mark.parametrize("form", READERS)
+@pytest.mark.parametrize("form", BOX_FORMATS)
 @given(
     at=st.floats(0, 1), cut=st.integers(0, 9), junk=st.binary(max_size=4) | st.sampled_from([b"null", b"[]", b"1e999"])
 )
 def test_a_damaged_file_never_gives_a_traceback(tmp_path_factory, form, at, cut, junk):
-    path = label_file(root := make(tmp_path_factory.mktemp(form), form))
+    path = label_file(root := write_two_splits(tmp_path_factory.mktemp(form), form))
     data = path.read_bytes()
     path.write_bytes(data[: int(at * len(data))] + junk + data[int(at * len(data)) + cut :])
     try:
-        assert all(np.isfinite(truth.boxes).all() for truth in opened(root, form).truths())
+        assert all(np.isfinite(truth.boxes).all() for truth in open_format(root, form).truths())
     except UsageError as error:
         assert str(root) in str(error)
 
 
-@pytest.mark.parametrize("form", READERS)
+@pytest.mark.parametrize("form", BOX_FORMATS)
 def test_files_as_people_save_them_read_as_clean_ones(tmp_path, form):
-    wanted = contents(opened(make(tmp_path, form), form))
+    wanted = labels_and_boxes(open_format(write_two_splits(tmp_path, form), form))
     for path in [path for path in tmp_path.rglob("*.*") if path.suffix != ".png"]:
         text = path.read_text().replace(" ", "\t" if path.suffix == ".txt" else " ")
         write(path, "\ufeff" + text.rstrip().replace("\n", "  \r\n\r\n"))
@@ -58,17 +58,17 @@ def test_files_as_people_save_them_read_as_clean_ones(tmp_path, form):
         for folder in ("images", "labels"):
             write(tmp_path / "train" / folder / junk, b"\0junk")
     write(tmp_path / "train/labels/classes.txt", "blue\ngreen\nred\n")
-    dataset = opened(tmp_path, form)
-    assert (contents(dataset), warnings(dataset)) == (wanted, "")
+    dataset = open_format(tmp_path, form)
+    assert (labels_and_boxes(dataset), problems_text(dataset)) == (wanted, "")
     assert [len(dataset.view(split, False)) for split in ("train", "val")] == [3, 2]
 
 
-@pytest.mark.parametrize("form", READERS)
+@pytest.mark.parametrize("form", BOX_FORMATS)
 def test_background_stays_flat_boxes_go_and_long_ones_are_clipped(tmp_path, form):
     objects = [("a", [5, 5, 5, 20]), ("a", [-10, 30, 50, 70])]
-    dataset = opened(write_labelled(tmp_path, form, {"val": [(BLANK, objects), (BLANK, [])]}), form)
-    assert contents(dataset) == [(["a"], [[0, 30, 50, 60]]), ([], [])]
-    assert "no area" in warnings(dataset) and "clipped" in warnings(dataset)
+    dataset = open_format(write_labelled(tmp_path, form, {"val": [(BLANK, objects), (BLANK, [])]}), form)
+    assert labels_and_boxes(dataset) == [(["a"], [[0, 30, 50, 60]]), ([], [])]
+    assert "no area" in problems_text(dataset) and "clipped" in problems_text(dataset)
     assert dataset.collate_fn([dataset[1]])[1].shape[::2] == (1, 5)
 
 
@@ -91,15 +91,15 @@ def test_background_stays_flat_boxes_go_and_long_ones_are_clipped(tmp_path, form
     ids=range(12),
 )
 def test_faults_are_refused_with_file_line_and_cause(tmp_path, form, text, message):
-    write(label_file(make(tmp_path, form)), text)
+    write(label_file(write_two_splits(tmp_path, form)), text)
     with pytest.raises(UsageError, match=message):
-        opened(tmp_path, form)
+        open_format(tmp_path, form)
 
 
-@pytest.mark.parametrize(("form", "reader"), [(a, b) for a in READERS for b in READERS if a != b])
+@pytest.mark.parametrize(("form", "reader"), [(a, b) for a in BOX_FORMATS for b in BOX_FORMATS if a != b])
 def test_another_format_is_refused_with_the_config_that_fits(tmp_path, form, reader):
     with pytest.raises(UsageError, match=f"use --cfg {form}.yml"):
-        opened(make(tmp_path, form), reader)
+        open_format(write_two_splits(tmp_path, form), reader)
 
 
 def test_kitti_s_own_layout(tmp_path):
@@ -112,11 +112,11 @@ def test_kitti_s_own_layout(tmp_path):
     write(tmp_path / "training/label_2/orphan.txt", "")
     for split, stems in (("train", "000000"), ("val", "000001"), ("test", "000000\n000001")):
         write(tmp_path / f"ImageSets/{split}.txt", stems)
-    dataset = opened(tmp_path, "kitti", "val")
+    dataset = open_format(tmp_path, "kitti", "val")
     truth = dataset.truth(0)
     assert (truth.file, truth.size, dataset.classes) == ("training/image_2/000001.jpg", (70, 100), ["Car"])
     assert dataset[0][1][:, 0].tolist() == [0, -2] and truth.details["occlusion"][0] == 2
-    assert "1 label files have no image" in warnings(dataset)
+    assert "1 label files have no image" in problems_text(dataset)
     with pytest.raises(MissingSplitError):
         dataset.view("test", False)
 
@@ -130,9 +130,9 @@ def test_voc_oddities(tmp_path):
         f"<part><name>hand</name>{box.format(9)}</part>{box.format(0)}</object>"
         f"<object><name>a</name><difficult>1</difficult>{box.format(2)}</object></annotation>",
     )
-    dataset = opened(tmp_path, "voc")
-    assert contents(dataset) == [(["a", "a"], [[0, 0, 30.5, 40], [2, 0, 30.5, 40]])]
-    assert dataset.truth(0).ignored.tolist() == [False, True] and "states 9x9" in warnings(dataset)
+    dataset = open_format(tmp_path, "voc")
+    assert labels_and_boxes(dataset) == [(["a", "a"], [[0, 0, 30.5, 40], [2, 0, 30.5, 40]])]
+    assert dataset.truth(0).ignored.tolist() == [False, True] and "states 9x9" in problems_text(dataset)
 
 
 def test_coco_s_own_layout_with_huge_ids_and_an_unlabelled_test_split(tmp_path):
@@ -144,7 +144,7 @@ def test_coco_s_own_layout_with_huge_ids_and_an_unlabelled_test_split(tmp_path):
             tmp_path / f"annotations/instances_{split}.json",
             json.dumps(tables | {"annotations": rows * ("test" not in split)}),
         )
-    dataset = opened(tmp_path, "coco", "val")
+    dataset = open_format(tmp_path, "coco", "val")
     truth = dataset.truth(0)
     assert (truth.file, truth.image_id, truth.ignored.tolist()) == ("val2017/a.jpg", 2**40, [True])
     assert list(dataset.survey.splits) == ["train", "val"]
@@ -167,37 +167,19 @@ def test_yolo_settings(tmp_path, files):
     for name, text in {**files, "a/labels/x.txt": "1 .5 .5 1 1", "b/labels/x.txt": "0.0 .1 .5 .3 .1 .5 1"}.items():
         write(tmp_path / name, text)
     write(tmp_path / "a/images/x.png", BLANK), write(tmp_path / "b/images/x.png", BLANK)
-    dataset = opened(tmp_path, "yolo", "val")
-    assert (dataset.classes, contents(dataset)) == (["no", "007"], [(["no"], [[10, 6, 50, 60]])])
-    assert "val has classes that training lacks: no" in warnings(dataset)
+    dataset = open_format(tmp_path, "yolo", "val")
+    assert (dataset.classes, labels_and_boxes(dataset)) == (["no", "007"], [(["no"], [[10, 6, 50, 60]])])
+    assert "val has classes that training lacks: no" in problems_text(dataset)
 
 
 def test_yolo_images_without_labels(tmp_path):
-    label_file(make(tmp_path, "yolo")).unlink()
-    dataset = opened(tmp_path, "yolo")
-    assert contents(dataset)[0] == ([], []) and "1 images have no label file" in warnings(dataset)
+    label_file(write_two_splits(tmp_path, "yolo")).unlink()
+    dataset = open_format(tmp_path, "yolo")
+    assert labels_and_boxes(dataset)[0] == ([], []) and "1 images have no label file" in problems_text(dataset)
     for folder in tmp_path.glob("*/labels"):
         shutil.rmtree(folder)
     with pytest.raises(UsageError, match=r"no image in .* has a YOLO label"):
-        opened(tmp_path, "yolo")
-
-
-def test_a_made_split_is_seeded_and_holds_when_images_are_added(tmp_path):
-    def sides(count, **keys):
-        return opened(
-            write_labelled(tmp_path / str(count), "voc", {"": scenes(count)}), "voc", **keys
-        ).survey.made_split
-
-    few, many = sides(31), sides(53)
-    assert not set(many["train"]) & set(many["val"]) and len(many["train"] + many["val"]) == 53
-    assert all(set(few[side]) < set(many[side]) for side in ("train", "val"))
-    assert sides(53, SEED=1) != many and len(sides(53, VAL_FRACTION=0.6)["val"]) > 2 * len(many["val"])
-
-
-def test_a_validation_split_that_is_the_training_split_is_replaced(tmp_path):
-    write(make(tmp_path, "yolo") / "data.yaml", "names: [a, b, c]\ntrain: train/images\nval: train/images")
-    dataset = opened(tmp_path, "yolo", "val")
-    assert len(dataset) + len(dataset.view("train", False)) == 3
+        open_format(tmp_path, "yolo")
 
 
 @needs_real_data
@@ -206,10 +188,10 @@ def test_the_forms_of_voc100_agree(tmp_path):
         return {t.file[-15:]: sorted(zip(t.labels, t.boxes.tolist(), strict=True)) for t in dataset.truths()}
 
     root = SHARED / "voc100"
-    wanted = ordered(opened(root, "voc"))
+    wanted = ordered(open_format(root, "voc"))
     assert sum(map(len, wanted.values())) == 273
     for form, keys in (("yolo", {}), ("coco", {"TRAIN_SPLIT": "default"}), ("coco", {"TRAIN_SPLIT": "v2"})):
-        found = ordered(opened(root, form, **keys))
+        found = ordered(open_format(root, form, **keys))
         assert found.keys() == wanted.keys()
         for file, objects in wanted.items():
             assert [name for name, _ in found[file]] == [name for name, _ in objects]

@@ -1,7 +1,6 @@
 """The forms that classification data comes in."""
 
 import gzip
-import json
 import pickle
 import shutil
 import struct
@@ -53,20 +52,6 @@ def test_zip_csv_and_tfrecord_give_the_folder_s_samples(tmp_path, real):
     assert len(wanted) == (508 if real else 15)
     for form in other_forms(root, tmp_path):
         assert samples(form, NUM_WORKERS=2) == wanted
-
-
-def test_a_made_split_is_stratified_and_the_saved_one_holds(tmp_path):
-    def survey():
-        return ImageFolderDataset(str(tmp_path / "data"), True, config(RESULTS_ROOT=tmp_path)).survey
-
-    (write_classes(tmp_path / "data", {"": 10}) / "purple").mkdir()
-    first = survey()
-    assert first.splits["val"]["classes"] == {"blue": 2, "green": 2, "red": 2}
-    assert "purple: this class folder is empty" in str(first.problems[0])
-    write(tmp_path / "split.json", json.dumps(first.made_split))
-    write_classes(tmp_path / "data", {"": 15})
-    assert all(set(first.made_split[side]) < set(survey().made_split[side]) for side in ("train", "val"))
-    assert survey().splits["val"]["images"] == 9
 
 
 def test_check_finds_the_same_image_twice(tmp_path):
