@@ -5,6 +5,7 @@ from typing import Any
 
 from pipeline.base import Pipeline
 from pipeline.errors import UsageError
+from pipeline.exporting.proof.record import Proof
 from pipeline.exporting.standalone import export
 from pipeline.imaging.images import Preprocess
 from pipeline.results.names import DEPLOY
@@ -14,15 +15,13 @@ class RawOnnx(Pipeline):
     def __init__(self, args: Any) -> None:
         if args.mode != "deploy":
             raise UsageError(f"{args.weights} doesn't say what its outputs mean; give --data, or its task's --cfg")
-        self.file = args.weights
+        self.onnx_file = args.weights
         super().__init__(args)
 
-    def deploy(self) -> dict[str, Any]:
-        pipe = self.pipe_cfg
-        if pipe.DEPLOY.PRECISION == "int8":
+    def deploy(self) -> Proof:
+        precision, targets = self.pipe_cfg.DEPLOY.PRECISION, self.pipe_cfg.DEPLOY.TARGETS
+        if precision == "int8":
             raise UsageError("int8 is calibrated on real inputs: give --data, or a task's --cfg and --source PHOTOS")
-        preprocess = Preprocess.from_config(self.cfg) if pipe.DATA.INPUT_SIZE else None
-        folder = Path(pipe.TRAIN.RESULTS_ROOT) / DEPLOY
-        return export(
-            self.file, None, folder, preprocess=preprocess, precision=pipe.DEPLOY.PRECISION, targets=pipe.DEPLOY.TARGETS
-        )
+        preprocess = Preprocess.from_config(self.cfg) if self.pipe_cfg.DATA.INPUT_SIZE else None
+        folder = Path(self.pipe_cfg.TRAIN.RESULTS_ROOT) / DEPLOY
+        return export(self.onnx_file, None, folder, preprocess=preprocess, precision=precision, targets=targets)

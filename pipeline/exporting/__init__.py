@@ -1,0 +1,1 @@
+"""Exporting a model as a bundle for a runtime, and proving that the bundle gives the same answers."""

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
@@ -10,23 +9,25 @@ from torch import Tensor, nn
 
 from pipeline.exporting.onnx.outside import OutsideModel
 from pipeline.exporting.proof.job import Refusal
+from pipeline.exporting.scratch import is_disk_full
 from pipeline.exporting.torch_reference import Call, TorchReference
 from pipeline.types import Arrays
+
+FALLBACK_OPSET = 17  # the one that converters are known to get right
 
 
 class OnnxModule(nn.Module):
     """Runs an ONNX file, a sample at a time."""
 
-    def __init__(self, outside: OutsideModel) -> None:
+    def __init__(self, onnx_model: OutsideModel) -> None:
         super().__init__()
-        self.outside = outside
+        self.onnx_model = onnx_model
 
-    def forward(self, *inputs: Tensor) -> Any:
+    def forward(self, *inputs: Tensor) -> Tensor | list[Tensor]:
         samples = zip(*(tensor.cpu().numpy() for tensor in inputs), strict=True)
-        columns = zip(*(self.outside.run(list(map(np.ascontiguousarray, sample))) for sample in samples), strict=True)
-        outputs = [
-            torch.from_numpy(np.concatenate([np.atleast_1d(a) for a in c])).to(inputs[0].device) for c in columns
-        ]
+        per_sample = [self.onnx_model.run(list(map(np.ascontiguousarray, sample))) for sample in samples]
+        arrays = [np.concatenate(list(map(np.atleast_1d, parts))) for parts in zip(*per_sample, strict=True)]
+        outputs = [torch.from_numpy(array).to(inputs[0].device) for array in arrays]
         return outputs if len(outputs) > 1 else outputs[0]
 
 
@@ -35,19 +36,21 @@ class OnnxReference(TorchReference):
     routes: Sequence[str] = ("onnx", "onnx-opset17")
 
     def __init__(self, model: OnnxModule, example: Call, output_names: Sequence[str] = ()) -> None:
-        self.outside = model.outside
-        super().__init__(model, example, output_names or self.outside.output_names)
+        self.onnx_model = model.onnx_model
+        super().__init__(model, example, output_names or self.onnx_model.output_names)
 
-    def used_inputs(self, inputs: tuple[Tensor, ...]) -> list[int]:
+    def find_used_inputs(self, inputs: tuple[Tensor, ...]) -> list[int]:
         return list(range(len(inputs)))
 
-    def examine(self, samples: Sequence[Arrays]) -> None:
-        """It is a fixed graph already."""
+    def require_static_graph(self, samples: Sequence[Arrays]) -> None:
+        """Check nothing: an ONNX model is a static graph already."""
 
     def write(self, route: str, folder: Path) -> Path:
         try:
-            self.outside.write(folder / "model.onnx", plain_opset=route != "onnx")
+            self.onnx_model.save(folder / "model.onnx", opset=None if route == "onnx" else FALLBACK_OPSET)
         except Exception as error:  # the version converter's come from C++, as all kinds
+            if is_disk_full(error):
+                raise
             raise Refusal(f"changing the opset: {str(error).strip()[-200:]}") from None
         return folder / "model.onnx"
 

@@ -1,165 +1,134 @@
-"""Having deploy/ build a bundle for each target, and putting each in its place only if it has passed."""
+"""Building a bundle for each target, and putting each in its place only if it has passed its proof."""
 
 import json
 import shlex
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from pipeline.config.choices import NCNN, TARGETS, target_names
+from pipeline.config.choices import target_names
 from pipeline.errors import UsageError
-from pipeline.exporting import bundles
-from pipeline.exporting.proof.build import Build
+from pipeline.exporting.destinations import Destination
+from pipeline.exporting.destinations import destinations_in as destinations_in
+from pipeline.exporting.proof.builder import BundleBuilder
 from pipeline.exporting.proof.job import Job, Refusal
-from pipeline.exporting.scratch import require_room, scratch_folder
+from pipeline.exporting.proof.record import Proof
+from pipeline.exporting.scratch import scratch_folder
 from pipeline.exporting.table import proof_table, targets_table
+from pipeline.exporting.targets import TARGETS
 from pipeline.log import log, log_table
 from pipeline.results.files import as_json
-from pipeline.results.folder import Results
-from pipeline.results.names import DEPLOY, PROOF, REFUSED, for_target
-from pipeline.tasks.decoder import Decoder
+from pipeline.results.names import PROOF
 
 
-def checked_targets(given: object, converter: str = "") -> list[str]:
-    """Each target once. Refuses one that is unknown, or whose converter or runtime is missing."""
-    targets = target_names(given)
+def checked_targets(setting: object, converter: str = "") -> list[str]:
+    """Return each named target once. Refuses one that is unknown, or whose converter or runtime is missing."""
+    targets = target_names(setting)
     if not targets or set(targets) - set(TARGETS):
         raise UsageError(f"the targets must be one or more of {', '.join(TARGETS)}, not {targets}")
     for target in targets:
-        bundles.require(target, converter)
+        TARGETS[target].require_installed(converter)
     return targets
 
 
-@dataclass
-class Destination:
-    """A target's bundle goes into `folder` of `results`, and a refusal's record to `refused`."""
+def build_bundles(job: Job, destinations: Sequence[Destination]) -> Proof:
+    """Build and publish every target's bundle, and only then raise if any was refused.
 
-    target: str
-    results: Results
-    folder: str
-    refused: Results
-    refused_name: str
-
-    def name(self, file: str) -> str:
-        return f"{self.folder}/{file}" if self.folder else file
-
-    def beside(self, model: str) -> list[str]:
-        """The ONNX file that ncnn's model was made from, which goes to the top of `results`."""
-        return [f"{model}.onnx"] if self.target == NCNN else []
-
-    def claim(self, model: str, precision: str, decoder: Decoder | None) -> None:
-        """Refuses, before any work, if the user's files have the bundle's names."""
-        if f"{model}.json" == PROOF:
-            raise UsageError(f"the manifest can't be named {PROOF}; choose another name")
-        files = bundles.file_names(self.target, model, precision, bool(decoder and decoder.file()))
-        self.results.claim(*self.beside(model), *map(self.name, [PROOF, *files]))
-
-
-def destinations_in(results: Results, targets: Sequence[str]) -> list[Destination]:
-    """Where a run's bundles go."""
-    return [
-        Destination(target, results, for_target(DEPLOY, target), results, f"{REFUSED}/{for_target(PROOF, target)}")
-        for target in targets
-    ]
-
-
-def build_bundles(job: Job, destinations: Sequence[Destination]) -> dict[str, Any]:
-    """Tries every target, and then raises Refusal if any was refused.
-
-    Returns what the first one's verification.json holds; for several, with each one's under "targets".
+    Returns the first one's proof; for several, with each one's under "targets".
     """
-    proofs, refusals = {}, []
-    asked = {to.target for to in destinations}
-    untried = [name for name in bundles.targets_reading(job.reference.routes) if name not in asked]
-    for to in destinations:
+    proofs: dict[str, Proof] = {}
+    failures = []
+    asked = {destination.target for destination in destinations}
+    routes = set(job.reference.routes)
+    untried = [name for name, target in TARGETS.items() if name not in asked and routes.intersection(target.routes)]
+    for destination in destinations:
         with scratch_folder() as scratch:
-            build = bundles.start_build(to.target, job, scratch)
-            proofs[to.target] = build.proof
+            builder = BundleBuilder(job, TARGETS[destination.target](job), scratch)
+            proofs[destination.target] = builder.proof
             try:
-                staged = build.run()
-            except Refusal as refusal:
-                require_room(scratch)
-                refusals.append(_record_refusal(job, to, build, refusal, untried))
+                builder.build()
+            except Refusal as error:
+                failures.append(_record_failure(destination, builder, str(error), untried))
             else:
-                _publish(job, to, build, staged)
+                _publish(destination, builder)
     if len(proofs) > 1:
         log_table(*targets_table(proofs))
-    if refusals:
-        raise Refusal("\n".join(refusals))
+    if failures:
+        raise Refusal("\n".join(failures))
     first = proofs[destinations[0].target]
-    return first | {"targets": proofs} if len(proofs) > 1 else first
+    return {**first, "targets": proofs} if len(proofs) > 1 else first
 
 
-def _record_refusal(job: Job, to: Destination, build: Build, refusal: Refusal, untried: list[str]) -> str:
-    """Returns the message. The bundle's folder stays as it was."""
-    to.refused.write_json(to.refused_name, build.proof | {"reason": str(refusal)})
-    for name in to.beside(job.name):
-        if build.onnx:  # onnxruntime has proven it, so it serves other runtimes still
-            written = to.refused.write(name, build.onnx.read_bytes())
-            log.info(f"The ONNX file is right: {to.refused.root / written}")
-    record = to.refused.root / to.refused.place(to.refused_name)
-    folder = to.results.root / to.folder
-    message = f"the model was refused, and {folder} is as it was (see {record}).\n{refusal}"
-    is_fixed_graph = "own_inputs" in build.proof  # if not, no runtime can take it
-    if is_fixed_graph and untried:
+def _record_failure(destination: Destination, builder: BundleBuilder, reason: str, untried: list[str]) -> str:
+    """Save the failed proof, leaving the bundle's folder as it was, and return the message for the user."""
+    refused = destination.refused
+    refused.write_json(destination.refused_name, {**builder.proof, "reason": reason})
+    if builder.onnx_file:  # onnxruntime has proven it, so it serves other runtimes still
+        for name in destination.onnx_names(builder.job.name):
+            written = refused.write(name, builder.onnx_file.read_bytes())
+            log.info(f"The ONNX file is right: {refused.root / written}")
+    record = refused.root / refused.place(destination.refused_name)
+    folder = destination.results.root / destination.folder
+    message = f"the model was refused, and {folder} is as it was (see {record}).\n{reason}"
+    is_static_graph = "own_inputs" in builder.proof  # if not, no runtime can take it
+    if is_static_graph and untried:
         message += f"\nAnother target may take it: {', '.join(untried)}. Name one with --target, or in `targets`."
     return message
 
 
-def _publish(job: Job, to: Destination, build: Build, staged: Path) -> None:
-    changes = _changes(to, staged, job.name, build.proof)
-    beside = dict.fromkeys(to.beside(job.name), build.onnx) if build.onnx else {}
-    _replace(to, staged, beside, build.proof)
-    to.refused.remove([to.refused_name])
-    if to.refused is not to.results:
-        to.refused.remove(to.beside(job.name))
-    log_table(*proof_table(build.proof))
-    for note in build.proof["notes"]:
+def _publish(destination: Destination, builder: BundleBuilder) -> None:
+    job, proof = builder.job, builder.proof
+    changes = _describe_changes(destination, builder.bundle.folder / f"{job.name}.json", proof)
+    _replace_files(destination, builder)
+    destination.refused.remove([destination.refused_name])
+    if destination.refused is not destination.results:
+        destination.refused.remove(destination.onnx_names(job.name))
+    log_table(*proof_table(proof))
+    for note in proof["notes"]:
         log.info(note)
     if changes:
         log.warning(changes)
-    folder = to.results.root / to.folder
-    log.info(f"The bundle passed its proof ({job.precision}, by the {build.proof['route']} route): {folder}")
+    folder = destination.results.root / destination.folder
+    log.info(f"The bundle passed its proof ({job.precision}, by the {proof['route']} route): {folder}")
 
 
-def model_in(to: Destination) -> str:
-    """The name of the model that was last published there, or ''."""
-    files: Sequence[str] = to.results.read_json(to.name(PROOF)).get("files", [])
-    return next((name.removesuffix(".json") for name in files if name.endswith(".json")), "")
-
-
-def _replace(to: Destination, staged: Path, beside: dict[str, Path], proof: dict[str, Any]) -> None:
+def _replace_files(destination: Destination, builder: BundleBuilder) -> None:
+    """Write the staged bundle to its destination, and remove what is left of an earlier one."""
+    results, staged, proof = destination.results, builder.bundle.folder, builder.proof
     # With no folder of its own, it may lie among a run's files, so only what the earlier bundle listed is stale.
-    earlier = to.results.under(to.folder) if to.folder else to.results.read_json(PROOF).get("files", [])
-    earlier += to.beside(model_in(to))
+    earlier = results.under(destination.folder) if destination.folder else results.read_json(PROOF).get("files", [])
+    earlier += destination.onnx_names(destination.published_model())
     proof["files"] = sorted(path.name for path in staged.iterdir() if path.is_file())
     proof["sources"] = sorted(path.relative_to(staged).as_posix() for path in staged.glob("*/*"))
     (staged / PROOF).write_text(as_json(proof, indent=1) + "\n")
-    files = {
-        to.name(path.relative_to(staged).as_posix()): path for path in staged.rglob("*") if path.is_file()
-    } | beside
-    to.results.write_all(files)
-    to.results.remove(name for name in earlier if name not in files)
+    paths = filter(Path.is_file, staged.rglob("*"))
+    files = {destination.name(path.relative_to(staged).as_posix()): path for path in paths}
+    if builder.onnx_file:
+        files |= dict.fromkeys(destination.onnx_names(builder.job.name), builder.onnx_file)
+    results.write_all(files)
+    results.remove(name for name in earlier if name not in files)
 
 
-def _changes(to: Destination, staged: Path, name: str, proof: dict[str, Any]) -> str:
-    """How the bundle that is about to be replaced differs, and how to make it again."""
-    old_proof, old = to.results.read_json(to.name(PROOF)), to.results.read_json(to.name(f"{model_in(to)}.json"))
-    if not (old_proof and old):
+def _describe_changes(destination: Destination, manifest_file: Path, proof: Proof) -> str:
+    """Return how the bundle that is about to be replaced differs, and how to make it again; or ''."""
+    old_proof = destination.results.read_json(destination.name(PROOF))
+    old_manifest = destination.results.read_json(destination.name(f"{destination.published_model()}.json"))
+    if not (old_proof and old_manifest):
         return ""
-    then, now = _summary(old, old_proof), _summary(json.loads((staged / f"{name}.json").read_bytes()), proof)
-    changed = [f"{key}: {then[key]} -> {value}" for key, value in now.items() if then.get(key, value) != value]
-    if not changed:
+    old, new = _summarise(old_manifest, old_proof), _summarise(json.loads(manifest_file.read_bytes()), proof)
+    lines = [f"{key}: {old[key]} -> {value}"[:300] for key, value in new.items() if old.get(key, value) != value]
+    if not lines:
         return ""
-    settings = old_proof.get("settings", {})
-    others = {key: value for key, value in settings.items() if proof.get("settings", {}).get(key) != value}
-    opts = [word for key, value in others.items() for word in (key, value if type(value) is str else as_json(value))]
-    again = [f"To have the earlier settings again, add --opts {shlex.join(opts)}"] if opts else []
-    return "\n  ".join(["this replaced a bundle that differs:", *(line[:300] for line in changed), *again])
+    opts = []
+    for key, value in old_proof.get("settings", {}).items():
+        if proof.get("settings", {}).get(key) != value:
+            opts += [key, value if isinstance(value, str) else as_json(value)]
+    if opts:
+        lines.append(f"To have the earlier settings again, add --opts {shlex.join(opts)}")
+    return "\n  ".join(["this replaced a bundle that differs:", *lines])
 
 
-def _summary(manifest: Sequence[dict[str, Any]], proof: dict[str, Any]) -> dict[str, Any]:
+def _summarise(manifest: Sequence[dict[str, Any]], proof: Proof) -> dict[str, object]:
     network, post = manifest
     decoding = {key: value for key, value in post.items() if key not in ("outputs", "strides")}
     return {"precision": network["precision"], "weights": proof.get("weights", ""), **network["inputs"][0], **decoding}

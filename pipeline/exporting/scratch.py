@@ -8,8 +8,9 @@ from pathlib import Path
 
 from pipeline.errors import RunError
 
-NO_ROOM = (errno.ENOSPC, errno.EFBIG, errno.EDQUOT)
-PROBE_BYTES = 2**20
+
+def is_disk_full(error: Exception) -> bool:
+    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EFBIG, errno.EDQUOT)
 
 
 @contextmanager
@@ -18,20 +19,9 @@ def scratch_folder() -> Iterator[Path]:
         with tempfile.TemporaryDirectory() as folder:
             yield Path(folder)
     except OSError as error:
-        if error.errno not in NO_ROOM:
+        if not is_disk_full(error):
             raise
         raise RunError(
             f"could not write the bundle's temporary files in {tempfile.gettempdir()}: {error.strerror}. "
             "Make room there, or set TMPDIR to another folder"
         ) from None
-
-
-def require_room(folder: Path) -> None:
-    """Converters and compilers fail on a full disk without saying so. This shows whether their files could grow."""
-    files = filter(Path.is_file, folder.rglob("*"))
-    largest = max(files, key=lambda file: file.stat().st_size, default=folder / "probe")
-    with largest.open("ab") as file:
-        size = file.tell()
-        file.write(bytes(PROBE_BYTES))
-        file.flush()
-        file.truncate(size)

@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -12,11 +12,13 @@ from pipeline.config import schema
 from pipeline.config.choices import NCNN
 from pipeline.errors import UsageError
 from pipeline.exporting.decoding import decode_with, input_frame
+from pipeline.exporting.destinations import Destination
 from pipeline.exporting.onnx.outside import OutsideModel
 from pipeline.exporting.onnx.refusals import require_table
 from pipeline.exporting.onnx_reference import OnnxModule, reference_of
-from pipeline.exporting.proof.job import Evidence, Job, MetricCheck
-from pipeline.exporting.publish import Destination, build_bundles, checked_targets, model_in
+from pipeline.exporting.proof.job import Evidence, Forward, Job, MetricCheck
+from pipeline.exporting.proof.record import Proof
+from pipeline.exporting.publish import build_bundles, checked_targets
 from pipeline.exporting.torch_reference import Call
 from pipeline.imaging.images import Preprocess
 from pipeline.log import logging_to
@@ -24,9 +26,11 @@ from pipeline.results.folder import Results
 from pipeline.results.names import DEPLOY, PROOF, for_target
 from pipeline.tasks.boxes.decoder import Boxes
 from pipeline.tasks.classes.decoder import Classes
+from pipeline.tasks.decoder import Decoder
 from pipeline.tasks.user_decoder import as_decoder
 from pipeline.types import Arrays
 
+Metric = Callable[[list[Any]], float]
 NOISE_SAMPLES = 4
 
 
@@ -42,27 +46,45 @@ def export(
     calibration: Iterable[Tensor | Sequence[Tensor]] | None = None,
     decoder: Any = None,
     classes: Sequence[str] = (),
-    metric: Callable[[list[Any]], float] | None = None,
+    metric: Metric | None = None,
     targets: Sequence[str] = (NCNN,),
-) -> dict[str, Any]:
-    """Write a proven bundle of any model into `out_dir`, and return what verification.json holds.
+) -> Proof:
+    """Write a bundle of any model, once it is proven to give the model's outputs.
 
-    `model` is a module or an ONNX file. `example_inputs` are its arguments, for a batch of any size; real samples make
-    the best proof, and an ONNX file of fixed shapes does without. `calibration` holds more such batches, which int8
-    needs. With a `decoder`, or a classifier's `classes`, the bundle gives answers, and the proof compares those too.
-    `metric` scores the list of the examples' answers (with no decoder, of their outputs); more must be better.
-    Of the `targets`, ncnn goes into `out_dir` itself, and each other into deploy_<name>/ there; or beside it, if
-    `out_dir` is named deploy. With several, the result is the first one's, with each one's under "targets".
-    Raises RunError, once all have been tried, if no route gives a right model for one of them.
+    Args:
+        model: A PyTorch module, which is left as it is, or the path of an ONNX file.
+        example_inputs: The model's arguments, for a batch of any size. Real samples make the best proof. With None,
+            noise is used, in the shape that `preprocess` or the ONNX file gives.
+        out_dir: Where ncnn's bundle goes. Each other target's goes into deploy_<target>/ there; or beside it, if
+            `out_dir` is named deploy.
+        name: The stem of the model's files and of its manifest.
+        output_names: A name for each output, in place of the model's own.
+        preprocess: How a photo becomes the input, so that the bundle takes photos.
+        precision: "fp32", "fp16" or "int8".
+        calibration: Further batches like `example_inputs`. int8 needs them.
+        decoder: Turns the outputs into answers. The bundle then gives those, and the proof compares them too.
+        classes: A classifier's class names, short for `decoder=Classes(classes)`.
+        metric: Scores the list of the examples' answers (with no decoder, of their outputs). More must be better.
+        targets: One or more of "ncnn", "onnxruntime", "openvino", "litert" and "web".
+
+    Returns:
+        What verification.json holds. For several targets it is the first one's, with each one's under "targets".
+
+    Raises:
+        UsageError: An argument is wrong, or a target is not installed.
+        RunError: A target's model failed its proof. The other targets' bundles are still written.
+
+    Example:
+        >>> preprocess = edgepipe.Preprocess((48, 64))
+        >>> edgepipe.export(model, samples, "bundle", preprocess=preprocess, classes=["cat", "dog"])["passed"]
+        True
     """
     if precision not in ("fp32", "fp16", "int8") or Path(name).name != name:
         raise UsageError("precision must be fp32, fp16 or int8, and name a plain file name")
     targets = checked_targets(targets)
-    outside = None
-    if not isinstance(model, nn.Module):
-        outside = OutsideModel(Path(model).expanduser())
-    example = _call(_noise_for(outside, preprocess) if example_inputs is None else example_inputs)
-    batches = [_call(batch) for batch in ([] if calibration is None else calibration)]
+    source = model if isinstance(model, nn.Module) else OutsideModel(Path(model).expanduser())
+    example = _as_call(_noise_inputs(source, preprocess) if example_inputs is None else example_inputs)
+    batches = [] if calibration is None else [_as_call(batch) for batch in calibration]
     if precision == "int8" and not batches:
         raise UsageError("int8 needs `calibration`: a few dozen inputs like those that the model will meet")
     shapes = [tensor.shape[1:] for tensor in example[0]]
@@ -72,24 +94,19 @@ def export(
         )
     decoder = as_decoder(decoder or (Classes(classes) if classes else None))
     destinations = _destinations(Path(out_dir).expanduser().resolve(), targets, name)
-    for to in destinations:
-        to.claim(name, precision, decoder)
+    for destination in destinations:
+        destination.claim(name, precision, decoder)
 
-    if outside:
-        with logging_to(None):
-            outside.fix(shapes, for_decoder=decoder is not None, keeps_tail=NCNN not in targets)
-        if isinstance(decoder, Boxes) and decoder.table and len(outside.output_shapes[0]) == 3:
-            _as_table(outside, Path(str(model)), decoder.classes)
-    module = OnnxModule(outside) if outside else copy.deepcopy(cast(nn.Module, model)).cpu()
+    module = _prepare_module(source, shapes, decoder, targets)
     reference = reference_of(module, example, output_names)
-    calibrating = [sample for batch in batches for sample in reference.cut(batch)]
-    samples = reference.cut(example) + calibrating
-    job = Job(reference, Evidence(lambda most: samples if most < 0 else samples[:most]), name, precision)
+    calibration_samples = [sample for batch in batches for sample in reference.cut(batch)]
+    samples = reference.cut(example) + calibration_samples
+    job = Job(reference, Evidence(lambda limit: samples if limit < 0 else samples[:limit]), name, precision)
     job.image = preprocess.spec if preprocess else {}
-    job.calibration = lambda: calibrating
+    job.calibration = lambda: calibration_samples
     if decoder:
         decode_with(job, decoder, samples[0], preprocess)
-        job.least_agreement = _limit("MIN_AGREEMENT", precision)
+        job.least_agreement = _default_limit("MIN_AGREEMENT", precision)
     if metric:
         job.test.metric = _metric_check(metric, job, reference.cut(example), decoder, preprocess)
     with logging_to(None):
@@ -100,13 +117,22 @@ def export(
     return proof
 
 
-def _as_table(outside: OutsideModel, path: Path, classes: Sequence[str]) -> None:
-    """YOLOv5's and YOLOX's tables become YOLOv8's."""
+def _prepare_module(
+    model: nn.Module | OutsideModel, shapes: Sequence[Sequence[int]], decoder: Decoder | None, targets: Sequence[str]
+) -> nn.Module:
+    """Return a copy of a module on the CPU, or an ONNX model in the form that the decoder and the targets take."""
+    if isinstance(model, nn.Module):
+        return copy.deepcopy(model).cpu()
     with logging_to(None):
-        _, keys = outside.adapt("boxes", len(classes))
-    if keys.get("MODEL.OUTPUT", "yolo") != "yolo":
-        raise UsageError(f"{path} gives an end-to-end list, not a table; deploy it with edgepipe --weights")
-    require_table(outside, path, classes)
+        model.fix(shapes, for_decoder=decoder is not None, keeps_tail=NCNN not in targets)
+        if isinstance(decoder, Boxes) and decoder.table and len(model.output_shapes[0]) == 3:
+            _, keys = model.adapt("boxes", len(decoder.classes))  # YOLOv5's and YOLOX's tables become YOLOv8's
+            if keys.get("MODEL.OUTPUT", "yolo") != "yolo":
+                raise UsageError(
+                    f"{model.path} gives an end-to-end list, not a table; deploy it with edgepipe --weights"
+                )
+            require_table(model, model.path, decoder.classes)
+    return OnnxModule(model)
 
 
 def _destinations(out_dir: Path, targets: Sequence[str], name: str) -> list[Destination]:
@@ -115,50 +141,67 @@ def _destinations(out_dir: Path, targets: Sequence[str], name: str) -> list[Dest
     destinations = []
     for target in targets:
         folder = out_dir if target == NCNN else parent / for_target(DEPLOY, target)
-        to = Destination(target, Results(folder), "", refused, for_target(PROOF, target))
-        if (present := model_in(to)) not in ("", name):
+        destination = Destination(target, Results(folder), "", refused, for_target(PROOF, target))
+        present = destination.published_model()
+        if present not in ("", name):
             raise UsageError(
                 f"{folder} holds the bundle of {present}, and a folder holds one; choose another for {name}"
             )
-        destinations.append(to)
+        destinations.append(destination)
     return destinations
 
 
-def _noise_for(outside: OutsideModel | None, preprocess: Preprocess | None) -> list[Tensor]:
-    """Example inputs for a model that was given none."""
-    shapes = [shape[1:] for shape in outside.input_shapes] if outside else [[0]]
+def _noise_inputs(model: nn.Module | OutsideModel, preprocess: Preprocess | None) -> list[Tensor]:
+    """Return example inputs for a model that was given none."""
+    shapes = [[0]]
     if preprocess:
         shapes = [[preprocess.spec["shape"][2], *preprocess.size]]
-    elif outside and len(shapes) == 1 and not all(shapes[0]) and outside.image_size:
-        shapes = [[3, *outside.image_size]]
+    elif isinstance(model, OutsideModel):
+        shapes = [shape[1:] for shape in model.input_shapes]
+        if len(shapes) == 1 and not all(shapes[0]) and model.image_size:
+            shapes = [[3, *model.image_size]]
     if not all(shape and all(shape) for shape in shapes):
         raise UsageError("the inputs' shapes are not fixed; give example inputs, or set PIPELINE.DATA.INPUT_SIZE")
     return [torch.rand(NOISE_SAMPLES, *shape, generator=torch.Generator().manual_seed(0)) for shape in shapes]
 
 
 def _metric_check(
-    metric: Callable[[list[Any]], float], job: Job, samples: list[Arrays], decoder: Any, preprocess: Preprocess | None
+    metric: Metric, job: Job, samples: list[Arrays], decoder: Decoder | None, preprocess: Preprocess | None
 ) -> MetricCheck:
-    frame, run = input_frame(samples[0], preprocess), job.reference.run
+    frame = input_frame(samples[0], preprocess)
+    first_outputs = job.reference.run(samples[0])
 
-    def score(forward: Callable[[Arrays], Arrays]) -> float:
-        outputs = [[a.reshape(b.shape) for a, b in zip(forward(sample), fixed, strict=True)] for sample in samples]
-        return float(metric([decoder.decode(each, frame) for each in outputs] if decoder else outputs))
+    def score(forward: Forward) -> float:
+        results = []
+        for sample in samples:
+            outputs = [output.reshape(like.shape) for output, like in zip(forward(sample), first_outputs, strict=True)]
+            results.append(decoder.decode(outputs, frame) if decoder else outputs)
+        return float(metric(results))
 
-    def watches(number: int) -> bool:
-        return score(lambda sample: [output * (n != number) for n, output in enumerate(run(sample))]) != figure
+    def depends_on(index: int) -> bool:
+        def with_output_zeroed(sample: Arrays) -> Arrays:
+            return [output * 0 if n == index else output for n, output in enumerate(job.reference.run(sample))]
 
-    fixed = run(samples[0])
-    figure, chance = score(run), score(lambda _: fixed)
-    name, points = getattr(metric, "__name__", "metric").strip("<>"), _limit("MAX_LOSS", job.precision)
-    return MetricCheck(name, True, figure, chance, points, len(samples), lambda bundle: score(bundle.forward), watches)
+        return score(with_output_zeroed) != reference_score
+
+    reference_score = score(job.reference.run)
+    return MetricCheck(
+        name=getattr(metric, "__name__", "metric").strip("<>"),
+        higher_is_better=True,
+        reference=reference_score,
+        chance=score(lambda _: first_outputs),
+        max_loss_points=_default_limit("MAX_LOSS", job.precision),
+        num_samples=len(samples),
+        score=lambda bundle: score(bundle.forward),
+        depends_on=depends_on,
+    )
 
 
-def _limit(key: str, precision: str) -> float:
+def _default_limit(key: str, precision: str) -> float:
     return schema.DEPLOY[key][precision.upper()].default  # type: ignore[index]
 
 
-def _call(batch: Tensor | Sequence[Tensor]) -> Call:
+def _as_call(batch: Tensor | Sequence[Tensor]) -> Call:
     parts = batch if isinstance(batch, list | tuple) else [batch]
     tensors = [torch.as_tensor(part).detach().cpu() for part in parts]
     if any(tensor.ndim < 2 or len(tensor) != len(tensors[0]) or not len(tensor) for tensor in tensors):

@@ -1,7 +1,9 @@
-"""Reading an ONNX file from elsewhere, and making its graph plain."""
+"""Reading an ONNX file from elsewhere, and the edits that make its graph plain."""
 
 import re
+import sys
 import tempfile
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -9,16 +11,20 @@ from typing import Any
 import numpy as np
 import onnx
 import onnxscript.optimizer
-from onnx import TensorProto, external_data_helper, helper, numpy_helper
+from onnx import GraphProto, ModelProto, NodeProto, TensorProto, external_data_helper, helper, numpy_helper
+from onnx.utils import Extractor
 
 from pipeline.errors import UsageError
-from pipeline.exporting.onnx.running import onnxruntime
+from pipeline.exporting.onnx.session import open_session
+from pipeline.exporting.proof.record import OnnxSummary
 
 MAX_BYTES = 2**31 - 1  # protobuf's own limit
-PLAIN_OPERATIONS = {"Gemm", "Reshape", "Identity", "Slice", "Split", "Transpose", "LayerNormalization", "Gelu"}
+# What onnxruntime may put into a graph while folding it. It fuses others too, into operators that ncnn lacks.
+SAFE_FUSIONS = {"Gemm", "Reshape", "Identity", "Slice", "Split", "Transpose", "LayerNormalization", "Gelu"}
 
 
-def read_model(path: Path) -> onnx.ModelProto:
+def read_model(path: Path) -> ModelProto:
+    """Load a file with its external data, which must lie in its folder."""
     if not path.is_file():
         raise UsageError(f"there is no model {path}")
     too_large = UsageError(f"{path} is over the limit of 2 GB, with its external data")
@@ -27,17 +33,17 @@ def read_model(path: Path) -> onnx.ModelProto:
     try:
         model = onnx.load_model_from_string(path.read_bytes())
     except Exception:  # protobuf has an error class for each of its implementations
-        model = onnx.ModelProto()
+        model = ModelProto()
     if not (model.graph.node and model.graph.input and model.graph.output and model.opset_import):
         raise UsageError(f"{path} is cut short, damaged or not an ONNX model")
-    outside = filter(external_data_helper.uses_external_data, _tensors(model.graph))
-    places = {entry.value for tensor in outside for entry in tensor.external_data if entry.key == "location"}
-    for place in places:
-        if not (path.parent / place).resolve().is_relative_to(path.parent.resolve()):
-            raise UsageError(f"{path} has external data outside its folder ({place}); put that file beside it")
-        if not (path.parent / place).is_file():
-            raise UsageError(f"{path} needs its external data, {place}, beside it")
-    if sum((path.parent / place).stat().st_size for place in places) + path.stat().st_size > MAX_BYTES:
+    external = filter(external_data_helper.uses_external_data, _all_tensors(model.graph))
+    locations = {entry.value for tensor in external for entry in tensor.external_data if entry.key == "location"}
+    for location in locations:
+        if not (path.parent / location).resolve().is_relative_to(path.parent.resolve()):
+            raise UsageError(f"{path} has external data outside its folder ({location}); put that file beside it")
+        if not (path.parent / location).is_file():
+            raise UsageError(f"{path} needs its external data, {location}, beside it")
+    if sum((path.parent / location).stat().st_size for location in locations) + path.stat().st_size > MAX_BYTES:
         raise too_large
     try:
         external_data_helper.load_external_data_for_model(model, str(path.parent))
@@ -46,79 +52,114 @@ def read_model(path: Path) -> onnx.ModelProto:
     return model
 
 
-def _tensors(graph: Any) -> Iterator[Any]:
+def _all_tensors(graph: GraphProto) -> Iterator[TensorProto]:
     yield from graph.initializer
-    for attribute in (attribute for node in graph.node for attribute in node.attribute):
-        yield from [attribute.t] if attribute.HasField("t") else attribute.tensors
-        yield from _tensors(attribute.g) if attribute.HasField("g") else ()
+    for node in graph.node:
+        for attribute in node.attribute:
+            yield from [attribute.t] if attribute.HasField("t") else attribute.tensors
+            if attribute.HasField("g"):
+                yield from _all_tensors(attribute.g)
 
 
-def replace_all(field: Any, items: Sequence[Any]) -> None:
-    del field[:]
-    field.extend(items)
+def summarise_graph(path: Path) -> OnnxSummary:
+    model = onnx.load(path)
+    counts = Counter(node.op_type for node in model.graph.node)
+    return {"opset": model.opset_import[0].version, "nodes": counts.total(), "operators": dict(counts.most_common())}
 
 
-def put_channels_first(graph: Any) -> None:
+def op_types(model: ModelProto) -> set[str]:
+    return {node.op_type for node in model.graph.node}
+
+
+def tensor_shapes(graph: GraphProto) -> dict[str, list[int]]:
+    """Return the stated shapes by their tensors' names, with 0 for a dynamic axis."""
+    values = (*graph.input, *graph.value_info, *graph.output)
+    return {value.name: [axis.dim_value for axis in value.type.tensor_type.shape.dim] for value in values}
+
+
+def replace_all(repeated_field: Any, items: Sequence[object]) -> None:
+    del repeated_field[:]
+    repeated_field.extend(items)
+
+
+def with_min_opset(model: ModelProto, opset: int) -> ModelProto:
+    current = max(entry.version for entry in model.opset_import if entry.domain in ("", "ai.onnx"))
+    return onnx.version_converter.convert_version(model, opset) if current < opset else model
+
+
+def make_input_channels_first(graph: GraphProto) -> None:
     value = graph.input[0]
     graph.node.insert(0, helper.make_node("Transpose", ["channels_first"], [value.name], perm=[0, 2, 3, 1]))
     batch, height, width, channels = (axis.dim_value or None for axis in value.type.tensor_type.shape.dim)
-    kind = value.type.tensor_type.elem_type
-    value.CopyFrom(helper.make_tensor_value_info("channels_first", kind, [batch, channels, height, width]))
+    dtype = value.type.tensor_type.elem_type
+    value.CopyFrom(helper.make_tensor_value_info("channels_first", dtype, [batch, channels, height, width]))
 
 
-def widen(graph: Any) -> None:
-    """fp16 becomes fp32, and the stated shapes go, since they may hold dynamic axes."""
-    for tensor in _tensors(graph):
+def convert_to_fp32(graph: GraphProto) -> None:
+    """Turn fp16 into fp32, and drop all stated shapes but the inputs', since they may hold dynamic axes."""
+    for tensor in _all_tensors(graph):
         if tensor.data_type == TensorProto.FLOAT16:
             tensor.CopyFrom(numpy_helper.from_array(numpy_helper.to_array(tensor).astype(np.float32), tensor.name))
-    for attribute in (attribute for node in graph.node if node.op_type == "Cast" for attribute in node.attribute):
-        if attribute.name == "to" and attribute.i == TensorProto.FLOAT16:
-            attribute.i = TensorProto.FLOAT
-    for kind in (value.type.tensor_type for value in (*graph.input, *graph.output)):
-        kind.elem_type = TensorProto.FLOAT if kind.elem_type == TensorProto.FLOAT16 else kind.elem_type
+    for node in graph.node:
+        for attribute in node.attribute:
+            if node.op_type == "Cast" and attribute.name == "to" and attribute.i == TensorProto.FLOAT16:
+                attribute.i = TensorProto.FLOAT
+    for value in (*graph.input, *graph.output):
+        if value.type.tensor_type.elem_type == TensorProto.FLOAT16:
+            value.type.tensor_type.elem_type = TensorProto.FLOAT
     del graph.value_info[:]
     for value in graph.output:
         value.type.tensor_type.ClearField("shape")
 
 
-def folded(model: onnx.ModelProto, path: Path) -> onnx.ModelProto:
-    """With all that follows from fixed shapes worked out, such as grids. The converter can't do that itself."""
-    options = onnxruntime.SessionOptions()
-    options.log_severity_level, options.intra_op_num_threads = 4, 1
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
+def fold_constants(model: ModelProto, name: str | Path) -> ModelProto:
+    """Return the model with all that follows from fixed shapes worked out, such as grids. pnnx can't do that itself."""
     with tempfile.TemporaryDirectory() as folder:
-        options.optimized_model_filepath = str(Path(folder, "folded.onnx"))
+        file = Path(folder, "folded.onnx")
         try:
-            onnxruntime.InferenceSession(model.SerializeToString(), options, providers=["CPUExecutionProvider"])
+            open_session(model.SerializeToString(), folded_file=file)
         except Exception as error:  # onnxruntime's errors share no base class
             cause = re.sub(r"^\[ONNXRuntimeError\] : \d+ : \w+ : ", "", " ".join(str(error).split()))
-            raise UsageError(f"onnxruntime can't run {path}: {cause[:300]}") from None
-        plain = onnx.load(options.optimized_model_filepath)
-    if operations_in(plain) - operations_in(model) - PLAIN_OPERATIONS:  # it fuses too, into some that ncnn lacks
-        plain = onnxscript.optimizer.optimize(model, input_size_limit=MAX_BYTES, output_size_limit=MAX_BYTES)
-    domains = {"", *(node.domain for node in plain.graph.node)}
-    replace_all(plain.opset_import, [entry for entry in plain.opset_import if entry.domain in domains])
-    return onnx.shape_inference.infer_shapes(plain)
+            raise UsageError(f"onnxruntime can't run {name}: {cause[:300]}") from None
+        folded = onnx.load(file)
+    if op_types(folded) - op_types(model) - SAFE_FUSIONS:
+        folded = onnxscript.optimizer.optimize(model, input_size_limit=MAX_BYTES, output_size_limit=MAX_BYTES)
+    domains = {"", *(node.domain for node in folded.graph.node)}
+    replace_all(folded.opset_import, [entry for entry in folded.opset_import if entry.domain in domains])
+    return onnx.shape_inference.infer_shapes(folded)
 
 
-def operations_in(model: onnx.ModelProto) -> set[str]:
-    return {node.op_type for node in model.graph.node}
+def upstream_nodes(model: ModelProto, names: Sequence[str]) -> Sequence[NodeProto]:
+    """Return the nodes that those tensors are computed from, in the graph's order."""
+    # Only the nodes go in: Extractor would drop the metadata, and the weights that only a subgraph reads.
+    graph = helper.make_graph(model.graph.node, "nodes", [], list(map(helper.make_empty_tensor_value_info, names)))
+    extractor = Extractor(helper.make_model(graph, opset_imports=model.opset_import))
+    limit = sys.getrecursionlimit()
+    sys.setrecursionlimit(limit + len(graph.node))  # onnx 1.17 recurses at each node of a path
+    try:
+        return extractor.extract_model([], list(names)).graph.node
+    finally:
+        sys.setrecursionlimit(limit)
 
 
-def rename_by_position(graph: Any) -> None:
-    """Inputs and outputs get the names by position that a bundle has."""
-    names = {
-        value.name: f"{kind}{n}"
-        for kind, values in (("in", graph.input), ("out", graph.output))
-        for n, value in enumerate(values)
-    }
+def set_outputs(model: ModelProto, names: Sequence[str]) -> None:
+    """Make those tensors the outputs, and drop the nodes that they don't need."""
+    replace_all(model.graph.node, upstream_nodes(model, names))
+    replace_all(model.graph.output, [helper.make_tensor_value_info(name, TensorProto.FLOAT, None) for name in names])
+    del model.graph.value_info[:]
+
+
+def rename_by_position(graph: GraphProto) -> None:
+    """Name the inputs in0, in1... and the outputs out0, out1..., as a bundle does."""
+    names = {value.name: f"in{index}" for index, value in enumerate(graph.input)}
+    names |= {value.name: f"out{index}" for index, value in enumerate(graph.output)}
     taken = set(names.values())
 
-    def renamed(name: str) -> str:
+    def rename(name: str) -> str:
         return names.get(name, f"{name}_own{len(graph.node)}" if name in taken else name)
 
     for value in (*graph.input, *graph.output, *graph.initializer, *graph.value_info):
-        value.name = renamed(value.name)
+        value.name = rename(value.name)
     for node in graph.node:
-        for field in (node.input, node.output):
-            replace_all(field, list(map(renamed, field)))
+        replace_all(node.input, list(map(rename, node.input)))
+        replace_all(node.output, list(map(rename, node.output)))

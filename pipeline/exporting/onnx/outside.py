@@ -1,61 +1,63 @@
 """An ONNX file from elsewhere, brought to the form of our own exports: fixed shapes, fp32, and no tail of NMS."""
 
-import ast
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import onnx
-from onnx import TensorProto, helper, version_converter
+from onnx import TensorProto, helper
 
 from pipeline.errors import UsageError
-from pipeline.exporting.onnx.description import description_in
-from pipeline.exporting.onnx.graphs import (
-    folded,
-    operations_in,
-    put_channels_first,
-    read_model,
-    rename_by_position,
-    replace_all,
-    widen,
-)
-from pipeline.exporting.onnx.layouts import Outputs, boxes_layout, instances_layout, keypoints_layout, rotated_layout
-from pipeline.exporting.onnx.running import onnx_runner
-from pipeline.exporting.onnx.tails import TAILS, cut_tail, shapes_in
-from pipeline.exporting.onnx.values import Value, end_at
+from pipeline.exporting.onnx import graphs
+from pipeline.exporting.onnx.graph_tensor import GraphTensor
+from pipeline.exporting.onnx.layouts import LAYOUTS, DetectorOutputs
+from pipeline.exporting.onnx.metadata import read_class_names, read_description, read_literal
+from pipeline.exporting.onnx.session import onnx_runner
+from pipeline.exporting.onnx.tails import TAIL_OPS, cut_tail
 from pipeline.log import log
 from pipeline.types import Arrays
 
-PLAIN_OPSET, LEAST_OPSET = 17, 11
-TASKS = {"detect": "boxes", "segment": "instances", "pose": "keypoints", "obb": "rotated"}  # by Ultralytics' names
+MIN_OPSET = 11  # of the nodes that a layout's conversion appends
 
 
 class OutsideModel:
+    """An ONNX file, with what its metadata and its shapes tell. It can be run once its input shapes are fixed."""
+
     def __init__(self, path: Path) -> None:
-        self.path, self.model = path, read_model(path)
-        graph, self.metadata = self.model.graph, {entry.key: entry.value for entry in self.model.metadata_props}
+        self.path = path
+        self.model = graphs.read_model(path)
+        self.metadata = {entry.key: entry.value for entry in self.model.metadata_props}
+        graph = self.model.graph
         weights = {tensor.name for tensor in graph.initializer}
-        replace_all(graph.input, [value for value in graph.input if value.name not in weights])
-        self.description = description_in(self.metadata, path)
+        graphs.replace_all(graph.input, [value for value in graph.input if value.name not in weights])
+        self.description = read_description(self.metadata, path)
         self.output_names = self.description.get("outputs") or [value.name for value in graph.output]
         self.is_end_to_end = self.metadata.get("end2end", "").lower() in ("true", "1")
-        self.was_cut = False
+        self._is_nms_free = False  # whether a top-k with no NMS was cut off
 
     @property
     def task(self) -> str:
-        """The task with boxes that its metadata states, as --task names it."""
-        return TASKS.get(self.metadata.get("task", ""), "")
+        """The task with boxes that its metadata states, as --task names it; or ''."""
+        stated = self.metadata.get("task")
+        return next((task for task, layout in LAYOUTS.items() if layout.ultralytics_name == stated), "")
+
+    @property
+    def classes(self) -> list[str]:
+        return self.description["decoding"].get("classes", []) if self.description else read_class_names(self.metadata)
 
     @property
     def input_shapes(self) -> list[list[int]]:
-        """With 0 for an axis that is dynamic."""
-        return [[max(axis.dim_value, 0) for axis in v.type.tensor_type.shape.dim] for v in self.model.graph.input]
+        """Each input's shape, with 0 for a dynamic axis."""
+        shapes = (value.type.tensor_type.shape for value in self.model.graph.input)
+        return [[max(axis.dim_value, 0) for axis in shape.dim] for shape in shapes]
+
+    @property
+    def output_shapes(self) -> list[list[int]]:
+        return [[axis.dim_value for axis in value.type.tensor_type.shape.dim] for value in self.model.graph.output]
 
     @property
     def output_ranks(self) -> list[int]:
-        """As the file states them."""
-        return [len(value.type.tensor_type.shape.dim) for value in self.model.graph.output]
+        return list(map(len, self.output_shapes))
 
     @property
     def channels_last(self) -> bool:
@@ -65,117 +67,98 @@ class OutsideModel:
     @property
     def image_size(self) -> list[int]:
         """Its input's height and width or, if those are dynamic, its metadata's. Empty if neither says."""
-        size, stated = (
-            self.input_shapes[0][1:3] if self.channels_last else self.input_shapes[0][2:],
-            self._stated("imgsz"),
-        )
-        sides: Any = size if all(size) else stated if isinstance(stated, list | tuple) else [stated] * 2
-        return list(map(int, sides)) if len(sides) == 2 and all(str(side).isdecimal() for side in sides) else []
-
-    @property
-    def classes(self) -> list[str]:
-        if self.description:
-            return self.description["decoding"].get("classes", [])
-        names: Any = next(filter(None, map(self._stated, ("names", "classes", "class_names", "labels"))), [])
-        if isinstance(names, dict) and all(str(number).isdecimal() for number in names):
-            names = [names[number] for number in sorted(names, key=int)]
-        names = names.split(",") if isinstance(names, str) else names
-        return [str(name).strip() for name in names] if isinstance(names, list | tuple) else []
-
-    def _stated(self, key: str) -> Any:
-        """A Python or JSON literal, which is never run; or else the text."""
-        text = self.metadata.get(key, "")[:1_000_000]
-        try:
-            return ast.literal_eval(text)
-        except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-            return text
+        size: Sequence[int] = self.input_shapes[0][1:3] if self.channels_last else self.input_shapes[0][2:]
+        if not all(size):
+            stated = read_literal(self.metadata, "imgsz")
+            size = stated if isinstance(stated, list | tuple) else [stated, stated]
+        return list(map(int, size)) if len(size) == 2 and all(str(side).isdecimal() for side in size) else []
 
     def fix(self, shapes: Sequence[Sequence[int]], for_decoder: bool, keeps_tail: bool = False) -> None:
-        """Settle the graph for one sample of those shapes, which have no batch axis.
+        """Make the graph static and fp32, for a batch of one, and cut off what a decoder or ncnn has no use for.
 
-        With `keeps_tail`, a top-k or an argmax stays where no decoder takes over: every runtime but ncnn has them.
+        Args:
+            shapes: Each input's, with no batch axis.
+            for_decoder: Whether a decoder takes over from the outputs.
+            keeps_tail: Whether a top-k or an argmax stays if there is no decoder. Every runtime but ncnn has them.
         """
-        graph = self.model.graph
         if for_decoder and self.channels_last and shapes[0][0] in (1, 3):
-            put_channels_first(graph)
-        if len(shapes) != len(graph.input):
-            raise UsageError(f"{self.path} takes {len(graph.input)} inputs, not {len(shapes)}")
-        for value, own, shape in zip(graph.input, self.input_shapes, shapes, strict=True):
-            if own and (
-                len(own) != 1 + len(shape) or any(a not in (0, b) for a, b in zip(own, [1, *shape], strict=True))
-            ):
-                takes = [side or "any" for side in own]
+            graphs.make_input_channels_first(self.model.graph)
+        self._set_input_shapes(shapes)
+        graphs.convert_to_fp32(self.model.graph)
+        for value in self.model.graph.input:
+            if value.type.tensor_type.elem_type != TensorProto.FLOAT:
                 raise UsageError(
-                    f"{self.path} takes {value.name} as {takes}, not {[1, *shape]}; a bundle runs a batch of 1"
+                    f"{self.path} takes {value.name} as whole numbers, and a bundle takes floats; export it so"
                 )
-            value.CopyFrom(helper.make_tensor_value_info(value.name, value.type.tensor_type.elem_type, [1, *shape]))
-        widen(graph)
-        if odd := [value.name for value in graph.input if value.type.tensor_type.elem_type != TensorProto.FLOAT]:
-            raise UsageError(f"{self.path} takes {odd[0]} as whole numbers, and a bundle takes floats; export it so")
-        self.model = folded(self.model, self.path)
-        is_whole = keeps_tail and not for_decoder and "NonMaxSuppression" not in operations_in(self.model)
-        self._needs_no_nms = "TopK" in operations_in(self.model) and "NonMaxSuppression" not in operations_in(
-            self.model
-        )
-        form = "centres" if self.task == "rotated" else "corners" * self.is_end_to_end
-        if not is_whole and (cut := cut_tail(self.model, for_decoder, self.path, form)):
-            log.info(f"The graph is cut before {cut}, where the decoder takes over.")
-            self.was_cut = True
-        self._finish(has_new_outputs=self.was_cut)
+        self.model = graphs.fold_constants(self.model, self.path)
+        op_types = graphs.op_types(self.model)
+        has_nms = "NonMaxSuppression" in op_types
+        tail = ""
+        if for_decoder or has_nms or not keeps_tail:
+            tail = cut_tail(self.model, self.path, self._box_format(), for_decoder=for_decoder)
+        if tail:
+            log.info(f"The graph is cut before {tail}, where the decoder takes over.")
+            self._is_nms_free = "TopK" in op_types and not has_nms
+        self._finish_editing(has_new_outputs=bool(tail))
 
-    def adapt(self, task: str, classes: int) -> tuple[int, dict[str, Any]]:
-        """After `fix`: rewrites a detector's outputs into a layout that the task decodes, if theirs is known.
+    def _set_input_shapes(self, shapes: Sequence[Sequence[int]]) -> None:
+        inputs = self.model.graph.input
+        if len(shapes) != len(inputs):
+            raise UsageError(f"{self.path} takes {len(inputs)} inputs, not {len(shapes)}")
+        for value, stated, shape in zip(inputs, self.input_shapes, shapes, strict=True):
+            batched = [1, *shape]
+            fits = len(stated) == len(batched) and all(a in (0, b) for a, b in zip(stated, batched, strict=True))
+            if stated and not fits:
+                takes = [side or "any" for side in stated]
+                raise UsageError(
+                    f"{self.path} takes {value.name} as {takes}, not {batched}; a bundle runs a batch of 1"
+                )
+            value.CopyFrom(helper.make_tensor_value_info(value.name, value.type.tensor_type.elem_type, batched))
 
-        `task` is as --task names it, and `classes` is 0 if none are named. Returns how many classes the model has,
-        or 0 if it stays as it is, and the settings that follow.
+    def _box_format(self) -> str:
+        """Return the format of the boxes in the table before a tail, or '' if the metadata doesn't tell."""
+        if self.task and LAYOUTS[self.task].keeps_centres:
+            return "cxcywh"
+        return "xyxy" if self.is_end_to_end else ""
+
+    def adapt(self, task: str, num_classes: int) -> tuple[int, dict[str, object]]:
+        """Rewrite a static detector's outputs into the layout that the task decodes, if theirs is known.
+
+        Args:
+            task: As --task names it.
+            num_classes: How many classes are named, which may be 0.
+
+        Returns:
+            How many classes the model has, or 0 if it stays as it is; and the settings that follow.
         """
-        keys: dict[str, Any] = {"PIPELINE.TEST.NMS_IOU": 1.0} if self.was_cut and self._needs_no_nms else {}
+        keys: dict[str, object] = {"PIPELINE.TEST.NMS_IOU": 1.0} if self._is_nms_free else {}
         if self.task not in ("", task):
             return 0, keys
-        model, shape = self.model, self.input_shapes[0][1:]
-        if max(entry.version for entry in model.opset_import if not entry.domain) < LEAST_OPSET:
-            model = version_converter.convert_version(model, LEAST_OPSET)
-        samples = [output[0] for output in self.run([np.random.default_rng(0).random(shape, np.float32)])]
-        given = Outputs([Value(model.graph, value.name) for value in model.graph.output], samples, shape[1:], classes)
-        if task == "keypoints":
-            names, numbers = self._points(len(samples[0]) - 4 - max(classes, 1))
-            layout = keypoints_layout(given, len(names), numbers) if names else None
-            keys["MODEL.POINTS"] = names
-        else:
-            layout = {"boxes": boxes_layout, "instances": instances_layout, "rotated": rotated_layout}[task](given)
-        if not layout:
+        model = graphs.with_min_opset(self.model, MIN_OPSET)
+        shape = self.input_shapes[0][1:]
+        tensors = [GraphTensor(model.graph, value.name) for value in model.graph.output]
+        arrays = [output[0] for output in self.run([np.random.default_rng(0).random(shape, np.float32)])]
+        conversion = LAYOUTS[task].convert(DetectorOutputs(tensors, arrays, shape[1:], num_classes, self.metadata))
+        if not conversion:
             return 0, keys
-        log.info(f"The model gives {layout.title}.")
-        end_at(model.graph, [value.name for value in layout.values])
+        log.info(f"The model gives {conversion.title}.")
+        graphs.set_outputs(model, [tensor.name for tensor in conversion.tensors])
         self.model = model
-        self._finish(has_new_outputs=True)
-        if operations_in(self.model).intersection(TAILS):  # which ncnn lacks
+        self._finish_editing(has_new_outputs=True)
+        if graphs.op_types(self.model).intersection(TAIL_OPS):  # which ncnn lacks
             keys["PIPELINE.DEPLOY.TARGETS"] = ["onnxruntime"]
-        return layout.classes, keys | layout.keys
+        return conversion.num_classes, keys | conversion.keys
 
-    def _points(self, rows: int) -> tuple[list[str], int]:
-        """The keypoints' names, and how many numbers each has. Unless the metadata says, `rows` hold three each."""
-        stated, named = self._stated("kpt_shape"), self._stated("kpt_names")
-        is_stated = isinstance(stated, list | tuple) and len(stated) == 2 and stated[1] in (2, 3)
-        count, numbers = stated if is_stated and stated[0] in range(rows + 1) else (rows // 3 * (rows % 3 == 0), 3)
-        names = next(iter(named.values()), ()) if isinstance(named, dict) else ()
-        return list(map(str, names if isinstance(names, list) and len(names) == count else range(count))), numbers
-
-    def _finish(self, has_new_outputs: bool) -> None:
-        rename_by_position(self.model.graph)
-        self.model = folded(self.model, self.path)
-        self._run = onnx_runner(self.model.SerializeToString())
+    def _finish_editing(self, has_new_outputs: bool) -> None:
+        graphs.rename_by_position(self.model.graph)
+        self.model = graphs.fold_constants(self.model, self.path)
+        self._forward = onnx_runner(self.model.SerializeToString())
         if has_new_outputs:
             self.output_names = [value.name for value in self.model.graph.output]
 
-    @property
-    def output_shapes(self) -> list[list[int]]:
-        shapes = shapes_in(self.model)
-        return [shapes.get(value.name, []) for value in self.model.graph.output]
-
     def run(self, sample: Arrays) -> Arrays:
-        """The outputs keep their batch axis."""
-        return self._run(sample)
+        """Return one sample's outputs, which keep their batch axis."""
+        return self._forward(sample)
 
-    def write(self, path: Path, plain_opset: bool) -> None:
-        onnx.save(version_converter.convert_version(self.model, PLAIN_OPSET) if plain_opset else self.model, path)
+    def save(self, path: Path, opset: int | None = None) -> None:
+        onnx.save(onnx.version_converter.convert_version(self.model, opset) if opset else self.model, path)

@@ -1,71 +1,75 @@
 """Cutting off the NMS, top-k or argmax that ends a graph. ncnn has none of them, and a decoder does their work."""
 
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-import onnx
+from onnx import GraphProto, ModelProto, NodeProto
 
 from pipeline.errors import UsageError
-from pipeline.exporting.onnx.running import onnx_runner
-from pipeline.exporting.onnx.values import Value, end_at, joined, needed_for
+from pipeline.exporting.onnx.graph_tensor import GraphTensor, concat, xyxy_to_cxcywh
+from pipeline.exporting.onnx.graphs import set_outputs, tensor_shapes, upstream_nodes
+from pipeline.exporting.onnx.session import onnx_runner
 
-TAILS = ("NonMaxSuppression", "TopK", "ArgMax")
-LAYERS = ("Conv", "Gemm", "MatMul")
-OF_SCORES = ("Softmax", "LogSoftmax")  # a decoder wants the logits before these
-
-
-def shapes_in(model: onnx.ModelProto) -> dict[str, list[int]]:
-    values = (*model.graph.input, *model.graph.value_info, *model.graph.output)
-    return {value.name: [axis.dim_value for axis in value.type.tensor_type.shape.dim] for value in values}
+TAIL_OPS = ("NonMaxSuppression", "TopK", "ArgMax")
+LAYER_OPS = ("Conv", "Gemm", "MatMul")
+SOFTMAX_OPS = ("Softmax", "LogSoftmax")  # a decoder wants the logits before these
 
 
-def cut_tail(model: onnx.ModelProto, for_decoder: bool, path: Path, form: str) -> str:
-    """Returns the node that was cut off, in words; nothing if the graph is as it was.
+def cut_tail(model: ModelProto, path: Path, box_format: str, *, for_decoder: bool) -> str:
+    """Cut the graph's tail off, and return its first node in words; or '' if the graph stays as it was.
 
-    `form` says what the boxes of a table before the tail are: `corners`, `centres`, or '' if that is not known.
+    `box_format` is that of a table before the tail: "xyxy", "cxcywh", or '' if it is not known.
     """
-    graph, shapes = model.graph, shapes_in(model)
-    makers = {name: node for node in graph.node for name in node.output}
-    tail = next((node for node in graph.node if node.op_type in TAILS), None)
-    last = makers.get(graph.output[0].name)
-    if tail is None and for_decoder and len(graph.output) == 1 and last and last.op_type in OF_SCORES:
+    graph = model.graph
+    shapes = tensor_shapes(graph)
+    producers = {name: node for node in graph.node for name in node.output}
+    tail = next((node for node in graph.node if node.op_type in TAIL_OPS), None)
+    last = producers.get(graph.output[0].name)
+    if tail is None and for_decoder and len(graph.output) == 1 and last and last.op_type in SOFTMAX_OPS:
         tail = last
     if tail is None:
         return ""
-    described, before = f"the {tail.op_type} node {tail.name or tail.output[0]}", needed_for(graph, tail.input)
-    tables = [
-        node.output[0] for node in before if node.op_type == "Concat" and _is_table(shapes.get(node.output[0], []))
-    ]
-    is_table = bool(tables) and tail.op_type not in OF_SCORES
-    kept = tables[-1] if is_table else tail.input[0]
-    while kept in makers and makers[kept].op_type in OF_SCORES:
-        kept = makers[kept].input[0]
-    after = _following(graph, tail)
-    goes_on = any(makers[name].op_type in LAYERS for name in after)  # so that is no tail
-    first = shapes.get(graph.output[0].name, [])
-    if for_decoder and len(first) == 3 and all(first) and (goes_on or not is_table):
+    description = f"the {tail.op_type} node {tail.name or tail.output[0]}"
+
+    table = "" if tail.op_type in SOFTMAX_OPS else _find_table(model, tail, shapes)
+    new_output = table or tail.input[0]
+    while new_output in producers and producers[new_output].op_type in SOFTMAX_OPS:
+        new_output = producers[new_output].input[0]
+    downstream = _downstream_tensors(graph, tail)
+    has_layers_after = any(producers[name].op_type in LAYER_OPS for name in downstream)  # so that is no tail
+    first_shape = shapes.get(graph.output[0].name, [])
+    if for_decoder and len(first_shape) == 3 and all(first_shape) and (has_layers_after or not table):
         return ""  # a list of objects, which is decoded as it is
-    if not for_decoder or len(shapes.get(kept, ())) not in ((3,) if is_table else (2, 4)) or goes_on:
-        advice = "export the model without it" + ", or give a task's config or a decoder" * (not for_decoder)
-        if not for_decoder and tail.op_type != "NonMaxSuppression":  # whose output has no fixed shape
-            advice += ". The targets onnxruntime, openvino and web may take it as it is"
-        raise UsageError(f"{path} has {described}, which ncnn can't run; {advice}")
-    prototypes = [v.name for v in graph.output if is_table and v.name not in after and len(shapes[v.name]) == 4]
-    end_at(graph, [kept, *prototypes])
-    if is_table and (form == "corners" or (not form and _has_corners(model))):
-        table = Value(graph, kept)
-        start, end = table.part(0, 2), table.part(2, 4)
-        end_at(graph, [joined((start + end) * 0.5, end - start, table.part(4, shapes[kept][1])).name, *prototypes])
-    return described
+    is_decodable = bool(table) or len(shapes.get(new_output, ())) in (2, 4)
+    if not for_decoder or not is_decodable or has_layers_after:
+        advice = "export the model without it"
+        if not for_decoder:
+            advice += ", or give a task's config or a decoder"
+            if tail.op_type != "NonMaxSuppression":  # whose output has no fixed shape
+                advice += ". The targets onnxruntime, openvino and web may take it as it is"
+        raise UsageError(f"{path} has {description}, which ncnn can't run; {advice}")
+    if not table:
+        set_outputs(model, [new_output])
+        return description
+
+    prototypes = [out.name for out in graph.output if out.name not in downstream and len(shapes[out.name]) == 4]
+    set_outputs(model, [table, *prototypes])
+    if box_format == "xyxy" or (not box_format and _looks_like_xyxy(model)):
+        tensor = GraphTensor(graph, table)
+        set_outputs(model, [concat(*xyxy_to_cxcywh(tensor), tensor.slice(4, shapes[table][1])).name, *prototypes])
+    return description
 
 
-def _is_table(shape: list[int]) -> bool:
-    return len(shape) == 3 and 4 < shape[1] < shape[2]
+def _find_table(model: ModelProto, tail: NodeProto, shapes: dict[str, list[int]]) -> str:
+    """Return the name of the last table of (1, 4 + scores, cells) before the tail, or ''."""
+    for node in reversed(upstream_nodes(model, [name for name in tail.input if name])):
+        shape = shapes.get(node.output[0], [])
+        if node.op_type == "Concat" and len(shape) == 3 and 4 < shape[1] < shape[2]:
+            return node.output[0]
+    return ""
 
 
-def _following(graph: Any, first: Any) -> set[str]:
-    """The tensors that depend on that node."""
+def _downstream_tensors(graph: GraphProto, first: NodeProto) -> set[str]:
     names = set(first.output)
     for node in graph.node:
         if names.intersection(node.input):
@@ -73,9 +77,8 @@ def _following(graph: Any, first: Any) -> set[str]:
     return names
 
 
-def _has_corners(model: onnx.ModelProto) -> bool:
-    """Before a tail, a table may hold corners. With centres and sizes, most cells' sizes are the smaller figures."""
-    table, *_ = onnx_runner(model.SerializeToString())(
-        [np.full(shapes_in(model)[model.graph.input[0].name][1:], 0.5, "f4")]
-    )
+def _looks_like_xyxy(model: ModelProto) -> bool:
+    """Return whether the table holds corners. With centres and sizes, most cells' sizes are the smaller figures."""
+    grey = np.full(tensor_shapes(model.graph)[model.graph.input[0].name][1:], 0.5, "f4")
+    table = onnx_runner(model.SerializeToString())([grey])[0]
     return bool((table[0, 2:4] >= table[0, :2]).all(0).mean() > 0.9)

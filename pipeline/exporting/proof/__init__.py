@@ -1,0 +1,1 @@
+"""Building a bundle and comparing it with the trained model, whatever its target."""

@@ -1,6 +1,7 @@
-"""Comparing outputs, and making inputs that show more faults."""
+"""Comparing outputs with the reference's, and making inputs that show more faults."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -9,87 +10,86 @@ from pipeline.runtime.vectors import relative_error
 from pipeline.types import Arrays
 
 
+@dataclass
 class Comparison:
     """One stage's outputs against the reference's, a sample at a time, so that any number can be compared."""
 
-    def __init__(
-        self,
-        stage: str,
-        reference: Reference,
-        agree: Callable[[Arrays, Arrays], float] | None,
-        aligned: Callable[[Arrays, Arrays], Arrays] | None = None,
-    ) -> None:
-        self.stage, self.reference, self.agree, self.aligned = stage, reference, agree, aligned
-        self.squares: list[list[tuple[float, float]]] = []  # for each sample and output: the difference's, and its own
-        self.agreements: list[float] = []
+    stage: str
+    reference: Reference
+    measure_agreement: Callable[[Arrays, Arrays], float] | None
+    align_outputs: Callable[[Arrays, Arrays], Arrays] | None
+    # For each sample and output: the sum of the squared errors, and of the squared reference.
+    squares: list[list[tuple[float, float]]] = field(default_factory=list)
+    agreements: list[float] = field(default_factory=list)
 
     def __len__(self) -> int:
         return len(self.squares)
 
-    def add(self, found: Arrays, wanted: Arrays) -> None:
-        for name, ours, theirs in zip(self.reference.output_names, found, wanted, strict=True):
-            if ours.squeeze().shape != theirs.squeeze().shape:
-                shapes = f"the shape {ours.shape}, but {self.reference.name}'s is {theirs.shape}"
+    def add(self, outputs: Arrays, expected: Arrays) -> None:
+        """Count one sample. Refuses outputs that have another shape, or are not finite."""
+        for name, output, exact in zip(self.reference.output_names, outputs, expected, strict=True):
+            if output.squeeze().shape != exact.squeeze().shape:
+                shapes = f"the shape {output.shape}, but {self.reference.name}'s is {exact.shape}"
                 raise Refusal(f"{self.stage}: output {name} has {shapes}")
-            for stage, array in ((self.reference.name, theirs), (self.stage, ours)):
+            for stage, array in ((self.reference.name, exact), (self.stage, output)):
                 if not np.isfinite(array).all():
                     raise Refusal(f"{stage}: output {name} is not finite")
-        found = [ours.reshape(theirs.shape) for ours, theirs in zip(found, wanted, strict=True)]
-        found = self.aligned(found, wanted) if self.aligned else found
-        pairs = zip(found, (theirs.astype(np.float64) for theirs in wanted), strict=True)
-        self.squares.append([(np.square(ours - exact).sum(), np.square(exact).sum()) for ours, exact in pairs])
-        if self.agree:
-            self.agreements.append(self.agree(found, wanted))
+        outputs = [output.reshape(exact.shape) for output, exact in zip(outputs, expected, strict=True)]
+        if self.align_outputs:
+            outputs = self.align_outputs(outputs, expected)
+        pairs = zip(outputs, (exact.astype(np.float64) for exact in expected), strict=True)
+        self.squares.append([(np.square(output - exact).sum(), np.square(exact).sum()) for output, exact in pairs])
+        if self.measure_agreement:
+            self.agreements.append(self.measure_agreement(outputs, expected))
 
     def errors(self) -> dict[str, float]:
-        """Each output's relative L2 error over all the samples."""
-        differences, sizes = np.sum(self.squares, 0).T
-        return dict(zip(self.reference.output_names, np.sqrt(differences / sizes.clip(1e-24)).tolist(), strict=True))
+        """Return each output's relative L2 error over all the samples."""
+        errors, norms = np.sum(self.squares, 0).T
+        return dict(zip(self.reference.output_names, np.sqrt(errors / norms.clip(1e-24)).tolist(), strict=True))
 
     def agreement(self) -> float:
         return float(np.mean(self.agreements))
 
-    def require_each(self, limit: float) -> None:
-        """Of every sample. An output that happens to be near zero is measured against its usual size."""
+    def require_each_sample(self, limit: float) -> None:
+        """Hold every sample to the limit. An output that happens to be near zero is measured against its usual size."""
         if not self.squares:
             return
-        for number, name in enumerate(self.reference.output_names):
-            differences, sizes = np.array(self.squares)[:, number].T
-            self.require(name, np.sqrt(differences / sizes.clip(max(sizes.mean(), 1e-24))).max(), limit)
+        for index, name in enumerate(self.reference.output_names):
+            errors, norms = np.array(self.squares)[:, index].T
+            self.require_within(name, np.sqrt(errors / norms.clip(max(norms.mean(), 1e-24))).max(), limit)
 
-    def require(self, name: str, error: float, limit: float) -> None:
+    def require_within(self, name: str, error: float, limit: float) -> None:
         if not error <= limit:
             amount = f"{error:.2g} (relative L2; limit {limit:g})"
             raise Refusal(f"{self.stage}: output {name} differs from {self.reference.name}'s by {amount}")
 
 
-def varied_inputs(samples: Sequence[Arrays], reference: Reference) -> list[Arrays]:
-    """Inputs of the proof's own, since the given ones may all be alike, or blank, and so hide a wrong layer."""
-    generator = np.random.default_rng(0)
-    columns = [_varied(np.stack(column), generator) for column in zip(*samples, strict=True)]
-    return [
-        list(sample) for sample in zip(*columns, strict=True) if _has_one_answer(list(sample), reference, generator)
-    ]
+def synthetic_inputs(samples: Sequence[Arrays], reference: Reference) -> list[Arrays]:
+    """Return inputs of the proof's own, since the real ones may all be alike, or blank, and so hide a wrong layer."""
+    rng = np.random.default_rng(0)
+    per_input = [_synthesise(np.stack(arrays), rng) for arrays in zip(*samples, strict=True)]
+    candidates = map(list, zip(*per_input, strict=True))
+    return [sample for sample in candidates if _is_well_conditioned(sample, reference, rng)]
 
 
-def _varied(given: np.ndarray, generator: np.random.Generator) -> Arrays:
-    """Noise over the given range; dark; bright; a slope; and around zero."""
-    low, high = (given.min(), given.max()) if np.ptp(given) else (given.min() - 1, given.max() + 1)
-    noise = generator.random((4, *given.shape[1:]))
+def _synthesise(batch: np.ndarray, rng: np.random.Generator) -> Arrays:
+    """Return five arrays like the batch's: noise over its range, dark, bright, a slope, and noise around zero."""
+    low, high = (batch.min(), batch.max()) if np.ptp(batch) else (batch.min() - 1, batch.max() + 1)
+    noise = rng.random((4, *batch.shape[1:]))
     slope = np.linspace(0, 1, noise[0].size).reshape(noise[0].shape)
-    shares = [noise[0], 0.1 * noise[1], 1 - 0.1 * noise[2], 0.9 * slope + 0.1 * noise[3]]
-    centred = generator.normal(0, max(abs(low), abs(high)) / 2, given.shape[1:])
-    arrays = [*(low + (high - low) * share for share in shares), centred]
-    if np.ptp(given) and np.array_equal(given, given.round()):  # pixels or indices, which must stay such
+    fractions = [noise[0], 0.1 * noise[1], 1 - 0.1 * noise[2], 0.9 * slope + 0.1 * noise[3]]
+    centred = rng.normal(0, max(abs(low), abs(high)) / 2, batch.shape[1:])
+    arrays = [*(low + (high - low) * fraction for fraction in fractions), centred]
+    if np.ptp(batch) and np.array_equal(batch, batch.round()):  # pixels or indices, which must stay such
         arrays = [array.round().clip(low, high) for array in arrays]
     return [array.astype(np.float32) for array in arrays]
 
 
-def _has_one_answer(sample: Arrays, reference: Reference, generator: np.random.Generator) -> bool:
-    """No conversion is blamed for an input that the model rejects, or where rounding alone moves its outputs."""
-    nudged = [np.where(a == a.round(), a, a * (1 + 1e-7 * generator.normal(size=a.shape))).astype("f4") for a in sample]
+def _is_well_conditioned(sample: Arrays, reference: Reference, rng: np.random.Generator) -> bool:
+    """Return False if the model rejects the input, or rounding alone moves its outputs: no conversion is to blame."""
+    nudged = [np.where(x == x.round(), x, x * (1 + 1e-7 * rng.normal(size=x.shape))).astype("f4") for x in sample]
     try:
         pairs = list(zip(reference.run(nudged), reference.run(sample), strict=True))
     except Exception:  # the model's own checks
         return False
-    return all(np.isfinite(one + other).all() and relative_error([one], [other]) < 2e-5 for one, other in pairs)
+    return all(np.isfinite(moved + exact).all() and relative_error([moved], [exact]) < 2e-5 for moved, exact in pairs)

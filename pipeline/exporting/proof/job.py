@@ -1,17 +1,19 @@
-"""What the core hands to deploy/: a model's reference outputs, real inputs, and the means to judge a conversion."""
+"""What the proof is given: a model's reference outputs, real inputs, and the means to judge a conversion."""
 
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 
 from pipeline.errors import RunError
-from pipeline.types import Arrays
+from pipeline.exporting.proof.record import Proof
+from pipeline.types import Answer, Arrays, ImageSource, ImageSpec, PostProcess
 
-ROUNDING = 1e-6
+Forward = Callable[[Arrays], Arrays]  # from one sample's inputs to its outputs
+MIN_ALLOWED_LOSS = 1e-6  # for rounding
 
 
 class Refusal(RunError):
@@ -22,25 +24,25 @@ class Reference(Protocol):
     """The model as it was trained: the source of the right outputs, and of the files that converters read."""
 
     name: str
-    routes: Sequence[str]
+    routes: Sequence[str]  # the exporters that it can use, best first
     output_names: Sequence[str]
 
     def run(self, sample: Arrays) -> Arrays: ...
 
-    def examine(self, samples: Sequence[Arrays]) -> None:
-        """Raise Refusal if no fixed graph can be this model."""
+    def require_static_graph(self, samples: Sequence[Arrays]) -> None:
+        """Refuse a model that no static graph can stand for."""
 
     def write(self, route: str, folder: Path) -> Path:
-        """Export the model in that route's form."""
+        """Export the model by that route, and return the file."""
 
 
 class Runner(Protocol):
-    """A bundle's own infer.py, run in a child process. `changes` override the manifest's PostProcess fields."""
+    """A bundle's own code, run in another process. `overrides` replace fields of the manifest's decoding."""
 
     def forward(self, sample: Arrays) -> Arrays: ...
-    def answer(self, image: Any, changes: dict[str, Any]) -> dict[str, Any]: ...
-    def preprocess(self, image: Any) -> np.ndarray: ...
-    def decode(self, outputs: Arrays, size: Sequence[int], changes: dict[str, Any]) -> dict[str, Any]: ...
+    def answer(self, image: ImageSource, overrides: PostProcess) -> Answer: ...
+    def preprocess(self, image: ImageSource) -> np.ndarray: ...
+    def decode(self, outputs: Arrays, size: Sequence[int], overrides: PostProcess) -> Answer: ...
 
 
 @dataclass
@@ -48,38 +50,39 @@ class MetricCheck:
     """A task's metric on one split: the reference's figure, and the way to a bundle's."""
 
     name: str
-    higher: bool
+    higher_is_better: bool
     reference: float
     chance: float  # the figure for outputs that ignore the input; NaN if there is none
-    points: float  # what may be lost
-    samples: int
+    max_loss_points: float
+    num_samples: int
     score: Callable[[Runner], float]
-    watches: Callable[[int], bool]  # whether the figure depends on the output of that number
+    depends_on: Callable[[int], bool]  # whether the figure depends on the output of that index
 
     @property
-    def is_share(self) -> bool:
-        return self.higher and 0 <= self.reference <= 1
+    def is_fraction(self) -> bool:
+        return self.higher_is_better and 0 <= self.reference <= 1
 
     @property
-    def allowed(self) -> float:
-        """A point is a hundredth: of 1 for a share such as accuracy, and of its own value for any other metric."""
-        return self.points / 100 if self.is_share else max(self.points / 100 * abs(self.reference), ROUNDING)
+    def allowed_loss(self) -> float:
+        """What may be lost. A point is a hundredth: of 1 for a fraction such as accuracy, else of the figure itself."""
+        share = self.max_loss_points / 100
+        return share if self.is_fraction else max(share * abs(self.reference), MIN_ALLOWED_LOSS)
 
     @property
-    def proves(self) -> bool:
-        """A model that scores about nothing, or within luck of chance, would pass with any answers."""
-        if not math.isfinite(self.reference) or (self.is_share and self.reference <= 0.01):
+    def is_informative(self) -> bool:
+        """Whether it proves anything. A model that scores about 0, or within luck of chance, would pass in any case."""
+        if not math.isfinite(self.reference) or (self.is_fraction and self.reference <= 0.01):
             return False
-        deviation = abs(self.chance * (1 - self.chance)) ** 0.5 if self.is_share else abs(self.chance)
-        return not self.loss(self.chance) <= 2 * deviation / self.samples**0.5
+        deviation = abs(self.chance * (1 - self.chance)) ** 0.5 if self.is_fraction else abs(self.chance)
+        return not self.loss(self.chance) <= 2 * deviation / self.num_samples**0.5  # true for a chance of NaN
 
     def loss(self, value: float) -> float:
-        return self.reference - value if self.higher else value - self.reference
+        return self.reference - value if self.higher_is_better else value - self.reference
 
 
 @dataclass
 class Evidence:
-    """One split of real inputs."""
+    """One split of real inputs, with its metric."""
 
     samples: Callable[[int], Iterable[Arrays]]  # at most that many, spread over the split; -1 for all
     metric: MetricCheck | None = None
@@ -87,20 +90,22 @@ class Evidence:
 
 @dataclass
 class Job:
+    """One model to export, in one precision, for any target."""
+
     reference: Reference
     test: Evidence
-    name: str
+    name: str  # the stem of the model's files
     precision: str = "fp32"
     onnx2ncnn: str = ""
-    image: dict[str, Any] = field(default_factory=dict)  # the manifest's preprocessing, if the input is one image
-    post: dict[str, Any] = field(default_factory=lambda: {"task": "raw"})  # and its decoding
+    image: ImageSpec = field(default_factory=ImageSpec)  # the manifest's preprocessing, if the input is one image
+    post: PostProcess = field(default_factory=lambda: PostProcess(task="raw"))  # and its decoding
     decoder_file: Path | None = None
-    agreement: Callable[[Arrays, Arrays], float] | None = None  # of the answers in two models' outputs for a sample
+    # Both take a sample's outputs and the reference's. One says how far their answers agree; the other puts the
+    # outputs into the reference's order, for a model whose order is free.
+    agreement: Callable[[Arrays, Arrays], float] | None = None
+    align_outputs: Callable[[Arrays, Arrays], Arrays] | None = None
     least_agreement: float = 0.0
     calibration: Callable[[], list[Arrays]] = list
-    validation: Callable[[], Evidence] | None = None  # for choosing which layers int8 spares
-    check_links: Callable[[Runner], dict[str, Any]] | None = None
-    about: dict[str, Any] = field(default_factory=dict)  # further fields of verification.json
-    aligned: Callable[[Arrays, Arrays], Arrays] | None = (
-        None  # one model's outputs in another's order, if theirs is free
-    )
+    validation: Callable[[], Evidence] | None = None  # for choosing which layers int8 leaves out
+    check_links: Callable[[Runner], dict[str, int]] | None = None  # compares preprocessing and decoding
+    about: Proof = field(default_factory=Proof)  # the proof's `weights` and `settings`

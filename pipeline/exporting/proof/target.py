@@ -1,28 +1,28 @@
 """What the proof asks of a target: the runtime that a bundle is made for."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, ClassVar, Protocol
+from typing import Any, ClassVar
 
 from pipeline.errors import UsageError
-from pipeline.exporting.proof.child import Child
 from pipeline.exporting.proof.infer_file import INFER, joined_runtime
 from pipeline.exporting.proof.job import Job, Refusal
+from pipeline.exporting.proof.process import BundleProcess
 from pipeline.log import quiet
 from pipeline.runtime.backends.backend import Backend
 from pipeline.types import Arrays
 
 
 @dataclass(frozen=True)
-class Network:
-    """A converted model in one precision."""
+class ConvertedModel:
+    """A model in a target's own format, in one precision."""
 
     precision: str
     files: dict[str, bytes]  # what the backend loads, by suffix
-    options: dict[str, Any]  # for the backend, through the manifest
+    options: Mapping[str, object] = field(default_factory=dict)  # for the backend, through the manifest
     extras: dict[str, bytes] = field(default_factory=dict)  # further files for the user, by suffix
 
     @property
@@ -30,90 +30,103 @@ class Network:
         return sum(map(len, self.files.values()))
 
 
-class Quantiser(Protocol):
-    """A model that is calibrated for int8."""
+class Quantiser:
+    """A model that is calibrated for int8. Each target has one, in its int8_calibration.py."""
 
     layers: list[str]  # those that can be quantised
-    spared: list[str]  # those of them that stay in floating point from the start
+    float_layers: Sequence[str] = ()  # those of them that stay in floating point from the start
 
-    def quantise(self, layers: Collection[str]) -> Network:
-        """The model with those layers in int8, and the rest in floating point."""
+    def default_layers(self) -> list[str]:
+        return [name for name in self.layers if name not in self.float_layers]
+
+    def quantise(self, layers: Collection[str]) -> ConvertedModel:
+        """Return the model with those layers in int8, and the rest in floating point."""
+        raise NotImplementedError
 
 
 class Target:
     """Makes one job's model for one runtime.
 
-    Any method may raise Refusal. A `child` is running the network that comes with it.
+    Any method may refuse the model. Where one takes a `process`, that is running the `model` that comes with it.
     """
 
     backend: ClassVar[type[Backend]]
-    converter: str
+    converter: str  # its name, for messages
     suffixes: ClassVar[Sequence[str]]  # of the model's files
     routes: Sequence[str] = ("onnx", "onnx-dynamo", "onnx-opset17")  # the exports that its converter reads
-    modules: ClassVar[Sequence[str]] = ()  # what it needs of the extra that has its name
+    required_modules: ClassVar[Sequence[str]] = ()  # from the extra that has its name
     runner_files: ClassVar[Sequence[str]] = (INFER,)  # what `add_runner` writes
-    timer: ClassVar[Path] = Path(__file__).parents[2] / "runtime/latency.py"  # the script that times a ladder
+    latency_script: ClassVar[Path] = Path(__file__).parents[2] / "runtime/latency.py"
 
     def __init__(self, job: Job) -> None:
         self.job = job
 
     @classmethod
-    def require(cls, converter: str) -> None:
-        """Refuses if something that it needs is not installed. `converter` is a path that the user has named, or ''."""
-        if missing := [module for module in cls.modules if not find_spec(module)]:
+    def require_installed(cls, converter: str) -> None:
+        """Refuse if something that it needs is missing. `converter` is a path that the user has named, or ''."""
+        if missing := [module for module in cls.required_modules if not find_spec(module)]:
             name = cls.backend.name
             raise UsageError(f"the target {name} needs {' and '.join(missing)}: pip install 'edgepipe[{name}]'")
 
     @classmethod
     def file_names(cls, model: str, precision: str) -> list[str]:
-        """The files that it adds to a bundle."""
+        """Return the names of the files that it adds to a bundle."""
         return [*(f"{model}.{suffix}" for suffix in cls.suffixes), *cls.runner_files]
 
     # Converting.
 
-    def sources(self, exported: Path) -> Iterator[Path]:
-        """The exported file, and then other forms of it to try if that one converts wrongly."""
+    def source_variants(self, exported: Path) -> Iterator[Path]:
+        """Yield the exported file, and then other forms of it to try if that one converts wrongly."""
         yield exported
 
-    def convert(self, source: Path, sample: Arrays) -> Network:
-        """The model in fp32."""
+    def convert(self, source: Path, sample: Arrays) -> ConvertedModel:
+        """Convert an exported file to the fp32 model. `sample` gives the inputs' shapes."""
         raise NotImplementedError
 
-    def to_fp16(self, network: Network) -> Network:
+    def to_fp16(self, model: ConvertedModel) -> ConvertedModel:
         raise NotImplementedError
 
-    def calibrate(self, network: Network, child: Child, samples: Sequence[Arrays]) -> Quantiser:
+    def calibrate(self, model: ConvertedModel, process: BundleProcess, samples: Sequence[Arrays]) -> Quantiser:
+        """Measure the fp32 model's activations on those samples, for int8."""
         raise NotImplementedError
 
-    def explain(self, failure: str, network: Network, child: Child, onnx: Path | None, sample: Arrays) -> str:
-        """Sentences that say where a wrong conversion goes wrong and what helps; '' if that isn't known."""
+    def diagnose(
+        self, failure: str, model: ConvertedModel, process: BundleProcess, onnx_file: Path | None, sample: Arrays
+    ) -> str:
+        """Return sentences that say where a conversion goes wrong and what helps, or '' if that isn't known.
+
+        Args:
+            failure: The message with which `model` failed.
+            onnx_file: An export that is known to be right, to compare with.
+            sample: An input to compare them on.
+        """
         return ""
 
-    def warnings(self, network: Network, child: Child, samples: Sequence[Arrays]) -> list[str]:
-        """What may go wrong on other hardware than this."""
+    def hardware_warnings(self, model: ConvertedModel, process: BundleProcess, samples: Sequence[Arrays]) -> list[str]:
+        """Return what may go wrong on other hardware than this."""
         return []
 
     # The code that ships with the model.
 
     def add_runner(self, kind: str, folder: Path) -> None:
-        """Writes the code that runs a bundle with that kind of answer."""
+        """Write the code that runs a bundle with that kind of answer."""
         (folder / INFER).write_text(joined_runtime(kind, self.backend), "utf-8")
 
-    def start(self, folder: Path) -> Child:
-        """Starts that code, in another process."""
-        return Child(folder, self.backend.name)
+    def start(self, folder: Path) -> BundleProcess:
+        """Start the code of the bundle in that folder, in another process."""
+        return BundleProcess(folder, self.backend.name)
 
-    def add_ports(self, manifest: list[dict[str, Any]], folder: Path) -> None:
-        """Writes what else a finished bundle holds, such as its code in other languages."""
+    def add_ports(self, manifest: list[Any], folder: Path) -> None:
+        """Write what else a finished bundle holds, such as its code in other languages."""
 
     def replay_ports(self, folder: Path) -> dict[str, str]:
-        """Replays the test vectors through that code. Gives each language with '', or with why it could not be run."""
+        """Replay the test vectors in those languages. Returns each with '', or with why it could not be run."""
         return {}
 
 
 @contextmanager
-def refusing(step: str) -> Iterator[None]:
-    """Around a call into a converter or a quantiser, which raise all kinds of error for a model they can't take."""
+def refuse_on_error(step: str) -> Iterator[None]:
+    """Silence a converter or a quantiser, and turn any error that it raises into a refusal of the model."""
     try:
         with quiet():
             yield

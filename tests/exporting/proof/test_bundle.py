@@ -19,8 +19,8 @@ from helpers import (
 )
 
 from pipeline import RunError
-from pipeline.exporting.proof.stage import Stage
-from pipeline.exporting.targets.ncnn import target
+from pipeline.exporting.proof.staging import StagedBundle
+from pipeline.exporting.targets.ncnn import model_files
 from pipeline.tasks import Detection
 
 # Runs infer.py where importing anything but its three packages and the standard library fails.
@@ -82,23 +82,24 @@ def test_a_detector_that_finds_nothing_is_proven_by_outputs_and_candidates(untra
 @pytest.mark.parametrize("model", ["detector", "untrained"])
 @pytest.mark.parametrize("link", ["channels", "mean", "padding", "weight"])
 def test_breaking_a_link_fails_the_proof(request, tmp_path, monkeypatch, model, link):
-    task, manifest, load = from_checkpoint(request.getfixturevalue(model), tmp_path), Stage.manifest, Stage.load
+    task = from_checkpoint(request.getfixturevalue(model), tmp_path)
+    manifest, start = StagedBundle.manifest, StagedBundle.start
 
-    def broken_manifest(stage, network):
-        stages = manifest(stage, network)
+    def broken_manifest(bundle, converted):
+        stages = manifest(bundle, converted)
         stages[0]["inputs"][0] |= {"channels": {"color": "BGR"}, "mean": {"mean": [0.45] * 3}}.get(link, {})
         return stages
 
-    def broken_load(stage, network):
+    def broken_start(bundle, converted):
         if link == "padding":
-            source = (stage.folder / "infer.py").read_text()
-            write(stage.folder / "infer.py", source.replace("corner(scaled, self.spec)[::-1]", "0"))
+            source = (bundle.folder / "infer.py").read_text()
+            write(bundle.folder / "infer.py", source.replace("corner(scaled, self.spec)[::-1]", "0"))
         if link == "weight":
-            network.files["bin"] = network.files["bin"][:-4] + np.float32(1).tobytes()
-        return load(stage, network)
+            converted.files["bin"] = converted.files["bin"][:-4] + np.float32(1).tobytes()
+        return start(bundle, converted)
 
-    monkeypatch.setattr(Stage, "manifest", broken_manifest)
-    monkeypatch.setattr(Stage, "load", broken_load)
+    monkeypatch.setattr(StagedBundle, "manifest", broken_manifest)
+    monkeypatch.setattr(StagedBundle, "start", broken_start)
     monkeypatch.setattr("pipeline.exporting.torch_reference.TorchReference.routes", ["onnx"])
     with pytest.raises(
         RunError, match={"padding": "decoding", "weight": "differs from PyTorch"}.get(link, "preprocessing")
@@ -108,12 +109,12 @@ def test_breaking_a_link_fails_the_proof(request, tmp_path, monkeypatch, model, 
 
 
 def test_the_metric_refuses_what_loses_more_than_is_allowed(classifier, tmp_path, monkeypatch):
-    def to_wrong_fp16(layers, right=target.to_fp16):
+    def to_wrong_fp16(layers, right=model_files.weights_to_fp16):
         layers = right(layers)
         layers[-1].arrays[0] = True, -layers[-1].arrays[0][1]
         return layers
 
-    monkeypatch.setattr(target, "to_fp16", to_wrong_fp16)
+    monkeypatch.setattr(model_files, "weights_to_fp16", to_wrong_fp16)
     with pytest.raises(RunError, match=r"top1 is 0[.\d]* against PyTorch's"):
         from_checkpoint(classifier, tmp_path, PRECISION="fp16").deploy()
     with pytest.raises(RunError, match="output out0 differs"):  # with the metric's limit lifted, the output's holds

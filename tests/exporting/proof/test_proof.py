@@ -15,7 +15,7 @@ from pipeline import Preprocess, RunError, export
 from pipeline.decoders import Classes
 from pipeline.deploy.infer import Model
 from pipeline.exporting.proof.job import MetricCheck
-from pipeline.exporting.targets.ncnn import int8, target
+from pipeline.exporting.targets.ncnn import int8_calibration, model_files
 from pipeline.tasks import Classification
 
 IMAGES = torch.rand(4, 3, 9, 13, generator=torch.Generator().manual_seed(0))
@@ -119,12 +119,12 @@ def test_a_head_that_the_metric_ignores_has_a_limit(toy, toy_class, tmp_path, mo
         def eval_step(self, data, output):
             super().eval_step(data, output[0])
 
-    def a_little_wrong(outputs, right=target.to_fp16):
+    def a_little_wrong(outputs, right=model_files.weights_to_fp16):
         def change(layer):
             arrays = [(tag, 1.03 * array) for tag, array in layer.arrays]
-            return replace(layer, arrays=arrays) if layer.arrays and layer(0) == outputs else layer
+            return replace(layer, arrays=arrays) if layer.arrays and layer.param(0) == outputs else layer
 
-        monkeypatch.setattr(target, "to_fp16", lambda layers: right(list(map(change, layers))))
+        monkeypatch.setattr(model_files, "weights_to_fp16", lambda layers: right(list(map(change, layers))))
 
     keys = {"MODEL__SCRIPT": "two", "MODEL__NAME": "Two", "BEST_METRIC": "accuracy", "PRECISION": "fp16"}
     toy(kind=TwoHeads, END_EPOCH=6, **keys).train()
@@ -140,7 +140,7 @@ def test_a_classifier_at_chance_is_proven_by_its_answers(classifier, tmp_path, m
         def prepare_model(self):
             self.model.fc.weight.data.zero_(), self.model.fc.bias.data.copy_(torch.tensor([1.0, 1.01, 1.0]))
 
-    def changing_every_label(layers, *more, right=int8.quantise):
+    def changing_every_label(layers, *more, right=int8_calibration.quantise_layers):
         (*layers, last) = right(layers, *more)
         arrays = [last.arrays[0], (False, np.array([1.02, 1.01, 1.0], "f4")), *last.arrays[2:]]
         return [*layers, replace(last, arrays=arrays)]
@@ -150,7 +150,7 @@ def test_a_classifier_at_chance_is_proven_by_its_answers(classifier, tmp_path, m
     assert task.train()["top1"] == pytest.approx(1 / 3)
     proof = task.deploy()
     assert not proof["metric"]["proves"] and proof["stages"][-1]["agreement"] == 1
-    monkeypatch.setattr(int8, "quantise", changing_every_label)
+    monkeypatch.setattr(int8_calibration, "quantise_layers", changing_every_label)
     with pytest.raises(RunError, match=r"only 0\.0% of the answers"):
         task.deploy()
 
@@ -160,7 +160,7 @@ def test_a_classifier_at_chance_is_proven_by_its_answers(classifier, tmp_path, m
     [(False, 0.001, 1e-5), (True, -0.001, 1e-5), (False, 30, 0.3), (True, 0.6, 0.01)],
 )
 def test_the_allowance_is_relative_but_for_a_share(higher, reference, allowed):
-    assert MetricCheck("m", higher, reference, np.nan, 1.0, 100, None, None).allowed == pytest.approx(allowed)
+    assert MetricCheck("m", higher, reference, np.nan, 1.0, 100, None, None).allowed_loss == pytest.approx(allowed)
 
 
 @pytest.mark.parametrize("step", [lambda x, conv: conv(x - x.mean(0)), lambda x, conv: conv(x).softmax(0)])

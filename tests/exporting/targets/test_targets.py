@@ -25,7 +25,9 @@ from pipeline import Preprocess, RunError, UsageError, export, load, main
 from pipeline.exporting.proof import target as target_module
 from pipeline.exporting.proof.job import Refusal
 from pipeline.exporting.targets import TARGETS
-from pipeline.exporting.targets.layers import Layers, Node
+from pipeline.exporting.targets.int8_graph import GraphNode, LayerGraph
+from pipeline.exporting.targets.web.process import WebBundleProcess
+from pipeline.runtime.manifest import Manifest
 
 OTHERS = ["onnxruntime", "openvino", "litert", "web"]
 QUICK = [("detector", "int8", "onnxruntime"), ("poser", "int8", "litert"), ("segmenter", "int8", "openvino"),
@@ -122,9 +124,14 @@ def test_a_sensitive_layer_stays_in_floating_point(tmp_path, target):
 
 
 def test_what_joins_two_layers_in_int8_goes_with_them():
-    nodes = [Node("a", ["x"], ["1"], True), Node("relu", ["1"], ["2"], False), Node("b", ["2"], ["3"], True)]
-    graph = Layers([*nodes, Node("sigmoid", ["3"], ["y"], False)], ["y"])
-    assert (graph.last(), graph.with_joints(["a"]), graph.with_joints(["a", "b"])) == (["b"], ["a"], ["a", "b", "relu"])
+    nodes = [
+        GraphNode("a", ["x"], ["1"], True),
+        GraphNode("relu", ["1"], ["2"], False),
+        GraphNode("b", ["2"], ["3"], True),
+    ]
+    graph = LayerGraph([*nodes, GraphNode("sigmoid", ["3"], ["y"], False)], ["y"])
+    assert graph.output_layers() == ["b"]
+    assert (graph.with_connectors(["a"]), graph.with_connectors(["a", "b"])) == (["a"], ["a", "b", "relu"])
 
 
 def test_a_missing_extra_is_named_before_any_work(tmp_path, monkeypatch):
@@ -162,15 +169,12 @@ def test_the_report_compare_and_latency_know_targets(classifier, tmp_path, capsy
 
 
 def test_javascript_resizes_as_opencv_does(bundle_of):
-    from pipeline.exporting.targets.web.child import WebChild
-    from pipeline.runtime.manifest import Manifest
-
     bundle = bundle_of("classifier", "int8", "web")
     model, noise = load(bundle), np.random.default_rng(0).integers(0, 256, (300, 400, 3), np.uint8)
-    with WebChild(manifest := Manifest(bundle / "classifier.json")) as child:
+    with WebBundleProcess(manifest := Manifest(bundle / "classifier.json")) as process:
         for size in [(40, 60), (7, 9), (20, 30), (299, 400), (11, 400), (1, 1), (120, 13)]:
             image = cv2.resize(noise, size[::-1], interpolation=cv2.INTER_NEAREST)
             picture = {"data": image, "height": size[0], "width": size[1]}
-            levels = child.call_node("preprocess", picture) - child.preprocess(image).ravel()
+            levels = process.call_node("preprocess", picture) - process.preprocess(image).ravel()
             assert np.abs(levels).max() <= 1.01 * max(manifest.image["scale"])
-            assert child.answer(image, {})["labels"][0] == model(image)["labels"][0]
+            assert process.answer(image, {})["labels"][0] == model(image)["labels"][0]

@@ -1,10 +1,10 @@
-"""LiteRT as a target."""
+"""LiteRT as a target. Its libraries are an extra, so each method imports what it needs."""
 
 from collections.abc import Sequence
 from pathlib import Path
 
-from pipeline.exporting.proof.child import Child
-from pipeline.exporting.proof.target import Network, Quantiser, Target, refusing
+from pipeline.exporting.proof.process import BundleProcess
+from pipeline.exporting.proof.target import ConvertedModel, Quantiser, Target, refuse_on_error
 from pipeline.runtime.backends.litert import LiteRtBackend
 from pipeline.types import Arrays
 
@@ -14,27 +14,37 @@ class LiteRtTarget(Target):
     converter = "litert-torch"
     suffixes = ("tflite",)
     routes = ("torch-export",)
-    modules = ("litert_torch", "ai_edge_litert", "ai_edge_quantizer")
+    required_modules = ("litert_torch", "ai_edge_litert", "ai_edge_quantizer")
 
-    def convert(self, source: Path, sample: Arrays) -> Network:
-        with refusing("litert-torch"):
+    def convert(self, source: Path, sample: Arrays) -> ConvertedModel:
+        file = source.with_suffix(".tflite")
+        with refuse_on_error("litert-torch"):
             import litert_torch
             import torch
 
             module = torch.export.load(source).module()
-            model = litert_torch.convert(module, tuple(torch.from_numpy(array[None]) for array in sample))
-            model.export(str(source.with_suffix(".tflite")))
-        return Network("fp32", {"tflite": source.with_suffix(".tflite").read_bytes()}, {})
+            litert_torch.convert(module, tuple(torch.from_numpy(array[None]) for array in sample)).export(str(file))
+        return ConvertedModel("fp32", {"tflite": file.read_bytes()})
 
-    def to_fp16(self, network: Network) -> Network:
-        with refusing("ai-edge-quantizer"):
-            from pipeline.exporting.targets.litert.quantising import with_fp16_weights
+    def to_fp16(self, model: ConvertedModel) -> ConvertedModel:
+        with refuse_on_error("ai-edge-quantizer"):
+            from ai_edge_quantizer import Quantizer, qtyping
+            from ai_edge_quantizer.algorithm_manager import AlgorithmName
 
-            return Network("fp16", {"tflite": with_fp16_weights(network.files["tflite"])}, {})
+            config = qtyping.OpQuantizationConfig(
+                weight_tensor_config=qtyping.TensorQuantizationConfig(num_bits=16, dtype=qtyping.TensorDataType.FLOAT),
+                compute_precision=qtyping.ComputePrecision.FLOAT,
+                explicit_dequantize=True,
+            )
+            quantiser = Quantizer(bytearray(model.files["tflite"]))
+            all_ops = qtyping.TFLOperationName.ALL_SUPPORTED
+            quantiser.update_quantization_recipe(".*", all_ops, config, AlgorithmName.FLOAT_CASTING)
+            result = quantiser.quantize(enable_progress_report=False)
+        return ConvertedModel("fp16", {"tflite": bytes(result.quantized_model)})
 
-    def calibrate(self, network: Network, child: Child, samples: Sequence[Arrays]) -> Quantiser:
-        outputs = [child.forward(sample) for sample in samples]
-        with refusing("ai-edge-quantizer"):
-            from pipeline.exporting.targets.litert.quantising import LiteRtQuantiser
+    def calibrate(self, model: ConvertedModel, process: BundleProcess, samples: Sequence[Arrays]) -> Quantiser:
+        outputs = [process.forward(sample) for sample in samples]
+        with refuse_on_error("ai-edge-quantizer"):
+            from pipeline.exporting.targets.litert.int8_calibration import LiteRtQuantiser
 
-            return LiteRtQuantiser(network.files["tflite"], samples, outputs)
+            return LiteRtQuantiser(model.files["tflite"], samples, outputs)

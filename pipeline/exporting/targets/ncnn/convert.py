@@ -9,17 +9,21 @@ from pipeline.errors import UsageError
 from pipeline.exporting.proof.job import Refusal
 from pipeline.types import Arrays
 
-CONVERTER_SECONDS = 900
+TIMEOUT_SECONDS = 900
 
 
 def find_onnx2ncnn(setting: str) -> str:
-    found = shutil.which(Path(setting).expanduser()) if setting else ""
-    if found is None:
+    """Return the absolute path of the older converter that the setting names, or '' if it names none."""
+    if not setting:
+        return ""
+    program = shutil.which(Path(setting).expanduser())
+    if program is None:
         raise UsageError(f"PIPELINE.DEPLOY.ONNX2NCNN: {setting} is not a program; leave it empty to use pnnx")
-    return found and str(Path(found).absolute())
+    return str(Path(program).absolute())
 
 
-def convert(source: Path, sample: Arrays, onnx2ncnn: str) -> tuple[Path, Path]:
+def run_converter(source: Path, sample: Arrays, onnx2ncnn: str) -> tuple[str, bytes]:
+    """Convert with that onnx2ncnn, or else with pnnx. Returns the .param's text and the .bin's bytes."""
     param, weights = source.with_name("model.ncnn.param"), source.with_name("model.ncnn.bin")
     if onnx2ncnn:
         command = [onnx2ncnn, source.name, param.name, weights.name]
@@ -30,10 +34,10 @@ def convert(source: Path, sample: Arrays, onnx2ncnn: str) -> tuple[Path, Path]:
         command = [str(Path(package.origin).with_name("pnnx")), source.name, f"inputshape={shapes}", "fp16=0"]
     name = Path(command[0]).name
     try:
-        done = subprocess.run(command, cwd=source.parent, capture_output=True, timeout=CONVERTER_SECONDS, check=False)
+        result = subprocess.run(command, cwd=source.parent, capture_output=True, timeout=TIMEOUT_SECONDS, check=False)
     except (OSError, subprocess.TimeoutExpired) as error:
         raise Refusal(f"conversion: {name} did not finish: {error}") from None
-    if done.returncode or not (param.exists() and weights.exists()):
-        said = " ".join(done.stderr.decode(errors="replace").splitlines()[-2:])[-300:]
-        raise Refusal(f"conversion: {name} {'crashed' if done.returncode < 0 else 'failed'}: {said}")
-    return param, weights
+    if result.returncode or not (param.exists() and weights.exists()):
+        last_lines = " ".join(result.stderr.decode(errors="replace").splitlines()[-2:])[-300:]
+        raise Refusal(f"conversion: {name} {'crashed' if result.returncode < 0 else 'failed'}: {last_lines}")
+    return param.read_text("utf-8", errors="replace"), weights.read_bytes()

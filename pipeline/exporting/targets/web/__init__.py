@@ -1,0 +1,1 @@
+"""The browser target: onnxruntime-web."""

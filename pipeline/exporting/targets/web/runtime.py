@@ -16,7 +16,7 @@ CHECKSUMS = {
     "ort.wasm.bundle.min.mjs": "51bd7168175767324ab0acfcfc4ca94a096a3826e3ebac9ccc4f195eb865f8dd",
     "ort-wasm-simd-threaded.wasm": "4b884c203b0fa48d057be3332c65513ff85aa3c5bddd6946acc0fab7ecda001d",
 }
-LEAST_NODE = 18
+MIN_NODE_VERSION = 18
 FETCH_SECONDS = 600
 
 
@@ -25,31 +25,31 @@ def require_node() -> None:
     if shutil.which("node"):
         version = subprocess.run(["node", "--version"], capture_output=True, text=True, check=False).stdout
     major = version.lstrip("v").partition(".")[0]
-    if not major.isdecimal() or int(major) < LEAST_NODE:
-        found = f"this one is {version.strip()}" if version else "there is no `node` on the PATH"
+    if not major.isdecimal() or int(major) < MIN_NODE_VERSION:
+        present = f"this one is {version.strip()}" if version else "there is no `node` on the PATH"
         raise UsageError(
-            f"the target web needs Node.js {LEAST_NODE} or later, with npm, since the proof runs the bundle's "
-            f"JavaScript; {found}. Install it from nodejs.org, or with: apt install nodejs npm"
+            f"the target web needs Node.js {MIN_NODE_VERSION} or later, with npm, since the proof runs the bundle's "
+            f"JavaScript; {present}. Install it from nodejs.org, or with: apt install nodejs npm"
         )
 
 
 def runtime_folder() -> Path:
-    """The folder that holds the files of CHECKSUMS, which are fetched if need be."""
+    """Return the folder that holds the files of CHECKSUMS, and fetch them first if need be."""
     cache = Path(os.environ.get("EDGEPIPE_CACHE") or "~/.cache/edgepipe").expanduser()
     folder = cache / PACKAGE.replace("@", "-")
-    if not _is_whole(folder):
+    if not _has_valid_files(folder):
         try:
             _fetch(folder)
         except (OSError, subprocess.SubprocessError, tarfile.TarError, ValueError, KeyError) as error:
-            said = " ".join(str(getattr(error, "stderr", "") or error).split())[:300]
+            cause = " ".join(str(getattr(error, "stderr", "") or error).split())[:300]
             raise UsageError(
-                f"the target web needs {PACKAGE}, and npm could not fetch it ({said}). With no network here, run "
+                f"the target web needs {PACKAGE}, and npm could not fetch it ({cause}). With no network here, run "
                 f"`npm pack {PACKAGE}` elsewhere, and put {' and '.join(CHECKSUMS)} from its dist/ into {folder}"
             ) from None
     return folder
 
 
-def _is_whole(folder: Path) -> bool:
+def _has_valid_files(folder: Path) -> bool:
     files = {folder / name: checksum for name, checksum in CHECKSUMS.items()}
     return all(file.is_file() and hashlib.sha256(file.read_bytes()).hexdigest() == files[file] for file in files)
 
@@ -66,7 +66,7 @@ def _fetch(folder: Path) -> None:
             for file in CHECKSUMS:
                 member = archive.extractfile(f"package/dist/{file}")
                 (scratch / file).write_bytes(member.read() if member else b"")
-        if not _is_whole(scratch):
+        if not _has_valid_files(scratch):
             raise ValueError("its files don't have the pinned checksums")
         for file in CHECKSUMS:
             (scratch / file).replace(folder / file)

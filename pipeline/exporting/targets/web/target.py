@@ -4,10 +4,10 @@ import shutil
 from pathlib import Path
 from typing import Any
 
-from pipeline.exporting.proof.child import Child
+from pipeline.exporting.proof.process import BundleProcess
 from pipeline.exporting.targets.onnxruntime.target import OnnxRuntimeTarget
-from pipeline.exporting.targets.web.child import WebChild
 from pipeline.exporting.targets.web.joining import SCRIPT, SOURCES, joined_script
+from pipeline.exporting.targets.web.process import WebBundleProcess
 from pipeline.exporting.targets.web.runtime import CHECKSUMS, require_node, runtime_folder
 from pipeline.runtime.backends.web import WebBackend
 from pipeline.runtime.manifest import Manifest
@@ -18,10 +18,10 @@ PAGE = "index.html"
 class WebTarget(OnnxRuntimeTarget):
     backend = WebBackend
     runner_files = (SCRIPT, *CHECKSUMS)
-    timer = SOURCES / "latency.mjs"
+    latency_script = SOURCES / "latency.mjs"
 
     @classmethod
-    def require(cls, converter: str) -> None:
+    def require_installed(cls, converter: str) -> None:
         require_node()
         runtime_folder()
 
@@ -35,11 +35,11 @@ class WebTarget(OnnxRuntimeTarget):
         for name in CHECKSUMS:
             shutil.copyfile(runtime / name, folder / name)
 
-    def start(self, folder: Path) -> Child:
-        return WebChild(Manifest(folder / f"{self.job.name}.json"))
+    def start(self, folder: Path) -> BundleProcess:
+        return WebBundleProcess(Manifest(folder / f"{self.job.name}.json"))
 
-    def add_ports(self, manifest: list[dict[str, Any]], folder: Path) -> None:
+    def add_ports(self, manifest: list[Any], folder: Path) -> None:
         shutil.copyfile(SOURCES / PAGE, folder / PAGE)
 
     def replay_ports(self, folder: Path) -> dict[str, str]:
-        return {"javascript": ""}  # WebChild.replay has done so
+        return {"javascript": ""}  # WebBundleProcess.replay has done so

@@ -10,8 +10,8 @@ let model;
 const methods = {
   forward: (inputs) => model.forward(...inputs),
   preprocess: async (pixels) => infer.preprocess(await infer.readPicture(pixels), model.spec),
-  decode: (outputs, size, changes) => model.decode(outputs, size, { ...model.post, ...changes }),
-  answer: (pixels, changes) => model.run(pixels, { scoreThreshold: changes.score_threshold }),
+  decode: (outputs, size, overrides) => model.decode(outputs, size, { ...model.post, ...overrides }),
+  answer: (pixels, overrides) => model.run(pixels, { scoreThreshold: overrides.score_threshold }),
   /** From the finished folder, whose manifest lists the vectors. */
   selfTest: async () => infer.selfTest(await infer.Model.load()),
 

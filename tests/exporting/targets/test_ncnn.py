@@ -1,4 +1,4 @@
-"""Conversion and its proof, for any model."""
+"""Conversion to ncnn and its proof, for any model."""
 
 import sys
 from importlib.util import find_spec
@@ -36,10 +36,8 @@ def test_several_inputs_and_dict_outputs(tmp_path):
 
     model, vector = Two(torch.sigmoid), torch.rand(4, 3)
     proof = export(model, (IMAGES, vector), tmp_path, name="my-model")
-    assert proof == read_json(tmp_path / "verification.json") and list(proof["stages"][-1]["outputs"]) == [
-        "map",
-        "more.sum",
-    ]
+    assert proof == read_json(tmp_path / "verification.json")
+    assert list(proof["stages"][-1]["outputs"]) == ["map", "more.sum"]
     onnx.checker.check_model(tmp_path / "my-model.onnx")
     network = read_json(tmp_path / "my-model.json")[0]
     assert (network["inputs"][0]["shape"], network["outputs"]) == ([9, 13, 3], ["out0", "out1"])
@@ -80,7 +78,7 @@ def test_a_wrong_conversion_is_refused_and_the_earlier_bundle_stays(tmp_path):
 
 
 def test_the_first_route_that_passes_is_kept(tmp_path, monkeypatch):
-    monkeypatch.setattr("pipeline.exporting.targets.ncnn.target.rewritten", lambda _: None)
+    monkeypatch.setattr("pipeline.exporting.targets.ncnn.target.rewrite_patterns", lambda _: None)
     assert export(Then(lambda x: x.sum(1)), IMAGES, tmp_path)["route"] == "torchscript"
 
 
@@ -112,16 +110,8 @@ def test_int8_keeps_the_sensitive_layer_in_floating_point(tmp_path):
     with pytest.raises(UsageError, match="calibration"):
         export(model, IMAGES, tmp_path, precision="int8")
     assert export(model, IMAGES, tmp_path, precision="int8", calibration=[IMAGES])["float_layers"] == []
-    assert [len(line.split()) for line in (tmp_path / "model.table").read_text().splitlines()] == [
-        9,
-        9,
-        9,
-        6,
-        2,
-        2,
-        2,
-        2,
-    ]
+    table = (tmp_path / "model.table").read_text().splitlines()
+    assert [len(line.split()) for line in table] == [9, 9, 9, 6, 2, 2, 2, 2]
     assert not read_json(tmp_path / "model.json")[0]["options"]["use_winograd_convolution"]
     model[0].bias.data[0], model[2].weight.data[:, 0] = 1e4, 0  # one huge, unused channel hides the others
     proof = export(model, IMAGES, tmp_path, precision="int8", calibration=[IMAGES])
