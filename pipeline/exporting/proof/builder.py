@@ -199,7 +199,7 @@ class BundleBuilder:
         self.proof["languages"] = ["python"] if has_vectors else []
 
     def _prove_int8(self, quantiser: Quantiser) -> None:
-        """Choose the layers to keep in floating point, so that every limit holds in validation and on the test split."""
+        """Choose the layers to keep in floating point, so that every limit holds in validation, and then in test."""
         if not quantiser.layers:
             raise Refusal(f"{self.runtime} int8: the model has no convolution or linear layer to quantise")
         validation = self.job.validation() if self.job.validation else None

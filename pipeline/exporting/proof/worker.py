@@ -65,7 +65,7 @@ class Worker:
         return records if is_stable else {}
 
     def replay(self) -> str:
-        """Replay the test vectors, and return the fault or ''. It opens the folder anew: its manifest now lists them."""
+        """Replay the test vectors, and return the fault or ''. The folder is opened anew, since it now has them."""
         return self.infer.replay(self.infer.Model(self.model.folder, threads=1), with_network=False)
 
 
