@@ -23,18 +23,18 @@ from torch.nn import functional as F
 
 from pipeline import RunError, export
 
-C = 6
+CHANNELS = 6
 LAYERS = {
-    "conv": lambda: nn.Conv2d(C, C, 3, padding=1),
-    "strided": lambda: nn.Conv2d(C, C, 3, 2, 1),
-    "depthwise": lambda: nn.Conv2d(C, C, 5, padding=2, groups=C),
-    "dilated": lambda: nn.Conv2d(C, C, 3, padding=2, dilation=2, groups=2),
-    "reflected": lambda: nn.Conv2d(C, C, 3, padding=1, padding_mode="reflect"),
-    "transposed": lambda: nn.ConvTranspose2d(C, C, 2, 2),
-    "batch norm": lambda: nn.BatchNorm2d(C),
-    "group norm": lambda: nn.GroupNorm(2, C),
-    "prelu": lambda: nn.PReLU(C),
-    "shuffle": lambda: nn.Sequential(nn.Conv2d(C, 4 * C, 1), nn.PixelShuffle(2)),
+    "conv": lambda: nn.Conv2d(CHANNELS, CHANNELS, 3, padding=1),
+    "strided": lambda: nn.Conv2d(CHANNELS, CHANNELS, 3, 2, 1),
+    "depthwise": lambda: nn.Conv2d(CHANNELS, CHANNELS, 5, padding=2, groups=CHANNELS),
+    "dilated": lambda: nn.Conv2d(CHANNELS, CHANNELS, 3, padding=2, dilation=2, groups=2),
+    "reflected": lambda: nn.Conv2d(CHANNELS, CHANNELS, 3, padding=1, padding_mode="reflect"),
+    "transposed": lambda: nn.ConvTranspose2d(CHANNELS, CHANNELS, 2, 2),
+    "batch norm": lambda: nn.BatchNorm2d(CHANNELS),
+    "group norm": lambda: nn.GroupNorm(2, CHANNELS),
+    "prelu": lambda: nn.PReLU(CHANNELS),
+    "shuffle": lambda: nn.Sequential(nn.Conv2d(CHANNELS, 4 * CHANNELS, 1), nn.PixelShuffle(2)),
 }
 FUNCTIONS = {
     **{name: getattr(F, name) for name in ("relu", "relu6", "silu", "gelu", "hardswish", "leaky_relu", "tanh")},
@@ -58,21 +58,21 @@ FUNCTIONS = {
     "normalize": lambda x: F.normalize(x + 0.1),
     "branch": lambda x: x * 2 if x.mean() > 0.3 else x,
 }
-ENDS = [lambda x: x, lambda x: x.mean((2, 3)), lambda x: x.flatten(2).transpose(1, 2), lambda x: x.flatten(1)]
+HEADS = [lambda x: x, lambda x: x.mean((2, 3)), lambda x: x.flatten(2).transpose(1, 2), lambda x: x.flatten(1)]
 
 
-class Network(nn.Module):
-    def __init__(self, draw):
+class RandomNetwork(nn.Module):
+    def __init__(self, rng):
         super().__init__()
-        self.names, self.end = draw.choices([*LAYERS, *FUNCTIONS], k=draw.randint(2, 6)), draw.choice(ENDS)
-        self.stem = nn.Conv2d(3, C, 3, padding=1, bias=draw.random() < 0.5)
+        self.names, self.head = rng.choices([*LAYERS, *FUNCTIONS], k=rng.randint(2, 6)), rng.choice(HEADS)
+        self.stem = nn.Conv2d(3, CHANNELS, 3, padding=1, bias=rng.random() < 0.5)
         self.layers = nn.ModuleDict({str(n): LAYERS[name]() for n, name in enumerate(self.names) if name in LAYERS})
 
     def forward(self, x):
         x = self.stem(x)
         for number, name in enumerate(self.names):
             x = self.layers[str(number)](x) if name in LAYERS else FUNCTIONS[name](x)
-        return self.end(x)
+        return self.head(x)
 
 
 def run_ncnn(folder, arrays):
@@ -122,10 +122,10 @@ for (const [shape, values] of JSON.parse(readFileSync(0, "utf8"))) {
 
 
 def run_web(folder, arrays):
-    given = json.dumps([[array.shape, array.ravel().tolist()] for array in arrays])
-    run = partial(subprocess.run, input=given, capture_output=True, text=True, check=True)
-    done = run(["node", "--input-type=module", "--eval", IN_NODE], cwd=folder / "deploy_web")
-    return [np.array(json.loads(line), float) for line in done.stdout.splitlines()]
+    inputs = json.dumps([[array.shape, array.ravel().tolist()] for array in arrays])
+    run = partial(subprocess.run, input=inputs, capture_output=True, text=True, check=True)
+    result = run(["node", "--input-type=module", "--eval", IN_NODE], cwd=folder / "deploy_web")
+    return [np.array(json.loads(line), float) for line in result.stdout.splitlines()]
 
 
 RUNNERS = {
@@ -138,21 +138,24 @@ RUNNERS = {
 
 
 @torch.no_grad()
-def verdict(seed, folder, target="ncnn"):
-    """right, refused or wrong, and the network's operations, or why it was refused."""
-    draw = random.Random(seed)
+def export_and_check(seed, folder, target="ncnn"):
+    """Return "right", "refused" or "wrong" for the network of that seed, with its operations and any reason."""
+    rng = random.Random(seed)
     torch.manual_seed(seed)
-    network, shape = Network(draw).eval(), (1, 3, draw.randint(17, 24), draw.randint(25, 32))
-    example = draw.choice([torch.rand, torch.randn, torch.zeros])(shape)
+    network, shape = RandomNetwork(rng).eval(), (1, 3, rng.randint(17, 24), rng.randint(25, 32))
+    example = rng.choice([torch.rand, torch.randn, torch.zeros])(shape)
     try:
         with contextlib.redirect_stdout(io.StringIO()):
             export(network, example, folder, targets=[target])
     except RunError as refusal:
         return "refused", [*network.names, str(refusal).splitlines()[1].strip()[:200]]
     inputs = [torch.rand(shape), 3 * torch.randn(shape), torch.rand(shape) / 20, torch.rand(shape) + 2]
-    for fresh, found in zip(inputs, RUNNERS[target](folder, [each.numpy() for each in inputs]), strict=True):
-        wanted, found = network(fresh).numpy().ravel(), found.ravel()
-        if wanted.shape != found.shape or not np.abs(found - wanted).max() <= 1e-3 * np.abs(wanted).max() + 1e-5:
+    for fresh, actual in zip(inputs, RUNNERS[target](folder, [x.numpy() for x in inputs]), strict=True):
+        expected, actual = network(fresh).numpy().ravel(), actual.ravel()
+        if (
+            expected.shape != actual.shape
+            or not np.abs(actual - expected).max() <= 1e-3 * np.abs(expected).max() + 1e-5
+        ):
             return "wrong", network.names
     return "right", network.names
 
@@ -162,7 +165,7 @@ if __name__ == "__main__":
     counts = Counter()
     for seed in range(int(sys.argv[1])):
         with tempfile.TemporaryDirectory() as scratch:
-            outcome, names = verdict(seed, Path(scratch, "bundle"), *sys.argv[2:])
+            outcome, names = export_and_check(seed, Path(scratch, "bundle"), *sys.argv[2:])
         counts[outcome] += 1
         print(seed, outcome, names, flush=True)
     print({outcome: counts[outcome] for outcome in ("right", "refused", "wrong")})

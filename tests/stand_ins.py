@@ -5,16 +5,16 @@ import torch
 from torch import nn
 from torchvision.ops import nms
 
-BINS = 16
+DFL_BINS = 16
 
 
-class Table(nn.Module):
+class YoloWrapper(nn.Module):
     """Our detector in a YOLO11 export's form: pixels in 0..1; edges as a softmax over bins; one table of results."""
 
     def __init__(self, detector, tail=False):
         super().__init__()
-        self.detector, self.tail, self.mean = detector, tail, nn.Conv2d(BINS, 1, 1, bias=False)
-        self.mean.weight.data = torch.arange(BINS).float().view(1, BINS, 1, 1) - 2
+        self.detector, self.tail, self.dfl = detector, tail, nn.Conv2d(DFL_BINS, 1, 1, bias=False)
+        self.dfl.weight.data = torch.arange(DFL_BINS).float().view(1, DFL_BINS, 1, 1) - 2
 
     def forward(self, images):
         maps, cells = self.detector((images - 0.45) / 0.25), []
@@ -22,10 +22,10 @@ class Table(nn.Module):
             y, x = torch.meshgrid(*(torch.arange(side) + 0.5 for side in level.shape[2:]), indexing="ij")
             cells.append(torch.stack([x, y, torch.full_like(x, stride)]).flatten(1))
         flat, (centres, strides) = torch.cat([level.flatten(2) for level in maps], 2), torch.cat(cells, 1).split(2)
-        reach = self.mean((-2 * (flat[:, None, :4] - self.mean.weight).square()).softmax(1))[:, 0]
+        distances = self.dfl((-2 * (flat[:, None, :4] - self.dfl.weight).square()).softmax(1))[:, 0]
         start, end, scores = (
-            (centres - reach[:, :2]) * strides,
-            (centres + reach[:, 2:]) * strides,
+            (centres - distances[:, :2]) * strides,
+            (centres + distances[:, 2:]) * strides,
             flat[:, 4:].sigmoid(),
         )
         if not self.tail:
@@ -46,4 +46,4 @@ def write_onnx(path, model, shape, metadata=(), opset=17, **options):
 def write_yolo(path, task, tail=False):
     metadata = {"names": repr(dict(enumerate(task.classes))), "imgsz": "[64, 96]", "task": "detect"}
     dynamic = {"images": {0: "batch", 2: "height", 3: "width"}}
-    return write_onnx(path, Table(task.model, tail), (1, 3, 64, 96), metadata, dynamic_axes=dynamic)
+    return write_onnx(path, YoloWrapper(task.model, tail), (1, 3, 64, 96), metadata, dynamic_axes=dynamic)

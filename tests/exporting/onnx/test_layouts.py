@@ -13,7 +13,7 @@ CELLS = 84  # of a YOLO model at 64 by 64 pixels
 NAMES = {"names": "{0: 'cat', 1: 'dog'}"}
 
 
-def save(path, nodes, constants, outputs, metadata=()):
+def save_graph(path, nodes, constants, outputs, metadata=()):
     shapes = {"x": [1, 3, 64, 64], **outputs}
     values = [helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, shape) for name, shape in shapes.items()]
     weights = [numpy_helper.from_array(value, name) for name, value in constants.items()]
@@ -24,7 +24,7 @@ def save(path, nodes, constants, outputs, metadata=()):
     return path
 
 
-def giving(path, tables, metadata):
+def constant_model(path, tables, metadata):
     """A model whose outputs are those tables, whatever the photo."""
     nodes = [
         helper.make_node("ReduceMean", ["x"], ["mean"], keepdims=0),
@@ -34,7 +34,7 @@ def giving(path, tables, metadata):
     constants = {f"table{n}": table[None].astype("f4") for n, table in enumerate(tables)} | {
         "tiny": np.array(1e-6, "f4")
     }
-    return save(path, nodes, constants, {f"y{n}": [1, *table.shape] for n, table in enumerate(tables)}, metadata)
+    return save_graph(path, nodes, constants, {f"y{n}": [1, *table.shape] for n, table in enumerate(tables)}, metadata)
 
 
 def rows(*after, count=CELLS, box=(32, 32, 20, 20)):
@@ -46,10 +46,10 @@ def predict(folder, file, *flags):
     main([*flags, "--weights", str(file), "--mode", "predict", "--source", str(photo), "--output", str(folder / "out")])
 
 
-def one_object(own, at=70, count=CELLS):
+def one_object(row, at=70, count=CELLS):
     """A table of (count, columns) whose row `at` is that, and whose others score nothing."""
-    table = rows(*[0] * (len(own) - 4), count=count).astype(float)
-    table[at] = own
+    table = rows(*[0] * (len(row) - 4), count=count).astype(float)
+    table[at] = row
     return table
 
 
@@ -67,7 +67,7 @@ POSE = NAMES | {"task": "pose"}
 
 
 @pytest.mark.parametrize(
-    ("tables", "metadata", "further"),
+    ("tables", "metadata", "extra_fields"),
     [
         ([one_object([*OBJECT, 0.1, 0.81]).T], NAMES, {}),
         ([one_object([*OBJECT, 0.1, 0.81])], NAMES, {}),
@@ -91,11 +91,11 @@ POSE = NAMES | {"task": "pose"}
     ],
     ids=["v8", "transposed", "v5", "yolox", "v10", "rt-detr", "older rt-detr", "segment", "pose", "bare pose", "obb"],
 )
-def test_each_layout_gives_the_answer_worked_out_by_hand(tmp_path, tables, metadata, further):
-    answer = load(giving(tmp_path / "m.onnx", tables, metadata))(np.zeros((64, 64, 3), np.uint8))
+def test_each_layout_gives_the_answer_worked_out_by_hand(tmp_path, tables, metadata, extra_fields):
+    answer = load(constant_model(tmp_path / "m.onnx", tables, metadata))(np.zeros((64, 64, 3), np.uint8))
     assert answer["labels"] == ["dog"]
-    for field, wanted in ({"scores": [0.81], "boxes": [[30, 16, 50, 24]]} | further).items():
-        np.testing.assert_allclose(answer[field], wanted, atol=2e-3)
+    for field, expected in ({"scores": [0.81], "boxes": [[30, 16, 50, 24]]} | extra_fields).items():
+        np.testing.assert_allclose(answer[field], expected, atol=2e-3)
 
 
 @pytest.mark.parametrize(
@@ -116,20 +116,20 @@ def test_each_layout_gives_the_answer_worked_out_by_hand(tmp_path, tables, metad
 )
 def test_another_layout_is_refused_by_name(tmp_path, capsys, tables, metadata, cause):
     with pytest.raises(SystemExit, match="2"):
-        predict(tmp_path, giving(tmp_path / "m.onnx", tables, metadata), "--cfg", "yolo.yml")
+        predict(tmp_path, constant_model(tmp_path / "m.onnx", tables, metadata), "--cfg", "yolo.yml")
     assert cause in capsys.readouterr().err
 
 
 def test_the_known_layout_is_decoded_and_the_metadata_believed_with_no_config(tmp_path, capsys):
-    predict(tmp_path, giving(tmp_path / "m.onnx", [rows(0.1, 0.9).T], NAMES))
+    predict(tmp_path, constant_model(tmp_path / "m.onnx", [rows(0.1, 0.9).T], NAMES))
     assert "Found 1 boxes" in capsys.readouterr().out
     with pytest.raises(SystemExit, match="2"):
-        predict(tmp_path, giving(tmp_path / "m.onnx", [rows(0.1, 0.9).T], POSE))
+        predict(tmp_path, constant_model(tmp_path / "m.onnx", [rows(0.1, 0.9).T], POSE))
     assert "table with keypoints" in capsys.readouterr().err
 
 
 def test_export_checks_the_table_too(tmp_path):
-    file = giving(tmp_path / "m.onnx", [rows(7, 0.9).T], {})
+    file = constant_model(tmp_path / "m.onnx", [rows(7, 0.9).T], {})
     with pytest.raises(UsageError, match="not all scores"):
         export(file, None, tmp_path / "out", preprocess=Preprocess((64, 64)), decoder=Boxes(["a", "b"], table=True))
 
@@ -142,4 +142,6 @@ def test_a_stem_of_slices_converts(tmp_path):
         nodes.append(helper.make_node("Slice", ["x", f"n{row}", "end", "n2", "n2"], [f"r{row}{column}"]))
         nodes.append(helper.make_node("Slice", [f"r{row}{column}", f"n{column}", "end", "n3", "n2"], [row + column]))
     nodes += [helper.make_node("Concat", corners, ["c"], axis=1), helper.make_node("Conv", ["c", "w"], ["y"])]
-    assert export(save(tmp_path / "m.onnx", nodes, constants, {"y": [1, 4, 30, 30]}), None, tmp_path / "out")["passed"]
+    assert export(save_graph(tmp_path / "m.onnx", nodes, constants, {"y": [1, 4, 30, 30]}), None, tmp_path / "out")[
+        "passed"
+    ]

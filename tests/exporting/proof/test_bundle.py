@@ -42,9 +42,9 @@ def test_a_copied_bundle_gives_predict_s_answers(request, name, tmp_path):
     bundle = shutil.copytree(results(task) / "deploy", tmp_path / "copy")
     shapes = [(333, 200), (70, 45), (110, 130)]
     photos = [write(tmp_path / f"photos/{n}.png", cv2.resize(image, shape)) for n, shape in enumerate(shapes)]
-    found = json.loads(python("-c", ALONE, bundle / "infer.py", *photos, cwd=tmp_path, check=0).stdout)
-    for ours, wanted in zip(found, from_checkpoint(task, tmp_path).predict(tmp_path / "photos"), strict=True):
-        assert_same_answers(ours, wanted, pixels=0.1, score=1e-3)
+    actual = json.loads(python("-c", ALONE, bundle / "infer.py", *photos, cwd=tmp_path, check=0).stdout)
+    for ours, expected in zip(actual, from_checkpoint(task, tmp_path).predict(tmp_path / "photos"), strict=True):
+        assert_same_answers(ours, expected, pixels=0.1, score=1e-3)
 
 
 @pytest.mark.parametrize(("precision", "size"), [("fp16", 0.51), ("int8", 0.4)])

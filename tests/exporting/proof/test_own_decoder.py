@@ -84,8 +84,8 @@ def test_one_with_settings_gives_its_own_answers_and_has_a_self_test(mine, tmp_p
     decoder, image = mine.WithSettings({0: "cat", 1: "dog"}, 25.4), np.full((8, 12, 3), 99, np.uint8)
     model = exported(decoder, preprocess)
     if preprocess:
-        wanted = decoder.decode([model(preprocess(image)[None])[0].detach().numpy()], None)
-        assert load("bundle")(image) == wanted | {"mm": pytest.approx(wanted["mm"], rel=1e-4)}
+        expected = decoder.decode([model(preprocess(image)[None])[0].detach().numpy()], None)
+        assert load("bundle")(image) == expected | {"mm": pytest.approx(expected["mm"], rel=1e-4)}
     assert self_test("bundle")
     network, post = read_json("bundle/model.json")
     post["settings"]["scale"] = 1.0

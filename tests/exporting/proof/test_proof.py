@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 from helpers import PROJECT, SMALL_CLASSIFIER, dotted, needs_right_pooling, write
-from random_networks import verdict
+from random_networks import export_and_check
 from torch import nn
 from torch.nn import functional as F
 
@@ -225,8 +225,8 @@ def test_patterns_that_the_converter_gets_wrong_are_rewritten(tmp_path, step):
 
 
 def test_no_random_network_is_published_wrong(tmp_path):
-    verdicts = [verdict(seed, tmp_path / str(seed))[0] for seed in range(12)]
-    assert "wrong" not in verdicts and verdicts.count("right") >= 6
+    outcomes = [export_and_check(seed, tmp_path / str(seed))[0] for seed in range(12)]
+    assert "wrong" not in outcomes and outcomes.count("right") >= 6
 
 
 def test_a_route_that_fails_gives_one_line_and_not_its_graph(tmp_path, capfd):

@@ -41,8 +41,8 @@ def test_several_inputs_and_dict_outputs(tmp_path):
     onnx.checker.check_model(tmp_path / "my-model.onnx")
     network = read_json(tmp_path / "my-model.json")[0]
     assert (network["inputs"][0]["shape"], network["outputs"]) == ([9, 13, 3], ["out0", "out1"])
-    found = Model(tmp_path).forward(IMAGES[1].numpy().astype(float), vector[1].numpy())
-    np.testing.assert_allclose(found[0], model(IMAGES, vector)["map"][1].detach(), atol=1e-5)
+    actual = Model(tmp_path).forward(IMAGES[1].numpy().astype(float), vector[1].numpy())
+    np.testing.assert_allclose(actual[0], model(IMAGES, vector)["map"][1].detach(), atol=1e-5)
     assert model.training  # the caller's model is left as it was
 
 

@@ -17,18 +17,18 @@ from pipeline.runtime.backends.onnxruntime import find_provider
 def test_the_file_alone_gives_the_bundle_s_answers(bundle_of, tmp_path, kind):
     bundle, image = bundle_of(kind, "fp32", "onnxruntime"), next(scenes(1, size=(90, 170), seed=9))[0]
     file = shutil.copy(next(bundle.glob("*.onnx")), tmp_path / "alone.onnx")
-    found, wanted = dict(load(file)(image)), Model(bundle)(image)
-    assert found["labels"] == wanted["labels"]
-    assert_same_answers(found, wanted, pixels=0.01, score=1e-4, least=0.05)
-    assert "mask" not in wanted or np.mean(found["mask"] == wanted["mask"]) > 0.999
+    actual, expected = dict(load(file)(image)), Model(bundle)(image)
+    assert actual["labels"] == expected["labels"]
+    assert_same_answers(actual, expected, pixels=0.01, score=1e-4, least=0.05)
+    assert "mask" not in expected or np.mean(actual["mask"] == expected["mask"]) > 0.999
 
 
 @pytest.mark.parametrize(("kind", "metric"), [("poser", "keypoint_AP"), ("binary", "ROC_AUC")])
 def test_it_is_tested_with_no_config(request, bundle_of, tmp_path, kind, metric):
     task, file = request.getfixturevalue(kind), next(bundle_of(kind, "fp32", "onnxruntime").glob("*.onnx"))
     main(["--mode", "test", "--weights", str(file), "--data", task.pipe_cfg.DATA.ROOT, "--output", str(tmp_path)])
-    wanted = read_json(results(task) / "eval/metrics.json")[metric]
-    assert read_json(tmp_path / "eval/metrics.json")[metric] == pytest.approx(wanted, abs=1e-3)
+    expected = read_json(results(task) / "eval/metrics.json")[metric]
+    assert read_json(tmp_path / "eval/metrics.json")[metric] == pytest.approx(expected, abs=1e-3)
 
 
 @pytest.mark.parametrize(("text", "message"), [("{", "damaged"), ('{"format_version": 2}', "newer format")])
@@ -42,8 +42,8 @@ def test_a_description_that_cannot_be_read_is_refused(bundle_of, tmp_path, text,
 
 def test_providers_go_by_their_short_names():
     available = [f"{name}ExecutionProvider" for name in ("Tensorrt", "CUDA", "CoreML", "QNN", "Dml")]
-    found = [find_provider(name, available)[0] for name in ("TensorRT", "cuda", "Core ML", "QNN", "DirectML")]
-    assert found == available
+    actual = [find_provider(name, available)[0] for name in ("TensorRT", "cuda", "Core ML", "QNN", "DirectML")]
+    assert actual == available
     assert find_provider(("CUDA", {"device_id": 1}), available) == (available[1], {"device_id": 1})
 
 

@@ -19,7 +19,7 @@ from helpers import (
     scenes,
     write,
 )
-from random_networks import verdict
+from random_networks import export_and_check
 
 from pipeline import Preprocess, RunError, UsageError, export, load, main
 from pipeline.exporting.proof import target as target_module
@@ -50,20 +50,20 @@ def test_a_copied_bundle_passes_its_self_test_and_answers_as_ncnn_s(bundle_of, t
     bundle, image = shutil.copytree(bundle_of(kind, precision, target), tmp_path / "copy"), next(scenes(1, seed=9))[0]
     proof = read_json(bundle / "verification.json")
     assert (proof["passed"], proof["runtime"], proof["precision"]) == (True, target, precision)
-    found, wanted = dict(load(bundle)(image)), dict(load(bundle_of(kind))(image))
-    if "mask" in wanted:
-        assert np.mean(found["mask"] == wanted["mask"]) > (0.999 if precision == "fp32" else 0.98)
+    actual, expected = dict(load(bundle)(image)), dict(load(bundle_of(kind))(image))
+    if "mask" in expected:
+        assert np.mean(actual["mask"] == expected["mask"]) > (0.999 if precision == "fp32" else 0.98)
     elif precision == "fp32":
-        assert_same_answers(found, wanted, pixels=0.01, score=1e-4)
+        assert_same_answers(actual, expected, pixels=0.01, score=1e-4)
     else:
-        assert_same_answers(found, wanted, pixels=4, score=0.15, least=0.6 * ("boxes" in wanted) or 0.3)
+        assert_same_answers(actual, expected, pixels=4, score=0.15, least=0.6 * ("boxes" in expected) or 0.3)
     if target == "web":
         assert proof["languages"] == ["python", "javascript"] and not (bundle / "infer.py").exists()
         return
     alone = "-c", ALONE, {"litert": "ai_edge_litert"}.get(target, target), bundle / "infer.py"
     assert "every step gives the proven result" in python(*alone, "--self-test", cwd=tmp_path, check=0).stdout
     (printed,) = json.loads(python(*alone, write(tmp_path / "a.png", image), cwd=tmp_path, check=0).stdout)
-    assert printed["labels"] == found["labels"] and printed["scores"] == pytest.approx(found["scores"], abs=1e-4)
+    assert printed["labels"] == actual["labels"] and printed["scores"] == pytest.approx(actual["scores"], abs=1e-4)
 
 
 def test_litert_s_int8_is_whole_numbers_from_input_to_outputs(bundle_of):
@@ -152,7 +152,7 @@ def test_litert_says_that_it_needs_the_pytorch_module(yolo_file, tmp_path):
 @pytest.mark.parametrize("target", OTHERS)
 def test_random_networks_are_right_or_refused(tmp_path, target):
     require_target(target)
-    outcomes = [verdict(seed, tmp_path / str(seed), target)[0] for seed in range(2)]
+    outcomes = [export_and_check(seed, tmp_path / str(seed), target)[0] for seed in range(2)]
     assert "wrong" not in outcomes and "right" in outcomes
 
 

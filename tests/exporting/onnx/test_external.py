@@ -28,8 +28,8 @@ def small():
 
 def test_a_yolo_export_gets_the_test_the_proof_and_int8(detector, bundle_of):
     proof = read_json(bundle_of("yolo", "int8") / "verification.json")
-    wanted = read_json(results(detector) / "eval/metrics.json")["AP"]
-    assert proof["metric"]["proves"] and proof["metric"]["pytorch"] == pytest.approx(wanted, abs=0.03)
+    expected = read_json(results(detector) / "eval/metrics.json")["AP"]
+    assert proof["metric"]["proves"] and proof["metric"]["pytorch"] == pytest.approx(expected, abs=0.03)
     layers = (bundle_of("yolo", "int8") / "detector.param").read_text().splitlines()
     (of_edges,) = (line for line in layers if " 6=16" in line and " 0=1 " in line)
     assert " 8=" not in of_edges
@@ -49,8 +49,8 @@ def test_a_metric_near_chance_names_the_usual_causes(detector, yolo_file, tmp_pa
     Detection.from_config(None, **flags).test()
     assert "near chance" not in capsys.readouterr().out
     Detection.from_config(None, dotted({"STD": [1 / 255] * 3, "COLOR_ORDER": "BGR"}), **flags).test()
-    said = capsys.readouterr().out
-    assert "Preprocessing: letterbox to [64, 96], BGR" in said and "near chance" in said
+    printed = capsys.readouterr().out
+    assert "Preprocessing: letterbox to [64, 96], BGR" in printed and "near chance" in printed
 
 
 class Summed(nn.Module):
@@ -68,8 +68,8 @@ def test_onnx_files_as_they_come(tmp_path, kind):
     elif kind == "external":
         onnx.save(onnx.load(path), path, save_as_external_data=True, location="weights.bin", size_threshold=0)
     assert export(path, x if dynamic else None, tmp_path / "out")["passed"]
-    (found,) = Model(tmp_path / "out").forward(x[0].numpy())
-    np.testing.assert_allclose(found.squeeze(), model(x).detach()[0], atol=1e-3 if kind == "fp16" else 1e-5)
+    (actual,) = Model(tmp_path / "out").forward(x[0].numpy())
+    np.testing.assert_allclose(actual.squeeze(), model(x).detach()[0], atol=1e-3 if kind == "fp16" else 1e-5)
 
 
 def test_a_plain_onnx_file_deploys_from_the_command_line(tmp_path):
@@ -101,10 +101,10 @@ def test_bad_onnx_files_get_a_short_message(tmp_path):
 
 def test_export_takes_classes_and_a_metric(tmp_path):
     model, x = nn.Sequential(small(), nn.Softmax(1)), torch.randn(40, 3, 1, 1).expand(-1, -1, 8, 12) * 9
-    wanted = ["abcd"[n] for n in model(x).argmax(1)]
+    expected = ["abcd"[n] for n in model(x).argmax(1)]
 
     def accuracy(answers):
-        return np.mean([answer["labels"][0] == label for answer, label in zip(answers, wanted, strict=True)])
+        return np.mean([answer["labels"][0] == label for answer, label in zip(answers, expected, strict=True)])
 
     path = write_onnx(tmp_path / "m.onnx", model, (1, 3, 8, 12))
     proof = export(path, x, tmp_path / "out", classes=list("abcd"), metric=accuracy, preprocess=Preprocess((8, 12)))
@@ -124,14 +124,14 @@ SAVED = {
     ("name", "arch"), [*((name, "test_resnet") for name in SAVED), ("script.pth", "torchvision/shufflenet_v2_x0_5")]
 )
 def test_outside_weights_answer_as_their_own_model_and_fine_tune(tmp_path, name, arch):
-    own = timm.create_model(arch) if "/" not in arch else torchvision.models.get_model(arch.partition("/")[2])
-    (torch.save if name.endswith(".pth") else save_file)(SAVED[name](own.eval().state_dict()), tmp_path / name)
+    original = timm.create_model(arch) if "/" not in arch else torchvision.models.get_model(arch.partition("/")[2])
+    (torch.save if name.endswith(".pth") else save_file)(SAVED[name](original.eval().state_dict()), tmp_path / name)
     keys = dotted(
         {"MODEL__ARCH": arch, "INPUT_SIZE": [32, 32], "AFTER_TRAIN": False, "LEARNING_RATE": 0.0, "EMA": False}
     )
     task = Classification.from_config("imagefolder.yml", keys, weights=tmp_path / name, mode="predict")
     (answer,) = task.predict(IMAGE)
-    scores = own(Preprocess.from_config(task.cfg)(IMAGE)[None]).softmax(1)[0]
+    scores = original(Preprocess.from_config(task.cfg)(IMAGE)[None]).softmax(1)[0]
     assert task.classes[0] == "tench" and answer["labels"][0] == task.classes[scores.argmax()]
     assert answer["scores"][0] == pytest.approx(scores.max().item(), rel=1e-5)
     data = write_classes(tmp_path / "data", {"train": 2, "val": 1})
@@ -140,7 +140,7 @@ def test_outside_weights_answer_as_their_own_model_and_fine_tune(tmp_path, name,
     if name == "script.pth":
         tuned = Classification.from_config(None, keys, weights=tmp_path / name, data=data, output=tmp_path, epochs=0)
         tuned.train()
-        assert torch.equal(next(tuned.model.parameters()), next(own.parameters()))
+        assert torch.equal(next(tuned.model.parameters()), next(original.parameters()))
 
 
 def test_a_channels_last_backbone_is_refused():
