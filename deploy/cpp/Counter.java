@@ -42,7 +42,7 @@ public final class Counter implements AutoCloseable {
         add(name, false, Objects.requireNonNull(corners));
     }
 
-    /** The frame's events. */
+    /** Counts one frame, and returns its events. */
     public synchronized List<Event> update(List<Tracker.Tracked> tracked, double seconds) {
         double[] rows = new double[8 * tracked.size()];
         for (int n = 0; n < tracked.size(); n++) {
@@ -62,7 +62,7 @@ public final class Counter implements AutoCloseable {
         return count == null ? 0 : count;
     }
 
-    /** Each id in a zone, with its seconds there so far. */
+    /** Returns each id in a zone, with its seconds there so far. */
     public synchronized Map<Long, Double> inside(String zone) {
         double[] values = inside(counter, names.indexOf(zone));
         Map<Long, Double> stays = new LinkedHashMap<>();

@@ -26,7 +26,7 @@ public final class EdgePipe implements AutoCloseable {
         public final long area;
         /** An inspector's score, whose threshold is 1. */
         public final float anomaly;
-        /** The boxes that reach it, the oddest first. */
+        /** The boxes that reach it, the most anomalous first. */
         public final float[][] regions;
 
         private Answer(DoubleBuffer values) {
@@ -64,20 +64,20 @@ public final class EdgePipe implements AutoCloseable {
         model = load(param, weights);
     }
 
-    /** The answers for a direct buffer, best first. {@code turns} clockwise quarter turns make it upright. */
+    /** Returns the answers for a direct buffer, best first. {@code turns} clockwise quarter turns make it upright. */
     public synchronized List<Answer> run(ByteBuffer pixels, int width, int height, Pixels format, int stride, int turns) {
         return run(pixels, width, height, format, stride, turns, scoreThreshold());
     }
 
-    /** The same, with all that have at least that score. For tags, -1 gives every tag. */
-    public synchronized List<Answer> run(ByteBuffer pixels, int width, int height, Pixels format, int stride, int turns, double least) {
-        DoubleBuffer values = DoubleBuffer.wrap(run(model, Objects.requireNonNull(pixels), width, height, format.ordinal(), stride, turns, least));
+    /** Returns the answers that have at least that score. For tags, -1 gives every tag. */
+    public synchronized List<Answer> run(ByteBuffer pixels, int width, int height, Pixels format, int stride, int turns, double threshold) {
+        DoubleBuffer values = DoubleBuffer.wrap(run(model, Objects.requireNonNull(pixels), width, height, format.ordinal(), stride, turns, threshold));
         List<Answer> answers = new ArrayList<>();
         while (values.hasRemaining()) answers.add(new Answer(values));
         return answers;
     }
 
-    /** A segmenter's class number, or an inspector's heat, for each pixel of the buffer, row by row. Read each as {@code value & 0xff}. */
+    /** Returns a segmenter's class number, or an inspector's heat, for each pixel of the buffer, row by row. Read each as {@code value & 0xff}. */
     public synchronized byte[] mask(ByteBuffer pixels, int width, int height, Pixels format, int stride, int turns) {
         return mask(model, Objects.requireNonNull(pixels), width, height, format.ordinal(), stride, turns);
     }
@@ -88,7 +88,7 @@ public final class EdgePipe implements AutoCloseable {
         return new String(name(number), StandardCharsets.UTF_8);
     }
 
-    /** The raw outputs, one after another, as the manifest describes them. */
+    /** Returns the raw outputs, one after another, as the manifest describes them. */
     public synchronized float[] outputs(ByteBuffer pixels, int width, int height, Pixels format, int stride, int turns) {
         return outputs(model, Objects.requireNonNull(pixels), width, height, format.ordinal(), stride, turns);
     }
@@ -110,5 +110,5 @@ public final class EdgePipe implements AutoCloseable {
     private static native byte[] name(int label);
     private static native byte[] mask(long model, ByteBuffer pixels, int width, int height, int format, int stride, int turns);
     private static native float[] outputs(long model, ByteBuffer pixels, int width, int height, int format, int stride, int turns);
-    private static native double[] run(long model, ByteBuffer pixels, int width, int height, int format, int stride, int turns, double least);
+    private static native double[] run(long model, ByteBuffer pixels, int width, int height, int format, int stride, int turns, double threshold);
 }

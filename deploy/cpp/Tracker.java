@@ -33,12 +33,12 @@ public final class Tracker implements AutoCloseable {
         tracker = make(threshold);
     }
 
-    /** The score threshold to run the model at: weak detections keep tracks alive. */
+    /** Returns the score threshold to run the model at: weak detections keep tracks alive. */
     public synchronized double leastScore() {
         return leastScore(tracker);
     }
 
-    /** The frame's confirmed objects. {@code seconds} is its time on any clock. */
+    /** Returns the frame's confirmed objects. {@code seconds} is its time on any clock. */
     public synchronized List<Tracked> update(List<EdgePipe.Answer> answers, double seconds) {
         double[] rows = new double[6 * answers.size()];
         for (int n = 0; n < answers.size(); n++) {

@@ -44,7 +44,7 @@ public:
         return load(param.data(), param.size(), weights.data(), weights.size(), options);
     }
 
-    // From the .param and .bin in memory. Both are copied, so the caller may free them.
+    // Loads from the .param and .bin in memory. Both are copied, so the caller may free them.
     Error load(const void* param, size_t param_size, const void* weights, size_t weights_size, const Options& options = Options()) {
         loaded_ = false;
         net_.clear();
@@ -77,7 +77,7 @@ public:
         return decode(outputs, image, mask, score_threshold);
     }
 
-    // The raw outputs for an image, as kOutputs describes them.
+    // Gives the raw outputs for an image, as kOutputs describes them.
     Error run(const Image& image, std::vector<Tensor>& outputs) const {
         std::vector<Tensor> inputs(1);
         if (Error error = preprocess(image, inputs[0])) return error;
@@ -128,19 +128,19 @@ public:
             const std::chrono::duration<double, std::milli> took = std::chrono::steady_clock::now() - start;
             result.milliseconds = std::min(result.milliseconds, took.count());
         }
-        std::vector<Tensor> wanted;
-        for (const Blob& blob : kOutputs) wanted.push_back(take(blob));
-        result.error = detail::relative_error(outputs, wanted);
+        std::vector<Tensor> expected;
+        for (const Blob& blob : kOutputs) expected.push_back(take(blob));
+        result.error = detail::relative_error(outputs, expected);
         result.passed = result.error <= result.limit;
         return nullptr;
     }
 
     // Replays the bundle's self_test.vectors, from an image to its answer. Returns the first step that differs.
     Error replay(const void* data, size_t size) const {
-        return detail::replay(data, size, [this](const Tensor& input, const std::vector<Tensor>& wanted) -> Error {
+        return detail::replay(data, size, [this](const Tensor& input, const std::vector<Tensor>& expected) -> Error {
             std::vector<Tensor> outputs;
             if (Error error = forward({input}, outputs)) return error;
-            return detail::relative_error(outputs, wanted) <= kSelfTestLimits[fp16_] ? nullptr : "the network gives other outputs";
+            return detail::relative_error(outputs, expected) <= kSelfTestLimits[fp16_] ? nullptr : "the network gives other outputs";
         });
     }
 

@@ -8,7 +8,7 @@ namespace edgepipe {
 namespace detail {
 
 struct ClassesKind : KindBase {
-    static constexpr Task task = same_text(kTaskName, "binary") ? Task::Binary : Task::Classification;
+    static constexpr Task task = is_same_text(kTaskName, "binary") ? Task::Binary : Task::Classification;
 
     // In double, where scores that float would round to one value keep their order.
     static std::vector<Answer> answers(const std::vector<Tensor>& outputs, const Image&, double) {
@@ -25,9 +25,9 @@ struct ClassesKind : KindBase {
         }
         std::stable_sort(labels.begin(), labels.end(), [&](int a, int b) { return values[a] > values[b]; });
         labels.resize(std::min(labels.size(), kMaxAnswers));
-        std::vector<Answer> found;
-        for (const int label : labels) found.push_back({label, kClasses[label], float(values[label] / total), 0, 0, 0, 0, {}});
-        return found;
+        std::vector<Answer> best;
+        for (const int label : labels) best.push_back({label, kClasses[label], float(values[label] / total), 0, 0, 0, 0, {}});
+        return best;
     }
 };
 

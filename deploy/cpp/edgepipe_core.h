@@ -77,7 +77,7 @@ struct Answer {
     std::vector<uint32_t> runs;
     size_t area = 0;  // its pixels
     float anomaly = 0;  // an inspector's score, whose threshold is 1
-    std::vector<std::array<float, 4>> regions;  // and the boxes that reach it, the oddest first
+    std::vector<std::array<float, 4>> regions;  // and the boxes that reach it, the most anomalous first
 };
 
 // A place in kClasses, or an inspector's heat, for each pixel of the buffer, row by row, with no padding.
@@ -85,7 +85,9 @@ using Mask = std::vector<unsigned char>;
 
 namespace detail {
 
-constexpr bool same_text(const char* a, const char* b) { return *a == *b && (!*a || same_text(a + 1, b + 1)); }
+constexpr bool is_same_text(const char* a, const char* b) { return *a == *b && (!*a || is_same_text(a + 1, b + 1)); }
+
+inline double clip(double value, double low, double high) { return std::min(std::max(value, low), high); }
 
 using Rect = std::array<double, 4>;  // x1, y1, x2, y2
 
@@ -98,17 +100,17 @@ struct KindBase {
     static Mask mask(const std::vector<Tensor>&, const Image&, double) { return {}; }
     // For the test vectors: further numbers of an object, from what its box and points don't show.
     static Tensor fingerprint(const Answer&, const Image&) { return {}; }
-    // One answer from those of an image and its tiles.
-    static std::vector<Answer> joined(const std::vector<Rect>&, const std::vector<std::vector<Answer>>&, double) { return {}; }
+    // Merges the answers for an image and for its tiles.
+    static std::vector<Answer> merge_tile_predictions(const std::vector<Rect>&, const std::vector<std::vector<Answer>>&, double) { return {}; }
 };
 
-// The size that the upright image is resized to, and where its top left corner then lies in the input.
-struct Placement {
+// How a photo is made into the input: the size that it is resized to, and where its top left corner then lies.
+struct Frame {
     int width = kWidth, height = kHeight, left, top;
     int photo_width, photo_height;
     double photo_x(double x) const { return (x - left) * photo_width / width; }
     double photo_y(double y) const { return (y - top) * photo_height / height; }
-    explicit Placement(const Image& image) : photo_width(image.upright_width()), photo_height(image.upright_height()) {
+    explicit Frame(const Image& image) : photo_width(image.upright_width()), photo_height(image.upright_height()) {
         const double across = double(kWidth) / image.upright_width(), down = double(kHeight) / image.upright_height();
         const double scale = kResize == Resize::Letterbox ? std::min(across, down) : std::max(across, down) / kCrop;
         if (kResize != Resize::Stretch) {
@@ -125,31 +127,31 @@ struct Tap {
     float weight;
 };
 
-// The source pixels that make up one resized pixel along an axis: OpenCV's INTER_AREA, or its INTER_LINEAR.
-inline std::vector<Tap> taps(int at, int from, int to, bool area, std::ptrdiff_t step) {
+// Returns the source pixels that make up one resized pixel along an axis: OpenCV's INTER_AREA, or its INTER_LINEAR.
+inline std::vector<Tap> resize_taps(int at, int from, int to, bool use_area, std::ptrdiff_t step) {
     const double scale = double(from) / to;
-    std::vector<Tap> found;
-    if (area) {
+    std::vector<Tap> taps;
+    if (use_area) {
         const double begin = at * scale, end = std::min(begin + scale, double(from));
         for (int n = int(begin); n < end; ++n)
-            found.push_back({n * step, float((std::min(end, n + 1.0) - std::max(begin, double(n))) / scale)});
+            taps.push_back({n * step, float((std::min(end, n + 1.0) - std::max(begin, double(n))) / scale)});
     } else {
-        const double centre = std::min(std::max((at + 0.5) * scale - 0.5, 0.0), from - 1.0);
+        const double centre = clip((at + 0.5) * scale - 0.5, 0, from - 1);
         const int n = int(centre);
-        found = {{n * step, float(n + 1 - centre)}, {std::min(n + 1, from - 1) * step, float(centre - n)}};
+        taps = {{n * step, float(n + 1 - centre)}, {std::min(n + 1, from - 1) * step, float(centre - n)}};
     }
-    return found;
+    return taps;
 }
 
-inline void keep_best(std::vector<Answer>& answers, size_t most) {
+inline void keep_best(std::vector<Answer>& answers, size_t max_kept) {
     std::stable_sort(answers.begin(), answers.end(), [](const Answer& a, const Answer& b) { return a.score > b.score; });
-    answers.resize(std::min(answers.size(), most));
+    answers.resize(std::min(answers.size(), max_kept));
 }
 
 inline float sigmoid(float logit) { return 1 / (1 + std::exp(-std::max(logit, -80.f))); }
 
-// From the upright image's pixels to the buffer's.
-inline void turn_back(const Image& image, float& x, float& y) {
+// Maps a point from the upright image's pixels to the buffer's.
+inline void rotate_to_buffer(const Image& image, float& x, float& y) {
     float width = float(image.upright_width()), height = float(image.upright_height());
     for (int turn = 0; turn < image.turns; ++turn) {
         std::swap(x, y);
@@ -158,17 +160,17 @@ inline void turn_back(const Image& image, float& x, float& y) {
     }
 }
 
-inline void turn_back(const Image& image, Answer& answer) {
-    turn_back(image, answer.x1, answer.y1);
-    turn_back(image, answer.x2, answer.y2);
+inline void rotate_to_buffer(const Image& image, Answer& answer) {
+    rotate_to_buffer(image, answer.x1, answer.y1);
+    rotate_to_buffer(image, answer.x2, answer.y2);
     if (answer.x1 > answer.x2) std::swap(answer.x1, answer.x2);
     if (answer.y1 > answer.y2) std::swap(answer.y1, answer.y2);
-    for (Point& point : answer.points) turn_back(image, point.x, point.y);
-    for (Point& corner : answer.corners) turn_back(image, corner.x, corner.y);
+    for (Point& point : answer.points) rotate_to_buffer(image, point.x, point.y);
+    for (Point& corner : answer.corners) rotate_to_buffer(image, corner.x, corner.y);
 }
 
-// By its bits, since -ffast-math turns std::isfinite into true.
-inline bool finite(float value) {
+// Judges by the bits, since -ffast-math turns std::isfinite into true.
+inline bool is_finite(float value) {
     uint32_t bits;
     std::memcpy(&bits, &value, sizeof bits);
     return (bits & 0x7f800000u) != 0x7f800000u;
@@ -176,7 +178,7 @@ inline bool finite(float value) {
 
 }  // namespace detail
 
-// The network's input for an image: turned upright, resized, padded or cropped, and normalised.
+// Makes the network's input for an image: turned upright, resized, padded or cropped, and normalised.
 inline Error preprocess(const Image& image, Tensor& input) {
     if (kResize == Resize::None) return "this model's input is not one image; call forward() with tensors";
     const std::ptrdiff_t pixel = image.pixel_bytes(), row = image.row_bytes();
@@ -188,26 +190,26 @@ inline Error preprocess(const Image& image, Tensor& input) {
     const unsigned char* origin = image.data + starts[image.turns];
     const std::ptrdiff_t across = steps[image.turns], down = steps[(image.turns + 3) % 4];
 
-    const detail::Placement place(image);
-    const bool area = place.width <= image.upright_width() && place.height <= image.upright_height();
+    const detail::Frame frame(image);
+    const bool use_area = frame.width <= image.upright_width() && frame.height <= image.upright_height();
     std::vector<std::vector<detail::Tap>> columns(kWidth);
-    for (int x = std::max(place.left, 0); x < std::min(place.left + place.width, kWidth); ++x)
-        columns[x] = detail::taps(x - place.left, image.upright_width(), place.width, area, across);
+    for (int x = std::max(frame.left, 0); x < std::min(frame.left + frame.width, kWidth); ++x)
+        columns[x] = detail::resize_taps(x - frame.left, image.upright_width(), frame.width, use_area, across);
     // OpenCV rounds a half up when it halves an image or enlarges it, and otherwise to even.
-    const bool half_up = !area || (2 * place.width == image.upright_width() && 2 * place.height == image.upright_height());
+    const bool rounds_half_up = !use_area || (2 * frame.width == image.upright_width() && 2 * frame.height == image.upright_height());
     const bool red_first = image.format == Pixels::Rgb || image.format == Pixels::Rgba;
     input.resize(kInputs[0].size());
     for (int y = 0; y < kHeight; ++y) {
         std::vector<detail::Tap> rows;
-        if (y >= place.top && y < place.top + place.height)
-            rows = detail::taps(y - place.top, image.upright_height(), place.height, area, down);
+        if (y >= frame.top && y < frame.top + frame.height)
+            rows = detail::resize_taps(y - frame.top, image.upright_height(), frame.height, use_area, down);
         for (int x = 0; x < kWidth; ++x) {
             float sum[3] = {0, 0, 0};
             for (const detail::Tap& v : rows)
                 for (const detail::Tap& h : columns[x])
                     for (int c = 0; c < 3; ++c) sum[c] += v.weight * h.weight * origin[v.offset + h.offset + c];
             for (float& value : sum)
-                value = rows.empty() || columns[x].empty() ? kPad : half_up ? std::floor(value + 0.5f) : std::nearbyint(value);
+                value = rows.empty() || columns[x].empty() ? kPad : rounds_half_up ? std::floor(value + 0.5f) : std::nearbyint(value);
             if (red_first == (kColor == Color::Bgr)) std::swap(sum[0], sum[2]);
             if (kColor == Color::Gray) sum[0] = std::floor(0.299f * sum[0] + 0.587f * sum[1] + 0.114f * sum[2] + 0.5f);
             for (int c = 0; c < (kColor == Color::Gray ? 1 : 3); ++c)
@@ -229,13 +231,13 @@ inline bool matches(const File& file, const void* data, size_t size) {
     return ~crc == file.crc32;
 }
 
-// One of the bundle's files; empty if it is missing.
+// Returns one of the bundle's files, or nothing if it is missing.
 inline std::string read(const std::string& folder, const File& file) {
     std::string data;
-    if (FILE* opened = std::fopen((folder + "/" + file.name).c_str(), "rb")) {
+    if (FILE* stream = std::fopen((folder + "/" + file.name).c_str(), "rb")) {
         data.resize(file.bytes + 1);
-        data.resize(std::fread(&data[0], 1, data.size(), opened));
-        std::fclose(opened);
+        data.resize(std::fread(&data[0], 1, data.size(), stream));
+        std::fclose(stream);
     }
     return data;
 }

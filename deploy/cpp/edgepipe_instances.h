@@ -20,7 +20,7 @@ void each_stretch(const Answer& answer, int height, Visit visit) {
 
 namespace detail {
 
-constexpr int kShapeTerms = 6, kSteadyingPixels = 2000;
+constexpr int kShapeTerms = 6, kFingerprintPadding = 2000;
 
 // Along one axis of the input: the cells around a box, and the buffer's pixels in it.
 struct Span {
@@ -28,13 +28,13 @@ struct Span {
     std::vector<double> offsets, knots;  // each cell's place within the box, and in the buffer; the knots rise
     int first, end;
 
-    Span(int axis, double start, double stop, const Placement& place, bool is_reversed) {
-        const int count = kOutputs[kOutputCount - 1].dims[2 - axis], side = axis ? place.photo_height : place.photo_width;
+    Span(int axis, double start, double stop, const Frame& frame, bool is_reversed) {
+        const int count = kOutputs[kOutputCount - 1].dims[2 - axis], side = axis ? frame.photo_height : frame.photo_width;
         const double cell = double(axis ? kHeight : kWidth) / count;
-        const auto in_photo = [&](double value) { return axis ? place.photo_y(value) : place.photo_x(value); };
-        const auto pixel = [&](double edge) { return int(std::ceil(std::min(std::max(in_photo(edge), 0.0), double(side)) - 0.5)); };
-        const int low = int(std::min(std::max(std::floor(start / cell - 0.5), 0.0), count - 1.0));
-        const int high = int(std::min(std::max(std::ceil(stop / cell - 0.5), double(low)), count - 1.0));
+        const auto in_photo = [&](double value) { return axis ? frame.photo_y(value) : frame.photo_x(value); };
+        const auto pixel = [&](double edge) { return int(std::ceil(clip(in_photo(edge), 0, side) - 0.5)); };
+        const int low = int(clip(std::floor(start / cell - 0.5), 0, count - 1));
+        const int high = int(clip(std::ceil(stop / cell - 0.5), low, count - 1));
         for (int n = 0; n <= high - low; ++n) {
             cells.push_back(is_reversed ? high - n : low + n);
             const double centre = (cells.back() + 0.5) * cell;
@@ -46,7 +46,7 @@ struct Span {
     }
 };
 
-// The logits of the cells around a box, a list for each column of the buffer.
+// Returns the logits of the cells around a box, a list for each column of the buffer.
 inline std::vector<std::vector<double>> cell_logits(const std::vector<Tensor>& outputs, const Candidate& c, const Span& x, const Span& y, bool is_turned) {
     const int* dims = kOutputs[kOutputCount - 1].dims;
     std::vector<double> weights;
@@ -68,8 +68,9 @@ inline std::vector<std::vector<double>> cell_logits(const std::vector<Tensor>& o
 inline std::vector<size_t> mask_edges(const std::vector<std::vector<double>>& logits, const Span& across, const Span& down, int height) {
     std::vector<size_t> edges;
     const auto add = [&](int x, double y) {
-        const size_t edge = size_t(x) * height + size_t(std::min(std::max(y, double(down.first)), double(down.end)));
-        !edges.empty() && edges.back() == edge ? edges.pop_back() : edges.push_back(edge);
+        const size_t edge = size_t(x) * height + size_t(clip(y, down.first, down.end));
+        if (!edges.empty() && edges.back() == edge) edges.pop_back();
+        else edges.push_back(edge);
     };
     size_t left = 0;
     for (int x = across.first; x < across.end; ++x) {
@@ -92,33 +93,33 @@ struct InstancesKind : BoxesKind {
     static constexpr Task task = Task::Instances;
 
     static std::vector<Answer> answers(const std::vector<Tensor>& outputs, const Image& image, double threshold) {
-        const Placement place(image);
+        const Frame frame(image);
         const bool is_turned = image.turns % 2;
         std::vector<Candidate> sources;
-        std::vector<Answer> found = boxes(outputs, image, threshold, &sources);
-        for (size_t n = 0; n < found.size(); ++n) {
+        std::vector<Answer> instances = select_boxes(outputs, image, threshold, &sources);
+        for (size_t n = 0; n < instances.size(); ++n) {
             const Candidate& c = sources[n];
-            const Span x(0, c.x1, c.x2, place, image.turns == 1 || image.turns == 2), y(1, c.y1, c.y2, place, image.turns >= 2);
+            const Span x(0, c.x1, c.x2, frame, image.turns == 1 || image.turns == 2), y(1, c.y1, c.y2, frame, image.turns >= 2);
             std::vector<size_t> edges = mask_edges(cell_logits(outputs, c, x, y, is_turned), is_turned ? y : x, is_turned ? x : y, image.height);
             const size_t pixels = size_t(image.width) * image.height;
             if (edges.empty() || edges.back() != pixels) edges.push_back(pixels);
             for (size_t run = 0; run < edges.size(); ++run) {
-                found[n].runs.push_back(uint32_t(edges[run] - (run ? edges[run - 1] : 0)));
-                found[n].area += run % 2 * found[n].runs.back();
+                instances[n].runs.push_back(uint32_t(edges[run] - (run ? edges[run - 1] : 0)));
+                instances[n].area += run % 2 * instances[n].runs.back();
             }
         }
-        return found;
+        return instances;
     }
 
-    // How much of its box the mask fills, and the same weighted by x and by y within the box.
+    // Returns how much of its box the mask fills, and the same weighted by x and by y within the box.
     static Tensor fingerprint(const Answer& a, const Image& image) {
-        const double width = a.x2 - a.x1, height = a.y2 - a.y1, whole = width * height + kSteadyingPixels;
+        const double width = a.x2 - a.x1, height = a.y2 - a.y1, padded_area = width * height + kFingerprintPadding;
         double across = 0, down = 0;
         each_stretch(a, image.height, [&](int x, int top, int bottom) {
             across += (bottom - top) * (x - a.x1) / (width + 1);
             down += (bottom - top) * ((top + bottom - 1) / 2.0 - a.y1) / (height + 1);
         });
-        return {float(a.area / whole), float(across / whole), float(down / whole)};
+        return {float(a.area / padded_area), float(across / padded_area), float(down / padded_area)};
     }
 };
 

@@ -14,13 +14,13 @@ struct TagsKind : KindBase {
     static constexpr Task task = Task::Tags;
 
     static std::vector<Answer> answers(const std::vector<Tensor>& outputs, const Image&, double threshold) {
-        std::vector<Answer> found;
+        std::vector<Answer> tags;
         for (int tag = 0; tag < kClassCount; ++tag) {
             const float score = sigmoid(outputs[0][tag]);
-            if (threshold < 0 || score >= kPostThresholds[tag]) found.emplace_back(tag, kClasses[tag], score);
+            if (threshold < 0 || score >= kPostThresholds[tag]) tags.emplace_back(tag, kClasses[tag], score);
         }
-        keep_best(found, found.size());
-        return found;
+        keep_best(tags, tags.size());
+        return tags;
     }
 };
 

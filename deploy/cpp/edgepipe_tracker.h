@@ -1,4 +1,4 @@
-// Following objects from frame to frame. It does what infer.py's Tracker does, step for step; the reasons are there.
+// Tracking objects from frame to frame. It does what infer.py's Tracker does, step for step; the reasons are there.
 //
 //     edgepipe::Tracker tracker(edgepipe::kScoreThreshold);
 //     model.run(image, answers, tracker.least_score());
@@ -22,104 +22,111 @@ struct Tracked : Answer {
 
 namespace detail {
 
-using Place = std::array<double, 4>;  // a box's centre, and the logarithms of its width and height
-constexpr double kJitter[] = {0.14, 0.08, 0.25, 0.1}, kFirstSpeed[] = {2.0, 2.0, 0.25, 0.25};
-constexpr double kSpeedChange[] = {0.35, 0.12, 0.07, 0.07}, kWander = 0.08, kBraking = 0.3;
-constexpr double kWeakShare = 0.2, kGate = 13, kWeakGate = 9, kLostGate = 4, kTurnGate = 6, kTurnGrowth = 0.3;
+using Measurement = std::array<double, 4>;  // a box's centre, and the logarithms of its width and height
+constexpr double kMeasurementStd[] = {0.14, 0.08, 0.25, 0.1}, kInitialSpeedStd[] = {2.0, 2.0, 0.25, 0.25};
+constexpr double kAccelerationStd[] = {0.35, 0.12, 0.07, 0.07}, kDriftStd = 0.08, kBrakingStd = 0.3;
+constexpr double kWeakScoreShare = 0.2, kGate = 13, kWeakGate = 9, kLostGate = 4, kRecoveryGate = 6, kMaxRecoveryGrowth = 0.3;
 constexpr double kRecentSeconds = 0.42, kLostSeconds = 2, kUnconfirmedSeconds = 0.11;
-constexpr double kQuickestSeconds = 0.09, kSlowestSeconds = 0.45, kEnoughEvidence = 0.9;
-constexpr double kOtherClass = 4, kUnconfirmed = 9, kDoubt = 11, kSameObjectIou = 0.6, kMostLead = 10;
+constexpr double kMinConfirmSeconds = 0.09, kMaxConfirmSeconds = 0.45, kEnoughEvidence = 0.9;
+constexpr double kClassChangeCost = 4, kUnconfirmedCost = 9, kLowScoreCost = 11, kDuplicateIou = 0.6, kMaxLabelLead = 10;
 constexpr double kNever = -1e300;
 
 inline double square(double value) { return value * value; }
 
-inline Place place_of(const Answer& a) {
+inline Measurement measure_box(const Answer& a) {
     const double width = std::max(double(a.x2) - a.x1, 1e-6), height = std::max(double(a.y2) - a.y1, 1e-6);
     return {{(double(a.x1) + a.x2) / 2, (double(a.y1) + a.y2) / 2, std::log(width), std::log(height)}};
 }
 
-inline double upright_iou(const Answer& a, const Answer& b) {
+inline double box_iou(const Answer& a, const Answer& b) {
     const auto area = [](double x1, double y1, double x2, double y2) { return std::max(x2 - x1, 0.0) * std::max(y2 - y1, 0.0); };
     const double shared = area(std::max(a.x1, b.x1), std::max(a.y1, b.y1), std::min(a.x2, b.x2), std::min(a.y2, b.y2));
     return shared / std::max(area(a.x1, a.y1, a.x2, a.y2) + area(b.x1, b.y1, b.x2, b.y2) - shared, 1e-12);
 }
 
-// A Kalman filter with a steady speed for each part of a place.
-struct Motion {
-    Place place, last, speed{}, variance{}, covariance{}, speed_variance{};
+// A Kalman filter of constant velocity for each part of a measurement.
+struct KalmanFilter {
+    Measurement mean, measured, speed{}, variance{}, covariance{}, speed_variance{};
 
-    explicit Motion(const Place& seen) : place(seen), last(seen) {
+    explicit KalmanFilter(const Measurement& measurement) : mean(measurement), measured(measurement) {
         for (int n = 0; n < 4; ++n) {
-            variance[n] = jitter(n);
-            speed_variance[n] = square(kFirstSpeed[n]) * squared_size(n);
+            variance[n] = measurement_variance(n);
+            speed_variance[n] = square(kInitialSpeedStd[n]) * squared_size(n);
         }
     }
 
-    double jitter(int n) const { return square(kJitter[n]) * (n < 2 ? std::exp(2 * place[n + 2]) : 1); }
-    double squared_size(int n) const { return n < 2 ? std::exp(place[2] + place[3]) : 1; }
-    Place spread() const { return {{variance[0] + jitter(0), variance[1] + jitter(1), variance[2] + jitter(2), variance[3] + jitter(3)}}; }
+    double measurement_variance(int n) const { return square(kMeasurementStd[n]) * (n < 2 ? std::exp(2 * mean[n + 2]) : 1); }
+    double squared_size(int n) const { return n < 2 ? std::exp(mean[2] + mean[3]) : 1; }
+    Measurement innovation_variance() const {
+        Measurement sum = variance;
+        for (int n = 0; n < 4; ++n) sum[n] += measurement_variance(n);
+        return sum;
+    }
 
     void predict(double elapsed) {
-        const double braking = square(kBraking) * (square(speed[0]) + square(speed[1]));
+        const double braking = square(kBrakingStd) * (square(speed[0]) + square(speed[1]));
         for (int n = 0; n < 4; ++n) {  // the centre comes first, so it sees the size from before
-            const double size = squared_size(n), change = (square(kSpeedChange[n]) * size + (n < 2 ? braking : 0)) * elapsed;
-            place[n] += speed[n] * elapsed;
-            variance[n] += elapsed * (2 * covariance[n] + elapsed * (speed_variance[n] + change / 3) + square(kWander) * size);
+            const double size = squared_size(n), change = (square(kAccelerationStd[n]) * size + (n < 2 ? braking : 0)) * elapsed;
+            mean[n] += speed[n] * elapsed;
+            variance[n] += elapsed * (2 * covariance[n] + elapsed * (speed_variance[n] + change / 3) + square(kDriftStd) * size);
             covariance[n] += elapsed * (speed_variance[n] + change / 2);
             speed_variance[n] += change;
         }
     }
 
-    void correct(const Place& seen) {
-        const Place both = spread();
+    void update(const Measurement& measurement) {
+        const Measurement innovation = innovation_variance();
         for (int n = 0; n < 4; ++n) {
-            const double gain = variance[n] / both[n], speed_gain = covariance[n] / both[n];
-            speed[n] += speed_gain * (seen[n] - place[n]);
-            place[n] += gain * (seen[n] - place[n]);
+            const double gain = variance[n] / innovation[n], speed_gain = covariance[n] / innovation[n];
+            speed[n] += speed_gain * (measurement[n] - mean[n]);
+            mean[n] += gain * (measurement[n] - mean[n]);
             speed_variance[n] -= speed_gain * covariance[n];
             variance[n] *= 1 - gain;
             covariance[n] *= 1 - gain;
         }
-        last = seen;
+        measured = measurement;
     }
 };
 
-// A frame's places, sorted from left to right, so that only a strip around each track is looked at.
-struct Places {
-    std::vector<Place> all;
+// A frame's measurements, sorted from left to right, so that only a strip around each track is looked at.
+struct Measurements {
+    std::vector<Measurement> all;
     std::vector<size_t> order;
 
-    explicit Places(const std::vector<Answer>& answers) {
-        for (const Answer& answer : answers) order.push_back(all.size()), all.push_back(place_of(answer));
+    explicit Measurements(const std::vector<Answer>& answers) {
+        for (const Answer& answer : answers) {
+            order.push_back(all.size());
+            all.push_back(measure_box(answer));
+        }
         std::sort(order.begin(), order.end(), [this](size_t a, size_t b) { return all[a][0] < all[b][0]; });
     }
 
     template <class Visit>
-    void around(double x, double reach, Visit visit) const {
-        auto at = std::lower_bound(order.begin(), order.end(), x - reach, [this](size_t n, double least) { return all[n][0] < least; });
+    void for_each_near(double x, double reach, Visit visit) const {
+        auto at = std::lower_bound(order.begin(), order.end(), x - reach, [this](size_t n, double bound) { return all[n][0] < bound; });
         for (; at != order.end() && all[*at][0] <= x + reach; ++at) visit(*at);
     }
 
-    // Calls visit(index, distance, vagueness) for each place within the gate.
+    // Calls visit(index, distance, uncertainty) for each measurement within the gate.
     template <class Visit>
-    void fitting(const Motion& motion, double gate, Visit visit) const {
-        const Place spread = motion.spread();
-        double vagueness = 0;
-        for (int n = 0; n < 4; ++n) vagueness += std::log(spread[n] / motion.jitter(n));
-        around(motion.place[0], std::sqrt(gate * spread[0]), [&](size_t index) {
+    void for_each_gated(const KalmanFilter& filter, double gate, Visit visit) const {
+        const Measurement innovation = filter.innovation_variance();
+        double uncertainty = 0;
+        for (int n = 0; n < 4; ++n) uncertainty += std::log(innovation[n] / filter.measurement_variance(n));
+        for_each_near(filter.mean[0], std::sqrt(gate * innovation[0]), [&](size_t index) {
             double distance = 0;
-            for (int n = 0; n < 4; ++n) distance += square(all[index][n] - motion.place[n]) / spread[n];
-            if (distance <= gate) visit(index, distance, vagueness);
+            for (int n = 0; n < 4; ++n) distance += square(all[index][n] - filter.mean[n]) / innovation[n];
+            if (distance <= gate) visit(index, distance, uncertainty);
         });
     }
 };
 
 struct Track {
-    Motion motion;
+    KalmanFilter filter;
     long long id;  // 0 until it is confirmed
     int label;
     const char* name;
-    double lead, evidence, born, seen, origin_x, origin_y;
+    double lead, evidence, born, last_seen, origin_x, origin_y;
     bool is_recent, is_matched;
 };
 
@@ -129,88 +136,88 @@ class Tracker {
 public:
     // A detection with a score from `threshold` is trusted. Weaker ones, down to least_score(), only keep tracks alive.
     explicit Tracker(double threshold = 0.5) : threshold_(threshold) {}
-    double least_score() const { return detail::kWeakShare * threshold_; }
+    double least_score() const { return detail::kWeakScoreShare * threshold_; }
 
-    // The frame's confirmed objects. `seconds` is its time on any clock.
+    // Fills `tracked` with the frame's confirmed objects. `seconds` is its time on any clock.
     Error update(const std::vector<Answer>& answers, double seconds, std::vector<Tracked>& tracked) {
         tracked.clear();
-        if (!(seconds >= now_ && detail::finite(float(seconds)))) return "time must go on";
+        if (!(seconds >= now_ && detail::is_finite(float(seconds)))) return "time must go on";
         for (const Answer& a : answers)
-            if (!detail::finite(a.score + a.x1 + a.y1 + a.x2 + a.y2)) return "each object needs a finite score and box";
-        const double before = now_;
-        const detail::Places places(answers);
-        advance(seconds);
+            if (!detail::is_finite(a.score + a.x1 + a.y1 + a.x2 + a.y2)) return "each object needs a finite score and box";
+        const double previous_time = now_;
+        const detail::Measurements measurements(answers);
+        predict(seconds);
         track_of_.assign(answers.size(), -1);
-        first_come(match(answers, places));
-        recover(answers, places, before);
+        greedy_match(match(answers, measurements));
+        recover(answers, measurements, previous_time);
         for (size_t n = 0; n < answers.size(); ++n) {
             if (track_of_[n] < 0) continue;
             detail::Track& track = tracks_[track_of_[n]];
-            track.motion.correct(places.all[n]);
-            see(track, answers[n]);
+            track.filter.update(measurements.all[n]);
+            vote_and_confirm(track, answers[n]);
             if (track.id) tracked.push_back(as_tracked(answers[n], n, track));
         }
         for (size_t n = 0; n < answers.size(); ++n)
-            if (is_free(answers, n) && !lies_on_another(answers, places, n)) start(answers[n], places.all[n]);
+            if (is_trusted_and_unmatched(answers, n) && !is_duplicate(answers, measurements, n)) start_track(answers[n], measurements.all[n]);
         return nullptr;
     }
 
 private:
     using Pair = std::tuple<bool, double, size_t, size_t>;  // whether it is weak, its cost, the track and the answer
 
-    bool is_free(const std::vector<Answer>& answers, size_t n) const { return track_of_[n] < 0 && answers[n].score >= threshold_; }
+    bool is_trusted_and_unmatched(const std::vector<Answer>& answers, size_t n) const { return track_of_[n] < 0 && answers[n].score >= threshold_; }
     double evidence(const Answer& a) const { return detail::square((a.score - threshold_) / std::max(1 - threshold_, 1e-9)); }
 
-    void advance(double seconds) {
+    void predict(double seconds) {
         using namespace detail;
-        const auto is_gone = [&](const Track& t) { return seconds - t.seen > kLostSeconds || (!t.id && now_ - t.seen >= kUnconfirmedSeconds); };
+        const auto is_gone = [&](const Track& t) { return seconds - t.last_seen > kLostSeconds || (!t.id && now_ - t.last_seen >= kUnconfirmedSeconds); };
         tracks_.erase(std::remove_if(tracks_.begin(), tracks_.end(), is_gone), tracks_.end());
         for (Track& track : tracks_) {
-            track.motion.predict(seconds - now_);
-            track.is_recent = now_ - track.seen < kRecentSeconds;
+            track.filter.predict(seconds - now_);
+            track.is_recent = now_ - track.last_seen < kRecentSeconds;
             track.is_matched = false;
         }
         now_ = seconds;
     }
 
-    std::vector<Pair> match(const std::vector<Answer>& answers, const detail::Places& places) const {
+    std::vector<Pair> match(const std::vector<Answer>& answers, const detail::Measurements& measurements) const {
         using namespace detail;
         std::vector<Pair> pairs;
         for (size_t row = 0; row < tracks_.size(); ++row) {
             const Track& track = tracks_[row];
-            places.fitting(track.motion, track.is_recent ? kGate : kLostGate, [&](size_t n, double distance, double vagueness) {
+            measurements.for_each_gated(track.filter, track.is_recent ? kGate : kLostGate, [&](size_t n, double distance, double uncertainty) {
                 const double score = answers[n].score;
                 const bool is_weak = score < threshold_;
                 if (is_weak && !(score >= least_score() && distance <= kWeakGate && track.id && track.is_recent)) return;
-                const double penalty = kOtherClass * (track.label != answers[n].label) + kUnconfirmed * !track.id;
-                pairs.emplace_back(is_weak, distance + vagueness + kDoubt * (1 - score) + penalty, row, n);
+                const double penalty = kClassChangeCost * (track.label != answers[n].label) + kUnconfirmedCost * !track.id;
+                pairs.emplace_back(is_weak, distance + uncertainty + kLowScoreCost * (1 - score) + penalty, row, n);
             });
         }
         return pairs;
     }
 
-    // For an object that suddenly stops, starts or turns.
-    void recover(const std::vector<Answer>& answers, const detail::Places& places, double before) {
+    // Matches missed tracks again as if their speed were unknown, for an object that suddenly stops, starts or turns.
+    void recover(const std::vector<Answer>& answers, const detail::Measurements& measurements, double previous_time) {
         using namespace detail;
-        const auto anew = [&](size_t row) {
-            Motion motion(tracks_[row].motion.last);
-            motion.predict(now_ - before);
-            return motion;
+        const auto restarted = [&](size_t row) {
+            KalmanFilter filter(tracks_[row].filter.measured);
+            filter.predict(now_ - previous_time);
+            return filter;
         };
         std::vector<Pair> pairs;
-        for (size_t row = 0; row < tracks_.size() && before < now_; ++row) {
-            if (tracks_[row].is_matched || tracks_[row].seen != before || !tracks_[row].id) continue;
-            const Place& usual = tracks_[row].motion.place;
-            places.fitting(anew(row), kTurnGate, [&](size_t n, double distance, double) {
-                const double growth = std::max(std::abs(places.all[n][2] - usual[2]), std::abs(places.all[n][3] - usual[3]));
-                if (is_free(answers, n) && growth <= kTurnGrowth) pairs.emplace_back(false, distance, row, n);
+        for (size_t row = 0; row < tracks_.size() && previous_time < now_; ++row) {
+            if (tracks_[row].is_matched || tracks_[row].last_seen != previous_time || !tracks_[row].id) continue;
+            const Measurement& predicted = tracks_[row].filter.mean;
+            measurements.for_each_gated(restarted(row), kRecoveryGate, [&](size_t n, double distance, double) {
+                const double growth = std::max(std::abs(measurements.all[n][2] - predicted[2]), std::abs(measurements.all[n][3] - predicted[3]));
+                if (is_trusted_and_unmatched(answers, n) && growth <= kMaxRecoveryGrowth) pairs.emplace_back(false, distance, row, n);
             });
         }
-        for (size_t row : first_come(pairs)) tracks_[row].motion = anew(row);
+        for (size_t row : greedy_match(pairs)) tracks_[row].filter = restarted(row);
     }
 
     // Takes each pair, the best first, whose track and answer are both still free. Returns those tracks.
-    std::vector<size_t> first_come(std::vector<Pair> pairs) {
+    std::vector<size_t> greedy_match(std::vector<Pair> pairs) {
         std::sort(pairs.begin(), pairs.end());
         std::vector<size_t> rows;
         for (const Pair& pair : pairs) {
@@ -223,15 +230,15 @@ private:
         return rows;
     }
 
-    void see(detail::Track& track, const Answer& answer) {
+    void vote_and_confirm(detail::Track& track, const Answer& answer) {
         using namespace detail;
-        track.seen = now_;
+        track.last_seen = now_;
         const double lead = track.lead + (track.label == answer.label ? answer.score : -answer.score);
         if (lead < 0) track.label = answer.label, track.name = answer.name;
-        track.lead = std::min(std::abs(lead), kMostLead);
+        track.lead = std::min(std::abs(lead), kMaxLabelLead);
         if (track.id) return;
         track.evidence += evidence(answer);
-        if (now_ - track.born >= (track.evidence >= kEnoughEvidence ? kQuickestSeconds : kSlowestSeconds)) track.id = ++last_id_;
+        if (now_ - track.born >= (track.evidence >= kEnoughEvidence ? kMinConfirmSeconds : kMaxConfirmSeconds)) track.id = ++last_id_;
     }
 
     static Tracked as_tracked(const Answer& answer, size_t index, const detail::Track& track) {
@@ -243,17 +250,17 @@ private:
         return result;
     }
 
-    bool lies_on_another(const std::vector<Answer>& answers, const detail::Places& places, size_t own) const {
-        bool found = false;
-        places.around(places.all[own][0], std::exp(places.all[own][2]) / 2, [&](size_t n) {
-            const bool is_better = track_of_[n] >= 0 || answers[n].score > answers[own].score || (answers[n].score == answers[own].score && n < own);
-            found = found || (is_better && detail::upright_iou(answers[own], answers[n]) > detail::kSameObjectIou);
+    bool is_duplicate(const std::vector<Answer>& answers, const detail::Measurements& measurements, size_t index) const {
+        bool overlaps = false;
+        measurements.for_each_near(measurements.all[index][0], std::exp(measurements.all[index][2]) / 2, [&](size_t n) {
+            const bool is_better = track_of_[n] >= 0 || answers[n].score > answers[index].score || (answers[n].score == answers[index].score && n < index);
+            overlaps = overlaps || (is_better && detail::box_iou(answers[index], answers[n]) > detail::kDuplicateIou);
         });
-        return found;
+        return overlaps;
     }
 
-    void start(const Answer& a, const detail::Place& place) {
-        tracks_.push_back({detail::Motion(place), 0, a.label, a.name, a.score, evidence(a), now_, now_, place[0], place[1], true, true});
+    void start_track(const Answer& a, const detail::Measurement& measurement) {
+        tracks_.push_back({detail::KalmanFilter(measurement), 0, a.label, a.name, a.score, evidence(a), now_, now_, measurement[0], measurement[1], true, true});
     }
 
     double threshold_, now_ = detail::kNever;

@@ -10,7 +10,8 @@
 namespace edgepipe {
 namespace detail {
 
-constexpr double kMostLevels = 2.01, kMeanLevels = 0.25, kNearAbsolute = 2e-3, kNearRelative = 1e-5, kSamePixels = 0.995;
+constexpr double kMaxLevelError = 2.01, kMaxMeanLevelError = 0.25, kMinSamePixels = 0.995;
+constexpr double kAbsoluteTolerance = 2e-3, kRelativeTolerance = 1e-5;
 
 // The records of one case, or those before the first.
 struct Records {
@@ -54,13 +55,13 @@ inline std::vector<Records> read_vectors(const char* cursor, size_t size) {
     return groups;
 }
 
-inline std::string joined(const char* const* names, int count) {
+inline std::string encode_names(const char* const* names, int count) {
     std::string text;
     for (int n = 0; n < count; ++n) text.append(names[n], std::strlen(names[n]) + 1);
     return text;
 }
 
-// A set of outputs for each view. Empty if the values are not whole sets.
+// Returns a set of outputs for each view, or none if the values are not whole sets.
 inline std::vector<std::vector<Tensor>> split_outputs(const Tensor& values) {
     std::vector<std::vector<Tensor>> views;
     for (size_t at = 0; at < values.size();) {
@@ -74,33 +75,33 @@ inline std::vector<std::vector<Tensor>> split_outputs(const Tensor& values) {
     return views;
 }
 
-// The relative L2 error of the worst output.
-inline double relative_error(const std::vector<Tensor>& found, const std::vector<Tensor>& wanted) {
+// Returns the relative L2 error of the worst output.
+inline double relative_error(const std::vector<Tensor>& actual, const std::vector<Tensor>& expected) {
     double worst = 0;
-    for (size_t n = 0; n < wanted.size(); ++n) {
+    for (size_t n = 0; n < expected.size(); ++n) {
         double difference = 0, length = 1e-24;
-        for (size_t at = 0; at < wanted[n].size(); ++at) {
-            difference += finite(found[n][at]) ? std::pow(double(found[n][at]) - wanted[n][at], 2) : 1e100;
-            length += std::pow(double(wanted[n][at]), 2);
+        for (size_t at = 0; at < expected[n].size(); ++at) {
+            difference += is_finite(actual[n][at]) ? std::pow(double(actual[n][at]) - expected[n][at], 2) : 1e100;
+            length += std::pow(double(expected[n][at]), 2);
         }
         worst = std::max(worst, std::sqrt(difference / length));
     }
     return worst;
 }
 
-inline bool same_input(const Tensor& found, const Tensor& wanted) {
-    if (found.size() != wanted.size()) return false;
+inline bool is_same_input(const Tensor& actual, const Tensor& expected) {
+    if (actual.size() != expected.size()) return false;
     double total = 0;
-    for (size_t at = 0; at < found.size(); ++at) {
-        const double levels = std::abs((double(found[at]) - wanted[at]) / kScale[at / (size_t(kHeight) * kWidth)]);
-        if (!(levels <= kMostLevels)) return false;
+    for (size_t at = 0; at < actual.size(); ++at) {
+        const double levels = std::abs((double(actual[at]) - expected[at]) / kScale[at / (size_t(kHeight) * kWidth)]);
+        if (!(levels <= kMaxLevelError)) return false;
         total += levels;
     }
-    return total <= kMeanLevels * double(found.size());
+    return total <= kMaxMeanLevelError * double(actual.size());
 }
 
-// The numbers of an answer that follow its class: its score, then its box and whatever else it has.
-inline Tensor numbers(const Answer& answer, const Image& image) {
+// Returns the numbers of an answer that follow its class: its score, then its box and whatever else it has.
+inline Tensor encode_answer(const Answer& answer, const Image& image) {
     Tensor row(1, answer.score);
     if (kHasBoxes) row.insert(row.end(), {answer.x1, answer.y1, answer.x2, answer.y2});
     for (const Point& point : answer.points) row.insert(row.end(), {point.x, point.y, point.score});
@@ -109,38 +110,38 @@ inline Tensor numbers(const Answer& answer, const Image& image) {
     return row;
 }
 
-inline bool is_twin(const Answer& answer, const Tensor& own, const float* row) {
-    for (size_t n = 0; n < own.size(); ++n)
-        if (!(std::abs(own[n] - row[n + 1]) <= kNearAbsolute + kNearRelative * std::abs(row[n + 1]))) return false;
+inline bool is_same_row(const Answer& answer, const Tensor& values, const float* row) {
+    for (size_t n = 0; n < values.size(); ++n)
+        if (!(std::abs(values[n] - row[n + 1]) <= kAbsoluteTolerance + kRelativeTolerance * std::abs(row[n + 1]))) return false;
     return row[0] >= 0 && row[0] < kClassCount && !std::strcmp(answer.name, kClasses[int(row[0])]);
 }
 
 // Near ties may come in either order, and a class with a few pixels of a mask may be missing.
-inline bool same_rows(const std::vector<Answer>& answers, const Tensor& rows, const Image& image) {
+inline bool is_same_answer(const std::vector<Answer>& answers, const Tensor& rows, const Image& image) {
     if (answers.empty()) return rows.empty();
-    const size_t length = 1 + numbers(answers[0], image).size();
+    const size_t length = 1 + encode_answer(answers[0], image).size();
     if (rows.size() % length) return false;
     std::vector<char> matched(rows.size() / length);
     for (const Answer& answer : answers) {
-        const Tensor own = numbers(answer, image);
-        bool lonely = true;
+        const Tensor values = encode_answer(answer, image);
+        bool is_unmatched = true;
         for (size_t row = 0; row < matched.size(); ++row) {
-            if (!is_twin(answer, own, &rows[row * length])) continue;
+            if (!is_same_row(answer, values, &rows[row * length])) continue;
             matched[row] = true;
-            lonely = false;
+            is_unmatched = false;
         }
-        if (lonely && !(answer.score <= kNearAbsolute)) return false;
+        if (is_unmatched && !(answer.score <= kAbsoluteTolerance)) return false;
     }
     for (size_t row = 0; row < matched.size(); ++row)
-        if (!matched[row] && rows[row * length + 1] > kNearAbsolute) return false;
+        if (!matched[row] && rows[row * length + 1] > kAbsoluteTolerance) return false;
     return true;
 }
 
-inline bool same_mask(const Mask& found, const std::string& wanted) {
-    if (found.size() != wanted.size()) return false;
+inline bool is_same_mask(const Mask& actual, const std::string& expected) {
+    if (actual.size() != expected.size()) return false;
     size_t same = 0;
-    for (size_t at = 0; at < found.size(); ++at) same += found[at] == static_cast<unsigned char>(wanted[at]);
-    return double(same) >= kSamePixels * double(found.size());
+    for (size_t at = 0; at < actual.size(); ++at) same += actual[at] == static_cast<unsigned char>(expected[at]);
+    return double(same) >= kMinSamePixels * double(actual.size());
 }
 
 // Several sets of outputs are those of the whole image and of its tiles.
@@ -155,9 +156,9 @@ inline Error replay_decoding(const Records& stored, const Image& image, const st
     std::vector<Answer> answers;
     if (Error error = views.size() == 1 ? decode(views[0], image, answers, threshold) : answer(network, image, answers, threshold))
         return error;
-    if (!same_rows(answers, stored.floats("rows"), image)) return differs;
+    if (!is_same_answer(answers, stored.floats("rows"), image)) return differs;
     const std::string picture = stored.bytes("mask") + stored.bytes("heat");  // a kind has one at most
-    return Kind::has_mask && !same_mask(Kind::mask(views[0], image, threshold), picture) ? differs : nullptr;
+    return Kind::has_mask && !is_same_mask(Kind::mask(views[0], image, threshold), picture) ? differs : nullptr;
 }
 
 // A few seconds of detections must give the stored ids and events. Labels and names are numbers there.
@@ -190,24 +191,24 @@ template <class CheckNetwork>
 Error replay(const void* data, size_t size, CheckNetwork check_network) {
     if (!matches(kVectors, data, size)) return "self_test.vectors is missing, cut or from another model";
     const std::vector<Records> groups = read_vectors(static_cast<const char*>(data), size);
-    if (groups[0].bytes("classes") != joined(kClasses, kClassCount) || groups[0].bytes("points") != joined(kPoints, kPointCount))
+    if (groups[0].bytes("classes") != encode_names(kClasses, kClassCount) || groups[0].bytes("points") != encode_names(kPoints, kPointCount))
         return "the classes or points are not the proven ones, in their order";
     for (size_t n = 1; n < groups.size(); ++n) {
         const Records& stored = groups[n];
-        const Tensor about = stored.floats("case");  // height, width and score threshold
+        const Tensor header = stored.floats("case");  // height, width and score threshold
         std::string pixels = stored.bytes("image");
-        pixels.resize(size_t(about[0]) * size_t(about[1]) * 3);  // blank, if only outputs are stored
-        const Image image(reinterpret_cast<const unsigned char*>(pixels.data()), int(about[1]), int(about[0]));
+        pixels.resize(size_t(header[0]) * size_t(header[1]) * 3);  // blank, if only outputs are stored
+        const Image image(reinterpret_cast<const unsigned char*>(pixels.data()), int(header[1]), int(header[0]));
         const std::vector<std::vector<Tensor>> views = split_outputs(stored.floats("outputs"));
         if (stored.find("image")) {
-            const Tensor wanted = stored.floats("input");
+            const Tensor expected = stored.floats("input");
             Tensor input;
             if (Error error = preprocess(image, input)) return error;
-            if (!same_input(input, wanted)) return "preprocessing gives another input";
-            if (Error error = views.empty() ? nullptr : check_network(wanted, views[0])) return error;
+            if (!is_same_input(input, expected)) return "preprocessing gives another input";
+            if (Error error = views.empty() ? nullptr : check_network(expected, views[0])) return error;
         }
-        if (Error error = stored.find("rows") ? replay_decoding(stored, image, views, about[2]) : nullptr) return error;
-        if (Error error = kHasBoxes && stored.find("sequence") ? replay_sequence(stored, about[2]) : nullptr) return error;
+        if (Error error = stored.find("rows") ? replay_decoding(stored, image, views, header[2]) : nullptr) return error;
+        if (Error error = kHasBoxes && stored.find("sequence") ? replay_sequence(stored, header[2]) : nullptr) return error;
     }
     return nullptr;
 }

@@ -5,12 +5,12 @@
 
 namespace {
 
-bool failed(JNIEnv* env, edgepipe::Error error) {
+bool throw_if(JNIEnv* env, edgepipe::Error error) {
     if (error) env->ThrowNew(env->FindClass("java/lang/IllegalStateException"), error);
     return error != nullptr;
 }
 
-std::vector<jbyte> bytes(JNIEnv* env, jbyteArray array) {
+std::vector<jbyte> from_java(JNIEnv* env, jbyteArray array) {
     std::vector<jbyte> data(array ? env->GetArrayLength(array) : 0);
     if (!data.empty()) env->GetByteArrayRegion(array, 0, jsize(data.size()), data.data());
     return data;
@@ -23,12 +23,12 @@ jbyteArray to_java(JNIEnv* env, const void* data, size_t size) {
 }
 
 template <class Result, class... Threshold>
-bool ran(JNIEnv* env, jlong handle, jobject pixels, edgepipe::Image image, Result& result, Threshold... threshold) {
+bool run_model(JNIEnv* env, jlong handle, jobject pixels, edgepipe::Image image, Result& result, Threshold... threshold) {
     const edgepipe::Model* model = reinterpret_cast<edgepipe::Model*>(handle);
     image.data = static_cast<unsigned char*>(env->GetDirectBufferAddress(pixels));
     const jlong needed = (image.height - 1LL) * image.row_bytes() + jlong(image.width) * image.pixel_bytes();
     const bool fits = env->GetDirectBufferCapacity(pixels) >= needed;
-    return !failed(env, !model  ? "the model is closed"
+    return !throw_if(env, !model  ? "the model is closed"
                         : !fits ? "the pixels must be a direct buffer that holds the whole image"
                                 : model->run(image, result, threshold...));
 }
@@ -38,9 +38,9 @@ bool ran(JNIEnv* env, jlong handle, jobject pixels, edgepipe::Image image, Resul
 extern "C" {
 
 JNIEXPORT jlong JNICALL Java_edgepipe_EdgePipe_load(JNIEnv* env, jclass, jbyteArray param, jbyteArray weights) {
-    const std::vector<jbyte> text = bytes(env, param), data = bytes(env, weights);
+    const std::vector<jbyte> text = from_java(env, param), data = from_java(env, weights);
     edgepipe::Model* model = new edgepipe::Model;
-    if (!failed(env, model->load(text.data(), text.size(), data.data(), data.size()))) return reinterpret_cast<jlong>(model);
+    if (!throw_if(env, model->load(text.data(), text.size(), data.data(), data.size()))) return reinterpret_cast<jlong>(model);
     delete model;
     return 0;
 }
@@ -51,13 +51,13 @@ JNIEXPORT void JNICALL Java_edgepipe_EdgePipe_free(JNIEnv*, jclass, jlong model)
 
 JNIEXPORT void JNICALL Java_edgepipe_EdgePipe_replay(JNIEnv* env, jclass, jlong handle, jbyteArray vectors) {
     const edgepipe::Model* model = reinterpret_cast<edgepipe::Model*>(handle);
-    const std::vector<jbyte> data = bytes(env, vectors);
-    failed(env, model ? model->replay(data.data(), data.size()) : "the model is closed");
+    const std::vector<jbyte> data = from_java(env, vectors);
+    throw_if(env, model ? model->replay(data.data(), data.size()) : "the model is closed");
 }
 
 // As bytes, since JNI's own strings are not real UTF-8.
 JNIEXPORT jbyteArray JNICALL Java_edgepipe_EdgePipe_name(JNIEnv* env, jclass, jint label) {
-    if (failed(env, label < 0 || label >= edgepipe::kClassCount ? "the model has no class of that number" : nullptr)) return nullptr;
+    if (throw_if(env, label < 0 || label >= edgepipe::kClassCount ? "the model has no class of that number" : nullptr)) return nullptr;
     return to_java(env, edgepipe::kClasses[label], std::strlen(edgepipe::kClasses[label]));
 }
 
@@ -67,7 +67,7 @@ JNIEXPORT jdouble JNICALL Java_edgepipe_EdgePipe_scoreThreshold(JNIEnv*, jclass)
 JNIEXPORT jfloatArray JNICALL Java_edgepipe_EdgePipe_outputs(JNIEnv* env, jclass, jlong model, jobject pixels, jint width,
                                                              jint height, jint format, jint stride, jint turns) {
     std::vector<edgepipe::Tensor> outputs;
-    if (!ran(env, model, pixels, edgepipe::Image(nullptr, width, height, edgepipe::Pixels(format), stride, turns), outputs)) return nullptr;
+    if (!run_model(env, model, pixels, edgepipe::Image(nullptr, width, height, edgepipe::Pixels(format), stride, turns), outputs)) return nullptr;
     edgepipe::Tensor flat;
     for (const edgepipe::Tensor& output : outputs) flat.insert(flat.end(), output.begin(), output.end());
     jfloatArray array = env->NewFloatArray(jsize(flat.size()));
@@ -77,9 +77,9 @@ JNIEXPORT jfloatArray JNICALL Java_edgepipe_EdgePipe_outputs(JNIEnv* env, jclass
 
 // Each answer's fields, in the order in which Answer's constructor reads them. A list comes after its length.
 JNIEXPORT jdoubleArray JNICALL Java_edgepipe_EdgePipe_run(JNIEnv* env, jclass, jlong model, jobject pixels, jint width,
-                                                          jint height, jint format, jint stride, jint turns, jdouble least) {
+                                                          jint height, jint format, jint stride, jint turns, jdouble threshold) {
     std::vector<edgepipe::Answer> answers;
-    if (!ran(env, model, pixels, edgepipe::Image(nullptr, width, height, edgepipe::Pixels(format), stride, turns), answers, least)) return nullptr;
+    if (!run_model(env, model, pixels, edgepipe::Image(nullptr, width, height, edgepipe::Pixels(format), stride, turns), answers, threshold)) return nullptr;
     std::vector<double> flat;
     for (const edgepipe::Answer& a : answers) {
         flat.insert(flat.end(), {double(a.label), a.score, a.x1, a.y1, a.x2, a.y2, double(a.area), double(a.points.size())});
@@ -99,7 +99,7 @@ JNIEXPORT jdoubleArray JNICALL Java_edgepipe_EdgePipe_run(JNIEnv* env, jclass, j
 JNIEXPORT jbyteArray JNICALL Java_edgepipe_EdgePipe_mask(JNIEnv* env, jclass, jlong model, jobject pixels, jint width,
                                                          jint height, jint format, jint stride, jint turns) {
     edgepipe::Mask mask;
-    if (!ran(env, model, pixels, edgepipe::Image(nullptr, width, height, edgepipe::Pixels(format), stride, turns), mask)) return nullptr;
+    if (!run_model(env, model, pixels, edgepipe::Image(nullptr, width, height, edgepipe::Pixels(format), stride, turns), mask)) return nullptr;
     return to_java(env, mask.data(), mask.size());
 }
 

@@ -36,7 +36,7 @@ bool read_image(const char* path, std::vector<unsigned char>& rgb, int& width, i
 #endif
 }
 
-void print_text(const char* text) {
+void print_json_string(const char* text) {
     std::putchar('"');
     for (; *text; ++text) {
         const unsigned char c = *text;
@@ -47,7 +47,7 @@ void print_text(const char* text) {
 
 template <class Items, class Print>
 void print_list(const char* key, const Items& items, Print print) {
-    print_text(key);
+    print_json_string(key);
     std::printf(": [");
     for (size_t n = 0; n < items.size(); ++n) {
         std::printf("%s", n ? ", " : "");
@@ -64,7 +64,7 @@ void print_mask(const edgepipe::Answer& answer, const edgepipe::Image& image) {
 
 void print_answers(const std::vector<edgepipe::Answer>& answers, const edgepipe::Image& image) {
     using edgepipe::Answer;
-    print_list("labels", answers, [](const Answer& a) { print_text(a.name); });
+    print_list("labels", answers, [](const Answer& a) { print_json_string(a.name); });
     std::printf(", ");
     print_list("scores", answers, [](const Answer& a) { std::printf("%.6g", a.score); });
     if (edgepipe::kTask == edgepipe::Task::Anomaly) {
@@ -102,8 +102,8 @@ edgepipe::Error write_mask(const edgepipe::Model& model, const edgepipe::Image& 
     FILE* file = std::fopen(path.c_str(), "wbx");
     if (!file) return "its mask's file exists, or can't be made";
     std::fprintf(file, "P5 %d %d 255\n", image.width, image.height);
-    const bool whole = std::fwrite(mask.data(), 1, mask.size(), file) == mask.size();
-    return std::fclose(file) == 0 && whole ? nullptr : "its mask could not be written";
+    const bool is_complete = std::fwrite(mask.data(), 1, mask.size(), file) == mask.size();
+    return std::fclose(file) == 0 && is_complete ? nullptr : "its mask could not be written";
 }
 
 void print_outputs(const std::vector<edgepipe::Tensor>& outputs) {
@@ -152,11 +152,11 @@ int main(int argc, char** argv) {
     edgepipe::Options options;
     double threshold = edgepipe::kScoreThreshold;
     int turns = 0;
-    bool testing = false;
+    bool is_self_test = false;
     std::vector<const char*> files;
     for (int n = 1; n < argc; ++n) {
         const std::string word = argv[n];
-        if (word == "--self-test") testing = true;
+        if (word == "--self-test") is_self_test = true;
         else if (word == "--bundle" && n + 1 < argc) bundle = argv[++n];
         else if (word == "--masks" && n + 1 < argc) masks = argv[++n];
         else if (word == "--turns" && n + 1 < argc) turns = std::atoi(argv[++n]);
@@ -164,7 +164,7 @@ int main(int argc, char** argv) {
         else if (word == "--fp16" && n + 1 < argc) options.fp16 = std::atoi(argv[++n]) != 0;
         else files.push_back(argv[n]);
     }
-    if (testing) return self_test(bundle);
+    if (is_self_test) return self_test(bundle);
     if (files.empty()) return fail("usage", "example [--bundle DIR] [--turns N] IMAGE..., or --self-test");
 
     edgepipe::Model model;
@@ -186,10 +186,10 @@ int main(int argc, char** argv) {
             continue;
         }
         std::printf("%s{\"file\": ", printed++ ? ",\n" : "");
-        print_text(file);
+        print_json_string(file);
         std::printf(", ");
         raw ? print_outputs(outputs) : print_answers(answers, image);
-        if (masks) std::printf(", \"mask\": "), print_text(mask.c_str());
+        if (masks) std::printf(", \"mask\": "), print_json_string(mask.c_str());
         std::printf("}");
     }
     std::printf("]\n");

@@ -18,7 +18,7 @@ async function readBytes(url) {
   }
 }
 
-/** `network` and `post` are its two stages: the model with its inputs, and the decoding. */
+/** Returns the manifest. `network` and `post` are its two stages: the model with its inputs, and the decoding. */
 export async function readManifest(url) {
   const text = new TextDecoder().decode(await readBytes(url));
   let network, post;
@@ -33,10 +33,10 @@ export async function readManifest(url) {
   return { url, network, post };
 }
 
-/** One of the bundle's files, checked. A page that is not secure can't compute checksums, so there by its size. */
-export async function readListed(manifest, kind) {
-  const entry = manifest.network.files[kind];
-  if (!entry) throw new BundleError(`the manifest lists no ${kind} file`);
+/** Returns one of the bundle's files, checked: only by its size on an insecure page, which can't compute checksums. */
+export async function readCheckedFile(manifest, role) {
+  const entry = manifest.network.files[role];
+  if (!entry) throw new BundleError(`the manifest lists no ${role} file`);
   const bytes = await readBytes(new URL(encodeURIComponent(entry.name), manifest.url));
   const digest = await globalThis.crypto?.subtle?.digest("SHA-256", bytes);
   const sha256 = digest && Array.from(new Uint8Array(digest), (byte) => byte.toString(16).padStart(2, "0")).join("");
@@ -46,7 +46,7 @@ export async function readListed(manifest, kind) {
   return bytes;
 }
 
-/** onnxruntime-web, from beside the manifest, so that no other host is needed. */
+/** Imports onnxruntime-web from beside the manifest, so that no other host is needed. */
 export async function importRuntime(manifest) {
   const script = new URL(RUNTIME_SCRIPT, manifest.url);
   // Some servers don't know .mjs, and a browser takes a module only with JavaScript's type.

@@ -6,14 +6,14 @@ const GRAY_WEIGHTS = [9798, 19235, 3735]; // 0.299, 0.587 and 0.114, out of 2 **
 
 let reader = null; // one canvas serves every frame
 
-/** A file as it is stored: upright, but with no colour profile applied, as in training. */
+/** Decodes a file as it is stored: upright, but with no colour profile applied, as in training. */
 export function decodePhoto(blob) {
   return createImageBitmap(blob, { colorSpaceConversion: "none" }).catch(() => {
     throw new BundleError("not a readable image");
   });
 }
 
-/** The width and height of an image, canvas or video, whatever size it is shown at. */
+/** Returns the width and height of an image, canvas or video, whatever size it is shown at. */
 export function naturalSize(source) {
   return [
     source.videoWidth ?? source.naturalWidth ?? source.displayWidth ?? source.width,
@@ -21,7 +21,7 @@ export function naturalSize(source) {
   ];
 }
 
-/** The picture in an element, a bitmap, a Blob, or {data, width, height} with RGB or RGBA bytes. */
+/** Returns the picture in an element, a bitmap, a Blob, or {data, width, height} with RGB or RGBA bytes. */
 export async function readPicture(source) {
   if (source instanceof Blob) source = await decodePhoto(source);
   if (source.complete === false) await source.decode();
@@ -40,7 +40,7 @@ export async function readPicture(source) {
   return { data: source.data, width, height, channels, stride: width * channels, start: 0 };
 }
 
-export function partOf(picture, [x1, y1, x2, y2]) {
+export function cropPicture(picture, [x1, y1, x2, y2]) {
   const start = picture.start + y1 * picture.stride + x1 * picture.channels;
   return { ...picture, width: x2 - x1, height: y2 - y1, start };
 }
@@ -58,14 +58,14 @@ export class Frame {
     this.corner = this.scaled.map((side, axis) => Math.floor((this.inputSize[axis] - side) / 2));
   }
 
-  /** From the input's pixels to the photo's. */
+  /** Maps a point from the input's pixels to the photo's. */
   toPhoto(x, y) {
     const { size, scaled, corner } = this;
     return [(x - corner[1]) * (size[1] / scaled[1]), (y - corner[0]) * (size[0] / scaled[0])];
   }
 }
 
-/** The network's input: resized, padded or cropped, and normalised, with the channels first. */
+/** Returns the network's input: resized, padded or cropped, and normalised, with the channels first. */
 export function preprocess(picture, spec) {
   const frame = new Frame([picture.height, picture.width], spec);
   const [[height, width], [scaledHeight, scaledWidth], [top, left]] = [frame.inputSize, frame.scaled, frame.corner];
@@ -74,12 +74,12 @@ export function preprocess(picture, spec) {
   spec.mean.forEach((mean, channel) => {
     const values = Float32Array.from({ length: 256 }, (_, level) => (level - mean) * spec.scale[channel]);
     const plane = input.subarray(channel * height * width, (channel + 1) * height * width).fill(values[spec.pad]);
-    const own = spec.color === "BGR" ? 2 - channel : channel;
+    const sourceChannel = spec.color === "BGR" ? 2 - channel : channel;
     const isGray = spec.color === "GRAY";
     for (let y = Math.max(top, 0); y < Math.min(top + scaledHeight, height); y++) {
       for (let x = Math.max(left, 0), end = Math.min(left + scaledWidth, width); x < end; x++) {
         const at = 3 * ((y - top) * scaledWidth + x - left);
-        plane[y * width + x] = values[isGray ? grayLevel(rgb, at) : rgb[at + own]];
+        plane[y * width + x] = values[isGray ? grayLevel(rgb, at) : rgb[at + sourceChannel]];
       }
     }
   });

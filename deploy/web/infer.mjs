@@ -5,13 +5,13 @@
 //     const answer = await model.run(imageCanvasOrVideo);
 //
 // `node infer.mjs --self-test`, or the button in index.html, checks a device against the proven results.
+import { paletteColour } from "./drawing.mjs";
 import { BundleError } from "./files.mjs";
 import { decodePhoto, naturalSize, preprocess, readPicture } from "./image.mjs";
 import { maskStretches } from "./kinds/instances.mjs";
 import { Model } from "./model.mjs";
-import { hue } from "./paint.mjs";
-import { runIfProgram, selfTest } from "./selftest.mjs";
+import { runIfMain, selfTest } from "./selftest.mjs";
 
-export { BundleError, Model, decodePhoto, hue, maskStretches, naturalSize, preprocess, readPicture, selfTest };
+export { BundleError, Model, decodePhoto, paletteColour, maskStretches, naturalSize, preprocess, readPicture, selfTest };
 
-runIfProgram(Model.load);
+runIfMain(Model.load);

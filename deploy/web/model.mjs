@@ -1,33 +1,33 @@
 // From an image to its answer.
-import { BundleError, importRuntime, readListed, readManifest } from "./files.mjs";
-import { Frame, partOf, preprocess, readPicture } from "./image.mjs";
+import { BundleError, importRuntime, readCheckedFile, readManifest } from "./files.mjs";
+import { Frame, cropPicture, preprocess, readPicture } from "./image.mjs";
 import { KINDS } from "./kinds/index.mjs";
 
 const MANIFEST = "@manifest@";
 
-export function sizeOf({ dims }) {
+export function elementCount({ dims }) {
   return dims.reduce((size, side) => size * side, 1);
 }
 
-/** The manifest's URL, for its own or its folder's, relative to the page or else to this file. */
-function manifestUrl(place) {
-  if (place === undefined) return new URL(encodeURIComponent(MANIFEST), import.meta.url);
-  const url = new URL(place, globalThis.document?.baseURI ?? import.meta.url);
+/** Returns the manifest's URL, given its own or its folder's, relative to the page or else to this file. */
+function manifestUrl(bundle) {
+  if (bundle === undefined) return new URL(encodeURIComponent(MANIFEST), import.meta.url);
+  const url = new URL(bundle, globalThis.document?.baseURI ?? import.meta.url);
   if (!url.pathname.endsWith(".json")) url.pathname = url.pathname.replace(/\/?$/, "/") + encodeURIComponent(MANIFEST);
   return url;
 }
 
 export class Model {
   /**
-   * `place` is the bundle's folder or manifest; by default, this file's folder. For a task of your own,
+   * `bundle` is its folder or manifest; by default, this file's folder. For a task of your own,
    * `decode(outputs, frame, settings)` is its decoder in JavaScript, which the self-test then checks.
    */
-  static async load(place, { decode } = {}) {
-    const manifest = await readManifest(manifestUrl(place));
+  static async load(bundle, { decode } = {}) {
+    const manifest = await readManifest(manifestUrl(bundle));
     const { task } = manifest.post;
     const kind = KINDS.find(({ tasks }) => tasks.includes(task));
     if (!kind) throw new BundleError(`the bundle has the unknown task ${task}; use the infer.mjs that came with it`);
-    const [runtime, graph] = await Promise.all([importRuntime(manifest), readListed(manifest, "onnx")]);
+    const [runtime, graph] = await Promise.all([importRuntime(manifest), readCheckedFile(manifest, "onnx")]);
     const session = await runtime.InferenceSession.create(graph, { executionProviders: ["wasm"], logSeverityLevel: 3 });
     const { network, post } = manifest;
     return Object.assign(new Model(), { manifest, network, post, spec: network.inputs[0], kind, runtime, session, decoder: decode });
@@ -35,10 +35,10 @@ export class Model {
 
   #running = Promise.resolve(); // the runtime takes one call at a time
 
-  /** The raw outputs for preprocessed inputs, all as flat Float32Arrays. */
+  /** Returns the raw outputs for preprocessed inputs, all as flat Float32Arrays. */
   async forward(...inputs) {
     const entries = this.network.inputs;
-    if (inputs.length !== entries.length || entries.some((entry, n) => inputs[n].length !== sizeOf(entry))) {
+    if (inputs.length !== entries.length || entries.some((entry, n) => inputs[n].length !== elementCount(entry))) {
       throw new BundleError(`the model takes inputs of shape ${JSON.stringify(entries.map(({ dims }) => dims))}`);
     }
     const tensors = entries.map(({ name, dims }, n) => [name, new this.runtime.Tensor("float32", inputs[n], [1, ...dims])]);
@@ -50,28 +50,28 @@ export class Model {
     return outputs.map((data) => (data instanceof Float32Array ? data : Float32Array.from(data, Number)));
   }
 
-  /** The answer in the raw outputs for an image of that [height, width]. */
+  /** Returns the answer in the raw outputs for an image of that [height, width]. */
   decode(outputs, size, post = this.post) {
     const frame = new Frame(size, this.spec);
     return this.decoder ? this.decoder(outputs, frame, post.settings) : this.kind.decode(outputs, frame, post);
   }
 
-  /** The answer for an image, canvas or video element, a bitmap, a Blob, or {data, width, height}. */
+  /** Returns the answer for an image, canvas or video element, a bitmap, a Blob, or {data, width, height}. */
   async run(source, { scoreThreshold = this.post.score_threshold } = {}) {
     if (!this.spec.resize) throw new BundleError("this model's input is not one image; call forward() with arrays");
     const post = { ...this.post, score_threshold: scoreThreshold };
     const picture = await readPicture(source);
-    const answer = await this.#look(picture, post);
-    const lookAt = (rectangle) => this.#look(partOf(picture, rectangle), post);
-    return this.kind.lookCloser?.(answer, [picture.height, picture.width], lookAt, post) ?? answer;
+    const answer = await this.#predictView(picture, post);
+    const predictTile = (rectangle) => this.#predictView(cropPicture(picture, rectangle), post);
+    return this.kind.mergeTilePredictions?.(answer, [picture.height, picture.width], predictTile, post) ?? answer;
   }
 
   /** Draws an answer on the 2D context of a canvas that has the image's own size. */
-  draw(pen, answer) {
-    this.kind.draw?.(pen, answer, this.post);
+  draw(context, answer) {
+    this.kind.draw?.(context, answer, this.post);
   }
 
-  async #look(picture, post) {
+  async #predictView(picture, post) {
     const outputs = await this.forward(preprocess(picture, this.spec));
     if (!outputs.every((output) => output.every(Number.isFinite))) {
       throw new BundleError("the model's outputs are not finite; run the self-test on this device");

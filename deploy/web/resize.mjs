@@ -9,7 +9,7 @@ function roundToEven(value) {
   return near - value === 0.5 && near % 2 ? near - 1 : near;
 }
 
-/** For each new pixel along an axis, the source pixels that it covers, and the share that each has in it. */
+/** Returns, for each new pixel along an axis, the source pixels that it covers, and the share that each has in it. */
 function areaTaps(from, to) {
   const scale = 1 / (to / from);
   return Array.from({ length: to }, (_, at) => {
@@ -52,7 +52,7 @@ function shrinkByArea({ data, width, height, channels, stride, start }, newHeigh
   return resized;
 }
 
-/** Where each new pixel covers a whole number of source pixels. */
+/** Shrinks where each new pixel covers a whole number of source pixels. */
 function shrinkByBlocks({ data, width, height, channels, stride, start }, newHeight, newWidth) {
   const down = height / newHeight;
   const across = width / newWidth;
@@ -74,7 +74,7 @@ function shrinkByBlocks({ data, width, height, channels, stride, start }, newHei
   return resized;
 }
 
-/** For each new pixel along an axis, the source pixels on either side of it, and their weights. */
+/** Returns, for each new pixel along an axis, the source pixels on either side of it, and their weights. */
 function linearTaps(from, to) {
   return Array.from({ length: to }, (_, at) => {
     const centre = Math.fround((at + 0.5) * (1 / (to / from)) - 0.5);
@@ -109,7 +109,7 @@ function enlarge({ data, width, height, channels, stride, start }, newHeight, ne
   return resized;
 }
 
-/** Dense RGB bytes of that size. */
+/** Returns dense RGB bytes of that size. */
 export function resize(picture, height, width) {
   if (height > picture.height || width > picture.width) return enlarge(picture, height, width);
   const isWhole = picture.height % height === 0 && picture.width % width === 0;

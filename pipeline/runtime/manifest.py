@@ -16,14 +16,14 @@ class BundleError(Exception):
     """The bundle, or what it was given, can't be used."""
 
 
-def find_manifest(place: Path, suffixes: Sequence[str]) -> Path:
-    """In a folder, the manifest has the name of the one model file, which ends in one of those suffixes."""
-    if place.is_file():
-        return place
-    named = {path.with_suffix(".json") for suffix in suffixes for path in place.glob(f"*{suffix}")}
+def find_manifest(bundle: Path, suffixes: Sequence[str]) -> Path:
+    """Return the manifest's path. In a folder, it is named like the one model file with one of those suffixes."""
+    if bundle.is_file():
+        return bundle
+    named = {path.with_suffix(".json") for suffix in suffixes for path in bundle.glob(f"*{suffix}")}
     manifests = list(filter(Path.is_file, named)) or list(named)
     if len(manifests) != 1:
-        raise BundleError(f"{place} holds {len(manifests)} {' or '.join(suffixes)} files; give the manifest's path")
+        raise BundleError(f"{bundle} holds {len(manifests)} {' or '.join(suffixes)} files; give the manifest's path")
     return manifests[0]
 
 
@@ -50,11 +50,11 @@ class Manifest:
         except (OSError, ValueError, LookupError, TypeError) as error:
             raise BundleError(f"{path} is missing, cut or not a manifest: {error!r}") from None
 
-    def file(self, kind: str) -> Path:
-        """One of the bundle's files, checked, because a runtime may load a wrong one without complaint."""
-        if kind not in self.files:
-            raise BundleError(f"the manifest in {self.folder} lists no {kind} file")
-        entry = self.files[kind]
+    def file(self, role: str) -> Path:
+        """Return the path of a listed file once it is checked, since a runtime may load a wrong one in silence."""
+        if role not in self.files:
+            raise BundleError(f"the manifest in {self.folder} lists no {role} file")
+        entry = self.files[role]
         path = self.folder / Path(entry["name"]).name
         if not path.is_file() or hashlib.sha256(path.read_bytes()).hexdigest() != entry["sha256"]:
             raise BundleError(f"{path} is missing, cut or from another model: it doesn't have the manifest's checksum")

@@ -1,44 +1,45 @@
-"""How boxes overlap. A box is x1, y1, x2, y2 along an array's last axis, and the other axes broadcast."""
+"""The areas and the IoU of boxes. A box is x1, y1, x2, y2 along an array's last axis, and the other axes broadcast."""
 
 from __future__ import annotations
 
 import numpy as np
 
 
-def box_intersection(one: np.ndarray, other: np.ndarray) -> np.ndarray:
-    """The box that both cover. It has no area where they don't meet."""
-    start = np.maximum(one[..., :2], other[..., :2])
-    end = np.minimum(one[..., 2:], other[..., 2:])
+def box_intersection(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """Return the box that both cover. It has no area where they don't meet."""
+    start = np.maximum(a[..., :2], b[..., :2])
+    end = np.minimum(a[..., 2:], b[..., 2:])
     return np.concatenate([start, end], -1)
 
 
 def box_area(boxes: np.ndarray) -> np.ndarray:
-    """In square pixels. A box whose corners are the wrong way round has none."""
+    """Return the area in square pixels. A box whose corners are the wrong way round has none."""
     return (boxes[..., 2:] - boxes[..., :2]).clip(0).prod(-1)
 
 
-def box_iou(one: np.ndarray, other: np.ndarray, crowd: bool = False) -> np.ndarray:
-    """Intersection over union or, where `one` marks a crowd, the share of `other` that lies inside it."""
-    shared = box_area(box_intersection(one, other))
-    whole = box_area(other) if crowd else box_area(one) + box_area(other) - shared
-    return shared / np.maximum(whole, 1e-12)
+def box_iou(a: np.ndarray, b: np.ndarray, crowd: bool = False) -> np.ndarray:
+    """Return the intersection over union or, where `a` marks a crowd, the share of `b` that lies inside it."""
+    intersection = box_area(box_intersection(a, b))
+    union = box_area(b) if crowd else box_area(a) + box_area(b) - intersection
+    return intersection / np.maximum(union, 1e-12)
 
 
 def rotated_area(corners: np.ndarray) -> np.ndarray:
-    """A rotated box is four x, y along an array's last two axes, in their order around it."""
+    """Return the area of rotated boxes: four x, y along an array's last two axes, in their order around each."""
     along, across = corners[..., 1, :] - corners[..., 0, :], corners[..., 3, :] - corners[..., 0, :]
     return np.abs(along[..., 0] * across[..., 1] - along[..., 1] * across[..., 0])
 
 
-def rotated_intersection(one: np.ndarray, other: np.ndarray) -> np.ndarray:
-    """The area that both cover.
+def rotated_intersection(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """Return the area that both rotated boxes cover.
 
-    Seen along the sides of `other`, that is the unit square. The area under each edge of `one`, within the square,
+    Seen along the sides of `b`, that is the unit square. The area under each edge of `a`, within the square,
     has a closed form, so edges that touch or coincide are no special case.
     """
-    along, across = (other[..., None, corner, :] - other[..., None, 0, :] for corner in (1, 3))
+    along, across = (b[..., None, corner, :] - b[..., None, 0, :] for corner in (1, 3))
     area = along[..., 0] * across[..., 1] - along[..., 1] * across[..., 0]
-    safe_area, offset = np.where(area == 0, 1, area), one - other[..., None, 0, :]
+    safe_area = np.where(area == 0, 1, area)
+    offset = a - b[..., None, 0, :]
     x = (offset[..., 0] * across[..., 1] - offset[..., 1] * across[..., 0]) / safe_area
     y = (along[..., 0] * offset[..., 1] - along[..., 1] * offset[..., 0]) / safe_area
     next_x, next_y = x[..., [1, 2, 3, 0]], y[..., [1, 2, 3, 0]]
@@ -49,14 +50,14 @@ def rotated_intersection(one: np.ndarray, other: np.ndarray) -> np.ndarray:
 
 
 def _mean_height(start: np.ndarray, end: np.ndarray) -> np.ndarray:
-    """Of a straight line from one height to another, held between 0 and 1."""
+    """Return the mean height of a straight line from one height to another, clipped to between 0 and 1."""
     low, high = start.clip(0, 1), end.clip(0, 1)
     below = (high - low) * (high + low) / 2 + np.maximum(end, 1) - np.maximum(start, 1)
     is_level = np.abs(end - start) < 1e-9
     return np.where(is_level, low, below / np.where(is_level, 1, end - start))
 
 
-def rotated_iou(one: np.ndarray, other: np.ndarray) -> np.ndarray:
-    """Intersection over union of rotated boxes, each four x, y in their order around it. Other axes broadcast."""
-    shared = rotated_intersection(one, other)
-    return shared / np.maximum(rotated_area(one) + rotated_area(other) - shared, 1e-12)
+def rotated_iou(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """Return the intersection over union of rotated boxes, each four x, y in their order around it."""
+    intersection = rotated_intersection(a, b)
+    return intersection / np.maximum(rotated_area(a) + rotated_area(b) - intersection, 1e-12)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any, TypedDict
 
 import numpy as np
@@ -35,6 +36,9 @@ class Answer(TypedDict, total=False):
     heat: np.ndarray
     regions: list[list[float]]
     outputs: dict[str, np.ndarray]  # of a model with no decoder
+
+
+Predict = Callable[[np.ndarray], Answer]  # answers for an image's pixels
 
 
 class _Event(TypedDict):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import io
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,20 +12,19 @@ import numpy as np
 from .image import preprocess
 from .model import Model
 from .tracking.sequence import replay_sequence
-from .types import Answer, ImageSpec, PostProcess
+from .types import Answer, Arrays, ImageSpec, OutputSpec, PostProcess
 
 VECTORS_HEAD = b"edgepipe test vectors 1\n"
-NAME_LISTS = ("classes", "points")  # the manifest's lists whose order matters
 # How near a port must come. Rounding while resizing may move a pixel by a level or two, but few of them.
-MOST_LEVELS, MEAN_LEVELS = 2.01, 0.25
-NEAR_ABSOLUTE, NEAR_RELATIVE = 2e-3, 1e-5  # for a score or a coordinate
-SAME_PIXELS = 0.995  # of a mask
+MAX_LEVEL_ERROR, MAX_MEAN_LEVEL_ERROR = 2.01, 0.25
+ABSOLUTE_TOLERANCE, RELATIVE_TOLERANCE = 2e-3, 1e-5  # for a score or a coordinate
+MIN_SAME_PIXELS = 0.995  # of a mask
 
 Records = dict[str, bytes]
 
 
 def read_vectors(data: bytes) -> list[Records]:
-    """The records before the first case, and then each case's."""
+    """Return the records before the first case, and then each case's."""
     file = io.BytesIO(data[len(VECTORS_HEAD) :])
     groups: list[Records] = [{}]
     for line in iter(file.readline, b""):
@@ -37,96 +36,104 @@ def read_vectors(data: bytes) -> list[Records]:
 
 
 def name_records(post: PostProcess) -> Records:
-    """Each list of names as C strings, end to end."""
-    lists = {key: [name.encode("utf-8", "replace") for name in post[key]] for key in NAME_LISTS if key in post}
-    return {key: b"".join(name.partition(b"\0")[0] + b"\0" for name in names) for key, names in lists.items()}
+    """Return each list of names as C strings, end to end."""
+    lists = {"classes": post.get("classes"), "points": post.get("points")}
+    return {
+        key: "".join(name.partition("\0")[0] + "\0" for name in names).encode("utf-8", "replace")
+        for key, names in lists.items()
+        if names is not None
+    }
 
 
-def split_tensors(data: bytes, entries: Sequence[ImageSpec]) -> list[list[np.ndarray]]:
-    """Little-endian floats as one or more sets of tensors, each with the `dims` of those entries."""
+def split_tensors(data: bytes, entries: Sequence[ImageSpec | OutputSpec]) -> list[Arrays]:
+    """Split little-endian floats into one or more sets of tensors, each with the `dims` of those entries."""
     sizes = [int(np.prod(entry["dims"])) for entry in entries]
     sets = np.frombuffer(data, "<f4").reshape(-1, sum(sizes)).copy()
     parts = (np.split(values, np.cumsum(sizes)[:-1]) for values in sets)
     return [[array.reshape(entry["dims"]) for array, entry in zip(arrays, entries)] for arrays in parts]
 
 
-def relative_error(found: Sequence[np.ndarray], wanted: Sequence[np.ndarray]) -> float:
-    """The relative L2 error of the worst output. It is NaN if any of them is."""
-    pairs = ((one.ravel(), other.astype(np.float64).ravel()) for one, other in zip(found, wanted))
-    errors = [np.linalg.norm(one - other) / (np.linalg.norm(other) + 1e-12) for one, other in pairs]
+def relative_error(actual: Sequence[np.ndarray], expected: Sequence[np.ndarray]) -> float:
+    """Return the relative L2 error of the worst output. It is NaN if any of them is."""
+    pairs = ((a.ravel(), b.astype(np.float64).ravel()) for a, b in zip(actual, expected))
+    errors = [np.linalg.norm(a - b) / (np.linalg.norm(b) + 1e-12) for a, b in pairs]
     return float(np.max(errors))
 
 
-def is_same_input(found: np.ndarray, wanted: np.ndarray, spec: ImageSpec) -> bool:
-    levels = np.abs((found - wanted) / np.reshape(spec["scale"], (-1, 1, 1)))
-    return bool(levels.max() <= MOST_LEVELS and levels.mean() <= MEAN_LEVELS)
+def is_same_input(actual: np.ndarray, expected: np.ndarray, spec: ImageSpec) -> bool:
+    """Return whether two preprocessed inputs differ by no more than resizing may round."""
+    levels = np.abs((actual - expected) / np.reshape(spec["scale"], (-1, 1, 1)))
+    return bool(levels.max() <= MAX_LEVEL_ERROR and levels.mean() <= MAX_MEAN_LEVEL_ERROR)
 
 
 def answer_from_views(model: Model, size: Sequence[int], views: Sequence[Sequence[np.ndarray]]) -> Answer:
-    """The answer that follows from the outputs for a photo and, if there are several sets, for its tiles."""
+    """Return the answer that follows from the outputs for a photo and, if there are several sets, for its tiles."""
     answer = model.decode(views[0], size)
-    if len(views) == 1 or not model.kind.look_closer:
+    merge = model.kind.merge_tile_predictions
+    if len(views) == 1 or not merge:
         return answer
-    waiting = list(views[1:])
+    tile_outputs = list(views[1:])
     blank = np.broadcast_to(np.uint8(0), (*size, 3))
-    return model.kind.look_closer(answer, blank, lambda part: model.decode(waiting.pop(0), part.shape[:2]), model.post)
+    return merge(answer, blank, lambda tile: model.decode(tile_outputs.pop(0), tile.shape[:2]), model.post)
 
 
 def answer_records(model: Model, answer: Answer) -> Records:
-    """An answer as the file holds it: a row of numbers for each object, or JSON from a user's decoder."""
+    """Return an answer as the file holds it: a row of numbers for each object, or JSON from a user's decoder."""
     if model.decoder is not None:
-        return {"json": json.dumps(answer, default=_as_plain).encode()}
-    numbers = [model.post["classes"].index(label) for label in answer["labels"]]
-    further = [model.kind.fingerprints(answer)] if model.kind.fingerprints else []
-    fields = zip(numbers, *(answer[field] for field in model.kind.object_fields), *further)
-    rows = np.array([np.concatenate([np.ravel(value) for value in values]) for values in fields], "<f4")
-    return {"rows": rows.tobytes()} | {field: answer[field].tobytes() for field in model.kind.pictures}
+        return {"json": json.dumps(answer, default=_to_json_value).encode()}
+    fields: Mapping[str, Any] = answer
+    class_ids = [model.post["classes"].index(label) for label in answer["labels"]]
+    columns = [fields[name] for name in model.kind.object_fields]
+    if model.kind.fingerprints:
+        columns.append(model.kind.fingerprints(answer))
+    rows = np.array([np.concatenate([np.ravel(value) for value in row]) for row in zip(class_ids, *columns)], "<f4")
+    return {"rows": rows.tobytes()} | {name: fields[name].tobytes() for name in model.kind.pictures}
 
 
-def _as_plain(value: Any) -> Any:
+def _to_json_value(value: object) -> object:
     return value.tolist() if hasattr(value, "tolist") else type(value).__name__
 
 
 def same_answer(model: Model, answer: Answer, stored: Records) -> bool:
-    """Whether an answer is the stored one, but for rounding."""
-    found = answer_records(model, answer)
-    if "json" in found:
-        return _same_values(json.loads(found["json"]), json.loads(stored["json"]))
+    """Return whether an answer is the stored one, but for rounding."""
+    actual = answer_records(model, answer)
+    if "json" in actual:
+        return _is_same_json(json.loads(actual["json"]), json.loads(stored["json"]))
     for field in model.kind.pictures:
-        if np.mean(np.frombuffer(found[field], np.uint8) == np.frombuffer(stored[field], np.uint8)) < SAME_PIXELS:
+        if np.mean(np.frombuffer(actual[field], np.uint8) == np.frombuffer(stored[field], np.uint8)) < MIN_SAME_PIXELS:
             return False
     if not answer["labels"]:
         return not stored["rows"]
-    rows = np.frombuffer(found["rows"], "<f4").reshape(len(answer["labels"]), -1)
-    wanted = np.frombuffer(stored["rows"], "<f4").reshape(-1, rows.shape[1])
+    rows = np.frombuffer(actual["rows"], "<f4").reshape(len(answer["labels"]), -1)
+    expected = np.frombuffer(stored["rows"], "<f4").reshape(-1, rows.shape[1])
     # Near ties may come in either order, and a class with a few pixels of a mask may be missing.
-    twins = np.isclose(rows[:, None], wanted, NEAR_RELATIVE, NEAR_ABSOLUTE).all(2)
-    lonely = [*rows[~twins.any(1), 1], *wanted[~twins.any(0), 1]]
-    return max(lonely, default=0) <= NEAR_ABSOLUTE
+    matches = np.isclose(rows[:, None], expected, RELATIVE_TOLERANCE, ABSOLUTE_TOLERANCE).all(2)
+    unmatched_scores = [*rows[~matches.any(1), 1], *expected[~matches.any(0), 1]]
+    return max(unmatched_scores, default=0) <= ABSOLUTE_TOLERANCE
 
 
-def _same_values(one: Any, other: Any) -> bool:
-    if isinstance(one, dict) and isinstance(other, dict):
-        return one.keys() == other.keys() and all(_same_values(one[key], other[key]) for key in one)
-    if isinstance(one, list) and isinstance(other, list):
-        return len(one) == len(other) and all(map(_same_values, one, other))
-    if isinstance(one, float) and isinstance(other, float):
-        return bool(np.isclose(one, other, NEAR_RELATIVE, NEAR_ABSOLUTE, equal_nan=True))
-    return bool(one == other)
+def _is_same_json(a: object, b: object) -> bool:
+    if isinstance(a, dict) and isinstance(b, dict):
+        return a.keys() == b.keys() and all(_is_same_json(a[key], b[key]) for key in a)
+    if isinstance(a, list) and isinstance(b, list):
+        return len(a) == len(b) and all(map(_is_same_json, a, b))
+    if isinstance(a, float) and isinstance(b, float):
+        return bool(np.isclose(a, b, RELATIVE_TOLERANCE, ABSOLUTE_TOLERANCE, equal_nan=True))
+    return bool(a == b)
 
 
 def replay_case(model: Model, case: Records, with_network: bool) -> str:
-    """Takes each step from the stored result of the one before. Returns what went wrong, or ''."""
+    """Take each step from the stored result of the one before. Return what went wrong, or ''."""
     height, width, threshold = np.frombuffer(case["case"], "<f4").tolist()
     size = int(height), int(width)
     views = split_tensors(case.get("outputs", b""), model.post["outputs"])
     if "image" in case:
-        ((wanted,),) = split_tensors(case["input"], model.network["inputs"])
-        found = preprocess(np.frombuffer(case["image"], np.uint8).reshape(*size, 3), model.spec)
-        if not is_same_input(found, wanted, model.spec):
+        ((expected,),) = split_tensors(case["input"], model.network["inputs"])
+        actual = preprocess(np.frombuffer(case["image"], np.uint8).reshape(*size, 3), model.spec)
+        if not is_same_input(actual, expected, model.spec):
             return "preprocessing gives another input"
         limit = model.network["self_test_limits"][model.backend.arithmetic]
-        if with_network and views and not relative_error(model.forward(wanted), views[0]) <= limit:
+        if with_network and views and not relative_error(model.forward(expected), views[0]) <= limit:
             return "the network gives other outputs"
     if "rows" in case or "json" in case:
         model.post = model.post | {"score_threshold": threshold}
@@ -136,12 +143,15 @@ def replay_case(model: Model, case: Records, with_network: bool) -> str:
 
 
 def replay(model: Model, with_network: bool = True) -> str:
-    """Returns the first step that doesn't give what the bundle's test vectors hold, or ''."""
-    names, *cases = read_vectors(model.file("vectors").read_bytes())
+    """Return the first step that doesn't give what the bundle's test vectors hold, or ''."""
+    names, *cases = read_vectors(model.manifest.file("vectors").read_bytes())
     if names != name_records(model.post):
         return "the classes or points are not the proven ones, in their order"
     post = model.post
     try:
-        return next(filter(None, (replay_case(model, case, with_network) for case in cases)), "")
+        for case in cases:
+            if failure := replay_case(model, case, with_network):
+                return failure
+        return ""
     finally:
         model.post = post

@@ -36,18 +36,18 @@ def build(source, bundle, machine, *flags):
     return [*MACHINES[machine], program]
 
 
-def with_ties_settled(wanted, found, bundle, image):
+def with_ties_settled(expected, actual, bundle, image):
     """In other arithmetic, NMS may keep the other of two boxes whose scores all but tie. Takes the device's choice."""
     model = Model(bundle)
     model.post["nms_iou"] = 1.0
     rivals, chosen = model(image), []
-    for label, score in zip(wanted["labels"], wanted["scores"], strict=True):
+    for label, score in zip(expected["labels"], expected["scores"], strict=True):
         tied = [
             n for n, own in enumerate(rivals["scores"]) if rivals["labels"][n] == label and abs(own - score) < 0.005
         ]
-        chosen.append(min(tied, key=lambda n: np.abs(np.subtract(found["boxes"], rivals["boxes"][n])).max(1).min()))
-    return wanted | {
-        field: [rivals[field][n] for n in chosen] for field in wanted.keys() & {"boxes", "keypoints", "corners"}
+        chosen.append(min(tied, key=lambda n: np.abs(np.subtract(actual["boxes"], rivals["boxes"][n])).max(1).min()))
+    return expected | {
+        field: [rivals[field][n] for n in chosen] for field in expected.keys() & {"boxes", "keypoints", "corners"}
     }
 
 
@@ -59,12 +59,12 @@ def test_cpp_gives_python_s_answers(bundle_of, tmp_path, name, precision):
     for machine in MACHINES:
         lines = run(*build(DRIVER, bundle, machine), bundle, text="".join(line for *_, line in cases)).splitlines()
         for (upright, turns, path, _), line in zip(cases, lines, strict=True):
-            found, wanted = parse(line, upright, turns), model(upright)
+            actual, expected = parse(line, upright, turns), model(upright)
             pixel = max(np.divide(upright.shape[:2], model.spec["shape"][:2]))  # one of the network's, in the image's
-            if "boxes" in wanted and (machine, precision) == ("phone", "fp16"):
-                wanted = with_ties_settled(wanted, found, bundle, upright)
-            assert "mask" not in wanted or same_pixels(path, wanted.pop("mask"), turns) >= 0.995
-            assert_same_answers(found, wanted, pixels=pixel, score=0.02, least=clear)
+            if "boxes" in expected and (machine, precision) == ("phone", "fp16"):
+                expected = with_ties_settled(expected, actual, bundle, upright)
+            assert "mask" not in expected or same_pixels(path, expected.pop("mask"), turns) >= 0.995
+            assert_same_answers(actual, expected, pixels=pixel, score=0.02, least=clear)
 
 
 @pytest.mark.parametrize("name", ["detector", "segmenter", "poser", "turner", "outliner", "tagger", "inspector"])
@@ -72,20 +72,20 @@ def test_the_cmake_example_and_the_java_binding(bundle_of, name, tmp_path):
     bundle, (image, _) = bundle_of(name), next(scenes(1, seed=3))
     options = [f"-DCMAKE_PREFIX_PATH={NCNN / 'x86'}", "-DEDGEPIPE_JNI=ON", "-DCMAKE_CXX_FLAGS=-Wall -Wextra -Werror"]
     run("cmake", "-S", bundle / "cpp", "-B", tmp_path, *options), run("cmake", "--build", tmp_path)
-    mask = (wanted := Model(bundle)(image)).pop("mask", None)
+    mask = (expected := Model(bundle)(image)).pop("mask", None)
     masks = ["--masks", tmp_path] * (mask is not None)
-    (found,) = json.loads(run(tmp_path / "example", *masks, write(tmp_path / 'a "photo".png', image)))
-    assert_same_answers(found, wanted)
-    assert mask is None or np.mean(read_image(found["mask"])[..., 0] == mask) >= 0.995
+    (actual,) = json.loads(run(tmp_path / "example", *masks, write(tmp_path / 'a "photo".png', image)))
+    assert_same_answers(actual, expected)
+    assert mask is None or np.mean(read_image(actual["mask"])[..., 0] == mask) >= 0.995
     assert run(tmp_path / "example", "--self-test").count("ok") == 2
     run(tmp_path / "example", "--bundle", tmp_path, "--self-test", status=2)
     write_buffer(tmp_path / "rgb", image)
     run("javac", "-d", tmp_path, bundle / "cpp/EdgePipe.java", DRIVER.with_name("Try.java"))
     java = ["java", "-Xcheck:jni", f"-Djava.library.path={tmp_path}", "-cp", tmp_path, "Try"]
     files = [*bundle.glob("*.param"), *bundle.glob("*.bin"), tmp_path / "rgb"]
-    found = parse(run(*java, *files, 100, 60, *[tmp_path / "rgb.mask"] * (mask is not None)), image)
-    assert_same_answers(found, wanted)
-    assert [own.sum() for own in found["masks"]] == pytest.approx(wanted.get("areas", []), abs=3)
+    actual = parse(run(*java, *files, 100, 60, *[tmp_path / "rgb.mask"] * (mask is not None)), image)
+    assert_same_answers(actual, expected)
+    assert [own.sum() for own in actual["masks"]] == pytest.approx(expected.get("areas", []), abs=3)
     assert mask is None or same_pixels(tmp_path / "rgb", mask) >= 0.995
     run(*java, *files, 100, 61, status=1)
 
@@ -124,14 +124,14 @@ def test_the_bccd_detector_keeps_its_ap_in_fp16_arithmetic(tmp_path):
     )
     if not weights:
         task.train()
-    wanted, dataset, bundle = task.deploy()["metric"]["pytorch"], task.open_test_set(""), tmp_path / "deploy"
+    expected, dataset, bundle = task.deploy()["metric"]["pytorch"], task.open_test_set(""), tmp_path / "deploy"
     images = [read_image(dataset.source(index)) for index in range(len(dataset))]
     text = "".join(write_buffer(tmp_path / f"{number}.raw", image) for number, image in enumerate(images))
     lines = run(*build(DRIVER, bundle, "phone"), bundle, text=text).splitlines()
-    found = [Prediction.from_json({"file": "", **parse(*pair)}) for pair in zip(lines, images, strict=True)]
-    ours = coco_metrics(list(dataset.truths()), found, task.classes)["AP"]
-    print(f"\nBCCD test AP: {wanted:.4f} in PyTorch, {ours:.4f} in emulated fp16 arithmetic")
-    assert wanted > 0.3 and abs(wanted - ours) <= 0.005
+    actual = [Prediction.from_json({"file": "", **parse(*pair)}) for pair in zip(lines, images, strict=True)]
+    ours = coco_metrics(list(dataset.truths()), actual, task.classes)["AP"]
+    print(f"\nBCCD test AP: {expected:.4f} in PyTorch, {ours:.4f} in emulated fp16 arithmetic")
+    assert expected > 0.3 and abs(expected - ours) <= 0.005
     for machine in ("pi4", "phone"):
         print(
             machine,

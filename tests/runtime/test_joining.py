@@ -1,24 +1,24 @@
-"""A bundle's one infer.py, joined from the modules of _runtime/."""
+"""A bundle's one infer.py, joined from the modules of runtime/."""
 
 import ast
+import re
 import runpy
 import shutil
 from collections import Counter
 
 import numpy as np
 import pytest
-from helpers import REPOSITORY, write
+from helpers import REPOSITORY, python, write
 
-from pipeline import decoders
 from pipeline.exporting.proof import infer_file as joining
 from pipeline.runtime.backends import BACKENDS
 from pipeline.runtime.backends.ncnn import NcnnBackend
 from pipeline.runtime.kinds import KINDS
-from pipeline.runtime.kinds.kind import Kind
+from pipeline.tasks.registry import TASKS
 
 DEPTH = '''"""A new kind."""
 from .kind import Kind
-DEPTH = Kind("depth", ("depth_map",), lambda outputs, frame, post: {"far": float(outputs[0].max())}, cpp="raw")
+DEPTH = Kind("depth", ("depth_map",), lambda outputs, frame, post: {"far": float(outputs[0].max())})
 '''
 
 
@@ -35,23 +35,34 @@ def test_it_is_python_3_9_and_defines_no_name_twice(kind, backend):
 
 
 def test_a_new_kind_is_joined_only_where_it_is_needed(tmp_path, monkeypatch):
-    runtime = shutil.copytree(joining.RUNTIME, tmp_path / "_runtime")
+    runtime = shutil.copytree(joining.RUNTIME, tmp_path / "runtime")
     write(runtime / "kinds/depth.py", DEPTH)
     monkeypatch.setattr(joining, "RUNTIME", runtime)
-    monkeypatch.setattr(joining, "KINDS", [*KINDS, Kind("depth", (), None, "raw")])
     assert "depth_map" not in joining.joined_runtime("boxes", NcnnBackend)
     infer = runpy.run_path(write(tmp_path / "infer.py", joining.joined_runtime("depth", NcnnBackend)))
     assert infer["decode"]([np.arange(3.0)], (5, 5), {}, {"task": "depth_map"}) == {"far": 2}
 
 
-def test_one_bundle_s_infer_py_opens_another_s_model(bundle_of):
-    model = runpy.run_path(bundle_of("classifier") / "infer.py")["Model"](bundle_of("detector"))
-    assert "boxes" in model(np.zeros((20, 30, 3), np.uint8))
+@pytest.mark.parametrize("kind", KINDS, ids=lambda kind: kind.name)
+def test_it_runs_alone_and_lists_only_its_own_kind_and_backend(kind, tmp_path):
+    text = joining.joined_runtime(kind.name, NcnnBackend)
+    infer = runpy.run_path(write(tmp_path / "infer.py", text))
+    assert [listed.tasks for listed in infer["KINDS"]] == [kind.tasks]
+    assert [backend.name for backend in infer["BACKENDS"]] == ["ncnn"]
+    assert set(infer["__all__"]) <= infer.keys() and not re.search(r"(from|import) pipeline", text)
+
+
+def test_a_classifier_s_infer_py_holds_no_nms_and_refuses_a_detector_s_bundle(bundle_of):
+    script = bundle_of("classifier") / "infer.py"
+    assert "def nms(" not in script.read_text()
+    error = python(script, "--bundle", bundle_of("detector"), "--self-test", check=2).stderr
+    assert "'detection': this code decodes only classification, binary; use the infer.py that came with it" in error
 
 
 def test_each_kind_has_its_name_in_every_language():
-    for kind in KINDS:
-        assert (joining.RUNTIME / f"kinds/{kind.name}.py").is_file()
-        assert f"struct {kind.cpp.title()}Kind" in (REPOSITORY / f"deploy/cpp/edgepipe_{kind.cpp}.h").read_text()
-    declared = {getattr(getattr(decoders, name), "kind", "") for name in decoders.__all__}
-    assert declared - {""} == {kind.name for kind in KINDS} - {"raw", "custom"}
+    declared = {kind.name for spec in TASKS.values() for kind in spec.kinds}
+    assert declared == {kind.name for kind in KINDS} - {"raw", "custom"}
+    for name in declared:
+        assert (joining.RUNTIME / f"kinds/{name}.py").is_file()
+        assert f"struct {name.title()}Kind" in (REPOSITORY / f"deploy/cpp/edgepipe_{name}.h").read_text()
+        assert f"export const {name.upper()} " in (REPOSITORY / f"deploy/web/kinds/{name}.mjs").read_text()

@@ -20,7 +20,7 @@ from pipeline import UsageError, main
 from pipeline.deploy.infer import BundleError, Model
 from pipeline.errors import Stopped
 from pipeline.runtime.image import resize
-from pipeline.runtime.video.frames import Video, public_name
+from pipeline.runtime.video.frames import Video, redact_source
 
 RED = ODD_NAMES[2]
 GATE = "gate=50,60,50,0"  # upwards, so "in" is to the right
@@ -49,10 +49,28 @@ def test_a_file_gives_every_frame_tracked_and_counted(bundle_of, clip, kind):
 
 def test_a_stream_decodes_below_the_threshold(bundle_of, clip, monkeypatch):
     model, used = Model(bundle_of("detector")), []
-    monkeypatch.setattr(Model, "decode", lambda own, *_: used.append(own.post["score_threshold"]) or {})
+    monkeypatch.setattr(Model, "decode", lambda self, *_: used.append(self.post["score_threshold"]) or {})
     with model.stream(clip) as stream:
         next(stream)
     assert used == [pytest.approx(model.post["score_threshold"] / 5)]
+
+
+def test_a_stream_slices_only_the_object_fields_of_a_user_s_decoder(bundle_of, clip):
+    class Decoder:
+        object_fields = ("notes",)
+        frames = 0
+
+        def decode(self, outputs, frame):
+            self.frames += 1
+            boxes = [[60, 20, 80, 40], [0, 0, 9, 9]]
+            count = 1 if self.frames < 5 else 2  # so the fifth frame has an object with no id yet
+            objects = {"labels": ["a", "b"], "scores": [0.9, 0.9], "boxes": boxes, "notes": ["old", "new"]}
+            return {field: values[:count] for field, values in objects.items()} | {"size": list(frame.size)}
+
+    model = Model(bundle_of("detector"))
+    model.decoder = Decoder()
+    fifth = list(model.stream(clip))[4]
+    assert (fifth["ids"], fifth["notes"], fifth["size"]) == ([1], ["old"], [60, 100])
 
 
 def test_a_model_without_boxes_streams_but_does_not_count(bundle_of, clip):
@@ -70,15 +88,17 @@ def test_bgr_frames_and_whole_ratios_give_the_same_answers(bundle_of):
         assert np.array_equal(resize(noise, (50, 71)), cv2.resize(noise, (71, 50), interpolation=cv2.INTER_AREA))
 
 
-def test_infer_py_prints_events_and_films(bundle_of, clip, tmp_path):
-    infer, film = bundle_of("detector") / "infer.py", tmp_path / "out.mp4"
-    event, totals = map(json.loads, python(infer, clip, "--line", GATE, "--video", film, check=0).stdout.splitlines())
+def test_infer_py_prints_events_and_writes_the_video(bundle_of, clip, tmp_path):
+    infer, video_file = bundle_of("detector") / "infer.py", tmp_path / "out.mp4"
+    event, totals = map(
+        json.loads, python(infer, clip, "--line", GATE, "--video", video_file, check=0).stdout.splitlines()
+    )
     assert (event["name"], event["id"], event["label"], event["direction"]) == ("gate", 1, RED, "in")
-    assert (totals["counts"], totals["frames"], len(frames_in(film))) == (COUNTED, 20, 20)
+    assert (totals["counts"], totals["frames"], len(frames_in(video_file))) == (COUNTED, 20, 20)
     assert len(python(infer, clip, check=0).stdout.splitlines()) == 20
     assert "give pixels" in python(infer, clip, "--line", "a=0,0.5,1,0.5", check=0).stderr
     for words, message in [
-        ([clip, "--video", film], "a new .mp4 file"),
+        ([clip, "--video", video_file], "a new .mp4 file"),
         ([clip, "--line", "0,0,9,9"], "a name of its own"),
         ([clip, "--zone", "a=0,0,9,x"], "numbers between commas"),
         ([write(tmp_path / "bad.mp4", "no video")], "could be read"),
@@ -89,16 +109,16 @@ def test_infer_py_prints_events_and_films(bundle_of, clip, tmp_path):
 
 
 def test_a_live_source_gives_its_newest_frame_and_comes_back_after_a_break():
-    said, shots = [], []
+    warnings, frames = [], []
     with camera(passing_frames(), breaks_after=40) as address:
-        video = Video(address, said.append)
-        for shot in video:
-            shots.append(shot)
+        video = Video(address, warnings.append)
+        for frame in video:
+            frames.append(frame)
             time.sleep(0.1)
-            if any("is back" in line for line in said):
+            if any("is back" in line for line in warnings):
                 video.stop()
-    assert video.is_live and video.dropped > len(shots) and "broken off" in said[0]
-    assert video.dropped + len(shots) >= shots[-1].number + 1 and PASSWORD not in "".join(said)
+    assert video.is_live and video.dropped > len(frames) and "broken off" in warnings[0]
+    assert video.dropped + len(frames) >= frames[-1].number + 1 and PASSWORD not in "".join(warnings)
 
 
 def test_a_camera_s_number_is_opened_as_one(clip, monkeypatch):
@@ -113,8 +133,8 @@ def test_a_camera_s_number_is_opened_as_one(clip, monkeypatch):
 @pytest.mark.parametrize("password", ["s3cret", "s3@cret", "s3/cret", "s3#cret", "s3?cret"])
 def test_a_name_for_messages_holds_no_password(password):
     for address in (f"rtsp://admin:{password}@camera:554/a", f"rtsp://camera/user=a&password={password}"):
-        assert "s3" not in public_name(address) and "cret" not in public_name(address)
-    assert public_name("rtsp://admin:x@camera:554/a?b") == "rtsp://camera:554"
+        assert "s3" not in redact_source(address) and "cret" not in redact_source(address)
+    assert redact_source("rtsp://admin:x@camera:554/a?b") == "rtsp://camera:554"
 
 
 def test_a_wrong_password_is_not_printed(bundle_of):

@@ -11,7 +11,7 @@ from helpers import SHARED, needs_compiler, needs_real_data, python, read_json, 
 from pipeline import Counter, Tracker
 from pipeline.exporting.proof.vectors import serialise_vectors
 from pipeline.exporting.targets.ncnn import cpp
-from pipeline.runtime.tracking import motion
+from pipeline.runtime.tracking import kalman
 from pipeline.runtime.tracking.sequence import follow_sequence
 
 DOOR = {"door": [0, 200, 400, 200]}
@@ -24,14 +24,16 @@ def answer(*centres, score=0.9, label="car"):
     return {"labels": [label] * len(boxes), "scores": [score] * len(boxes), "boxes": boxes}
 
 
-def follow(scene, seconds, rate, lines=DOOR, zones=None, jitter=1.0):
+def track_and_count(scene, seconds, rate, lines=DOOR, zones=None, jitter=1.0):
     """`scene(t)` is the answer at that time, in uneven frames. Returns each frame's ids, the events, the counter."""
     tracker, counter, random = Tracker(), Counter(lines, zones), np.random.default_rng(0)
     ids, events = [], []
     for now in (np.arange(seconds * rate) + random.uniform(-0.2, 0.2, seconds * rate)) / rate:
-        found = scene(now)
-        found["boxes"] = np.reshape(found["boxes"], (-1, 4)) + random.normal(0, jitter, (len(found["boxes"]), 4))
-        tracked = tracker.update(found, now)
+        detections = scene(now)
+        detections["boxes"] = np.reshape(detections["boxes"], (-1, 4)) + random.normal(
+            0, jitter, (len(detections["boxes"]), 4)
+        )
+        tracked = tracker.update(detections, now)
         ids.append(tracked["ids"])
         events += counter.update(tracked, now)
     return ids, events, counter
@@ -44,13 +46,13 @@ def distinct(ids):
 @pytest.mark.parametrize("rate", RATES)
 @pytest.mark.parametrize("speed", [50, 150])
 def test_each_crossing_counts_once_in_its_direction(rate, speed):
-    ids, events, counter = follow(lambda t: answer((80, 50 + speed * t), (320, 360 - speed * t)), 5, rate)
+    ids, events, counter = track_and_count(lambda t: answer((80, 50 + speed * t), (320, 360 - speed * t)), 5, rate)
     assert distinct(ids) == {1, 2} and counter.counts == {"door": {"car": {"in": 1, "out": 1}}}
     assert {(event["id"], event["direction"]) for event in events} == {(1, "in"), (2, "out")}
 
 
 def test_an_object_that_is_over_the_line_by_its_second_frame_is_counted():
-    counter = follow(lambda t: answer((80, 170 + 120 * t)), 2, 2)[2]
+    counter = track_and_count(lambda t: answer((80, 170 + 120 * t)), 2, 2)[2]
     assert counter.counts["door"] == {"car": {"in": 1, "out": 0}}
 
 
@@ -58,8 +60,8 @@ def test_an_object_that_is_over_the_line_by_its_second_frame_is_counted():
 def test_flickers_get_no_id_and_no_count(rate):
     tracker, counter = Tracker(), Counter(DOOR, BAY)
     for frame in range(60):
-        found = answer((200, 180 + 40 * (frame // 4 % 2))) if frame % 4 == 0 else answer()
-        tracked = tracker.update(found, frame / min(rate, 10))
+        detections = answer((200, 180 + 40 * (frame // 4 % 2))) if frame % 4 == 0 else answer()
+        tracked = tracker.update(detections, frame / min(rate, 10))
         assert tracked["ids"] == [] and counter.update(tracked, frame / min(rate, 10)) == []
 
 
@@ -69,43 +71,43 @@ def test_one_that_waits_on_the_line_counts_once_if_it_goes_on(rate, speed, after
     def scene(t):
         return answer((80, 200 + speed * (min(t - 2, 0) + after * max(t - 10, 0))))
 
-    ids, events, _ = follow(scene, 12, rate, jitter=2.5)
+    ids, events, _ = track_and_count(scene, 12, rate, jitter=2.5)
     assert distinct(ids) == {1} and [event["direction"] for event in events] == ["in"] * count
 
 
 @pytest.mark.parametrize("rate", RATES)
 def test_one_that_is_hidden_as_it_crosses_keeps_its_id_and_counts(rate):
-    ids, events, _ = follow(lambda t: answer() if 2.4 < t < 3.6 else answer((80, 20 + 60 * t)), 6, rate)
+    ids, events, _ = track_and_count(lambda t: answer() if 2.4 < t < 3.6 else answer((80, 20 + 60 * t)), 6, rate)
     assert distinct(ids) == {1} and len(events) == 1
 
 
 @pytest.mark.parametrize("rate", RATES)
 def test_one_that_passes_beyond_an_end_is_not_counted_until_it_comes_back_through(rate):
-    assert follow(lambda t: answer((430, 50 + 60 * t)), 5, rate)[1] == []
-    _, events, _ = follow(lambda t: answer((400 + 90 * np.sin(t / 2), 200 - 90 * np.cos(t / 2))), 13, rate)
+    assert track_and_count(lambda t: answer((430, 50 + 60 * t)), 5, rate)[1] == []
+    _, events, _ = track_and_count(lambda t: answer((400 + 90 * np.sin(t / 2), 200 - 90 * np.cos(t / 2))), 13, rate)
     assert [event["direction"] for event in events] == ["out"]
 
 
 def test_weak_detections_keep_a_track_but_start_none():
-    ids, _, _ = follow(lambda t: answer((80, 50 + 30 * t), score=0.9 if t < 1 else 0.15), 8, 10)
+    ids, _, _ = track_and_count(lambda t: answer((80, 50 + 30 * t), score=0.9 if t < 1 else 0.15), 8, 10)
     assert ids[-1] == [1] and distinct(ids) == {1}
-    assert not distinct(follow(lambda t: answer((80, 50), score=0.45), 3, 10)[0])
-    assert follow(lambda t: answer((80, 50), score=0.9 if t < 1 else 0.05), 3, 10)[0][-1] == []
-    assert follow(lambda t: answer((80, 50), score=0.5), 1, 10)[0][-1] == [1]
+    assert not distinct(track_and_count(lambda t: answer((80, 50), score=0.45), 3, 10)[0])
+    assert track_and_count(lambda t: answer((80, 50), score=0.9 if t < 1 else 0.05), 3, 10)[0][-1] == []
+    assert track_and_count(lambda t: answer((80, 50), score=0.5), 1, 10)[0][-1] == [1]
 
 
 def test_a_flickering_or_doubled_class_makes_one_track_of_the_usual_class():
     def scene(t):
-        found = answer((80, 50 + 60 * t), label="truck" if round(10 * t) % 3 == 2 else "car")
+        detections = answer((80, 50 + 60 * t), label="truck" if round(10 * t) % 3 == 2 else "car")
         twin = answer((81, 50 + 60 * t), score=0.6, label="bus")
-        return {key: found[key] + twin[key] for key in found}
+        return {key: detections[key] + twin[key] for key in detections}
 
-    ids, _, counter = follow(scene, 5, 10)
+    ids, _, counter = track_and_count(scene, 5, 10)
     assert distinct(ids) == {1} and counter.counts["door"] == {"car": {"in": 1, "out": 0}}
 
 
 def test_two_that_meet_keep_their_ids():
-    ids, _, _ = follow(lambda t: answer((50 + 80 * t, 100), (370 - 80 * t, 112)), 4, 10, jitter=0.5)
+    ids, _, _ = track_and_count(lambda t: answer((50 + 80 * t, 100), (370 - 80 * t, 112)), 4, 10, jitter=0.5)
     assert ids[3] == ids[-1] == [1, 2]
 
 
@@ -139,14 +141,14 @@ def test_each_built_in_field_of_an_object_follows_it(field):
 
 @pytest.mark.parametrize("rate", RATES)
 def test_a_zone_knows_who_is_inside_and_for_how_long(rate):
-    _, events, counter = follow(lambda t: answer((20 + 50 * t, 150), (200, 250)), 8, rate, {}, BAY)
+    _, events, counter = track_and_count(lambda t: answer((20 + 50 * t, 150), (200, 250)), 8, rate, {}, BAY)
     assert counter.counts == {"bay": {"car": {"in": 2, "out": 1}}}
     assert events[-1]["stay"] == pytest.approx(4.2, abs=0.6) and counter.inside == {
         "bay": {2: pytest.approx(7.4, abs=0.7)}
     }
     (lost,) = counter.update({"ids": [], "labels": [], "boxes": []}, 11)
     assert (lost["id"], lost["direction"], counter.inside) == (2, "out", {"bay": {}})
-    assert len(follow(lambda t: answer((100, 200)), 9, rate, {}, BAY, jitter=2.5)[1]) == 1
+    assert len(track_and_count(lambda t: answer((100, 200)), 9, rate, {}, BAY, jitter=2.5)[1]) == 1
 
 
 @pytest.mark.parametrize(
@@ -173,8 +175,8 @@ def test_memory_stays_flat_while_objects_come_and_go():
     tracker, counter, used = Tracker(), Counter(DOOR, BAY), []
     tracemalloc.start()
     for frame in range(2400):
-        found = answer((150, 40 * (frame % 10))) if frame % 20 < 10 else answer()
-        counter.update(tracker.update(found, frame / 2), frame / 2)
+        detections = answer((150, 40 * (frame % 10))) if frame % 20 < 10 else answer()
+        counter.update(tracker.update(detections, frame / 2), frame / 2)
         used += [tracemalloc.get_traced_memory()[0]] if frame % 600 == 599 else []
     tracemalloc.stop()
     assert counter.counts["door"]["car"]["in"] == 120 and used[-1] - used[1] < 8000
@@ -182,12 +184,12 @@ def test_memory_stays_flat_while_objects_come_and_go():
 
 def test_a_crowd_keeps_its_ids_and_pairs_are_found_as_by_trying_all(monkeypatch):
     grid = np.mgrid[0:40, 0:25].reshape(2, -1).T * 70.0
-    ids, _, _ = follow(lambda t: answer(*(grid + 50 * t)), 1, 10)
+    ids, _, _ = track_and_count(lambda t: answer(*(grid + 50 * t)), 1, 10)
     assert ids[2] == ids[-1] == list(range(1, 1001))
     centres, reach, others = np.random.default_rng(0).uniform(0, 100, (3, 60, 2))
-    found = set(zip(*motion.pairs_within(centres, reach / 5, others), strict=True))
-    monkeypatch.setattr(motion, "FEW_PAIRS", 10**6)
-    assert found == set(zip(*motion.pairs_within(centres, reach / 5, others), strict=True)) != set()
+    actual = set(zip(*kalman.pairs_within(centres, reach / 5, others), strict=True))
+    monkeypatch.setattr(kalman, "MAX_BRUTE_FORCE_PAIRS", 10**6)
+    assert actual == set(zip(*kalman.pairs_within(centres, reach / 5, others), strict=True)) != set()
 
 
 @needs_compiler

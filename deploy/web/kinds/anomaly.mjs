@@ -1,18 +1,18 @@
-// An inspector's answers, from a map of each place's oddness. docs/manifest.md gives the steps.
-import { textSize, writeCaption } from "../paint.mjs";
-import { cellsAround } from "./masks.mjs";
-import { held } from "./rotated.mjs";
+// Anomaly detection's answers, from a map of anomaly scores. docs/manifest.md gives the steps.
+import { drawCaption, textSize } from "../drawing.mjs";
+import { clip } from "../iou.mjs";
+import { bilinearWeights } from "./masks.mjs";
 
 const VERDICT_COLOURS = [[90, 210, 120], [220, 0, 30]];
 
-/** From 0 to 255 on a scale that never saturates, with the threshold at 128. Row by row. */
-function heatOfEachPixel(ratios, [, rows, columns], frame) {
-  const [above, below, down] = cellsAround(frame, 0, rows);
-  const [left, right, across] = cellsAround(frame, 1, columns);
+/** Returns each pixel's heat, from 0 to 255 on a scale that never saturates, with the threshold at 128. Row by row. */
+function upsampleHeat(ratios, [, rows, columns], frame) {
+  const [above, below, down] = bilinearWeights(frame, 0, rows);
+  const [left, right, across] = bilinearWeights(frame, 1, columns);
   const levels = ratios.map((ratio) => (256 * ratio) / (1 + ratio));
   const wide = Array.from({ length: rows }, (_, row) => {
-    const own = levels.subarray(row * columns);
-    return Float64Array.from(across, (share, x) => own[left[x]] + (own[right[x]] - own[left[x]]) * share);
+    const cells = levels.subarray(row * columns);
+    return Float64Array.from(across, (share, x) => cells[left[x]] + (cells[right[x]] - cells[left[x]]) * share);
   });
   const heat = new Uint8Array(down.length * across.length);
   down.forEach((share, y) => {
@@ -22,47 +22,47 @@ function heatOfEachPixel(ratios, [, rows, columns], frame) {
   return heat;
 }
 
-/** The box of each group of touching cells that reach the threshold, the oddest first. */
-function oddRegions(ratios, [, rows, columns], frame) {
-  const [left, groups] = [ratios.slice(), []];
-  left.forEach((ratio, first) => {
+/** Returns the box of each group of touching cells that reach the threshold, the most anomalous first. */
+function anomalousRegions(ratios, [, rows, columns], frame) {
+  const [unvisited, groups] = [ratios.slice(), []];
+  unvisited.forEach((ratio, first) => {
     if (ratio < 1) return;
     const group = { peak: 0, cells: [columns, rows, 0, 0] };
-    for (const waiting = [[first % columns, Math.floor(first / columns)]]; waiting.length; ) {
-      const [x, y] = waiting.pop();
-      if (x < 0 || x >= columns || !(left[y * columns + x] >= 1)) continue;
+    for (const pending = [[first % columns, Math.floor(first / columns)]]; pending.length; ) {
+      const [x, y] = pending.pop();
+      if (x < 0 || x >= columns || !(unvisited[y * columns + x] >= 1)) continue;
       const [x1, y1, x2, y2] = group.cells;
       group.cells = [Math.min(x1, x), Math.min(y1, y), Math.max(x2, x + 1), Math.max(y2, y + 1)];
-      group.peak = Math.max(group.peak, left[y * columns + x]);
-      left[y * columns + x] = 0;
-      for (const across of [-1, 0, 1]) for (const down of [-1, 0, 1]) waiting.push([x + across, y + down]);
+      group.peak = Math.max(group.peak, unvisited[y * columns + x]);
+      unvisited[y * columns + x] = 0;
+      for (const across of [-1, 0, 1]) for (const down of [-1, 0, 1]) pending.push([x + across, y + down]);
     }
     groups.push(group);
   });
   const inPhoto = (x, y) => frame.toPhoto((x * frame.inputSize[1]) / columns, (y * frame.inputSize[0]) / rows);
   const boxes = groups.sort((one, other) => other.peak - one.peak).map(({ cells: [x1, y1, x2, y2] }) => [...inPhoto(x1, y1), ...inPhoto(x2, y2)]);
-  return boxes.map((box) => box.map((edge, side) => held(edge, 0, frame.size[1 - (side % 2)])));
+  return boxes.map((box) => box.map((edge, side) => clip(edge, 0, frame.size[1 - (side % 2)])));
 }
 
 function decodeAnomaly([output], frame, post) {
-  const ratios = Float64Array.from(output, (oddness) => Math.max(oddness, 0) / Math.max(post.score_threshold, 1e-6));
+  const ratios = Float64Array.from(output, (score) => Math.max(score, 0) / Math.max(post.score_threshold, 1e-6));
   const [anomaly, { dims }] = [ratios.reduce((one, other) => Math.max(one, other)), post.outputs[0]];
   const verdict = { labels: [post.classes[Number(anomaly >= 1)]], scores: [Math.max(anomaly, 1) / (1 + anomaly)] };
-  return { ...verdict, anomaly, regions: oddRegions(ratios, dims, frame), heat: heatOfEachPixel(ratios, dims, frame) };
+  return { ...verdict, anomaly, regions: anomalousRegions(ratios, dims, frame), heat: upsampleHeat(ratios, dims, frame) };
 }
 
-function drawAnomaly(pen, { labels, anomaly, regions, heat }) {
-  const picture = pen.getImageData(0, 0, pen.canvas.width, pen.canvas.height);
+function drawAnomaly(context, { labels, anomaly, regions, heat }) {
+  const picture = context.getImageData(0, 0, context.canvas.width, context.canvas.height);
   heat.forEach((level, at) => {
-    const opacity = held((level - 96) / 80, 0, 0.6);
+    const opacity = clip((level - 96) / 80, 0, 0.6);
     const colour = level < 128 ? [255, 220, 0] : VERDICT_COLOURS[1];
     for (let part = 0; opacity && part < 3; part++) picture.data[4 * at + part] += opacity * (colour[part] - picture.data[4 * at + part]);
   });
-  pen.putImageData(picture, 0, 0);
+  context.putImageData(picture, 0, 0);
   const colour = VERDICT_COLOURS[Number(anomaly >= 1)];
-  Object.assign(pen, { strokeStyle: `rgb(${colour})`, lineWidth: textSize(pen) / 7 });
-  for (const [x1, y1, x2, y2] of regions) pen.strokeRect(x1, y1, x2 - x1, y2 - y1);
-  writeCaption(pen, 0, 0, `${labels[0]} ${anomaly.toFixed(2)}`, colour);
+  Object.assign(context, { strokeStyle: `rgb(${colour})`, lineWidth: textSize(context) / 7 });
+  for (const [x1, y1, x2, y2] of regions) context.strokeRect(x1, y1, x2 - x1, y2 - y1);
+  drawCaption(context, 0, 0, `${labels[0]} ${anomaly.toFixed(2)}`, colour);
 }
 
 export const ANOMALY = {
@@ -70,6 +70,6 @@ export const ANOMALY = {
   decode: decodeAnomaly,
   draw: drawAnomaly,
   objectFields: ["scores"],
-  pictures: ["heat"],
+  imageFields: ["heat"],
   fingerprint: ({ anomaly, regions }) => [anomaly, regions.length, [0, 1, 2, 3].map((side) => regions.reduce((sum, box) => sum + box[side], 0))],
 };

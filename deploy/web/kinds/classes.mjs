@@ -1,5 +1,5 @@
 // A classifier's answers: the best classes, with their scores.
-import { writeCaption } from "../paint.mjs";
+import { drawCaption } from "../drawing.mjs";
 
 /** A binary logit is moved so that its threshold lies at 0.5. */
 function decodeClasses([output], frame, post) {
@@ -14,6 +14,6 @@ function decodeClasses([output], frame, post) {
 export const CLASSES = {
   tasks: ["classification", "binary"],
   decode: decodeClasses,
-  draw: (pen, { labels, scores }) => writeCaption(pen, 0, 0, `${labels[0]} ${scores[0].toFixed(2)}`, [255, 255, 255]),
+  draw: (context, { labels, scores }) => drawCaption(context, 0, 0, `${labels[0]} ${scores[0].toFixed(2)}`, [255, 255, 255]),
   objectFields: ["scores"],
 };

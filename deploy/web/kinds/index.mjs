@@ -1,11 +1,11 @@
 // Every kind of answer. Each has the manifest's `tasks` that it decodes, and `decode(outputs, frame, post)`.
-// It may have `draw`, `lookCloser`, and the `objectFields`, `fingerprint` and `pictures` that the test vectors hold.
+// It may have `draw`, `mergeTilePredictions`, and the `objectFields`, `fingerprint` and `imageFields` of the test vectors.
 import { ANOMALY } from "./anomaly.mjs";
 import { BOXES } from "./boxes.mjs";
 import { CLASSES } from "./classes.mjs";
 import { INSTANCES } from "./instances.mjs";
+import { KEYPOINTS } from "./keypoints.mjs";
 import { MASKS } from "./masks.mjs";
-import { POINTS } from "./points.mjs";
 import { QUERIES } from "./queries.mjs";
 import { ROTATED } from "./rotated.mjs";
 import { TAGS } from "./tags.mjs";
@@ -16,4 +16,4 @@ const RAW = {
   decode: (outputs, frame, post) => ({ outputs: Object.fromEntries(post.outputs.map(({ name }, n) => [name, outputs[n]])) }),
 };
 
-export const KINDS = [RAW, CLASSES, BOXES, POINTS, MASKS, TAGS, ROTATED, INSTANCES, ANOMALY, QUERIES];
+export const KINDS = [RAW, CLASSES, BOXES, KEYPOINTS, MASKS, TAGS, ROTATED, INSTANCES, ANOMALY, QUERIES];

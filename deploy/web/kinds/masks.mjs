@@ -1,10 +1,10 @@
 // A segmenter's answers: a class for each pixel, row by row, and each class's share of the photo.
-import { hue } from "../paint.mjs";
+import { paletteColour } from "../drawing.mjs";
 
 const MASK_OPACITY = 128;
 
-/** For each of the photo's pixels along an axis: the cells on either side of it, and the share of the second. */
-export function cellsAround(frame, axis, cells) {
+/** Returns, for each of the photo's pixels along an axis, the cells on either side and the second one's weight. */
+export function bilinearWeights(frame, axis, cells) {
   const pixels = frame.size[axis];
   const places = Array.from({ length: pixels }, (_, pixel) => {
     const placed = ((pixel + 0.5) * frame.scaled[axis]) / pixels + frame.corner[axis];
@@ -14,8 +14,8 @@ export function cellsAround(frame, axis, cells) {
   return [first, first.map((cell) => Math.min(cell + 1, cells - 1)), Float32Array.from(places, (at) => at % 1)];
 }
 
-/** The classes that have the highest logit in some cell. Only those compete. */
-function leadingClasses(logits, classes, cells) {
+/** Returns the classes that have the highest logit in some cell. Only those compete. */
+function competingClasses(logits, classes, cells) {
   const highest = logits.slice(0, cells);
   for (let at = cells; at < logits.length; at++) highest[at % cells] = Math.max(highest[at % cells], logits[at]);
   const leads = (label) => highest.some((logit, cell) => logits[label * cells + cell] === logit);
@@ -23,10 +23,10 @@ function leadingClasses(logits, classes, cells) {
 }
 
 /** Each pixel gets the one of those classes whose logits, interpolated in float32, are the highest there. */
-function classOfEachPixel(logits, [, rows, columns], labels, frame) {
+function upsampleArgmax(logits, [, rows, columns], labels, frame) {
   const [height, width] = frame.size;
-  const [above, below, down] = cellsAround(frame, 0, rows);
-  const [left, right, across] = cellsAround(frame, 1, columns);
+  const [above, below, down] = bilinearWeights(frame, 0, rows);
+  const [left, right, across] = bilinearWeights(frame, 1, columns);
   const f32 = Math.fround;
   const widened = (label, row) => {
     const cells = logits.subarray((label * rows + row) * columns);
@@ -51,33 +51,33 @@ function classOfEachPixel(logits, [, rows, columns], labels, frame) {
   return mask;
 }
 
-function decodeMask([logits], frame, post) {
+function decodeMasks([logits], frame, post) {
   const { dims } = post.outputs[0];
-  const leading = leadingClasses(logits, dims[0], dims[1] * dims[2]);
-  const mask = classOfEachPixel(logits, dims, leading, frame);
+  const competing = competingClasses(logits, dims[0], dims[1] * dims[2]);
+  const mask = upsampleArgmax(logits, dims, competing, frame);
   const counts = new Uint32Array(dims[0]);
   for (let at = 0; at < mask.length; at++) counts[mask[at]]++;
-  const present = leading.filter((label) => counts[label]).sort((one, other) => counts[other] - counts[one]);
+  const present = competing.filter((label) => counts[label]).sort((one, other) => counts[other] - counts[one]);
   const scores = present.map((label) => counts[label] / mask.length);
   return { labels: present.map((label) => post.classes[label]), scores, mask };
 }
 
-function drawMask(pen, { mask }, post) {
-  const { width, height } = pen.canvas;
-  const palette = Uint8Array.from(post.classes.flatMap((_, number) => [...hue(number), MASK_OPACITY]));
+function drawMask(context, { mask }, post) {
+  const { width, height } = context.canvas;
+  const palette = Uint8Array.from(post.classes.flatMap((_, number) => [...paletteColour(number), MASK_OPACITY]));
   const colours = new Uint32Array(palette.buffer);
   const tint = new ImageData(width, height);
   const pixels = new Uint32Array(tint.data.buffer);
   for (let at = 0; at < mask.length; at++) pixels[at] = colours[mask[at]];
   const layer = new OffscreenCanvas(width, height);
   layer.getContext("2d").putImageData(tint, 0, 0);
-  pen.drawImage(layer, 0, 0);
+  context.drawImage(layer, 0, 0);
 }
 
 export const MASKS = {
   tasks: ["segmentation"],
-  decode: decodeMask,
+  decode: decodeMasks,
   draw: drawMask,
   objectFields: ["scores"],
-  pictures: ["mask"],
+  imageFields: ["mask"],
 };

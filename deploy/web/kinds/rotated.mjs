@@ -1,51 +1,19 @@
 // Rotated boxes, best first. docs/manifest.md gives the steps.
-import { hue, textSize, writeCaption } from "../paint.mjs";
-import { DOUBTFUL, SAME_OBJECT, rankedPieces, tilesOf } from "../tiles.mjs";
-import { cellValues, mapCandidates, rankedInPhoto } from "./boxes.mjs";
+import { drawCaption, paletteColour, textSize } from "../drawing.mjs";
+import { clip, rotatedArea, rotatedIntersection } from "../iou.mjs";
+import { greedyNms, rotatedNms } from "../nms.mjs";
+import { DUPLICATE_OVERLAP, detectOnTiles, penalisedScore } from "../tiles.mjs";
+import { candidatesFromMaps, cellValues, topCandidates } from "./boxes.mjs";
 
-const AROUND = [[-0.5, -0.5], [0.5, -0.5], [0.5, 0.5], [-0.5, 0.5]];
-const MOST_LOG = 8; // of a factor, so that none overflows
+const UNIT_SQUARE = [[-0.5, -0.5], [0.5, -0.5], [0.5, 0.5], [-0.5, 0.5]];
+const MAX_LOG_FACTOR = 8; // of a factor, so that none overflows
 
-export function held(value, low, high) {
-  return Math.min(Math.max(value, low), high);
-}
-
-/** Twice the signed area of a triangle. */
-function crossFrom([x, y], one, other) {
-  return (one[0] - x) * (other[1] - y) - (one[1] - y) * (other[0] - x);
-}
-
-function rotatedArea(corners) {
-  return Math.abs(crossFrom(corners[0], corners[1], corners[3]));
-}
-
-/** Of a straight line from one height to another, held between 0 and 1. */
-function meanHeight(start, end) {
-  const [low, high] = [held(start, 0, 1), held(end, 0, 1)];
-  if (Math.abs(end - start) < 1e-9) return low;
-  return (((high - low) * (high + low)) / 2 + Math.max(end, 1) - Math.max(start, 1)) / (end - start);
-}
-
-/** Seen along its own sides, the second box is the unit square. This adds up the area under each edge of the first. */
-function sharedArea(corners, [origin, along, , across]) {
-  const whole = crossFrom(origin, along, across);
-  if (!whole) return 0;
-  const seen = corners.map((corner) => [crossFrom(origin, corner, across) / whole, crossFrom(origin, along, corner) / whole]);
-  const under = seen.map(([x, y], n) => {
-    const [nextX, nextY] = seen[(n + 1) % 4];
-    const [left, right] = [held(x, 0, 1), held(nextX, 0, 1)];
-    const slope = (nextY - y) / (nextX - x);
-    return left === right ? 0 : (right - left) * meanHeight(y + slope * (left - x), y + slope * (right - x));
-  });
-  return Math.abs(under.reduce((one, other) => one + other) * whole);
-}
-
-function turnedCorners([x1, y1, x2, y2], [shrink, a, b, c, d], frame) {
+function decodeCorners([x1, y1, x2, y2], [shrink, a, b, c, d], frame) {
   const angle = Math.atan2(d + 2 * a * b, c + a * a - b * b) / 4;
-  const aspect = Math.exp(held(a * Math.cos(2 * angle) + b * Math.sin(2 * angle), -MOST_LOG, MOST_LOG) / 2);
-  const size = Math.sqrt((x2 - x1) * (y2 - y1)) * Math.exp(held(shrink, -MOST_LOG, MOST_LOG));
+  const aspect = Math.exp(clip(a * Math.cos(2 * angle) + b * Math.sin(2 * angle), -MAX_LOG_FACTOR, MAX_LOG_FACTOR) / 2);
+  const size = Math.sqrt((x2 - x1) * (y2 - y1)) * Math.exp(clip(shrink, -MAX_LOG_FACTOR, MAX_LOG_FACTOR));
   const [cos, sin] = [size * Math.cos(angle), size * Math.sin(angle)];
-  const offsets = AROUND.map(([x, y]) => [x * aspect, y / aspect]);
+  const offsets = UNIT_SQUARE.map(([x, y]) => [x * aspect, y / aspect]);
   return offsets.map(([x, y]) => frame.toPhoto((x1 + x2) / 2 + x * cos - y * sin, (y1 + y2) / 2 + x * sin + y * cos));
 }
 
@@ -60,43 +28,32 @@ function rotatedAnswer(kept) {
 }
 
 function decodeRotated(outputs, frame, post) {
-  const kept = [];
-  for (const own of rankedInPhoto(mapCandidates(outputs, post), frame, post)) {
-    if (kept.length === post.max_detections) break;
-    const [label, corners] = [post.classes[own.label], turnedCorners(own.box, cellValues(outputs, own, post), frame)];
-    const hides = (better) => {
-      const shared = better.label === label ? sharedArea(better.corners, corners) : 0;
-      return shared > post.nms_iou * (rotatedArea(better.corners) + rotatedArea(corners) - shared);
-    };
-    if (!kept.some(hides)) kept.push({ label, score: own.score, corners });
-  }
-  return rotatedAnswer(kept);
+  const detections = topCandidates(candidatesFromMaps(outputs, post), frame, post).map((candidate) => ({
+    label: post.classes[candidate.label],
+    score: candidate.score,
+    corners: decodeCorners(candidate.box, cellValues(outputs, candidate, post), frame),
+  }));
+  return rotatedAnswer(rotatedNms(detections, post.nms_iou, post.max_detections));
 }
 
-/** A rotated box can't be pieced together, so of those that show one object, the most trusted stays. */
-async function rotatedWithTiles(whole, size, look, post) {
-  const parts = post.tile ? tilesOf(size, post) : [];
-  if (parts.length < 2) return whole;
-  const answers = [whole];
-  for (const part of parts) answers.push(await look(part));
-  const kept = [];
-  for (const { label, score, view, n, seen, cut } of rankedPieces(size, parts, answers, post)) {
-    const corners = answers[view].corners[n].map(([x, y]) => [x + seen[0], y + seen[1]]);
-    const least = (better) => SAME_OBJECT * Math.min(rotatedArea(better.corners), rotatedArea(corners));
-    const hides = (better) => better.label === label && better.view !== view && sharedArea(better.corners, corners) > least(better);
-    if (!kept.some(hides)) kept.push({ label, score: score * (cut.includes(true) ? DOUBTFUL : 1), view, corners });
-  }
-  return rotatedAnswer(kept.filter(({ score }) => score >= post.score_threshold).sort((one, other) => other.score - one.score));
+/** Rotated boxes can't be pieced together, so of those that show one object, the most trusted stays. */
+async function mergeRotatedTilePredictions(whole, size, predict, post) {
+  const detections = await detectOnTiles(whole, size, predict, post);
+  if (!detections) return whole;
+  const isDuplicate = (a, b) =>
+    a.view !== b.view && rotatedIntersection(a.corners, b.corners) > DUPLICATE_OVERLAP * Math.min(rotatedArea(a.corners), rotatedArea(b.corners));
+  const kept = greedyNms(detections, isDuplicate).map((detection) => ({ ...detection, score: penalisedScore(detection) }));
+  return rotatedAnswer(kept.filter(({ score }) => score >= post.score_threshold).sort((a, b) => b.score - a.score));
 }
 
-function drawRotated(pen, { labels, scores, corners }, post) {
-  pen.lineWidth = textSize(pen) / 7;
+function drawRotated(context, { labels, scores, corners }, post) {
+  context.lineWidth = textSize(context) / 7;
   for (let n = labels.length - 1; n >= 0; n--) {
-    const colour = hue(post.classes.indexOf(labels[n]));
-    pen.strokeStyle = `rgb(${colour})`;
-    pen.stroke(new Path2D(`M${corners[n].join(" ")}Z`));
+    const colour = paletteColour(post.classes.indexOf(labels[n]));
+    context.strokeStyle = `rgb(${colour})`;
+    context.stroke(new Path2D(`M${corners[n].join(" ")}Z`));
     const top = corners[n].reduce((one, other) => (other[1] < one[1] ? other : one));
-    writeCaption(pen, ...top, `${labels[n]} ${scores[n].toFixed(2)}`, colour);
+    drawCaption(context, ...top, `${labels[n]} ${scores[n].toFixed(2)}`, colour);
   }
 }
 
@@ -105,5 +62,5 @@ export const ROTATED = {
   decode: decodeRotated,
   draw: drawRotated,
   objectFields: ["scores", "boxes", "corners"],
-  lookCloser: rotatedWithTiles,
+  mergeTilePredictions: mergeRotatedTilePredictions,
 };

@@ -1,5 +1,5 @@
 // Any number of tags for a photo, each with a threshold of its own.
-import { hue, textSize, writeCaption } from "../paint.mjs";
+import { drawCaption, paletteColour, textSize } from "../drawing.mjs";
 import { sigmoid } from "./boxes.mjs";
 
 function decodeTags([output], frame, post) {
@@ -13,9 +13,9 @@ function decodeTags([output], frame, post) {
   };
 }
 
-function drawTags(pen, { labels, scores }, post) {
+function drawTags(context, { labels, scores }, post) {
   labels.forEach((label, n) => {
-    writeCaption(pen, 0, 1.3 * textSize(pen) * (n + 1), `${label} ${scores[n].toFixed(2)}`, hue(post.classes.indexOf(label)));
+    drawCaption(context, 0, 1.3 * textSize(context) * (n + 1), `${label} ${scores[n].toFixed(2)}`, paletteColour(post.classes.indexOf(label)));
   });
 }
 

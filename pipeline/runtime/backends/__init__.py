@@ -1,4 +1,4 @@
-"""Every runtime. A bundle's infer.py lists only its own."""
+"""A backend for each runtime that can run the network. A bundle's infer.py holds only its own."""
 
 from .backend import Backend
 from .litert import LiteRtBackend

@@ -2,20 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
-from typing import Any, ClassVar, NamedTuple
+from collections.abc import Iterable, Mapping, Sequence
+from typing import ClassVar, NamedTuple, Union
 
 import numpy as np
 
 from ..manifest import Manifest
+from ..types import Arrays
+
+# A name, or a name with its options. Python 3.9 evaluates no `|` between types.
+Provider = Union[str, tuple[str, Mapping[str, object]]]  # noqa: UP007
 
 
-class Request(NamedTuple):
+class BackendOptions(NamedTuple):
     """How the caller wants the network to be run: Model's arguments."""
 
     threads: int
     fp16: bool | None
-    providers: Sequence[Any]
+    providers: Sequence[Provider]
 
 
 class Backend:
@@ -25,23 +29,22 @@ class Backend:
     suffix: ClassVar[str]  # of its model file
     package: ClassVar[str]  # that pip installs its runtime from
     has_providers: ClassVar[bool] = False  # whether it can be asked to run on something other than the processor
-    trials: ClassVar[dict[str, dict[str, Any]]] = {"network": {}}  # for each line of the self-test, Model's keywords
-    net: Any  # the runtime's own object
+    self_test_runs: ClassVar[dict[str, bool | None]] = {"network": None}  # each one's title, and its `fp16`
     arithmetic: str  # which of the manifest's self_test_limits holds for it
 
-    def __init__(self, manifest: Manifest, request: Request) -> None:
+    def __init__(self, manifest: Manifest, options: BackendOptions) -> None:
         raise NotImplementedError
 
-    def run(self, inputs: Sequence[np.ndarray], inner: Sequence[str] = ()) -> list[np.ndarray]:
-        """The outputs, or the inner tensors of those names. Inputs are contiguous float32, with no batch axis."""
+    def run(self, inputs: Sequence[np.ndarray], blob_names: Sequence[str] = ()) -> Arrays:
+        """Return the outputs, or the inner tensors of those names, for contiguous float32 with no batch axis."""
         raise NotImplementedError
 
     def placement(self, inputs: Sequence[np.ndarray]) -> tuple[str, bool]:
-        """What really runs the network, in words, and whether that is what was asked for. '' if there is no choice."""
+        """Return what really runs the network ('' if there is no choice), and whether that was asked for."""
         return "", True
 
 
-def without_batch_axis(outputs: Iterable[np.ndarray], manifest: Manifest) -> list[np.ndarray]:
-    """Copies, since a runtime may use its buffers again, as float32 in the manifest's shapes."""
+def without_batch_axis(outputs: Iterable[np.ndarray], manifest: Manifest) -> Arrays:
+    """Return float32 copies in the manifest's shapes. A runtime may use its own buffers again."""
     pairs = zip(outputs, manifest.post["outputs"])
     return [np.array(output, np.float32).reshape(entry["dims"]) for output, entry in pairs]

@@ -1,4 +1,4 @@
-"""An inspector's answers, from a map of each place's oddness. docs/manifest.md gives the steps."""
+"""Anomaly detection's answers, from a map of anomaly scores. docs/manifest.md gives the steps."""
 
 from __future__ import annotations
 
@@ -10,13 +10,13 @@ import numpy as np
 from ..image import Frame
 from ..types import Answer, PostProcess
 from .kind import Kind
-from .masks import STRIP_PIXELS, cells_around
+from .masks import STRIP_PIXELS, bilinear_weights
 
 
-def heat_of_each_pixel(ratios: np.ndarray, frame: Frame) -> np.ndarray:
-    """From 0 to 255 on a scale that never saturates, with the threshold at 128."""
-    above, below, down = cells_around(frame, 0, ratios.shape[0])
-    left, right, across = cells_around(frame, 1, ratios.shape[1])
+def upsample_heat(ratios: np.ndarray, frame: Frame) -> np.ndarray:
+    """Return each pixel's heat, from 0 to 255 on a scale that never saturates, with the threshold at 128."""
+    above, below, down = bilinear_weights(frame, 0, ratios.shape[0])
+    left, right, across = bilinear_weights(frame, 1, ratios.shape[1])
     levels = 256 * ratios / (1 + ratios)
     wide = levels[:, left] + (levels[:, right] - levels[:, left]) * across
     heat = np.empty((len(down), len(across)), np.uint8)
@@ -27,8 +27,8 @@ def heat_of_each_pixel(ratios: np.ndarray, frame: Frame) -> np.ndarray:
     return heat
 
 
-def odd_regions(ratios: np.ndarray, frame: Frame) -> list[list[float]]:
-    """The box of each group of touching cells that reach the threshold, the oddest first."""
+def anomalous_regions(ratios: np.ndarray, frame: Frame) -> list[list[float]]:
+    """Return the box of each group of touching cells that reach the threshold, the most anomalous first."""
     count, groups, stats, _ = cv2.connectedComponentsWithStats((ratios >= 1).astype(np.uint8))
     peaks = np.zeros(count)
     np.maximum.at(peaks, groups.astype(int), ratios)
@@ -40,11 +40,12 @@ def odd_regions(ratios: np.ndarray, frame: Frame) -> list[list[float]]:
 def decode_anomaly(outputs: Sequence[np.ndarray], frame: Frame, post: PostProcess) -> Answer:
     ratios = outputs[0][0].astype(np.float64).clip(0) / max(post["score_threshold"], 1e-6)
     anomaly = float(ratios.max())
-    verdict = {"labels": [post["classes"][anomaly >= 1]], "scores": [max(anomaly, 1) / (1 + anomaly)]}
-    return verdict | {
+    return {
+        "labels": [post["classes"][1 if anomaly >= 1 else 0]],
+        "scores": [max(anomaly, 1) / (1 + anomaly)],
         "anomaly": anomaly,
-        "regions": odd_regions(ratios, frame),
-        "heat": heat_of_each_pixel(ratios, frame),
+        "regions": anomalous_regions(ratios, frame),
+        "heat": upsample_heat(ratios, frame),
     }
 
 
@@ -56,7 +57,6 @@ ANOMALY = Kind(
     "anomaly",
     ("anomaly",),
     decode_anomaly,
-    cpp="anomaly",
     object_fields=("scores",),
     pictures=("heat",),
     fingerprints=region_fingerprints,

@@ -12,7 +12,7 @@ from .kind import Kind
 
 
 def class_scores(logits: np.ndarray, post: PostProcess) -> np.ndarray:
-    """A classifier's score for each class. A binary logit is moved so that its threshold lies at 0.5."""
+    """Return the softmax score of each class. A binary logit is moved so that its threshold lies at 0.5."""
     logits = logits.astype(np.float64).ravel()
     if post["task"] == "binary":
         logits = np.array([np.log(post["threshold"] / (1 - post["threshold"])), logits[0]])
@@ -23,7 +23,7 @@ def class_scores(logits: np.ndarray, post: PostProcess) -> np.ndarray:
 def decode_classes(outputs: Sequence[np.ndarray], frame: Frame, post: PostProcess) -> Answer:
     scores = class_scores(outputs[0], post)
     best = np.argsort(-scores, kind="stable")[: post["top_k"]]
-    return {"labels": [post["classes"][number] for number in best], "scores": scores[best].tolist()}
+    return {"labels": [post["classes"][class_id] for class_id in best], "scores": scores[best].tolist()}
 
 
-CLASSES = Kind("classes", ("classification", "binary"), decode_classes, cpp="classes", object_fields=("scores",))
+CLASSES = Kind("classes", ("classification", "binary"), decode_classes, object_fields=("scores",))

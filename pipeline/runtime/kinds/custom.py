@@ -15,13 +15,13 @@ from ..types import Answer, PostProcess
 from .kind import Kind
 
 
-def load_own_decoder(manifest: Manifest) -> Any:
-    """Makes the decoder again from its class and its settings. Like this file, the bundle's decoder.py is code."""
+def load_user_decoder(manifest: Manifest) -> Any:
+    """Build the decoder again from its class and its settings. Like this file, the bundle's decoder.py is code."""
     name, settings = manifest.post["class"], manifest.post["settings"]
-    found: Any = importlib.util.spec_from_file_location("bundle_decoder", manifest.file("decoder"))
-    module = sys.modules[found.name] = importlib.util.module_from_spec(found)
+    module_spec: Any = importlib.util.spec_from_file_location("bundle_decoder", manifest.file("decoder"))
+    module = sys.modules[module_spec.name] = importlib.util.module_from_spec(module_spec)
     try:
-        found.loader.exec_module(module)
+        module_spec.loader.exec_module(module)
         return getattr(module, name)(**settings)
     except Exception as error:  # a user's code can fail in any way
         raise BundleError(f"{name} can't be made from decoder.py and its settings alone: {error}") from error
@@ -31,4 +31,4 @@ def decode_without_decoder(outputs: Sequence[np.ndarray], frame: Frame, post: Po
     raise BundleError("the task 'custom' is decoded by the bundle's decoder.py; use Model.decode")
 
 
-CUSTOM = Kind("custom", ("custom",), decode_without_decoder, cpp="raw", load_decoder=load_own_decoder)
+CUSTOM = Kind("custom", ("custom",), decode_without_decoder, load_decoder=load_user_decoder)

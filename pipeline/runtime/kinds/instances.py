@@ -7,27 +7,27 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from ..image import Frame
-from ..types import Answer, PostProcess, Rle
-from .boxes import best_boxes, map_candidates
+from ..types import Answer, Arrays, PostProcess, Rle
+from .boxes import candidates_from_maps, select_boxes
 from .kind import Kind
 
 SHAPE_TERMS = 6  # of a quadratic in the place within the box, whose weights follow those of the prototypes
 SHIFTS = np.arange(0, 35, 5)  # COCO writes a number in groups of five bits
-STEADYING_PIXELS = 2000  # in a fingerprint, so that one pixel either way counts as rounding
+FINGERPRINT_PADDING = 2000  # pixels added to a box's area, so that one pixel either way counts as rounding
 
 
-def _cell_logits(prototypes: np.ndarray, weights: np.ndarray, box: np.ndarray, frame: Frame) -> list[np.ndarray]:
-    """A mask's logits in the cells around its box, and the x and the y of those cells in the photo."""
+def _cell_logits(prototypes: np.ndarray, weights: np.ndarray, box: np.ndarray, frame: Frame) -> Arrays:
+    """Return a mask's logits in the cells around its box, and the x and the y of those cells in the photo."""
     spans, offsets, knots = [], [], []
     origin, unit = frame.to_photo(np.array([[0.0, 0.0], [1.0, 1.0]]))
     for axis in (0, 1):
         count = prototypes.shape[2 - axis]
-        cell, start, end = frame.input_size[1 - axis] / count, box[axis], box[2 + axis]
+        cell = frame.input_size[1 - axis] / count
+        start, end = box[axis], box[2 + axis]
         first = min(max(math.floor(start / cell - 0.5), 0), count - 1)
         last = min(max(math.ceil(end / cell - 0.5), first), count - 1)
         centres = (np.arange(first, last + 1) + 0.5) * cell
@@ -41,11 +41,13 @@ def _cell_logits(prototypes: np.ndarray, weights: np.ndarray, box: np.ndarray, f
     return [logits + a + (b + d * u) * u + (c + e * u + f * v) * v, *knots]
 
 
-def _run_lengths(logits: np.ndarray, xs: np.ndarray, ys: np.ndarray, box: list[float], size: Sequence[int]) -> Any:
-    """Down each column of pixels in the box, the mask starts or ends where the interpolated logit passes 0."""
+def _run_lengths(
+    logits: np.ndarray, xs: np.ndarray, ys: np.ndarray, box: list[float], size: Sequence[int]
+) -> np.ndarray:
+    """Return a mask's run lengths. Down each column, a run ends where the interpolated logit passes 0."""
     left, top, right, bottom = (math.ceil(edge - 0.5) for edge in box)
-    at = np.interp(np.arange(left, right) + 0.5, xs, np.arange(len(xs)))
-    before, share = at.astype(int), (at % 1)[:, None]
+    positions = np.interp(np.arange(left, right) + 0.5, xs, np.arange(len(xs)))
+    before, share = positions.astype(int), (positions % 1)[:, None]
     columns = logits.T[before] * (1 - share) + logits.T[np.minimum(before + 1, len(xs) - 1)] * share
     is_inside = np.zeros((len(columns), len(ys) + 2), bool)
     is_inside[:, 1:-1] = columns > 0
@@ -54,24 +56,24 @@ def _run_lengths(logits: np.ndarray, xs: np.ndarray, ys: np.ndarray, box: list[f
     upper, lower = columns[column, above], columns[column, below]
     crossings = ys[above] + (ys[below] - ys[above]) * upper / np.where(above == below, 1, upper - lower)
     rows = np.where(gap == 0, top, np.where(gap == len(ys), bottom, np.ceil(crossings - 0.5).clip(top, bottom)))
-    edges, times = np.unique((left + column) * size[0] + rows.astype(np.int64), return_counts=True)
-    lengths = np.diff(np.concatenate([[0], edges[times % 2 == 1], [size[0] * size[1]]]))
+    edges, repeats = np.unique((left + column) * size[0] + rows.astype(np.int64), return_counts=True)
+    lengths = np.diff(np.concatenate([[0], edges[repeats % 2 == 1], [size[0] * size[1]]]))
     return lengths if lengths[-1] else lengths[:-1]
 
 
-def _as_text(lengths: np.ndarray) -> str:
-    """COCO's compressed form."""
+def encode_rle(lengths: np.ndarray) -> str:
+    """Return run lengths as COCO's compressed text."""
     values = lengths.copy()
     values[3:] -= lengths[1:-2]
     groups, rest = values[:, None] >> SHIFTS & 31, values[:, None] >> SHIFTS + 5
-    goes_on = rest != np.where(groups & 16, -1, 0)
-    is_written = np.ones_like(goes_on)
-    is_written[:, 1:] = goes_on[:, :-1]
-    return (48 + groups + 32 * goes_on)[is_written].astype(np.uint8).tobytes().decode()
+    continues = rest != np.where(groups & 16, -1, 0)
+    is_written = np.ones_like(continues)
+    is_written[:, 1:] = continues[:, :-1]
+    return (48 + groups + 32 * continues)[is_written].astype(np.uint8).tobytes().decode()
 
 
 def mask_pixels(mask: Rle) -> np.ndarray:
-    """One of an answer's `masks` as booleans, at the photo's size."""
+    """Return one of an answer's `masks` as booleans, at the photo's size."""
     lengths: list[int] = []
     value = shift = 0
     for group in (ord(letter) - 48 for letter in mask["counts"]):
@@ -84,25 +86,27 @@ def mask_pixels(mask: Rle) -> np.ndarray:
 
 
 def decode_instances(outputs: Sequence[np.ndarray], frame: Frame, post: PostProcess) -> Answer:
-    """A detector's maps are followed by as many that hold each cell's weights, and then by the prototypes."""
-    answer, kept = best_boxes(map_candidates(outputs, post), frame, post)
-    masks, areas, size = [], [], [int(side) for side in frame.size[:2]]
-    for (level, row, column), box, shown in zip(kept.cells.tolist(), kept.boxes, answer["boxes"]):
+    """Decode a detector's maps, followed by as many that hold each cell's weights, and then by the prototypes."""
+    answer, kept = select_boxes(candidates_from_maps(outputs, post), frame, post)
+    size = [int(side) for side in frame.size[:2]]
+    masks: list[Rle] = []
+    areas = []
+    for (level, row, column), box, clipped_box in zip(kept.cells.tolist(), kept.boxes, answer["boxes"]):
         weights = outputs[len(post["strides"]) + level][:, row, column].astype(np.float64)
         logits, xs, ys = _cell_logits(outputs[-1], weights, box, frame)
-        lengths = _run_lengths(logits, xs, ys, shown, size)
-        masks.append({"size": list(size), "counts": _as_text(lengths)})
+        lengths = _run_lengths(logits, xs, ys, clipped_box, size)
+        masks.append({"size": list(size), "counts": encode_rle(lengths)})
         areas.append(int(lengths[1::2].sum()))
     return answer | {"masks": masks, "areas": areas}
 
 
 def mask_fingerprints(answer: Answer) -> list[list[float]]:
-    """How much of its box each mask fills, and the same weighted by x and by y within the box."""
+    """Return how much of its box each mask fills, and the same weighted by x and by y within the box."""
     rows = []
     for mask, (x1, y1, x2, y2) in zip(answer["masks"], answer["boxes"]):
         ys, xs = mask_pixels(mask).nonzero()
         sums = len(xs), (xs - x1).sum() / (x2 - x1 + 1), (ys - y1).sum() / (y2 - y1 + 1)
-        rows.append([total / ((x2 - x1) * (y2 - y1) + STEADYING_PIXELS) for total in sums])
+        rows.append([total / ((x2 - x1) * (y2 - y1) + FINGERPRINT_PADDING) for total in sums])
     return rows
 
 
@@ -110,7 +114,6 @@ INSTANCES = Kind(
     "instances",
     ("instances",),
     decode_instances,
-    cpp="instances",
     object_fields=("scores", "boxes"),
     fingerprints=mask_fingerprints,
 )

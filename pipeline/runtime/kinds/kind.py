@@ -9,23 +9,24 @@ import numpy as np
 
 from ..image import Frame
 from ..manifest import Manifest
-from ..types import Answer, PostProcess
+from ..types import Answer, PostProcess, Predict
 
 
 class Kind(NamedTuple):
-    name: str  # of its module here too
+    """How a bundle decodes one kind of answer. A module of this folder defines each, under its name in capitals."""
+
+    name: str  # also of its module here, of its C++ header edgepipe_<name>.h, and of its JavaScript module
     tasks: tuple[str, ...]  # the values of the manifest's `task` that it decodes
     decode: Callable[[Sequence[np.ndarray], Frame, PostProcess], Answer]
-    cpp: str  # its C++ is the struct <Cpp>Kind in edgepipe_<cpp>.h
     object_fields: tuple[str, ...] = ()  # the answer's fields that hold numbers for each of its `labels`
     pictures: tuple[str, ...] = ()  # and those that are 8-bit images of the photo's size
     # Takes the answer for a whole photo, the photo, a function that answers for any part of it, and the decoding.
-    look_closer: Callable[[Answer, np.ndarray, Callable[[np.ndarray], Answer], PostProcess], Answer] | None = None
+    merge_tile_predictions: Callable[[Answer, np.ndarray, Predict, PostProcess], Answer] | None = None
     # For the test vectors: further numbers for each object, from what its `object_fields` don't show.
-    fingerprints: Callable[[Answer], Sequence[Any]] | None = None
+    fingerprints: Callable[[Answer], list[list[float]]] | None = None
     # The score thresholds that the test vectors try, exact in float32. The first with a steady answer is used.
     thresholds: tuple[float, ...] = (0.0, 2**-6, 2**-4, 0.25, 0.5, 0.875)
-    load_decoder: Callable[[Manifest], Any] | None = None  # for a bundle that brings its own code
+    load_decoder: Callable[[Manifest], Any] | None = None  # for a bundle that carries a user's decoder
 
 
 def sigmoid(logits: np.ndarray) -> np.ndarray:

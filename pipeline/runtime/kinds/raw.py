@@ -15,4 +15,4 @@ def decode_raw(outputs: Sequence[np.ndarray], frame: Frame, post: PostProcess) -
     return {"outputs": {entry["name"]: output for entry, output in zip(post["outputs"], outputs)}}
 
 
-RAW = Kind("raw", ("raw",), decode_raw, cpp="raw")
+RAW = Kind("raw", ("raw",), decode_raw)

@@ -12,10 +12,11 @@ from .kind import Kind, sigmoid
 
 
 def decode_tags(outputs: Sequence[np.ndarray], frame: Frame, post: PostProcess) -> Answer:
-    scores, names = sigmoid(outputs[0].ravel()), post["classes"]
-    passed = [number for number in np.argsort(-scores, kind="stable") if scores[number] >= post["thresholds"][number]]
-    labels = [names[number] for number in passed]
+    scores = sigmoid(outputs[0].ravel())
+    names = post["classes"]
+    passed = [tag for tag in np.argsort(-scores, kind="stable") if scores[tag] >= post["thresholds"][tag]]
+    labels = [names[tag] for tag in passed]
     return {"labels": labels, "scores": scores[passed].tolist(), "all_scores": dict(zip(names, scores.tolist()))}
 
 
-TAGS = Kind("tags", ("tags",), decode_tags, cpp="tags", object_fields=("scores",))
+TAGS = Kind("tags", ("tags",), decode_tags, object_fields=("scores",))

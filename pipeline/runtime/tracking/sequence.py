@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
@@ -11,16 +12,17 @@ from .tracker import Tracker
 
 
 def follow_sequence(case: Mapping[str, bytes]) -> dict[str, bytes]:
-    """The records `tracks` and `events`, from `sequence`, `line` and `zone`. Labels and names are numbers here."""
-    sequence, line, zone, about = (np.frombuffer(case[name], "<f4") for name in ("sequence", "line", "zone", "case"))
-    rows = sequence.reshape(-1, 7).astype(float)  # seconds, label, score and box
-    tracker, counter = Tracker(float(about[2]), ["rows"]), Counter({"0": line}, {"1": zone})
+    """Return the records `tracks` and `events`, from `sequence`, `line` and `zone`. Labels and names are numbers."""
+    sequence, line, zone, header = (np.frombuffer(case[name], "<f4") for name in ("sequence", "line", "zone", "case"))
+    table = sequence.reshape(-1, 7).astype(float)  # seconds, label, score and box
+    tracker = Tracker(float(header[2]), object_fields=["rows"])
+    counter = Counter({"0": line}, {"1": zone})
     tracks: list[tuple[float, ...]] = []
     events = []
-    for frame, seconds in enumerate(np.unique(rows[:, 0]).tolist()):
-        own = np.flatnonzero(rows[:, 0] == seconds)
-        answer = {"labels": rows[own, 1], "scores": rows[own, 2], "boxes": rows[own, 3:], "rows": own}
-        tracked = tracker.update(answer, seconds)
+    for frame, seconds in enumerate(np.unique(table[:, 0]).tolist()):
+        rows = np.flatnonzero(table[:, 0] == seconds)
+        answer = {"labels": table[rows, 1], "scores": table[rows, 2], "boxes": table[rows, 3:], "rows": rows}
+        tracked: Mapping[str, Any] = tracker.update(answer, seconds)
         tracks += zip(tracked["rows"], tracked["ids"], tracked["labels"])
         for event in counter.update(tracked, seconds):
             events.append((frame, int(event["name"]), event["id"], event["label"], event["direction"] == "in"))
@@ -28,7 +30,8 @@ def follow_sequence(case: Mapping[str, bytes]) -> dict[str, bytes]:
 
 
 def replay_sequence(case: Mapping[str, bytes]) -> str:
-    found = follow_sequence(case)
-    if found["tracks"] != case["tracks"]:
+    """Return which of tracking and counting differs from the stored case, or ''."""
+    records = follow_sequence(case)
+    if records["tracks"] != case["tracks"]:
         return "tracking gives other ids"
-    return "" if found["events"] == case["events"] else "counting gives other events"
+    return "" if records["events"] == case["events"] else "counting gives other events"

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Generator
-from typing import Any
+from collections.abc import Generator
 
 import numpy as np
 
 from ..manifest import BundleError
 from ..tracking.scene import Scene
-from ..types import Answer
-from .frames import Video, warn
+from ..types import Predict, TrackedAnswer
+from .frames import Video, print_warning
 
 
 class Stream:
@@ -20,21 +19,22 @@ class Stream:
     `image` is the latest frame, in BGR. The source is let go when the frames end, or by `close()` or `with`.
     """
 
-    def __init__(self, video: Video, look: Callable[[np.ndarray], Answer], scene: Scene) -> None:
-        self.image: Any = None
-        self._video, self._scene = video, scene
-        self._answer: Answer = {}
-        self._answers = _each_answer(video, look, scene)
+    def __init__(self, video: Video, predict: Predict, scene: Scene) -> None:
+        self.image = np.zeros((0, 0, 3), np.uint8)
+        self._video = video
+        self._scene = scene
+        self._answer: TrackedAnswer = {}
+        self._answers = _answer_frames(video, predict, scene)
 
     def __iter__(self) -> Stream:
         return self
 
-    def __next__(self) -> Answer:
+    def __next__(self) -> TrackedAnswer:
         self.image, self._answer = next(self._answers)
         return self._answer
 
     def picture(self) -> np.ndarray:
-        """A copy of the latest frame, in BGR, with its boxes, ids, trails, lines and counts."""
+        """Return a copy of the latest frame, in BGR, with its boxes, ids, trails, lines and counts."""
         picture = self.image.copy()
         if "ids" in self._answer:
             self._scene.draw(picture, self._answer)
@@ -47,18 +47,18 @@ class Stream:
     def __enter__(self) -> Stream:
         return self
 
-    def __exit__(self, *_: Any) -> None:
+    def __exit__(self, *_: object) -> None:
         self.close()
 
 
-def _each_answer(
-    video: Video, look: Callable[[np.ndarray], Answer], scene: Scene
-) -> Generator[tuple[np.ndarray, Answer], None, None]:
+def _answer_frames(
+    video: Video, predict: Predict, scene: Scene
+) -> Generator[tuple[np.ndarray, TrackedAnswer], None, None]:
     for count, (number, seconds, frame) in enumerate(video):
-        answer = look(frame)
+        answer: TrackedAnswer = {**predict(frame)}
         if count == 0:
-            for doubt in scene.doubts(frame.shape):
-                warn(doubt)
+            for warning in scene.doubts(frame.shape):
+                print_warning(warning)
         if "boxes" in answer:
             answer = scene.update(answer, seconds) | scene.totals()
         elif scene.counter.counts:

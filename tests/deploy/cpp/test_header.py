@@ -23,15 +23,15 @@ def test_the_header_matches_python(bundle_of, kind, tmp_path, monkeypatch):
         monkeypatch.setattr(model, "forward", lambda x, seen=views: seen.append((x, forward(model, x))) or seen[-1][1])
         answer = model(upright)
         np.concatenate([output.ravel() for _, outputs in views for output in outputs]).tofile(f"{path}.outputs")
-        found, wanted = parse(run(tmp_path / "driver", text=line), upright, turns), np.stack([x for x, _ in views])
-        levels = (np.fromfile(f"{path}.input", "f4").reshape(wanted.shape) - wanted) / model.spec["scale"][0]
+        actual, expected = parse(run(tmp_path / "driver", text=line), upright, turns), np.stack([x for x, _ in views])
+        levels = (np.fromfile(f"{path}.input", "f4").reshape(expected.shape) - expected) / model.spec["scale"][0]
         assert np.abs(levels).max() < 1.01 and np.abs(levels).mean() < 0.2
-        assert found["labels"] == answer["labels"]
+        assert actual["labels"] == answer["labels"]
         answered += bool(answer["labels"])
-        np.testing.assert_allclose(found["scores"], answer["scores"], atol=2e-3 if "mask" in answer else 1e-5)
+        np.testing.assert_allclose(actual["scores"], answer["scores"], atol=2e-3 if "mask" in answer else 1e-5)
         for field in answer.keys() & {"boxes", "keypoints", "corners"}:
-            np.testing.assert_allclose(np.ravel(found[field]), np.ravel(answer[field]), atol=0.01)
-        for mask, runs in zip(found["masks"], answer.get("masks", ()), strict=True):
+            np.testing.assert_allclose(np.ravel(actual[field]), np.ravel(answer[field]), atol=0.01)
+        for mask, runs in zip(actual["masks"], answer.get("masks", ()), strict=True):
             assert np.array_equal(mask, coco_mask.decode(runs))
         assert all(same_pixels(path, answer[field], turns) > 0.995 for field in model.kind.pictures)
     assert answered >= 3

@@ -57,13 +57,13 @@ SHOWN = ["detector", "outliner", "binary", "poser", "segmenter", "tiled", "tagge
 @pytest.mark.parametrize("kind", quick_or_matrix(SHOWN, SHOWN[:3]))
 def test_the_page_answers_a_photo_as_python_does(bundle_of, tmp_path, kind):
     bundle, photo = bundle_of(kind, "fp32", "web"), write(tmp_path / "photo.png", PHOTO)
-    wanted = dict(load(bundle)(photo))
+    expected = dict(load(bundle)(photo))
     with opened(bundle) as page:
         page.get_by_text("Ready.").wait_for()
         page.set_input_files("#file", photo)
-        found = shown_answer(page)
-        assert_same_answers(found, wanted, pixels=0.2, score=5e-3, least=0.1)
-        assert page.locator("#answers span").all_text_contents() == list(dict.fromkeys(found["labels"]))
+        actual = shown_answer(page)
+        assert_same_answers(actual, expected, pixels=0.2, score=5e-3, least=0.1)
+        assert page.locator("#answers span").all_text_contents() == list(dict.fromkeys(actual["labels"]))
         assert re.match(r"\d+ ms for 334 . 200", page.locator("#time").text_content())
         page.set_viewport_size({"width": 360, "height": 700})
         assert page.evaluate("document.documentElement.scrollWidth") == 360
@@ -97,5 +97,5 @@ def test_the_page_answers_a_camera_and_every_kind_of_element(bundle_of, tmp_path
         }"""
         answers, pixels = page.evaluate(script)
     seen = np.array(pixels.split(","), np.uint8).reshape(480, 640, 4)[..., :3]
-    for found in answers:
-        assert_same_answers(found, dict(load(bundle)(seen)), pixels=0.5, score=5e-3)
+    for actual in answers:
+        assert_same_answers(actual, dict(load(bundle)(seen)), pixels=0.5, score=5e-3)

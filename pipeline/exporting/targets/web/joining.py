@@ -18,16 +18,16 @@ DECLARED_EXPORT = re.compile(r"^export (?=\w)", re.MULTILINE)  # only the list i
 
 
 def joined_script(manifest: str) -> str:
-    """The text of infer.mjs for the bundle whose manifest has that file name."""
-    needs: dict[Path, list[Path]] = {}
-    waiting = [SOURCES / SCRIPT]
-    while waiting:
-        path = waiting.pop()
-        if path not in needs:
-            needs[path] = [(path.parent / name).resolve() for name in IMPORT.findall(path.read_text("utf-8"))]
-            waiting += needs[path]
-    texts = (path.read_text("utf-8") for path in TopologicalSorter(needs).static_order())
-    *parts, entry = (DECLARED_EXPORT.sub("", IMPORT.sub("", text)) for text in texts)
+    """Return the text of infer.mjs for the bundle whose manifest has that file name."""
+    dependencies: dict[Path, list[Path]] = {}
+    pending = [SOURCES / SCRIPT]
+    while pending:
+        path = pending.pop()
+        if path not in dependencies:
+            dependencies[path] = [(path.parent / name).resolve() for name in IMPORT.findall(path.read_text("utf-8"))]
+            pending += dependencies[path]
+    texts = (path.read_text("utf-8") for path in TopologicalSorter(dependencies).static_order())
+    *modules, entry = (DECLARED_EXPORT.sub("", IMPORT.sub("", text)) for text in texts)
     head, _, tail = entry.partition("\n\n")
-    joined = "\n".join([f"{head}\n", *(f"// {'-' * 77}\n{part}" for part in parts), tail])
+    joined = "\n".join([f"{head}\n", *(f"// {'-' * 77}\n{module}" for module in modules), tail])
     return joined.replace('"@manifest@"', json.dumps(manifest))

@@ -1,12 +1,12 @@
 // Boxes with keypoints.
-import { hue, textSize } from "../paint.mjs";
-import { bestBoxes, boxAnswer, drawBoxes, mapCandidates, sigmoid } from "./boxes.mjs";
+import { paletteColour, textSize } from "../drawing.mjs";
+import { boxAnswer, candidatesFromMaps, drawBoxes, selectBoxes, sigmoid } from "./boxes.mjs";
 
-const SHOWN_POINT = 0.1; // the least score of a point that is drawn
+const MIN_DRAWN_SCORE = 0.1; // the least score of a point that is drawn
 
 /** A detector's maps are followed by as many that hold two offsets and a logit for each point. */
-function decodePoints(outputs, frame, post) {
-  const kept = bestBoxes(mapCandidates(outputs, post), frame, post);
+function decodeKeypoints(outputs, frame, post) {
+  const kept = selectBoxes(candidatesFromMaps(outputs, post), frame, post);
   const keypoints = kept.map(({ box: [x1, y1, x2, y2], level, cell }) => {
     const map = outputs[post.strides.length + level];
     const cells = map.length / (3 * post.points.length);
@@ -18,22 +18,22 @@ function decodePoints(outputs, frame, post) {
   return { ...boxAnswer(kept, post), keypoints };
 }
 
-function drawPoints(pen, answer, post) {
-  drawBoxes(pen, answer, post);
+function drawKeypoints(context, answer, post) {
+  drawBoxes(context, answer, post);
   for (const points of answer.keypoints) {
     points.forEach(([x, y, score], number) => {
-      if (score < SHOWN_POINT) return;
-      pen.fillStyle = `rgb(${hue(number)})`;
-      pen.beginPath();
-      pen.arc(x, y, textSize(pen) / 4, 0, 2 * Math.PI);
-      pen.fill();
+      if (score < MIN_DRAWN_SCORE) return;
+      context.fillStyle = `rgb(${paletteColour(number)})`;
+      context.beginPath();
+      context.arc(x, y, textSize(context) / 4, 0, 2 * Math.PI);
+      context.fill();
     });
   }
 }
 
-export const POINTS = {
+export const KEYPOINTS = {
   tasks: ["keypoints"],
-  decode: decodePoints,
-  draw: drawPoints,
+  decode: decodeKeypoints,
+  draw: drawKeypoints,
   objectFields: ["scores", "boxes", "keypoints"],
 };

@@ -1,4 +1,4 @@
-"""The command line."""
+"""The command line of infer.py."""
 
 from __future__ import annotations
 
@@ -17,41 +17,42 @@ from .manifest import BundleError
 from .model import Model
 from .selftest import self_test
 from .video.frames import is_video
-from .video.watch import watch
+from .video.run_video import run_video
 
 
-def _save_picture(picture: np.ndarray, folder: Path, photo: str) -> str:
-    """Writes a PNG under a name that no file has yet, and returns that name."""
+def _save_png(image: np.ndarray, folder: Path, photo: str) -> str:
+    """Write a PNG under a name that no file has yet, and return its path."""
     folder.mkdir(parents=True, exist_ok=True)
-    endings = itertools.chain([""], (f"_{number}" for number in itertools.count(1)))
-    paths = (folder / f"{Path(photo).stem}{ending}.png" for ending in endings)
+    suffixes = itertools.chain([""], (f"_{number}" for number in itertools.count(1)))
+    paths = (folder / f"{Path(photo).stem}{suffix}.png" for suffix in suffixes)
     path = next(path for path in paths if not path.exists())
-    path.write_bytes(cv2.imencode(".png", picture)[1].tobytes())
+    path.write_bytes(cv2.imencode(".png", image)[1].tobytes())
     return str(path)
 
 
-def _answer_files(model: Model, files: list[str], masks: str | None) -> list[dict[str, Any]]:
-    """The answers for the files that can be read. Masks go into that folder, or into a new one."""
+def _predict_files(model: Model, files: list[str], masks: str | None) -> list[dict[str, Any]]:
+    """Return the answers for the files that can be read. Masks are saved in that folder, or in a new one."""
     if model.spec.get("assumed"):
         print("warning: this model's preprocessing was never declared; the manifest's is a guess", file=sys.stderr)
     answers = []
     for file in files:
         try:
-            answer = {"file": file, **model(file)}
+            answer: dict[str, Any] = {"file": file, **model(file)}
             for field in model.kind.pictures:
                 masks = masks or tempfile.mkdtemp(prefix="masks_", dir=".")
-                answer[field] = _save_picture(answer[field], Path(masks), file)
+                answer[field] = _save_png(answer[field], Path(masks), file)
             answers.append(answer)
         except (OSError, ValueError) as error:
             print(f"error: {file}: {error}", file=sys.stderr)
     return answers
 
 
-def _is_other_file(source: str) -> bool:
-    return Path(source).is_file() and not is_video(source)
+def _is_one_video(sources: list[str]) -> bool:
+    """Return whether there is one source, which is no file of another type. A missing one is reported on opening."""
+    return len(sources) == 1 and (is_video(sources[0]) or not Path(sources[0]).is_file())
 
 
-def _parser() -> argparse.ArgumentParser:
+def _build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description="Run an edgepipe bundle on images, a video, a camera or a stream.")
     parser.add_argument("images", nargs="*", help="image files (for a folder, FOLDER/*), or one video, camera or URL")
     parser.add_argument("--bundle", default=Path(__file__).parent, help="its folder or manifest")
@@ -67,21 +68,22 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def main() -> int:
-    parser = _parser()
+    """Run the command line, and return its exit status."""
+    parser = _build_parser()
     args = parser.parse_args()
     if not (args.images or args.self_test) or any(Path(file).is_dir() for file in args.images):
         parser.error("give image files (for a folder, write FOLDER/*), or --self-test")
-    is_watching = any(map(is_video, args.images)) or args.line or args.zone or args.track or args.video
-    if is_watching and not args.self_test and (len(args.images) > 1 or _is_other_file(args.images[0])):
+    needs_video = any(map(is_video, args.images)) or args.line or args.zone or args.track or args.video
+    if needs_video and not args.self_test and not _is_one_video(args.images):
         parser.error("a video, camera or stream must be given by itself, and tracking needs one")
     providers = [name for names in args.provider or () for name in names.split(",")]
     try:
         if args.self_test:
             return 0 if self_test(args.bundle, args.threads, providers) else 1
         model = Model(args.bundle, args.threads, providers=providers)
-        if is_watching:
-            return watch(model, args)
-        answers = _answer_files(model, args.images, args.masks)
+        if needs_video:
+            return run_video(model, args)
+        answers = _predict_files(model, args.images, args.masks)
     except BundleError as error:
         print(f"error: {error}", file=sys.stderr)
         return 2

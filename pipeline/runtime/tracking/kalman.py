@@ -1,0 +1,97 @@
+"""The tracker's Kalman filter, and the gating of detections. All times are in seconds.
+
+A measurement is a box's centre and the logarithms of its width and height. Each of the four has a constant-velocity
+filter of its own. Noise grows with the box, so nothing depends on the frame's resolution.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+# Standard deviations, for the centre in box sizes and for the sides as shares.
+MEASUREMENT_STD = np.array([0.14, 0.08, 0.25, 0.1])  # of a detection
+INITIAL_SPEED_STD = np.array([2.0, 2.0, 0.25, 0.25])  # in a second, before a track has shown its own
+ACCELERATION_STD = np.array([0.35, 0.12, 0.07, 0.07])  # after a second
+DRIFT_STD = np.array([0.08, 0.08, 0.08, 0.08])  # after a second, beside its speed
+BRAKING_STD = 0.3  # further change of the centre's speed after a second, as a share of that speed
+# A measurement times one of these is the logarithm of each of its four parts' squared unit.
+TO_SQUARED_SIDES = np.array([[0, 0, 0, 0], [0, 0, 0, 0], [2, 0, 0, 0], [0, 2, 0, 0]], float)
+TO_AREA = np.array([[0, 0, 0, 0], [0, 0, 0, 0], [1, 1, 0, 0], [1, 1, 0, 0]], float)
+MAX_BRUTE_FORCE_PAIRS = 2000  # up to here, it is quicker to try them all
+KALMAN_FIELDS = [(name, "f8", 4) for name in ("mean", "measured", "speed", "variance", "covariance", "speed_variance")]
+
+
+def measure_boxes(boxes: np.ndarray) -> np.ndarray:
+    sides = np.maximum(boxes[:, 2:] - boxes[:, :2], 1e-6)
+    return np.concatenate([(boxes[:, :2] + boxes[:, 2:]) / 2, np.log(sides)], 1)
+
+
+def measurement_variance(measurements: np.ndarray) -> np.ndarray:
+    """Return the noise of detections. A centre is as unsure as its box is wide or high."""
+    return np.exp(measurements @ TO_SQUARED_SIDES) * MEASUREMENT_STD**2
+
+
+def _squared_sizes(measurements: np.ndarray) -> np.ndarray:
+    return np.exp(measurements @ TO_AREA)
+
+
+def kalman_init(tracks: np.ndarray, measurements: np.ndarray) -> None:
+    tracks["mean"] = tracks["measured"] = measurements
+    tracks["speed"] = tracks["covariance"] = 0
+    tracks["variance"] = measurement_variance(measurements)
+    tracks["speed_variance"] = INITIAL_SPEED_STD**2 * _squared_sizes(measurements)
+
+
+def kalman_predict(tracks: np.ndarray, elapsed: float) -> None:
+    sizes = _squared_sizes(tracks["mean"])
+    change = ACCELERATION_STD**2 * sizes * elapsed
+    change[:, :2] += BRAKING_STD**2 * elapsed * (tracks["speed"][:, :2] ** 2).sum(1, keepdims=True)
+    covariance, speed_variance = tracks["covariance"], tracks["speed_variance"]
+    tracks["mean"] += tracks["speed"] * elapsed
+    tracks["variance"] += elapsed * (2 * covariance + elapsed * (speed_variance + change / 3) + DRIFT_STD**2 * sizes)
+    covariance += elapsed * (speed_variance + change / 2)
+    speed_variance += change
+
+
+def kalman_update(tracks: np.ndarray, rows: np.ndarray, measurements: np.ndarray) -> None:
+    """Move those tracks towards their measurements."""
+    mean, variance, covariance = (tracks[field][rows] for field in ("mean", "variance", "covariance"))
+    innovation_variance = variance + measurement_variance(mean)
+    gain, speed_gain = variance / innovation_variance, covariance / innovation_variance
+    tracks["measured"][rows] = measurements
+    tracks["mean"][rows] = mean + gain * (measurements - mean)
+    tracks["speed"][rows] += speed_gain * (measurements - mean)
+    tracks["variance"][rows] = variance * (1 - gain)
+    tracks["covariance"][rows] = covariance * (1 - gain)
+    tracks["speed_variance"][rows] -= speed_gain * covariance
+
+
+def pairs_within(centres: np.ndarray, reach: np.ndarray, others: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the rows of each centre and each other that is no further than its reach, in x and in y.
+
+    Only a strip around each is looked at, so a crowd doesn't cost the square of its number.
+    """
+    if len(centres) * len(others) <= MAX_BRUTE_FORCE_PAIRS:
+        is_near = np.abs(centres[:, None, :2] - others[:, :2]) <= reach[:, None, :2]
+        rows, columns = (is_near[..., 0] & is_near[..., 1]).nonzero()
+        return rows, columns
+    order = np.argsort(others[:, 0], kind="stable")
+    xs = others[order, 0]
+    starts = np.searchsorted(xs, centres[:, 0] - reach[:, 0])
+    counts = np.searchsorted(xs, centres[:, 0] + reach[:, 0], "right") - starts
+    rows = np.repeat(np.arange(len(centres)), counts)
+    columns = order[np.arange(len(rows)) + np.repeat(starts - np.cumsum(counts) + counts, counts)]
+    is_near = np.abs(centres[rows, 1] - others[columns, 1]) <= reach[rows, 1]
+    return rows[is_near], columns[is_near]
+
+
+def gated_pairs(tracks: np.ndarray, measurements: np.ndarray, gate: float) -> tuple[np.ndarray, ...]:
+    """Return the tracks and measurements that may lie within the gate: rows, distance, and the track's uncertainty.
+
+    The distance is Mahalanobis', squared. With the uncertainty, it makes twice the negative log likelihood.
+    """
+    noise = measurement_variance(tracks["mean"])
+    innovation_variance = tracks["variance"] + noise
+    rows, columns = pairs_within(tracks["mean"], np.sqrt(gate * innovation_variance), measurements)
+    distances = ((measurements[columns] - tracks["mean"][rows]) ** 2 / innovation_variance[rows]).sum(1)
+    return rows, columns, distances, np.log((innovation_variance / noise).prod(1))[rows]
