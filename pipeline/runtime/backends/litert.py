@@ -11,8 +11,6 @@ from ..manifest import BundleError, Manifest
 from ..types import Arrays
 from .backend import Backend, BackendOptions, without_batch_axis
 
-TensorDetails = dict[str, Any]  # LiteRT's description of an input or an output
-
 
 class LiteRtBackend(Backend):
     name = "litert"
@@ -46,12 +44,12 @@ class LiteRtBackend(Backend):
         return maps
 
 
-def _sort_by_number(tensors: dict[str, TensorDetails]) -> list[TensorDetails]:
+def _sort_by_number(tensors: dict[str, dict[str, Any]]) -> list[dict[str, Any]]:
     """Sort by the signature's numbers, as in args_0 or output_0. The file's own order may be another."""
     return [tensors[name] for name in sorted(tensors, key=lambda name: int(name.rpartition("_")[2]))]
 
 
-def _quantise(array: np.ndarray, tensor: TensorDetails) -> np.ndarray:
+def _quantise(array: np.ndarray, tensor: dict[str, Any]) -> np.ndarray:
     """Return the array as the tensor holds it: in whole numbers, for a model in full int8."""
     scale, zero_point = tensor["quantization"]
     if not scale:
@@ -60,6 +58,6 @@ def _quantise(array: np.ndarray, tensor: TensorDetails) -> np.ndarray:
     return (np.rint(array / np.float32(scale)) + zero_point).clip(limits.min, limits.max).astype(tensor["dtype"])
 
 
-def _dequantise(array: np.ndarray, tensor: TensorDetails) -> np.ndarray:
+def _dequantise(array: np.ndarray, tensor: dict[str, Any]) -> np.ndarray:
     scale, zero_point = tensor["quantization"]
     return (array.astype(np.float32) - zero_point) * scale if scale else array

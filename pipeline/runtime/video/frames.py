@@ -25,9 +25,9 @@ VIDEO_SUFFIXES = (".mp4", ".avi", ".mov", ".mkv", ".webm", ".m4v", ".mpg", ".mpe
                   ".wmv", ".asf", ".flv", ".ogv", ".mxf", ".vob", ".h264", ".h265", ".hevc", ".mjpeg")  # fmt: skip
 SCHEMES = ("rtsp", "rtsps", "http", "https")
 URL = re.compile(r"(\w+)://(?:.*@)?([^?#]*)", re.DOTALL)  # a password may itself hold @, / or #
-DEFAULT_FPS = 25.0  # frames a second, where a source states none
-READ_TIMEOUT_MS = 5000  # a stream that sends nothing for this long has broken
-MIN_RETRY_SECONDS, MAX_RETRY_SECONDS = 0.25, 5.0  # seconds between tries to reconnect
+DEFAULT_FPS = 25.0  # where a source states none
+TIMEOUT_MS = 5000  # a stream that sends nothing for this long has broken
+MIN_RETRY_SECONDS, MAX_RETRY_SECONDS = 0.25, 5.0  # between tries to reconnect
 POLL_SECONDS = 0.05
 
 
@@ -134,12 +134,7 @@ class Video:
         if self._camera is not None:
             return cv2.VideoCapture(self._camera)
         if self._scheme:  # only FFmpeg, since other readers print the whole address when they fail
-            limits = [
-                cv2.CAP_PROP_OPEN_TIMEOUT_MSEC,
-                2 * READ_TIMEOUT_MS,
-                cv2.CAP_PROP_READ_TIMEOUT_MSEC,
-                READ_TIMEOUT_MS,
-            ]
+            limits = [cv2.CAP_PROP_OPEN_TIMEOUT_MSEC, 2 * TIMEOUT_MS, cv2.CAP_PROP_READ_TIMEOUT_MSEC, TIMEOUT_MS]
             return cv2.VideoCapture(self._scheme + str(self._source)[len(self._scheme) :], cv2.CAP_FFMPEG, limits)
         capture = cv2.VideoCapture(opencv_path(Path(str(self._source))))
         # OpenCV 4.11 leaves a phone's upright video on its side otherwise.
