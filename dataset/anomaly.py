@@ -1,8 +1,8 @@
 """Photos of good parts: a plain folder, or MVTec's layout. Faulty parts and their masks serve only for testing."""
 
 import hashlib
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections import defaultdict
+from collections.abc import Iterable
 
 import cv2
 import numpy as np
@@ -12,102 +12,95 @@ from pipeline.data.folder.good_parts import FAULTY, GOOD, in_folder_named
 from pipeline.data.folder.names import folder_of, stem
 from pipeline.data.folder.tree import Tree
 from pipeline.data.formats.entry import Entry
-from pipeline.data.samples.images import ImageDataset, stack
+from pipeline.data.samples.image_dataset import ImageDataset, Preview, Sample
 from pipeline.imaging.images import image_size
 
-__all__ = ["PartDataset"]
-
-CLASSES = ("good", "defect")
-FEWEST = 4  # good photos to train on
+GOOD_CLASS, DEFECT_CLASS = "good", "defect"
+MIN_TRAIN_PHOTOS = 4
 
 
 class PartDataset(ImageDataset):
     """A target is 0 for a good part and 1 for a faulty one. Nothing is augmented, since any change may be a defect."""
 
-    RESIZE, INPUT_SIZE, STRATIFIED = "stretch", (256, 256), False
-    task = "classes"
+    RESIZE = "stretch"
+    INPUT_SIZE = (256, 256)
+    TRAINS_ON_ALL_CLASSES = False
+    task = "classes"  # a sample is drawn with its label, since it has no heat map
     augment_keys = ()
 
     def read(self, tree: Tree) -> Iterable[Entry]:
         self.require_folder()
-        tree.legend.declare(CLASSES)
+        tree.legend.declare([GOOD_CLASS, DEFECT_CLASS])
         photos = tree.photos()
-        _require_one_kind_of_part(tree, photos)
-        names_good = any(in_folder_named(file, GOOD) for file in photos)
-        entries = [_entry(tree, file, names_good) for file in photos]
-        _add_masks(tree, entries, self.cfg.PIPELINE.DATA.MAX_MEGAPIXELS)
-        good = [entry for entry in entries if entry.labels[0] == CLASSES[0]]
-        if all(entry.splits == ("train",) for entry in good):
+        _require_one_category(tree, photos)
+        has_good_folder = any(in_folder_named(file, GOOD) for file in photos)
+        entries = [_make_entry(tree, file, has_good_folder) for file in photos]
+        _attach_masks(tree, entries, self.cfg.PIPELINE.DATA.MAX_MEGAPIXELS)
+        good = [entry for entry in entries if entry.labels[0] == GOOD_CLASS]
+        if all(entry.splits == ("train",) for entry in good):  # then some are held out, in a seeded order
             good.sort(key=lambda entry: hashlib.sha256(ascii((self.cfg.PIPELINE.SEED, entry.image)).encode()).digest())
             for entry in good[: max(round(self.cfg.PIPELINE.DATA.VAL_FRACTION * len(good)), 1)]:
                 entry.splits = ("test",)
         return entries
 
-    def select(self, split: str, train: bool) -> None:
-        if train and len(self.index.splits.get("train", ())) < FEWEST:
-            raise UsageError(f"{self.root} needs {FEWEST} photos of good parts to train on, and one more to test on")
-        super().select(split, train)
+    def select_split(self, split: str, train: bool) -> None:
+        if train and len(self.index.splits.get("train", ())) < MIN_TRAIN_PHOTOS:
+            message = f"needs {MIN_TRAIN_PHOTOS} photos of good parts to train on, and one more to test on"
+            raise UsageError(f"{self.root} {message}")
+        super().select_split(split, train)
 
     def needs_labels(self, name: str) -> bool:
-        return name == CLASSES[0]
-
-    def _check_classes(self, tree: Tree, found: list[str], counts: dict[str, dict[str, int]]) -> None:
-        """Training is meant to lack defects."""
+        return name == GOOD_CLASS
 
     def truth(self, index: int) -> Truth:
-        """Its details have the `kind` of defect, which is its folder's name. A mask is 1 on the defect."""
-        truth, file = super().truth(index), self.index.masks[self.images[index]]
+        """Return the label, the `kind` of defect (its folder's name) and any mask, which is 1 on the defect."""
+        truth = super().truth(index)
         truth.details = {"kind": np.array([folder_of(truth.file).rpartition("/")[2]])}
-        if file:
-            levels = self.store.read(file).max(2)
-            is_defect = (levels > levels.max() // 2 if levels.max() > 127 else levels > 0).astype(np.uint8)
+        if mask_file := self.index.masks[self.image_ids[index]]:
+            levels = self.store.read(mask_file).max(2)
+            threshold = levels.max() // 2 if levels.max() > 127 else 0
+            is_defect = (levels > threshold).astype(np.uint8)
             truth.mask = cv2.resize(is_defect, truth.size[::-1], interpolation=cv2.INTER_NEAREST_EXACT)
         return truth
 
-    def __getitem__(self, index: int) -> tuple[Any, ...]:
-        truth, preprocess = self.truth(index), self.preprocess
-        return preprocess.normalize(preprocess.place(self.scaled_image(index))), CLASSES.index(truth.labels[0]), truth
+    def __getitem__(self, index: int) -> Sample[int]:
+        truth = self.truth(index)
+        return self.to_input(self.load_resized(index)), [GOOD_CLASS, DEFECT_CLASS].index(truth.labels[0]), truth
 
-    def shown(self, index: int) -> tuple[np.ndarray, dict[str, Any]]:
-        image, _, truth = self[index]
-        return self.preprocess.denormalize(image), {"labels": truth.labels}
-
-    @staticmethod
-    def collate_fn(samples: Sequence[tuple[Any, ...]]) -> tuple[Any, ...]:
-        import torch
-
-        images, labels, truths = zip(*samples, strict=True)
-        return stack(images), torch.tensor(labels), list(truths)
+    def shown(self, index: int) -> Preview:
+        return self.preprocess.denormalize(self[index][0]), {"labels": self.truth(index).labels}
 
 
-def _require_one_kind_of_part(tree: Tree, photos: list[str]) -> None:
-    parts = sorted({file.partition("/train/")[0] for file in photos if "/train/" in file})
-    if len(parts) > 1:
-        raise UsageError(f"{tree.root} holds several kinds of part; give --data one of {', '.join(parts[:20])}")
+def _require_one_category(tree: Tree, photos: list[str]) -> None:
+    categories = sorted({file.partition("/train/")[0] for file in photos if "/train/" in file})
+    if len(categories) > 1:
+        raise UsageError(f"{tree.root} holds several kinds of part; give --data one of {', '.join(categories[:20])}")
     if not photos:
         raise UsageError(f"{tree.root} holds no photos")
 
 
-def _entry(tree: Tree, file: str, names_good: bool) -> Entry:
-    """Where some folder is named for good parts, the others hold defects, but for photos right in train/."""
+def _make_entry(tree: Tree, file: str, has_good_folder: bool) -> Entry:
     splits = tree.split_of(file) or ("train",)
+    # Where some folder is named for good parts, the others hold defects, but for photos right in the root or train/.
     is_loose = not folder_of(file) or tree.split_of(f"{folder_of(file).rpartition('/')[2]}/") == ("train",)
-    is_other = in_folder_named(file, FAULTY) or (names_good and not is_loose)
-    is_faulty = is_other and not in_folder_named(file, GOOD)
-    return Entry(file, file, ("test",) if is_faulty and splits == ("train",) else splits, [CLASSES[is_faulty]])
+    looks_faulty = in_folder_named(file, FAULTY) or (has_good_folder and not is_loose)
+    if looks_faulty and not in_folder_named(file, GOOD):
+        return Entry(file, file, ("test",) if splits == ("train",) else splits, [DEFECT_CLASS])
+    return Entry(file, file, splits, [GOOD_CLASS])
 
 
-def _add_masks(tree: Tree, entries: list[Entry], max_megapixels: float) -> None:
-    """By the photo's stem and, where several have that, by the name of its folder."""
-    faulty: dict[str, list[Entry]] = {}
-    for entry in (entry for entry in entries if entry.labels[0] == CLASSES[1]):
-        faulty.setdefault(stem(entry.image), []).append(entry)
-    for mask, name in tree.masks.items():
-        owners = [] if in_folder_named(mask, GOOD) else faulty.get(name, [])
+def _attach_masks(tree: Tree, entries: list[Entry], max_megapixels: float) -> None:
+    """Give each mask to the faulty photo of its stem and, where several have that, of its folder's name."""
+    faulty_by_stem = defaultdict(list)
+    for entry in entries:
+        if entry.labels[0] == DEFECT_CLASS:
+            faulty_by_stem[stem(entry.image)].append(entry)
+    for mask, photo_stem in tree.masks.items():
+        owners = [] if in_folder_named(mask, GOOD) else faulty_by_stem[photo_stem]
         if len(owners) > 1:
             owners = [entry for entry in owners if entry.image.split("/")[-2] in mask.split("/")]
-        try:
-            for entry in owners[:1]:
-                entry.size, entry.mask = image_size(tree.path(mask), max_megapixels), mask
-        except ValueError as error:
-            tree.report(mask, None, str(error))
+        if owners:
+            try:
+                owners[0].size, owners[0].mask = image_size(tree.path(mask), max_megapixels), mask
+            except ValueError as error:
+                tree.report(mask, None, str(error))

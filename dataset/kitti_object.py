@@ -1,15 +1,18 @@
 """Boxes from KITTI's object format."""
 
+from collections.abc import Iterable
+
+from pipeline.data.folder.tree import Tree
+from pipeline.data.formats.entry import Entry
 from pipeline.data.formats.kitti import KITTI
 from pipeline.data.samples.detection import DetectionDataset
 
-__all__ = ["KittiObjectDataset", "kittiObjectDataset"]
-
 
 class KittiObjectDataset(DetectionDataset):
-    FORMAT = KITTI
     INPUT_SIZE = (192, 640)
-    NOT_CLASSES = ("DontCare",)
+
+    def read(self, tree: Tree) -> Iterable[Entry]:
+        return self.read_boxes(tree, KITTI)
 
 
-kittiObjectDataset = KittiObjectDataset
+kittiObjectDataset = KittiObjectDataset  # as the original Pipeline's configs spell it

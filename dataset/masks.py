@@ -1,36 +1,40 @@
 """A class for each pixel, from mask files or from the outlines in any format that has them."""
 
-from collections.abc import Collection, Iterable, Sequence
-from typing import Any
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable
+from typing import TYPE_CHECKING
 
 import cv2
-import hotcoco
 import numpy as np
+from typing_extensions import Self
 
 from pipeline import Truth, UsageError
 from pipeline.data.drafts import BACKGROUND
 from pipeline.data.folder.tree import Tree
-from pipeline.data.formats import mask_files
-from pipeline.data.formats import rle as runs
+from pipeline.data.formats import mask_files, rle
 from pipeline.data.formats.entry import Entry
 from pipeline.data.formats.shapes import BACKGROUND_LABEL, IGNORE, IGNORED_LABEL
 from pipeline.data.layout import read_for
-from pipeline.data.samples import augment
-from pipeline.data.samples.images import ImageDataset, stack
-from pipeline.data.samples.targets import as_outlines
+from pipeline.data.samples.canvas import split_mask
+from pipeline.data.samples.image_dataset import FinishBatch, ImageDataset, Preview, Sample
+from pipeline.data.samples.outlines import polygons_to_mask
+from pipeline.data.samples.targets import to_outlines
 from pipeline.errors import DataError, Problem
 from pipeline.geometry import random_view
 
-__all__ = ["MaskDataset"]
+if TYPE_CHECKING:
+    import torch
 
 
 class MaskDataset(ImageDataset):
-    """A target is an image of class numbers at the input's size, with 255 for ignored pixels and for padding."""
+    """A target is an image of class ids at the input's size, with 255 for ignored pixels and for padding."""
 
-    RESIZE, INPUT_SIZE, STRATIFIED = "letterbox", (320, 320), False
-    NOT_CLASSES = (IGNORED_LABEL,)
-    CHANNELS = 4  # a scaled image carries its mask as a fourth channel
+    RESIZE = "letterbox"
+    INPUT_SIZE = (320, 320)
+    CHANNELS = 4  # a resized image carries its mask as a fourth channel
     task = "masks"
+    ignored_labels = (IGNORED_LABEL,)
     augment_keys = (*ImageDataset.augment_keys, "SCALE", "MOSAIC")
 
     def read(self, tree: Tree) -> Iterable[Entry]:
@@ -44,100 +48,83 @@ class MaskDataset(ImageDataset):
             return entries
         tree.legend.declare([BACKGROUND])
         self.background = tree.renamed(BACKGROUND)
-        drawn = list(as_outlines(read_for(tree, "masks"), tree, BACKGROUND))
+        outlined = list(to_outlines(read_for(tree, "masks"), tree, BACKGROUND))
         tree.legend.classes = [name for name in tree.legend.classes if name != BACKGROUND_LABEL]
-        return drawn
+        return outlined
 
-    def learnable(self, images: np.ndarray) -> dict[str, Collection[str]]:
-        """Masks are drawn only until each class has shown a pixel."""
-        labelled = set(self.index.count_labels(images))
+    def learnable_classes(self, image_ids: np.ndarray) -> dict[str, Collection[str]]:
+        labelled = set(self.index.count_labels(image_ids))
         if self.background is None:  # mask files, whose labels are what their pixels show
             return {"no visible pixel": labelled, "no other class beside it": labelled if len(labelled) > 1 else ()}
-        seen = set[str]()
-        for image in images.tolist():
-            names = list(dict.fromkeys(self.index.truth(image).labels))
-            if not seen.issuperset(names) and len(names) < IGNORE:
-                seen |= {names[number] for number in np.unique(self.drawn(image, names, IGNORE)) if number != IGNORE}
-        return {"no annotations": labelled, "no visible pixel, since it is empty or covered": seen}
+        visible = set[str]()
+        for image_id in image_ids.tolist():
+            names = list(dict.fromkeys(self.index.truth(image_id).labels))
+            if not visible.issuperset(names) and len(names) < IGNORE:  # only until each class has shown a pixel
+                mask = self._rasterise(image_id, names, background_id=IGNORE)
+                visible |= {names[class_id] for class_id in np.unique(mask) if class_id != IGNORE}
+        return {"no annotations": labelled, "no visible pixel, since it is empty or covered": visible}
 
     def needs_labels(self, name: str) -> bool:
         return name != self.background
 
-    def number_of(self, name: str | None) -> int:
+    def _class_id(self, name: str | None) -> int:
         if len(self.classes) > IGNORE:
             raise UsageError(f"a mask has room for {IGNORE} classes, not {len(self.classes)}; see DATA.CLASS_MAP")
         return self.classes.index(name) if name in self.classes else IGNORE
 
-    def mask(self, image: int) -> np.ndarray:
-        """At the photo's own size."""
-        if not (file := self.index.masks[image]):
-            return self.drawn(image, self.classes, self.number_of(self.background))
-        table = np.array([self.number_of(self.class_of_value.get(value)) for value in range(256)], np.uint8)
+    def read_mask(self, image_id: int) -> np.ndarray:
+        """Return each pixel's class id, at the photo's own size."""
+        mask_file = self.index.masks[image_id]
+        if not mask_file:
+            return self._rasterise(image_id, self.classes, self._class_id(self.background))
+        lookup = np.array([self._class_id(self.class_of_value.get(value)) for value in range(256)], np.uint8)
         try:
-            mask = table[self.palette.read(self.store.source(file))]
+            mask = lookup[self.palette.read(self.store.source(mask_file))]
         except (ValueError, OSError) as error:
-            raise DataError([Problem(self.store.source(file), None, str(error))]) from None
-        height, width = self.index.sizes[image].tolist()
+            raise DataError([Problem(self.store.source(mask_file), None, str(error))]) from None
+        height, width = self.index.sizes[image_id].tolist()
         if mask.shape == (height, width):
             return mask
         return cv2.resize(mask, (width, height), interpolation=cv2.INTER_NEAREST_EXACT)
 
-    def drawn(self, image: int, classes: list[str], background: int) -> np.ndarray:
-        """Each pixel's place among those classes. Later objects cover earlier ones, and other classes are left out."""
-        truth = self.index.truth(image)
-        mask = np.full(truth.size, background, np.uint8)
-        for name, outline in zip(truth.labels, self.index.outlines_of(image), strict=True):
-            if name in classes or name in self.NOT_CLASSES:
-                inside = _filled(outline, self.index.units[image], truth.size)
+    def _rasterise(self, image_id: int, classes: list[str], background_id: int) -> np.ndarray:
+        """Return each pixel's place among those classes. Later objects cover earlier ones; others are left out."""
+        truth, units = self.index.truth(image_id), self.index.units[image_id]
+        mask = np.full(truth.size, background_id, np.uint8)
+        for name, outline in zip(truth.labels, self.index.outlines_of(image_id), strict=True):
+            if name in classes or name in self.ignored_labels:
+                is_rle = isinstance(outline, dict)
+                inside = rle.in_image(outline, truth.size) if is_rle else polygons_to_mask(outline, units, truth.size)
                 mask[inside] = classes.index(name) if name in classes else IGNORE
         return mask
 
     def truth(self, index: int) -> Truth:
         truth = super().truth(index)
-        labels = [name for name in dict.fromkeys(truth.labels) if name not in self.NOT_CLASSES]
-        return Truth(truth.file, labels, size=truth.size, mask=self.mask(self.images[index]))
+        labels = [name for name in dict.fromkeys(truth.labels) if name not in self.ignored_labels]
+        return Truth(truth.file, labels, size=truth.size, mask=self.read_mask(self.image_ids[index]))
 
-    def read_scaled(self, image: int) -> np.ndarray:
-        pixels = super().read_scaled(image)
-        return np.dstack(
-            [pixels, cv2.resize(self.mask(image), pixels.shape[1::-1], interpolation=cv2.INTER_NEAREST_EXACT)]
-        )
+    def read_resized(self, image_id: int) -> np.ndarray:
+        image = super().read_resized(image_id)
+        mask = cv2.resize(self.read_mask(image_id), image.shape[1::-1], interpolation=cv2.INTER_NEAREST_EXACT)
+        return np.dstack([image, mask])
 
-    def __getitem__(self, index: int) -> tuple[Any, ...]:
+    def __getitem__(self, index: int) -> Sample[torch.Tensor]:
         import torch
 
-        preprocess, settings = self.preprocess, self.cfg.PIPELINE.AUGMENT
         if not self.train:
-            pixels, classes = augment.apart(self.scaled_image(index))
-            targets = torch.from_numpy(preprocess.placing(classes.shape).mask(classes, IGNORE))
-            return preprocess.normalize(preprocess.place(pixels)), targets, self.truth(index)
-        canvas = self.canvas()
-        for tile, other in self.tiles(index):
-            image = self.scaled_image(other)
-            canvas.paint(tile, image, random_view(image.shape, tile.size, settings))
-        return canvas.finish(settings), torch.from_numpy(canvas.mask)
+            pixels, mask = split_mask(self.load_resized(index))
+            targets = torch.from_numpy(self.preprocess.placement(mask.shape).mask(mask, IGNORE))
+            return self.to_input(pixels), targets, self.truth(index)
+        canvas = self.new_canvas()
+        for tile, other in self.random_mosaic(index):
+            image = self.load_for_canvas(other)
+            canvas.paste(tile, image, random_view(image.shape, tile.size, self.augment_settings))
+        return canvas.to_tensor(self.augment_settings), torch.from_numpy(canvas.mask)
 
-    def on_device(self, device: Any, room: float) -> tuple[Any, Any]:
-        return self.finished_on(device, room)
+    def on_device(self, device: torch.device, room: float) -> tuple[Self, FinishBatch]:
+        return self.augment_on_device(device, room)
 
-    def shown(self, index: int) -> tuple[np.ndarray, dict[str, Any]]:
-        image, mask, *_ = self[index]
-        present = [self.classes[number] for number in np.unique(mask) if number != IGNORE]
-        return self.preprocess.denormalize(image), {"labels": present, "mask": mask.numpy()}
-
-    @staticmethod
-    def collate_fn(samples: Sequence[tuple[Any, ...]]) -> tuple[Any, ...]:
-        import torch
-
-        images, masks, *truths = zip(*samples, strict=True)
-        return stack(images), torch.stack(masks), *map(list, truths)
-
-
-def _filled(outline: Any, units: np.ndarray, size: Sequence[int]) -> np.ndarray:
-    """The pixels inside run lengths, or inside polygons whose x and y are in those units."""
-    if isinstance(outline, dict):
-        return runs.in_image(outline, size)
-    height, width = size
-    polygons = [(np.reshape(part, (-1, 2)) * units).clip(-1e5, 1e5) for part in outline]
-    merged = hotcoco.mask.merge([hotcoco.mask.frPoly(part.ravel().tolist(), height, width) for part in polygons])
-    return np.asarray(hotcoco.mask.decode(merged)).reshape(height, width) > 0
+    def shown(self, index: int) -> Preview:
+        image, mask = self[index][:2]
+        labels = [self.classes[class_id] for class_id in np.unique(mask) if class_id != IGNORE]
+        return self.preprocess.denormalize(image), {"labels": labels, "mask": mask.numpy()}

@@ -16,38 +16,38 @@ from pipeline.data.formats.entry import Entry
 from pipeline.data.samples.classification import ClassificationDataset
 from pipeline.errors import DataError, Problem
 
-__all__ = ["MnistDataset"]
-
 MAX_BYTES = 2_000_000_000
-PARTS = {"train": "train", "t10k": "test", "test": "test", "val": "val"}
+SPLIT_OF_PREFIX = {"train": "train", "t10k": "test", "test": "test", "val": "val"}
 
 
 class MnistDataset(ClassificationDataset):
     INPUT_SIZE = (28, 28)
 
     def read(self, tree: Tree) -> Iterable[Entry]:
-        found = {}
+        paths = {}
         for file in reversed(tree.files):
             if match := re.search(r"(train|t10k|test|val)-(images|labels)[-.]idx\d-ubyte(\.gz)?$", file):
-                found[PARTS[match[1]], match[2]] = tree.path(file)
-        splits = sorted({split for split, _ in found}, reverse=True)
-        if not splits:
+                paths[SPLIT_OF_PREFIX[match[1]], match[2]] = tree.path(file)
+        if not paths:
             raise UsageError(f"{self.root} holds no IDX files; for folders of images, use --cfg imagefolder.yml")
         images, labels = {}, {}
-        for split in splits:
-            if (split, "images") not in found or (split, "labels") not in found:
+        for split in sorted({split for split, _ in paths}, reverse=True):
+            image_file, label_file = paths.get((split, "images")), paths.get((split, "labels"))
+            if not (image_file and label_file):
                 raise UsageError(f"{self.root} needs both the images and the labels of its {split} split")
-            images[split], labels[split] = _read(found[split, "images"], 3), _read(found[split, "labels"], 1)
+            images[split], labels[split] = _read_idx(image_file, dimensions=3), _read_idx(label_file, dimensions=1)
             if len(images[split]) != len(labels[split]):
-                raise UsageError(
-                    f"{found[split, 'labels']} has {len(labels[split])} labels for {len(images[split])} images"
-                )
+                raise UsageError(f"{label_file} has {len(labels[split])} labels for {len(images[split])} images")
         self.store = ArrayStore(self.root, images)
         tree.legend.declare(map(str, np.unique(np.concatenate(list(labels.values())))))
-        return (Entry(f"{s}/{n}", "", [s], [str(label)]) for s in splits for n, label in enumerate(labels[s].tolist()))
+        return (
+            Entry(f"{split}/{row}", "", [split], [str(label)])
+            for split in labels
+            for row, label in enumerate(labels[split].tolist())
+        )
 
 
-def _read(path: str, dimensions: int) -> np.ndarray:
+def _read_idx(path: str, dimensions: int) -> np.ndarray:
     try:
         with (gzip.open if path.endswith(".gz") else open)(path, "rb") as file:
             magic, *shape = struct.unpack(f">{dimensions + 1}I", file.read(4 * (dimensions + 1)))

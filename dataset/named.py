@@ -3,9 +3,10 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
+
+from easydict import EasyDict
 
 from pipeline import UsageError
 from pipeline.data.folder.names import is_image, is_junk
@@ -14,73 +15,71 @@ from pipeline.data.folder.tree import Tree
 from pipeline.data.formats.entry import Entry
 from pipeline.data.samples.classification import ClassificationDataset
 
-__all__ = ["NAMES", "NamedDataset"]
-
 # torchvision's class for each name, and its arguments.
-TEST: dict[str, Any] = {"split": "test"}
-TORCHVISION: dict[str, tuple[str, dict[str, Any]]] = {
-    "dtd": ("DTD", TEST),
-    "flowers": ("Flowers102", TEST),
+TORCHVISION: dict[str, tuple[str, Mapping[str, object]]] = {
+    "dtd": ("DTD", {"split": "test"}),
+    "flowers": ("Flowers102", {"split": "test"}),
     "cifar10": ("CIFAR10", {"train": False}),
     "cifar100": ("CIFAR100", {"train": False}),
-    "car": ("StanfordCars", TEST),
-    "pet": ("OxfordIIITPet", TEST),
+    "car": ("StanfordCars", {"split": "test"}),
+    "pet": ("OxfordIIITPet", {"split": "test"}),
     "caltech": ("Caltech101", {}),
-    "aircraft": ("FGVCAircraft", TEST),
-    "food": ("Food101", TEST),
+    "aircraft": ("FGVCAircraft", {"split": "test"}),
+    "food": ("Food101", {"split": "test"}),
     "sun": ("SUN397", {}),
     "sat": ("EuroSAT", {}),
 }
 NAMES = ("imagenet", *TORCHVISION)
 # These two make their folder when it is missing, and the data's root is never written to.
-FOLDERS = {"caltech": "caltech101", "sat": "eurosat"}
+REQUIRED_FOLDERS = {"caltech": "caltech101", "sat": "eurosat"}
 
-Samples = list[tuple[Any, int]]
+Listing = tuple[list[str], list[tuple[str | Path, int]]]  # the class names, and each file with its class id
 
 
 class NamedDataset(ClassificationDataset):
     """`split` is the dataset's name."""
 
-    def __init__(self, root: str, train: bool, cfg: Any, split: str) -> None:
+    def __init__(self, root: str, train: bool, cfg: EasyDict, split: str) -> None:
         self.name = split
         super().__init__(root, train, cfg, "test")
 
     def read(self, tree: Tree) -> Iterable[Entry]:
         try:
-            names, samples = _imagenet(self.root) if self.name == "imagenet" else self._through_torchvision()
+            names, samples = _list_imagenet(self.root) if self.name == "imagenet" else self._list_with_torchvision()
         except (OSError, RuntimeError, KeyError, ValueError) as error:
             raise UsageError(f"{self.name} is not under {self.root} as torchvision lays it out: {error}") from None
-        seen, classes = Counter[str](), tree.legend.classes
-        for name in map(self._readable, names):
-            seen[name] += 1
-            classes.append(name if seen[name] == 1 else f"{name} #{seen[name]}")
-        files = (os.path.relpath(file, self.root) if os.path.isabs(file) else file for file, _ in samples)
-        return [Entry(file, "", ["test"], [classes[n]]) for file, (_, n) in zip(files, samples, strict=True)]
+        counts, classes = Counter[str](), tree.legend.classes
+        for name in map(self._to_words, names):
+            counts[name] += 1
+            classes.append(name if counts[name] == 1 else f"{name} #{counts[name]}")
+        return [
+            Entry(os.path.relpath(file, self.root) if os.path.isabs(file) else str(file), "", ["test"], [classes[n]])
+            for file, n in samples
+        ]
 
-    def _through_torchvision(self) -> tuple[list[str], Samples]:
+    def _list_with_torchvision(self) -> Listing:
         from torchvision import datasets
 
-        kind, options = TORCHVISION[self.name]
+        class_name, arguments = TORCHVISION[self.name]
         root = self.root.absolute()
-        (root / FOLDERS.get(self.name, "")).stat()
-        data = getattr(datasets, kind)(str(root), **options)
+        (root / REQUIRED_FOLDERS.get(self.name, "")).stat()
+        dataset = getattr(datasets, class_name)(str(root), **arguments)
         if self.name.startswith("cifar"):
-            self.store = ArrayStore(root, {self.name: data.data})
-            return data.classes, [(f"{self.name}/{n}", label) for n, label in enumerate(data.targets)]
+            self.store = ArrayStore(root, {self.name: dataset.data})
+            return dataset.classes, [(f"{self.name}/{row}", label) for row, label in enumerate(dataset.targets)]
         if self.name == "caltech":
-            folders = [Path(data.root, "101_ObjectCategories", name) for name in data.categories]
-            return data.categories, [
-                (folders[y] / f"image_{n:04}.jpg", y) for n, y in zip(data.index, data.y, strict=True)
-            ]
-        if not hasattr(data, "classes"):
+            folders = [Path(dataset.root, "101_ObjectCategories", name) for name in dataset.categories]
+            numbered = zip(dataset.index, dataset.y, strict=True)
+            return dataset.categories, [(folders[label] / f"image_{n:04}.jpg", label) for n, label in numbered]
+        if not hasattr(dataset, "classes"):
             raise UsageError(f"this torchvision doesn't name the classes of {self.name}; upgrade it")
         # torchvision has no public way to its files that all its versions share.
-        own = vars(data)
-        files = own.get("_image_files") or own.get("_images")
-        samples = zip(files, own["_labels"], strict=True) if files else own.get("_samples") or data.samples
-        return data.classes, sorted((str(file), label) for file, label in samples)
+        private = vars(dataset)
+        files = private.get("_image_files") or private.get("_images")
+        samples = zip(files, private["_labels"], strict=True) if files else private.get("_samples") or dataset.samples
+        return dataset.classes, sorted((str(file), label) for file, label in samples)
 
-    def _readable(self, name: str) -> str:
+    def _to_words(self, name: str) -> str:
         if self.name == "sat":  # AnnualCrop
             name = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()
         if self.name == "sun":  # church/indoor
@@ -88,13 +87,13 @@ class NamedDataset(ClassificationDataset):
         return name.replace("_", " ")
 
 
-def _imagenet(root: Path) -> tuple[list[str], Samples]:
-    """imagenet/val/<WordNet id>/. torchvision's own reader would write a file into the data's folder."""
+def _list_imagenet(root: Path) -> Listing:
+    """List imagenet/val/<WordNet id>/. torchvision's own reader would write a file into the data's folder."""
     from open_clip import IMAGENET_CLASSNAMES
     from timm.data import ImageNetInfo
 
-    numbers = {wordnet_id: number for number, wordnet_id in enumerate(ImageNetInfo().label_names())}
+    class_ids = {wordnet_id: class_id for class_id, wordnet_id in enumerate(ImageNetInfo().label_names())}
     files = sorted(file for file in (root.absolute() / "imagenet/val").glob("n*/*") if not is_junk(file.name))
     if not files:
         raise FileNotFoundError("there are no images in imagenet/val/<WordNet id>/")
-    return list(IMAGENET_CLASSNAMES), [(file, numbers[file.parent.name]) for file in files if is_image(file.name)]
+    return list(IMAGENET_CLASSNAMES), [(file, class_ids[file.parent.name]) for file in files if is_image(file.name)]

@@ -3,16 +3,20 @@
 from collections.abc import Iterator
 from importlib.resources import files
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
+from easydict import EasyDict
 
 from pipeline import Preprocess, UsageError, read_image
 from pipeline.data.folder.names import is_image
 from pipeline.data.folder.tree import Tree
+from pipeline.imaging.near_duplicates import pixels_of
 from pipeline.log import log
+from pipeline.types import ImageSource
 
-__all__ = ["UnlabelledPhotos"]
+if TYPE_CHECKING:
+    from torch import Tensor
 
 
 class UnlabelledPhotos:
@@ -20,32 +24,31 @@ class UnlabelledPhotos:
 
     labelled = False
 
-    def __init__(self, root: str, train: bool = True, cfg: Any = None) -> None:
+    def __init__(self, root: str, train: bool, cfg: EasyDict) -> None:
         self.preprocess, self.classes = Preprocess.from_config(cfg), cfg.PIPELINE.DATA.CLASSES
-        self.sources: list[Any] = _photos(Path(root)) if cfg.PIPELINE.DATA.ROOT else list(_samples())
+        self.sources = _list_photos(Path(root)) if cfg.PIPELINE.DATA.ROOT else list(_sample_views())
         if train and cfg.PIPELINE.DEPLOY.PRECISION == "int8" and not cfg.PIPELINE.DATA.ROOT:
             log.warning("int8 is calibrated on three sample photos; --source FOLDER calibrates it on yours")
 
     def __len__(self) -> int:
         return len(self.sources)
 
-    def source(self, index: int) -> Any:
+    def source(self, index: int) -> ImageSource:
         return self.sources[index]
 
-    def __getitem__(self, index: int) -> tuple[Any, np.ndarray]:
-        source = self.sources[index]
-        return self.preprocess(read_image(source) if isinstance(source, str) else source), np.zeros((0, 5), "f4")
+    def __getitem__(self, index: int) -> tuple["Tensor", np.ndarray]:
+        return self.preprocess(pixels_of(self.sources[index])), np.zeros((0, 5), np.float32)
 
 
-def _photos(root: Path) -> list[str]:
+def _list_photos(root: Path) -> list[str]:
     tree = Tree(root)
-    found = [str(root)] if root.is_file() else [tree.path(file) for file in tree.files if is_image(file)]
-    if not found:
+    photos = [str(root)] if root.is_file() else [tree.path(file) for file in tree.files if is_image(file)]
+    if not photos:
         raise UsageError(f"{root} holds no photos")
-    return found
+    return photos
 
 
-def _samples() -> Iterator[np.ndarray]:
+def _sample_views() -> Iterator[np.ndarray]:
     photos = [files("sklearn") / "datasets/images" / name for name in ("china.jpg", "flower.jpg")]
     for photo in [files("matplotlib") / "mpl-data/sample_data/grace_hopper.jpg", *photos]:
         image = read_image(photo.read_bytes())

@@ -1,25 +1,23 @@
-"""The built-in detector: a head on each level of the pyramid."""
+"""The built-in detector: an anchor-free head on each level of the pyramid."""
 
-from typing import Any
-
+from easydict import EasyDict
 from torch import Tensor, nn
 
-from pipeline.networks.blocks import Head
-from pipeline.networks.fine_tuning import long_average
-from pipeline.networks.trunk import STRIDES, Trunk
-
-__all__ = ["Detector"]
+from pipeline.networks.blocks import DetectionHead
+from pipeline.networks.fine_tuning import long_ema_recipe
+from pipeline.networks.fpn_model import HEAD_CLASS_LAYERS, STRIDES, FpnModel
 
 
-class Detector(Trunk):
+class Detector(FpnModel):
     """Returns one map of shape (batch, 4 + classes, height, width) for each stride."""
 
-    class_layers = tuple(f"heads.{level}.out" for level in range(len(STRIDES)))
-    fine_tuning = staticmethod(long_average)
+    class_layers = HEAD_CLASS_LAYERS
+    fine_tuning = staticmethod(long_ema_recipe)
 
-    def __init__(self, cfg: Any) -> None:
+    def __init__(self, cfg: EasyDict) -> None:
         super().__init__(cfg)
-        self.heads = nn.ModuleList(Head(self.width, cfg.NUM_CLASSES) for _ in STRIDES)
+        self.heads = nn.ModuleList(DetectionHead(self.width, cfg.NUM_CLASSES) for _ in STRIDES)
 
     def forward(self, images: Tensor) -> list[Tensor]:
-        return [head(level) for head, level in zip(self.heads, self.features(images)[1], strict=True)]
+        _, levels = self.features(images)
+        return [head(level) for head, level in zip(self.heads, levels, strict=True)]

@@ -1,15 +1,13 @@
 """A detector of transformers, such as D-FINE, RT-DETR or DETR, with the library's own network and loss."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import torch
+from easydict import EasyDict
 from torch import Tensor, nn
 
 from pipeline import UsageError
-from pipeline.networks.hub import class_tensors, network_for
-
-__all__ = ["HubDetector"]
+from pipeline.networks.hub import build_detector, find_class_tensors
 
 # How such a model is fine-tuned, where the user sets nothing else. Attention needs gentle steps.
 RECIPE = {
@@ -38,18 +36,18 @@ class HubDetector(nn.Module):
     while training, it returns the loss.
     """
 
-    def __init__(self, cfg: Any) -> None:
+    def __init__(self, cfg: EasyDict) -> None:
         super().__init__()
         if not (cfg.ARCHITECTURE and cfg.HEAD_CLASSES):
             raise UsageError("a transformers detector comes from its own files: give --weights hf://OWNER/NAME")
         self.architecture, self.head_classes = cfg.ARCHITECTURE, list(cfg.HEAD_CLASSES)
         self.is_exclusive = cfg.OUTPUT == "exclusive_queries"
-        self.net = network_for(self.architecture, len(self.head_classes))
-        self.answered = list(range(len(self.head_classes)))
+        self.net = build_detector(self.architecture, len(self.head_classes))
+        self.output_ids = list(range(len(self.head_classes)))
 
     @staticmethod
-    def recipe(cfg: Any) -> dict[str, Any]:
-        """Values for keys under PIPELINE."""
+    def recipe(cfg: EasyDict) -> dict[str, object]:
+        """Return values for keys under PIPELINE, given the MODEL section."""
         recipe = dict(RECIPE)
         if '"backbone_config": {' in cfg.ARCHITECTURE:  # a few hundred photos would only spoil its features
             recipe["TRAIN.FREEZE"] = ["*.backbone"]
@@ -58,32 +56,33 @@ class HubDetector(nn.Module):
         return recipe
 
     def answer_for(self, classes: Sequence[str]) -> None:
-        """Gives only those classes. The head stays whole, since a softmax over fewer would give other scores."""
-        self.answered = list(map(self.head_classes.index, classes))
+        """Give only those classes from now on. The head stays whole, since a softmax over fewer would give other scores."""
+        self.output_ids = list(map(self.head_classes.index, classes))
 
-    def forward(self, images: Tensor, meta: Any = None) -> list[Tensor] | dict[str, Tensor]:
+    def forward(self, images: Tensor, meta: object = None) -> list[Tensor] | dict[str, Tensor]:
         if self.training and isinstance(meta, Tensor):
             return self.losses(images, meta)
         output = self.net(pixel_values=images)
-        values = output.logits.log_softmax(-1) if self.is_exclusive else output.logits
-        is_whole = self.answered == list(range(len(self.head_classes)))
-        return [output.pred_boxes, values[..., : len(self.answered)] if is_whole else values[..., self.answered]]
+        logits = output.logits.log_softmax(-1) if self.is_exclusive else output.logits
+        gives_all = self.output_ids == list(range(len(self.head_classes)))
+        return [output.pred_boxes, logits[..., : len(self.output_ids)] if gives_all else logits[..., self.output_ids]]
 
     def losses(self, images: Tensor, targets: Tensor) -> dict[str, Tensor]:
-        """`targets` have rows of class, x1, y1, x2, y2. Those with a negative class are no objects."""
+        """Return the library's loss. `targets` have rows of class id, x1, y1, x2, y2; a negative id is no object."""
         size, labels = targets.new_tensor(images.shape[:1:-1]), []
-        for rows in (each[each[:, 0] >= 0] for each in targets):
+        for padded in targets:
+            rows = padded[padded[:, 0] >= 0]
             start, end = rows[:, 1:3] / size, rows[:, 3:5] / size
             labels.append({"class_labels": rows[:, 0].long(), "boxes": torch.cat([(start + end) / 2, end - start], 1)})
         return {"queries": self.net(pixel_values=images, labels=labels).loss}
 
-    def carried(self, weights: Mapping[str, Tensor], old: Sequence[str]) -> dict[str, Tensor]:
-        """Those weights for this model. A class keeps its rows by name, and so do any rows after the classes'."""
-        own, carried, new = self.state_dict(), dict(weights), self.head_classes
-        shared = [name for name in new if name in old]
-        for key in (f"net.{name}" for name in class_tensors(self.architecture, len(new))):
-            if key in weights and weights[key].shape[1:] == own[key].shape[1:]:
-                rows = carried[key] = own[key].cpu().clone()
-                rows[list(map(new.index, shared))] = weights[key][list(map(old.index, shared))]
-                rows[len(new) :] = weights[key][len(old) :]
-        return carried
+    def carried(self, weights: Mapping[str, Tensor], old_classes: Sequence[str]) -> dict[str, Tensor]:
+        """Return the weights fitted to this model. A class keeps its rows by name, and "no object" its own."""
+        state, remapped, classes = self.state_dict(), dict(weights), self.head_classes
+        shared = [name for name in classes if name in old_classes]
+        for key in (f"net.{name}" for name in find_class_tensors(self.architecture, len(classes))):
+            if key in weights and weights[key].shape[1:] == state[key].shape[1:]:
+                rows = remapped[key] = state[key].cpu().clone()
+                rows[list(map(classes.index, shared))] = weights[key][list(map(old_classes.index, shared))]
+                rows[len(classes) :] = weights[key][len(old_classes) :]
+        return remapped

@@ -1,35 +1,33 @@
-"""The built-in model of instances: the detector, with prototypes at stride 4 that each box weighs into its mask."""
+"""The built-in instance segmenter: a detector, with prototypes at stride 4 that each box weighs into its mask."""
 
-from typing import Any
-
+from easydict import EasyDict
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from pipeline.networks.blocks import Exact, conv, side_head
-from pipeline.networks.trunk import STRIDES
-
-from ..detection.detector import Detector
-
-__all__ = ["InstanceSegmenter"]
+from pipeline.networks.blocks import DetectionHead, Fp32Conv, conv_bn, regression_head
+from pipeline.networks.fine_tuning import long_ema_recipe
+from pipeline.networks.fpn_model import HEAD_CLASS_LAYERS, STRIDES, FpnModel
 
 PROTOTYPES = 16
 SHAPE_TERMS = 6  # a quadratic in the place within the box, which tells a slanted object from its neighbour
 
 
-class InstanceSegmenter(Detector):
-    """Returns the detector's maps, a map of weights for each stride, and the prototypes."""
+class InstanceSegmenter(FpnModel):
+    """Returns the detector's maps, a map of mask coefficients for each stride, and the prototypes."""
 
     strides = (4, *STRIDES)
+    class_layers = HEAD_CLASS_LAYERS
+    fine_tuning = staticmethod(long_ema_recipe)
 
-    def __init__(self, cfg: Any) -> None:
+    def __init__(self, cfg: EasyDict) -> None:
         super().__init__(cfg)
-        width = self.width * 2 // 3
-        weights = PROTOTYPES + SHAPE_TERMS
-        self.weight_heads = nn.ModuleList(side_head(self.width, self.width, 1, weights, 0.05) for _ in STRIDES)
-        self.coarse = conv(self.width, width, relu=False)
-        self.fine = conv(self.channels[0], width, 1, relu=False)
-        self.blend = conv(width, width)
-        self.prototypes = Exact(width, PROTOTYPES)
+        width, mask_width, coefficients = self.width, self.width * 2 // 3, PROTOTYPES + SHAPE_TERMS
+        self.heads = nn.ModuleList(DetectionHead(width, cfg.NUM_CLASSES) for _ in STRIDES)
+        self.weight_heads = nn.ModuleList(regression_head(width, width, coefficients, std=0.05) for _ in STRIDES)
+        self.coarse = conv_bn(width, mask_width, relu=False)
+        self.fine = conv_bn(self.channels[0], mask_width, kernel=1, relu=False)
+        self.blend = conv_bn(mask_width, mask_width)
+        self.prototypes = Fp32Conv(mask_width, PROTOTYPES)
 
     def forward(self, images: Tensor) -> list[Tensor]:
         fine, levels = self.features(images)

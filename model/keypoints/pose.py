@@ -1,32 +1,29 @@
-"""The built-in keypoint model: the detector, with a second head on each level."""
+"""The built-in keypoint model: a detector, with a second head on each level."""
 
-from typing import Any
-
+from easydict import EasyDict
 from torch import Tensor, nn
 
-from pipeline.networks.blocks import side_head
-from pipeline.networks.fine_tuning import falling_rate
+from pipeline.networks.blocks import DetectionHead, regression_head
+from pipeline.networks.fpn_model import HEAD_CLASS_LAYERS, STRIDES, FpnModel
 
-from ..detection.detector import Detector
-
-__all__ = ["PoseDetector"]
+DEPTHS = (1, 2, 2)  # of the point heads; the finest level costs the most, and has the smallest objects
 
 
-class PoseDetector(Detector):
+class PoseDetector(FpnModel):
     """Returns the detector's maps, then one of (batch, 3 * points, height, width) for each stride.
 
     A point is an offset from the centre of its cell's box, in that box's width and height, and a logit.
     """
 
-    fine_tuning = staticmethod(falling_rate)
+    class_layers = HEAD_CLASS_LAYERS
 
-    def __init__(self, cfg: Any) -> None:
+    def __init__(self, cfg: EasyDict) -> None:
         super().__init__(cfg)
-        depths = (1, 2, 2)  # the finest level costs the most, and has the smallest objects
-        heads = (side_head(self.width, self.width * 4 // 3, depth, 3 * len(cfg.POINTS)) for depth in depths)
-        self.point_heads = nn.ModuleList(heads)
-        self.point_layers = [f"point_heads.{level}.{depth}" for level, depth in enumerate(depths)]
+        width, channels = self.width, 3 * len(cfg.POINTS)
+        self.heads = nn.ModuleList(DetectionHead(width, cfg.NUM_CLASSES) for _ in STRIDES)
+        self.point_heads = nn.ModuleList(regression_head(width, width * 4 // 3, channels, depth) for depth in DEPTHS)
+        self.point_layers = [f"point_heads.{level}.{depth}" for level, depth in enumerate(DEPTHS)]
 
     def forward(self, images: Tensor) -> list[Tensor]:
-        levels = self.features(images)[1]
+        _, levels = self.features(images)
         return [head(level) for head, level in zip([*self.heads, *self.point_heads], levels * 2, strict=True)]

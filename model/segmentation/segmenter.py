@@ -1,29 +1,26 @@
 """The built-in segmenter: the pyramid's finest level, sharpened by the backbone's features at stride 4."""
 
-from typing import Any
-
+from easydict import EasyDict
 from torch import Tensor
 from torch.nn import functional as F
 
-from pipeline.networks.blocks import Exact, conv
-from pipeline.networks.trunk import STRIDES, Trunk
-
-__all__ = ["Segmenter"]
+from pipeline.networks.blocks import Fp32Conv, conv_bn
+from pipeline.networks.fpn_model import STRIDES, FpnModel
 
 
-class Segmenter(Trunk):
+class Segmenter(FpnModel):
     """Returns a logit for each class, of shape (batch, classes, height / 4, width / 4)."""
 
     class_layers = ("out",)
     strides = (4, *STRIDES)
 
-    def __init__(self, cfg: Any) -> None:
+    def __init__(self, cfg: EasyDict) -> None:
         super().__init__(cfg)
         width = self.width * 2 // 3
-        self.coarse = conv(self.width, width, relu=False)
-        self.fine = conv(self.channels[0], width, 1, relu=False)
-        self.blend = conv(width, width)
-        self.out = Exact(width, cfg.NUM_CLASSES)
+        self.coarse = conv_bn(self.width, width, relu=False)
+        self.fine = conv_bn(self.channels[0], width, kernel=1, relu=False)
+        self.blend = conv_bn(width, width)
+        self.out = Fp32Conv(width, cfg.NUM_CLASSES)
 
     def forward(self, images: Tensor) -> Tensor:
         fine, levels = self.features(images)

@@ -1,9 +1,11 @@
-"""Any of timm's classifiers, with a logit for each tag."""
+"""Any of timm's classifiers, named in MODEL.ARCH. Only the loss and the decoding differ from those of classes."""
 
-from ..classification.timm_model import TimmClassifier
+from torch import Tensor
 
-__all__ = ["TimmTagger"]
+from pipeline.networks.timm_models import TimmModel
 
 
-class TimmTagger(TimmClassifier):
-    """The same network as for classes; only the loss and the decoding differ."""
+class TimmTagger(TimmModel):
+    def forward(self, images: Tensor) -> Tensor:
+        """Return a logit for each tag."""
+        return self.net(images)

@@ -3,19 +3,17 @@
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import torch
+from easydict import EasyDict
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from pipeline import UsageError
 
-__all__ = ["ClipClassifier"]
-
 
 class ClipClassifier(nn.Module):
-    def __init__(self, cfg: Any) -> None:
+    def __init__(self, cfg: EasyDict) -> None:
         super().__init__()
         try:
             import open_clip
@@ -31,30 +29,32 @@ class ClipClassifier(nn.Module):
                 open_clip.load_checkpoint(clip, weights)
             else:
                 # OpenAI's weights were trained with QuickGELU, whatever the architecture's name says.
-                quick = bool(weights and open_clip.get_pretrained_cfg(name, weights).get("quick_gelu"))
+                quick_gelu = bool(weights and open_clip.get_pretrained_cfg(name, weights).get("quick_gelu"))
                 tag = None if ":" in name else weights
-                clip = open_clip.create_model(name, tag, require_pretrained=True, force_quick_gelu=quick)
+                clip = open_clip.create_model(name, tag, require_pretrained=True, force_quick_gelu=quick_gelu)
             self.tokenizer = open_clip.get_tokenizer(name)
         except Exception as error:  # the hub, its HTTP client and each file format have errors of their own
             cause = " ".join(str(error).split())[:400]
             raise UsageError(f"open_clip could not load {cfg.ARCH} with the weights {cfg.WEIGHTS}: {cause}") from None
-        self.clip, self.templates, self.head = clip.eval(), cfg.TEMPLATES, nn.Linear(1, 1, bias=False)
-        known = clip.visual.preprocess_cfg
+        self.clip, self.templates = clip.eval(), cfg.TEMPLATES
+        self.head = nn.Linear(1, 1, bias=False)  # until `set_classes`
+        preset = clip.visual.preprocess_cfg
         self.preprocessing = {
-            "INPUT_SIZE": [known["size"]] * 2 if isinstance(known["size"], int) else list(known["size"]),
-            "RESIZE": {"squash": "stretch", "longest": "letterbox"}.get(known["resize_mode"], "crop"),
-            "MEAN": list(known["mean"]),
-            "STD": list(known["std"]),
+            "INPUT_SIZE": [preset["size"]] * 2 if isinstance(preset["size"], int) else list(preset["size"]),
+            "RESIZE": {"squash": "stretch", "longest": "letterbox"}.get(preset["resize_mode"], "crop"),
+            "MEAN": list(preset["mean"]),
+            "STD": list(preset["std"]),
         }
 
     @torch.no_grad()
     def set_classes(self, names: Sequence[str]) -> None:
-        rows, device = [], self.clip.logit_scale.device
+        """Make the head from the mean text embedding of each class's prompts."""
+        embeddings, device = [], self.clip.logit_scale.device
         for name in names:
             words = re.sub(r" #\d+$", "", name).replace("_", " ")  # "#2" only tells two classes of one name apart
             prompts = self.tokenizer([template.replace("{}", words) for template in self.templates])
-            rows.append(self.clip.encode_text(prompts.to(device), normalize=True).mean(0))
-        self.head.weight = nn.Parameter(F.normalize(torch.stack(rows)) * self.clip.logit_scale.exp())
+            embeddings.append(self.clip.encode_text(prompts.to(device), normalize=True).mean(0))
+        self.head.weight = nn.Parameter(F.normalize(torch.stack(embeddings)) * self.clip.logit_scale.exp())
 
     def forward(self, images: Tensor) -> Tensor:
         return self.head(self.clip.encode_image(images, normalize=True))

@@ -1,123 +1,159 @@
-"""What the core asks of a dataset."""
+"""What the core asks of a dataset, and helpers for one that may lack the optional members."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol, cast
 
 import numpy as np
+from easydict import EasyDict
 from typing_extensions import Self
 
-from pipeline.types import PseudoLabel, Survey, Truth
+from pipeline.types import ImageSource, PseudoLabel, Survey, Truth
 
-
-class Unlabelled(Protocol):
-    """A folder of photos, as a dataset's `unlabelled` gives it."""
-
-    @property
-    def files(self) -> list[str]: ...
-    def source(self, file: str) -> Any: ...
-    def harder(self, labelled: Any) -> Any:
-        """The same training set, with stronger augmentation."""
-
-    def blended(self, sample: Any, draw: Callable[[], Any]) -> Any:
-        """A training sample with another laid over it, which `draw` gives, where the task allows that."""
-
-    def taught(self, lessons: Mapping[str, PseudoLabel], like: Any) -> Any:
-        """A training set of those files, whose samples have the form of the dataset `like`."""
+if TYPE_CHECKING:
+    import torch
 
 
 class LabelledDataset(Protocol):
-    """Every member that the core uses. Only the first two are needed; each of the others adds what it says."""
+    """Every member of a dataset that the core uses. Only the first two are needed; each other adds what it says."""
 
     def __len__(self) -> int: ...
 
     def __getitem__(self, index: int, /) -> Any:
-        """(inputs, targets) or (inputs, targets, meta)."""
+        """Return a sample: (inputs, targets) or (inputs, targets, meta)."""
 
     @property
     def labelled(self) -> bool:
-        """False if its targets are only placeholders, so that no metric is taken on it."""
-
-    def collate_fn(self, samples: Sequence[Any]) -> Any:
-        """Makes a batch."""
-
-    def set_progress(self, progress: float) -> None:
-        """Is told, before each batch and in the worker, the share of training that is done."""
-
-    @property
-    def augment_keys(self) -> Collection[str]:
-        """The keys under PIPELINE.AUGMENT that it reads. Setting any other gets a warning."""
+        """False if the targets are only placeholders, so that no metric is taken on them."""
 
     @property
     def classes(self) -> Sequence[str]:
         """The class names, for a task with classes."""
 
     @property
-    def targets(self) -> Any:
-        """A class number for each sample, for stratified folds and MODEL.BALANCE_CLASSES."""
+    def targets(self) -> Sequence[int] | np.ndarray:
+        """A class id for each sample, for stratified folds and MODEL.BALANCE_CLASSES."""
 
-    def source(self, index: int) -> Any:
-        """The original image, as a path, a file's bytes or RGB pixels: for pictures, and to prove preprocessing."""
-
-    def truth(self, index: int) -> Truth:
-        """The labels in the original's pixels, so that the bundle is scored from file to answer."""
-
-    def subset(self, indices: Sequence[int]) -> Self:
-        """Some of the samples. A dataset that mixes samples must know which are a fold's own."""
-
-    def view(self, split: str, train: bool) -> Self:
-        """Another split of the same data, without reading it again."""
-
-    def cache(self, indices: Sequence[int]) -> None:
-        """Serves DATA.CACHE: keep these samples in memory."""
-
-    def on_device(self, device: Any, room: float) -> tuple[Any, Callable[[Any], Any]]:
-        """Serves TRAIN.ON_DEVICE, with `room` bytes there: the dataset to load, and what finishes its batches."""
-
-    def unlabelled(self, root: Path) -> Unlabelled:
-        """Serves DATA.UNLABELLED: the photos in that folder."""
+    @property
+    def augment_keys(self) -> Collection[str]:
+        """The keys under PIPELINE.AUGMENT that the dataset reads. Setting any other gets a warning."""
 
     @property
     def is_symmetric(self) -> bool:
-        """Whether training mirrors its photos and leaves their classes the same, so that a teacher may do so too."""
+        """Whether training flips the photos and leaves their classes the same, so that a teacher may do so too."""
 
     @property
     def survey(self) -> Survey:
         """What was found in the folder, to show before training."""
 
-    @classmethod
-    def inspect(cls, root: str, cfg: Any, depth: str) -> Self:
-        """For check and score: the dataset with its survey, faults and all. `depth` is labels, headers or pixels."""
-
     @property
     def task(self) -> str:
-        """The built-in task, as --task names it, whose kind of answer `shown` gives."""
+        """The built-in task, as --task names it, whose answers have the form that `shown` gives."""
 
-    def shown(self, index: int) -> tuple[np.ndarray, dict[str, Any]]:
-        """For check's sheet: a sample as RGB pixels, and its targets in the form of an answer."""
+    def collate_fn(self, samples: Sequence[Any]) -> Any:
+        """Return the batch of those samples, in place of torch's default collation."""
+
+    def set_progress(self, progress: float) -> None:
+        """Take the share of training that is done, from 0 to 1. It is called before each batch, in the worker."""
+
+    def source(self, index: int) -> ImageSource:
+        """Return a sample's original image, for pictures and for proving the preprocessing.
+
+        Returns:
+            A path, a file's bytes or RGB pixels.
+        """
+
+    def truth(self, index: int) -> Truth:
+        """Return a sample's labels in the original's pixels, so that the bundle is scored from file to answer."""
+
+    def shown(self, index: int) -> tuple[np.ndarray, dict[str, object]]:
+        """Return a sample for the sheet of --mode check.
+
+        Returns:
+            Its RGB pixels, and its targets in the form of an answer.
+        """
+
+    def subset(self, indices: Sequence[int]) -> Self:
+        """Return a dataset of those samples. One that mixes samples needs this, to keep to a fold's own."""
+
+    def view(self, split: str, train: bool) -> Self:
+        """Return another split of the same data, without reading it again.
+
+        Args:
+            split: The split's name.
+            train: Whether its samples are augmented for training.
+        """
+
+    def cache(self, indices: Sequence[int]) -> None:
+        """Keep those samples in memory, for DATA.CACHE."""
+
+    def on_device(self, device: "torch.device", room: float) -> tuple[Self, Callable[[Any], Any]]:
+        """Move the augmentation to the device, for TRAIN.ON_DEVICE.
+
+        Args:
+            device: Where the model trains.
+            room: The bytes that the images may take there.
+
+        Returns:
+            The dataset to load, and a function that turns each of its batches into the model's.
+        """
+
+    def unlabelled(self, root: Path) -> "Unlabelled":
+        """Return the photos in that folder, for DATA.UNLABELLED."""
+
+    @classmethod
+    def inspect(cls, root: str, cfg: EasyDict, depth: str) -> Self:
+        """Open the data for --mode check or score, without raising for its faults.
+
+        Args:
+            root: DATA.ROOT.
+            cfg: The whole config.
+            depth: How much to read: `labels`, the images' `headers` too, or their `pixels`.
+
+        Returns:
+            The dataset, whose `survey` lists the faults.
+        """
 
 
-def offers(dataset: Any, method: str) -> bool:
-    """Whether it has that method. A user's dataset may well have an attribute of the name, such as `subset`."""
+class Unlabelled(Protocol):
+    """A folder of photos to pseudo-label, as a dataset's `unlabelled` gives it."""
+
+    @property
+    def files(self) -> list[str]: ...
+
+    def source(self, file: str) -> ImageSource: ...
+
+    def harder(self, labelled: LabelledDataset) -> LabelledDataset:
+        """Return the same training set, with stronger augmentation."""
+
+    def blended(self, sample: Any, draw: Callable[[], Any]) -> Any:
+        """Return the mixup of a training sample with the one that `draw` gives, where the task allows that."""
+
+    def taught(self, pseudo_labels: Mapping[str, PseudoLabel], like: LabelledDataset) -> LabelledDataset:
+        """Return a training set of those files, whose samples have the form of the dataset `like`."""
+
+
+def offers(dataset: object, method: str) -> bool:
+    """Return whether the dataset has that method. A user's may well have an attribute of the name, such as `subset`."""
     if isinstance(dataset, Subset) and not offers(dataset.dataset, method):
         return False
     return callable(getattr(type(dataset), method, None))
 
 
-def survey_of(dataset: Any) -> Survey:
-    """Its survey or, if it has none, one that holds its classes."""
-    found = getattr(dataset, "survey", None)
-    return found if isinstance(found, Survey) else Survey(list(map(str, getattr(dataset, "classes", []))), {}, [])
+def survey_of(dataset: object) -> Survey:
+    """Return the dataset's survey or, if it has none, one that holds its classes."""
+    survey = getattr(dataset, "survey", None)
+    return survey if isinstance(survey, Survey) else Survey(list(map(str, getattr(dataset, "classes", []))), {}, [])
 
 
-def sources_of(dataset: Any) -> Iterator[Any]:
+def sources_of(dataset: LabelledDataset) -> Iterator[ImageSource]:
     return map(dataset.source, range(len(dataset)))
 
 
 class Subset:
     """Some samples of a dataset that has no `subset` of its own."""
 
-    def __init__(self, dataset: Any, indices: Sequence[int]) -> None:
+    def __init__(self, dataset: LabelledDataset, indices: Sequence[int]) -> None:
         self.dataset, self.indices = dataset, indices
         for name in ("collate_fn", "set_progress", "classes", "augment_keys"):
             if hasattr(dataset, name):
@@ -130,22 +166,22 @@ class Subset:
         return self.dataset[self.indices[index]]
 
     @property
-    def targets(self) -> list[Any]:
+    def targets(self) -> list[int]:
         targets = self.dataset.targets
         return [targets[index] for index in self.indices]
 
-    def source(self, index: int) -> Any:
+    def source(self, index: int) -> ImageSource:
         return self.dataset.source(self.indices[index])
 
     def truth(self, index: int) -> Truth:
         return self.dataset.truth(self.indices[index])
 
 
-def subset(dataset: Any, indices: Sequence[int]) -> Any:
-    return dataset.subset(indices) if offers(dataset, "subset") else Subset(dataset, indices)
+def subset(dataset: LabelledDataset, indices: Sequence[int]) -> LabelledDataset:
+    return dataset.subset(indices) if offers(dataset, "subset") else cast(LabelledDataset, Subset(dataset, indices))
 
 
-def spread(dataset: Any, most: int) -> Any:
-    """At most that many samples (-1: all), evenly spaced, since datasets are often sorted by class."""
+def spread(dataset: LabelledDataset, limit: int) -> LabelledDataset:
+    """Return at most that many samples (-1: all), evenly spaced, since datasets are often sorted by class."""
     size = len(dataset)
-    return dataset if not 0 < most < size else subset(dataset, [n * size // most for n in range(most)])
+    return subset(dataset, [n * size // limit for n in range(limit)]) if 0 < limit < size else dataset

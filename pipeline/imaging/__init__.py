@@ -1,0 +1,1 @@
+"""Reading, preprocessing, comparing and drawing on images."""

@@ -12,11 +12,12 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont, PngImagePlugin
 
+from pipeline.imaging.images import LUMINANCE
 from pipeline.types import Truth
 
-LEAST_WIDTH, MOST_SIDE = 480, 1280
-LUMINANCE = (0.299, 0.587, 0.114)
-JPEG_SIDE = 65500  # the format's limit
+MIN_WIDTH, MAX_SIDE = 480, 1280  # of a picture that is resized to read well
+GRID_COLUMNS = 4
+MAX_JPEG_SIDE = 65500  # the format's limit
 Colour = tuple[int, ...]
 WHITE: Colour = (255, 255, 255)
 SUGGESTED: Colour = (60, 180, 255)
@@ -39,7 +40,7 @@ def _font(size: int) -> ImageFont.FreeTypeFont:
 
 
 def hue(number: int) -> Colour:
-    """A colour for each number. After eight, the hues come near to earlier ones, so they are made stronger."""
+    """Return the palette's colour of that number. After eight, hues come near earlier ones, so they get stronger."""
     saturation = 1.0 if number // 8 % 2 else 0.65
     return tuple(round(255 * part) for part in colorsys.hsv_to_rgb((number * 0.618 + 0.08) % 1, saturation, 1.0))
 
@@ -58,13 +59,13 @@ class Picture:
         return hue(self.classes.index(label) if label in self.classes else len(self.classes))
 
     def colours(self, answer: Mapping[str, Any]) -> list[Colour]:
-        """For each of an answer's labels: by its outcome if it has been tested, else by its class."""
+        """Return a colour for each of an answer's labels: by its outcome if it has been tested, else by its class."""
         if "outcomes" in answer:
             return [OUTCOME_COLOURS[outcome] for outcome in answer["outcomes"]]
         return list(map(self.colour, answer["labels"]))
 
     def outline(self, shape: np.ndarray, colour: Colour) -> None:
-        """A box or a polygon, in the answer's pixels. A dark edge makes any colour show on a pale photo too."""
+        """Draw a box or a polygon, given in the answer's pixels. A dark edge makes it show on a pale photo too."""
         points = np.reshape(shape, (-1, 2)) * self.scale
         if len(points) == 2:
             points = points.ravel()[[0, 1, 2, 1, 2, 3, 0, 3]].reshape(4, 2)
@@ -73,18 +74,18 @@ class Picture:
         self.pen.line(closed, colour, 2, joint="curve")
 
     def write(self, x: float, y: float, text: str, colour: Colour) -> None:
-        """One line on a patch of that colour, moved if need be to start inside the picture."""
+        """Write one line on a patch of that colour, moved if need be to start inside the picture."""
         font, text = _font(self.text_size), " ".join(text.split())
-        place = max(min(x, self.image.width - self.pen.textlength(text, font)), 0), max(y, 0)
-        self.pen.rectangle(self.pen.textbbox(place, text, font), fill=colour, outline=colour, width=2)
-        self.pen.text(place, text, fill="black" if np.dot(colour, LUMINANCE) > 90 else "white", font=font)
+        origin = max(min(x, self.image.width - self.pen.textlength(text, font)), 0), max(y, 0)
+        self.pen.rectangle(self.pen.textbbox(origin, text, font), fill=colour, outline=colour, width=2)
+        self.pen.text(origin, text, fill="black" if np.dot(colour, LUMINANCE) > 90 else "white", font=font)
 
 
 Painter = Callable[[Picture, Mapping[str, Any], Truth | None], None]  # draws one kind of answer, and of truth
 
 
 def captions(answer: Mapping[str, Any]) -> list[str]:
-    """Each label, with its score if the answer has scores."""
+    """Return each label, with its score if the answer has scores."""
     if "scores" not in answer:
         return list(answer["labels"])
     texts = [f"{label} {score:.2f}" for label, score in zip(answer["labels"], answer["scores"], strict=True)]
@@ -100,26 +101,23 @@ def annotate(
     truth: Truth | None = None,
     resize: bool = False,
 ) -> np.ndarray:
-    """A copy of the image with the answer on it. With `resize`, it gets a size that reads well."""
-    picture = Picture(image, classes, readable_scale(image) if resize else 1)
+    """Return a copy of the image with the answer on it. With `resize`, it gets a size that reads well."""
+    height, width = image.shape[:2]
+    scale = min(max(MIN_WIDTH / width, 1), MAX_SIDE / max(height, width)) if resize else 1
+    picture = Picture(image, classes, scale)
     paint(picture, answer, truth)
     return np.asarray(picture.image)
 
 
-def readable_scale(image: np.ndarray) -> float:
-    height, width = image.shape[:2]
-    return min(max(LEAST_WIDTH / width, 1), MOST_SIDE / max(height, width))
-
-
-def sheet(pictures: Sequence[np.ndarray], columns: int = 4) -> np.ndarray:
-    """Pictures in a grid."""
+def sheet(pictures: Sequence[np.ndarray]) -> np.ndarray:
+    """Return the pictures in a grid on white."""
     height, width = (max(picture.shape[axis] for picture in pictures) + 4 for axis in (0, 1))
-    columns = min(columns, len(pictures))
-    page = np.full((math.ceil(len(pictures) / columns) * height, columns * width, 3), 255, np.uint8)
+    columns = min(GRID_COLUMNS, len(pictures))
+    grid = np.full((math.ceil(len(pictures) / columns) * height, columns * width, 3), 255, np.uint8)
     for number, picture in enumerate(pictures):
         top, left = number // columns * height + 2, number % columns * width + 2
-        page[top : top + picture.shape[0], left : left + picture.shape[1]] = picture
-    return page
+        grid[top : top + picture.shape[0], left : left + picture.shape[1]] = picture
+    return grid
 
 
 def as_png(picture: np.ndarray, texts: Mapping[str, str] | None = None) -> bytes:
@@ -130,8 +128,8 @@ def as_png(picture: np.ndarray, texts: Mapping[str, str] | None = None) -> bytes
     return buffer.getvalue()
 
 
-def as_jpeg(picture: np.ndarray, side: int = JPEG_SIDE) -> bytes:
+def as_jpeg(picture: np.ndarray, max_side: int = MAX_JPEG_SIDE) -> bytes:
     image, buffer = Image.fromarray(picture), io.BytesIO()
-    image.thumbnail((side, side))
+    image.thumbnail((max_side, max_side))
     image.save(buffer, "JPEG", quality=88)
     return buffer.getvalue()

@@ -8,16 +8,17 @@ from dataclasses import dataclass
 from functools import cache, cached_property
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
+from easydict import EasyDict
 from PIL import Image
 
 from pipeline.errors import DataError, Problem, UsageError
 from pipeline.geometry import Warp
 from pipeline.runtime import image as runtime
 from pipeline.runtime.image import Frame
-from pipeline.types import ImageSpec, Size
+from pipeline.types import ImageSource, ImageSpec, Size
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -28,15 +29,38 @@ IMAGE_SUFFIXES = frozenset({
     ".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".dib", ".webp", ".tif", ".tiff", ".gif", ".avif", ".jp2", ".jxl",
     ".pbm", ".pgm", ".ppm", ".pnm", ".pam", ".pfm", ".ras", ".sr", ".hdr", ".exr", ".heic", ".heif",
 })  # fmt: skip
-TRUSTED_HEADERS = ("JPEG", "MPO", "PNG", "BMP", "WEBP")  # what OpenCV always decodes
+ALWAYS_DECODED = ("JPEG", "MPO", "PNG", "BMP", "WEBP")  # what OpenCV always decodes
 HAS_AVIF = bool(find_spec("PIL.AvifImagePlugin"))
-HEADERS = ("JPEG", "PNG", "BMP", "WEBP", "TIFF", "GIF", "JPEG2000", "PPM", "SUN", *(["AVIF"] if HAS_AVIF else []))
+PILLOW_FORMATS = (
+    "JPEG",
+    "PNG",
+    "BMP",
+    "WEBP",
+    "TIFF",
+    "GIF",
+    "JPEG2000",
+    "PPM",
+    "SUN",
+    *(["AVIF"] if HAS_AVIF else []),
+)
 OPENCV_ONLY = (b"#?RADIANCE", b"#?RGBE", b"P7\n", b"v/1\x01", b"\xff\x0a", b"\0\0\0\x0cJXL")
 EXIF_ORIENTATION = 0x0112
+LUMINANCE = (0.299, 0.587, 0.114)  # of red, green and blue
 
 
 def read_image(source: str | Path | bytes, name: str = "") -> np.ndarray:
-    """A file, or its bytes, as upright 8-bit RGB. `name` stands for the bytes in a message."""
+    """Read an image exactly as a bundle does, with its EXIF rotation applied.
+
+    Args:
+        source: A file's path, or its bytes.
+        name: What a message calls the image, in place of its path.
+
+    Returns:
+        8-bit RGB pixels, of shape (height, width, 3).
+
+    Raises:
+        UsageError: If the file is missing or can't be decoded.
+    """
     try:
         return runtime.read_image(source)
     except (OSError, ValueError) as error:
@@ -44,8 +68,13 @@ def read_image(source: str | Path | bytes, name: str = "") -> np.ndarray:
         raise DataError([Problem(file, None, getattr(error, "strerror", None) or str(error))]) from None
 
 
+def pixels_of(source: ImageSource) -> np.ndarray:
+    """Return the RGB pixels of what a dataset's `source` gives."""
+    return source if isinstance(source, np.ndarray) else read_image(source)
+
+
 def image_size(source: str | Path | bytes, max_megapixels: float, decode: bool = False) -> Size:
-    """An image's upright size, from its header. Raises ValueError with the cause if it can't be used.
+    """Return an image's upright size, from its header, or raise ValueError with the reason why it can't be used.
 
     The pixels are decoded too if `decode` is set, or if the file doesn't end as its format should.
     """
@@ -58,19 +87,19 @@ def image_size(source: str | Path | bytes, max_megapixels: float, decode: bool =
             if not head or head[4:] in (b"ftypheic", b"ftypheix", b"ftypmif1"):
                 raise ValueError(HEIC_ADVICE if head else "the file is empty")
             file.seek(max(file.seek(0, os.SEEK_END) - 8, 0))
-            whole = file.read().endswith((b"\xff\xd9", b"IEND\xaeB`\x82"))
+            is_complete = file.read().endswith((b"\xff\xd9", b"IEND\xaeB`\x82"))
             if head.startswith(OPENCV_ONLY):
-                return _within(_decoded_size(source, "this kind of"), max_megapixels)
-            image = Image.open(file, formats=HEADERS)
-            height, width = _within(image.size[::-1], max_megapixels)
+                return _require_within(_decoded_size(source, "this kind of"), max_megapixels)
+            image = Image.open(file, formats=PILLOW_FORMATS)
+            height, width = _require_within(image.size[::-1], max_megapixels)
             if image.mode == "F":
                 raise ValueError("an image of floating-point values can't be read; convert it to 8 or 16 bits")
-            if image.format not in TRUSTED_HEADERS:
+            if image.format not in ALWAYS_DECODED:
                 return _decoded_size(source, f"this {image.format}")
             orientation = image.getexif().get(EXIF_ORIENTATION, 1) if "exif" in image.info else 1
-            if orientation != 1 and image.format == "WEBP" and not _turns_webp():
+            if orientation != 1 and image.format == "WEBP" and not _opencv_rotates_webp():
                 raise ValueError("this OpenCV can't apply a WebP file's rotation; upgrade it, or convert the file")
-            if decode or not whole:
+            if decode or not is_complete:
                 image.draft(None, (1, 1))
                 image.load()
             return (width, height) if orientation in (5, 6, 7, 8) else (height, width)
@@ -83,36 +112,51 @@ def image_size(source: str | Path | bytes, max_megapixels: float, decode: bool =
 
 
 @cache
-def _turns_webp() -> bool:
+def _opencv_rotates_webp() -> bool:
     exif, file = Image.Exif(), io.BytesIO()
     exif[EXIF_ORIENTATION] = 6
     Image.new("RGB", (2, 1)).save(file, "WEBP", exif=exif)
     return runtime.read_image(file.getvalue()).shape[0] == 2
 
 
-def _within(size: Sequence[int], max_megapixels: float) -> Size:
+def _require_within(size: Sequence[int], max_megapixels: float) -> Size:
     if size[0] * size[1] > max_megapixels * 1e6:
         raise ValueError(f"{size[1]}x{size[0]} is over {max_megapixels:g} megapixels (DATA.MAX_MEGAPIXELS)")
     return size[0], size[1]
 
 
-def _decoded_size(source: str | Path | bytes, kind: str) -> Size:
+def _decoded_size(source: str | Path | bytes, description: str) -> Size:
     try:
         height, width = runtime.read_image(source).shape[:2]
     except ValueError:
-        raise ValueError(f"OpenCV can't decode {kind} image; unless it is corrupt, convert it to PNG or JPEG") from None
+        advice = "unless it is corrupt, convert it to PNG or JPEG"
+        raise ValueError(f"OpenCV can't decode {description} image; {advice}") from None
     return height, width
 
 
 @dataclass(frozen=True)
 class Preprocess:
-    """How an image becomes a network input. `mean` and `std` are for pixels in 0..1, in `color` order."""
+    """How an RGB image becomes a network input, in a dataset and in the bundle alike.
+
+    Args:
+        size: The input's (height, width).
+        resize: `stretch`, `letterbox` (keep the shape, and pad) or `crop` (keep the shape, and cut out the centre).
+        mean: Each channel's mean, for pixels in 0..1 and in `color` order.
+        std: Each channel's standard deviation, likewise.
+        color: The input's channels: `RGB`, `BGR` or `GRAY`.
+        crop: The share of the resized image's side that `crop` keeps.
+        pad: The grey level that `letterbox` pads with.
+
+    Example:
+        >>> preprocess = Preprocess((320, 320), resize="letterbox")
+        >>> tensor = preprocess(read_image("photo.jpg"))
+    """
 
     size: Size
-    resize: str = "stretch"  # or letterbox, or crop
+    resize: str = "stretch"
     mean: Sequence[float] = (0.0, 0.0, 0.0)
     std: Sequence[float] = (1.0, 1.0, 1.0)
-    color: str = "RGB"  # or BGR, or GRAY
+    color: str = "RGB"
     crop: float = 1.0
     pad: int = 114
 
@@ -121,15 +165,22 @@ class Preprocess:
             raise UsageError("resize must be stretch, letterbox or crop, and color RGB, BGR or GRAY")
 
     @classmethod
-    def from_config(cls, cfg: Any, size: Sequence[int] = (), resize: str = "stretch") -> "Preprocess":
-        """As PIPELINE.DATA says; `size` and `resize` apply where it is silent."""
+    def from_config(cls, cfg: EasyDict, size: Sequence[int] = (), resize: str = "stretch") -> "Preprocess":
+        """Return the preprocessing that a config describes.
+
+        Args:
+            cfg: The whole config, of which PIPELINE.DATA is read.
+            size: The (height, width) to use if INPUT_SIZE is not set.
+            resize: The mode to use if RESIZE is not set.
+        """
         data = cfg.PIPELINE.DATA
         if not (data.INPUT_SIZE or size):
             raise UsageError("set PIPELINE.DATA.INPUT_SIZE to the network's [height, width]")
         height, width = data.INPUT_SIZE or size
         mean, std = data.MEAN or cls.mean, data.STD or cls.std
         color = data.get("COLOR_ORDER", "RGB")
-        mean, std = (mean[::-1], std[::-1]) if color == "BGR" else (mean, std)
+        if color == "BGR":
+            mean, std = mean[::-1], std[::-1]
         return cls((height, width), data.RESIZE or resize, mean, std, color, data.CROP if data.CROP > 0 else 1.0)
 
     @cached_property
@@ -150,45 +201,54 @@ class Preprocess:
         return runtime.scaled_size(size, self.spec)
 
     def scale(self, rgb: np.ndarray) -> np.ndarray:
-        """Step one: resize."""
+        """Resize the image, which is the first of three steps."""
         return runtime.resize(rgb, self.scaled_size(rgb.shape))
 
     def place(self, scaled: np.ndarray) -> np.ndarray:
-        """Step two: pad or crop to the input size."""
+        """Pad or crop a resized image to the input's size."""
         return runtime.place(scaled, self.spec)
 
     def normalize(self, placed: np.ndarray) -> "Tensor":
-        """Step three: to a float CHW tensor."""
+        """Return pixels of the input's size as a normalised CHW tensor."""
         import torch
 
         return torch.from_numpy(runtime.normalize(placed, self.spec))
 
     def __call__(self, rgb: np.ndarray) -> "Tensor":
+        """Return 8-bit RGB pixels of any size as the input: a float tensor of (channels, height, width)."""
         return self.normalize(self.place(self.scale(rgb)))
 
     def warp(self, size: Sequence[int]) -> Warp:
-        """From the pixels of an image of that (height, width) to the input's."""
+        """Return the mapping from the pixels of an image of that (height, width) to the input's."""
         scaled = self.scaled_size(size)
-        return Warp(np.array([scaled[1] / size[1], scaled[0] / size[0]]), self.placing(scaled).shift, self.size)
+        return Warp(np.array([scaled[1] / size[1], scaled[0] / size[0]]), self.placement(scaled).shift, self.size)
 
-    def placing(self, scaled: Sequence[int]) -> Warp:
-        """What `place` does to the points of an image that is already resized to that (height, width)."""
+    def placement(self, scaled: Sequence[int]) -> Warp:
+        """Return what `place` does to the points of an image that is already resized to that (height, width)."""
         top, left = runtime.corner(scaled, self.spec)
         return Warp(np.ones(2), np.array([left, top]), self.size)
 
     def frame(self, size: Sequence[int]) -> Frame:
-        """What a decoder needs to know of an image of that (height, width)."""
-        return runtime.Frame(tuple(size[:2]), self.spec)
+        """Return what a decoder needs to know of an image of that (height, width)."""
+        return Frame(tuple(size[:2]), self.spec)
 
     def to_input(self, points: np.ndarray, size: Sequence[int]) -> np.ndarray:
-        """Rows of x, y pairs (boxes, keypoints) in an image of that (height, width), in the input's pixels."""
+        """Map points from an original image to the input.
+
+        Args:
+            points: Any array of x, y pairs, such as boxes or keypoints.
+            size: The original's (height, width).
+
+        Returns:
+            An array of the same shape, in the input's pixels.
+        """
         return self.warp(size).points(points)
 
     def from_input(self, points: np.ndarray, size: Sequence[int]) -> np.ndarray:
-        """The inverse of `to_input`."""
+        """Map points from the input back to an original of that (height, width): the inverse of `to_input`."""
         return self.warp(size).points_back(points)
 
     def denormalize(self, tensor: "Tensor") -> np.ndarray:
-        """An input as 8-bit pixels again, to look at."""
+        """Return an input as 8-bit pixels again, to look at."""
         pixels = tensor.permute(1, 2, 0).numpy() / self.spec["scale"] + self.spec["mean"]
         return np.ascontiguousarray(pixels.round().clip(0, 255).astype(np.uint8))

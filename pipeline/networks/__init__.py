@@ -1,0 +1,1 @@
+"""The parts that the built-in models are made of, and loading pretrained ones."""

@@ -7,46 +7,39 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 
-def conv(inputs: int, outputs: int, kernel: int = 3, stride: int = 1, relu: bool = True) -> nn.Sequential:
-    layers = [nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, bias=False), nn.BatchNorm2d(outputs)]
-    return nn.Sequential(*layers, *([nn.ReLU(inplace=True)] if relu else []))
+def conv_bn(in_channels: int, out_channels: int, kernel: int = 3, stride: int = 1, relu: bool = True) -> nn.Sequential:
+    conv = nn.Conv2d(in_channels, out_channels, kernel, stride, kernel // 2, bias=False)
+    layers = nn.Sequential(conv, nn.BatchNorm2d(out_channels))
+    return layers.append(nn.ReLU(inplace=True)) if relu else layers
 
 
-class Exact(nn.Conv2d):
-    """A last layer that stays in fp32 under mixed precision: bf16 has 8 bits, too few for box edges and points."""
+class Fp32Conv(nn.Conv2d):
+    """A last 1x1 layer that stays in fp32 under mixed precision: bf16 has 8 bits, too few for box edges and points."""
 
-    def __init__(self, inputs: int, outputs: int) -> None:
-        super().__init__(inputs, outputs, 1)
+    def __init__(self, in_channels: int, out_channels: int) -> None:
+        super().__init__(in_channels, out_channels, 1)
 
     def forward(self, x: Tensor) -> Tensor:
         with torch.autocast(x.device.type, enabled=False):
             return super().forward(x.float())
 
 
-def side_head(inputs: int, width: int, depth: int, outputs: int, spread: float = 0.01) -> nn.Sequential:
-    """For what a cell says beside its box. The last layer starts with that small a deviation, and so near 0."""
-    out = Exact(width, outputs)
-    for parameter in out.parameters():
-        nn.init.normal_(parameter, std=spread)
-    return nn.Sequential(conv(inputs, width), *(conv(width, width) for _ in range(depth - 1)), out)
-
-
-class Residual(nn.Module):
-    def __init__(self, width: int, hidden: int) -> None:
+class ResidualBlock(nn.Module):
+    def __init__(self, width: int, hidden_width: int) -> None:
         super().__init__()
-        self.body = nn.Sequential(conv(width, hidden), conv(hidden, width, relu=False))
+        self.body = nn.Sequential(conv_bn(width, hidden_width), conv_bn(hidden_width, width, relu=False))
 
     def forward(self, x: Tensor) -> Tensor:
         return F.relu(x + self.body(x), inplace=True)
 
 
-class Pyramid(nn.Module):
-    """Passes what the coarse levels know down to the fine ones."""
+class FeaturePyramid(nn.Module):
+    """An FPN: it passes what the coarse levels know down to the fine ones."""
 
     def __init__(self, channels: Sequence[int], width: int) -> None:
         super().__init__()
-        self.lateral = nn.ModuleList(conv(inputs, width, 1, relu=False) for inputs in channels)
-        self.blend = nn.ModuleList(conv(width, width) for _ in channels)
+        self.lateral = nn.ModuleList(conv_bn(in_channels, width, kernel=1, relu=False) for in_channels in channels)
+        self.blend = nn.ModuleList(conv_bn(width, width) for _ in channels)
 
     def forward(self, features: Sequence[Tensor]) -> list[Tensor]:
         levels: list[Tensor] = []
@@ -56,13 +49,13 @@ class Pyramid(nn.Module):
         return levels
 
 
-class Head(nn.Module):
+class DetectionHead(nn.Module):
     """For each cell, the distances to its box's left, top, right and bottom in strides, then the class logits."""
 
-    def __init__(self, width: int, classes: int) -> None:
+    def __init__(self, width: int, num_classes: int) -> None:
         super().__init__()
-        self.tower = conv(width, width)
-        self.out = Exact(width, 4 + classes)
+        self.tower = conv_bn(width, width)
+        self.out = Fp32Conv(width, 4 + num_classes)
         assert self.out.bias is not None
         nn.init.normal_(self.out.weight[:4], std=0.01)
         # With smaller class weights, the box loss alone shapes the features for the first few hundred steps.
@@ -72,3 +65,11 @@ class Head(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         return self.out(self.tower(x))
+
+
+def regression_head(channels: int, width: int, out_channels: int, depth: int = 1, std: float = 0.01) -> nn.Sequential:
+    """Return a head for what a cell predicts beside its box. Its last layer starts with that `std`, and so near 0."""
+    out = Fp32Conv(width, out_channels)
+    for parameter in out.parameters():
+        nn.init.normal_(parameter, std=std)
+    return nn.Sequential(conv_bn(channels, width), *(conv_bn(width, width) for _ in range(depth - 1)), out)

@@ -5,19 +5,23 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
 
 import torch
 
 from pipeline.errors import UsageError
 from pipeline.log import log, quiet
 
-FETCHED = ["*.json", "*.safetensors"]
+if TYPE_CHECKING:
+    from transformers import PreTrainedModel
+
+FETCHED_FILES = ["*.json", "*.safetensors"]
 # A config could otherwise name code on the hub: as its class, as a kernel, or as its attention.
-SAFELY = {"trust_remote_code": False, "attn_implementation": "eager"}
+NO_REMOTE_CODE = {"trust_remote_code": False, "attn_implementation": "eager"}
 
 
-def transformers() -> Any:
+def import_transformers() -> ModuleType:
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     try:
         import transformers
@@ -28,12 +32,12 @@ def transformers() -> Any:
     return transformers
 
 
-def folder_of(name: str) -> Path:
-    """Where a model's files are. `name` is a folder, or OWNER/NAME on the hub, which is fetched into its cache."""
-    transformers()
+def find_model_folder(name: str) -> Path:
+    """Return the folder of a model's files. `name` is that folder, or OWNER/NAME, which is fetched from the hub."""
+    import_transformers()
     folder = Path(name).expanduser()
     if not folder.is_dir():
-        folder = _fetched(name)
+        folder = _download(name)
     if not (folder / "config.json").is_file():
         raise UsageError(f"{name} has no config.json, so it is not a model of transformers")
     if not any(folder.glob("*.safetensors")):
@@ -41,12 +45,12 @@ def folder_of(name: str) -> Path:
     return folder
 
 
-def _fetched(name: str) -> Path:
+def _download(name: str) -> Path:
     from huggingface_hub import snapshot_download
 
     log.info(f"Looking for {name} on the Hugging Face hub, and in its cache")
     try:
-        return Path(snapshot_download(name, allow_patterns=FETCHED))
+        return Path(snapshot_download(name, allow_patterns=FETCHED_FILES))
     except Exception as error:  # the hub's errors, its HTTP client's and the disk's share no base class
         cause = str(error).strip().partition("\n")[0][:200]
         raise UsageError(
@@ -56,8 +60,8 @@ def _fetched(name: str) -> Path:
 
 
 @contextmanager
-def reading(name: str, what: str) -> Iterator[None]:
-    """Turns the library's many errors into one plain message."""
+def explain_load_errors(name: str, role: str) -> Iterator[None]:
+    """Turn the library's many errors into one plain message."""
     try:
         with quiet():
             yield
@@ -65,31 +69,30 @@ def reading(name: str, what: str) -> Iterator[None]:
         raise
     except Exception as error:
         cause = " ".join(str(error).split())[:300]
-        raise UsageError(f"transformers can't load {name} as {what}, with its own code alone: {cause}") from None
+        raise UsageError(f"transformers can't load {name} as {role}, with its own code alone: {cause}") from None
 
 
-def load_network(auto_class: Any, folder: Path) -> Any:
-    """In fp32. A file that lacks some of the weights is refused, since the library would draw those at random."""
-    import torch
-
+def load_network(auto_class: Any, folder: Path) -> "PreTrainedModel":
+    """Load a model in fp32. A file that lacks some weights is refused, since the library would draw them at random."""
     options = {"use_safetensors": True, "use_kernels": False, "local_files_only": True, "dtype": torch.float32}
-    network, report = auto_class.from_pretrained(str(folder), output_loading_info=True, **options, **SAFELY)
+    network, report = auto_class.from_pretrained(str(folder), output_loading_info=True, **options, **NO_REMOTE_CODE)
     if missing := sorted(name for name in report["missing_keys"] if not name.endswith("num_batches_tracked")):
         raise ValueError(f"its file lacks {len(missing)} of the weights, such as {missing[0]}")
     return network.eval()
 
 
-def network_for(architecture: str, count: int) -> Any:
-    """With random weights, and that many classes."""
-    library = transformers()
-    with reading("MODEL.ARCHITECTURE", "a detector"):
+def build_detector(architecture: str, num_classes: int) -> "PreTrainedModel":
+    """Return a detector with random weights, from its config as JSON."""
+    transformers = import_transformers()
+    with explain_load_errors("MODEL.ARCHITECTURE", "a detector"):
         settings = json.loads(architecture)
-        config = library.CONFIG_MAPPING[settings["model_type"]].from_dict(settings | {"num_labels": count})
-        return library.AutoModelForObjectDetection.from_config(config, dtype=torch.float32, **SAFELY)
+        config = transformers.CONFIG_MAPPING[settings["model_type"]].from_dict(settings | {"num_labels": num_classes})
+        return transformers.AutoModelForObjectDetection.from_config(config, dtype=torch.float32, **NO_REMOTE_CODE)
 
 
-def class_tensors(architecture: str, count: int) -> list[str]:
-    """The weights that have a row for each class. Their names vary, so this tries one class more."""
+def find_class_tensors(architecture: str, num_classes: int) -> list[str]:
+    """Return the names of the weights that have a row for each class, found by trying one class more."""
     with torch.device("meta"):
-        own, larger = (network_for(architecture, number).state_dict() for number in (count, count + 1))
-    return [name for name, tensor in own.items() if tensor.shape[:1] != larger[name].shape[:1]]
+        state = build_detector(architecture, num_classes).state_dict()
+        larger = build_detector(architecture, num_classes + 1).state_dict()
+    return [name for name, tensor in state.items() if tensor.shape[:1] != larger[name].shape[:1]]

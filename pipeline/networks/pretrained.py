@@ -12,49 +12,51 @@ from pipeline.errors import UsageError
 from pipeline.log import log
 from pipeline.scripts import BUILT_IN
 
-PACKAGED = BUILT_IN / "model/detection/small.safetensors"
+PACKAGED_WEIGHTS = BUILT_IN / "model/detection/small.safetensors"
 NEW_CLASS_BIAS = 2.0  # a class of the user's is far more common in their photos than COCO's average class in its own
-NEW_CLASS_SPREAD = 0.1  # or classes that look alike would all start as one
+NEW_CLASS_STD = 0.1  # or classes that look alike would all start as one
 
 
-def load_shared(model: nn.Module, path: Path, classes: Sequence[str], must_fit: bool) -> None:
-    """Loads every layer that the model has in common with the pretrained detector.
+def load_matching_layers(model: nn.Module, path: Path, classes: Sequence[str], strict: bool) -> None:
+    """Load every layer that the model has in common with the pretrained detector.
 
-    A layer of another shape is refused if all `must_fit`. Otherwise a subclass has changed it, and it starts anew.
+    A layer of another shape is refused if `strict`. Otherwise a subclass has changed it, and it starts anew.
     """
-    weights, known = _read(path)
-    own = model.state_dict()
-    for key in [key for key in weights if key in own and ".out." in key]:
-        weights[key] = _class_rows(weights[key].float(), known, classes)
-    if misfits := [key for key in own if key in weights and own[key].shape != weights[key].shape]:
-        if must_fit:
-            raise UsageError(f"{path} is of a detector of another size: {misfits[0]} doesn't fit")
-        log.warning(f"{len(misfits)} pretrained tensors don't fit {type(model).__name__}, such as {misfits[0]}")
-    model.load_state_dict({key: value for key, value in weights.items() if key not in misfits}, strict=False)
-    if hasattr(model, "heads") and (kept := [name for name in classes if _plain(name) in known]):
+    weights, old_classes = _read_weights(path)
+    state = model.state_dict()
+    for key in weights:
+        if key in state and ".out." in key:
+            weights[key] = _remap_class_rows(weights[key].float(), old_classes, classes)
+    if mismatched := [key for key in state if key in weights and state[key].shape != weights[key].shape]:
+        if strict:
+            raise UsageError(f"{path} is of a detector of another size: {mismatched[0]} doesn't fit")
+        log.warning(f"{len(mismatched)} pretrained tensors don't fit {type(model).__name__}, such as {mismatched[0]}")
+    model.load_state_dict({key: value for key, value in weights.items() if key not in mismatched}, strict=False)
+    kept = [name for name in classes if _normalise(name) in old_classes]
+    if kept and hasattr(model, "heads"):
         log.info(f"These classes start from what the pretrained detector knows of them: {', '.join(kept)}")
 
 
-def _read(path: Path) -> tuple[dict[str, Tensor], list[str]]:
+def _read_weights(path: Path) -> tuple[dict[str, Tensor], list[str]]:
     try:
         with safe_open(path, "pt") as file:
             classes = json.loads(file.metadata()["edgepipe"])["labels"]
-            return {key: file.get_tensor(key) for key in file.keys()}, list(map(_plain, classes))  # noqa: SIM118
+            return {key: file.get_tensor(key) for key in file.keys()}, list(map(_normalise, classes))  # noqa: SIM118
     except (SafetensorError, OSError, TypeError, KeyError):
         raise UsageError(f"{path} is not a pretrained detector; to start from a checkpoint, use --weights") from None
 
 
-def _class_rows(layer: Tensor, known: list[str], classes: Sequence[str]) -> Tensor:
-    """A head's last weight or bias: the four rows of the box, then one for each of the new classes."""
-    box, old = layer[:4], layer[4:]
-    rows = old.mean(0).repeat(len(classes), *[1] * (layer.ndim - 1))
-    rows += NEW_CLASS_BIAS if layer.ndim == 1 else NEW_CLASS_SPREAD * torch.randn_like(rows)
-    for number, name in enumerate(map(_plain, classes)):
-        if name in known:
-            rows[number] = old[known.index(name)]
-    return torch.cat([box, rows])
+def _remap_class_rows(tensor: Tensor, old_classes: list[str], classes: Sequence[str]) -> Tensor:
+    """Return a head's last weight or bias with the four rows of the box, then one for each of the new classes."""
+    box_rows, old_rows = tensor[:4], tensor[4:]
+    rows = old_rows.mean(0).repeat(len(classes), *[1] * (tensor.ndim - 1))
+    rows += NEW_CLASS_BIAS if tensor.ndim == 1 else NEW_CLASS_STD * torch.randn_like(rows)
+    for class_id, name in enumerate(map(_normalise, classes)):
+        if name in old_classes:
+            rows[class_id] = old_rows[old_classes.index(name)]
+    return torch.cat([box_rows, rows])
 
 
-def _plain(name: str) -> str:
-    """`Traffic_Light` is COCO's `traffic light`."""
+def _normalise(name: str) -> str:
+    """Return a class name in a form in which `Traffic_Light` is COCO's `traffic light`."""
     return "".join(filter(str.isalnum, name.casefold()))

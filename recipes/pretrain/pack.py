@@ -30,8 +30,8 @@ TEST_PHOTOS, LONG_SIDE = 1000, 320
 Photo = tuple[str, str, bytes, str]  # split, name, the file's bytes, and its YOLO rows
 
 
-def files(clones: Path, repository: str, commit: str, pattern: str) -> dict[str, Callable[[], bytes]]:
-    """The paths that match, each with a function that reads it."""
+def list_files(clones: Path, repository: str, commit: str, pattern: str) -> dict[str, Callable[[], bytes]]:
+    """Return the paths that match, each with a function that reads it."""
     git = ["git", "-C", str(clones / repository.replace("/", "+") / "repo")]
     reader = subprocess.Popen([*git, "cat-file", "--batch"], stdin=subprocess.PIPE, stdout=subprocess.PIPE)
 
@@ -46,34 +46,35 @@ def files(clones: Path, repository: str, commit: str, pattern: str) -> dict[str,
     return {path: partial(read, head.split()[2]) for head, path in rows if re.search(pattern, path, re.IGNORECASE)}
 
 
-def coco(clones: Path) -> Iterator[Photo]:
-    """The first of val2017's photos, by id, are kept aside for testing."""
+def read_coco(clones: Path) -> Iterator[Photo]:
+    """Yield COCO's photos. The first of val2017's, by id, are kept aside for testing."""
 
-    def number(path: str) -> int:
+    def image_id(path: str) -> int:
         return int(re.findall(r"\d+", path)[-1])
 
-    labels = {number(path): read for path, read in files(clones, *COCO_LABELS).items()}
-    found = {number(path): (path, read) for source in COCO_PHOTOS for path, read in files(clones, *source).items()}
-    aside = sorted(n for n, (path, _) in found.items() if n in labels and "val2017" in path)[:TEST_PHOTOS]
-    for n, (_, read) in found.items():
+    labels = {image_id(path): read for path, read in list_files(clones, *COCO_LABELS).items()}
+    files = [file for source in COCO_PHOTOS for file in list_files(clones, *source).items()]
+    photos = {image_id(path): (path, read) for path, read in files}
+    test_ids = sorted(n for n, (path, _) in photos.items() if n in labels and "val2017" in path)[:TEST_PHOTOS]
+    for n, (_, read) in photos.items():
         if n in labels:
-            yield "test" if n in aside else "train", f"coco_{n}", read(), labels[n]().decode()
+            yield "test" if n in test_ids else "train", f"coco_{n}", read(), labels[n]().decode()
 
 
-def voc(clones: Path) -> Iterator[Photo]:
+def read_voc(clones: Path) -> Iterator[Photo]:
     for repository in VOC:
-        found = files(clones, repository, "HEAD", r"^VOC2007/(JPEGImages|Annotations)/")
-        for path in (path for path in found if path.endswith(".jpg")):
-            xml = ElementTree.fromstring(found[f"VOC2007/Annotations/{Path(path).stem}.xml"]())
+        files = list_files(clones, repository, "HEAD", r"^VOC2007/(JPEGImages|Annotations)/")
+        for path in (path for path in files if path.endswith(".jpg")):
+            xml = ElementTree.fromstring(files[f"VOC2007/Annotations/{Path(path).stem}.xml"]())
             size = np.array([float(xml.findtext(f"size/{side}")) for side in ("width", "height")])
             rows = ""
-            for thing in xml.findall("object"):
-                name = thing.findtext("name")
-                corners = [float(thing.findtext(f"bndbox/{key}")) for key in ("xmin", "ymin", "xmax", "ymax")]
+            for element in xml.findall("object"):
+                name = element.findtext("name")
+                corners = [float(element.findtext(f"bndbox/{key}")) for key in ("xmin", "ymin", "xmax", "ymax")]
                 start, end = np.reshape(corners, (2, 2)) / size
                 row = [CLASSES.index(VOC_SPELLINGS.get(name, name)), *(start + end) / 2, *(end - start)]
                 rows += " ".join(f"{value:g}" for value in row) + "\n"
-            yield "train", f"voc_{Path(path).stem}", found[path](), rows
+            yield "train", f"voc_{Path(path).stem}", files[path](), rows
 
 
 def save(out: Path, split: str, name: str, data: bytes, rows: str) -> None:
@@ -95,7 +96,7 @@ if __name__ == "__main__":
     parser.add_argument("clones", type=Path)
     parser.add_argument("out", type=Path)
     args = parser.parse_args()
-    for source in (coco, voc):
+    for source in (read_coco, read_voc):
         for photo in source(args.clones):
             save(args.out, *photo)
     shutil.copyfile(HERE / "classes.txt", args.out / "classes.txt")

@@ -1,0 +1,1 @@
+"""From a folder's index to training samples: the built-in datasets' base classes, targets and augmentation."""

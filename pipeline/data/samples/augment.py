@@ -1,55 +1,55 @@
-"""Random changes to 8-bit RGB images that move nothing in them. All randomness is numpy's global generator."""
+"""Colour jitter, blur, JPEG compression, mixup and cutmix. All randomness is numpy's global generator."""
 
-from typing import Any
+from typing import TYPE_CHECKING
 
 import cv2
 import numpy as np
+from easydict import EasyDict
 
-GREY = np.array([[0.299, 0.587, 0.114]] * 3)
-uniform = np.random.uniform
+from pipeline.imaging.images import LUMINANCE
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+TO_GREY = np.array([LUMINANCE] * 3)
 
 
 def chance(probability: float) -> bool:
     return bool(np.random.random() < probability)
 
 
-def recolouring(settings: Any) -> np.ndarray:
-    """A matrix of 3 by 4 that changes brightness, contrast, saturation and tint."""
-    if not (strength := settings.COLOR):
+def random_colour_matrix(strength: float) -> np.ndarray:
+    """Return a 3 by 4 matrix that jitters the brightness, contrast, saturation and tint of RGB pixels."""
+    if not strength:
         return np.eye(3, 4)
-    brightness, contrast, saturation = 1 + uniform(-strength, strength, 3)
-    tint = np.diag(1 + uniform(-strength, strength, 3) / 6)
-    matrix = brightness * contrast * tint @ (saturation * np.eye(3) + (1 - saturation) * GREY)
+    brightness, contrast, saturation = 1 + np.random.uniform(-strength, strength, 3)
+    tint = np.diag(1 + np.random.uniform(-strength, strength, 3) / 6)
+    matrix = brightness * contrast * tint @ (saturation * np.eye(3) + (1 - saturation) * TO_GREY)
     return np.hstack([matrix, np.full((3, 1), 128 * brightness * (1 - contrast))])
 
 
-def apart(scaled: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """An image, and the mask that it carries as a fourth channel."""
-    return cv2.cvtColor(scaled, cv2.COLOR_RGBA2RGB), cv2.extractChannel(scaled, 3)
-
-
-def distort(image: np.ndarray, settings: Any) -> np.ndarray:
-    """Colour, blur and compression."""
-    if settings.COLOR:
-        image = cv2.transform(image, recolouring(settings))
-    if chance(settings.BLUR):
-        image = cv2.GaussianBlur(image, (0, 0), uniform(0.3, 2.0))
-    if chance(settings.JPEG):
+def distort_pixels(image: np.ndarray, augment: EasyDict) -> np.ndarray:
+    """Return an 8-bit RGB image with random colour jitter, blur and JPEG compression."""
+    if augment.COLOR:
+        image = cv2.transform(image, random_colour_matrix(augment.COLOR))
+    if chance(augment.BLUR):
+        image = cv2.GaussianBlur(image, (0, 0), np.random.uniform(0.3, 2.0))
+    if chance(augment.JPEG):
         quality = [cv2.IMWRITE_JPEG_QUALITY, np.random.randint(30, 101)]
         decoded = cv2.imdecode(cv2.imencode(".jpg", image[..., ::-1], quality)[1], cv2.IMREAD_COLOR)
         image = cv2.cvtColor(np.asarray(decoded), cv2.COLOR_BGR2RGB)
     return image
 
 
-def mix(batch: Any, settings: Any) -> float:
-    """Blend each image of a batch with the one before it, in place. Returns the share that stays its own."""
-    others = batch.roll(1, 0)
-    if settings.MIXUP and not (settings.CUTMIX and chance(0.5)):
-        own = float(np.random.beta(settings.MIXUP, settings.MIXUP))
-        batch.lerp_(others, 1 - own)
-        return own
-    size = np.array(batch.shape[2:])
-    height, width = (size * np.random.beta(settings.CUTMIX, settings.CUTMIX) ** 0.5).round().astype(int)
+def mixup_or_cutmix(images: "Tensor", augment: EasyDict) -> float:
+    """Mix each image of a batch with the one before it, in place, and return the share that is kept of it."""
+    others = images.roll(1, 0)
+    if augment.MIXUP and not (augment.CUTMIX and chance(0.5)):
+        kept_share = float(np.random.beta(augment.MIXUP, augment.MIXUP))
+        images.lerp_(others, 1 - kept_share)
+        return kept_share
+    size = np.array(images.shape[2:])
+    height, width = (size * np.random.beta(augment.CUTMIX, augment.CUTMIX) ** 0.5).round().astype(int)
     top, left = np.random.randint(size - [height, width] + 1)
-    batch[..., top : top + height, left : left + width] = others[..., top : top + height, left : left + width]
+    images[..., top : top + height, left : left + width] = others[..., top : top + height, left : left + width]
     return float(1 - height * width / size.prod())

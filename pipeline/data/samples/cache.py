@@ -3,46 +3,45 @@
 import math
 import os
 import shutil
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 
 import numpy as np
 
 from pipeline.log import log
+from pipeline.types import Size
 
 SHARED_MEMORY = "/dev/shm"  # on Linux. Docker gives it 64 MB by default
 
 
 class ImageCache:
-    """Each image has a place from the start, filled when it is first read, by whichever process reads it."""
+    """Each image has a slot from the start, which is filled by whichever process first reads it."""
 
-    def __init__(
-        self, sizes: Mapping[int, Sequence[int]], count: int, channels: int, limit_mb: int, shared: bool
-    ) -> None:
+    def __init__(self, sizes: Mapping[int, Size], count: int, channels: int, limit_mb: int, shared: bool) -> None:
         self.channels = channels
-        wanted = min(limit_mb * 2**20, sum(height * width * channels for height, width in sizes.values()))
-        room = int(min(wanted, _shared_room())) if shared else wanted
-        self._lay_out(sizes, count, room)
-        while shared and room and not self._share():
-            room //= 2
-            self._lay_out(sizes, count, room)
-        if room < wanted:
+        requested = min(limit_mb * 2**20, sum(height * width * channels for height, width in sizes.values()))
+        capacity = int(min(requested, _shared_memory_budget())) if shared else requested
+        self._allocate(sizes, count, capacity)
+        while shared and capacity and not self._try_to_share():
+            capacity //= 2
+            self._allocate(sizes, count, capacity)
+        if capacity < requested:
             log.warning(
-                f"shared memory is short, so the image cache has {room >> 20} MB, not {wanted >> 20}, and loading is "
-                "slower. In Docker, add --shm-size 2g"
+                f"shared memory is short, so the image cache has {capacity >> 20} MB, not {requested >> 20}, and "
+                "loading is slower. In Docker, add --shm-size 2g"
             )
 
-    def _lay_out(self, sizes: Mapping[int, Sequence[int]], count: int, room: int) -> None:
+    def _allocate(self, sizes: Mapping[int, Size], count: int, capacity: int) -> None:
         import torch
 
-        self.places = np.full((count, 3), -1)  # offset, height, width
+        self.slots = np.full((count, 3), -1)  # offset, height, width
         end = 0
-        for image, (height, width) in sizes.items():
-            if end + height * width * self.channels <= room:
-                self.places[image] = end, height, width
+        for image_id, (height, width) in sizes.items():
+            if end + height * width * self.channels <= capacity:
+                self.slots[image_id] = end, height, width
                 end += height * width * self.channels
         self.pixels, self.stamps = torch.empty(end, dtype=torch.uint8), torch.zeros(count, dtype=torch.int64)
 
-    def _share(self) -> bool:
+    def _try_to_share(self) -> bool:
         try:
             self.pixels.share_memory_()
             self.stamps.share_memory_()
@@ -50,22 +49,22 @@ class ImageCache:
             return False
         return True
 
-    def get(self, image: int, stamp: int, read: Callable[[], np.ndarray]) -> np.ndarray:
-        """The image, which must not be changed in place. It is read anew when the file's stamp has changed."""
-        offset, height, width = self.places[image].tolist()
+    def get(self, image_id: int, stamp: int, read: Callable[[], np.ndarray]) -> np.ndarray:
+        """Return the image, reading it anew if its file's stamp has changed. It must not be changed in place."""
+        offset, height, width = self.slots[image_id].tolist()
         if offset < 0:
             return read()
         slot = self.pixels.numpy()[offset : offset + height * width * self.channels].reshape(height, width, -1)
         stamps = self.stamps.numpy()
-        if stamps[image] != stamp or not stamp:
-            fresh = read()
-            if fresh.shape != slot.shape:
-                return fresh
-            slot[:] = fresh
-            stamps[image] = stamp  # last, so that no other worker sees a half-written image
+        if stamps[image_id] != stamp or not stamp:
+            image = read()
+            if image.shape != slot.shape:
+                return image
+            slot[:] = image
+            stamps[image_id] = stamp  # last, so that no other worker sees a half-written image
         return slot
 
 
-def _shared_room() -> float:
-    """Half of what is free, since batches and the next split need some too."""
+def _shared_memory_budget() -> float:
+    """Return half of the free bytes, since batches and the next split need some too."""
     return shutil.disk_usage(SHARED_MEMORY).free / 2 if os.path.isdir(SHARED_MEMORY) else math.inf

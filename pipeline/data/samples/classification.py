@@ -1,62 +1,74 @@
-"""Classification samples: a cropped image and its class's number."""
+"""Classification samples: a cropped image and its class id."""
+
+from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
+from typing_extensions import Self
 
-from pipeline.data.samples import augment
-from pipeline.data.samples.images import ImageDataset, stack
-from pipeline.geometry import Tile, random_crop
+from pipeline.data.samples.augment import mixup_or_cutmix
+from pipeline.data.samples.image_dataset import Batch, FinishBatch, ImageDataset, Preview, Sample
+from pipeline.geometry import random_crop
+
+if TYPE_CHECKING:
+    import torch
 
 
 class ClassificationDataset(ImageDataset):
-    RESIZE, INPUT_SIZE, STRATIFIED = "crop", (224, 224), True
+    RESIZE = "crop"
+    INPUT_SIZE = (224, 224)
+    IS_SINGLE_LABEL = True
     task = "classes"
     augment_keys = (*ImageDataset.augment_keys, "MIN_AREA", "MIXUP", "CUTMIX")
 
-    def select(self, split: str, train: bool) -> None:
-        super().select(split, train)
-        if wanted := self.cfg.PIPELINE.DATA.CLASSES:
-            self.images = self.images[np.isin(self.index.names, wanted)[self.index.labels[self.images]]]
+    def select_split(self, split: str, train: bool) -> None:
+        super().select_split(split, train)
+        if classes := self.cfg.PIPELINE.DATA.CLASSES:
+            self.image_ids = self.image_ids[np.isin(self.index.names, classes)[self.index.labels[self.image_ids]]]
 
     @property
     def targets(self) -> np.ndarray:
-        return self.class_numbers[self.index.labels[self.images]]
+        return self.class_ids[self.index.labels[self.image_ids]]
 
-    def __getitem__(self, index: int) -> tuple[Any, ...]:
-        preprocess, settings = self.preprocess, self.cfg.PIPELINE.AUGMENT
-        image, label = self.scaled_image(index), int(self.class_numbers[self.index.labels[self.images[index]]])
+    @property
+    def mixes_batches(self) -> bool:
+        return bool(self.augment_settings.MIXUP or self.augment_settings.CUTMIX)
+
+    def __getitem__(self, index: int) -> Sample[int]:
+        label = int(self.class_ids[self.index.labels[self.image_ids[index]]])
         if not self.train:
-            return preprocess.normalize(preprocess.place(image)), label, self.truth(index)
-        image = image if preprocess.resize == "crop" else preprocess.place(image)
-        canvas, (height, width) = self.canvas(), preprocess.size
-        canvas.paint(Tile(0, 0, width, height), image, random_crop(image.shape, preprocess.size, settings))
-        return canvas.finish(settings), label
+            return self.to_input(self.load_resized(index)), label, self.truth(index)
+        if self.preprocess.resize == "crop":
+            image = self.load_for_canvas(index)
+        else:
+            image = self.preprocess.place(self.load_resized(index))
+        canvas = self.new_canvas()
+        canvas.paste(self.whole_input, image, random_crop(image.shape, self.preprocess.size, self.augment_settings))
+        return canvas.to_tensor(self.augment_settings), label
 
-    def on_device(self, device: Any, room: float) -> tuple[Any, Any]:
-        mixes = bool(self.cfg.PIPELINE.AUGMENT.MIXUP or self.cfg.PIPELINE.AUGMENT.CUTMIX)
-        why_not = ""
-        if mixes:
-            why_not = "batches are mixed"
-        elif self.preprocess.resize != "crop":
-            why_not = "DATA.RESIZE is not crop"
-        view, finish = self.finished_on(device, room, why_not)
-        view.normalises = mixes
-        return view, finish
-
-    def shown(self, index: int) -> tuple[np.ndarray, dict[str, Any]]:
-        image, label, *_ = self[index]
-        return self.preprocess.denormalize(image), {"labels": [self.classes[label]]}
-
-    def collate_fn(self, samples: Sequence[tuple[Any, ...]]) -> tuple[Any, ...]:
-        """After mixup or cutmix, the targets are each class's share instead of a number."""
-        import torch
+    def collate_fn(self, samples: Sequence[Sample[torch.Tensor | int]]) -> Batch:
+        """Return a batch. After mixup or cutmix, its targets are each class's share instead of an id."""
         from torch.nn.functional import one_hot
 
-        images, labels, *truths = zip(*samples, strict=True)
-        batch, targets, settings = stack(images), torch.tensor(labels), self.cfg.PIPELINE.AUGMENT
-        if self.train and self.mixes_samples and (settings.MIXUP or settings.CUTMIX):
-            own, shares = augment.mix(batch, settings), one_hot(targets, len(self.classes)).float()
-            targets = own * shares + (1 - own) * shares.roll(1, 0)
-        return batch, targets, *map(list, truths)
+        images, targets, *truths = super().collate_fn(samples)
+        if self.train and self.mixes_batches and not self.is_calm_finish:
+            kept_share = mixup_or_cutmix(images, self.augment_settings)
+            targets = one_hot(targets, len(self.classes)).float()
+            targets = kept_share * targets + (1 - kept_share) * targets.roll(1, 0)
+        return images, targets, *truths
+
+    def on_device(self, device: torch.device, room: float) -> tuple[Self, FinishBatch]:
+        obstacle = ""
+        if self.mixes_batches:
+            obstacle = "batches are mixed"
+        elif self.preprocess.resize != "crop":
+            obstacle = "DATA.RESIZE is not crop"
+        dataset, finish_batch = self.augment_on_device(device, room, obstacle)
+        dataset.normalises = self.mixes_batches
+        return dataset, finish_batch
+
+    def shown(self, index: int) -> Preview:
+        image, label = self[index][:2]
+        return self.preprocess.denormalize(image), {"labels": [self.classes[label]]}

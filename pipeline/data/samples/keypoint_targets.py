@@ -2,116 +2,112 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Hashable, Iterable, Sequence
 
 from pipeline.data.folder.tree import Tree
 from pipeline.data.formats.entry import Entry
 from pipeline.data.formats.shapes import AREAS, BOX, POINT, SKELETON, Shape, numbered
-from pipeline.data.samples.targets import Unused
+from pipeline.data.samples.targets import keep_shapes
 
-UNBOXED = "object"  # the class of single points that have no shape around them
+UNBOXED_CLASS = "object"  # of single points that have no shape around them
 NO_BOX = (0.0, 0.0, 0.0, 0.0)  # the index, which knows the image's size, then makes one around the points
-NO_LABEL = (0, 0, 0)
+UNLABELLED_POINT = (0, 0, 0)
 
 
-def as_keypoints(entries: Iterable[Entry], tree: Tree, model_points: Sequence[str]) -> list[Entry]:
-    """Settles `tree.legend.points`, in the order of `model_points` if they are the same names."""
-    entries, unused = list(entries), Unused()
-    loose = {shape.label for entry in entries for shape in entry.shapes if shape.kind == POINT}
-    for entry in entries:
-        unused.keep_only(entry, {*AREAS, POINT, SKELETON})
-        _gather(entry, tree, each_alone=len(loose) == 1)
-    unused.report(tree)
+def to_keypoints(entries: Iterable[Entry], tree: Tree, model_points: Sequence[str]) -> list[Entry]:
+    """Return entries of objects with points, and set `tree.legend.points`, in the model's order if the names match."""
+    entries, legend = list(entries), tree.legend
+    single_points = {shape.label for entry in entries for shape in entry.shapes if shape.kind == POINT}
+    for entry in keep_shapes(entries, tree, {*AREAS, POINT, SKELETON}):
+        _assign_points(entry, tree, point_is_object=len(single_points) == 1)
     used = {label for entry in entries for label in entry.labels}
-    tree.legend.classes = [name for name in tree.legend.classes if name in used or name not in loose]
-    names = _names_in_order(entries, tree, loose, model_points)
+    legend.classes = [name for name in legend.classes if name in used or name not in single_points]
+    names = _order_point_names(entries, tree, single_points, model_points)
     for entry in entries:
-        points = (shape.points or {} for shape in entry.shapes)
-        entry.points = [[value for name in names for value in own.get(name, NO_LABEL)] for own in points]
+        objects = (shape.points or {} for shape in entry.shapes)
+        entry.points = [[value for name in names for value in points.get(name, UNLABELLED_POINT)] for points in objects]
     # Points that the data only numbers take the model's names.
-    is_renamed = names == numbered(len(model_points))
-    tree.legend.points = list(model_points) if is_renamed else names
-    renamed = dict(zip(names, tree.legend.points, strict=True))
-    tree.legend.mirror = {renamed[a]: renamed[b] for a, b in tree.legend.mirror.items() if {a, b} <= renamed.keys()}
+    legend.points = list(model_points) if names == numbered(len(model_points)) else names
+    renamed = dict(zip(names, legend.points, strict=True))
+    legend.mirror = {renamed[a]: renamed[b] for a, b in legend.mirror.items() if {a, b} <= renamed.keys()}
     return entries
 
 
-def _names_in_order(entries: list[Entry], tree: Tree, loose: set[str], model_points: Sequence[str]) -> list[str]:
-    lists = dict(tree.legend.point_lists)
+def _order_point_names(
+    entries: list[Entry], tree: Tree, single_points: set[str], model_points: Sequence[str]
+) -> list[str]:
+    skeletons = dict(tree.legend.point_lists)  # each list of names, and a file that has it
     for entry in entries:
         for shape in entry.shapes:
-            if shape.points and loose.isdisjoint(shape.points):
-                lists.setdefault(tuple(shape.points), entry.label_file)
-    if not lists:  # single points, of which some need not occur in this data
-        return list(model_points) if loose and loose <= set(model_points) else sorted(loose, key=_natural)
-    (first, first_file), *others = lists.items()
-    for names, file in lists.items():
+            if shape.points and single_points.isdisjoint(shape.points):
+                skeletons.setdefault(tuple(shape.points), entry.label_file)
+    if not skeletons:  # some of the model's single points need not occur in this data
+        fits_model = single_points and single_points <= set(model_points)
+        return list(model_points) if fits_model else sorted(single_points, key=_natural_sort_key)
+    (first, first_file), *others = skeletons.items()
+    for names, file in skeletons.items():
         if len(set(names)) < len(names):
             tree.report(file, None, f"two of its keypoints have one name: {', '.join(names)}")
     for names, file in others:
         if set(names) != set(first):
-            theirs = f"{first_file} has {len(first)}: {', '.join(first)}"
-            tree.report(
-                file, None, f"here are {len(names)} keypoints, {', '.join(names)}, but {theirs}. A model has one list"
-            )
-    if strays := sorted(loose - set(first)):
+            message = f"here are {len(names)} keypoints, {', '.join(names)}, but {first_file} has {len(first)}"
+            tree.report(file, None, f"{message}: {', '.join(first)}. A model has one list")
+    if strays := sorted(single_points - set(first)):
         tree.report(first_file, None, f"the single points {', '.join(strays)} are not among {', '.join(first)}")
     return list(model_points if set(model_points) == set(first) else first)
 
 
-def _gather(entry: Entry, tree: Tree, each_alone: bool) -> None:
-    """Gives each point to its object. With `each_alone`, a point that belongs to nothing is an object by itself."""
-    areas = [shape for shape in entry.shapes if shape.kind in AREAS]
-    if len(areas) == len(entry.shapes):
+def _assign_points(entry: Entry, tree: Tree, point_is_object: bool) -> None:
+    """Give each point to its object. With `point_is_object`, a point that belongs to nothing is an object itself."""
+    objects = [shape for shape in entry.shapes if shape.kind in AREAS]
+    if len(objects) == len(entry.shapes):
         return
-    unboxed: dict[Any, list[Shape]] = defaultdict(list)
-    for number, shape in enumerate(entry.shapes):
+    unboxed: dict[Hashable, list[Shape]] = defaultdict(list)
+    for row, shape in enumerate(entry.shapes):
         if shape.kind in AREAS:
             continue
-        owners = _owners(shape, areas)
+        owners = _find_owners(shape, objects)
         if len(owners) == 1:
             _add_points(owners[0], shape, entry, tree)
-        elif shape.kind == SKELETON or (each_alone and shape.group is None and not areas):
-            unboxed["alone", number].append(shape)
-        elif owners or (areas and shape.group is None):
+        elif shape.kind == SKELETON or (point_is_object and shape.group is None and not objects):
+            unboxed["alone", row].append(shape)
+        elif owners or (objects and shape.group is None):
             x, y, _ = (shape.points or {})[shape.label]
             message = f"it isn't clear whose point {shape.label} at {x:g}, {y:g} is; give it its object's group id"
             tree.report(entry.label_file, None, message)
         else:
             unboxed["group", shape.group].append(shape)
     for parts in unboxed.values():
-        areas.append(Shape(BOX, parts[0].label if parts[0].kind == SKELETON else UNBOXED, NO_BOX))
+        objects.append(Shape(BOX, parts[0].label if parts[0].kind == SKELETON else UNBOXED_CLASS, NO_BOX))
         for part in parts:
-            _add_points(areas[-1], part, entry, tree)
-    entry.shapes = areas
-    entry.labels = [shape.label for shape in areas]
+            _add_points(objects[-1], part, entry, tree)
+    entry.shapes = objects
+    entry.labels = [shape.label for shape in objects]
 
 
-def _owners(shape: Shape, areas: list[Shape]) -> list[Shape]:
-    """The areas of its group or, with no group, those that it lies in."""
+def _find_owners(shape: Shape, objects: list[Shape]) -> list[Shape]:
+    """Return the objects of the shape's group or, if it has no group, those that it lies in."""
     if shape.group is not None:
-        return [area for area in areas if area.group == shape.group]
+        return [owner for owner in objects if owner.group == shape.group]
     if shape.kind == SKELETON:  # it has a class of its own, and needs no box
-        areas = [area for area in areas if area.label == shape.label and not area.points]
-    elif len(areas) == 1:
-        return areas
-    places = [(x, y) for x, y, visibility in (shape.points or {}).values() if visibility]
-    return [area for area in areas if all(_holds(area.box, x, y) for x, y in places)]
+        objects = [owner for owner in objects if owner.label == shape.label and not owner.points]
+    elif len(objects) == 1:
+        return objects
+    points = [(x, y) for x, y, visibility in (shape.points or {}).values() if visibility]
+    return [owner for owner in objects if all(_contains(owner.box, x, y) for x, y in points)]
 
 
-def _holds(box: Sequence[float], x: float, y: float) -> bool:
+def _contains(box: Sequence[float], x: float, y: float) -> bool:
     return box[0] <= x <= box[2] and box[1] <= y <= box[3]
 
 
 def _add_points(owner: Shape, part: Shape, entry: Entry, tree: Tree) -> None:
-    own, new = owner.points or {}, part.points or {}
-    if own.keys() & new.keys():
+    old, new = owner.points or {}, part.points or {}
+    if old.keys() & new.keys():
         message = "an object has two points of one name; give each point its own name, and each object a group id"
         tree.report(entry.label_file, None, message)
-    owner.points = own | new
+    owner.points = old | new
 
 
-def _natural(name: str) -> list[str]:
-    """So that 2 comes before 10."""
+def _natural_sort_key(name: str) -> list[str]:
     return [part.zfill(20) if part.isdecimal() else part for part in re.split(r"(\d+)", name)]

@@ -1,9 +1,12 @@
-"""Unlabelled photos, and a training set made of what a teacher says of them."""
+"""Unlabelled photos, and a training set made of a teacher's pseudo-labels for them."""
+
+from __future__ import annotations
 
 import copy
 from collections.abc import Callable, Mapping
+from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -16,21 +19,27 @@ from pipeline.data.formats.shapes import TAG
 from pipeline.errors import UsageError
 from pipeline.log import log
 from pipeline.tasks.registry import TASKS
-from pipeline.types import PseudoLabel
+from pipeline.types import ImageSource, PseudoLabel, Size
 
-Sample = tuple[Any, Any]
-STRONGER, STRONGEST = {"COLOR": 2.0, "SCALE": 1.5}, 0.9  # factors for keys under AUGMENT, and their limit
-BLEND_WEIGHTS = 0.4, 0.6
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from pipeline.data.samples.image_dataset import ImageDataset
+
+TrainSample = tuple["Tensor", "Tensor"]
+STRONG_AUGMENT_FACTORS = {"COLOR": 2.0, "SCALE": 1.5}
+MAX_STRENGTH = 0.9  # that those factors may give
+MIXUP_WEIGHTS = 0.4, 0.6
 
 
-class Unlabelled:
+class PhotoPool:
     """The photos under a folder. Any that can't be read are counted and left out."""
 
     def __init__(self, root: Path, max_megapixels: float) -> None:
         if not root.is_dir():
             raise UsageError(f"DATA.UNLABELLED: {root} is not a folder")
         self.tree, self.store = Tree(root), Store(root)
-        self.sizes: dict[str, tuple[int, int]] = {}
+        self.sizes: dict[str, Size] = {}
         unreadable = []
         for file in filter(is_image, self.tree.photos()):
             try:
@@ -41,59 +50,50 @@ class Unlabelled:
             log.warning(f"{len(unreadable)} unlabelled photos can't be read and are left out, such as {unreadable[0]}")
         if not self.sizes:
             raise UsageError(f"DATA.UNLABELLED: {root} holds no photos")
+        self.files = list(self.sizes)
 
-    @property
-    def files(self) -> list[str]:
-        return list(self.sizes)
-
-    def source(self, file: str) -> str:
+    def source(self, file: str) -> ImageSource:
         return self.store.source(file)
 
-    def harder(self, labelled: Any) -> Any:
-        """The model must find a photo harder than its teacher did, to learn from it. What is off stays off."""
-        other = copy.copy(labelled)
-        other.cfg = copy.deepcopy(labelled.cfg)
-        vars(other).pop("augment_settings", None)
-        augment = other.cfg.PIPELINE.AUGMENT
-        for key, factor in STRONGER.items():
-            augment[key] = max(augment[key], min(augment[key] * factor, STRONGEST))
+    def harder(self, labelled: ImageDataset) -> ImageDataset:
+        """Return the dataset with strong augmentation, since a student learns only from what it finds harder."""
+        dataset = copy.copy(labelled)
+        dataset.cfg = copy.deepcopy(labelled.cfg)
+        augment = dataset.cfg.PIPELINE.AUGMENT
+        for key, factor in STRONG_AUGMENT_FACTORS.items():  # what is off stays off
+            augment[key] = max(augment[key], min(augment[key] * factor, MAX_STRENGTH))
         augment.MIN_AREA = augment.MIN_AREA**2
-        return other
+        return dataset
 
-    def blended(self, sample: Sample, draw: Callable[[], Sample]) -> Sample:
+    def blended(self, sample: TrainSample, draw: Callable[[], TrainSample]) -> TrainSample:
         return sample  # a photo can't be of two classes
 
-    def taught(self, lessons: Mapping[str, PseudoLabel], like: Any) -> Any:
-        entries = (self._entry(file, lesson, like) for file, lesson in lessons.items())
-        index = Index(entries, self.tree, self.store, like.cfg.PIPELINE.DATA, decode=False)
-        return like.with_index(index)
+    def taught(self, pseudo_labels: Mapping[str, PseudoLabel], like: ImageDataset) -> ImageDataset:
+        entries = (self._make_entry(file, pseudo_label, like) for file, pseudo_label in pseudo_labels.items())
+        return like.with_index(Index(entries, self.tree, self.store, like.cfg.PIPELINE.DATA, decode=False))
 
-    def _entry(self, file: str, lesson: PseudoLabel, like: Any) -> Entry:
+    def _make_entry(self, file: str, pseudo_label: PseudoLabel, like: ImageDataset) -> Entry:
         to_shapes = TASKS[like.task].to_shapes
         assert to_shapes
-        sure, unsure = (
-            to_shapes.convert(lesson[part], self.sizes[file], like.classes, like.legend.points)
-            if part in lesson
-            else []
-            for part in ("sure", "unsure")
-        )
+        context = self.sizes[file], like.classes, like.legend.points
+        sure = to_shapes.convert(pseudo_label["sure"], *context)
+        unsure = to_shapes.convert(pseudo_label["unsure"], *context) if "unsure" in pseudo_label else []
         entry = Entry(file, "", labels=[shape.label for shape in sure + unsure])
         entry.shapes = [shape for shape in sure + unsure if shape.kind != TAG]
-        entry.details = {"difficult": [0.0] * len(sure) + [1.0] * len(unsure)}  # which training passes over
+        entry.details = {"difficult": [0.0] * len(sure) + [1.0] * len(unsure)}  # which training ignores
         outlines = (shape.outline for shape in entry.shapes if shape.outline)
         entry.outlines = [[outline] if isinstance(outline, dict) else outline for outline in outlines]
-        points = (shape.points.values() for shape in entry.shapes if shape.points)
-        entry.points = [[value for point in own for value in point] for own in points]
+        entry.points = [list(chain(*shape.points.values())) for shape in entry.shapes if shape.points]
         return entry
 
 
-class UnlabelledScenes(Unlabelled):
-    """For datasets whose targets have a row for each object."""
+class DetectionPool(PhotoPool):
+    """Photos for a dataset whose targets have a row for each object."""
 
-    def blended(self, sample: Sample, draw: Callable[[], Sample]) -> Sample:
-        """Two samples, one seen through the other. That keeps a model from learning its teacher's mistakes by heart."""
+    def blended(self, sample: TrainSample, draw: Callable[[], TrainSample]) -> TrainSample:
+        """Return the mixup of two samples, which keeps a student from learning its teacher's mistakes by heart."""
         import torch
 
         (image, targets), (other_image, other_targets) = sample, draw()
-        blend = image.float().lerp(other_image.float(), np.random.uniform(*BLEND_WEIGHTS))
-        return blend.to(image.dtype), torch.cat([targets, other_targets])
+        mixed = image.float().lerp(other_image.float(), np.random.uniform(*MIXUP_WEIGHTS))
+        return mixed.to(image.dtype), torch.cat([targets, other_targets])

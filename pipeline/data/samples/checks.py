@@ -1,0 +1,87 @@
+"""The checks that every built-in dataset makes of its classes and images. They report to the tree."""
+
+import hashlib
+import json
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path
+from textwrap import shorten
+
+import numpy as np
+from easydict import EasyDict
+
+from pipeline.data.folder.index import Index
+from pipeline.data.folder.names import split_name
+from pipeline.data.folder.tree import Tree
+from pipeline.errors import Problem, suggest
+
+
+def check_class_names(tree: Tree, index: Index, classes: Sequence[str], is_single_label: bool) -> None:
+    """Warn of classes that differ only in case, and of names in DATA.CLASS_MAP that the data lacks."""
+    spellings = defaultdict(list)
+    for name in classes:
+        spellings[name.casefold()].append(name)
+    for first, *others in spellings.values():
+        if others:
+            class_map = json.dumps(dict.fromkeys(others, first), ensure_ascii=False)
+            advice = f"DATA.CLASS_MAP: {class_map} makes them one class"
+            tree.report("", None, f"{first} and {', '.join(others)} differ only in case; {advice}", fatal=False)
+    written = [*tree.legend.classes, *index.written_names]
+    for name in tree.class_map:
+        was_never_indexed = is_single_label and tree.renamed(name) is None  # its images were dropped with it
+        if name not in (*written, "*", *tree.class_map.values()) and not was_never_indexed:
+            tree.report("", None, f"DATA.CLASS_MAP: the data has no {name}{suggest(name, written)}", fatal=False)
+
+
+def check_class_coverage(
+    tree: Tree, classes: Sequence[str], split_classes: Mapping[str, Collection[str]], data: EasyDict
+) -> None:
+    """Compare the classes of each split with those of training, and the data's with DATA.CLASSES."""
+    trained = split_classes.get(split_name(data.TRAIN_SPLIT))
+    if trained is not None:
+        for split, names in split_classes.items():
+            if untrained := [name for name in names if name not in trained]:
+                tree.report("", None, f"{split} has classes that training lacks: {', '.join(untrained)}", fatal=False)
+    if not (classes and data.CLASSES):
+        return
+    if absent := [name for name in data.CLASSES if name not in classes]:
+        message = f"the data has no {', '.join(absent)} of DATA.CLASSES; its classes are {', '.join(classes)}"
+        tree.report("", None, message, fatal=len(absent) == len(data.CLASSES))
+    if left_out := [name for name in classes if name not in data.CLASSES]:
+        tree.report("", None, f"labels that are not in DATA.CLASSES are left out: {', '.join(left_out)}", fatal=False)
+
+
+def check_learnable(
+    tree: Tree, classes: Sequence[str], learnable_by_cause: Mapping[str, Collection[str]], fatal: bool
+) -> Problem | None:
+    """Report the classes that training has nothing to learn from. If that is all of them, return the problem."""
+    causes = []
+    for cause, learnable in learnable_by_cause.items():
+        if lacking := [name for name in classes if name not in learnable]:
+            causes.append(f"{shorten(', '.join(lacking), 300)}: {cause}")
+            classes = [name for name in classes if name in learnable]
+    if not causes:
+        return None
+    message = f"training has nothing to learn from {'for these classes' if classes else 'at all'}. {'; '.join(causes)}"
+    tree.report("", None, message, fatal=fatal and not classes)
+    return None if classes else tree.problems[-1]
+
+
+def check_duplicates(tree: Tree, index: Index, splits: Mapping[str, np.ndarray], is_single_label: bool) -> None:
+    """Warn of the same image in two splits, or under two classes."""
+    first_seen: dict[bytes, tuple[int, str]] = {}
+    for split, image_ids in splits.items():
+        for image_id in image_ids.tolist():
+            source = index.store.source(index.files[image_id])
+            content = Path(source).read_bytes() if isinstance(source, str) else bytes(source)
+            first_id, first_split = first_seen.setdefault(hashlib.sha256(content).digest(), (image_id, split))
+            if first_id == image_id:
+                continue
+            conflicts = []
+            if first_split != split:
+                conflicts.append(f"in both {first_split} and {split}")
+            if is_single_label and index.truth(first_id).labels != index.truth(image_id).labels:
+                conflicts.append("under two classes")
+            if conflicts:
+                message = f"the same image as {index.files[first_id]}, {' and '.join(conflicts)}"
+                tree.report(index.files[image_id], None, message, fatal=False)

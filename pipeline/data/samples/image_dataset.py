@@ -1,0 +1,379 @@
+"""The base of every built-in dataset: it indexes the folder once, checks it, splits it, and loads its images."""
+
+from __future__ import annotations
+
+import copy
+import gc
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import cached_property, partial
+from itertools import compress
+from pathlib import Path
+from typing import TYPE_CHECKING, ClassVar, TypeVar
+
+import cv2
+import numpy as np
+from easydict import EasyDict
+from typing_extensions import Self, Unpack
+
+from pipeline.config.load import default_config
+from pipeline.data.folder.index import Index
+from pipeline.data.folder.model_labelled import empty_drafts
+from pipeline.data.folder.names import split_name
+from pipeline.data.folder.splitting import settle_splits
+from pipeline.data.folder.stores import Store
+from pipeline.data.folder.tree import Tree
+from pipeline.data.formats.entry import Entry
+from pipeline.data.samples.augment import chance
+from pipeline.data.samples.cache import ImageCache
+from pipeline.data.samples.canvas import Canvas, DeviceImage, WarpRecorder
+from pipeline.data.samples.checks import check_class_coverage, check_class_names, check_duplicates, check_learnable
+from pipeline.data.samples.pseudo_labelled import PhotoPool
+from pipeline.errors import DataError, MissingSplitError, Problem, UsageError
+from pipeline.geometry import Tile, mosaic_tiles, resize
+from pipeline.imaging.images import Preprocess
+from pipeline.log import log
+from pipeline.types import ImageSource, Size, SplitCounts, Survey, Truth
+
+if TYPE_CHECKING:
+    import torch
+    from torch import Tensor
+
+Target = TypeVar("Target")
+Sample = tuple["Tensor", Target] | tuple["Tensor", Target, Truth]  # with the truth outside training
+Batch = tuple["Tensor", "Tensor", Unpack[tuple[list[Truth], ...]]]
+FinishBatch = Callable[[Sequence["Tensor"]], tuple["Tensor", "Tensor"]]
+Preview = tuple[np.ndarray, dict[str, object]]  # RGB pixels, and the targets in the form of an answer
+
+
+class ImageDataset:
+    """A subclass yields entries from `read`, and makes a sample from each in `__getitem__`.
+
+    An `index` argument counts the samples of the selected split. An `image_id` counts the images of all splits.
+    """
+
+    RESIZE: ClassVar[str]  # this and INPUT_SIZE apply where the config sets none
+    INPUT_SIZE: ClassVar[Size]
+    CHANNELS: ClassVar[int] = 3  # of a resized image
+    IS_SINGLE_LABEL: ClassVar[bool] = False  # whether each image has one class, by which splits are stratified
+    TRAINS_ON_ALL_CLASSES: ClassVar[bool] = True
+    task: ClassVar[str]  # a key of TASKS
+    augment_keys: ClassVar[tuple[str, ...]] = ("FLIP", "FLIP_VERTICAL", "COLOR", "SHIFT", "BLUR", "JPEG", "CALM_FINISH")
+    ignored_labels: tuple[str, ...] = ()  # they mark regions to ignore, and are no classes
+    train = True  # until a split is selected, so that the checks see images as training would
+
+    def __init__(self, root: str, train: bool = True, cfg: EasyDict | None = None, split: str | None = None) -> None:
+        self.scan(root, cfg or default_config(), "headers")
+        data = self.cfg.PIPELINE.DATA
+        if split is None:
+            held_out = data.TEST_SPLIT if split_name(data.TEST_SPLIT) in self.index.splits else data.VAL_SPLIT
+            split = data.TRAIN_SPLIT if train else held_out
+        if faults := [problem for problem in self.survey.problems if problem.fatal]:
+            raise DataError(faults)
+        self.select_split(split, train)
+
+    @classmethod
+    def inspect(cls, root: str, cfg: EasyDict, depth: str) -> Self:
+        """Return the dataset with its `survey`, whatever faults that holds. `depth` is labels, headers or pixels."""
+        dataset = cls.__new__(cls)
+        dataset.scan(root, cfg, depth)
+        return dataset
+
+    # Indexing and checking.
+
+    def read(self, tree: Tree) -> Iterable[Entry]:
+        """Yield each image with its labels, and report faults to the tree. It may replace `store`."""
+        raise NotImplementedError
+
+    def require_folder(self) -> None:
+        if not self.root.is_dir():
+            raise UsageError(f"{self.root} is a file; give the dataset's folder, and unpack an archive first")
+
+    def scan(self, root: str, cfg: EasyDict, depth: str) -> None:
+        """Read the folder into `index`, split it, and put what was found into `survey`."""
+        self.cfg, self.root, self.depth = cfg, Path(root).expanduser(), depth
+        if not self.root.exists():
+            raise UsageError(f"the data {self.root} doesn't exist; give its folder with --data DIR")
+        data = cfg.PIPELINE.DATA
+        used_splits = [split_name(name) for name in (data.TRAIN_SPLIT, data.VAL_SPLIT, data.TEST_SPLIT)]
+        tree = Tree(self.root, [*used_splits, *cfg.PIPELINE.TEST.SETS], data.CLASS_MAP)
+        tree.needs_images = depth != "labels"
+        self.store, self.legend = Store(self.root), tree.legend
+        with _gc_paused():
+            entries = self.read(tree)
+            if self.IS_SINGLE_LABEL:  # an image whose one class is dropped goes too
+                entries = (entry for entry in entries if tree.renamed(entry.labels[0]) is not None)
+            self.index = index = Index(entries, tree, self.store, data, decode=depth == "pixels")
+        if not len(index.labels) and not _has_faults(tree):
+            warnings = [problem.message.removesuffix(" (this is the first)") for problem in tree.problems]
+            tree.report("", None, "; ".join(["no image here has labels that this task can use", *warnings[:3]]))
+        made_split = None
+        if depth == "labels" and not index.has_images and list(index.splits) == [""]:
+            index.splits = {used_splits[2]: index.splits[""]}  # labels alone can't have been trained on: score them all
+        elif not _has_faults(tree):
+            made_split = settle_splits(index, tree, cfg, self.IS_SINGLE_LABEL)
+        self.survey = self._make_survey(tree, used_splits, made_split)
+
+        splits = {name: index.splits[name] for name in used_splits if name in index.splits}
+        check_class_names(tree, index, self.survey.classes, self.IS_SINGLE_LABEL)
+        if self.TRAINS_ON_ALL_CLASSES:
+            counts = self.survey.splits
+            split_classes = {name: counts[name]["classes"] for name in used_splits if name in counts}
+            check_class_coverage(tree, self.survey.classes, split_classes, data)
+        self.check(tree, splits)
+        self.nothing_to_learn = self._check_learnable(tree, splits.get(used_splits[0]))
+        self.extend_index()
+
+    def _make_survey(self, tree: Tree, used_splits: list[str], made_split: dict[str, list[str]] | None) -> Survey:
+        index, legend = self.index, self.legend
+        names = dict.fromkeys([*map(tree.renamed, legend.classes), *sorted(index.names)])
+        other_splits = [name for name in index.splits if name != "trainval"]  # which only repeats train and val
+        splits = [name for name in dict.fromkeys([*used_splits, *other_splits]) if name in index.splits]
+        height, width = np.median(index.sizes, 0).astype(int).tolist() if len(index.sizes) else (0, 0)
+        return Survey(
+            classes=[name for name in names if name is not None and name not in self.ignored_labels],
+            splits={name or "all": self._count_split(index.splits[name]) for name in splits},
+            problems=tree.problems,  # the same list, so later checks add to it
+            made_split=made_split,
+            category_ids={tree.renamed(name) or name: number for name, number in legend.category_ids.items()},
+            fingerprint=index.fingerprint(),
+            points=legend.points,
+            photo_size=(height, width),
+            model_labelled=set(compress(index.files, index.is_model_labelled)),
+        )
+
+    def _count_split(self, image_ids: np.ndarray) -> SplitCounts:
+        counts = {name: n for name, n in self.index.count_labels(image_ids).items() if name not in self.ignored_labels}
+        boxes = sum(counts.values()) if len(self.index.boxes) else 0
+        if drafts := int(self.index.is_model_labelled[image_ids].sum()):
+            return SplitCounts(images=len(image_ids), boxes=boxes, model_labelled=drafts, classes=counts)
+        return SplitCounts(images=len(image_ids), boxes=boxes, classes=counts)
+
+    def check(self, tree: Tree, splits: dict[str, np.ndarray]) -> None:
+        """Report further faults to the tree. `splits` has the image ids of training, validation and test."""
+        if self.depth == "pixels":
+            check_duplicates(tree, self.index, splits, self.IS_SINGLE_LABEL)
+
+    def _check_learnable(self, tree: Tree, train_ids: np.ndarray | None) -> Problem | None:
+        if train_ids is None or self.depth == "labels" or _has_faults(tree):
+            return None
+        classes = [name for name in self.survey.classes if name in self.classes and self.needs_labels(name)]
+        # Such data can still be tested on, so only the check and training itself refuse it.
+        return check_learnable(tree, classes, self.learnable_classes(train_ids), fatal=self.depth == "pixels")
+
+    def learnable_classes(self, image_ids: np.ndarray) -> dict[str, Collection[str]]:
+        """Return each cause that can leave a class with nothing to learn from, with the classes that escape it."""
+        return {"no annotations": self.index.count_labels(image_ids)}
+
+    def needs_labels(self, name: str) -> bool:
+        """Return whether the training split should have labels of that class."""
+        return True
+
+    def extend_index(self) -> None:
+        """Add to a new index whatever else the samples need."""
+
+    # Splits.
+
+    def select_split(self, split: str, train: bool) -> None:
+        splits, name = self.index.splits, split_name(split)
+        if name not in splits and name != "all":
+            listed = ", ".join(splits) or "none"
+            raise MissingSplitError(f"{self.root} has no labelled split {split!r}; it has {listed}")
+        if train and self.nothing_to_learn:
+            raise DataError([self.nothing_to_learn])
+        self.image_ids = splits[name] if name in splits else np.arange(len(self.index.files))
+        if train or name == split_name(self.cfg.PIPELINE.DATA.TRAIN_SPLIT):
+            self.image_ids = self.image_ids[~empty_drafts(self.index)[self.image_ids]]
+        self.train, self.progress = train, 0.0
+        self.image_cache: ImageCache | None = None
+        self.cached_indices: np.ndarray | None = None  # if the cache has only this process's part
+        self.device_images: dict[int, DeviceImage] = {}  # all of them, or none
+        self.normalises = True  # if not, training samples have 8-bit pixels
+
+    def view(self, split: str, train: bool) -> Self:
+        dataset = copy.copy(self)
+        dataset.select_split(split, train)
+        return dataset
+
+    def subset(self, indices: Sequence[int]) -> Self:
+        dataset = copy.copy(self)
+        dataset.image_ids = self.image_ids[list(indices)]
+        dataset.image_cache = dataset.cached_indices = None
+        return dataset
+
+    def unlabelled(self, root: Path) -> PhotoPool:
+        return PhotoPool(root, self.cfg.PIPELINE.DATA.MAX_MEGAPIXELS)
+
+    def with_index(self, index: Index) -> Self:
+        """Return a training set whose samples are made in the same way, from other photos and labels."""
+        dataset = copy.copy(self)
+        dataset.index, dataset.store = index, index.store
+        with suppress(AttributeError):
+            del dataset.class_ids  # cached for the old index
+        dataset.extend_index()
+        dataset.select_split("all", train=True)
+        dataset.normalises = self.normalises
+        return dataset
+
+    def __len__(self) -> int:
+        return len(self.image_ids)
+
+    # Labels.
+
+    @property
+    def classes(self) -> list[str]:
+        return self.cfg.PIPELINE.DATA.CLASSES or self.survey.classes
+
+    @cached_property
+    def class_ids(self) -> np.ndarray:
+        """For each of the index's names, its place in `classes`, or -1."""
+        ids = {name: class_id for class_id, name in enumerate(self.classes)}
+        return np.array([ids.get(name, -1) for name in self.index.names])
+
+    def class_ids_in(self, index: int) -> np.ndarray:
+        """Return the class id, or -1, of each of a sample's labels."""
+        return self.class_ids[self.index.labels[self.index.rows(self.image_ids[index])]]
+
+    def truth(self, index: int) -> Truth:
+        return self.index.truth(self.image_ids[index])
+
+    def truths(self) -> Iterator[Truth]:
+        return map(self.truth, range(len(self)))
+
+    # Images.
+
+    @cached_property
+    def preprocess(self) -> Preprocess:
+        cv2.setNumThreads(0)  # its threads would fight the loader workers and torch's for the cores
+        return Preprocess.from_config(self.cfg, self.INPUT_SIZE, self.RESIZE)
+
+    def source(self, index: int) -> ImageSource:
+        return self.store.source(self.index.files[self.image_ids[index]])
+
+    def resized_size(self, size: Sequence[int]) -> Size:
+        """Return what an image of that size is resized to, before anything else is done to it."""
+        return self.preprocess.scaled_size(size)
+
+    def _resized_sizes(self, image_ids: np.ndarray) -> dict[int, Size]:
+        return {image_id: self.resized_size(self.index.sizes[image_id].tolist()) for image_id in image_ids.tolist()}
+
+    def read_resized(self, image_id: int) -> np.ndarray:
+        image = self.store.read(self.index.files[image_id])
+        return resize(image, self.resized_size(image.shape))
+
+    def load_resized(self, index: int) -> np.ndarray:
+        """Return a sample's resized image, through the cache if there is one."""
+        image_id = self.image_ids[index]
+        if self.image_cache is None:
+            return self.read_resized(image_id)
+        stamp = self.store.stamp(self.index.files[image_id])
+        if mask_file := self.index.masks[image_id]:
+            stamp ^= self.store.stamp(mask_file)
+        return self.image_cache.get(image_id, stamp, partial(self.read_resized, image_id))
+
+    def cache(self, indices: Sequence[int]) -> None:
+        data, sizes = self.cfg.PIPELINE.DATA, self._resized_sizes(self.image_ids[list(indices)])
+        self.image_cache = ImageCache(sizes, len(self.index.files), self.CHANNELS, data.CACHE_MB, data.NUM_WORKERS > 0)
+        self.cached_indices = np.array(indices) if 0 < len(indices) < len(self) else None
+
+    def to_input(self, resized: np.ndarray) -> Tensor:
+        """Return a resized image as the network's input, with no augmentation."""
+        return self.preprocess.normalize(self.preprocess.place(resized))
+
+    def collate_fn(self, samples: Sequence[Sample[Tensor | int]]) -> Batch:
+        import torch
+
+        images, targets, *truths = map(list, zip(*samples, strict=True))
+        # The pixels are in channels-last order already, and stay so.
+        inputs = torch.stack([image.permute(1, 2, 0) for image in images]).permute(0, 3, 1, 2)
+        return inputs, self.stack_targets(targets) if torch.is_tensor(targets[0]) else torch.tensor(targets), *truths
+
+    def stack_targets(self, targets: list[Tensor]) -> Tensor:
+        import torch
+
+        return torch.stack(targets)
+
+    # Augmentation.
+
+    @property
+    def augment_settings(self) -> EasyDict:
+        return self.cfg.PIPELINE.AUGMENT
+
+    @property
+    def is_symmetric(self) -> bool:
+        return self.augment_settings.FLIP > 0
+
+    def set_progress(self, progress: float) -> None:
+        self.progress = progress
+
+    @property
+    def is_calm_finish(self) -> bool:
+        """Whether training is in its last part, which has no mosaic, mixup or cutmix."""
+        return self.progress >= 1 - self.cfg.PIPELINE.AUGMENT.CALM_FINISH
+
+    @property
+    def whole_input(self) -> Tile:
+        height, width = self.preprocess.size
+        return Tile(0, 0, width, height)
+
+    def any_index(self) -> int:
+        """Return a random sample to mix in, from this process's own part if it has one."""
+        if self.cached_indices is None:
+            return np.random.randint(len(self))
+        return int(np.random.choice(self.cached_indices))
+
+    def random_mosaic(self, index: int) -> Iterator[tuple[Tile, int]]:
+        """Yield each tile of a training sample with the sample to fill it from: a mosaic's four, or just one."""
+        is_mosaic = not self.is_calm_finish and chance(self.cfg.PIPELINE.AUGMENT.MOSAIC)
+        first, *others = mosaic_tiles(self.preprocess.size) if is_mosaic else [self.whole_input]
+        yield first, index
+        for tile in others:
+            yield tile, self.any_index()
+
+    def new_canvas(self) -> Canvas | WarpRecorder:
+        return WarpRecorder() if self.device_images else Canvas(self.preprocess, self.normalises)
+
+    def load_for_canvas(self, index: int) -> np.ndarray | DeviceImage:
+        """Return a sample's resized image, or what stands for it if the images lie on the device."""
+        return self.device_images[self.image_ids[index]] if self.device_images else self.load_resized(index)
+
+    def augment_on_device(
+        self, device: torch.device, room: float, obstacle: str = "", padding_label: int | None = None
+    ) -> tuple[Self, FinishBatch]:
+        """Serve `on_device`: upload the images or, if there is an obstacle, let the workers send 8-bit pixels.
+
+        Each class that makes samples has its own `on_device`, since the trainer trusts none that is inherited.
+        """
+        from pipeline.data.samples.device_augment import DeviceAugmenter, upload_images
+
+        sizes = self._resized_sizes(self.image_ids)
+        needed = self.CHANNELS * sum(height * width for height, width in sizes.values())
+        if not obstacle and (self.augment_settings.BLUR or self.augment_settings.JPEG):
+            obstacle = "AUGMENT.BLUR or JPEG is on"
+        if not obstacle and needed > room:
+            obstacle = f"their {needed >> 20} MB are more than the {int(room) >> 20} allowed"
+        dataset, pixels = copy.copy(self), None
+        if obstacle:
+            if room:
+                log.info(f"The images stay on the host, since {obstacle}.")
+            dataset.normalises = False
+        else:
+            pixels, dataset.device_images = upload_images(sizes, self.CHANNELS, self.read_resized, device)
+            dataset.image_cache = None
+        return dataset, DeviceAugmenter(self.preprocess, device, pixels, padding_label)
+
+
+def _has_faults(tree: Tree) -> bool:
+    return any(problem.fatal for problem in tree.problems)
+
+
+@contextmanager
+def _gc_paused() -> Iterator[None]:
+    """Pause the garbage collector: labels make millions of small objects, which it would walk again and again."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()

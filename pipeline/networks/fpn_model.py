@@ -1,0 +1,104 @@
+"""The base of the built-in detectors and the segmenter: a backbone (ours or timm's) and a feature pyramid."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, ClassVar
+
+from easydict import EasyDict
+from torch import Tensor, nn
+
+from pipeline.errors import UsageError
+from pipeline.networks.blocks import FeaturePyramid, ResidualBlock, conv_bn
+from pipeline.networks.fine_tuning import lr_decay_recipe
+from pipeline.networks.pretrained import PACKAGED_WEIGHTS, load_matching_layers
+
+STRIDES = (8, 16, 32)
+HEAD_CLASS_LAYERS = tuple(f"heads.{level}.out" for level in range(len(STRIDES)))  # of a DetectionHead on each level
+# The stem's width; (width, hidden width, residual blocks) at strides 4, 8, 16 and 32; the pyramid's width.
+SIZES = {
+    "small": (16, [(32, 0, 0), (48, 48, 1), (96, 96, 1), (128, 128, 2)], 48),
+    "large": (24, [(48, 32, 1), (96, 96, 2), (160, 160, 2), (256, 256, 2)], 96),
+}
+
+
+class Backbone(nn.Module):
+    """A small ResNet, which returns its features at strides 4, 8, 16 and 32."""
+
+    def __init__(self, stem_width: int, stages: list[tuple[int, int, int]]) -> None:
+        super().__init__()
+        self.stem = conv_bn(3, stem_width, stride=2)
+        self.stages = nn.ModuleList()
+        in_channels = stem_width
+        for width, hidden_width, depth in stages:
+            blocks = [ResidualBlock(width, hidden_width) for _ in range(depth)]
+            self.stages.append(nn.Sequential(conv_bn(in_channels, width, stride=2), *blocks))
+            in_channels = width
+        self.channels = [width for width, _, _ in stages]
+
+    def forward(self, x: Tensor) -> list[Tensor]:
+        features = [self.stem(x)]
+        for stage in self.stages:
+            features.append(stage(features[-1]))
+        return features[1:]
+
+
+class FpnModel(nn.Module):
+    """A subclass puts its heads on `features`. timm is slow to import, so that waits until a backbone needs it."""
+
+    strides: Sequence[int] = STRIDES  # of the backbone's features that the model reads
+    capturable = True
+    packaged_weights: ClassVar = {"small": PACKAGED_WEIGHTS}  # by MODEL.SIZE
+    fine_tuning = staticmethod(lr_decay_recipe)
+
+    def __init__(self, cfg: EasyDict) -> None:
+        super().__init__()
+        stem_width, stages, self.width = SIZES[cfg.SIZE]
+        self.timm_name, self.size, self.num_classes = cfg.BACKBONE, cfg.SIZE, cfg.NUM_CLASSES
+        self.backbone: Any = self._create_timm_backbone() if cfg.BACKBONE else Backbone(stem_width, stages)
+        self.channels = self.backbone.feature_info.channels() if cfg.BACKBONE else self.backbone.channels
+        self.pyramid = FeaturePyramid(self.channels[-len(STRIDES) :], self.width)
+
+    def features(self, images: Tensor) -> tuple[Tensor, list[Tensor]]:
+        """Return the backbone's finest features, and the pyramid's levels."""
+        if images.shape[2] % STRIDES[-1] or images.shape[3] % STRIDES[-1]:
+            nearest = [max(1, round(side / STRIDES[-1])) * STRIDES[-1] for side in images.shape[2:]]
+            raise UsageError(f"PIPELINE.DATA.INPUT_SIZE must be multiples of {STRIDES[-1]}, such as {nearest}")
+        features = self.backbone(images)
+        return features[0], self.pyramid(features[-len(STRIDES) :])
+
+    @staticmethod
+    def data_defaults(cfg: EasyDict) -> dict[str, object]:
+        """Return the model's own values for keys of PIPELINE.DATA, given the MODEL section."""
+        if not cfg.BACKBONE:
+            return {"MEAN": [0.45] * 3, "STD": [0.25] * 3}
+        from pipeline.networks.timm_models import get_pretrained_cfg
+
+        pretrained_cfg = get_pretrained_cfg(cfg.BACKBONE, "MODEL.BACKBONE")
+        return {"MEAN": list(pretrained_cfg.mean), "STD": list(pretrained_cfg.std)}
+
+    def load_pretrained(self, file: str, classes: Sequence[str] = ()) -> None:
+        """Load the weights that TRAIN.PRETRAINED asks for.
+
+        Args:
+            file: The weights' file, or '' for the packaged ones or timm's.
+            classes: The names of the model's classes. Those that the pretrained detector has too keep their rows.
+        """
+        if self.timm_name:
+            self.backbone.load_state_dict(self._create_timm_backbone(pretrained=True, file=file).state_dict())
+        elif self.size not in self.packaged_weights and not file:
+            raise UsageError(f"the {self.size} detector has no pretrained weights; set PIPELINE.TRAIN.PRETRAINED false")
+        else:
+            path = Path(file or self.packaged_weights[self.size])
+            load_matching_layers(self, path, classes or [""] * self.num_classes, strict=bool(file))
+
+    def _create_timm_backbone(self, pretrained: bool = False, file: str = "") -> nn.Module:
+        from pipeline.networks.timm_models import create_model
+
+        name, strides = self.timm_name, self.strides
+        probe = create_model(name, features_only=True)
+        if "NHWC" in str(getattr(probe, "output_fmt", "")):
+            raise UsageError(f"MODEL.BACKBONE: {name} gives channels-last features, which the pyramid can't take")
+        available = probe.feature_info.reduction()
+        if not set(strides) <= set(available):
+            raise UsageError(f"MODEL.BACKBONE: {name} has features at strides {available}, but {strides} are needed")
+        return create_model(name, pretrained, file, features_only=True, out_indices=list(map(available.index, strides)))
