@@ -56,7 +56,7 @@ class PartDataset(ImageDataset):
         """Return the label, the `kind` of defect (its folder's name) and any mask, which is 1 on the defect."""
         truth = super().truth(index)
         truth.details = {"kind": np.array([folder_of(truth.file).rpartition("/")[2]])}
-        if mask_file := self.index.masks[self.image_ids[index]]:
+        if mask_file := self.index.masks[self.image_indices[index]]:
             levels = self.store.read(mask_file).max(2)
             threshold = levels.max() // 2 if levels.max() > 127 else 0
             is_defect = (levels > threshold).astype(np.uint8)

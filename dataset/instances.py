@@ -37,11 +37,11 @@ class InstanceDataset(OutlinedDataset):
 
     def truth(self, index: int) -> Truth:
         """Return the labels. Outside training, their details have `masks`: COCO's `counts` for each object."""
-        truth, image_id = super().truth(index), self.image_ids[index]
+        truth, image_index = super().truth(index), self.image_indices[index]
         if self.train:
             return truth
-        units = self.index.units[image_id]
-        masks = [outline_to_rle(outline, units, truth.size) for outline in self.index.outlines_of(image_id)]
+        units = self.index.units[image_index]
+        masks = [outline_to_rle(outline, units, truth.size) for outline in self.index.outlines_of(image_index)]
         return replace(truth, details=truth.details | {"masks": np.array(masks, str)})
 
     def extra_columns(self, truth: Truth, scale: np.ndarray) -> list[np.ndarray]:

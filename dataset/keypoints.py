@@ -36,10 +36,10 @@ class KeypointDataset(DetectionDataset):
             tree.report("", None, message, fatal=False)
         return entries
 
-    def learnable_classes(self, image_ids: np.ndarray) -> dict[str, Collection[str]]:
+    def learnable_classes(self, image_indices: np.ndarray) -> dict[str, Collection[str]]:
         keypoints = self.index.details.get("keypoints", np.zeros((len(self.index.labels), 0, 3)))
-        with_points = self.index.count_labels(image_ids, (keypoints[..., 2] > 0).any(1))
-        return super().learnable_classes(image_ids) | {"no labelled point": with_points}
+        with_points = self.index.count_labels(image_indices, (keypoints[..., 2] > 0).any(1))
+        return super().learnable_classes(image_indices) | {"no labelled point": with_points}
 
     @property
     def can_flip(self) -> bool:

@@ -52,15 +52,15 @@ class MaskDataset(ImageDataset):
         tree.legend.classes = [name for name in tree.legend.classes if name != BACKGROUND_LABEL]
         return outlined
 
-    def learnable_classes(self, image_ids: np.ndarray) -> dict[str, Collection[str]]:
-        labelled = set(self.index.count_labels(image_ids))
+    def learnable_classes(self, image_indices: np.ndarray) -> dict[str, Collection[str]]:
+        labelled = set(self.index.count_labels(image_indices))
         if self.background is None:  # mask files, whose labels are what their pixels show
             return {"no visible pixel": labelled, "no other class beside it": labelled if len(labelled) > 1 else ()}
         visible = set[str]()
-        for image_id in image_ids.tolist():
-            names = list(dict.fromkeys(self.index.truth(image_id).labels))
+        for image_index in image_indices.tolist():
+            names = list(dict.fromkeys(self.index.truth(image_index).labels))
             if not visible.issuperset(names) and len(names) < IGNORE:  # only until each class has shown a pixel
-                mask = self._rasterise(image_id, names, background_id=IGNORE)
+                mask = self._rasterise(image_index, names, background_id=IGNORE)
                 visible |= {names[class_id] for class_id in np.unique(mask) if class_id != IGNORE}
         return {"no annotations": labelled, "no visible pixel, since it is empty or covered": visible}
 
@@ -72,26 +72,27 @@ class MaskDataset(ImageDataset):
             raise UsageError(f"a mask has room for {IGNORE} classes, not {len(self.classes)}; see DATA.CLASS_MAP")
         return self.classes.index(name) if name in self.classes else IGNORE
 
-    def read_mask(self, image_id: int) -> np.ndarray:
+    def read_mask(self, image_index: int) -> np.ndarray:
         """Return each pixel's class id, at the photo's own size."""
-        mask_file = self.index.masks[image_id]
+        mask_file = self.index.masks[image_index]
         if not mask_file:
-            return self._rasterise(image_id, self.classes, self._class_id(self.background))
+            return self._rasterise(image_index, self.classes, self._class_id(self.background))
         lookup = np.array([self._class_id(self.class_of_value.get(value)) for value in range(256)], np.uint8)
+        path = str(self.store.source(mask_file))
         try:
-            mask = lookup[self.palette.read(self.store.source(mask_file))]
+            mask = lookup[self.palette.read(path)]
         except (ValueError, OSError) as error:
-            raise DataError([Problem(self.store.source(mask_file), None, str(error))]) from None
-        height, width = self.index.sizes[image_id].tolist()
+            raise DataError([Problem(path, None, str(error))]) from None
+        height, width = self.index.sizes[image_index].tolist()
         if mask.shape == (height, width):
             return mask
         return cv2.resize(mask, (width, height), interpolation=cv2.INTER_NEAREST_EXACT)
 
-    def _rasterise(self, image_id: int, classes: list[str], background_id: int) -> np.ndarray:
+    def _rasterise(self, image_index: int, classes: list[str], background_id: int) -> np.ndarray:
         """Return each pixel's place among those classes. Later objects cover earlier ones; others are left out."""
-        truth, units = self.index.truth(image_id), self.index.units[image_id]
+        truth, units = self.index.truth(image_index), self.index.units[image_index]
         mask = np.full(truth.size, background_id, np.uint8)
-        for name, outline in zip(truth.labels, self.index.outlines_of(image_id), strict=True):
+        for name, outline in zip(truth.labels, self.index.outlines_of(image_index), strict=True):
             if name in classes or name in self.ignored_labels:
                 is_rle = isinstance(outline, dict)
                 inside = rle.in_image(outline, truth.size) if is_rle else polygons_to_mask(outline, units, truth.size)
@@ -101,11 +102,11 @@ class MaskDataset(ImageDataset):
     def truth(self, index: int) -> Truth:
         truth = super().truth(index)
         labels = [name for name in dict.fromkeys(truth.labels) if name not in self.ignored_labels]
-        return Truth(truth.file, labels, size=truth.size, mask=self.read_mask(self.image_ids[index]))
+        return Truth(truth.file, labels, size=truth.size, mask=self.read_mask(self.image_indices[index]))
 
-    def read_resized(self, image_id: int) -> np.ndarray:
-        image = super().read_resized(image_id)
-        mask = cv2.resize(self.read_mask(image_id), image.shape[1::-1], interpolation=cv2.INTER_NEAREST_EXACT)
+    def read_resized(self, image_index: int) -> np.ndarray:
+        image = super().read_resized(image_index)
+        mask = cv2.resize(self.read_mask(image_index), image.shape[1::-1], interpolation=cv2.INTER_NEAREST_EXACT)
         return np.dstack([image, mask])
 
     def __getitem__(self, index: int) -> Sample[torch.Tensor]:

@@ -15,9 +15,9 @@ class RotatedDataset(OutlinedDataset):
     def extend_index(self) -> None:
         index = self.index
         corners = [
-            min_area_rectangle(outline, index.units[image_id], index.sizes[image_id].tolist())
-            for image_id in range(len(index.files))
-            for outline in index.outlines_of(image_id)
+            min_area_rectangle(outline, index.units[image_index], index.sizes[image_index].tolist())
+            for image_index in range(len(index.files))
+            for outline in index.outlines_of(image_index)
         ]
         index.details["corners"] = np.reshape(corners, (-1, 4, 2))
 

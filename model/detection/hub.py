@@ -56,7 +56,7 @@ class HubDetector(nn.Module):
         return recipe
 
     def answer_for(self, classes: Sequence[str]) -> None:
-        """Give only those classes from now on. The head stays whole, since a softmax over fewer would give other scores."""
+        """Give only those classes. The head stays whole, since a softmax over fewer would give other scores."""
         self.output_ids = list(map(self.head_classes.index, classes))
 
     def forward(self, images: Tensor, meta: object = None) -> list[Tensor] | dict[str, Tensor]:

@@ -54,8 +54,9 @@ class FpnModel(nn.Module):
         super().__init__()
         stem_width, stages, self.width = SIZES[cfg.SIZE]
         self.timm_name, self.size, self.num_classes = cfg.BACKBONE, cfg.SIZE, cfg.NUM_CLASSES
-        self.backbone: Any = self._create_timm_backbone() if cfg.BACKBONE else Backbone(stem_width, stages)
-        self.channels = self.backbone.feature_info.channels() if cfg.BACKBONE else self.backbone.channels
+        backbone: Any = self._create_timm_backbone() if cfg.BACKBONE else Backbone(stem_width, stages)
+        self.backbone = backbone
+        self.channels: list[int] = backbone.feature_info.channels() if cfg.BACKBONE else backbone.channels
         self.pyramid = FeaturePyramid(self.channels[-len(STRIDES) :], self.width)
 
     def features(self, images: Tensor) -> tuple[Tensor, list[Tensor]]:

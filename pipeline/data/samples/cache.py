@@ -35,9 +35,9 @@ class ImageCache:
 
         self.slots = np.full((count, 3), -1)  # offset, height, width
         end = 0
-        for image_id, (height, width) in sizes.items():
+        for image_index, (height, width) in sizes.items():
             if end + height * width * self.channels <= capacity:
-                self.slots[image_id] = end, height, width
+                self.slots[image_index] = end, height, width
                 end += height * width * self.channels
         self.pixels, self.stamps = torch.empty(end, dtype=torch.uint8), torch.zeros(count, dtype=torch.int64)
 
@@ -49,19 +49,19 @@ class ImageCache:
             return False
         return True
 
-    def get(self, image_id: int, stamp: int, read: Callable[[], np.ndarray]) -> np.ndarray:
+    def get(self, image_index: int, stamp: int, read: Callable[[], np.ndarray]) -> np.ndarray:
         """Return the image, reading it anew if its file's stamp has changed. It must not be changed in place."""
-        offset, height, width = self.slots[image_id].tolist()
+        offset, height, width = self.slots[image_index].tolist()
         if offset < 0:
             return read()
         slot = self.pixels.numpy()[offset : offset + height * width * self.channels].reshape(height, width, -1)
         stamps = self.stamps.numpy()
-        if stamps[image_id] != stamp or not stamp:
+        if stamps[image_index] != stamp or not stamp:
             image = read()
             if image.shape != slot.shape:
                 return image
             slot[:] = image
-            stamps[image_id] = stamp  # last, so that no other worker sees a half-written image
+            stamps[image_index] = stamp  # last, so that no other worker sees a half-written image
         return slot
 
 

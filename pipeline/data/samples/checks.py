@@ -70,18 +70,18 @@ def check_learnable(
 def check_duplicates(tree: Tree, index: Index, splits: Mapping[str, np.ndarray], is_single_label: bool) -> None:
     """Warn of the same image in two splits, or under two classes."""
     first_seen: dict[bytes, tuple[int, str]] = {}
-    for split, image_ids in splits.items():
-        for image_id in image_ids.tolist():
-            source = index.store.source(index.files[image_id])
+    for split, image_indices in splits.items():
+        for image_index in image_indices.tolist():
+            source = index.store.source(index.files[image_index])
             content = Path(source).read_bytes() if isinstance(source, str) else bytes(source)
-            first_id, first_split = first_seen.setdefault(hashlib.sha256(content).digest(), (image_id, split))
-            if first_id == image_id:
+            first, first_split = first_seen.setdefault(hashlib.sha256(content).digest(), (image_index, split))
+            if first == image_index:
                 continue
             conflicts = []
             if first_split != split:
                 conflicts.append(f"in both {first_split} and {split}")
-            if is_single_label and index.truth(first_id).labels != index.truth(image_id).labels:
+            if is_single_label and index.truth(first).labels != index.truth(image_index).labels:
                 conflicts.append("under two classes")
             if conflicts:
-                message = f"the same image as {index.files[first_id]}, {' and '.join(conflicts)}"
-                tree.report(index.files[image_id], None, message, fatal=False)
+                message = f"the same image as {index.files[first]}, {' and '.join(conflicts)}"
+                tree.report(index.files[image_index], None, message, fatal=False)

@@ -26,18 +26,19 @@ class ClassificationDataset(ImageDataset):
     def select_split(self, split: str, train: bool) -> None:
         super().select_split(split, train)
         if classes := self.cfg.PIPELINE.DATA.CLASSES:
-            self.image_ids = self.image_ids[np.isin(self.index.names, classes)[self.index.labels[self.image_ids]]]
+            is_kept = np.isin(self.index.names, classes)[self.index.labels[self.image_indices]]
+            self.image_indices = self.image_indices[is_kept]
 
     @property
     def targets(self) -> np.ndarray:
-        return self.class_ids[self.index.labels[self.image_ids]]
+        return self.class_ids[self.index.labels[self.image_indices]]
 
     @property
     def mixes_batches(self) -> bool:
         return bool(self.augment_settings.MIXUP or self.augment_settings.CUTMIX)
 
     def __getitem__(self, index: int) -> Sample[int]:
-        label = int(self.class_ids[self.index.labels[self.image_ids[index]]])
+        label = int(self.class_ids[self.index.labels[self.image_indices[index]]])
         if not self.train:
             return self.to_input(self.load_resized(index)), label, self.truth(index)
         if self.preprocess.resize == "crop":

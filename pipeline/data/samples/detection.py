@@ -53,16 +53,16 @@ class DetectionDataset(ImageDataset):
             self.ignored_labels += candidate.ignored_labels
         return to_boxes(read_labels(tree, label_format) if label_format else read_for(tree, "boxes"), tree)
 
-    def learnable_classes(self, image_ids: np.ndarray) -> dict[str, Collection[str]]:
+    def learnable_classes(self, image_indices: np.ndarray) -> dict[str, Collection[str]]:
         zeros = np.zeros(len(self.index.labels))
         is_counted = self.index.details.get("crowd", zeros) + self.index.details.get("difficult", zeros) == 0
-        counted = self.index.count_labels(image_ids, is_counted)
-        return super().learnable_classes(image_ids) | {"only crowd regions or difficult boxes": counted}
+        counted = self.index.count_labels(image_indices, is_counted)
+        return super().learnable_classes(image_indices) | {"only crowd regions or difficult boxes": counted}
 
     def check(self, tree: Tree, splits: dict[str, np.ndarray]) -> None:
         crowded = np.flatnonzero(np.diff(self.index.starts) > MAX_COCO_OBJECTS)
         message = f"images hold more than {MAX_COCO_OBJECTS} objects, of which COCO's AP counts only that many"
-        tree.count([self.index.files[image_id] for image_id in crowded.tolist()], message)
+        tree.count([self.index.files[n] for n in crowded.tolist()], message)
         super().check(tree, splits)
         if self.depth == "pixels":
             self._check_box_sizes(tree)
@@ -73,7 +73,7 @@ class DetectionDataset(ImageDataset):
         scales = image_scales[index.owners]
         is_object = ~np.isin(index.labels, [n for n, name in enumerate(index.names) if name in self.ignored_labels])
         sides = (index.boxes[:, 2:] - index.boxes[:, :2]).min(1)
-        too_small = [index.files[image_id] for image_id in index.owners[is_object & (sides * scales < MIN_SIDE)]]
+        too_small = [index.files[n] for n in index.owners[is_object & (sides * scales < MIN_SIDE)]]
         tree.count(too_small, f"boxes are too small to learn: under {MIN_SIDE} pixels at INPUT_SIZE {input_size}")
         if is_object.any() and np.median((sides * scales)[is_object]) < GOOD_SIDE / 2 and np.median(scales) < 0.5:
             zoom = max(np.median(sides[is_object]) / GOOD_SIDE, 1)
@@ -88,7 +88,7 @@ class DetectionDataset(ImageDataset):
     def targets(self) -> np.ndarray:
         """Each image's rarest class, or -1, for k-fold to stratify by."""
         counts = np.bincount(self.index.labels)
-        per_image = (self.index.labels[self.index.rows(image_id)] for image_id in self.image_ids.tolist())
+        per_image = (self.index.labels[self.index.rows(n)] for n in self.image_indices.tolist())
         return np.array([labels[counts[labels].argmin()] if len(labels) else -1 for labels in per_image])
 
     # DATA.TILE. In training, a photo is as many samples as it has tiles.
@@ -99,16 +99,16 @@ class DetectionDataset(ImageDataset):
 
     def select_split(self, split: str, train: bool) -> None:
         super().select_split(split, train)
-        self.select_photos(self.image_ids)
+        self.select_photos(self.image_indices)
 
     def subset(self, indices: Sequence[int]) -> Self:
         dataset = super().subset([])
-        dataset.select_photos(self.photo_ids[list(indices)])
+        dataset.select_photos(self.photo_indices[list(indices)])
         return dataset
 
-    def select_photos(self, photo_ids: np.ndarray) -> None:
-        tiles = np.ceil(self.index.sizes[photo_ids] / self.cfg.PIPELINE.DATA.TILE).prod(1) if self.is_tiled else 1
-        self.photo_ids, self.image_ids = photo_ids, np.repeat(photo_ids, np.asarray(tiles, int))
+    def select_photos(self, photo_indices: np.ndarray) -> None:
+        tiles = np.ceil(self.index.sizes[photo_indices] / self.cfg.PIPELINE.DATA.TILE).prod(1) if self.is_tiled else 1
+        self.photo_indices, self.image_indices = photo_indices, np.repeat(photo_indices, np.asarray(tiles, int))
 
     def resized_size(self, size: Sequence[int]) -> Size:
         if not self.is_tiled:

@@ -23,14 +23,14 @@ def upload_images(
 ) -> tuple[Tensor, dict[int, DeviceImage]]:
     """Return every image's pixels end to end on the device, and where each image lies in them."""
     pixels = torch.empty(sum(map(math.prod, sizes.values())), channels, dtype=torch.uint8, device=device)
-    image_ids, device_images, start = list(sizes), {}, 0
+    image_indices, device_images, start = list(sizes), {}, 0
     with ThreadPoolExecutor() as pool:
-        for first in range(0, len(image_ids), UPLOAD_CHUNK):
-            chunk = image_ids[first : first + UPLOAD_CHUNK]
-            for image_id, image in zip(chunk, pool.map(read, chunk), strict=True):
-                end = start + math.prod(sizes[image_id])
+        for first in range(0, len(image_indices), UPLOAD_CHUNK):
+            chunk = image_indices[first : first + UPLOAD_CHUNK]
+            for image_index, image in zip(chunk, pool.map(read, chunk), strict=True):
+                end = start + math.prod(sizes[image_index])
                 pixels[start:end] = torch.from_numpy(image.reshape(-1, channels))
-                device_images[image_id] = DeviceImage(start, (*sizes[image_id], channels))
+                device_images[image_index] = DeviceImage(start, (*sizes[image_index], channels))
                 start = end
     return pixels, device_images
 

@@ -49,7 +49,7 @@ Preview = tuple[np.ndarray, dict[str, object]]  # RGB pixels, and the targets in
 class ImageDataset:
     """A subclass yields entries from `read`, and makes a sample from each in `__getitem__`.
 
-    An `index` argument counts the samples of the selected split. An `image_id` counts the images of all splits.
+    An `index` argument counts the samples of the selected split. An `image_index` counts the images of all splits.
     """
 
     RESIZE: ClassVar[str]  # this and INPUT_SIZE apply where the config sets none
@@ -142,28 +142,29 @@ class ImageDataset:
             model_labelled=set(compress(index.files, index.is_model_labelled)),
         )
 
-    def _count_split(self, image_ids: np.ndarray) -> SplitCounts:
-        counts = {name: n for name, n in self.index.count_labels(image_ids).items() if name not in self.ignored_labels}
+    def _count_split(self, image_indices: np.ndarray) -> SplitCounts:
+        counts = self.index.count_labels(image_indices)
+        counts = {name: count for name, count in counts.items() if name not in self.ignored_labels}
         boxes = sum(counts.values()) if len(self.index.boxes) else 0
-        if drafts := int(self.index.is_model_labelled[image_ids].sum()):
-            return SplitCounts(images=len(image_ids), boxes=boxes, model_labelled=drafts, classes=counts)
-        return SplitCounts(images=len(image_ids), boxes=boxes, classes=counts)
+        if drafts := int(self.index.is_model_labelled[image_indices].sum()):
+            return SplitCounts(images=len(image_indices), boxes=boxes, model_labelled=drafts, classes=counts)
+        return SplitCounts(images=len(image_indices), boxes=boxes, classes=counts)
 
     def check(self, tree: Tree, splits: dict[str, np.ndarray]) -> None:
-        """Report further faults to the tree. `splits` has the image ids of training, validation and test."""
+        """Report further faults to the tree. `splits` has the images of training, validation and test."""
         if self.depth == "pixels":
             check_duplicates(tree, self.index, splits, self.IS_SINGLE_LABEL)
 
-    def _check_learnable(self, tree: Tree, train_ids: np.ndarray | None) -> Problem | None:
-        if train_ids is None or self.depth == "labels" or _has_faults(tree):
+    def _check_learnable(self, tree: Tree, train_images: np.ndarray | None) -> Problem | None:
+        if train_images is None or self.depth == "labels" or _has_faults(tree):
             return None
         classes = [name for name in self.survey.classes if name in self.classes and self.needs_labels(name)]
         # Such data can still be tested on, so only the check and training itself refuse it.
-        return check_learnable(tree, classes, self.learnable_classes(train_ids), fatal=self.depth == "pixels")
+        return check_learnable(tree, classes, self.learnable_classes(train_images), fatal=self.depth == "pixels")
 
-    def learnable_classes(self, image_ids: np.ndarray) -> dict[str, Collection[str]]:
+    def learnable_classes(self, image_indices: np.ndarray) -> dict[str, Collection[str]]:
         """Return each cause that can leave a class with nothing to learn from, with the classes that escape it."""
-        return {"no annotations": self.index.count_labels(image_ids)}
+        return {"no annotations": self.index.count_labels(image_indices)}
 
     def needs_labels(self, name: str) -> bool:
         """Return whether the training split should have labels of that class."""
@@ -181,9 +182,9 @@ class ImageDataset:
             raise MissingSplitError(f"{self.root} has no labelled split {split!r}; it has {listed}")
         if train and self.nothing_to_learn:
             raise DataError([self.nothing_to_learn])
-        self.image_ids = splits[name] if name in splits else np.arange(len(self.index.files))
+        self.image_indices = splits[name] if name in splits else np.arange(len(self.index.files))
         if train or name == split_name(self.cfg.PIPELINE.DATA.TRAIN_SPLIT):
-            self.image_ids = self.image_ids[~empty_drafts(self.index)[self.image_ids]]
+            self.image_indices = self.image_indices[~empty_drafts(self.index)[self.image_indices]]
         self.train, self.progress = train, 0.0
         self.image_cache: ImageCache | None = None
         self.cached_indices: np.ndarray | None = None  # if the cache has only this process's part
@@ -197,7 +198,7 @@ class ImageDataset:
 
     def subset(self, indices: Sequence[int]) -> Self:
         dataset = copy.copy(self)
-        dataset.image_ids = self.image_ids[list(indices)]
+        dataset.image_indices = self.image_indices[list(indices)]
         dataset.image_cache = dataset.cached_indices = None
         return dataset
 
@@ -216,7 +217,7 @@ class ImageDataset:
         return dataset
 
     def __len__(self) -> int:
-        return len(self.image_ids)
+        return len(self.image_indices)
 
     # Labels.
 
@@ -232,10 +233,10 @@ class ImageDataset:
 
     def class_ids_in(self, index: int) -> np.ndarray:
         """Return the class id, or -1, of each of a sample's labels."""
-        return self.class_ids[self.index.labels[self.index.rows(self.image_ids[index])]]
+        return self.class_ids[self.index.labels[self.index.rows(self.image_indices[index])]]
 
     def truth(self, index: int) -> Truth:
-        return self.index.truth(self.image_ids[index])
+        return self.index.truth(self.image_indices[index])
 
     def truths(self) -> Iterator[Truth]:
         return map(self.truth, range(len(self)))
@@ -248,31 +249,32 @@ class ImageDataset:
         return Preprocess.from_config(self.cfg, self.INPUT_SIZE, self.RESIZE)
 
     def source(self, index: int) -> ImageSource:
-        return self.store.source(self.index.files[self.image_ids[index]])
+        return self.store.source(self.index.files[self.image_indices[index]])
 
     def resized_size(self, size: Sequence[int]) -> Size:
         """Return what an image of that size is resized to, before anything else is done to it."""
         return self.preprocess.scaled_size(size)
 
-    def _resized_sizes(self, image_ids: np.ndarray) -> dict[int, Size]:
-        return {image_id: self.resized_size(self.index.sizes[image_id].tolist()) for image_id in image_ids.tolist()}
+    def _resized_sizes(self, image_indices: np.ndarray) -> dict[int, Size]:
+        return {n: self.resized_size(self.index.sizes[n].tolist()) for n in image_indices.tolist()}
 
-    def read_resized(self, image_id: int) -> np.ndarray:
-        image = self.store.read(self.index.files[image_id])
+    def read_resized(self, image_index: int) -> np.ndarray:
+        image = self.store.read(self.index.files[image_index])
         return resize(image, self.resized_size(image.shape))
 
     def load_resized(self, index: int) -> np.ndarray:
         """Return a sample's resized image, through the cache if there is one."""
-        image_id = self.image_ids[index]
+        image_index = self.image_indices[index]
         if self.image_cache is None:
-            return self.read_resized(image_id)
-        stamp = self.store.stamp(self.index.files[image_id])
-        if mask_file := self.index.masks[image_id]:
+            return self.read_resized(image_index)
+        stamp = self.store.stamp(self.index.files[image_index])
+        if mask_file := self.index.masks[image_index]:
             stamp ^= self.store.stamp(mask_file)
-        return self.image_cache.get(image_id, stamp, partial(self.read_resized, image_id))
+        return self.image_cache.get(image_index, stamp, partial(self.read_resized, image_index))
 
     def cache(self, indices: Sequence[int]) -> None:
-        data, sizes = self.cfg.PIPELINE.DATA, self._resized_sizes(self.image_ids[list(indices)])
+        data = self.cfg.PIPELINE.DATA
+        sizes = self._resized_sizes(self.image_indices[list(indices)])
         self.image_cache = ImageCache(sizes, len(self.index.files), self.CHANNELS, data.CACHE_MB, data.NUM_WORKERS > 0)
         self.cached_indices = np.array(indices) if 0 < len(indices) < len(self) else None
 
@@ -335,7 +337,7 @@ class ImageDataset:
 
     def load_for_canvas(self, index: int) -> np.ndarray | DeviceImage:
         """Return a sample's resized image, or what stands for it if the images lie on the device."""
-        return self.device_images[self.image_ids[index]] if self.device_images else self.load_resized(index)
+        return self.device_images[self.image_indices[index]] if self.device_images else self.load_resized(index)
 
     def augment_on_device(
         self, device: torch.device, room: float, obstacle: str = "", padding_label: int | None = None
@@ -346,7 +348,7 @@ class ImageDataset:
         """
         from pipeline.data.samples.device_augment import DeviceAugmenter, upload_images
 
-        sizes = self._resized_sizes(self.image_ids)
+        sizes = self._resized_sizes(self.image_indices)
         needed = self.CHANNELS * sum(height * width for height, width in sizes.values())
         if not obstacle and (self.augment_settings.BLUR or self.augment_settings.JPEG):
             obstacle = "AUGMENT.BLUR or JPEG is on"

@@ -10,7 +10,7 @@ import numpy as np
 
 from pipeline.data.folder.index import Index
 from pipeline.data.formats import rle
-from pipeline.data.samples.outlines import MAX_COORDINATE, polygon_in_pixels
+from pipeline.data.samples.outlines import MAX_COORDINATE, Outline, polygon_in_pixels
 
 MAX_ZOOM = 2  # a crop's pixels for each of the photo's
 MAX_SIDE = 384
@@ -45,18 +45,19 @@ class MaskCrops:
         return self.cached[row]
 
     def _rasterise(self, row: int) -> np.ndarray:
-        index, image_id = self.index, self.index.owners[row]
+        index, image_index = self.index, self.index.owners[row]
         origin, sides = index.boxes[row, :2], index.boxes[row, 2:] - index.boxes[row, :2]
         width, height = np.ceil(sides * min(MAX_ZOOM, MAX_SIDE / sides.max())).astype(int).tolist()
         scale = np.divide([width, height], sides)
         mask = np.zeros((height, width), np.uint8)
-        for part in json.loads(index.outlines[index.written_rows[row]]):
+        outline: Outline = json.loads(index.outlines[index.written_rows[row]])
+        for part in outline:
             if isinstance(part, dict):
-                whole = rle.in_image(part, index.sizes[image_id].tolist()).astype(np.uint8)
+                whole = rle.in_image(part, index.sizes[image_index].tolist()).astype(np.uint8)
                 matrix = np.column_stack([np.diag(scale), (0.5 - origin) * scale - 0.5])
                 mask |= cv2.warpAffine(whole, matrix, (width, height), flags=cv2.INTER_NEAREST)
             else:
-                polygon = (polygon_in_pixels(part, index.units[image_id]) - origin) * scale
+                polygon = (polygon_in_pixels(part, index.units[image_index]) - origin) * scale
                 points = polygon.clip(-MAX_COORDINATE, MAX_COORDINATE).ravel().tolist()
                 filled = hotcoco.mask.decode(hotcoco.mask.frPoly(points, height, width))
                 mask |= np.asarray(filled).reshape(height, width)

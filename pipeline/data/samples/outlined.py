@@ -74,7 +74,8 @@ def _merge_groups(entry: Entry) -> Entry:
 
 def _join_outlines(pieces: Sequence[Shape]) -> Outline:
     parts: Outline = []
-    drawn = [piece.outline for piece in pieces if piece.kind != BOX]  # a box beside these is only drawn around them
+    # A box beside a real outline is only drawn around it.
+    drawn = [piece.outline for piece in pieces if piece.kind != BOX and piece.outline]
     for outline in drawn or [[corners(piece.box)] for piece in pieces]:
         parts += [outline] if isinstance(outline, dict) else outline
     return parts

@@ -11,8 +11,9 @@ import hotcoco
 import numpy as np
 
 from pipeline.data.formats import rle
+from pipeline.data.formats.shapes import MaskRle
 
-OutlinePart = Sequence[float] | rle.Runs
+OutlinePart = Sequence[float] | MaskRle
 Outline = list[OutlinePart]
 MAX_COORDINATE = 1e5  # filling a polygon takes time and memory by the length of its edges
 
