@@ -6,7 +6,7 @@ Sizes are (height, width), and boxes are x1, y1, x2, y2 in the pixels of the ori
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from typing_extensions import NotRequired, TypedDict
@@ -99,15 +99,15 @@ class Prediction:
                 further_fields[name] = value
         return prediction
 
-    def to_json(self) -> dict[str, Any]:
+    def to_json(self) -> Answer:
         """Return the answer with its `file`, as predictions.json lists it."""
-        item: dict[str, Any] = {"file": self.file, "labels": self.labels}
+        item: dict[str, object] = {"file": self.file, "labels": self.labels}
         for name, array in (("scores", self.scores), ("boxes", self.boxes), ("keypoints", self.keypoints)):
             if array is not None:
                 item[name] = array.tolist()
         if self.mask is not None:
             item["mask"] = self.mask
-        return item | self.per_object | self.per_image
+        return cast(Answer, item | self.per_object | self.per_image)
 
     def above(self, score: float) -> "Prediction":
         """Return only the objects that have at least that score."""

@@ -1,4 +1,4 @@
-"""The built-in tasks, a folder for each. __init__.pyi lists the public classes."""
+"""The built-in tasks, a folder for each, beside what they share. __init__.pyi lists the public classes."""
 
 import lazy_loader
 

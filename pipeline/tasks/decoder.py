@@ -1,23 +1,26 @@
-"""What the core asks of a decoder."""
+"""The Decoder base class, and the helpers that lead from a model's output to answers."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
+from easydict import EasyDict
 from typing_extensions import Self
 
-from pipeline.imaging.drawing import Painter
+from pipeline.imaging.drawing import Painter, annotate
 from pipeline.runtime.image import Frame
 from pipeline.runtime.model import decode
-from pipeline.types import Answer, Arrays, Prediction, Row, Save, Truth
+from pipeline.types import Answer, Arrays, Metrics, PostProcess, Prediction, Row, Save
+
+Shapes = Sequence[Sequence[int]]  # of one sample's outputs
 
 
 class PredictedImage(NamedTuple):
-    """The image that an answer is for, as a decoder's `write` is told."""
+    """The image that an answer is for, as a decoder's `write` gets it."""
 
     name: str
-    stem: str  # the name without its suffix, unless another photo has that too
+    stem: str  # the name without its suffix, unless another image has that too
     size: Sequence[int]
     outputs: Arrays
     frame: Frame | None = None
@@ -25,68 +28,112 @@ class PredictedImage(NamedTuple):
 
 
 class Decoder:
-    """The base of the built-in decoders, whose decoding is that of the bundle's infer.py."""
+    """The base of the built-in decoders. They decode with the very code of the bundle's infer.py."""
 
+    classes: Sequence[str]
     score_threshold: float  # only of a decoder of boxes
-    paint: ClassVar[Painter]  # draws its kind of answer
+    paint: ClassVar[Painter]  # from the task's drawing.py
+    drawn_fields: ClassVar[Sequence[str]] = ("labels", "scores")  # what `paint` needs of an answer
     rows_hold_answers = True  # if not, a test runs the model again for what it writes and draws
 
-    def entry(self, dims: Sequence[Sequence[int]], input_size: Sequence[int]) -> dict[str, Any]:
-        """Its fields in the manifest, for outputs of those shapes."""
+    def entry(self, shapes: Shapes, input_size: Sequence[int]) -> PostProcess:
+        """Return the manifest's fields for decoding outputs of those shapes, or refuse shapes that don't fit."""
         raise NotImplementedError
 
-    def decode(self, outputs: Sequence[np.ndarray], frame: Frame) -> dict[str, Any]:
-        """The answer in one image's outputs, which have no batch axis."""
-        entry = self.entry([output.shape for output in outputs], frame.input_size)
-        return decode(outputs, frame.size, frame.spec, entry)
+    def decode(self, outputs: Sequence[np.ndarray], frame: Frame) -> Answer:
+        """Turn one image's outputs into its answer.
+
+        Args:
+            outputs: The model's arrays for the image, with no batch axis.
+            frame: How the image was fitted to the input, as `Preprocess.frame(size)` gives it.
+
+        Returns:
+            The answer, best first, in the pixels of the original image.
+
+        Example:
+            >>> Classes(["cat", "dog"]).decode([np.array([0.0, 2.0])], Preprocess((32, 32)).frame((48, 64)))["labels"]
+            ['dog', 'cat']
+        """
+        post = self.entry([output.shape for output in outputs], frame.input_size)
+        return decode(outputs, frame.size, frame.spec, post)
 
     def at_threshold(self, score: float) -> Self:
-        """The same decoder, but reporting all that has at least that score."""
+        """Return the same decoder, but one that reports every object with at least that score."""
         return self
 
-    def look_closer(self, answer: Answer, image: np.ndarray, look: Callable[[np.ndarray], Any]) -> Answer:
-        """Improve on the answer for a whole image. `look(part)` runs the network on any RGB image, and decodes."""
+    def look_closer(self, answer: Answer, image: np.ndarray, predict: Callable[[np.ndarray], Answer]) -> Answer:
+        """Merge a whole image's answer with those of its tiles. `predict` returns the answer for any RGB image."""
         return answer
 
-    def metrics(self, rows: Sequence[Row], cfg: Any) -> dict[str, float] | None:
-        """The figures of a test's rows, for the default metric script. None if it declares none."""
+    def metrics(self, rows: Sequence[Row], cfg: EasyDict) -> Metrics | None:
+        """Compute a test's metrics, for the default metric script.
+
+        Args:
+            rows: The `truth` and the `prediction` of each image.
+            cfg: The whole config.
+
+        Returns:
+            Each metric by its name, such as "AP" or "cat/AP", or None if the decoder declares none.
+        """
         return None
 
     def agreement(self, one: Answer, other: Answer) -> float:
-        """How far two answers for one image say the same, from 0 to 1."""
+        """Compare two answers for one image, for the proof.
+
+        Args:
+            one: The answer of the trained model or of its export.
+            other: The answer of the other.
+
+        Returns:
+            How far they say the same, from 0 to 1.
+        """
         raise NotImplementedError
 
     def draw(self, image: np.ndarray, answer: Answer) -> np.ndarray | None:
-        """An RGB image with the answer on it, at the same size."""
-        return None
+        """Draw an answer on a copy of its image.
 
-    def write(self, answer: Answer, photo: PredictedImage, save: Save) -> Answer:
-        """Save any files of one predicted answer. Returns it as predictions.json is to have it."""
-        return answer
+        Args:
+            image: The original's RGB pixels.
+            answer: What `decode` returned for it.
+
+        Returns:
+            RGB pixels of the same size, or None if the answer has nothing to draw.
+        """
+        can_draw = all(name in answer for name in self.drawn_fields)
+        return annotate(type(self).paint, image, answer, self.classes) if can_draw else None
+
+    def write(self, answer: Answer, photo: PredictedImage, save: Save) -> dict[str, Any]:
+        """Save the parts of an answer that don't belong in JSON, such as a mask.
+
+        Args:
+            answer: What `decode` returned.
+            photo: The image's name, stem, size and raw outputs.
+            save: `save(name, content)` writes a file beside predictions.json, and returns its name.
+
+        Returns:
+            The answer as predictions.json is to list it.
+        """
+        return dict(answer)
 
     def file(self) -> Path | None:
-        """The code that the bundle must carry to decode."""
+        """Return the source file that the bundle must carry to decode, which a built-in decoder doesn't need."""
         return None
 
 
-def each_sample(output: Any) -> Iterator[list[np.ndarray]]:
-    """A model's output for a batch, as a list of arrays for each sample: what `decode` takes."""
+def each_sample(output: Any) -> Iterator[Arrays]:
+    """Split a model's output for a batch into each sample's arrays, which `decode` takes."""
     from pipeline.tensors import tensors_in
 
     arrays = [tensor.detach().float().cpu().numpy() for tensor in tensors_in(output)]
     return map(list, zip(*arrays, strict=True))
 
 
-def summed_logits(logits: np.ndarray, groups: Sequence[list[int]]) -> np.ndarray:
-    """A logit for each group of classes, which a softmax turns into the sum of their scores."""
+def merge_logits(logits: np.ndarray, groups: Sequence[list[int]]) -> np.ndarray:
+    """Return a logit for each group of classes, which a softmax turns into the sum of their scores."""
     return np.stack([np.logaddexp.reduce(logits[group]) for group in groups])
 
 
 def answer_rows(table: Iterable[Any]) -> list[Row]:
-    """A test's rows, unless the task collects rows of its own kind."""
+    """Return a test's rows of truth and prediction, or none if the task collects rows of its own kind."""
     rows = list(table)
     return rows if rows and "truth" in rows[0] and isinstance(rows[0].get("prediction"), Prediction) else []
-
-
-def columns(rows: Sequence[Row]) -> tuple[list[Truth], list[Prediction]]:
-    return [row["truth"] for row in rows], [row["prediction"] for row in rows]

@@ -15,13 +15,19 @@ D = TypeVar("D", bound=Decoder)
 
 
 class Evaluator(Generic[D]):
-    """Works on the rows of a test or a validation. This base serves a user's own decoder."""
+    """Fits thresholds, fills the report, and reads and writes result files. This base serves a user's decoder."""
 
     def __init__(self, decoder: D, cfg: EasyDict) -> None:
         self.decoder, self.cfg = decoder, cfg
 
     def fit_thresholds(self, rows: Sequence[Row], goal: str, target: float) -> Metrics:
-        """Return the thresholds that meet PREDICT.FIT_THRESHOLD: `score_threshold`, and `<class>/score_threshold`."""
+        """Return `score_threshold`, and any `<class>/score_threshold`, fitted on a validation's rows.
+
+        Args:
+            rows: The truth and the prediction of each image.
+            goal: "f1" to maximise that, or "precision" or "recall" to reach `target`.
+            target: PREDICT.FIT_TARGET.
+        """
         return {}
 
     def details(self, rows: Sequence[Row]) -> Details:

@@ -31,5 +31,6 @@ def spec_for_manifest(post: PostProcess) -> TaskSpec | None:
 
 
 def evaluator_for(decoder: Decoder, cfg: EasyDict) -> Evaluator[Decoder]:
+    """Return the evaluator of the decoder's task, or the base one for a user's own decoder."""
     spec = spec_for_decoder(decoder)
     return (spec.evaluator if spec else Evaluator)(decoder, cfg)

@@ -6,17 +6,39 @@ from typing import Any, NamedTuple
 
 from pipeline.data.drafts import ShapeConverter
 from pipeline.runtime.kinds.kind import Kind
-from pipeline.tasks.auditing import Auditor, FuseViews, SelectPseudoLabels
 from pipeline.tasks.decoder import Decoder
 from pipeline.tasks.evaluator import Evaluator, PredictionWriter
-from pipeline.types import PostProcess
+from pipeline.types import Answer, Fault, PostProcess, PseudoLabel, Row, Truth
+
+
+class View(NamedTuple):
+    """The answer for one test-time augmentation of an image. The first view is always the plain one."""
+
+    answer: Answer
+    is_mirrored: bool
+
+
+# Takes an image's views and its size, and returns one answer, which is more often right than that of any one view.
+FuseViews = Callable[[Sequence[View], Sequence[int]], Answer]
+# Takes the unlabelled images' answers, the labelled images' truths and a share. The best answers are kept, up to that
+# share of the labels that the labelled images lead one to expect. None leaves an image out.
+SelectPseudoLabels = Callable[[Sequence[Answer], Sequence[Truth], float], list[PseudoLabel | None]]
+
+
+class Auditor(NamedTuple):
+    """How --mode audit checks a task's labels."""
+
+    # Takes rows of out-of-fold predictions, the classes and a seed, and returns the labels to doubt, likeliest first.
+    find_faults: Callable[[Sequence[Row], Sequence[str], int], list[Fault]]
+    # Takes an image's row, its faults and the classes, and returns its labels as an answer, with the faults put right.
+    correct: Callable[[Row, Sequence[Fault], Sequence[str]], Answer]
 
 
 class ManifestSettings(NamedTuple):
-    """What makes a task decode as a manifest says, where an ONNX file stands in for a checkpoint."""
+    """The settings that make a task decode as a manifest says, where an ONNX file stands in for a checkpoint."""
 
-    keys: Mapping[str, object] = {}  # by their dotted names
-    thresholds: Mapping[str, float] = {}  # as a checkpoint's validation figures have them
+    keys: Mapping[str, object] = {}  # config keys, by their dotted names
+    thresholds: Mapping[str, float] = {}  # as a checkpoint's validation metrics have them
     names_all_classes: bool = True  # if not, the data names them
 
 

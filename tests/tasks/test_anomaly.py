@@ -16,8 +16,8 @@ from pipeline.decoders import Heat
 from pipeline.deploy.infer import self_test
 from pipeline.tasks import Anomaly
 from pipeline.tasks.anomaly import fitting
-from pipeline.tasks.anomaly.task import input_size_for
-from pipeline.tasks.anomaly.threshold import threshold_for
+from pipeline.tasks.anomaly.task import choose_input_size
+from pipeline.tasks.anomaly.threshold import fit_threshold
 
 
 def test_it_finds_each_kind_and_its_metrics_are_scikit_learn_s(inspector):
@@ -49,13 +49,13 @@ def test_the_answer_is_that_worked_out_by_hand():
 @pytest.mark.parametrize(("count", "share"), [(19, 0.05), (60, 0.05), (200, 0.01), (5, 0.05)])
 def test_the_threshold_flags_about_the_share_that_was_asked_for(count, share):
     scores = np.random.default_rng(0).lognormal(2, 0.12, (400, count + 200))
-    flagged = np.mean([(row[count:] >= threshold_for(row[:count], share)).mean() for row in scores])
+    flagged = np.mean([(row[count:] >= fit_threshold(row[:count], share)).mean() for row in scores])
     assert 0.5 * share < flagged < 1.15 * share
 
 
 def test_defects_among_the_held_out_photos_do_not_raise_the_threshold():
     scores = np.random.default_rng(0).normal(7, 0.5, 50).tolist()
-    assert threshold_for([*scores, 30, 40], 0.05) == threshold_for(scores, 0.05)
+    assert fit_threshold([*scores, 30, 40], 0.05) == fit_threshold(scores, 0.05)
 
 
 def test_the_threshold_changes_with_no_refitting_and_no_data(inspector, bundle_of, tmp_path, caplog):
@@ -102,7 +102,7 @@ def test_fitting_is_seeded_and_done_once(inspector, tmp_path):
 
 
 def test_the_sample_of_patches_is_even_and_of_a_fixed_size(monkeypatch):
-    monkeypatch.setattr(fitting, "KEPT_PATCHES", 1000), torch.manual_seed(0)
+    monkeypatch.setattr(fitting, "MAX_PATCHES", 1000), torch.manual_seed(0)
     reservoir = fitting.Reservoir(1)
     for rows in torch.arange(50_000.0)[:, None].split(700):
         reservoir.add(rows)
@@ -111,7 +111,7 @@ def test_the_sample_of_patches_is_even_and_of_a_fixed_size(monkeypatch):
 
 
 def test_the_input_follows_the_photos(tmp_path):
-    sizes = [input_size_for(size, 512 * 512) for size in ((480, 192), (3000, 4000), (200, 8000), (32, 32))]
+    sizes = [choose_input_size(size, 512 * 512) for size in ((480, 192), (3000, 4000), (200, 8000), (32, 32))]
     assert sizes == [[480, 192], [448, 592], [80, 3232], [192, 192]]
     keys = dotted({"MODEL__ARCH": "test_resnet", "PRETRAINED": False, "AFTER_TRAIN": False})
     task = Anomaly.from_config(None, keys, data=write_parts(tmp_path / "data", 6), output=tmp_path / "run")

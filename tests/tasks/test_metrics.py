@@ -1,3 +1,5 @@
+"""The metrics of boxes and classes, against the official kits and plain calculations."""
+
 import json
 import shutil
 
@@ -11,9 +13,8 @@ from pipeline import Prediction, Table, Truth, UsageError
 from pipeline.decoders import Boxes, Classes
 from pipeline.eval.evaluate import evaluate
 from pipeline.tasks import Detection
-from pipeline.tasks.boxes.coco import coco_metrics
 from pipeline.tasks.boxes.kitti import kitti_metrics
-from pipeline.tasks.boxes.voc import voc_metrics
+from pipeline.tasks.boxes.metrics import coco_metrics, voc_metrics
 from pipeline.tasks.classes.metrics import binary_metrics, class_metrics
 
 

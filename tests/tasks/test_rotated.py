@@ -15,8 +15,8 @@ from pipeline.dataset.rotated import RotatedDataset
 from pipeline.decoders import Corners
 from pipeline.geometry import rotated_iou
 from pipeline.tasks import RotatedBoxes
-from pipeline.tasks.boxes.coco import coco_metrics
-from pipeline.tasks.rotated.loss import turn_targets
+from pipeline.tasks.boxes.metrics import coco_metrics
+from pipeline.tasks.rotated.loss import encode_rotation
 from pipeline.tasks.rotated.metrics import rotated_metrics
 
 
@@ -35,7 +35,7 @@ def test_the_overlap_is_shapely_s_also_where_edges_touch_or_coincide():
 
 def test_the_targets_have_no_jump_and_do_not_depend_on_the_first_corner():
     def targets(corners):
-        return torch.cat(turn_targets(torch.tensor(np.reshape(corners, (-1, 8)))), 1)
+        return torch.cat(encode_rotation(torch.tensor(np.reshape(corners, (-1, 8)))), 1)
 
     turning = targets([rod((0, 0), (30, 10), angle) for angle in np.arange(-200, 200, 0.5)])
     squaring = targets([rod((0, 0), (width, 20), 30) for width in np.arange(18, 22, 0.05)])
@@ -49,7 +49,7 @@ def test_the_targets_have_no_jump_and_do_not_depend_on_the_first_corner():
 def test_decoding_the_targets_gives_the_box_back_and_nms_keeps_one_that_crosses_it(sides):
     for angle in range(0, 180, 15):
         corners, maps, turns = rod((24, 24), sides, angle), np.full((5, 1, 1), 1.0, "f4"), np.zeros((5, 1, 1), "f4")
-        size, *rest = turn_targets(torch.tensor(corners.ravel()))
+        size, *rest = encode_rotation(torch.tensor(corners.ravel()))
         turns[:, 0, 0] = torch.cat([size - np.log(96), *rest])
         answer = Corners(["a"]).decode([maps, turns], Preprocess((48, 48)).frame((48, 48)))
         assert rotated_iou(np.array(answer["corners"][0]), corners) > 0.999

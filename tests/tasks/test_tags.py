@@ -2,13 +2,15 @@
 
 import numpy as np
 import pytest
-from helpers import from_checkpoint, read_json, results, write
+from helpers import config, from_checkpoint, read_json, results, write
 
 from pipeline import Prediction, Truth, load, main
 from pipeline.dataset.tags import TagDataset
+from pipeline.decoders import TagScores
 from pipeline.errors import DataError
 from pipeline.tasks import Tags
-from pipeline.tasks.tags.metrics import fit_thresholds, metrics
+from pipeline.tasks.tags.evaluator import TagEvaluator
+from pipeline.tasks.tags.metrics import compute_metrics
 
 WANTED = {"a.png": ["cat", "hard hat"], "b.png": [], "c.png": ["cat"]}
 TABLES = {
@@ -77,14 +79,21 @@ def rows_of(scores, true, said=()):
 
 def test_a_common_tag_has_its_own_threshold_and_a_rare_one_the_shared():
     true = np.array([[n < 12, n < 2] for n in range(30)])
-    fitted = fit_thresholds(rows_of(np.where(true, [0.3, 0.9], [0.1, 0.2]), true), "ab", "f1", 0)
+    evaluator = TagEvaluator(TagScores("ab"), config())
+    fitted = evaluator.fit_thresholds(rows_of(np.where(true, [0.3, 0.9], [0.1, 0.2]), true), "f1", 0)
     assert fitted == pytest.approx({"a/score_threshold": 0.2, "score_threshold": 0.25})
 
 
 def test_the_metrics_are_those_worked_out_by_hand():
     rows = rows_of([[0.9, 0.1], [0.8, 0.7], [0.3, 0.2]], [[1, 0], [0, 1], [1, 0]], said="a")
-    found = metrics(rows, Tags.default_config())
+    found = compute_metrics(rows, config())
     assert [found[name] for name in ("a/AP", "mAP", "a/f1", "f1")] == pytest.approx([5 / 6, 11 / 12, 0.8, 0.4])
+
+
+def test_a_lone_tag_is_not_scored_as_two_classes():
+    rows = rows_of([[0.9, 0], [0.8, 0], [0.3, 0]], [[1, 0], [0, 0], [1, 0]], said="a")
+    found = compute_metrics(rows, config())
+    assert [found[name] for name in ("precision", "recall", "f1")] == pytest.approx([2 / 3, 1, 0.8])
 
 
 def test_it_learns_from_the_classes_of_boxes_and_its_results_and_drafts_read_back(tagger, tmp_path):

@@ -1,0 +1,1 @@
+"""The task `anomaly`: finding defects after seeing only good parts."""

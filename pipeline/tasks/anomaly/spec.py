@@ -1,4 +1,4 @@
-"""The task `anomaly`: finding defects after seeing only good parts."""
+"""What shared code may ask of the task `anomaly`."""
 
 from pipeline.runtime.kinds.anomaly import ANOMALY
 from pipeline.tasks.anomaly.decoder import Heat

@@ -1,97 +1,95 @@
-"""Finding defects after seeing only good parts."""
-
-from __future__ import annotations
+"""The Pipeline subclass of the task `anomaly`."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 from typing import Any, ClassVar
 
-import numpy as np
+from easydict import EasyDict
 
 from pipeline.config.key import Key
 from pipeline.log import log
 from pipeline.tasks.anomaly.decoder import Heat
+from pipeline.tasks.anomaly.metrics import heat_histograms
 from pipeline.tasks.anomaly.spec import SPEC
-from pipeline.tasks.anomaly.threshold import photos_needed, threshold_for
+from pipeline.tasks.anomaly.threshold import fit_threshold, min_held_out
 from pipeline.tasks.image_task import ImageTask
-from pipeline.types import Prediction, Survey, Truth
+from pipeline.types import Answer, Prediction, Survey, Truth
 
-SIDE_STEP, LEAST_PIXELS = 16, 192 * 192
-UNFITTED = 8.0  # a threshold for timing a model that has seen no photos
-LEVELS = 256  # of a heat map
+SIDE_STEP, MAX_SIDE, MIN_PIXELS = 16, 8192, 192 * 192  # of the input
+UNFITTED_THRESHOLD = 8.0  # for timing a model that has seen no images
+
+_cached_threshold = cache(fit_threshold)  # `decoder` is called for every batch
 
 
 class Anomaly(ImageTask):
-    """The model returns one map of each place's oddness, and a photo's score is its highest."""
+    """Finding defects after seeing only good parts: `--task anomaly`.
+
+    The model is fitted with no gradients. It returns one map of anomaly scores, and an image's score is its highest.
+    """
 
     best_metric = "AUROC"
     spec = SPEC
     default_model = SPEC.model_folder, "banks", "PatchBanks"
     data_defaults: ClassVar = {"INPUT_SIZE": [256, 256], "RESIZE": "stretch"}
-    __fitted: Mapping[str, Any] = {}
+    __fitted: Mapping[str, list[Any]] = {}
 
-    def load_default_model_cfg(self) -> Mapping[str, Any]:
-        most = "Unless DATA.INPUT_SIZE is set, the input has the photos' own size, up to this many pixels."
+    def load_default_model_cfg(self) -> dict[str, Key]:
+        pixels_help = "Unless DATA.INPUT_SIZE is set, the input has the photos' own size, up to this many pixels."
         return {
             "ARCH": Key("resnet18.a1_in1k", "The timm model whose features are compared."),
-            "MOST_PIXELS": Key(512 * 512, most, low=LEAST_PIXELS, high=4096 * 4096, inherit=False),
+            "MOST_PIXELS": Key(512 * 512, pixels_help, low=MIN_PIXELS, high=4096 * 4096, inherit=False),
             "THRESHOLD": Key(0.0, "The oddness that is a defect. 0: from PREDICT.FALSE_ALARMS.", low=0, inherit=False),
             "NUM_CLASSES": Key(0, "Set from the classes.", low=0, inherit=False),
             "INPUT_SIZE": Key([], "Set from PIPELINE.DATA.INPUT_SIZE.", item=Key(1), inherit=False),
         }
 
-    def complete_config(self, cfg: Any, survey: Survey | None, given: Collection[str]) -> None:
+    def complete_config(self, cfg: EasyDict, survey: Survey | None, given: Collection[str]) -> None:
         if survey and all(survey.photo_size) and not cfg.PIPELINE.DATA.INPUT_SIZE:
-            cfg.PIPELINE.DATA.INPUT_SIZE = input_size_for(survey.photo_size, cfg.MODEL.MOST_PIXELS)
+            cfg.PIPELINE.DATA.INPUT_SIZE = choose_input_size(survey.photo_size, cfg.MODEL.MOST_PIXELS)
         super().complete_config(cfg, survey, given)
         cfg.MODEL.INPUT_SIZE = cfg.PIPELINE.DATA.INPUT_SIZE
 
-    def ladder(self) -> Sequence[Mapping[str, Any]]:
+    def ladder(self) -> Sequence[Mapping[str, object]]:
         return self.at_input_sizes([{}], (0.75, 1, 1.5, 2))
 
     def fit(self, batches: Iterable[Any]) -> None:
-        from pipeline.tasks.anomaly.fitting import fit_inspector
+        from pipeline.tasks.anomaly.fitting import fit_memory_banks
 
         log.info(f"The input is {self.pipe_cfg.DATA.INPUT_SIZE}. Every fourth photo is kept for the threshold.")
-        self.__fitted = fit_inspector(self.model, batches, self.device)
+        self.__fitted = fit_memory_banks(self.model, batches, self.device)
 
     def state_dict(self) -> dict[str, Any]:
         return dict(self.__fitted)
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.__fitted = state
-        share, count = self.pipe_cfg.PREDICT.FALSE_ALARMS, len(state.get("held_out", ()))
-        if count < photos_needed(share) and not self.model_cfg.THRESHOLD:
+        rate = self.pipe_cfg.PREDICT.FALSE_ALARMS
+        count, needed = len(state.get("held_out", ())), min_held_out(rate)
+        if count < needed and not self.model_cfg.THRESHOLD:
             log.warning(
-                f"{count} good photos were kept for the threshold, too few for PREDICT.FALSE_ALARMS {share:g}, which "
-                f"takes {photos_needed(share)}, or {4 * photos_needed(share)} to train on. So it is an estimate"
+                f"{count} good photos were kept for the threshold, too few for PREDICT.FALSE_ALARMS {rate:g}, which "
+                f"takes {needed}, or {4 * needed} to train on. So it is an estimate"
             )
 
     def decoder(self) -> Heat:
-        scores, share = tuple(self.__fitted.get("held_out", ())), self.pipe_cfg.PREDICT.FALSE_ALARMS
-        threshold = self.model_cfg.THRESHOLD or (_threshold(scores, share) if scores else UNFITTED)
+        threshold, scores = self.model_cfg.THRESHOLD, tuple(self.__fitted.get("held_out", ()))
+        if not threshold:
+            threshold = _cached_threshold(scores, self.pipe_cfg.PREDICT.FALSE_ALARMS) if scores else UNFITTED_THRESHOLD
         return Heat(threshold, oddest=self.__fitted.get("oddest", ()))
 
     def truths(self, data: Any) -> list[Truth]:
-        return [Truth("", [Heat.classes[bool(label)]], size=tuple(data[0].shape[2:])) for label in data[1]]
+        return [Truth("", ["defect" if label else "good"], size=tuple(data[0].shape[2:])) for label in data[1]]
 
-    def eval_answer(self, truth: Truth, answer: Mapping[str, Any]) -> None:
-        """A row keeps no map, only `levels`: how many pixels outside defects, and inside them, have each heat."""
-        heat, levels = answer["heat"], np.zeros((2, LEVELS), np.int64)
-        if truth.mask is not None or truth.labels == [Heat.classes[0]]:
-            sides = 0 if truth.mask is None else (truth.mask > 0).astype(np.uint16) * LEVELS
-            levels = np.bincount((heat.astype(np.uint16) + sides).ravel(), minlength=2 * LEVELS).reshape(2, LEVELS)
-        plain = {name: value for name, value in answer.items() if name != "heat"}
-        prediction = Prediction.from_json({"file": truth.file, **plain})
+    def eval_answer(self, truth: Truth, answer: Answer) -> None:
+        """Add a row that keeps only histograms of the heat, since a test set's maps would not fit in memory."""
+        prediction = Prediction.from_json({"file": truth.file, **answer})
+        levels = heat_histograms(prediction.per_image.pop("heat"), truth)
         self.add_eval({"truth": replace(truth, mask=None), "prediction": prediction, "levels": levels})
 
 
-_threshold = cache(threshold_for)
-
-
-def input_size_for(photo: Sequence[int], most_pixels: int) -> list[int]:
-    """In the photo's own shape, however long that is."""
-    pixels = photo[0] * photo[1]
-    scale = (min(max(pixels, LEAST_PIXELS), most_pixels) / pixels) ** 0.5
-    return [min(max(round(side * scale / SIDE_STEP), 2) * SIDE_STEP, 8192) for side in photo]
+def choose_input_size(image_size: Sequence[int], max_pixels: int) -> list[int]:
+    """Return an input size with the images' own aspect ratio, however long they are."""
+    pixels = image_size[0] * image_size[1]
+    scale = (min(max(pixels, MIN_PIXELS), max_pixels) / pixels) ** 0.5
+    return [min(max(round(side * scale / SIDE_STEP), 2) * SIDE_STEP, MAX_SIDE) for side in image_size]

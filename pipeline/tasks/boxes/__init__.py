@@ -1,0 +1,1 @@
+"""The task `boxes`: object detection. The tasks rotated, keypoints and instances build on it."""

@@ -1,52 +1,54 @@
-"""One answer from several views' boxes. What all views see scores high, and its edges are their average."""
+"""Weighted boxes fusion of an image's views: what all views see scores high, and its edges are their average."""
 
 from collections.abc import Sequence
+from typing import Any, cast
 
 import numpy as np
 
 from pipeline.geometry import box_iou
+from pipeline.tasks.spec import View
 from pipeline.types import Answer
 
-SAME_OBJECT = 0.55  # IoU
-MOST_OBJECTS = 300
+FUSION_IOU = 0.55
+MAX_OBJECTS = 300
 
 
-def combined(views: Sequence[tuple[Answer, bool]], size: Sequence[int]) -> Answer:
-    """An object's further fields, such as its mask, are those of its best view that is not mirrored."""
-    answers = [answer for answer, _ in views]
+def combined(views: Sequence[View], size: Sequence[int]) -> Answer:
+    """Fuse the views' boxes. An object's further fields, such as its mask, come from its best unmirrored view."""
+    answers: list[Any] = [answer for answer, _ in views]
     labels = np.array([label for answer in answers for label in answer["labels"]], object)
     scores = np.concatenate([answer["scores"] for answer in answers])
-    boxes = np.concatenate([_unmirrored(answer, is_mirrored, size[1]) for answer, is_mirrored in views])
-    view_of = np.repeat(np.arange(len(views)), [len(answer["labels"]) for answer in answers])
-    further = [name for name in answers[0] if name not in ("labels", "scores", "boxes")]
-    items = {name: [item for answer in answers for item in answer[name]] for name in further}
-    is_plain = ~np.array([is_mirrored for _, is_mirrored in views])[view_of]
+    boxes = np.concatenate([_unmirror(answer, is_mirrored, size[1]) for answer, is_mirrored in views])
+    view_ids = np.repeat(np.arange(len(views)), [len(answer["labels"]) for answer in answers])
+    is_unmirrored = ~np.array([is_mirrored for _, is_mirrored in views])[view_ids]
+    further_fields = [name for name in answers[0] if name not in ("labels", "scores", "boxes")]
+    columns = {name: [item for answer in answers for item in answer[name]] for name in further_fields}
     objects = []
-    for rows in _same_objects(labels, scores, boxes, view_of):
-        if further and not is_plain[rows].any():
+    for rows in _cluster(labels, scores, boxes, view_ids):
+        if further_fields and not is_unmirrored[rows].any():
             continue
-        box = np.average(boxes[rows], 0, scores[rows])
-        own = {"labels": labels[rows[0]], "scores": scores[rows].sum() / len(views), "boxes": box.tolist()}
-        best_plain = rows[(scores[rows] * is_plain[rows]).argmax()]
-        objects.append(own | {name: items[name][best_plain] for name in further})
-    objects.sort(key=lambda own: -own["scores"])
-    return {name: [own[name] for own in objects[:MOST_OBJECTS]] for name in answers[0]}
+        box = np.average(boxes[rows], axis=0, weights=scores[rows])
+        fused = {"labels": labels[rows[0]], "scores": scores[rows].sum() / len(views), "boxes": box.tolist()}
+        best_unmirrored = rows[(scores[rows] * is_unmirrored[rows]).argmax()]
+        objects.append(fused | {name: column[best_unmirrored] for name, column in columns.items()})
+    objects.sort(key=lambda fused: -fused["scores"])
+    return cast(Answer, {name: [fused[name] for fused in objects[:MAX_OBJECTS]] for name in answers[0]})
 
 
-def _unmirrored(answer: Answer, is_mirrored: bool, width: int) -> np.ndarray:
+def _unmirror(answer: Answer, is_mirrored: bool, width: int) -> np.ndarray:
     boxes = np.reshape(answer["boxes"], (-1, 4))
     return boxes[:, [2, 1, 0, 3]] * [-1, 1, -1, 1] + [width, 0, width, 0] if is_mirrored else boxes
 
 
-def _same_objects(labels: np.ndarray, scores: np.ndarray, boxes: np.ndarray, view_of: np.ndarray) -> list[np.ndarray]:
-    """Groups of rows, with at most one from each view. The best box that is left starts each."""
-    overlaps = box_iou(boxes[:, None], boxes[None]) * np.equal.outer(labels, labels)
-    is_free, groups = np.ones(len(boxes), bool), []
+def _cluster(labels: np.ndarray, scores: np.ndarray, boxes: np.ndarray, view_ids: np.ndarray) -> list[np.ndarray]:
+    """Group the rows by object, with at most one from each view. The best box that is left starts each group."""
+    iou = box_iou(boxes[:, None], boxes[None]) * np.equal.outer(labels, labels)
+    is_free, clusters = np.ones(len(boxes), bool), []
     for first in np.argsort(-scores, kind="stable"):
         if not is_free[first]:
             continue
-        near = np.flatnonzero(is_free & (overlaps[first] >= SAME_OBJECT) & (view_of != view_of[first]))
-        near = near[np.argsort(-scores[near] * overlaps[first, near], kind="stable")]
-        groups.append(np.append(first, near[np.unique(view_of[near], return_index=True)[1]]))
-        is_free[groups[-1]] = False
-    return groups
+        near = np.flatnonzero(is_free & (iou[first] >= FUSION_IOU) & (view_ids != view_ids[first]))
+        near = near[np.argsort(-scores[near] * iou[first, near], kind="stable")]
+        clusters.append(np.append(first, near[np.unique(view_ids[near], return_index=True)[1]]))
+        is_free[clusters[-1]] = False
+    return clusters

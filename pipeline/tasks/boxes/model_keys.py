@@ -3,7 +3,6 @@
 from pipeline.config.key import Key
 
 SIZES = ("small", "large")
-QUERY_OUTPUTS = ("queries", "exclusive_queries")
 
 PYRAMID_KEYS = {
     "SIZE": Key("small", "The built-in model's size.", choices=SIZES),
@@ -15,7 +14,7 @@ DETECTION_KEYS = PYRAMID_KEYS | {
         "maps",
         "What the model returns. yolo: one table of centre, size and scores, as YOLOv8 and YOLO11 export. "
         "queries: boxes and logits, with no NMS. exclusive_queries: boxes and the logarithms of a softmax.",
-        choices=("maps", "yolo", *QUERY_OUTPUTS),
+        choices=("maps", "yolo", "queries", "exclusive_queries"),
     ),
     "ARCHITECTURE": Key("", "A transformers detector's config, as JSON. Set from --weights hf://OWNER/NAME."),
     "HEAD_CLASSES": Key([], "The classes of such a detector's head. Set likewise.", item=Key(""), inherit=False),

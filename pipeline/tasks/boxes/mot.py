@@ -1,4 +1,4 @@
-"""Tracks in MOTChallenge's form, scored by TrackEval."""
+"""The tracking metrics HOTA, IDF1 and MOTA, of files in MOTChallenge's format, by TrackEval."""
 
 import contextlib
 import io
@@ -6,52 +6,58 @@ import tempfile
 from collections.abc import Mapping
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from pipeline.errors import DataError, Problem, UsageError
+from pipeline.types import Metrics
 
-TRUTH = "gt/gt.txt"
-CLASS = "pedestrian"  # what TrackEval calls the objects that it scores
-FIGURES = {"HOTA": "HOTA", "DetA": "HOTA", "AssA": "HOTA", "IDF1": "Identity", "MOTA": "CLEAR", "IDSW": "CLEAR"}
-WITH_CLASSES = 9  # columns of the truth from MOT16 on, where reflections and the like are no mistakes
+GT_FILE = "gt/gt.txt"
+TRACKEVAL_CLASS = "pedestrian"  # what TrackEval calls the objects that it scores
+FAMILIES = {"HOTA": "HOTA", "DetA": "HOTA", "AssA": "HOTA", "IDF1": "Identity", "MOTA": "CLEAR", "IDSW": "CLEAR"}
+MOT16_COLUMNS = 9  # from MOT16 on the truth has classes, so that reflections and the like are no mistakes
 
 
 def sequences(root: Path) -> dict[str, Path]:
-    """The file of true tracks for each sequence. `root` holds one sequence, or a folder for each."""
-    files = [root / TRUTH] if (root / TRUTH).is_file() else sorted(root.glob(f"*/{TRUTH}"))
+    """Return the file of true tracks for each sequence. `root` holds one sequence, or a folder for each."""
+    files = [root / GT_FILE] if (root / GT_FILE).is_file() else sorted(root.glob(f"*/{GT_FILE}"))
     return {file.resolve().parents[1].name: file for file in files}
 
 
-def track_metrics(truths: Mapping[str, Path], source: Path) -> dict[str, float]:
-    """Over all sequences, and for each. `source` holds <sequence>.txt for each, or is the one sequence's file."""
+def track_metrics(gt_files: Mapping[str, Path], source: Path) -> Metrics:
+    """Return the metrics of all sequences and of each. `source` holds a <sequence>.txt for each, or is the one file."""
     if not find_spec("trackeval"):
         raise UsageError("scoring tracks needs TrackEval: pip install 'edgepipe[tracking]'")
-    import trackeval
+    from trackeval.metrics import CLEAR, HOTA, Identity
 
-    quiet = {"PRINT_CONFIG": False}
-    metrics = [trackeval.metrics.HOTA(), trackeval.metrics.Identity(dict(quiet)), trackeval.metrics.CLEAR(dict(quiet))]
-    data = {name: _prepared(file, _results_of(name, source, len(truths))) for name, file in truths.items()}
-    each = {metric.get_name(): {name: metric.eval_sequence(data[name]) for name in data} for metric in metrics}
-    whole = {metric.get_name(): metric.combine_sequences(each[metric.get_name()]) for metric in metrics}
-    figures = {figure: float(np.mean(whole[family][figure])) for figure, family in FIGURES.items()}
-    for name in truths if len(truths) > 1 else ():
-        figures |= {f"{name}/{figure}": float(np.mean(each[kind][name][figure])) for figure, kind in FIGURES.items()}
-    return figures
+    data = {name: _load_sequence(file, _find_tracks(name, source, len(gt_files))) for name, file in gt_files.items()}
+    per_sequence, combined = {}, {}
+    for scorer in (HOTA(), Identity({"PRINT_CONFIG": False}), CLEAR({"PRINT_CONFIG": False})):
+        family = scorer.get_name()
+        per_sequence[family] = {name: scorer.eval_sequence(sequence) for name, sequence in data.items()}
+        combined[family] = scorer.combine_sequences(per_sequence[family])
+    metrics = {metric: float(np.mean(combined[family][metric])) for metric, family in FAMILIES.items()}
+    if len(gt_files) > 1:
+        for name in gt_files:
+            for metric, family in FAMILIES.items():
+                metrics[f"{name}/{metric}"] = float(np.mean(per_sequence[family][name][metric]))
+    return metrics
 
 
-def _results_of(name: str, source: Path, count: int) -> Path:
-    if source.is_file() and count > 1:
-        raise UsageError(f"the data has {count} sequences, so --source must be a folder with a file for each")
-    options = [source, source / f"{name}.txt", source / name / "tracks.txt"]
-    for file in filter(Path.is_file, [*options, source / "tracks.txt"] if count == 1 else options):
-        return file
+def _find_tracks(name: str, source: Path, sequence_count: int) -> Path:
+    if source.is_file() and sequence_count > 1:
+        raise UsageError(f"the data has {sequence_count} sequences, so --source must be a folder with a file for each")
+    candidates = [source, source / f"{name}.txt", source / name / "tracks.txt"]
+    if sequence_count == 1:
+        candidates.append(source / "tracks.txt")
+    for file in candidates:
+        if file.is_file():
+            return file
     raise UsageError(f"{source} has no {name}.txt; a sequence with no tracks needs an empty one")
 
 
-def _rows(file: Path) -> np.ndarray:
-    """Frame, id, left, top, width, height, and whatever follows."""
+def _read_tracks(file: Path) -> np.ndarray:
+    """Return rows of frame, id, left, top, width, height, and whatever follows."""
     rows: list[list[float]] = []
     seen: set[tuple[float, float]] = set()
     for number, line in enumerate(file.read_text("utf-8-sig", errors="replace").splitlines(), 1):
@@ -61,40 +67,40 @@ def _rows(file: Path) -> np.ndarray:
             row = list(map(float, words))
         except ValueError:
             row = []
-        if fault := _fault(row, len(rows[0]) if rows else len(row), seen):
-            raise DataError([Problem(str(file), number, fault)])
+        if problem := _check_row(row, len(rows[0]) if rows else len(row), seen):
+            raise DataError([Problem(str(file), number, problem)])
         seen.add((row[0], row[1]))
         rows.append(row)
     return np.array(rows) if rows else np.zeros((0, 6))
 
 
-def _fault(row: list[float], length: int, seen: set[tuple[float, float]]) -> str:
+def _check_row(row: list[float], length: int, seen: set[tuple[float, float]]) -> str:
+    """Return what is wrong with the row, or ''."""
     if len(row) < 6 or len(row) != length or not np.isfinite(row).all():
         return "expected the numbers frame, id, left, top, width and height, and as many more as in the first line"
-    if row[0] < 1 or row[0] % 1:
-        return f"frames are counted from 1, not {row[0]:g}"
-    if row[1] < 0 or row[1] % 1:
-        return f"the id is {row[1]:g}; these may be detections, which have yet to be tracked"
-    return f"frame {row[0]:g} has the id {row[1]:g} twice" if (row[0], row[1]) in seen else ""
+    frame, track_id = row[:2]
+    if frame < 1 or frame % 1:
+        return f"frames are counted from 1, not {frame:g}"
+    if track_id < 0 or track_id % 1:
+        return f"the id is {track_id:g}; these may be detections, which have yet to be tracked"
+    return f"frame {frame:g} has the id {track_id:g} twice" if (frame, track_id) in seen else ""
 
 
-def _prepared(truth_file: Path, results_file: Path) -> dict[str, Any]:
-    """TrackEval's own reading, of clean copies: it leaves out what the truth marks as not to be scored."""
+def _load_sequence(gt_file: Path, tracks_file: Path) -> dict[str, object]:
+    """Have TrackEval read clean copies of both files, since it knows what the truth marks as not to be scored."""
     import trackeval
 
-    truth, found = _rows(truth_file), _rows(results_file)
-    frames = np.unique(np.concatenate([truth[:, 0], found[:, 0]]))  # one that holds nothing changes no figure
-    settings: dict[str, Any] = {
-        "BENCHMARK": "MOT17" if truth.shape[1] == WITH_CLASSES else "MOT15",
-        "SEQ_INFO": {"a": len(frames) or 1},
-    }
+    gt, tracks = _read_tracks(gt_file), _read_tracks(tracks_file)
+    frames = np.unique(np.concatenate([gt[:, 0], tracks[:, 0]]))  # an empty frame changes no metric
     with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(io.StringIO()):
-        for rows, path in ((truth, Path(folder, "a", TRUTH)), (found[:, :6], Path(folder, "ours/data/a.txt"))):
+        for rows, path in ((gt, Path(folder, "a", GT_FILE)), (tracks[:, :6], Path(folder, "ours/data/a.txt"))):
             path.parent.mkdir(parents=True)
-            ids = np.unique(rows[:, 1], return_inverse=True)[1] + 1  # it makes a table as long as the highest
+            ids = np.unique(rows[:, 1], return_inverse=True)[1] + 1  # TrackEval makes a table as long as the highest
             columns = [np.searchsorted(frames, rows[:, 0]) + 1, ids, rows[:, 2:8], np.ones((len(rows), 2))]
             np.savetxt(path, np.column_stack(columns)[:, :8], "%.10g", ",")
-        settings |= {
+        settings = {
+            "BENCHMARK": "MOT17" if gt.shape[1] == MOT16_COLUMNS else "MOT15",
+            "SEQ_INFO": {"a": len(frames) or 1},
             "GT_FOLDER": folder,
             "TRACKERS_FOLDER": folder,
             "TRACKERS_TO_EVAL": ["ours"],
@@ -102,6 +108,6 @@ def _prepared(truth_file: Path, results_file: Path) -> dict[str, Any]:
         }
         try:
             dataset = trackeval.datasets.MotChallenge2DBox(settings)
-            return dataset.get_preprocessed_seq_data(dataset.get_raw_seq_data("ours", "a"), CLASS)
+            return dataset.get_preprocessed_seq_data(dataset.get_raw_seq_data("ours", "a"), TRACKEVAL_CLASS)
         except trackeval.utils.TrackEvalException as error:
-            raise UsageError(f"{truth_file}: {error}") from None
+            raise UsageError(f"{gt_file}: {error}") from None

@@ -1,40 +1,17 @@
-"""The task `boxes`: object detection."""
-
-from collections.abc import Sequence
-
-import numpy as np
+"""What shared code may ask of the task `boxes`."""
 
 from pipeline.data.drafts import ShapeConverter
-from pipeline.data.formats.shapes import (
-    AREAS,
-    BOX,
-    Shape,
-)
+from pipeline.data.formats.shapes import AREAS, BOX
 from pipeline.runtime.kinds.boxes import BOXES
 from pipeline.runtime.kinds.queries import QUERIES
-from pipeline.tasks.auditing import Auditor
-from pipeline.tasks.boxes.audit.faults import faults
-from pipeline.tasks.boxes.audit.fixes import corrected
+from pipeline.tasks.boxes.audit.fixes import make_auditor
 from pipeline.tasks.boxes.decoder import Boxes
+from pipeline.tasks.boxes.drawing import box_shapes
 from pipeline.tasks.boxes.evaluator import BoxEvaluator, BoxWriter
 from pipeline.tasks.boxes.fusion import combined
 from pipeline.tasks.boxes.pseudo_labels import lessons
 from pipeline.tasks.spec import ManifestSettings, TaskSpec
-from pipeline.types import Answer, PostProcess
-
-
-def box_shapes(answer: Answer, size: Sequence[int], classes: Sequence[str], points: Sequence[str]) -> list[Shape]:
-    boxes = np.reshape(answer["boxes"], (-1, 4)).tolist()
-    return [Shape(BOX, label, box) for label, box in zip(answer["labels"], boxes, strict=True)]
-
-
-def box_settings(post: PostProcess) -> ManifestSettings:
-    keys: dict[str, object] = {key: value for field, value in post.items() if (key := KEY_FOR_FIELD.get(field))}
-    keys["PIPELINE.PREDICT.FIT_THRESHOLD"] = ""  # it was fitted already
-    if post["task"] in OUTPUT_FOR_DECODING:
-        keys["MODEL.OUTPUT"] = OUTPUT_FOR_DECODING[post["task"]]
-    return ManifestSettings(keys)
-
+from pipeline.types import PostProcess
 
 KEY_FOR_FIELD = {
     "score_threshold": "PIPELINE.PREDICT.SCORE_THRESHOLD",
@@ -44,6 +21,15 @@ KEY_FOR_FIELD = {
     "points": "MODEL.POINTS",
 }
 OUTPUT_FOR_DECODING = {"yolo_detection": "yolo", "queries": "queries", "exclusive_queries": "exclusive_queries"}
+
+
+def _manifest_settings(post: PostProcess) -> ManifestSettings:
+    keys = {KEY_FOR_FIELD[field]: value for field, value in post.items() if field in KEY_FOR_FIELD}
+    keys["PIPELINE.PREDICT.FIT_THRESHOLD"] = ""  # it was fitted already
+    if post["task"] in OUTPUT_FOR_DECODING:
+        keys["MODEL.OUTPUT"] = OUTPUT_FOR_DECODING[post["task"]]
+    return ManifestSettings(keys)
+
 
 SPEC = TaskSpec(
     name="boxes",
@@ -57,9 +43,9 @@ SPEC = TaskSpec(
     decoder=Boxes,
     evaluator=BoxEvaluator,
     prediction_writer=BoxWriter,
-    manifest_settings=box_settings,
+    manifest_settings=_manifest_settings,
     to_shapes=ShapeConverter(BOX, box_shapes),
     fuse_views=combined,
-    auditor=Auditor(faults, corrected),
+    auditor=make_auditor(),
     select_pseudo_labels=lessons,
 )

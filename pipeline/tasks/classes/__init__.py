@@ -1,0 +1,1 @@
+"""The task `classes`: image classification, with one class for each image."""

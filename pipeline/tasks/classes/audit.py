@@ -1,17 +1,18 @@
-"""The judge and the tutor of classes."""
+"""A classifier's fusion of views, its audit of labels, and its pseudo-labels."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 
-from pipeline.types import Answer, Row, Truth
+from pipeline.tasks.spec import View
+from pipeline.types import Answer, Fault, PseudoLabel, Row, Truth
 
-LEAST_SCORE = 0.5  # of an answer that is taught
+MIN_PSEUDO_LABEL_SCORE = 0.5
 
 
-def combined(views: Sequence[tuple[Answer, bool]], size: Sequence[int]) -> Answer:
+def fuse_views(views: Sequence[View], size: Sequence[int]) -> Answer:
+    """Return each class's mean score over the views, best first."""
     means = defaultdict[str, float](float)
     for answer, _ in views:
         for label, score in zip(answer["labels"], answer["scores"], strict=True):
@@ -20,30 +21,32 @@ def combined(views: Sequence[tuple[Answer, bool]], size: Sequence[int]) -> Answe
     return {"labels": labels, "scores": [means[label] for label in labels]}
 
 
-def faults(rows: Sequence[Row], classes: Sequence[str], seed: int) -> list[dict[str, Any]]:
-    """The score is how far the model's class is ahead of the labelled one."""
-    found = []
+def find_faults(rows: Sequence[Row], classes: Sequence[str], seed: int) -> list[Fault]:
+    """Return the labels that the model contradicts, scored by how far its class is ahead of the labelled one."""
+    faults: list[Fault] = []
     for index, row in enumerate(rows):
-        label, answer = row["truth"].labels[0], row["prediction"]
-        if answer.labels[0] != label:
-            own = dict(zip(answer.labels, answer.scores, strict=True)).get(label, 0.0)
-            fault = {"index": index, "kind": "wrong_class", "label": label, "suggestion": answer.labels[0]}
-            found.append(fault | {"score": float(answer.scores[0] - own)})
-    return sorted(found, key=lambda fault: -fault["score"])
+        label, prediction = row["truth"].labels[0], row["prediction"]
+        if prediction.labels[0] != label:
+            label_score = dict(zip(prediction.labels, prediction.scores, strict=True)).get(label, 0.0)
+            lead = float(prediction.scores[0] - label_score)
+            faults.append(
+                Fault(index=index, kind="wrong_class", label=label, suggestion=prediction.labels[0], score=lead)
+            )
+    return sorted(faults, key=lambda fault: -fault["score"])
 
 
-def corrected(row: Mapping[str, Any], faults: Sequence[Mapping[str, Any]], classes: Sequence[str]) -> Answer:
-    return {"labels": [fault["suggestion"] for fault in faults] or row["truth"].labels}
+def correct_labels(row: Row, faults: Sequence[Fault], classes: Sequence[str]) -> Answer:
+    return {"labels": [fault["suggestion"] for fault in faults if fault["suggestion"]] or row["truth"].labels}
 
 
-def lessons(answers: Sequence[Answer], labelled: Sequence[Truth], share: float) -> list[dict[str, Answer] | None]:
-    """The surest photos of each class, in the shares that the labelled photos have, so that no class takes over."""
+def lessons(answers: Sequence[Answer], labelled: Sequence[Truth], share: float) -> list[PseudoLabel | None]:
+    """Select the surest images of each class, in the labelled images' proportions, so that no class takes over."""
     counts = Counter(truth.labels[0] for truth in labelled)
-    room = {label: np.ceil(share * count * len(answers) / len(labelled)) for label, count in counts.items()}
-    found: list[dict[str, Answer] | None] = [None] * len(answers)
-    for number in sorted(range(len(answers)), key=lambda number: -answers[number]["scores"][0]):
-        label, score = answers[number]["labels"][0], answers[number]["scores"][0]
-        if score >= LEAST_SCORE and room.get(label, 0) > 0:
-            room[label] -= 1
-            found[number] = {"sure": {"labels": [label]}}
-    return found
+    quotas = {label: np.ceil(share * count * len(answers) / len(labelled)) for label, count in counts.items()}
+    pseudo_labels: list[PseudoLabel | None] = [None] * len(answers)
+    for index in sorted(range(len(answers)), key=lambda index: -answers[index]["scores"][0]):
+        label, score = answers[index]["labels"][0], answers[index]["scores"][0]
+        if score >= MIN_PSEUDO_LABEL_SCORE and quotas.get(label, 0) > 0:
+            quotas[label] -= 1
+            pseudo_labels[index] = {"sure": {"labels": [label]}}
+    return pseudo_labels

@@ -8,33 +8,60 @@ import numpy as np
 from pipeline.imaging.drawing import annotate
 from pipeline.results.files import as_npz
 from pipeline.results.names import SCORES
-from pipeline.tasks.classes.decoder import Classes, paint_class
-from pipeline.tasks.classes.details import details
-from pipeline.tasks.decoder import PredictedImage, columns
-from pipeline.tasks.evaluator import Details, Evaluator, PredictionWriter
+from pipeline.tasks.classes.decoder import Classes
+from pipeline.tasks.classes.drawing import paint_class
+from pipeline.tasks.classes.metrics import positive_scores, top_class_ids
+from pipeline.tasks.decoder import PredictedImage
+from pipeline.tasks.evaluator import Evaluator, PredictionWriter
+from pipeline.tasks.metrics import binary_pr_curve, unzip_rows
+from pipeline.tasks.mistakes import LABEL_FAULT, Mistake, select_worst_images
 from pipeline.tasks.result_files import read_results
-from pipeline.types import Answer, Row, Save, Survey, Truth
+from pipeline.types import Answer, Details, LabelFault, Row, Save, Survey, Truth
+
+MIN_FAULT_SCORE = 0.8  # of an answer that casts doubt on a label
 
 
 class ClassEvaluator(Evaluator[Classes]):
     def details(self, rows: Sequence[Row]) -> Details:
-        return details(*columns(rows), list(self.decoder.classes))
+        truths, predictions = unzip_rows(rows)
+        classes, files = list(self.decoder.classes), [truth.file for truth in truths]
+        gt, predicted = top_class_ids(truths, classes), top_class_ids(predictions, classes)
+        is_answered = predicted >= 0
+        confusion = np.zeros((len(classes), len(classes)), int)
+        np.add.at(confusion, (gt[is_answered], predicted[is_answered]), 1)
+        curves = {}
+        if len(classes) == 2 and len(set(gt)) == 2:
+            curves[classes[1]] = binary_pr_curve(gt, positive_scores(predictions, classes[1]))
+
+        mistakes, faults, notes = [], [], {}
+        wrong = np.flatnonzero((gt != predicted) & is_answered).tolist()
+        for image in sorted(wrong, key=lambda image: -predictions[image].scores[0]):
+            label, said, score = truths[image].labels[0], classes[predicted[image]], float(predictions[image].scores[0])
+            notes[image] = f"is {label}, said {said} ({score:.2f})"
+            mistakes.append(Mistake(image, LABEL_FAULT if score >= MIN_FAULT_SCORE else "wrong class", label, score))
+            if score >= MIN_FAULT_SCORE:
+                faults.append(LabelFault(index=image, file=files[image], label=label, said=said, score=score))
+        return {
+            "curves": curves,
+            "confusion": {"names": classes, "counts": confusion.tolist()},
+            "label_faults": faults,
+            "worst": select_worst_images(mistakes, files, notes.__getitem__),
+        }
 
     def draw(self, image: np.ndarray, row: Row) -> np.ndarray:
-        return annotate(
-            paint_class, image, row["prediction"].to_json(), self.decoder.classes, row["truth"], resize=True
-        )
+        answer = row["prediction"].to_json()
+        return annotate(paint_class, image, answer, self.decoder.classes, row["truth"], resize=True)
 
     def write_results(self, rows: Sequence[Row], survey: Survey, save: Save) -> None:
         if rows[0].get("scores") is None:
             return
-        numbers = {name: number for number, name in enumerate(self.decoder.classes)}
-        labels = [numbers[row["truth"].labels[0]] for row in rows]
+        class_ids = {name: index for index, name in enumerate(self.decoder.classes)}
+        labels = [class_ids[row["truth"].labels[0]] for row in rows]
         files, scores = [row["truth"].file for row in rows], [row["scores"] for row in rows]
         save(SCORES, as_npz(scores=scores, labels=labels, files=files, classes=self.decoder.classes))
 
     def read_results(self, source: Path, truths: Sequence[Truth], survey: Survey) -> Iterable[Answer]:
-        return read_results(source, truths, self.decoder.classes, {}, kind="classes")
+        return read_results(source, truths, self.decoder.classes, category_ids={}, has_boxes=False)
 
 
 class ScoreWriter(PredictionWriter[Classes]):

@@ -1,35 +1,26 @@
-"""The task `classes`: one class for each image."""
-
-from collections.abc import Sequence
+"""What shared code may ask of the task `classes`."""
 
 from pipeline.data.drafts import ShapeConverter
-from pipeline.data.formats.shapes import (
-    TAG,
-    Shape,
-)
+from pipeline.data.formats.shapes import TAG
 from pipeline.runtime.kinds.classes import CLASSES
-from pipeline.tasks.auditing import Auditor
-from pipeline.tasks.classes.audit import combined, corrected, faults, lessons
+from pipeline.tasks.classes.audit import correct_labels, find_faults, fuse_views, lessons
 from pipeline.tasks.classes.decoder import Classes
+from pipeline.tasks.classes.drawing import class_shapes
 from pipeline.tasks.classes.evaluator import ClassEvaluator, ScoreWriter
-from pipeline.tasks.spec import ManifestSettings, TaskSpec
-from pipeline.types import Answer, PostProcess
+from pipeline.tasks.spec import Auditor, ManifestSettings, TaskSpec
+from pipeline.types import PostProcess
 
 
-def _class_shape(answer: Answer, size: Sequence[int], classes: Sequence[str], points: Sequence[str]) -> list[Shape]:
-    return [Shape(TAG, label) for label in answer["labels"][:1]]
-
-
-def _settings(post: PostProcess) -> ManifestSettings:
+def _manifest_settings(post: PostProcess) -> ManifestSettings:
     if post["task"] != "binary":
         return ManifestSettings()
     negative, positive = post["classes"]
-    is_negative_named, is_positive_named = positive == f"not {negative}", negative == f"not {positive}"
-    side = {"MODEL.NEGATIVE_CLASS": negative} if is_negative_named else {"MODEL.POSITIVE_CLASS": positive}
+    is_positive_the_rest, is_negative_the_rest = positive == f"not {negative}", negative == f"not {positive}"
+    side = {"MODEL.NEGATIVE_CLASS": negative} if is_positive_the_rest else {"MODEL.POSITIVE_CLASS": positive}
     return ManifestSettings(
-        {"MODEL.BINARY": True, **side},
-        {"best_threshold": post["threshold"]},
-        names_all_classes=not (is_negative_named or is_positive_named),  # else one side is all the data's others
+        keys={"MODEL.BINARY": True, **side},
+        thresholds={"best_threshold": post["threshold"]},
+        names_all_classes=not (is_positive_the_rest or is_negative_the_rest),
     )
 
 
@@ -44,9 +35,9 @@ SPEC = TaskSpec(
     decoder=Classes,
     evaluator=ClassEvaluator,
     prediction_writer=ScoreWriter,
-    manifest_settings=_settings,
-    to_shapes=ShapeConverter(TAG, _class_shape),
-    fuse_views=combined,
-    auditor=Auditor(faults, corrected),
+    manifest_settings=_manifest_settings,
+    to_shapes=ShapeConverter(TAG, class_shapes),
+    fuse_views=fuse_views,
+    auditor=Auditor(find_faults, correct_labels),
     select_pseudo_labels=lessons,
 )

@@ -1,4 +1,4 @@
-"""Image classification, with a logit for each class or, as a binary task, one in all."""
+"""The Pipeline subclass of the task `classes`."""
 
 from __future__ import annotations
 
@@ -7,47 +7,52 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
+from easydict import EasyDict
 
 from pipeline.config.key import Key
 from pipeline.errors import UsageError, suggest
 from pipeline.tasks.classes.decoder import Binary, Classes
 from pipeline.tasks.classes.spec import SPEC
-from pipeline.tasks.image_task import ImageTask
-from pipeline.types import Prediction, Survey, Truth
+from pipeline.tasks.image_task import ClassifierTask
+from pipeline.types import Answer, Prediction, Survey, Truth
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-LADDER = ("mobilenetv3_small_100", "mobilenetv3_large_100")  # timed beside the configured model
+LADDER_ARCHS = ("mobilenetv3_small_100", "mobilenetv3_large_100")  # timed beside the configured model
+ARCH_KEY = Key("resnet18.a1_in1k", "Any timm model, with its weights' tag if wanted; or torchvision/<name>.")
+RUN_KEYS = {  # which a run doesn't inherit from a checkpoint that it fine-tunes
+    "FROZEN_STRIDE": Key(0, "With PRETRAINED, a timm model's layers up to this stride are not trained.", low=0),
+    "DROPOUT": Key(0.0, "Dropout before the last layer.", low=0, high=0.9),
+    "LOSS": Key(
+        "cross_entropy", "The loss. A binary task's cross_entropy is BCE.", choices=("cross_entropy", "bce", "focal")
+    ),
+    "LABEL_SMOOTHING": Key(0.0, "The share of each target that is spread over all classes.", low=0, high=0.9),
+    "CLASS_WEIGHTS": Key([], "A weight for each class (binary: negative, positive).", item=Key(1.0, low=0)),
+    "BALANCE_CLASSES": Key(False, "Weigh each class by the inverse of its share of the training split."),
+    "BINARY": Key(False, "One logit, for a positive against a negative side."),
+    "POSITIVE_CLASS": Key("", "Binary: this class against all others. Of two, the second by default."),
+    "NEGATIVE_CLASS": Key("", "Binary: all other classes against this one."),
+    "NUM_CLASSES": Key(0, "Set from the classes.", low=0),
+    "INPUT_SIZE": Key([], "Set from PIPELINE.DATA.INPUT_SIZE, which is the one to change.", item=Key(1)),
+}
 
 
-class Classification(ImageTask):
+class Classification(ClassifierTask):
+    """Image classification: `--task classes`.
+
+    The model returns a logit for each class or, with MODEL.BINARY, one in all. A target is a class index.
+    """
+
     spec = SPEC
     default_model = SPEC.model_folder, "timm_model", "TimmClassifier"
     data_defaults: ClassVar = {"INPUT_SIZE": [224, 224], "RESIZE": "crop"}
     capturable = True
     __best_metric = ""
-    __tables: tuple[Tensor, Tensor] | None = None
+    __loss_tables: tuple[Tensor, Tensor] | None = None
 
-    def load_default_model_cfg(self) -> Mapping[str, Any]:
-        of_the_run = {
-            "FROZEN_STRIDE": Key(0, "With PRETRAINED, a timm model's layers up to this stride are not trained.", low=0),
-            "DROPOUT": Key(0.0, "Dropout before the last layer.", low=0, high=0.9),
-            "LOSS": Key("cross_entropy", "The loss. A binary task's cross_entropy is BCE.",
-                        choices=("cross_entropy", "bce", "focal")),
-            "LABEL_SMOOTHING": Key(0.0, "The share of each target that is spread over all classes.", low=0, high=0.9),
-            "CLASS_WEIGHTS": Key([], "A weight for each class (binary: negative, positive).", item=Key(1.0, low=0)),
-            "BALANCE_CLASSES": Key(False, "Weigh each class by the inverse of its share of the training split."),
-            "BINARY": Key(False, "One logit, for a positive against a negative side."),
-            "POSITIVE_CLASS": Key("", "Binary: this class against all others. Of two, the second by default."),
-            "NEGATIVE_CLASS": Key("", "Binary: all other classes against this one."),
-            "NUM_CLASSES": Key(0, "Set from the classes.", low=0),
-            "INPUT_SIZE": Key([], "Set from PIPELINE.DATA.INPUT_SIZE, which is the one to change.", item=Key(1)),
-        }  # fmt: skip
-        architecture = Key(
-            "resnet18.a1_in1k", "Any timm model, with its weights' tag if wanted; or torchvision/<name>."
-        )
-        return {"ARCH": architecture} | {name: replace(key, inherit=False) for name, key in of_the_run.items()}
+    def load_default_model_cfg(self) -> dict[str, Key]:
+        return {"ARCH": ARCH_KEY} | {name: replace(key, inherit=False) for name, key in RUN_KEYS.items()}
 
     @property
     def best_metric(self) -> str:
@@ -61,54 +66,35 @@ class Classification(ImageTask):
     def classes(self) -> list[str]:
         """The names that answers use. A binary task has two: the negative side, then the positive."""
         names = self.pipe_cfg.DATA.CLASSES
-        return sides(names, self.model_cfg) if self.model_cfg.get("BINARY") else names
+        return _binary_sides(names, self.model_cfg) if self.model_cfg.get("BINARY") else names
 
-    def output_names(self, cfg: Any) -> Sequence[str]:
+    def logit_classes(self, cfg: EasyDict) -> list[str]:
         names = cfg.PIPELINE.DATA.CLASSES
-        return sides(names, cfg.MODEL)[1:] if cfg.MODEL.get("BINARY") else names
+        return _binary_sides(names, cfg.MODEL)[1:] if cfg.MODEL.get("BINARY") else list(names)
 
-    def complete_config(self, cfg: Any, survey: Survey | None, given: Collection[str]) -> None:
+    def complete_config(self, cfg: EasyDict, survey: Survey | None, given: Collection[str]) -> None:
         if "MODEL.INPUT_SIZE" in given and cfg.MODEL.INPUT_SIZE and not cfg.PIPELINE.DATA.INPUT_SIZE:
             raise UsageError("MODEL.INPUT_SIZE is only a copy; set PIPELINE.DATA.INPUT_SIZE")
         if cfg.MODEL.get("ARCH", "").startswith("torchvision/") and cfg.PIPELINE.MODEL.SCRIPT == "timm_model":
             cfg.PIPELINE.MODEL.update(SCRIPT="torchvision_model", NAME="TorchvisionClassifier")
         super().complete_config(cfg, survey, given)
-        cfg.MODEL.INPUT_SIZE = cfg.PIPELINE.DATA.INPUT_SIZE
 
-    def ladder(self) -> Sequence[Mapping[str, Any]]:
-        names = dict.fromkeys([*LADDER, self.model_cfg.ARCH]) if self.pipe_cfg.MODEL.SCRIPT == "timm_model" else ()
-        return self.at_input_sizes([{"MODEL.ARCH": name} for name in names] or [{}], (0.57, 0.72, 1))
+    def ladder(self) -> Sequence[Mapping[str, object]]:
+        models: list[dict[str, str]] = [{}]
+        if self.pipe_cfg.MODEL.SCRIPT == "timm_model":
+            models = [{"MODEL.ARCH": name} for name in dict.fromkeys([*LADDER_ARCHS, self.model_cfg.ARCH])]
+        return self.at_input_sizes(models, (0.57, 0.72, 1))
 
     def prepare_model(self) -> Sequence[str]:
-        self.__tables = None
-        pretrained = self.pipe_cfg.TRAIN.PRETRAINED and hasattr(self.model, "early_parameters")
-        return self.model.early_parameters(self.model_cfg.FROZEN_STRIDE) if pretrained else []
+        self.__loss_tables = None  # another fold has other class counts
+        return super().prepare_model()
 
     def loss(self, data: Any, output: Any) -> None:
         from pipeline.tasks.classes.loss import classification_loss
 
-        targets, self.__tables = data[1].to(self.device, non_blocking=True), self.__tables or self.__loss_tables(output)
-        self.add_loss(self.model_cfg.LOSS, classification_loss(output, targets, *self.__tables, self.model_cfg))
-
-    def __loss_tables(self, like: Tensor) -> tuple[Tensor, Tensor]:
-        """The answer that each class of the data should get, and each answer's weight."""
-        answers = np.array([self.classes.index(self.__side(name)) for name in self.pipe_cfg.DATA.CLASSES])
-        weights = np.array(self.model_cfg.CLASS_WEIGHTS or [1.0] * len(self.classes))
-        if len(weights) != len(self.classes):
-            raise UsageError(f"MODEL.CLASS_WEIGHTS needs a weight for each of {', '.join(self.classes)}")
-        if self.model_cfg.BALANCE_CLASSES:
-            if not hasattr(self.training_data(), "targets"):
-                raise UsageError("MODEL.BALANCE_CLASSES needs a dataset with `targets`; give CLASS_WEIGHTS instead")
-            counts = np.bincount(answers[np.asarray(self.training_data().targets)], minlength=len(weights))
-            weights = weights * counts.mean() / counts.clip(1)
-        return like.new_tensor(answers).long(), like.new_tensor(weights)
-
-    def __side(self, label: str) -> str:
-        """The answer that is right for a label of the data."""
-        if not self.model_cfg.get("BINARY"):
-            return label
-        negative, positive = self.classes
-        return label if label in (negative, positive) else positive if self.model_cfg.NEGATIVE_CLASS else negative
+        targets = data[1].to(self.device, non_blocking=True)
+        self.__loss_tables = self.__loss_tables or self.__make_loss_tables(output)
+        self.add_loss(self.model_cfg.LOSS, classification_loss(output, targets, *self.__loss_tables, self.model_cfg))
 
     def decoder(self) -> Classes:
         if not self.model_cfg.get("BINARY"):
@@ -119,18 +105,38 @@ class Classification(ImageTask):
     def truths(self, data: Any) -> list[Truth]:
         return [Truth("", [self.pipe_cfg.DATA.CLASSES[label]]) for label in data[1].tolist()]
 
-    def eval_answer(self, truth: Truth, answer: Mapping[str, Any]) -> None:
+    def eval_answer(self, truth: Truth, answer: Answer) -> None:
         prediction = Prediction.from_json({"file": truth.file, **answer})
-        truth = replace(truth, labels=[self.__side(truth.labels[0])])
+        truth = replace(truth, labels=[self.__right_answer(truth.labels[0])])
         scores = prediction.per_image.pop("all_scores", None)  # they go into scores.npz, not predictions.json
         self.add_eval({"truth": truth, "prediction": prediction, "classes": self.classes, "scores": scores})
 
+    def __make_loss_tables(self, like: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the index of the right answer for each class of the data, and each answer's weight."""
+        class_map = np.array([self.classes.index(self.__right_answer(name)) for name in self.pipe_cfg.DATA.CLASSES])
+        weights = np.array(self.model_cfg.CLASS_WEIGHTS or [1.0] * len(self.classes))
+        if len(weights) != len(self.classes):
+            raise UsageError(f"MODEL.CLASS_WEIGHTS needs a weight for each of {', '.join(self.classes)}")
+        if self.model_cfg.BALANCE_CLASSES:
+            if not hasattr(self.training_data(), "targets"):
+                raise UsageError("MODEL.BALANCE_CLASSES needs a dataset with `targets`; give CLASS_WEIGHTS instead")
+            counts = np.bincount(class_map[np.asarray(self.training_data().targets)], minlength=len(weights))
+            weights = weights * counts.mean() / counts.clip(1)
+        return like.new_tensor(class_map).long(), like.new_tensor(weights)
 
-def sides(classes: Sequence[str], model: Mapping[str, Any]) -> list[str]:
-    """A binary task's negative and positive name."""
-    positive, negative = model["POSITIVE_CLASS"], model["NEGATIVE_CLASS"]
-    for name in filter(None, (positive, negative)):
-        if name not in classes:
+    def __right_answer(self, label: str) -> str:
+        """Return the label itself or, in a binary task, the side that it is on."""
+        if not self.model_cfg.get("BINARY") or label in self.classes:
+            return label
+        negative, positive = self.classes
+        return positive if self.model_cfg.NEGATIVE_CLASS else negative
+
+
+def _binary_sides(classes: Sequence[str], model_cfg: EasyDict) -> list[str]:
+    """Return a binary task's negative and positive name."""
+    positive, negative = model_cfg["POSITIVE_CLASS"], model_cfg["NEGATIVE_CLASS"]
+    for name in (positive, negative):
+        if name and name not in classes:
             raise UsageError(f"MODEL: there is no class {name}{suggest(name, classes) or f'; there are {classes}'}")
     if len(classes) == 2 and not (positive and positive == negative):
         first, second = classes

@@ -1,0 +1,1 @@
+"""The task `instances`: instance segmentation, with a mask for each box."""

@@ -1,6 +1,6 @@
-"""Reading result files of instance masks."""
+"""Reading and writing result files of instance masks."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,23 +10,27 @@ import numpy as np
 from pipeline.errors import UsageError
 from pipeline.tasks.boxes.evaluator import BoxEvaluator
 from pipeline.tasks.instances.decoder import Outlines
-from pipeline.tasks.result_files import Further, read_results
-from pipeline.types import Answer, Survey, Truth
+from pipeline.tasks.instances.metrics import coco_segmentation
+from pipeline.tasks.result_files import ShapeField, read_results
+from pipeline.types import Answer, Prediction, Survey, Truth
 
 
 class InstanceEvaluator(BoxEvaluator[Outlines]):
+    def coco_fields(self, prediction: Prediction, index: int) -> Mapping[str, object]:
+        return coco_segmentation(prediction, index) if "masks" in prediction.per_object else {}
+
     def read_results(self, source: Path, truths: Sequence[Truth], survey: Survey) -> Iterable[Answer]:
-        further = Further("masks", _checked_mask)
-        answers = read_results(source, truths, self.decoder.classes, survey.category_ids, "instances", further=further)
+        field = ShapeField("masks", "segmentation", _parse_rle)
+        answers = read_results(source, truths, self.decoder.classes, survey.category_ids, shape_field=field)
         for truth, answer in zip(truths, answers, strict=True):
             if any(tuple(mask["size"]) != truth.size for mask in answer["masks"]):
                 raise UsageError(f"{source} has a mask for {truth.file} that is not of its size, {list(truth.size)}")
-            around = np.reshape([hotcoco.mask.toBbox(mask) for mask in answer["masks"]], (-1, 2, 2)).cumsum(1)
-            stated = np.reshape(answer["boxes"], (-1, 4))
-            yield answer | {"boxes": np.where(stated.any(1, keepdims=True), stated, around.reshape(-1, 4))}
+            enclosing = np.reshape([hotcoco.mask.toBbox(dict(mask)) for mask in answer["masks"]], (-1, 2, 2)).cumsum(1)
+            stated = np.reshape(answer["boxes"], (-1, 4))  # zeros where a result has no box
+            yield answer | {"boxes": np.where(stated.any(1, keepdims=True), stated, enclosing.reshape(-1, 4)).tolist()}
 
 
-def _checked_mask(written: Any) -> Any:
+def _parse_rle(written: object) -> Any:
     if not isinstance(written, dict):
         raise ValueError("a mask must be run lengths, with `size` and `counts`")
     height, width = map(int, written["size"])

@@ -1,22 +1,16 @@
-"""The task `instances`: boxes, each with a mask."""
+"""What shared code may ask of the task `instances`."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 from pipeline.data.drafts import ShapeConverter
-from pipeline.data.formats import rle
-from pipeline.data.formats.shapes import POLYGON, ROTATED, RUNS, Shape
+from pipeline.data.formats.shapes import POLYGON, ROTATED, RUNS
 from pipeline.runtime.kinds.instances import INSTANCES
+from pipeline.tasks.boxes.audit.fixes import make_auditor
 from pipeline.tasks.boxes.spec import SPEC as BOXES
 from pipeline.tasks.instances.decoder import Outlines
+from pipeline.tasks.instances.drawing import instance_shapes
 from pipeline.tasks.instances.evaluator import InstanceEvaluator
-from pipeline.types import Answer
-
-
-def _instance_shapes(answer: Answer, size: Sequence[int], classes: Sequence[str], points: Sequence[str]) -> list[Shape]:
-    found = zip(answer["labels"], answer["masks"], answer["areas"], strict=True)
-    return [rle.painted(label, rle.decode(mask)) for label, mask, area in found if area]
-
+from pipeline.tasks.instances.metrics import gt_mask
 
 SPEC = replace(
     BOXES,
@@ -30,5 +24,7 @@ SPEC = replace(
     kinds=(INSTANCES,),
     decoder=Outlines,
     evaluator=InstanceEvaluator,
-    to_shapes=ShapeConverter(RUNS, _instance_shapes),
+    to_shapes=ShapeConverter(RUNS, instance_shapes),
+    # A draft only asks whether an area is 0.
+    auditor=make_auditor(lambda truth, index: {"masks": gt_mask(truth, index), "areas": 1}),
 )

@@ -1,0 +1,1 @@
+"""The task `keypoints`: boxes, each with named points, as in pose estimation."""

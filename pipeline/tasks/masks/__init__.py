@@ -1,0 +1,1 @@
+"""The task `masks`: semantic segmentation, with a class for each pixel."""

@@ -1,21 +1,22 @@
-"""Semantic segmentation: a class for each pixel."""
+"""The Pipeline subclass of the task `masks`."""
 
-from __future__ import annotations
-
-from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from pipeline.tasks.masks.decoder import Masks
+from pipeline.tasks.masks.metrics import count_pixels
 from pipeline.tasks.masks.spec import SPEC
 from pipeline.tasks.pyramid_task import PyramidTask
-from pipeline.types import Prediction, Truth
+from pipeline.types import Answer, Prediction, Truth
 
 
 class Segmentation(PyramidTask):
-    """The model returns a logit for each class, at any stride. A target is an image of class numbers, or 255."""
+    """Semantic segmentation: `--task masks`.
+
+    The model returns a logit for each class, at any stride. A target is an image of class indices, with 255 to ignore.
+    """
 
     best_metric = "mIoU"
     spec = SPEC
@@ -34,14 +35,9 @@ class Segmentation(PyramidTask):
     def truths(self, data: Any) -> list[Truth]:
         return [Truth("", [], size=tuple(mask.shape), mask=mask.numpy()) for mask in data[1]]
 
-    def eval_answer(self, truth: Truth, answer: Mapping[str, Any]) -> None:
-        """A row keeps no mask, only `confusion`: rows of true class, predicted class and count."""
+    def eval_answer(self, truth: Truth, answer: Answer) -> None:
+        """Add a row that keeps only the pixel counts, since a test set's masks would not fit in memory."""
         assert truth.mask is not None
-        pairs = (truth.mask.astype(np.uint16) << 8 | answer["mask"]).ravel()
-        counts = np.bincount(pairs)[: len(self.classes) << 8]
-        found = np.flatnonzero(counts)
-        self.add_eval({
-            "truth": replace(truth, mask=None),
-            "prediction": Prediction(truth.file, list(answer["labels"]), np.array(answer["scores"])),
-            "confusion": np.column_stack([found >> 8, found & 255, counts[found]]),
-        })  # fmt: skip
+        confusion = count_pixels(truth.mask, answer["mask"], len(self.classes))
+        prediction = Prediction(truth.file, list(answer["labels"]), np.array(answer["scores"]))
+        self.add_eval({"truth": replace(truth, mask=None), "prediction": prediction, "confusion": confusion})

@@ -1,0 +1,1 @@
+"""The task `rotated`: boxes at any angle, also called oriented boxes (OBB)."""

@@ -1,0 +1,1 @@
+"""The task `tags`: multi-label classification, with any number of tags for each image."""

@@ -1,61 +1,50 @@
-"""Answers that are any number of tags."""
+"""The decoder of tags."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from pipeline.errors import UsageError
-from pipeline.imaging.drawing import OUTCOME_COLOURS, Picture, annotate, captions
-from pipeline.tasks.decoder import Decoder
-from pipeline.tasks.tags.metrics import metrics
-from pipeline.types import Answer, Row, Truth
+from pipeline.tasks.decoder import Decoder, Shapes
+from pipeline.tasks.tags.drawing import paint_tags
+from pipeline.tasks.tags.metrics import compute_metrics
+from pipeline.types import Answer, PostProcess
 
-CLEAR_MARGIN = 0.05  # a tag whose score is nearer to its threshold may rightly cross it in another precision
-
-
-def paint_tags(picture: Picture, answer: Answer, truth: Truth | None) -> None:
-    """One below the other, in the corner."""
-    missed = []
-    if truth:
-        answer = {**answer, "outcomes": ["right" if tag in truth.labels else "false" for tag in answer["labels"]]}
-        missed = [tag for tag in truth.labels if tag in picture.classes and tag not in answer["labels"]]
-    lines = list(zip(captions(answer), picture.colours(answer), strict=True))
-    lines += [(f"missed {tag}", OUTCOME_COLOURS["missed"]) for tag in missed]
-    for line, (text, colour) in enumerate(lines):
-        picture.write(2, 2 + line * (picture.text_size + 3), text, colour)
+SCORE_MARGIN = 0.05  # a tag whose score is nearer to its threshold may rightly cross it in another precision
 
 
 @dataclass
 class TagScores(Decoder):
-    """For a logit for each tag. `thresholds` are in the order of `classes`; with none, each is 0.5."""
+    """Decodes a logit for each tag. An answer has the tags that reach their thresholds, and `all_scores`.
+
+    Args:
+        classes: The tags' names, in the order of the logits.
+        thresholds: A score threshold for each tag. With none, each is 0.5.
+    """
 
     classes: Sequence[str]
     thresholds: Sequence[float] = ()
 
     paint = staticmethod(paint_tags)
+    metrics = staticmethod(compute_metrics)
+    drawn_fields = ("labels",)
 
-    def entry(self, dims: Sequence[Sequence[int]], input_size: Sequence[int]) -> dict[str, Any]:
-        if not math.prod(dims[0]) == len(self.classes) == len(self._cuts):
-            counts = f"{math.prod(dims[0])} logits, {len(self.classes)} tags and {len(self._cuts)} thresholds"
+    def entry(self, shapes: Shapes, input_size: Sequence[int]) -> PostProcess:
+        logit_count, thresholds = math.prod(shapes[0]), self._tag_thresholds()
+        if not logit_count == len(self.classes) == len(thresholds):
+            counts = f"{logit_count} logits, {len(self.classes)} tags and {len(thresholds)} thresholds"
             raise UsageError(f"each tag needs a logit and a threshold, but there are {counts}")
-        return {"task": "tags", "classes": list(self.classes), "thresholds": self._cuts}
+        return {"task": "tags", "classes": list(self.classes), "thresholds": thresholds}
 
-    @property
-    def _cuts(self) -> list[float]:
+    def agreement(self, one: Answer, other: Answer) -> float:
+        """Return 1 if each tag is on the same side of its threshold in both answers, or nearly has the same score."""
+        first, second = self._margins(one), self._margins(other)
+        return float((((first >= 0) == (second >= 0)) | (np.abs(first - second) < SCORE_MARGIN)).all())
+
+    def _tag_thresholds(self) -> list[float]:
         return list(self.thresholds) or [0.5] * len(self.classes)
 
     def _margins(self, answer: Answer) -> np.ndarray:
-        return np.subtract([answer["all_scores"][name] for name in self.classes], self._cuts)
-
-    def metrics(self, rows: Sequence[Row], cfg: Any) -> dict[str, float]:
-        return metrics(rows, cfg)
-
-    def agreement(self, one: Answer, other: Answer) -> float:
-        first, second = self._margins(one), self._margins(other)
-        return float((((first >= 0) == (second >= 0)) | (np.abs(first - second) < CLEAR_MARGIN)).all())
-
-    def draw(self, image: np.ndarray, answer: Answer) -> np.ndarray | None:
-        return annotate(paint_tags, image, answer, self.classes) if "labels" in answer else None
+        return np.subtract([answer["all_scores"][name] for name in self.classes], self._tag_thresholds())

@@ -1,0 +1,1 @@
+"""--mode audit for the tasks with boxes: finding the faults in their labels, and putting them right."""

@@ -1,42 +1,45 @@
-"""A photo's labelled objects with their faults put right, as an answer that a draft can be written from."""
+"""Putting right the faults in an image's labelled objects, as an answer that a draft can be written from."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any, cast
 
+from pipeline.tasks.boxes.audit.faults import find_faults
 from pipeline.tasks.boxes.audit.planting import BAD_BOX, MISSING, WRONG_CLASS
-from pipeline.types import Prediction, Truth
+from pipeline.tasks.spec import Auditor
+from pipeline.types import Answer, Fault, Row, Truth
+
+# Takes a truth and an object's index, and returns that object's item of each further field of the task's answers.
+GtFields = Callable[[Truth, int], Mapping[str, object]]
 
 
-def corrected(row: Mapping[str, Any], faults: Sequence[Mapping[str, Any]], classes: Sequence[str]) -> dict[str, Any]:
-    """Crowd regions, and regions to ignore, are left out, since a draft can't mark them as such."""
-    truth, answer = row["truth"], row["prediction"]
+def make_auditor(gt_fields: GtFields = lambda truth, index: {}) -> Auditor:
+    """Return the auditor of a task with boxes."""
+    return Auditor(find_faults, partial(_correct_labels, gt_fields))
+
+
+def _correct_labels(gt_fields: GtFields, row: Row, faults: Sequence[Fault], classes: Sequence[str]) -> Answer:
+    """Return the labels with the faults put right. Crowds and regions to ignore are left out: no draft marks them."""
+    truth = row["truth"]
+    predicted: dict[str, Any] = dict(row["prediction"].to_json())
+    del predicted["file"], predicted["scores"]
+
+    def suggested_object(fault: Fault) -> dict[str, object]:
+        return {name: column[fault["prediction_index"]] for name, column in predicted.items()}
+
     objects = {
-        place: _labelled(truth, place)
-        for place, label in enumerate(truth.labels)
-        if label in classes and not truth.detail("crowd")[place]
+        index: {"labels": label, "boxes": truth.boxes[index].tolist(), **gt_fields(truth, index)}
+        for index, label in enumerate(truth.labels)
+        if label in classes and not truth.detail("crowd")[index]
     }
     added = []
     for fault in faults:
         if fault["kind"] == MISSING:
-            added.append(_answered(answer, fault["answer"]))
+            added.append(suggested_object(fault))
         elif fault["kind"] == BAD_BOX:
-            objects[fault["object"]] = _answered(answer, fault["answer"])
+            objects[fault["gt_index"]] = suggested_object(fault)
         elif fault["kind"] == WRONG_CLASS:
-            objects[fault["object"]]["labels"] = fault["suggestion"]
+            objects[fault["gt_index"]]["labels"] = fault["suggestion"]
         else:
-            del objects[fault["object"]]
-    fields = [name for name in answer.to_json() if name not in ("file", "scores")]
-    return {name: [own[name] for own in [*objects.values(), *added]] for name in fields}
-
-
-def _labelled(truth: Truth, place: int) -> dict[str, Any]:
-    own: dict[str, Any] = {
-        name: truth.details[name][place] for name in ("keypoints", "corners") if name in truth.details
-    }
-    if "masks" in truth.details:
-        own |= {"masks": {"size": list(truth.size), "counts": str(truth.details["masks"][place])}, "areas": 1}
-    return own | {"labels": truth.labels[place], "boxes": truth.boxes[place].tolist()}
-
-
-def _answered(answer: Prediction, place: int) -> dict[str, Any]:
-    return {name: items[place] for name, items in answer.to_json().items() if name != "file"}
+            del objects[fault["gt_index"]]
+    return cast(Answer, {name: [fields[name] for fields in [*objects.values(), *added]] for name in predicted})
