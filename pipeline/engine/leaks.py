@@ -2,32 +2,31 @@
 
 from collections.abc import Mapping
 from itertools import combinations
-from typing import Any
 
-from pipeline.data.protocol import sources_of
+from pipeline.data.protocol import LabelledDataset, sources_of
 from pipeline.imaging.near_duplicates import thumbnails, twins_among
 from pipeline.run.run import Run
 
 
-def used_splits(run: Run) -> dict[str, Any]:
-    """Training, validation and test, each without augmentation. One that serves twice is listed once."""
+def used_splits(run: Run) -> dict[str, LabelledDataset]:
+    """Return the training, validation and test splits, unaugmented. One that serves twice is listed once."""
     splits = {"train": run.splits.plain_train, "val": run.splits.validation, "test": run.splits.test}
     if files_of(splits["test"]) == files_of(splits["val"]):
         del splits["val" if run.splits.validates_on_test else "test"]
     return splits
 
 
-def files_of(dataset: Any) -> list[str]:
+def files_of(dataset: LabelledDataset) -> list[str]:
     return [dataset.truth(index).file for index in range(len(dataset))]
 
 
-def duplicates_across(splits: Mapping[str, Any]) -> list[dict[str, str]]:
-    """Each photo that has a twin in an earlier split."""
-    small = {name: thumbnails(sources_of(dataset)) for name, dataset in splits.items()}
+def duplicates_across(splits: Mapping[str, LabelledDataset]) -> list[dict[str, str]]:
+    """Return each photo that has a near-duplicate in an earlier split."""
+    thumbs = {name: thumbnails(sources_of(dataset)) for name, dataset in splits.items()}
     files = {name: files_of(dataset) for name, dataset in splits.items()}
     return [
         {"file": file, "split": later, "twin": files[earlier][twin], "twin_split": earlier}
         for earlier, later in combinations(splits, 2)
-        for file, twin in zip(files[later], twins_among(small[later], small[earlier]).tolist(), strict=True)
+        for file, twin in zip(files[later], twins_among(thumbs[later], thumbs[earlier]).tolist(), strict=True)
         if twin >= 0
     ]

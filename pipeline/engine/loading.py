@@ -6,16 +6,17 @@ import pickle
 import shutil
 import signal
 import warnings
-from collections.abc import Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Sized
 from functools import cache
 from multiprocessing.connection import wait
 from typing import Any
 
 import torch
+from easydict import EasyDict
 from torch import Tensor, nn
 from torch.utils.data import DataLoader, Dataset, default_collate
 
-from pipeline.data.protocol import offers
+from pipeline.data.protocol import LabelledDataset, offers
 from pipeline.engine.plan import BatchPlan
 from pipeline.engine.seeding import keeping_random_state, seed_sample
 from pipeline.errors import UsageError, dead_worker
@@ -23,16 +24,16 @@ from pipeline.run.signals import STOP_SIGNALS, end_with_parent
 from pipeline.tensors import map_tensors
 
 SHARED_MEMORY = "/dev/shm"  # on Linux. Docker gives it 64 MB by default, which a few batches fill
-ROOM_FOR_BATCHES = 256 * 2**20
+MIN_SHARED_BYTES = 256 * 2**20
 
 
-class Batches(Dataset[Any]):
+class BatchDataset(Dataset[object]):
     """A dataset whose items are whole batches, each seeded by its own samples."""
 
     def __init__(self, dataset: Any, seed: int) -> None:
         self.dataset, self.seed = dataset, seed
 
-    def __getitem__(self, plan: BatchPlan) -> Any:
+    def __getitem__(self, plan: BatchPlan) -> object:
         if hasattr(self.dataset, "set_progress"):
             self.dataset.set_progress(plan.progress)
         samples = []
@@ -48,17 +49,17 @@ class Batches(Dataset[Any]):
 
 
 def load(
-    dataset: Any, plans: Iterable[BatchPlan], pipe: Any, pin: bool = False, workers: bool = True
-) -> Generator[Any, None, None]:
-    """A batch for each plan. Close the generator to stop the workers."""
-    batches, data = Batches(dataset, pipe.SEED), pipe.DATA
+    dataset: Sized, plans: Iterable[BatchPlan], pipe: EasyDict, pin: bool = False, workers: bool = True
+) -> Generator[Any]:
+    """Yield a batch for each plan. Close the generator to stop the workers."""
+    batches, data = BatchDataset(dataset, pipe.SEED), pipe.DATA
     if not (workers and data.NUM_WORKERS):
         for plan in plans:
             with keeping_random_state():
                 batch = batches[plan]
-            yield _checked(batch)
+            yield _check_batch(batch)
         return
-    by_pipe = os.path.isdir(SHARED_MEMORY) and shutil.disk_usage(SHARED_MEMORY).free < ROOM_FOR_BATCHES
+    by_pipe = os.path.isdir(SHARED_MEMORY) and shutil.disk_usage(SHARED_MEMORY).free < MIN_SHARED_BYTES
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*use of fork.*")
         loader: Any = iter(
@@ -69,14 +70,14 @@ def load(
                 num_workers=data.NUM_WORKERS,
                 collate_fn=pickle.dumps if by_pipe else _unchanged,  # torch sends tensors through shared memory
                 pin_memory=pin and data.PIN_MEMORY,
-                worker_init_fn=_start_worker,
+                worker_init_fn=_init_worker,
                 multiprocessing_context=data.WORKER_START or None,
                 generator=torch.Generator(),  # making an iterator otherwise draws from the global one
             )
         )
     processes = loader._workers  # noqa: SLF001
     try:
-        yield from map(_checked, map(pickle.loads, loader) if by_pipe else loader)
+        yield from map(_check_batch, map(pickle.loads, loader) if by_pipe else loader)
     except (OSError, EOFError):  # a dying worker's connection breaks a moment before torch can see that it is dead
         if dead := [worker.pid for worker in processes if wait([worker.sentinel], 0.5)]:
             raise dead_worker(f"process {dead[0]} is gone.") from None
@@ -87,18 +88,18 @@ def load(
             worker.kill()  # they ignore the SIGTERM that a stuck one would otherwise get
 
 
-def _unchanged(batch: Any) -> Any:
+def _unchanged(batch: object) -> object:
     return batch
 
 
-def _start_worker(_number: int) -> None:
+def _init_worker(_number: int) -> None:
     # Terminals and job schedulers signal every process, but the step in hand still needs its batches.
     for number in STOP_SIGNALS:
         signal.signal(number, signal.SIG_IGN)
     end_with_parent()  # torch watches only the direct parent, which from Python 3.14 on is a fork server
 
 
-def _checked(batch: Any) -> Any:
+def _check_batch(batch: object) -> object:
     if isinstance(batch, UsageError):
         raise batch
     if not isinstance(batch, list | tuple) or len(batch) not in (2, 3):
@@ -107,27 +108,28 @@ def _checked(batch: Any) -> Any:
 
 
 @cache
-def _takes_meta(forward: Any) -> bool:
-    return "meta" in inspect.signature(forward).parameters
+def _takes_meta(method: Callable) -> bool:
+    return "meta" in inspect.signature(method).parameters
 
 
-def model_arguments(model: Any, data: Any) -> tuple[Any, dict[str, Any]]:
-    """A batch's inputs, and its meta as a keyword if the model asks for that."""
-    return data[0], {"meta": data[2]} if len(data) > 2 and _takes_meta(type(model).forward) else {}
+def model_arguments(model: nn.Module, batch: Any) -> tuple[Any, dict[str, Any]]:
+    """Return a batch's inputs, and its meta as a keyword if the model asks for that."""
+    return batch[0], {"meta": batch[2]} if len(batch) > 2 and _takes_meta(type(model).forward) else {}
 
 
-def forward(model: nn.Module, data: Any, device: torch.device, channels_last: bool = False) -> Any:
+def forward(model: nn.Module, batch: object, device: torch.device, channels_last: bool = False) -> Any:
+    """Move a batch's inputs to the device, and return the model's output for them."""
     layout = torch.channels_last if channels_last else torch.contiguous_format
 
     def move(tensor: Tensor) -> Tensor:
         tensor = tensor.to(device, non_blocking=True)
         return tensor.contiguous(memory_format=layout) if tensor.ndim == 4 else tensor
 
-    inputs, keywords = model_arguments(model, data)
+    inputs, keywords = model_arguments(model, batch)
     return model(map_tensors(move, inputs), **(keywords and map_tensors(move, keywords)))
 
 
-def fill_cache(dataset: Any, own: Iterable[int], data: Any) -> None:
+def fill_cache(dataset: LabelledDataset, rank_indices: Iterable[int], data: EasyDict) -> None:
     """Let a dataset that can cache do so, for all its samples or for this process's own."""
     if data.CACHE != "off" and offers(dataset, "cache"):
-        dataset.cache(list(own) if data.CACHE == "part" else range(len(dataset)))
+        dataset.cache(list(rank_indices) if data.CACHE == "part" else range(len(dataset)))

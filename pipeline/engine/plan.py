@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
+from easydict import EasyDict
 
 from pipeline.run.world import World
 
@@ -30,59 +31,80 @@ class Step(NamedTuple):
 
 @dataclass
 class Position:
+    """How far training has come."""
+
     epoch: int = 0  # epochs finished
     cursor: int = 0  # samples of the next epoch that are done
     step: int = 0
 
     def advance(self, samples: int, ends_epoch: bool) -> None:
         self.step += 1
-        self.epoch, self.cursor = (self.epoch + 1, 0) if ends_epoch else (self.epoch, self.cursor + samples)
+        self.cursor += samples
+        if ends_epoch:
+            self.epoch, self.cursor = self.epoch + 1, 0
+
+    def snapshot_key(self) -> tuple[int, int]:
+        """Return the epoch and step that a snapshot is named by. At an epoch's end, the step is 0."""
+        return self.epoch, self.step if self.cursor else 0
 
 
 class Plan:
-    def __init__(self, size: int, pipe: Any, world: World) -> None:
-        self.size, self.world, self.seed, self.train = size, world, pipe.SEED, pipe.TRAIN
-        self.batch = pipe.TRAIN.BATCH_SIZE
-        self.group = self.batch * world.size * pipe.TRAIN.ACCUMULATE
-        self.length = size - size % self.group if pipe.TRAIN.DROP_LAST and size > self.group else size  # of an epoch
-        # With a cache of its own part, a process only ever sees the samples that it holds.
-        self.parts = world.size if pipe.DATA.CACHE == "part" else 1
+    """Shuffles each epoch, and deals its samples out to the steps and the processes."""
 
-    def total_steps(self, at: Position) -> int:
+    def __init__(self, dataset_size: int, pipe: EasyDict, world: World) -> None:
+        self.dataset_size, self.world = dataset_size, world
+        self.seed, self.train, self.batch_size = pipe.SEED, pipe.TRAIN, pipe.TRAIN.BATCH_SIZE
+        self.step_size = self.batch_size * world.size * self.train.ACCUMULATE  # in samples, on all processes
+        self.epoch_size = dataset_size
+        if self.train.DROP_LAST and dataset_size > self.step_size:
+            self.epoch_size -= dataset_size % self.step_size
+        # With a cache of its own part, a process only ever sees the samples that it holds.
+        self.shards = world.size if pipe.DATA.CACHE == "part" else 1
+
+    def total_steps(self, position: Position) -> int:
         if self.train.MAX_STEPS > 0:
             return self.train.MAX_STEPS
-        if at.epoch >= self.train.END_EPOCH:
-            return at.step
-        later = (self.train.END_EPOCH - at.epoch - 1) * math.ceil(self.length / self.group)
-        return at.step + math.ceil((self.length - at.cursor) / self.group) + later
+        if position.epoch >= self.train.END_EPOCH:
+            return position.step
+        this_epoch = math.ceil((self.epoch_size - position.cursor) / self.step_size)
+        later_epochs = (self.train.END_EPOCH - position.epoch - 1) * math.ceil(self.epoch_size / self.step_size)
+        return position.step + this_epoch + later_epochs
 
-    def part(self, number: int) -> np.ndarray:
-        return np.flatnonzero(np.arange(self.size) // self.batch % self.parts == number % self.parts)
+    def shard(self, rank: int) -> np.ndarray:
+        """Return the samples that a process can be dealt."""
+        return np.flatnonzero(np.arange(self.dataset_size) // self.batch_size % self.shards == rank % self.shards)
 
-    def order(self, epoch: int) -> np.ndarray:
-        generator, order = np.random.default_rng([self.seed, epoch]), np.empty(self.size, np.int64)
-        for part in map(self.part, range(self.parts)):
-            order[part] = generator.permutation(part)
+    def _shuffle(self, epoch: int) -> np.ndarray:
+        generator = np.random.default_rng([self.seed, epoch])
+        order = np.empty(self.dataset_size, np.int64)
+        for shard in map(self.shard, range(self.shards)):
+            order[shard] = generator.permutation(shard)
         return order
 
     def steps(self, start: Position) -> Iterator[Step]:
-        at, total = Position(**vars(start)), self.total_steps(start)
-        order = self.order(at.epoch)
-        while at.step < total:
-            group = order[at.cursor : at.cursor + self.group].tolist()
-            batches = [group[first : first + self.batch] for first in range(0, len(group), self.batch)]
+        position, total = replace(start), self.total_steps(start)
+        order = self._shuffle(position.epoch)
+        while position.step < total:
+            samples = order[position.cursor : position.cursor + self.step_size].tolist()
+            batches = _split(samples, self.batch_size)
             batches += [[]] * (-len(batches) % self.world.size)
-            own = batches[self.world.rank :: self.world.size]
+            batches = batches[self.world.rank :: self.world.size]
             # A process left without samples runs a batch of no weight, since the others wait for its gradients.
-            plans = [BatchPlan(batch or group[: self.batch], at.epoch, at.step / total) for batch in own]
-            ends_epoch = at.cursor + len(group) >= self.length
-            at.advance(len(group), ends_epoch)
-            yield Step(plans, [len(batch) / len(group) for batch in own], len(group), ends_epoch, at.step == total)
+            filler = samples[: self.batch_size]
+            plans = [BatchPlan(batch or filler, position.epoch, position.step / total) for batch in batches]
+            shares = [len(batch) / len(samples) for batch in batches]
+            ends_epoch = position.cursor + len(samples) >= self.epoch_size
+            position.advance(len(samples), ends_epoch)
+            yield Step(plans, shares, len(samples), ends_epoch, ends_run=position.step == total)
             if ends_epoch:
-                order = self.order(at.epoch)
+                order = self._shuffle(position.epoch)
 
 
-def evaluation_batches(size: int, batch: int, world: World) -> list[BatchPlan]:
-    """This process's run of batches. Nothing is padded, and the batches are the same on any number of processes."""
-    plans = [BatchPlan(list(range(first, min(first + batch, size)))) for first in range(0, size, batch)]
+def evaluation_batches(dataset_size: int, batch_size: int, world: World) -> list[BatchPlan]:
+    """Return this process's batches. Nothing is padded, and the batches are the same on any number of processes."""
+    plans = list(map(BatchPlan, _split(list(range(dataset_size)), batch_size)))
     return plans[len(plans) * world.rank // world.size : len(plans) * (world.rank + 1) // world.size]
+
+
+def _split(indices: list[int], size: int) -> list[list[int]]:
+    return [indices[start : start + size] for start in range(0, len(indices), size)]

@@ -15,7 +15,7 @@ import numpy as np
 import torch
 
 from pipeline.config.load import plain
-from pipeline.engine.evaluate import own_batches
+from pipeline.engine.evaluate import rank_batches
 from pipeline.log import log
 from pipeline.results.checkpoint import is_onnx
 from pipeline.run.run import Run
@@ -83,7 +83,7 @@ def _instructions(code: CodeType) -> list[Any]:
 def restore(run: Run, task: Pipeline, dataset: Any, name: str) -> bool:
     """Fill the run's table from the cache, if that was made from the very same things."""
     fingerprint = Fingerprint(run, task)
-    for _, batch in own_batches(run, task, dataset):
+    for _, batch in rank_batches(run, task, dataset):
         fingerprint.add(batch)
     key = fingerprint.key()
     return run.world.on_main(lambda: _read(run.results.root / run.results.place(name), key, run.logger.table))

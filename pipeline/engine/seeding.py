@@ -28,21 +28,22 @@ def seed_sample(seed: int, epoch: int, index: int) -> None:
 
 @contextmanager
 def keeping_random_state() -> Iterator[None]:
-    states = random.getstate(), np.random.get_state(), torch.get_rng_state()
+    """Put the generators back afterwards, as if nothing had been drawn."""
+    python_state, numpy_state, torch_state = random.getstate(), np.random.get_state(), torch.get_rng_state()
     try:
         yield
     finally:
-        random.setstate(states[0])
-        np.random.set_state(states[1])
-        torch.set_rng_state(states[2])
+        random.setstate(python_state)
+        np.random.set_state(numpy_state)
+        torch.set_rng_state(torch_state)
 
 
-def random_state(device: torch.device) -> dict[str, Any]:
-    """In a form that loads with weights_only."""
-    state: Any = np.random.get_state()
+def get_random_state(device: torch.device) -> dict[str, Any]:
+    """Return every generator's state, in a form that loads with weights_only."""
+    algorithm, keys, *rest = np.random.get_state()
     return {
         "python": random.getstate(),
-        "numpy": (state[0], state[1].tolist(), *state[2:]),
+        "numpy": (algorithm, np.asarray(keys).tolist(), *rest),
         "torch": torch.get_rng_state(),
         "cuda": torch.cuda.get_rng_state(device) if device.type == "cuda" else None,
     }

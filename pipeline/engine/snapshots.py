@@ -5,9 +5,8 @@ import io
 import itertools
 import pickle
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
 
 import torch
 
@@ -30,14 +29,14 @@ class Snapshots:
     def best(self, model: str = "") -> Path:
         return self.folder / f"{self.prefix}_best{f'_{model}' if model else ''}.pth"
 
-    def places(self) -> dict[Path, tuple[int, int]]:
-        """Each snapshot's epoch and step, newest first."""
+    def positions(self) -> dict[Path, tuple[int, int]]:
+        """Return each snapshot's epoch and step, newest first."""
         pattern = re.compile(re.escape(self.prefix) + r"_(\d+)(?:_step(\d+))?\.pth")
         matches = {path: pattern.fullmatch(path.name) for path in self.folder.glob("*.pth")}
-        found = {path: (int(match[1]), int(match[2] or 0)) for path, match in matches.items() if match}
-        return dict(sorted(found.items(), key=lambda item: item[1], reverse=True))
+        keys = {path: (int(match[1]), int(match[2] or 0)) for path, match in matches.items() if match}
+        return dict(sorted(keys.items(), key=lambda item: item[1], reverse=True))
 
-    def first_good(self, paths: Iterable[Path]) -> Checkpoint | None:
+    def load_first_intact(self, paths: Iterable[Path]) -> Checkpoint | None:
         for path in filter(Path.exists, paths):
             try:
                 return Checkpoint.load(path)
@@ -45,25 +44,27 @@ class Snapshots:
                 log.warning(f"{error}; passing over it")
         return None
 
-    def at_epoch(self, epoch: int) -> Checkpoint:
+    def load_epoch(self, epoch: int) -> Checkpoint:
         if not self.path(epoch).exists():
-            epochs = sorted(number for number, step in self.places().values() if not step)
+            epochs = sorted(number for number, step in self.positions().values() if not step)
             raise UsageError(f"there is no snapshot {self.path(epoch)}; the epochs there are: {epochs or 'none'}")
         return Checkpoint.load(self.path(epoch))
 
     def claim(self, paths: Iterable[Path]) -> None:
-        self.results.claim(*_names(paths))
+        """Refuse if any of the paths is a file of the user's."""
+        self.results.claim(*_result_names(paths))
 
-    def save(self, state: dict[str, Any], paths: list[Path]) -> None:
+    def save(self, state: Mapping[str, object], paths: list[Path]) -> None:
         buffer = io.BytesIO()
         torch.save({"format_version": FORMAT_VERSION, **state}, buffer)
-        for name in _names(paths):
+        for name in _result_names(paths):
             self.results.write(name, buffer.getvalue())
 
     def prune(self, keep: int) -> None:
+        """Remove all but that many of the newest snapshots. A `keep` below 1 keeps them all."""
         for path in self.folder.glob(f".{glob.escape(self.prefix)}_*.pth.partial"):  # what a killed run was writing
             path.unlink()
-        self.results.remove(_names(list(self.places())[keep:] if keep > 0 else []))
+        self.results.remove(_result_names(list(self.positions())[keep:] if keep > 0 else []))
 
     def set_aside(self, paths: list[Path]) -> None:
         """Move snapshots that a resumed run is about to write anew out of its way."""
@@ -75,11 +76,11 @@ class Snapshots:
         log.info(f"Moved {len(paths)} snapshots, which this run would mix with its own, to {self.folder / folder}")
 
 
-def _names(paths: Iterable[Path]) -> list[str]:
+def _result_names(paths: Iterable[Path]) -> list[str]:
     return [f"{SNAPSHOTS}/{path.name}" for path in paths]
 
 
-def require_plain(state: Any, owner: str) -> None:
+def require_plain(state: object, owner: str) -> None:
     """Fail now, not when resuming, on state that safe loading would refuse."""
     buffer = io.BytesIO()
     torch.save(state, buffer)

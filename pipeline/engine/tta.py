@@ -1,11 +1,11 @@
-"""Answers from several looks at each photo, for where being right matters more than being quick."""
+"""Test-time augmentation: answers fused from several views of each photo, for where accuracy comes before speed."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import islice
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
@@ -23,58 +23,62 @@ from pipeline.types import Answer, Truth
 if TYPE_CHECKING:
     from pipeline.base import Pipeline
 
-USUAL_ZOOMS, MOST_ZOOM = (0.8, 1.25), 2.0
+DEFAULT_ZOOMS = (0.8, 1.25)
+MAX_ZOOM = 2.0
 EASY_SIDE = 48  # in the input's pixels. Smaller objects are found and fitted better when they are enlarged
-MOST_MEASURED = 300  # photos
+MAX_MEASURED_PHOTOS = 300
 
 
 class Viewer:
-    """Looks at a photo as it is, in a mirror if training did so too, and at other sizes if the model takes them."""
+    """Runs a photo as it is, flipped if training flips too, and at other sizes if the model takes them."""
 
-    def __init__(self, run: Run, task: Pipeline, decoder: Decoder, fuse: FuseViews, least_score: float) -> None:
+    def __init__(self, run: Run, task: Pipeline, decoder: Decoder, fuse: FuseViews, min_score: float) -> None:
         self.run, self.task, self.fuse = run, task, fuse
-        self.decoder = decoder.at_threshold(least_score)
-        self.looks = [(run.preprocess(), False)]
+        self.decoder = decoder.at_threshold(min_score)
+        preprocess = run.preprocess()
+        self.scales = [preprocess]
         if hasattr(task.model, "strides") and not run.pipe.DATA.TILE:
-            labelled = spread(run.splits.plain_train, MOST_MEASURED)
-            zooms = zooms_for(map(labelled.truth, range(len(labelled))), run.preprocess())
-            self.looks += [(_zoomed(run.preprocess(), zoom, max(task.model.strides)), False) for zoom in zooms]
-        if getattr(run.splits.train, "is_symmetric", False):
-            self.looks += [(preprocess, True) for preprocess, _ in self.looks]
+            labelled = spread(run.splits.plain_train, MAX_MEASURED_PHOTOS)
+            zooms = choose_zooms(map(labelled.truth, range(len(labelled))), preprocess)
+            self.scales += [_zoomed(preprocess, zoom, max(task.model.strides)) for zoom in zooms]
+        self.flips = [False, True] if getattr(run.splits.train, "is_symmetric", False) else [False]
 
     def answers(self, photos: Iterable[np.ndarray]) -> Iterator[Answer]:
-        """For RGB photos, of which only a batch is held at a time."""
+        """Yield each RGB photo's answer. Only a batch of them is held at a time."""
         photos = iter(photos)
         while batch := list(islice(photos, self.run.pipe.TEST.BATCH_SIZE)):
             with evaluating(self.run):
-                seen = [self._views(batch, *look) for look in self.looks]
-            for photo, *views in zip(batch, *seen, strict=True):
+                by_augmentation = [self._views(batch, scale, flip) for flip in self.flips for scale in self.scales]
+            for photo, *views in zip(batch, *by_augmentation, strict=True):
                 yield self.fuse(views, photo.shape[:2])
 
     def _views(self, photos: list[np.ndarray], preprocess: Preprocess, is_mirrored: bool) -> list[View]:
-        shown = [np.ascontiguousarray(photo[:, ::-1]) for photo in photos] if is_mirrored else photos
-        answers = self._decoded(shown, preprocess)
+        if is_mirrored:
+            photos = [np.ascontiguousarray(photo[:, ::-1]) for photo in photos]
+        answers = self._predict(photos, preprocess)
         if self.run.pipe.DATA.TILE:
-            look = lambda part: self._decoded([part], preprocess)[0]  # noqa: E731
-            answers = [self.decoder.look_closer(*pair, look) for pair in zip(answers, shown, strict=True)]
+            answers = [
+                self.decoder.look_closer(answer, photo, lambda tile: self._predict([tile], preprocess)[0])
+                for answer, photo in zip(answers, photos, strict=True)
+            ]
         return [View(answer, is_mirrored) for answer in answers]
 
-    def _decoded(self, photos: list[np.ndarray], preprocess: Preprocess) -> list[Any]:
+    def _predict(self, photos: list[np.ndarray], preprocess: Preprocess) -> list[Answer]:
         inputs = torch.stack([preprocess(photo) for photo in photos])
         outputs = each_sample(forward(self.task.model, (inputs, None), self.task.device))
         frames = (preprocess.frame(photo.shape) for photo in photos)
         return list(map(self.decoder.decode, outputs, frames))
 
 
-def zooms_for(truths: Iterable[Truth], preprocess: Preprocess) -> tuple[float, float]:
-    """Two closer looks if the objects are mostly small and the photos have pixels to spare, or else the usual two."""
-    useful: list[float] = []
-    for truth in truths:
-        shrinking = np.sqrt(np.prod(truth.size) / np.prod(preprocess.scaled_size(truth.size)))
-        sides = np.sqrt(box_area(truth.boxes)) / shrinking
-        useful.extend(np.minimum(EASY_SIDE / np.maximum(sides, 1), shrinking))
-    closest = min(float(np.median(useful or [1])), MOST_ZOOM)
-    return (closest**0.5, closest) if closest > max(USUAL_ZOOMS) else USUAL_ZOOMS
+def choose_zooms(gts: Iterable[Truth], preprocess: Preprocess) -> tuple[float, float]:
+    """Return two enlargements if most objects are small and the photos have pixels to spare, or else the defaults."""
+    useful_zooms: list[float] = []
+    for gt in gts:
+        downscale = np.sqrt(np.prod(gt.size) / np.prod(preprocess.scaled_size(gt.size)))
+        sides = np.sqrt(box_area(gt.boxes)) / downscale
+        useful_zooms.extend(np.minimum(EASY_SIDE / np.maximum(sides, 1), downscale))
+    zoom = min(float(np.median(useful_zooms or [1])), MAX_ZOOM)
+    return (zoom**0.5, zoom) if zoom > max(DEFAULT_ZOOMS) else DEFAULT_ZOOMS
 
 
 def _zoomed(preprocess: Preprocess, zoom: float, stride: int) -> Preprocess:

@@ -26,6 +26,8 @@ from pipeline.run.task_hooks import overrides
 if TYPE_CHECKING:
     from pipeline.base import Pipeline
 
+Weights = Mapping[str, object]  # a state dict, which may hold more than tensors
+
 BATCH_NORMS = (nn.BatchNorm1d, nn.BatchNorm2d, nn.BatchNorm3d, nn.SyncBatchNorm)
 CONVOLUTIONS = (nn.Conv1d, nn.Conv2d, nn.Conv3d, nn.ConvTranspose1d, nn.ConvTranspose2d, nn.ConvTranspose3d)
 INITIALISERS: dict[str, Callable[[Tensor, float], Tensor]] = {
@@ -50,10 +52,11 @@ def build_on_demand(run: Run, task: Pipeline) -> None:
 
 
 def stored_in(checkpoint: Checkpoint | None, use: Literal["evaluate", "resume", "fine_tune"]) -> Stored | None:
+    """Return what a checkpoint of ours says of its config, or None for bare weights."""
     return Stored(use, checkpoint.config, checkpoint.state["labels"]) if checkpoint and checkpoint.config else None
 
 
-def initialise(model: nn.Module, train: Any) -> None:
+def initialise(model: nn.Module, train: EasyDict) -> None:
     """Apply TRAIN.INIT, except to modules that say `pretrained = True`. Weights from files are loaded afterwards."""
     if getattr(model, "pretrained", False) is True:
         return
@@ -68,66 +71,70 @@ def load_pretrained(model: Any, file: str, classes: Sequence[str]) -> None:
     if file and not path.is_file():
         raise UsageError(f"PIPELINE.TRAIN.PRETRAINED_WEIGHT: there is no file {path}")
     if hasattr(model, "load_pretrained"):
-        takes_classes = "classes" in inspect.signature(model.load_pretrained).parameters
-        model.load_pretrained(str(path) if file else "", **({"classes": classes} if takes_classes else {}))
+        keywords = {"classes": classes} if "classes" in inspect.signature(model.load_pretrained).parameters else {}
+        model.load_pretrained(str(path) if file else "", **keywords)
     elif not file:
         raise UsageError("TRAIN.PRETRAINED needs TRAIN.PRETRAINED_WEIGHT, or a model with load_pretrained(file)")
     else:
         weights = Checkpoint.load(path).weights
-        whole = not hasattr(model, "backbone") or any(name.startswith("backbone.") for name in weights)
-        load_matching(model if whole else model.backbone, weights, path)
+        is_whole_model = not hasattr(model, "backbone") or any(name.startswith("backbone.") for name in weights)
+        load_matching(model if is_whole_model else model.backbone, weights, path)
     log.info(f"Loaded pretrained weights{f' from {file}' if file else ''}; TRAIN.PRETRAINED false starts from scratch")
     if note := getattr(model, "preprocessing_note", ""):
         log.info(note)
 
 
-def load_matching(model: nn.Module, weights: Mapping[str, Any], path: Path, strict: bool = False) -> bool:
-    """Load the keys that fit, and list those that don't. Returns whether all did."""
-    own = model.state_dict()
-    if not own.keys() & weights.keys():  # the file may be of a model that ours wraps, as timm's are in `net`
-        prefixes = [f"{name}." for name, _ in model.named_children()]
-        prefix = next((prefix for prefix in prefixes if any(prefix + name in own for name in weights)), "")
+def load_matching(model: nn.Module, weights: Weights, path: Path, strict: bool = False) -> None:
+    """Load the keys that fit, and warn of those that don't. With `strict`, refuse unless all do."""
+    state = model.state_dict()
+    if not state.keys() & weights.keys():  # the file may be of a model that ours wraps, as timm's are in `net`
+        prefixes = (f"{name}." for name, _ in model.named_children())
+        prefix = next((prefix for prefix in prefixes if any(prefix + name in state for name in weights)), "")
         weights = {prefix + name: value for name, value in weights.items()}
-    weights = {
-        **{n: value for n, value in own.items() if n.endswith(".num_batches_tracked")},
-        **weights,
-    }  # old files lack them
-    shapes = {name: getattr(value, "shape", None) for name, value in weights.items()}
-    fitting = {n: weights[n] for n in own if n in weights and shapes[n] == getattr(own[n], "shape", None)}
-    faults = {
-        "not in the file": [name for name in own if name not in weights],
-        "not in the model": [name for name in weights if name not in own],
-        "of another shape": [name for name in own if name in weights and name not in fitting],
+    counters = {name: value for name, value in state.items() if name.endswith(".num_batches_tracked")}
+    weights = {**counters, **weights}  # old files lack them
+    shapes = _shapes(weights)
+    matching = {
+        name: weights[name] for name, shape in _shapes(state).items() if name in shapes and shapes[name] == shape
     }
-    if own and (all(name.endswith(".num_batches_tracked") for name in fitting) or (strict and any(faults.values()))):
-        listed = "".join(f"\n  {kind}: {_some(names)}" for kind, names in faults.items() if names)
+    mismatches = {
+        "not in the file": [name for name in state if name not in weights],
+        "not in the model": [name for name in weights if name not in state],
+        "of another shape": [name for name in state if name in weights and name not in matching],
+    }
+    mismatches = {reason: names for reason, names in mismatches.items() if names}
+    if state and (matching.keys() <= counters.keys() or (strict and mismatches)):
+        listed = "".join(f"\n  {reason}: {_first_names(names)}" for reason, names in mismatches.items())
         raise UsageError(
             f"{path} doesn't fit this model; is the config (or MODEL.ARCH) the one that it was trained with?{listed}"
         )
-    if broken := [name for name, value in fitting.items() if isinstance(value, Tensor) and value.isnan().any()]:
-        raise RunError(f"{path} has weights that are not finite (NaN), in {_some(broken)}; use an earlier snapshot")
-    model.load_state_dict(fitting, strict=False)
-    for kind, names in faults.items():
-        if names:
-            log.warning(f"{path}: keys that did not load, {kind}: {', '.join(names)}")
-    return not any(faults.values())
+    if broken := [name for name, value in matching.items() if isinstance(value, Tensor) and value.isnan().any()]:
+        raise RunError(
+            f"{path} has weights that are not finite (NaN), in {_first_names(broken)}; use an earlier snapshot"
+        )
+    model.load_state_dict(matching, strict=False)
+    for reason, names in mismatches.items():
+        log.warning(f"{path}: keys that did not load, {reason}: {', '.join(names)}")
 
 
-def fits(model: nn.Module, weights: Mapping[str, Any]) -> bool:
-    shapes = [
-        {name: getattr(value, "shape", None) for name, value in each.items()} for each in (model.state_dict(), weights)
-    ]
-    return shapes[0] == shapes[1]
+def fits(model: nn.Module, weights: Weights) -> bool:
+    """Return whether the weights have exactly the model's keys and shapes."""
+    return _shapes(model.state_dict()) == _shapes(weights)
 
 
-def _some(names: Sequence[str]) -> str:
+def _shapes(weights: Weights) -> dict[str, object]:
+    return {name: getattr(value, "shape", None) for name, value in weights.items()}
+
+
+def _first_names(names: Sequence[str]) -> str:
     return ", ".join(names[:8]) + (f" and {len(names) - 8} more" if len(names) > 8 else "")
 
 
 def freeze(models: Mapping[str, nn.Module], patterns: Sequence[str]) -> list[nn.Module]:
-    """Stop training what the patterns name. Returns the frozen modules whose running statistics must stay too."""
-    prefixes = {model: "" if name == "model" else f"{name}." for name, model in models.items()}
-    parameters = {prefixes[m] + name: p for m in models.values() for name, p in m.named_parameters()}
+    """Stop training what the patterns name. Return the frozen norms, whose running statistics must stay too."""
+    parameters: dict[str, nn.Parameter] = {}
+    for name, model in models.items():
+        parameters.update(model.named_parameters(prefix="" if name == "model" else name))
     frozen = []
     for pattern in patterns:
         names = [name for name in parameters if fnmatchcase(name, pattern) or fnmatchcase(name, f"{pattern}.*")]
@@ -138,21 +145,21 @@ def freeze(models: Mapping[str, nn.Module], patterns: Sequence[str]) -> list[nn.
     for name in frozen:
         parameters[name].requires_grad_(False)
     if frozen:
-        log.info(f"Frozen: {_some(list(dict.fromkeys(frozen)))}")
-    still = {id(parameters[name]) for name in frozen}
+        log.info(f"Frozen: {_first_names(list(dict.fromkeys(frozen)))}")
+    frozen_ids = {id(parameters[name]) for name in frozen}
     norms = [m for model in models.values() for m in model.modules() if isinstance(m, BATCH_NORMS)]
-    return [norm for norm in norms if id(norm.weight) in still]
+    return [norm for norm in norms if id(norm.weight) in frozen_ids]
 
 
 def find_trained(run: Run) -> Checkpoint:
-    """The checkpoint that testing, deploying and predicting all use."""
+    """Return the checkpoint that testing, deploying and predicting all use."""
     if run.options.weights:
         return open_weights(run, run.options.weights)
     snapshots = Snapshots(run.results, run.pipe.TRAIN.SNAPSHOT_PREFIX)
     if run.pipe.TEST.TEST_EPOCH >= 0:
-        return snapshots.at_epoch(run.pipe.TEST.TEST_EPOCH)
-    if found := snapshots.first_good([snapshots.best(), *snapshots.places()]):
-        return found
+        return snapshots.load_epoch(run.pipe.TEST.TEST_EPOCH)
+    if checkpoint := snapshots.load_first_intact([snapshots.best(), *snapshots.positions()]):
+        return checkpoint
     raise UsageError(
         f"there is no snapshot {snapshots.prefix}_*.pth in {snapshots.folder}; "
         "run --mode train first, or give that run's --output DIR, or --weights FILE"
@@ -161,23 +168,25 @@ def find_trained(run: Run) -> Checkpoint:
 
 
 def load_trained(run: Run, task: Pipeline) -> str:
-    """Take the weights to test, deploy or predict with. Returns which they are, in words."""
+    """Load the weights to test, deploy or predict with. Return which they are, in words."""
     if overrides(task, "load_own_weights"):
         run.settle(task)
         return task.load_own_weights(str(run.options.weights or ""))
     if is_onnx(run.options.weights):
-        return outside.load_onnx(run, task, Path(run.options.weights or "").expanduser())
+        path = Path(run.options.weights or "").expanduser()
+        outside.load_onnx(run, task, path)
+        return str(path)
     checkpoint = run.world.on_main(lambda: find_trained(run))  # other machines may not see the file
     if checkpoint.config is None:
-        outside.settle_for_weights(run, task, checkpoint)
+        outside.configure_from_weights(run, task, checkpoint)
     else:
         run.settle(task, stored_in(checkpoint, "evaluate"))
     build(run, task)
     weights = checkpoint.weights
     if checkpoint.config is None and task.has_classes:
-        outside.say_preprocessing(run)
+        outside.log_preprocessing(run)
     elif checkpoint.config and run.stored:
-        _report_preprocessing(run, dict(leaves(run.stored.config)), task.has_classes)
+        _warn_of_other_preprocessing(run, task, dict(leaves(run.stored.config)))
         if task.has_classes and run.stored.classes != run.pipe.DATA.CLASSES:
             weights = task.carry_over(weights, EasyDict(checkpoint.config))
     restore(run, task, checkpoint, weights)
@@ -185,16 +194,18 @@ def load_trained(run: Run, task: Pipeline) -> str:
     return str(checkpoint)
 
 
-def _report_preprocessing(run: Run, then: Mapping[str, Any], adopts: bool) -> None:
-    written, now = dict(leaves(run.written.cfg)), dict(leaves(run.cfg))
+def _warn_of_other_preprocessing(run: Run, task: Pipeline, trained_with: Mapping[str, object]) -> None:
+    resolved = dict(leaves(run.cfg))
+    asked = resolved if task.has_classes else dict(leaves(run.written.cfg))
     for key in PREPROCESSING:
-        said = now[key] if adopts else written[key]
-        if said != then.get(key, said):
-            used = ", which is used" * (now[key] == then[key])
-            log.warning(f"{key.partition('.')[2]} is {said!r}, but the model was trained with {then[key]!r}{used}")
+        if key in trained_with and asked[key] != trained_with[key]:
+            note = ", which is used" if resolved[key] == trained_with[key] else ""
+            name = key.removeprefix("PIPELINE.")
+            log.warning(f"{name} is {asked[key]!r}, but the model was trained with {trained_with[key]!r}{note}")
 
 
-def restore(run: Run, task: Pipeline, checkpoint: Checkpoint, weights: Mapping[str, Any]) -> None:
+def restore(run: Run, task: Pipeline, checkpoint: Checkpoint, weights: Weights) -> None:
+    """Load those weights into the main model, and the checkpoint's further models and task state."""
     state = checkpoint.state
     load_matching(task.model, weights, checkpoint.path, strict=True)
     if checkpoint.config is None:

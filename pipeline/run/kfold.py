@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pipeline.data.protocol import survey_of
+from pipeline.data.protocol import LabelledDataset, survey_of
 from pipeline.errors import UsageError
 from pipeline.log import log, log_table
 from pipeline.results.files import finite
@@ -17,6 +17,7 @@ from pipeline.results.folder import Results
 from pipeline.results.names import EVAL, FOLD, FOLDS, HELD_OUT, METRICS
 from pipeline.run.run import Run
 from pipeline.run.splits import Fold
+from pipeline.types import Metrics
 
 if TYPE_CHECKING:
     from pipeline.base import Pipeline
@@ -29,41 +30,44 @@ def is_cross_validated(run: Run) -> bool:
 
 
 def kfold(run: Run, task: Pipeline) -> dict[str, Any]:
+    """Run the mode on each fold. Return the mean metrics or, for deploy, each fold's verification."""
     train, results = run.pipe.TRAIN, []
     if isinstance(run.options.resume, str | Path) or train.RESUME_EPOCH:
         raise UsageError("with TRAIN.KFOLD, each fold resumes from its own newest snapshot; use a bare --resume")
     needed = [] if run.mode == "deploy" else [FOLDS, f"{EVAL}/{METRICS}"]
     with run.lock_results_dir() if run.mode == "train" else nullcontext(), run.logging(*needed):
         folds = make_folds(run.splits.plain_train, train.KFOLD, run.pipe.SEED)
-        folds = (
-            folds if run.pipe.DATA.SCORE_MODEL_LABELLED else _never_holding_out_drafts(run.splits.plain_train, folds)
-        )
-        for number, fold in enumerate(folds, 1):
-            log.info(f"Fold {number} of {len(folds)}: {len(fold[0])} samples to train on, {len(fold[1])} held out")
-            child, child_task = run.child(fold=fold, results=Results(run.results.root / FOLD.format(number)))
+        if not run.pipe.DATA.SCORE_MODEL_LABELLED:
+            folds = _keep_model_labelled_in_training(run.splits.plain_train, folds)
+        for number, (trained, held_out) in enumerate(folds, 1):
+            log.info(f"Fold {number} of {len(folds)}: {len(trained)} samples to train on, {len(held_out)} held out")
+            folder = Results(run.results.root / FOLD.format(number))
+            child, child_task = run.child(fold=(trained, held_out), results=folder)
             if run.world.rank == 0:
-                child.results.write_json(HELD_OUT, fold[1])
+                child.results.write_json(HELD_OUT, held_out)
             results.append(getattr(child_task, run.mode)())
         if run.mode == "deploy":
             return {"passed": True, "folds": results}
         return _summarise(run, results)
 
 
-def make_folds(dataset: Any, count: int, seed: int) -> list[tuple[list[int], list[int]]]:
+def make_folds(dataset: LabelledDataset, count: int, seed: int) -> list[Fold]:
+    """Split a dataset into folds, stratified if each sample has a class."""
     from sklearn.model_selection import KFold, StratifiedKFold
 
     if count > len(dataset):
         raise UsageError(f"PIPELINE.TRAIN.KFOLD is {count}, but there are only {len(dataset)} training samples")
-    labels = _labels(dataset)
-    stratified = labels is not None and np.unique(labels, return_counts=True)[1].max() >= count
-    splitter = (StratifiedKFold if stratified else KFold)(count, shuffle=True, random_state=seed)
+    labels = _class_labels(dataset)
+    is_stratified = labels is not None and np.unique(labels, return_counts=True)[1].max() >= count
+    splitter = (StratifiedKFold if is_stratified else KFold)(count, shuffle=True, random_state=seed)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The least populated class")
-        return [(a.tolist(), b.tolist()) for a, b in splitter.split(np.zeros(len(dataset)), labels)]
+        folds = splitter.split(np.zeros(len(dataset)), labels)
+        return [(trained.tolist(), held_out.tolist()) for trained, held_out in folds]
 
 
-def _never_holding_out_drafts(dataset: Any, folds: list[Fold]) -> list[Fold]:
-    """Model-labelled samples are trained on in every fold, unless a fold would then have nothing to be scored on."""
+def _keep_model_labelled_in_training(dataset: LabelledDataset, folds: list[Fold]) -> list[Fold]:
+    """Train on model-labelled samples in every fold, unless a fold would then have nothing to be scored on."""
     files = survey_of(dataset).model_labelled
     drafts = {index for index in range(len(dataset)) if dataset.truth(index).file in files} if files else set()
     moved = [(sorted({*trained} | drafts), sorted({*held} - drafts)) for trained, held in folds]
@@ -73,28 +77,30 @@ def _never_holding_out_drafts(dataset: Any, folds: list[Fold]) -> list[Fold]:
     return folds
 
 
-def _labels(dataset: Any) -> np.ndarray | None:
-    """A class for each sample, from `targets` as torchvision has it, or else from the samples themselves."""
-
-    def is_class(value: Any) -> bool:
-        return isinstance(value, int | str | np.integer) or (
-            getattr(value, "ndim", None) == 0 and np.asarray(value).dtype.kind in "iub"
-        )
+def _class_labels(dataset: LabelledDataset) -> np.ndarray | None:
+    """Return each sample's class, from torchvision's `targets` or else from the samples, or None if they have none."""
 
     targets = getattr(dataset, "targets", None)
-    if targets is not None and len(targets) == len(dataset) and is_class(targets[0]):
+    if targets is not None and len(targets) == len(dataset) and _is_class(targets[0]):
         return np.asarray(targets)
-    return np.array([np.asarray(dataset[n][1]) for n in range(len(dataset))]) if is_class(dataset[0][1]) else None
+    if not _is_class(dataset[0][1]):
+        return None
+    return np.array([np.asarray(dataset[index][1]) for index in range(len(dataset))])
 
 
-def _summarise(run: Run, results: list[dict[str, float]]) -> dict[str, float]:
+def _is_class(target: object) -> bool:
+    is_integer_scalar = getattr(target, "ndim", None) == 0 and np.asarray(target).dtype.kind in "iub"
+    return is_integer_scalar or isinstance(target, int | str)
+
+
+def _summarise(run: Run, results: list[Metrics]) -> Metrics:
     names = dict.fromkeys(name for metrics in results for name in metrics)
     values = {name: [metrics[name] for metrics in results if name in metrics] for name in names}
-    mean = {name: float(np.mean(found)) for name, found in values.items()}
-    deviation = {name: float(np.std(found, ddof=len(found) > 1)) for name, found in values.items()}
-    log_table([f"over {len(results)} folds", "mean", "deviation"], ([n, mean[n], deviation[n]] for n in names))
+    mean = {name: float(np.mean(by_fold)) for name, by_fold in values.items()}
+    std = {name: float(np.std(by_fold, ddof=1 if len(by_fold) > 1 else 0)) for name, by_fold in values.items()}
+    log_table([f"over {len(results)} folds", "mean", "deviation"], ([n, mean[n], std[n]] for n in names))
     if run.world.rank == 0:
-        summary = {"folds": [finite(metrics) for metrics in results], "mean": finite(mean), "std": finite(deviation)}
+        summary = {"folds": [finite(metrics) for metrics in results], "mean": finite(mean), "std": finite(std)}
         run.results.write_json(FOLDS, summary)
         run.results.write_json(f"{EVAL}/{METRICS}", finite(mean))
     return mean

@@ -22,13 +22,14 @@ GRACE_SECONDS = 10
 
 def launch(run: Run, task_class: Callable[[Options], object], start: Callable[[], object]) -> None:
     """Call `start` in this process, or have each of several new ones construct the task's class."""
-    options, parallel = run.options, run.mode in PARALLEL_MODES
+    options = run.options
+    is_parallel = run.mode in PARALLEL_MODES
     if options.nproc is not None and options.nproc < 1:
         raise UsageError("--nproc must be at least 1")
     if int(os.environ.get("WORLD_SIZE", 1)) > 1 and "RANK" in os.environ:
         if options.local_rank is not None:
             os.environ.setdefault("LOCAL_RANK", str(options.local_rank))
-        if parallel:
+        if is_parallel:
             with joined(options.cuda, os.environ.get(STORE_VARIABLE)) as world:
                 run.join(world)
                 start()
@@ -40,47 +41,53 @@ def launch(run: Run, task_class: Callable[[Options], object], start: Callable[[]
         import torch
 
         count = options.nproc or torch.cuda.device_count()
-        replace(run.world, local_rank=count - 1).device(cuda=True)
-    if count > 1 and parallel:
+        replace(run.world, local_rank=count - 1).device(cuda=True)  # refuses more processes than GPUs
+    if count > 1 and is_parallel:
         _spawn(task_class, options, count)
     else:
         start()
 
 
-def _spawn(task: Callable[[Options], object], options: Options, count: int) -> None:
+def _spawn(task_class: Callable[[Options], object], options: Options, count: int) -> None:
+    """Run the ranks to their end, pass signals on to them, and exit as the first that fails does."""
     context = multiprocessing.get_context("spawn")
     with tempfile.TemporaryDirectory() as folder:
         store = os.path.join(folder, "store")
-        ranks = [context.Process(target=_rank, args=(task, options, rank, count, store)) for rank in range(count)]
+        ranks = [
+            context.Process(target=_run_rank, args=(task_class, options, rank, count, store)) for rank in range(count)
+        ]
         for process in ranks:
             process.start()
-        asked = 0
+        stop_signal = 0
 
-        def forward(number: int, _frame: object) -> None:
-            nonlocal asked
-            if asked and number == signal.SIGINT:
+        def forward_signal(number: int, _frame: object) -> None:
+            nonlocal stop_signal
+            if stop_signal and number == signal.SIGINT:
                 for process in ranks:
                     process.kill()
             elif ranks[0].pid and ranks[0].is_alive() and sys.platform != "win32":  # there it would kill at once
                 os.kill(ranks[0].pid, signal.SIGTERM)  # the ranks agree on stopping among themselves
-            asked = asked or number
+            stop_signal = stop_signal or number
 
-        with handling(forward):
+        with handling(forward_signal):
             running = list(ranks)
             while running and not any(process.exitcode for process in ranks):
                 wait([process.sentinel for process in running])
                 running = [process for process in running if process.is_alive()]
-            first = next((process.exitcode for process in ranks if process.exitcode), 0)
+            exit_code = next((process.exitcode for process in ranks if process.exitcode), 0)
             for process in running:
                 process.join(GRACE_SECONDS)
                 process.kill()
-    if first < 0 and not asked:
-        print(f"error: a process was killed by {signal.Signals(-first).name}", file=sys.stderr)
-    if first:
-        raise SystemExit(128 + asked if asked and first not in (1, 2) else 1 if first < 0 else first)
+    if not exit_code:
+        return
+    if stop_signal and exit_code not in (1, 2):  # a rank's own error outranks the signal
+        raise SystemExit(128 + stop_signal)
+    if exit_code < 0:
+        print(f"error: a process was killed by {signal.Signals(-exit_code).name}", file=sys.stderr)
+    raise SystemExit(max(exit_code, 1))
 
 
-def _rank(task: Callable[[Options], object], options: Options, rank: int, count: int, store: str) -> None:
+def _run_rank(task_class: Callable[[Options], object], options: Options, rank: int, count: int, store: str) -> None:
     import torch
 
     os.environ.update({"RANK": str(rank), "LOCAL_RANK": str(rank), "WORLD_SIZE": str(count), STORE_VARIABLE: store})
@@ -90,4 +97,4 @@ def _rank(task: Callable[[Options], object], options: Options, rank: int, count:
         torch.set_num_threads(max(1, torch.get_num_threads() // count))
     multiprocessing.set_start_method(None, force=True)  # loader workers start the platform's way, not as we did
     end_with_parent()
-    task(options)
+    task_class(options)

@@ -1,58 +1,68 @@
-"""A moving average of a model's weights."""
+"""An exponential moving average (EMA) of a model's weights."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
 import torch
+from easydict import EasyDict
 from torch import Tensor, nn
 from torch.optim.swa_utils import get_ema_multi_avg_fn
 
+# With a ramp of r, the weights up to a share s of training make up about s ** r of the final average.
+MAX_LONG_RAMP = 2
+ANCHORED_RAMP = 0.5
+
 
 class Ema:
-    def __init__(self, model: nn.Module, train: Any) -> None:
-        self.model, self.decay, self.ramp, self.on_cpu = model, train.EMA_DECAY, train.EMA_RAMP, train.EMA_ON_CPU
-        self._live = {name: value for name, value in model.state_dict().items() if _averaged(value)}
-        self._average = {name: t.to("cpu" if self.on_cpu else t.device, copy=True) for name, t in self._live.items()}
+    def __init__(self, model: nn.Module, train: EasyDict) -> None:
+        self.model = model
+        self.decay, self.ramp, self.on_cpu = train.EMA_DECAY, train.EMA_RAMP, train.EMA_ON_CPU
+        self._averages = {
+            name: value.to("cpu" if self.on_cpu else value.device, copy=True)
+            for name, value in model.state_dict().items()
+            if isinstance(value, Tensor) and value.is_floating_point()
+        }
         # A module may replace a buffer instead of changing it in place, so buffers are looked up anew each time.
-        self._owners = [(model.get_submodule(n.rpartition(".")[0]), n.rpartition(".")[2]) for n in self._live]
+        paths = (name.rpartition(".") for name in self._averages)
+        self._owners = [(model.get_submodule(module), attribute) for module, _, attribute in paths]
 
     def decay_at(self, step: int) -> float:
         return min(self.decay, step / (step + self.ramp))
 
-    @torch.no_grad()
-    def move(self, share: Tensor) -> None:
-        """Go that share of the way to the weights. Unlike a plain number, a tensor can change under a CUDA graph."""
-        for average, (module, name) in zip(self._average.values(), self._owners, strict=True):
-            average.lerp_(getattr(module, name), share)
+    def anchor(self) -> None:
+        """Make an average that is long already longer from here on, so that the weights so far stay much of it."""
+        if 0 < self.ramp <= MAX_LONG_RAMP:
+            self.ramp = ANCHORED_RAMP
 
     @torch.no_grad()
     def update(self, step: int) -> None:
-        live = [getattr(module, name) for module, name in self._owners]
-        if self.on_cpu and live[0].is_cuda:
-            live = [tensor.to("cpu", non_blocking=True) for tensor in live]
+        weights = [getattr(module, name) for module, name in self._owners]
+        if self.on_cpu and weights[0].is_cuda:
+            weights = [tensor.to("cpu", non_blocking=True) for tensor in weights]
             torch.cuda.synchronize()
-        get_ema_multi_avg_fn(self.decay_at(step))(list(self._average.values()), live, None)
+        get_ema_multi_avg_fn(self.decay_at(step))(list(self._averages.values()), weights, None)
+
+    @torch.no_grad()
+    def lerp(self, share: Tensor) -> None:
+        """Go that share of the way to the weights. Unlike a plain number, a tensor can change under a CUDA graph."""
+        for average, (module, name) in zip(self._averages.values(), self._owners, strict=True):
+            average.lerp_(getattr(module, name), share)
 
     def state_dict(self) -> dict[str, Tensor]:
-        """A whole state dict for the model."""
-        return {**self.model.state_dict(), **self._average}
+        """Return a whole state dict for the model, with the averages in place of its weights."""
+        return {**self.model.state_dict(), **self._averages}
 
     def load_state_dict(self, state: dict[str, Tensor]) -> None:
-        for name, average in self._average.items():
+        for name, average in self._averages.items():
             average.copy_(state[name])
 
     @contextmanager
     def applied(self) -> Iterator[None]:
         """Give the model the averaged weights for a while."""
         state = self.model.state_dict()
-        raw = {name: state[name].to(average.device, copy=True) for name, average in self._average.items()}
-        self.model.load_state_dict(self._average, strict=False)
+        raw = {name: state[name].to(average.device, copy=True) for name, average in self._averages.items()}
+        self.model.load_state_dict(self._averages, strict=False)
         try:
             yield
         finally:
             self.model.load_state_dict(raw, strict=False)
-
-
-def _averaged(value: Any) -> bool:
-    return isinstance(value, Tensor) and value.is_floating_point()

@@ -1,49 +1,86 @@
 """Hooks into training."""
 
+from __future__ import annotations
+
 import inspect
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+from easydict import EasyDict
 
 from pipeline.errors import UsageError
 from pipeline.scripts import load_object
 
+if TYPE_CHECKING:
+    from pipeline.base import Pipeline
+    from pipeline.types import Metrics
+
 
 class Hook:
-    """Override the events that you need, and name the class in PIPELINE.HOOKS. Hooks run on every process."""
+    """Override the events that you need, and name the class in PIPELINE.HOOKS. Hooks run on every process.
 
-    def before_train(self, task: Any) -> None:
-        """Runs again when a run is resumed, after `load_state_dict`."""
+    Each event gets the task that is being trained. The entry's ARGS are the constructor's keyword arguments.
 
-    def after_step(self, task: Any, figures: dict[str, float]) -> None:
-        """`figures` holds each loss term under its name, and `lr`."""
+    Example:
+        class Alarm(Hook):
+            def after_step(self, task, figures):
+                if task.rank == 0 and max(figures.values()) > 5:
+                    print("a high loss at step", task.global_step)
+    """
 
-    def after_eval(self, task: Any, metrics: dict[str, float]) -> None:
-        """After each validation."""
+    def before_train(self, task: Pipeline) -> None:
+        """Act before the first step. A resumed run calls this again, after `load_state_dict`."""
 
-    def after_epoch(self, task: Any, row: dict[str, float]) -> None:
-        """`row` is the epoch's row of summary.csv."""
+    def after_step(self, task: Pipeline, figures: Metrics) -> None:
+        """Act after each update of the weights.
 
-    def after_train(self, task: Any) -> None:
-        """When training has run to its end."""
+        Args:
+            task: The task that is being trained.
+            figures: Each loss term under its name, over all processes, and the learning rate under `lr`.
+        """
+
+    def after_eval(self, task: Pipeline, metrics: Metrics) -> None:
+        """Act after each validation.
+
+        Args:
+            task: The task that is being trained.
+            metrics: The validation metrics. Those of the moving average start with `ema/`.
+        """
+
+    def after_epoch(self, task: Pipeline, row: Metrics) -> None:
+        """Act after each epoch.
+
+        Args:
+            task: The task that is being trained.
+            row: The epoch's row of summary.csv.
+        """
+
+    def after_train(self, task: Pipeline) -> None:
+        """Act when training has run to its end."""
 
     def state_dict(self) -> dict[str, Any]:
-        """What to checkpoint: tensors, numbers, text, and lists and dicts of those."""
+        """Return what to checkpoint: tensors, numbers, text, and lists and dicts of those."""
         return {}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        """Take back what `state_dict` gave."""
+        """Restore the hook when a run is resumed.
+
+        Args:
+            state: What `state_dict` returned on rank 0.
+        """
 
 
-def load_hooks(entries: list[Any]) -> dict[str, Hook]:
-    """The configured hooks in running order, under the names that their state is saved by."""
+def load_hooks(entries: list[EasyDict]) -> dict[str, Hook]:
+    """Return the configured hooks in running order, under the names that their state is saved by."""
     hooks: dict[str, Hook] = {}
     for entry in sorted(entries, key=lambda entry: entry.PRIORITY):
-        kind = load_object(entry.SCRIPT, entry.NAME, "PIPELINE.HOOKS")
-        if not (isinstance(kind, type) and issubclass(kind, Hook)):
+        hook_class = load_object(entry.SCRIPT, entry.NAME, "PIPELINE.HOOKS")
+        if not (isinstance(hook_class, type) and issubclass(hook_class, Hook)):
             raise UsageError(f"PIPELINE.HOOKS: {entry.NAME} is not a subclass of pipeline.Hook")
         try:
-            inspect.signature(kind).bind(**entry.ARGS)
+            inspect.signature(hook_class).bind(**entry.ARGS)
         except TypeError as error:
             raise UsageError(f"PIPELINE.HOOKS: the ARGS of {entry.NAME} don't fit: {error}") from None
-        name = f"{entry.SCRIPT}:{entry.NAME}"
-        hooks[f"{name}#{sum(key.startswith(f'{name}#') for key in hooks)}"] = kind(**entry.ARGS)
+        prefix = f"{entry.SCRIPT}:{entry.NAME}#"
+        repeats = sum(name.startswith(prefix) for name in hooks)
+        hooks[f"{prefix}{repeats}"] = hook_class(**entry.ARGS)
     return hooks

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from pipeline.data.protocol import offers
+from pipeline.data.protocol import LabelledDataset, offers
 from pipeline.log import log
 from pipeline.run.run import Run
 from pipeline.run.task_hooks import overrides, owner
@@ -24,8 +24,8 @@ if TYPE_CHECKING:
 WARM_UP = 3  # eager steps of a shape before it is captured, in which cuDNN and the optimiser allocate what they need
 
 
-def training_source(run: Run, task: Pipeline, may_hold_images: bool = True) -> tuple[Any, Callable[[Any], Any]]:
-    """The dataset to load, and what makes a finished batch of each that it gives."""
+def training_source(run: Run, task: Pipeline, may_hold_images: bool = True) -> tuple[LabelledDataset, Callable]:
+    """Return the dataset to load, and the function that finishes each of its batches."""
     dataset, data = run.splits.train, run.pipe.DATA
     if not run.pipe.TRAIN.ON_DEVICE:
         return dataset, lambda batch: batch
@@ -33,111 +33,111 @@ def training_source(run: Run, task: Pipeline, may_hold_images: bool = True) -> t
     if not (offers(dataset, "on_device") and issubclass(owner(dataset, "on_device"), owner(dataset, "__getitem__"))):
         log.info(f"Samples are augmented on the host, since {data.LOADER} has no on_device() for its own samples.")
         return dataset, lambda batch: batch
-    room = data.CACHE_MB * 2**20
+    max_bytes = data.CACHE_MB * 2**20
     if task.device.type == "cuda":
-        room = data.DEVICE_SHARE * torch.cuda.get_device_properties(task.device).total_memory
-    return dataset.on_device(task.device, room if may_hold_images else 0)
+        max_bytes = data.DEVICE_SHARE * torch.cuda.get_device_properties(task.device).total_memory
+    return dataset.on_device(task.device, max_bytes if may_hold_images else 0)
 
 
-def graph_steps(run: Run, task: Pipeline, stepper: Stepper, ema: Ema | None) -> GraphSteps | None:
-    """None if steps must be eager, which is then said."""
+def graph_steps(run: Run, task: Pipeline, stepper: Stepper, ema: Ema | None) -> GraphStepper | None:
+    """Return the CUDA-graph stepper if TRAIN.ON_DEVICE asks for one, or log why there can't be one and return None."""
     train = run.pipe.TRAIN
+    if not train.ON_DEVICE:
+        return None
+    is_loss_capturable = task.capturable and issubclass(owner(task, "capturable"), owner(task, "loss"))
+    builds_optimizer = overrides(task, "build_optimizer") or overrides(task, "build_scheduler")
     obstacles = {
-        f"{type(task).__name__}.loss is not declared `capturable`": not (
-            task.capturable and issubclass(owner(task, "capturable"), owner(task, "loss"))
-        ),
+        f"{type(task).__name__}.loss is not declared `capturable`": not is_loss_capturable,
         "the model is not declared `capturable`": not getattr(task.model, "capturable", False),
         "hooks read each step's losses": run.pipe.HOOKS,
         "gradients are accumulated": train.ACCUMULATE > 1,
         "there are several processes": run.world.size > 1,
-        "the task has its own optimiser or scheduler": any(
-            overrides(task, f"build_{x}") for x in ("optimizer", "scheduler")
-        ),
+        "the task has its own optimiser or scheduler": builds_optimizer,
         "fp16 scales its loss": stepper.scaler.is_enabled(),
         "GRAD_CHECKPOINT or EMA_ON_CPU is on": train.GRAD_CHECKPOINT or (ema and train.EMA_ON_CPU),
     }
-    if train.ON_DEVICE and (reason := next((text for text, applies in obstacles.items() if applies), None)):
-        log.info(f"Steps are eager, not one CUDA graph, since {reason}.")
-    return GraphSteps(stepper, ema) if train.ON_DEVICE and not any(obstacles.values()) else None
+    for reason, applies in obstacles.items():
+        if applies:
+            log.info(f"Steps are eager, not one CUDA graph, since {reason}.")
+            return None
+    return GraphStepper(stepper, ema)
 
 
-class GraphSteps:
+class GraphStepper:
     """Forward, loss, backward, clipping, update and EMA as one function of tensors. A GPU replays it as a graph."""
 
     def __init__(self, stepper: Stepper, ema: Ema | None) -> None:
         self.stepper, self.ema, self.device = stepper, ema, stepper.task.device
-        self.rates = [torch.zeros((), device=self.device) for _ in self.groups]
+        self.lr_tensors = [torch.zeros((), device=self.device) for _ in stepper.optimizer.param_groups]
         self.ema_share = torch.zeros((), device=self.device)
-        self.names: list[str] = []  # of the losses
-        self.seen, self.graphs = Counter[str](), dict[str, tuple[Any, Any, Tensor]]()
-        self.said_odd = False
+        self.loss_names: list[str] = []
+        self.steps_by_shapes = Counter[str]()
+        self.graphs: dict[str, tuple[torch.cuda.CUDAGraph, object, Tensor]] = {}  # each with its batch and losses
+        self.has_noted_short_batch = False
 
-    @property
-    def groups(self) -> list[dict[str, Any]]:
-        return self.stepper.optimizer.param_groups  # which resuming replaces
-
-    def step(self, data: Any, size: int, number: int) -> Tensor:
-        """Take the step of that number on a batch of that size. Returns its losses, on the device."""
-        data = map_tensors(lambda tensor: tensor.to(self.device, non_blocking=True), data)
-        for rate, group in zip(self.rates, self.groups, strict=True):
-            rate.fill_(group["lr"])
+    def step(self, batch: object, size: int, number: int) -> Tensor:
+        """Take the step of that number on a batch of that size. Return its losses, on the device."""
+        batch = map_tensors(lambda tensor: tensor.to(self.device, non_blocking=True), batch)
         if self.ema:
             self.ema_share.fill_(1 - self.ema.decay_at(number))
-        with self.stepper.taking(data, size), self._rates_as_tensors():
+        with self.stepper.batch_context(batch, size), self._lr_as_tensors():
+            if self.device.type != "cuda":
+                return self._compute(batch)
             if size == self.stepper.train.BATCH_SIZE:
-                return self._replay(data) if self.device.type == "cuda" else self._work(data)
-            if not self.said_odd and self.device.type == "cuda":
+                return self._replay(batch)
+            if not self.has_noted_short_batch:
                 log.info("An epoch's last batch is short, so its step is eager; TRAIN.DROP_LAST leaves it out.")
-            self.said_odd = True
-            return self._work(data)
+                self.has_noted_short_batch = True
+            return self._compute(batch)
 
-    def _replay(self, data: Any) -> Tensor:
-        shapes = str([tensor.shape for tensor in tensors_in(data)])
-        self.seen[shapes] += 1
-        if self.seen[shapes] <= WARM_UP:
+    def _replay(self, batch: object) -> Tensor:
+        shapes = str([tensor.shape for tensor in tensors_in(batch)])
+        self.steps_by_shapes[shapes] += 1
+        if self.steps_by_shapes[shapes] <= WARM_UP:
             with _side_stream():
-                return self._work(data)
-        if shapes not in self.graphs:  # capturing only records
-            graph, inputs = torch.cuda.CUDAGraph(), map_tensors(Tensor.clone, data)
-            with torch.cuda.graph(
-                graph, capture_error_mode="thread_local"
-            ):  # the loader's thread pins memory meanwhile
-                self.graphs[shapes] = graph, inputs, self._work(inputs)
-        graph, inputs, losses = self.graphs[shapes]
-        for fixed, fresh in zip(tensors_in(inputs), tensors_in(data), strict=True):
-            fixed.copy_(fresh)
+                return self._compute(batch)
+        if shapes not in self.graphs:
+            graph, static_batch = torch.cuda.CUDAGraph(), map_tensors(Tensor.clone, batch)
+            # Capturing only records. It is local to this thread, since the loader's pins memory meanwhile.
+            with torch.cuda.graph(graph, capture_error_mode="thread_local"):
+                self.graphs[shapes] = graph, static_batch, self._compute(static_batch)
+        graph, static_batch, losses = self.graphs[shapes]
+        for static, fresh in zip(tensors_in(static_batch), tensors_in(batch), strict=True):
+            static.copy_(fresh)
         graph.replay()
         return losses.clone()
 
-    def _work(self, data: Any) -> Tensor:
-        stepper = self.stepper
-        losses = stepper.objective(data)
-        self.names, values = list(losses), torch.stack(list(losses.values()))
+    def _compute(self, batch: object) -> Tensor:
+        losses = self.stepper.objective(batch)
+        self.loss_names = list(losses)
+        values = torch.stack(list(losses.values()))
         values.sum().backward()
-        if stepper.train.CLIP_GRAD > 0:
-            nn.utils.clip_grad_norm_(stepper.parameters, stepper.train.CLIP_GRAD, foreach=True)
-        stepper.optimizer.step()
-        stepper.optimizer.zero_grad()
+        self.stepper.clip_gradients()
+        self.stepper.optimizer.step()
+        self.stepper.optimizer.zero_grad()
         if self.ema:
-            self.ema.move(self.ema_share)
+            self.ema.lerp(self.ema_share)
         return values.detach()
 
     @contextmanager
-    def _rates_as_tensors(self) -> Iterator[None]:
-        """A graph would keep a plain number for good. Snapshots and the log still see plain numbers."""
-        plain = [dict(group) for group in self.groups]
-        for group, rate in zip(self.groups, self.rates, strict=True):
-            group.update(lr=rate, **{"capturable": self.device.type == "cuda"} if "capturable" in group else {})
+    def _lr_as_tensors(self) -> Iterator[None]:
+        """Hold the learning rates in tensors for a while, since a graph would keep a plain number for good."""
+        groups = self.stepper.optimizer.param_groups
+        originals = [dict(group) for group in groups]
+        for group, lr in zip(groups, self.lr_tensors, strict=True):
+            group["lr"] = lr.fill_(group["lr"])
+            if "capturable" in group:
+                group["capturable"] = self.device.type == "cuda"
         try:
             yield
         finally:
-            for group, before in zip(self.groups, plain, strict=True):
-                group.update(before)
+            for group, original in zip(groups, originals, strict=True):
+                group.update(original)
 
 
 @contextmanager
 def _side_stream() -> Iterator[None]:
-    """torch asks for the steps before a capture to run on another stream."""
+    """Run on another stream, as torch asks of the steps before a capture."""
     stream = torch.cuda.Stream()
     stream.wait_stream(torch.cuda.current_stream())
     with torch.cuda.stream(stream):

@@ -2,73 +2,94 @@
 
 import math
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TypedDict
+
+from easydict import EasyDict
 
 from pipeline.errors import UsageError, suggest
+from pipeline.types import Metrics
 
-Figures = dict[str, float]
+MAIN_MODEL = ""  # its name among those that `add_model` registers
+
+
+class BestScore(TypedDict):
+    metric: str
+    higher: bool
+    score: float  # signed so that more is better
+    epoch: int
+    step: int
 
 
 @dataclass(frozen=True)
 class Goal:
+    """The metric that picks the best checkpoint, and whether higher is better."""
+
     metric: str
     higher: bool
 
-    def score(self, metrics: Figures) -> float:
-        """The metric, signed so that more is better."""
+    def score(self, metrics: Metrics) -> float:
+        """Return the metric, signed so that more is better."""
         if self.metric not in metrics:
             hint = suggest(self.metric, metrics) or f"; there are: {', '.join(metrics)}"
             raise UsageError(f"PIPELINE.TRAIN.BEST_METRIC: there is no metric {self.metric}{hint}")
         value = metrics[self.metric]
-        return -math.inf if math.isnan(value) else value if self.higher else -value
+        if math.isnan(value):
+            return -math.inf
+        return value if self.higher else -value
+
+    def best_score(self, metrics: Metrics, epoch: int, step: int) -> BestScore:
+        return BestScore(metric=self.metric, higher=self.higher, score=self.score(metrics), epoch=epoch, step=step)
+
+    def is_goal_of(self, best: BestScore) -> bool:
+        return (best["metric"], best["higher"]) == (self.metric, self.higher)
 
 
-def main_goal(train: Any, default: str) -> Goal | None:
-    metric = train.BEST_METRIC or default
-    return Goal(metric, train.BEST_MODE == "max") if metric else None
+def main_goal(train: EasyDict, default_metric: str) -> Goal | None:
+    metric = train.BEST_METRIC or default_metric
+    return Goal(metric, higher=train.BEST_MODE == "max") if metric else None
 
 
 @dataclass
 class Record:
-    history: list[Figures] = field(default_factory=list)  # the rows of summary.csv
-    loss_sums: Figures = field(default_factory=dict)  # over this epoch's samples
+    history: list[Metrics] = field(default_factory=list)  # the rows of summary.csv
+    loss_sums: Metrics = field(default_factory=dict)  # over this epoch's samples
     samples: int = 0
-    metrics: Figures = field(default_factory=dict)  # this epoch's latest
+    metrics: Metrics = field(default_factory=dict)  # this epoch's latest
     ranges: dict[str, list[float]] = field(default_factory=dict)  # each metric's lowest and highest
-    best: dict[str, dict[str, Any]] = field(default_factory=dict)  # for each model: metric, score, epoch and step
+    best: dict[str, BestScore] = field(default_factory=dict)  # for each model
     stale: int = 0  # validations since the last best
     plateaus: int = 0
-    baseline: Figures = field(default_factory=dict)  # the test metrics of the model that was fine-tuned from
+    baseline: Metrics = field(default_factory=dict)  # the test metrics of the model that was fine-tuned from
 
-    def add_losses(self, losses: Figures, samples: int) -> None:
+    def add_losses(self, losses: Metrics, samples: int) -> None:
         self.samples += samples
         for name, value in losses.items():
             self.loss_sums[name] = self.loss_sums.get(name, 0.0) + value * samples
 
-    def mean_losses(self) -> Figures:
+    def mean_losses(self) -> Metrics:
         return {name: total / self.samples for name, total in self.loss_sums.items()}
 
-    def add_metrics(self, metrics: Figures) -> None:
+    def add_metrics(self, metrics: Metrics) -> None:
         self.metrics = metrics
         for name, value in metrics.items():
             if math.isfinite(value):
                 low, high = self.ranges.get(name, (value, value))
                 self.ranges[name] = [min(low, value), max(high, value)]
 
-    def improves(self, model: str, goal: Goal, metrics: Figures, epoch: int, step: int) -> bool:
-        """Whether these metrics are the model's best so far, which is then noted."""
-        best, score = self.best.get(model), goal.score(metrics)
-        if best and (best["metric"], best["higher"]) == (goal.metric, goal.higher) and score <= best["score"]:
+    def update_best(self, model: str, goal: Goal, metrics: Metrics, epoch: int, step: int) -> bool:
+        """Note these metrics if they are the model's best so far, and return whether they are."""
+        best = self.best.get(model)
+        if best and goal.is_goal_of(best) and goal.score(metrics) <= best["score"]:
             return False
-        self.best[model] = {"metric": goal.metric, "higher": goal.higher, "score": score, "epoch": epoch, "step": step}
+        self.best[model] = goal.best_score(metrics, epoch, step)
         return True
 
-    def close_row(self, epoch: int, step: int, rate: float, whole_epoch: bool) -> Figures:
-        losses = {f"loss/{name}": mean for name, mean in self.mean_losses().items()}
-        metrics = {f"val/{n}" if n in ("epoch", "step", "lr") else n: value for n, value in self.metrics.items()}
-        row = {"epoch": epoch, "step": step, "lr": rate, **losses, **metrics}
+    def add_epoch_row(self, epoch: int, step: int, lr: float, is_whole_epoch: bool) -> Metrics:
+        row: Metrics = {"epoch": epoch, "step": step, "lr": lr}
+        metrics = {f"val/{name}" if name in row else name: value for name, value in self.metrics.items()}
+        row |= {f"loss/{name}": mean for name, mean in self.mean_losses().items()} | metrics
         # A run that ended in the middle of an epoch has a row for it already.
         self.history = [earlier for earlier in self.history if earlier["epoch"] != epoch] + [row]
-        if whole_epoch:
+        if is_whole_epoch:
             self.loss_sums, self.samples, self.metrics = {}, 0, {}
         return row

@@ -1,5 +1,6 @@
 """Finding the snapshot to go on from, and saying what has changed since."""
 
+import math
 from pathlib import Path
 
 from pipeline.config.check import leaves
@@ -13,11 +14,12 @@ from pipeline.errors import UsageError
 from pipeline.log import log
 from pipeline.results.checkpoint import Checkpoint
 from pipeline.run.run import Run
-from pipeline.training.optimizer import load_optimizer, regrouped
+from pipeline.training.optimizer import load_optimizer, regroup_state
+from pipeline.training.record import MAIN_MODEL
 from pipeline.training.trainer import Trainer
 
 # Settings that have no bearing on the weights that training ends with.
-HARMLESS = (
+HARMLESS_PREFIXES = (
     "PIPELINE.TEST.", "PIPELINE.PREDICT.", "PIPELINE.DEPLOY.",
     *(f"PIPELINE.DATA.{key}" for key in ("NUM_WORKERS", "GPU_WORKERS", "WORKER_START", "PIN_MEMORY", "CACHE_MB")),
     *(f"PIPELINE.TRAIN.{key}" for key in ("RESUME", "START_EPOCH", "FINE_TUNE", "PRETRAINED", "SNAPSHOT_", "KEEP_",
@@ -26,23 +28,23 @@ HARMLESS = (
 
 
 def find_snapshot(run: Run) -> Checkpoint | None:
-    """The snapshot to go on from, or None to start. Refuses to start over a folder's snapshots."""
-    train, file = run.pipe.TRAIN, run.options.resume
+    """Return the snapshot to go on from, or None to start anew. Refuse to start over a folder's snapshots."""
+    train = run.pipe.TRAIN
     snapshots = Snapshots(run.results, train.SNAPSHOT_PREFIX)
-    present = sorted(snapshots.folder.glob("*.pth"))
+    files = sorted(snapshots.folder.glob("*.pth"))
     if not train.RESUME:
-        if present:
+        if files:
             raise UsageError(f"{snapshots.folder} already holds snapshots; add --resume, or choose another --output")
         return None
-    if isinstance(file, str | Path):
-        return Checkpoint.load(file)
-    if epoch := train.RESUME_EPOCH:
-        return snapshots.at_epoch(epoch)
-    if found := snapshots.first_good([*snapshots.places(), snapshots.best()]):
-        return found
-    if present and not snapshots.places() and not snapshots.best().exists():
+    if isinstance(run.options.resume, str | Path):
+        return Checkpoint.load(run.options.resume)
+    if train.RESUME_EPOCH:
+        return snapshots.load_epoch(train.RESUME_EPOCH)
+    if snapshot := snapshots.load_first_intact([*snapshots.positions(), snapshots.best()]):
+        return snapshot
+    if files and not snapshots.positions() and not snapshots.best().exists():
         raise UsageError(
-            f"{snapshots.folder} holds {present[0].name}, but SNAPSHOT_PREFIX is {snapshots.prefix}; "
+            f"{snapshots.folder} holds {files[0].name}, but SNAPSHOT_PREFIX is {snapshots.prefix}; "
             "if that is another model's, choose another --output"
         )
     log.info(f"There is no checkpoint to resume from in {snapshots.folder} yet; starting from the beginning.")
@@ -50,73 +52,80 @@ def find_snapshot(run: Run) -> Checkpoint | None:
 
 
 def resume(trainer: Trainer, snapshot: Checkpoint) -> None:
-    state, train = snapshot.state, trainer.train
+    """Put the trainer where the snapshot was saved. The weights are in the models already."""
     if snapshot.config is not None:
         _report_changes(trainer, snapshot)
-        trainer.load_state_dict(state)
-    elif "epoch" in state:  # another program's {epoch, model, optimizer}
-        epoch = int(state["epoch"])
-        trainer.at = Position(epoch, 0, epoch * -(-trainer.plan.length // trainer.plan.group))
-        if train.RESUME_OPTIMIZER and "optimizer" in state:
-            trained = [parameter for parameter in trainer.stepper.objective.parameters() if parameter.requires_grad]
-            load_optimizer(trainer.optimizer, regrouped(trainer.optimizer, state["optimizer"], trained), True)
+        trainer.load_state_dict(snapshot.state)
     else:
-        raise UsageError(f"{snapshot.path} holds only weights, so it can't be resumed; fine-tune with --weights")
-    train.START_EPOCH, trainer.run.models.step = trainer.at.epoch, trainer.at.step
-    for name in trainer.world.on_main(lambda: _clear_the_way(trainer, snapshot.path)):
+        _resume_foreign(trainer, snapshot)
+    position = trainer.position
+    trainer.train.START_EPOCH = position.epoch
+    trainer.run.models.step = position.step
+    for name in trainer.world.on_main(lambda: _set_aside_superseded(trainer, snapshot.path)):
         trainer.record.best.pop(name, None)
-    if snapshot.config is not None and trainer.validator.active:
+    if snapshot.config is not None and trainer.validator.is_enabled:
         _rescore_bests(trainer, snapshot)
-    log.info(f"Resuming from {snapshot.path}: {trainer.at.epoch} epochs and {trainer.at.step} steps are done.")
-    if trainer.at.step >= trainer.plan.total_steps(trainer.at):
+    log.info(f"Resuming from {snapshot.path}: {position.epoch} epochs and {position.step} steps are done.")
+    if position.step >= trainer.sampler.total_steps(position):
         log.info("That run is finished; raise END_EPOCH (or MAX_STEPS) to train it further.")
+
+
+def _resume_foreign(trainer: Trainer, snapshot: Checkpoint) -> None:
+    """Go on from another program's {epoch, model, optimizer}."""
+    if "epoch" not in snapshot.state:
+        raise UsageError(f"{snapshot.path} holds only weights, so it can't be resumed; fine-tune with --weights")
+    epoch, sampler = int(snapshot.state["epoch"]), trainer.sampler
+    trainer.position = Position(epoch, step=epoch * math.ceil(sampler.epoch_size / sampler.step_size))
+    if trainer.train.RESUME_OPTIMIZER and "optimizer" in snapshot.state:
+        state = regroup_state(trainer.optimizer, snapshot.state["optimizer"], trainer.stepper.objective)
+        load_optimizer(trainer.optimizer, state, keep_settings=True)
 
 
 def _report_changes(trainer: Trainer, snapshot: Checkpoint) -> None:
     state = snapshot.state
-    then = {**dict(leaves(state["config"])), "the number of processes": len(state["random"])}
-    now = {**dict(leaves(plain(trainer.run.cfg))), "the number of processes": trainer.world.size}
-    samples = "the number of training samples"
-    then[samples], now[samples] = state["train_size"], trainer.plan.size
     if state.get("data") and state["data"] != survey_of(trainer.run.splits.train).fingerprint:
         log.warning("the images, labels or classes have changed since the snapshot")
-    for key, value in now.items():
-        if key in then and then[key] != value and not key.startswith(HARMLESS):
-            log.warning(f"{key} was {then[key]!r} in the snapshot, and is now {value!r}")
+    stored = dict(leaves(state["config"]))
+    pairs = {key: (stored.get(key, value), value) for key, value in leaves(plain(trainer.run.cfg))}
+    pairs["the number of processes"] = len(state["random"]), trainer.world.size
+    pairs["the number of training samples"] = state["train_size"], trainer.sampler.dataset_size
+    for key, (old, new) in pairs.items():
+        if old != new and not key.startswith(HARMLESS_PREFIXES):
+            log.warning(f"{key} was {old!r} in the snapshot, and is now {new!r}")
     key = "PIPELINE.TRAIN.OPTIMIZER"
-    if then[key] != now[key] and trainer.train.RESUME_OPTIMIZER:
-        raise UsageError(f"{key} changed from {then[key]} to {now[key]}; set PIPELINE.TRAIN.RESUME_OPTIMIZER false")
+    old, new = pairs[key]
+    if old != new and trainer.train.RESUME_OPTIMIZER:
+        raise UsageError(f"{key} changed from {old} to {new}; set PIPELINE.TRAIN.RESUME_OPTIMIZER false")
 
 
 def _rescore_bests(trainer: Trainer, snapshot: Checkpoint) -> None:
-    """A best checkpoint's old figure is never trusted, since the data or the metric may have changed meanwhile."""
-    validator, trained = trainer.validator, trainer.stepper.objective
+    """Score each best checkpoint again, since the data or the metric may have changed meanwhile."""
+    validator = trainer.validator
     with keeping_random_state():
-        found = {name: validator.rescore(name, trainer.snapshots, trained) for name in validator.goals}
+        rescored = {name: best for name in validator.goals if (best := validator.rescore(name, trainer.snapshots))}
         restore(trainer.run, trainer.task, snapshot, snapshot.state["model"])
-        if not any(found.values()):
+        if not rescored:
             return
-        trainer.record.best |= {name: entry for name, entry in found.items() if entry}
+        trainer.record.best |= rescored
         trainer.record.stale = 0
-        bests = trainer.compete(validator.validate(trained, trainer.ema))
-    trainer.save(bests, snapshot=True)
+        improved = trainer.update_bests(validator.validate(trainer.ema))
+    trainer.save(improved, snapshot=True)
 
 
-def _clear_the_way(trainer: Trainer, source: Path) -> list[str]:
-    """Set aside the snapshots of a future that is being written anew. Returns the models left without a best."""
-    snapshots, at = trainer.snapshots, trainer.at
-    names = ["", *trainer.run.models.further]
-    here = at.epoch, at.step if at.cursor else 0
-    later = [path for path, place in snapshots.places().items() if place > here]
-    bests = [snapshots.best(name) for name in names if snapshots.best(name).exists()]
+def _set_aside_superseded(trainer: Trainer, resumed_path: Path) -> list[str]:
+    """Set aside the snapshots of a future that is being written anew. Return the models left without a best."""
+    snapshots, position = trainer.snapshots, trainer.position
+    models = [MAIN_MODEL, *trainer.run.models.further]
+    superseded = [path for path, saved_at in snapshots.positions().items() if saved_at > position.snapshot_key()]
+    bests = [path for path in map(snapshots.best, models) if path.exists()]
     snapshots.claim(bests)
-    if source.resolve().parent != snapshots.folder.resolve():  # whatever lies here is of another run
-        later = [*snapshots.places(), *bests]
-    elif not trainer.validator.active and at.step < trainer.plan.total_steps(at):
-        later += bests  # nothing would replace them, and testing would take them over the new weights
-    elif later and (trainer.train.RESUME_EPOCH or isinstance(trainer.run.options.resume, str | Path)):
-        whole = filter(None, (snapshots.first_good([path]) for path in bests))
-        later += [best.path for best in whole if best.state["step"] > at.step]
-    if later:
-        snapshots.set_aside(later)
-    return [name for name in names if not snapshots.best(name).exists()]
+    if resumed_path.resolve().parent != snapshots.folder.resolve():  # whatever lies here is of another run
+        superseded = [*snapshots.positions(), *bests]
+    elif not trainer.validator.is_enabled and position.step < trainer.sampler.total_steps(position):
+        superseded += bests  # nothing would replace them, and testing would take them over the new weights
+    elif superseded and (trainer.train.RESUME_EPOCH or isinstance(trainer.run.options.resume, str | Path)):
+        checkpoints = (snapshots.load_first_intact([path]) for path in bests)
+        superseded += [best.path for best in checkpoints if best and best.state["step"] > position.step]
+    if superseded:
+        snapshots.set_aside(superseded)
+    return [name for name in models if not snapshots.best(name).exists()]

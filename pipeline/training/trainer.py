@@ -4,229 +4,239 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import ExitStack, closing
-from dataclasses import asdict
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor
 
-from pipeline.config.load import plain
-from pipeline.data.protocol import survey_of
 from pipeline.engine.loading import fill_cache
 from pipeline.engine.plan import Plan, Position, Step, evaluation_batches
-from pipeline.engine.seeding import random_state, seed_everything, set_random_state
+from pipeline.engine.seeding import get_random_state, seed_everything, set_random_state
 from pipeline.engine.snapshots import Snapshots, require_plain
 from pipeline.errors import Stopped
 from pipeline.log import log
 from pipeline.run.run import Run
 from pipeline.run.signals import StopRequest, handling
+from pipeline.training.batch_source import BatchSource
+from pipeline.training.checkpoint_state import checkpoint_state
 from pipeline.training.ema import Ema
 from pipeline.training.hooks import load_hooks
 from pipeline.training.on_device import graph_steps
-from pipeline.training.optimizer import load_optimizer, rate_factor, stalled_at_floor
-from pipeline.training.record import Figures, Record
+from pipeline.training.optimizer import has_plateaued_at_min_lr, load_optimizer, lr_factor
+from pipeline.training.pseudo_labels import SelfTrainingSource
+from pipeline.training.record import MAIN_MODEL, Record
 from pipeline.training.step import Stepper, require_finite
-from pipeline.training.unlabelled import feed_for
 from pipeline.training.validation import Validation, Validator
 from pipeline.training.writers import Writers, open_writers
+from pipeline.types import Metrics
 
 if TYPE_CHECKING:
     from pipeline.base import Pipeline
 
-MOST_UNREAD = 50  # steps
+MAX_UNREAD_STEPS = 50
 
 
-def due(count: int, interval: int) -> bool:
+def _is_due(count: int, interval: int) -> bool:
     return interval > 0 and count % interval == 0
 
 
 class Trainer:
     def __init__(self, run: Run, task: Pipeline, cleanup: ExitStack) -> None:
-        self.run, self.task, self.train, self.world = run, task, run.pipe.TRAIN, run.world
-        self.feed = feed_for(run, task)
-        self.plan = Plan(self.feed.size, run.pipe, self.world)
-        self.at, self.record, self.validation = Position(), Record(), Validation()
+        self.run, self.task, self.world = run, task, run.world
+        self.train = run.pipe.TRAIN
+        self.source = SelfTrainingSource(run, task) if run.pipe.DATA.UNLABELLED else BatchSource(run, task)
+        self.sampler = Plan(self.source.size, run.pipe, self.world)
+        self.position = Position()
+        self.record = Record()
         self.snapshots = Snapshots(run.results, self.train.SNAPSHOT_PREFIX)
         self.hooks = load_hooks(run.pipe.HOOKS)
         self.stepper = Stepper(run, task, cleanup)
-        self.validator, self.optimizer = Validator(run, task), self.stepper.optimizer
-        self.peaks = [group["lr"] for group in self.optimizer.param_groups]
-        self.scheduler = task.build_scheduler(self.optimizer, self.plan.total_steps(self.at))
+        self.validator = Validator(run, task, self.stepper.objective)
+        self.last_validation: Validation | None = None
+        self.optimizer = self.stepper.optimizer
+        self.peak_lrs = [group["lr"] for group in self.optimizer.param_groups]
+        self.scheduler = task.build_scheduler(self.optimizer, self.sampler.total_steps(self.position))
         self.ema = Ema(task.model, self.train) if self.train.EMA else None
-        self.graph = graph_steps(run, task, self.stepper, self.ema)
-        self.unread: list[tuple[Step, Tensor]] = []  # the losses of graph steps, still on the device
+        self.graph_stepper = graph_steps(run, task, self.stepper, self.ema)
+        self.unread_losses: list[tuple[Step, Tensor]] = []  # of graph steps, still on the device
         self.writers = Writers([])
         seed_everything(run.pipe.SEED + 1 + self.world.rank)  # each process has dropout of its own
 
     def fit(self) -> None:
-        run, stop, total = self.run, StopRequest(self.world.rank == 0), self.plan.total_steps(self.at)
-        self.fill_caches()
-        plans = (plan for step in self.plan.steps(Position(**vars(self.at))) for plan in step.batches)
-        batches = self.feed.batches(plans, self.ema)
-        with (
-            handling(stop),
-            open_writers(run, self.task.best_metric, total) as self.writers,
-            closing(batches),
-        ):
-            self.writers.send("history", self.record.history)
+        """Train from the current position to the end. A signal raises Stopped, after a snapshot is saved."""
+        stop = StopRequest(announce=self.world.rank == 0)
+        total_steps = self.sampler.total_steps(self.position)
+        self._fill_caches()
+        # The loader runs ahead of the loop, on a copy of the position.
+        plans = (plan for step in self.sampler.steps(replace(self.position)) for plan in step.batches)
+        batches = self.source.batches(plans, self.ema)
+        with handling(stop), open_writers(self.run, self.task.best_metric, total_steps) as writers, closing(batches):
+            self.writers = writers
+            writers.write_history(self.record.history)
             self.stepper.set_training()
-            self.emit("before_train")
-            for step in () if self.stalled() else self.plan.steps(self.at):
-                rate = self.set_rate(total)
-                signal = (self.graph_step if self.graph else self.eager_step)(step, batches, rate, stop)
-                bests = self.validate(step, rate) if self.validation_due(step) else []
-                last = step.ends_run or self.stalled()
-                if step.ends_epoch or last:
-                    self.close_epoch(rate, step.ends_epoch)
-                self.save(bests, snapshot=last or bool(signal) or self.snapshot_due(step))
-                if signal:
-                    log.info(f"Stopped and saved at step {self.at.step}. Add --resume to go on.")
-                    raise Stopped(128 + signal)
-                if last:
-                    break
-            if not self.world.on_main(self.snapshots.places):
+            for hook in self.hooks.values():
+                hook.before_train(self.task)
+            if not self._should_stop_early():
+                self._run_steps(batches, total_steps, stop)
+            if not self.world.on_main(self.snapshots.positions):
                 self.save([], snapshot=True)  # a run of no epochs still leaves its weights
-            self.emit("after_train")
+            for hook in self.hooks.values():
+                hook.after_train(self.task)
         if signal := max(self.world.gather(stop.signal)):
             raise Stopped(128 + signal)
 
-    def fill_caches(self) -> None:
-        pipe, splits = self.run.pipe, self.run.splits
-        self.feed.fill_cache(self.plan.part(self.world.rank))
-        if self.validator.active:
-            plans = evaluation_batches(len(splits.validation), pipe.TEST.BATCH_SIZE, self.world)
-            fill_cache(splits.validation, (index for plan in plans for index in plan.indices), pipe.DATA)
+    def _run_steps(self, batches: Iterator[object], total_steps: int, stop: StopRequest) -> None:
+        take_step = self._graph_step if self.graph_stepper else self._eager_step
+        for step in self.sampler.steps(self.position):
+            lr = self._set_lr(total_steps)
+            signal = take_step(step, batches, lr, stop)
+            improved = self._validate(step, lr) if self._is_validation_due(step) else []
+            is_last = step.ends_run or self._should_stop_early()
+            if step.ends_epoch or is_last:
+                self._end_epoch(step, lr)
+            self.save(improved, snapshot=is_last or bool(signal) or self._is_snapshot_due(step))
+            if signal:
+                log.info(f"Stopped and saved at step {self.position.step}. Add --resume to go on.")
+                raise Stopped(128 + signal)
+            if is_last:
+                break
 
-    def emit(self, event: str, *arguments: Any) -> None:
-        for hook in self.hooks.values():
-            getattr(hook, event)(self.task, *arguments)
+    def _fill_caches(self) -> None:
+        self.source.fill_cache(self.sampler.shard(self.world.rank))
+        if self.validator.is_enabled:
+            dataset = self.run.splits.validation
+            plans = evaluation_batches(len(dataset), self.run.pipe.TEST.BATCH_SIZE, self.world)
+            fill_cache(dataset, (index for plan in plans for index in plan.indices), self.run.pipe.DATA)
 
     @property
     def epoch(self) -> int:
         """The epoch that the latest step belongs to, counted from 1."""
-        return self.at.epoch + (self.at.cursor > 0)
+        return self.position.epoch + 1 if self.position.cursor else self.position.epoch
 
-    def set_rate(self, total_steps: int) -> float:
+    def _set_lr(self, total_steps: int) -> float:
         if self.scheduler is None:
-            factor = rate_factor(self.train, self.at, total_steps, self.record.plateaus)
-            for group, peak in zip(self.optimizer.param_groups, self.peaks, strict=True):
-                group["lr"] = peak * factor
+            factor = lr_factor(self.train, self.position, total_steps, self.record.plateaus)
+            for group, peak_lr in zip(self.optimizer.param_groups, self.peak_lrs, strict=True):
+                group["lr"] = peak_lr * factor
         return float(self.optimizer.param_groups[0]["lr"])
 
-    def agree(self, own: Figures, signal: int) -> tuple[Figures, int]:
-        """The losses over all processes, and the signal if any of them got one."""
-        losses: Figures = {}
-        gathered = self.world.gather((own, signal))
-        for part, _ in gathered:
-            for name, value in part.items():
+    def _eager_step(self, step: Step, batches: Iterator[object], lr: float, stop: StopRequest) -> int:
+        """Take a step. Return the signal that any process has got, or 0."""
+        gathered = self.world.gather((self.stepper.backward(step, batches), stop.signal))
+        losses: Metrics = {}
+        for rank_losses, _ in gathered:
+            for name, value in rank_losses.items():
                 losses[name] = losses.get(name, 0.0) + value
-        return losses, max(signal for _, signal in gathered)
-
-    def eager_step(self, step: Step, batches: Iterator[Any], rate: float, stop: StopRequest) -> int:
-        """Returns the signal to stop for, if any."""
-        losses, signal = self.agree(self.stepper.backward(step, batches), stop.signal)
         self.stepper.update(losses)
-        self.advance(step)
+        self._advance(step)
         if self.scheduler:
             self.scheduler.step()
         if self.ema:
-            self.ema.update(self.at.step)
-        self.report(step, losses, rate)
+            self.ema.update(self.position.step)
+        self._count_losses(step, losses)
+        self._report_step(step, losses, lr)
+        return max(signal for _, signal in gathered)
+
+    def _graph_step(self, step: Step, batches: Iterator[object], lr: float, stop: StopRequest) -> int:
+        """Take a step without waiting for its losses, which are read before anything is logged, validated or saved."""
+        assert self.graph_stepper
+        batch = self.task.prepare_batch(next(batches))
+        signal = stop.signal
+        self.unread_losses.append((step, self.graph_stepper.step(batch, step.samples, self.position.step + 1)))
+        self._advance(step)
+        is_needed = self._is_log_due(step) or self._is_validation_due(step) or self._is_snapshot_due(step)
+        if signal or is_needed or len(self.unread_losses) == MAX_UNREAD_STEPS:
+            steps, tensors = zip(*self.unread_losses, strict=True)
+            self.unread_losses.clear()
+            first_number = self.position.step - len(steps) + 1
+            for offset, values in enumerate(torch.stack(tensors).tolist()):
+                losses = dict(zip(self.graph_stepper.loss_names, values, strict=True))
+                require_finite(losses, first_number + offset)
+                self._count_losses(steps[offset], losses)
+            self._report_step(step, losses, lr)
         return signal
 
-    def graph_step(self, step: Step, batches: Iterator[Any], rate: float, stop: StopRequest) -> int:
-        """The losses are read only now and then, but always before anything is validated or saved."""
-        assert self.graph
-        data, signal = self.task.prepare_batch(next(batches)), stop.signal
-        self.unread.append((step, self.graph.step(data, step.samples, self.at.step + 1)))
-        self.advance(step)
-        is_shown = step.ends_epoch or step.ends_run or due(self.at.step, self.train.DISP_INTERVAL)
-        if (
-            signal
-            or is_shown
-            or self.validation_due(step)
-            or self.snapshot_due(step)
-            or len(self.unread) == MOST_UNREAD
-        ):
-            unread, self.unread = self.unread, []
-            values = torch.stack([losses for _, losses in unread]).tolist()
-            for number, ((taken, _), row) in enumerate(
-                zip(unread, values, strict=True), self.at.step - len(unread) + 1
-            ):
-                require_finite(losses := dict(zip(self.graph.names, row, strict=True)), number)
-                self.report(taken, losses, rate) if taken is step else self.count(taken, losses)
-        return signal
+    def _advance(self, step: Step) -> None:
+        self.position.advance(step.samples, step.ends_epoch)
+        self.run.models.step = self.position.step
 
-    def advance(self, step: Step) -> None:
-        self.at.advance(step.samples, step.ends_epoch)
-        self.run.models.step = self.at.step
-
-    def count(self, step: Step, losses: Figures) -> None:
+    def _count_losses(self, step: Step, losses: Metrics) -> None:
         self.record.add_losses(losses, step.samples)
-        self.writers.send("tick", losses)
+        self.writers.advance(losses)
 
-    def report(self, step: Step, losses: Figures, rate: float) -> None:
-        self.count(step, losses)
-        figures, closes = losses | {"lr": rate}, step.ends_epoch or step.ends_run
-        if closes or due(self.at.step, self.train.DISP_INTERVAL):
-            self.writers.send("scalars", "train", figures, self.epoch)
-            self.writers.send("means", self.record.mean_losses() | {"lr": rate}, self.epoch, closes)
-        self.emit("after_step", figures)
+    def _report_step(self, step: Step, losses: Metrics, lr: float) -> None:
+        scalars = losses | {"lr": lr}
+        if self._is_log_due(step):
+            means = self.record.mean_losses() | {"lr": lr}
+            self.writers.write_training(scalars, means, self.epoch, step.ends_epoch or step.ends_run)
+        for hook in self.hooks.values():
+            hook.after_step(self.task, scalars)
 
-    def close_epoch(self, rate: float, whole: bool) -> None:
-        row = self.record.close_row(self.epoch, self.at.step, rate, whole)
-        self.writers.send("history", self.record.history)
-        self.writers.send("histograms")
-        self.emit("after_epoch", row)
+    def _end_epoch(self, step: Step, lr: float) -> None:
+        row = self.record.add_epoch_row(self.epoch, self.position.step, lr, step.ends_epoch)
+        self.writers.write_history(self.record.history)
+        self.writers.write_histograms()
+        for hook in self.hooks.values():
+            hook.after_epoch(self.task, row)
 
-    def validation_due(self, step: Step) -> bool:
-        by_epoch = step.ends_epoch and due(self.at.epoch, self.train.EVAL_INTERVAL)
-        return by_epoch or due(self.at.step, self.train.EVAL_STEPS) or (self.validator.active and step.ends_run)
+    def _is_log_due(self, step: Step) -> bool:
+        return step.ends_epoch or step.ends_run or _is_due(self.position.step, self.train.DISP_INTERVAL)
 
-    def snapshot_due(self, step: Step) -> bool:
-        by_epoch = step.ends_epoch and due(self.at.epoch, self.train.SNAPSHOT_EPOCHS)
-        return by_epoch or due(self.at.step, self.train.SNAPSHOT_INTERVAL)
+    def _is_validation_due(self, step: Step) -> bool:
+        by_epoch = step.ends_epoch and _is_due(self.position.epoch, self.train.EVAL_INTERVAL)
+        by_step = _is_due(self.position.step, self.train.EVAL_STEPS)
+        return by_epoch or by_step or (self.validator.is_enabled and step.ends_run)
 
-    def stalled(self) -> bool:
-        out_of_patience = 0 < self.train.EARLY_STOP_PATIENCE <= self.record.stale
-        return out_of_patience or stalled_at_floor(self.train, self.record.plateaus)
+    def _is_snapshot_due(self, step: Step) -> bool:
+        by_epoch = step.ends_epoch and _is_due(self.position.epoch, self.train.SNAPSHOT_EPOCHS)
+        return by_epoch or _is_due(self.position.step, self.train.SNAPSHOT_INTERVAL)
 
-    def validate(self, step: Step, rate: float) -> list[str]:
-        """Returns the models that have a new best."""
-        validation, goal = self.validator.validate(self.stepper.objective, self.ema), self.validator.goal
-        metrics = validation.flat()
+    def _should_stop_early(self) -> bool:
+        is_out_of_patience = 0 < self.train.EARLY_STOP_PATIENCE <= self.record.stale
+        return is_out_of_patience or has_plateaued_at_min_lr(self.train, self.record.plateaus)
+
+    def _validate(self, step: Step, lr: float) -> list[str]:
+        """Validate, and return the models that have a new best."""
+        validation = self.validator.validate(self.ema)
+        metrics = validation.flat_metrics()
         self.record.add_metrics(metrics)
-        self.writers.send("scalars", "validation", metrics, self.epoch)
-        self.emit("after_eval", metrics)
-        if goal and goal.metric not in validation.figures["model"]:  # a typo must not cost the work so far
-            self.close_epoch(rate, step.ends_epoch)
+        self.writers.write_validation(metrics, self.epoch)
+        for hook in self.hooks.values():
+            hook.after_eval(self.task, metrics)
+        goal = self.validator.goal
+        if goal and goal.metric not in validation.metrics["model"]:  # a typo must not cost the work so far
+            self._end_epoch(step, lr)
             self.save([], snapshot=True)
-        bests = self.compete(validation)
-        self.record.stale = 0 if "" in bests else self.record.stale + 1
-        if self.record.stale and due(self.record.stale, self.train.PLATEAU_PATIENCE):
+        improved = self.update_bests(validation)
+        self.record.stale = 0 if MAIN_MODEL in improved else self.record.stale + 1
+        if self.record.stale and _is_due(self.record.stale, self.train.PLATEAU_PATIENCE):
             self.record.plateaus += 1
-        if self.stalled():
+        if self._should_stop_early():
             log.info(f"Stopping early: no new best in {self.record.stale} validations.")
-        return bests
+        return improved
 
-    def compete(self, validation: Validation) -> list[str]:
-        """Set this step's weights against the best so far. Returns the models that win."""
-        self.validation, contests = validation, self.validator.contests(validation)
+    def update_bests(self, validation: Validation) -> list[str]:
+        """Set this step's weights against the best so far. Return the models that have improved."""
+        self.last_validation = validation
         if not self.validator.chooses:
             self.record.best.clear()
-        return [
-            name
-            for name, goal, figures in contests
-            if self.record.improves(name, goal, figures, self.epoch, self.at.step)
-        ]
+        improved = []
+        for name, goal in self.validator.goals.items():
+            weights = self.validator.choose_weights(validation) if name == MAIN_MODEL else "model"
+            if self.record.update_best(name, goal, validation.metrics[weights], self.epoch, self.position.step):
+                improved.append(name)
+        return improved
 
-    def save(self, bests: list[str], snapshot: bool) -> None:
+    def save(self, improved: list[str], snapshot: bool) -> None:
+        """Save the state as the best checkpoint of those models and, if asked, as a snapshot."""
         # The best goes first: if the run dies between the two, it is resumed from before both.
-        paths = [self.snapshots.best(name) for name in bests]
-        paths += [self.snapshots.path(self.at.epoch, self.at.step if self.at.cursor else 0)] * snapshot
+        paths = [self.snapshots.best(name) for name in improved]
+        if snapshot:
+            paths.append(self.snapshots.path(*self.position.snapshot_key()))
         if not paths:
             return
-        random_states = self.world.gather(random_state(self.task.device))
+        random_states = self.world.gather(get_random_state(self.task.device))
 
         def write() -> None:
             self.snapshots.save(self.state_dict() | {"random": random_states}, paths)
@@ -235,39 +245,31 @@ class Trainer:
         self.world.on_main(write)
 
     def state_dict(self) -> dict[str, Any]:
-        run, validated = self.run, self.validation.step == self.at.step
-        chosen = self.validator.chosen(self.validation) if validated else "ema" if self.ema else "model"
-        own = {
-            "task": self.task.state_dict(),
+        state = checkpoint_state(self.run, self.task, self.position, self.record)
+        state |= {
             "hooks": {name: hook.state_dict() for name, hook in self.hooks.items()},
             "scheduler": self.scheduler and self.scheduler.state_dict(),
-        }
-        settings = self.optimizer.state_dict()["param_groups"]
-        require_plain([own, settings], "the state_dict() of a task, hook, scheduler or optimiser")
-        return {
-            **asdict(self.at),
-            **own,
-            "labels": list(dict.fromkeys(run.labels)),
-            "model": self.task.model.state_dict(),
             "ema": self.ema and self.ema.state_dict(),
-            "chosen": chosen,
-            "validation": self.validation.figures[chosen] if validated else {},
-            "models": {name: further.model.state_dict() for name, further in run.models.further.items()},
+            "chosen": "ema" if self.ema else "model",
+            "validation": {},
             "optimizer": self.optimizer.state_dict(),
             "scaler": self.stepper.scaler.state_dict(),
-            "record": asdict(self.record),
-            "config": plain(run.cfg),
-            "input_shape": run.models.input_shape,
-            "train_size": self.plan.size,
-            "feed": self.feed.state_dict(),
-            "data": survey_of(run.splits.train).fingerprint,
+            "train_size": self.sampler.dataset_size,
+            "feed": self.source.state_dict(),
         }
+        if self.last_validation and self.last_validation.step == self.position.step:
+            state["chosen"] = self.validator.choose_weights(self.last_validation)
+            state["validation"] = self.last_validation.metrics[state["chosen"]]
+        from_user_code = [state["task"], state["hooks"], state["scheduler"], state["optimizer"]["param_groups"]]
+        require_plain(from_user_code, "the state_dict() of a task, hook, scheduler or optimiser")
+        return state
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        """All but the models' and the task's own state, which weights.restore has loaded."""
-        self.at, self.record = Position(state["epoch"], state["cursor"], state["step"]), Record(**state["record"])
-        if self.at.cursor >= self.plan.length:
-            self.at.epoch, self.at.cursor = self.at.epoch + 1, 0
+        """Restore all but the models' and the task's own state, which are loaded with the weights."""
+        self.position = Position(state["epoch"], state["cursor"], state["step"])
+        if self.position.cursor >= self.sampler.epoch_size:
+            self.position = Position(state["epoch"] + 1, step=state["step"])
+        self.record = Record(**state["record"])
         if self.train.RESUME_OPTIMIZER:
             load_optimizer(self.optimizer, state["optimizer"], keep_settings=self.scheduler is None)
             if self.scheduler and state["scheduler"]:
@@ -276,7 +278,7 @@ class Trainer:
                 self.stepper.scaler.load_state_dict(state["scaler"])
         if self.ema and state["ema"]:
             self.ema.load_state_dict(state["ema"])
-        self.feed.load_state_dict(state.get("feed", {}))
+        self.source.load_state_dict(state.get("feed", {}))
         for name in self.hooks.keys() & state["hooks"].keys():
             self.hooks[name].load_state_dict(state["hooks"][name])
         if self.world.rank < len(state["random"]):

@@ -1,13 +1,10 @@
-"""Where training figures go. A resumed run first drops what was written after its snapshot."""
+"""Where training's losses and metrics go. What a resumed run had written after its snapshot is dropped."""
 
 import json
 import secrets
-import struct
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from pathlib import Path
-from typing import Any
 
 from pipeline.config.load import plain
 from pipeline.errors import RunError, UsageError
@@ -15,69 +12,70 @@ from pipeline.log import log, progress_bar
 from pipeline.results.files import as_csv, finite
 from pipeline.results.names import EVENTS, STEPS, SUMMARY, WANDB_ID
 from pipeline.run.run import Run
-
-Figures = dict[str, float]
-TAGS = {"train": "training_losses", "validation": "test_metrics"}
+from pipeline.types import Metrics
 
 
 class Writer:
     """Lives on rank 0 while training runs. `cleanup` is closed when it ends, however it ends."""
 
     def __init__(self, run: Run, best_metric: str, total_steps: int, cleanup: ExitStack) -> None:
-        self.run, self.results, self.models, self.train = run, run.results, run.models, run.pipe.TRAIN
+        self.run, self.results, self.models = run, run.results, run.models
+        self.train = run.pipe.TRAIN
         self.best_metric = self.train.BEST_METRIC or best_metric
         self.open(total_steps, cleanup)
 
     def open(self, total_steps: int, cleanup: ExitStack) -> None:
         """Get ready to go on from the models' step."""
 
-    def tick(self, losses: Figures) -> None:
-        """After every step."""
+    def advance(self, losses: Metrics) -> None:
+        """Count a step."""
 
-    def scalars(self, kind: str, figures: Figures, epoch: int) -> None:
-        """`kind` is train (the step's losses, and `lr`) or validation."""
+    def write_training(self, scalars: Metrics, means: Metrics, epoch: int, ends_epoch: bool) -> None:
+        """Write a step's losses and `lr`. `means` has the same names, over the epoch so far."""
+        self.write_scalars(_tagged("training_losses", scalars), epoch)
 
-    def means(self, figures: Figures, epoch: int, whole: bool) -> None:
-        """With each train `scalars`: the epoch's mean losses, which are `whole` at its end."""
+    def write_validation(self, metrics: Metrics, epoch: int) -> None:
+        self.write_scalars(_tagged("test_metrics", metrics), epoch)
 
-    def history(self, rows: list[Figures]) -> None:
-        """The row of every epoch so far: when training starts, and after each epoch."""
+    def write_scalars(self, scalars: Metrics, epoch: int) -> None:
+        """Write the values of a step or a validation, under their tags."""
 
-    def histograms(self) -> None:
-        """After each epoch."""
+    def write_history(self, rows: list[Metrics]) -> None:
+        """Write the row of every epoch so far: when training starts, and after each epoch."""
 
-
-def _text(figures: Figures) -> str:
-    return "  ".join(f"{name} {value:.4g}" for name, value in figures.items())
-
-
-def _tagged(kind: str, figures: Figures) -> Figures:
-    return {"learning_rate" if name == "lr" else f"{TAGS[kind]}/{name}": value for name, value in figures.items()}
+    def write_histograms(self) -> None:
+        """Write the parameters' histograms, after each epoch."""
 
 
-class Terminal(Writer):
+def _tagged(section: str, scalars: Metrics) -> Metrics:
+    return {"learning_rate" if name == "lr" else f"{section}/{name}": value for name, value in scalars.items()}
+
+
+def _format(scalars: Metrics) -> str:
+    return "  ".join(f"{name} {value:.4g}" for name, value in scalars.items())
+
+
+class TerminalWriter(Writer):
     def open(self, total_steps: int, cleanup: ExitStack) -> None:
-        self.advance = cleanup.enter_context(progress_bar("train", total_steps, self.models.step))
+        self.advance_bar = cleanup.enter_context(progress_bar("train", total_steps, self.models.step))
 
-    def tick(self, losses: Figures) -> None:
-        self.advance(note=_text(losses))
+    def advance(self, losses: Metrics) -> None:
+        self.advance_bar(note=_format(losses))
 
-    def scalars(self, kind: str, figures: Figures, epoch: int) -> None:
-        if kind == "validation":  # of many metrics, the leading ones say enough
-            leading = {*[name for name in figures if not name.startswith("ema/")][:3], self.best_metric, "loss"}
-            self.say(
-                epoch, kind, {name: value for name, value in figures.items() if name.removeprefix("ema/") in leading}
-            )
+    def write_training(self, scalars: Metrics, means: Metrics, epoch: int, ends_epoch: bool) -> None:
+        log.info(
+            f"epoch {epoch}  step {self.models.step}  {'train' if ends_epoch else 'train so far'}  {_format(means)}"
+        )
 
-    def means(self, figures: Figures, epoch: int, whole: bool) -> None:
-        self.say(epoch, "train" if whole else "train so far", figures)
-
-    def say(self, epoch: int, kind: str, figures: Figures) -> None:
-        log.info(f"epoch {epoch}  step {self.models.step}  {kind}  {_text(figures)}")
+    def write_validation(self, metrics: Metrics, epoch: int) -> None:
+        names = [name for name in metrics if not name.startswith("ema/")]
+        leading = {*names[:3], self.best_metric, "loss"}  # of many metrics, these say enough
+        shown = {name: value for name, value in metrics.items() if name.removeprefix("ema/") in leading}
+        log.info(f"epoch {epoch}  step {self.models.step}  validation  {_format(shown)}")
 
 
-class Csv(Writer):
-    def history(self, rows: list[Figures]) -> None:
+class CsvWriter(Writer):
+    def write_history(self, rows: list[Metrics]) -> None:
         try:
             if rows:
                 self.results.write(SUMMARY, as_csv(rows))
@@ -87,72 +85,62 @@ class Csv(Writer):
             log.warning(f"{SUMMARY} is held open by another program; it catches up at the next epoch after that ends")
 
 
-class JsonLines(Writer):
+class JsonLinesWriter(Writer):
     def open(self, total_steps: int, cleanup: ExitStack) -> None:
         lines = self.results.read(STEPS).splitlines(keepends=True)
         try:
-            done = [line for line in lines if line.endswith(b"}\n") and json.loads(line)["step"] <= self.models.step]
+            kept = [line for line in lines if line.endswith(b"}\n") and json.loads(line)["step"] <= self.models.step]
         except (ValueError, KeyError, TypeError):
             raise UsageError(f"{self.results.root / STEPS} has lines that are not ours; move it away") from None
-        path = self.results.root / self.results.write(STEPS, b"".join(done))
+        path = self.results.root / self.results.write(STEPS, b"".join(kept))
         self.file = cleanup.enter_context(path.open("ab", buffering=0))
 
-    def scalars(self, kind: str, figures: Figures, epoch: int) -> None:
-        record = {"step": self.models.step, "epoch": epoch, **finite(_tagged(kind, figures))}
-        self.file.write(json.dumps(record).encode() + b"\n")
+    def write_scalars(self, scalars: Metrics, epoch: int) -> None:
+        self.file.write(json.dumps({"step": self.models.step, "epoch": epoch, **finite(scalars)}).encode() + b"\n")
 
 
-class TensorBoard(Writer):
+class TensorBoardWriter(Writer):
     def open(self, total_steps: int, cleanup: ExitStack) -> None:
         # SummaryWriter's queue could still hold events when a snapshot is saved, so they are written directly.
         from tensorboardX.event_file_writer import EventsWriter
+        from tensorboardX.proto.event_pb2 import SessionLog
 
         folder = self.results.root / EVENTS
         folder.mkdir(exist_ok=True)
-        present, earlier = set(folder.iterdir()), [self.results.root / name for name in self.results.under(EVENTS)]
-        for path in filter(Path.is_file, earlier):
-            _cut_events(path, self.models.step)
-        self.events = EventsWriter(str(folder / "events"), f".{len(present):04}")
-        for path in set(folder.iterdir()) - present:
+        earlier_files = set(folder.iterdir())
+        self.events = EventsWriter(str(folder / "events"), f".{len(earlier_files):04}")
+        for path in set(folder.iterdir()) - earlier_files:
             self.results.record(f"{EVENTS}/{path.name}")
         cleanup.callback(self.events.close)
+        # SummaryWriter's purge_step: TensorBoard drops the earlier events from that step on, the step included.
+        # It ignores a run's first START, and files of release 0.2 have none, so there are two.
+        for _ in range(2):
+            self._write_event(self.models.step + 1, session_log=SessionLog(status=SessionLog.START))
 
-    def scalars(self, kind: str, figures: Figures, epoch: int) -> None:
+    def write_scalars(self, scalars: Metrics, epoch: int) -> None:
         from tensorboardX.proto.summary_pb2 import Summary
 
-        values = [Summary.Value(tag=tag, simple_value=value) for tag, value in _tagged(kind, figures).items()]
-        self.write(Summary(value=values))
+        values = [Summary.Value(tag=tag, simple_value=value) for tag, value in scalars.items()]
+        self._write_event(self.models.step, summary=Summary(value=values))
 
-    def histograms(self) -> None:
+    def write_histograms(self) -> None:
         from tensorboardX.summary import histogram
 
-        for name, parameter in self.models.main.named_parameters() if self.train.TB_LOG_PARAM_HIST else ():
+        if not self.train.TB_LOG_PARAM_HIST:
+            return
+        for name, parameter in self.models.main.named_parameters():
             if self.train.TB_FILTER in name:
-                self.write(histogram(name, parameter.detach().float().cpu().numpy(), "auto", max_bins=64))
+                values = parameter.detach().float().cpu().numpy()
+                self._write_event(self.models.step, summary=histogram(name, values, "auto", max_bins=64))
 
-    def write(self, summary: Any) -> None:
+    def _write_event(self, step: int, **fields: object) -> None:
         from tensorboardX.proto.event_pb2 import Event
 
-        self.events.write_event(Event(wall_time=time.time(), step=self.models.step, summary=summary))
+        self.events.write_event(Event(wall_time=time.time(), step=step, **fields))
         self.events.flush()
 
 
-def _cut_events(path: Path, step: int) -> None:
-    """End an event file before its first later or torn record. A record is length, checksum, data, checksum."""
-    from tensorboardX.proto.event_pb2 import Event
-
-    with path.open("r+b") as file:
-        end, size = 0, path.stat().st_size
-        while len(header := file.read(12)) == 12:
-            (length,) = struct.unpack("<Q", header[:8])
-            record = file.read(min(length + 4, size))
-            if len(record) < length + 4 or Event.FromString(record[:length]).step > step:
-                break
-            end = file.tell()
-        file.truncate(end)
-
-
-class Wandb(Writer):
+class WandbWriter(Writer):
     def open(self, total_steps: int, cleanup: ExitStack) -> None:
         try:
             import wandb
@@ -161,7 +149,7 @@ class Wandb(Writer):
         if not self.results.read(WANDB_ID):  # so that a resumed run goes on in the same page
             self.results.write(WANDB_ID, secrets.token_hex(4))
         try:
-            self.page = wandb.init(
+            self.wandb_run = wandb.init(
                 project=self.train.WANDB_PROJECT,
                 entity=self.train.WANDB_ENTITY or None,
                 name=self.train.WANDB_NAME or None,
@@ -172,18 +160,24 @@ class Wandb(Writer):
             )
         except wandb.Error as error:
             raise UsageError(f"Weights & Biases could not start: {error}") from None
-        cleanup.callback(self.page.finish)
-        self.page.define_metric("*", step_metric="global_step")
+        cleanup.callback(self.wandb_run.finish)
+        self.wandb_run.define_metric("*", step_metric="global_step")
         if self.train.WANDB_WATCH:
-            every = self.train.DISP_INTERVAL if self.train.DISP_INTERVAL > 0 else 1000
-            self.page.watch(self.models.main, log="gradients", log_freq=every)
-            cleanup.callback(self.page.unwatch)
+            interval = self.train.DISP_INTERVAL if self.train.DISP_INTERVAL > 0 else 1000
+            self.wandb_run.watch(self.models.main, log="gradients", log_freq=interval)
+            cleanup.callback(self.wandb_run.unwatch)
 
-    def scalars(self, kind: str, figures: Figures, epoch: int) -> None:
-        self.page.log({"global_step": self.models.step, **_tagged(kind, figures)})
+    def write_scalars(self, scalars: Metrics, epoch: int) -> None:
+        self.wandb_run.log({"global_step": self.models.step, **scalars})
 
 
-WRITERS = {"terminal": Terminal, "csv": Csv, "jsonl": JsonLines, "tensorboard": TensorBoard, "wandb": Wandb}
+WRITERS = {
+    "terminal": TerminalWriter,
+    "csv": CsvWriter,
+    "jsonl": JsonLinesWriter,
+    "tensorboard": TensorBoardWriter,
+    "wandb": WandbWriter,
+}
 FILES = {"csv": SUMMARY, "jsonl": STEPS, "tensorboard": f"{EVENTS}/events", "wandb": WANDB_ID}  # that each needs
 
 
@@ -193,10 +187,25 @@ class Writers:
     def __init__(self, writers: list[Writer]) -> None:
         self.writers = writers
 
-    def send(self, event: str, *arguments: Any) -> None:
+    def advance(self, losses: Metrics) -> None:
+        self._for_each(lambda writer: writer.advance(losses))
+
+    def write_training(self, scalars: Metrics, means: Metrics, epoch: int, ends_epoch: bool) -> None:
+        self._for_each(lambda writer: writer.write_training(scalars, means, epoch, ends_epoch))
+
+    def write_validation(self, metrics: Metrics, epoch: int) -> None:
+        self._for_each(lambda writer: writer.write_validation(metrics, epoch))
+
+    def write_history(self, rows: list[Metrics]) -> None:
+        self._for_each(lambda writer: writer.write_history(rows))
+
+    def write_histograms(self) -> None:
+        self._for_each(lambda writer: writer.write_histograms())
+
+    def _for_each(self, write: Callable[[Writer], None]) -> None:
         try:
             for writer in self.writers:
-                getattr(writer, event)(*arguments)
+                write(writer)
         except OSError as error:
             raise RunError(f"could not write the training log: {error}") from error
 

@@ -11,13 +11,13 @@ from helpers import assert_same, hook, read_json, results, snapshot, snapshot_na
 from torch import nn
 
 from pipeline import Hook, RunError, UsageError
-from pipeline.training.step import share_batch_norm
+from pipeline.training.step import sync_batch_norms
 
 PLAIN = {"MODEL__NORM": False, "MODEL__DROPOUT": 0.0, "LOADER": "Toy"}
 ONE_SGD_STEP = {"OPTIMIZER": "sgd", "MAX_STEPS": 1, "LEARNING_RATE": 0.1, "WEIGHT_DECAY": 0.0}
 
 
-def rates(task):
+def learning_rates(task):
     task.train()
     records = map(json.loads, (results(task) / "metrics.jsonl").read_text().splitlines())
     return [record["learning_rate"] for record in records if "learning_rate" in record]
@@ -44,7 +44,7 @@ def moves(task):
 )
 def test_schedules(toy, keys, wanted):
     base = {"BATCH_SIZE": 23, "END_EPOCH": 5, "LEARNING_RATE": 1.0, "DISP_INTERVAL": 1}
-    assert rates(toy(**base | keys)) == pytest.approx(wanted)
+    assert learning_rates(toy(**base | keys)) == pytest.approx(wanted)
 
 
 @pytest.fixture
@@ -55,11 +55,11 @@ def stalling(toy):
 
 def test_a_plateau_divides_the_rate_and_stops_at_the_floor(stalling):
     task = stalling(LR_SCHEDULE="plateau", PLATEAU_PATIENCE=2, LEARNING_RATE=0.1, MIN_LR=0.001)
-    assert rates(task) == pytest.approx([0.1] * 3 + [0.01] * 2 + [0.001] * 2)
+    assert learning_rates(task) == pytest.approx([0.1] * 3 + [0.01] * 2 + [0.001] * 2)
 
 
 def test_early_stopping(stalling):
-    assert len(rates(stalling(EARLY_STOP_PATIENCE=3))) == 4
+    assert len(learning_rates(stalling(EARLY_STOP_PATIENCE=3))) == 4
 
 
 @pytest.mark.parametrize(
@@ -237,9 +237,9 @@ def test_a_subclass_supplies_its_own_optimiser_and_schedule(toy, toy_class):
         def build_scheduler(self, optimizer, total_steps):
             return torch.optim.lr_scheduler.ExponentialLR(optimizer, 0.5)
 
-    rates(toy(kind=Own, BATCH_SIZE=23))
+    learning_rates(toy(kind=Own, BATCH_SIZE=23))
     task = toy(kind=Own, BATCH_SIZE=23, END_EPOCH=4, resume=True)
-    assert rates(task) == [0.02, 0.01, 0.005, 0.0025]
+    assert learning_rates(task) == [0.02, 0.01, 0.005, 0.0025]
     assert "square_avg" in snapshot(results(task), 4)["optimizer"]["state"][0]
 
 
@@ -359,6 +359,6 @@ def test_sgd_takes_a_parameter_whose_first_gradient_comes_late(toy, toy_class):
 def test_shared_batch_norm_keeps_timm_s_activations():
     model, images = timm.create_model("test_efficientnet").eval(), torch.randn(2, 3, 32, 48)
     wanted = model(images)
-    share_batch_norm(model)
+    sync_batch_norms(model)
     assert isinstance(model.bn1, nn.SyncBatchNorm)
     assert_same(model.eval()(images), wanted)

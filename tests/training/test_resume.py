@@ -1,6 +1,7 @@
 import errno
 import os
 import re
+import struct
 import subprocess
 import sys
 import time
@@ -9,11 +10,33 @@ import psutil
 import pytest
 import torch
 from helpers import PROJECT, assert_same, hook, python, snapshot, snapshot_names, toy_command
+from tensorboardX.proto.event_pb2 import Event, SessionLog
 
 from pipeline import RunError, UsageError
+from pipeline.engine.snapshots import Snapshots
 
 HARD = {"EMA": True, "ACCUMULATE": 2, "BATCH_SIZE": 2, "END_EPOCH": 3, "EVAL_INTERVAL": 1, "DISP_INTERVAL": 1}
 HARD |= {"LR_SCHEDULE": "cosine", "BEST_METRIC": "accuracy", "MODEL__SECOND": True, "HOOKS": [hook("Counter", by=2)]}
+
+
+def read_events(path):
+    """Each record is a length, its checksum, the event and its checksum. A killed run's last may be torn."""
+    content = path.read_bytes()
+    while len(content) >= 16 and len(content) >= (end := 16 + struct.unpack_from("<Q", content)[0]):
+        yield Event.FromString(content[12 : end - 4])
+        content = content[end:]
+
+
+def tensorboard_scalars(folder):
+    """As TensorBoard reads them: each START but the first drops what it has from that step on."""
+    scalars, has_started = [], False
+    for path in sorted(folder.glob("tflog/*")):
+        for event in read_events(path):
+            if event.session_log.status == SessionLog.START:
+                scalars = [scalar for scalar in scalars if scalar[0] < event.step or not has_started]
+                has_started = True
+            scalars += [(event.step, value.tag, value.simple_value) for value in event.summary.value]
+    return scalars
 
 
 def assert_same_run(one, other, epoch=3):
@@ -24,9 +47,9 @@ def assert_same_run(one, other, epoch=3):
     assert_same(snapshot(one, "best")["model"], snapshot(other, "best")["model"])
     for name in ("summary.csv", "metrics.jsonl"):
         assert (one / name).read_text() == (other / name).read_text()
-    events = [b"".join(path.read_bytes() for path in folder.glob("tflog/*")) for folder in (one, other)]
-    for tag in (b"training_losses/ce", b"test_metrics/accuracy"):
-        assert events[0].count(tag) == events[1].count(tag) > 0
+    scalars = tensorboard_scalars(one)
+    assert scalars == tensorboard_scalars(other)
+    assert {"training_losses/ce", "test_metrics/accuracy"} <= {tag for _, tag, _ in scalars}
 
 
 def with_trouble(**trouble):
@@ -142,6 +165,29 @@ def test_going_back_to_an_epoch_sets_the_later_ones_aside(toy, tmp_path):
     toy("elsewhere", resume=tmp_path / "run/snapshots/toy_1.pth").train()
     assert_same(snapshot(tmp_path / "elsewhere", 2)["model"], snapshot(tmp_path / "run", 2)["model"])
     assert snapshot_names(tmp_path / "elsewhere") == ["2"]  # the other run's best must not be tested
+
+
+def test_tensorboard_is_told_to_drop_only_the_steps_after_the_snapshot(toy, tmp_path):
+    toy(END_EPOCH=3, DISP_INTERVAL=1).train()
+    (first_file,) = (tmp_path / "run/tflog").iterdir()
+    content, scalars = first_file.read_bytes(), tensorboard_scalars(tmp_path / "run")
+    toy(END_EPOCH=1, RESUME=True, RESUME_EPOCH=1).train()
+    assert first_file.read_bytes() == content
+    assert tensorboard_scalars(tmp_path / "run") == [scalar for scalar in scalars if scalar[0] <= 6]
+    first_file.unlink()  # as with a file of release 0.2, no START comes before the resumed run's
+    (second_file,) = (tmp_path / "run/tflog").iterdir()
+    assert [event.step for event in read_events(second_file) if event.HasField("session_log")] == [7, 7]
+
+
+def test_events_are_on_disk_when_a_snapshot_is_saved(toy, tmp_path, monkeypatch):
+    def save(snapshots, state, paths, real=Snapshots.save):
+        last_steps.append(tensorboard_scalars(tmp_path / "run")[-1][0])
+        real(snapshots, state, paths)
+
+    last_steps = []
+    monkeypatch.setattr(Snapshots, "save", save)
+    toy().train()
+    assert last_steps == [6, 12]
 
 
 def test_a_fresh_optimiser(toy, tmp_path):

@@ -32,14 +32,13 @@ from rods import write_rods
 
 from pipeline import Preprocess, Truth, UsageError, read_image
 from pipeline.dataset.boxes import BoxDataset
-from pipeline.engine.tta import zooms_for
+from pipeline.engine.tta import choose_zooms
 from pipeline.errors import Stopped
 from pipeline.geometry import box_iou
 from pipeline.results.checkpoint import trained_in
 from pipeline.tasks import Classification, Detection, Instances, Keypoints, RotatedBoxes, Segmentation
 from pipeline.tasks.boxes import pseudo_labels
 from pipeline.tasks.classes import audit as classes
-from pipeline.training.ema import Ema
 
 QUIET = {"AFTER_TRAIN": False, "EVAL_INTERVAL": -1}
 
@@ -114,14 +113,25 @@ def test_a_run_that_is_stopped_inside_a_round_resumes_to_the_same_bits(name, req
 
 
 @pytest.mark.parametrize(("ramp", "share"), [(2, 0.5), (10, 0)])
-def test_the_head_start_stays_half_of_a_long_average(ramp, share, tmp_path, monkeypatch):
-    decays = []
-    monkeypatch.setattr(Ema, "update", lambda ema, step: decays.append(ema.decay_at(step)))
+def test_the_burn_in_stays_half_of_a_long_average(ramp, share, tmp_path):
+    class Marked(Classification):
+        """Its marker is 1 during the first 10 steps and 0 after, so its average is those steps' share."""
+
+        def setup(self):
+            super().setup()
+            self.model.register_buffer("marker", torch.ones(()))
+
+        def prepare_batch(self, data):
+            self.model.marker.fill_(self.global_step < 10)
+            return super().prepare_batch(data)
+
     data = write_classes(tmp_path / "data", {"train": 4, "val": 1})
     photos = write_photos(tmp_path / "photos", scenes(4))
     keys = dotted(SMALL_CLASSIFIER | QUIET | {"MAX_STEPS": 40, "EMA_RAMP": ramp})
-    Classification.from_config(None, keys, data=data, unlabelled=photos, output=tmp_path / "run").train()
-    assert len(decays) == 40 and np.prod(decays[10:]) == pytest.approx(share, abs=0.03)
+    Marked.from_config(None, keys, data=data, unlabelled=photos, output=tmp_path / "run").train()
+    last = torch.load(trained_in(tmp_path / "run"))
+    assert (last["step"], last["model"]["marker"]) == (40, 0)
+    assert last["ema"]["marker"].item() == pytest.approx(share, abs=0.03)
 
 
 @pytest.mark.parametrize(
@@ -136,7 +146,7 @@ def test_the_head_start_stays_half_of_a_long_average(ramp, share, tmp_path, monk
 )
 def test_the_teacher_looks_closer_only_at_small_objects_in_large_photos(photo, side, zooms):
     truths = [Truth("", ["red"], np.array([[0.0, 0, side, side]]), (photo, photo)), Truth("", [], size=(photo, photo))]
-    assert zooms_for(truths, Preprocess.from_config(config(INPUT_SIZE=[100, 100]))) == pytest.approx(zooms)
+    assert choose_zooms(truths, Preprocess.from_config(config(INPUT_SIZE=[100, 100]))) == pytest.approx(zooms)
 
 
 @pytest.mark.matrix

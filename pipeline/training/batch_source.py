@@ -1,0 +1,42 @@
+"""Where training's batches come from."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Generator, Iterable, Sized
+from contextlib import closing
+from typing import TYPE_CHECKING, Any
+
+from pipeline.engine.loading import fill_cache, load
+from pipeline.engine.plan import BatchPlan
+from pipeline.run.run import Run
+from pipeline.training.ema import Ema
+from pipeline.training.on_device import training_source
+
+if TYPE_CHECKING:
+    from pipeline.base import Pipeline
+
+
+class BatchSource:
+    """The batches of the labelled training split."""
+
+    def __init__(self, run: Run, task: Pipeline) -> None:
+        self.run, self.task = run, task
+        self.size = len(run.splits.train)  # the samples in an epoch
+
+    def fill_cache(self, rank_indices: Iterable[int]) -> None:
+        fill_cache(self.run.splits.train, rank_indices, self.run.pipe.DATA)
+
+    def batches(self, plans: Iterable[BatchPlan], ema: Ema | None) -> Generator[Any]:
+        """Yield a finished batch for each plan. Close the generator to stop the workers."""
+        dataset, finish_batch = training_source(self.run, self.task)
+        return self._load(dataset, finish_batch, plans)
+
+    def _load(self, dataset: Sized, finish_batch: Callable, plans: Iterable[BatchPlan]) -> Generator[Any]:
+        with closing(load(dataset, plans, self.run.pipe, pin=self.task.device.type == "cuda")) as batches:
+            yield from map(finish_batch, batches)
+
+    def state_dict(self) -> dict[str, Any]:
+        return {}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        """Restore what `state_dict` returned."""
