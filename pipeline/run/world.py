@@ -86,12 +86,30 @@ def joined(cuda: bool, store_file: str | None) -> Iterator[World]:
         yield world
     except BaseException as error:
         cause = _earlier_failure(store, world.rank, error) if isinstance(error, Exception) else None
+        _destroy_gloo_group(world)
         if not uses_nccl:  # closing the connections is what wakes the others; NCCL would wait for them instead
             dist.destroy_process_group()
         if cause:
             raise cause from None
         raise
+    _destroy_gloo_group(world)
     dist.destroy_process_group()
+
+
+def _destroy_gloo_group(world: World) -> None:
+    """Destroy the world's group, and wait for its threads to end.
+
+    A gloo thread needs the GIL to free the tensors of its last call. If Python is exiting by then, the process aborts.
+    torch 2.6 keeps the GIL while it frees a group, which would deadlock with that thread, but releases it while it
+    frees a backend. So the backend's must be the last reference to go.
+    """
+    import torch
+
+    assert world.group
+    backend = world.group._get_backend(torch.device("cpu"))  # noqa: SLF001
+    torch.distributed.destroy_process_group(world.group)
+    world.group = None
+    del backend
 
 
 def _earlier_failure(store: Store, rank: int, error: Exception) -> Exception | None:

@@ -1,9 +1,14 @@
 import socket
 import subprocess
 import sys
+from contextlib import suppress
+from pathlib import Path
 
 import pytest
+import torch
 from helpers import PROJECT, assert_same, hook, python, read_json, snapshot, snapshot_names, toy_command
+
+from pipeline.run.world import joined
 
 PLAIN = {"MODEL__NORM": False, "MODEL__DROPOUT": 0.0, "LOADER": "Toy", "MODEL__SECOND": True}
 
@@ -58,6 +63,25 @@ def test_a_signal_to_one_rank_stops_them_all_after_saving(tmp_path):
         *toy_command(tmp_path, "--nproc", 2, HOOKS=[hook("Trouble", step=1, rank=1, signals=["SIGTERM"])]), check=143
     )
     assert snapshot_names(tmp_path) == ["0_step2"]
+
+
+def count_gloo_threads():
+    return sum("gloo_runloop" in path.read_text() for path in Path("/proc/self/task").glob("*/comm"))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads the threads' names from /proc")
+@pytest.mark.parametrize("fails", [False, True])
+def test_no_gloo_thread_lives_on_into_the_exit(tmp_path, monkeypatch, fails):
+    """One that frees a tensor while Python is exiting aborts the process."""
+    monkeypatch.setenv("WORLD_SIZE", "1")
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
+    before = count_gloo_threads()
+    with suppress(ZeroDivisionError), joined(False, str(tmp_path / "store")) as world:
+        torch.distributed.all_gather_object([None], "value", group=world.group)
+        assert count_gloo_threads() > before
+        if fails:
+            raise ZeroDivisionError
+    assert count_gloo_threads() == before
 
 
 def test_unused_parameters(tmp_path):
