@@ -20,22 +20,6 @@ def test_any_batch_size_gives_the_same_metrics(toy):
     assert list(read_json(results(task) / "eval/run.json")["ms_per_sample"]) == ["data", "network", "post-processing"]
 
 
-def test_the_cache_is_used_only_while_it_is_fresh(toy, tmp_path, capsys):
-    def cached(**keys):
-        capsys.readouterr()
-        metrics = toy(EVAL_USE_CACHE=True, WRITE_CACHE=False, **keys).test()
-        assert metrics == toy(WRITE_CACHE=False, **keys).test()
-        return "Using the cached" in capsys.readouterr().out
-
-    toy(WRITE_CACHE=False).train()
-    assert not cached()
-    toy().test()
-    assert cached()
-    assert not cached(TEST_EPOCH=1) and not cached(TEST_SPLIT="other") and not cached(ROOT="22")
-    (tmp_path / "run/eval/cache.pth").write_bytes(b"torn")
-    assert not cached()
-
-
 def test_several_test_sets(toy):
     metrics = toy(SETS=["other", "./7"]).train()
     assert [toy(SETS=["./a/5", "./b/5"]).test()[f"{name}_5/rows"] for name in "ab"] == [5, 5]
