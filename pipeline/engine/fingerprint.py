@@ -127,7 +127,7 @@ class CodeDescriber:
         if isinstance(value, partial | cached_property):
             return value.func, getattr(value, "args", ()), getattr(value, "keywords", {})
         if isinstance(value, OnnxModule):
-            return value.outside.model.SerializeToString()  # with any external data
+            return value.onnx_model.model.SerializeToString()  # with any external data
         if isinstance(value, nn.Module):
             settings = {name: item for name, item in vars(value).items() if name not in MODULE_INTERNALS}
             tensors = [*value.parameters(recurse=False), *value.buffers(recurse=False)]
