@@ -184,7 +184,7 @@ def test_testing_predicting_and_deploying_replace_a_stored_folder_s_own_files(st
 
     run_in(folder, "predict", "--source", VOC / "images")
     assert len(read_json(folder / "predict/predictions.json")) == 20
-    assert len((folder / "predict/least_sure.csv").read_text().splitlines()) == 21
+    assert not (folder / "predict/least_sure.csv").exists()  # version 0.2's ranking goes with its predictions
     assert list(stored.glob("run/predict/**/new?.*")) and not list(folder.glob("predict/**/new?.*"))
 
     run_in(folder, "deploy")

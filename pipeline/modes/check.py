@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pipeline.data.protocol import offers, survey_of
+from pipeline.data.protocol import LabelledDataset, offers, survey_of
 from pipeline.errors import MOST_LISTED, DataError, MissingSplitError
 from pipeline.imaging.drawing import Picture, annotate, as_jpeg, sheet
 from pipeline.log import log, log_table, noting_warnings
-from pipeline.results.names import CHECK, SHEET, SPLIT
+from pipeline.results.names import CHECK, CHECK_SHEET, SPLIT
 from pipeline.run.run import Run
 from pipeline.run.splits import warn_if_a_handful
 from pipeline.tasks.classes.decoder import paint_class
@@ -26,67 +26,44 @@ SHEET_SAMPLES = 12
 
 
 def check(run: Run, task: Pipeline) -> dict[str, Any]:
-    with run.logging(CHECK, SHEET):
-        with noting_warnings() as others:
+    """Read every label and photo, draw a sheet of samples, and return what check.json holds."""
+    with run.logging(CHECK, CHECK_SHEET):
+        with noting_warnings() as opening_warnings:
             run.settle(task, open_data=False)
             loader = run.splits.loader
             dataset = loader.inspect(run.splits.root, run.cfg, "pixels") if hasattr(loader, "inspect") else None
-        survey = _sample(run) if dataset is None else dataset.survey
+        survey = _survey_user_dataset(run) if dataset is None else dataset.survey
         problems = [{"file": p.file, "line": p.line, "message": p.message, "fatal": p.fatal} for p in survey.problems]
         result = {"splits": survey.splits, "problems": problems}
         run.results.write_json(CHECK, result)
-        run.results.remove([SHEET])
-        _show(run, survey)
+        run.results.remove([CHECK_SHEET])
+        _log_survey(run, survey)
         if faults := [problem for problem in survey.problems if problem.fatal]:
             raise DataError(faults)
-        with noting_warnings() as later:
-            _look_at_validation(run, dataset)
-            if offers(dataset, "shown"):
+
+        with noting_warnings() as split_warnings:
+            if dataset is not None:
+                _check_validation_split(run, dataset)
                 _draw_sheet(run, dataset)
-        if others := others + later:
-            result["other_warnings"] = others
+        if warnings := opening_warnings + split_warnings:
+            result["other_warnings"] = warnings
             run.results.write_json(CHECK, result)
-        log.info(f"{_verdict(survey)}, {len(problems) + len(others)} warnings. All are in {run.results.root / CHECK}")
+        questions = sum(problem.question for problem in survey.problems)
+        plural = "s" if questions > 1 else ""
+        outcome = f"{questions} open question{plural} to settle before training" if questions else "No faults"
+        log.info(f"{outcome}, {len(problems) + len(warnings)} warnings. All are in {run.results.root / CHECK}")
     return result
 
 
-def _verdict(survey: Survey) -> str:
-    questions = sum(problem.question for problem in survey.problems)
-    return f"{questions} open question{'s' * (questions > 1)} to settle before training" if questions else "No faults"
-
-
-def _look_at_validation(run: Run, dataset: Any) -> None:
-    if offers(dataset, "view") and run.pipe.TRAIN.KFOLD <= 0:
-        try:
-            validation = run.splits.held_out("VAL_SPLIT", lambda name: dataset.view(name, train=False))
-        except MissingSplitError as error:
-            log.warning(error)
-        else:
-            warn_if_a_handful(validation)
-
-
-def _sample(run: Run) -> Survey:
-    """A user's own dataset can only be opened and sampled."""
-    opened = {"train": run.splits.train, "test": run.splits.test}
-    for dataset in opened.values():
-        dataset[0], dataset[len(dataset) - 1]
-    return Survey([], {name: {"images": len(each), "boxes": 0, "classes": {}} for name, each in opened.items()}, [])
-
-
-def announce(run: Run, dataset: Any) -> None:
-    """The quick check's findings, before training. Faults were refused when the dataset was opened."""
-    if (survey := survey_of(dataset)).splits:
-        _show(run, survey)
-
-
-def _show(run: Run, survey: Survey) -> None:
+def _log_survey(run: Run, survey: Survey) -> None:
+    """Show the data's counts and warnings, and save the split that was made for it."""
     splits = survey.splits.values()
-    counted = [what for what in ("images", "model_labelled", "boxes") if any(split.get(what) for split in splits)]
-    rows = [[what.replace("_", "-"), *(split.get(what, 0) for split in splits)] for what in counted]
+    counted = [name for name in ("images", "model_labelled", "boxes") if any(split.get(name) for split in splits)]
+    rows = [[name.replace("_", "-"), *(split.get(name, 0) for split in splits)] for name in counted]
     rows += [[name, *(split["classes"].get(name, 0) for split in splits)] for name in survey.classes[:MOST_LISTED]]
     log_table(["", *survey.splits], rows)
-    warnings = sorted((p for p in survey.problems if not p.fatal), key=lambda problem: not problem.question)
-    for problem in warnings[:MOST_LISTED]:
+    warnings = [problem for problem in survey.problems if not problem.fatal]
+    for problem in sorted(warnings, key=lambda problem: not problem.question)[:MOST_LISTED]:
         log.warning(problem)
     if len(warnings) > MOST_LISTED:
         log.warning(f"and {len(warnings) - MOST_LISTED} more; --mode check writes them all to check.json")
@@ -96,18 +73,44 @@ def _show(run: Run, survey: Survey) -> None:
         log.info(f"The data has no held-out split, so a seeded one was made: {run.results.root / SPLIT}")
 
 
-def _draw_sheet(run: Run, data: Any) -> None:
+def log_training_data(run: Run) -> None:
+    """Show the survey of the training data, if it has one. Faults were refused when it was opened."""
+    if (survey := survey_of(run.splits.train)).splits:
+        _log_survey(run, survey)
+
+
+def _survey_user_dataset(run: Run) -> Survey:
+    """Count a dataset that can't be inspected, and load its first and last sample to see that they load."""
+    datasets = {"train": run.splits.train, "test": run.splits.test}
+    for dataset in datasets.values():
+        for index in (0, len(dataset) - 1):
+            _ = dataset[index]
+    return Survey([], {name: {"images": len(data), "boxes": 0, "classes": {}} for name, data in datasets.items()}, [])
+
+
+def _check_validation_split(run: Run, dataset: LabelledDataset) -> None:
+    if offers(dataset, "view") and run.pipe.TRAIN.KFOLD <= 0:
+        try:
+            warn_if_a_handful(run.splits.held_out("VAL_SPLIT", lambda name: dataset.view(name, train=False)))
+        except MissingSplitError as error:
+            log.warning(error)
+
+
+def _draw_sheet(run: Run, all_splits: LabelledDataset) -> None:
+    if not offers(all_splits, "shown"):
+        return
     try:
-        dataset = data.view(run.pipe.DATA.TRAIN_SPLIT, train=True)
+        dataset = all_splits.view(run.pipe.DATA.TRAIN_SPLIT, train=True)
     except MissingSplitError as error:
-        return log.warning(error)
+        log.warning(error)
+        return
     np.random.seed(run.pipe.SEED)
     samples = map(dataset.shown, np.random.permutation(len(dataset))[:SHEET_SAMPLES])
     spec = TASKS.get(str(getattr(dataset, "task", "")))
     paint = spec.decoder.paint if spec else _paint_any_fields
     pictures = [annotate(paint, image, targets, dataset.classes, resize=True) for image, targets in samples]
-    run.results.write(SHEET, as_jpeg(sheet(pictures)))
-    return log.info(f"Augmented samples, as training sees them: {run.results.root / SHEET}")
+    run.results.write(CHECK_SHEET, as_jpeg(sheet(pictures)))
+    log.info(f"Augmented samples, as training sees them: {run.results.root / CHECK_SHEET}")
 
 
 def _paint_any_fields(picture: Picture, answer: Answer, truth: Truth | None) -> None:

@@ -1,8 +1,8 @@
 """`edgepipe compare`: runs side by side."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import yaml
@@ -12,47 +12,51 @@ from pipeline.config.choices import NCNN
 from pipeline.config.nodes import MAX_BYTES
 from pipeline.errors import UsageError
 from pipeline.log import log, log_table, logging_to
-from pipeline.report.margin import margin_of
+from pipeline.report.margin import jackknife_margin
 from pipeline.results.folder import Results
-from pipeline.results.names import BUNDLES, CONFIG, DEPLOY, EVAL, METRICS, PROOF, TESTED, VERDICT
+from pipeline.results.names import BUNDLES, CONFIG, DEPLOY, EVAL, EVAL_RUN, METRICS, PROOF, VERDICT
+from pipeline.results.records import EvalRun, EvalSummary
 
-OF_ONE_RUN = tuple(f"PIPELINE.TRAIN.{key}" for key in ("RESULTS_ROOT", "RESUME", "START_EPOCH"))
-LONGEST = 40  # characters of a setting
+IGNORED_KEYS = tuple(f"PIPELINE.TRAIN.{key}" for key in ("RESULTS_ROOT", "RESUME", "START_EPOCH"))
+MAX_SETTING_LENGTH = 40
+
+
+class StoredRun(NamedTuple):
+    metrics: Mapping[str, object]
+    bundles: Mapping[str, object]
+    settings: Mapping[str, object]
+    test: EvalRun
+    summary: EvalSummary
 
 
 def compare(folders: Sequence[Path]) -> None:
-    runs = [_read(folder.expanduser()) for folder in folders]
+    """Show the runs' metrics, bundles and differing settings, and whether each differs from the first beyond noise."""
+    runs = [_read_run(folder.expanduser()) for folder in folders]
+    tables = {
+        "metrics": _side_by_side([run.metrics for run in runs]),
+        "bundle": _side_by_side([run.bundles for run in runs]),
+        "settings that differ": [
+            [key, *map(_format_setting, values)]
+            for key, *values in _side_by_side([run.settings for run in runs])
+            if len(set(map(str, values)) - {"-"}) > 1
+        ],
+    }
     with logging_to(None):
-        for part in ("metrics", "bundle", "settings that differ"):
-            names = dict.fromkeys(name for run in runs for name in run[part])
-            rows = [[name, *(run[part].get(name, "-") for run in runs)] for name in names]
-            if part.startswith("settings"):
-                rows = [[name, *map(_short, values)] for name, *values in rows if len({*map(str, values)} - {"-"}) > 1]
+        for title, rows in tables.items():
             if rows:
-                log_table([part, *map(str, folders)], rows)
-        if _test_data_differ([run for run in runs if run["tested"]]):
-            log.warning("the test data differ between these runs, so their metrics can't be compared")
+                log_table([title, *map(str, folders)], rows)
+        if warning := _check_test_data([run for run in runs if run.test]):
+            log.warning(warning)
             return
         for folder, run in zip(folders[1:], runs[1:], strict=True):
-            if sentence := _difference(runs[0], run):
+            if sentence := _describe_difference(runs[0], run):
                 log.info(f"{folder} against {folders[0]}: {sentence}")
 
 
-def _difference(first: dict[str, Any], other: dict[str, Any]) -> str:
-    """Both were tested on the same photos, so the margin is that of their difference, group by group."""
-    one, two = first["verdict"], other["verdict"]
-    if not (one.get("left_out") and two.get("left_out")) or one["metric"] != two["metric"]:
-        return ""
-    difference = two["value"] - one["value"]
-    margin = margin_of(np.subtract(two["left_out"], one["left_out"]), first["tested"]["samples"])
-    verdict = "within the noise" if abs(difference) <= margin else "more than the test split's size explains"
-    return f"{one['metric']} differs by {difference:+.3f} +/- {margin:.3f}, which is {verdict}."
-
-
-def _read(folder: Path) -> dict[str, Any]:
+def _read_run(folder: Path) -> StoredRun:
     results = Results(folder)
     try:
-        metrics, tested, verdict = (results.read_json(f"{EVAL}/{name}") for name in (METRICS, TESTED, VERDICT))
+        metrics, test, summary = (results.read_json(f"{EVAL}/{name}") for name in (METRICS, EVAL_RUN, VERDICT))
         names = [f"{DEPLOY}/{PROOF}", PROOF, *(f"{bundle}/{PROOF}" for bundle in BUNDLES[1:])]
         proofs = [proof for proof in map(results.read_json, names) if proof]
         config = yaml.load(results.read(CONFIG)[:MAX_BYTES], yaml.BaseLoader) or {}
@@ -60,37 +64,51 @@ def _read(folder: Path) -> dict[str, Any]:
         raise UsageError(f"the results in {folder} can't be read: {error}") from None
     if not (metrics or proofs or config):
         raise UsageError(f"{folder} is not a results folder: it has no {CONFIG}, {EVAL}/{METRICS} or bundle")
-    return {
-        "metrics": {name: value for name, value in metrics.items() if "/" not in name} or metrics,
-        "bundle": {name: value for proof in proofs for name, value in _bundle_rows(proof).items()},
-        "settings that differ": {key: value for key, value in leaves(config) if not key.startswith(OF_ONE_RUN)},
-        "tested": tested,
-        "verdict": verdict,
-    }
+    overall = {name: value for name, value in metrics.items() if "/" not in name}
+    bundles = {name: value for proof in proofs for name, value in _bundle_figures(proof).items()}
+    settings = {key: value for key, value in leaves(config) if not key.startswith(IGNORED_KEYS)}
+    return StoredRun(overall or metrics, bundles, settings, test, summary)
 
 
-def _bundle_rows(proof: dict[str, Any]) -> dict[str, Any]:
-    target, last = proof.get("runtime", NCNN), proof["stages"][-1]
+def _bundle_figures(proof: dict[str, Any]) -> dict[str, object]:
+    target, last_stage = proof.get("runtime", NCNN), proof["stages"][-1]
     prefix = "" if target == NCNN else f"{target}: "
-    rows = {f"{prefix}precision": proof["precision"]}
-    if "metric" in last and "metric" in proof:
-        rows[f"{proof['metric']['name']} in {target}"] = last["metric"]
-    rows[f"{prefix}latency, ms"] = f"{last['latency_ms']:.2f}"
-    rows[f"{prefix}size, MB"] = f"{last['bytes'] / 1e6:.2f}"
-    return rows
+    figures = {f"{prefix}precision": proof["precision"]}
+    if "metric" in last_stage and "metric" in proof:
+        figures[f"{proof['metric']['name']} in {target}"] = last_stage["metric"]
+    figures[f"{prefix}latency, ms"] = f"{last_stage['latency_ms']:.2f}"
+    figures[f"{prefix}size, MB"] = f"{last_stage['bytes'] / 1e6:.2f}"
+    return figures
 
 
-def _test_data_differ(runs: list[dict[str, Any]]) -> bool:
-    """By the test set's own digest or, where a run has none, by its size and its folder."""
-    if len({run["tested"].get("shapes") or None for run in runs} - {None}) > 1:
-        return True
-    if all(run["tested"].get("data") for run in runs):
-        return len({run["tested"]["data"] for run in runs}) > 1
-    return (
-        len({(run["tested"].get("samples"), run["settings that differ"].get("PIPELINE.DATA.ROOT")) for run in runs}) > 1
-    )
+def _side_by_side(columns: Sequence[Mapping[str, object]]) -> list[list[object]]:
+    names = dict.fromkeys(name for column in columns for name in column)
+    return [[name, *(column.get(name, "-") for column in columns)] for name in names]
 
 
-def _short(value: Any) -> str:
+def _format_setting(value: object) -> str:
     text = f"[{', '.join(map(str, value))}]" if isinstance(value, list) else str(value) or "''"
-    return text if len(text) <= LONGEST else f"...{text[-LONGEST:]}"
+    return text if len(text) <= MAX_SETTING_LENGTH else f"...{text[-MAX_SETTING_LENGTH:]}"
+
+
+def _check_test_data(runs: Sequence[StoredRun]) -> str:
+    """Return a warning if the test sets differ in digest or size or, where a run has no digest, in their folder."""
+    digests = {run.test.get("labels_digest", "") for run in runs}
+    if len(digests - {""}) > 1 or len({run.test.get("samples") for run in runs}) > 1:
+        return "the test data differ between these runs, so their metrics can't be compared"
+    if "" in digests and len({run.settings.get("PIPELINE.DATA.ROOT") for run in runs}) > 1:
+        return "these runs read different data folders, so their metrics may not be comparable"
+    return ""
+
+
+def _describe_difference(first: StoredRun, other: StoredRun) -> str:
+    """Say how the main metric differs. Both saw the same photos, so the margin is that of the paired differences."""
+    before, after = first.summary, other.summary
+    if not (before.get("left_out") and after.get("left_out")) or before["metric"] != after["metric"]:
+        return ""
+    if not (first.test.get("labels_digest") and other.test.get("labels_digest")):
+        return "an earlier release's test data can't be checked; run --mode test again to tell a difference from noise."
+    difference = after["value"] - before["value"]
+    margin = jackknife_margin(np.subtract(after["left_out"], before["left_out"]), first.test["samples"])
+    conclusion = "within the noise" if abs(difference) <= margin else "more than the test split's size explains"
+    return f"{before['metric']} differs by {difference:+.3f} +/- {margin:.3f}, which is {conclusion}."

@@ -31,7 +31,7 @@ from pipeline.log import log, progress_bar
 from pipeline.modes.deploy.proof_data import model_call
 from pipeline.modes.throughput import count_flops
 from pipeline.results.files import as_json
-from pipeline.results.names import LADDER, LATENCY, for_target
+from pipeline.results.names import LATENCY, LATENCY_TIMES, for_target
 from pipeline.run.run import Run
 from pipeline.runtime.latency import describe
 from pipeline.runtime.tiles import tiles
@@ -41,55 +41,60 @@ from pipeline.tasks.user_decoder import decoder_of
 if TYPE_CHECKING:
     from pipeline.base import Pipeline
 
-STAND_IN_CLASSES = 10
-LOOKED_AT = 50  # photos or frames of --source
+DEFAULT_CLASS_COUNT = 10
+MAX_SIZED_IMAGES = 50  # photos or frames of --source
 
 
 def latency(run: Run, task: Pipeline) -> dict[str, Any]:
+    """Convert and time the task's ladder for each target, and return what latency.json holds."""
     if run.options.budget is not None and not run.options.budget > 0:
         raise UsageError("--budget is a number of milliseconds above 0")
     targets = checked_targets(run.pipe.DEPLOY.TARGETS)
-    needed = [f"{for_target(LATENCY, t)}/{name}" for t in targets for name in (LADDER, *bundles.ladder_files(t))]
-    with run.logging(*needed):
-        run.results.claim(*(name for target in targets for name in run.results.under(for_target(LATENCY, target))))
-        shared = _classes(run, task)
-        passes = _passes(run)
-        ladders = {target: _time_ladder(run, task, target, shared, passes) for target in targets}
+    folders = {target: for_target(LATENCY, target) for target in targets}
+    outputs = [f"{folders[t]}/{name}" for t in targets for name in (LATENCY_TIMES, *bundles.ladder_files(t))]
+    with run.logging(*outputs):
+        run.results.claim(*(name for folder in folders.values() for name in run.results.under(folder)))
+        data_keys = _resolve_data_keys(run, task)
+        passes = _count_passes(run)
+        ladders = {target: _time_ladder(run, task, target, data_keys, passes) for target in targets}
     first = ladders[targets[0]]
     return first | {"targets": ladders} if len(targets) > 1 else first
 
 
-def _time_ladder(run: Run, task: Pipeline, target: str, shared: Mapping[str, Any], passes: int) -> dict[str, Any]:
-    name, choices = for_target(LATENCY, target), list(task.ladder())
+def _time_ladder(
+    run: Run, task: Pipeline, target: str, data_keys: Mapping[str, object], passes: int
+) -> dict[str, object]:
+    name = for_target(LATENCY, target)
+    models = list(task.ladder())
     rungs = []
-    with run.results.staging(name) as folder, progress_bar("convert", len(choices)) as advance:
-        for number, choice in enumerate(choices):
-            rungs += _rungs(run, target, shared, choice, f"model{number}", folder)
+    with run.results.staging(name) as folder, progress_bar("convert", len(models)) as advance:
+        for number, model_keys in enumerate(models):
+            rungs += _convert_model(run, target, data_keys, model_keys, f"model{number}", folder)
             advance()
         rungs = bundles.time_rungs(target, rungs, folder)
-        rungs = [rung | {"passes": passes} for rung in rungs] if passes > 1 else rungs
+        if passes > 1:
+            rungs = [rung | {"passes": passes} for rung in rungs]
         result = {"runtime": target, "threads": 1, "rungs": rungs}
-        (folder / LADDER).write_text(as_json(result, indent=1) + "\n")
+        (folder / LATENCY_TIMES).write_text(as_json(result, indent=1) + "\n")
         run.results.clear(name)
     log.info(describe(rungs, run.options.budget))
     script = bundles.ladder_files(target)[0]
-    place = run.results.root / name
-    log.info(f"That is one thread of this machine. On a board, run {script} in a copy of {place}")
+    log.info(f"That is one thread of this machine. On a board, run {script} in a copy of {run.results.root / name}")
     return result
 
 
-def _classes(run: Run, task: Pipeline) -> dict[str, Any]:
-    """Settle the run. Returns the keys that came from the data, or that stand in for it."""
+def _resolve_data_keys(run: Run, task: Pipeline) -> dict[str, object]:
+    """Resolve the config, and return the keys that came from the data or that stand in for it."""
     if task.has_classes and not (run.pipe.DATA.ROOT or run.pipe.DATA.CLASSES):
-        log.info(f"With no --data, the models are timed with {STAND_IN_CLASSES} classes.")
-        run.pipe.DATA.CLASSES = [f"class {number}" for number in range(STAND_IN_CLASSES)]
+        log.info(f"With no --data, the models are timed with {DEFAULT_CLASS_COUNT} classes.")
+        run.pipe.DATA.CLASSES = [f"class {number}" for number in range(DEFAULT_CLASS_COUNT)]
     run.settle(task)
-    found = dict(leaves(plain(run.cfg)))
-    return {key: value for key, value in found.items() if key.startswith(("PIPELINE.DATA.CLASSES", "MODEL.POINTS"))}
+    config = leaves(plain(run.cfg))
+    return {key: value for key, value in config if key.startswith(("PIPELINE.DATA.CLASSES", "MODEL.POINTS"))}
 
 
-def _passes(run: Run) -> int:
-    """How often the network runs for the photo that has the most tiles."""
+def _count_passes(run: Run) -> int:
+    """Return how often the network runs for the photo that has the most tiles."""
     if not (tile := run.pipe.DATA.TILE):
         return 1
     if not (sizes := _photo_sizes(run)):
@@ -98,23 +103,24 @@ def _passes(run: Run) -> int:
             raise UsageError(f"--budget: {unknown}")
         log.warning(f"these times are for one tile: {unknown}")
         return 1
-    most = max(len(tiles(size, {"tile": tile, "tile_overlap": TILE_OVERLAP})) for size in sizes)
-    return most + 1 if most > 1 else 1  # the whole photo has a pass too
+    max_tiles = max(len(tiles(size, {"tile": tile, "tile_overlap": TILE_OVERLAP})) for size in sizes)
+    return max_tiles + 1 if max_tiles > 1 else 1  # the whole photo has a pass too
 
 
 def _photo_sizes(run: Run) -> set[tuple[int, ...]]:
     if run.options.source:
         source = Source(run.options.source, run.results.root, run.pipe.DATA.MAX_MEGAPIXELS)
-        return {image.shape[:2] for _, image in islice(source, LOOKED_AT)}
+        return {image.shape[:2] for _, image in islice(source, MAX_SIZED_IMAGES)}
     datasets = [run.splits.plain_train, run.splits.test] if run.pipe.DATA.ROOT else []
     return {data.truth(index).size for data in datasets if offers(data, "truth") for index in range(len(data))}
 
 
-def _rungs(
-    run: Run, target: str, shared: Mapping[str, Any], choice: Mapping[str, Any], name: str, folder: Path
+def _convert_model(
+    run: Run, target: str, data_keys: Mapping[str, object], model_keys: Mapping[str, object], name: str, folder: Path
 ) -> list[dict[str, Any]]:
+    """Build one untrained model, convert it into the folder, and return a rung for each precision."""
     written = copy.deepcopy(run.written)
-    for key, value in {**shared, **choice}.items():
+    for key, value in {**data_keys, **model_keys}.items():
         assign(written.cfg, key, value)
     child, task = run.child(written)
     child.settle(task)
@@ -131,13 +137,13 @@ def _rungs(
         if decoder := decoder_of(task):
             decode_with(job, decoder, reference.sample, preprocess)
             job.image = preprocess.spec if preprocess else {}
-        own = bundles.add_rungs(target, job, folder)
-    words = {
+        rungs = bundles.add_rungs(target, job, folder)
+    flag_values = {
         key: value if isinstance(value, str) else json.dumps(value, separators=(",", ":"))
-        for key, value in choice.items()
+        for key, value in model_keys.items()
     }
-    about = {"name": " ".join(words.values()) or "as configured", "flops": flops, "settings": dict(choice)}
-    opts = [word for pair in words.items() for word in pair]
+    about = {"name": " ".join(flag_values.values()) or "as configured", "flops": flops, "settings": dict(model_keys)}
+    opts = [word for pair in flag_values.items() for word in pair]
     if target != NCNN:
         opts += ["PIPELINE.DEPLOY.TARGETS", f"[{target}]"]
-    return [about | rung | {"opts": [*opts, "PIPELINE.DEPLOY.PRECISION", rung["precision"]]} for rung in own]
+    return [about | rung | {"opts": [*opts, "PIPELINE.DEPLOY.PRECISION", rung["precision"]]} for rung in rungs]

@@ -5,56 +5,66 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from pipeline.data.protocol import LabelledDataset
 from pipeline.errors import DataError, UsageError
 from pipeline.log import log
-from pipeline.report.metrics import show_metrics
+from pipeline.report.metrics import log_metrics
 from pipeline.results.files import finite
-from pipeline.results.names import DETAILS, EVAL, METRICS, TESTED, VERDICT, WORST
+from pipeline.results.names import DETAILS, EVAL, EVAL_RUN, METRICS, VERDICT, WORST
+from pipeline.results.records import EvalRun
 from pipeline.run.run import Run
 from pipeline.run.task_hooks import overrides
 from pipeline.tasks.boxes import mot
 from pipeline.tasks.registry import evaluator_for
 from pipeline.tasks.user_decoder import decoder_of
+from pipeline.types import Metrics, Truth
 
 if TYPE_CHECKING:
     from pipeline.base import Pipeline
 
+OUTPUTS = (f"{EVAL}/{METRICS}", f"{EVAL}/{EVAL_RUN}")
 
-def score(run: Run, task: Pipeline) -> dict[str, float]:
-    if run.pipe.DATA.ROOT and (sequences := mot.sequences(Path(run.pipe.DATA.ROOT).expanduser())):
-        with run.logging(f"{EVAL}/{METRICS}", f"{EVAL}/{TESTED}"):
+
+def score(run: Run, task: Pipeline) -> Metrics:
+    """Return the metrics of the results in --source: of tracks if the data has MOTChallenge's, else of answers."""
+    root = run.pipe.DATA.ROOT
+    sequences = mot.sequences(Path(root).expanduser()) if root else None
+    if sequences:
+        with run.logging(*OUTPUTS):
             run.logger.reset_metrics()
-            run.logger.metrics.update(mot.track_metrics(sequences, _source(run)))
-            _save(run, len(sequences))
+            run.logger.metrics.update(mot.track_metrics(sequences, _require_source(run)))
+            _write_metrics(run, len(sequences))
         return run.logger.metrics
-    splits = run.splits
-    if not (overrides(task, "eval_answer") and hasattr(splits.loader, "inspect")):
+    if not (overrides(task, "eval_answer") and hasattr(run.splits.loader, "inspect")):
         raise UsageError("--mode score is for the built-in tasks and datasets, whose results have a known format")
-    source = _source(run)
-    with run.logging(f"{EVAL}/{METRICS}", f"{EVAL}/{TESTED}"):
-        whole = splits.loader.inspect(splits.root, run.cfg, "labels")
-        if faults := [problem for problem in whole.survey.problems if problem.fatal]:
-            raise DataError(faults)
-        if whole.survey.made_split and run.pipe.DATA.TEST_SPLIT != "all":
-            log.info("The data names no split, so a seeded part is scored; PIPELINE.DATA.TEST_SPLIT all scores it all.")
-        dataset = splits.held_out("TEST_SPLIT", lambda name: whole.view(name, train=False))
-        truths = [dataset.truth(index) for index in range(len(dataset))]
-        run.settle_classes(list(whole.classes))
+    source = _require_source(run)
+    with run.logging(*OUTPUTS):
+        dataset = run.splits.loader.inspect(run.splits.root, run.cfg, "labels")
+        truths = _test_truths(run, dataset)
+        run.settle_classes(list(dataset.classes))
         if (decoder := decoder_of(task)) is None:
             raise UsageError(f"--mode score needs {type(task).__name__}.decoder()")
         run.logger.table.clear()
-        for truth, answer in zip(
-            truths, evaluator_for(decoder, run.cfg).read_results(source, truths, whole.survey), strict=True
-        ):
+        answers = evaluator_for(decoder, run.cfg).read_results(source, truths, dataset.survey)
+        for truth, answer in zip(truths, answers, strict=True):
             task.eval_answer(truth, answer)
         run.logger.reset_metrics()
         run.logger.table.decoder = decoder
         task.eval()
-        _save(run, len(truths))
+        _write_metrics(run, len(truths))
     return run.logger.metrics
 
 
-def _source(run: Run) -> Path:
+def _test_truths(run: Run, dataset: LabelledDataset) -> list[Truth]:
+    if faults := [problem for problem in dataset.survey.problems if problem.fatal]:
+        raise DataError(faults)
+    if dataset.survey.made_split and run.pipe.DATA.TEST_SPLIT != "all":
+        log.info("The data names no split, so a seeded part is scored; PIPELINE.DATA.TEST_SPLIT all scores it all.")
+    test_set = run.splits.held_out("TEST_SPLIT", lambda name: dataset.view(name, train=False))
+    return [test_set.truth(index) for index in range(len(test_set))]
+
+
+def _require_source(run: Run) -> Path:
     if not run.options.source:
         raise UsageError("--mode score needs --source: a JSON file of results, or KITTI's or MOTChallenge's files")
     source = Path(run.options.source).expanduser()
@@ -63,10 +73,11 @@ def _source(run: Run) -> Path:
     return source
 
 
-def _save(run: Run, samples: int) -> None:
+def _write_metrics(run: Run, samples: int) -> None:
     results = run.results
-    show_metrics(run.logger.metrics)
+    log_metrics(run.logger.metrics)
     results.write_json(f"{EVAL}/{METRICS}", finite(run.logger.metrics))
-    results.write_json(f"{EVAL}/{TESTED}", {"weights": f"the results in {_source(run)}", "samples": samples})
+    origin = f"the results in {_require_source(run)}"
+    results.write_json(f"{EVAL}/{EVAL_RUN}", EvalRun(weights=origin, samples=samples))
     # What an earlier test left would no longer match these metrics in the report.
     results.remove([f"{EVAL}/{DETAILS}", f"{EVAL}/{VERDICT}", *results.under(f"{EVAL}/{WORST}")])

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
+from pipeline.data.protocol import LabelledDataset
 from pipeline.engine.evaluate import evaluating
 from pipeline.engine.loading import fill_cache, forward, load
 from pipeline.engine.plan import BatchPlan, Step
@@ -28,9 +29,9 @@ from pipeline.training.step import Stepper
 if TYPE_CHECKING:
     from pipeline.base import Pipeline
 
-SECONDS = 2.0
-WORTH_DOUBLING = 1.1  # times the images a second
-LAUNCH_BOUND = 1.5  # if twice the batch is this much quicker, the card was waiting for its work
+SECONDS = 2.0  # for each timing
+MIN_SPEEDUP = 1.1  # that makes twice the batch worth it
+LAUNCH_BOUND_SPEEDUP = 1.5  # if twice the batch is this much quicker, the card was waiting for its work
 ADVICE = {
     "loading": "Loading is the limit: raise DATA.NUM_WORKERS, or set DATA.CACHE.",
     "model": "The model is the limit, not loading.",
@@ -39,8 +40,47 @@ ADVICE = {
 }
 
 
-def model_size(run: Run, task: Pipeline) -> tuple[int, int]:
-    """Parameters, and FLOPs for one sample (a multiply and an add count as two)."""
+def throughput(run: Run, task: Pipeline) -> dict[str, Any]:
+    """Time loading, inference and training, name the bottleneck, and return what throughput.json holds."""
+    with run.logging(THROUGHPUT):
+        run.settle(task, run.stored)
+        build(run, task)
+        parameters, flops = count_parameters_and_flops(run, task)
+        samples = len(run.splits.train)
+        size = min(run.pipe.TRAIN.BATCH_SIZE, samples)
+        fill_cache(run.splits.train, range(samples), run.pipe.DATA)
+        dataset, finish = training_source(run, task)
+
+        plans = (_plan_batch(dataset, size, number) for number in itertools.count())
+        with closing(load(dataset, plans, run.pipe, pin=task.device.type == "cuda")) as batches:
+            data = finish(next(batches))
+            rates = {"loading": size * _rate(task, lambda: finish(next(batches)))}
+        with evaluating(run):
+            rates["inference"] = size * _rate(task, lambda: forward(task.model, task.prepare_batch(data), task.device))
+        by_size = _time_training(run, task, dataset, finish, size) if overrides(task, "loss") else {}
+        if by_size:
+            rates["training"] = by_size[size]
+        peak_mb = _peak_memory_mb(task.device)
+
+        limit = "loading" if rates["loading"] < rates.get("training", rates["inference"]) else "model"
+        if limit == "model" and task.device.type == "cuda":
+            limit = "launches" if by_size.get(2 * size, 0) > LAUNCH_BOUND_SPEEDUP * by_size.get(size, 0) else "card"
+        near_fastest = [batch for batch, rate in by_size.items() if rate * MIN_SPEEDUP >= max(by_size.values())]
+        proposed = min(near_fastest, default=size)
+
+        rows = [("parameters", f"{parameters:,}"), ("GFLOPs a sample", f"{flops / 1e9:.3g}")]
+        rows += [(f"{name}, images a second", f"{rate:.1f}") for name, rate in rates.items()]
+        rows += [(f"training at batch {batch}", f"{rate:.1f}") for batch, rate in by_size.items() if batch != size]
+        log_table([f"batch {size} on {task.device.type}", ""], [*rows, ("peak memory, MB", peak_mb or "unknown")])
+        log.info(f"{ADVICE[limit]} The smallest batch that trains at about full speed is {proposed}.")
+        result = {"parameters": parameters, "flops": flops, "images_per_second": rates, "limit": limit}
+        result |= {"peak_memory_mb": peak_mb, "proposed_batch_size": proposed}
+        run.results.write_json(THROUGHPUT, result)
+    return result
+
+
+def count_parameters_and_flops(run: Run, task: Pipeline) -> tuple[int, int]:
+    """Return the model's parameters, and its FLOPs for one sample (a multiply and an add count as two)."""
     (data,) = load(run.splits.train, [BatchPlan([0])], run.pipe, workers=False)
     with keeping_random_state():
         flops = count_flops(run, task, task.prepare_batch(data))
@@ -53,51 +93,19 @@ def count_flops(run: Run, task: Pipeline, batch: Any) -> int:
     return counter.get_total_flops()
 
 
-def throughput(run: Run, task: Pipeline) -> dict[str, Any]:
-    with run.logging(THROUGHPUT):
-        run.settle(task, run.stored)
-        build(run, task)
-        (parameters, flops), dataset = model_size(run, task), run.splits.train
-        size = min(run.pipe.TRAIN.BATCH_SIZE, len(dataset))
-        fill_cache(dataset, range(len(dataset)), run.pipe.DATA)
-        dataset, finish = training_source(run, task)
-        plans = (_plan(dataset, size, number) for number in itertools.count())
-        with closing(load(dataset, plans, run.pipe, pin=task.device.type == "cuda")) as batches:
-            data = finish(next(batches))
-            rates = {"loading": size * _rate(task, lambda: finish(next(batches)))}
-        with evaluating(run):
-            rates["inference"] = size * _rate(task, lambda: forward(task.model, task.prepare_batch(data), task.device))
-        by_size = _training_rates(run, task, dataset, finish, size) if overrides(task, "loss") else {}
-        rates |= {"training": by_size[size]} if by_size else {}
-        limit = "loading" if rates["loading"] < rates.get("training", rates["inference"]) else "model"
-        if limit == "model" and task.device.type == "cuda":
-            limit = "launches" if by_size.get(2 * size, 0) > LAUNCH_BOUND * by_size.get(size, 0) else "card"
-        proposed = min(
-            (n for n, rate in by_size.items() if rate * WORTH_DOUBLING >= max(by_size.values())), default=size
-        )
-        result = {"parameters": parameters, "flops": flops, "images_per_second": rates, "limit": limit}
-        result |= {"peak_memory_mb": (peak := _peak_mb(task.device)), "proposed_batch_size": proposed}
-        rows = [("parameters", f"{parameters:,}"), ("GFLOPs a sample", f"{flops / 1e9:.3g}")]
-        rows += [(f"{name}, images a second", f"{rate:.1f}") for name, rate in rates.items()]
-        rows += [(f"training at batch {n}", f"{rate:.1f}") for n, rate in by_size.items() if n != size]
-        log_table([f"batch {size} on {task.device.type}", ""], [*rows, ("peak memory, MB", peak or "unknown")])
-        log.info(f"{ADVICE[limit]} The smallest batch that trains at about full speed is {proposed}.")
-        run.results.write_json(THROUGHPUT, result)
-    return result
+def _plan_batch(dataset: LabelledDataset, size: int, number: int = 0) -> BatchPlan:
+    return BatchPlan([(number * size + offset) % len(dataset) for offset in range(size)], progress=0.0)
 
 
-def _plan(dataset: Any, size: int, number: int = 0) -> BatchPlan:
-    return BatchPlan([(number * size + k) % len(dataset) for k in range(size)], progress=0.0)
-
-
-def _training_rates(
-    run: Run, task: Pipeline, dataset: Any, finish: Callable[[Any], Any], size: int
+def _time_training(
+    run: Run, task: Pipeline, dataset: LabelledDataset, finish: Callable[[Any], Any], first_size: int
 ) -> dict[int, float]:
-    """Images a second at that batch size, and at its doubles for as long as they are quicker."""
-    models, rates, batch = run.models.all(), dict[int, float](), run.pipe.TRAIN.BATCH_SIZE
-    before = [{name: value.clone() for name, value in model.state_dict().items()} for model in models]
+    """Return the images a second at that batch size, and at its doubles for as long as they are quicker."""
+    models = run.models.all()
+    states = [{name: value.clone() for name, value in model.state_dict().items()} for model in models]
+    rates: dict[int, float] = {}
     with ExitStack() as cleanup:
-        cleanup.callback(run.pipe.TRAIN.update, BATCH_SIZE=batch)
+        cleanup.callback(run.pipe.TRAIN.update, BATCH_SIZE=run.pipe.TRAIN.BATCH_SIZE)
         stepper = Stepper(run, task, cleanup)
         graph = graph_steps(run, task, stepper, None)
         stepper.set_training()
@@ -110,23 +118,24 @@ def _training_rates(
             else:
                 stepper.update(stepper.backward(Step([BatchPlan([0] * size)], [1.0], size, False, False), iter([data])))
 
-        for n in (size << doublings for doublings in range(7 if task.device.type == "cuda" else 3)):
-            run.pipe.TRAIN.BATCH_SIZE = n
-            (data,) = map(finish, load(dataset, [_plan(dataset, n)], run.pipe, workers=False))
+        for doublings in range(7 if task.device.type == "cuda" else 3):
+            size = run.pipe.TRAIN.BATCH_SIZE = first_size * 2**doublings
+            (data,) = map(finish, load(dataset, [_plan_batch(dataset, size)], run.pipe, workers=False))
             try:
-                rates[n] = n * _rate(task, partial(train, data, n))
+                rates[size] = size * _rate(task, partial(train, data, size))
             except torch.OutOfMemoryError:
                 if not rates:
                     raise
-            if n not in rates or rates[n] < WORTH_DOUBLING * rates.get(n // 2, 0) or 2 * n > len(dataset):
                 break
-    for model, state in zip(models, before, strict=True):
+            if rates[size] < MIN_SPEEDUP * rates.get(size // 2, 0) or 2 * size > len(dataset):
+                break
+    for model, state in zip(models, states, strict=True):
         model.load_state_dict(state)
     return rates
 
 
-def _rate(task: Pipeline, work: Callable[[], Any]) -> float:
-    """Calls a second, once warm."""
+def _rate(task: Pipeline, work: Callable[[], object]) -> float:
+    """Return the calls a second, after a warm-up."""
     for _ in range(WARM_UP + 1 if task.device.type == "cuda" else 2):
         work()
     start, calls = time.perf_counter(), 0
@@ -138,7 +147,7 @@ def _rate(task: Pipeline, work: Callable[[], Any]) -> float:
     return calls / (time.perf_counter() - start)
 
 
-def _peak_mb(device: torch.device) -> int | None:
+def _peak_memory_mb(device: torch.device) -> int | None:
     if device.type == "cuda":
         return torch.cuda.max_memory_allocated(device) // 2**20
     if sys.platform == "win32":

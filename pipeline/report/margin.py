@@ -1,7 +1,4 @@
-"""How far a figure may be from the one on a far larger test split, by the jackknife.
-
-The figure is taken again and again, each time without one group of the photos. That suits any metric.
-"""
+"""A metric's confidence interval by the jackknife, which suits any metric."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -10,25 +7,26 @@ import numpy as np
 
 from pipeline.types import Row
 
-GROUPS = 20
-MOST_ROWS = 1000  # of a larger split, only that many are used, and the result is scaled
+MAX_GROUPS = 20
+MAX_ROWS = 1000  # of a larger split, only that many are used, and the result is scaled
 
 
-def left_out_figures(rows: Sequence[Row], figure: Callable[[Sequence[Row]], float]) -> list[float]:
-    """The groups follow from the photos' names, so two runs on one split can be compared group by group."""
+def jackknife(rows: Sequence[Row], metric: Callable[[Sequence[Row]], float]) -> list[float]:
+    """Return the metric without each group of photos in turn. Groups follow from names, so they match across runs."""
     ordered = sorted(rows, key=lambda row: Path(row["truth"].file).name)
-    used = [ordered[place] for place in np.linspace(0, len(rows) - 1, min(len(rows), MOST_ROWS)).astype(int)]
-    groups = min(GROUPS, len(used))
+    used = [ordered[index] for index in np.linspace(0, len(rows) - 1, min(len(rows), MAX_ROWS)).astype(int)]
+    groups = min(MAX_GROUPS, len(used))
     if groups < 2:
         return []
-    figures = [figure([row for n, row in enumerate(used) if n % groups != group]) for group in range(groups)]
-    return figures if np.isfinite(figures).all() else []
+    values = [metric([row for index, row in enumerate(used) if index % groups != group]) for group in range(groups)]
+    return values if np.isfinite(values).all() else []
 
 
-def margin_of(left_out: Sequence[float] | np.ndarray, samples: int) -> float:
-    """Half the width of the 95% interval. Photos that all fare alike prove less than no variation would suggest."""
+def jackknife_margin(left_out: Sequence[float] | np.ndarray, samples: int) -> float:
+    """Return half the width of the 95% interval."""
     from scipy.stats import t
 
-    groups, used = len(left_out), min(samples, MOST_ROWS)
-    error = np.sqrt((groups - 1) * np.var(left_out) * used / samples)
-    return float(max(t.ppf(0.975, groups - 1) * error, 2 / (samples + 4)))
+    degrees = len(left_out) - 1
+    standard_error = np.sqrt(degrees * np.var(left_out) * min(samples, MAX_ROWS) / samples)
+    floor = 2 / (samples + 4)  # photos that all fare alike prove less than no variation would suggest
+    return float(max(t.ppf(0.975, degrees) * standard_error, floor))

@@ -1,37 +1,40 @@
 """Metrics as tables, for the terminal and the report."""
 
 from collections.abc import Mapping
-from typing import Any
 
 from pipeline.log import log, log_table
+from pipeline.types import Metrics
 
-MOST_ROWS = 100
+MAX_ROWS = 100
 
 
-def grouped(metrics: Mapping[str, Any]) -> tuple[dict[str, Any], list[str], list[list[Any]]]:
-    """The overall metrics, then those named <class>/<metric> as columns and rows."""
-    overall, rows = dict[str, Any](), dict[str, dict[str, Any]]()
+def split_by_class(metrics: Metrics) -> tuple[Metrics, dict[str, Metrics]]:
+    """Return the overall metrics, and each class's, which are those named <class>/<metric>."""
+    overall: Metrics = {}
+    per_class: dict[str, Metrics] = {}
     for name, value in metrics.items():
-        group, slash, metric = name.rpartition("/")
-        (rows.setdefault(group, {}) if slash else overall)[metric] = value
-    columns = list(dict.fromkeys(metric for row in rows.values() for metric in row))
-    return overall, columns, [[group, *(row.get(metric, "") for metric in columns)] for group, row in rows.items()]
+        label, slash, metric = name.rpartition("/")
+        if slash:
+            per_class.setdefault(label, {})[metric] = value
+        else:
+            overall[metric] = value
+    return overall, per_class
 
 
-def with_class_counts(metrics: Mapping[str, Any], classes: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
-    """The metrics, after each class's counts, and its precision and recall where they lack those."""
-    titles = {"trained": "in training", "tested": "in test", "precision": "precision", "recall": "recall"}
-    return {
-        f"{name}/{title}": own[key] for name, own in classes.items() for key, title in titles.items() if key in own
-    } | {**metrics}
+def class_table(per_class: Mapping[str, Metrics]) -> tuple[list[str], list[list[str | float]]]:
+    """Return a header and a row for each class."""
+    columns = list(dict.fromkeys(metric for metrics in per_class.values() for metric in metrics))
+    rows = [[label, *(metrics.get(column, "") for column in columns)] for label, metrics in per_class.items()]
+    return ["", *columns], rows
 
 
-def show_metrics(metrics: Mapping[str, float], title: str = "") -> None:
-    overall, columns, rows = grouped(metrics)
+def log_metrics(metrics: Metrics, title: str = "") -> None:
+    overall, per_class = split_by_class(metrics)
     log_table([title or "metric", "value"], overall.items())
-    if 0 < len(rows) <= MOST_ROWS:
-        log_table(["", *columns], rows)
-    if "moderate_R11" in columns:
+    header, rows = class_table(per_class)
+    if 0 < len(rows) <= MAX_ROWS:
+        log_table(header, rows)
+    if "moderate_R11" in header:
         log.info(
             "KITTI's figures are in percent. With under about 40 objects of a class and level, even a perfect "
             "detector scores under 100 on them; COCO's AP, beside them, has no such limit."

@@ -2,81 +2,79 @@
 
 import csv
 import io
-from typing import Any
+from collections.abc import Mapping, Sequence
 
 from pipeline.config.choices import TARGETS
 from pipeline.config.load import dump
 from pipeline.exporting.publish import destinations_in
 from pipeline.exporting.table import proof_table, targets_table
 from pipeline.report import plots
-from pipeline.report.metrics import grouped, with_class_counts
+from pipeline.report.metrics import class_table, split_by_class
 from pipeline.report.templates import render
 from pipeline.results.folder import Results
-from pipeline.results.names import DETAILS, EVAL, METRICS, PROOF, REPORT, SUMMARY, TESTED, VERDICT, WORST
+from pipeline.results.names import DETAILS, EVAL, EVAL_RUN, METRICS, PROOF, REPORT, SUMMARY, VERDICT, WORST
+from pipeline.results.records import ClassStats, EvalSummary
 from pipeline.run.run import Run
+from pipeline.types import Metrics, WorstImage
 
-PAGE = 6  # pictures
+PICTURES_PER_PAGE = 6
+CLASS_COLUMNS = {"trained": "in training", "tested": "in test", "precision": "precision", "recall": "recall"}
 
 
 def write_report(run: Run, best_metric: str) -> None:
     results = run.results
-    metrics, details, tested = (results.read_json(f"{EVAL}/{name}") for name in (METRICS, DETAILS, TESTED))
-    verdict = results.read_json(f"{EVAL}/{VERDICT}")
-    overall, columns, rows = grouped(with_class_counts(metrics, verdict.get("classes", {})))
-    refused, passed = _proofs(results)
-    entries = enumerate(details.get("worst", []))
-    worst = [entry | {"picture": results.read(f"{EVAL}/{WORST}/{number}.jpg")} for number, entry in entries]
-    worst = [entry for entry in worst if entry["picture"]]
+    metrics, details, eval_run = (results.read_json(f"{EVAL}/{name}") for name in (METRICS, DETAILS, EVAL_RUN))
+    summary: EvalSummary = results.read_json(f"{EVAL}/{VERDICT}")
+    overall, per_class = split_by_class(_class_stats_as_metrics(summary.get("classes", {})) | metrics)
+    worst = []
+    for number, entry in enumerate(details.get("worst", [])):
+        if picture := results.read(f"{EVAL}/{WORST}/{number}.jpg"):
+            worst.append(entry | {"picture": picture})
+    destinations = destinations_in(results, TARGETS)
+    refused = {to.target: proof for to in destinations if (proof := results.read_json(to.refused_name))}
+    passed = {to.target: proof for to in destinations if (proof := results.read_json(to.name(PROOF)))}
+    proofs = [*refused.items(), *passed.items()]
     page = render(
         "report.html",
         title=results.root.resolve().name,
-        run=tested,
-        verdict=verdict,
+        run=eval_run,
+        summary=summary,
         overall=overall,
-        per_class=(["", *columns], rows),
+        per_class=class_table(per_class),
         details=details,
         worst=worst,
-        views=_views(worst),
-        training=plots.training(history_in(results), run.pipe.TRAIN.BEST_METRIC or best_metric),
-        testing=plots.testing(columns, rows, details, best_metric),
+        views=_paginate(worst),
+        training=plots.training(read_history(results), run.pipe.TRAIN.BEST_METRIC or best_metric),
+        testing=plots.testing(per_class, details, best_metric),
         targets=targets_table(passed) if len(passed) > 1 else None,
-        proofs=[
-            proof | {"runtime": target, "table": proof_table(proof)}
-            for target, proof in [*refused.items(), *passed.items()]
-        ],
+        proofs=[proof | {"runtime": target, "table": proof_table(proof)} for target, proof in proofs],
         config=dump(run.cfg),
     )
     results.write(REPORT, page)
 
 
-def _proofs(results: Results) -> tuple[dict[str, Any], dict[str, Any]]:
-    """By target, the records of refusals and the proofs of the bundles."""
-    refused, passed = {}, {}
-    for to in destinations_in(results, TARGETS):
-        if record := results.read_json(to.refused_name):
-            refused[to.target] = record
-        if proof := results.read_json(to.name(PROOF)):
-            passed[to.target] = proof
-    return refused, passed
-
-
-def _views(worst: list[dict[str, Any]]) -> dict[str, dict[str, list[list[int]]]]:
-    """The ways to look through the worst images, each as pages of their numbers."""
-    views = {"": {"all": list(range(len(worst)))}, "kind": {}, "class": {}}
-    for number, entry in enumerate(worst):
-        for group, field in (("kind", "kinds"), ("class", "classes")):
-            for name in entry.get(field, ()):
-                views[group].setdefault(name, []).append(number)
-    return {
-        group: {name: [own[at : at + PAGE] for at in range(0, len(own), PAGE)] for name, own in sorted(named.items())}
-        for group, named in views.items()
-    }
-
-
-def history_in(results: Results) -> list[dict[str, float]]:
-    """The rows of summary.csv."""
+def read_history(results: Results) -> list[Metrics]:
+    """Return the rows of summary.csv."""
     rows = csv.DictReader(io.StringIO(results.read(SUMMARY).decode(), newline=""))
     try:
         return [{name: float(value) for name, value in row.items() if value} for row in rows]
     except (ValueError, TypeError):  # saved anew by a spreadsheet; the report does without the curves
         return []
+
+
+def _class_stats_as_metrics(classes: Mapping[str, ClassStats]) -> dict[str, object]:
+    return {f"{name}/{CLASS_COLUMNS[key]}": value for name, stats in classes.items() for key, value in stats.items()}
+
+
+def _paginate(worst: Sequence[WorstImage]) -> dict[str, dict[str, list[list[int]]]]:
+    """Return the ways to look through the worst images (all, by kind of error, by class), as pages of their numbers."""
+
+    def pages(numbers: list[int]) -> list[list[int]]:
+        return [numbers[start : start + PICTURES_PER_PAGE] for start in range(0, len(numbers), PICTURES_PER_PAGE)]
+
+    views = {"": {"all": pages(list(range(len(worst))))}, "kind": {}, "class": {}}
+    kinds, classes = [entry.get("kinds", []) for entry in worst], [entry.get("classes", []) for entry in worst]
+    for view, tags in (("kind", kinds), ("class", classes)):
+        for name in sorted(set().union(*tags)):
+            views[view][name] = pages([number for number, names in enumerate(tags) if name in names])
+    return views

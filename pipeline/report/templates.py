@@ -2,14 +2,13 @@
 
 import base64
 from pathlib import Path
-from typing import Any
 
 import jinja2
 
 from pipeline.imaging.drawing import OUTCOME_COLOURS, SUGGESTED
 
 
-def render(template: str, **values: Any) -> str:
+def render(template: str, **values: object) -> str:
     environment = jinja2.Environment(loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True)
     environment.filters["base64"] = lambda data: base64.b64encode(data).decode()
     environment.filters["figure"] = lambda value: f"{value:.4f}" if isinstance(value, float) else value

@@ -1,0 +1,1 @@
+"""The results folder: its names, who owns each file, checkpoints and the stored records."""

@@ -11,18 +11,21 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pipeline.config.retired import migrate_stored
 from pipeline.errors import UsageError
 from pipeline.results.names import SNAPSHOTS
 from pipeline.scripts import BUILT_IN
 
+if TYPE_CHECKING:
+    from torch import Tensor
+
 FORMAT_VERSION = 1
 PACKAGED = BUILT_IN / "model/detection/small.safetensors"
-PACKAGED_IN_WORDS = "the pretrained detector, which knows COCO's 80 classes"  # its bundles are known by this
-BUNDLE_FILES = (".json", ".param", ".xml", ".tflite")  # an ONNX file is opened as weights
-OF_ONE_RUN = ("RESUME", "RESUME_EPOCH", "START_EPOCH", "FINE_TUNE", "FINE_TUNE_MODEL", "RESULTS_ROOT", "KFOLD")
+PRETRAINED_DESCRIPTION = "the pretrained detector, which knows COCO's 80 classes"  # also identifies its bundles
+BUNDLE_SUFFIXES = (".json", ".param", ".xml", ".tflite")  # an ONNX file is opened as weights
+RUN_SPECIFIC_KEYS = ("RESUME", "RESUME_EPOCH", "START_EPOCH", "FINE_TUNE", "FINE_TUNE_MODEL", "RESULTS_ROOT", "KFOLD")
 
 
 class TornFileError(UsageError):
@@ -38,6 +41,7 @@ class Checkpoint:
 
     @classmethod
     def load(cls, file: str | Path) -> "Checkpoint":
+        """Read a .pth or .safetensors file, without running any code that it holds."""
         path = Path(file).expanduser()
         if path.is_dir():
             raise UsageError(f"{path} is a folder. Give a checkpoint's file; a run keeps those in snapshots/")
@@ -59,12 +63,10 @@ class Checkpoint:
         if version:
             migrate_stored(state["config"])
             return cls(path, dict(state))
-        key = next((key for key in ("model", "state_dict") if isinstance(state.get(key), Mapping)), None)
-        weights = state[key] if key else state
-        weights = {str(name).replace("_orig_mod.", ""): value for name, value in weights.items()}  # torch.compile's
-        while weights and all(name.startswith("module.") for name in weights):
-            weights = {name.removeprefix("module."): value for name, value in weights.items()}
-        return cls(path, {**(state if key else {}), "model": weights})
+        for key in ("model", "state_dict"):
+            if isinstance(state.get(key), Mapping):
+                return cls(path, {**state, "model": _strip_wrapper_prefixes(state[key])})
+        return cls(path, {"model": _strip_wrapper_prefixes(state)})
 
     @property
     def chosen(self) -> str:
@@ -72,7 +74,7 @@ class Checkpoint:
         return self.state.get("chosen", "model")
 
     @property
-    def weights(self) -> dict[str, Any]:
+    def weights(self) -> dict[str, "Tensor"]:
         return self.state[self.chosen]
 
     @property
@@ -80,12 +82,12 @@ class Checkpoint:
         return self.state["config"] if "format_version" in self.state else None
 
     def portable_config(self) -> dict[str, Any]:
-        """Its config, without what belonged to that one run."""
+        """Return its config without the keys that belonged to that one run."""
         if self.config is None:
             raise UsageError(f"{self.path} holds only weights; give --cfg too")
         config = copy.deepcopy(self.config)
         pipe, labels = config["PIPELINE"], self.state["labels"]
-        for key in OF_ONE_RUN:
+        for key in RUN_SPECIFIC_KEYS:
             del pipe["TRAIN"][key]
         if Counter(pipe["DATA"]["CLASSES"]) == Counter(labels):
             pipe["DATA"]["CLASSES"] = []  # they came from the data, as new data's will
@@ -97,7 +99,7 @@ class Checkpoint:
 
     def __str__(self) -> str:
         if self.path == PACKAGED:
-            return PACKAGED_IN_WORDS
+            return PRETRAINED_DESCRIPTION
         if "origin" in self.state and self.config:
             return self.state["origin"]
         epoch = f", after epoch {self.state['epoch']}" if "epoch" in self.state else ""
@@ -109,10 +111,10 @@ def is_onnx(file: str | Path | None) -> bool:
 
 
 def hub_name(file: str | Path | None) -> str:
-    """For a model of transformers, its OWNER/NAME or its folder; otherwise nothing."""
+    """Return the OWNER/NAME or the folder of a transformers model, and '' for any other weights."""
     text = str(file or "")
     if text.startswith("hf:/"):  # a Path keeps only one of the two slashes
-        return text.removeprefix("hf://") if text.startswith("hf://") else text.removeprefix("hf:/")
+        return text.removeprefix("hf:/").removeprefix("/")
     with suppress(OSError, ValueError, TypeError, RecursionError):
         if text and "model_type" in json.loads((Path(text).expanduser() / "config.json").read_bytes()):
             return text
@@ -120,15 +122,36 @@ def hub_name(file: str | Path | None) -> str:
 
 
 def trained_in(folder: Path) -> Path | None:
-    """A results folder's best snapshot or, if it has none, its newest."""
-    names = {
-        path: re.search(r"_(?:(best)|(\d+)(?:_step(\d+))?)\.pth$", path.name) for path in folder.glob(f"{SNAPSHOTS}/*")
-    }
-    places = {path: (bool(name[1]), int(name[2] or 0), int(name[3] or 0)) for path, name in names.items() if name}
-    return max(places, key=places.__getitem__, default=None)
+    """Return a results folder's best snapshot or, if it has none, its newest."""
+    ranks = {}
+    for path in folder.glob(f"{SNAPSHOTS}/*"):
+        if match := re.search(r"_(?:(best)|(\d+)(?:_step(\d+))?)\.pth$", path.name):
+            best, epoch, step = match.groups()
+            ranks[path] = bool(best), int(epoch or 0), int(step or 0)
+    return max(ranks, key=ranks.__getitem__, default=None)
 
 
-def _read_pth(path: Path) -> Any:
+def weights_at(given: str | Path) -> str | Path | None:
+    """Return the --weights for a checkpoint, a results folder or a hub name, and None for a bundle."""
+    if hub_name(given):
+        return given
+    path = Path(given).expanduser()
+    if not path.exists():
+        raise UsageError(f"there is no {path}")
+    if path.is_dir():
+        return trained_in(path)
+    return None if path.suffix in BUNDLE_SUFFIXES else path
+
+
+def _strip_wrapper_prefixes(weights: Mapping[str, "Tensor"]) -> dict[str, "Tensor"]:
+    """Remove what torch.compile and DistributedDataParallel add to the names in a state dict."""
+    weights = {str(name).replace("_orig_mod.", ""): value for name, value in weights.items()}
+    while weights and all(name.startswith("module.") for name in weights):
+        weights = {name.removeprefix("module."): value for name, value in weights.items()}
+    return weights
+
+
+def _read_pth(path: Path) -> object:
     import torch
 
     if zipfile.is_zipfile(path):
@@ -139,20 +162,11 @@ def _read_pth(path: Path) -> Any:
         return torch.load(path, map_location="cpu", weights_only=True)
 
 
-def _read_safetensors(path: Path) -> Any:
-    """Ours have all of a checkpoint but its weights in their metadata."""
+def _read_safetensors(path: Path) -> object:
+    """Return the weights, with the rest of the checkpoint if the metadata holds it, as ours do."""
     from safetensors import safe_open
 
     with safe_open(path, "pt") as file:
-        weights, rest = {name: file.get_tensor(name) for name in file.keys()}, file.metadata() or {}  # noqa: SIM118
-    return json.loads(rest["edgepipe"]) | {"model": weights} if "edgepipe" in rest else weights
-
-
-def weights_at(given: str | Path) -> str | Path | None:
-    """What --weights would be for it. None for a bundle."""
-    if hub_name(given):
-        return given
-    path = Path(given).expanduser()
-    if not path.exists():
-        raise UsageError(f"there is no {path}")
-    return trained_in(path) if path.is_dir() else None if path.suffix in BUNDLE_FILES else path
+        weights = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+        metadata = file.metadata() or {}
+    return json.loads(metadata["edgepipe"]) | {"model": weights} if "edgepipe" in metadata else weights

@@ -1,4 +1,4 @@
-"""The forms that results take, and writing one so that a crash or a full disk never leaves half a file."""
+"""Serialising results, and writing them atomically, so that a crash or a full disk never leaves half a file."""
 
 import csv
 import io
@@ -14,14 +14,16 @@ import numpy as np
 
 from pipeline.errors import RunError
 
+FORMULA_STARTS = tuple("=+-@\t\r")
+
 
 def partial_path(path: Path) -> Path:
-    """Where a file lies until it is whole. The name is cut, since the file's own may be as long as names can be."""
+    """Return where a file lies until it is whole. The name is cut, since the file's own may be at the limit."""
     return path.with_name(f".{os.fsencode(path.name)[:200].decode(errors='ignore')}.partial")
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[IO[bytes]]:
+def atomic_write(path: Path) -> Iterator[IO[bytes]]:
     """Open a file that takes the place of `path` only once it is whole."""
     partial = partial_path(path)
     try:
@@ -38,12 +40,12 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
             partial.unlink()
 
 
-def as_json(value: Any, indent: int | None = None) -> str:
+def as_json(value: object, indent: int | None = None) -> str:
     return json.dumps(value, indent=indent, default=lambda array: array.tolist())
 
 
-def json_list(items: Iterable[Any]) -> Iterator[str]:
-    """The text of a list with an item on each line, in pieces, so that the items are never all held."""
+def json_list(items: Iterable[object]) -> Iterator[str]:
+    """Yield the text of a list with an item on each line, in pieces, so that the items are never all held."""
     yield "["
     for count, item in enumerate(items):
         yield ("," if count else "") + "\n" + as_json(item)
@@ -51,19 +53,20 @@ def json_list(items: Iterable[Any]) -> Iterator[str]:
 
 
 def finite(values: Mapping[str, float]) -> dict[str, float | None]:
-    """JSON has no NaN, so such a figure becomes null."""
+    """Replace NaN and infinity with None, since JSON has neither."""
     return {name: value if math.isfinite(value) else None for name, value in values.items()}
 
 
-def as_csv(rows: Sequence[Mapping[str, Any]]) -> str:
+def as_csv(rows: Sequence[Mapping[str, object]]) -> str:
     names = list(dict.fromkeys(name for row in rows for name in row))
     return csv_line(names) + "".join(csv_line(row.get(name, "") for name in names) for row in rows)
 
 
-def csv_line(cells: Iterable[Any]) -> str:
+def csv_line(cells: Iterable[object]) -> str:
+    """Return a line of CSV, in which an apostrophe keeps a spreadsheet from running a name such as =1+1."""
     text = io.StringIO()
-    # The apostrophe keeps a spreadsheet from running a name such as =1+1.
-    csv.writer(text).writerow(f"'{c}" if isinstance(c, str) and c.startswith(tuple("=+-@\t\r")) else c for c in cells)
+    escaped = (f"'{cell}" if isinstance(cell, str) and cell.startswith(FORMULA_STARTS) else cell for cell in cells)
+    csv.writer(text).writerow(escaped)
     return text.getvalue()
 
 

@@ -1,4 +1,4 @@
-"""The results folder and its one owner, which records what it writes, and replaces or removes only that."""
+"""The results folder, which keeps a ledger of the files that it writes, and replaces or removes only those."""
 
 import hashlib
 import itertools
@@ -7,7 +7,6 @@ import os
 import tempfile
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -15,12 +14,12 @@ from filelock import FileLock, Timeout
 
 from pipeline.errors import RunError, UsageError
 from pipeline.log import log
-from pipeline.results.files import as_json, partial_path, replacing
+from pipeline.results.files import as_json, atomic_write, partial_path
 from pipeline.results.names import CONFIG, LEDGER, LOCK, LOG, REPORT, SNAPSHOTS, SPLIT, STEPS, SUMMARY
-from pipeline.results.recognise import is_snapshot, looks_ours, unrecorded_results
+from pipeline.results.without_ledger import find_result_files, has_our_header, is_inside, is_snapshot
 
 EDITABLE = (CONFIG, SUMMARY, REPORT, SPLIT)  # editing one of these must not stop a run from going on
-ANY = "*"  # in place of a digest, for a file that grows, or that no one edits
+ANY_DIGEST = "*"  # for a file that grows, or that no one edits
 
 
 class Results:
@@ -28,27 +27,28 @@ class Results:
 
     def __init__(self, root: str | Path) -> None:
         self.root = Path(root).expanduser()
+        self._ledger: dict[str, list[str]] | None = None
 
     def refresh(self) -> None:
-        """Take note of what other runs have written meanwhile."""
-        vars(self).pop("_digests", None)
+        """Read the ledger again when it is next needed, since other runs may have written meanwhile."""
+        self._ledger = None
 
-    def make(self) -> None:
+    def _create(self) -> None:
         try:
             self.root.mkdir(parents=True, exist_ok=True)
         except OSError as error:
             raise UsageError(f"the results folder {self.root} can't be made: {error.strerror}") from None
 
     def open_log(self) -> None:
-        """The ledger comes first, or a run that writes only its log would leave a folder that looks like an old one."""
-        self.make()
+        """Create the folder and record its log, so that no run of today's leaves a folder without a ledger."""
+        self._create()
         with suppress(RunError):  # opening the log itself then gives the message
             self.record(LOG)
 
     @contextmanager
     def locked(self) -> Iterator[None]:
         """Hold the folder against a second run. The system frees it if this process dies."""
-        self.make()
+        self._create()
         self.claim(LOCK)
         try:
             lock = FileLock(self.root / LOCK, timeout=1).acquire()
@@ -62,16 +62,17 @@ class Results:
     # Whose a file is.
 
     def owns(self, name: str) -> bool:
+        """Return whether edgepipe wrote that file, and it is unchanged."""
         path = self.root / name
         if os.path.islink(path) or not os.path.isfile(path):
             return False
         if name in (LOCK, LOG, STEPS):
-            return looks_ours(path)
+            return has_our_header(path)
         digests = self._digests.get(name)
         if digests is None:  # snapshots are often copied without the rest
             return name.startswith(f"{SNAPSHOTS}/") and is_snapshot(path)
         try:
-            return ANY in digests or _digest(path) in digests
+            return ANY_DIGEST in digests or _digest(path) in digests
         except PermissionError:  # on Windows, another program may hold it open; then it can't be known to be unchanged
             return False
 
@@ -79,7 +80,8 @@ class Results:
         """Refuse, before any work, if something of the user's has a name that is needed."""
         folders = {str(folder) for name in names for folder in PurePosixPath(name).parents[:-1]}
         taken = [name for name in folders if os.path.lexists(self.root / name) and not (self.root / name).is_dir()]
-        taken += [name for name in names if not self._free(name) and not (name in EDITABLE and name in self._digests)]
+        editable = self._digests.keys() & EDITABLE
+        taken += [name for name in names if name not in editable and not self._is_free(name)]
         if taken:
             listed = ", ".join(sorted(taken)[:10]) + (f" and {len(taken) - 10} more" if len(taken) > 10 else "")
             raise UsageError(
@@ -88,22 +90,22 @@ class Results:
             )
 
     def place(self, name: str) -> str:
-        """The name that our file has: its own or, if the user's file has that, one beside it."""
+        """Return the name that our file has: that one or, if a file of the user's has it, one with .new in it."""
         stem, suffix = os.path.splitext(name)
-        others = (f"{stem}.new{number or ''}{suffix}" for number in itertools.count())
-        return next(filter(self._free, itertools.chain([name], others)))
+        alternatives = (f"{stem}.new{number or ''}{suffix}" for number in itertools.count())
+        return next(filter(self._is_free, itertools.chain([name], alternatives)))
 
-    def _free(self, name: str) -> bool:
+    def _is_free(self, name: str) -> bool:
         return not os.path.lexists(self.root / name) or self.owns(name)
 
     def under(self, folder: str) -> list[str]:
-        """The recorded names in a folder, at any depth."""
+        """Return the recorded names in a subfolder, at any depth, or all of them for ''."""
         return [name for name in self._digests if name.startswith(f"{folder}/") or not folder]
 
     # Reading and writing.
 
     def read(self, name: str) -> bytes:
-        """Our file of that name; empty if there is none."""
+        """Return the content of our file of that name, which is empty if there is none."""
         path = self.root / self.place(name)
         return path.read_bytes() if os.path.isfile(path) else b""
 
@@ -111,19 +113,20 @@ class Results:
         return json.loads(self.read(name) or "{}")
 
     def write(self, name: str, content: str | bytes | Iterable[str]) -> str:
-        """Returns the name that the file got."""
-        placed, digest = self.place(name), hashlib.sha256()
-        if placed != name and placed not in self._digests:
-            log.warning(f"{self.root / name} is yours, or was changed, so it stays; ours is {placed}")
-        with replacing(self.root / placed) as file:
+        """Write a file atomically, and return the name that it got."""
+        actual = self.place(name)
+        if actual != name and actual not in self._digests:
+            log.warning(f"{self.root / name} is yours, or was changed, so it stays; ours is {actual}")
+        digest = hashlib.sha256()
+        with atomic_write(self.root / actual) as file:
             for piece in [content] if isinstance(content, str | bytes) else content:
                 data = piece.encode("utf-8", "backslashreplace") if isinstance(piece, str) else piece
                 file.write(data)
                 digest.update(data)
-            self.record(placed, ANY if name.endswith(".pth") else digest.hexdigest()[:16])  # before the renaming
-        return placed
+            self.record(actual, ANY_DIGEST if name.endswith(".pth") else digest.hexdigest()[:16])  # before the rename
+        return actual
 
-    def write_json(self, name: str, value: Any) -> None:
+    def write_json(self, name: str, value: object) -> None:
         self.write(name, as_json(value, indent=1) + "\n")
 
     def write_all(self, files: dict[str, Path]) -> None:
@@ -131,28 +134,28 @@ class Results:
         self.claim(*files)
         with ExitStack() as renames:
             for name, source in files.items():
-                file = renames.enter_context(replacing(self.root / name))
+                file = renames.enter_context(atomic_write(self.root / name))
                 file.write(source.read_bytes())
                 file.flush()
                 self.record(name, _digest(source))
 
     @contextmanager
-    def made_by_others(self, name: str) -> Iterator[Path]:
-        """A path for a library to write to. The file takes its name only if the block ends well."""
-        placed = self.place(name)
-        path = self.root / placed
+    def writing_path(self, name: str) -> Iterator[Path]:
+        """Yield a path for a library to write to. The file takes its name only if the block ends well."""
+        actual = self.place(name)
+        path = self.root / actual
         partial = partial_path(path).with_suffix(f".partial{path.suffix}")
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
             yield partial
-            self.record(placed, _digest(partial))
+            self.record(actual, _digest(partial))
             partial.replace(path)
         finally:
             partial.unlink(missing_ok=True)
 
     @contextmanager
     def staging(self, folder: str) -> Iterator[Path]:
-        """An empty folder for a task to fill as it likes. What it holds at the end goes into `folder`."""
+        """Yield an empty folder to fill. What it holds at the end goes into `folder`."""
         with tempfile.TemporaryDirectory() as scratch:
             yield Path(scratch)
             for path in sorted(filter(Path.is_file, Path(scratch).rglob("*"))):
@@ -160,12 +163,12 @@ class Results:
 
     def move(self, name: str, target: str) -> None:
         (self.root / target).parent.mkdir(parents=True, exist_ok=True)
-        self.record(target, ANY)
+        self.record(target, ANY_DIGEST)
         (self.root / name).rename(self.root / target)
         self.record(name, None)
 
     def remove(self, names: Iterable[str]) -> None:
-        """Those of the files that are ours, and the folders that this leaves empty."""
+        """Remove those of the files that are ours, and the folders that this leaves empty."""
         for name in filter(self.owns, list(names)):
             try:
                 (self.root / name).unlink()
@@ -177,6 +180,7 @@ class Results:
                     (self.root / folder).rmdir()
 
     def clear(self, folder: str, keep: Collection[str] = ()) -> None:
+        """Remove our files in a subfolder."""
         self.remove(name for name in self.under(folder) if name not in keep)
 
     def dissolve(self) -> None:
@@ -189,38 +193,43 @@ class Results:
 
     # The ledger: a line of name and digest for each file written, and of name and null for each removed.
 
-    @cached_property
+    @property
     def _digests(self) -> dict[str, list[str]]:
-        digests: dict[str, list[str]] = {}
-        if not os.path.isfile(self.root / LEDGER):
-            return {
-                name: [ANY if grows else _digest(self.root / name)] for name, grows in unrecorded_results(self.root)
-            }
-        for line in (self.root / LEDGER).read_bytes().splitlines():
-            with suppress(ValueError, TypeError):  # a line that a killed run left unfinished
-                name, digest = json.loads(line)
-                if not (PurePosixPath(name).is_absolute() or ".." in PurePosixPath(name).parts):
-                    _note(digests, name, digest)
-        return digests
+        if self._ledger is None:
+            self._ledger = _read_ledger(self.root)
+        return self._ledger
 
-    def record(self, name: str, digest: str | None = ANY) -> None:
+    def record(self, name: str, digest: str | None = ANY_DIGEST) -> None:
         """Note a file as ours or, with None, as gone."""
         known, ledger = self._digests, self.root / LEDGER
         if digest in known.get(name, ())[-1:]:
             return
-        earlier = [] if ledger.exists() else [(other, digests[-1]) for other, digests in known.items()]
+        unrecorded = [] if ledger.exists() else [(other, digests[-1]) for other, digests in known.items()]
         try:
             with ledger.open("a", encoding="ascii") as file:
-                file.write("".join(f"\n{json.dumps(entry)}" for entry in [*earlier, (name, digest)]))
+                file.write("".join(f"\n{json.dumps(entry)}" for entry in [*unrecorded, (name, digest)]))
         except OSError as error:
             raise RunError(f"could not write {ledger}: {error.strerror}") from None
-        _note(known, name, digest)
+        _apply_entry(known, name, digest)
 
 
-def _note(digests: dict[str, list[str]], name: str, digest: str | None) -> None:
+def _read_ledger(root: Path) -> dict[str, list[str]]:
+    """Return the digests that each file of ours may have."""
+    if not os.path.isfile(root / LEDGER):
+        return {name: [ANY_DIGEST if grows else _digest(root / name)] for name, grows in find_result_files(root)}
+    digests: dict[str, list[str]] = {}
+    for line in (root / LEDGER).read_bytes().splitlines():
+        with suppress(ValueError, TypeError):  # a line that a killed run left unfinished
+            name, digest = json.loads(line)
+            if is_inside(name):
+                _apply_entry(digests, name, digest)
+    return digests
+
+
+def _apply_entry(digests: dict[str, list[str]], name: str, digest: str | None) -> None:
     if digest is None:
         digests.pop(name, None)
-    else:  # a run that is killed between the record and the renaming leaves the earlier file
+    else:  # a run that is killed between the record and the rename leaves the earlier file
         digests[name] = [*digests.get(name, ()), digest]
 
 

@@ -1,5 +1,7 @@
 """The name of everything in a results folder."""
 
+from pathlib import Path
+
 from pipeline.config.choices import NCNN, TARGETS
 
 LEDGER = ".edgepipe"
@@ -12,7 +14,7 @@ STEPS = "metrics.jsonl"
 WANDB_ID = "wandb_id.txt"
 SPLIT = "split.json"
 CHECK = "check.json"
-SHEET = "check.jpg"
+CHECK_SHEET = "check.jpg"
 THROUGHPUT = "throughput.json"
 FOLDS = "kfold.json"
 
@@ -25,12 +27,12 @@ HELD_OUT = "held_out.json"
 
 EVAL = "eval"
 METRICS = "metrics.json"
-TESTED = "run.json"
+EVAL_RUN = "run.json"
 DETAILS = "details.json"
 VERDICT = "verdict.json"
 CACHE = "cache.pth"
 WORST = "worst"
-PICTURES = "vis"
+VIS = "vis"
 PREDICTIONS = "predictions.json"  # in PREDICT too
 SCORES = "scores.npz"  # likewise
 POINT_NAMES = "points.json"  # likewise
@@ -38,13 +40,14 @@ COCO_RESULTS = "coco_results.json"
 KITTI_RESULTS = "kitti_results"
 
 PREDICT = "predict"
+IMAGES = "images"
 DRAFTS = "drafts"
 COUNTS = "counts.json"
 CROSSINGS = "events.csv"
 TRACKS = "tracks.txt"
 
 LABEL = "label"
-ANSWERED = ".answered"  # in LABEL: what a run that goes on need not work out again
+ANSWER_CACHE = ".answered"  # lets a stopped run go on
 
 AUDIT = "audit"
 FAULTS = "faults.json"
@@ -56,14 +59,24 @@ REFUSED = "deploy_failed"
 PROOF = "verification.json"
 
 LATENCY = "latency"
-LADDER = "latency.json"
+LATENCY_TIMES = "latency.json"
 
 
 def for_target(name: str, target: str) -> str:
-    """DEPLOY, LATENCY or PROOF as a target has it, such as deploy_web. ncnn has the plain name."""
+    """Return a target's own name for DEPLOY, LATENCY or PROOF, such as deploy_web. ncnn has the plain name."""
     stem, dot, suffix = name.partition(".")
     return name if target == NCNN else f"{stem}_{target}{dot}{suffix}"
 
 
+def annotated_image_name(image: str) -> str:
+    """Return the name in PREDICT of an image with its answer drawn on it."""
+    return f"{IMAGES}/{image.removesuffix('.jpg')}.jpg"
+
+
+def vis_image_name(index: int, file: str | None) -> str:
+    """Return the name in VIS of a test sample's picture."""
+    return f"{index:05}.jpg" if file is None else f"{index:05}_{Path(file).stem[:50]}.jpg"
+
+
 BUNDLES = tuple(for_target(DEPLOY, target) for target in TARGETS)
-LADDERS = tuple(for_target(LATENCY, target) for target in TARGETS)
+LATENCY_DIRS = tuple(for_target(LATENCY, target) for target in TARGETS)

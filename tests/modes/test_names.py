@@ -57,7 +57,7 @@ def test_testing_and_scoring_match_points_by_name_and_refuse_others(named_poser,
     )
     assert tested["keypoint_AP"] == pytest.approx(wanted["keypoint_AP"]) == scored["keypoint_AP"] > 0
     runs = (results(named_poser), tmp_path / "tested")
-    assert len({read_json(run / "eval/run.json")["shapes"] for run in runs}) == 1
+    assert len({read_json(run / "eval/run.json")["labels_digest"] for run in runs}) == 1
     for file in data.glob("*/*.json"):
         write(file, file.read_text().replace("chin", "tail"))
     with pytest.raises(UsageError, match=r"ear, tail, nose, but the model's .* nose, chin, ear"):

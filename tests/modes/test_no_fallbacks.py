@@ -10,6 +10,7 @@ import pytest
 import torch
 from formats import write_labelled
 from helpers import (
+    REPOSITORY,
     SMALL_DETECTOR,
     assert_same,
     dotted,
@@ -50,6 +51,17 @@ def test_another_runs_output_is_never_photos(detector, tmp_path):
     from_checkpoint(detector, tmp_path / "photos/first", DRAFTS=["yolo"]).predict(tmp_path / "photos")
     answers = from_checkpoint(detector, tmp_path / "second").predict(tmp_path / "photos")
     assert [answer["file"] for answer in answers] == ["a.png"]
+
+
+@pytest.mark.parametrize("name, keys", [("detector", {}), ("segmenter", {"PICTURES": False})])
+def test_a_renamed_copy_of_predict_is_never_photos(request, tmp_path, name, keys):
+    task, photos = request.getfixturevalue(name), tmp_path / "photos"
+    write(photos / "a.jpg", next(scenes(1))[0])
+    from_checkpoint(task, tmp_path / "first", **keys).predict(photos)
+    shutil.copytree(tmp_path / "first/predict", photos / "monday")
+    shutil.copytree(REPOSITORY / "tests/v1/runs/version_0_2/run/predict", photos / "last_year")
+    shutil.copy(tmp_path / "first/predict/predictions.json", photos)  # which alone hides nothing
+    assert [answer["file"] for answer in from_checkpoint(task, tmp_path / "second").predict(photos)] == ["a.jpg"]
 
 
 @pytest.mark.parametrize("failing", ["pathlib.Path.write_bytes", "torch.onnx.export", "pathlib.Path.write_text"])

@@ -8,13 +8,16 @@ import cv2
 import numpy as np
 import pytest
 import torch
-from helpers import SMALL_CLASSIFIER, dotted, from_checkpoint, hook, read_json, results, scenes, write
+from helpers import REPOSITORY, SMALL_CLASSIFIER, dotted, from_checkpoint, hook, read_json, results, scenes, write
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pipeline import RunError, UsageError, export
+from pipeline import RunError, UsageError, export, main
+from pipeline.results.folder import Results
 from pipeline.tasks import Classification, Detection
 
+V1 = REPOSITORY / "tests/v1"
+V01 = V1 / "runs/version_0_1/run"
 NET, IMAGES, IMAGE = torch.nn.Conv2d(3, 2, 1), torch.rand(2, 3, 4, 6), next(scenes(1))[0]
 NEEDED = ["config.yml", "summary.csv", "report.html", "log.txt", "metrics.jsonl", ".lock", "eval/metrics.json"]
 NEEDED += ["deploy/infer.py", "deploy/cpp/main.cpp", "classifier.onnx", "eval"]
@@ -31,6 +34,12 @@ OTHERS += ["deploy/classifier.table", "deploy_failed/verification.json", "snapsh
 
 def contents(folder, names):
     return {name: (folder / name).read_bytes() for name in names}
+
+
+def age(folder):
+    """Date every file to a day long ago, whenever the repository was checked out."""
+    for path in folder.rglob("*"):
+        os.utime(path, (1e9, 1e9))
 
 
 @settings(max_examples=3)
@@ -77,20 +86,53 @@ def test_a_run_goes_on_beside_the_files_that_the_user_has_edited(toy, toy_class,
     assert len((tmp_path / "run/summary.new.csv").read_text().splitlines()) == 4
 
 
-def test_a_folder_without_a_ledger_is_still_known_as_ours(detector, tmp_path):
-    """As version 0.1 left them."""
+def test_a_copy_without_its_ledger_is_still_known_as_ours(detector, tmp_path):
     folder, data = shutil.copytree(results(detector), tmp_path / "run"), detector.pipe_cfg.DATA.ROOT
-    keys = dotted({"VIS": True, "FORMATS": ["coco", "kitti"], "YOLO_LABELS": True})
+    keys = dotted({"VIS": True, "FORMATS": ["coco", "kitti"]})
     task = Detection.from_config(folder / "config.yml", keys, output=folder, resume=True, epochs=21)
     task.test(), task.check(), task.predict(f"{data}/val")
-    shutil.rmtree(folder / "predict/drafts")
-    for name in (".edgepipe", "predict/least_sure.csv", *folder.glob("deploy/cpp/edgepipe_*.h")):
-        (folder / name).unlink()
+    (folder / ".edgepipe").unlink()
     names = ["eval/worst/notes.txt", "eval/vis/00099_mine.jpg", "predict/images/mine.jpg", "predict/labels/mine.txt"]
     theirs = {name: write(folder / name, IMAGE if name.endswith("jpg") else "mine").read_bytes() for name in names}
     task.train(), task.check(), task.predict(f"{data}/test")
     assert contents(folder, names) == theirs
     assert not [*folder.rglob("*.new*"), *folder.glob("predict/**/val*")]
+
+
+def test_every_file_that_version_0_1_wrote_is_known_as_ours():
+    names = [path.relative_to(V01).as_posix() for path in V01.rglob("*") if path.is_file()]
+    folder = Results(V01)
+    assert len(names) > 40 and [name for name in names if "__pycache__" not in name and not folder.owns(name)] == []
+
+
+def test_what_a_user_added_to_version_0_1_s_folder_or_changed_there_stays(tmp_path, monkeypatch):
+    monkeypatch.chdir(V1 / "scripts")
+    folder = shutil.copytree(V01, tmp_path / "run")
+    age(folder)
+    picture = (folder / "eval/worst/0.jpg").read_bytes()
+    added = ["eval/worst/7.jpg", "eval/vis/00099_mine.jpg", "predict/images/mine.jpg", "check.jpg"]
+    changed = ["eval/worst/0.jpg", "predict/images/new0.png.jpg", "predict/labels/new1.txt"]
+    theirs = {name: write(folder / name, picture + b"mine").read_bytes() for name in added + changed}
+    flags = ["--cfg", folder / "config.yml", "--data", V1 / "data/voc", "--output", folder]
+    for mode in (["test"], ["predict", "--source", V1 / "photo.png"]):
+        main(["--mode", *map(str, mode + flags)])
+    assert contents(folder, theirs) == theirs
+    assert [path.name for path in folder.rglob("*.new*")] == ["0.new.jpg"]
+    assert not list(folder.glob("predict/**/new2.*"))
+
+
+def test_export_replaces_the_bundle_that_version_0_1_left(tmp_path):
+    folder = shutil.copytree(V01 / "deploy", tmp_path / "out")
+    age(folder)
+    with pytest.raises(UsageError, match="holds the bundle of detector"):
+        export(NET, IMAGES, folder, name="second")
+    edited = shutil.copytree(folder, tmp_path / "edited")
+    write(edited / "cpp/main.cpp", "// mine")
+    with pytest.raises(UsageError, match=r"holds cpp/main\.cpp"):
+        export(NET, IMAGES, edited, name="detector")
+    export(NET, IMAGES, folder, name="detector")
+    assert (folder / "cpp/main.cpp").read_bytes() != (V01 / "deploy/cpp/main.cpp").read_bytes()
+    assert read_json(folder / "verification.json")["passed"] and not list(folder.rglob("*.new*"))
 
 
 def test_export_keeps_the_user_s_files_and_an_earlier_model(tmp_path):
@@ -102,8 +144,6 @@ def test_export_keeps_the_user_s_files_and_an_earlier_model(tmp_path):
     (tmp_path / "out/.edgepipe").unlink()
     with pytest.raises(UsageError, match="holds the bundle of first"):
         export(NET, IMAGES, tmp_path / "out", name="second")
-    for header in tmp_path.glob("out/cpp/edgepipe_*.h"):  # as version 0.1 left it
-        header.unlink()
     export(NET, IMAGES, tmp_path / "out", name="first", precision="int8", calibration=[IMAGES])
     export(NET, IMAGES, tmp_path / "out", name="first")
     assert not (tmp_path / "out/first.table").exists()

@@ -3,9 +3,9 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 from pipeline.data.drafts import Drafts
+from pipeline.data.protocol import LabelledDataset
 from pipeline.engine.leaks import files_of
 from pipeline.engine.predictor import AnswerFormat
 from pipeline.imaging.drawing import as_png
@@ -15,13 +15,18 @@ from pipeline.results.names import AUDIT, DRAFTS
 from pipeline.run.run import Run
 from pipeline.tasks.auditing import Auditor, Fault
 from pipeline.tasks.decoder import Decoder
-from pipeline.types import Row
+from pipeline.types import ImageSource, Row
 
 
-def write_corrected(
-    run: Run, decoder: Decoder, judge: Auditor, rows: Sequence[Row], faults: Sequence[Fault], splits: Mapping[str, Any]
+def write_corrected_copy(
+    run: Run,
+    decoder: Decoder,
+    auditor: Auditor,
+    rows: Sequence[Row],
+    faults: Sequence[Fault],
+    splits: Mapping[str, LabelledDataset],
 ) -> None:
-    """Only the training split is changed: a model's corrections in the others would flatter that model's score."""
+    """Write audit/drafts/. Only training labels change: corrections in the other splits would flatter the model."""
 
     def save(name: str, content: str | bytes) -> None:
         run.results.write(f"{AUDIT}/{DRAFTS}/{name}", content)
@@ -29,22 +34,26 @@ def write_corrected(
     spec, classes, points = AnswerFormat.of(decoder)
     assert spec and spec.to_shapes
     drafts = Drafts(run.pipe.PREDICT.DRAFTS, spec.to_shapes, classes, points, save)
-    by_file, faults_of, changes = {row["truth"].file: row for row in rows}, defaultdict(list), 0
+    rows_by_file = {row["truth"].file: row for row in rows}
+    faults_by_file = defaultdict(list)
     for fault in faults:
-        faults_of[rows[fault["index"]]["truth"].file].append(fault)
+        faults_by_file[rows[fault["index"]]["truth"].file].append(fault)
+    changes = 0
     for split, dataset in splits.items():
         for index, file in enumerate(files_of(dataset)):
-            own = faults_of[file] if split == "train" else []
-            changes += len(own)
-            answer = judge.correct(by_file[file], own, classes)
-            drafts.add(Path(file).stem, *_photo(dataset.source(index)), by_file[file]["truth"].size, answer, split)
-    if written := drafts.finish():
-        folders = " and ".join(str(run.results.root / AUDIT / DRAFTS / name) for name in written)
+            row = rows_by_file[file]
+            to_fix = faults_by_file[file] if split == "train" else []
+            changes += len(to_fix)
+            suffix, content = _as_file(dataset.source(index))
+            answer = auditor.correct(row, to_fix, classes)
+            drafts.add(Path(file).stem, suffix, content, row["truth"].size, answer, split)
+    if formats := drafts.finish():
+        folders = " and ".join(str(run.results.root / AUDIT / DRAFTS / name) for name in formats)
         log.info(f"A copy with {changes} of the training labels put right by the model is in {folders}")
 
 
-def _photo(source: Any) -> tuple[str, bytes]:
-    """A suffix and the file's bytes. A photo that is no file of its own becomes a PNG."""
+def _as_file(source: ImageSource) -> tuple[str, bytes]:
+    """Return a photo's suffix and bytes. One that has no file of its own becomes a PNG."""
     if isinstance(source, str | Path):
         return Path(source).suffix, Path(source).read_bytes()
     return ".png", as_png(pixels_of(source))

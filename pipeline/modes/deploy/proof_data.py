@@ -10,8 +10,9 @@ from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from torch import nn
 
-from pipeline.data.protocol import offers, spread
+from pipeline.data.protocol import LabelledDataset, offers, spread
 from pipeline.engine.evaluate import evaluate, measure
 from pipeline.engine.loading import load, model_arguments
 from pipeline.engine.plan import BatchPlan
@@ -26,7 +27,7 @@ from pipeline.tasks.decoder import Decoder
 from pipeline.tasks.user_decoder import alike
 from pipeline.tensors import map_tensors
 from pipeline.training.record import main_goal
-from pipeline.types import Arrays
+from pipeline.types import Arrays, Metrics
 
 if TYPE_CHECKING:
     from pipeline.base import Pipeline
@@ -34,20 +35,21 @@ if TYPE_CHECKING:
 Forward = Callable[[Arrays], Arrays]
 
 
-def single_batches(run: Run, task: Pipeline, dataset: Any, most: int) -> Iterator[Any]:
-    chosen = spread(dataset, most)
+def load_single_batches(run: Run, task: Pipeline, dataset: LabelledDataset, limit: int = -1) -> Iterator[Any]:
+    """Yield batches of one sample, evenly spread over the dataset if there is a limit."""
+    chosen = spread(dataset, limit)
     plans = [BatchPlan([index]) for index in range(len(chosen))]
     with closing(load(chosen, plans, run.pipe, workers=False)) as batches:
         yield from map(task.prepare_batch, batches)
 
 
-def model_call(model: Any, batch: Any) -> Call:
+def model_call(model: nn.Module, batch: Any) -> Call:
     inputs, keywords = model_arguments(model, batch)
     return [inputs], keywords
 
 
 @dataclass
-class TaskEvidence:
+class ProofData:
     """Gives the proof a dataset's samples, and the task's metric for the reference and for a bundle."""
 
     run: Run
@@ -55,72 +57,75 @@ class TaskEvidence:
     reference: TorchReference
     decoder: Decoder | None
 
-    def evidence(self, whole: Any) -> Evidence:
+    def evidence(self, whole: LabelledDataset) -> Evidence:
         dataset = spread(whole, self.run.pipe.DEPLOY.MAX_IMAGES)
         metric = None if getattr(whole, "labelled", True) is False else self._metric_check(dataset)
         return Evidence(partial(self.samples, dataset), metric)
 
-    def samples(self, dataset: Any, most: int) -> Iterator[Arrays]:
-        return (self._cut(batch)[0] for batch in single_batches(self.run, self.task, dataset, most))
+    def samples(self, dataset: LabelledDataset, limit: int = -1) -> Iterator[Arrays]:
+        return (self._split_batch(batch)[0] for batch in load_single_batches(self.run, self.task, dataset, limit))
 
-    def _cut(self, batch: Any) -> list[Arrays]:
+    def _split_batch(self, batch: Any) -> list[Arrays]:
         return self.reference.cut(model_call(self.task.model, batch))
 
-    def _metric_check(self, dataset: Any) -> MetricCheck | None:
+    def _metric_check(self, dataset: LabelledDataset) -> MetricCheck | None:
         train, settings = self.run.pipe.TRAIN, self.run.pipe.DEPLOY
         goal = main_goal(train, self.task.best_metric)
-        if goal is None or not (self._by_loss() or overrides(self.task, "eval_step")):
+        if goal is None or not (self._is_judged_by_loss() or overrides(self.task, "eval_step")):
             return None
-        figures = self._through_eval_step(dataset, self.reference.run)
-        if goal.metric not in figures:
+        metrics = self._evaluate_outputs(dataset, self.reference.run)
+        if goal.metric not in metrics:
             log.warning(f"this split gives no {goal.metric}, so the outputs alone decide the proof")
             return None
-        name, points = goal.metric, settings.MAX_LOSS[settings.PRECISION.upper()]
-        fixed = (self.reference.run(sample) for sample in self.samples(dataset, 2))
-        blind = [self._probe(dataset, name, partial(_always, outputs)) for outputs in fixed]
-        chance = (max if goal.higher else min)(filter(math.isfinite, blind), default=math.nan)
+        name = goal.metric
+        # Chance is what the outputs for one sample score when they are given for every sample.
+        constants = map(self.reference.run, self.samples(dataset, limit=2))
+        blind = [self._probe(dataset, name, partial(_constant_outputs, outputs)) for outputs in constants]
+        best = max if goal.higher else min
+        chance = best(filter(math.isfinite, blind), default=math.nan)
 
         def score(runner: Runner) -> float:
-            return self._of_bundle(dataset, runner).get(name, math.nan)
+            return self._evaluate_bundle(dataset, runner).get(name, math.nan)
 
         @cache
-        def watches(number: int) -> bool:
+        def depends_on(output: int) -> bool:
             is_only = len(self.reference.output_names) == 1
-            return is_only or self._probe(dataset, name, partial(self._without, number)) != figures[name]
+            return is_only or self._probe(dataset, name, partial(self._run_with_zeroed, output)) != metrics[name]
 
-        return MetricCheck(name, goal.higher, figures[name], chance, points, len(dataset), score, watches)
+        max_loss = settings.MAX_LOSS[settings.PRECISION.upper()]
+        return MetricCheck(name, goal.higher, metrics[name], chance, max_loss, len(dataset), score, depends_on)
 
-    def _by_loss(self) -> bool:
+    def _is_judged_by_loss(self) -> bool:
         train = self.run.pipe.TRAIN
         return train.EVAL_LOSS and (train.BEST_METRIC or self.task.best_metric) == "loss"
 
-    def _without(self, number: int, sample: Arrays) -> Arrays:
-        return [output * (place != number) for place, output in enumerate(self.reference.run(sample))]
+    def _run_with_zeroed(self, zeroed: int, sample: Arrays) -> Arrays:
+        return [output * 0 if index == zeroed else output for index, output in enumerate(self.reference.run(sample))]
 
-    def _probe(self, dataset: Any, name: str, forward: Forward) -> float:
-        """The metric of outputs that are wrong on purpose."""
+    def _probe(self, dataset: LabelledDataset, name: str, forward: Forward) -> float:
+        """Return the metric of outputs that are wrong on purpose."""
         try:
-            return self._through_eval_step(dataset, forward)[name]
+            return self._evaluate_outputs(dataset, forward)[name]
         except Exception:  # a task's own code need not expect such outputs
             return math.nan
 
-    def _through_eval_step(self, dataset: Any, forward: Forward) -> dict[str, float]:
+    def _evaluate_outputs(self, dataset: LabelledDataset, forward: Forward) -> Metrics:
         def network(batch: Any) -> Any:
-            output = self.reference.join([forward(sample) for sample in self._cut(batch)])
+            output = self.reference.join([forward(sample) for sample in self._split_batch(batch)])
             return map_tensors(lambda tensor: tensor.to(self.task.device), output)
 
-        return evaluate(self.run, self.task, dataset, network, self._by_loss())
+        return evaluate(self.run, self.task, dataset, network, self._is_judged_by_loss())
 
-    def _of_bundle(self, dataset: Any, runner: Runner) -> dict[str, float]:
-        """From files to final answers, with the bundle's own reading, resizing and decoding, where the task can."""
+    def _evaluate_bundle(self, dataset: LabelledDataset, runner: Runner) -> Metrics:
+        """Return the bundle's metrics: from files to answers, by its own reading and decoding, where the task can."""
         task = self.task
         # A subclass that has changed only eval_step collects other rows than eval_answer would.
         takes_answers = overrides(task, "eval_answer") and issubclass(
             owner(task, "eval_answer"), owner(task, "eval_step")
         )
         has_files = offers(dataset, "source") and offers(dataset, "truth")
-        if not (self.decoder and takes_answers and has_files) or self._by_loss():
-            return self._through_eval_step(dataset, runner.forward)
+        if not (self.decoder and takes_answers and has_files) or self._is_judged_by_loss():
+            return self._evaluate_outputs(dataset, runner.forward)
         outputs = self.reference.run(self.reference.sample)
         changes = changes_for(self.decoder, self.run.pipe.TEST.MIN_SCORE, outputs, self.run.preprocess().size)
         self.run.logger.table.clear()
@@ -130,12 +135,12 @@ class TaskEvidence:
                 advance()
         return measure(self.run, task)
 
-    def check_links(self, whole: Any, runner: Runner) -> dict[str, Any]:
-        """Compares the bundle's preprocessing and decoding with the task's, each on its own, for real images."""
+    def check_links(self, whole: LabelledDataset, runner: Runner) -> dict[str, int]:
+        """Compare the bundle's preprocessing and decoding with the task's, each on its own, for real images."""
         assert self.decoder
         dataset = spread(whole, LINK_SAMPLES)
         candidates = 0
-        for index, sample in enumerate(self.samples(dataset, -1)):
+        for index, sample in enumerate(self.samples(dataset)):
             source = dataset.source(index)
             name = dataset.truth(index).file if offers(dataset, "truth") else f"test image {index}"
             _require_same_input(sample[0], runner.preprocess(source), name)
@@ -147,11 +152,11 @@ class TaskEvidence:
         return {"images": len(dataset), "decoded_candidates": candidates}
 
 
-def _require_same_input(wanted: np.ndarray, found: np.ndarray, name: str) -> None:
-    if not alike(wanted, found, atol=1e-4):
-        hint = "; their colours are in another order" if alike(wanted[::-1], found, atol=1e-4) else ""
+def _require_same_input(expected: np.ndarray, actual: np.ndarray, name: str) -> None:
+    if not alike(expected, actual, atol=1e-4):
+        hint = "; their colours are in another order" if alike(expected[::-1], actual, atol=1e-4) else ""
         raise Refusal(f"preprocessing: the bundle makes another input from {name} than the dataset does{hint}")
 
 
-def _always(outputs: Arrays, _sample: Arrays) -> Arrays:
+def _constant_outputs(outputs: Arrays, _sample: Arrays) -> Arrays:
     return outputs

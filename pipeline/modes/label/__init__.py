@@ -4,21 +4,22 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import cast
 
-import numpy as np
 import torch
 
 from pipeline.config.check import leaves
-from pipeline.config.load import Written, plain
+from pipeline.config.load import plain
 from pipeline.config.schema import PREPROCESSING_KEYS
 from pipeline.data.drafts import ShapeConverter
 from pipeline.data.formats.shapes import BOX, POLYGON, Shape
+from pipeline.data.protocol import LabelledDataset
 from pipeline.data.source import Source
 from pipeline.engine.predictor import Predictor
 from pipeline.errors import Stopped, UsageError
+from pipeline.imaging.images import read_image
 from pipeline.log import log
-from pipeline.modes.label.drafts import Answer, ImageToLabel, Work, write_drafts
+from pipeline.modes.label.drafts import ImageToLabel, LabellingJob, write_drafts
 from pipeline.networks.sam import Outliner
 from pipeline.results.checkpoint import hub_name, weights_at
 from pipeline.results.default_weights import default_weights
@@ -30,15 +31,18 @@ from pipeline.run.run import Run
 from pipeline.run.signals import handling
 from pipeline.tasks.boxes.model_keys import DETECTION_KEYS
 from pipeline.tasks.boxes.spec import box_shapes
+from pipeline.types import Answer
 
 # The settings that change a teacher's answers.
-TEACHER_KEYS = tuple(
-    f"PIPELINE.{key}"
-    for key in (
-        *(f"DATA.{name}" for name in (*PREPROCESSING_KEYS, "CLASS_MAP", "CLASSES")),
-        *("PREDICT.SCORE_THRESHOLD", "TEST.NMS_IOU", "TEST.MAX_DETECTIONS", "TEST.TEST_EPOCH"),
-    )
+TEACHER_KEYS = (
+    *(f"PIPELINE.DATA.{key}" for key in (*PREPROCESSING_KEYS, "CLASS_MAP", "CLASSES")),
+    *(f"PIPELINE.TEST.{key}" for key in ("NMS_IOU", "MAX_DETECTIONS", "TEST_EPOCH")),
+    "PIPELINE.PREDICT.SCORE_THRESHOLD",
 )
+
+
+class OutlinedAnswer(Answer, total=False):
+    outlines: list[list[list[float]]]  # the polygons of each box
 
 
 def label(options: Options, teacher: str | Path | None, outlines: str | None, load: Callable[..., Predictor]) -> None:
@@ -50,116 +54,118 @@ def label(options: Options, teacher: str | Path | None, outlines: str | None, lo
         raise UsageError(
             "with --data, --mode label outlines your own boxes: give --outlines hf://OWNER/NAME, and no teacher"
         )
-    plain_options = replace(options, mode="predict", weights=None, task="boxes" if options.data else None)
-    plain_options = choose_config(replace(plain_options, cfg=options.cfg or (None if options.data else {})))
-    run = Run(plain_options, read_config(plain_options, DETECTION_KEYS))
-    is_cuda = options.cuda or torch.cuda.is_available()
-    run.world.device(is_cuda)
+    run = _start_run(options)
+    cuda = options.cuda or torch.cuda.is_available()
+    run.world.device(cuda)
     with run.results.locked(), run.logging(), handling(_stop):
         run.results.claim(*run.results.under(LABEL))  # a corrected label would otherwise be lost, or pass for a draft
-        work = (
-            _own_boxes(run)
-            if options.data
-            else _taught(run, teacher or default_weights(run.results.root), is_cuda, load)
-        )
+        if options.data:
+            job = _job_from_dataset(run)
+        else:
+            job = _job_from_teacher(run, teacher or default_weights(run.results.root), load, cuda)
         if outlines:
-            work = _outlined(work, hub_name(outlines) or outlines, "cuda" if is_cuda else "cpu")
-        log.info(f"Labelling on {'the GPU' if is_cuda else 'the processor'}. A run that is stopped goes on from there.")
-        write_drafts(run, work)
+            job = _with_outlines(job, hub_name(outlines) or outlines, "cuda" if cuda else "cpu")
+        log.info(f"Labelling on {'the GPU' if cuda else 'the processor'}. A run that is stopped goes on from there.")
+        write_drafts(run, job)
 
 
-def _stop(number: int, _frame: Any) -> None:
+def _start_run(options: Options) -> Run:
+    """Return a run that has a config and a results folder, but no task."""
+    options = replace(options, mode="predict", weights=None)
+    if options.data:
+        options = replace(options, task="boxes", cfg=options.cfg or None)
+    else:
+        options = replace(options, task=None, cfg=options.cfg or {})
+    options = choose_config(options)
+    return Run(options, read_config(options, DETECTION_KEYS))
+
+
+def _stop(number: int, _frame: object) -> None:
     raise Stopped(128 + number)
 
 
-def _taught(run: Run, teacher: str | Path, is_cuda: bool, load: Callable[..., Predictor]) -> Work:
+def _job_from_teacher(run: Run, teacher: str | Path, load: Callable[..., Predictor], cuda: bool) -> LabellingJob:
     assert run.options.source
     source = Source(run.options.source, run.results.root, run.pipe.DATA.MAX_MEGAPIXELS)
     if source.video and source.video.is_live:
         raise UsageError(f"{source.name} has no end; record it, and label the file")
     if Path(run.options.source).expanduser().resolve().is_relative_to((run.results.root / LABEL).resolve()):
         raise UsageError(f"{source.name} lies in the folder that is written anew; choose another --output")
-    opts, weights = _teacher_settings(run.written), weights_at(teacher)
-    model = load(teacher, opts=opts or None, cuda=is_cuda and weights is not None)
+    config = leaves(plain(run.written.cfg))
+    opts = {key: value for key, value in config if key in TEACHER_KEYS and key in run.written.given}
+    weights = weights_at(teacher)
+    model = load(teacher, opts=opts or None, cuda=cuda and weights is not None)
     spec, classes, points = model.answer_format
     if not (spec and spec.to_shapes):
         raise UsageError(f"{teacher} gives answers that no label format holds")
     log.info(f"The teacher is {teacher}")
-    if source.video:
-        photos = (ImageToLabel("", source.stem(name), pixels) for name, pixels in source)
-    else:
-        photos = (ImageToLabel("", source.stem(name), file) for name, file in source.files.items())
-    maker = [str(teacher), _stamps(Path(weights or teacher).expanduser()), opts]
-    return Work(
-        photos,
+    images = (ImageToLabel(source.stem(name), pixels, source.files.get(name)) for name, pixels in source)
+    cache_key = [str(teacher), _stat_weights(Path(weights or teacher).expanduser()), opts]
+    return LabellingJob(
+        images,
         source.count,
+        lambda image: model(image.pixels),
+        cache_key,
         spec.to_shapes,
         classes,
         points,
         spec.has_boxes,
-        lambda _, image: dict(model(image)),
-        maker,
     )
 
 
-def _teacher_settings(written: Written) -> dict[str, Any]:
-    return {key: value for key, value in leaves(plain(written.cfg)) if key in TEACHER_KEYS and key in written.given}
-
-
-def _stamps(path: Path) -> list[Any]:
-    """By which a teacher that was trained anew under the same name is known."""
+def _stat_weights(path: Path) -> list[tuple[str, int, int]]:
+    """Return the name, size and time of a model's files, which change when it is trained anew under the same name."""
     files = [file for file in sorted([path, *path.glob("*"), *path.glob("deploy*/*")]) if file.is_file()]
     weights = (file for file in files if file.suffix in (".pth", ".safetensors", ".onnx", ".json"))
-    return [[file.name, file.stat().st_size, file.stat().st_mtime_ns] for file in weights]
+    return [(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in weights]
 
 
-def _own_boxes(run: Run) -> Work:
-    data = run.splits.open("all")
-    if not hasattr(data, "survey") or getattr(data, "task", "") != "boxes":
+def _job_from_dataset(run: Run) -> LabellingJob:
+    """Return the job whose answers are the user's own boxes."""
+    dataset = run.splits.open("all")
+    if not hasattr(dataset, "survey") or getattr(dataset, "task", "") != "boxes":
         raise UsageError("--outlines needs a dataset of boxes, in a format that edgepipe reads")
-    is_named = not data.survey.made_split and "all" not in data.survey.splits
-    views = {split: data.view(split, train=False) for split in data.survey.splits} if is_named else {"": data}
-
-    def photos() -> Iterator[ImageToLabel]:
-        for split, view in views.items():
-            stems = Counter(Path(truth.file).stem.casefold() for truth in view.truths())
-            for number, truth in enumerate(view.truths()):
-                stem = Path(truth.file).stem
-                rows = [row for row, name in enumerate(truth.labels) if name in data.classes and not truth.ignored[row]]
-                known = {"labels": [truth.labels[row] for row in rows], "boxes": truth.boxes[rows].tolist()}
-                yield ImageToLabel(
-                    split, stem if stems[stem.casefold()] == 1 else f"{stem}~{number}", Path(view.source(number)), known
-                )
-
-    count = sum(map(len, views.values()))
-    return Work(
-        photos(),
-        count,
-        ShapeConverter(BOX, box_shapes),
-        data.classes,
-        (),
-        True,
-        lambda photo, _: dict(photo.known or {}),
-        [],
+    survey = dataset.survey
+    has_splits = not survey.made_split and "all" not in survey.splits
+    views = {split: dataset.view(split, train=False) for split in survey.splits} if has_splits else {"": dataset}
+    images = (image for split, view in views.items() for image in _images_with_boxes(view, split))
+    total = sum(map(len, views.values()))
+    return LabellingJob(
+        images, total, lambda image: image.gt or {}, [], ShapeConverter(BOX, box_shapes), dataset.classes
     )
 
 
-def _outlined(work: Work, name: str, device: str) -> Work:
-    if not work.has_boxes:
+def _images_with_boxes(dataset: LabelledDataset, split: str) -> Iterator[ImageToLabel]:
+    truths = [dataset.truth(index) for index in range(len(dataset))]
+    stem_counts = Counter(Path(truth.file).stem.casefold() for truth in truths)
+    for index, truth in enumerate(truths):
+        stem = Path(truth.file).stem
+        if stem_counts[stem.casefold()] > 1:
+            stem += f"~{index}"
+        kept = [row for row, name in enumerate(truth.labels) if name in dataset.classes and not truth.ignored[row]]
+        gt = Answer(labels=[truth.labels[row] for row in kept], boxes=truth.boxes[kept].tolist())
+        file = Path(dataset.source(index))
+        try:
+            yield ImageToLabel(stem, read_image(file), file, split, gt)
+        except UsageError as error:  # opening the dataset checked only the file's header
+            log.warning(error)
+
+
+def _with_outlines(job: LabellingJob, model: str, device: str) -> LabellingJob:
+    """Return the same job, with Segment Anything's outline for each box."""
+    if not job.has_boxes:
         raise UsageError("--outlines starts from boxes, and the teacher gives none")
-    outline = Outliner(name, device)
+    outline = Outliner(model, device)
 
-    def answer(photo: ImageToLabel, image: np.ndarray) -> Answer:
-        found = work.answer(photo, image)
-        return {"labels": found["labels"], "boxes": found["boxes"], "outlines": outline(image, found["boxes"])}
+    def answer(image: ImageToLabel) -> Answer:
+        detections = job.answer(image)
+        boxes = detections["boxes"]
+        return OutlinedAnswer(labels=detections["labels"], boxes=boxes, outlines=outline(image.pixels, boxes))
 
-    maker = [*work.maker, name, _stamps(Path(name).expanduser())]
-    return work._replace(to_shapes=ShapeConverter(POLYGON, _polygon_shapes), points=(), answer=answer, maker=maker)
+    cache_key = [*job.cache_key, model, _stat_weights(Path(model).expanduser())]
+    return job._replace(answer=answer, cache_key=cache_key, to_shapes=ShapeConverter(POLYGON, _polygons), points=())
 
 
-def _polygon_shapes(answer: Answer, size: Sequence[int], classes: Sequence[str], points: Sequence[str]) -> list[Shape]:
-    shapes = box_shapes(answer, size, classes, points)
-    return [
-        Shape(POLYGON, shape.label, shape.box, outline=own)
-        for shape, own in zip(shapes, answer["outlines"], strict=True)
-    ]
+def _polygons(answer: Answer, size: Sequence[int], classes: Sequence[str], points: Sequence[str]) -> list[Shape]:
+    pairs = zip(box_shapes(answer, size, classes, points), cast(OutlinedAnswer, answer)["outlines"], strict=True)
+    return [Shape(POLYGON, shape.label, shape.box, outline=outline) for shape, outline in pairs]

@@ -1,101 +1,80 @@
-"""Writing label/: a draft in each format, from answers that are kept so that a stopped run can go on."""
+"""Writing label/: a draft in each format, from answers that are cached so that a stopped run can go on."""
 
 import hashlib
 import json
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from pipeline.data.drafts import Drafts, ShapeConverter
 from pipeline.errors import UsageError
 from pipeline.imaging.drawing import as_jpeg
-from pipeline.imaging.images import image_size, read_image
 from pipeline.log import log, progress_bar
 from pipeline.results.files import as_json
-from pipeline.results.names import ANSWERED, LABEL
+from pipeline.results.names import ANSWER_CACHE, LABEL
 from pipeline.run.run import Run
 from pipeline.types import Answer
 
 
 class ImageToLabel(NamedTuple):
-    split: str  # '' if the photos have none
     stem: str
-    original: Path | np.ndarray  # its file or, for a video's frame, its pixels
-    known: Answer | None = None  # the user's own boxes
+    pixels: np.ndarray
+    file: Path | None  # a video's frame has none
+    split: str = ""
+    gt: Answer | None = None  # the user's own boxes
 
 
-class Work(NamedTuple):
-    """The photos, and the way to the labels of each."""
+class LabellingJob(NamedTuple):
+    """The images, and the way to the labels of each."""
 
-    photos: Iterator[ImageToLabel]
+    images: Iterator[ImageToLabel]
     total: int
+    answer: Callable[[ImageToLabel], Answer]
+    cache_key: Sequence[object]  # all that the answers depend on, beside the images
     to_shapes: ShapeConverter
     classes: Sequence[str]
-    points: Sequence[str]
-    has_boxes: bool
-    answer: Callable[[ImageToLabel, np.ndarray], Answer]
-    maker: list[Any]  # all that the answers depend on, beside the photos
+    points: Sequence[str] = ()
+    has_boxes: bool = True
 
 
-def write_drafts(run: Run, work: Work) -> None:
-    drafting = _Drafting(run, work)
-    with progress_bar("label", work.total) as advance:
-        for photo in work.photos:
-            drafting.add(photo)
+def write_drafts(run: Run, job: LabellingJob) -> None:
+    """Label each image, and replace what label/ held before."""
+    results = run.results
+    written: set[str] = set()
+
+    def save(name: str, content: str | bytes) -> None:
+        written.add(results.write(f"{LABEL}/{name}", content))
+
+    drafts = Drafts(run.pipe.PREDICT.DRAFTS or ["coco"], job.to_shapes, job.classes, job.points, save)
+    if not drafts.writers:
+        raise UsageError("none of the formats in PIPELINE.PREDICT.DRAFTS can hold these labels")
+    photos = labels = cache_hits = 0
+    with progress_bar("label", job.total) as advance:
+        for image in job.images:
+            suffix = image.file.suffix if image.file else ".jpg"
+            content = image.file.read_bytes() if image.file else as_jpeg(image.pixels)
+            digest = hashlib.sha256(as_json([job.cache_key, image.gt]).encode() + content).hexdigest()
+            cache_name = f"{LABEL}/{ANSWER_CACHE}/{digest[:24]}.json"
+            written.add(cache_name)
+            if cached := results.read(cache_name):
+                answer = json.loads(cached)
+                cache_hits += 1
+            else:
+                answer = job.answer(image)
+                if "mask" not in answer:  # a segmenter's is large, and quick to make again
+                    results.write(cache_name, as_json(answer))
+            drafts.add(image.stem, suffix, content, image.pixels.shape[:2], answer, image.split)
+            photos += 1
+            labels += len(answer["labels"])
             advance()
-    drafting.finish()
+    if not photos:
+        raise UsageError("none of the photos could be read")
 
-
-class _Drafting:
-    def __init__(self, run: Run, work: Work) -> None:
-        self.results, self.pipe, self.work = run.results, run.pipe, work
-        self.drafts = Drafts(run.pipe.PREDICT.DRAFTS or ["coco"], work.to_shapes, work.classes, work.points, self._save)
-        if not self.drafts.writers:
-            raise UsageError("none of the formats in PIPELINE.PREDICT.DRAFTS can hold these labels")
-        self.written: set[str] = set()
-        self.photos = self.labels = self.reused = 0
-
-    def add(self, photo: ImageToLabel) -> None:
-        """One that can't be read is passed over, with a warning."""
-        original = photo.original
-        if isinstance(original, Path):
-            try:
-                image_size(original, self.pipe.DATA.MAX_MEGAPIXELS)
-                image, suffix, content = read_image(original), original.suffix, original.read_bytes()
-            except (ValueError, UsageError) as error:
-                log.warning(f"{original}: {error}" if isinstance(error, ValueError) else error)
-                return
-        else:
-            image, suffix, content = original, ".jpg", as_jpeg(original)
-        answer = self._answer(photo, image, content)
-        self.drafts.add(photo.stem, suffix, content, image.shape[:2], answer, photo.split)
-        self.photos += 1
-        self.labels += len(answer["labels"])
-
-    def finish(self) -> None:
-        if not self.photos:
-            raise UsageError("none of the photos could be read")
-        folders = [str(self.results.root / LABEL / name) for name in self.drafts.finish()]
-        self.drafts.mark_as_model_labelled()
-        self.results.clear(LABEL, keep=self.written)
-        if self.reused:
-            log.info(f"{self.reused} photos were answered in an earlier run")
-        log.info(f"Wrote {self.labels} labels for {self.photos} photos, as model-labelled, to {' and '.join(folders)}")
-
-    def _save(self, name: str, content: str | bytes) -> None:
-        self.written.add(self.results.write(f"{LABEL}/{name}", content))
-
-    def _answer(self, photo: ImageToLabel, image: np.ndarray, content: bytes) -> Answer:
-        """Each is saved as soon as it is made, under a digest of all that it depends on."""
-        digest = hashlib.sha256(as_json([self.work.maker, photo.known]).encode() + content).hexdigest()
-        name = f"{LABEL}/{ANSWERED}/{digest[:24]}.json"
-        self.written.add(name)
-        if saved := self.results.read(name):
-            self.reused += 1
-            return json.loads(saved)
-        answer = self.work.answer(photo, image)
-        if "mask" not in answer:  # a segmenter's is large, and quick to make again
-            self.results.write(name, as_json(answer))
-        return answer
+    folders = " and ".join(str(results.root / LABEL / name) for name in drafts.finish())
+    drafts.mark_as_model_labelled()
+    results.clear(LABEL, keep=written)
+    if cache_hits:
+        log.info(f"{cache_hits} photos were answered in an earlier run")
+    log.info(f"Wrote {labels} labels for {photos} photos, as model-labelled, to {folders}")

@@ -18,21 +18,21 @@ from pipeline.tensors import map_tensors
 if TYPE_CHECKING:
     from pipeline.base import Pipeline
 
-Groups = dict[str, list[int]]  # each new class, with the numbers of the model's own that it takes in
+ClassGroups = dict[str, list[int]]  # each new class, with the indices of the model's classes that it takes in
 
 
-def class_groups(run: Run, task: Pipeline) -> Groups:
-    """Empty if the model's classes stay as they are, as they do under the map that it was trained with."""
+def group_classes(run: Run, task: Pipeline) -> ClassGroups:
+    """Return the mapped classes, or nothing if the model's stay, as they do under the map that it was trained with."""
     class_map, classes = run.pipe.DATA.CLASS_MAP, run.pipe.DATA.CLASSES
     trained_with = run.stored.config["PIPELINE"]["DATA"].get("CLASS_MAP") if run.stored else None
     if not task.has_classes or not class_map or class_map == trained_with:
         return {}
     for name in class_map.keys() - {*classes, "*"}:
         log.warning(f"DATA.CLASS_MAP: the model has no class {name}{suggest(name, classes)}")
-    groups: Groups = {}
-    for number, name in enumerate(classes):
-        if (new := _renamed(name, class_map)) is not None:
-            groups.setdefault(new, []).append(number)
+    groups: ClassGroups = {}
+    for index, name in enumerate(classes):
+        if (mapped := _map_class(name, class_map)) is not None:
+            groups.setdefault(mapped, []).append(index)
     if not groups:
         raise UsageError("DATA.CLASS_MAP drops every class of the model")
     if list(groups) == list(classes):
@@ -43,27 +43,29 @@ def class_groups(run: Run, task: Pipeline) -> Groups:
     return groups
 
 
-def _renamed(name: str, class_map: Mapping[str, str | None]) -> str | None:
-    """A class that the map leads to is wanted, so `*` doesn't cover it."""
-    return class_map.get(name, name if name in class_map.values() else class_map.get("*", name))
+def _map_class(name: str, class_map: Mapping[str, str | None]) -> str | None:
+    """Return a class's new name, or None if it is dropped. `*` doesn't cover a class that the map leads to."""
+    default = name if name in class_map.values() else class_map.get("*", name)
+    return class_map.get(name, default)
 
 
 @contextmanager
-def renamed(run: Run, task: Pipeline, groups: Groups) -> Iterator[None]:
-    """The outputs are merged before they are decoded, so that NMS, tiles and drafts know only the new classes."""
+def merging_classes(run: Run, task: Pipeline, groups: ClassGroups) -> Iterator[None]:
+    """Merge the model's outputs before they are decoded, so that NMS, tiles and drafts know only the new classes."""
     if not groups:
         yield
         return
     decoder: Any = decoder_of(task)
 
-    def merge(_model: Any, _inputs: Any, output: Any) -> Any:
+    def merge(_model: object, _inputs: object, output: Any) -> Any:
         (outputs,) = each_sample(output)
         merged = iter(decoder.merge_classes(outputs, list(groups.values())))
         return map_tensors(lambda _: torch.from_numpy(next(merged))[None], output)
 
-    own, run.pipe.DATA.CLASSES = run.pipe.DATA.CLASSES, list(groups)
+    model_classes = run.pipe.DATA.CLASSES
+    run.pipe.DATA.CLASSES = list(groups)
     try:
         with task.model.register_forward_hook(merge):
             yield
     finally:
-        run.pipe.DATA.CLASSES = own
+        run.pipe.DATA.CLASSES = model_classes

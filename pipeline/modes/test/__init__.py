@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -18,139 +18,161 @@ from pipeline.engine.plan import BatchPlan
 from pipeline.imaging.drawing import as_jpeg
 from pipeline.imaging.near_duplicates import pixels_of
 from pipeline.log import log
-from pipeline.modes.test.digests import digests
-from pipeline.modes.test.summary import show_verdict, write_verdict
-from pipeline.report.metrics import show_metrics
+from pipeline.modes.test.digest import digest_test_labels
+from pipeline.modes.test.summary import log_summary, rows_by_sample, write_summary
+from pipeline.report.metrics import log_metrics
 from pipeline.report.page import write_report
 from pipeline.results.files import finite, json_list
-from pipeline.results.names import CACHE, DETAILS, EVAL, METRICS, PICTURES, PREDICTIONS, REPORT, TESTED, WORST
+from pipeline.results.names import (
+    CACHE,
+    DETAILS,
+    EVAL,
+    EVAL_RUN,
+    METRICS,
+    PREDICTIONS,
+    REPORT,
+    VIS,
+    WORST,
+    vis_image_name,
+)
+from pipeline.results.records import EvalRun
 from pipeline.run.run import Run
-from pipeline.tasks.decoder import Decoder, PredictedImage, answer_rows, each_sample
+from pipeline.tasks.decoder import Decoder, PredictedImage, each_sample
 from pipeline.tasks.registry import evaluator_for
 from pipeline.tasks.user_decoder import decoder_of
 from pipeline.training.threshold import load_fitted
-from pipeline.types import Answer, Prediction, Save
+from pipeline.types import Answer, Metrics, Prediction, Save
 
 if TYPE_CHECKING:
     from pipeline.base import Pipeline
 
-WORST_SIDE = 1000  # pixels; the report holds these pictures
-NEEDED = [f"{EVAL}/{name}" for name in (METRICS, TESTED, PREDICTIONS, DETAILS)]
+WORST_IMAGE_SIDE = 1000  # pixels; the report holds these pictures
+OUTPUTS = [f"{EVAL}/{name}" for name in (METRICS, EVAL_RUN, PREDICTIONS, DETAILS)]
 
 
-def test(run: Run, task: Pipeline) -> dict[str, float]:
+def test(run: Run, task: Pipeline) -> Metrics:
+    """Evaluate on each test set, write eval/ and the report, and return the metrics of all the sets."""
     run.require(task, "eval_step")
-    with run.logging(REPORT, *NEEDED):
-        weights, metrics = load_fitted(run, task), dict[str, float]()
+    with run.logging(REPORT, *OUTPUTS):
+        weights = load_fitted(run, task)
         log.info(f"Testing {weights}")
+        all_metrics: Metrics = {}
         for number, (name, dataset) in enumerate(run.test_sets(task)):
             folder = f"{EVAL}/{name}" if name else EVAL
             run.start_test(dataset)
-            times = _collect(run, task, f"{folder}/{CACHE}")
-            found = measure(run, task)
-            metrics |= {f"{name}/{key}" if name else key: value for key, value in found.items()}
-            if run.world.rank == 0:
-                show_metrics(found, name)
-                warn_if_near_chance(run, task.best_metric, found)
-                if not number:  # nothing of an earlier test may pass for this one's
-                    run.results.remove(file for file in run.results.under(EVAL) if not file.endswith(f"/{CACHE}"))
-                about = {"weights": weights, "samples": len(dataset), "ms_per_sample": times}
-                _write(run, task, folder, about | digests(run))
-                if not name:
-                    write_verdict(run, task, found)
-        run.world.on_main(lambda: _finish(run, task, metrics))
-    return metrics
+            times = _collect_rows(run, task, f"{folder}/{CACHE}")
+            metrics = measure(run, task)
+            all_metrics |= {f"{name}/{key}" if name else key: value for key, value in metrics.items()}
+            if run.world.rank != 0:
+                continue
+            log_metrics(metrics, name)
+            warn_if_near_chance(run, task.best_metric, metrics)
+            if number == 0:  # nothing of an earlier test may pass for this one's
+                run.results.remove(file for file in run.results.under(EVAL) if not file.endswith(f"/{CACHE}"))
+            digest = digest_test_labels(run)
+            record = EvalRun(weights=weights, samples=len(dataset), ms_per_sample=times, labels_digest=digest)
+            run.results.write_json(f"{folder}/{EVAL_RUN}", record)
+            _write_predictions(run, task, folder)
+            if run.pipe.TEST.VIS:
+                with run.results.staging(f"{folder}/{VIS}") as scratch:
+                    task.visualize(scratch)
+            if not name:
+                write_summary(run, task, metrics)
+        run.world.on_main(lambda: _report(run, task, all_metrics))
+    return all_metrics
 
 
-def _collect(run: Run, task: Pipeline, cache: str) -> dict[str, float]:
-    """Fill the table. Returns the milliseconds that each part took for a sample, if the model was run."""
+def draw_all(run: Run, task: Pipeline, folder: Path) -> None:
+    """Draw each test image into the folder, through the task's decoder."""
+    decoder = decoder_of(task)
+    answers = EvalAnswers(run, task, decoder) if decoder else None
+    for index in range(len(run.test_set)):
+        if answers is None or (picture := answers.draw(index)) is None:
+            log.warning(f"TEST.VIS draws nothing: {type(task).__name__} needs visualize(), or a decoder that draws")
+            return
+        file = answers.rows[index]["truth"].file if answers.rows else None
+        (folder / vis_image_name(index, file)).write_bytes(as_jpeg(picture))
+
+
+def _collect_rows(run: Run, task: Pipeline, cache: str) -> dict[str, float]:
+    """Fill the table, and return the milliseconds that each stage took for a sample, unless the cache served."""
     settings, dataset = run.pipe.TEST, run.test_set
     if settings.EVAL_USE_CACHE and result_cache.restore(run, task, dataset, cache):
         return {}
     fingerprint = result_cache.Fingerprint(run, task) if settings.WRITE_CACHE else None
     seconds = collect(run, task, dataset, watch=fingerprint.add if fingerprint else None)
-    times = {part: 1000 * seconds[part] / len(dataset) for part in ("data", "network", "post-processing")}
-    log.info(f"{len(dataset)} samples; ms for each: " + ", ".join(f"{part} {ms:.2f}" for part, ms in times.items()))
+    times = {stage: 1000 * seconds[stage] / len(dataset) for stage in ("data", "network", "post-processing")}
+    log.info(f"{len(dataset)} samples; ms for each: " + ", ".join(f"{name} {ms:.2f}" for name, ms in times.items()))
     if fingerprint and (key := fingerprint.key()) and run.world.rank == 0:
         result_cache.write(run, cache, key)
     return times
 
 
-def _write(run: Run, task: Pipeline, folder: str, about: dict[str, Any]) -> None:
+def _write_predictions(run: Run, task: Pipeline, folder: str) -> None:
+    """Write predictions.json, the task's own result files, details.json and the worst images."""
+
     def save(name: str, content: str | bytes | Iterable[str]) -> str:
         return run.results.write(f"{folder}/{name}", content).removeprefix(f"{folder}/")
 
-    run.results.write_json(f"{folder}/{TESTED}", about)
-    if (decoder := decoder_of(task)) and (tested := Tested(run, task, decoder)).rows:
-        save(PREDICTIONS, json_list(tested.written_answers(save)))
-        tested.evaluator.write_results(tested.rows, survey_of(run.test_set), save)
-        details = tested.evaluator.details(tested.rows)
-        for number, entry in enumerate(details.get("worst", [])):
-            if (picture := tested.picture(entry["index"])) is not None:
-                save(f"{WORST}/{number}.jpg", as_jpeg(picture, WORST_SIDE))
-        run.results.write_json(f"{folder}/{DETAILS}", details)
-    if run.pipe.TEST.VIS:
-        with run.results.staging(f"{folder}/{PICTURES}") as scratch:
-            task.visualize(scratch)
+    if (decoder := decoder_of(task)) is None:
+        return
+    answers = EvalAnswers(run, task, decoder)
+    if not answers.rows:
+        return
+    save(PREDICTIONS, json_list(answers.to_json(save)))
+    answers.evaluator.write_results(answers.rows, survey_of(run.test_set), save)
+    details = answers.evaluator.details(answers.rows)
+    for number, entry in enumerate(details.get("worst", [])):
+        if (picture := answers.draw(entry["index"])) is not None:
+            save(f"{WORST}/{number}.jpg", as_jpeg(picture, WORST_IMAGE_SIDE))
+    run.results.write_json(f"{folder}/{DETAILS}", details)
 
 
-def _finish(run: Run, task: Pipeline, metrics: dict[str, float]) -> None:
+def _report(run: Run, task: Pipeline, metrics: Metrics) -> None:
     run.results.write_json(f"{EVAL}/{METRICS}", finite(metrics))
     write_report(run, task.best_metric)
-    show_verdict(run)
+    log_summary(run)
 
 
-def draw_all(run: Run, task: Pipeline, folder: Path) -> None:
-    """What `visualize` does by default."""
-    tested = Tested(run, task, decoder) if (decoder := decoder_of(task)) else None
-    for index in range(len(run.test_set)):
-        if tested is None or (picture := tested.picture(index)) is None:
-            return log.warning(
-                f"TEST.VIS draws nothing: {type(task).__name__} needs visualize(), or a decoder that draws"
-            )
-        name = f"_{Path(tested.rows[index]['truth'].file).stem[:50]}" if tested.rows else ""
-        (folder / f"{index:05}{name}.jpg").write_bytes(as_jpeg(picture))
-    return None
-
-
-class Tested:
+class EvalAnswers:
     """The test set's answers and pictures: from the table's rows or, where those don't hold them, from the model."""
 
     def __init__(self, run: Run, task: Pipeline, decoder: Decoder) -> None:
         self.run, self.task, self.decoder, self.dataset = run, task, decoder, run.test_set
         self.evaluator = evaluator_for(decoder, run.cfg)
-        self.rows = answer_rows(run.logger.table) if len(run.logger.table) == len(self.dataset) else []
+        self.rows = rows_by_sample(run)
 
-    def written_answers(self, save: Save) -> Iterator[Answer]:
-        stems = Counter(Path(row["truth"].file).stem.casefold() for row in self.rows)
+    def to_json(self, save: Save) -> Iterator[Mapping[str, object]]:
+        """Yield each image's entry for predictions.json, and save the files that it names."""
+        if self.decoder.rows_hold_answers:
+            yield from (row["prediction"].to_json() for row in self.rows)
+            return
+        stem_counts = Counter(Path(row["truth"].file).stem.casefold() for row in self.rows)
         for index, row in enumerate(self.rows):
-            if self.decoder.rows_hold_answers:
-                yield row["prediction"].to_json()
-                continue
             file, size = row["truth"].file, row["truth"].size
-            stem = Path(file).stem if file and stems[Path(file).stem.casefold()] == 1 else f"{index:05}"
-            yield {
-                "file": file,
-                **self.decoder.write(self._answer(index, size), PredictedImage(file, stem, size, []), save),
-            }
+            stem = Path(file).stem if file and stem_counts[Path(file).stem.casefold()] == 1 else f"{index:05}"
+            answer = self.decoder.write(self._predict(index, size), PredictedImage(file, stem, size, []), save)
+            yield {"file": file, **answer}
 
-    def picture(self, index: int) -> np.ndarray | None:
-        image = self._image(index)
+    def draw(self, index: int) -> np.ndarray | None:
+        """Return a test image with its answer drawn on it, or None if the decoder draws nothing."""
+        image = self._read_image(index)
         if not self.rows:
-            return self.decoder.draw(image, self._answer(index, image.shape))
-        row = dict(self.rows[index])
+            return self.decoder.draw(image, self._predict(index, image.shape))
+        row = self.rows[index].copy()
         if not self.decoder.rows_hold_answers:
-            row["prediction"] = Prediction.from_json({"file": "", **self._answer(index, image.shape)})
-            row["truth"] = self.dataset.truth(index) if offers(self.dataset, "truth") else row["truth"]
+            row["prediction"] = Prediction.from_json({"file": "", **self._predict(index, image.shape)})
+            if offers(self.dataset, "truth"):
+                row["truth"] = self.dataset.truth(index)
         return self.evaluator.draw(image, row)
 
-    def _image(self, index: int) -> np.ndarray:
+    def _read_image(self, index: int) -> np.ndarray:
         if not offers(self.dataset, "source"):
             pixels = self.run.preprocess().denormalize(self.dataset[index][0])
             return np.repeat(pixels, 3 // pixels.shape[2], 2)
         return pixels_of(self.dataset.source(index))
 
-    def _answer(self, index: int, size: Sequence[int]) -> Answer:
+    def _predict(self, index: int, size: Sequence[int]) -> Answer:
         (data,) = load(self.dataset, [BatchPlan([index])], self.run.pipe, workers=False)
         with evaluating(self.run):
             outputs = next(each_sample(forward(self.task.model, self.task.prepare_batch(data), self.task.device)))

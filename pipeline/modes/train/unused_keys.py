@@ -12,7 +12,8 @@ def warn_of_unused_keys(run: Run) -> None:
     dataset, data = run.splits.train, run.pipe.DATA
     if data.CACHE != "off" and not offers(dataset, "cache"):
         log.warning(f"DATA.CACHE has no effect, since {data.LOADER} has no cache(indices)")
-    unread = ", ".join(f"AUGMENT.{key}" for key in _asked(run) if key not in getattr(dataset, "augment_keys", ()))
+    read = getattr(dataset, "augment_keys", ())
+    unread = ", ".join(f"AUGMENT.{key}" for key in _changed_augment_keys(run) if key not in read)
     if not unread:
         return
     if hasattr(dataset, "augment_keys") or "cfg" not in inspect.signature(run.splits.loader).parameters:
@@ -21,8 +22,8 @@ def warn_of_unused_keys(run: Run) -> None:
         log.warning(f"{data.LOADER} has no `augment_keys` that says which it reads, so it may pass over: {unread}")
 
 
-def _asked(run: Run) -> list[str]:
-    """The AUGMENT keys that differ from their defaults, or that a flag sets."""
+def _changed_augment_keys(run: Run) -> list[str]:
+    """Return the AUGMENT keys that differ from their defaults, or that a flag sets."""
     return [
         key
         for key, value in run.pipe.AUGMENT.items()

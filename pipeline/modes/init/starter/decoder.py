@@ -12,13 +12,13 @@ class Disc:
     threshold: float  # the fields go into the manifest
 
     def decode(self, outputs: list[np.ndarray], frame: Any) -> dict[str, Any]:
-        """One photo's answer. `outputs` are in the model's order, with no batch axis."""
+        """Return one photo's answer. `outputs` are in the model's order, with no batch axis."""
         centre, filled = outputs
         x, y = frame.to_photo(centre * frame.input_size[::-1]).tolist()
         return {"centre": [x, y], "filled": bool(1 / (1 + np.exp(-filled[0])) > self.threshold)}
 
     def agreement(self, one: dict[str, Any], other: dict[str, Any]) -> bool:
-        """Whether two answers say the same. The proof asks this of PyTorch's and the bundle's."""
+        """Return whether two answers say the same. The proof asks this of PyTorch's and the bundle's."""
         return one["filled"] == other["filled"] and np.hypot(*np.subtract(one["centre"], other["centre"])) < 1
 
     def draw(self, image: np.ndarray, answer: dict[str, Any]) -> np.ndarray:

@@ -7,21 +7,22 @@ from typing import Any
 
 import numpy as np
 from decoder import Disc
+from torch import Tensor
 from torch.nn import functional as F
 
 from pipeline import Pipeline, parse_args
 
 
 class Keypoints(Pipeline):
-    def load_default_model_cfg(self) -> dict[str, Any]:
+    def load_default_model_cfg(self) -> dict[str, int]:
         return {"WIDTH": 16}  # the keys of the MODEL section, with their defaults
 
-    def loss(self, data: Any, output: Any) -> None:
+    def loss(self, data: Any, output: dict[str, Tensor]) -> None:
         targets = {name: tensor.to(self.device) for name, tensor in data[1].items()}
         self.add_loss("centre", 5 * F.l1_loss(output["centre"], targets["centre"]))
         self.add_loss("filled", F.binary_cross_entropy_with_logits(output["filled"], targets["filled"]))
 
-    def eval_step(self, data: Any, output: Any) -> None:
+    def eval_step(self, data: Any, output: dict[str, Tensor]) -> None:
         height, width = self.pipe_cfg.DATA.INPUT_SIZE
         offsets = (output["centre"].cpu() - data[1]["centre"]).numpy() * [width, height]
         right = (output["filled"].cpu() > 0) == (data[1]["filled"] > 0)

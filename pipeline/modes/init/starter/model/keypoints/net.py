@@ -1,10 +1,9 @@
-from typing import Any
-
+from easydict import EasyDict
 from torch import Tensor, nn
 
 
 class Net(nn.Module):
-    def __init__(self, cfg: Any) -> None:
+    def __init__(self, cfg: EasyDict) -> None:
         super().__init__()
         layers: list[nn.Module] = []
         for inputs in (3, cfg.WIDTH, cfg.WIDTH):

@@ -6,13 +6,13 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from helpers import SMALL_CLASSIFIER, config, dotted, from_checkpoint, read_json, results, write_classes
+from helpers import SMALL_CLASSIFIER, config, dotted, read_json, write_classes
 
 from pipeline import Prediction, Truth, main
 from pipeline.decoders import Boxes
 from pipeline.imaging.drawing import OUTCOME_COLOURS
-from pipeline.report.advice import Findings, next_steps
-from pipeline.report.margin import left_out_figures, margin_of
+from pipeline.report.advice import Diagnostics, suggest_next_steps
+from pipeline.report.margin import jackknife, jackknife_margin
 from pipeline.tasks import Classification
 from pipeline.tasks.registry import evaluator_for
 
@@ -29,12 +29,12 @@ def sizes(small, found):
     return {"edges": [0.03, 1], "counts": [small, 100], "found": [found, 90]}
 
 
-HEALTHY = Findings(
+HEALTHY = Diagnostics(
     "AP", 0.6, 0.04, 100, classes(("a", 200, 100, 0.9), ("b", 150, 80, 0.85)),
     validation={5: 0.4, 10: 0.59, 15: 0.6, 20: 0.6}, sizes=sizes(50, 44), input_size=(320, 320), photo_size=(480, 640),
 )  # fmt: skip
 LEAK = {"file": "a.jpg", "twin": "b.jpg"}
-# Each step: findings in which it must appear, words of its command, and findings in which it must not.
+# Each step: diagnostics in which it must appear, words of its command, and diagnostics in which it must not.
 STEPS = {
     "The splits leak": (
         {"leaks": [LEAK, LEAK | {"file": "c.jpg"}]},
@@ -75,20 +75,22 @@ STEPS = {
 
 @pytest.mark.parametrize("title", STEPS)
 def test_a_step_appears_with_its_evidence(title):
-    (step,) = next_steps(replace(HEALTHY, **STEPS[title][0]))
-    assert step.title == title and STEPS[title][1] in step.command
+    (step,) = suggest_next_steps(replace(HEALTHY, **STEPS[title][0]))
+    assert step["title"] == title and STEPS[title][1] in step["command"]
 
 
 @pytest.mark.parametrize("title", STEPS)
 def test_a_step_stays_away_without_evidence(title):
-    assert [next_steps(replace(HEALTHY, **changes)) for changes in STEPS[title][2]] == [[]] * len(STEPS[title][2])
+    assert [suggest_next_steps(replace(HEALTHY, **changes)) for changes in STEPS[title][2]] == [[]] * len(
+        STEPS[title][2]
+    )
 
 
 def test_there_are_three_steps_at_most_and_names_stay_text():
     everything = {key: value for changes, *_ in STEPS.values() for key, value in changes.items()}
-    steps = next_steps(replace(HEALTHY, **everything, folder="my $(run)"))
-    assert [step.title for step in steps] == list(STEPS)[:3] and "my $(run)" in shlex.split(steps[0].command)
-    assert next_steps(Findings()) == []
+    steps = suggest_next_steps(replace(HEALTHY, **everything, folder="my $(run)"))
+    assert [step["title"] for step in steps] == list(STEPS)[:3] and "my $(run)" in shlex.split(steps[0]["command"])
+    assert suggest_next_steps(Diagnostics()) == []
 
 
 @pytest.mark.parametrize("count", [200, 5000])
@@ -96,9 +98,9 @@ def test_the_margin_of_a_share_is_the_binomial_one(count):
     rows = [
         {"truth": Truth(str(n), []), "hit": hit} for n, hit in enumerate(np.random.default_rng(0).random(count) < 0.7)
     ]
-    left_out = left_out_figures(rows, lambda some: np.mean([row["hit"] for row in some]))
-    assert margin_of(left_out, count) == pytest.approx(1.96 * np.sqrt(0.7 * 0.3 / count), rel=0.35)
-    assert margin_of([1.0] * 8, 8) > 0.15
+    left_out = jackknife(rows, lambda some: np.mean([row["hit"] for row in some]))
+    assert jackknife_margin(left_out, count) == pytest.approx(1.96 * np.sqrt(0.7 * 0.3 / count), rel=0.35)
+    assert jackknife_margin([1.0] * 8, 8) > 0.15
 
 
 def test_a_run_says_that_its_splits_leak_and_its_commands_run(tmp_path, capsys):
@@ -117,15 +119,6 @@ def test_a_run_says_that_its_splits_leak_and_its_commands_run(tmp_path, capsys):
         assert step["evidence"] in said and step["command"] in said
         main(shlex.split(step["command"])[1:])
     assert read_json(run / "audit/duplicates.json")[0]["twin"] == "train/red/0.png"
-
-
-def test_compare_tells_noise_from_a_difference(detector, tmp_path, capsys):
-    from_checkpoint(detector, tmp_path / "same", NMS_IOU=0.5).test()
-    from_checkpoint(detector, tmp_path / "worse", MAX_DETECTIONS=1).test()
-    assert "The splits leak" not in capsys.readouterr().out
-    main(["compare", str(results(detector)), str(tmp_path / "same"), str(tmp_path / "worse")])
-    same, worse = capsys.readouterr().out.splitlines()[-2:]
-    assert "within the noise" in same and "differs by -0." in worse and "more than" in worse
 
 
 def test_outcomes_have_their_own_colours_and_truth_shows_on_white():

@@ -1,0 +1,38 @@
+"""A digest of a test set's labels, wherever it lies, so that two runs can be seen to be comparable."""
+
+import hashlib
+import zlib
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from pipeline.data.protocol import offers, survey_of
+from pipeline.run.run import Run
+from pipeline.tasks.decoder import answer_rows
+from pipeline.types import Truth
+
+
+def digest_test_labels(run: Run) -> str:
+    """Return a digest of the test set's names, classes, boxes, masks and keypoints, or '' if the rows hold no truth."""
+    dataset = run.test_set
+    truths: Iterable[Truth] = [row["truth"] for row in answer_rows(run.logger.table)]
+    if not truths:
+        return ""
+    if offers(dataset, "truth"):  # a row's truth has no mask
+        truths = map(dataset.truth, range(len(dataset)))
+    classes, points = run.pipe.DATA.CLASSES, survey_of(dataset).points
+    text = "".join(sorted(_describe(truth, classes, points) for truth in truths))
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+
+def _describe(truth: Truth, classes: Sequence[str], points: Sequence[str]) -> str:
+    """Return an image's labels as text that is the same for any order of the classes and of the keypoints."""
+    fields: list[object] = [Path(truth.file).name, truth.size, truth.labels, np.round(truth.boxes, 1).tolist()]
+    if truth.mask is not None:
+        ranks = np.full(256, 255, np.uint8)
+        ranks[: len(classes)] = np.argsort(np.argsort(classes))
+        fields.append(zlib.crc32(ranks[truth.mask].tobytes()))
+    if (keypoints := truth.details.get("keypoints")) is not None:
+        fields.append(np.round(keypoints[:, np.argsort(points)] if points else keypoints, 1).tolist())
+    return repr(fields)

@@ -1,0 +1,36 @@
+"""What a test stores in eval/, for the report and for `edgepipe compare`."""
+
+from typing import TypedDict
+
+
+class EvalRun(TypedDict, total=False):
+    """eval/run.json: what was tested, and on what."""
+
+    weights: str
+    samples: int
+    ms_per_sample: dict[str, float]
+    labels_digest: str  # of the test set; empty if the task keeps no truths, and absent before version 0.3
+
+
+class ClassStats(TypedDict, total=False):
+    trained: int  # labels in the training split
+    tested: int
+    precision: float
+    recall: float
+
+
+class NextStep(TypedDict):
+    title: str
+    evidence: str
+    command: str
+
+
+class EvalSummary(TypedDict, total=False):
+    """eval/verdict.json: the main metric, its margin, each class's counts, and what to do next."""
+
+    metric: str
+    value: float
+    margin: float | None  # half the width of the 95% interval
+    left_out: list[float]  # the jackknife's values: the metric without each group of photos in turn
+    classes: dict[str, ClassStats]
+    steps: list[NextStep]
