@@ -24,6 +24,7 @@ from pipeline.engine.weights import build
 from pipeline.errors import UsageError
 from pipeline.exporting import bundles
 from pipeline.exporting.decoding import decode_with
+from pipeline.exporting.ladder import Rung
 from pipeline.exporting.proof.job import Evidence, Job
 from pipeline.exporting.publish import checked_targets
 from pipeline.exporting.torch_reference import TorchReference
@@ -66,7 +67,7 @@ def _time_ladder(
 ) -> dict[str, object]:
     name = for_target(LATENCY, target)
     models = list(task.ladder())
-    rungs = []
+    rungs: list[Rung] = []
     with run.results.staging(name) as folder, progress_bar("convert", len(models)) as advance:
         for number, model_keys in enumerate(models):
             rungs += _convert_model(run, target, data_keys, model_keys, f"model{number}", folder)
@@ -117,7 +118,7 @@ def _photo_sizes(run: Run) -> set[tuple[int, ...]]:
 
 def _convert_model(
     run: Run, target: str, data_keys: Mapping[str, object], model_keys: Mapping[str, object], name: str, folder: Path
-) -> list[dict[str, Any]]:
+) -> list[Rung]:
     """Build one untrained model, convert it into the folder, and return a rung for each precision."""
     written = copy.deepcopy(run.written)
     for key, value in {**data_keys, **model_keys}.items():
@@ -142,7 +143,7 @@ def _convert_model(
         key: value if isinstance(value, str) else json.dumps(value, separators=(",", ":"))
         for key, value in model_keys.items()
     }
-    about = {"name": " ".join(flag_values.values()) or "as configured", "flops": flops, "settings": dict(model_keys)}
+    about = Rung(name=" ".join(flag_values.values()) or "as configured", flops=flops, settings=dict(model_keys))
     opts = [word for pair in flag_values.items() for word in pair]
     if target != NCNN:
         opts += ["PIPELINE.DEPLOY.TARGETS", f"[{target}]"]

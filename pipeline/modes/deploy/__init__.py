@@ -18,6 +18,7 @@ from pipeline.errors import UsageError
 from pipeline.exporting.decoding import decode_with
 from pipeline.exporting.onnx_reference import OnnxModule, reference_of
 from pipeline.exporting.proof.job import Job
+from pipeline.exporting.proof.record import Proof
 from pipeline.exporting.publish import Destination, build_bundles, checked_targets, destinations_in
 from pipeline.imaging.images import Preprocess
 from pipeline.log import log
@@ -42,7 +43,7 @@ BUNDLE_KEYS = (
 )
 
 
-def deploy(run: Run, task: Pipeline) -> dict[str, Any]:
+def deploy(run: Run, task: Pipeline) -> Proof:
     """Build and prove a bundle for each target, and return what verification.json holds."""
     with run.logging(REPORT), run.single_process():
         weights = load_fitted(run, task)

@@ -144,9 +144,11 @@ def _images_with_boxes(dataset: LabelledDataset, split: str) -> Iterator[ImageTo
             stem += f"~{index}"
         kept = [row for row, name in enumerate(truth.labels) if name in dataset.classes and not truth.ignored[row]]
         gt = Answer(labels=[truth.labels[row] for row in kept], boxes=truth.boxes[kept].tolist())
-        file = Path(dataset.source(index))
+        file = dataset.source(index)
+        if not isinstance(file, str | Path):
+            raise UsageError("--outlines needs a dataset whose photos are files of their own")
         try:
-            yield ImageToLabel(stem, read_image(file), file, split, gt)
+            yield ImageToLabel(stem, read_image(file), Path(file), split, gt)
         except UsageError as error:  # opening the dataset checked only the file's header
             log.warning(error)
 

@@ -112,7 +112,7 @@ def _predict_each(run: Run, task: Pipeline, source: Source) -> Generator[dict[st
                 if run.pipe.PREDICT.PICTURES:
                     picture = decoder.draw(image, answer)
                     if tracking:
-                        picture = tracking.draw(image, picture, answer)
+                        picture = tracking.draw(image, picture)
                     if picture is not None:
                         writer.save_picture(name, picture)
                 size, original = image.shape[:2], source.files.get(name, image)

@@ -46,6 +46,7 @@ class VideoTracking:
         except ValueError as error:
             raise UsageError(str(error)) from None
         self.files: dict[str, IO[bytes]] = {}
+        self.tracked: TrackedAnswer = {}
         self.last_id = 0
 
     def update(self, image: np.ndarray, output: Any, outputs: Arrays) -> TrackedAnswer:
@@ -65,12 +66,13 @@ class VideoTracking:
             cells = [{"frame": frame, **event}.get(column, "") for column in EVENT_COLUMNS]
             self._append(CROSSINGS, csv_line(round(cell, 3) if isinstance(cell, float) else cell for cell in cells))
         self.last_id = max([self.last_id, *tracked["ids"]])
+        self.tracked = tracked
         return tracked
 
-    def draw(self, image: np.ndarray, annotated: np.ndarray | None, tracked: Answer) -> np.ndarray:
-        """Return the tracks, lines and zones, drawn over the decoder's picture if there is one."""
+    def draw(self, image: np.ndarray, annotated: np.ndarray | None) -> np.ndarray:
+        """Return the last frame's tracks, lines and zones, drawn over the decoder's picture if there is one."""
         picture = np.array(image if annotated is None else annotated)
-        self.scene.draw(picture, tracked, with_boxes=annotated is None)
+        self.scene.draw(picture, self.tracked, with_boxes=annotated is None)
         return picture
 
     def finish(self, frames: int) -> None:
