@@ -32,7 +32,7 @@ from pipeline.log import log, progress_bar
 from pipeline.modes.deploy.proof_data import model_call
 from pipeline.modes.throughput import count_flops
 from pipeline.results.files import as_json
-from pipeline.results.names import LATENCY, LATENCY_TIMES, for_target
+from pipeline.results.names import LADDER, LATENCY, for_target
 from pipeline.run.run import Run
 from pipeline.runtime.latency import describe
 from pipeline.runtime.tiles import tiles
@@ -52,7 +52,7 @@ def latency(run: Run, task: Pipeline) -> dict[str, Any]:
         raise UsageError("--budget is a number of milliseconds above 0")
     targets = checked_targets(run.pipe.DEPLOY.TARGETS)
     folders = {target: for_target(LATENCY, target) for target in targets}
-    outputs = [f"{folders[t]}/{name}" for t in targets for name in (LATENCY_TIMES, *bundles.ladder_files(t))]
+    outputs = [f"{folders[t]}/{name}" for t in targets for name in (LADDER, *bundles.ladder_files(t))]
     with run.logging(*outputs):
         run.results.claim(*(name for folder in folders.values() for name in run.results.under(folder)))
         data_keys = _resolve_data_keys(run, task)
@@ -76,7 +76,7 @@ def _time_ladder(
         if passes > 1:
             rungs = [rung | {"passes": passes} for rung in rungs]
         result = {"runtime": target, "threads": 1, "rungs": rungs}
-        (folder / LATENCY_TIMES).write_text(as_json(result, indent=1) + "\n")
+        (folder / LADDER).write_text(as_json(result, indent=1) + "\n")
         run.results.clear(name)
     log.info(describe(rungs, run.options.budget))
     script = bundles.ladder_files(target)[0]

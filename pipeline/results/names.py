@@ -59,7 +59,7 @@ REFUSED = "deploy_failed"
 PROOF = "verification.json"
 
 LATENCY = "latency"
-LATENCY_TIMES = "latency.json"
+LADDER = "latency.json"
 
 
 def for_target(name: str, target: str) -> str:
