@@ -25,7 +25,7 @@ FORMAT_VERSION = 1
 PACKAGED = BUILT_IN / "model/detection/small.safetensors"
 PRETRAINED_DESCRIPTION = "the pretrained detector, which knows COCO's 80 classes"  # also identifies its bundles
 BUNDLE_SUFFIXES = (".json", ".param", ".xml", ".tflite")  # an ONNX file is opened as weights
-RUN_SPECIFIC_KEYS = ("RESUME", "RESUME_EPOCH", "START_EPOCH", "FINE_TUNE", "FINE_TUNE_MODEL", "RESULTS_ROOT", "KFOLD")
+OF_ONE_RUN = ("RESUME", "RESUME_EPOCH", "START_EPOCH", "FINE_TUNE", "FINE_TUNE_MODEL", "RESULTS_ROOT", "KFOLD")
 
 
 class TornFileError(UsageError):
@@ -87,7 +87,7 @@ class Checkpoint:
             raise UsageError(f"{self.path} holds only weights; give --cfg too")
         config = copy.deepcopy(self.config)
         pipe, labels = config["PIPELINE"], self.state["labels"]
-        for key in RUN_SPECIFIC_KEYS:
+        for key in OF_ONE_RUN:
             del pipe["TRAIN"][key]
         if Counter(pipe["DATA"]["CLASSES"]) == Counter(labels):
             pipe["DATA"]["CLASSES"] = []  # they came from the data, as new data's will
