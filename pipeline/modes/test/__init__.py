@@ -12,6 +12,7 @@ import numpy as np
 from pipeline.data.protocol import offers, survey_of
 from pipeline.engine import result_cache
 from pipeline.engine.evaluate import collect, evaluating, measure
+from pipeline.engine.fingerprint import Fingerprint
 from pipeline.engine.loading import forward, load
 from pipeline.engine.outside import warn_if_near_chance
 from pipeline.engine.plan import BatchPlan
@@ -99,7 +100,7 @@ def _collect_rows(run: Run, task: Pipeline, cache: str) -> dict[str, float]:
     settings, dataset = run.pipe.TEST, run.test_set
     if settings.EVAL_USE_CACHE and result_cache.restore(run, task, dataset, cache):
         return {}
-    fingerprint = result_cache.Fingerprint(run, task) if settings.WRITE_CACHE else None
+    fingerprint = Fingerprint(run, task) if settings.WRITE_CACHE else None
     seconds = collect(run, task, dataset, watch=fingerprint.add if fingerprint else None)
     times = {stage: 1000 * seconds[stage] / len(dataset) for stage in ("data", "network", "post-processing")}
     log.info(f"{len(dataset)} samples; ms for each: " + ", ".join(f"{name} {ms:.2f}" for name, ms in times.items()))
