@@ -12,10 +12,10 @@ from pipeline.data.folder.good_parts import FAULTY, GOOD, in_folder_named
 from pipeline.data.folder.names import folder_of, stem
 from pipeline.data.folder.tree import Tree
 from pipeline.data.formats.entry import Entry
-from pipeline.data.samples.image_dataset import ImageDataset, Preview, Sample
+from pipeline.data.samples.image_dataset import ImageDataset, Sample
 from pipeline.imaging.images import image_size
 
-GOOD_CLASS, DEFECT_CLASS = "good", "defect"
+CLASSES = GOOD_CLASS, DEFECT_CLASS = "good", "defect"
 MIN_TRAIN_PHOTOS = 4
 
 
@@ -30,7 +30,7 @@ class PartDataset(ImageDataset):
 
     def read(self, tree: Tree) -> Iterable[Entry]:
         self.require_folder()
-        tree.legend.declare([GOOD_CLASS, DEFECT_CLASS])
+        tree.legend.declare(CLASSES)
         photos = tree.photos()
         _require_one_category(tree, photos)
         has_good_folder = any(in_folder_named(file, GOOD) for file in photos)
@@ -63,12 +63,12 @@ class PartDataset(ImageDataset):
             truth.mask = cv2.resize(is_defect, truth.size[::-1], interpolation=cv2.INTER_NEAREST_EXACT)
         return truth
 
-    def __getitem__(self, index: int) -> Sample[int]:
-        truth = self.truth(index)
-        return self.to_input(self.load_resized(index)), [GOOD_CLASS, DEFECT_CLASS].index(truth.labels[0]), truth
+    def __getitem__(self, index: int) -> Sample:
+        truth, preprocess = self.truth(index), self.preprocess
+        return preprocess.normalize(preprocess.place(self.load_resized(index))), CLASSES.index(truth.labels[0]), truth
 
-    def shown(self, index: int) -> Preview:
-        return self.preprocess.denormalize(self[index][0]), {"labels": self.truth(index).labels}
+    def target_to_answer(self, target: np.ndarray) -> dict[str, object]:
+        return {"labels": [CLASSES[int(target)]]}
 
 
 def _require_one_category(tree: Tree, photos: list[str]) -> None:

@@ -1,13 +1,9 @@
 """A class for each pixel, from mask files or from the outlines in any format that has them."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Iterable
-from typing import TYPE_CHECKING
 
 import cv2
 import numpy as np
-from typing_extensions import Self
 
 from pipeline import Truth, UsageError
 from pipeline.data.drafts import BACKGROUND
@@ -16,15 +12,12 @@ from pipeline.data.formats import mask_files, rle
 from pipeline.data.formats.entry import Entry
 from pipeline.data.formats.shapes import BACKGROUND_LABEL, IGNORE, IGNORED_LABEL
 from pipeline.data.layout import read_for
-from pipeline.data.samples.canvas import split_mask
-from pipeline.data.samples.image_dataset import FinishBatch, ImageDataset, Preview, Sample
+from pipeline.data.samples.canvas import Canvas, split_mask
+from pipeline.data.samples.image_dataset import ImageDataset
 from pipeline.data.samples.outlines import polygons_to_mask
 from pipeline.data.samples.targets import to_outlines
 from pipeline.errors import DataError, Problem
 from pipeline.geometry import random_view
-
-if TYPE_CHECKING:
-    import torch
 
 
 class MaskDataset(ImageDataset):
@@ -109,23 +102,15 @@ class MaskDataset(ImageDataset):
         mask = cv2.resize(self.read_mask(image_index), image.shape[1::-1], interpolation=cv2.INTER_NEAREST_EXACT)
         return np.dstack([image, mask])
 
-    def __getitem__(self, index: int) -> Sample[torch.Tensor]:
-        import torch
+    def eval_sample(self, index: int) -> tuple[np.ndarray, np.ndarray, Truth]:
+        image, mask = split_mask(self.load_resized(index))
+        return image, self.preprocess.placement(mask.shape).mask(mask, IGNORE), self.truth(index)
 
-        if not self.train:
-            pixels, mask = split_mask(self.load_resized(index))
-            targets = torch.from_numpy(self.preprocess.placement(mask.shape).mask(mask, IGNORE))
-            return self.to_input(pixels), targets, self.truth(index)
-        canvas = self.new_canvas()
+    def train_sample(self, index: int, canvas: Canvas) -> np.ndarray:
         for tile, other in self.random_mosaic(index):
             image = self.load_for_canvas(other)
             canvas.paste(tile, image, random_view(image.shape, tile.size, self.augment_settings))
-        return canvas.to_tensor(self.augment_settings), torch.from_numpy(canvas.mask)
+        return canvas.mask
 
-    def on_device(self, device: torch.device, room: float) -> tuple[Self, FinishBatch]:
-        return self.augment_on_device(device, room)
-
-    def shown(self, index: int) -> Preview:
-        image, mask = self[index][:2]
-        labels = [self.classes[class_id] for class_id in np.unique(mask) if class_id != IGNORE]
-        return self.preprocess.denormalize(image), {"labels": labels, "mask": mask.numpy()}
+    def target_to_answer(self, target: np.ndarray) -> dict[str, object]:
+        return {"labels": [self.classes[n] for n in np.unique(target) if n != IGNORE], "mask": target}

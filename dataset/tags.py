@@ -1,12 +1,8 @@
 """Photos with any number of tags: from a CSV file, a labelling tool's tags, the classes of shapes, or class folders."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING
 
 import numpy as np
-from typing_extensions import Self
 
 from pipeline import Truth
 from pipeline.data.folder.stores import Store
@@ -16,13 +12,11 @@ from pipeline.data.formats.kitti import KITTI
 from pipeline.data.formats.shapes import AREAS, BACKGROUND_LABEL, IGNORED_LABEL, TAG
 from pipeline.data.formats.tag_lists import read_tag_list, tag_lists
 from pipeline.data.layout import label_formats, read_for
+from pipeline.data.samples.canvas import Canvas
 from pipeline.data.samples.class_labels import read_class_labels
-from pipeline.data.samples.image_dataset import FinishBatch, ImageDataset, Preview, Sample
+from pipeline.data.samples.image_dataset import ImageDataset
 from pipeline.data.samples.targets import keep_shapes
 from pipeline.geometry import random_view
-
-if TYPE_CHECKING:
-    import torch
 
 NOT_TAGS = (IGNORED_LABEL, BACKGROUND_LABEL, *KITTI.ignored_labels)
 
@@ -51,22 +45,19 @@ class TagDataset(ImageDataset):
         truth = super().truth(index)
         return Truth(truth.file, list(dict.fromkeys(truth.labels)), size=truth.size)
 
-    def __getitem__(self, index: int) -> Sample[torch.Tensor]:
-        import torch
+    def _multi_hot(self, index: int) -> np.ndarray:
+        return np.isin(np.arange(len(self.classes)), self.class_ids_in(index)).astype(np.float32)
 
-        targets = torch.from_numpy(np.isin(np.arange(len(self.classes)), self.class_ids_in(index))).float()
-        if not self.train:
-            return self.to_input(self.load_resized(index)), targets, self.truth(index)
-        image, canvas = self.load_for_canvas(index), self.new_canvas()
+    def eval_sample(self, index: int) -> tuple[np.ndarray, np.ndarray, Truth]:
+        return self.load_resized(index), self._multi_hot(index), self.truth(index)
+
+    def train_sample(self, index: int, canvas: Canvas) -> np.ndarray:
+        image = self.load_for_canvas(index)
         canvas.paste(self.whole_input, image, random_view(image.shape, self.preprocess.size, self.augment_settings))
-        return canvas.to_tensor(self.augment_settings), targets
+        return self._multi_hot(index)
 
-    def on_device(self, device: torch.device, room: float) -> tuple[Self, FinishBatch]:
-        return self.augment_on_device(device, room)
-
-    def shown(self, index: int) -> Preview:
-        image, targets = self[index][:2]
-        return self.preprocess.denormalize(image), {"labels": [self.classes[n] for n in np.flatnonzero(targets)]}
+    def target_to_answer(self, target: np.ndarray) -> dict[str, object]:
+        return {"labels": [self.classes[class_id] for class_id in np.flatnonzero(target)]}
 
 
 def _to_tags(entries: Iterable[Entry], tree: Tree) -> Iterator[Entry]:

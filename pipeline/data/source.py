@@ -29,9 +29,7 @@ class Source:
         self.files = {} if is_remote else _list_files(Path(location), results)
         self.video = _open_video(location) if is_video else None
         self.name = self.video.name if self.video else location
-        self.title = (
-            "camera" if is_remote else Path(location).stem
-        )  # what a video's frames and its copy are named after
+        self.title = "camera" if is_remote else Path(location).stem  # it names a video's frames and its copy
         self.count = self.video.count if self.video else len(self.files)
         self.frame, self.seconds = 0, 0.0  # of a video's latest picture
         self._stem_counts = Counter(os.path.splitext(name)[0].casefold() for name in [*self.files, "classes.txt"])

@@ -29,20 +29,9 @@ IMAGE_SUFFIXES = frozenset({
     ".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".dib", ".webp", ".tif", ".tiff", ".gif", ".avif", ".jp2", ".jxl",
     ".pbm", ".pgm", ".ppm", ".pnm", ".pam", ".pfm", ".ras", ".sr", ".hdr", ".exr", ".heic", ".heif",
 })  # fmt: skip
-ALWAYS_DECODED = ("JPEG", "MPO", "PNG", "BMP", "WEBP")  # what OpenCV always decodes
+ALWAYS_DECODED = ("JPEG", "MPO", "PNG", "BMP", "WEBP")  # by any build of OpenCV
 HAS_AVIF = bool(find_spec("PIL.AvifImagePlugin"))
-PILLOW_FORMATS = (
-    "JPEG",
-    "PNG",
-    "BMP",
-    "WEBP",
-    "TIFF",
-    "GIF",
-    "JPEG2000",
-    "PPM",
-    "SUN",
-    *(["AVIF"] if HAS_AVIF else []),
-)
+PIL_FORMATS = ("JPEG", "PNG", "BMP", "WEBP", "TIFF", "GIF", "JPEG2000", "PPM", "SUN", *(["AVIF"] if HAS_AVIF else []))
 OPENCV_ONLY = (b"#?RADIANCE", b"#?RGBE", b"P7\n", b"v/1\x01", b"\xff\x0a", b"\0\0\0\x0cJXL")
 EXIF_ORIENTATION = 0x0112
 LUMINANCE = (0.299, 0.587, 0.114)  # of red, green and blue
@@ -90,7 +79,7 @@ def image_size(source: str | Path | bytes, max_megapixels: float, decode: bool =
             is_complete = file.read().endswith((b"\xff\xd9", b"IEND\xaeB`\x82"))
             if head.startswith(OPENCV_ONLY):
                 return _require_within(_decoded_size(source, "this kind of"), max_megapixels)
-            image = Image.open(file, formats=PILLOW_FORMATS)
+            image = Image.open(file, formats=PIL_FORMATS)
             height, width = _require_within(image.size[::-1], max_megapixels)
             if image.mode == "F":
                 raise ValueError("an image of floating-point values can't be read; convert it to 8 or 16 bits")

@@ -32,7 +32,7 @@ def split_mask(image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return cv2.cvtColor(image, cv2.COLOR_RGBA2RGB), cv2.extractChannel(image, 3)
 
 
-class Canvas:
+class PixelCanvas:
     def __init__(self, preprocess: Preprocess, normalises: bool) -> None:
         self.preprocess, self.normalises = preprocess, normalises
         self.pixels, self.mask = np.empty((*preprocess.size, 3), np.uint8), np.empty(preprocess.size, np.uint8)
@@ -70,3 +70,6 @@ class WarpRecorder:
 
         self.rows[0, MOSAIC_TILES] = random_colour_matrix(augment.COLOR).ravel()
         return torch.from_numpy(self.rows)
+
+
+Canvas = PixelCanvas | WarpRecorder

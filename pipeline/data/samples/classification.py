@@ -9,8 +9,10 @@ import numpy as np
 from typing_extensions import Self
 
 from pipeline.data.samples.augment import mixup_or_cutmix
-from pipeline.data.samples.image_dataset import Batch, FinishBatch, ImageDataset, Preview, Sample
+from pipeline.data.samples.canvas import Canvas
+from pipeline.data.samples.image_dataset import Batch, FinishBatch, ImageDataset, Sample
 from pipeline.geometry import random_crop
+from pipeline.types import Truth
 
 if TYPE_CHECKING:
     import torch
@@ -37,19 +39,19 @@ class ClassificationDataset(ImageDataset):
     def mixes_batches(self) -> bool:
         return bool(self.augment_settings.MIXUP or self.augment_settings.CUTMIX)
 
-    def __getitem__(self, index: int) -> Sample[int]:
-        label = int(self.class_ids[self.index.labels[self.image_indices[index]]])
-        if not self.train:
-            return self.to_input(self.load_resized(index)), label, self.truth(index)
-        if self.preprocess.resize == "crop":
-            image = self.load_for_canvas(index)
-        else:
-            image = self.preprocess.place(self.load_resized(index))
-        canvas = self.new_canvas()
-        canvas.paste(self.whole_input, image, random_crop(image.shape, self.preprocess.size, self.augment_settings))
-        return canvas.to_tensor(self.augment_settings), label
+    def eval_sample(self, index: int) -> tuple[np.ndarray, int, Truth]:
+        return self.load_resized(index), self.class_ids_in(index).item(), self.truth(index)
 
-    def collate_fn(self, samples: Sequence[Sample[torch.Tensor | int]]) -> Batch:
+    def train_sample(self, index: int, canvas: Canvas) -> int:
+        is_cropped = self.preprocess.resize == "crop"
+        image = self.load_for_canvas(index) if is_cropped else self.preprocess.place(self.load_resized(index))
+        canvas.paste(self.whole_input, image, random_crop(image.shape, self.preprocess.size, self.augment_settings))
+        return self.class_ids_in(index).item()
+
+    def target_to_answer(self, target: np.ndarray) -> dict[str, object]:
+        return {"labels": [self.classes[int(target)]]}
+
+    def collate_fn(self, samples: Sequence[Sample]) -> Batch:
         """Return a batch. After mixup or cutmix, its targets are each class's share instead of an id."""
         from torch.nn.functional import one_hot
 
@@ -60,16 +62,12 @@ class ClassificationDataset(ImageDataset):
             targets = kept_share * targets + (1 - kept_share) * targets.roll(1, 0)
         return images, targets, *truths
 
-    def on_device(self, device: torch.device, room: float) -> tuple[Self, FinishBatch]:
-        obstacle = ""
+    def upload_obstacle(self) -> str:
         if self.mixes_batches:
-            obstacle = "batches are mixed"
-        elif self.preprocess.resize != "crop":
-            obstacle = "DATA.RESIZE is not crop"
-        dataset, finish_batch = self.augment_on_device(device, room, obstacle)
-        dataset.normalises = self.mixes_batches
-        return dataset, finish_batch
+            return "batches are mixed"
+        return super().upload_obstacle() if self.preprocess.resize == "crop" else "DATA.RESIZE is not crop"
 
-    def shown(self, index: int) -> Preview:
-        image, label = self[index][:2]
-        return self.preprocess.denormalize(image), {"labels": [self.classes[label]]}
+    def on_device(self, device: torch.device, room: float) -> tuple[Self, FinishBatch]:
+        dataset, finish_batch = super().on_device(device, room)
+        dataset.normalises = self.mixes_batches  # 8-bit pixels can't be mixed
+        return dataset, finish_batch

@@ -1,11 +1,8 @@
 """Detection samples: a letterboxed image, and rows of class id, x1, y1, x2, y2 in its pixels."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 from easydict import EasyDict
@@ -17,18 +14,14 @@ from pipeline.data.formats.format import Format
 from pipeline.data.formats.shapes import IGNORED_LABEL
 from pipeline.data.layout import label_formats, read_for, read_labels, refuse_another_layout
 from pipeline.data.samples.augment import chance
-from pipeline.data.samples.canvas import DeviceImage
-from pipeline.data.samples.image_dataset import FinishBatch, ImageDataset, Preview, Sample
+from pipeline.data.samples.canvas import Canvas, DeviceImage
+from pipeline.data.samples.image_dataset import ImageDataset
 from pipeline.data.samples.pseudo_labelled import DetectionPool
 from pipeline.data.samples.targets import to_boxes
 from pipeline.geometry import Tile, Warp, random_view
 from pipeline.types import Size, Truth
 
-if TYPE_CHECKING:
-    import torch
-
-PADDING_ID = -1  # the class id of the rows that fill a batch's targets to one length
-IGNORED_ID = -2  # of a region that is neither object nor background
+IGNORED_ID = -2  # the class id of a region that is neither object nor background
 MIN_VISIBLE = 0.3  # a box cut to less of itself is no longer an object to learn
 MIN_SIDE, GOOD_SIDE = 4, 32  # in pixels of the input; the finest stride is 8
 MAX_COCO_OBJECTS = 100  # in an image, that COCO's AP counts
@@ -39,6 +32,7 @@ WHOLE_SHARE = 0.1  # of the samples of tiled photos, which show the whole photo
 class DetectionDataset(ImageDataset):
     RESIZE = "letterbox"
     INPUT_SIZE = (320, 320)
+    PADDING_ID = -1
     task = "boxes"
     ignored_labels: tuple[str, ...] = (IGNORED_LABEL,)
     augment_keys = (*ImageDataset.augment_keys, "SCALE", "MOSAIC")
@@ -119,17 +113,16 @@ class DetectionDataset(ImageDataset):
 
     # Samples.
 
-    def __getitem__(self, index: int) -> Sample[torch.Tensor]:
-        import torch
+    def eval_sample(self, index: int) -> tuple[np.ndarray, np.ndarray, Truth]:
+        image, truth = self.load_resized(index), self.truth(index)
+        placement = self.preprocess.placement(image.shape)
+        targets = self.warp_targets(self.load_targets(index, image.shape), placement, self.whole_input)
+        if self.cfg.PIPELINE.DATA.TILE:
+            truth = replace(truth, source=self.source(index))
+        return image, targets.astype(np.float32), truth
 
-        if not self.train:
-            resized, truth = self.load_resized(index), self.truth(index)
-            placement = self.preprocess.placement(resized.shape)
-            targets = self.warp_targets(self.load_targets(index, resized.shape), placement, self.whole_input)
-            if self.cfg.PIPELINE.DATA.TILE:
-                truth = replace(truth, source=self.source(index))
-            return self.to_input(resized), torch.from_numpy(targets).float(), truth
-        augment, canvas, visible_targets = self.augment_settings, self.new_canvas(), []
+    def train_sample(self, index: int, canvas: Canvas) -> np.ndarray:
+        augment, visible_targets = self.augment_settings, []
         for tile, (image, targets) in self._fill_mosaic(index):
             warp = random_view(image.shape, tile.size, augment)
             if "ROTATE" in self.augment_keys and augment.ROTATE and chance(ROTATED_SHARE):
@@ -137,7 +130,7 @@ class DetectionDataset(ImageDataset):
             canvas.paste(tile, image, warp)
             targets = self.warp_targets(targets, warp, tile)
             visible_targets.append(targets[(targets[:, 3:5] - targets[:, 1:3] >= 1).all(1)])
-        return canvas.to_tensor(augment), torch.from_numpy(np.concatenate(visible_targets)).float()
+        return np.concatenate(visible_targets).astype(np.float32)
 
     def _fill_mosaic(self, index: int) -> Iterator[tuple[Tile, tuple[np.ndarray | DeviceImage, np.ndarray]]]:
         """Yield each tile of a training sample, with the image and the targets to fill it from."""
@@ -186,20 +179,14 @@ class DetectionDataset(ImageDataset):
         augment = super().augment_settings
         return augment if self.can_flip else EasyDict({**augment, "FLIP": 0.0, "FLIP_VERTICAL": 0.0})
 
-    def stack_targets(self, targets: list[torch.Tensor]) -> torch.Tensor:
-        from torch.nn.utils.rnn import pad_sequence
+    def upload_obstacle(self) -> str:
+        return "they are tiled" if self.is_tiled else super().upload_obstacle()
 
-        return pad_sequence(targets, batch_first=True, padding_value=PADDING_ID)
-
-    def on_device(self, device: torch.device, room: float) -> tuple[Self, FinishBatch]:
-        return self.augment_on_device(device, room, "they are tiled" if self.is_tiled else "", PADDING_ID)
-
-    def shown(self, index: int) -> Preview:
-        image, targets = self[index][:2]
-        objects = targets[targets[:, 0] >= 0].numpy()
-        answer = {"labels": [self.classes[int(label)] for label in objects[:, 0]], "boxes": objects[:, 1:5]}
-        return self.preprocess.denormalize(image), {**answer, **self.extra_fields(objects[:, 5:])}
+    def target_to_answer(self, target: np.ndarray) -> dict[str, object]:
+        objects = target[target[:, 0] >= 0]
+        labels = [self.classes[int(class_id)] for class_id in objects[:, 0]]
+        return {"labels": labels, "boxes": objects[:, 1:5], **self.extra_fields(objects[:, 5:])}
 
     def extra_fields(self, columns: np.ndarray) -> dict[str, object]:
-        """Return the columns that follow the box as fields of an answer, for `shown`."""
+        """Return the columns that follow the box as fields of an answer."""
         return {}

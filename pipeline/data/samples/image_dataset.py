@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from functools import cached_property, partial
 from itertools import compress
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar, TypeVar
+from typing import TYPE_CHECKING, ClassVar
 
 import cv2
 import numpy as np
@@ -26,7 +26,7 @@ from pipeline.data.folder.tree import Tree
 from pipeline.data.formats.entry import Entry
 from pipeline.data.samples.augment import chance
 from pipeline.data.samples.cache import ImageCache
-from pipeline.data.samples.canvas import Canvas, DeviceImage, WarpRecorder
+from pipeline.data.samples.canvas import Canvas, DeviceImage, PixelCanvas, WarpRecorder
 from pipeline.data.samples.checks import check_class_coverage, check_class_names, check_duplicates, check_learnable
 from pipeline.data.samples.pseudo_labelled import PhotoPool
 from pipeline.errors import DataError, MissingSplitError, Problem, UsageError
@@ -39,15 +39,13 @@ if TYPE_CHECKING:
     import torch
     from torch import Tensor
 
-Target = TypeVar("Target")
-Sample = tuple["Tensor", Target] | tuple["Tensor", Target, Truth]  # with the truth outside training
+Sample = tuple["Tensor", "Tensor | int", Unpack[tuple[Truth, ...]]]  # with the truth outside training
 Batch = tuple["Tensor", "Tensor", Unpack[tuple[list[Truth], ...]]]
 FinishBatch = Callable[[Sequence["Tensor"]], tuple["Tensor", "Tensor"]]
-Preview = tuple[np.ndarray, dict[str, object]]  # RGB pixels, and the targets in the form of an answer
 
 
 class ImageDataset:
-    """A subclass yields entries from `read`, and makes a sample from each in `__getitem__`.
+    """A subclass implements `read`, `eval_sample`, `train_sample` and `target_to_answer`.
 
     An `index` argument counts the samples of the selected split. An `image_index` counts the images of all splits.
     """
@@ -56,6 +54,7 @@ class ImageDataset:
     INPUT_SIZE: ClassVar[Size]
     CHANNELS: ClassVar[int] = 3  # of a resized image
     IS_SINGLE_LABEL: ClassVar[bool] = False  # whether each image has one class, by which splits are stratified
+    PADDING_ID: ClassVar[int | None] = None  # what fills targets of different lengths to one
     TRAINS_ON_ALL_CLASSES: ClassVar[bool] = True
     task: ClassVar[str]  # a key of TASKS
     augment_keys: ClassVar[tuple[str, ...]] = ("FLIP", "FLIP_VERTICAL", "COLOR", "SHIFT", "BLUR", "JPEG", "CALM_FINISH")
@@ -278,22 +277,42 @@ class ImageDataset:
         self.image_cache = ImageCache(sizes, len(self.index.files), self.CHANNELS, data.CACHE_MB, data.NUM_WORKERS > 0)
         self.cached_indices = np.array(indices) if 0 < len(indices) < len(self) else None
 
-    def to_input(self, resized: np.ndarray) -> Tensor:
-        """Return a resized image as the network's input, with no augmentation."""
-        return self.preprocess.normalize(self.preprocess.place(resized))
+    # Samples.
 
-    def collate_fn(self, samples: Sequence[Sample[Tensor | int]]) -> Batch:
+    def eval_sample(self, index: int) -> tuple[np.ndarray, np.ndarray | int, Truth]:
+        """Return a sample's resized image, its target and its truth."""
+        raise NotImplementedError
+
+    def train_sample(self, index: int, canvas: Canvas) -> np.ndarray | int:
+        """Paste a sample's randomly warped images onto the canvas, and return its target."""
+        raise NotImplementedError
+
+    def target_to_answer(self, target: np.ndarray) -> dict[str, object]:
+        """Return a target in the form of an answer, to draw it."""
+        raise NotImplementedError
+
+    def __getitem__(self, index: int) -> Sample:
+        if not self.train:
+            resized, target, truth = self.eval_sample(index)
+            return self.preprocess.normalize(self.preprocess.place(resized)), _to_tensor(target), truth
+        canvas = WarpRecorder() if self.device_images else PixelCanvas(self.preprocess, self.normalises)
+        target = self.train_sample(index, canvas)
+        return canvas.to_tensor(self.augment_settings), _to_tensor(target)
+
+    def shown(self, index: int) -> tuple[np.ndarray, dict[str, object]]:
+        image, target, *_ = self[index]
+        return self.preprocess.denormalize(image), self.target_to_answer(np.asarray(target))
+
+    def collate_fn(self, samples: Sequence[Sample]) -> Batch:
         import torch
+        from torch.nn.utils.rnn import pad_sequence
 
         images, targets, *truths = map(list, zip(*samples, strict=True))
         # The pixels are in channels-last order already, and stay so.
         inputs = torch.stack([image.permute(1, 2, 0) for image in images]).permute(0, 3, 1, 2)
-        return inputs, self.stack_targets(targets) if torch.is_tensor(targets[0]) else torch.tensor(targets), *truths
-
-    def stack_targets(self, targets: list[Tensor]) -> Tensor:
-        import torch
-
-        return torch.stack(targets)
+        if self.PADDING_ID is not None:
+            return inputs, pad_sequence(targets, batch_first=True, padding_value=self.PADDING_ID), *truths
+        return inputs, torch.stack(targets) if torch.is_tensor(targets[0]) else torch.tensor(targets), *truths
 
     # Augmentation.
 
@@ -332,26 +351,21 @@ class ImageDataset:
         for tile in others:
             yield tile, self.any_index()
 
-    def new_canvas(self) -> Canvas | WarpRecorder:
-        return WarpRecorder() if self.device_images else Canvas(self.preprocess, self.normalises)
-
     def load_for_canvas(self, index: int) -> np.ndarray | DeviceImage:
         """Return a sample's resized image, or what stands for it if the images lie on the device."""
         return self.device_images[self.image_indices[index]] if self.device_images else self.load_resized(index)
 
-    def augment_on_device(
-        self, device: torch.device, room: float, obstacle: str = "", padding_label: int | None = None
-    ) -> tuple[Self, FinishBatch]:
-        """Serve `on_device`: upload the images or, if there is an obstacle, let the workers send 8-bit pixels.
+    def upload_obstacle(self) -> str:
+        """Return why the device can't make this dataset's samples, or ''."""
+        return "AUGMENT.BLUR or JPEG is on" if self.augment_settings.BLUR or self.augment_settings.JPEG else ""
 
-        Each class that makes samples has its own `on_device`, since the trainer trusts none that is inherited.
-        """
+    def on_device(self, device: torch.device, room: float) -> tuple[Self, FinishBatch]:
+        """Upload the images or, if that can't be, let the workers send 8-bit pixels for the device to normalise."""
         from pipeline.data.samples.device_augment import DeviceAugmenter, upload_images
 
         sizes = self._resized_sizes(self.image_indices)
         needed = self.CHANNELS * sum(height * width for height, width in sizes.values())
-        if not obstacle and (self.augment_settings.BLUR or self.augment_settings.JPEG):
-            obstacle = "AUGMENT.BLUR or JPEG is on"
+        obstacle = self.upload_obstacle()
         if not obstacle and needed > room:
             obstacle = f"their {needed >> 20} MB are more than the {int(room) >> 20} allowed"
         dataset, pixels = copy.copy(self), None
@@ -362,7 +376,13 @@ class ImageDataset:
         else:
             pixels, dataset.device_images = upload_images(sizes, self.CHANNELS, self.read_resized, device)
             dataset.image_cache = None
-        return dataset, DeviceAugmenter(self.preprocess, device, pixels, padding_label)
+        return dataset, DeviceAugmenter(self.preprocess, device, pixels, self.PADDING_ID)
+
+
+def _to_tensor(target: np.ndarray | int) -> Tensor | int:
+    import torch
+
+    return torch.from_numpy(target) if isinstance(target, np.ndarray) else target
 
 
 def _has_faults(tree: Tree) -> bool:

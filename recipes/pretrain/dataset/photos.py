@@ -10,7 +10,7 @@ from easydict import EasyDict
 from torch.nn.utils.rnn import pad_sequence
 
 from pipeline import Preprocess, read_image
-from pipeline.data.samples.detection import IGNORED_ID, MIN_VISIBLE, PADDING_ID
+from pipeline.data.samples.detection import IGNORED_ID, MIN_VISIBLE
 from pipeline.dataset.boxes import BoxDataset
 from pipeline.geometry import Tile, mosaic_tiles, random_view
 
@@ -74,7 +74,8 @@ class Photos:
     def collate_fn(samples: Sequence[Sample]) -> Sample:
         images, targets, is_labelled = zip(*samples, strict=True)
         batch = torch.stack([image.permute(1, 2, 0) for image in images]).permute(0, 3, 1, 2)
-        return batch, pad_sequence(list(targets), batch_first=True, padding_value=PADDING_ID), torch.stack(is_labelled)
+        padded = pad_sequence(list(targets), batch_first=True, padding_value=BoxDataset.PADDING_ID)
+        return batch, padded, torch.stack(is_labelled)
 
 
 def jitter_colours(image: np.ndarray, strength: float) -> np.ndarray:
