@@ -1,7 +1,7 @@
 """The task of an ONNX model that comes with no config and no class names: a bundle that gives its outputs raw."""
 
+from argparse import Namespace
 from pathlib import Path
-from typing import Any
 
 from pipeline.base import Pipeline
 from pipeline.errors import UsageError
@@ -12,7 +12,7 @@ from pipeline.results.names import DEPLOY
 
 
 class RawOnnx(Pipeline):
-    def __init__(self, args: Any) -> None:
+    def __init__(self, args: Namespace) -> None:
         if args.mode != "deploy":
             raise UsageError(f"{args.weights} doesn't say what its outputs mean; give --data, or its task's --cfg")
         self.onnx_file = args.weights

@@ -4,7 +4,6 @@ import json
 import shlex
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from pipeline.config.choices import target_names
 from pipeline.errors import UsageError
@@ -19,6 +18,7 @@ from pipeline.exporting.targets import TARGETS
 from pipeline.log import log, log_table
 from pipeline.results.files import as_json
 from pipeline.results.names import PROOF
+from pipeline.runtime.types import ManifestStages
 
 
 def checked_targets(setting: object, converter: str = "") -> list[str]:
@@ -128,7 +128,7 @@ def _describe_changes(destination: Destination, manifest_file: Path, proof: Proo
     return "\n  ".join(["this replaced a bundle that differs:", *lines])
 
 
-def _summarise(manifest: Sequence[dict[str, Any]], proof: Proof) -> dict[str, object]:
+def _summarise(manifest: ManifestStages, proof: Proof) -> dict[str, object]:
     network, post = manifest
     decoding = {key: value for key, value in post.items() if key not in ("outputs", "strides")}
     return {"precision": network["precision"], "weights": proof.get("weights", ""), **network["inputs"][0], **decoding}

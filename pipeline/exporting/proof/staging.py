@@ -3,7 +3,6 @@
 import hashlib
 import json
 from pathlib import Path
-from typing import Any
 
 from pipeline.exporting.proof.job import Job
 from pipeline.exporting.proof.process import BundleProcess
@@ -11,7 +10,7 @@ from pipeline.exporting.proof.target import ConvertedModel, Target
 from pipeline.exporting.proof.vectors import float_bytes, make_cases, serialise_vectors
 from pipeline.runtime.manifest import FORMAT_VERSION
 from pipeline.runtime.model import kind_of
-from pipeline.runtime.types import OutputSpec
+from pipeline.runtime.types import FileEntry, ManifestStages, NetworkStage, OutputSpec
 from pipeline.types import Arrays, ImageSpec, PostProcess
 
 SELF_TEST, VECTORS, DECODER = "self_test.f32", "self_test.vectors", "decoder.py"
@@ -36,7 +35,7 @@ class StagedBundle:
         outputs = enumerate(zip(job.reference.output_names, job.reference.run(sample), strict=True))
         specs = [OutputSpec(name=name, blob=f"out{n}", dims=list(output.shape)) for n, (name, output) in outputs]
         self.post: PostProcess = {"type": "plugin", "name": "PostProcess", **job.post, "outputs": specs}
-        self.files: dict[str, dict[str, Any]] = {}  # the manifest's entry for each, by its role
+        self.files: dict[str, FileEntry] = {}  # by role
         folder.mkdir()
         target.add_runner(self.kind.name, folder)
         if job.decoder_file:
@@ -64,9 +63,8 @@ class StagedBundle:
         self.target.add_ports(self.manifest(model), self.folder)
         return bool(cases)
 
-    def manifest(self, model: ConvertedModel) -> list[Any]:
-        """Return the manifest's JSON: the network's stage, and then the decoding's."""
-        network = {
+    def manifest(self, model: ConvertedModel) -> ManifestStages:
+        network: NetworkStage = {
             "type": "operator",
             "name": "BackBone",
             "inputs": [self._input_spec(index, list(array.shape)) for index, array in enumerate(self.sample)],
@@ -74,11 +72,11 @@ class StagedBundle:
             "format_version": FORMAT_VERSION,
             "runtime": self.target.backend.name,
             "precision": model.precision,
-            "options": model.options,
+            "options": dict(model.options),
             "files": self.files,
             "self_test_limits": SELF_TEST_LIMITS[model.precision],
         }
-        return [network, self.post]
+        return network, self.post
 
     def _write_manifest(self, model: ConvertedModel) -> None:
         (self.folder / f"{self.job.name}.json").write_text(json.dumps(self.manifest(model), indent=1) + "\n")

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from pipeline.errors import UsageError
 from pipeline.exporting.proof.infer_file import INFER, joined_runtime
@@ -13,6 +13,7 @@ from pipeline.exporting.proof.job import Job, Refusal
 from pipeline.exporting.proof.process import BundleProcess
 from pipeline.log import quiet
 from pipeline.runtime.backends.backend import Backend
+from pipeline.runtime.types import ManifestStages
 from pipeline.types import Arrays
 
 
@@ -116,7 +117,7 @@ class Target:
         """Start the code of the bundle in that folder, in another process."""
         return BundleProcess(folder, self.backend.name)
 
-    def add_ports(self, manifest: list[Any], folder: Path) -> None:
+    def add_ports(self, manifest: ManifestStages, folder: Path) -> None:
         """Write what else a finished bundle holds, such as its code in other languages."""
 
     def replay_ports(self, folder: Path) -> dict[str, str]:

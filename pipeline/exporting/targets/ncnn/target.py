@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 from pipeline.exporting.proof.job import Job, Refusal
 from pipeline.exporting.proof.process import BundleProcess
@@ -14,6 +13,7 @@ from pipeline.exporting.targets.ncnn.fp16_overflow import overflow_warnings
 from pipeline.exporting.targets.ncnn.int8_calibration import NcnnQuantiser
 from pipeline.exporting.targets.ncnn.rewrite import rewrite_patterns
 from pipeline.runtime.backends.ncnn import NcnnBackend
+from pipeline.runtime.types import ManifestStages
 from pipeline.types import Arrays
 
 
@@ -71,7 +71,7 @@ class NcnnTarget(Target):
             layers = model_files.read_layers(model)
         return overflow_warnings(layers, process, samples)
 
-    def add_ports(self, manifest: list[Any], folder: Path) -> None:
+    def add_ports(self, manifest: ManifestStages, folder: Path) -> None:
         cpp.write_cpp(manifest, folder)
 
     def replay_ports(self, folder: Path) -> dict[str, str]:

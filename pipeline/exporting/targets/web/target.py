@@ -2,7 +2,6 @@
 
 import shutil
 from pathlib import Path
-from typing import Any
 
 from pipeline.exporting.proof.process import BundleProcess
 from pipeline.exporting.targets.onnxruntime.target import OnnxRuntimeTarget
@@ -11,6 +10,7 @@ from pipeline.exporting.targets.web.process import WebBundleProcess
 from pipeline.exporting.targets.web.runtime import CHECKSUMS, require_node, runtime_folder
 from pipeline.runtime.backends.web import WebBackend
 from pipeline.runtime.manifest import Manifest
+from pipeline.runtime.types import ManifestStages
 
 PAGE = "index.html"
 
@@ -38,7 +38,7 @@ class WebTarget(OnnxRuntimeTarget):
     def start(self, folder: Path) -> BundleProcess:
         return WebBundleProcess(Manifest(folder / f"{self.job.name}.json"))
 
-    def add_ports(self, manifest: list[Any], folder: Path) -> None:
+    def add_ports(self, manifest: ManifestStages, folder: Path) -> None:
         shutil.copyfile(SOURCES / PAGE, folder / PAGE)
 
     def replay_ports(self, folder: Path) -> dict[str, str]:
