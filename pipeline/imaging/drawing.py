@@ -81,7 +81,8 @@ class Picture:
         self.pen.text(origin, text, fill="black" if np.dot(colour, LUMINANCE) > 90 else "white", font=font)
 
 
-Painter = Callable[[Picture, Mapping[str, Any], Truth | None], None]  # draws one kind of answer, and of truth
+# Draws a task's answer, and its truth. Each painter declares the fields that it reads, which may go beyond Answer's.
+Painter = Callable[[Picture, Any, Truth | None], None]
 
 
 def captions(answer: Mapping[str, Any]) -> list[str]:

@@ -173,5 +173,5 @@ def test_with_a_cache_of_its_own_part_a_process_keeps_to_it():
     for rank in range(2):
         plan = Plan(23, pipe, World(rank, 2))
         seen.append(sorted(index for step in plan.steps(Position()) for each in step.batches for index in each.indices))
-        assert set(seen[-1]) == set(plan.part(rank))
+        assert set(seen[-1]) == set(plan.shard(rank))
     assert sorted(seen[0] + seen[1]) == sorted([*range(23)] * 2)
