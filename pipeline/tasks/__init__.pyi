@@ -7,3 +7,15 @@ from .masks.task import Segmentation as Segmentation
 from .rotated.task import RotatedBoxes as RotatedBoxes
 from .tags.task import Tags as Tags
 from .zero_shot.task import ZeroShot as ZeroShot
+
+__all__ = [
+    "Anomaly",
+    "Classification",
+    "Detection",
+    "Instances",
+    "Keypoints",
+    "RotatedBoxes",
+    "Segmentation",
+    "Tags",
+    "ZeroShot",
+]

@@ -8,10 +8,10 @@ import numpy as np
 from easydict import EasyDict
 from typing_extensions import Self
 
-from pipeline.imaging.drawing import Painter, annotate
+from pipeline.imaging.drawing import Picture, annotate
 from pipeline.runtime.image import Frame
 from pipeline.runtime.model import decode
-from pipeline.types import Answer, Arrays, Metrics, PostProcess, Prediction, Row, Save
+from pipeline.types import Answer, Arrays, Metrics, PostProcess, Prediction, Row, Save, Truth
 
 Shapes = Sequence[Sequence[int]]  # of one sample's outputs
 
@@ -32,9 +32,12 @@ class Decoder:
 
     classes: Sequence[str]
     score_threshold: float  # only of a decoder of boxes
-    paint: ClassVar[Painter]  # from the task's drawing.py
     drawn_fields: ClassVar[Sequence[str]] = ("labels", "scores")  # what `paint` needs of an answer
     rows_hold_answers = True  # if not, a test runs the model again for what it writes and draws
+
+    @staticmethod
+    def paint(picture: Picture, answer: Answer, truth: Truth | None) -> None:
+        """Draw an answer, and any ground truth, on a picture. Each task's is in its drawing.py."""
 
     def entry(self, shapes: Shapes, input_size: Sequence[int]) -> PostProcess:
         """Return the manifest's fields for decoding outputs of those shapes, or refuse shapes that don't fit."""
@@ -100,7 +103,7 @@ class Decoder:
             RGB pixels of the same size, or None if the answer has nothing to draw.
         """
         can_draw = all(name in answer for name in self.drawn_fields)
-        return annotate(type(self).paint, image, answer, self.classes) if can_draw else None
+        return annotate(self.paint, image, answer, self.classes) if can_draw else None
 
     def write(self, answer: Answer, photo: PredictedImage, save: Save) -> dict[str, Any]:
         """Save the parts of an answer that don't belong in JSON, such as a mask.

@@ -1,6 +1,6 @@
 """Instance masks on a picture, and as the shapes of a labelling tool."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import hotcoco
@@ -17,7 +17,7 @@ from pipeline.types import Answer, Truth
 MASK_OPACITY = 128  # of 255
 
 
-def paint_instances(picture: Picture, answer: Mapping[str, Any], truth: Truth | None) -> None:
+def paint_instances(picture: Picture, answer: Answer, truth: Truth | None) -> None:
     """Tint each mask with a colour of its own, and outline the true masks in white.
 
     A training sample has no masks, but `inside`: the points of each object that it teaches.
@@ -25,7 +25,8 @@ def paint_instances(picture: Picture, answer: Mapping[str, Any], truth: Truth | 
     for index, mask in reversed(list(enumerate(answer.get("masks", ())))):
         patch, corner = _crop_mask(mask, picture.scale)
         picture.image.paste(hue(index), corner, patch.point(lambda level: level * MASK_OPACITY // 255))
-    for index, points in enumerate(answer.get("inside", ())):
+    taught_points: Any = answer.get("inside", ())
+    for index, points in enumerate(taught_points):
         for point in points * picture.scale:
             picture.pen.circle(point.tolist(), 1.2, fill=hue(index))
     if truth:

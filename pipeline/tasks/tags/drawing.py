@@ -1,18 +1,19 @@
 """Tags on a picture, and as the tags of a labelling tool."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
+from typing import cast
 
 from pipeline.data.formats.shapes import TAG, Shape
 from pipeline.imaging.drawing import OUTCOME_COLOURS, Picture, captions
 from pipeline.types import Answer, Truth
 
 
-def paint_tags(picture: Picture, answer: Mapping[str, Any], truth: Truth | None) -> None:
+def paint_tags(picture: Picture, answer: Answer, truth: Truth | None) -> None:
     """Write the tags in the corner, one below the other, and then those that were missed."""
     missed = []
     if truth:
-        answer = {**answer, "outcomes": ["right" if tag in truth.labels else "false" for tag in answer["labels"]]}
+        outcomes = ["right" if tag in truth.labels else "false" for tag in answer["labels"]]
+        answer = cast(Answer, {**answer, "outcomes": outcomes})
         missed = [tag for tag in truth.labels if tag in picture.classes and tag not in answer["labels"]]
     lines = list(zip(captions(answer), picture.colours(answer), strict=True))
     lines += [(f"missed {tag}", OUTCOME_COLOURS["missed"]) for tag in missed]
