@@ -28,8 +28,9 @@ def test_a_full_disk_is_named_and_the_model_is_not_blamed(tmp_path, monkeypatch,
     assert not (tmp_path / "out_failed").exists()
 
 
-def test_destinations_and_tables_import_no_converter():
-    code = "import sys, pipeline.exporting.destinations, pipeline.exporting.table; print(*sys.modules)"
+@pytest.mark.parametrize("module", ["pipeline.exporting.destinations", "pipeline.exporting.table"])
+def test_destinations_and_tables_import_no_converter(module):
+    code = f"import sys, {module}; print(*sys.modules)"
     modules = set(python("-c", code, check=0, fresh=True).stdout.split())
-    assert "pipeline.exporting.table" in modules
+    assert module in modules
     assert not modules & {"torch", "onnx", "onnxscript", "onnxruntime", "ncnn", "pipeline.exporting.targets"}
