@@ -15,7 +15,7 @@ import torch
 
 from pipeline.data.protocol import LabelledDataset
 from pipeline.engine.evaluate import rank_batches
-from pipeline.engine.fingerprint import Fingerprint as Fingerprint
+from pipeline.engine.fingerprint import Fingerprint
 from pipeline.log import log
 from pipeline.run.run import Run
 from pipeline.types import Prediction, Truth

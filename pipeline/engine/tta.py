@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import islice
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
@@ -67,7 +67,7 @@ class Viewer:
         inputs = torch.stack([preprocess(photo) for photo in photos])
         outputs = each_sample(forward(self.task.model, (inputs, None), self.task.device))
         frames = (preprocess.frame(photo.shape) for photo in photos)
-        return [cast(Answer, self.decoder.decode(*pair)) for pair in zip(outputs, frames, strict=True)]
+        return list(map(self.decoder.decode, outputs, frames))
 
 
 def choose_zooms(gts: Iterable[Truth], preprocess: Preprocess) -> tuple[float, float]:
