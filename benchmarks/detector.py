@@ -16,7 +16,7 @@ from runners import latencies
 
 from pipeline import Prediction, read_image
 from pipeline.dataset.boxes import BoxDataset
-from pipeline.tasks.boxes.coco import coco_metrics
+from pipeline.tasks.boxes.metrics import coco_metrics
 
 PEERS = ("yolo11n", "yolo26n")
 

@@ -10,7 +10,7 @@ from transformers import AutoImageProcessor, AutoModelForObjectDetection
 from pipeline import Prediction, read_image
 from pipeline.dataset.boxes import BoxDataset
 from pipeline.tasks import Detection
-from pipeline.tasks.boxes.coco import coco_metrics
+from pipeline.tasks.boxes.metrics import coco_metrics
 
 MODEL, ITS_CLASS = "facebook/detr-resnet-50", "boat"
 

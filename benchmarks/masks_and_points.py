@@ -18,7 +18,7 @@ from runners import latencies
 from pipeline import Prediction, read_image
 from pipeline.dataset.keypoints import KeypointDataset
 from pipeline.dataset.masks import MaskDataset
-from pipeline.tasks.boxes.coco import coco_metrics
+from pipeline.tasks.boxes.metrics import coco_metrics
 from pipeline.tasks.keypoints.metrics import keypoint_metrics
 
 # The config, the dataset, the metrics, the peer, and our epochs from each start.

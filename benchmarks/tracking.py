@@ -13,7 +13,7 @@ import numpy as np
 from common import HERE, peer_python, print_table
 
 from pipeline.deploy.infer import Model
-from pipeline.tasks.boxes.mot import sequences, track_metrics
+from pipeline.tasks.boxes.mot import find_sequences, track_metrics
 
 PEERS = ["trackers==2.6.1", "supervision==0.34.1"]
 TRACKERS = ("edgepipe", "ByteTrack", "OC-SORT")
@@ -22,7 +22,7 @@ TRACKERS = ("edgepipe", "ByteTrack", "OC-SORT")
 def compare(data: Path, step: int, out: Path) -> None:
     command = [peer_python("peer-trackers", PEERS), HERE / "peer_trackers.py", data, out, str(step)]
     found = json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
-    truths = sequences(out / "truth")
+    truths = find_sequences(out / "truth")
     halves = [dict(list(truths.items())[start::2]) for start in (0, 1)]
     rows = []
     for name in TRACKERS:

@@ -8,12 +8,12 @@ import cv2
 import numpy as np
 
 from pipeline import Truth, UsageError
-from pipeline.data.folder.good_parts import FAULTY, GOOD, in_folder_named
+from pipeline.data.folder.anomaly_folders import DEFECT_FOLDER, GOOD_FOLDER, is_in_folder
+from pipeline.data.folder.file_tree import FileTree
 from pipeline.data.folder.names import folder_of, stem
-from pipeline.data.folder.tree import Tree
-from pipeline.data.formats.entry import Entry
+from pipeline.data.formats.entry import ImageEntry
 from pipeline.data.samples.image_dataset import ImageDataset, Sample
-from pipeline.imaging.images import image_size
+from pipeline.imaging.images import read_image_size
 
 CLASSES = GOOD_CLASS, DEFECT_CLASS = "good", "defect"
 MIN_TRAIN_PHOTOS = 4
@@ -28,12 +28,12 @@ class PartDataset(ImageDataset):
     task = "classes"  # a sample is drawn with its label, since it has no heat map
     augment_keys = ()
 
-    def read(self, tree: Tree) -> Iterable[Entry]:
+    def read(self, tree: FileTree) -> Iterable[ImageEntry]:
         self.require_folder()
-        tree.legend.declare(CLASSES)
+        tree.metadata.add_classes(CLASSES)
         photos = tree.photos()
         _require_one_category(tree, photos)
-        has_good_folder = any(in_folder_named(file, GOOD) for file in photos)
+        has_good_folder = any(is_in_folder(file, GOOD_FOLDER) for file in photos)
         entries = [_make_entry(tree, file, has_good_folder) for file in photos]
         _attach_masks(tree, entries, self.cfg.PIPELINE.DATA.MAX_MEGAPIXELS)
         good = [entry for entry in entries if entry.labels[0] == GOOD_CLASS]
@@ -71,7 +71,7 @@ class PartDataset(ImageDataset):
         return {"labels": [CLASSES[int(target)]]}
 
 
-def _require_one_category(tree: Tree, photos: list[str]) -> None:
+def _require_one_category(tree: FileTree, photos: list[str]) -> None:
     categories = sorted({file.partition("/train/")[0] for file in photos if "/train/" in file})
     if len(categories) > 1:
         raise UsageError(f"{tree.root} holds several kinds of part; give --data one of {', '.join(categories[:20])}")
@@ -79,28 +79,28 @@ def _require_one_category(tree: Tree, photos: list[str]) -> None:
         raise UsageError(f"{tree.root} holds no photos")
 
 
-def _make_entry(tree: Tree, file: str, has_good_folder: bool) -> Entry:
-    splits = tree.split_of(file) or ("train",)
+def _make_entry(tree: FileTree, file: str, has_good_folder: bool) -> ImageEntry:
+    splits = tree.split_from_folder(file) or ("train",)
     # Where some folder is named for good parts, the others hold defects, but for photos right in the root or train/.
-    is_loose = not folder_of(file) or tree.split_of(f"{folder_of(file).rpartition('/')[2]}/") == ("train",)
-    looks_faulty = in_folder_named(file, FAULTY) or (has_good_folder and not is_loose)
-    if looks_faulty and not in_folder_named(file, GOOD):
-        return Entry(file, file, ("test",) if splits == ("train",) else splits, [DEFECT_CLASS])
-    return Entry(file, file, splits, [GOOD_CLASS])
+    is_loose = not folder_of(file) or tree.split_from_folder(f"{folder_of(file).rpartition('/')[2]}/") == ("train",)
+    looks_faulty = is_in_folder(file, DEFECT_FOLDER) or (has_good_folder and not is_loose)
+    if looks_faulty and not is_in_folder(file, GOOD_FOLDER):
+        return ImageEntry(file, file, ("test",) if splits == ("train",) else splits, [DEFECT_CLASS])
+    return ImageEntry(file, file, splits, [GOOD_CLASS])
 
 
-def _attach_masks(tree: Tree, entries: list[Entry], max_megapixels: float) -> None:
+def _attach_masks(tree: FileTree, entries: list[ImageEntry], max_megapixels: float) -> None:
     """Give each mask to the faulty photo of its stem and, where several have that, of its folder's name."""
     faulty_by_stem = defaultdict(list)
     for entry in entries:
         if entry.labels[0] == DEFECT_CLASS:
             faulty_by_stem[stem(entry.image)].append(entry)
     for mask, photo_stem in tree.masks.items():
-        owners = [] if in_folder_named(mask, GOOD) else faulty_by_stem[photo_stem]
+        owners = [] if is_in_folder(mask, GOOD_FOLDER) else faulty_by_stem[photo_stem]
         if len(owners) > 1:
             owners = [entry for entry in owners if entry.image.split("/")[-2] in mask.split("/")]
         if owners:
             try:
-                owners[0].size, owners[0].mask = image_size(tree.path(mask), max_megapixels), mask
+                owners[0].size, owners[0].mask = read_image_size(tree.path(mask), max_megapixels), mask
             except ValueError as error:
                 tree.report(mask, None, str(error))

@@ -6,9 +6,9 @@ import cv2
 import numpy as np
 from easydict import EasyDict
 
+from pipeline.data.folder.file_tree import FileTree
 from pipeline.data.folder.stores import ArrayStore
-from pipeline.data.folder.tree import Tree
-from pipeline.data.formats.entry import Entry
+from pipeline.data.formats.entry import ImageEntry
 from pipeline.data.formats.shapes import BOX, Shape
 from pipeline.data.samples.detection import DetectionDataset
 from pipeline.data.samples.targets import to_boxes
@@ -24,7 +24,7 @@ class DigitScenes(DetectionDataset):
     def scan(self, root: str, cfg: EasyDict, depth: str) -> None:
         super().scan(__file__, cfg, depth)  # there is no folder to read
 
-    def read(self, tree: Tree) -> Iterable[Entry]:
+    def read(self, tree: FileTree) -> Iterable[ImageEntry]:
         from sklearn.datasets import load_digits
 
         digits, rng = load_digits(), np.random.default_rng(0)
@@ -33,12 +33,14 @@ class DigitScenes(DetectionDataset):
         for split, (start, end, count) in SPLITS.items():
             rows = order[round(start * len(order)) : round(end * len(order))]
             images, labels = digits.images[rows], digits.target[rows]
-            entries += [Entry(f"{split}/{number}", "", [split]) for number in range(count)]
+            entries += [ImageEntry(f"{split}/{number}", "", [split]) for number in range(count)]
             scenes[split] = np.stack([self._compose(entry, images, labels, rng) for entry in entries[-count:]])
         self.store = ArrayStore(self.root, scenes)
         return to_boxes(entries, tree)
 
-    def _compose(self, entry: Entry, images: np.ndarray, labels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    def _compose(
+        self, entry: ImageEntry, images: np.ndarray, labels: np.ndarray, rng: np.random.Generator
+    ) -> np.ndarray:
         """Return a scene of some of those digits, and add their boxes to the entry."""
         height, width = self.INPUT_SIZE
         paper = rng.uniform(150, 255, (3, 4, 3)).astype(np.float32)

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable
 
-from pipeline.data.folder.tree import Tree
-from pipeline.data.formats.entry import Entry
+from pipeline.data.folder.file_tree import FileTree
+from pipeline.data.formats.entry import ImageEntry
 from pipeline.data.samples.class_labels import read_class_labels
 from pipeline.data.samples.classification import ClassificationDataset
 
 
 class ImageFolderDataset(ClassificationDataset):
-    def read(self, tree: Tree) -> Iterable[Entry]:
+    def read(self, tree: FileTree) -> Iterable[ImageEntry]:
         self.store, entries = read_class_labels(self.root, tree)
         return entries

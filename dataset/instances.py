@@ -9,8 +9,8 @@ from dataclasses import replace
 import numpy as np
 
 from pipeline import Truth
-from pipeline.data.folder.tree import Tree
-from pipeline.data.formats.entry import Entry
+from pipeline.data.folder.file_tree import FileTree
+from pipeline.data.formats.entry import ImageEntry
 from pipeline.data.formats.shapes import BOX
 from pipeline.data.samples.detection import IGNORED_ID
 from pipeline.data.samples.mask_crops import MaskCrops
@@ -27,7 +27,7 @@ MIN_VISIBLE = 0.2  # of its contour; an object that is cut to less is neither ob
 class InstanceDataset(OutlinedDataset):
     task = "instances"
 
-    def read(self, tree: Tree) -> Iterable[Entry]:
+    def read(self, tree: FileTree) -> Iterable[ImageEntry]:
         tree.needs_images = True  # for their sizes
         return _report_plain_boxes(super().read(tree), tree)
 
@@ -40,7 +40,7 @@ class InstanceDataset(OutlinedDataset):
         truth, image_index = super().truth(index), self.image_indices[index]
         if self.train:
             return truth
-        units = self.index.units[image_index]
+        units = self.index.pixels_per_unit[image_index]
         masks = [outline_to_rle(outline, units, truth.size) for outline in self.index.outlines_of(image_index)]
         return replace(truth, details=truth.details | {"masks": np.array(masks, str)})
 
@@ -77,9 +77,9 @@ class InstanceDataset(OutlinedDataset):
         return {"inside": [points[points[:, 2] > 0, :2] for points in columns.reshape(-1, 2 * POINTS, 3)]}
 
 
-def _report_plain_boxes(entries: Iterable[Entry], tree: Tree) -> Iterator[Entry]:
+def _report_plain_boxes(entries: Iterable[ImageEntry], tree: FileTree) -> Iterator[ImageEntry]:
     boxes = []
     for entry in entries:
         boxes += [entry.label_file for shape in entry.shapes if shape.kind == BOX and shape.group is None]
         yield entry
-    tree.count(boxes, "boxes have no outline, and are filled in as rectangles")
+    tree.warn_files(boxes, "boxes have no outline, and are filled in as rectangles")

@@ -5,11 +5,11 @@ from collections.abc import Collection, Iterable
 import numpy as np
 
 from pipeline import Truth, UsageError
-from pipeline.data.folder.tree import Tree
-from pipeline.data.formats.entry import Entry
-from pipeline.data.layout import read_for, refuse_another_layout
+from pipeline.data.folder.file_tree import FileTree
+from pipeline.data.formats.entry import ImageEntry
+from pipeline.data.layout import read_task_labels, refuse_another_layout
 from pipeline.data.samples.detection import DetectionDataset
-from pipeline.data.samples.flip_pairs import mirrored
+from pipeline.data.samples.flip_pairs import flip_keypoint_indices
 from pipeline.data.samples.keypoint_targets import to_keypoints
 from pipeline.geometry import Tile, Warp
 
@@ -19,18 +19,18 @@ OUTSIDE = -1  # the visibility of a labelled point that augmentation has moved o
 class KeypointDataset(DetectionDataset):
     task = "keypoints"
 
-    def read(self, tree: Tree) -> Iterable[Entry]:
+    def read(self, tree: FileTree) -> Iterable[ImageEntry]:
         self.require_folder()
-        tree.needs_points = True
-        entries = to_keypoints(read_for(tree, "keypoints"), tree, self.cfg.get("MODEL", {}).get("POINTS", ()))
-        names, flip_pairs = tree.legend.points, tree.legend.mirror
+        tree.needs_keypoints = True
+        entries = to_keypoints(read_task_labels(tree, "keypoints"), tree, self.cfg.get("MODEL", {}).get("POINTS", ()))
+        names, flip_pairs = tree.metadata.keypoint_names, tree.metadata.keypoint_flip_map
         if not names and not any(problem.fatal for problem in tree.problems):
             refuse_another_layout(tree, "keypoints")
             raise UsageError(f"{self.root} holds no keypoints")
         if flip_pairs.keys() == set(names):
             self.flip_indices = [names.index(flip_pairs[name]) for name in names]
         else:
-            self.flip_indices = mirrored(names)
+            self.flip_indices = flip_keypoint_indices(names)
         if not self.can_flip and (self.cfg.PIPELINE.AUGMENT.FLIP or self.cfg.PIPELINE.AUGMENT.FLIP_VERTICAL):
             message = "images are not flipped, since neither flip_idx nor names with left and right say how points swap"
             tree.report("", None, message, fatal=False)
@@ -50,7 +50,7 @@ class KeypointDataset(DetectionDataset):
         return [(keypoints * [*scale, 1]).reshape(len(keypoints), 3 * keypoints.shape[1])]
 
     def warp_targets(self, targets: np.ndarray, warp: Warp, tile: Tile) -> np.ndarray:
-        count = len(self.legend.points)
+        count = len(self.metadata.keypoint_names)
         keypoints = targets[:, 5:].reshape(-1, count, 3)
         if warp.scale.prod() < 0:
             keypoints = keypoints[:, self.flip_indices]

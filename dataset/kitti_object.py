@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
-from pipeline.data.folder.tree import Tree
-from pipeline.data.formats.entry import Entry
+from pipeline.data.folder.file_tree import FileTree
+from pipeline.data.formats.entry import ImageEntry
 from pipeline.data.formats.kitti import KITTI
 from pipeline.data.samples.detection import DetectionDataset
 
@@ -11,7 +11,7 @@ from pipeline.data.samples.detection import DetectionDataset
 class KittiObjectDataset(DetectionDataset):
     INPUT_SIZE = (192, 640)
 
-    def read(self, tree: Tree) -> Iterable[Entry]:
+    def read(self, tree: FileTree) -> Iterable[ImageEntry]:
         return self.read_boxes(tree, KITTI)
 
 

@@ -6,12 +6,12 @@ import cv2
 import numpy as np
 
 from pipeline import Truth, UsageError
-from pipeline.data.drafts import BACKGROUND
-from pipeline.data.folder.tree import Tree
+from pipeline.data.drafts import BACKGROUND_CLASS
+from pipeline.data.folder.file_tree import FileTree
 from pipeline.data.formats import mask_files, rle
-from pipeline.data.formats.entry import Entry
-from pipeline.data.formats.shapes import BACKGROUND_LABEL, IGNORE, IGNORED_LABEL
-from pipeline.data.layout import read_for
+from pipeline.data.formats.entry import ImageEntry
+from pipeline.data.formats.shapes import BACKGROUND_LABEL, IGNORE_INDEX, IGNORED_LABEL
+from pipeline.data.layout import read_task_labels
 from pipeline.data.samples.canvas import Canvas, split_mask
 from pipeline.data.samples.image_dataset import ImageDataset
 from pipeline.data.samples.outlines import polygons_to_mask
@@ -30,19 +30,19 @@ class MaskDataset(ImageDataset):
     ignored_labels = (IGNORED_LABEL,)
     augment_keys = (*ImageDataset.augment_keys, "SCALE", "MOSAIC")
 
-    def read(self, tree: Tree) -> Iterable[Entry]:
+    def read(self, tree: FileTree) -> Iterable[ImageEntry]:
         self.require_folder()
         tree.needs_images = True  # for their sizes
         tree.needs_outlines = True
         self.background = None
         if tree.masks:
-            self.palette, entries = mask_files.read(tree, self.cfg.PIPELINE.DATA.MAX_MEGAPIXELS)
-            self.class_of_value = {value: tree.renamed(name) for value, name in self.palette.names.items()}
+            self.palette, entries = mask_files.read_class_masks(tree, self.cfg.PIPELINE.DATA.MAX_MEGAPIXELS)
+            self.class_of_value = {value: tree.map_class(name) for value, name in self.palette.names.items()}
             return entries
-        tree.legend.declare([BACKGROUND])
-        self.background = tree.renamed(BACKGROUND)
-        outlined = list(to_outlines(read_for(tree, "masks"), tree, BACKGROUND))
-        tree.legend.classes = [name for name in tree.legend.classes if name != BACKGROUND_LABEL]
+        tree.metadata.add_classes([BACKGROUND_CLASS])
+        self.background = tree.map_class(BACKGROUND_CLASS)
+        outlined = list(to_outlines(read_task_labels(tree, "masks"), tree, BACKGROUND_CLASS))
+        tree.metadata.classes = [name for name in tree.metadata.classes if name != BACKGROUND_LABEL]
         return outlined
 
     def learnable_classes(self, image_indices: np.ndarray) -> dict[str, Collection[str]]:
@@ -52,18 +52,18 @@ class MaskDataset(ImageDataset):
         visible = set[str]()
         for image_index in image_indices.tolist():
             names = list(dict.fromkeys(self.index.truth(image_index).labels))
-            if not visible.issuperset(names) and len(names) < IGNORE:  # only until each class has shown a pixel
-                mask = self._rasterise(image_index, names, background_id=IGNORE)
-                visible |= {names[class_id] for class_id in np.unique(mask) if class_id != IGNORE}
+            if not visible.issuperset(names) and len(names) < IGNORE_INDEX:  # only until each class has shown a pixel
+                mask = self._rasterise(image_index, names, background_id=IGNORE_INDEX)
+                visible |= {names[class_id] for class_id in np.unique(mask) if class_id != IGNORE_INDEX}
         return {"no annotations": labelled, "no visible pixel, since it is empty or covered": visible}
 
     def needs_labels(self, name: str) -> bool:
         return name != self.background
 
     def _class_id(self, name: str | None) -> int:
-        if len(self.classes) > IGNORE:
-            raise UsageError(f"a mask has room for {IGNORE} classes, not {len(self.classes)}; see DATA.CLASS_MAP")
-        return self.classes.index(name) if name in self.classes else IGNORE
+        if len(self.classes) > IGNORE_INDEX:
+            raise UsageError(f"a mask has room for {IGNORE_INDEX} classes, not {len(self.classes)}; see DATA.CLASS_MAP")
+        return self.classes.index(name) if name in self.classes else IGNORE_INDEX
 
     def read_mask(self, image_index: int) -> np.ndarray:
         """Return each pixel's class id, at the photo's own size."""
@@ -83,13 +83,15 @@ class MaskDataset(ImageDataset):
 
     def _rasterise(self, image_index: int, classes: list[str], background_id: int) -> np.ndarray:
         """Return each pixel's place among those classes. Later objects cover earlier ones; others are left out."""
-        truth, units = self.index.truth(image_index), self.index.units[image_index]
+        truth, units = self.index.truth(image_index), self.index.pixels_per_unit[image_index]
         mask = np.full(truth.size, background_id, np.uint8)
         for name, outline in zip(truth.labels, self.index.outlines_of(image_index), strict=True):
             if name in classes or name in self.ignored_labels:
                 is_rle = isinstance(outline, dict)
-                inside = rle.in_image(outline, truth.size) if is_rle else polygons_to_mask(outline, units, truth.size)
-                mask[inside] = classes.index(name) if name in classes else IGNORE
+                inside = (
+                    rle.decode_to_size(outline, truth.size) if is_rle else polygons_to_mask(outline, units, truth.size)
+                )
+                mask[inside] = classes.index(name) if name in classes else IGNORE_INDEX
         return mask
 
     def truth(self, index: int) -> Truth:
@@ -104,7 +106,7 @@ class MaskDataset(ImageDataset):
 
     def eval_sample(self, index: int) -> tuple[np.ndarray, np.ndarray, Truth]:
         image, mask = split_mask(self.load_resized(index))
-        return image, self.preprocess.placement(mask.shape).mask(mask, IGNORE), self.truth(index)
+        return image, self.preprocess.placement(mask.shape).mask(mask, IGNORE_INDEX), self.truth(index)
 
     def train_sample(self, index: int, canvas: Canvas) -> np.ndarray:
         for tile, other in self.random_mosaic(index):
@@ -113,4 +115,4 @@ class MaskDataset(ImageDataset):
         return canvas.mask
 
     def target_to_answer(self, target: np.ndarray) -> dict[str, object]:
-        return {"labels": [self.classes[n] for n in np.unique(target) if n != IGNORE], "mask": target}
+        return {"labels": [self.classes[n] for n in np.unique(target) if n != IGNORE_INDEX], "mask": target}

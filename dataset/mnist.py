@@ -10,9 +10,9 @@ from collections.abc import Iterable
 import numpy as np
 
 from pipeline import UsageError
+from pipeline.data.folder.file_tree import FileTree
 from pipeline.data.folder.stores import ArrayStore
-from pipeline.data.folder.tree import Tree
-from pipeline.data.formats.entry import Entry
+from pipeline.data.formats.entry import ImageEntry
 from pipeline.data.samples.classification import ClassificationDataset
 from pipeline.errors import DataError, Problem
 
@@ -23,7 +23,7 @@ SPLIT_OF_PREFIX = {"train": "train", "t10k": "test", "test": "test", "val": "val
 class MnistDataset(ClassificationDataset):
     INPUT_SIZE = (28, 28)
 
-    def read(self, tree: Tree) -> Iterable[Entry]:
+    def read(self, tree: FileTree) -> Iterable[ImageEntry]:
         paths = {}
         for file in reversed(tree.files):
             if match := re.search(r"(train|t10k|test|val)-(images|labels)[-.]idx\d-ubyte(\.gz)?$", file):
@@ -39,9 +39,9 @@ class MnistDataset(ClassificationDataset):
             if len(images[split]) != len(labels[split]):
                 raise UsageError(f"{label_file} has {len(labels[split])} labels for {len(images[split])} images")
         self.store = ArrayStore(self.root, images)
-        tree.legend.declare(map(str, np.unique(np.concatenate(list(labels.values())))))
+        tree.metadata.add_classes(map(str, np.unique(np.concatenate(list(labels.values())))))
         return (
-            Entry(f"{split}/{row}", "", [split], [str(label)])
+            ImageEntry(f"{split}/{row}", "", [split], [str(label)])
             for split in labels
             for row, label in enumerate(labels[split].tolist())
         )

@@ -9,10 +9,10 @@ from pathlib import Path
 from easydict import EasyDict
 
 from pipeline import UsageError
+from pipeline.data.folder.file_tree import FileTree
 from pipeline.data.folder.names import is_image, is_junk
 from pipeline.data.folder.stores import ArrayStore
-from pipeline.data.folder.tree import Tree
-from pipeline.data.formats.entry import Entry
+from pipeline.data.formats.entry import ImageEntry
 from pipeline.data.samples.classification import ClassificationDataset
 
 # torchvision's class for each name, and its arguments.
@@ -43,17 +43,19 @@ class NamedDataset(ClassificationDataset):
         self.name = split
         super().__init__(root, train, cfg, "test")
 
-    def read(self, tree: Tree) -> Iterable[Entry]:
+    def read(self, tree: FileTree) -> Iterable[ImageEntry]:
         try:
             names, samples = _list_imagenet(self.root) if self.name == "imagenet" else self._list_with_torchvision()
         except (OSError, RuntimeError, KeyError, ValueError) as error:
             raise UsageError(f"{self.name} is not under {self.root} as torchvision lays it out: {error}") from None
-        counts, classes = Counter[str](), tree.legend.classes
+        counts, classes = Counter[str](), tree.metadata.classes
         for name in map(self._to_words, names):
             counts[name] += 1
             classes.append(name if counts[name] == 1 else f"{name} #{counts[name]}")
         return [
-            Entry(os.path.relpath(file, self.root) if os.path.isabs(file) else str(file), "", ["test"], [classes[n]])
+            ImageEntry(
+                os.path.relpath(file, self.root) if os.path.isabs(file) else str(file), "", ["test"], [classes[n]]
+            )
             for file, n in samples
         ]
 

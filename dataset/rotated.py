@@ -15,7 +15,7 @@ class RotatedDataset(OutlinedDataset):
     def extend_index(self) -> None:
         index = self.index
         corners = [
-            min_area_rectangle(outline, index.units[image_index], index.sizes[image_index].tolist())
+            min_area_rectangle(outline, index.pixels_per_unit[image_index], index.sizes[image_index].tolist())
             for image_index in range(len(index.files))
             for outline in index.outlines_of(image_index)
         ]

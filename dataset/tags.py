@@ -5,13 +5,13 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from pipeline import Truth
-from pipeline.data.folder.stores import Store
-from pipeline.data.folder.tree import Tree
-from pipeline.data.formats.entry import Entry
+from pipeline.data.folder.file_tree import FileTree
+from pipeline.data.folder.stores import ImageStore
+from pipeline.data.formats.entry import ImageEntry
 from pipeline.data.formats.kitti import KITTI
-from pipeline.data.formats.shapes import AREAS, BACKGROUND_LABEL, IGNORED_LABEL, TAG
-from pipeline.data.formats.tag_lists import read_tag_list, tag_lists
-from pipeline.data.layout import label_formats, read_for
+from pipeline.data.formats.shapes import AREA_KINDS, BACKGROUND_LABEL, IGNORED_LABEL, TAG
+from pipeline.data.formats.tag_lists import find_tag_lists, read_tag_list
+from pipeline.data.layout import detect_formats, read_task_labels
 from pipeline.data.samples.canvas import Canvas
 from pipeline.data.samples.class_labels import read_class_labels
 from pipeline.data.samples.image_dataset import ImageDataset
@@ -29,14 +29,14 @@ class TagDataset(ImageDataset):
     task = "tags"
     augment_keys = (*ImageDataset.augment_keys, "SCALE")
 
-    def read(self, tree: Tree) -> Iterable[Entry]:
+    def read(self, tree: FileTree) -> Iterable[ImageEntry]:
         if self.root.suffix.lower() == ".csv" and self.root.is_file():
-            tree.move_to(self.root.parent)
-            self.store = Store(tree.root)
+            tree.narrow_to(self.root.parent)
+            self.store = ImageStore(tree.root)
             return read_tag_list(tree, self.root.name)
-        if self.root.is_dir() and label_formats(tree):
-            return _to_tags(read_for(tree, "tags"), tree)
-        if self.root.is_dir() and (lists := tag_lists(tree)):
+        if self.root.is_dir() and detect_formats(tree):
+            return _to_tags(read_task_labels(tree, "tags"), tree)
+        if self.root.is_dir() and (lists := find_tag_lists(tree)):
             return (entry for file in lists for entry in read_tag_list(tree, file))
         self.store, entries = read_class_labels(self.root, tree)
         return entries
@@ -60,10 +60,10 @@ class TagDataset(ImageDataset):
         return {"labels": [self.classes[class_id] for class_id in np.flatnonzero(target)]}
 
 
-def _to_tags(entries: Iterable[Entry], tree: Tree) -> Iterator[Entry]:
+def _to_tags(entries: Iterable[ImageEntry], tree: FileTree) -> Iterator[ImageEntry]:
     """Yield entries whose labels are a photo's own tags, and the class of each shape on it."""
-    for entry in keep_shapes(entries, tree, {TAG, *AREAS}):
+    for entry in keep_shapes(entries, tree, {TAG, *AREA_KINDS}):
         entry.labels = [label for label in dict.fromkeys(entry.labels) if label not in NOT_TAGS]
         entry.shapes, entry.details = [], {}
         yield entry
-    tree.legend.classes = [name for name in tree.legend.classes if name not in NOT_TAGS]
+    tree.metadata.classes = [name for name in tree.metadata.classes if name not in NOT_TAGS]

@@ -9,9 +9,9 @@ import numpy as np
 from easydict import EasyDict
 
 from pipeline import Preprocess, UsageError, read_image
+from pipeline.data.folder.file_tree import FileTree
 from pipeline.data.folder.names import is_image
-from pipeline.data.folder.tree import Tree
-from pipeline.imaging.near_duplicates import pixels_of
+from pipeline.imaging.images import load_pixels
 from pipeline.log import log
 from pipeline.types import ImageSource
 
@@ -37,11 +37,11 @@ class UnlabelledPhotos:
         return self.sources[index]
 
     def __getitem__(self, index: int) -> tuple["Tensor", np.ndarray]:
-        return self.preprocess(pixels_of(self.sources[index])), np.zeros((0, 5), np.float32)
+        return self.preprocess(load_pixels(self.sources[index])), np.zeros((0, 5), np.float32)
 
 
 def _list_photos(root: Path) -> list[str]:
-    tree = Tree(root)
+    tree = FileTree(root)
     photos = [str(root)] if root.is_file() else [tree.path(file) for file in tree.files if is_image(file)]
     if not photos:
         raise UsageError(f"{root} holds no photos")

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from pipeline import Key, tasks
-from pipeline.config.check import leaves
+from pipeline.config.check import flatten_keys
 from pipeline.config.schema import HOOK, PIPELINE
 
 INTRODUCTION = """\
@@ -36,7 +36,7 @@ This page is written by `make docs`.
 
 def table(title: str, keys: Mapping[str, Any]) -> Iterator[str]:
     yield f"\n## {title}\n\n| key | default | accepts | meaning |\n| --- | --- | --- | --- |"
-    for name, key in leaves(keys):
+    for name, key in flatten_keys(keys):
         yield f"| `{name}` | `{json.dumps(key.default)}` | {key.describe()} | {key.help} |"
 
 

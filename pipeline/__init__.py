@@ -7,7 +7,7 @@ import os
 
 import lazy_loader
 
-from pipeline.version import __version__ as __version__
+from .version import __version__ as __version__
 
 _get_public_name, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
 

@@ -10,8 +10,8 @@ from pipeline.config.schema import DATA
 from pipeline.engine.predictor import AnswerFormat, Predictor
 from pipeline.errors import UsageError, suggest
 from pipeline.imaging.drawing import annotate
-from pipeline.results.checkpoint import PACKAGED, is_onnx, weights_at
-from pipeline.results.names import BUNDLES, DEPLOY, PROOF
+from pipeline.results.checkpoint import PRETRAINED_DETECTOR, is_onnx, resolve_weights
+from pipeline.results.names import BUNDLE_DIRS, DEPLOY, PROOF
 from pipeline.run.choose_config import RAW, choose_config
 from pipeline.run.options import Options, Opts
 from pipeline.run.read_config import read_config
@@ -23,7 +23,11 @@ from pipeline.types import Answer
 
 
 def load(
-    path: str | Path = PACKAGED, *, task: type[Pipeline] | None = None, opts: Opts | None = None, cuda: bool = False
+    path: str | Path = PRETRAINED_DETECTOR,
+    *,
+    task: type[Pipeline] | None = None,
+    opts: Opts | None = None,
+    cuda: bool = False,
 ) -> Predictor:
     """Load a trained model as a function, which stays in memory and writes nothing.
 
@@ -41,7 +45,7 @@ def load(
         >>> model = load("results/first")
         >>> model("photo.jpg")["labels"]
     """
-    weights, path = weights_at(path), Path(path).expanduser()
+    weights, path = resolve_weights(path), Path(path).expanduser()
     if weights is None:
         if opts or cuda:
             raise UsageError(f"{path} is a bundle, which runs as it was proven: without opts, on the processor")
@@ -84,7 +88,7 @@ def _own_task_class(setting: str) -> type[Pipeline]:
 
 def _find_bundle(folder: Path) -> Path | None:
     """Return the first bundle among a folder's subfolders, unless it holds ncnn's itself, as export() leaves it."""
-    inner = (folder / name for name in BUNDLES)
+    inner = (folder / name for name in BUNDLE_DIRS)
     is_bundle = (folder / PROOF).is_file() and not (folder / DEPLOY).is_dir()
     return None if is_bundle else next(filter(Path.is_dir, inner), None)
 
@@ -99,7 +103,7 @@ def _load_bundle(path: Path) -> Predictor:
     spec = spec_for_manifest(model.post)
 
     def draw(image: np.ndarray, answer: Answer) -> np.ndarray | None:
-        if hasattr(model.decoder, "draw"):
+        if model.decoder is not None and hasattr(model.decoder, "draw"):
             return model.decoder.draw(image.copy(), answer)
         return annotate(spec.decoder.paint, image, answer, model.post["classes"]) if spec else None
 

@@ -16,14 +16,14 @@ from easydict import EasyDict
 from typing_extensions import Self
 
 from pipeline.config.choices import MODES
-from pipeline.errors import UsageError, exit_status, explaining_dead_workers
+from pipeline.errors import UsageError, exit_on_error, explaining_dead_workers
 from pipeline.original import OriginalMembers
 from pipeline.run.choose_config import choose_config
-from pipeline.run.kfold import is_cross_validated, kfold
+from pipeline.run.kfold import cross_validate, is_cross_validated
 from pipeline.run.launch import launch
 from pipeline.run.options import ConfigSource, Options, Opts
 from pipeline.run.read_config import read_config
-from pipeline.run.run import FurtherModel, Run
+from pipeline.run.run import ExtraModel, Run
 from pipeline.run.table import Table
 from pipeline.run.task_hooks import placeholder
 from pipeline.scripts import metric_function, model_class
@@ -63,7 +63,7 @@ class Pipeline(OriginalMembers):
     default_model: tuple[str, str, str] | None = None  # PIPELINE.MODEL's TASK, SCRIPT and NAME, if it names no script
 
     def __init__(self, args: object) -> None:
-        with exit_status():
+        with exit_on_error():
             self.__start(Options.from_args(args))
             # predict() would read the answers back, which a long video has no memory for.
             start = self.__write_predictions if self.mode == "predict" else getattr(self, self.mode)
@@ -142,15 +142,15 @@ class Pipeline(OriginalMembers):
 
     def predict_step(self, image: np.ndarray, output: Any) -> Answer | None:
         """Return the answer for one RGB image, by default the decoder's, or None to have the raw outputs saved."""
-        from pipeline.modes.predict import decoded
+        from pipeline.modes.predict import decode_output
 
-        return decoded(self.__run, self, image, output)
+        return decode_output(self.__run, self, image, output)
 
     def visualize(self, folder: Path) -> None:
         """Draw the test results into that folder, for TEST.VIS. By default, the decoder does."""
-        from pipeline.modes.test import draw_all
+        from pipeline.modes.test import draw_test_set
 
-        draw_all(self.__run, self, folder)
+        draw_test_set(self.__run, self, folder)
 
     # Hooks that few tasks need.
 
@@ -226,7 +226,7 @@ class Pipeline(OriginalMembers):
 
     def open_test_set(self, name: str) -> LabelledDataset | None:
         """Return the dataset for an entry of TEST.SETS, or for '' the test split. None leaves it out."""
-        return self.__run.splits.further(name) if name else self.__run.splits.test
+        return self.__run.splits.open_extra_test_set(name) if name else self.__run.splits.test
 
     # What hooks call and see.
 
@@ -272,17 +272,17 @@ class Pipeline(OriginalMembers):
         further = self.__run.models.further
         if not name.isidentifier() or name in ("model", *further) or best_mode not in ("max", "min"):
             raise ValueError("add_model needs a new name that is an identifier, and a best_mode of max or min")
-        further[name] = FurtherModel(model.to(self.device), train, best_metric, best_mode)
+        further[name] = ExtraModel(model.to(self.device), train, best_metric, best_mode)
         if not train:
             model.requires_grad_(False).eval()
         return model
 
     def run_network(self, inputs: Any) -> Any:
         """Return the output for further inputs, such as tiles, from the network that is being tested or proven."""
-        from pipeline.engine.loading import forward
+        from pipeline.engine.loading import run_model
 
         network, batch = self.__run.network, (inputs, None)
-        return network(batch) if network else forward(self.model, batch, self.device)
+        return network(batch) if network else run_model(self.model, batch, self.device)
 
     def training_data(self) -> LabelledDataset:
         """Return the dataset that is trained on."""
@@ -296,9 +296,9 @@ class Pipeline(OriginalMembers):
     def model(self) -> Any:
         """The main model, which is built when it is first needed."""
         if self.__run.models.main is None:
-            from pipeline.engine.weights import build_on_demand
+            from pipeline.engine.weights import resolve_and_build_model
 
-            build_on_demand(self.__run, self)
+            resolve_and_build_model(self.__run, self)
         return self.__run.models.main
 
     @model.setter
@@ -361,9 +361,9 @@ class Pipeline(OriginalMembers):
 
     def predictor(self) -> Predictor:
         """Return the trained model as a function, which is what `load` gives."""
-        from pipeline.modes.predict import predictor
+        from pipeline.modes.predict import build_predictor
 
-        return self.__run_mode("predict", predictor)
+        return self.__run_mode("predict", build_predictor)
 
     def check(self) -> Mapping[str, Any]:
         """Check the data, and return what check.json holds."""
@@ -404,7 +404,9 @@ class Pipeline(OriginalMembers):
         self.mode = mode
         self.__run.start_mode(mode, source)
         with explaining_dead_workers():
-            return cast(T, kfold(self.__run, self)) if is_cross_validated(self.__run) else work(self.__run, self)
+            return (
+                cast(T, cross_validate(self.__run, self)) if is_cross_validated(self.__run) else work(self.__run, self)
+            )
 
     def __start(self, options: Options) -> None:
         def make_task(child: Run) -> Pipeline:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from pipeline.config.choices import MODES, TARGETS, TASK_NAMES, target_names
-from pipeline.errors import exit_status, suggest
+from pipeline.errors import exit_on_error, suggest
 from pipeline.version import __version__
 
 
@@ -89,7 +89,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         argv: The words after the program's name. By default, this process's.
     """
     argv = sys.argv[1:] if argv is None else argv
-    with exit_status():
+    with exit_on_error():
         if argv[:1] == ["init"]:
             parser = argparse.ArgumentParser("edgepipe init", description="Write a small project to start from.")
             parser.add_argument("folder", metavar="DIR", type=Path)

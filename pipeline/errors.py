@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from difflib import get_close_matches
 
-MOST_LISTED = 50
+MAX_LISTED = 50
 
 
 class UsageError(Exception):
@@ -21,7 +21,7 @@ class RunError(Exception):
     """The run itself failed (a non-finite loss, conversion, verification): exit status 1."""
 
 
-def dead_worker(detail: str) -> RunError:
+def dead_worker_error(detail: str) -> RunError:
     return RunError(f"a loader worker died: {detail} If memory ran out, lower DATA.NUM_WORKERS or CACHE_MB.")
 
 
@@ -33,7 +33,7 @@ def explaining_dead_workers() -> Iterator[None]:
     except RuntimeError as error:
         if not str(error).startswith("DataLoader worker (pid"):
             raise
-        raise dead_worker(str(error).strip()) from None
+        raise dead_worker_error(str(error).strip()) from None
 
 
 class Stopped(SystemExit):
@@ -64,9 +64,9 @@ class DataError(UsageError):
     def __str__(self) -> str:
         if len(self.problems) == 1:
             return str(self.problems[0])
-        lines = [f"{len(self.problems)} problems:", *map(str, self.problems[:MOST_LISTED])]
-        if len(self.problems) > MOST_LISTED:
-            lines.append(f"and {len(self.problems) - MOST_LISTED} more")
+        lines = [f"{len(self.problems)} problems:", *map(str, self.problems[:MAX_LISTED])]
+        if len(self.problems) > MAX_LISTED:
+            lines.append(f"and {len(self.problems) - MAX_LISTED} more")
         return "\n  ".join(lines)
 
 
@@ -78,7 +78,7 @@ def suggest(name: str, known: Iterable[str]) -> str:
 
 
 @contextmanager
-def exit_status() -> Iterator[None]:
+def exit_on_error() -> Iterator[None]:
     """Turn our own failures into a message and an exit status. Anything else keeps its traceback."""
     try:
         yield

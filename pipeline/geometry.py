@@ -17,7 +17,7 @@ import numpy as np
 from easydict import EasyDict
 
 from pipeline.runtime.image import resize
-from pipeline.runtime.overlap import box_area, box_iou, rotated_iou
+from pipeline.runtime.iou import box_area, box_iou, rotated_iou
 
 __all__ = ["Tile", "Warp", "box_area", "box_iou", "mosaic_tiles", "random_crop", "random_view", "resize", "rotated_iou"]
 

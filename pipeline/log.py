@@ -68,7 +68,7 @@ def logging_to(file: Path | None, speak: bool = True) -> Iterator[None]:
 
 
 @contextmanager
-def noting_warnings() -> Iterator[list[str]]:
+def record_warnings() -> Iterator[list[str]]:
     """Yield a list that gets each warning's text as it is logged."""
     noted: list[str] = []
 
@@ -139,7 +139,7 @@ def progress_bar(title: str, total: int | None, done: int = 0) -> Iterator[Calla
 
 
 @contextmanager
-def quiet() -> Iterator[None]:
+def suppress_output() -> Iterator[None]:
     """Hide all output, from C++ too: converters print pages of warnings about which a user can do nothing."""
     before, terminals = logging.root.manager.disable, {stream: os.dup(stream) for stream in (1, 2)}
     logging.disable(logging.WARNING)

@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.utils import _pytree as pytree  # torch has no public way that knows the containers that libraries register
 
 
-def tensors_in(tree: object) -> list[Tensor]:
+def flatten_tensors(tree: object) -> list[Tensor]:
     return [leaf for leaf in pytree.tree_leaves(tree) if isinstance(leaf, Tensor)]
 
 
@@ -16,8 +16,8 @@ def map_tensors(transform: Callable[[Tensor], object], tree: object) -> Any:
     return transform(tree) if isinstance(tree, Tensor) else pytree.tree_map_only(Tensor, transform, tree)
 
 
-def with_tensors(tree: object, tensors: Iterable[object]) -> Any:
-    """Return the same containers around other tensors, given in the order of `tensors_in`."""
+def unflatten_tensors(tree: object, tensors: Iterable[object]) -> Any:
+    """Return the same containers around other tensors, given in the order of `flatten_tensors`."""
     remaining = iter(tensors)
     return map_tensors(lambda _: next(remaining), tree)
 

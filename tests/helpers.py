@@ -14,9 +14,9 @@ import pytest
 import torch
 import warm
 
-from pipeline.config.check import leaves
+from pipeline.config.check import flatten_keys
 from pipeline.config.schema import PIPELINE
-from pipeline.results.checkpoint import trained_in
+from pipeline.results.checkpoint import find_best_snapshot
 from pipeline.run.choose_config import choose_config
 from pipeline.run.options import Options
 from pipeline.run.read_config import read_config
@@ -49,7 +49,7 @@ def quick_or_matrix(cases, quick):
 
 def dotted(keys):
     """BATCH_SIZE means PIPELINE.TRAIN.BATCH_SIZE, TEST__BATCH_SIZE the other, and MODEL__WIDTH is under MODEL."""
-    names = sorted((name for name, _ in leaves(PIPELINE, "PIPELINE.")), key=lambda name: ".TRAIN." not in name)
+    names = sorted((name for name, _ in flatten_keys(PIPELINE, "PIPELINE.")), key=lambda name: ".TRAIN." not in name)
     short = {key.replace("__", "."): value for key, value in keys.items()}
     return {next((name for name in names if name.endswith(f".{key}")), key): value for key, value in short.items()}
 
@@ -177,5 +177,5 @@ ODD_NAMES = ("<script>alert(1)</script>", "=1+1", 'é "??/ \\ */ $x^$')
 
 
 def from_checkpoint(task, output, cfg=None, data=None, **keys):
-    best = trained_in(results(task))
+    best = find_best_snapshot(results(task))
     return type(task).from_config(cfg, dotted(keys), weights=best, output=output, data=data, mode="test")

@@ -27,7 +27,7 @@ from parts import write_parts
 from stand_ins import write_onnx
 
 from pipeline import main
-from pipeline.config.load import dump
+from pipeline.config.load import dump_config
 from pipeline.run.options import Options
 from pipeline.tasks import Detection
 
@@ -61,7 +61,7 @@ def test_a_page_s_commands_and_code_run(page, request, tmp_path, monkeypatch):
     ):
         if page.name != "outside.md":  # whose models bring their own
             cfg = written_config(Options(f"{name}.yml", opts=dotted(keys | {"END_EPOCH": 1})), check=False)
-            write(tmp_path / f"{name}.yml", dump(cfg))
+            write(tmp_path / f"{name}.yml", dump_config(cfg))
     for language, text in blocks(page):
         if language == "python":
             exec(text, {"__name__": "docs"})

@@ -94,7 +94,7 @@ class PatchBanks(nn.Module):
             assert isinstance(bank, MemoryBank)
             bank.fit(rows)
 
-    def fit_places(self, distances: Tensor) -> None:
+    def fit_standardisation(self, distances: Tensor) -> None:
         """Standardise each place by good photos' distances. No place gets more sensitive than the average one."""
         std = F.avg_pool2d(distances.std(0, keepdim=True), 3, 1, 1, count_include_pad=False)
         self.gain[:] = 1 / std.clamp(min=max(float(std.mean()), MIN_STD))

@@ -55,7 +55,7 @@ class HubDetector(nn.Module):
             recipe["PREDICT.SCORE_THRESHOLD"] = 0.8
         return recipe
 
-    def answer_for(self, classes: Sequence[str]) -> None:
+    def select_classes(self, classes: Sequence[str]) -> None:
         """Give only those classes. The head stays whole, since a softmax over fewer would give other scores."""
         self.output_ids = list(map(self.head_classes.index, classes))
 
@@ -76,7 +76,7 @@ class HubDetector(nn.Module):
             labels.append({"class_labels": rows[:, 0].long(), "boxes": torch.cat([(start + end) / 2, end - start], 1)})
         return {"queries": self.net(pixel_values=images, labels=labels).loss}
 
-    def carried(self, weights: Mapping[str, Tensor], old_classes: Sequence[str]) -> dict[str, Tensor]:
+    def remap_class_rows(self, weights: Mapping[str, Tensor], old_classes: Sequence[str]) -> dict[str, Tensor]:
         """Return the weights fitted to this model. A class keeps its rows by name, and "no object" its own."""
         state, remapped, classes = self.state_dict(), dict(weights), self.head_classes
         shared = [name for name in classes if name in old_classes]

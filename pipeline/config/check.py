@@ -18,12 +18,12 @@ from pipeline.errors import Problem, suggest
 Schema = Mapping[str, Any]
 
 
-def declare(default: Any) -> Any:
+def schema_from_defaults(default: Any) -> Any:
     """Return the schema for plain defaults, such as a subclass's MODEL section: each value gives its own type."""
     if isinstance(default, Key):
         return default
     if isinstance(default, Mapping):
-        return {name: declare(value) for name, value in default.items()} if default else Key({})
+        return {name: schema_from_defaults(value) for name, value in default.items()} if default else Key({})
     if isinstance(default, np.generic):
         return Key(default.item())
     if isinstance(default, list | tuple | np.ndarray):
@@ -36,27 +36,30 @@ def _common_item(items: Sequence[Any]) -> Key | None:
     """Return the declaration that all the items of a default list share, if there is one."""
     types = {list if isinstance(item, tuple) else type(item) for item in items}
     if types == {list}:
-        return replace(declare(items[0]), item=_common_item([inner for item in items for inner in item]))
+        return replace(schema_from_defaults(items[0]), item=_common_item([inner for item in items for inner in item]))
     if types == {int, float}:
         return Key(0.0)
-    return declare(items[0]) if len(types) == 1 else None
+    return schema_from_defaults(items[0]) if len(types) == 1 else None
 
 
-def defaults(schema: Schema) -> dict[str, Any]:
+def default_values(schema: Schema) -> dict[str, Any]:
     """Return a config in which every key has its default."""
-    return {name: copy.deepcopy(key.default) if isinstance(key, Key) else defaults(key) for name, key in schema.items()}
+    return {
+        name: copy.deepcopy(key.default) if isinstance(key, Key) else default_values(key)
+        for name, key in schema.items()
+    }
 
 
-def leaves(tree: Schema, prefix: str = "") -> Iterator[tuple[str, Any]]:
+def flatten_keys(tree: Schema, prefix: str = "") -> Iterator[tuple[str, Any]]:
     """Yield every entry of a schema or a config, under its dotted name."""
     for name, entry in tree.items():
         if isinstance(entry, Mapping) and entry and name not in RENAMINGS:
-            yield from leaves(entry, f"{prefix}{name}.")
+            yield from flatten_keys(entry, f"{prefix}{name}.")
         else:
             yield f"{prefix}{name}", entry
 
 
-class Checker:
+class ConfigChecker:
     """Merges nodes into values, and collects every fault on the way."""
 
     def __init__(self, schema: Schema, problems: list[Problem]) -> None:
@@ -87,7 +90,7 @@ class Checker:
 
     def hint(self, name: str, schema: Schema) -> str:
         """Return the end of the message for an unknown key: where it belongs, or what it may have meant."""
-        full_names = [full for full, _ in leaves(self.schema) if f".{full}".endswith(f".{name.upper()}")]
+        full_names = [full for full, _ in flatten_keys(self.schema) if f".{full}".endswith(f".{name.upper()}")]
         if isinstance(self.schema["PIPELINE"].get(name.upper()), Mapping):
             full_names.append(f"PIPELINE.{name.upper()}")
         if full_names and name.upper() not in schema:
@@ -138,7 +141,7 @@ class Checker:
         items = []
         for number, child in enumerate(node.content):
             if isinstance(key.item, Mapping):
-                items.append(defaults(key.item))
+                items.append(default_values(key.item))
                 self.merge(items[-1], child, key.item, f"{path}[{number}].")
             else:
                 items.append(self.convert(child, key.item or Key(None), f"{path}[{number}]"))

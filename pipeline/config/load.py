@@ -10,14 +10,14 @@ import yaml
 from easydict import EasyDict
 
 from pipeline.config import nodes
-from pipeline.config.check import Checker, Schema, declare, defaults
+from pipeline.config.check import ConfigChecker, Schema, default_values, schema_from_defaults
 from pipeline.config.nodes import Node
 from pipeline.config.retired import RETIRED_KEYS, migrate_keys, migrate_loader
 from pipeline.config.schema import FORMAT_VERSION, PIPELINE
 from pipeline.errors import DataError, Problem, UsageError, suggest
-from pipeline.scripts import BUILT_IN as SCRIPTS
+from pipeline.scripts import BUILT_IN
 
-BUILT_IN = SCRIPTS / "configs"
+SHIPPED_CONFIGS = BUILT_IN / "configs"
 MAX_FILES = 50
 PRETRAINED = "PIPELINE.TRAIN.PRETRAINED"
 # The shipped configs whose values are defaults. Any other file, even beside them, holds the user's own choices.
@@ -28,7 +28,7 @@ RECIPES = ("_fast", "anomaly", "binary", "box_csv", "coco", "createml", "cvat", 
 
 def find_config(name: str | Path, beside: Path | None = None) -> Path:
     """Look a name up beside the file that names it, then in `.`, `./configs` and the built-in configs."""
-    places = [*([beside.parent] if beside else []), Path(), Path("configs"), BUILT_IN]
+    places = [*([beside.parent] if beside else []), Path(), Path("configs"), SHIPPED_CONFIGS]
     candidates = [place / Path(name).expanduser() for place in places]
     found = [path for path in candidates if path.is_file()]
     # A file may extend the built-in config of its own name.
@@ -81,7 +81,7 @@ def _check_version(node: Node | None) -> None:
         raise DataError([node.problem(message)])
 
 
-def override(key: str, node: Node) -> Node:
+def dotted_key_layer(key: str, node: Node) -> Node:
     """Return the layer that sets one dotted key."""
     for name in reversed(key.split(".")):
         node = Node({name: node}, node.file, None)
@@ -89,7 +89,7 @@ def override(key: str, node: Node) -> Node:
 
 
 @dataclass
-class Written:
+class WrittenConfig:
     """The config as the files and flags have it, before the data and a checkpoint complete it."""
 
     cfg: EasyDict
@@ -101,10 +101,10 @@ class Written:
 
 def merge_layers(
     files: Sequence[Node], flags: Sequence[Node], model_defaults: Mapping[str, object], problems: list[Problem]
-) -> Written:
+) -> WrittenConfig:
     """Merge the files, and then the flags, over the defaults. Faults are added to `problems`."""
-    schema = {"PIPELINE": PIPELINE, "MODEL": declare(model_defaults) if model_defaults else {}}
-    values, checker = defaults(schema), Checker(schema, problems)
+    schema = {"PIPELINE": PIPELINE, "MODEL": schema_from_defaults(model_defaults) if model_defaults else {}}
+    values, checker = default_values(schema), ConfigChecker(schema, problems)
     for layer in files:
         checker.merge(values, layer, schema)
     in_files = dict(checker.origins)
@@ -122,7 +122,7 @@ def merge_layers(
     recipes = {layer.file for layer in files if _is_recipe(Path(layer.file))}
     given = flagged | {key for key, node in in_files.items() if node.file not in recipes}
     offers_weights = PRETRAINED in in_files.keys() - given and Path(in_files[PRETRAINED].file).stem == "detection"
-    return Written(cfg, schema, given, flagged, offers_weights)
+    return WrittenConfig(cfg, schema, given, flagged, offers_weights)
 
 
 def default_config() -> EasyDict:
@@ -131,7 +131,7 @@ def default_config() -> EasyDict:
 
 
 def _is_recipe(path: Path) -> bool:
-    return path.stem in RECIPES and path.resolve().parent == BUILT_IN
+    return path.stem in RECIPES and path.resolve().parent == SHIPPED_CONFIGS
 
 
 def _conflicts(pipe: EasyDict) -> Iterator[tuple[str, str]]:
@@ -151,12 +151,12 @@ def _conflicts(pipe: EasyDict) -> Iterator[tuple[str, str]]:
         yield "HOOKS", "each hook needs SCRIPT and NAME"
 
 
-def plain(value: object) -> Any:
+def to_plain(value: object) -> Any:
     """Return a config as dicts, lists and scalars, which is what files and checkpoints may hold."""
     if isinstance(value, Mapping):
-        return {name: plain(item) for name, item in value.items()}
+        return {name: to_plain(item) for name, item in value.items()}
     if isinstance(value, list | tuple):
-        return [plain(item) for item in value]
+        return [to_plain(item) for item in value]
     return value.tolist() if hasattr(value, "tolist") else value
 
 
@@ -173,8 +173,8 @@ _Dumper.add_representer(str, _Dumper.represent_text)
 _Dumper.add_representer(list, _Dumper.represent_row)
 
 
-def dump(cfg: EasyDict) -> str:
+def dump_config(cfg: EasyDict) -> str:
     """Return the config as a file that loads to the same values."""
-    values = {"VERSION": FORMAT_VERSION, **plain(cfg)}
+    values = {"VERSION": FORMAT_VERSION, **to_plain(cfg)}
     values["PIPELINE"]["TRAIN"]["START_EPOCH"] = 0
     return yaml.dump(values, Dumper=_Dumper, sort_keys=False, allow_unicode=True)

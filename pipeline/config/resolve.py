@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from easydict import EasyDict
 
-from pipeline.config.check import Checker, Schema, leaves
-from pipeline.config.load import PRETRAINED, Written, override, plain
+from pipeline.config.check import ConfigChecker, Schema, flatten_keys
+from pipeline.config.load import PRETRAINED, WrittenConfig, dotted_key_layer, to_plain
 from pipeline.config.nodes import from_value
 from pipeline.config.schema import PREDICT, PREPROCESSING_KEYS
 from pipeline.errors import DataError, Problem, UsageError, suggest
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from pipeline.base import Pipeline
 
 CLASSES, CLASS_MAP = "PIPELINE.DATA.CLASSES", "PIPELINE.DATA.CLASS_MAP"
-THRESHOLD, FIT = "PIPELINE.PREDICT.SCORE_THRESHOLD", "PIPELINE.PREDICT.FIT_THRESHOLD"
+THRESHOLD, FIT_THRESHOLD_KEY = "PIPELINE.PREDICT.SCORE_THRESHOLD", "PIPELINE.PREDICT.FIT_THRESHOLD"
 PREPROCESSING = [f"PIPELINE.DATA.{key}" for key in PREPROCESSING_KEYS]
 MODEL_NAMES = [f"PIPELINE.MODEL.{key}" for key in ("TASK", "SCRIPT", "NAME")]
 READER = [f"PIPELINE.DATA.{key}" for key in ("ROOT", "SCRIPT", "LOADER")]
@@ -30,7 +30,7 @@ SPLITTING = ["PIPELINE.SEED", "PIPELINE.DATA.VAL_FRACTION"]  # what a made split
 
 
 @dataclass(frozen=True)
-class Stored:
+class StoredConfig:
     """What a checkpoint says of its model, and what it is wanted for."""
 
     use: Literal["evaluate", "resume", "fine_tune", "outside"]  # the last: what little an outside file tells
@@ -42,7 +42,9 @@ class Stored:
         return self.config["PIPELINE"]["DATA"]["CLASSES"]
 
 
-def resolve(written: Written, survey: Survey | None, stored: Stored | None, task: Pipeline) -> EasyDict:
+def resolve_config(
+    written: WrittenConfig, survey: Survey | None, stored: StoredConfig | None, task: Pipeline
+) -> EasyDict:
     """Return the config as written, completed by the checkpoint, the data and the task's `complete_config`."""
     cfg = copy.deepcopy(written.cfg)
     _use_default_model(cfg.PIPELINE.MODEL, task.default_model)
@@ -61,13 +63,13 @@ def resolve(written: Written, survey: Survey | None, stored: Stored | None, task
     return cfg
 
 
-def _threshold_is_set(written: Written) -> bool:
+def _threshold_is_set(written: WrittenConfig) -> bool:
     """Return whether the user has chosen the score threshold, so that none is to be fitted."""
-    if {THRESHOLD, FIT} & written.flagged:
+    if {THRESHOLD, FIT_THRESHOLD_KEY} & written.flagged:
         return THRESHOLD in written.flagged
     # A config that a run wrote has every key, so there the default beside a FIT_THRESHOLD is no one's choice.
     is_default = PREDICT["SCORE_THRESHOLD"].default == written.cfg.PIPELINE.PREDICT.SCORE_THRESHOLD
-    return THRESHOLD in written.given and not (is_default and FIT in written.given)
+    return THRESHOLD in written.given and not (is_default and FIT_THRESHOLD_KEY in written.given)
 
 
 def refuse_classes(lacking: list[str], classes: list[str]) -> None:
@@ -81,7 +83,7 @@ def refuse_classes(lacking: list[str], classes: list[str]) -> None:
         )
 
 
-def assign(cfg: EasyDict, key: str, value: object) -> None:
+def set_key(cfg: EasyDict, key: str, value: object) -> None:
     """Set a key by its dotted name."""
     *sections, name = key.split(".")
     reduce(getitem, sections, cfg)[name] = value
@@ -94,7 +96,7 @@ def _use_default_model(names: EasyDict, default: tuple[str, str, str] | None) ->
         names.TASK = default[0]
 
 
-def _is_same_task(cfg: EasyDict, stored: Stored, task: Pipeline) -> bool:
+def _is_same_task(cfg: EasyDict, stored: StoredConfig, task: Pipeline) -> bool:
     if stored.use == "outside":
         return True
     stored_task = stored.config["PIPELINE"]["MODEL"]["TASK"]
@@ -105,14 +107,14 @@ def _is_same_task(cfg: EasyDict, stored: Stored, task: Pipeline) -> bool:
     return stored_task == cfg.PIPELINE.MODEL.TASK
 
 
-def _inherited_keys(written: Written, stored: Stored, task: Pipeline) -> dict[str, object]:
+def _inherited_keys(written: WrittenConfig, stored: StoredConfig, task: Pipeline) -> dict[str, object]:
     """Return the keys that the checkpoint's weights depend on, but for those that the user overrules."""
     if stored.use == "outside":
-        stated = {key: value for key, value in leaves(stored.config) if key != CLASSES}
+        stated = {key: value for key, value in flatten_keys(stored.config) if key != CLASSES}
         return {key: value for key, value in stated.items() if key in READER or key not in written.given}
     # Whichever file a trained model is tested with, it is the checkpoint that knows its classes' model.
     adopts = stored.use == "evaluate" and task.has_classes
-    model = leaves(written.schema["MODEL"], "MODEL.")
+    model = flatten_keys(written.schema["MODEL"], "MODEL.")
     keys = [*PREPROCESSING, *MODEL_NAMES, *(name for name, key in model if key.inherit or stored.use != "fine_tune")]
     if adopts:
         keys += SPLITTING
@@ -122,22 +124,22 @@ def _inherited_keys(written: Written, stored: Stored, task: Pipeline) -> dict[st
     if stored.use == "resume":  # how a run began can't change
         keys.append(PRETRAINED)
         overruled = overruled - {PRETRAINED}
-    values = dict(leaves(stored.config))
+    values = dict(flatten_keys(stored.config))
     return {key: values[key] for key in keys if key in values and key not in overruled}
 
 
 def _overlay(cfg: EasyDict, values: Mapping[str, object], schema: Schema) -> None:
     """Set those keys through the checker, which gives a stored list back its declared type."""
     problems: list[Problem] = []
-    now, checker = dict(leaves(plain(cfg))), Checker(schema, problems)
+    now, checker = dict(flatten_keys(to_plain(cfg))), ConfigChecker(schema, problems)
     for key, value in values.items():
         if value != now.get(key):
-            checker.merge(cfg, override(key, from_value(value, "the checkpoint")), schema)
+            checker.merge(cfg, dotted_key_layer(key, from_value(value, "the checkpoint")), schema)
     if problems:
         raise DataError(problems)
 
 
-def _resolve_classes(written: Written, survey: Survey | None, stored: Stored | None) -> list[str]:
+def _resolve_classes(written: WrittenConfig, survey: Survey | None, stored: StoredConfig | None) -> list[str]:
     asked = list(written.cfg.PIPELINE.DATA.CLASSES)
     if stored is None or stored.use == "fine_tune":
         return asked or (list(survey.classes) if survey else [])

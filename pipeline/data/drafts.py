@@ -15,7 +15,7 @@ from pipeline.log import log
 from pipeline.types import Answer
 
 MAX_STEM_BYTES = 200
-BACKGROUND = "background"  # of the pixels that no shape covers
+BACKGROUND_CLASS = "background"  # of the pixels that no shape covers
 
 
 class ShapeConverter(NamedTuple):
@@ -26,7 +26,7 @@ class ShapeConverter(NamedTuple):
     convert: Callable[[Answer, Sequence[int], Sequence[str], Sequence[str]], list[Shape]]
 
 
-class Drafts:
+class DraftExporter:
     """Writes answers in each of the named formats that can hold them, through `save(name, content)`."""
 
     def __init__(

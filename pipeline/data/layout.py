@@ -6,14 +6,14 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
+from pipeline.data.folder.anomaly_folders import trains_on_good_only
 from pipeline.data.folder.class_folders import guess_classification
-from pipeline.data.folder.good_parts import trains_on_good_only
-from pipeline.data.folder.tree import HEAD_BYTES, Tree
+from pipeline.data.folder.file_tree import HEAD_BYTES, FileTree
 from pipeline.data.formats import FORMATS
-from pipeline.data.formats.entry import Entry
-from pipeline.data.formats.format import Format, sample_files
-from pipeline.data.formats.instance_files import instance_files
-from pipeline.data.formats.tag_lists import tag_lists
+from pipeline.data.formats.entry import ImageEntry
+from pipeline.data.formats.format import LabelFormat, sample_files
+from pipeline.data.formats.instance_files import find_instance_masks
+from pipeline.data.formats.tag_lists import find_tag_lists
 from pipeline.errors import UsageError
 from pipeline.tasks.registry import TASKS
 
@@ -38,11 +38,11 @@ class ConfigChoice(NamedTuple):
     note: str  # for the user: what was found and chosen, and which other tasks the labels allow
 
 
-def choose(root: Path, task: str) -> ConfigChoice:
+def detect_config(root: Path, task: str) -> ConfigChoice:
     """Return the one config that reads a folder, or a file of class labels, for that task. '' is its default task."""
     if not root.exists():
         raise UsageError(f"the data {root} doesn't exist; give its folder with --data DIR")
-    tree = Tree(root.parent if root.is_file() else root)
+    tree = FileTree(root.parent if root.is_file() else root)
     if root.is_file() and _detect_file_format(tree, root.name):
         raise UsageError(f"{root} is a label file; give --data the folder that holds it and the images")
     candidates = [_candidate("classes", CLASS_LABELS)] if root.is_file() else _find_candidates(tree)
@@ -63,16 +63,16 @@ def choose(root: Path, task: str) -> ConfigChoice:
     return ConfigChoice(chosen.task, chosen.config, f"{note} They also serve {others}." if others else note)
 
 
-def readers_for(root: Path) -> list[str]:
+def find_fitting_configs(root: Path) -> list[str]:
     """Return every shipped config that can read the folder."""
-    return [candidate.config for candidate in _find_candidates(Tree(root))] if root.is_dir() else []
+    return [candidate.config for candidate in _find_candidates(FileTree(root))] if root.is_dir() else []
 
 
-def label_formats(tree: Tree) -> dict[Format, list[str]]:
+def detect_formats(tree: FileTree) -> dict[LabelFormat, list[str]]:
     """Return each format that some of a sample of the files are in, with those files."""
-    formats: dict[Format, list[str]] = {}
+    formats: dict[LabelFormat, list[str]] = {}
     for suffix in dict.fromkeys(fmt.suffix for fmt in FORMATS):
-        files = tree.ending(suffix)
+        files = tree.files_ending(suffix)
         if suffix == ".txt":  # lists and notes are text files too
             files = list(filter(tree.has_photo, files)) or files
         for file in sample_files(files):
@@ -81,9 +81,9 @@ def label_formats(tree: Tree) -> dict[Format, list[str]]:
     return formats
 
 
-def read_labels(tree: Tree, fmt: Format) -> Iterable[Entry]:
+def read_format(tree: FileTree, fmt: LabelFormat) -> Iterable[ImageEntry]:
     """Read the files of a format's suffix, but for those that show themselves to be something else."""
-    files = [file for file in tree.ending(fmt.suffix) if not file.endswith(NOT_LABELS)]
+    files = [file for file in tree.files_ending(fmt.suffix) if not file.endswith(NOT_LABELS)]
 
     def is_in_format(file: str) -> bool:
         detected = _detect_file_format(tree, file)
@@ -94,10 +94,10 @@ def read_labels(tree: Tree, fmt: Format) -> Iterable[Entry]:
     return fmt.read(tree, files if fmt.picks_its_files else list(filter(is_in_format, files)))
 
 
-def read_for(tree: Tree, task: str) -> Iterable[Entry]:
+def read_task_labels(tree: FileTree, task: str) -> Iterable[ImageEntry]:
     """Read the one format in the folder that has shapes for the task."""
     kinds, noun = set(TASKS[task].shapes), TASKS[task].labels_noun
-    capable = {fmt: files for fmt, files in label_formats(tree).items() if kinds.intersection(fmt.readable_kinds)}
+    capable = {fmt: files for fmt, files in detect_formats(tree).items() if kinds.intersection(fmt.readable_kinds)}
     formats = [fmt for fmt, files in capable.items() if kinds & fmt.detect_kinds(tree, files)] or list(capable)
     if not formats:
         refuse_another_layout(tree, noun)
@@ -105,10 +105,10 @@ def read_for(tree: Tree, task: str) -> Iterable[Entry]:
     if len(formats) > 1:
         titles = " and ".join(fmt.title for fmt in formats)
         raise UsageError(f"{tree.root} holds both {titles} labels; give --data a folder with only one kind")
-    return read_labels(tree, formats[0])
+    return read_format(tree, formats[0])
 
 
-def refuse_another_layout(tree: Tree, expected: str) -> None:
+def refuse_another_layout(tree: FileTree, expected: str) -> None:
     """Raise an error that names the right config, if the folder holds other labels than those expected."""
     if defaults := [candidate for candidate in _find_candidates(tree) if candidate.is_default]:
         labels = " and ".join(candidate.description for candidate in defaults)
@@ -116,10 +116,10 @@ def refuse_another_layout(tree: Tree, expected: str) -> None:
         raise UsageError(f"{tree.root} holds {labels}, not {expected}; use {advice}")
 
 
-def label_readings(tree: Tree) -> list[Candidate]:
+def find_label_candidates(tree: FileTree) -> list[Candidate]:
     """Return the candidates that the folder's label files and masks allow, one for each config."""
     candidates = []
-    for fmt, files in label_formats(tree).items():
+    for fmt, files in detect_formats(tree).items():
         kinds = fmt.detect_kinds(tree, files)
         defaults = fmt.default_tasks(kinds, files)
         for task, spec in TASKS.items():
@@ -132,7 +132,7 @@ def label_readings(tree: Tree) -> list[Candidate]:
     return list({candidate.config: candidate for candidate in candidates}.values())
 
 
-def _detect_file_format(tree: Tree, file: str) -> Format | None:
+def _detect_file_format(tree: FileTree, file: str) -> LabelFormat | None:
     if file.endswith(NOT_LABELS):
         return None
     head = tree.head(file, JSON_HEAD_BYTES if file.lower().endswith(".json") else HEAD_BYTES)
@@ -144,12 +144,12 @@ def _candidate(task: str, description: str, *, is_default: bool = True) -> Candi
     return Candidate(task, TASKS[task].config, description, is_default)
 
 
-def _find_candidates(tree: Tree) -> list[Candidate]:
+def _find_candidates(tree: FileTree) -> list[Candidate]:
     """Return every candidate that there is evidence for."""
     if trains_on_good_only(tree):
-        others = [candidate._replace(is_default=False) for candidate in label_readings(tree)]
+        others = [candidate._replace(is_default=False) for candidate in find_label_candidates(tree)]
         return [_candidate("anomaly", "only good parts to train on"), *others]
-    if candidates := label_readings(tree):
+    if candidates := find_label_candidates(tree):
         return candidates
     if any(map(IDX_FILE.search, tree.files)):
         return [Candidate("classes", "mnist.yml", "IDX files")]
@@ -157,7 +157,7 @@ def _find_candidates(tree: Tree) -> list[Candidate]:
     return [_candidate("classes", CLASS_LABELS, is_default=not objection)] if has_classes else []
 
 
-def _candidates_on_request(tree: Tree, root: Path, task: str, evident: set[str]) -> list[Candidate]:
+def _candidates_on_request(tree: FileTree, root: Path, task: str, evident: set[str]) -> list[Candidate]:
     """Return the candidates, beyond the evident tasks, that only --task can choose."""
     candidates = []
     if task == "classes" and task not in evident and guess_classification(tree)[0]:
@@ -165,15 +165,15 @@ def _candidates_on_request(tree: Tree, root: Path, task: str, evident: set[str])
         evident = evident | {task}
     if task == "anomaly" and task not in evident and tree.photos():
         candidates.append(_candidate(task, "photos of good parts"))
-    if "instances" not in evident and (tree.masks or instance_files(tree)):
+    if "instances" not in evident and (tree.masks or find_instance_masks(tree)):
         candidates.append(_candidate("instances", "masks", is_default=False))
     has_classes = "classes" in evident and not any(map(IDX_FILE.search, tree.files))
-    if "tags" not in evident and (root.is_file() or has_classes or tag_lists(tree)):
+    if "tags" not in evident and (root.is_file() or has_classes or find_tag_lists(tree)):
         candidates.append(_candidate("tags", "labels for whole images", is_default=False))
     return candidates
 
 
-def _describe_unknown_layout(tree: Tree, task_flags: str) -> str:
+def _describe_unknown_layout(tree: FileTree, task_flags: str) -> str:
     suffixes = Counter(Path(file).suffix.lower() or "other" for file in tree.files)
     counts = ", ".join(f"{count} {suffix}" for suffix, count in suffixes.most_common(6)) or "no"
     lines = [f"{tree.root} holds no labels that edgepipe knows, nor plain folders of classes. It has {counts} files."]

@@ -98,7 +98,7 @@ class LabelledDataset(Protocol):
             The dataset to load, and a function that turns each of its batches into the model's.
         """
 
-    def unlabelled(self, root: Path) -> "Unlabelled":
+    def unlabelled(self, root: Path) -> "UnlabelledPool":
         """Return the photos in that folder, for DATA.UNLABELLED."""
 
     @classmethod
@@ -115,7 +115,7 @@ class LabelledDataset(Protocol):
         """
 
 
-class Unlabelled(Protocol):
+class UnlabelledPool(Protocol):
     """A folder of photos to pseudo-label, as a dataset's `unlabelled` gives it."""
 
     @property
@@ -123,30 +123,30 @@ class Unlabelled(Protocol):
 
     def source(self, file: str) -> ImageSource: ...
 
-    def harder(self, labelled: LabelledDataset) -> LabelledDataset:
+    def with_strong_augmentation(self, labelled: LabelledDataset) -> LabelledDataset:
         """Return the same training set, with stronger augmentation."""
 
-    def blended(self, sample: Any, draw: Callable[[], Any]) -> Any:
+    def mixup(self, sample: Any, draw: Callable[[], Any]) -> Any:
         """Return the mixup of a training sample with the one that `draw` gives, where the task allows that."""
 
-    def taught(self, pseudo_labels: Mapping[str, PseudoLabel], like: LabelledDataset) -> LabelledDataset:
+    def make_dataset(self, pseudo_labels: Mapping[str, PseudoLabel], like: LabelledDataset) -> LabelledDataset:
         """Return a training set of those files, whose samples have the form of the dataset `like`."""
 
 
-def offers(dataset: object, method: str) -> bool:
+def has_method(dataset: object, method: str) -> bool:
     """Return whether the dataset has that method. A user's may well have an attribute of the name, such as `subset`."""
-    if isinstance(dataset, Subset) and not offers(dataset.dataset, method):
+    if isinstance(dataset, Subset) and not has_method(dataset.dataset, method):
         return False
     return callable(getattr(type(dataset), method, None))
 
 
-def survey_of(dataset: object) -> Survey:
+def get_survey(dataset: object) -> Survey:
     """Return the dataset's survey or, if it has none, one that holds its classes."""
     survey = getattr(dataset, "survey", None)
     return survey if isinstance(survey, Survey) else Survey(list(map(str, getattr(dataset, "classes", []))), {}, [])
 
 
-def sources_of(dataset: LabelledDataset) -> Iterator[ImageSource]:
+def iter_sources(dataset: LabelledDataset) -> Iterator[ImageSource]:
     return map(dataset.source, range(len(dataset)))
 
 
@@ -177,11 +177,11 @@ class Subset:
         return self.dataset.truth(self.indices[index])
 
 
-def subset(dataset: LabelledDataset, indices: Sequence[int]) -> LabelledDataset:
-    return dataset.subset(indices) if offers(dataset, "subset") else cast(LabelledDataset, Subset(dataset, indices))
+def take_subset(dataset: LabelledDataset, indices: Sequence[int]) -> LabelledDataset:
+    return dataset.subset(indices) if has_method(dataset, "subset") else cast(LabelledDataset, Subset(dataset, indices))
 
 
-def spread(dataset: LabelledDataset, limit: int) -> LabelledDataset:
+def subsample_evenly(dataset: LabelledDataset, limit: int) -> LabelledDataset:
     """Return at most that many samples (-1: all), evenly spaced, since datasets are often sorted by class."""
     size = len(dataset)
-    return subset(dataset, [n * size // limit for n in range(limit)]) if 0 < limit < size else dataset
+    return take_subset(dataset, [n * size // limit for n in range(limit)]) if 0 < limit < size else dataset

@@ -9,16 +9,16 @@ import cv2
 import numpy as np
 
 from pipeline.errors import UsageError
-from pipeline.imaging.images import IMAGE_SUFFIXES, image_size, read_image
+from pipeline.imaging.images import IMAGE_SUFFIXES, read_image, read_image_size
 from pipeline.log import log
-from pipeline.results.earlier import run_output
 from pipeline.results.names import PREDICT
+from pipeline.results.previous_runs import find_run_outputs
 from pipeline.runtime.manifest import BundleError
-from pipeline.runtime.video.frames import Video
-from pipeline.runtime.video.frames import is_video as is_video_source
+from pipeline.runtime.video.reader import VideoReader
+from pipeline.runtime.video.reader import is_video as is_video_source
 
 
-class Source:
+class MediaSource:
     """The pictures of a --source, each with its name."""
 
     def __init__(self, source: str | Path | int, results: Path, max_megapixels: float) -> None:
@@ -42,14 +42,14 @@ class Source:
     def __iter__(self) -> Iterator[tuple[str, np.ndarray]]:
         return self._read_frames(self.video) if self.video else self._read_images()
 
-    def _read_frames(self, video: Video) -> Iterator[tuple[str, np.ndarray]]:
+    def _read_frames(self, video: VideoReader) -> Iterator[tuple[str, np.ndarray]]:
         for self.frame, self.seconds, bgr in video:
             yield f"{self.title}/{self.frame:06}", cv2.cvtColor(bgr, cv2.COLOR_BGR2RGB, dst=bgr)
 
     def _read_images(self) -> Iterator[tuple[str, np.ndarray]]:
         for name, file in self.files.items():
             try:
-                image_size(file, self.max_megapixels)
+                read_image_size(file, self.max_megapixels)
                 image = read_image(file)
             except (ValueError, UsageError) as error:
                 log.warning(f"{file}: {error}" if isinstance(error, ValueError) else error)
@@ -70,9 +70,9 @@ def _list_files(path: Path, results: Path) -> dict[str, Path]:
     return files
 
 
-def _open_video(source: str) -> Video:
+def _open_video(source: str) -> VideoReader:
     try:
-        return Video(source, log.warning)
+        return VideoReader(source, log.warning)
     except BundleError as error:
         raise UsageError(str(error)) from None
 
@@ -85,7 +85,7 @@ def _walk_images(top: Path, skipped: set[Path]) -> Iterator[tuple[str, Path]]:
 
     for folder, subfolders, names in os.walk(top, onerror=refuse, followlinks=True):
         ancestors = {path.resolve() for path in (Path(folder), *Path(folder).parents)}  # a link to one would never end
-        written = run_output(os.path.realpath(folder), subfolders + names, is_root=Path(folder) == top)
+        written = find_run_outputs(os.path.realpath(folder), subfolders + names, is_root=Path(folder) == top)
         excluded = written | {name for name in subfolders + names if name.startswith(".")}
         closed = skipped | ancestors
         subfolders[:] = sorted(sub for sub in set(subfolders) - excluded if Path(folder, sub).resolve() not in closed)

@@ -12,13 +12,13 @@ import torch
 from torch import Tensor
 
 from pipeline.data.protocol import LabelledDataset
-from pipeline.engine.loading import forward, load
-from pipeline.engine.plan import evaluation_batches
+from pipeline.engine.loading import load_batches, run_model
+from pipeline.engine.sampler import evaluation_batches
 from pipeline.errors import UsageError
 from pipeline.log import progress_bar
 from pipeline.run.run import Network, Run
 from pipeline.run.task_hooks import overrides
-from pipeline.tasks.user_decoder import decoder_of
+from pipeline.tasks.user_decoder import get_decoder
 from pipeline.tensors import map_tensors
 from pipeline.types import Metrics
 
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 
 @contextmanager
-def evaluating(run: Run) -> Iterator[None]:
+def eval_mode(run: Run) -> Iterator[None]:
     """Put the models in eval mode, without gradients, for a while."""
     was_training = {module: module.training for model in run.models.all() for module in model.modules()}
     for model in run.models.all():
@@ -74,12 +74,12 @@ def compute_losses(run: Run, task: Pipeline, batch: object, output: object) -> d
 def rank_batches(run: Run, task: Pipeline, dataset: LabelledDataset) -> Iterator[tuple[int, object]]:
     """Yield this process's batches of a dataset, each after its size."""
     plans = evaluation_batches(len(dataset), run.pipe.TEST.BATCH_SIZE, run.world)
-    with closing(load(dataset, plans, run.pipe, pin=task.device.type == "cuda")) as batches:
+    with closing(load_batches(dataset, plans, run.pipe, pin=task.device.type == "cuda")) as batches:
         for plan, batch in zip(plans, batches, strict=True):
             yield len(plan.indices), task.prepare_batch(batch)
 
 
-def collect(
+def collect_rows(
     run: Run,
     task: Pipeline,
     dataset: LabelledDataset,
@@ -94,7 +94,7 @@ def collect(
     """
     totals = dict.fromkeys(("data", "network", "post-processing", "loss"), 0.0)
     run.logger.table.clear()
-    with evaluating(run), run.substitute_network(network), progress_bar("evaluate", len(dataset)) as advance:
+    with eval_mode(run), run.substitute_network(network), progress_bar("evaluate", len(dataset)) as advance:
         lap_start = time.perf_counter()
 
         def end_lap(stage: str) -> None:
@@ -108,7 +108,7 @@ def collect(
             if watch:
                 watch(batch)
             end_lap("data")
-            output = network(batch) if network else forward(task.model, batch, task.device)
+            output = network(batch) if network else run_model(task.model, batch, task.device)
             end_lap("network")
             if with_loss:
                 totals["loss"] += float(sum(compute_losses(run, task, batch, output).values())) * size / len(dataset)
@@ -125,14 +125,14 @@ def collect(
     return {name: sum(rank_totals[name] for _, rank_totals in gathered) for name in totals}
 
 
-def measure(run: Run, task: Pipeline) -> Metrics:
+def evaluate_rows(run: Run, task: Pipeline) -> Metrics:
     """Return the metrics of the collected rows, on every process."""
 
     def run_eval() -> Metrics:
         run.logger.reset_metrics()
         if overrides(task, "eval_step"):
-            run.logger.table.decoder = decoder_of(task)
-            with evaluating(run):
+            run.logger.table.decoder = get_decoder(task)
+            with eval_mode(run):
                 task.eval()
         return run.logger.metrics
 
@@ -143,5 +143,5 @@ def evaluate(
     run: Run, task: Pipeline, dataset: LabelledDataset, network: Network | None = None, with_loss: bool = False
 ) -> Metrics:
     """Run the model, or `network`, on a dataset, and return its metrics."""
-    totals = collect(run, task, dataset, network, with_loss)
-    return measure(run, task) | ({"loss": totals["loss"]} if with_loss else {})
+    totals = collect_rows(run, task, dataset, network, with_loss)
+    return evaluate_rows(run, task) | ({"loss": totals["loss"]} if with_loss else {})

@@ -16,14 +16,14 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from pipeline.config.check import leaves
-from pipeline.config.load import plain
+from pipeline.config.check import flatten_keys
+from pipeline.config.load import to_plain
 from pipeline.engine.source_files import is_user_code, module_file, source_files
 from pipeline.exporting.onnx_reference import OnnxModule
 from pipeline.log import log
-from pipeline.results.checkpoint import OF_ONE_RUN
+from pipeline.results.checkpoint import RUN_SPECIFIC_KEYS
 from pipeline.run.run import Run
-from pipeline.tasks.user_decoder import decoder_of
+from pipeline.tasks.user_decoder import get_decoder
 from pipeline.types import Truth
 
 if TYPE_CHECKING:
@@ -34,7 +34,7 @@ IGNORED_KEYS = {
     *(f"PIPELINE.TEST.{key}" for key in ("EVAL_SCRIPT", "EVAL_FUNCTION", "METRICS", "FORMATS", "VIS")),
     *(f"PIPELINE.TEST.{key}" for key in ("WRITE_CACHE", "EVAL_USE_CACHE")),
     *(f"PIPELINE.DATA.{key}" for key in ("NUM_WORKERS", "GPU_WORKERS", "WORKER_START", "PIN_MEMORY")),
-    *(f"PIPELINE.TRAIN.{key}" for key in OF_ONE_RUN),
+    *(f"PIPELINE.TRAIN.{key}" for key in RUN_SPECIFIC_KEYS),
 }
 PLAIN_TYPES = (type(None), int, float, str, bytes, Path, np.ndarray, np.generic, Tensor)
 MODULE_INTERNALS = set(vars(nn.Module()))
@@ -48,10 +48,10 @@ class Fingerprint(pickle.Pickler):
         self.failure = ""
         super().__init__(self)
         self.fast = True  # no memo, which would keep every batch alive
-        self.add({key: value for key, value in leaves(plain(run.cfg)) if key not in IGNORED_KEYS})
+        self.add({key: value for key, value in flatten_keys(to_plain(run.cfg)) if key not in IGNORED_KEYS})
         self.add([task.device.type, str(torch.__version__), np.__version__])
         self.add([task.state_dict(), run.models.validation, run.models.step, run.models.input_shape])
-        models, decoder = run.models.all(), decoder_of(task)
+        models, decoder = run.models.all(), get_decoder(task)
         self.add([list(model.state_dict().items()) for model in models])
         sections = [value for value in (run.cfg, *run.cfg.values(), *run.pipe.values()) if isinstance(value, dict)]
         code = CodeDescriber(skipped=[*sections, *(weight for model in models for weight in model.parameters())])

@@ -4,19 +4,19 @@ from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
 
-from pipeline.networks.hub_files import read_detector
-from pipeline.results.checkpoint import FORMAT_VERSION, Checkpoint, hub_name
+from pipeline.networks.hub_files import read_hub_detector
+from pipeline.results.checkpoint import FORMAT_VERSION, Checkpoint, hub_model_name
 from pipeline.run.run import Run
 
 
 def open_weights(run: Run, file: str | Path) -> Checkpoint:
     """Open what --weights names: a file, or a detector of transformers."""
-    name = hub_name(file)
+    name = hub_model_name(file)
     return _from_hub(run, name) if name else Checkpoint.load(file)
 
 
 def _from_hub(run: Run, name: str) -> Checkpoint:
-    files = read_detector(name)
+    files = read_hub_detector(name)
     classes = files.classes
     if run.mode != "predict":  # which renames the answers instead
         classes = _rename_classes(classes, run.written.cfg.PIPELINE.DATA.CLASS_MAP)

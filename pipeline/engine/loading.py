@@ -16,10 +16,10 @@ from easydict import EasyDict
 from torch import Tensor, nn
 from torch.utils.data import DataLoader, Dataset, default_collate
 
-from pipeline.data.protocol import LabelledDataset, offers
-from pipeline.engine.plan import BatchPlan
+from pipeline.data.protocol import LabelledDataset, has_method
+from pipeline.engine.sampler import BatchPlan
 from pipeline.engine.seeding import keeping_random_state, seed_sample
-from pipeline.errors import UsageError, dead_worker
+from pipeline.errors import UsageError, dead_worker_error
 from pipeline.run.signals import STOP_SIGNALS, end_with_parent
 from pipeline.tensors import map_tensors
 
@@ -48,7 +48,7 @@ class BatchDataset(Dataset[object]):
             return error  # raised in a worker, it would come back wrapped in a traceback
 
 
-def load(
+def load_batches(
     dataset: Sized, plans: Iterable[BatchPlan], pipe: EasyDict, pin: bool = False, workers: bool = True
 ) -> Generator[Any]:
     """Yield a batch for each plan. Close the generator to stop the workers."""
@@ -80,7 +80,7 @@ def load(
         yield from map(_check_batch, map(pickle.loads, loader) if by_pipe else loader)
     except (OSError, EOFError):  # a dying worker's connection breaks a moment before torch can see that it is dead
         if dead := [worker.pid for worker in processes if wait([worker.sentinel], 0.5)]:
-            raise dead_worker(f"process {dead[0]} is gone.") from None
+            raise dead_worker_error(f"process {dead[0]} is gone.") from None
         raise
     finally:
         loader._shutdown_workers()  # noqa: SLF001
@@ -117,7 +117,7 @@ def model_arguments(model: nn.Module, batch: Any) -> tuple[Any, dict[str, Any]]:
     return batch[0], {"meta": batch[2]} if len(batch) > 2 and _takes_meta(type(model).forward) else {}
 
 
-def forward(model: nn.Module, batch: object, device: torch.device, channels_last: bool = False) -> Any:
+def run_model(model: nn.Module, batch: object, device: torch.device, channels_last: bool = False) -> Any:
     """Move a batch's inputs to the device, and return the model's output for them."""
     layout = torch.channels_last if channels_last else torch.contiguous_format
 
@@ -131,5 +131,5 @@ def forward(model: nn.Module, batch: object, device: torch.device, channels_last
 
 def fill_cache(dataset: LabelledDataset, rank_indices: Iterable[int], data: EasyDict) -> None:
     """Let a dataset that can cache do so, for all its samples or for this process's own."""
-    if data.CACHE != "off" and offers(dataset, "cache"):
+    if data.CACHE != "off" and has_method(dataset, "cache"):
         dataset.cache(list(rank_indices) if data.CACHE == "part" else range(len(dataset)))

@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pipeline.config.choices import NCNN
-from pipeline.config.resolve import Stored
+from pipeline.config.resolve import StoredConfig
 from pipeline.errors import UsageError
-from pipeline.exporting.onnx.outside import OutsideModel
-from pipeline.exporting.onnx.refusals import require_table
+from pipeline.exporting.onnx.external import ExternalOnnxModel
+from pipeline.exporting.onnx.layout_errors import require_yolo_table
 from pipeline.exporting.onnx_reference import OnnxModule
 from pipeline.log import log
 from pipeline.results.checkpoint import Checkpoint
@@ -45,7 +45,7 @@ class InferredConfig:
             source = self.run.options.source
             data |= UNLABELLED | {"ROOT": str(Path(source).expanduser().absolute()) if source else ""}
         config = {"PIPELINE": {"DATA": data}, "MODEL": {}, **self.dotted_keys}
-        self.run.settle(self.task, Stored("outside", config, []), open_data=open_data)
+        self.run.resolve_config(self.task, StoredConfig("outside", config, []), open_data=open_data)
 
     def user_classes(self) -> list[str]:
         return self.run.written.cfg.PIPELINE.DATA.CLASSES
@@ -70,7 +70,7 @@ class InferredConfig:
 
 def load_onnx(run: Run, task: Pipeline, path: Path) -> None:
     """Resolve the config for an ONNX file, and make that the run's model."""
-    model = OutsideModel(path)
+    model = ExternalOnnxModel(path)
     configure = _configure_from_manifest if model.description.get("preprocessing") else _configure_from_shapes
     input_shape = configure(run, task, model)
     run.models.main = OnnxModule(model)
@@ -79,7 +79,7 @@ def load_onnx(run: Run, task: Pipeline, path: Path) -> None:
     log_preprocessing(run)
 
 
-def _configure_from_manifest(run: Run, task: Pipeline, model: OutsideModel) -> list[int]:
+def _configure_from_manifest(run: Run, task: Pipeline, model: ExternalOnnxModel) -> list[int]:
     """Resolve the config for a file that we exported, which describes itself. Return the input's shape."""
     config = InferredConfig(run, task)
     config.dotted_keys = _preprocessing_keys(model.description["preprocessing"])
@@ -94,11 +94,11 @@ def _configure_from_manifest(run: Run, task: Pipeline, model: OutsideModel) -> l
             classes = []
     config.apply(classes)
     *size, channels = run.preprocess().spec["shape"]
-    model.fix([[channels, *size]], for_decoder=False, keeps_tail=True)
+    model.make_static([[channels, *size]], for_decoder=False, keeps_tail=True)
     return [channels, *size]
 
 
-def _configure_from_shapes(run: Run, task: Pipeline, model: OutsideModel) -> list[int]:
+def _configure_from_shapes(run: Run, task: Pipeline, model: ExternalOnnxModel) -> list[int]:
     """Resolve the config from a file's shapes and from other tools' metadata. Return the input's shape."""
     config = InferredConfig(run, task)
     if model.image_size:
@@ -113,7 +113,7 @@ def _configure_from_shapes(run: Run, task: Pipeline, model: OutsideModel) -> lis
     if is_grey:
         config.data_keys["COLOR_ORDER"] = "GRAY"
     input_shape = [1 if is_grey else 3, *run.pipe.DATA.INPUT_SIZE]
-    model.fix([input_shape], for_decoder=task.has_classes, keeps_tail=NCNN not in run.pipe.DEPLOY.TARGETS)
+    model.make_static([input_shape], for_decoder=task.has_classes, keeps_tail=NCNN not in run.pipe.DEPLOY.TARGETS)
 
     output_shape, spec = model.output_shapes[0], _spec_of(task)
     detector_task = spec.name if spec and spec.has_boxes and len(output_shape) == 3 else ""
@@ -129,15 +129,15 @@ def _configure_from_shapes(run: Run, task: Pipeline, model: OutsideModel) -> lis
     return input_shape
 
 
-def _adapt_detector(config: InferredConfig, model: OutsideModel, task_name: str) -> int:
+def _adapt_detector(config: InferredConfig, model: ExternalOnnxModel, task_name: str) -> int:
     """Recognise the layout of a detector's output, and note the keys that decode it. Return its number of classes."""
     # The number of classes tells many layouts apart, so they come first.
     classes = config.user_classes() or model.classes or config.read_data_classes()
-    class_count, keys = model.adapt(task_name, len(classes))
+    class_count, keys = model.convert_layout(task_name, len(classes))
     config.dotted_keys |= keys
     if class_count:
         return class_count
-    require_table(model, model.path, classes, task_name)
+    require_yolo_table(model, model.path, classes, task_name)
     config.dotted_keys["MODEL.OUTPUT"] = "yolo"
     return model.output_shapes[0][1] - BOX_ROWS
 

@@ -9,8 +9,8 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from pipeline.errors import DataError, Problem, UsageError
-from pipeline.imaging.drawing import as_png
-from pipeline.imaging.images import image_size, read_image
+from pipeline.imaging.drawing import encode_png
+from pipeline.imaging.images import read_image, read_image_size
 from pipeline.tasks.decoder import Decoder
 from pipeline.tasks.registry import spec_for_decoder
 from pipeline.tasks.spec import TaskSpec
@@ -43,7 +43,7 @@ def _open_image(image: object, max_megapixels: float) -> tuple[np.ndarray, Reloa
 
 def _require_usable(source: Path | bytes, max_megapixels: float) -> None:
     try:
-        image_size(source, max_megapixels)
+        read_image_size(source, max_megapixels)
     except ValueError as error:
         raise DataError([Problem("an image" if isinstance(source, bytes) else str(source), None, str(error))]) from None
 
@@ -96,7 +96,7 @@ class DrawableAnswer(dict[str, Any]):
             return None
         shown = Image.fromarray(picture)
         shown.thumbnail((MAX_NOTEBOOK_SIDE, MAX_NOTEBOOK_SIDE))
-        return as_png(np.asarray(shown))
+        return encode_png(np.asarray(shown))
 
 
 class AnswerFormat(NamedTuple):

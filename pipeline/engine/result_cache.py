@@ -28,7 +28,7 @@ MAPPINGS = {cls.__name__: cls for cls in (dict, OrderedDict, Counter)}
 RECORDS = {cls.__name__: cls for cls in (Truth, Prediction)}
 
 
-def restore(run: Run, task: Pipeline, dataset: LabelledDataset, name: str) -> bool:
+def load_rows(run: Run, task: Pipeline, dataset: LabelledDataset, name: str) -> bool:
     """Fill the run's table from the cache, if that was made from the very same things. Return whether it was."""
     fingerprint = Fingerprint(run, task)
     for _, batch in rank_batches(run, task, dataset):
@@ -37,7 +37,7 @@ def restore(run: Run, task: Pipeline, dataset: LabelledDataset, name: str) -> bo
     return bool(key) and run.world.on_main(lambda: _read(run, name, key))
 
 
-def write(run: Run, name: str, key: str) -> None:
+def save_rows(run: Run, name: str, key: str) -> None:
     """Store the table's rows, or log why they can't be."""
     buffer = io.BytesIO()
     try:
@@ -49,7 +49,7 @@ def write(run: Run, name: str, key: str) -> None:
 
 
 def _read(run: Run, name: str, key: str) -> bool:
-    path = run.results.root / run.results.place(name)
+    path = run.results.root / run.results.actual_name(name)
     try:
         cache = torch.load(path, map_location="cpu", weights_only=True) if path.exists() else {}
         rows = _decode(cache["rows"]) if cache.get("key") == key else None

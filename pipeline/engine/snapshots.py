@@ -12,15 +12,15 @@ import torch
 
 from pipeline.errors import RunError, UsageError
 from pipeline.log import log
-from pipeline.results.checkpoint import FORMAT_VERSION, Checkpoint, TornFileError
-from pipeline.results.folder import Results
+from pipeline.results.checkpoint import FORMAT_VERSION, Checkpoint, CorruptCheckpointError
+from pipeline.results.folder import ResultsDir
 from pipeline.results.names import SNAPSHOTS
 
 
 class Snapshots:
     """<PREFIX>_<epoch>.pth, <PREFIX>_<epoch>_step<step>.pth in the middle of an epoch, and <PREFIX>_best.pth."""
 
-    def __init__(self, results: Results, prefix: str) -> None:
+    def __init__(self, results: ResultsDir, prefix: str) -> None:
         self.results, self.folder, self.prefix = results, results.root / SNAPSHOTS, prefix
 
     def path(self, epoch: int, step: int = 0) -> Path:
@@ -40,7 +40,7 @@ class Snapshots:
         for path in filter(Path.exists, paths):
             try:
                 return Checkpoint.load(path)
-            except TornFileError as error:
+            except CorruptCheckpointError as error:
                 log.warning(f"{error}; passing over it")
         return None
 
@@ -50,9 +50,9 @@ class Snapshots:
             raise UsageError(f"there is no snapshot {self.path(epoch)}; the epochs there are: {epochs or 'none'}")
         return Checkpoint.load(self.path(epoch))
 
-    def claim(self, paths: Iterable[Path]) -> None:
+    def require_free(self, paths: Iterable[Path]) -> None:
         """Refuse if any of the paths is a file of the user's."""
-        self.results.claim(*_result_names(paths))
+        self.results.require_free(*_result_names(paths))
 
     def save(self, state: Mapping[str, object], paths: list[Path]) -> None:
         buffer = io.BytesIO()
@@ -68,7 +68,7 @@ class Snapshots:
 
     def set_aside(self, paths: list[Path]) -> None:
         """Move snapshots that a resumed run is about to write anew out of its way."""
-        self.claim(paths)
+        self.require_free(paths)
         folders = (f"superseded_{number}" for number in itertools.count(1))
         folder = next(folder for folder in folders if not (self.folder / folder).exists())
         for path in paths:

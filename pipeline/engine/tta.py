@@ -10,14 +10,14 @@ from typing import TYPE_CHECKING
 import numpy as np
 import torch
 
-from pipeline.data.protocol import spread
-from pipeline.engine.evaluate import evaluating
-from pipeline.engine.loading import forward
+from pipeline.data.protocol import subsample_evenly
+from pipeline.engine.evaluate import eval_mode
+from pipeline.engine.loading import run_model
 from pipeline.geometry import box_area
 from pipeline.imaging.images import Preprocess
 from pipeline.run.run import Run
-from pipeline.tasks.auditing import FuseViews, View
-from pipeline.tasks.decoder import Decoder, each_sample
+from pipeline.tasks.decoder import Decoder, unbatch_outputs
+from pipeline.tasks.spec import FuseViews, View
 from pipeline.types import Answer, Truth
 
 if TYPE_CHECKING:
@@ -29,7 +29,7 @@ EASY_SIDE = 48  # in the input's pixels. Smaller objects are found and fitted be
 MAX_MEASURED_PHOTOS = 300
 
 
-class Viewer:
+class TtaPredictor:
     """Runs a photo as it is, flipped if training flips too, and at other sizes if the model takes them."""
 
     def __init__(self, run: Run, task: Pipeline, decoder: Decoder, fuse: FuseViews, min_score: float) -> None:
@@ -38,7 +38,7 @@ class Viewer:
         preprocess = run.preprocess()
         self.scales = [preprocess]
         if hasattr(task.model, "strides") and not run.pipe.DATA.TILE:
-            labelled = spread(run.splits.plain_train, MAX_MEASURED_PHOTOS)
+            labelled = subsample_evenly(run.splits.plain_train, MAX_MEASURED_PHOTOS)
             zooms = choose_zooms(map(labelled.truth, range(len(labelled))), preprocess)
             self.scales += [_zoomed(preprocess, zoom, max(task.model.strides)) for zoom in zooms]
         self.flips = [False, True] if getattr(run.splits.train, "is_symmetric", False) else [False]
@@ -47,7 +47,7 @@ class Viewer:
         """Yield each RGB photo's answer. Only a batch of them is held at a time."""
         photos = iter(photos)
         while batch := list(islice(photos, self.run.pipe.TEST.BATCH_SIZE)):
-            with evaluating(self.run):
+            with eval_mode(self.run):
                 by_augmentation = [self._views(batch, scale, flip) for flip in self.flips for scale in self.scales]
             for photo, *views in zip(batch, *by_augmentation, strict=True):
                 yield self.fuse(views, photo.shape[:2])
@@ -58,14 +58,14 @@ class Viewer:
         answers = self._predict(photos, preprocess)
         if self.run.pipe.DATA.TILE:
             answers = [
-                self.decoder.look_closer(answer, photo, lambda tile: self._predict([tile], preprocess)[0])
+                self.decoder.merge_tile_predictions(answer, photo, lambda tile: self._predict([tile], preprocess)[0])
                 for answer, photo in zip(answers, photos, strict=True)
             ]
         return [View(answer, is_mirrored) for answer in answers]
 
     def _predict(self, photos: list[np.ndarray], preprocess: Preprocess) -> list[Answer]:
         inputs = torch.stack([preprocess(photo) for photo in photos])
-        outputs = each_sample(forward(self.task.model, (inputs, None), self.task.device))
+        outputs = unbatch_outputs(run_model(self.task.model, (inputs, None), self.task.device))
         frames = (preprocess.frame(photo.shape) for photo in photos)
         return list(map(self.decoder.decode, outputs, frames))
 

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any, Literal
 from easydict import EasyDict
 from torch import Tensor, nn
 
-from pipeline.config.check import leaves
-from pipeline.config.resolve import PREPROCESSING, Stored
+from pipeline.config.check import flatten_keys
+from pipeline.config.resolve import PREPROCESSING, StoredConfig
 from pipeline.engine import outside
 from pipeline.engine.hub import open_weights
 from pipeline.engine.seeding import seed_everything
@@ -38,7 +38,7 @@ INITIALISERS: dict[str, Callable[[Tensor, float], Tensor]] = {
 }
 
 
-def build(run: Run, task: Pipeline) -> None:
+def ensure_model(run: Run, task: Pipeline) -> None:
     """Make the model of a run whose config is resolved, unless it has one."""
     if run.models.main is None:
         seed_everything(run.pipe.SEED)
@@ -46,24 +46,28 @@ def build(run: Run, task: Pipeline) -> None:
         task.setup()
 
 
-def build_on_demand(run: Run, task: Pipeline) -> None:
-    run.settle(task, run.stored)
-    build(run, task)
+def resolve_and_build_model(run: Run, task: Pipeline) -> None:
+    run.resolve_config(task, run.stored)
+    ensure_model(run, task)
 
 
-def stored_in(checkpoint: Checkpoint | None, use: Literal["evaluate", "resume", "fine_tune"]) -> Stored | None:
+def stored_config(
+    checkpoint: Checkpoint | None, use: Literal["evaluate", "resume", "fine_tune"]
+) -> StoredConfig | None:
     """Return what a checkpoint of ours says of its config, or None for bare weights."""
-    return Stored(use, checkpoint.config, checkpoint.state["labels"]) if checkpoint and checkpoint.config else None
+    return (
+        StoredConfig(use, checkpoint.config, checkpoint.state["labels"]) if checkpoint and checkpoint.config else None
+    )
 
 
-def initialise(model: nn.Module, train: EasyDict) -> None:
+def initialise_weights(model: nn.Module, train: EasyDict) -> None:
     """Apply TRAIN.INIT, except to modules that say `pretrained = True`. Weights from files are loaded afterwards."""
     if getattr(model, "pretrained", False) is True:
         return
     if isinstance(model, (nn.Linear, *CONVOLUTIONS)):
         INITIALISERS[train.INIT](model.weight.data, train.INIT_GAIN)
     for child in model.children():
-        initialise(child, train)
+        initialise_weights(child, train)
 
 
 def load_pretrained(model: Any, file: str, classes: Sequence[str]) -> None:
@@ -78,13 +82,13 @@ def load_pretrained(model: Any, file: str, classes: Sequence[str]) -> None:
     else:
         weights = Checkpoint.load(path).weights
         is_whole_model = not hasattr(model, "backbone") or any(name.startswith("backbone.") for name in weights)
-        load_matching(model if is_whole_model else model.backbone, weights, path)
+        load_matching_weights(model if is_whole_model else model.backbone, weights, path)
     log.info(f"Loaded pretrained weights{f' from {file}' if file else ''}; TRAIN.PRETRAINED false starts from scratch")
     if note := getattr(model, "preprocessing_note", ""):
         log.info(note)
 
 
-def load_matching(model: nn.Module, weights: Weights, path: Path, strict: bool = False) -> None:
+def load_matching_weights(model: nn.Module, weights: Weights, path: Path, strict: bool = False) -> None:
     """Load the keys that fit, and warn of those that don't. With `strict`, refuse unless all do."""
     state = model.state_dict()
     if not state.keys() & weights.keys():  # the file may be of a model that ours wraps, as timm's are in `net`
@@ -117,7 +121,7 @@ def load_matching(model: nn.Module, weights: Weights, path: Path, strict: bool =
         log.warning(f"{path}: keys that did not load, {reason}: {', '.join(names)}")
 
 
-def fits(model: nn.Module, weights: Weights) -> bool:
+def weights_fit(model: nn.Module, weights: Weights) -> bool:
     """Return whether the weights have exactly the model's keys and shapes."""
     return _shapes(model.state_dict()) == _shapes(weights)
 
@@ -167,10 +171,10 @@ def find_trained(run: Run) -> Checkpoint:
     )
 
 
-def load_trained(run: Run, task: Pipeline) -> str:
+def load_trained_model(run: Run, task: Pipeline) -> str:
     """Load the weights to test, deploy or predict with. Return which they are, in words."""
     if overrides(task, "load_own_weights"):
-        run.settle(task)
+        run.resolve_config(task)
         return task.load_own_weights(str(run.options.weights or ""))
     if is_onnx(run.options.weights):
         path = Path(run.options.weights or "").expanduser()
@@ -180,23 +184,23 @@ def load_trained(run: Run, task: Pipeline) -> str:
     if checkpoint.config is None:
         outside.configure_from_weights(run, task, checkpoint)
     else:
-        run.settle(task, stored_in(checkpoint, "evaluate"))
-    build(run, task)
+        run.resolve_config(task, stored_config(checkpoint, "evaluate"))
+    ensure_model(run, task)
     weights = checkpoint.weights
     if checkpoint.config is None and task.has_classes:
         outside.log_preprocessing(run)
     elif checkpoint.config and run.stored:
-        _warn_of_other_preprocessing(run, task, dict(leaves(run.stored.config)))
+        _warn_of_other_preprocessing(run, task, dict(flatten_keys(run.stored.config)))
         if task.has_classes and run.stored.classes != run.pipe.DATA.CLASSES:
             weights = task.carry_over(weights, EasyDict(checkpoint.config))
-    restore(run, task, checkpoint, weights)
+    restore_checkpoint(run, task, checkpoint, weights)
     run.models.validation = checkpoint.state.get("validation", {})
     return str(checkpoint)
 
 
 def _warn_of_other_preprocessing(run: Run, task: Pipeline, trained_with: Mapping[str, object]) -> None:
-    resolved = dict(leaves(run.cfg))
-    asked = resolved if task.has_classes else dict(leaves(run.written.cfg))
+    resolved = dict(flatten_keys(run.cfg))
+    asked = resolved if task.has_classes else dict(flatten_keys(run.written.cfg))
     for key in PREPROCESSING:
         if key in trained_with and asked[key] != trained_with[key]:
             note = ", which is used" if resolved[key] == trained_with[key] else ""
@@ -204,15 +208,15 @@ def _warn_of_other_preprocessing(run: Run, task: Pipeline, trained_with: Mapping
             log.warning(f"{name} is {asked[key]!r}, but the model was trained with {trained_with[key]!r}{note}")
 
 
-def restore(run: Run, task: Pipeline, checkpoint: Checkpoint, weights: Weights) -> None:
+def restore_checkpoint(run: Run, task: Pipeline, checkpoint: Checkpoint, weights: Weights) -> None:
     """Load those weights into the main model, and the checkpoint's further models and task state."""
     state = checkpoint.state
-    load_matching(task.model, weights, checkpoint.path, strict=True)
+    load_matching_weights(task.model, weights, checkpoint.path, strict=True)
     if checkpoint.config is None:
         return
     for name, further in run.models.further.items():
         if name in state["models"]:
-            load_matching(further.model, state["models"][name], checkpoint.path, strict=True)
+            load_matching_weights(further.model, state["models"][name], checkpoint.path, strict=True)
         else:
             log.warning(f"{checkpoint.path} has no weights for the further model {name}")
     task.load_state_dict(state["task"])

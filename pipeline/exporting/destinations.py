@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from pipeline.config.choices import NCNN
 from pipeline.errors import UsageError
-from pipeline.results.folder import Results
+from pipeline.results.folder import ResultsDir
 from pipeline.results.names import DEPLOY, PROOF, REFUSED, for_target
 from pipeline.tasks.decoder import Decoder
 
@@ -15,9 +15,9 @@ class Destination:
     """A target's bundle goes into `folder` of `results`, and a failed proof to `refused_name` in `refused`."""
 
     target: str
-    results: Results
+    results: ResultsDir
     folder: str
-    refused: Results
+    refused: ResultsDir
     refused_name: str
 
     def name(self, file: str) -> str:
@@ -33,18 +33,18 @@ class Destination:
         files: Sequence[str] = self.results.read_json(self.name(PROOF)).get("files", [])
         return next((name.removesuffix(".json") for name in files if name.endswith(".json")), "")
 
-    def claim(self, model: str, precision: str, decoder: Decoder | None) -> None:
+    def require_free(self, model: str, precision: str, decoder: Decoder | None) -> None:
         """Refuse, before any work, if the user's files have the bundle's names."""
         from pipeline.exporting.proof.staging import bundle_file_names
         from pipeline.exporting.targets import TARGETS
 
         if f"{model}.json" == PROOF:
             raise UsageError(f"the manifest can't be named {PROOF}; choose another name")
-        files = bundle_file_names(TARGETS[self.target], model, precision, decoder.file() if decoder else None)
-        self.results.claim(*self.onnx_names(model), *map(self.name, [PROOF, *files]))
+        files = bundle_file_names(TARGETS[self.target], model, precision, decoder.source_file() if decoder else None)
+        self.results.require_free(*self.onnx_names(model), *map(self.name, [PROOF, *files]))
 
 
-def destinations_in(results: Results, targets: Sequence[str]) -> list[Destination]:
+def run_destinations(results: ResultsDir, targets: Sequence[str]) -> list[Destination]:
     """Return where the bundles go in a run's results folder."""
     return [
         Destination(target, results, for_target(DEPLOY, target), results, f"{REFUSED}/{for_target(PROOF, target)}")

@@ -12,11 +12,11 @@ from typing import TypedDict
 
 from pipeline.errors import RunError
 from pipeline.exporting.proof.builder import BundleBuilder
-from pipeline.exporting.proof.job import Job, Refusal
+from pipeline.exporting.proof.job import ExportJob, ProofError
 from pipeline.exporting.proof.staging import StagedBundle
 from pipeline.exporting.proof.target import ConvertedModel
 from pipeline.exporting.targets import TARGETS
-from pipeline.results.names import LADDER
+from pipeline.results.names import LATENCY_TIMES
 
 INTERPRETERS = {".py": [sys.executable, "-B"], ".mjs": ["node"]}
 
@@ -41,14 +41,14 @@ def ladder_files(target: str) -> list[str]:
     return [TARGETS[target].latency_script.name, *TARGETS[target].runner_files]
 
 
-def add_rungs(target: str, job: Job, folder: Path) -> list[Rung]:
+def add_rungs(target: str, job: ExportJob, folder: Path) -> list[Rung]:
     """Write the job's model into the ladder's folder, in each precision that it converts to."""
     converter = TARGETS[target](job)
     with tempfile.TemporaryDirectory() as scratch:
         builder = BundleBuilder(job, converter, Path(scratch))
         fp32 = builder.convert()
         models = [fp32]
-        with suppress(Refusal):  # some models have only fp32
+        with suppress(ProofError):  # some models have only fp32
             models.append(converter.to_fp16(fp32))
             with builder.bundle.start(fp32) as process:
                 quantiser = converter.calibrate(fp32, process, builder.samples[:1])  # any scales take the same time
@@ -71,7 +71,7 @@ def time_rungs(target: str, rungs: list[Rung], folder: Path) -> list[Rung]:
     """Return the rungs with their times, measured by the very script that a board runs."""
     source = TARGETS[target].latency_script
     script = shutil.copyfile(source, folder / source.name)
-    (folder / LADDER).write_text(json.dumps({"rungs": rungs}))
+    (folder / LATENCY_TIMES).write_text(json.dumps({"rungs": rungs}))
     result = subprocess.run([*INTERPRETERS[script.suffix], script, "--json"], capture_output=True, check=False)
     if result.returncode:
         raise RunError(f"timing the ladder failed: {result.stderr.decode(errors='replace').strip()[-300:]}")

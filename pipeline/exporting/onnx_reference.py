@@ -7,10 +7,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from pipeline.exporting.onnx.outside import OutsideModel
-from pipeline.exporting.proof.job import Refusal
+from pipeline.exporting.onnx.external import ExternalOnnxModel
+from pipeline.exporting.proof.job import ProofError
 from pipeline.exporting.scratch import is_disk_full
-from pipeline.exporting.torch_reference import Call, TorchReference
+from pipeline.exporting.torch_reference import ModelArguments, TorchReference
 from pipeline.types import Arrays
 
 FALLBACK_OPSET = 17  # the one that converters are known to get right
@@ -19,7 +19,7 @@ FALLBACK_OPSET = 17  # the one that converters are known to get right
 class OnnxModule(nn.Module):
     """Runs an ONNX file, a sample at a time."""
 
-    def __init__(self, onnx_model: OutsideModel) -> None:
+    def __init__(self, onnx_model: ExternalOnnxModel) -> None:
         super().__init__()
         self.onnx_model = onnx_model
 
@@ -35,7 +35,7 @@ class OnnxReference(TorchReference):
     name = "the ONNX model"
     routes: Sequence[str] = ("onnx", "onnx-opset17")
 
-    def __init__(self, model: OnnxModule, example: Call, output_names: Sequence[str] = ()) -> None:
+    def __init__(self, model: OnnxModule, example: ModelArguments, output_names: Sequence[str] = ()) -> None:
         self.onnx_model = model.onnx_model
         super().__init__(model, example, output_names or self.onnx_model.output_names)
 
@@ -51,11 +51,11 @@ class OnnxReference(TorchReference):
         except Exception as error:  # the version converter's come from C++, as all kinds
             if is_disk_full(error):
                 raise
-            raise Refusal(f"changing the opset: {str(error).strip()[-200:]}") from None
+            raise ProofError(f"changing the opset: {str(error).strip()[-200:]}") from None
         return folder / "model.onnx"
 
 
-def reference_of(model: nn.Module, example: Call, output_names: Sequence[str] = ()) -> TorchReference:
+def make_reference(model: nn.Module, example: ModelArguments, output_names: Sequence[str] = ()) -> TorchReference:
     if isinstance(model, OnnxModule):
         return OnnxReference(model, example, output_names)
     return TorchReference(model, example, output_names)

@@ -8,12 +8,11 @@ from pathlib import Path
 from pipeline.config.choices import target_names
 from pipeline.errors import UsageError
 from pipeline.exporting.destinations import Destination
-from pipeline.exporting.destinations import destinations_in as destinations_in
 from pipeline.exporting.proof.builder import BundleBuilder
-from pipeline.exporting.proof.job import Job, Refusal
+from pipeline.exporting.proof.job import ExportJob, ProofError
 from pipeline.exporting.proof.record import Proof
+from pipeline.exporting.proof.tables import proof_table, targets_table
 from pipeline.exporting.scratch import scratch_folder
-from pipeline.exporting.table import proof_table, targets_table
 from pipeline.exporting.targets import TARGETS
 from pipeline.log import log, log_table
 from pipeline.results.files import as_json
@@ -21,7 +20,7 @@ from pipeline.results.names import PROOF
 from pipeline.runtime.types import ManifestStages
 
 
-def checked_targets(setting: object, converter: str = "") -> list[str]:
+def check_targets(setting: object, converter: str = "") -> list[str]:
     """Return each named target once. Refuses one that is unknown, or whose converter or runtime is missing."""
     targets = target_names(setting)
     if not targets or set(targets) - set(TARGETS):
@@ -31,7 +30,7 @@ def checked_targets(setting: object, converter: str = "") -> list[str]:
     return targets
 
 
-def build_bundles(job: Job, destinations: Sequence[Destination]) -> Proof:
+def build_bundles(job: ExportJob, destinations: Sequence[Destination]) -> Proof:
     """Build and publish every target's bundle, and only then raise if any was refused.
 
     Returns the first one's proof; for several, with each one's under "targets".
@@ -47,14 +46,14 @@ def build_bundles(job: Job, destinations: Sequence[Destination]) -> Proof:
             proofs[destination.target] = builder.proof
             try:
                 builder.build()
-            except Refusal as error:
+            except ProofError as error:
                 failures.append(_record_failure(destination, builder, str(error), untried))
             else:
                 _publish(destination, builder)
     if len(proofs) > 1:
         log_table(*targets_table(proofs))
     if failures:
-        raise Refusal("\n".join(failures))
+        raise ProofError("\n".join(failures))
     first = proofs[destinations[0].target]
     return {**first, "targets": proofs} if len(proofs) > 1 else first
 
@@ -67,7 +66,7 @@ def _record_failure(destination: Destination, builder: BundleBuilder, reason: st
         for name in destination.onnx_names(builder.job.name):
             written = refused.write(name, builder.onnx_file.read_bytes())
             log.info(f"The ONNX file is right: {refused.root / written}")
-    record = refused.root / refused.place(destination.refused_name)
+    record = refused.root / refused.actual_name(destination.refused_name)
     folder = destination.results.root / destination.folder
     message = f"the model was refused, and {folder} is as it was (see {record}).\n{reason}"
     is_static_graph = "own_inputs" in builder.proof  # if not, no runtime can take it
@@ -96,7 +95,9 @@ def _replace_files(destination: Destination, builder: BundleBuilder) -> None:
     """Write the staged bundle to its destination, and remove what is left of an earlier one."""
     results, staged, proof = destination.results, builder.bundle.folder, builder.proof
     # With no folder of its own, it may lie among a run's files, so only what the earlier bundle listed is stale.
-    earlier = results.under(destination.folder) if destination.folder else results.read_json(PROOF).get("files", [])
+    earlier = (
+        results.files_under(destination.folder) if destination.folder else results.read_json(PROOF).get("files", [])
+    )
     earlier += destination.onnx_names(destination.published_model())
     proof["files"] = sorted(path.name for path in staged.iterdir() if path.is_file())
     proof["sources"] = sorted(path.relative_to(staged).as_posix() for path in staged.glob("*/*"))

@@ -11,23 +11,23 @@ from torch import Tensor, nn
 from pipeline.config import schema
 from pipeline.config.choices import NCNN
 from pipeline.errors import UsageError
-from pipeline.exporting.decoding import decode_with, input_frame
+from pipeline.exporting.decoding import attach_decoder, input_frame
 from pipeline.exporting.destinations import Destination
-from pipeline.exporting.onnx.outside import OutsideModel
-from pipeline.exporting.onnx.refusals import require_table
-from pipeline.exporting.onnx_reference import OnnxModule, reference_of
-from pipeline.exporting.proof.job import Evidence, Forward, Job, MetricCheck
+from pipeline.exporting.onnx.external import ExternalOnnxModel
+from pipeline.exporting.onnx.layout_errors import require_yolo_table
+from pipeline.exporting.onnx_reference import OnnxModule, make_reference
+from pipeline.exporting.proof.job import ExportJob, Forward, MetricCheck, ProofSplit
 from pipeline.exporting.proof.record import Proof
-from pipeline.exporting.publish import build_bundles, checked_targets
-from pipeline.exporting.torch_reference import Call
+from pipeline.exporting.publish import build_bundles, check_targets
+from pipeline.exporting.torch_reference import ModelArguments
 from pipeline.imaging.images import Preprocess
 from pipeline.log import logging_to
-from pipeline.results.folder import Results
+from pipeline.results.folder import ResultsDir
 from pipeline.results.names import DEPLOY, PROOF, for_target
 from pipeline.tasks.boxes.decoder import Boxes
 from pipeline.tasks.classes.decoder import Classes
 from pipeline.tasks.decoder import Decoder
-from pipeline.tasks.user_decoder import as_decoder
+from pipeline.tasks.user_decoder import wrap_decoder
 from pipeline.types import Arrays
 
 Metric = Callable[[list[Any]], float]
@@ -81,8 +81,8 @@ def export(
     """
     if precision not in ("fp32", "fp16", "int8") or Path(name).name != name:
         raise UsageError("precision must be fp32, fp16 or int8, and name a plain file name")
-    targets = checked_targets(targets)
-    source = model if isinstance(model, nn.Module) else OutsideModel(Path(model).expanduser())
+    targets = check_targets(targets)
+    source = model if isinstance(model, nn.Module) else ExternalOnnxModel(Path(model).expanduser())
     example = _as_call(_noise_inputs(source, preprocess) if example_inputs is None else example_inputs)
     batches = [] if calibration is None else [_as_call(batch) for batch in calibration]
     if precision == "int8" and not batches:
@@ -92,56 +92,59 @@ def export(
         raise UsageError(
             f"preprocess makes one {preprocess.color} image of {preprocess.size}, which is not the example's shape"
         )
-    decoder = as_decoder(decoder or (Classes(classes) if classes else None))
+    decoder = wrap_decoder(decoder or (Classes(classes) if classes else None))
     destinations = _destinations(Path(out_dir).expanduser().resolve(), targets, name)
     for destination in destinations:
-        destination.claim(name, precision, decoder)
+        destination.require_free(name, precision, decoder)
 
     module = _prepare_module(source, shapes, decoder, targets)
-    reference = reference_of(module, example, output_names)
-    calibration_samples = [sample for batch in batches for sample in reference.cut(batch)]
-    samples = reference.cut(example) + calibration_samples
-    job = Job(reference, Evidence(lambda limit: samples if limit < 0 else samples[:limit]), name, precision)
+    reference = make_reference(module, example, output_names)
+    calibration_samples = [sample for batch in batches for sample in reference.split_batch(batch)]
+    samples = reference.split_batch(example) + calibration_samples
+    job = ExportJob(reference, ProofSplit(lambda limit: samples if limit < 0 else samples[:limit]), name, precision)
     job.image = preprocess.spec if preprocess else {}
     job.calibration = lambda: calibration_samples
     if decoder:
-        decode_with(job, decoder, samples[0], preprocess)
-        job.least_agreement = _default_limit("MIN_AGREEMENT", precision)
+        attach_decoder(job, decoder, samples[0], preprocess)
+        job.min_agreement = _default_limit("MIN_AGREEMENT", precision)
     if metric:
-        job.test.metric = _metric_check(metric, job, reference.cut(example), decoder, preprocess)
+        job.test.metric = _metric_check(metric, job, reference.split_batch(example), decoder, preprocess)
     with logging_to(None):
         proof = build_bundles(job, destinations)
     refused = destinations[0].refused
-    if not refused.under(""):
-        refused.dissolve()
+    if not refused.files_under(""):
+        refused.remove_all()
     return proof
 
 
 def _prepare_module(
-    model: nn.Module | OutsideModel, shapes: Sequence[Sequence[int]], decoder: Decoder | None, targets: Sequence[str]
+    model: nn.Module | ExternalOnnxModel,
+    shapes: Sequence[Sequence[int]],
+    decoder: Decoder | None,
+    targets: Sequence[str],
 ) -> nn.Module:
     """Return a copy of a module on the CPU, or an ONNX model in the form that the decoder and the targets take."""
     if isinstance(model, nn.Module):
         return copy.deepcopy(model).cpu()
     with logging_to(None):
-        model.fix(shapes, for_decoder=decoder is not None, keeps_tail=NCNN not in targets)
+        model.make_static(shapes, for_decoder=decoder is not None, keeps_tail=NCNN not in targets)
         if isinstance(decoder, Boxes) and decoder.table and len(model.output_shapes[0]) == 3:
-            _, keys = model.adapt("boxes", len(decoder.classes))  # YOLOv5's and YOLOX's tables become YOLOv8's
+            _, keys = model.convert_layout("boxes", len(decoder.classes))  # YOLOv5's and YOLOX's tables become YOLOv8's
             if keys.get("MODEL.OUTPUT", "yolo") != "yolo":
                 raise UsageError(
                     f"{model.path} gives an end-to-end list, not a table; deploy it with edgepipe --weights"
                 )
-            require_table(model, model.path, decoder.classes)
+            require_yolo_table(model, model.path, decoder.classes)
     return OnnxModule(model)
 
 
 def _destinations(out_dir: Path, targets: Sequence[str], name: str) -> list[Destination]:
-    refused = Results(out_dir.with_name(f"{out_dir.name}_failed"))
+    refused = ResultsDir(out_dir.with_name(f"{out_dir.name}_failed"))
     parent = out_dir.parent if out_dir.name == DEPLOY else out_dir  # as in a results folder
     destinations = []
     for target in targets:
         folder = out_dir if target == NCNN else parent / for_target(DEPLOY, target)
-        destination = Destination(target, Results(folder), "", refused, for_target(PROOF, target))
+        destination = Destination(target, ResultsDir(folder), "", refused, for_target(PROOF, target))
         present = destination.published_model()
         if present not in ("", name):
             raise UsageError(
@@ -151,12 +154,12 @@ def _destinations(out_dir: Path, targets: Sequence[str], name: str) -> list[Dest
     return destinations
 
 
-def _noise_inputs(model: nn.Module | OutsideModel, preprocess: Preprocess | None) -> list[Tensor]:
+def _noise_inputs(model: nn.Module | ExternalOnnxModel, preprocess: Preprocess | None) -> list[Tensor]:
     """Return example inputs for a model that was given none."""
     shapes = [[0]]
     if preprocess:
         shapes = [[preprocess.spec["shape"][2], *preprocess.size]]
-    elif isinstance(model, OutsideModel):
+    elif isinstance(model, ExternalOnnxModel):
         shapes = [shape[1:] for shape in model.input_shapes]
         if len(shapes) == 1 and not all(shapes[0]) and model.image_size:
             shapes = [[3, *model.image_size]]
@@ -166,7 +169,7 @@ def _noise_inputs(model: nn.Module | OutsideModel, preprocess: Preprocess | None
 
 
 def _metric_check(
-    metric: Metric, job: Job, samples: list[Arrays], decoder: Decoder | None, preprocess: Preprocess | None
+    metric: Metric, job: ExportJob, samples: list[Arrays], decoder: Decoder | None, preprocess: Preprocess | None
 ) -> MetricCheck:
     frame = input_frame(samples[0], preprocess)
     first_outputs = job.reference.run(samples[0])
@@ -201,7 +204,7 @@ def _default_limit(key: str, precision: str) -> float:
     return schema.DEPLOY[key][precision.upper()].default  # type: ignore[index]
 
 
-def _as_call(batch: Tensor | Sequence[Tensor]) -> Call:
+def _as_call(batch: Tensor | Sequence[Tensor]) -> ModelArguments:
     parts = batch if isinstance(batch, list | tuple) else [batch]
     tensors = [torch.as_tensor(part).detach().cpu() for part in parts]
     if any(tensor.ndim < 2 or len(tensor) != len(tensors[0]) or not len(tensor) for tensor in tensors):

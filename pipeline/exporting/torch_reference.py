@@ -13,13 +13,13 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 from pipeline.errors import UsageError
-from pipeline.exporting.proof.job import Refusal
+from pipeline.exporting.proof.job import ProofError
 from pipeline.exporting.scratch import is_disk_full
-from pipeline.log import quiet
-from pipeline.tensors import map_tensors, tensor_names, tensors_in, with_tensors
+from pipeline.log import suppress_output
+from pipeline.tensors import flatten_tensors, map_tensors, tensor_names, unflatten_tensors
 from pipeline.types import Arrays
 
-Call = tuple[Sequence[Any], Mapping[str, Any]]  # a model's arguments and keywords, for a batch
+ModelArguments = tuple[Sequence[Any], Mapping[str, Any]]  # a model's arguments and keywords, for a batch
 ROUTE_FILES = {"torchscript": "model.pt", "torch-export": "model.pt2"}  # fixed names, since pnnx rewrites others
 # What turns a tensor into a Python value, which an exporter then takes for a constant.
 VALUE_READS = {"__bool__", "__int__", "__float__", "__index__", "__complex__", "__contains__", "__array__", "item",
@@ -29,15 +29,15 @@ VALUE_READS = {"__bool__", "__int__", "__float__", "__index__", "__complex__", "
 class ExportWrapper(nn.Module):
     """A model as converters want it: float32 tensors in, a tuple of tensors out, and no input that goes unused."""
 
-    def __init__(self, model: nn.Module, example: Call) -> None:
+    def __init__(self, model: nn.Module, example: ModelArguments) -> None:
         super().__init__()
         self.model = model
         self.example = example
-        self.example_tensors = tensors_in(example)
+        self.example_tensors = flatten_tensors(example)
         self.used_inputs = list(range(len(self.example_tensors)))
 
     def forward(self, *tensors: Tensor) -> tuple[Tensor, ...]:
-        return tuple(tensors_in(self.call_model(*tensors)))
+        return tuple(flatten_tensors(self.call_model(*tensors)))
 
     def call_model(self, *tensors: Tensor) -> Any:
         """Return the model's output in its own form, with those tensors in place of the example's."""
@@ -46,7 +46,7 @@ class ExportWrapper(nn.Module):
             like = self.example_tensors[index]
             tensor = tensor.reshape(-1) if like.ndim < 2 else tensor
             inputs[index] = tensor if like.dtype == torch.float32 else tensor.to(like.dtype)
-        arguments, keywords = with_tensors(self.example, inputs)
+        arguments, keywords = unflatten_tensors(self.example, inputs)
         return self.model(*arguments, **keywords)
 
 
@@ -56,10 +56,10 @@ class TorchReference:
     name = "PyTorch"
     routes: Sequence[str] = ("onnx", "onnx-dynamo", "torchscript", "torch-export")
 
-    def __init__(self, model: nn.Module, example: Call, output_names: Sequence[str] = ()) -> None:
+    def __init__(self, model: nn.Module, example: ModelArguments, output_names: Sequence[str] = ()) -> None:
         self.graph = ExportWrapper(model, map_tensors(lambda tensor: tensor[:1].clone(), example)).eval()
         with torch.no_grad():
-            self.example_output = self.graph.call_model(*_stack(self.cut(example)[:1]))
+            self.example_output = self.graph.call_model(*_stack(self.split_batch(example)[:1]))
         names = tensor_names(self.example_output)
         if not names:
             raise UsageError("the model must return a tensor, or tuples, lists or dicts of tensors")
@@ -67,32 +67,35 @@ class TorchReference:
         if not len(self.output_names) == len(set(self.output_names)) == len(names):
             raise UsageError(f"the model has {len(names)} outputs, which need as many different names")
         if len(self.graph.example_tensors) > 1:
-            self.graph.used_inputs = self.find_used_inputs(_stack(self.cut(example)[:1]))
-        self.sample = self.cut(example)[0]
+            self.graph.used_inputs = self.find_used_inputs(_stack(self.split_batch(example)[:1]))
+        self.sample = self.split_batch(example)[0]
 
     def find_used_inputs(self, inputs: tuple[Tensor, ...]) -> list[int]:
-        with quiet(), contextlib.suppress(Exception):  # a model that can't be traced fails later, with its cause
+        with (
+            suppress_output(),
+            contextlib.suppress(Exception),
+        ):  # a model that can't be traced fails later, with its cause
             trace = torch.jit.trace(self.graph, inputs, check_trace=False)
             return [index for index, value in enumerate(list(trace.graph.inputs())[1:]) if value.uses()]
-        with quiet(), contextlib.suppress(Exception):  # where torch has no tracer
+        with suppress_output(), contextlib.suppress(Exception):  # where torch has no tracer
             program = torch.export.export(self.graph, inputs, strict=False)
             nodes = {node.name: node for node in program.graph.nodes}
             return [index for index, name in enumerate(program.graph_signature.user_inputs) if nodes[name].users]
         return list(range(len(inputs)))
 
-    def cut(self, batch: Call) -> list[Arrays]:
+    def split_batch(self, batch: ModelArguments) -> list[Arrays]:
         """Split a batch of the model's arguments into single samples."""
-        tensors = tensors_in(batch)
+        tensors = flatten_tensors(batch)
         arrays = [tensors[index].detach().cpu().float().numpy() for index in self.graph.used_inputs]
         return [[np.array(array[row], order="C", ndmin=1) for array in arrays] for row in range(len(tensors[0]))]
 
-    def join(self, outputs: Sequence[Arrays]) -> Any:
+    def join_batch(self, outputs: Sequence[Arrays]) -> Any:
         """Join single samples' outputs into a batch, in the form that the model gives."""
         batched = []
-        for arrays, like in zip(zip(*outputs, strict=True), tensors_in(self.example_output), strict=False):
+        for arrays, like in zip(zip(*outputs, strict=True), flatten_tensors(self.example_output), strict=False):
             tensors = [torch.tensor(array).reshape(like.shape).to(like.dtype) for array in arrays]
             batched.append(torch.cat(tensors) if like.shape[:1] == (1,) else torch.stack(tensors))
-        return with_tensors(self.example_output, batched)
+        return unflatten_tensors(self.example_output, batched)
 
     @torch.no_grad()
     def run(self, sample: Arrays) -> Arrays:
@@ -105,7 +108,7 @@ class TorchReference:
         with DataDependenceWatch(inputs) as watch:
             self.graph(*inputs)
         if watch.first_read:
-            raise Refusal(
+            raise ProofError(
                 f"PyTorch: {watch.first_read}\ntakes a value out of a tensor that depends on the input. An export "
                 "keeps what that was for one example, so it is wrong for others. Use tensor arithmetic, or do this "
                 "step after the network."
@@ -119,13 +122,13 @@ class TorchReference:
         except Exception:  # a model that takes only one sample at a time can't mix them
             return
         for name, like, first, *others in zip(
-            self.output_names, tensors_in(self.example_output), *batches, strict=True
+            self.output_names, flatten_tensors(self.example_output), *batches, strict=True
         ):
             if like.shape[:1] != (1,) or first.shape != (2, *like.shape[1:]):  # it has no batch axis
                 continue
             expected = first[0].double()
             if any((other[0].double() - expected).norm() > 1e-4 * expected.norm() for other in others):
-                raise Refusal(
+                raise ProofError(
                     f"PyTorch: output {name} depends on the other samples in the batch, or on chance. "
                     "Look for a mean or a softmax over axis 0, and for BatchNorm or dropout that ignores eval mode."
                 )
@@ -139,7 +142,7 @@ class TorchReference:
         fast_attention = torch.backends.mha.get_fastpath_enabled()
         torch.backends.mha.set_fastpath_enabled(False)  # its fused operation has no counterpart in any converter
         try:
-            with quiet(), torch.no_grad():
+            with suppress_output(), torch.no_grad():
                 if route == "torchscript":
                     torch.jit.trace(self.graph, inputs, check_trace=False).save(str(path))
                 elif route == "torch-export":
@@ -150,7 +153,7 @@ class TorchReference:
             if is_disk_full(error):
                 raise
             cause = str(error).strip().partition("\n")[0][:300]
-            raise Refusal(f"export: {type(error).__name__}: {cause}") from None
+            raise ProofError(f"export: {type(error).__name__}: {cause}") from None
         finally:
             torch.backends.mha.set_fastpath_enabled(fast_attention)
         return path
@@ -179,8 +182,8 @@ class DataDependenceWatch(TorchFunctionMode):
         if name.startswith("new_") or name.endswith("_like"):  # these take only a shape
             return result
         sources = args[:1] if name in ("to", "type_as", "expand_as", "view_as", "reshape_as") else [args, kwargs]
-        if any(_storage_id(tensor) in self.derived for tensor in tensors_in(sources)):
-            written = tensors_in(args[0] if name == "__setitem__" else result)
+        if any(_storage_id(tensor) in self.derived for tensor in flatten_tensors(sources)):
+            written = flatten_tensors(args[0] if name == "__setitem__" else result)
             self.derived |= {_storage_id(tensor): tensor for tensor in written if tensor.numel()}
             if name in VALUE_READS and not self.first_read:
                 self.first_read = _calling_line()

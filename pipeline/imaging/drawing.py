@@ -20,7 +20,7 @@ GRID_COLUMNS = 4
 MAX_JPEG_SIDE = 65500  # the format's limit
 Colour = tuple[int, ...]
 WHITE: Colour = (255, 255, 255)
-SUGGESTED: Colour = (60, 180, 255)
+SUGGESTION_COLOUR: Colour = (60, 180, 255)
 # How an answer or a label fared in a test. `found` is a label with a right answer.
 OUTCOME_COLOURS: dict[str, Colour] = {
     "right": (40, 210, 120),
@@ -39,7 +39,7 @@ def _font(size: int) -> ImageFont.FreeTypeFont:
     return ImageFont.truetype(Path(package.origin).parent / "mpl-data/fonts/ttf/DejaVuSans.ttf", size)
 
 
-def hue(number: int) -> Colour:
+def palette_colour(number: int) -> Colour:
     """Return the palette's colour of that number. After eight, hues come near earlier ones, so they get stronger."""
     saturation = 1.0 if number // 8 % 2 else 0.65
     return tuple(round(255 * part) for part in colorsys.hsv_to_rgb((number * 0.618 + 0.08) % 1, saturation, 1.0))
@@ -56,7 +56,7 @@ class Picture:
         self.text_size = max(12, self.image.width // 80)
 
     def colour(self, label: str) -> Colour:
-        return hue(self.classes.index(label) if label in self.classes else len(self.classes))
+        return palette_colour(self.classes.index(label) if label in self.classes else len(self.classes))
 
     def colours(self, answer: Mapping[str, Any]) -> list[Colour]:
         """Return a colour for each of an answer's labels: by its outcome if it has been tested, else by its class."""
@@ -85,7 +85,7 @@ class Picture:
 Painter = Callable[[Picture, Any, Truth | None], None]
 
 
-def captions(answer: Mapping[str, Any]) -> list[str]:
+def format_captions(answer: Mapping[str, Any]) -> list[str]:
     """Return each label, with its score if the answer has scores."""
     if "scores" not in answer:
         return list(answer["labels"])
@@ -110,7 +110,7 @@ def annotate(
     return np.asarray(picture.image)
 
 
-def sheet(pictures: Sequence[np.ndarray]) -> np.ndarray:
+def make_grid(pictures: Sequence[np.ndarray]) -> np.ndarray:
     """Return the pictures in a grid on white."""
     height, width = (max(picture.shape[axis] for picture in pictures) + 4 for axis in (0, 1))
     columns = min(GRID_COLUMNS, len(pictures))
@@ -121,7 +121,7 @@ def sheet(pictures: Sequence[np.ndarray]) -> np.ndarray:
     return grid
 
 
-def as_png(picture: np.ndarray, texts: Mapping[str, str] | None = None) -> bytes:
+def encode_png(picture: np.ndarray, texts: Mapping[str, str] | None = None) -> bytes:
     buffer, chunks = io.BytesIO(), PngImagePlugin.PngInfo()
     for name, text in (texts or {}).items():
         chunks.add_text(name, text)
@@ -129,7 +129,7 @@ def as_png(picture: np.ndarray, texts: Mapping[str, str] | None = None) -> bytes
     return buffer.getvalue()
 
 
-def as_jpeg(picture: np.ndarray, max_side: int = MAX_JPEG_SIDE) -> bytes:
+def encode_jpeg(picture: np.ndarray, max_side: int = MAX_JPEG_SIDE) -> bytes:
     image, buffer = Image.fromarray(picture), io.BytesIO()
     image.thumbnail((max_side, max_side))
     image.save(buffer, "JPEG", quality=88)

@@ -57,12 +57,12 @@ def read_image(source: str | Path | bytes, name: str = "") -> np.ndarray:
         raise DataError([Problem(file, None, getattr(error, "strerror", None) or str(error))]) from None
 
 
-def pixels_of(source: ImageSource) -> np.ndarray:
+def load_pixels(source: ImageSource) -> np.ndarray:
     """Return the RGB pixels of what a dataset's `source` gives."""
     return source if isinstance(source, np.ndarray) else read_image(source)
 
 
-def image_size(source: str | Path | bytes, max_megapixels: float, decode: bool = False) -> Size:
+def read_image_size(source: str | Path | bytes, max_megapixels: float, decode: bool = False) -> Size:
     """Return an image's upright size, from its header, or raise ValueError with the reason why it can't be used.
 
     The pixels are decoded too if `decode` is set, or if the file doesn't end as its format should.
@@ -195,7 +195,7 @@ class Preprocess:
 
     def place(self, scaled: np.ndarray) -> np.ndarray:
         """Pad or crop a resized image to the input's size."""
-        return runtime.place(scaled, self.spec)
+        return runtime.pad_or_crop(scaled, self.spec)
 
     def normalize(self, placed: np.ndarray) -> "Tensor":
         """Return pixels of the input's size as a normalised CHW tensor."""
@@ -214,7 +214,7 @@ class Preprocess:
 
     def placement(self, scaled: Sequence[int]) -> Warp:
         """Return what `place` does to the points of an image that is already resized to that (height, width)."""
-        top, left = runtime.corner(scaled, self.spec)
+        top, left = runtime.top_left_offset(scaled, self.spec)
         return Warp(np.ones(2), np.array([left, top]), self.size)
 
     def frame(self, size: Sequence[int]) -> Frame:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import cv2
 import numpy as np
 
-from pipeline.imaging.images import pixels_of
+from pipeline.imaging.images import load_pixels
 from pipeline.types import ImageSource
 
 SIDE = 24  # of a thumbnail
@@ -18,12 +18,12 @@ def _thumbnail(image: np.ndarray) -> np.ndarray:
     return (small - small.mean()).ravel().astype(np.float16)
 
 
-def thumbnails(sources: Iterable[ImageSource]) -> np.ndarray:
+def make_thumbnails(sources: Iterable[ImageSource]) -> np.ndarray:
     """Return a row for each image, which is all that is compared of it."""
-    return np.reshape([_thumbnail(pixels_of(source)) for source in sources], (-1, 3 * SIDE * SIDE))
+    return np.reshape([_thumbnail(load_pixels(source)) for source in sources], (-1, 3 * SIDE * SIDE))
 
 
-def twins_among(queries: np.ndarray, gallery: np.ndarray) -> np.ndarray:
+def find_near_duplicates(queries: np.ndarray, gallery: np.ndarray) -> np.ndarray:
     """Return, for each query thumbnail, the index of its near-duplicate in the gallery, or -1."""
     from sklearn.metrics import pairwise_distances_argmin
 

@@ -6,16 +6,16 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pipeline.data.protocol import LabelledDataset, offers, survey_of
-from pipeline.errors import MOST_LISTED, DataError, MissingSplitError
-from pipeline.imaging.drawing import Picture, annotate, as_jpeg, sheet
-from pipeline.log import log, log_table, noting_warnings
+from pipeline.data.protocol import LabelledDataset, get_survey, has_method
+from pipeline.errors import MAX_LISTED, DataError, MissingSplitError
+from pipeline.imaging.drawing import Picture, annotate, encode_jpeg, make_grid
+from pipeline.log import log, log_table, record_warnings
 from pipeline.results.names import CHECK, CHECK_SHEET, SPLIT
 from pipeline.run.run import Run
-from pipeline.run.splits import warn_if_a_handful
-from pipeline.tasks.classes.decoder import paint_class
-from pipeline.tasks.keypoints.decoder import paint_points
-from pipeline.tasks.masks.decoder import paint_mask
+from pipeline.run.splits import warn_if_tiny
+from pipeline.tasks.classes.drawing import paint_class
+from pipeline.tasks.keypoints.drawing import paint_keypoints
+from pipeline.tasks.masks.drawing import paint_mask
 from pipeline.tasks.registry import TASKS
 from pipeline.types import Answer, Survey, Truth
 
@@ -28,8 +28,8 @@ SHEET_SAMPLES = 12
 def check(run: Run, task: Pipeline) -> dict[str, Any]:
     """Read every label and photo, draw a sheet of samples, and return what check.json holds."""
     with run.logging(CHECK, CHECK_SHEET):
-        with noting_warnings() as opening_warnings:
-            run.settle(task, open_data=False)
+        with record_warnings() as opening_warnings:
+            run.resolve_config(task, open_data=False)
             loader = run.splits.loader
             dataset = loader.inspect(run.splits.root, run.cfg, "pixels") if hasattr(loader, "inspect") else None
         survey = _survey_user_dataset(run) if dataset is None else dataset.survey
@@ -41,7 +41,7 @@ def check(run: Run, task: Pipeline) -> dict[str, Any]:
         if faults := [problem for problem in survey.problems if problem.fatal]:
             raise DataError(faults)
 
-        with noting_warnings() as split_warnings:
+        with record_warnings() as split_warnings:
             if dataset is not None:
                 _check_validation_split(run, dataset)
                 _draw_sheet(run, dataset)
@@ -60,22 +60,22 @@ def _log_survey(run: Run, survey: Survey) -> None:
     splits = survey.splits.values()
     counted = [name for name in ("images", "model_labelled", "boxes") if any(split.get(name) for split in splits)]
     rows = [[name.replace("_", "-"), *(split.get(name, 0) for split in splits)] for name in counted]
-    rows += [[name, *(split["classes"].get(name, 0) for split in splits)] for name in survey.classes[:MOST_LISTED]]
+    rows += [[name, *(split["classes"].get(name, 0) for split in splits)] for name in survey.classes[:MAX_LISTED]]
     log_table(["", *survey.splits], rows)
     warnings = [problem for problem in survey.problems if not problem.fatal]
-    for problem in sorted(warnings, key=lambda problem: not problem.question)[:MOST_LISTED]:
+    for problem in sorted(warnings, key=lambda problem: not problem.question)[:MAX_LISTED]:
         log.warning(problem)
-    if len(warnings) > MOST_LISTED:
-        log.warning(f"and {len(warnings) - MOST_LISTED} more; --mode check writes them all to check.json")
+    if len(warnings) > MAX_LISTED:
+        log.warning(f"and {len(warnings) - MAX_LISTED} more; --mode check writes them all to check.json")
     if survey.made_split and run.world.rank == 0:
-        run.results.claim(SPLIT)
+        run.results.require_free(SPLIT)
         run.results.write_json(SPLIT, survey.made_split)
         log.info(f"The data has no held-out split, so a seeded one was made: {run.results.root / SPLIT}")
 
 
 def log_training_data(run: Run) -> None:
     """Show the survey of the training data, if it has one. Faults were refused when it was opened."""
-    if (survey := survey_of(run.splits.train)).splits:
+    if (survey := get_survey(run.splits.train)).splits:
         _log_survey(run, survey)
 
 
@@ -89,15 +89,15 @@ def _survey_user_dataset(run: Run) -> Survey:
 
 
 def _check_validation_split(run: Run, dataset: LabelledDataset) -> None:
-    if offers(dataset, "view") and run.pipe.TRAIN.KFOLD <= 0:
+    if has_method(dataset, "view") and run.pipe.TRAIN.KFOLD <= 0:
         try:
-            warn_if_a_handful(run.splits.held_out("VAL_SPLIT", lambda name: dataset.view(name, train=False)))
+            warn_if_tiny(run.splits.held_out("VAL_SPLIT", lambda name: dataset.view(name, train=False)))
         except MissingSplitError as error:
             log.warning(error)
 
 
 def _draw_sheet(run: Run, all_splits: LabelledDataset) -> None:
-    if not offers(all_splits, "shown"):
+    if not has_method(all_splits, "shown"):
         return
     try:
         dataset = all_splits.view(run.pipe.DATA.TRAIN_SPLIT, train=True)
@@ -109,7 +109,7 @@ def _draw_sheet(run: Run, all_splits: LabelledDataset) -> None:
     spec = TASKS.get(str(getattr(dataset, "task", "")))
     paint = spec.decoder.paint if spec else _paint_any_fields
     pictures = [annotate(paint, image, targets, dataset.classes, resize=True) for image, targets in samples]
-    run.results.write(CHECK_SHEET, as_jpeg(sheet(pictures)))
+    run.results.write(CHECK_SHEET, encode_jpeg(make_grid(pictures)))
     log.info(f"Augmented samples, as training sees them: {run.results.root / CHECK_SHEET}")
 
 
@@ -119,4 +119,4 @@ def _paint_any_fields(picture: Picture, answer: Answer, truth: Truth | None) -> 
         paint_mask(picture, answer, truth)
     elif "boxes" not in answer:
         paint_class(picture, answer, truth)
-    paint_points(picture, answer, truth)
+    paint_keypoints(picture, answer, truth)

@@ -7,14 +7,14 @@ from typing import Any, NamedTuple
 import numpy as np
 import yaml
 
-from pipeline.config.check import leaves
+from pipeline.config.check import flatten_keys
 from pipeline.config.choices import NCNN
 from pipeline.config.nodes import MAX_BYTES
 from pipeline.errors import UsageError
 from pipeline.log import log, log_table, logging_to
 from pipeline.report.margin import jackknife_margin
-from pipeline.results.folder import Results
-from pipeline.results.names import BUNDLES, CONFIG, DEPLOY, EVAL, EVAL_RUN, METRICS, PROOF, VERDICT
+from pipeline.results.folder import ResultsDir
+from pipeline.results.names import BUNDLE_DIRS, CONFIG, DEPLOY, EVAL, EVAL_RUN, METRICS, PROOF, VERDICT
 from pipeline.results.records import EvalRun, EvalSummary
 
 IGNORED_KEYS = tuple(f"PIPELINE.TRAIN.{key}" for key in ("RESULTS_ROOT", "RESUME", "START_EPOCH"))
@@ -54,10 +54,10 @@ def compare(folders: Sequence[Path]) -> None:
 
 
 def _read_run(folder: Path) -> StoredRun:
-    results = Results(folder)
+    results = ResultsDir(folder)
     try:
         metrics, test, summary = (results.read_json(f"{EVAL}/{name}") for name in (METRICS, EVAL_RUN, VERDICT))
-        names = [f"{DEPLOY}/{PROOF}", PROOF, *(f"{bundle}/{PROOF}" for bundle in BUNDLES[1:])]
+        names = [f"{DEPLOY}/{PROOF}", PROOF, *(f"{bundle}/{PROOF}" for bundle in BUNDLE_DIRS[1:])]
         proofs = [proof for proof in map(results.read_json, names) if proof]
         config = yaml.load(results.read(CONFIG)[:MAX_BYTES], yaml.BaseLoader) or {}
     except (OSError, ValueError, yaml.YAMLError) as error:
@@ -66,7 +66,7 @@ def _read_run(folder: Path) -> StoredRun:
         raise UsageError(f"{folder} is not a results folder: it has no {CONFIG}, {EVAL}/{METRICS} or bundle")
     overall = {name: value for name, value in metrics.items() if "/" not in name}
     bundles = {name: value for proof in proofs for name, value in _bundle_figures(proof).items()}
-    settings = {key: value for key, value in leaves(config) if not key.startswith(IGNORED_KEYS)}
+    settings = {key: value for key, value in flatten_keys(config) if not key.startswith(IGNORED_KEYS)}
     return StoredRun(overall or metrics, bundles, settings, test, summary)
 
 

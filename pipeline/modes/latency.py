@@ -11,33 +11,32 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 
-from pipeline.config.check import leaves
+from pipeline.config.check import flatten_keys
 from pipeline.config.choices import NCNN
-from pipeline.config.load import plain
-from pipeline.config.resolve import assign
-from pipeline.data.protocol import offers
-from pipeline.data.source import Source
-from pipeline.engine.evaluate import evaluating
-from pipeline.engine.loading import load
-from pipeline.engine.plan import BatchPlan
-from pipeline.engine.weights import build
+from pipeline.config.load import to_plain
+from pipeline.config.resolve import set_key
+from pipeline.data.protocol import has_method
+from pipeline.data.source import MediaSource
+from pipeline.engine.evaluate import eval_mode
+from pipeline.engine.loading import load_batches
+from pipeline.engine.sampler import BatchPlan
+from pipeline.engine.weights import ensure_model
 from pipeline.errors import UsageError
-from pipeline.exporting import bundles
-from pipeline.exporting.decoding import decode_with
-from pipeline.exporting.ladder import Rung
-from pipeline.exporting.proof.job import Evidence, Job
-from pipeline.exporting.publish import checked_targets
+from pipeline.exporting.decoding import attach_decoder
+from pipeline.exporting.ladder import Rung, add_rungs, ladder_files, time_rungs
+from pipeline.exporting.proof.job import ExportJob, ProofSplit
+from pipeline.exporting.publish import check_targets
 from pipeline.exporting.torch_reference import TorchReference
 from pipeline.log import log, progress_bar
 from pipeline.modes.deploy.proof_data import model_call
 from pipeline.modes.throughput import count_flops
 from pipeline.results.files import as_json
-from pipeline.results.names import LADDER, LATENCY, for_target
+from pipeline.results.names import LATENCY, LATENCY_TIMES, for_target
 from pipeline.run.run import Run
-from pipeline.runtime.latency import describe
-from pipeline.runtime.tiles import tiles
+from pipeline.runtime.latency import format_latency_table
+from pipeline.runtime.tiles import tile_rectangles
 from pipeline.tasks.boxes.decoder import TILE_OVERLAP
-from pipeline.tasks.user_decoder import decoder_of
+from pipeline.tasks.user_decoder import get_decoder
 
 if TYPE_CHECKING:
     from pipeline.base import Pipeline
@@ -50,11 +49,11 @@ def latency(run: Run, task: Pipeline) -> dict[str, Any]:
     """Convert and time the task's ladder for each target, and return what latency.json holds."""
     if run.options.budget is not None and not run.options.budget > 0:
         raise UsageError("--budget is a number of milliseconds above 0")
-    targets = checked_targets(run.pipe.DEPLOY.TARGETS)
+    targets = check_targets(run.pipe.DEPLOY.TARGETS)
     folders = {target: for_target(LATENCY, target) for target in targets}
-    outputs = [f"{folders[t]}/{name}" for t in targets for name in (LADDER, *bundles.ladder_files(t))]
+    outputs = [f"{folders[t]}/{name}" for t in targets for name in (LATENCY_TIMES, *ladder_files(t))]
     with run.logging(*outputs):
-        run.results.claim(*(name for folder in folders.values() for name in run.results.under(folder)))
+        run.results.require_free(*(name for folder in folders.values() for name in run.results.files_under(folder)))
         data_keys = _resolve_data_keys(run, task)
         passes = _count_passes(run)
         ladders = {target: _time_ladder(run, task, target, data_keys, passes) for target in targets}
@@ -72,14 +71,14 @@ def _time_ladder(
         for number, model_keys in enumerate(models):
             rungs += _convert_model(run, target, data_keys, model_keys, f"model{number}", folder)
             advance()
-        rungs = bundles.time_rungs(target, rungs, folder)
+        rungs = time_rungs(target, rungs, folder)
         if passes > 1:
             rungs = [rung | {"passes": passes} for rung in rungs]
         result = {"runtime": target, "threads": 1, "rungs": rungs}
-        (folder / LADDER).write_text(as_json(result, indent=1) + "\n")
+        (folder / LATENCY_TIMES).write_text(as_json(result, indent=1) + "\n")
         run.results.clear(name)
-    log.info(describe(rungs, run.options.budget))
-    script = bundles.ladder_files(target)[0]
+    log.info(format_latency_table(rungs, run.options.budget))
+    script = ladder_files(target)[0]
     log.info(f"That is one thread of this machine. On a board, run {script} in a copy of {run.results.root / name}")
     return result
 
@@ -89,8 +88,8 @@ def _resolve_data_keys(run: Run, task: Pipeline) -> dict[str, object]:
     if task.has_classes and not (run.pipe.DATA.ROOT or run.pipe.DATA.CLASSES):
         log.info(f"With no --data, the models are timed with {DEFAULT_CLASS_COUNT} classes.")
         run.pipe.DATA.CLASSES = [f"class {number}" for number in range(DEFAULT_CLASS_COUNT)]
-    run.settle(task)
-    config = leaves(plain(run.cfg))
+    run.resolve_config(task)
+    config = flatten_keys(to_plain(run.cfg))
     return {key: value for key, value in config if key.startswith(("PIPELINE.DATA.CLASSES", "MODEL.POINTS"))}
 
 
@@ -104,16 +103,16 @@ def _count_passes(run: Run) -> int:
             raise UsageError(f"--budget: {unknown}")
         log.warning(f"these times are for one tile: {unknown}")
         return 1
-    max_tiles = max(len(tiles(size, {"tile": tile, "tile_overlap": TILE_OVERLAP})) for size in sizes)
+    max_tiles = max(len(tile_rectangles(size, {"tile": tile, "tile_overlap": TILE_OVERLAP})) for size in sizes)
     return max_tiles + 1 if max_tiles > 1 else 1  # the whole photo has a pass too
 
 
 def _photo_sizes(run: Run) -> set[tuple[int, ...]]:
     if run.options.source:
-        source = Source(run.options.source, run.results.root, run.pipe.DATA.MAX_MEGAPIXELS)
+        source = MediaSource(run.options.source, run.results.root, run.pipe.DATA.MAX_MEGAPIXELS)
         return {image.shape[:2] for _, image in islice(source, MAX_SIZED_IMAGES)}
     datasets = [run.splits.plain_train, run.splits.test] if run.pipe.DATA.ROOT else []
-    return {data.truth(index).size for data in datasets if offers(data, "truth") for index in range(len(data))}
+    return {data.truth(index).size for data in datasets if has_method(data, "truth") for index in range(len(data))}
 
 
 def _convert_model(
@@ -122,23 +121,23 @@ def _convert_model(
     """Build one untrained model, convert it into the folder, and return a rung for each precision."""
     written = copy.deepcopy(run.written)
     for key, value in {**data_keys, **model_keys}.items():
-        assign(written.cfg, key, value)
+        set_key(written.cfg, key, value)
     child, task = run.child(written)
-    child.settle(task)
-    build(child, task)
+    child.resolve_config(task)
+    ensure_model(child, task)
     preprocess = child.preprocess() if child.pipe.DATA.INPUT_SIZE else None
     if preprocess and task.has_classes:
         batch: Any = torch.randn(1, preprocess.spec["shape"][2], *preprocess.size), None
     else:
-        (batch,) = map(task.prepare_batch, load(child.splits.test, [BatchPlan([0])], child.pipe, workers=False))
-    with evaluating(child):
+        (batch,) = map(task.prepare_batch, load_batches(child.splits.test, [BatchPlan([0])], child.pipe, workers=False))
+    with eval_mode(child):
         flops = count_flops(child, task, batch)
         reference = TorchReference(task.model.cpu(), model_call(task.model, batch))
-        job = Job(reference, Evidence(lambda _: [reference.sample]), name)
-        if decoder := decoder_of(task):
-            decode_with(job, decoder, reference.sample, preprocess)
+        job = ExportJob(reference, ProofSplit(lambda _: [reference.sample]), name)
+        if decoder := get_decoder(task):
+            attach_decoder(job, decoder, reference.sample, preprocess)
             job.image = preprocess.spec if preprocess else {}
-        rungs = bundles.add_rungs(target, job, folder)
+        rungs = add_rungs(target, job, folder)
     flag_values = {
         key: value if isinstance(value, str) else json.dumps(value, separators=(",", ":"))
         for key, value in model_keys.items()

@@ -9,14 +9,14 @@ from pipeline.data.protocol import LabelledDataset
 from pipeline.errors import DataError, UsageError
 from pipeline.log import log
 from pipeline.report.metrics import log_metrics
-from pipeline.results.files import finite
+from pipeline.results.files import non_finite_to_none
 from pipeline.results.names import DETAILS, EVAL, EVAL_RUN, METRICS, VERDICT, WORST
 from pipeline.results.records import EvalRun
 from pipeline.run.run import Run
 from pipeline.run.task_hooks import overrides
 from pipeline.tasks.boxes import mot
 from pipeline.tasks.registry import evaluator_for
-from pipeline.tasks.user_decoder import decoder_of
+from pipeline.tasks.user_decoder import get_decoder
 from pipeline.types import Metrics, Truth
 
 if TYPE_CHECKING:
@@ -28,7 +28,7 @@ OUTPUTS = (f"{EVAL}/{METRICS}", f"{EVAL}/{EVAL_RUN}")
 def score(run: Run, task: Pipeline) -> Metrics:
     """Return the metrics of the results in --source: of tracks if the data has MOTChallenge's, else of answers."""
     root = run.pipe.DATA.ROOT
-    sequences = mot.sequences(Path(root).expanduser()) if root else None
+    sequences = mot.find_sequences(Path(root).expanduser()) if root else None
     if sequences:
         with run.logging(*OUTPUTS):
             run.logger.reset_metrics()
@@ -41,8 +41,8 @@ def score(run: Run, task: Pipeline) -> Metrics:
     with run.logging(*OUTPUTS):
         dataset = run.splits.loader.inspect(run.splits.root, run.cfg, "labels")
         truths = _test_truths(run, dataset)
-        run.settle_classes(list(dataset.classes))
-        if (decoder := decoder_of(task)) is None:
+        run.resolve_classes(list(dataset.classes))
+        if (decoder := get_decoder(task)) is None:
             raise UsageError(f"--mode score needs {type(task).__name__}.decoder()")
         run.logger.table.clear()
         answers = evaluator_for(decoder, run.cfg).read_results(source, truths, dataset.survey)
@@ -76,8 +76,8 @@ def _require_source(run: Run) -> Path:
 def _write_metrics(run: Run, samples: int) -> None:
     results = run.results
     log_metrics(run.logger.metrics)
-    results.write_json(f"{EVAL}/{METRICS}", finite(run.logger.metrics))
+    results.write_json(f"{EVAL}/{METRICS}", non_finite_to_none(run.logger.metrics))
     origin = f"the results in {_require_source(run)}"
     results.write_json(f"{EVAL}/{EVAL_RUN}", EvalRun(weights=origin, samples=samples))
     # What an earlier test left would no longer match these metrics in the report.
-    results.remove([f"{EVAL}/{DETAILS}", f"{EVAL}/{VERDICT}", *results.under(f"{EVAL}/{WORST}")])
+    results.remove([f"{EVAL}/{DETAILS}", f"{EVAL}/{VERDICT}", *results.files_under(f"{EVAL}/{WORST}")])

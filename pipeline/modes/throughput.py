@@ -14,16 +14,16 @@ import torch
 from torch.utils.flop_counter import FlopCounterMode
 
 from pipeline.data.protocol import LabelledDataset
-from pipeline.engine.evaluate import evaluating
-from pipeline.engine.loading import fill_cache, forward, load
-from pipeline.engine.plan import BatchPlan, Step
+from pipeline.engine.evaluate import eval_mode
+from pipeline.engine.loading import fill_cache, load_batches, run_model
+from pipeline.engine.sampler import BatchPlan, StepPlan
 from pipeline.engine.seeding import keeping_random_state
-from pipeline.engine.weights import build
+from pipeline.engine.weights import ensure_model
 from pipeline.log import log, log_table
 from pipeline.results.names import THROUGHPUT
 from pipeline.run.run import Run
 from pipeline.run.task_hooks import overrides
-from pipeline.training.on_device import WARM_UP, graph_steps, training_source
+from pipeline.training.on_device import GRAPH_WARMUP_STEPS, make_graph_stepper, training_dataset
 from pipeline.training.step import Stepper
 
 if TYPE_CHECKING:
@@ -43,20 +43,22 @@ ADVICE = {
 def throughput(run: Run, task: Pipeline) -> dict[str, Any]:
     """Time loading, inference and training, name the bottleneck, and return what throughput.json holds."""
     with run.logging(THROUGHPUT):
-        run.settle(task, run.stored)
-        build(run, task)
+        run.resolve_config(task, run.stored)
+        ensure_model(run, task)
         parameters, flops = count_parameters_and_flops(run, task)
         samples = len(run.splits.train)
         size = min(run.pipe.TRAIN.BATCH_SIZE, samples)
         fill_cache(run.splits.train, range(samples), run.pipe.DATA)
-        dataset, finish = training_source(run, task)
+        dataset, finish = training_dataset(run, task)
 
         plans = (_plan_batch(dataset, size, number) for number in itertools.count())
-        with closing(load(dataset, plans, run.pipe, pin=task.device.type == "cuda")) as batches:
+        with closing(load_batches(dataset, plans, run.pipe, pin=task.device.type == "cuda")) as batches:
             data = finish(next(batches))
             rates = {"loading": size * _rate(task, lambda: finish(next(batches)))}
-        with evaluating(run):
-            rates["inference"] = size * _rate(task, lambda: forward(task.model, task.prepare_batch(data), task.device))
+        with eval_mode(run):
+            rates["inference"] = size * _rate(
+                task, lambda: run_model(task.model, task.prepare_batch(data), task.device)
+            )
         by_size = _time_training(run, task, dataset, finish, size) if overrides(task, "loss") else {}
         if by_size:
             rates["training"] = by_size[size]
@@ -81,15 +83,15 @@ def throughput(run: Run, task: Pipeline) -> dict[str, Any]:
 
 def count_parameters_and_flops(run: Run, task: Pipeline) -> tuple[int, int]:
     """Return the model's parameters, and its FLOPs for one sample (a multiply and an add count as two)."""
-    (data,) = load(run.splits.train, [BatchPlan([0])], run.pipe, workers=False)
+    (data,) = load_batches(run.splits.train, [BatchPlan([0])], run.pipe, workers=False)
     with keeping_random_state():
         flops = count_flops(run, task, task.prepare_batch(data))
     return sum(parameter.numel() for parameter in task.model.parameters()), flops
 
 
 def count_flops(run: Run, task: Pipeline, batch: Any) -> int:
-    with evaluating(run), torch.enable_grad(), FlopCounterMode(display=False) as counter:
-        forward(task.model, batch, task.device)
+    with eval_mode(run), torch.enable_grad(), FlopCounterMode(display=False) as counter:
+        run_model(task.model, batch, task.device)
     return counter.get_total_flops()
 
 
@@ -107,7 +109,7 @@ def _time_training(
     with ExitStack() as cleanup:
         cleanup.callback(run.pipe.TRAIN.update, BATCH_SIZE=run.pipe.TRAIN.BATCH_SIZE)
         stepper = Stepper(run, task, cleanup)
-        graph = graph_steps(run, task, stepper, None)
+        graph = make_graph_stepper(run, task, stepper, None)
         stepper.set_training()
         for group in stepper.optimizer.param_groups:
             group["lr"] = 0.0  # one batch at the full rate, again and again, could diverge
@@ -116,11 +118,13 @@ def _time_training(
             if graph:
                 graph.step(task.prepare_batch(data), size, 1)
             else:
-                stepper.update(stepper.backward(Step([BatchPlan([0] * size)], [1.0], size, False, False), iter([data])))
+                stepper.update(
+                    stepper.backward(StepPlan([BatchPlan([0] * size)], [1.0], size, False, False), iter([data]))
+                )
 
         for doublings in range(7 if task.device.type == "cuda" else 3):
             size = run.pipe.TRAIN.BATCH_SIZE = first_size * 2**doublings
-            (data,) = map(finish, load(dataset, [_plan_batch(dataset, size)], run.pipe, workers=False))
+            (data,) = map(finish, load_batches(dataset, [_plan_batch(dataset, size)], run.pipe, workers=False))
             try:
                 rates[size] = size * _rate(task, partial(train, data, size))
             except torch.OutOfMemoryError:
@@ -136,7 +140,7 @@ def _time_training(
 
 def _rate(task: Pipeline, work: Callable[[], object]) -> float:
     """Return the calls a second, after a warm-up."""
-    for _ in range(WARM_UP + 1 if task.device.type == "cuda" else 2):
+    for _ in range(GRAPH_WARMUP_STEPS + 1 if task.device.type == "cuda" else 2):
         work()
     start, calls = time.perf_counter(), 0
     while calls < 3 or time.perf_counter() - start < SECONDS:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import torch
 
 from pipeline.errors import UsageError
-from pipeline.log import log, quiet
+from pipeline.log import log, suppress_output
 
 if TYPE_CHECKING:
     from transformers import PreTrainedModel
@@ -63,7 +63,7 @@ def _download(name: str) -> Path:
 def explain_load_errors(name: str, role: str) -> Iterator[None]:
     """Turn the library's many errors into one plain message."""
     try:
-        with quiet():
+        with suppress_output():
             yield
     except (UsageError, MemoryError):
         raise

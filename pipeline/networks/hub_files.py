@@ -23,7 +23,7 @@ class HubFiles(NamedTuple):
     weights: dict[str, Tensor]
 
 
-def read_detector(name: str) -> HubFiles:
+def read_hub_detector(name: str) -> HubFiles:
     folder = hub.find_model_folder(name)
     with hub.explain_load_errors(name, "a detector"):
         network = hub.load_network(hub.import_transformers().AutoModelForObjectDetection, folder)

@@ -16,7 +16,7 @@ POLYGON_TOLERANCE = 0.5  # pixels by which a polygon may leave its mask's edge
 Polygon = list[float]  # x, y, x, y
 
 
-class Outliner:
+class SamSegmenter:
     def __init__(self, name: str, device: str) -> None:
         folder, transformers = hub.find_model_folder(name), hub.import_transformers()
         with hub.explain_load_errors(name, "a Segment Anything model"):
@@ -38,11 +38,11 @@ class Outliner:
             output = self.network(image_embeddings=embeddings, input_boxes=prompts, multimask_output=False)
             for low_res in output.pred_masks[0].cpu():  # one at a time, since a photo may be large
                 (mask,) = upsample([low_res[None]], **sizes)
-                outlines.append(pieces_in(mask[0, 0].numpy(), boxes[len(outlines)]))
+                outlines.append(mask_to_polygons(mask[0, 0].numpy(), boxes[len(outlines)]))
         return outlines
 
 
-def pieces_in(mask: np.ndarray, box: Sequence[float]) -> list[Polygon]:
+def mask_to_polygons(mask: np.ndarray, box: Sequence[float]) -> list[Polygon]:
     """Return the mask's outer contours in and around the box or, if it has nothing there, the box itself."""
     x1, y1, x2, y2 = map(float, box)
     margin = BOX_MARGIN * np.array([x2 - x1, y2 - y1]) + 1

@@ -80,7 +80,7 @@ class TimmModel(nn.Module):
         size, crop = list(timm_cfg.input_size[1:]), min(timm_cfg.crop_pct, 1.0)
         return {"INPUT_SIZE": size, "MEAN": list(timm_cfg.mean), "STD": list(timm_cfg.std), "CROP": crop}
 
-    def early_parameters(self, stride: int) -> list[str]:
+    def early_parameter_names(self, stride: int) -> list[str]:
         """Return the names of the parameters up to the last stage whose features have at most that stride."""
         stages = [stage["module"] for stage in getattr(self.net, "feature_info", ()) if stage["reduction"] <= stride]
         if not stages:

@@ -5,13 +5,13 @@ import io
 from collections.abc import Mapping, Sequence
 
 from pipeline.config.choices import TARGETS
-from pipeline.config.load import dump
-from pipeline.exporting.publish import destinations_in
-from pipeline.exporting.table import proof_table, targets_table
+from pipeline.config.load import dump_config
+from pipeline.exporting.destinations import run_destinations
+from pipeline.exporting.proof.tables import proof_table, targets_table
 from pipeline.report import plots
 from pipeline.report.metrics import class_table, split_by_class
 from pipeline.report.templates import render
-from pipeline.results.folder import Results
+from pipeline.results.folder import ResultsDir
 from pipeline.results.names import DETAILS, EVAL, EVAL_RUN, METRICS, PROOF, REPORT, SUMMARY, VERDICT, WORST
 from pipeline.results.records import ClassStats, EvalSummary
 from pipeline.run.run import Run
@@ -30,7 +30,7 @@ def write_report(run: Run, best_metric: str) -> None:
     for number, entry in enumerate(details.get("worst", [])):
         if picture := results.read(f"{EVAL}/{WORST}/{number}.jpg"):
             worst.append(entry | {"picture": picture})
-    destinations = destinations_in(results, TARGETS)
+    destinations = run_destinations(results, TARGETS)
     refused = {to.target: proof for to in destinations if (proof := results.read_json(to.refused_name))}
     passed = {to.target: proof for to in destinations if (proof := results.read_json(to.name(PROOF)))}
     proofs = [*refused.items(), *passed.items()]
@@ -48,12 +48,12 @@ def write_report(run: Run, best_metric: str) -> None:
         testing=plots.testing(per_class, details, best_metric),
         targets=targets_table(passed) if len(passed) > 1 else None,
         proofs=[proof | {"runtime": target, "table": proof_table(proof)} for target, proof in proofs],
-        config=dump(run.cfg),
+        config=dump_config(run.cfg),
     )
     results.write(REPORT, page)
 
 
-def read_history(results: Results) -> list[Metrics]:
+def read_history(results: ResultsDir) -> list[Metrics]:
     """Return the rows of summary.csv."""
     rows = csv.DictReader(io.StringIO(results.read(SUMMARY).decode(), newline=""))
     try:

@@ -22,13 +22,13 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 FORMAT_VERSION = 1
-PACKAGED = BUILT_IN / "model/detection/small.safetensors"
+PRETRAINED_DETECTOR = BUILT_IN / "model/detection/small.safetensors"
 PRETRAINED_DESCRIPTION = "the pretrained detector, which knows COCO's 80 classes"  # also identifies its bundles
 BUNDLE_SUFFIXES = (".json", ".param", ".xml", ".tflite")  # an ONNX file is opened as weights
-OF_ONE_RUN = ("RESUME", "RESUME_EPOCH", "START_EPOCH", "FINE_TUNE", "FINE_TUNE_MODEL", "RESULTS_ROOT", "KFOLD")
+RUN_SPECIFIC_KEYS = ("RESUME", "RESUME_EPOCH", "START_EPOCH", "FINE_TUNE", "FINE_TUNE_MODEL", "RESULTS_ROOT", "KFOLD")
 
 
-class TornFileError(UsageError):
+class CorruptCheckpointError(UsageError):
     """The file is cut short or damaged."""
 
 
@@ -55,7 +55,7 @@ class Checkpoint:
             if isinstance(error, pickle.UnpicklingError) and "GLOBAL" in str(error):
                 message = f"{path} holds Python objects, which are never loaded; save model.state_dict() instead"
                 raise UsageError(message) from None
-            raise TornFileError(f"{path} is cut short, damaged or not a checkpoint") from None
+            raise CorruptCheckpointError(f"{path} is cut short, damaged or not a checkpoint") from None
         if not isinstance(state, Mapping):
             raise UsageError(f"{path} is neither a checkpoint nor a state dict")
         if (version := state.get("format_version", 0)) > FORMAT_VERSION:
@@ -87,7 +87,7 @@ class Checkpoint:
             raise UsageError(f"{self.path} holds only weights; give --cfg too")
         config = copy.deepcopy(self.config)
         pipe, labels = config["PIPELINE"], self.state["labels"]
-        for key in OF_ONE_RUN:
+        for key in RUN_SPECIFIC_KEYS:
             del pipe["TRAIN"][key]
         if Counter(pipe["DATA"]["CLASSES"]) == Counter(labels):
             pipe["DATA"]["CLASSES"] = []  # they came from the data, as new data's will
@@ -98,7 +98,7 @@ class Checkpoint:
         return config
 
     def __str__(self) -> str:
-        if self.path == PACKAGED:
+        if self.path == PRETRAINED_DETECTOR:
             return PRETRAINED_DESCRIPTION
         if "origin" in self.state and self.config:
             return self.state["origin"]
@@ -110,7 +110,7 @@ def is_onnx(file: str | Path | None) -> bool:
     return str(file).lower().endswith(".onnx")
 
 
-def hub_name(file: str | Path | None) -> str:
+def hub_model_name(file: str | Path | None) -> str:
     """Return the OWNER/NAME or the folder of a transformers model, and '' for any other weights."""
     text = str(file or "")
     if text.startswith("hf:/"):  # a Path keeps only one of the two slashes
@@ -121,7 +121,7 @@ def hub_name(file: str | Path | None) -> str:
     return ""
 
 
-def trained_in(folder: Path) -> Path | None:
+def find_best_snapshot(folder: Path) -> Path | None:
     """Return a results folder's best snapshot or, if it has none, its newest."""
     ranks = {}
     for path in folder.glob(f"{SNAPSHOTS}/*"):
@@ -131,15 +131,15 @@ def trained_in(folder: Path) -> Path | None:
     return max(ranks, key=ranks.__getitem__, default=None)
 
 
-def weights_at(given: str | Path) -> str | Path | None:
+def resolve_weights(given: str | Path) -> str | Path | None:
     """Return the --weights for a checkpoint, a results folder or a hub name, and None for a bundle."""
-    if hub_name(given):
+    if hub_model_name(given):
         return given
     path = Path(given).expanduser()
     if not path.exists():
         raise UsageError(f"there is no {path}")
     if path.is_dir():
-        return trained_in(path)
+        return find_best_snapshot(path)
     return None if path.suffix in BUNDLE_SUFFIXES else path
 
 

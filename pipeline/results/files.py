@@ -44,7 +44,7 @@ def as_json(value: object, indent: int | None = None) -> str:
     return json.dumps(value, indent=indent, default=lambda array: array.tolist())
 
 
-def json_list(items: Iterable[object]) -> Iterator[str]:
+def stream_json_list(items: Iterable[object]) -> Iterator[str]:
     """Yield the text of a list with an item on each line, in pieces, so that the items are never all held."""
     yield "["
     for count, item in enumerate(items):
@@ -52,7 +52,7 @@ def json_list(items: Iterable[object]) -> Iterator[str]:
     yield "\n]\n"
 
 
-def finite(values: Mapping[str, float]) -> dict[str, float | None]:
+def non_finite_to_none(values: Mapping[str, float]) -> dict[str, float | None]:
     """Replace NaN and infinity with None, since JSON has neither."""
     return {name: value if math.isfinite(value) else None for name, value in values.items()}
 

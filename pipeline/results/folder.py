@@ -15,14 +15,14 @@ from filelock import FileLock, Timeout
 from pipeline.errors import RunError, UsageError
 from pipeline.log import log
 from pipeline.results.files import as_json, atomic_write, partial_path
-from pipeline.results.names import CONFIG, LEDGER, LOCK, LOG, REPORT, SNAPSHOTS, SPLIT, STEPS, SUMMARY
+from pipeline.results.names import CONFIG, LEDGER, LOCK, LOG, REPORT, SNAPSHOTS, SPLIT, STEP_LOG, SUMMARY
 from pipeline.results.without_ledger import find_result_files, has_our_header, is_inside, is_snapshot
 
 EDITABLE = (CONFIG, SUMMARY, REPORT, SPLIT)  # editing one of these must not stop a run from going on
 ANY_DIGEST = "*"  # for a file that grows, or that no one edits
 
 
-class Results:
+class ResultsDir:
     """Names are relative to the folder, with forward slashes. A file that the user has changed counts as theirs."""
 
     def __init__(self, root: str | Path) -> None:
@@ -49,7 +49,7 @@ class Results:
     def locked(self) -> Iterator[None]:
         """Hold the folder against a second run. The system frees it if this process dies."""
         self._create()
-        self.claim(LOCK)
+        self.require_free(LOCK)
         try:
             lock = FileLock(self.root / LOCK, timeout=1).acquire()
         except Timeout:
@@ -66,7 +66,7 @@ class Results:
         path = self.root / name
         if os.path.islink(path) or not os.path.isfile(path):
             return False
-        if name in (LOCK, LOG, STEPS):
+        if name in (LOCK, LOG, STEP_LOG):
             return has_our_header(path)
         digests = self._digests.get(name)
         if digests is None:  # snapshots are often copied without the rest
@@ -76,7 +76,7 @@ class Results:
         except PermissionError:  # on Windows, another program may hold it open; then it can't be known to be unchanged
             return False
 
-    def claim(self, *names: str) -> None:
+    def require_free(self, *names: str) -> None:
         """Refuse, before any work, if something of the user's has a name that is needed."""
         folders = {str(folder) for name in names for folder in PurePosixPath(name).parents[:-1]}
         taken = [name for name in folders if os.path.lexists(self.root / name) and not (self.root / name).is_dir()]
@@ -89,7 +89,7 @@ class Results:
                 "The name is needed: move that away, or choose another folder"
             )
 
-    def place(self, name: str) -> str:
+    def actual_name(self, name: str) -> str:
         """Return the name that our file has: that one or, if a file of the user's has it, one with .new in it."""
         stem, suffix = os.path.splitext(name)
         alternatives = (f"{stem}.new{number or ''}{suffix}" for number in itertools.count())
@@ -98,7 +98,7 @@ class Results:
     def _is_free(self, name: str) -> bool:
         return not os.path.lexists(self.root / name) or self.owns(name)
 
-    def under(self, folder: str) -> list[str]:
+    def files_under(self, folder: str) -> list[str]:
         """Return the recorded names in a subfolder, at any depth, or all of them for ''."""
         return [name for name in self._digests if name.startswith(f"{folder}/") or not folder]
 
@@ -106,7 +106,7 @@ class Results:
 
     def read(self, name: str) -> bytes:
         """Return the content of our file of that name, which is empty if there is none."""
-        path = self.root / self.place(name)
+        path = self.root / self.actual_name(name)
         return path.read_bytes() if os.path.isfile(path) else b""
 
     def read_json(self, name: str) -> Any:
@@ -114,7 +114,7 @@ class Results:
 
     def write(self, name: str, content: str | bytes | Iterable[str]) -> str:
         """Write a file atomically, and return the name that it got."""
-        actual = self.place(name)
+        actual = self.actual_name(name)
         if actual != name and actual not in self._digests:
             log.warning(f"{self.root / name} is yours, or was changed, so it stays; ours is {actual}")
         digest = hashlib.sha256()
@@ -131,7 +131,7 @@ class Results:
 
     def write_all(self, files: dict[str, Path]) -> None:
         """Copy files that belong together. All are written before the first takes its place."""
-        self.claim(*files)
+        self.require_free(*files)
         with ExitStack() as renames:
             for name, source in files.items():
                 file = renames.enter_context(atomic_write(self.root / name))
@@ -142,7 +142,7 @@ class Results:
     @contextmanager
     def writing_path(self, name: str) -> Iterator[Path]:
         """Yield a path for a library to write to. The file takes its name only if the block ends well."""
-        actual = self.place(name)
+        actual = self.actual_name(name)
         path = self.root / actual
         partial = partial_path(path).with_suffix(f".partial{path.suffix}")
         try:
@@ -181,9 +181,9 @@ class Results:
 
     def clear(self, folder: str, keep: Collection[str] = ()) -> None:
         """Remove our files in a subfolder."""
-        self.remove(name for name in self.under(folder) if name not in keep)
+        self.remove(name for name in self.files_under(folder) if name not in keep)
 
-    def dissolve(self) -> None:
+    def remove_all(self) -> None:
         """Remove all that is ours, and the folder too unless the user has something in it."""
         self.clear("")
         with suppress(OSError):

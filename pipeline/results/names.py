@@ -10,17 +10,17 @@ LOG = "log.txt"
 CONFIG = "config.yml"
 REPORT = "report.html"
 SUMMARY = "summary.csv"
-STEPS = "metrics.jsonl"
+STEP_LOG = "metrics.jsonl"
 WANDB_ID = "wandb_id.txt"
 SPLIT = "split.json"
 CHECK = "check.json"
 CHECK_SHEET = "check.jpg"
 THROUGHPUT = "throughput.json"
-FOLDS = "kfold.json"
+KFOLD_SUMMARY = "kfold.json"
 
 # Folders, each with what it holds.
 SNAPSHOTS = "snapshots"
-EVENTS = "tflog"
+TENSORBOARD_DIR = "tflog"
 
 FOLD = "fold_{}"
 HELD_OUT = "held_out.json"
@@ -59,7 +59,7 @@ REFUSED = "deploy_failed"
 PROOF = "verification.json"
 
 LATENCY = "latency"
-LADDER = "latency.json"
+LATENCY_TIMES = "latency.json"
 
 
 def for_target(name: str, target: str) -> str:
@@ -78,5 +78,5 @@ def vis_image_name(index: int, file: str | None) -> str:
     return f"{index:05}.jpg" if file is None else f"{index:05}_{Path(file).stem[:50]}.jpg"
 
 
-BUNDLES = tuple(for_target(DEPLOY, target) for target in TARGETS)
+BUNDLE_DIRS = tuple(for_target(DEPLOY, target) for target in TARGETS)
 LATENCY_DIRS = tuple(for_target(LATENCY, target) for target in TARGETS)

@@ -14,19 +14,19 @@ from typing import Any
 
 from pipeline.config.choices import NCNN, TARGETS
 from pipeline.results import names
-from pipeline.results.names import EVAL, EVENTS, PREDICT, REFUSED, SNAPSHOTS
+from pipeline.results.names import EVAL, PREDICT, REFUSED, SNAPSHOTS, TENSORBOARD_DIR
 
 HEADERS = {
     names.LOCK: rb"\Z",
     names.LOG: rb"\Z|\d{4}-\d\d-\d\d \d\d:\d\d:\d\d (INFO|WARNING|ERROR) ",
-    names.STEPS: rb'\Z|\{"step": \d+, "epoch": \d+, "(training_losses|test_metrics)/',
+    names.STEP_LOG: rb'\Z|\{"step": \d+, "epoch": \d+, "(training_losses|test_metrics)/',
     names.CONFIG: rb"VERSION: 1\nPIPELINE:\n  SEED: \d+\n  CLASS: ",
     names.SUMMARY: rb"epoch,step,lr,loss/",
     names.REPORT: rb"(?s)<!doctype html>.*: edgepipe report</title>",
     names.CHECK: rb'\{\n "splits": ',
     names.SPLIT: rb'\{\n "[^"]+": \[\n  "',
     names.THROUGHPUT: rb'\{\n "parameters": ',
-    names.FOLDS: rb'\{\n "folds": ',
+    names.KFOLD_SUMMARY: rb'\{\n "folds": ',
     names.HELD_OUT: rb"\[\n \d",
     names.WANDB_ID: rb"[0-9a-f]{8}\Z",
     names.METRICS: rb'\{\}\n|\{\n "',
@@ -39,30 +39,34 @@ HEADERS = {
     **{names.for_target(names.PROOF, target): rb'\{\n "passed": ' for target in TARGETS},
 }
 HEADER_PATHS = rf"(({EVAL}(/[^/]+)?|{PREDICT}|{REFUSED})/)?[^/]+"
-GROWING_PATHS = rf"{SNAPSHOTS}/.*(_\d+|_best\w*)\.pth|{EVENTS}/events\.out\.tfevents\..*\.\d{{4}}"
+GROWING_PATHS = rf"{SNAPSHOTS}/.*(_\d+|_best\w*)\.pth|{TENSORBOARD_DIR}/events\.out\.tfevents\..*\.\d{{4}}"
 GROWING_PATHS += rf"|{EVAL}/([^/]+/)?{names.CACHE}"
 V01_SOURCES = ("CMakeLists.txt", "EdgePipe.java", "edgepipe.h", "jni.cpp", "main.cpp")  # its proofs don't list them
-MAX_SECONDS_AFTER_LISTING = 60  # a file that is newer than its listing by more was changed by the user
+BUNDLE_COPY_SECONDS = 60  # a bundle's files are copied into place in any order, so some are newer than its proof
 
 
 def find_result_files(root: Path) -> Iterator[tuple[str, bool]]:
     """Yield the name of each file of ours, and whether its content may change without it ceasing to be ours."""
     listed = []
-    for proof in filter(has_our_header, (root / folder / names.PROOF for folder in ("", *names.BUNDLES))):
-        listed += _listed_by(proof, _bundle_files) + _listed_by(proof, _onnx_files, root)
+    for proof in filter(has_our_header, (root / folder / names.PROOF for folder in ("", *names.BUNDLE_DIRS))):
+        written = proof.stat().st_mtime + BUNDLE_COPY_SECONDS
+        listed += _listed_by(proof, _bundle_files, written) + _listed_by(proof, _onnx_files, written, root)
     if _read_header(root / names.LOG) and has_our_header(root / names.LOG):
-        nested = (path for top in (SNAPSHOTS, EVENTS, EVAL, PREDICT, REFUSED) for path in (root / top).rglob("*"))
+        nested = (
+            path for top in (SNAPSHOTS, TENSORBOARD_DIR, EVAL, PREDICT, REFUSED) for path in (root / top).rglob("*")
+        )
         for path in filter(Path.is_file, [*root.iterdir(), *nested]):
             name = path.relative_to(root).as_posix()
             if re.fullmatch(GROWING_PATHS, name) and (zipfile.is_zipfile(path) or b"brain.Event" in _read_header(path)):
                 yield name, True
             elif re.fullmatch(HEADER_PATHS, name) and has_our_header(path):
                 yield name, False
+                written = max(path.stat().st_mtime, (root / names.LOG).stat().st_mtime)  # a run logs its end
                 if path.name == names.CHECK:
-                    listed += _listed_by(path, lambda _: [names.CHECK_SHEET])
+                    listed += _listed_by(path, lambda _: [names.CHECK_SHEET], written)
                 elif path.name == names.PREDICTIONS:
-                    listed += _listed_by(path, _predict_files if name.startswith(PREDICT) else _eval_files)
-                    listed += _listed_by(path.with_name(names.DETAILS), _worst_images)
+                    listed += _listed_by(path, _predict_files if name.startswith(PREDICT) else _eval_files, written)
+                    listed += _listed_by(path.with_name(names.DETAILS), _worst_images, written)
     yield from ((path.relative_to(root).as_posix(), False) for path in listed)
 
 
@@ -87,13 +91,14 @@ def _read_header(path: Path) -> bytes:
     return b"?"  # which no header matches
 
 
-def _listed_by(listing: Path, list_names: Callable[[Any], Iterable[str]], folder: Path | None = None) -> list[Path]:
-    """Return the unchanged files that a JSON file names, in its own folder or in another."""
+def _listed_by(
+    listing: Path, list_names: Callable[[Any], Iterable[str]], written: float, folder: Path | None = None
+) -> list[Path]:
+    """Return the files that a JSON file names, but for those that were changed after the time `written`."""
     with suppress(OSError, ValueError, LookupError, TypeError, AttributeError):
-        deadline = listing.stat().st_mtime + MAX_SECONDS_AFTER_LISTING
         listed = filter(is_inside, list_names(json.loads(listing.read_bytes())))
         paths = ((folder or listing.parent) / name for name in listed)
-        return [path for path in paths if os.path.isfile(path) and path.stat().st_mtime <= deadline]
+        return [path for path in paths if os.path.isfile(path) and path.stat().st_mtime <= written]
     return []
 
 

@@ -5,16 +5,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pipeline.config.schema import TRAIN
-from pipeline.data.layout import choose
+from pipeline.data.layout import detect_config
 from pipeline.errors import UsageError
-from pipeline.results.checkpoint import Checkpoint, hub_name, is_onnx
-from pipeline.results.default_weights import default_weights
+from pipeline.results.checkpoint import Checkpoint, hub_model_name, is_onnx
+from pipeline.results.default_weights import find_default_weights
 from pipeline.run.options import Options
 from pipeline.tasks.boxes import mot
 from pipeline.tasks.registry import TASKS, spec_for_manifest
 
 if TYPE_CHECKING:
-    from pipeline.exporting.onnx.outside import OutsideModel
+    from pipeline.exporting.onnx.external import ExternalOnnxModel
 
 RAW = "raw"  # PIPELINE.MODEL.TASK for an ONNX model whose outputs mean nothing known
 UNLABELLED = {"SCRIPT": "unlabelled", "LOADER": "UnlabelledPhotos"}
@@ -25,7 +25,7 @@ def choose_config(options: Options) -> Options:
     """Return the options with the `cfg`, or else the `weights`, that --data, --task and --weights call for."""
     if options.cfg is not None:
         return options
-    if hub_name(options.weights):
+    if hub_model_name(options.weights):
         return _for_hub_detector(options)
     if is_onnx(options.weights):
         return _for_onnx(options)
@@ -39,7 +39,7 @@ def choose_config(options: Options) -> Options:
         raise UsageError(f"--task {options.task} says what to learn from the labels, so it needs --data DIR")
     if options.mode in ("predict", "deploy") and not options.weights:
         results = Path(options.output or TRAIN["RESULTS_ROOT"].default).expanduser()
-        return replace(options, weights=default_weights(results))
+        return replace(options, weights=find_default_weights(results))
     return options
 
 
@@ -57,11 +57,11 @@ def _weights_carry_a_config(options: Options) -> bool:
 
 def _for_data(options: Options) -> Options:
     root = Path(options.data or "").expanduser()
-    if options.mode == "score" and mot.sequences(root):
+    if options.mode == "score" and mot.find_sequences(root):
         return replace(options, cfg=[DETECTOR.config])
-    choice = choose(root, options.task or "")
+    choice = detect_config(root, options.task or "")
     if options.mode == "audit" and not options.task and (other := TASKS[choice.task].audited_as):
-        choice = choose(root, other)
+        choice = detect_config(root, other)
     return replace(options, cfg=[choice.config], note=choice.note)
 
 
@@ -80,9 +80,9 @@ def _for_onnx(options: Options) -> Options:
     if options.task:
         return _for_data(options) if options.data else replace(options, cfg=[TASKS[options.task].config])
 
-    from pipeline.exporting.onnx.outside import OutsideModel
+    from pipeline.exporting.onnx.external import ExternalOnnxModel
 
-    model = OutsideModel(Path(options.weights or "").expanduser())
+    model = ExternalOnnxModel(Path(options.weights or "").expanduser())
     task = _stated_task(model, has_data=bool(options.data))
     if options.data:
         return _for_data(replace(options, task=task))
@@ -94,7 +94,7 @@ def _for_onnx(options: Options) -> Options:
     return replace(options, cfg={"PIPELINE": {"MODEL": {"TASK": RAW}}})
 
 
-def _stated_task(model: "OutsideModel", has_data: bool) -> str | None:
+def _stated_task(model: "ExternalOnnxModel", has_data: bool) -> str | None:
     """Return the task that a file of our own describes, or that Ultralytics' metadata names."""
     if model.description.get("preprocessing") and (spec := spec_for_manifest(model.description["decoding"])):
         return spec.name
@@ -102,7 +102,7 @@ def _stated_task(model: "OutsideModel", has_data: bool) -> str | None:
     return model.task if model.task not in ("", DETECTOR.name) and has_class_names else None
 
 
-def _config_by_outputs(model: "OutsideModel") -> str | None:
+def _config_by_outputs(model: "ExternalOnnxModel") -> str | None:
     """Return the config for a classifier or a detector that names its classes."""
     ranks = model.output_ranks
     guess = "classify" if ranks == [2] else "detect" if set(ranks) - {5} == {3} else ""

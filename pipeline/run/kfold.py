@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pipeline.data.protocol import LabelledDataset, survey_of
+from pipeline.data.protocol import LabelledDataset, get_survey
 from pipeline.errors import UsageError
 from pipeline.log import log, log_table
-from pipeline.results.files import finite
-from pipeline.results.folder import Results
-from pipeline.results.names import EVAL, FOLD, FOLDS, HELD_OUT, METRICS
+from pipeline.results.files import non_finite_to_none
+from pipeline.results.folder import ResultsDir
+from pipeline.results.names import EVAL, FOLD, HELD_OUT, KFOLD_SUMMARY, METRICS
 from pipeline.run.run import Run
 from pipeline.run.splits import Fold
 from pipeline.types import Metrics
@@ -29,19 +29,19 @@ def is_cross_validated(run: Run) -> bool:
     return run.pipe.TRAIN.KFOLD > 0 and uses_own_weights and not run.splits.fold
 
 
-def kfold(run: Run, task: Pipeline) -> dict[str, Any]:
+def cross_validate(run: Run, task: Pipeline) -> dict[str, Any]:
     """Run the mode on each fold. Return the mean metrics or, for deploy, each fold's verification."""
     train, results = run.pipe.TRAIN, []
     if isinstance(run.options.resume, str | Path) or train.RESUME_EPOCH:
         raise UsageError("with TRAIN.KFOLD, each fold resumes from its own newest snapshot; use a bare --resume")
-    needed = [] if run.mode == "deploy" else [FOLDS, f"{EVAL}/{METRICS}"]
+    needed = [] if run.mode == "deploy" else [KFOLD_SUMMARY, f"{EVAL}/{METRICS}"]
     with run.lock_results_dir() if run.mode == "train" else nullcontext(), run.logging(*needed):
         folds = make_folds(run.splits.plain_train, train.KFOLD, run.pipe.SEED)
         if not run.pipe.DATA.SCORE_MODEL_LABELLED:
             folds = _keep_model_labelled_in_training(run.splits.plain_train, folds)
         for number, (trained, held_out) in enumerate(folds, 1):
             log.info(f"Fold {number} of {len(folds)}: {len(trained)} samples to train on, {len(held_out)} held out")
-            folder = Results(run.results.root / FOLD.format(number))
+            folder = ResultsDir(run.results.root / FOLD.format(number))
             child, child_task = run.child(fold=(trained, held_out), results=folder)
             if run.world.rank == 0:
                 child.results.write_json(HELD_OUT, held_out)
@@ -68,7 +68,7 @@ def make_folds(dataset: LabelledDataset, count: int, seed: int) -> list[Fold]:
 
 def _keep_model_labelled_in_training(dataset: LabelledDataset, folds: list[Fold]) -> list[Fold]:
     """Train on model-labelled samples in every fold, unless a fold would then have nothing to be scored on."""
-    files = survey_of(dataset).model_labelled
+    files = get_survey(dataset).model_labelled
     drafts = {index for index in range(len(dataset)) if dataset.truth(index).file in files} if files else set()
     moved = [(sorted({*trained} | drafts), sorted({*held} - drafts)) for trained, held in folds]
     if all(held for _, held in moved):
@@ -100,7 +100,11 @@ def _summarise(run: Run, results: list[Metrics]) -> Metrics:
     std = {name: float(np.std(by_fold, ddof=1 if len(by_fold) > 1 else 0)) for name, by_fold in values.items()}
     log_table([f"over {len(results)} folds", "mean", "deviation"], ([n, mean[n], std[n]] for n in names))
     if run.world.rank == 0:
-        summary = {"folds": [finite(metrics) for metrics in results], "mean": finite(mean), "std": finite(std)}
-        run.results.write_json(FOLDS, summary)
-        run.results.write_json(f"{EVAL}/{METRICS}", finite(mean))
+        summary = {
+            "folds": [non_finite_to_none(metrics) for metrics in results],
+            "mean": non_finite_to_none(mean),
+            "std": non_finite_to_none(std),
+        }
+        run.results.write_json(KFOLD_SUMMARY, summary)
+        run.results.write_json(f"{EVAL}/{METRICS}", non_finite_to_none(mean))
     return mean

@@ -12,8 +12,8 @@ from multiprocessing.connection import wait
 from pipeline.errors import UsageError
 from pipeline.run.options import Options
 from pipeline.run.run import Run
-from pipeline.run.signals import end_with_parent, handling
-from pipeline.run.world import joined
+from pipeline.run.signals import end_with_parent, handle_stop_signals
+from pipeline.run.world import join_process_group
 
 PARALLEL_MODES = ("train", "test")
 STORE_VARIABLE = "EDGEPIPE_STORE"
@@ -30,7 +30,7 @@ def launch(run: Run, task_class: Callable[[Options], object], start: Callable[[]
         if options.local_rank is not None:
             os.environ.setdefault("LOCAL_RANK", str(options.local_rank))
         if is_parallel:
-            with joined(options.cuda, os.environ.get(STORE_VARIABLE)) as world:
+            with join_process_group(options.cuda, os.environ.get(STORE_VARIABLE)) as world:
                 run.join(world)
                 start()
         elif os.environ["RANK"] == "0":
@@ -69,7 +69,7 @@ def _spawn(task_class: Callable[[Options], object], options: Options, count: int
                 os.kill(ranks[0].pid, signal.SIGTERM)  # the ranks agree on stopping among themselves
             stop_signal = stop_signal or number
 
-        with handling(forward_signal):
+        with handle_stop_signals(forward_signal):
             running = list(ranks)
             while running and not any(process.exitcode for process in ranks):
                 wait([process.sentinel for process in running])

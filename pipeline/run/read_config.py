@@ -6,17 +6,17 @@ from typing import Any
 
 from pipeline.config import nodes
 from pipeline.config.choices import target_names
-from pipeline.config.load import Written, merge_layers, override, read_layers
+from pipeline.config.load import WrittenConfig, dotted_key_layer, merge_layers, read_layers
 from pipeline.config.nodes import Node
-from pipeline.data.layout import readers_for
+from pipeline.data.layout import find_fitting_configs
 from pipeline.errors import DataError, Problem, UsageError
-from pipeline.results.checkpoint import PACKAGED, Checkpoint, hub_name
+from pipeline.results.checkpoint import PRETRAINED_DETECTOR, Checkpoint, hub_model_name
 from pipeline.run.options import Options
 from pipeline.scripts import is_overridden
 from pipeline.tasks.registry import TASKS
 
 
-def read_config(options: Options, model_keys: Mapping[str, object], check: bool = True) -> Written:
+def read_config(options: Options, model_keys: Mapping[str, object], check: bool = True) -> WrittenConfig:
     """Merge the config files and the flags.
 
     Args:
@@ -53,7 +53,9 @@ def _checkpoint_config(weights: str | Path, data_root: str | Path | None) -> dic
     scripts = next((spec.dataset_scripts for spec in TASKS.values() if spec.model_folder == folder), ())
     has_others = len(scripts) > 1 and data["SCRIPT"] in scripts and not is_overridden(f"dataset.{data['SCRIPT']}")
     if data_root and has_others:
-        configs = (read_config(Options(name), {}, check=False) for name in readers_for(Path(data_root).expanduser()))
+        configs = (
+            read_config(Options(name), {}, check=False) for name in find_fitting_configs(Path(data_root).expanduser())
+        )
         readers = [reader for written in configs if (reader := written.cfg.PIPELINE.DATA).SCRIPT in scripts]
         if len(readers) == 1:
             data.update({key: readers[0][key] for key in ("SCRIPT", "LOADER", "FORMAT")})
@@ -63,7 +65,7 @@ def _checkpoint_config(weights: str | Path, data_root: str | Path | None) -> dic
 def _flag_layers(options: Options, problems: list[Problem]) -> list[Node]:
     fine_tune = options.weights if options.mode == "train" else None
     # A pretrained detector has no data of its own, so its bundle is proven on any photos.
-    is_pretrained = options.weights == PACKAGED or hub_name(options.weights)
+    is_pretrained = options.weights == PRETRAINED_DETECTOR or hub_model_name(options.weights)
     data = options.data or (options.source if is_pretrained and options.mode == "deploy" else None)
     short_flags = [
         ("--data", "DATA.ROOT", data and Path(data).expanduser().absolute()),
@@ -77,7 +79,7 @@ def _flag_layers(options: Options, problems: list[Problem]) -> list[Node]:
         ("--weights", "TRAIN.FINE_TUNE_MODEL", fine_tune),
     ]
     return _opts_layers(options, problems) + [
-        override(f"PIPELINE.{key}", nodes.from_value(value, flag))
+        dotted_key_layer(f"PIPELINE.{key}", nodes.from_value(value, flag))
         for flag, key, value in short_flags
         if value is not None
     ]
@@ -85,13 +87,13 @@ def _flag_layers(options: Options, problems: list[Problem]) -> list[Node]:
 
 def _opts_layers(options: Options, problems: list[Problem]) -> list[Node]:
     if isinstance(options.opts, Mapping):
-        return [override(key, nodes.from_value(value, "opts")) for key, value in options.opts.items()]
+        return [dotted_key_layer(key, nodes.from_value(value, "opts")) for key, value in options.opts.items()]
     words, layers = list(options.opts or []), []
     if len(words) % 2:
         raise UsageError(f"--opts takes pairs of KEY VALUE, but {words[-1]!r} is left over")
     for key, value in zip(words[::2], words[1::2], strict=True):
         if isinstance(value, str):
-            layers.append(override(str(key), nodes.parse(value, "--opts", problems, lines=False)))
+            layers.append(dotted_key_layer(str(key), nodes.parse(value, "--opts", problems, lines=False)))
         else:
-            layers.append(override(str(key), nodes.from_value(value, "opts")))
+            layers.append(dotted_key_layer(str(key), nodes.from_value(value, "opts")))
     return layers

@@ -12,18 +12,18 @@ from typing import TYPE_CHECKING, Any, Final
 from easydict import EasyDict
 
 from pipeline.config.live import LiveConfig
-from pipeline.config.load import Written
-from pipeline.config.resolve import Stored, refuse_classes, resolve
-from pipeline.data.protocol import LabelledDataset, survey_of
+from pipeline.config.load import WrittenConfig
+from pipeline.config.resolve import StoredConfig, refuse_classes, resolve_config
+from pipeline.data.protocol import LabelledDataset, get_survey
 from pipeline.errors import UsageError
 from pipeline.imaging.images import Preprocess
 from pipeline.log import log, logging_to
-from pipeline.results.folder import Results
+from pipeline.results.folder import ResultsDir
 from pipeline.results.names import LOG
 from pipeline.run.logger import Logger
 from pipeline.run.options import Options
 from pipeline.run.splits import Fold, Splits
-from pipeline.run.task_hooks import misspelling, overrides
+from pipeline.run.task_hooks import misspelling_hint, overrides
 from pipeline.run.world import World
 from pipeline.scripts import metric_function
 from pipeline.types import Survey
@@ -41,7 +41,7 @@ MODEL_KEYS = ("MODEL.", "PIPELINE.MODEL.", "PIPELINE.DATA.CLASSES", "PIPELINE.DA
 
 
 @dataclass
-class FurtherModel:
+class ExtraModel:
     """A model that a task has registered with `add_model`."""
 
     model: nn.Module
@@ -55,7 +55,7 @@ class Models:
     """The task's models, and what belongs to their weights."""
 
     main: Any = None  # until it is built
-    further: dict[str, FurtherModel] = field(default_factory=dict)
+    further: dict[str, ExtraModel] = field(default_factory=dict)
     optimizer: Optimizer | None = None  # once training has begun
     step: int = 0  # how many steps they have been trained for
     input_shape: list[int] = field(default_factory=list)  # of one training sample
@@ -80,22 +80,22 @@ class Run:
     def __init__(
         self,
         options: Options,
-        written: Written,
+        written: WrittenConfig,
         make_task: Callable[[Run], Pipeline] | None = None,
         *,
         fold: Fold | None = None,
         world: World | None = None,
-        results: Results | None = None,
+        results: ResultsDir | None = None,
     ) -> None:
         self._config = LiveConfig(written)
         self.written: Final = written
         self.cfg: Final[EasyDict] = self._config.cfg
         self.pipe: Final[EasyDict] = self.cfg.PIPELINE
-        self.results: Final = results or Results(self.pipe.TRAIN.RESULTS_ROOT)
+        self.results: Final = results or ResultsDir(self.pipe.TRAIN.RESULTS_ROOT)
         self.logger: Final = Logger()  # what the task's hooks add
         self._options, self._make_task, self._world = options, make_task, world or World()
         self._splits, self._models = Splits(self.cfg, fold), Models()
-        self._stored: Stored | None = None
+        self._stored: StoredConfig | None = None
         self._labels: list[str] = []
         self._test_set: LabelledDataset | None = None
         self._network: Network | None = None
@@ -122,7 +122,7 @@ class Run:
         return self._models
 
     @property
-    def stored(self) -> Stored | None:
+    def stored(self) -> StoredConfig | None:
         """What the checkpoint says that the config was last resolved with."""
         return self._stored
 
@@ -161,10 +161,10 @@ class Run:
 
     def child(
         self,
-        written: Written | None = None,
+        written: WrittenConfig | None = None,
         *,
         fold: Fold | None = None,
-        results: Results | None = None,
+        results: ResultsDir | None = None,
         mode: str | None = None,
     ) -> tuple[Run, Pipeline]:
         """Return a run of its own with its task, as for a fold. What is not given is as in this run."""
@@ -210,7 +210,7 @@ class Run:
         """Open the results folder's log, after refusing if a file of the user's has one of the `needed` names."""
         self.results.refresh()
         if self.world.rank == 0:
-            self.results.claim(LOG, *needed)
+            self.results.require_free(LOG, *needed)
             self.results.open_log()
         with logging_to(self.results.root / LOG, speak=self.world.rank == 0):
             if self._options.note:
@@ -218,7 +218,7 @@ class Run:
                 self._options = replace(self._options, note="")
             yield
 
-    def settle(self, task: Pipeline, stored: Stored | None = None, open_data: bool = True) -> None:
+    def resolve_config(self, task: Pipeline, stored: StoredConfig | None = None, open_data: bool = True) -> None:
         """Resolve the config for this mode. A model that no longer fits it is dropped.
 
         Args:
@@ -228,14 +228,16 @@ class Run:
         """
         self._config.keep_edits()
         before = self._config.snapshot()
-        self._apply(resolve(self.written, None, stored, task))
+        self._apply(resolve_config(self.written, None, stored, task))
 
         self._labels = [*stored.labels, *stored.classes] if stored and stored.use != "fine_tune" else []
         lacks_classes = not self._labels and (self.mode in TRAINING_MODES or not self.pipe.DATA.CLASSES)
         if task.has_classes and open_data and lacks_classes:
             survey = self._survey()
             self._labels = survey.classes
-            self._config.update(resolve(self.written, survey, stored, task))  # the open data stays, being its source
+            self._config.update(
+                resolve_config(self.written, survey, stored, task)
+            )  # the open data stays, being its source
 
         is_other_model = self._is_resolved and self._config.differs(before, MODEL_KEYS)
         was_tested = task.has_classes and self._stored and self._stored.use in ("evaluate", "outside")
@@ -243,7 +245,7 @@ class Run:
             self._models = Models()
         self._stored, self._is_resolved = stored, True
 
-    def settle_classes(self, classes: list[str]) -> None:
+    def resolve_classes(self, classes: list[str]) -> None:
         """Resolve only the classes, for scoring, which has no model and mustn't import one."""
         self._config.keep_edits()
         cfg = copy.deepcopy(self.written.cfg)
@@ -252,7 +254,7 @@ class Run:
         self._config.update(cfg)
         self._models = Models()
 
-    def forget_data(self) -> None:
+    def reopen_data(self) -> None:
         """Have the datasets opened anew when they are next needed."""
         self._splits = Splits(self.cfg, self.splits.fold)
 
@@ -260,10 +262,10 @@ class Run:
         before = self._config.last_resolved
         self._config.update(cfg)
         if self._config.differs(before, DATA_KEYS):
-            self.forget_data()
+            self.reopen_data()
 
     def _survey(self) -> Survey:
-        survey = survey_of(self.splits.train if self.mode in TRAINING_MODES else self.splits.test)
+        survey = get_survey(self.splits.train if self.mode in TRAINING_MODES else self.splits.test)
         if not (survey.classes or self.pipe.DATA.CLASSES):
             raise UsageError(f"{self.pipe.DATA.LOADER} has no `classes`; name them in PIPELINE.DATA.CLASSES")
         return survey
@@ -271,10 +273,10 @@ class Run:
     def test_sets(self, task: Pipeline) -> Iterator[tuple[str, LabelledDataset]]:
         """Yield each test set, with the name that its metrics are filed under."""
         from_checkpoint = task.has_classes and self.stored and not self.written.cfg.PIPELINE.DATA.CLASSES
-        for name, entry in {"": "", **self.splits.further_sets()}.items():
+        for name, entry in {"": "", **self.splits.extra_test_sets()}.items():
             if (dataset := task.open_test_set(entry)) is None:
                 continue
-            if from_checkpoint and (survey := survey_of(dataset)).splits:
+            if from_checkpoint and (survey := get_survey(dataset)).splits:
                 refuse_classes([label for label in survey.classes if label not in self.labels], self.pipe.DATA.CLASSES)
             yield name, dataset
 
@@ -283,7 +285,7 @@ class Run:
         for hook in hooks:
             if not overrides(task, hook):
                 needed = f"{type(task).__name__}.{hook}(self, data, output)"
-                raise UsageError(f"--mode {self.mode} needs {needed}{misspelling(task, hook)}")
+                raise UsageError(f"--mode {self.mode} needs {needed}{misspelling_hint(task, hook)}")
         if "eval_step" in hooks and not overrides(task, "eval"):
             metric_function(self.pipe)
 

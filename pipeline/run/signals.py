@@ -12,7 +12,7 @@ STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 
 @contextmanager
-def handling(handler: Callable[[int, FrameType | None], None]) -> Iterator[None]:
+def handle_stop_signals(handler: Callable[[int, FrameType | None], None]) -> Iterator[None]:
     """Give SIGINT and SIGTERM to that handler for a while. Python lets only the main thread do so."""
     is_main_thread = threading.current_thread() is threading.main_thread()
     previous_handlers = {number: signal.signal(number, handler) for number in STOP_SIGNALS if is_main_thread}

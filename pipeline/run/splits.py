@@ -9,7 +9,7 @@ from typing import Any
 from easydict import EasyDict
 
 from pipeline.config.schema import DATA
-from pipeline.data.protocol import LabelledDataset, offers, subset, survey_of
+from pipeline.data.protocol import LabelledDataset, get_survey, has_method, take_subset
 from pipeline.errors import MissingSplitError, UsageError
 from pipeline.log import log
 from pipeline.scripts import load_object
@@ -20,10 +20,10 @@ MAX_TINY_IMAGES = 5
 
 def is_tiny(validation: LabelledDataset) -> bool:
     """Return whether a split's metrics are mostly chance. In a user's own dataset, a sample may hold any amount."""
-    return len(validation) <= MAX_TINY_IMAGES and bool(survey_of(validation).splits)
+    return len(validation) <= MAX_TINY_IMAGES and bool(get_survey(validation).splits)
 
 
-def warn_if_a_handful(validation: LabelledDataset) -> None:
+def warn_if_tiny(validation: LabelledDataset) -> None:
     if is_tiny(validation):
         log.warning(
             f"the validation split has only {len(validation)} images, too few to choose by: the last weights count as "
@@ -50,7 +50,7 @@ class Splits:
         return "split" in inspect.signature(self.loader).parameters
 
     def open(self, split: str, train: bool = False, root: str | None = None) -> LabelledDataset:
-        if root is None and self._first_opened and offers(self._first_opened, "view"):
+        if root is None and self._first_opened and has_method(self._first_opened, "view"):
             dataset = self._first_opened.view(split, train)  # its folder has been read already
         else:
             declared = inspect.signature(self.loader).parameters
@@ -67,13 +67,13 @@ class Splits:
     @cached_property
     def train(self) -> LabelledDataset:
         dataset = self.open(self.data.TRAIN_SPLIT, train=True)
-        return subset(dataset, self.fold[0]) if self.fold else dataset
+        return take_subset(dataset, self.fold[0]) if self.fold else dataset
 
     @cached_property
     def plain_train(self) -> LabelledDataset:
         """The training samples, without augmentation where the dataset can tell the two apart."""
         dataset = self.open(self.data.TRAIN_SPLIT, train=not self.takes_split)
-        return subset(dataset, self.fold[0]) if self.fold else dataset
+        return take_subset(dataset, self.fold[0]) if self.fold else dataset
 
     @cached_property
     def validation(self) -> LabelledDataset:
@@ -100,7 +100,7 @@ class Splits:
     @cached_property
     def test(self) -> LabelledDataset:
         if self.fold:
-            return subset(self.open(self.data.TRAIN_SPLIT, train=not self.takes_split), self.fold[1])
+            return take_subset(self.open(self.data.TRAIN_SPLIT, train=not self.takes_split), self.fold[1])
         return self.held_out("TEST_SPLIT", self.open)
 
     def held_out(self, key: str, open_split: Callable[[str], LabelledDataset]) -> LabelledDataset:
@@ -115,7 +115,7 @@ class Splits:
         log.info(f"There is no labelled {name} split, so {other} serves for both validation and testing.")
         return opened
 
-    def further_sets(self) -> dict[str, str]:
+    def extra_test_sets(self) -> dict[str, str]:
         """Return TEST.SETS, each under the name for its metrics: the shortest end of its path that tells it apart."""
         paths = {name: Path(name).expanduser().absolute().parts[1:] for name in self.cfg.PIPELINE.TEST.SETS}
         for length in range(1, max(map(len, paths.values()), default=0) + 1):
@@ -124,7 +124,7 @@ class Splits:
                 return names
         return {"_".join(parts): name for name, parts in paths.items()}
 
-    def further(self, name: str) -> LabelledDataset:
+    def open_extra_test_set(self, name: str) -> LabelledDataset:
         """Open one of TEST.SETS: a folder's test split if it is written as a path, else a split of the data."""
         if "/" in name or "\\" in name:
             root = str(Path(name).expanduser().absolute())

@@ -18,12 +18,12 @@ def overrides(task: object, hook: str) -> bool:
     return not hasattr(getattr(type(task), hook), "is_placeholder")
 
 
-def owner(task: object, hook: str) -> type:
+def defining_class(task: object, hook: str) -> type:
     """Return the class whose version of the hook applies."""
     return next(base for base in type(task).__mro__ if hook in vars(base))
 
 
-def misspelling(task: object, hook: str) -> str:
+def misspelling_hint(task: object, hook: str) -> str:
     """Return a sentence ending that points at a method which looks like the hook that the task lacks."""
-    near = get_close_matches(hook, set(dir(type(task))) - set(dir(owner(task, hook))), n=1, cutoff=0.75)
+    near = get_close_matches(hook, set(dir(type(task))) - set(dir(defining_class(task, hook))), n=1, cutoff=0.75)
     return f"; is {near[0]} a misspelling?" if near else ""

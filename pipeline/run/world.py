@@ -69,7 +69,7 @@ class World:
 
 
 @contextmanager
-def joined(cuda: bool, store_file: str | None) -> Iterator[World]:
+def join_process_group(cuda: bool, store_file: str | None) -> Iterator[World]:
     """Join the processes that torchrun or --nproc started. When one fails, all end with its error."""
     import torch.distributed as dist
 

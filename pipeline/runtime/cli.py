@@ -16,7 +16,7 @@ import numpy as np
 from .manifest import BundleError
 from .model import Model
 from .selftest import self_test
-from .video.frames import is_video
+from .video.reader import is_video
 from .video.run_video import run_video
 
 
@@ -38,7 +38,7 @@ def _predict_files(model: Model, files: list[str], masks: str | None) -> list[di
     for file in files:
         try:
             answer: dict[str, Any] = {"file": file, **model(file)}
-            for field in model.kind.pictures:
+            for field in model.kind.image_fields:
                 masks = masks or tempfile.mkdtemp(prefix="masks_", dir=".")
                 answer[field] = _save_png(answer[field], Path(masks), file)
             answers.append(answer)

@@ -61,15 +61,15 @@ def _block_means(image: np.ndarray, side: int) -> np.ndarray:
     return cv2.convertScaleAbs(image, alpha=1 / side**2)
 
 
-def corner(scaled: Sequence[int], spec: ImageSpec) -> Size:
+def top_left_offset(scaled: Sequence[int], spec: ImageSpec) -> Size:
     """Return where the resized image's top left corner lies in the input; negative when it is cropped."""
     return (spec["shape"][0] - scaled[0]) // 2, (spec["shape"][1] - scaled[1]) // 2
 
 
-def place(resized: np.ndarray, spec: ImageSpec) -> np.ndarray:
+def pad_or_crop(resized: np.ndarray, spec: ImageSpec) -> np.ndarray:
     """Centre a resized image in the input, padding or cropping it."""
     height, width = spec["shape"][:2]
-    top, left = corner(resized.shape, spec)
+    top, left = top_left_offset(resized.shape, spec)
     part = resized[max(-top, 0) :, max(-left, 0) :][:height, :width]
     top, left = max(top, 0), max(left, 0)
     borders = top, height - top - part.shape[0], left, width - left - part.shape[1]
@@ -86,7 +86,7 @@ def normalize(rgb: np.ndarray, spec: ImageSpec) -> np.ndarray:
 
 def preprocess(image: np.ndarray, spec: ImageSpec, *, bgr: bool = False) -> np.ndarray:
     """Return the network's input for 8-bit pixels, which are RGB unless `bgr` is set."""
-    placed = place(resize(image, scaled_size(image.shape, spec)), spec)
+    placed = pad_or_crop(resize(image, scaled_size(image.shape, spec)), spec)
     return normalize(cv2.cvtColor(placed, cv2.COLOR_BGR2RGB) if bgr else placed, spec)  # swapped once it is small
 
 
@@ -119,5 +119,5 @@ class Frame(NamedTuple):
             An array of the same shape. It is not clipped to the photo.
         """
         scaled = scaled_size(self.size, self.spec)
-        placed = np.reshape(points, (-1, 2)) - corner(scaled, self.spec)[::-1]
+        placed = np.reshape(points, (-1, 2)) - top_left_offset(scaled, self.spec)[::-1]
         return (placed * [self.size[1] / scaled[1], self.size[0] / scaled[0]]).reshape(np.shape(points))

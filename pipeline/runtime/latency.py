@@ -21,8 +21,8 @@ import numpy as np
 PRECISIONS = ("fp32", "fp16", "int8")
 ROUNDS = 3  # models take turns, so that a busy moment spoils only one round of each
 ROUND_SECONDS = 0.1
-SLOWER = 0.9  # a speedup below this is a real loss, and not only noise
-WORTHWHILE = 1.3  # and from this, a real gain
+MIN_HARMLESS_SPEEDUP = 0.9  # a speedup below this is a real loss, and not only noise
+MIN_WORTHWHILE_SPEEDUP = 1.3  # and from this, a real gain
 
 Rung = Mapping[str, Any]  # a model in one precision, as latency.json lists it
 
@@ -50,7 +50,7 @@ def _time_model(model: Any) -> np.ndarray:
     return 1000 * np.median(times[1:], 0)
 
 
-def describe(rungs: Sequence[Rung], budget: float | None = None) -> str:
+def format_latency_table(rungs: Sequence[Rung], budget: float | None = None) -> str:
     """Return the table of times, what each precision gains, and the flags of the largest choice within the budget."""
     passes = max(rung.get("passes", 1) for rung in rungs)
     rungs = [{**rung, "ms": passes * rung["ms"]} for rung in rungs]
@@ -72,11 +72,17 @@ def describe(rungs: Sequence[Rung], budget: float | None = None) -> str:
 def _compare_precisions(times: list[dict[str, float]]) -> Iterator[str]:
     if gains := [min(ms["fp32"], ms["fp16"]) / ms["int8"] for ms in times if "int8" in ms]:
         gain = float(np.median(gains))
-        verdict = "no quicker here" if gain < 1.05 else "little quicker here" if gain < WORTHWHILE else "quicker here"
+        verdict = (
+            "no quicker here"
+            if gain < 1.05
+            else "little quicker here"
+            if gain < MIN_WORTHWHILE_SPEEDUP
+            else "quicker here"
+        )
         yield f"int8 is {verdict}: {gain:.2f} times the speed of floating point, at a quarter of fp32's size."
     for precision in PRECISIONS[1:]:
         speedups = [ms["fp32"] / ms[precision] for ms in times if precision in ms]
-        if speedups and np.median(speedups) < SLOWER:
+        if speedups and np.median(speedups) < MIN_HARMLESS_SPEEDUP:
             yield f"{precision} is slower than fp32 here: {np.median(speedups):.2f} times its speed."
 
 
@@ -96,7 +102,7 @@ def main() -> None:
     parser.add_argument("--json", action="store_true", help="print the figures instead of the table")
     args = parser.parse_args()
     rungs = time_ladder(Path(__file__).resolve().parent, args.threads)
-    print(json.dumps(rungs) if args.json else describe(rungs, args.budget))
+    print(json.dumps(rungs) if args.json else format_latency_table(rungs, args.budget))
 
 
 if __name__ == "__main__":

@@ -18,11 +18,11 @@ from .manifest import BundleError, Manifest, find_manifest
 from .tracking.scene import Scene
 from .tracking.shapes import Shapes
 from .types import Answer, Arrays, ImageSpec, PostProcess
-from .video.frames import Video
+from .video.reader import VideoReader
 from .video.stream import Stream
 
 
-def kind_of(task: str) -> Kind:
+def find_kind(task: str) -> Kind:
     """Return the kind of answer that a manifest's `task` gives."""
     for kind in KINDS:
         if task in kind.tasks:
@@ -56,7 +56,7 @@ def open_manifest(bundle: str | Path) -> Manifest:
 
 def decode(outputs: Sequence[np.ndarray], size: Sequence[int], spec: ImageSpec, post: PostProcess) -> Answer:
     """Return the answer, best first, in the raw outputs for an image of that original (height, width)."""
-    return kind_of(post["task"]).decode(outputs, Frame(size, spec), post)
+    return find_kind(post["task"]).decode(outputs, Frame(size, spec), post)
 
 
 class Model:
@@ -84,7 +84,7 @@ class Model:
         self.manifest = manifest = open_manifest(bundle)
         self.folder = manifest.folder
         self.network, self.post, self.spec = manifest.network, manifest.post, manifest.image
-        self.kind = kind_of(manifest.task)
+        self.kind = find_kind(manifest.task)
         self.decoder = self.kind.load_decoder(manifest) if self.kind.load_decoder else None
         providers = providers.split(",") if isinstance(providers, str) else list(providers or ())
         self.backend = start_backend(manifest, BackendOptions(threads, fp16, providers))
@@ -112,7 +112,7 @@ class Model:
         return answer
 
     def stream(
-        self, source: str | Path | int | Video, lines: Shapes | None = None, zones: Shapes | None = None
+        self, source: str | Path | int | VideoReader, lines: Shapes | None = None, zones: Shapes | None = None
     ) -> Stream:
         """Run the model on a video, tracking and counting its objects if it gives boxes.
 
@@ -139,7 +139,9 @@ class Model:
         model = copy.copy(self)
         if has_boxes:  # weak detections keep tracks alive
             model.post = self.post | {"score_threshold": scene.least_score}
-        return Stream(source if isinstance(source, Video) else Video(source), partial(model, bgr=True), scene)
+        return Stream(
+            source if isinstance(source, VideoReader) else VideoReader(source), partial(model, bgr=True), scene
+        )
 
     def forward(self, *inputs: np.ndarray) -> Arrays:
         """Return the raw outputs for preprocessed inputs. Neither has a batch axis."""

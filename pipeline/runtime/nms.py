@@ -8,7 +8,7 @@ from typing import Any
 import cv2
 import numpy as np
 
-from .overlap import rotated_iou
+from .iou import rotated_iou
 
 NMS_BLOCK = 128  # rotated boxes that are compared at once
 

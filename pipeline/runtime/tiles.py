@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from .overlap import box_intersection, box_iou
+from .iou import box_intersection, box_iou
 from .types import Answer, PostProcess, Predict
 
 EDGE_MARGIN = 0.02  # of a tile's size: a box that ends this near to its view's edge, or past it, is cut there
@@ -23,7 +23,7 @@ def tile_spans(side: int, tile: int, overlap: float) -> list[tuple[int, int]]:
     return [(start, start + length) for start in starts]
 
 
-def tiles(size: Sequence[int], post: PostProcess) -> list[tuple[int, int, int, int]]:
+def tile_rectangles(size: Sequence[int], post: PostProcess) -> list[tuple[int, int, int, int]]:
     """Return overlapping rectangles, evenly spread over a photo, as x1, y1, x2, y2."""
     rows, columns = (tile_spans(side, tile, post["tile_overlap"]) for side, tile in zip(size, post["tile"]))
     return [(x1, y1, x2, y2) for y1, y2 in rows for x1, x2 in columns]
@@ -85,7 +85,7 @@ class TileDetections:
 
 def detect_on_tiles(whole: Answer, image: np.ndarray, predict: Predict, post: PostProcess) -> TileDetections | None:
     """Return the boxes of the whole photo and of each tile, or None if the photo doesn't need several tiles."""
-    rectangles = tiles(image.shape, post) if "tile" in post else []
+    rectangles = tile_rectangles(image.shape, post) if "tile" in post else []
     if len(rectangles) < 2:
         return None
     answers = [whole, *(predict(image[y1:y2, x1:x2]) for x1, y1, x2, y2 in rectangles)]
@@ -93,7 +93,7 @@ def detect_on_tiles(whole: Answer, image: np.ndarray, predict: Predict, post: Po
     return TileDetections(views, answers, post["classes"])
 
 
-def with_tiles(whole: Answer, image: np.ndarray, predict: Predict, post: PostProcess) -> Answer:
+def merge_tile_predictions(whole: Answer, image: np.ndarray, predict: Predict, post: PostProcess) -> Answer:
     """Merge the answer for a whole photo with those that `predict` gives for its tiles, if it needs several."""
     detections = detect_on_tiles(whole, image, predict, post)
     if detections is None:

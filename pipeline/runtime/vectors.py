@@ -14,7 +14,7 @@ from .model import Model
 from .tracking.sequence import replay_sequence
 from .types import Answer, Arrays, ImageSpec, OutputSpec, PostProcess
 
-VECTORS_HEAD = b"edgepipe test vectors 1\n"
+VECTORS_HEADER = b"edgepipe test vectors 1\n"
 # How near a port must come. Rounding while resizing may move a pixel by a level or two, but few of them.
 MAX_LEVEL_ERROR, MAX_MEAN_LEVEL_ERROR = 2.01, 0.25
 ABSOLUTE_TOLERANCE, RELATIVE_TOLERANCE = 2e-3, 1e-5  # for a score or a coordinate
@@ -25,7 +25,7 @@ Records = dict[str, bytes]
 
 def read_vectors(data: bytes) -> list[Records]:
     """Return the records before the first case, and then each case's."""
-    file = io.BytesIO(data[len(VECTORS_HEAD) :])
+    file = io.BytesIO(data[len(VECTORS_HEADER) :])
     groups: list[Records] = [{}]
     for line in iter(file.readline, b""):
         name, length = line.decode().split()
@@ -35,7 +35,7 @@ def read_vectors(data: bytes) -> list[Records]:
     return groups
 
 
-def name_records(post: PostProcess) -> Records:
+def encode_names(post: PostProcess) -> Records:
     """Return each list of names as C strings, end to end."""
     lists = {"classes": post.get("classes"), "points": post.get("points")}
     return {
@@ -66,7 +66,7 @@ def is_same_input(actual: np.ndarray, expected: np.ndarray, spec: ImageSpec) -> 
     return bool(levels.max() <= MAX_LEVEL_ERROR and levels.mean() <= MAX_MEAN_LEVEL_ERROR)
 
 
-def answer_from_views(model: Model, size: Sequence[int], views: Sequence[Sequence[np.ndarray]]) -> Answer:
+def decode_views(model: Model, size: Sequence[int], views: Sequence[Sequence[np.ndarray]]) -> Answer:
     """Return the answer that follows from the outputs for a photo and, if there are several sets, for its tiles."""
     answer = model.decode(views[0], size)
     merge = model.kind.merge_tile_predictions
@@ -77,7 +77,7 @@ def answer_from_views(model: Model, size: Sequence[int], views: Sequence[Sequenc
     return merge(answer, blank, lambda tile: model.decode(tile_outputs.pop(0), tile.shape[:2]), model.post)
 
 
-def answer_records(model: Model, answer: Answer) -> Records:
+def encode_answer(model: Model, answer: Answer) -> Records:
     """Return an answer as the file holds it: a row of numbers for each object, or JSON from a user's decoder."""
     if model.decoder is not None:
         return {"json": json.dumps(answer, default=_to_json_value).encode()}
@@ -87,19 +87,19 @@ def answer_records(model: Model, answer: Answer) -> Records:
     if model.kind.fingerprints:
         columns.append(model.kind.fingerprints(answer))
     rows = np.array([np.concatenate([np.ravel(value) for value in row]) for row in zip(class_ids, *columns)], "<f4")
-    return {"rows": rows.tobytes()} | {name: fields[name].tobytes() for name in model.kind.pictures}
+    return {"rows": rows.tobytes()} | {name: fields[name].tobytes() for name in model.kind.image_fields}
 
 
 def _to_json_value(value: object) -> object:
     return value.tolist() if hasattr(value, "tolist") else type(value).__name__
 
 
-def same_answer(model: Model, answer: Answer, stored: Records) -> bool:
+def is_same_answer(model: Model, answer: Answer, stored: Records) -> bool:
     """Return whether an answer is the stored one, but for rounding."""
-    actual = answer_records(model, answer)
+    actual = encode_answer(model, answer)
     if "json" in actual:
         return _is_same_json(json.loads(actual["json"]), json.loads(stored["json"]))
-    for field in model.kind.pictures:
+    for field in model.kind.image_fields:
         if np.mean(np.frombuffer(actual[field], np.uint8) == np.frombuffer(stored[field], np.uint8)) < MIN_SAME_PIXELS:
             return False
     if not answer["labels"]:
@@ -137,7 +137,7 @@ def replay_case(model: Model, case: Records, with_network: bool) -> str:
             return "the network gives other outputs"
     if "rows" in case or "json" in case:
         model.post = model.post | {"score_threshold": threshold}
-        if not same_answer(model, answer_from_views(model, size, views), case):
+        if not is_same_answer(model, decode_views(model, size, views), case):
             return "decoding gives another answer"
     return replay_sequence(case) if "sequence" in case else ""
 
@@ -145,7 +145,7 @@ def replay_case(model: Model, case: Records, with_network: bool) -> str:
 def replay(model: Model, with_network: bool = True) -> str:
     """Return the first step that doesn't give what the bundle's test vectors hold, or ''."""
     names, *cases = read_vectors(model.manifest.file("vectors").read_bytes())
-    if names != name_records(model.post):
+    if names != encode_names(model.post):
         return "the classes or points are not the proven ones, in their order"
     post = model.post
     try:

@@ -39,7 +39,7 @@ class Decoder:
     def paint(picture: Picture, answer: Answer, truth: Truth | None) -> None:
         """Draw an answer, and any ground truth, on a picture. Each task's is in its drawing.py."""
 
-    def entry(self, shapes: Shapes, input_size: Sequence[int]) -> PostProcess:
+    def manifest_entry(self, shapes: Shapes, input_size: Sequence[int]) -> PostProcess:
         """Return the manifest's fields for decoding outputs of those shapes, or refuse shapes that don't fit."""
         raise NotImplementedError
 
@@ -57,14 +57,16 @@ class Decoder:
             >>> Classes(["cat", "dog"]).decode([np.array([0.0, 2.0])], Preprocess((32, 32)).frame((48, 64)))["labels"]
             ['dog', 'cat']
         """
-        post = self.entry([output.shape for output in outputs], frame.input_size)
+        post = self.manifest_entry([output.shape for output in outputs], frame.input_size)
         return decode(outputs, frame.size, frame.spec, post)
 
     def at_threshold(self, score: float) -> Self:
         """Return the same decoder, but one that reports every object with at least that score."""
         return self
 
-    def look_closer(self, answer: Answer, image: np.ndarray, predict: Callable[[np.ndarray], Answer]) -> Answer:
+    def merge_tile_predictions(
+        self, answer: Answer, image: np.ndarray, predict: Callable[[np.ndarray], Answer]
+    ) -> Answer:
         """Merge a whole image's answer with those of its tiles. `predict` returns the answer for any RGB image."""
         return answer
 
@@ -118,16 +120,16 @@ class Decoder:
         """
         return dict(answer)
 
-    def file(self) -> Path | None:
+    def source_file(self) -> Path | None:
         """Return the source file that the bundle must carry to decode, which a built-in decoder doesn't need."""
         return None
 
 
-def each_sample(output: Any) -> Iterator[Arrays]:
+def unbatch_outputs(output: Any) -> Iterator[Arrays]:
     """Split a model's output for a batch into each sample's arrays, which `decode` takes."""
-    from pipeline.tensors import tensors_in
+    from pipeline.tensors import flatten_tensors
 
-    arrays = [tensor.detach().float().cpu().numpy() for tensor in tensors_in(output)]
+    arrays = [tensor.detach().float().cpu().numpy() for tensor in flatten_tensors(output)]
     return map(list, zip(*arrays, strict=True))
 
 
@@ -136,7 +138,7 @@ def merge_logits(logits: np.ndarray, groups: Sequence[list[int]]) -> np.ndarray:
     return np.stack([np.logaddexp.reduce(logits[group]) for group in groups])
 
 
-def answer_rows(table: Iterable[Any]) -> list[Row]:
+def prediction_rows(table: Iterable[Any]) -> list[Row]:
     """Return a test's rows of truth and prediction, or none if the task collects rows of its own kind."""
     rows = list(table)
     return rows if rows and "truth" in rows[0] and isinstance(rows[0].get("prediction"), Prediction) else []

@@ -13,7 +13,7 @@ from pipeline.errors import UsageError
 from pipeline.imaging.images import Preprocess, read_image
 from pipeline.log import log
 from pipeline.scripts import model_class
-from pipeline.tasks.decoder import Decoder, each_sample
+from pipeline.tasks.decoder import Decoder, unbatch_outputs
 from pipeline.tasks.spec import TaskSpec
 from pipeline.types import Answer, Prediction, Survey, Truth
 
@@ -74,7 +74,7 @@ class ImageTask(Pipeline):
         decoder, preprocess = type(self).decoder(self), Preprocess.from_config(self.cfg)
         if hasattr(decoder, "at_threshold"):  # a subclass's decoder may be any object with `decode`
             decoder = decoder.at_threshold(self.pipe_cfg.TEST.MIN_SCORE)
-        for truth, outputs in zip(truths, each_sample(output), strict=True):
+        for truth, outputs in zip(truths, unbatch_outputs(output), strict=True):
             answer = decoder.decode(outputs, preprocess.frame(truth.size))
             if truth.source is not None:
                 image = truth.source if isinstance(truth.source, np.ndarray) else read_image(truth.source)
@@ -94,9 +94,9 @@ class ImageTask(Pipeline):
 
         def predict(tile: np.ndarray) -> Answer:
             output = self.run_network(preprocess(tile)[None])
-            return decoder.decode(next(each_sample(output)), preprocess.frame(tile.shape))
+            return decoder.decode(next(unbatch_outputs(output)), preprocess.frame(tile.shape))
 
-        return decoder.look_closer(answer, image, predict)
+        return decoder.merge_tile_predictions(answer, image, predict)
 
     def eval_answer(self, truth: Truth, answer: Answer) -> None:
         object_fields = getattr(type(self).decoder(self), "object_fields", ())
@@ -143,8 +143,8 @@ class ClassifierTask(ImageTask):
         cfg.MODEL.INPUT_SIZE = cfg.PIPELINE.DATA.INPUT_SIZE
 
     def prepare_model(self) -> Sequence[str]:
-        if self.pipe_cfg.TRAIN.PRETRAINED and hasattr(self.model, "early_parameters"):
-            return self.model.early_parameters(self.model_cfg.FROZEN_STRIDE)
+        if self.pipe_cfg.TRAIN.PRETRAINED and hasattr(self.model, "early_parameter_names"):
+            return self.model.early_parameter_names(self.model_cfg.FROZEN_STRIDE)
         return []
 
 

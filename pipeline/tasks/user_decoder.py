@@ -25,15 +25,15 @@ ALLOWED_IMPORTS = {"numpy", "cv2", *sys.stdlib_module_names}  # all that a devic
 TOLERANCE = 0.05  # for a decoder that doesn't say when its answers agree
 
 
-def decoder_of(task: "Pipeline") -> Decoder | None:
+def get_decoder(task: "Pipeline") -> Decoder | None:
     """Return what the task's `decoder()` hook gives, as a Decoder, or None if it leaves its outputs raw."""
     # Through the class, since a task may well keep a part of its model in `self.decoder`.
     hook = type(task).decoder
     takes_only_self = inspect.isfunction(hook) and len(inspect.signature(hook).parameters) == 1
-    return as_decoder(hook(task)) if takes_only_self else None
+    return wrap_decoder(hook(task)) if takes_only_self else None
 
 
-def as_decoder(decoder: object) -> Decoder | None:
+def wrap_decoder(decoder: object) -> Decoder | None:
     """Wrap a user's decoder, and return a built-in one or None as it is."""
     return decoder if decoder is None or isinstance(decoder, Decoder) else UserDecoder(decoder)
 
@@ -46,7 +46,7 @@ class UserDecoder(Decoder):
             raise UsageError(f"a decoder must be an object with decode(outputs, frame), not {wrapped!r}")
         self.wrapped, self.name = wrapped, type(wrapped).__name__
 
-    def entry(self, shapes: Shapes, input_size: Sequence[int]) -> PostProcess:
+    def manifest_entry(self, shapes: Shapes, input_size: Sequence[int]) -> PostProcess:
         settings = self.wrapped.settings() if hasattr(self.wrapped, "settings") else _init_arguments(self.wrapped)
         try:
             inspect.signature(type(self.wrapped)).bind(**settings)
@@ -69,7 +69,7 @@ class UserDecoder(Decoder):
     def agreement(self, one: Answer, other: Answer) -> float:
         if hasattr(self.wrapped, "agreement"):
             return float(self.wrapped.agreement(one, other))
-        return float(alike(one, other, rtol=TOLERANCE, atol=TOLERANCE))
+        return float(is_close(one, other, rtol=TOLERANCE, atol=TOLERANCE))
 
     def draw(self, image: np.ndarray, answer: Answer) -> np.ndarray | None:
         return self.wrapped.draw(image.copy(), answer) if hasattr(self.wrapped, "draw") else None
@@ -77,7 +77,7 @@ class UserDecoder(Decoder):
     def write(self, answer: Answer, photo: PredictedImage, save: Save) -> dict[str, Any]:
         return self.wrapped.write(answer, photo, save) if hasattr(self.wrapped, "write") else dict(answer)
 
-    def file(self) -> Path:
+    def source_file(self) -> Path:
         decoder_class = type(self.wrapped)
         path = Path(getattr(sys.modules[decoder_class.__module__], "__file__", None) or "")
         advice = f"the bundle carries the file of {self.name}, so that must need only numpy and OpenCV"
@@ -91,7 +91,7 @@ class UserDecoder(Decoder):
 
     def _require_round_trip(self) -> None:
         """Refuse a decoder that loses an argument in the manifest, which may show only in rare answers."""
-        settings = self.entry((), ())["settings"]
+        settings = self.manifest_entry((), ())["settings"]
         try:
             rebuilt = type(self.wrapped)(**settings)
         except Exception as error:  # a user's code can fail in any way
@@ -99,7 +99,7 @@ class UserDecoder(Decoder):
         for argument in inspect.signature(type(self.wrapped)).parameters:
             for name in (argument, f"_{argument}"):
                 before, after = getattr(self.wrapped, name, None), getattr(rebuilt, name, None)
-                if _is_plain_data(before) and not alike(before, after, equal_nan=True):
+                if _is_plain_data(before) and not is_close(before, after, equal_nan=True):
                     raise UsageError(
                         f"the bundle would make {self.name} with {name} = {after!r:.100}, not {before!r:.100}. Give it "
                         "settings(), which returns its constructor's arguments as JSON values; JSON's keys are text"
@@ -132,13 +132,13 @@ def _list_imports(path: Path) -> Iterator[tuple[int, str]]:
             yield from ((node.lineno, alias.name) for alias in node.names)
 
 
-def alike(one: Any, other: Any, **tolerance: Any) -> bool:
+def is_close(one: Any, other: Any, **tolerance: Any) -> bool:
     """Return whether two nested values are equal, with floats as near as np.allclose's `tolerance` allows."""
     if isinstance(one, Mapping):
         same_keys = isinstance(other, Mapping) and one.keys() == other.keys()
-        return same_keys and all(alike(one[key], other[key], **tolerance) for key in one)
+        return same_keys and all(is_close(one[key], other[key], **tolerance) for key in one)
     if isinstance(one, list | tuple) and isinstance(other, list | tuple):
-        return len(one) == len(other) and all(alike(*pair, **tolerance) for pair in zip(one, other, strict=True))
+        return len(one) == len(other) and all(is_close(*pair, **tolerance) for pair in zip(one, other, strict=True))
     if np.shape(one) != np.shape(other):
         return False
     are_floats = np.asarray(one).dtype.kind == np.asarray(other).dtype.kind == "f"

@@ -6,11 +6,11 @@ from collections.abc import Callable, Generator, Iterable, Sized
 from contextlib import closing
 from typing import TYPE_CHECKING, Any
 
-from pipeline.engine.loading import fill_cache, load
-from pipeline.engine.plan import BatchPlan
+from pipeline.engine.loading import fill_cache, load_batches
+from pipeline.engine.sampler import BatchPlan
 from pipeline.run.run import Run
 from pipeline.training.ema import Ema
-from pipeline.training.on_device import training_source
+from pipeline.training.on_device import training_dataset
 
 if TYPE_CHECKING:
     from pipeline.base import Pipeline
@@ -28,11 +28,11 @@ class BatchSource:
 
     def batches(self, plans: Iterable[BatchPlan], ema: Ema | None) -> Generator[Any]:
         """Yield a finished batch for each plan. Close the generator to stop the workers."""
-        dataset, finish_batch = training_source(self.run, self.task)
+        dataset, finish_batch = training_dataset(self.run, self.task)
         return self._load(dataset, finish_batch, plans)
 
     def _load(self, dataset: Sized, finish_batch: Callable, plans: Iterable[BatchPlan]) -> Generator[Any]:
-        with closing(load(dataset, plans, self.run.pipe, pin=self.task.device.type == "cuda")) as batches:
+        with closing(load_batches(dataset, plans, self.run.pipe, pin=self.task.device.type == "cuda")) as batches:
             yield from map(finish_batch, batches)
 
     def state_dict(self) -> dict[str, Any]:

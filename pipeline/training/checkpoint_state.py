@@ -5,17 +5,17 @@ from __future__ import annotations
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
-from pipeline.config.load import plain
-from pipeline.data.protocol import survey_of
-from pipeline.engine.plan import Position
+from pipeline.config.load import to_plain
+from pipeline.data.protocol import get_survey
+from pipeline.engine.sampler import Position
 from pipeline.run.run import Run
-from pipeline.training.record import Record
+from pipeline.training.record import TrainingRecord
 
 if TYPE_CHECKING:
     from pipeline.base import Pipeline
 
 
-def checkpoint_state(run: Run, task: Pipeline, position: Position, record: Record) -> dict[str, Any]:
+def checkpoint_state(run: Run, task: Pipeline, position: Position, record: TrainingRecord) -> dict[str, Any]:
     return {
         **asdict(position),
         "task": task.state_dict(),
@@ -23,7 +23,7 @@ def checkpoint_state(run: Run, task: Pipeline, position: Position, record: Recor
         "model": task.model.state_dict(),
         "models": {name: further.model.state_dict() for name, further in run.models.further.items()},
         "record": asdict(record),
-        "config": plain(run.cfg),
+        "config": to_plain(run.cfg),
         "input_shape": run.models.input_shape,
-        "data": survey_of(run.splits.train).fingerprint,
+        "data": get_survey(run.splits.train).fingerprint,
     }

@@ -8,22 +8,22 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 
-from pipeline.engine.evaluate import evaluating
-from pipeline.engine.loading import load
-from pipeline.engine.plan import BatchPlan, Position
+from pipeline.engine.evaluate import eval_mode
+from pipeline.engine.loading import load_batches
+from pipeline.engine.sampler import BatchPlan, Position
 from pipeline.engine.seeding import seed_everything
 from pipeline.engine.snapshots import Snapshots, require_plain
 from pipeline.log import progress_bar
 from pipeline.run.run import Run
 from pipeline.run.task_hooks import overrides
 from pipeline.training.checkpoint_state import checkpoint_state
-from pipeline.training.record import Record
+from pipeline.training.record import TrainingRecord
 
 if TYPE_CHECKING:
     from pipeline.base import Pipeline
 
 
-def is_fitted(task: Pipeline) -> bool:
+def trains_by_fit(task: Pipeline) -> bool:
     """Return whether the task trains by `fit`. One that has a `loss` may mean something else by that name."""
     return overrides(task, "fit") and not overrides(task, "loss")
 
@@ -40,7 +40,7 @@ class FitBatches:
         return len(self._plans)
 
     def __iter__(self) -> Iterator[Any]:
-        batches = load(self._run.splits.train, self._plans, self._run.pipe)
+        batches = load_batches(self._run.splits.train, self._plans, self._run.pipe)
         with closing(batches), progress_bar("fit", len(self)) as advance:
             for batch in map(self._task.prepare_batch, batches):
                 if isinstance(batch[0], torch.Tensor):
@@ -51,10 +51,10 @@ class FitBatches:
 
 def fit_and_save(run: Run, task: Pipeline) -> None:
     seed_everything(run.pipe.SEED)
-    with evaluating(run):
+    with eval_mode(run):
         task.fit(FitBatches(run, task))
     run.models.step = 1
-    state = checkpoint_state(run, task, Position(epoch=1, step=1), Record())
+    state = checkpoint_state(run, task, Position(epoch=1, step=1), TrainingRecord())
     require_plain(state["task"], "the state_dict() of a task")
     snapshots = Snapshots(run.results, run.pipe.TRAIN.SNAPSHOT_PREFIX)
     snapshots.save(state, [snapshots.path(1)])

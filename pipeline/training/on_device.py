@@ -10,27 +10,32 @@ from typing import TYPE_CHECKING
 import torch
 from torch import Tensor
 
-from pipeline.data.protocol import LabelledDataset, offers
+from pipeline.data.protocol import LabelledDataset, has_method
 from pipeline.log import log
 from pipeline.run.run import Run
-from pipeline.run.task_hooks import overrides, owner
-from pipeline.tensors import map_tensors, tensors_in
+from pipeline.run.task_hooks import defining_class, overrides
+from pipeline.tensors import flatten_tensors, map_tensors
 from pipeline.training.ema import Ema
 from pipeline.training.step import Stepper
 
 if TYPE_CHECKING:
     from pipeline.base import Pipeline
 
-WARM_UP = 3  # eager steps of a shape before it is captured, in which cuDNN and the optimiser allocate what they need
+GRAPH_WARMUP_STEPS = (
+    3  # eager steps of a shape before it is captured, in which cuDNN and the optimiser allocate what they need
+)
 
 
-def training_source(run: Run, task: Pipeline, may_hold_images: bool = True) -> tuple[LabelledDataset, Callable]:
+def training_dataset(run: Run, task: Pipeline, may_hold_images: bool = True) -> tuple[LabelledDataset, Callable]:
     """Return the dataset to load, and the function that finishes each of its batches."""
     dataset, data = run.splits.train, run.pipe.DATA
     if not run.pipe.TRAIN.ON_DEVICE:
         return dataset, lambda batch: batch
     # A subclass that makes its own samples may expect pixels where it would get recorded warps.
-    if not (offers(dataset, "on_device") and issubclass(owner(dataset, "on_device"), owner(dataset, "__getitem__"))):
+    if not (
+        has_method(dataset, "on_device")
+        and issubclass(defining_class(dataset, "on_device"), defining_class(dataset, "__getitem__"))
+    ):
         log.info(f"Samples are augmented on the host, since {data.LOADER} has no on_device() for its own samples.")
         return dataset, lambda batch: batch
     max_bytes = data.CACHE_MB * 2**20
@@ -39,12 +44,14 @@ def training_source(run: Run, task: Pipeline, may_hold_images: bool = True) -> t
     return dataset.on_device(task.device, max_bytes if may_hold_images else 0)
 
 
-def graph_steps(run: Run, task: Pipeline, stepper: Stepper, ema: Ema | None) -> GraphStepper | None:
+def make_graph_stepper(run: Run, task: Pipeline, stepper: Stepper, ema: Ema | None) -> GraphStepper | None:
     """Return the CUDA-graph stepper if TRAIN.ON_DEVICE asks for one, or log why there can't be one and return None."""
     train = run.pipe.TRAIN
     if not train.ON_DEVICE:
         return None
-    is_loss_capturable = task.capturable and issubclass(owner(task, "capturable"), owner(task, "loss"))
+    is_loss_capturable = task.capturable and issubclass(
+        defining_class(task, "capturable"), defining_class(task, "loss")
+    )
     builds_optimizer = overrides(task, "build_optimizer") or overrides(task, "build_scheduler")
     obstacles = {
         f"{type(task).__name__}.loss is not declared `capturable`": not is_loss_capturable,
@@ -91,9 +98,9 @@ class GraphStepper:
             return self._compute(batch)
 
     def _replay(self, batch: object) -> Tensor:
-        shapes = str([tensor.shape for tensor in tensors_in(batch)])
+        shapes = str([tensor.shape for tensor in flatten_tensors(batch)])
         self.steps_by_shapes[shapes] += 1
-        if self.steps_by_shapes[shapes] <= WARM_UP:
+        if self.steps_by_shapes[shapes] <= GRAPH_WARMUP_STEPS:
             with _side_stream():
                 return self._compute(batch)
         if shapes not in self.graphs:
@@ -102,7 +109,7 @@ class GraphStepper:
             with torch.cuda.graph(graph, capture_error_mode="thread_local"):
                 self.graphs[shapes] = graph, static_batch, self._compute(static_batch)
         graph, static_batch, losses = self.graphs[shapes]
-        for static, fresh in zip(tensors_in(static_batch), tensors_in(batch), strict=True):
+        for static, fresh in zip(flatten_tensors(static_batch), flatten_tensors(batch), strict=True):
             static.copy_(fresh)
         graph.replay()
         return losses.clone()

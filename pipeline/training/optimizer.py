@@ -8,7 +8,7 @@ from easydict import EasyDict
 from torch import nn
 from torch.optim.optimizer import Optimizer, StateDict
 
-from pipeline.engine.plan import Position
+from pipeline.engine.sampler import Position
 from pipeline.errors import UsageError
 from pipeline.training.muon import Muon
 

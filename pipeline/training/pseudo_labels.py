@@ -12,21 +12,22 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pipeline.data.protocol import LabelledDataset, Unlabelled, offers, sources_of
+from pipeline.data.protocol import LabelledDataset, UnlabelledPool, has_method, iter_sources
 from pipeline.engine.loading import fill_cache
-from pipeline.engine.plan import BatchPlan
+from pipeline.engine.sampler import BatchPlan
 from pipeline.engine.seeding import keeping_random_state
-from pipeline.engine.tta import Viewer
+from pipeline.engine.tta import TtaPredictor
 from pipeline.errors import UsageError
-from pipeline.imaging.near_duplicates import pixels_of, thumbnails, twins_among
+from pipeline.imaging.images import load_pixels
+from pipeline.imaging.near_duplicates import find_near_duplicates, make_thumbnails
 from pipeline.log import log
 from pipeline.results.files import as_json
 from pipeline.run.run import Run
 from pipeline.tasks.registry import spec_for_decoder
-from pipeline.tasks.user_decoder import decoder_of
+from pipeline.tasks.user_decoder import get_decoder
 from pipeline.training.batch_source import BatchSource
 from pipeline.training.ema import Ema
-from pipeline.training.on_device import training_source
+from pipeline.training.on_device import training_dataset
 from pipeline.types import PseudoLabel
 
 if TYPE_CHECKING:
@@ -47,25 +48,25 @@ class PseudoLabeler:
     """Labels the unlabelled photos with the model that is being trained, under test-time augmentation."""
 
     def __init__(self, run: Run, task: Pipeline) -> None:
-        decoder = decoder_of(task)
+        decoder = get_decoder(task)
         spec = spec_for_decoder(decoder)
         if not (decoder and spec and spec.fuse_views and spec.select_pseudo_labels):
             raise UsageError("DATA.UNLABELLED is for boxes, rotated boxes, instances, keypoints and classes")
-        if not offers(run.splits.train, "unlabelled"):
+        if not has_method(run.splits.train, "unlabelled"):
             raise UsageError(f"DATA.UNLABELLED needs a built-in dataset, which {run.pipe.DATA.LOADER} is not")
         if unknown := [name for name in getattr(decoder, "classes", ()) if name not in run.pipe.DATA.CLASSES]:
             raise UsageError(f"DATA.UNLABELLED can't teach {unknown[0]!r}, which is no class of the data")
         self.run = run
-        self.photos: Unlabelled = run.splits.train.unlabelled(Path(run.pipe.DATA.UNLABELLED).expanduser())
-        self._make_predictor = partial(Viewer, run, task, decoder, spec.fuse_views, MIN_SCORE)
+        self.photos: UnlabelledPool = run.splits.train.unlabelled(Path(run.pipe.DATA.UNLABELLED).expanduser())
+        self._make_predictor = partial(TtaPredictor, run, task, decoder, spec.fuse_views, MIN_SCORE)
         self._select = spec.select_pseudo_labels
 
     def find_new_files(self) -> list[str]:
         """Return the files that are no copy of a labelled photo, which would leak it or contradict its labels."""
         splits, files = self.run.splits, self.photos.files
         labelled = {id(dataset): dataset for dataset in (splits.plain_train, splits.validation, splits.test)}
-        known = thumbnails(source for dataset in labelled.values() for source in sources_of(dataset))
-        duplicates = twins_among(thumbnails(map(self.photos.source, files)), known)
+        known = make_thumbnails(source for dataset in labelled.values() for source in iter_sources(dataset))
+        duplicates = find_near_duplicates(make_thumbnails(map(self.photos.source, files)), known)
         new = [file for file, duplicate in zip(files, duplicates, strict=True) if duplicate < 0]
         if not new:
             raise UsageError(f"every photo in {self.run.pipe.DATA.UNLABELLED} is among the labelled ones already")
@@ -77,7 +78,7 @@ class PseudoLabeler:
         """Return the files' surest pseudo-labels, up to that share of what the labelled photos lead one to expect."""
         labelled, predictor = self.run.splits.plain_train, self._make_predictor()
         with keeping_random_state(), ema.applied() if ema else nullcontext():
-            answers = list(predictor.answers(pixels_of(self.photos.source(file)) for file in files))
+            answers = list(predictor.answers(load_pixels(self.photos.source(file)) for file in files))
         selected = self._select(answers, [labelled.truth(index) for index in range(len(labelled))], share)
         by_file = {file: labels for file, labels in zip(files, selected, strict=True) if labels}
         count = sum(len(labels["sure"]["labels"]) for labels in by_file.values())
@@ -89,7 +90,7 @@ class MixedDataset:
     """An epoch's samples: labelled ones, each about equally often, and then random pseudo-labelled ones."""
 
     def __init__(
-        self, photos: Unlabelled, labelled: LabelledDataset, pseudo_labelled: LabelledDataset | None, size: int
+        self, photos: UnlabelledPool, labelled: LabelledDataset, pseudo_labelled: LabelledDataset | None, size: int
     ) -> None:
         self.photos, self.labelled, self.pseudo_labelled, self.size = photos, labelled, pseudo_labelled, size
         self.collate_fn = labelled.collate_fn
@@ -103,7 +104,7 @@ class MixedDataset:
     def __getitem__(self, index: int) -> object:
         sample = self._sample(index)
         if self.pseudo_labelled and np.random.random() < MIXUP_SHARE:
-            return self.photos.blended(sample, lambda: self._sample(np.random.randint(self.size)))
+            return self.photos.mixup(sample, lambda: self._sample(np.random.randint(self.size)))
         return sample
 
     def _sample(self, index: int) -> Any:
@@ -147,8 +148,8 @@ class SelfTrainingSource(BatchSource):
 
     def batches(self, plans: Iterable[BatchPlan], ema: Ema | None) -> Generator[Any]:
         """Yield a batch for each plan. A round is labelled at its first batch, and so after the step before it."""
-        labelled, finish_batch = training_source(self.run, self.task, may_hold_images=False)
-        strongly_augmented = self.photos.harder(labelled)
+        labelled, finish_batch = training_dataset(self.run, self.task, may_hold_images=False)
+        strongly_augmented = self.photos.with_strong_augmentation(labelled)
         for number, round_plans in groupby(plans, self._round_of):
             if number == 0:
                 dataset = MixedDataset(self.photos, labelled, None, self.size)
@@ -179,7 +180,7 @@ class SelfTrainingSource(BatchSource):
         labels = json.loads(self.labels_json)
         if not labels:
             return None
-        dataset = self.photos.taught({file: labels[file] for file in self.files if file in labels}, like)
+        dataset = self.photos.make_dataset({file: labels[file] for file in self.files if file in labels}, like)
         fill_cache(dataset, range(len(dataset)), self.run.pipe.DATA)
         return dataset
 

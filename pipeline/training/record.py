@@ -21,7 +21,7 @@ class BestScore(TypedDict):
 
 
 @dataclass(frozen=True)
-class Goal:
+class MetricGoal:
     """The metric that picks the best checkpoint, and whether higher is better."""
 
     metric: str
@@ -44,13 +44,13 @@ class Goal:
         return (best["metric"], best["higher"]) == (self.metric, self.higher)
 
 
-def main_goal(train: EasyDict, default_metric: str) -> Goal | None:
+def best_metric_goal(train: EasyDict, default_metric: str) -> MetricGoal | None:
     metric = train.BEST_METRIC or default_metric
-    return Goal(metric, higher=train.BEST_MODE == "max") if metric else None
+    return MetricGoal(metric, higher=train.BEST_MODE == "max") if metric else None
 
 
 @dataclass
-class Record:
+class TrainingRecord:
     history: list[Metrics] = field(default_factory=list)  # the rows of summary.csv
     loss_sums: Metrics = field(default_factory=dict)  # over this epoch's samples
     samples: int = 0
@@ -76,7 +76,7 @@ class Record:
                 low, high = self.ranges.get(name, (value, value))
                 self.ranges[name] = [min(low, value), max(high, value)]
 
-    def update_best(self, model: str, goal: Goal, metrics: Metrics, epoch: int, step: int) -> bool:
+    def update_best(self, model: str, goal: MetricGoal, metrics: Metrics, epoch: int, step: int) -> bool:
         """Note these metrics if they are the model's best so far, and return whether they are."""
         best = self.best.get(model)
         if best and goal.is_goal_of(best) and goal.score(metrics) <= best["score"]:

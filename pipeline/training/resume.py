@@ -3,13 +3,13 @@
 import math
 from pathlib import Path
 
-from pipeline.config.check import leaves
-from pipeline.config.load import plain
-from pipeline.data.protocol import survey_of
-from pipeline.engine.plan import Position
+from pipeline.config.check import flatten_keys
+from pipeline.config.load import to_plain
+from pipeline.data.protocol import get_survey
+from pipeline.engine.sampler import Position
 from pipeline.engine.seeding import keeping_random_state
 from pipeline.engine.snapshots import Snapshots
-from pipeline.engine.weights import restore
+from pipeline.engine.weights import restore_checkpoint
 from pipeline.errors import UsageError
 from pipeline.log import log
 from pipeline.results.checkpoint import Checkpoint
@@ -83,10 +83,10 @@ def _resume_foreign(trainer: Trainer, snapshot: Checkpoint) -> None:
 
 def _report_changes(trainer: Trainer, snapshot: Checkpoint) -> None:
     state = snapshot.state
-    if state.get("data") and state["data"] != survey_of(trainer.run.splits.train).fingerprint:
+    if state.get("data") and state["data"] != get_survey(trainer.run.splits.train).fingerprint:
         log.warning("the images, labels or classes have changed since the snapshot")
-    stored = dict(leaves(state["config"]))
-    pairs = {key: (stored.get(key, value), value) for key, value in leaves(plain(trainer.run.cfg))}
+    stored = dict(flatten_keys(state["config"]))
+    pairs = {key: (stored.get(key, value), value) for key, value in flatten_keys(to_plain(trainer.run.cfg))}
     pairs["the number of processes"] = len(state["random"]), trainer.world.size
     pairs["the number of training samples"] = state["train_size"], trainer.sampler.dataset_size
     for key, (old, new) in pairs.items():
@@ -103,7 +103,7 @@ def _rescore_bests(trainer: Trainer, snapshot: Checkpoint) -> None:
     validator = trainer.validator
     with keeping_random_state():
         rescored = {name: best for name in validator.goals if (best := validator.rescore(name, trainer.snapshots))}
-        restore(trainer.run, trainer.task, snapshot, snapshot.state["model"])
+        restore_checkpoint(trainer.run, trainer.task, snapshot, snapshot.state["model"])
         if not rescored:
             return
         trainer.record.best |= rescored
@@ -118,7 +118,7 @@ def _set_aside_superseded(trainer: Trainer, resumed_path: Path) -> list[str]:
     models = [MAIN_MODEL, *trainer.run.models.further]
     superseded = [path for path, saved_at in snapshots.positions().items() if saved_at > position.snapshot_key()]
     bests = [path for path in map(snapshots.best, models) if path.exists()]
-    snapshots.claim(bests)
+    snapshots.require_free(bests)
     if resumed_path.resolve().parent != snapshots.folder.resolve():  # whatever lies here is of another run
         superseded = [*snapshots.positions(), *bests]
     elif not trainer.validator.is_enabled and position.step < trainer.sampler.total_steps(position):

@@ -12,8 +12,8 @@ from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
 from pipeline.engine.evaluate import compute_losses
-from pipeline.engine.loading import forward
-from pipeline.engine.plan import Step
+from pipeline.engine.loading import run_model
+from pipeline.engine.sampler import StepPlan
 from pipeline.engine.weights import BATCH_NORMS, freeze
 from pipeline.errors import RunError, UsageError
 from pipeline.log import log
@@ -59,7 +59,7 @@ class Objective(nn.Module):
     def forward(self, batch: object) -> dict[str, Tensor]:
         task = self.task
         with torch.autocast(task.device.type, self.dtype) if self.dtype else nullcontext():
-            output = forward(task.model, batch, task.device, self.run.pipe.TRAIN.CHANNELS_LAST)
+            output = run_model(task.model, batch, task.device, self.run.pipe.TRAIN.CHANNELS_LAST)
         if self.dtype:  # losses are computed in fp32
             output = map_tensors(lambda tensor: tensor.float() if tensor.dtype == self.dtype else tensor, output)
         return compute_losses(self.run, task, batch, output)
@@ -106,7 +106,7 @@ class Stepper:
             self.models.input_shape = list(batch[0].shape[1:])
         return _using_running_statistics(self.objective) if size == 1 < self.train.BATCH_SIZE else nullcontext()
 
-    def backward(self, step: Step, batches: Iterator[object]) -> Metrics:
+    def backward(self, step: StepPlan, batches: Iterator[object]) -> Metrics:
         """Accumulate the step's gradients. Return this process's part of each loss term."""
         terms: list[tuple[str, float, Tensor]] = []
         for number, (plan, share) in enumerate(zip(step.batches, step.shares, strict=True), 1):

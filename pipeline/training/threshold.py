@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from pipeline.config.resolve import FIT
-from pipeline.engine.weights import load_trained
+from pipeline.config.resolve import FIT_THRESHOLD_KEY
+from pipeline.engine.weights import load_trained_model
 from pipeline.errors import UsageError
 from pipeline.log import log
 from pipeline.run.run import Run
@@ -15,9 +15,9 @@ if TYPE_CHECKING:
     from pipeline.base import Pipeline
 
 
-def load_fitted(run: Run, task: Pipeline) -> str:
+def load_with_threshold(run: Run, task: Pipeline) -> str:
     """Load the trained model, and fit its threshold unless it has one for today's goal. Return the weights' name."""
-    weights_name = load_trained(run, task)
+    weights_name = load_trained_model(run, task)
     predict = run.pipe.PREDICT
     if not predict.FIT_THRESHOLD:
         return weights_name
@@ -29,8 +29,8 @@ def load_fitted(run: Run, task: Pipeline) -> str:
         if has_same_goal or not name.endswith(SCORE_THRESHOLD)
     }
     if SCORE_THRESHOLD not in metrics and (obstacle := _fit_threshold(run, task)):
-        if FIT in run.written.flagged:
-            raise UsageError(f"{FIT}: {obstacle}")
+        if FIT_THRESHOLD_KEY in run.written.flagged:
+            raise UsageError(f"{FIT_THRESHOLD_KEY}: {obstacle}")
         log.info(f"The score threshold stays at {predict.SCORE_THRESHOLD}, since {obstacle.splitlines()[0]}")
     else:
         goal = "the best F1" if predict.FIT_THRESHOLD == "f1" else f"a {predict.FIT_THRESHOLD} of {predict.FIT_TARGET}"

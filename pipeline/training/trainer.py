@@ -11,21 +11,21 @@ import torch
 from torch import Tensor
 
 from pipeline.engine.loading import fill_cache
-from pipeline.engine.plan import Plan, Position, Step, evaluation_batches
+from pipeline.engine.sampler import Position, StepPlan, TrainSampler, evaluation_batches
 from pipeline.engine.seeding import get_random_state, seed_everything, set_random_state
 from pipeline.engine.snapshots import Snapshots, require_plain
 from pipeline.errors import Stopped
 from pipeline.log import log
 from pipeline.run.run import Run
-from pipeline.run.signals import StopRequest, handling
+from pipeline.run.signals import StopRequest, handle_stop_signals
 from pipeline.training.batch_source import BatchSource
 from pipeline.training.checkpoint_state import checkpoint_state
 from pipeline.training.ema import Ema
 from pipeline.training.hooks import load_hooks
-from pipeline.training.on_device import graph_steps
+from pipeline.training.on_device import make_graph_stepper
 from pipeline.training.optimizer import has_plateaued_at_min_lr, load_optimizer, lr_factor
 from pipeline.training.pseudo_labels import SelfTrainingSource
-from pipeline.training.record import MAIN_MODEL, Record
+from pipeline.training.record import MAIN_MODEL, TrainingRecord
 from pipeline.training.step import Stepper, require_finite
 from pipeline.training.validation import Validation, Validator
 from pipeline.training.writers import Writers, open_writers
@@ -46,9 +46,9 @@ class Trainer:
         self.run, self.task, self.world = run, task, run.world
         self.train = run.pipe.TRAIN
         self.source = SelfTrainingSource(run, task) if run.pipe.DATA.UNLABELLED else BatchSource(run, task)
-        self.sampler = Plan(self.source.size, run.pipe, self.world)
+        self.sampler = TrainSampler(self.source.size, run.pipe, self.world)
         self.position = Position()
-        self.record = Record()
+        self.record = TrainingRecord()
         self.snapshots = Snapshots(run.results, self.train.SNAPSHOT_PREFIX)
         self.hooks = load_hooks(run.pipe.HOOKS)
         self.stepper = Stepper(run, task, cleanup)
@@ -58,8 +58,8 @@ class Trainer:
         self.peak_lrs = [group["lr"] for group in self.optimizer.param_groups]
         self.scheduler = task.build_scheduler(self.optimizer, self.sampler.total_steps(self.position))
         self.ema = Ema(task.model, self.train) if self.train.EMA else None
-        self.graph_stepper = graph_steps(run, task, self.stepper, self.ema)
-        self.unread_losses: list[tuple[Step, Tensor]] = []  # of graph steps, still on the device
+        self.graph_stepper = make_graph_stepper(run, task, self.stepper, self.ema)
+        self.unread_losses: list[tuple[StepPlan, Tensor]] = []  # of graph steps, still on the device
         self.writers = Writers([])
         seed_everything(run.pipe.SEED + 1 + self.world.rank)  # each process has dropout of its own
 
@@ -71,7 +71,11 @@ class Trainer:
         # The loader runs ahead of the loop, on a copy of the position.
         plans = (plan for step in self.sampler.steps(replace(self.position)) for plan in step.batches)
         batches = self.source.batches(plans, self.ema)
-        with handling(stop), open_writers(self.run, self.task.best_metric, total_steps) as writers, closing(batches):
+        with (
+            handle_stop_signals(stop),
+            open_writers(self.run, self.task.best_metric, total_steps) as writers,
+            closing(batches),
+        ):
             self.writers = writers
             writers.write_history(self.record.history)
             self.stepper.set_training()
@@ -121,7 +125,7 @@ class Trainer:
                 group["lr"] = peak_lr * factor
         return float(self.optimizer.param_groups[0]["lr"])
 
-    def _eager_step(self, step: Step, batches: Iterator[object], lr: float, stop: StopRequest) -> int:
+    def _eager_step(self, step: StepPlan, batches: Iterator[object], lr: float, stop: StopRequest) -> int:
         """Take a step. Return the signal that any process has got, or 0."""
         gathered = self.world.gather((self.stepper.backward(step, batches), stop.signal))
         losses: Metrics = {}
@@ -138,7 +142,7 @@ class Trainer:
         self._report_step(step, losses, lr)
         return max(signal for _, signal in gathered)
 
-    def _graph_step(self, step: Step, batches: Iterator[object], lr: float, stop: StopRequest) -> int:
+    def _graph_step(self, step: StepPlan, batches: Iterator[object], lr: float, stop: StopRequest) -> int:
         """Take a step without waiting for its losses, which are read before anything is logged, validated or saved."""
         assert self.graph_stepper
         batch = self.task.prepare_batch(next(batches))
@@ -157,15 +161,15 @@ class Trainer:
             self._report_step(step, losses, lr)
         return signal
 
-    def _advance(self, step: Step) -> None:
+    def _advance(self, step: StepPlan) -> None:
         self.position.advance(step.samples, step.ends_epoch)
         self.run.models.step = self.position.step
 
-    def _count_losses(self, step: Step, losses: Metrics) -> None:
+    def _count_losses(self, step: StepPlan, losses: Metrics) -> None:
         self.record.add_losses(losses, step.samples)
         self.writers.advance(losses)
 
-    def _report_step(self, step: Step, losses: Metrics, lr: float) -> None:
+    def _report_step(self, step: StepPlan, losses: Metrics, lr: float) -> None:
         scalars = losses | {"lr": lr}
         if self._is_log_due(step):
             means = self.record.mean_losses() | {"lr": lr}
@@ -173,22 +177,22 @@ class Trainer:
         for hook in self.hooks.values():
             hook.after_step(self.task, scalars)
 
-    def _end_epoch(self, step: Step, lr: float) -> None:
+    def _end_epoch(self, step: StepPlan, lr: float) -> None:
         row = self.record.add_epoch_row(self.epoch, self.position.step, lr, step.ends_epoch)
         self.writers.write_history(self.record.history)
         self.writers.write_histograms()
         for hook in self.hooks.values():
             hook.after_epoch(self.task, row)
 
-    def _is_log_due(self, step: Step) -> bool:
+    def _is_log_due(self, step: StepPlan) -> bool:
         return step.ends_epoch or step.ends_run or _is_due(self.position.step, self.train.DISP_INTERVAL)
 
-    def _is_validation_due(self, step: Step) -> bool:
+    def _is_validation_due(self, step: StepPlan) -> bool:
         by_epoch = step.ends_epoch and _is_due(self.position.epoch, self.train.EVAL_INTERVAL)
         by_step = _is_due(self.position.step, self.train.EVAL_STEPS)
         return by_epoch or by_step or (self.validator.is_enabled and step.ends_run)
 
-    def _is_snapshot_due(self, step: Step) -> bool:
+    def _is_snapshot_due(self, step: StepPlan) -> bool:
         by_epoch = step.ends_epoch and _is_due(self.position.epoch, self.train.SNAPSHOT_EPOCHS)
         return by_epoch or _is_due(self.position.step, self.train.SNAPSHOT_INTERVAL)
 
@@ -196,7 +200,7 @@ class Trainer:
         is_out_of_patience = 0 < self.train.EARLY_STOP_PATIENCE <= self.record.stale
         return is_out_of_patience or has_plateaued_at_min_lr(self.train, self.record.plateaus)
 
-    def _validate(self, step: Step, lr: float) -> list[str]:
+    def _validate(self, step: StepPlan, lr: float) -> list[str]:
         """Validate, and return the models that have a new best."""
         validation = self.validator.validate(self.ema)
         metrics = validation.flat_metrics()
@@ -219,7 +223,7 @@ class Trainer:
     def update_bests(self, validation: Validation) -> list[str]:
         """Set this step's weights against the best so far. Return the models that have improved."""
         self.last_validation = validation
-        if not self.validator.chooses:
+        if not self.validator.selects_best:
             self.record.best.clear()
         improved = []
         for name, goal in self.validator.goals.items():
@@ -269,7 +273,7 @@ class Trainer:
         self.position = Position(state["epoch"], state["cursor"], state["step"])
         if self.position.cursor >= self.sampler.epoch_size:
             self.position = Position(state["epoch"] + 1, step=state["step"])
-        self.record = Record(**state["record"])
+        self.record = TrainingRecord(**state["record"])
         if self.train.RESUME_OPTIMIZER:
             load_optimizer(self.optimizer, state["optimizer"], keep_settings=self.scheduler is None)
             if self.scheduler and state["scheduler"]:

@@ -9,19 +9,19 @@ from typing import TYPE_CHECKING
 
 from torch import nn
 
-from pipeline.config.resolve import FIT
+from pipeline.config.resolve import FIT_THRESHOLD_KEY
 from pipeline.engine.evaluate import evaluate
 from pipeline.engine.snapshots import Snapshots
-from pipeline.engine.weights import restore
+from pipeline.engine.weights import restore_checkpoint
 from pipeline.errors import UsageError
 from pipeline.log import log
 from pipeline.run.run import Run
-from pipeline.run.splits import is_tiny, warn_if_a_handful
-from pipeline.tasks.decoder import answer_rows
+from pipeline.run.splits import is_tiny, warn_if_tiny
+from pipeline.tasks.decoder import prediction_rows
 from pipeline.tasks.registry import evaluator_for
-from pipeline.tasks.user_decoder import decoder_of
+from pipeline.tasks.user_decoder import get_decoder
 from pipeline.training.ema import Ema
-from pipeline.training.record import MAIN_MODEL, BestScore, Goal, main_goal
+from pipeline.training.record import MAIN_MODEL, BestScore, MetricGoal, best_metric_goal
 from pipeline.types import Metrics
 
 if TYPE_CHECKING:
@@ -45,7 +45,7 @@ class Validation:
 
 def has_too_few_to_fit(run: Run) -> bool:
     """Return whether the validation split is too small to fit a threshold on, unless a flag asks for one."""
-    return is_tiny(run.splits.validation) and FIT not in run.written.flagged
+    return is_tiny(run.splits.validation) and FIT_THRESHOLD_KEY not in run.written.flagged
 
 
 def validation_metrics(run: Run, task: Pipeline) -> Metrics:
@@ -54,8 +54,8 @@ def validation_metrics(run: Run, task: Pipeline) -> Metrics:
     predict = run.pipe.PREDICT
     if has_too_few_to_fit(run):
         return {name: value for name, value in metrics.items() if name != BEST_THRESHOLD}
-    decoder = decoder_of(task) if predict.FIT_THRESHOLD else None
-    rows = answer_rows(run.logger.table)
+    decoder = get_decoder(task) if predict.FIT_THRESHOLD else None
+    rows = prediction_rows(run.logger.table)
     if not (decoder and rows) or run.splits.validates_on_test:
         return metrics
     return metrics | evaluator_for(decoder, run.cfg).fit_thresholds(rows, predict.FIT_THRESHOLD, predict.FIT_TARGET)
@@ -66,20 +66,20 @@ class Validator:
         self.run, self.task, self.trained = run, task, trained
         train = run.pipe.TRAIN
         self.is_enabled = train.EVAL_INTERVAL > 0 or train.EVAL_STEPS > 0
-        self.goal = main_goal(train, task.best_metric)
+        self.goal = best_metric_goal(train, task.best_metric)
         steers_training = train.LR_SCHEDULE == "plateau" or train.EARLY_STOP_PATIENCE > 0
         if steers_training and not (self.is_enabled and self.goal):
             raise UsageError("plateau and early stopping need TRAIN.BEST_METRIC, and EVAL_INTERVAL or EVAL_STEPS")
         if self.goal and self.goal.higher and re.search("loss|err", self.goal.metric, re.IGNORECASE):
             log.warning(f"the highest {self.goal.metric} will count as the best; for the lowest, set BEST_MODE: min")
         # Whether the metrics pick the best weights. If not, the last are the best.
-        self.chooses = steers_training or not (self.is_enabled and is_tiny(run.splits.validation))
-        if not self.chooses:
-            warn_if_a_handful(run.splits.validation)
+        self.selects_best = steers_training or not (self.is_enabled and is_tiny(run.splits.validation))
+        if not self.selects_best:
+            warn_if_tiny(run.splits.validation)
         self.goals = {MAIN_MODEL: self.goal} if self.goal else {}  # for each model that has a best of its own
         for name, further in run.models.further.items():
             if further.best_metric:
-                self.goals[name] = Goal(further.best_metric, higher=further.best_mode == "max")
+                self.goals[name] = MetricGoal(further.best_metric, higher=further.best_mode == "max")
 
     def validate(self, ema: Ema | None) -> Validation:
         metrics = {"model": self._evaluate()}
@@ -96,7 +96,7 @@ class Validator:
         """Return `ema`, or `model` if there is no average or the raw weights beat it."""
         metrics, goal = validation.metrics, self.goal
         if "ema" not in metrics or (
-            goal and self.chooses and goal.score(metrics["model"]) > goal.score(metrics["ema"])
+            goal and self.selects_best and goal.score(metrics["model"]) > goal.score(metrics["ema"])
         ):
             return "model"
         return "ema"
@@ -110,7 +110,7 @@ class Validator:
         best = world.on_main(lambda: snapshots.load_first_intact([snapshots.best(model)]))
         if best is None or best.config is None:
             return None
-        restore(self.run, self.task, best, best.weights if model == MAIN_MODEL else best.state["model"])
+        restore_checkpoint(self.run, self.task, best, best.weights if model == MAIN_MODEL else best.state["model"])
         metrics = self._evaluate()
         old = best.state["record"]["best"].get(model)
         saved_at = old or best.state

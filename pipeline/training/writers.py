@@ -6,11 +6,11 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
-from pipeline.config.load import plain
+from pipeline.config.load import to_plain
 from pipeline.errors import RunError, UsageError
 from pipeline.log import log, progress_bar
-from pipeline.results.files import as_csv, finite
-from pipeline.results.names import EVENTS, STEPS, SUMMARY, WANDB_ID
+from pipeline.results.files import as_csv, non_finite_to_none
+from pipeline.results.names import STEP_LOG, SUMMARY, TENSORBOARD_DIR, WANDB_ID
 from pipeline.run.run import Run
 from pipeline.types import Metrics
 
@@ -87,16 +87,18 @@ class CsvWriter(Writer):
 
 class JsonLinesWriter(Writer):
     def open(self, total_steps: int, cleanup: ExitStack) -> None:
-        lines = self.results.read(STEPS).splitlines(keepends=True)
+        lines = self.results.read(STEP_LOG).splitlines(keepends=True)
         try:
             kept = [line for line in lines if line.endswith(b"}\n") and json.loads(line)["step"] <= self.models.step]
         except (ValueError, KeyError, TypeError):
-            raise UsageError(f"{self.results.root / STEPS} has lines that are not ours; move it away") from None
-        path = self.results.root / self.results.write(STEPS, b"".join(kept))
+            raise UsageError(f"{self.results.root / STEP_LOG} has lines that are not ours; move it away") from None
+        path = self.results.root / self.results.write(STEP_LOG, b"".join(kept))
         self.file = cleanup.enter_context(path.open("ab", buffering=0))
 
     def write_scalars(self, scalars: Metrics, epoch: int) -> None:
-        self.file.write(json.dumps({"step": self.models.step, "epoch": epoch, **finite(scalars)}).encode() + b"\n")
+        self.file.write(
+            json.dumps({"step": self.models.step, "epoch": epoch, **non_finite_to_none(scalars)}).encode() + b"\n"
+        )
 
 
 class TensorBoardWriter(Writer):
@@ -105,12 +107,12 @@ class TensorBoardWriter(Writer):
         from tensorboardX.event_file_writer import EventsWriter
         from tensorboardX.proto.event_pb2 import SessionLog
 
-        folder = self.results.root / EVENTS
+        folder = self.results.root / TENSORBOARD_DIR
         folder.mkdir(exist_ok=True)
         earlier_files = set(folder.iterdir())
         self.events = EventsWriter(str(folder / "events"), f".{len(earlier_files):04}")
         for path in set(folder.iterdir()) - earlier_files:
-            self.results.record(f"{EVENTS}/{path.name}")
+            self.results.record(f"{TENSORBOARD_DIR}/{path.name}")
         cleanup.callback(self.events.close)
         # SummaryWriter's purge_step: TensorBoard drops the earlier events from that step on, the step included.
         # It ignores a run's first START, and files of release 0.2 have none, so there are two.
@@ -156,7 +158,7 @@ class WandbWriter(Writer):
                 id=self.results.read(WANDB_ID).decode().strip(),
                 resume="allow",
                 dir=self.results.root,
-                config=plain(self.run.cfg),
+                config=to_plain(self.run.cfg),
             )
         except wandb.Error as error:
             raise UsageError(f"Weights & Biases could not start: {error}") from None
@@ -178,7 +180,12 @@ WRITERS = {
     "tensorboard": TensorBoardWriter,
     "wandb": WandbWriter,
 }
-FILES = {"csv": SUMMARY, "jsonl": STEPS, "tensorboard": f"{EVENTS}/events", "wandb": WANDB_ID}  # that each needs
+WRITER_FILES = {
+    "csv": SUMMARY,
+    "jsonl": STEP_LOG,
+    "tensorboard": f"{TENSORBOARD_DIR}/events",
+    "wandb": WANDB_ID,
+}  # that each needs
 
 
 class Writers:

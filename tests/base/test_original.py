@@ -13,7 +13,7 @@ from torch.nn import functional as F
 
 import pipeline
 from pipeline import Logger, Pipeline, RunError, Table, UsageError, export
-from pipeline.run.world import World, joined
+from pipeline.run.world import World, join_process_group
 
 
 class Original(Pipeline):
@@ -106,7 +106,10 @@ def test_a_summary_that_is_held_open_never_stops_training(toy, tmp_path, monkeyp
 
 def test_gloo_serves_where_there_is_no_nccl(tmp_path, monkeypatch):
     monkeypatch.setattr(World, "device", lambda *_: None), monkeypatch.setenv("WORLD_SIZE", "1")
-    with mock.patch("torch.distributed.is_nccl_available", return_value=False), joined(True, str(tmp_path / "store")):
+    with (
+        mock.patch("torch.distributed.is_nccl_available", return_value=False),
+        join_process_group(True, str(tmp_path / "store")),
+    ):
         assert torch.distributed.get_backend() == "gloo"
 
 

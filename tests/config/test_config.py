@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from pipeline import Table, UsageError
 from pipeline.api import task_class
-from pipeline.config.load import dump, plain
+from pipeline.config.load import dump_config, to_plain
 from pipeline.run.options import Options
 from pipeline.tasks import Detection
 
@@ -138,7 +138,7 @@ def test_a_subclass_s_defaults_give_its_keys_their_types(load):
 def test_a_saved_config_loads_to_the_same_values(load, names):
     cfg = load("", opts={"PIPELINE.DATA.CLASSES": names, "PIPELINE.TRAIN.MIN_LR": 1e-7})
     assert names == cfg.PIPELINE.DATA.CLASSES
-    assert plain(load(dump(cfg))) == plain(cfg)
+    assert to_plain(load(dump_config(cfg))) == to_plain(cfg)
 
 
 @pytest.mark.parametrize("path", sorted((REPOSITORY / "configs").glob("*.yml")), ids=lambda path: path.name)

@@ -16,7 +16,7 @@ from helpers import SHARED, assert_same_answers, needs_real_data, passing_frames
 from pipeline import Prediction, Preprocess, export, read_image
 from pipeline.deploy.infer import Model
 from pipeline.tasks import Detection
-from pipeline.tasks.boxes.coco import coco_metrics
+from pipeline.tasks.boxes.metrics import coco_metrics
 
 pytestmark = pytest.mark.device
 NCNN = Path(os.environ.get("EDGEPIPE_CACHE", "")) / f"ncnn-{version('ncnn')}"

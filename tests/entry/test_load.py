@@ -13,7 +13,7 @@ from helpers import assert_same_answers, dotted, from_checkpoint, python, read_j
 from PIL import Image
 
 from pipeline import UsageError, load, main, parse_args
-from pipeline.runtime.latency import describe
+from pipeline.runtime.latency import format_latency_table
 from pipeline.tasks import Detection
 
 IMAGE = next(scenes(1, seed=3))[0]
@@ -58,8 +58,8 @@ def test_the_ladder_reruns_without_edgepipe_and_names_what_fits(tmp_path, monkey
         write(board / f"{name}.py", "raise ImportError")
     assert "small [64,128]" in python(board / "latency.py", cwd=os.sep, check=0, fresh=True).stdout
     timed = [rung | {"ms": ms} for rung, ms in zip(rungs, (1, 1, 1, 4, 3, 3), strict=True)]
-    assert "no quicker" in describe(timed) and "Nothing fits" in describe(timed, 0.5)
-    flags = parse_args(["--mode", "train", *shlex.split(describe(timed, 3.5).splitlines()[-1])])
+    assert "no quicker" in format_latency_table(timed) and "Nothing fits" in format_latency_table(timed, 0.5)
+    flags = parse_args(["--mode", "train", *shlex.split(format_latency_table(timed, 3.5).splitlines()[-1])])
     chosen = Detection.from_config("yolo.yml", flags.opts).pipe_cfg
     assert (chosen.DATA.INPUT_SIZE, chosen.DEPLOY.PRECISION) == ([64, 128], "fp16")
 

@@ -7,14 +7,14 @@ import torch
 from helpers import dotted, read_json, write
 
 from pipeline import UsageError, load, main
-from pipeline.results.checkpoint import PACKAGED, Checkpoint
+from pipeline.results.checkpoint import PRETRAINED_DETECTOR, Checkpoint
 from pipeline.tasks import Detection, Keypoints, Segmentation
 
 PORTRAIT = files("matplotlib") / "mpl-data/sample_data/grace_hopper.jpg"
 
 
 def test_with_no_data_and_no_weights_it_finds_a_person_and_deploys(tmp_path):
-    assert PACKAGED.stat().st_size <= 3e6
+    assert PRETRAINED_DETECTOR.stat().st_size <= 3e6
     main(["--mode", "predict", "--source", str(PORTRAIT), "--output", str(tmp_path)])
     main(["--mode", "deploy", "--output", str(tmp_path)])
     for answer in (*read_json(tmp_path / "predict/predictions.json"), load(tmp_path / "deploy")(PORTRAIT)):
@@ -25,7 +25,7 @@ def test_with_no_data_and_no_weights_it_finds_a_person_and_deploys(tmp_path):
 def test_known_classes_keep_their_rows_and_new_ones_differ():
     model, packaged = (
         Detection.from_config("demo.yml", dotted({"CLASSES": list("0123")})).model,
-        Checkpoint.load(PACKAGED),
+        Checkpoint.load(PRETRAINED_DETECTOR),
     )
     model.load_pretrained("", ["Car", "widget", "gadget", "Traffic_Light"])
     rows, old = model.heads[0].out.weight, packaged.weights["heads.0.out.weight"].float()
@@ -34,9 +34,9 @@ def test_known_classes_keep_their_rows_and_new_ones_differ():
 
 def test_its_fp16_file_can_be_fine_tuned_like_any_checkpoint(detector, tmp_path):
     keys, data = dotted({"INPUT_SIZE": [64, 64], "MAX_STEPS": 1, "AFTER_TRAIN": False}), detector.pipe_cfg.DATA.ROOT
-    task = Detection.from_config("voc.yml", keys, weights=PACKAGED, data=data, output=tmp_path)
+    task = Detection.from_config("voc.yml", keys, weights=PRETRAINED_DETECTOR, data=data, output=tmp_path)
     task.train()
-    stem = Checkpoint.load(PACKAGED).weights["backbone.stem.0.weight"].float()
+    stem = Checkpoint.load(PRETRAINED_DETECTOR).weights["backbone.stem.0.weight"].float()
     assert torch.allclose(task.model.backbone.stem[0].weight, stem, atol=1e-2)
 
 

@@ -26,7 +26,7 @@ from pipeline import Prediction, Truth, UsageError
 from pipeline.dataset.boxes import BoxDataset
 from pipeline.errors import Stopped
 from pipeline.geometry import box_iou
-from pipeline.imaging.near_duplicates import thumbnails, twins_among
+from pipeline.imaging.near_duplicates import find_near_duplicates, make_thumbnails
 from pipeline.run.options import Options
 from pipeline.tasks import Classification, Detection, Instances, Keypoints, RotatedBoxes, Segmentation
 from pipeline.tasks.boxes import fusion
@@ -118,18 +118,18 @@ def test_a_wrong_class_comes_first_and_a_stopped_audit_goes_on(tmp_path):
 def test_tags_are_doubted_both_ways():
     answer = Prediction("a", [], np.zeros(0), per_image={"all_scores": {"x": 0.2, "y": 0.95, "z": 0.9, "w": 0.1}})
     row = {"truth": Truth("a", ["x", "z"]), "prediction": answer}
-    faults = tags.faults([row], "xyzw", 0)
+    faults = tags.find_faults([row], "xyzw", 0)
     assert [(f["kind"], f["label"], f["suggestion"]) for f in faults] == [
         ("missing", None, "y"),
         ("spurious", "x", None),
     ]
-    assert tags.corrected(row, faults, ["x", "y", "z", "w"]) == {"labels": ["z", "y"]}
+    assert tags.correct_labels(row, faults, ["x", "y", "z", "w"]) == {"labels": ["z", "y"]}
 
 
 def test_views_are_unmirrored_and_averaged():
     plain = {"labels": ["a", "b"], "scores": [0.8, 0.4], "boxes": [[10, 0, 30, 20], [50, 0, 60, 20]], "areas": [1, 2]}
     mirrored = {"labels": ["a"], "scores": [0.8], "boxes": [[68, 0, 88, 20]], "areas": [3]}
-    found = fusion.combined([(plain, False), (mirrored, True)], (20, 100))
+    found = fusion.fuse_boxes([(plain, False), (mirrored, True)], (20, 100))
     assert found == plain | {"scores": [0.8, 0.2], "boxes": [[11, 0, 31, 20], [50, 0, 60, 20]]}
 
 
@@ -137,8 +137,8 @@ def test_a_copy_is_a_twin_and_a_frame_with_another_object_is_not():
     photo = cv2.resize(next(scenes(1))[0], (400, 240))
     smaller = cv2.imencode(".jpg", cv2.resize(photo, (200, 120))[..., ::-1] + 8, [cv2.IMWRITE_JPEG_QUALITY, 60])[1]
     busier = cv2.rectangle(photo.copy(), (370, 5), (395, 25), (255, 255, 255), -1)
-    others = thumbnails([photo[::-1], photo])
-    assert twins_among(thumbnails([smaller.tobytes(), busier]), others).tolist() == [1, -1]
+    others = make_thumbnails([photo[::-1], photo])
+    assert find_near_duplicates(make_thumbnails([smaller.tobytes(), busier]), others).tolist() == [1, -1]
 
 
 def test_polygons_are_audited_as_boxes(tmp_path):

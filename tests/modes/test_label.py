@@ -13,7 +13,7 @@ from pipeline import load, main
 from pipeline.dataset.boxes import BoxDataset
 from pipeline.dataset.instances import InstanceDataset
 from pipeline.engine.predictor import Predictor
-from pipeline.networks.sam import Outliner, pieces_in
+from pipeline.networks.sam import SamSegmenter, mask_to_polygons
 
 FORMATS = {"coco": BoxDataset, "yolo": BoxDataset, "labelme": BoxDataset}
 
@@ -91,12 +91,12 @@ def test_a_bundle_and_a_classifier_teach_too(detector, classifier, photos, tmp_p
 def test_a_box_dataset_becomes_one_of_instances_with_its_splits(tmp_path, monkeypatch):
     data = write_labelled(tmp_path / "data", "voc", {"train": scenes(3), "val": scenes(2, seed=1)})
     sam = write_sam(tmp_path / "sam")
-    assert len(Outliner(str(sam), "cpu")(next(scenes(1))[0], [[5, 5, 30, 40]] * 17)) == 17
+    assert len(SamSegmenter(str(sam), "cpu")(next(scenes(1))[0], [[5, 5, 30, 40]] * 17)) == 17
 
     def two_corners(_, image, boxes):
         return [[[x1, y1, x1 + 8, y1, x1, y1 + 8], [x2, y2, x2 - 8, y2, x2, y2 - 8]] for x1, y1, x2, y2 in boxes]
 
-    monkeypatch.setattr(Outliner, "__call__", two_corners)
+    monkeypatch.setattr(SamSegmenter, "__call__", two_corners)
     drafts = label(tmp_path / "out", "--data", data, "--outlines", f"hf://{sam}", DRAFTS=list(FORMATS))
     wanted = next(scenes(1, seed=1))[1]
     for name in FORMATS:
@@ -109,11 +109,11 @@ def test_a_box_dataset_becomes_one_of_instances_with_its_splits(tmp_path, monkey
 def test_a_mask_s_pieces_keep_to_their_box():
     mask = np.zeros((60, 100), bool)
     mask[10:30, 10:20] = mask[10:20, 30:40] = mask[25, 25] = mask[50:, 80:] = True
-    pieces = [np.reshape(piece, (-1, 2)) for piece in pieces_in(mask, [10, 10, 40, 30])]
+    pieces = [np.reshape(piece, (-1, 2)) for piece in mask_to_polygons(mask, [10, 10, 40, 30])]
     np.testing.assert_allclose(
         [[*p.min(0), *p.max(0)] for p in pieces], [[10, 10, 20, 30], [30, 10, 40, 20]], atol=0.25
     )
-    assert pieces_in(mask, [50, 0, 60, 5]) == [[50, 0, 60, 0, 60, 5, 50, 5]]
+    assert mask_to_polygons(mask, [50, 0, 60, 5]) == [[50, 0, 60, 0, 60, 5, 50, 5]]
 
 
 @pytest.mark.parametrize(

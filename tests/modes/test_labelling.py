@@ -10,10 +10,10 @@ from helpers import SMALL_DETECTOR, config, dotted, from_checkpoint, read_json, 
 from pipeline import Prediction, Truth, UsageError, load
 from pipeline.decoders import Boxes
 from pipeline.run.options import Options
-from pipeline.runtime.tiles import tiles
+from pipeline.runtime.tiles import tile_rectangles
 from pipeline.scripts import load_object
 from pipeline.tasks import Detection
-from pipeline.tasks.boxes.details import details, fit_threshold
+from pipeline.tasks.boxes.error_analysis import analyse_errors, fit_threshold
 from pipeline.tasks.registry import evaluator_for
 
 
@@ -58,7 +58,7 @@ def test_the_threshold_meets_its_goal(goal, target, wanted):
 def test_confident_answers_against_the_labels_are_listed():
     truths, predictions = ranked([1, 0, 1, 1, 1, 0])
     truths[0].labels[0] = "y"
-    found = details(truths, predictions, ["x", "y"], 0.3)
+    found = analyse_errors(truths, predictions, ["x", "y"], 0.3)
     assert [(fault["label"], fault["said"], fault["score"]) for fault in found["label_faults"]] == [
         ("y", "x", 0.9),
         (None, "x", 0.8),
@@ -103,9 +103,11 @@ def test_tiles_cover_the_photo_and_pieces_are_joined():
         boxes = [box for box in objects.clip(start, end) - start if (box[2:] > box[:2]).all()]
         return {"labels": ["a"] * len(boxes), "scores": [0.9] * len(boxes), "boxes": boxes}
 
-    assert tiles((180, 90), {"tile": [100, 100], "tile_overlap": 0.25}) == [(0, y, 90, y + 100) for y in (0, 40, 80)]
+    assert tile_rectangles((180, 90), {"tile": [100, 100], "tile_overlap": 0.25}) == [
+        (0, y, 90, y + 100) for y in (0, 40, 80)
+    ]
     for whole in (look(photo), {"labels": [], "scores": [], "boxes": []}):
-        joined = decoder.look_closer(whole, photo, look)
+        joined = decoder.merge_tile_predictions(whole, photo, look)
         assert sorted(joined["boxes"]) == objects.tolist() and joined["scores"] == [0.9] * 4
 
 

@@ -26,10 +26,10 @@ from helpers import (
 from pipeline import RunError, UsageError, main
 from pipeline.data.samples.cache import ImageCache
 from pipeline.engine.evaluate import without_tf32
-from pipeline.results.checkpoint import PACKAGED
+from pipeline.results.checkpoint import PRETRAINED_DETECTOR
 from pipeline.run.choose_config import choose_config
 from pipeline.run.options import Options
-from pipeline.runtime.latency import describe
+from pipeline.runtime.latency import format_latency_table
 from pipeline.tasks import Detection
 
 
@@ -43,7 +43,7 @@ def test_the_pretrained_detector_never_stands_in_for_a_users_model(detector, tmp
 
 def test_the_pretrained_detector_may_be_deployed_twice(tmp_path):
     main(["--mode", "deploy", "--output", str(tmp_path), "--opts", "PIPELINE.DATA.INPUT_SIZE", "[64,64]"])
-    assert choose_config(Options(mode="deploy", output=tmp_path)).weights == PACKAGED
+    assert choose_config(Options(mode="deploy", output=tmp_path)).weights == PRETRAINED_DETECTOR
 
 
 def test_another_runs_output_is_never_photos(detector, tmp_path):
@@ -127,4 +127,4 @@ def test_a_budget_counts_every_tile(tmp_path, monkeypatch):
     photo = write(tmp_path / "photo.png", np.zeros((112, 160, 3), np.uint8))  # two rows of three tiles, and the whole
     Detection.from_config(None, keys, mode="latency", output=tmp_path, source=photo).latency()
     rungs = [rung | {"ms": 2.0} for rung in read_json(tmp_path / "latency/latency.json")["rungs"]]
-    assert "Nothing fits in 10 ms; the quickest takes 14.00" in describe(rungs, 10)
+    assert "Nothing fits in 10 ms; the quickest takes 14.00" in format_latency_table(rungs, 10)

@@ -9,7 +9,7 @@ from helpers import PROJECT, read_json, results, write
 
 from pipeline import Pipeline, UsageError
 from pipeline.engine import loading
-from pipeline.engine.plan import BatchPlan
+from pipeline.engine.sampler import BatchPlan
 
 
 def test_any_batch_size_gives_the_same_metrics(toy):
@@ -110,7 +110,7 @@ def test_batches_for_a_gpu_are_pinned(toy, monkeypatch, pinned):
 
     task, asked = toy(PIN_MEMORY=pinned, NUM_WORKERS=1), []
     monkeypatch.setattr(loading, "DataLoader", loader)
-    assert len(list(loading.load(task.open_test_set(""), [BatchPlan([0])], task.pipe_cfg, pin=True))) == 1
+    assert len(list(loading.load_batches(task.open_test_set(""), [BatchPlan([0])], task.pipe_cfg, pin=True))) == 1
     assert asked == [pinned]
 
 

@@ -9,8 +9,8 @@ from helpers import scenes
 from PIL import Image, ImageOps
 
 from pipeline import read_image
-from pipeline.data.source import Source
-from pipeline.imaging.images import EXIF_ORIENTATION, HAS_AVIF, image_size
+from pipeline.data.source import MediaSource
+from pipeline.imaging.images import EXIF_ORIENTATION, HAS_AVIF, read_image_size
 
 IMAGE = cv2.blur(next(scenes(1, size=(64, 96)))[0], (5, 5))
 
@@ -22,7 +22,7 @@ def test_an_avif_file_is_upright(tmp_path, orientation):
     exif[EXIF_ORIENTATION] = orientation
     Image.fromarray(IMAGE).save(tmp_path / "a.avif", exif=exif, quality=95, speed=10)
     wanted = np.asarray(ImageOps.exif_transpose(Image.open(tmp_path / "a.avif")))
-    assert image_size(tmp_path / "a.avif", 100) == wanted.shape[:2] == ((96, 64) if orientation > 4 else (64, 96))
+    assert read_image_size(tmp_path / "a.avif", 100) == wanted.shape[:2] == ((96, 64) if orientation > 4 else (64, 96))
     assert np.abs(read_image(tmp_path / "a.avif") - wanted.astype(int)).mean() < 3
 
 
@@ -39,9 +39,11 @@ def test_a_phones_video_is_upright(tmp_path):
     matrix = content.index(b"tkhd") + 44
     content[matrix : matrix + 36] = struct.pack(">9i", 0, 1 << 16, 0, -1 << 16, 0, 0, 0, 0, 1 << 30)  # a quarter turn
     (tmp_path / "a.mp4").write_bytes(content)
-    _, frame = next(iter(Source(tmp_path / "a.mp4", tmp_path / "out", 100)))
+    _, frame = next(iter(MediaSource(tmp_path / "a.mp4", tmp_path / "out", 100)))
     assert np.abs(frame - np.rot90(IMAGE, -1).astype(int)).mean() < 8
 
 
 def test_a_transport_stream_is_a_video(tmp_path):
-    assert [frame.shape for _, frame in Source(film(tmp_path / "a.ts"), tmp_path / "out", 100)] == [(64, 96, 3)] * 12
+    assert [frame.shape for _, frame in MediaSource(film(tmp_path / "a.ts"), tmp_path / "out", 100)] == [
+        (64, 96, 3)
+    ] * 12

@@ -13,7 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pipeline import RunError, UsageError, export, main
-from pipeline.results.folder import Results
+from pipeline.results.folder import ResultsDir
 from pipeline.tasks import Classification, Detection
 
 V1 = REPOSITORY / "tests/v1"
@@ -101,7 +101,7 @@ def test_a_copy_without_its_ledger_is_still_known_as_ours(detector, tmp_path):
 
 def test_every_file_that_version_0_1_wrote_is_known_as_ours():
     names = [path.relative_to(V01).as_posix() for path in V01.rglob("*") if path.is_file()]
-    folder = Results(V01)
+    folder = ResultsDir(V01)
     assert len(names) > 40 and [name for name in names if "__pycache__" not in name and not folder.owns(name)] == []
 
 

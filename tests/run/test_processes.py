@@ -8,7 +8,7 @@ import pytest
 import torch
 from helpers import PROJECT, assert_same, hook, python, read_json, snapshot, snapshot_names, toy_command
 
-from pipeline.run.world import joined
+from pipeline.run.world import join_process_group
 
 PLAIN = {"MODEL__NORM": False, "MODEL__DROPOUT": 0.0, "LOADER": "Toy", "MODEL__SECOND": True}
 
@@ -76,7 +76,7 @@ def test_no_gloo_thread_lives_on_into_the_exit(tmp_path, monkeypatch, fails):
     monkeypatch.setenv("WORLD_SIZE", "1")
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
     before = count_gloo_threads()
-    with suppress(ZeroDivisionError), joined(False, str(tmp_path / "store")) as world:
+    with suppress(ZeroDivisionError), join_process_group(False, str(tmp_path / "store")) as world:
         torch.distributed.all_gather_object([None], "value", group=world.group)
         assert count_gloo_threads() > before
         if fails:

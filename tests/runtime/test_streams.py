@@ -20,7 +20,7 @@ from pipeline import UsageError, main
 from pipeline.deploy.infer import BundleError, Model
 from pipeline.errors import Stopped
 from pipeline.runtime.image import resize
-from pipeline.runtime.video.frames import Video, redact_source
+from pipeline.runtime.video.reader import VideoReader, redact_source
 
 RED = ODD_NAMES[2]
 GATE = "gate=50,60,50,0"  # upwards, so "in" is to the right
@@ -111,7 +111,7 @@ def test_infer_py_prints_events_and_writes_the_video(bundle_of, clip, tmp_path):
 def test_a_live_source_gives_its_newest_frame_and_comes_back_after_a_break():
     warnings, frames = [], []
     with camera(passing_frames(), breaks_after=40) as address:
-        video = Video(address, warnings.append)
+        video = VideoReader(address, warnings.append)
         for frame in video:
             frames.append(frame)
             time.sleep(0.1)
@@ -125,7 +125,7 @@ def test_a_camera_s_number_is_opened_as_one(clip, monkeypatch):
     opened, real = [], cv2.VideoCapture
     monkeypatch.setattr(cv2, "VideoCapture", lambda source: opened.append(source) or real(str(clip)))
     for source in (0, "2"):
-        video = Video(source)
+        video = VideoReader(source)
         assert video.is_live and next(iter(video)).bgr.shape == (60, 100, 3)
     assert set(opened) == {0, 2}
 

@@ -12,7 +12,7 @@ from pipeline import Counter, Tracker
 from pipeline.exporting.proof.vectors import serialise_vectors
 from pipeline.exporting.targets.ncnn import cpp
 from pipeline.runtime.tracking import kalman
-from pipeline.runtime.tracking.sequence import follow_sequence
+from pipeline.runtime.tracking.sequence import track_sequence
 
 DOOR = {"door": [0, 200, 400, 200]}
 BAY = {"bay": [[100, 100], [300, 100], [300, 300], [100, 300]]}
@@ -225,7 +225,7 @@ def test_cpp_gives_python_s_ids_and_events_on_real_detections(bundle_of, tmp_pat
             "zone": [0, 0, 500, 99, 300, 600],
         }
         case = {key: np.array(values, "<f4").tobytes() for key, values in parts.items()}
-        cases.append(case | follow_sequence(case))
+        cases.append(case | track_sequence(case))
     manifest = read_json(bundle / "detector.json")
     manifest[0]["files"]["vectors"]["bytes"] = len(vectors := serialise_vectors(manifest[1], cases))
     write(bundle / "self_test.vectors", vectors), cpp.write_cpp(manifest, bundle)

@@ -128,7 +128,7 @@ def test_check_lists_faults_and_draws_a_sheet(tmp_path):
 
 def test_a_fold_s_mosaics_never_show_its_held_out_images(detector):
     fold = detector.training_data().subset([3, 4])
-    assert {fold.truth(fold.any_index()).file[-7:] for _ in range(50)} == {"003.png", "004.png"}
+    assert {fold.truth(fold.random_index()).file[-7:] for _ in range(50)} == {"003.png", "004.png"}
 
 
 def test_names_stay_text_in_csv(detector):

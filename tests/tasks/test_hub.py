@@ -131,7 +131,7 @@ def test_queries_are_decoded_with_no_nms_and_compared_in_any_order():
     answer = Queries(["a", "b"], 0.2, exclusive=True).decode([boxes, values], frame)
     assert answer == {"labels": ["a", "a"], "scores": pytest.approx([0.7, 0.6]), "boxes": [[10, 5, 30, 15]] * 2}
     assert Queries(["a", "b"], 0.2).decode([boxes, values], frame)["labels"] == ["a", "a", "b"]
-    assert Queries(["a", "b"]).aligned([boxes, values[::-1]], [boxes, values])[1].tolist() == values.tolist()
+    assert Queries(["a", "b"]).align_outputs([boxes, values[::-1]], [boxes, values])[1].tolist() == values.tolist()
 
 
 def test_files_that_could_hold_code_are_never_used(saved, tmp_path):

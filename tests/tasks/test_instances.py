@@ -18,7 +18,7 @@ from pipeline import Preprocess
 from pipeline.dataset.instances import InstanceDataset
 from pipeline.decoders import Outlines
 from pipeline.errors import DataError
-from pipeline.runtime.kinds.instances import mask_pixels
+from pipeline.runtime.kinds.instances import decode_rle
 from pipeline.tasks import Instances
 
 
@@ -43,7 +43,7 @@ def test_masks_are_what_resizing_the_logits_gives_inside_each_box(size):
         wanted = torch.nn.functional.interpolate(logits[None, None], size, mode="bilinear")[0, 0].numpy() > 0
         wanted &= (x >= x1) & (x < x2) & (y >= y1) & (y < y2)
         assert mask["counts"] == coco_mask.encode(np.asfortranarray(wanted))["counts"].decode()
-        assert area == wanted.sum() and np.array_equal(mask_pixels(mask), wanted)
+        assert area == wanted.sum() and np.array_equal(decode_rle(mask), wanted)
 
 
 def test_a_hundred_masks_in_twelve_megapixels_take_less_memory_than_one_picture():
@@ -82,7 +82,7 @@ def test_it_learns_and_its_metric_is_pycocotools(outliner, tmp_path):
 
 
 def masks_of(truth):
-    return [mask_pixels({"size": truth.size, "counts": counts}) for counts in truth.details["masks"]]
+    return [decode_rle({"size": truth.size, "counts": counts}) for counts in truth.details["masks"]]
 
 
 def test_drafts_read_back_exactly(outliner, tmp_path):

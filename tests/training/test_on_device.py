@@ -19,8 +19,8 @@ from helpers import (
 
 from pipeline import RunError
 from pipeline.engine.evaluate import without_tf32
-from pipeline.engine.loading import load
-from pipeline.engine.plan import BatchPlan
+from pipeline.engine.loading import load_batches
+from pipeline.engine.sampler import BatchPlan
 from pipeline.errors import Stopped
 from pipeline.tasks import Classification, Detection, Keypoints, Segmentation
 
@@ -60,7 +60,9 @@ def test_a_batch_is_what_its_samples_are(make, name, room):
     task = make(name, FLIP_VERTICAL=0.5, COLOR=0.4)
     _, dataset, plans = task.model, task.training_data(), [BatchPlan(list(range(10)), 3, progress=0.0)]
     view, finish = dataset.on_device(task.device, room)
-    ((images, targets),), (loaded,) = (load(each, plans, task.pipe_cfg, workers=False) for each in (dataset, view))
+    ((images, targets),), (loaded,) = (
+        load_batches(each, plans, task.pipe_cfg, workers=False) for each in (dataset, view)
+    )
     assert loaded[0].dtype == (torch.float64 if room else torch.uint8)
     ours, our_targets = (tensor.cpu() for tensor in finish(loaded))
     levels = (ours - images).abs() / dataset.preprocess.spec["scale"][0]

@@ -35,7 +35,7 @@ from pipeline.dataset.boxes import BoxDataset
 from pipeline.engine.tta import choose_zooms
 from pipeline.errors import Stopped
 from pipeline.geometry import box_iou
-from pipeline.results.checkpoint import trained_in
+from pipeline.results.checkpoint import find_best_snapshot
 from pipeline.tasks import Classification, Detection, Instances, Keypoints, RotatedBoxes, Segmentation
 from pipeline.tasks.boxes import pseudo_labels
 from pipeline.tasks.classes import audit as classes
@@ -99,7 +99,7 @@ def test_a_run_that_is_stopped_inside_a_round_resumes_to_the_same_bits(name, req
         keys = dotted(QUIET | {"MAX_STEPS": 20, "BATCH_SIZE": 4, "EMA_RAMP": 2} | more)
         keys |= dotted({"ON_DEVICE": name == "outliner"})
         flags = {"data": data, "unlabelled": photos, "output": tmp_path / folder, "resume": True}
-        task = kind.from_config(None, keys, weights=trained_in(results(teacher)), **flags)
+        task = kind.from_config(None, keys, weights=find_best_snapshot(results(teacher)), **flags)
         task.train()
         return max(map(torch.load, (tmp_path / folder).glob("snapshots/*.pth")), key=lambda state: state["step"])
 
@@ -129,7 +129,7 @@ def test_the_burn_in_stays_half_of_a_long_average(ramp, share, tmp_path):
     photos = write_photos(tmp_path / "photos", scenes(4))
     keys = dotted(SMALL_CLASSIFIER | QUIET | {"MAX_STEPS": 40, "EMA_RAMP": ramp})
     Marked.from_config(None, keys, data=data, unlabelled=photos, output=tmp_path / "run").train()
-    last = torch.load(trained_in(tmp_path / "run"))
+    last = torch.load(find_best_snapshot(tmp_path / "run"))
     assert (last["step"], last["model"]["marker"]) == (40, 0)
     assert last["ema"]["marker"].item() == pytest.approx(share, abs=0.03)
 
@@ -162,13 +162,17 @@ def test_sure_boxes_fill_a_share_of_the_expected_and_the_next_are_ignored(tmp_pa
     places = [[20.0 * n, 0, 20 * n + 15, 30] for n in range(5)]
     answer = {"labels": ["red"] * 6, "scores": [0.9, 0.8, 0.7, 0.6, 0.5, 0.05], "boxes": [places[0], *places]}
     nothing = {"labels": ["red", "unknown"], "scores": [0.04, 0.9], "boxes": places[:2]}
-    lesson, none = pseudo_labels.lessons([answer, nothing], [Truth("", ["red"] * 2)], 0.7)
+    lesson, none = pseudo_labels.select_pseudo_labels([answer, nothing], [Truth("", ["red"] * 2)], 0.7)
     assert (lesson["sure"]["boxes"], lesson["unsure"]["boxes"], none) == (places[:2], places[2:4], None)
     data = write_labelled(tmp_path / "data", "yolo", {"train": scenes(3), "val": scenes(1)})
     labelled = BoxDataset(data, True, config(INPUT_SIZE=[60, 100]))
-    taught = labelled.unlabelled(write_photos(tmp_path / "photos", scenes(1))).taught({"new0.png": lesson}, labelled)
-    assert taught.scene(0)[1].tolist() == [[label, *box] for label, box in zip([2, 2, -2, -2], places, strict=False)]
-    harder = labelled.unlabelled(tmp_path / "photos").harder(labelled)
+    taught = labelled.unlabelled(write_photos(tmp_path / "photos", scenes(1))).make_dataset(
+        {"new0.png": lesson}, labelled
+    )
+    assert taught.load_with_targets(0)[1].tolist() == [
+        [label, *box] for label, box in zip([2, 2, -2, -2], places, strict=False)
+    ]
+    harder = labelled.unlabelled(tmp_path / "photos").with_strong_augmentation(labelled)
     assert harder.augment_settings.COLOR > labelled.augment_settings.COLOR and len(harder) == len(labelled) == 3
 
 
@@ -176,7 +180,7 @@ def test_a_blend_shows_both_photos_and_keeps_the_objects_of_both(tmp_path):
     data = write_labelled(tmp_path / "data", "yolo", {"train": scenes(2), "val": scenes(1)})
     photos = BoxDataset(data, True, config()).unlabelled(data)
     dark, light = ((torch.full((3, 2, 2), value, dtype=torch.uint8), torch.full((1, 5), value)) for value in (0, 200))
-    image, targets = photos.blended(dark, lambda: light)
+    image, targets = photos.mixup(dark, lambda: light)
     assert image.dtype == torch.uint8 and 80 <= image.min() <= 120 and targets[:, 0].tolist() == [0, 200]
 
 
@@ -185,7 +189,7 @@ def test_no_class_takes_over():
         {"labels": [label], "scores": [score]}
         for label, score in [*zip("aaaa", (0.6, 0.9, 0.99, 0.95), strict=True), ("b", 0.55), ("b", 0.4)]
     ]
-    found = classes.lessons(answers, [Truth("", [label]) for label in "abb"], 0.7)
+    found = classes.select_pseudo_labels(answers, [Truth("", [label]) for label in "abb"], 0.7)
     assert [lesson and lesson["sure"]["labels"] for lesson in found] == [None, None, ["a"], ["a"], ["b"], None]
 
 

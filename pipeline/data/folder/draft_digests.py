@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from pipeline.data.folder.tree import Tree
+from pipeline.data.folder.file_tree import FileTree
 
 SUFFIX = ".sha256"
 LIST_NAME = re.compile(r"(^|/)model-labelled[^/]*$")
@@ -23,9 +23,9 @@ def make_digest_list(digests: Collection[str]) -> tuple[str, str]:
     return f"model-labelled-{sha256_hex(text.encode())[:8]}{SUFFIX}", text
 
 
-def find_model_labelled(tree: Tree, label_files: Sequence[str]) -> np.ndarray:
+def find_model_labelled(tree: FileTree, label_files: Sequence[str]) -> np.ndarray:
     """Return, for each label file, whether it is still as a model wrote it."""
-    lists = filter(LIST_NAME.search, tree.ending(SUFFIX))
+    lists = filter(LIST_NAME.search, tree.files_ending(SUFFIX))
     digests = {digest for file in lists for digest in tree.read_names(file)}
     paths = {file: Path(tree.path(file)) for file in set(label_files)} if digests else {}
     unchanged = {file for file, path in paths.items() if path.is_file() and sha256_hex(path.read_bytes()) in digests}

@@ -12,9 +12,9 @@ import numpy as np
 from easydict import EasyDict
 
 from pipeline.data.folder.draft_digests import find_model_labelled
-from pipeline.data.folder.stores import Store
-from pipeline.data.folder.tree import Tree
-from pipeline.data.formats.entry import Entry
+from pipeline.data.folder.file_tree import FileTree
+from pipeline.data.folder.stores import ImageStore
+from pipeline.data.formats.entry import ImageEntry
 from pipeline.types import Size, Truth
 
 KEYPOINT_MARGIN = 0.1  # around keypoints with no box, as a share of their extent
@@ -57,7 +57,7 @@ class _Columns:
         self.details: dict[str, array[float]] = defaultdict(lambda: array("d"))
         self.class_ids: dict[str, int] = {}
 
-    def append(self, entry: Entry, size: Size, signature: int) -> None:
+    def append(self, entry: ImageEntry, size: Size, signature: int) -> None:
         for split in entry.splits or [""]:
             self.splits[split].append(len(self.files))
         self.files.append(entry.image)
@@ -73,18 +73,20 @@ class _Columns:
         for shape in entry.shapes:
             self.lines.append(shape.line)
             self.boxes.extend(shape.box)
-        if entry.points:
-            self.keypoint_values.extend(chain.from_iterable(entry.points))
+        if entry.keypoints:
+            self.keypoint_values.extend(chain.from_iterable(entry.keypoints))
         if entry.outlines:
             self.outlines += map(json.dumps, entry.outlines)
         for name, values in entry.details.items():
             self.details[name].extend(values)
 
 
-class Index:
+class DatasetIndex:
     """Every image and label of a dataset. `labels`, `boxes` and `details` have a row for each label, image by image."""
 
-    def __init__(self, entries: Iterable[Entry], tree: Tree, store: Store, data_cfg: EasyDict, decode: bool) -> None:
+    def __init__(
+        self, entries: Iterable[ImageEntry], tree: FileTree, store: ImageStore, data_cfg: EasyDict, decode: bool
+    ) -> None:
         """Index the entries, and report their faults to the tree. With `decode`, each image's pixels are checked."""
         self.store = store
         self.has_images = False
@@ -95,34 +97,32 @@ class Index:
         self.image_ids = PackedStrings(columns.image_ids)
         self.sizes = np.array(columns.sizes).reshape(-1, 2)
         self.signatures = np.array(columns.signatures)
-        self.units = np.where(np.array(columns.normalised, bool)[:, None], self.sizes[:, ::-1], 1)  # x, y
+        self.pixels_per_unit = np.where(np.array(columns.normalised, bool)[:, None], self.sizes[:, ::-1], 1)  # x, y
         self.splits = {name: np.array(images) for name, images in columns.splits.items()}
 
-        self.owners = np.repeat(np.arange(len(self.files)), columns.label_counts)
+        self.image_of_label = np.repeat(np.arange(len(self.files)), columns.label_counts)
         self.labels: np.ndarray = self._map_classes(list(columns.class_ids), tree)[np.array(columns.labels, int)]
         self.boxes = np.array(columns.boxes).reshape(-1, 4)
         self.outlines = PackedStrings(columns.outlines)
         self.details = {name: np.array(values) for name, values in columns.details.items()}
         if columns.keypoint_values:
             self.details["keypoints"] = np.array(columns.keypoint_values).reshape(len(self.labels), -1, 3)
-            self.details["keypoints"][..., :2] *= self.units[self.owners, None]
+            self.details["keypoints"][..., :2] *= self.pixels_per_unit[self.image_of_label, None]
 
         kept = self.labels >= 0
         if columns.boxes:
-            self.boxes *= np.tile(self.units[self.owners], 2)
+            self.boxes *= np.tile(self.pixels_per_unit[self.image_of_label], 2)
             if columns.keypoint_values:
                 self._add_boxes_around_keypoints()
             kept &= self._clip_boxes(tree, columns, kept)
             self.boxes = self.boxes[kept]
         self.labels = self.labels[kept]
-        self.owners = self.owners[kept]
+        self.image_of_label = self.image_of_label[kept]
         self.details = {name: values[kept] for name, values in self.details.items()}
-        self.written_rows = np.flatnonzero(
-            kept
-        )  # each label's row before any was dropped, which `outlines` still goes by
-        self.starts = np.searchsorted(self.owners, np.arange(len(self.files) + 1))
+        self.raw_rows = np.flatnonzero(kept)  # each label's row before any was dropped, which `outlines` still goes by
+        self.label_starts = np.searchsorted(self.image_of_label, np.arange(len(self.files) + 1))
 
-    def _collect(self, entries: Iterable[Entry], tree: Tree, data_cfg: EasyDict, decode: bool) -> _Columns:
+    def _collect(self, entries: Iterable[ImageEntry], tree: FileTree, data_cfg: EasyDict, decode: bool) -> _Columns:
         """Return the columns of the entries whose images can be read."""
         columns = _Columns()
         corrupt, scaled_masks = [], []
@@ -147,17 +147,17 @@ class Index:
                     _report_wrong_size(tree, entry, entry.size, size)
             self.has_images = True
             columns.append(entry, size, sum(map(self.store.signature, filter(None, (entry.image, entry.mask)))))
-        tree.count(corrupt, "unreadable images were left out")
+        tree.warn_files(corrupt, "unreadable images were left out")
         self.is_model_labelled = find_model_labelled(tree, columns.label_files)
-        tree.count(scaled_masks, "masks are scaled copies, and are brought to the size of their images")
+        tree.warn_files(scaled_masks, "masks are scaled copies, and are brought to the size of their images")
         return columns
 
-    def _map_classes(self, raw_names: list[str], tree: Tree) -> np.ndarray:
+    def _map_classes(self, raw_names: list[str], tree: FileTree) -> np.ndarray:
         """Apply DATA.CLASS_MAP, and return each raw name's position in `class_names`, or -1 if it is dropped."""
-        self.written_names = [name.strip() for name in raw_names]
-        mapped = list(map(tree.renamed, raw_names))
-        self.names = [name for name in dict.fromkeys(mapped) if name is not None]
-        class_ids = {name: class_id for class_id, name in enumerate(self.names)}
+        self.raw_class_names = [name.strip() for name in raw_names]
+        mapped = list(map(tree.map_class, raw_names))
+        self.class_names = [name for name in dict.fromkeys(mapped) if name is not None]
+        class_ids = {name: class_id for class_id, name in enumerate(self.class_names)}
         return np.array([-1 if name is None else class_ids[name] for name in mapped], int)
 
     def _add_boxes_around_keypoints(self) -> None:
@@ -169,44 +169,44 @@ class Index:
             margin = max(KEYPOINT_MARGIN * np.ptp(xy, axis=0).max(), MIN_KEYPOINT_MARGIN)
             self.boxes[row] = *(xy.min(0) - margin), *(xy.max(0) + margin)
 
-    def _clip_boxes(self, tree: Tree, columns: _Columns, is_used: np.ndarray) -> np.ndarray:
+    def _clip_boxes(self, tree: FileTree, columns: _Columns, is_used: np.ndarray) -> np.ndarray:
         """Sort each box's corners and clip it to its image. Return which boxes still have an area."""
         is_backwards = (self.boxes[:, :2] > self.boxes[:, 2:]).any(1)
         unclipped = np.sort(self.boxes.reshape(-1, 2, 2), axis=1).reshape(-1, 4)
-        limits = np.where(self.sizes > 0, self.sizes, np.inf)[self.owners, ::-1]
+        limits = np.where(self.sizes > 0, self.sizes, np.inf)[self.image_of_label, ::-1]
         self.boxes = unclipped.clip(0, np.tile(limits, 2))
         has_area = np.asarray((self.boxes[:, 2:] > self.boxes[:, :2]).all(1))
         for row in np.flatnonzero(is_used & ~has_area).tolist():
-            name, box = self.names[self.labels[row]], ", ".join(f"{value:g}" for value in unclipped[row])
+            name, box = self.class_names[self.labels[row]], ", ".join(f"{value:g}" for value in unclipped[row])
             message = f"the {name} box ({box}) has no area inside its image and is dropped"
-            tree.report(columns.label_files[self.owners[row]], columns.lines[row] or None, message, fatal=False)
+            tree.report(columns.label_files[self.image_of_label[row]], columns.lines[row] or None, message, fatal=False)
         for is_affected, warning in (
             (is_backwards, "boxes were drawn backwards, and their corners are sorted"),
             ((np.abs(unclipped - self.boxes) > 1).any(1), "boxes reach outside their image and are clipped"),
         ):
-            images = self.owners[is_affected & has_area & is_used]
-            tree.count([columns.label_files[image] for image in images], warning)
+            images = self.image_of_label[is_affected & has_area & is_used]
+            tree.warn_files([columns.label_files[image] for image in images], warning)
         return has_area
 
     def fingerprint(self) -> str:
         """Return a digest of the labels, the splits, and each image's name, size and signature."""
-        names = repr([self.names, list(self.splits)]).encode(errors="replace")
+        names = repr([self.class_names, list(self.splits)]).encode(errors="replace")
         digest = hashlib.sha256(self.files.data + names)
-        for values in (self.sizes, self.signatures, self.labels, self.boxes, self.starts, *self.splits.values()):
+        for values in (self.sizes, self.signatures, self.labels, self.boxes, self.label_starts, *self.splits.values()):
             digest.update(values.tobytes())
         digest.update(self.outlines.data + self.details.get("keypoints", np.zeros(0)).tobytes())
         return digest.hexdigest()
 
     def rows(self, image: int) -> slice:
         """Return the rows of an image's labels."""
-        return slice(self.starts[image], self.starts[image + 1])
+        return slice(self.label_starts[image], self.label_starts[image + 1])
 
     def truth(self, image: int) -> Truth:
         rows, image_id = self.rows(image), self.image_ids[image]
         height, width = self.sizes[image].tolist()
         return Truth(
             self.files[image],
-            [self.names[label] for label in self.labels[rows]],
+            [self.class_names[label] for label in self.labels[rows]],
             self.boxes[rows],
             (height, width),
             {name: values[rows] for name, values in self.details.items()},
@@ -215,13 +215,13 @@ class Index:
 
     def outlines_of(self, image: int) -> list[Any]:
         """Return the outline of each of an image's labels, in the form that its entry gave."""
-        return [json.loads(self.outlines[row]) for row in self.written_rows[self.rows(image)]]
+        return [json.loads(self.outlines[row]) for row in self.raw_rows[self.rows(image)]]
 
     def count_labels(self, images: np.ndarray, is_counted: np.ndarray | np.bool_ = np.True_) -> dict[str, int]:
         """Return how often each class occurs in those images. `is_counted` has a flag for each label of the index."""
-        labels = self.labels[np.isin(self.owners, images) & is_counted]
-        counts = np.bincount(labels, minlength=len(self.names))
-        return {name: int(count) for name, count in sorted(zip(self.names, counts, strict=True)) if count}
+        labels = self.labels[np.isin(self.image_of_label, images) & is_counted]
+        counts = np.bincount(labels, minlength=len(self.class_names))
+        return {name: int(count) for name, count in sorted(zip(self.class_names, counts, strict=True)) if count}
 
 
 def _is_scaled_copy(size: Sequence[int], other: Sequence[int]) -> bool:
@@ -230,7 +230,7 @@ def _is_scaled_copy(size: Sequence[int], other: Sequence[int]) -> bool:
     return min(np.subtract(large, small)) > 2 and abs(small[0] * large[1] - small[1] * large[0]) <= max(large)
 
 
-def _report_wrong_size(tree: Tree, entry: Entry, stated: Size, actual: Size) -> None:
+def _report_wrong_size(tree: FileTree, entry: ImageEntry, stated: Size, actual: Size) -> None:
     mismatch = f"{stated[1]}x{stated[0]}, but {entry.image} is {actual[1]}x{actual[0]}"
     if entry.mask:
         tree.report(entry.mask, None, f"a mask of {mismatch}")

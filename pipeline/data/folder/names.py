@@ -31,6 +31,6 @@ def folder_of(file: str) -> str:
 
 
 @lru_cache(maxsize=4096)
-def split_name(name: str) -> str:
+def canonical_split(name: str) -> str:
     """Return a split's usual name: `val` for `valid`, `val2017` or `val_images`. Any other name stays as it is."""
     return SPLIT_ALIASES.get(SPLIT_AFFIX.sub("", name.lower()), name)

@@ -8,14 +8,14 @@ from pathlib import Path
 import numpy as np
 
 from pipeline.errors import DataError, Problem, UsageError
-from pipeline.imaging.images import image_size, read_image
+from pipeline.imaging.images import read_image, read_image_size
 from pipeline.types import ImageSource, Size
 
 MAX_MEMBERS = 2_000_000
 MAX_MEMBER_BYTES = 200_000_000
 
 
-class Store:
+class ImageStore:
     """Gives a dataset's images by name. This base class has them as files under a folder."""
 
     def __init__(self, root: Path) -> None:
@@ -44,7 +44,7 @@ class Store:
         source = self.source(name)
         if isinstance(source, np.ndarray):
             return source.shape[0], source.shape[1]
-        return image_size(source, max_megapixels, decode)
+        return read_image_size(source, max_megapixels, decode)
 
     def read(self, name: str) -> np.ndarray:
         """Return the image's RGB pixels."""
@@ -63,7 +63,7 @@ def _stamp(path: str | Path) -> int:
     return hash((status.st_mtime_ns, status.st_ctime_ns, status.st_size, status.st_ino)) | 1
 
 
-class ZipStore(Store):
+class ZipStore(ImageStore):
     """Images in a zip archive, which is never unpacked. Each process opens the archive for itself."""
 
     def __init__(self, root: Path) -> None:
@@ -99,7 +99,7 @@ class ZipStore(Store):
         return _stamp(self.root)
 
 
-class ArrayStore(Store):
+class ArrayStore(ImageStore):
     """Grey or RGB images in memory, named <part>/<number>."""
 
     def __init__(self, root: Path, parts: dict[str, np.ndarray]) -> None:
@@ -122,7 +122,7 @@ class ArrayStore(Store):
         return height, width
 
 
-class RecordStore(Store):
+class TFRecordStore(ImageStore):
     """Images inside TFRecord shards, named <shard>/<number>; `spans` has each one's offset and length."""
 
     def __init__(self, root: Path) -> None:

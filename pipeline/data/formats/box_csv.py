@@ -3,11 +3,11 @@
 import re
 from collections.abc import Iterator
 
-from pipeline.data.folder.names import is_image, split_name
-from pipeline.data.folder.tree import LabelError, Tree
+from pipeline.data.folder.file_tree import FileTree, LabelError
+from pipeline.data.folder.names import canonical_split, is_image
 from pipeline.data.formats import parsing
-from pipeline.data.formats.entry import Entry
-from pipeline.data.formats.format import Format
+from pipeline.data.formats.entry import ImageEntry
+from pipeline.data.formats.format import LabelFormat
 from pipeline.data.formats.pairing import pair_by_name
 from pipeline.data.formats.shapes import BOX, Shape
 
@@ -27,7 +27,7 @@ SEPARATOR = re.compile(r",|(?<=[1-9])\.(?=\d{3}$)")  # a decimal comma, or a poi
 MAX_NORMALISED = 1.5
 
 
-class BoxCsv(Format):
+class BoxCsv(LabelFormat):
     name = "box_csv"
     title = "CSV"
     suffix = ".csv"
@@ -39,10 +39,10 @@ class BoxCsv(Format):
         rows = (re.split("[\t;]" if re.search("[\t;]", line) else ",", line) for line in lines)
         return super().recognises(head) or any(_is_box_row([cell.strip('" ') for cell in row]) for row in rows)
 
-    def read(self, tree: Tree, files: list[str]) -> Iterator[Entry]:
+    def read(self, tree: FileTree, files: list[str]) -> Iterator[ImageEntry]:
         # Open Images names its classes by codes, and spells them out in a file of their own.
         class_names: dict[str, str] = {}
-        for file in tree.ending(".csv"):
+        for file in tree.files_ending(".csv"):
             if re.search("class.descriptions|(^|/)classes.csv", file):
                 rows = parsing.read_csv_rows(tree, file)
                 class_names |= {row[0]: row[1] for _, row in rows if row[0].startswith("/") and len(row) > 1}
@@ -58,7 +58,7 @@ def _is_box_row(row: list[str]) -> bool:
     return x1 < x2 and y1 < y2 and not set(row[1:6]) <= {"0", "1"}
 
 
-def _read_table(tree: Tree, file: str) -> tuple[dict[str, int], int, list[parsing.CsvRow]]:
+def _read_table(tree: FileTree, file: str) -> tuple[dict[str, int], int, list[parsing.CsvRow]]:
     """Return each column's position, the number of columns, and the rows of boxes."""
     rows = list(parsing.read_csv_rows(tree, file))
     for number, (line, row) in enumerate(rows):
@@ -75,9 +75,9 @@ def _read_table(tree: Tree, file: str) -> tuple[dict[str, int], int, list[parsin
     return {}, 0, []
 
 
-def _read_file(tree: Tree, file: str, class_names: dict[str, str]) -> Iterator[Entry]:
+def _read_file(tree: FileTree, file: str, class_names: dict[str, str]) -> Iterator[ImageEntry]:
     columns, num_columns, rows = _read_table(tree, file)
-    entries: dict[str, Entry] = {}
+    entries: dict[str, ImageEntry] = {}
     separator_lines: dict[str, int] = {}  # the last line with each separator
     for line, row in rows:
         with parsing.report_faults(tree, file, "not a row of this table", line=line):
@@ -102,13 +102,13 @@ def _read_file(tree: Tree, file: str, class_names: dict[str, str]) -> Iterator[E
         yield entry
 
 
-def _make_entry(tree: Tree, file: str, cells: dict[str, str]) -> Entry:
+def _make_entry(tree: FileTree, file: str, cells: dict[str, str]) -> ImageEntry:
     if not cells["file"]:
         raise LabelError("the row names no image")
-    splits = (split_name(cells["split"]),) if cells.get("split") else tree.named_split(file)
+    splits = (canonical_split(cells["split"]),) if cells.get("split") else tree.split_from_name(file)
     size = parsing.parse_size(*(_with_decimal_point(cells.get(side, "")) for side in ("height", "width")))
     image = cells["file"] if is_image(cells["file"]) else f"{cells['file']}.jpg"
-    return Entry(image, file, splits, size=size, details={"crowd": []})
+    return ImageEntry(image, file, splits, size=size, details={"crowd": []})
 
 
 def _with_decimal_point(cell: str) -> str:

@@ -6,9 +6,9 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from pipeline.data.folder.names import CLASS_NAMES_FILE, folder_of, is_image, split_name
-from pipeline.data.folder.tree import FULL_HEAD_BYTES, LabelError, Tree
-from pipeline.data.formats.entry import Entry
+from pipeline.data.folder.file_tree import FULL_HEAD_BYTES, FileTree, LabelError
+from pipeline.data.folder.names import CLASS_NAMES_FILE, canonical_split, folder_of, is_image
+from pipeline.data.formats.entry import ImageEntry
 from pipeline.data.formats.parsing import column_name, find_columns, read_csv_rows
 
 COLUMN_ALIASES = {
@@ -22,12 +22,12 @@ SHAPE_COLUMNS = ({"x", "y"}, {"x1", "y1"}, {"left", "top"}, {"cx", "cy"}, {"xcen
 MIN_CAPTIONS = 20  # if that many rows all have another text, those are captions
 
 
-def lists_images(tree: Tree, file: str) -> bool:
+def is_image_list(tree: FileTree, file: str) -> bool:
     """Return whether some row of the file has an image's name and something more."""
     return any(len(cells) > 1 and any(map(is_image, cells)) for cells in _peek_rows(tree, file))
 
 
-def list_doubt(tree: Tree, file: str) -> str:
+def why_not_class_list(tree: FileTree, file: str) -> str:
     """Return why a list of images doesn't give their classes, as words that follow its name, or '' if it does."""
     rows = _peek_rows(tree, file)
     headers = (set(map(column_name, cells)) for cells in rows if not any(map(is_image, cells)))
@@ -53,7 +53,7 @@ def list_doubt(tree: Tree, file: str) -> str:
     return ""
 
 
-def _peek_rows(tree: Tree, file: str) -> list[list[str]]:
+def _peek_rows(tree: FileTree, file: str) -> list[list[str]]:
     """Return the cells that aren't blank, for the lines that lie whole in a file's head."""
     head = tree.head(file)
     lines = head.decode("latin-1").splitlines()
@@ -63,7 +63,7 @@ def _peek_rows(tree: Tree, file: str) -> list[list[str]]:
     return [[cell.strip() for cell in re.split(separators, line) if cell.strip()] for line in lines]
 
 
-def read_csv(tree: Tree, file: str) -> Iterator[Entry]:
+def read_class_csv(tree: FileTree, file: str) -> Iterator[ImageEntry]:
     """Read rows of file, label and perhaps split, in that order or under a header; or one-hot columns of classes."""
     columns = {"file": 0, "label": 1, "split": 2}
     header: list[str] = []
@@ -94,11 +94,11 @@ def read_csv(tree: Tree, file: str) -> Iterator[Entry]:
             tree.report(file, line, str(error))
 
 
-def read_lines(tree: Tree, file: str) -> Iterator[Entry]:
+def read_class_lines(tree: FileTree, file: str) -> Iterator[ImageEntry]:
     """Read lines of a path and a label, as ImageNet's lists have. A file of class names turns ids into names."""
     names_file = next((other for other in tree.files if CLASS_NAMES_FILE.search(other) and other != file), None)
     names = tree.read_names(names_file) if names_file else []
-    tree.legend.declare(names)
+    tree.metadata.add_classes(names)
     for line, text in tree.lines(file):
         match = PATH_AND_LABEL.fullmatch(text)
         image, label = match.groups() if match else (text, "")
@@ -113,17 +113,17 @@ def read_lines(tree: Tree, file: str) -> Iterator[Entry]:
             tree.report(file, line, str(error))
 
 
-def make_listed_entry(tree: Tree, file: str, path: str, labels: list[str], split: str = "") -> Entry:
+def make_listed_entry(tree: FileTree, file: str, path: str, labels: list[str], split: str = "") -> ImageEntry:
     """Return a row's entry. Its path starts at the list's folder, or else at its split's folder or images/ there."""
     path = path.replace("\\", "/")
     labels = [" ".join(label.split()) for label in labels]
     if not (is_image(path) and all(labels)):
         raise LabelError(f"expected an image's file and its label, got {' '.join([path, *labels]).strip()[:80]!r}")
-    file_split = tree.named_split(file)
+    file_split = tree.split_from_name(file)
     for subfolder in ("", *file_split, "images"):
         candidate = tree.path(posixpath.join(folder_of(file), subfolder, path))
         if os.path.isfile(candidate):
             image = Path(os.path.relpath(candidate, tree.root)).as_posix()
-            splits = (split_name(split),) if split else file_split or tree.split_of(image)
-            return Entry(image, file, splits, labels)
+            splits = (canonical_split(split),) if split else file_split or tree.split_from_folder(image)
+            return ImageEntry(image, file, splits, labels)
     raise LabelError(f"there is no image {path} (paths start at the list's folder)")

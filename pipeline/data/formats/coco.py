@@ -11,18 +11,18 @@ from typing import Any, NamedTuple, TypeVar
 import cv2
 import numpy as np
 
-from pipeline.data.folder.names import split_name, stem
-from pipeline.data.folder.tree import LabelError, Tree
+from pipeline.data.folder.file_tree import FileTree, LabelError
+from pipeline.data.folder.names import canonical_split, stem
 from pipeline.data.formats import parsing, rle, shapes
-from pipeline.data.formats.entry import Entry
-from pipeline.data.formats.format import Draft, DraftWriter, Format
+from pipeline.data.formats.entry import ImageEntry
+from pipeline.data.formats.format import Draft, DraftWriter, LabelFormat
 from pipeline.data.formats.pairing import pair_by_name
-from pipeline.data.formats.shapes import BOX, POINT, POLYGON, ROTATED, RUNS, SKELETON, MaskRle, Points, Shape
+from pipeline.data.formats.shapes import BOX, KEYPOINT, POLYGON, RLE, ROTATED, SKELETON, Keypoints, MaskRle, Shape
 from pipeline.errors import UsageError
 
 KIND_PATTERNS = {
     POLYGON: rb'"segmentation"\s*:\s*\[\s*(\[\s*)?-?\d',
-    RUNS: rb'"counts"\s*:',
+    RLE: rb'"counts"\s*:',
     SKELETON: rb'"keypoints"\s*:\s*\[\s*[\d"-]',
 }
 MAX_CROWD_SHARE = 1 / 3  # of a file's objects. In COCO's own files, about one in a hundred is a crowd
@@ -54,7 +54,7 @@ class CocoWriter(DraftWriter):
             self.save(f"annotations/{prefix}_{split or 'default'}.json", json.dumps(header | tables))
 
 
-class Coco(Format):
+class Coco(LabelFormat):
     name = "coco"
     title = "COCO"
     suffix = ".json"
@@ -62,9 +62,9 @@ class Coco(Format):
     readable_kinds = (BOX, ROTATED, *KIND_PATTERNS)
     kind_patterns = KIND_PATTERNS
     writer = CocoWriter
-    writable_kinds = (BOX, RUNS, POINT, ROTATED, POLYGON)
+    writable_kinds = (BOX, RLE, KEYPOINT, ROTATED, POLYGON)
 
-    def detect_kinds(self, tree: Tree, files: list[str]) -> set[str]:
+    def detect_kinds(self, tree: FileTree, files: list[str]) -> set[str]:
         by_name = {SKELETON} if any("person_keypoints" in file for file in files) else set()
         return {BOX, *by_name, *super().detect_kinds(tree, files)}
 
@@ -74,7 +74,7 @@ class Coco(Format):
         has_both = all(any(stem(file).startswith(prefix) for file in files) for prefix in ("instances_", "person_key"))
         return ["keypoints", "boxes"] if has_both else ["keypoints"]
 
-    def read(self, tree: Tree, files: list[str]) -> Iterator[Entry]:
+    def read(self, tree: FileTree, files: list[str]) -> Iterator[ImageEntry]:
         for file, splits in _select_files(tree, files).items():
             entries = []
             with parsing.report_faults(tree, file, "not a COCO file"):
@@ -85,19 +85,19 @@ class Coco(Format):
 class _CrowdRle(NamedTuple):
     """An annotation that has an RLE and `iscrowd`."""
 
-    entry: Entry
+    entry: ImageEntry
     row: int  # among the entry's shapes
     is_from_cvat: bool  # which adds `attributes`
 
 
-def _select_files(tree: Tree, recognised: list[str]) -> dict[str, tuple[str, ...]]:
+def _select_files(tree: FileTree, recognised: list[str]) -> dict[str, tuple[str, ...]]:
     """Return the files to read, each with its split."""
     files = _find_standard_files(tree) or recognised
     if not files:
         raise UsageError(f"{tree.root} holds no annotations/instances_<split>.json or <split>/_annotations.coco.json")
-    names = {file: split_name(re.sub(r"^(instances|person_keypoints)_", "", stem(file))) for file in files}
+    names = {file: canonical_split(re.sub(r"^(instances|person_keypoints)_", "", stem(file))) for file in files}
     exact = {file: (name,) for file, name in names.items() if name in tree.split_names}
-    splits = {file: exact.get(file) or tree.named_split(file) for file in files}
+    splits = {file: exact.get(file) or tree.split_from_name(file) for file in files}
     if len(files) == 1:
         return splits
     if not any(splits.values()):
@@ -109,35 +109,35 @@ def _select_files(tree: Tree, recognised: list[str]) -> dict[str, tuple[str, ...
     return {file: split for file, split in splits.items() if file in exact or (split and split not in exact.values())}
 
 
-def _find_standard_files(tree: Tree) -> list[str]:
+def _find_standard_files(tree: FileTree) -> list[str]:
     """Return the files that are named as COCO and Roboflow name theirs, but for results, which are JSON lists."""
     patterns = [r"(^|/)instances_[^/]*$|\.coco\.json$"]
-    if tree.needs_points:
+    if tree.needs_keypoints:
         patterns.insert(0, r"(^|/)person_keypoints_[^/]*$")
     for pattern in patterns:
-        named = [file for file in tree.ending(".json") if re.search(pattern, file)]
+        named = [file for file in tree.files_ending(".json") if re.search(pattern, file)]
         if files := [file for file in named if not re.match(rb"\s*\[\s*[{\]]", tree.head(file))]:
             return files
     return []
 
 
-def _read_file(tree: Tree, file: str, splits: tuple[str, ...]) -> list[Entry]:
+def _read_file(tree: FileTree, file: str, splits: tuple[str, ...]) -> list[ImageEntry]:
     tables = parsing.read_json(tree, file, skip_key="" if tree.needs_outlines else "segmentation")
     categories = {row["id"]: row for row in sorted(tables["categories"], key=lambda row: row["id"])}
     entries = {row["id"]: _parse_image(row, file, splits) for row in tables["images"]}
     if len(entries) < len(tables["images"]):
         raise LabelError("two images have the same id")
     annotations = list(tables.get("annotations") or [])
-    keypoint_names = _read_keypoint_names(tree, file, categories) if tree.needs_points else {}
+    keypoint_names = _read_keypoint_names(tree, file, categories) if tree.needs_keypoints else {}
     used_ids, crowds = set(), []
     for number, row in enumerate(annotations):
         try:
             entry = _look_up(entries, row, "image_id")
             label = str(_look_up(categories, row, "category_id")["name"])
             shape = _add_annotation(entry, row, label, tree.needs_outlines)
-            if tree.needs_points and row.get("keypoints"):
-                shape.points = _parse_keypoints(row["keypoints"], keypoint_names[row["category_id"]])
-            if shape.kind == RUNS and entry.details["crowd"][-1]:
+            if tree.needs_keypoints and row.get("keypoints"):
+                shape.keypoints = _parse_keypoints(row["keypoints"], keypoint_names[row["category_id"]])
+            if shape.kind == RLE and entry.details["crowd"][-1]:
                 crowds.append(_CrowdRle(entry, len(entry.shapes) - 1, is_from_cvat="attributes" in row))
             used_ids.add(row["category_id"])
         except parsing.MALFORMED_ERRORS as error:
@@ -148,7 +148,7 @@ def _read_file(tree: Tree, file: str, splits: tuple[str, ...]) -> list[Entry]:
     return list(entries.values())
 
 
-def _add_categories(tree: Tree, categories: dict[int, Any], used_ids: set[int]) -> None:
+def _add_categories(tree: FileTree, categories: dict[int, Any], used_ids: set[int]) -> None:
     """Add the classes to the tree's metadata, but for an unused parent of others, such as Roboflow adds."""
     parents = {(row.get("supercategory"), category_id) for category_id, row in categories.items()}
     names = {}
@@ -156,19 +156,19 @@ def _add_categories(tree: Tree, categories: dict[int, Any], used_ids: set[int]) 
         is_parent = any(parent == row["name"] and child_id != category_id for parent, child_id in parents)
         if category_id in used_ids or not is_parent:
             names[category_id] = str(row["name"])
-    tree.legend.declare(names.values())
-    tree.legend.category_ids |= {name: category_id for category_id, name in names.items()}
+    tree.metadata.add_classes(names.values())
+    tree.metadata.category_ids |= {name: category_id for category_id, name in names.items()}
 
 
-def _read_keypoint_names(tree: Tree, file: str, categories: dict[int, Any]) -> dict[int, list[str]]:
+def _read_keypoint_names(tree: FileTree, file: str, categories: dict[int, Any]) -> dict[int, list[str]]:
     """Return each category's keypoint names. One that lists none gets another category's."""
     listed = {category_id: list(map(str, row.get("keypoints") or ())) for category_id, row in categories.items()}
     for names in filter(None, listed.values()):
-        tree.legend.point_lists.setdefault(tuple(names), file)
+        tree.metadata.keypoint_lists.setdefault(tuple(names), file)
     return {category_id: names or max(listed.values()) for category_id, names in listed.items()}
 
 
-def _resolve_crowds(tree: Tree, file: str, crowds: list[_CrowdRle], num_annotations: int) -> None:
+def _resolve_crowds(tree: FileTree, file: str, crowds: list[_CrowdRle], num_annotations: int) -> None:
     """Decide whether RLEs with `iscrowd` are crowds, as in COCO's own files, or any masks, as CVAT writes them."""
     if len(crowds) <= MAX_CROWD_SHARE * num_annotations and not any(crowd.is_from_cvat for crowd in crowds):
         meaning = "crowds, as in COCO's own files"
@@ -180,10 +180,10 @@ def _resolve_crowds(tree: Tree, file: str, crowds: list[_CrowdRle], num_annotati
     tree.report(file, None, f"{finding}. They are taken for {meaning}", fatal=False)
 
 
-def _parse_image(row: dict[str, Any], file: str, splits: tuple[str, ...]) -> Entry:
+def _parse_image(row: dict[str, Any], file: str, splits: tuple[str, ...]) -> ImageEntry:
     size = parsing.parse_size(row.get("height"), row.get("width"))
     name = row["file_name"].replace("\\", "/")
-    return Entry(name, file, splits, size=size, details={"crowd": [], "area": []}, image_id=row["id"])
+    return ImageEntry(name, file, splits, size=size, details={"crowd": [], "area": []}, image_id=row["id"])
 
 
 def _look_up(table: Mapping[object, T], row: dict[str, object], key: str) -> T:
@@ -192,7 +192,7 @@ def _look_up(table: Mapping[object, T], row: dict[str, object], key: str) -> T:
     return table[row[key]]
 
 
-def _add_annotation(entry: Entry, row: dict[str, Any], label: str, with_outline: bool) -> Shape:
+def _add_annotation(entry: ImageEntry, row: dict[str, Any], label: str, with_outline: bool) -> Shape:
     """Add an annotation to its image's entry, and return its shape."""
     bbox = (row.get("bbox") or [0, 0, 0, 0]) if row.get("keypoints") else row["bbox"]  # keypoints can do without one
     if not isinstance(bbox, list) or len(bbox) != 4:
@@ -204,9 +204,9 @@ def _add_annotation(entry: Entry, row: dict[str, Any], label: str, with_outline:
     shape = Shape.from_box(label, (x, y, x + width, y + height), degrees)
     if segmentation := row.get("segmentation"):
         if not with_outline:  # read_json has kept only its type
-            shape.kind = RUNS if segmentation is dict else POLYGON
+            shape.kind = RLE if segmentation is dict else POLYGON
         elif isinstance(segmentation, dict):
-            shape.kind, shape.outline = RUNS, _parse_rle(segmentation, entry)
+            shape.kind, shape.outline = RLE, _parse_rle(segmentation, entry)
         elif polygons := _parse_polygons(segmentation):
             shape.kind, shape.outline = POLYGON, polygons
     entry.shapes.append(shape)
@@ -215,9 +215,9 @@ def _add_annotation(entry: Entry, row: dict[str, Any], label: str, with_outline:
     return shape
 
 
-def _parse_keypoints(raw_values: list[object], names: list[str]) -> Points:
+def _parse_keypoints(raw_values: list[object], names: list[str]) -> Keypoints:
     values = parsing.parse_floats(raw_values)
-    names = names or shapes.numbered(len(values) // 3)
+    names = names or shapes.numbered_names(len(values) // 3)
     if len(values) != 3 * len(names):
         raise LabelError(f"keypoints must be x, y and visibility for each of {len(names)} points")
     return shapes.name_keypoints(names, values)
@@ -232,7 +232,7 @@ def _parse_polygons(segmentation: list[Any]) -> list[list[float]]:
     return [polygon for polygon in polygons if len(polygon) >= 6]
 
 
-def _parse_rle(segmentation: dict[str, Any], entry: Entry) -> MaskRle:
+def _parse_rle(segmentation: dict[str, Any], entry: ImageEntry) -> MaskRle:
     size, counts = parsing.parse_size(*segmentation["size"]), segmentation["counts"]
     if size is None or size != (entry.size or size):
         raise LabelError("the size of its run lengths is not the image's")
@@ -251,7 +251,7 @@ def _shape_to_annotation(shape: Shape) -> dict[str, object]:
     elif shape.outline is not None:
         area = sum(cv2.contourArea(np.reshape(polygon, (-1, 2)).astype("f4")) for polygon in shape.outline)
         row |= {"segmentation": shape.outline, "area": area}
-    if shape.points is not None:
-        row["keypoints"] = [value for keypoint in shape.points.values() for value in keypoint]
-        row["num_keypoints"] = sum(visibility > 0 for *_, visibility in shape.points.values())
+    if shape.keypoints is not None:
+        row["keypoints"] = [value for keypoint in shape.keypoints.values() for value in keypoint]
+        row["num_keypoints"] = sum(visibility > 0 for *_, visibility in shape.keypoints.values())
     return row

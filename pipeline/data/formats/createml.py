@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from pipeline.data.folder.tree import Tree
-from pipeline.data.formats.entry import Entry
+from pipeline.data.folder.file_tree import FileTree
+from pipeline.data.formats.entry import ImageEntry
 from pipeline.data.formats.format import MultiImageFormat
 from pipeline.data.formats.parsing import parse_floats, parse_label, read_json
 from pipeline.data.formats.shapes import BOX, Shape, cxcywh_to_xyxy
@@ -19,12 +19,12 @@ class CreateMl(MultiImageFormat):
     )
     readable_kinds = (BOX,)
 
-    def read_file(self, tree: Tree, file: str) -> Iterator[Entry]:
-        splits = tree.split_of(file) if tree.has_photo(file) else tree.named_split(file)
+    def read_file(self, tree: FileTree, file: str) -> Iterator[ImageEntry]:
+        splits = tree.split_from_folder(file) if tree.has_photo(file) else tree.split_from_name(file)
         for item in read_json(tree, file):
             # Apple's own keys are imagefilename and annotation; labelImg and Roboflow write image and annotations.
             image = item["imagefilename"] if "imagefilename" in item else item["image"]
-            entry = Entry(image.strip(), file, splits)
+            entry = ImageEntry(image.strip(), file, splits)
             for annotation in item["annotation"] if "annotation" in item else item["annotations"]:
                 values = parse_floats([annotation["coordinates"][key] for key in ("x", "y", "width", "height")])
                 entry.shapes.append(Shape(BOX, parse_label(annotation["label"]), cxcywh_to_xyxy(*values)))

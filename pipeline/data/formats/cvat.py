@@ -7,17 +7,17 @@ from xml.etree.ElementTree import Element
 
 import numpy as np
 
-from pipeline.data.folder.tree import LabelError, Tree
+from pipeline.data.folder.file_tree import FileTree, LabelError
 from pipeline.data.formats import rle, shapes
-from pipeline.data.formats.entry import Entry
+from pipeline.data.formats.entry import ImageEntry
 from pipeline.data.formats.format import MultiImageFormat
 from pipeline.data.formats.parsing import parse_floats, parse_label, parse_size, parse_xml, report_faults
-from pipeline.data.formats.shapes import BOX, OTHER, POINT, POLYGON, ROTATED, RUNS, SKELETON, TAG, Shape
+from pipeline.data.formats.shapes import BOX, KEYPOINT, OTHER, POLYGON, RLE, ROTATED, SKELETON, TAG, Shape
 
 MAX_BYTES = 500_000_000
 AREA_LABEL_TYPES = (None, "any", "rectangle", "box", "polygon", "ellipse", "mask")
 KIND_PATTERNS = {TAG: rb"<tag ", BOX: rb"<box ", ROTATED: rb'<box [^>]*rotation="', POLYGON: rb"<(polygon|ellipse) ",
-                 RUNS: rb"<mask ", POINT: rb"<points ", SKELETON: rb"<skeleton "}  # fmt: skip
+                 RLE: rb"<mask ", KEYPOINT: rb"<points ", SKELETON: rb"<skeleton "}  # fmt: skip
 LabelledElements = list[tuple[str | None, Element]]
 
 
@@ -28,12 +28,12 @@ class Cvat(MultiImageFormat):
     head_pattern = rb"(?s).*<annotations[\s>]"
     readable_kinds = kind_patterns = KIND_PATTERNS
 
-    def read_file(self, tree: Tree, file: str) -> Iterator[Entry]:
+    def read_file(self, tree: FileTree, file: str) -> Iterator[ImageEntry]:
         root = parse_xml(tree.read_bytes(file, MAX_BYTES))
         skeletons = _read_label_list(tree, root)
         for image, elements in _find_frames(tree, root):
-            splits = tree.first_split([image.get("subset", "")]) or tree.named_split(file)
-            entry = Entry(image.attrib["name"], file, splits)
+            splits = tree.first_split([image.get("subset", "")]) or tree.split_from_name(file)
+            entry = ImageEntry(image.attrib["name"], file, splits)
             entry.size = parse_size(image.get("height"), image.get("width"))
             if tree.needs_outlines:  # where shapes overlap, the one in front comes last
                 elements.sort(key=lambda pair: parse_floats([pair[1].get("z_order") or 0]))
@@ -45,23 +45,23 @@ class Cvat(MultiImageFormat):
                     shape.group = element.get("group_id") if element.get("group_id") != "0" else None
                     entry.shapes.append(shape)
                     if shape.kind == SKELETON:
-                        names = tuple(skeletons.get(shape.label) or shape.points or ())
-                        tree.legend.point_lists.setdefault(names, file)
+                        names = tuple(skeletons.get(shape.label) or shape.keypoints or ())
+                        tree.metadata.keypoint_lists.setdefault(names, file)
             yield entry
 
 
-def _read_label_list(tree: Tree, root: Element) -> dict[str, list[str]]:
+def _read_label_list(tree: FileTree, root: Element) -> dict[str, list[str]]:
     """Add the listed classes to the tree's metadata, and return each skeleton's keypoint names."""
     skeletons = defaultdict(list)
     for label in root.iterfind("meta/*/labels/label"):
         if (parent := label.findtext("parent")) is not None:
             skeletons[parent].append(parse_label(label.findtext("name")))
         elif label.findtext("type") in AREA_LABEL_TYPES:
-            tree.legend.declare([parse_label(label.findtext("name"))])
+            tree.metadata.add_classes([parse_label(label.findtext("name"))])
     return skeletons
 
 
-def _find_frames(tree: Tree, root: Element) -> Iterator[tuple[Element, LabelledElements]]:
+def _find_frames(tree: FileTree, root: Element) -> Iterator[tuple[Element, LabelledElements]]:
     """Yield each image with its shapes. A video's export has tracks instead, whose frames are named by number."""
     for image in root.iterfind("image"):
         yield image, [(element.get("label"), element) for element in image]
@@ -91,11 +91,11 @@ def _parse_shape(label: str, element: Element, with_outline: bool) -> Shape:
     if element.tag == "mask":
         left, top, width, height = values("left", "top", "width", "height")
         if with_outline:
-            return rle.painted(label, _decode_mask(element.attrib["rle"], height, width), (int(left), int(top)))
-        return Shape(RUNS, label, (left, top, left + width, top + height))
+            return rle.mask_to_shape(label, _decode_mask(element.attrib["rle"], height, width), (int(left), int(top)))
+        return Shape(RLE, label, (left, top, left + width, top + height))
     if element.tag == "skeleton":
         parts = element.iterfind("points")
-        return Shape(SKELETON, label, points={parse_label(part.get("label")): _parse_point(part) for part in parts})
+        return Shape(SKELETON, label, keypoints={parse_label(part.get("label")): _parse_point(part) for part in parts})
     if element.tag == "points":
         return _parse_points(label, element)
     return Shape(TAG if element.tag == "tag" else OTHER, label)
@@ -121,7 +121,7 @@ def _parse_points(label: str, element: Element) -> Shape:
     pairs = np.reshape(_parse_coords(element), (-1, 2)).tolist()
     if len(pairs) == 1:
         return Shape.from_keypoint(label, _parse_point(element))
-    return Shape(SKELETON, label, points={str(n): (x, y, _visibility(element)) for n, (x, y) in enumerate(pairs)})
+    return Shape(SKELETON, label, keypoints={str(n): (x, y, _visibility(element)) for n, (x, y) in enumerate(pairs)})
 
 
 def _decode_mask(text: str, height: float, width: float) -> np.ndarray:

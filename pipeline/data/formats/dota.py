@@ -3,9 +3,9 @@
 import re
 from collections.abc import Collection, Iterator
 
-from pipeline.data.folder.tree import LabelError, Tree
-from pipeline.data.formats.entry import Entry
-from pipeline.data.formats.format import Format
+from pipeline.data.folder.file_tree import FileTree, LabelError
+from pipeline.data.formats.entry import ImageEntry
+from pipeline.data.formats.format import LabelFormat
 from pipeline.data.formats.pairing import pair_by_stem
 from pipeline.data.formats.parsing import parse_floats
 from pipeline.data.formats.shapes import ROTATED, Shape
@@ -13,7 +13,7 @@ from pipeline.data.formats.shapes import ROTATED, Shape
 HEADER_LINE = re.compile(r"(?i)(imagesource|gsd|acquisition dates)\s*:")
 
 
-class Dota(Format):
+class Dota(LabelFormat):
     name = "dota"
     title = "DOTA"
     suffix = ".txt"
@@ -24,7 +24,7 @@ class Dota(Format):
     def default_tasks(self, kinds: Collection[str], files: list[str]) -> list[str]:
         return ["rotated"]
 
-    def read(self, tree: Tree, files: list[str]) -> Iterator[Entry]:
+    def read(self, tree: FileTree, files: list[str]) -> Iterator[ImageEntry]:
         label_files = [file for file in files if tree.has_photo(file) or self.recognises(tree.head(file))]
         for entry in pair_by_stem(tree, label_files, self.title):
             entry.details = {"difficult": []}
@@ -37,7 +37,7 @@ class Dota(Format):
             yield entry
 
 
-def _add_row(entry: Entry, words: list[str], line: int) -> None:
+def _add_row(entry: ImageEntry, words: list[str], line: int) -> None:
     if len(words) < 9:
         raise LabelError(f"a row is x1 y1 x2 y2 x3 y3 x4 y4 class difficult, but this has {len(words)} columns")
     difficult = int(words.pop()) if len(words) > 9 and words[-1].isdecimal() else 0

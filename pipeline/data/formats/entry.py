@@ -8,7 +8,7 @@ from pipeline.types import Size
 
 
 @dataclass(slots=True)
-class Entry:
+class ImageEntry:
     """An image with its splits and its labels, on the way from a label file to the index."""
 
     image: str  # its name in the store
@@ -26,10 +26,10 @@ class Entry:
     image_missing: bool = False  # which only scoring allows
 
     # What a task makes of the shapes, beside `labels`.
-    points: Sequence[Sequence[float]] = ()  # for each object: x, y and visibility of each keypoint
+    keypoints: Sequence[Sequence[float]] = ()  # for each object: x, y and visibility of each keypoint
     outlines: Sequence[object] = ()  # for each object: its polygons or RLE, which the index keeps as JSON
 
-    def keep(self, rows: Sequence[int]) -> None:
+    def keep_shapes(self, rows: Sequence[int]) -> None:
         """Keep only the shapes at those positions, and make their classes the entry's labels."""
         if len(rows) < len(self.shapes):
             self.shapes = [self.shapes[row] for row in rows]

@@ -5,11 +5,11 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
-from pipeline.data.folder.tree import Tree
-from pipeline.data.formats.entry import Entry
+from pipeline.data.folder.file_tree import FileTree
+from pipeline.data.formats.entry import ImageEntry
 from pipeline.data.formats.pairing import pair_by_name
 from pipeline.data.formats.parsing import report_faults
-from pipeline.data.formats.shapes import AREAS, POINT, SKELETON, Shape
+from pipeline.data.formats.shapes import AREA_KINDS, KEYPOINT, SKELETON, Shape
 
 MAX_SAMPLED_FILES = 100
 SaveFile = Callable[[str, str | bytes], object]  # takes a file's name in the draft's folder, and its content
@@ -42,7 +42,7 @@ class DraftWriter:
         """Save what needs all the photos."""
 
 
-class Format:
+class LabelFormat:
     """Recognises and reads one format's label files."""
 
     name: ClassVar[str]  # as DATA.FORMAT has it, and of its config
@@ -61,7 +61,7 @@ class Format:
         """Return whether a file with this format's suffix and these first bytes is in this format."""
         return bool(re.match(self.head_pattern, head))
 
-    def detect_kinds(self, tree: Tree, files: list[str]) -> set[str]:
+    def detect_kinds(self, tree: FileTree, files: list[str]) -> set[str]:
         """Return the kinds of shape in those label files, as far as that can be seen without parsing them."""
         if not self.kind_patterns:
             return set(self.readable_kinds)
@@ -73,11 +73,11 @@ class Format:
 
     def default_tasks(self, kinds: Collection[str], files: list[str]) -> list[str]:
         """Return the task for a folder with those kinds of shape. With more than one, the user must choose."""
-        if AREAS.intersection(kinds) or not kinds:
+        if AREA_KINDS.intersection(kinds) or not kinds:
             return ["boxes"]
-        return ["keypoints" if {POINT, SKELETON}.intersection(kinds) else "classes"]
+        return ["keypoints" if {KEYPOINT, SKELETON}.intersection(kinds) else "classes"]
 
-    def read(self, tree: Tree, files: list[str]) -> Iterable[Entry]:
+    def read(self, tree: FileTree, files: list[str]) -> Iterable[ImageEntry]:
         """Read the labels.
 
         Args:
@@ -90,17 +90,17 @@ class Format:
         raise NotImplementedError
 
 
-class MultiImageFormat(Format):
+class MultiImageFormat(LabelFormat):
     """A format whose files each label many images."""
 
-    def read(self, tree: Tree, files: list[str]) -> Iterator[Entry]:
+    def read(self, tree: FileTree, files: list[str]) -> Iterator[ImageEntry]:
         for file in files:
             entries = []
             with report_faults(tree, file, f"not a {self.title} file"):
                 entries = list(self.read_file(tree, file))
             yield from pair_by_name(tree, file, entries)
 
-    def read_file(self, tree: Tree, file: str) -> Iterable[Entry]:
+    def read_file(self, tree: FileTree, file: str) -> Iterable[ImageEntry]:
         """Return one file's entries, with each image's name as the file gives it."""
         raise NotImplementedError
 

@@ -6,12 +6,12 @@ from collections.abc import Iterator
 import numpy as np
 from PIL import Image
 
+from pipeline.data.folder.file_tree import FileTree
 from pipeline.data.folder.names import PHOTO_FOLDER, folder_of, is_image, stem
-from pipeline.data.folder.tree import Tree
 from pipeline.data.formats import mask_files, rle
-from pipeline.data.formats.entry import Entry
+from pipeline.data.formats.entry import ImageEntry
 from pipeline.data.formats.palette import Palette, read_palette
-from pipeline.imaging.images import image_size
+from pipeline.imaging.images import read_image_size
 
 INSTANCE_FOLDER = re.compile(r"(?i)(^|/)(SegmentationObject|instances?(_\w+)?)/")
 DEFAULT_CLASS = "object"
@@ -21,30 +21,30 @@ MAX_INSTANCES = 5000
 COLOUR_WEIGHTS = np.array([1 << 32, 1 << 24, 1 << 16])  # past 16 bits, so that no colour is read as a class
 
 
-def instance_files(tree: Tree) -> list[str]:
+def find_instance_masks(tree: FileTree) -> list[str]:
     """Return the images in folders that are named for instances."""
     files = [file for file in tree.files if is_image(file) and INSTANCE_FOLDER.search(file)]
     return [file for file in files if not PHOTO_FOLDER.fullmatch(folder_of(file).rpartition("/")[2])]
 
 
-def read_instances(tree: Tree, max_megapixels: float) -> Iterator[Entry]:
+def read_instance_masks(tree: FileTree, max_megapixels: float) -> Iterator[ImageEntry]:
     """Yield each photo's objects. If it has a class mask too, an object gets the class of most of its pixels."""
-    instance_masks = {file: tree.masks.get(file, stem(file)) for file in instance_files(tree)}
+    instance_masks = {file: tree.masks.get(file, stem(file)) for file in find_instance_masks(tree)}
     tree.add_masks(instance_masks)
     palette, class_masks = Palette(), {}
     if instance_masks and not all(map(mask_files.NOT_CLASS_MASKS.search, tree.masks)):
-        palette, entries = mask_files.read(tree, max_megapixels)
+        palette, entries = mask_files.read_class_masks(tree, max_megapixels)
         class_masks = {entry.image: entry.mask for entry in entries}
         if 0 in palette.names:  # the background
-            tree.legend.classes = tree.legend.classes[1:]
+            tree.metadata.classes = tree.metadata.classes[1:]
     elif not instance_masks and len(read_palette(tree).names) > 1:
         message = "the masks hold classes, which don't tell two objects apart; put masks of objects into instances/"
         tree.report("", None, message)
         return
     for file, image in mask_files.pair_masks(tree, instance_masks or tree.masks):
-        entry = Entry(image, file, tree.splits_from_lists(image) or tree.split_of(file))
+        entry = ImageEntry(image, file, tree.splits_from_lists(image) or tree.split_from_folder(file))
         try:
-            image_size(tree.path(file), max_megapixels)
+            read_image_size(tree.path(file), max_megapixels)
             class_mask = palette.read(tree.path(class_masks[image])) if image in class_masks else None
             _fill_entry(entry, _read_instance_ids(tree.path(file)), class_mask, palette.names)
         except (ValueError, OSError, Image.DecompressionBombError) as error:
@@ -64,7 +64,7 @@ def _read_instance_ids(path: str) -> np.ndarray:
         return np.where(ids == VOID_ID, 0, ids) if image.mode == "P" else ids
 
 
-def _fill_entry(entry: Entry, ids: np.ndarray, class_mask: np.ndarray | None, names: dict[int, str]) -> None:
+def _fill_entry(entry: ImageEntry, ids: np.ndarray, class_mask: np.ndarray | None, names: dict[int, str]) -> None:
     present = np.unique(ids[ids > 0])
     if len(present) > MAX_INSTANCES:
         raise ValueError(f"it has {len(present)} levels, as a photo would; the most objects are {MAX_INSTANCES}")
@@ -82,4 +82,4 @@ def _fill_entry(entry: Entry, ids: np.ndarray, class_mask: np.ndarray | None, na
         else:
             label = str(instance_id // IDS_PER_CLASS) if ids_hold_classes else DEFAULT_CLASS
         if label:
-            entry.shapes.append(rle.painted(label, mask, normalised=True))
+            entry.shapes.append(rle.mask_to_shape(label, mask, normalised=True))

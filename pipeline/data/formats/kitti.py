@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterator
 
+from pipeline.data.folder.file_tree import FileTree, LabelError
 from pipeline.data.folder.names import stem
-from pipeline.data.folder.tree import LabelError, Tree
-from pipeline.data.formats.entry import Entry
-from pipeline.data.formats.format import Format
+from pipeline.data.formats.entry import ImageEntry
+from pipeline.data.formats.format import LabelFormat
 from pipeline.data.formats.pairing import pair_by_stem
 from pipeline.data.formats.parsing import find_numeric_words, parse_floats
 from pipeline.data.formats.shapes import BOX, Shape
@@ -16,7 +16,7 @@ SPELLINGS = {name.lower(): name for name in CLASSES}
 TRUNCATION = re.compile(r"(?i)-?([01]|[01]?[.,]\d*(e-?\d+)?|nan)")  # the column after the class
 
 
-class Kitti(Format):
+class Kitti(LabelFormat):
     name = "kitti"
     title = "KITTI"
     suffix = ".txt"
@@ -28,7 +28,7 @@ class Kitti(Format):
         is_numeric = find_numeric_words(head)
         return len(is_numeric) >= 15 and not is_numeric[0] and all(is_numeric[-14:])
 
-    def read(self, tree: Tree, files: list[str]) -> Iterator[Entry]:
+    def read(self, tree: FileTree, files: list[str]) -> Iterator[ImageEntry]:
         texts = [file for file in files if stem(file) != "classes"]
         label_files = [file for file in texts if {"label_2", "labels", "label"} & set(file.lower().split("/")[:-1])]
         label_files = label_files or [file for file in texts if tree.has_photo(file) and "calib" not in file.split("/")]
@@ -50,7 +50,7 @@ class Kitti(Format):
 KITTI = Kitti()
 
 
-def _add_row(entry: Entry, text: str, line: int) -> None:
+def _add_row(entry: ImageEntry, text: str, line: int) -> None:
     name, *words = text.split()
     while len(words) > 14 and not TRUNCATION.fullmatch(words[0]):  # a name with spaces
         name += f" {words.pop(0)}"

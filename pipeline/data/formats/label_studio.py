@@ -8,13 +8,13 @@ from urllib.parse import unquote
 
 import numpy as np
 
+from pipeline.data.folder.file_tree import FileTree, LabelError
 from pipeline.data.folder.names import is_image, stem
-from pipeline.data.folder.tree import LabelError, Tree
 from pipeline.data.formats import rle, shapes
-from pipeline.data.formats.entry import Entry
+from pipeline.data.formats.entry import ImageEntry
 from pipeline.data.formats.format import MultiImageFormat
 from pipeline.data.formats.parsing import parse_floats, parse_label, parse_size, read_json
-from pipeline.data.formats.shapes import AREAS, BOX, OTHER, POINT, POLYGON, ROTATED, RUNS, TAG, Shape
+from pipeline.data.formats.shapes import AREA_KINDS, BOX, KEYPOINT, OTHER, POLYGON, RLE, ROTATED, TAG, Shape
 from pipeline.types import Size
 
 LABEL_KEYS = ("rectanglelabels", "polygonlabels", "ellipselabels", "brushlabels", "keypointlabels", "vectorlabels",
@@ -25,8 +25,8 @@ KIND_PATTERNS = {
     BOX: rb'"height"\s*:',
     ROTATED: rb'"rotation"\s*:\s*(0\.0*)?[1-9]',
     POLYGON: rb'"(points|radiusX)"\s*:',
-    RUNS: rb'"rle"\s*:',
-    POINT: rb'"keypoint(labels)?"',
+    RLE: rb'"rle"\s*:',
+    KEYPOINT: rb'"keypoint(labels)?"',
 }
 
 
@@ -41,10 +41,10 @@ class LabelStudio(MultiImageFormat):
     readable_kinds = kind_patterns = KIND_PATTERNS
 
     def default_tasks(self, kinds: Collection[str], files: list[str]) -> list[str]:
-        return ["masks"] if AREAS.intersection(kinds) == {RUNS} else super().default_tasks(kinds, files)
+        return ["masks"] if AREA_KINDS.intersection(kinds) == {RLE} else super().default_tasks(kinds, files)
 
-    def read_file(self, tree: Tree, file: str) -> Iterable[Entry]:
-        entries: dict[str, Entry] = {}
+    def read_file(self, tree: FileTree, file: str) -> Iterable[ImageEntry]:
+        entries: dict[str, ImageEntry] = {}
         unlabelled, relabelled = [], []
         # Uploading turns a name's spaces into underscores, and drops its brackets.
         uploads = {re.sub(r"[^-\w.]", "", s.replace(" ", "_")): photos[0] for s, photos in tree.photos_by_stem.items()}
@@ -56,14 +56,14 @@ class LabelStudio(MultiImageFormat):
                 continue
             if len(annotations) > 1 or ("data" not in task and image in entries):
                 relabelled.append(file)
-            entries[image] = Entry(image, file, tree.named_split(file), normalised=True)
+            entries[image] = ImageEntry(image, file, tree.split_from_name(file), normalised=True)
             _fill_entry(entries[image], annotations[-1])
-        tree.count(unlabelled, "tasks were skipped or not yet labelled, and are not used")
-        tree.count(relabelled, "images were labelled more than once; the ground truth or the last is used")
+        tree.warn_files(unlabelled, "tasks were skipped or not yet labelled, and are not used")
+        tree.warn_files(relabelled, "images were labelled more than once; the ground truth or the last is used")
         return entries.values()
 
 
-def _find_image_name(tree: Tree, data: dict[str, object], uploads: dict[str, str]) -> str:
+def _find_image_name(tree: FileTree, data: dict[str, object], uploads: dict[str, str]) -> str:
     """Return the name that a task's image had before its upload. `uploads` has each photo by its uploaded stem."""
     urls = (unquote(value) for value in data.values() if isinstance(value, str))
     path = next(filter(is_image, (url.replace("?d=", "/").partition("?")[0] for url in urls)), None)
@@ -89,7 +89,7 @@ def _read_annotations(task: dict[str, Any]) -> list[list[dict[str, Any]]]:
     return [[{**result, **result.get("value", {})} for result in annotation["result"]] for annotation in finished]
 
 
-def _fill_entry(entry: Entry, regions: list[dict[str, Any]]) -> None:
+def _fill_entry(entry: ImageEntry, regions: list[dict[str, Any]]) -> None:
     """Add the regions' shapes. A keypoint joins the group of its parent, or of a region that it has a relation with."""
     relations = [(region["from_id"], region["to_id"]) for region in regions if region.get("type") == "relation"]
     related = dict(relations) | {end: start for start, end in relations}
@@ -98,15 +98,15 @@ def _fill_entry(entry: Entry, regions: list[dict[str, Any]]) -> None:
             entry.size = parse_size(region.get("original_height"), region.get("original_width")) or entry.size
             shape = _parse_shape(parse_label(labels[0]), region, entry.size)
             shape.group = region.get("id")
-            if shape.kind == POINT:
+            if shape.kind == KEYPOINT:
                 shape.group = region.get("parentID") or related.get(shape.group)
             hash(shape.group)  # a list must fail here, where the fault is reported with its file
             entry.shapes.append(shape)
         elif not {"x", "points", "rle"} & region.keys():  # a region's own choices are no tags of the image
             entry.shapes += [Shape(TAG, parse_label(name)) for name in region.get("choices") or ()]
-    area_groups = {shape.group for shape in entry.shapes if shape.kind in AREAS}
+    area_groups = {shape.group for shape in entry.shapes if shape.kind in AREA_KINDS}
     for shape in entry.shapes:
-        if shape.kind == POINT and shape.group not in area_groups:  # related to another keypoint
+        if shape.kind == KEYPOINT and shape.group not in area_groups:  # related to another keypoint
             shape.group = None
 
 
@@ -140,8 +140,8 @@ def _parse_rectangle_or_ellipse(label: str, region: dict[str, object], size: Siz
 
     if "radiusX" in region:
         return Shape.from_polygon(label, normalise(shapes.ellipse_polygon(x, y, extent_x, extent_y, degrees)))
-    coords = normalise(shapes.corners([x, y, x + extent_x, y + extent_y], degrees, pivot=[x, y]))
-    return Shape.from_corners(label, coords) if degrees else Shape(BOX, label, shapes.around(coords))
+    coords = normalise(shapes.box_corners([x, y, x + extent_x, y + extent_y], degrees, pivot=[x, y]))
+    return Shape.from_corners(label, coords) if degrees else Shape(BOX, label, shapes.bounding_box(coords))
 
 
 def _parse_brush(label: str, packed: list[int], size: Size | None) -> Shape:
@@ -149,7 +149,7 @@ def _parse_brush(label: str, packed: list[int], size: Size | None) -> Shape:
         raise LabelError("a brush mask needs original_width and original_height")
     height, width = rle.check_size(*size)
     alpha = _decode_brush_rle(bytes(packed), 4 * height * width).reshape(height, width, 4)[..., 3]
-    return rle.painted(label, alpha > alpha.max() // 2, normalised=True)  # strokes have soft edges
+    return rle.mask_to_shape(label, alpha > alpha.max() // 2, normalised=True)  # strokes have soft edges
 
 
 def _decode_brush_rle(packed: bytes, count: int) -> np.ndarray:

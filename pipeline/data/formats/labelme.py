@@ -11,13 +11,13 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from pipeline.data.folder.tree import LabelError, Tree
+from pipeline.data.folder.file_tree import FileTree, LabelError
 from pipeline.data.formats import rle, shapes
-from pipeline.data.formats.entry import Entry
-from pipeline.data.formats.format import Draft, DraftWriter, Format
+from pipeline.data.formats.entry import ImageEntry
+from pipeline.data.formats.format import Draft, DraftWriter, LabelFormat
 from pipeline.data.formats.pairing import pair_by_stem
 from pipeline.data.formats.parsing import parse_floats, parse_label, parse_size, read_json, report_faults
-from pipeline.data.formats.shapes import BOX, OTHER, POINT, POLYGON, ROTATED, RUNS, TAG, Shape
+from pipeline.data.formats.shapes import BOX, KEYPOINT, OTHER, POLYGON, RLE, ROTATED, TAG, Shape
 
 MAX_BYTES = 200_000_000  # a file may hold its image too
 SHAPE_TYPE = rb'"shape_type"\s*:\s*"(%s)"'
@@ -26,8 +26,8 @@ KIND_PATTERNS = {
     BOX: SHAPE_TYPE % b"rectangle",
     ROTATED: SHAPE_TYPE % b"rotation|oriented_rectangle",
     POLYGON: SHAPE_TYPE % b"polygon",
-    RUNS: SHAPE_TYPE % b"mask",
-    POINT: SHAPE_TYPE % b"point",
+    RLE: SHAPE_TYPE % b"mask",
+    KEYPOINT: SHAPE_TYPE % b"point",
     OTHER: rb'"points"\s*:',
 }
 
@@ -49,7 +49,7 @@ class LabelMeWriter(DraftWriter):
         self.save(f"{path}.json", json.dumps(content, indent=1))
 
 
-class LabelMe(Format):
+class LabelMe(LabelFormat):
     name = "labelme"
     title = "LabelMe"
     suffix = ".json"
@@ -57,16 +57,16 @@ class LabelMe(Format):
     readable_kinds = kind_patterns = KIND_PATTERNS
     max_scanned_bytes = 10_000_000
     writer = LabelMeWriter
-    writable_kinds = (TAG, BOX, RUNS, POINT, ROTATED, POLYGON)
+    writable_kinds = (TAG, BOX, RLE, KEYPOINT, ROTATED, POLYGON)
 
     def default_tasks(self, kinds: Collection[str], files: list[str]) -> list[str]:
-        if POINT in kinds:
+        if KEYPOINT in kinds:
             return ["keypoints"]
         if POLYGON in kinds and not {BOX, ROTATED}.intersection(kinds):
             return ["masks"]
         return ["classes" if set(kinds) == {TAG} else "boxes"]
 
-    def read(self, tree: Tree, files: list[str]) -> Iterator[Entry]:
+    def read(self, tree: FileTree, files: list[str]) -> Iterator[ImageEntry]:
         parsed = {file: _read_file(tree, file) for file in files}
         for entry in pair_by_stem(tree, files, self.title, {file: parsed[file].image for file in files}):
             entry.size = parsed[entry.label_file].size
@@ -74,7 +74,7 @@ class LabelMe(Format):
             yield entry
 
 
-def _read_file(tree: Tree, file: str) -> Entry:
+def _read_file(tree: FileTree, file: str) -> ImageEntry:
     """Return a file's labels, with the image's name as the file gives it. A faulty file gives an empty entry."""
     with report_faults(tree, file, "not a LabelMe file"):
         content = read_json(tree, file, skip_key="imageData", max_bytes=MAX_BYTES)
@@ -85,8 +85,8 @@ def _read_file(tree: Tree, file: str) -> Entry:
             hash(shape.group)  # a list must fail here, where the fault is reported with its file
             drawn.append(shape)
         size = parse_size(content.get("imageHeight"), content.get("imageWidth"))
-        return Entry((content.get("imagePath") or "").replace("\\", "/"), file, shapes=drawn, size=size)
-    return Entry("", file)
+        return ImageEntry((content.get("imagePath") or "").replace("\\", "/"), file, shapes=drawn, size=size)
+    return ImageEntry("", file)
 
 
 def _parse_shape(row: dict[str, Any], with_outline: bool) -> Shape:
@@ -94,7 +94,7 @@ def _parse_shape(row: dict[str, Any], with_outline: bool) -> Shape:
     shape_type = (row.get("shape_type") or "polygon").strip().lower()
     coords = parse_floats([value for x, y in row["points"] for value in (x, y)])
     if shape_type == "rectangle":
-        return Shape(BOX, label, shapes.around(coords))
+        return Shape(BOX, label, shapes.bounding_box(coords))
     if shape_type in ("rotation", "oriented_rectangle"):
         return Shape.from_corners(label, coords)
     if shape_type in ("polygon", "quadrilateral"):
@@ -103,10 +103,10 @@ def _parse_shape(row: dict[str, Any], with_outline: bool) -> Shape:
         radius = math.dist(coords[:2], coords[2:4])
         return Shape.from_polygon(label, shapes.ellipse_polygon(coords[0], coords[1], radius, radius))
     if shape_type == "mask":
-        box = shapes.around(coords)
+        box = shapes.bounding_box(coords)
         if with_outline:
-            return rle.painted(label, _decode_mask(row["mask"]), (int(box[0]), int(box[1])))
-        return Shape(RUNS, label, box)
+            return rle.mask_to_shape(label, _decode_mask(row["mask"]), (int(box[0]), int(box[1])))
+        return Shape(RLE, label, box)
     if shape_type == "point":
         if len(coords) != 2:
             raise LabelError("a point must be one x and one y")
@@ -125,7 +125,7 @@ def _decode_mask(text: str) -> np.ndarray:
 
 def _shape_to_rows(shape: Shape, group: int) -> Iterator[dict[str, object]]:
     """Yield an object's rows for a draft. Its keypoints, or its polygons, share its group."""
-    group_id = group if shape.points is not None or shape.kind == POLYGON else None
+    group_id = group if shape.keypoints is not None or shape.kind == POLYGON else None
 
     def make_row(label: str, vertices: object, shape_type: str) -> dict[str, object]:
         return {"label": label, "points": vertices, "shape_type": shape_type, "group_id": group_id, "flags": {}}
@@ -142,6 +142,6 @@ def _shape_to_rows(shape: Shape, group: int) -> Iterator[dict[str, object]]:
         shape_type = "oriented_rectangle" if shape.kind == ROTATED else "polygon"
         for polygon in shape.outline:
             yield make_row(shape.label, np.reshape(polygon, (-1, 2)).tolist(), shape_type)
-    for name, (x, y, visibility) in (shape.points or {}).items():
+    for name, (x, y, visibility) in (shape.keypoints or {}).items():
         if visibility:
             yield make_row(name, [[x, y]], "point")

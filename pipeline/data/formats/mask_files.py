@@ -7,14 +7,14 @@ import cv2
 import numpy as np
 from PIL import Image
 
+from pipeline.data.folder.file_tree import FileTree
 from pipeline.data.folder.names import folder_of
-from pipeline.data.folder.tree import Tree
-from pipeline.data.formats.entry import Entry
+from pipeline.data.formats.entry import ImageEntry
 from pipeline.data.formats.pairing import warn_unpaired_photos
 from pipeline.data.formats.palette import WHITE, Palette, read_palette
-from pipeline.data.formats.shapes import IGNORE
+from pipeline.data.formats.shapes import IGNORE_INDEX
 from pipeline.errors import DataError, Problem
-from pipeline.imaging.images import image_size
+from pipeline.imaging.images import read_image_size
 
 MAX_UNNAMED_CLASSES = 64  # more levels than that, with no names, are a blurred edge
 MIN_GREY, MAX_GREY = 16, WHITE - 16  # other levels are about black or about white
@@ -23,7 +23,7 @@ MIN_GREYS_ON_EDGES = 0.9  # the share that makes masks black and white with soft
 NOT_CLASS_MASKS = re.compile(r"(?i)(^|/)(Segmentation(Object\w*|\w*Visualization)|instances?(_\w+)?)/")
 
 
-def read(tree: Tree, max_megapixels: float) -> tuple[Palette, list[Entry]]:
+def read_class_masks(tree: FileTree, max_megapixels: float) -> tuple[Palette, list[ImageEntry]]:
     """Return the masks' palette, and an entry for each photo whose labels are the classes in its mask."""
     palette = read_palette(tree)
     if faults := [problem for problem in tree.problems if problem.fatal]:
@@ -37,13 +37,13 @@ def read(tree: Tree, max_megapixels: float) -> tuple[Palette, list[Entry]]:
         if mask_of_photo.setdefault(photo, mask) != mask:
             tree.report(mask, None, f"{mask_of_photo[photo]} is a mask of {photo} too; remove one")
         try:
-            image_size(tree.path(mask), max_megapixels)
+            read_image_size(tree.path(mask), max_megapixels)
             pixels = palette.read(tree.path(mask))
         except (ValueError, OSError, Image.DecompressionBombError) as error:
             tree.report(mask, None, str(error))
             continue
-        splits = tree.splits_from_lists(photo) or tree.split_of(mask)
-        entries.append(Entry(photo, mask, splits, size=pixels.shape, mask=mask))
+        splits = tree.splits_from_lists(photo) or tree.split_from_folder(mask)
+        entries.append(ImageEntry(photo, mask, splits, size=pixels.shape, mask=mask))
         ids_in[mask] = np.flatnonzero(np.bincount(pixels.ravel())).tolist()
         may_be_binary = len(palette.names) <= 2 and not palette.colours
         if may_be_binary and any(MIN_GREY <= level <= MAX_GREY for level in ids_in[mask]):
@@ -54,30 +54,30 @@ def read(tree: Tree, max_megapixels: float) -> tuple[Palette, list[Entry]]:
     palette.soft_edges = num_greys > 0 and num_on_edges >= MIN_GREYS_ON_EDGES * num_greys
     if palette.soft_edges:
         soft_masks = [mask for mask, levels in ids_in.items() if not set(levels) <= {0, WHITE}]
-        tree.count(soft_masks, "masks have grey pixels at their edges, which count as black or white")
+        tree.warn_files(soft_masks, "masks have grey pixels at their edges, which count as black or white")
         for mask, levels in ids_in.items():
             ids_in[mask] = sorted({WHITE if level > WHITE // 2 else 0 for level in levels})
     _name_unnamed_ids(tree, palette, set().union(*ids_in.values()))
     for entry in entries:
         _label_entry(tree, entry, ids_in[entry.mask], palette.names)
     warn_unpaired_photos(tree, mask_of_photo, "mask")
-    tree.legend.declare(palette.names.values())
+    tree.metadata.add_classes(palette.names.values())
     return palette, entries
 
 
-def pair_masks(tree: Tree, masks: dict[str, str]) -> Iterator[tuple[str, str]]:
+def pair_masks(tree: FileTree, masks: dict[str, str]) -> Iterator[tuple[str, str]]:
     """Yield each mask that has a photo with the nearest one. `masks` gives each mask's photo's stem."""
     for mask, photo_stem in masks.items():
         if photo := tree.find_photo(f"{folder_of(mask)}/{photo_stem}.png".lstrip("/")):
             yield mask, photo
 
 
-def _warn_orphan_masks(tree: Tree, masks: dict[str, str]) -> None:
+def _warn_orphan_masks(tree: FileTree, masks: dict[str, str]) -> None:
     """Warn of the other images in folders that hold only masks."""
     photo_folders = {folder_of(photo) for name in masks.values() for photo in tree.photos_by_stem[name]}
     mask_folders = set(map(folder_of, masks)) - photo_folders
     orphans = [file for file in tree.photos() if folder_of(file) in mask_folders]
-    tree.count(orphans, "masks have no image and are not used")
+    tree.warn_files(orphans, "masks have no image and are not used")
 
 
 def _count_greys(pixels: np.ndarray) -> tuple[int, int]:
@@ -88,7 +88,7 @@ def _count_greys(pixels: np.ndarray) -> tuple[int, int]:
     return int(is_grey.sum()), int((is_grey & is_edge).sum())
 
 
-def _name_unnamed_ids(tree: Tree, palette: Palette, ids: set[int]) -> None:
+def _name_unnamed_ids(tree: FileTree, palette: Palette, ids: set[int]) -> None:
     """Name binary masks' two classes, and let other ids that no file names be their own names."""
     names = list(palette.names.values())
     if ids <= {0, WHITE} and WHITE in ids and len(names) <= 2:
@@ -97,13 +97,13 @@ def _name_unnamed_ids(tree: Tree, palette: Palette, ids: set[int]) -> None:
     elif not names and len(ids) > MAX_UNNAMED_CLASSES and WHITE in ids:
         message = f"the masks have {len(ids)} levels, as if they were blurred; if all are classes, add a classes.txt"
         raise DataError([Problem(str(tree.root), None, message)])
-    for class_id in sorted(ids - {IGNORE}):
+    for class_id in sorted(ids - {IGNORE_INDEX}):
         if not names or {str(class_id), "*"} & tree.class_map.keys():
             palette.names.setdefault(class_id, str(class_id))
 
 
-def _label_entry(tree: Tree, entry: Entry, ids: list[int], names: dict[int, str]) -> None:
+def _label_entry(tree: FileTree, entry: ImageEntry, ids: list[int], names: dict[int, str]) -> None:
     entry.labels = [names[class_id] for class_id in ids if class_id in names]
-    if unnamed := [class_id for class_id in ids if class_id not in names and class_id != IGNORE]:
+    if unnamed := [class_id for class_id in ids if class_id not in names and class_id != IGNORE_INDEX]:
         advice = f"DATA.CLASS_MAP can name it or, as in {{{unnamed[0]}: null}}, ignore it"
         tree.report(entry.mask, None, f"class number {unnamed[0]} has no name among the {len(names)}; {advice}")

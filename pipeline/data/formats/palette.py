@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 import numpy as np
 from PIL import Image
 
+from pipeline.data.folder.file_tree import FileTree, LabelError
 from pipeline.data.folder.names import CLASS_NAMES_FILE
-from pipeline.data.folder.tree import LabelError, Tree
 from pipeline.data.formats import parsing
 from pipeline.data.formats.parsing import CsvRow
-from pipeline.data.formats.shapes import IGNORE, IGNORED_LABEL
+from pipeline.data.formats.shapes import IGNORE_INDEX, IGNORED_LABEL
 from pipeline.data.formats.yolo_settings import parse_class_names, read_data_yamls
 
 WHITE = 255
@@ -40,8 +40,8 @@ class Palette:
             pixels = alpha > alpha.max() // 2
         if pixels.ndim == 3:
             pixels = self._colours_to_ids(pixels)
-        elif pixels.dtype != bool and pixels.max() > IGNORE:
-            raise ValueError(f"it has the class number {pixels.max()}, and the most is {IGNORE - 1}")
+        elif pixels.dtype != bool and pixels.max() > IGNORE_INDEX:
+            raise ValueError(f"it has the class number {pixels.max()}, and the most is {IGNORE_INDEX - 1}")
         class_ids = pixels.astype(np.uint8) * np.uint8(WHITE if pixels.dtype == bool else 1)
         return np.where(class_ids > WHITE // 2, WHITE, 0).astype(np.uint8) if self.soft_edges else class_ids
 
@@ -69,17 +69,17 @@ class Palette:
         return bool((visible == visible[:1]).all()) and not self.colours and not _is_grey(rgb)
 
 
-def read_palette(tree: Tree) -> Palette:
+def read_palette(tree: FileTree) -> Palette:
     """Return the palette in the dataset's table of colours or list of classes. It is empty if there is neither."""
 
     def shallowest_first(files: list[str]) -> list[str]:
         return sorted(files, key=lambda file: file.count("/"))
 
-    if files := shallowest_first(tree.ending("labelmap.txt")):
+    if files := shallowest_first(tree.files_ending("labelmap.txt")):
         matches = ((line, LABELMAP_LINE.match(text)) for line, text in tree.lines(files[0]) if text[0] != "#")
         rows = [(line, list(filter(None, match.groups()))) for line, match in matches if match]
         return _parse_colour_table(tree, files[0], rows)
-    if files := shallowest_first(tree.ending("class_dict.csv", "_classes.csv")):
+    if files := shallowest_first(tree.files_ending("class_dict.csv", "_classes.csv")):
         rows = list(parsing.read_csv_rows(tree, files[0]))
         if rows and parsing.column_name(rows[0][1][0]) == "pixelvalue":  # Roboflow's
             return Palette({int(row[0]): row[1] for _, row in rows if row[0].isdecimal() and len(row) > 1})
@@ -92,7 +92,7 @@ def read_palette(tree: Tree) -> Palette:
     return Palette(next(filter(None, from_yamls), dict(enumerate(names))))
 
 
-def _parse_colour_table(tree: Tree, file: str, rows: list[CsvRow]) -> Palette:
+def _parse_colour_table(tree: FileTree, file: str, rows: list[CsvRow]) -> Palette:
     palette = Palette()
     for class_id, (line, (name, *rgb)) in enumerate(rows):
         with parsing.report_faults(tree, file, "expected a name, then red, green and blue", line=line):
@@ -100,8 +100,8 @@ def _parse_colour_table(tree: Tree, file: str, rows: list[CsvRow]) -> Palette:
             if rgb:
                 red, green, blue = map(int, parsing.parse_floats(rgb[:3]))
                 colour = red << 16 | green << 8 | blue
-                if class_id >= IGNORE or colour in palette.colours:
-                    raise LabelError(f"each class needs a colour of its own, and there may be {IGNORE} classes")
+                if class_id >= IGNORE_INDEX or colour in palette.colours:
+                    raise LabelError(f"each class needs a colour of its own, and there may be {IGNORE_INDEX} classes")
                 palette.colours[colour] = class_id
     return palette
 

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from typing import Any
 from xml.etree import ElementTree
 
-from pipeline.data.folder.tree import LabelError, Tree
+from pipeline.data.folder.file_tree import FileTree, LabelError
 from pipeline.types import Size
 
 MAX_JSON_BYTES = 1_000_000_000
@@ -19,7 +19,7 @@ CsvRow = tuple[int, list[str]]  # a line's number, and its cells
 
 
 @contextmanager
-def report_faults(tree: Tree, file: str, summary: str, prefix: str = "", line: int | None = None) -> Iterator[None]:
+def report_faults(tree: FileTree, file: str, summary: str, prefix: str = "", line: int | None = None) -> Iterator[None]:
     """Report a fault in the block, and go on after it. `summary` explains a fault that has no message of ours."""
     try:
         yield
@@ -37,7 +37,7 @@ def describe_fault(error: BaseException, summary: str) -> str:
     return str(error) if isinstance(error, LabelError) else f"{summary} ({error})"
 
 
-def read_json(tree: Tree, file: str, skip_key: str = "", max_bytes: int = MAX_JSON_BYTES) -> Any:
+def read_json(tree: FileTree, file: str, skip_key: str = "", max_bytes: int = MAX_JSON_BYTES) -> Any:
     """Parse a JSON file. To save memory, each non-empty value of `skip_key` is replaced by its type."""
 
     def drop_value(item: dict[str, object]) -> dict[str, object]:
@@ -54,7 +54,7 @@ def parse_xml(content: bytes) -> ElementTree.Element:
     return ElementTree.fromstring(content)
 
 
-def read_csv_rows(tree: Tree, file: str) -> Iterator[CsvRow]:
+def read_csv_rows(tree: FileTree, file: str) -> Iterator[CsvRow]:
     """Yield the rows that aren't blank. Commas, semicolons or tabs may part the cells."""
     text = tree.read_text(file)
     unquoted = re.sub(r'"[^"\n]*"', "", text[:20_000]).splitlines()[:20]

@@ -7,8 +7,8 @@ import cv2
 import hotcoco
 import numpy as np
 
-from pipeline.data.folder.tree import LabelError
-from pipeline.data.formats.shapes import RUNS, MaskRle, Shape
+from pipeline.data.folder.file_tree import LabelError
+from pipeline.data.formats.shapes import RLE, MaskRle, Shape
 from pipeline.runtime.types import Rle
 from pipeline.types import Size
 
@@ -36,7 +36,7 @@ def decode(rle: MaskRle | Rle) -> np.ndarray:
     return np.asarray(hotcoco.mask.decode(coco_rle)).reshape(height, width) > 0
 
 
-def in_image(rle: MaskRle, size: Sequence[int]) -> np.ndarray:
+def decode_to_size(rle: MaskRle, size: Sequence[int]) -> np.ndarray:
     """Return the boolean mask as it lies in an image of that height and width."""
     mask = decode(rle)
     if "origin" in rle:
@@ -47,7 +47,9 @@ def in_image(rle: MaskRle, size: Sequence[int]) -> np.ndarray:
     return mask
 
 
-def painted(label: str, mask: np.ndarray, origin: Sequence[int] | None = None, *, normalised: bool = False) -> Shape:
+def mask_to_shape(
+    label: str, mask: np.ndarray, origin: Sequence[int] | None = None, *, normalised: bool = False
+) -> Shape:
     """Return the shape of a boolean mask, which is a patch at `origin` or else the whole image.
 
     With `normalised`, the shape's box is in shares of the mask's size.
@@ -58,4 +60,4 @@ def painted(label: str, mask: np.ndarray, origin: Sequence[int] | None = None, *
     rle = encode(mask)
     if origin is not None:
         rle["origin"] = [left, top]
-    return Shape(RUNS, label, np.divide(box, mask.shape[::-1] * 2).tolist() if normalised else box, outline=rle)
+    return Shape(RLE, label, np.divide(box, mask.shape[::-1] * 2).tolist() if normalised else box, outline=rle)

@@ -7,22 +7,22 @@ from typing import TypedDict
 import numpy as np
 from typing_extensions import NotRequired, Self
 
-from pipeline.data.folder.tree import LabelError
+from pipeline.data.folder.file_tree import LabelError
 
 # The kinds of shape, each in the words that messages use.
 TAG = "tags"
 BOX = "boxes"
 ROTATED = "rotated boxes"
 POLYGON = "polygons"
-RUNS = "painted masks"
-POINT = "single points"  # its label is the keypoint's name
+RLE = "painted masks"
+KEYPOINT = "single points"  # its label is the keypoint's name
 SKELETON = "skeletons"  # the keypoints of one object, with nothing drawn around them
 OTHER = "lines and other shapes"
-AREAS = frozenset({BOX, ROTATED, POLYGON, RUNS})
+AREA_KINDS = frozenset({BOX, ROTATED, POLYGON, RLE})
 
 IGNORED_LABEL, BACKGROUND_LABEL = "__ignore__", "_background_"  # LabelMe's, which other tools' users have taken up
-IGNORE = 255  # in a mask
-Points = dict[str, Sequence[float]]  # x, y and visibility, by name. A visibility of 0 is no label
+IGNORE_INDEX = 255  # in a mask
+Keypoints = dict[str, Sequence[float]]  # x, y and visibility, by name. A visibility of 0 is no label
 
 
 class MaskRle(TypedDict):
@@ -42,42 +42,39 @@ class Shape:
     box: Sequence[float] = ()  # x1, y1, x2, y2: the upright box that the file states, or the one around the shape
     line: int = 0  # in the label file, if that is known
     outline: Sequence[Sequence[float]] | MaskRle | None = None  # polygons, of which a rotated box has one, or a mask
-    points: Points | None = None
+    keypoints: Keypoints | None = None
     group: Hashable = None  # shapes of one group are one object
 
     @classmethod
     def from_polygon(cls, label: str, coords: Sequence[float], line: int = 0) -> Self:
-        return cls(POLYGON, label, around(coords), line, [coords])
+        return cls(POLYGON, label, bounding_box(coords), line, [coords])
 
     @classmethod
     def from_corners(cls, label: str, coords: Sequence[float], line: int = 0) -> Self:
         """Return the rotated box with those four corners."""
-        return cls(ROTATED, label, around(coords), line, [coords])
+        return cls(ROTATED, label, bounding_box(coords), line, [coords])
 
     @classmethod
     def from_box(cls, label: str, box: Sequence[float], degrees: float = 0.0, line: int = 0) -> Self:
         """Return an upright box or, with an angle, one that is rotated clockwise about its centre."""
-        return cls.from_corners(label, corners(box, degrees), line) if degrees else cls(BOX, label, box, line)
+        return cls.from_corners(label, box_corners(box, degrees), line) if degrees else cls(BOX, label, box, line)
 
     @classmethod
     def from_keypoint(cls, name: str, keypoint: Sequence[float]) -> Self:
-        return cls(POINT, name, points={name: keypoint})
+        return cls(KEYPOINT, name, keypoints={name: keypoint})
 
 
-rotated = Shape.from_corners
-
-
-def name_keypoints(names: Sequence[str], values: Sequence[float]) -> Points:
+def name_keypoints(names: Sequence[str], values: Sequence[float]) -> Keypoints:
     """Give each name its x, y and visibility from a flat list of those."""
     return {name: values[3 * number : 3 * number + 3] for number, name in enumerate(names)}
 
 
-def numbered(count: int) -> list[str]:
+def numbered_names(count: int) -> list[str]:
     """Return '0', '1' and so on, for keypoints that have no names."""
     return list(map(str, range(count)))
 
 
-def around(coords: Sequence[float]) -> list[float]:
+def bounding_box(coords: Sequence[float]) -> list[float]:
     """Return the upright box around flat coordinates."""
     if len(coords) < 4 or len(coords) % 2:
         raise LabelError("a shape needs two points at least, each an x and a y")
@@ -88,7 +85,7 @@ def cxcywh_to_xyxy(x: float, y: float, width: float, height: float) -> tuple[flo
     return x - width / 2, y - height / 2, x + width / 2, y + height / 2
 
 
-def corners(box: Sequence[float], degrees: float = 0.0, pivot: Sequence[float] = ()) -> list[float]:
+def box_corners(box: Sequence[float], degrees: float = 0.0, pivot: Sequence[float] = ()) -> list[float]:
     """Return a box's four corners, rotated clockwise about the pivot or else about its centre."""
     x1, y1, x2, y2 = box
     centre = np.array(pivot or [(x1 + x2) / 2, (y1 + y2) / 2])

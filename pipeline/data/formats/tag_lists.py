@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from pipeline.data.folder.file_tree import FileTree, LabelError
 from pipeline.data.folder.names import is_image
-from pipeline.data.folder.tree import LabelError, Tree
 from pipeline.data.formats import class_lists
-from pipeline.data.formats.entry import Entry
+from pipeline.data.formats.entry import ImageEntry
 from pipeline.data.formats.parsing import CsvRow, find_columns, read_csv_rows
 
 COLUMN_ALIASES = {
@@ -26,21 +26,21 @@ class _Table(NamedTuple):
     columns: dict[str, int]  # the positions of `file` and, if it has them, of `tags` and `split`
 
 
-def tag_lists(tree: Tree) -> list[str]:
+def find_tag_lists(tree: FileTree) -> list[str]:
     """Return the CSV files in whose first lines some cell names a photo, with its suffix or without."""
 
     def names_a_photo(file: str) -> bool:
         cells = (cell.strip() for cell in re.split(r'[,;\t"\r\n]', tree.head(file).decode(errors="replace")))
         return any(is_image(cell) or (cell in tree.photos_by_stem and not cell.isdecimal()) for cell in cells)
 
-    return [file for file in tree.ending(".csv") if file.count("/") < 3 and names_a_photo(file)]
+    return [file for file in tree.files_ending(".csv") if file.count("/") < 3 and names_a_photo(file)]
 
 
-def read_tag_list(tree: Tree, file: str) -> Iterable[Entry]:
+def read_tag_list(tree: FileTree, file: str) -> Iterable[ImageEntry]:
     """Return an entry for each photo, with the tags of all its rows."""
     table = _read_table(tree, file)
     read_tags = _read_list_column if "tags" in table.columns else _read_boolean_columns
-    entries: dict[str, Entry] = {}
+    entries: dict[str, ImageEntry] = {}
     for (line, cells), tags in zip(table.rows, read_tags(tree, file, table), strict=True):
         path = cells[table.columns["file"]]
         photo = None if is_image(path) else tree.find_photo(file, f"{path}.jpg")
@@ -55,7 +55,7 @@ def read_tag_list(tree: Tree, file: str) -> Iterable[Entry]:
     return entries.values()
 
 
-def _read_table(tree: Tree, file: str) -> _Table:
+def _read_table(tree: FileTree, file: str) -> _Table:
     def names_a_photo(cells: list[str]) -> bool:
         return any(is_image(cell) or cell in tree.photos_by_stem for cell in cells)
 
@@ -71,10 +71,10 @@ def _read_table(tree: Tree, file: str) -> _Table:
     return _Table(header, body, columns)
 
 
-def _read_boolean_columns(tree: Tree, file: str, table: _Table) -> Iterator[list[str]]:
+def _read_boolean_columns(tree: FileTree, file: str, table: _Table) -> Iterator[list[str]]:
     """Yield each row's tags, from a column for each tag."""
     tags = {n: name for n, name in enumerate(table.header) if name and n not in table.columns.values()}
-    tree.legend.declare(tags.values())
+    tree.metadata.add_classes(tags.values())
     for line, cells in table.rows:
         for column, tag in tags.items():
             if cells[column].lower() not in BOOLEAN_CELLS:
@@ -83,7 +83,7 @@ def _read_boolean_columns(tree: Tree, file: str, table: _Table) -> Iterator[list
         yield [tag for column, tag in tags.items() if cells[column].lower() in TRUE_CELLS]
 
 
-def _read_list_column(tree: Tree, file: str, table: _Table) -> Iterator[list[str]]:
+def _read_list_column(tree: FileTree, file: str, table: _Table) -> Iterator[list[str]]:
     """Yield each row's tags, from one column of lists."""
     column = table.columns["tags"]
     # A list in the last column runs on into further cells, if its commas have no quotes around them.

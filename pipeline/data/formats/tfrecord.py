@@ -6,18 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from pipeline.data.folder.stores import MAX_MEMBER_BYTES, RecordStore
-from pipeline.data.folder.tree import Tree
-from pipeline.data.formats.entry import Entry
+from pipeline.data.folder.file_tree import FileTree
+from pipeline.data.folder.stores import MAX_MEMBER_BYTES, TFRecordStore
+from pipeline.data.formats.entry import ImageEntry
 from pipeline.errors import UsageError
 
-SHARDS = re.compile(r"\.tfrec|-\d{5}-of-\d{5}$")
+SHARD_NAME = re.compile(r"\.tfrec|-\d{5}-of-\d{5}$")
 IMAGE_KEYS = ("image/encoded", "image", "image_raw")
 LABEL_KEYS = ("image/class/text", "label_text", "class_name", "image/class/label", "label")
 HEADER_BYTES, FOOTER_BYTES = 12, 4  # around each record
 
 
-def read_shards(tree: Tree, shards: list[str], store: RecordStore) -> Iterator[Entry]:
+def read_shards(tree: FileTree, shards: list[str], store: TFRecordStore) -> Iterator[ImageEntry]:
     """Yield an entry for each record, and tell the store where its image lies."""
     try:
         from google.protobuf.message import DecodeError
@@ -38,7 +38,7 @@ def read_shards(tree: Tree, shards: list[str], store: RecordStore) -> Iterator[E
         except (ValueError, TypeError, DecodeError) as error:
             tree.report(shard, None, f"record {len(labels)}: {error}")
         store.spans[shard] = np.array(spans)
-        yield from (Entry(f"{shard}/{number}", shard, splits, [label]) for number, label in enumerate(labels))
+        yield from (ImageEntry(f"{shard}/{number}", shard, splits, [label]) for number, label in enumerate(labels))
 
 
 def _read_records(path: str) -> Iterator[tuple[int, bytes]]:

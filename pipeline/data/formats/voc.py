@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from itertools import accumulate
 from xml.etree.ElementTree import Element
 
-from pipeline.data.folder.tree import LabelError, Tree
-from pipeline.data.formats.entry import Entry
-from pipeline.data.formats.format import Format
+from pipeline.data.folder.file_tree import FileTree, LabelError
+from pipeline.data.formats.entry import ImageEntry
+from pipeline.data.formats.format import LabelFormat
 from pipeline.data.formats.pairing import pair_by_stem
 from pipeline.data.formats.parsing import parse_floats, parse_xml, report_faults
 from pipeline.data.formats.shapes import BOX, ROTATED, Shape, cxcywh_to_xyxy
@@ -18,7 +18,7 @@ KIND_PATTERNS = {BOX: rb"<bndbox", ROTATED: rb"<robndbox"}
 DIFFICULT_VALUES = {"": 0, "0": 0, "false": 0, "unspecified": 0, "1": 1, "true": 1}
 
 
-class Voc(Format):
+class Voc(LabelFormat):
     name = "voc"
     title = "VOC"
     suffix = ".xml"
@@ -27,7 +27,7 @@ class Voc(Format):
     readable_kinds = kind_patterns = KIND_PATTERNS
     max_scanned_bytes = MAX_BYTES
 
-    def read(self, tree: Tree, files: list[str]) -> Iterator[Entry]:
+    def read(self, tree: FileTree, files: list[str]) -> Iterator[ImageEntry]:
         for entry in pair_by_stem(tree, files, self.title):
             entry.details = {"difficult": []}
             with report_faults(tree, entry.label_file, "not a VOC file"):
@@ -35,7 +35,7 @@ class Voc(Format):
             yield entry
 
 
-def _fill_entry(tree: Tree, entry: Entry) -> None:
+def _fill_entry(tree: FileTree, entry: ImageEntry) -> None:
     content = tree.read_bytes(entry.label_file, MAX_BYTES)
     root = parse_xml(content)
     if root.tag != "annotation":

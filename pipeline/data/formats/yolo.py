@@ -10,13 +10,13 @@ from dataclasses import dataclass, field
 import numpy as np
 import yaml
 
+from pipeline.data.folder.file_tree import FULL_HEAD_BYTES, FileTree, LabelError
 from pipeline.data.folder.names import folder_of, stem
-from pipeline.data.folder.tree import FULL_HEAD_BYTES, LabelError, Tree
 from pipeline.data.formats import shapes
-from pipeline.data.formats.entry import Entry
-from pipeline.data.formats.format import Draft, DraftWriter, Format
+from pipeline.data.formats.entry import ImageEntry
+from pipeline.data.formats.format import Draft, DraftWriter, LabelFormat
 from pipeline.data.formats.parsing import find_numeric_words, parse_floats
-from pipeline.data.formats.shapes import BOX, POINT, POLYGON, ROTATED, SKELETON, Points, Shape, cxcywh_to_xyxy
+from pipeline.data.formats.shapes import BOX, KEYPOINT, POLYGON, ROTATED, SKELETON, Keypoints, Shape, cxcywh_to_xyxy
 from pipeline.data.formats.yolo_settings import KEYPOINT_NAMES_FILE, ClassNames, YoloSettings, label_file_candidates
 from pipeline.errors import DataError, UsageError
 
@@ -57,26 +57,26 @@ class YoloWriter(DraftWriter):
             x1, y1, x2, y2 = np.divide(shape.box, [width, height, width, height])
             values = [(x1 + x2) / 2, (y1 + y2) / 2, x2 - x1, y2 - y1]
         words = [str(self.classes.index(shape.label)), *(f"{value:.6f}" for value in values)]
-        for x, y, visibility in (shape.points or {}).values():
+        for x, y, visibility in (shape.keypoints or {}).values():
             words.append(f"{x / width:.6f} {y / height:.6f} {visibility:.0f}")
         return " ".join(words) + "\n"
 
 
-class Yolo(Format):
+class Yolo(LabelFormat):
     name = "yolo"
     title = "YOLO"
     suffix = ".txt"
     picks_its_files = True
     readable_kinds = (BOX, ROTATED, POLYGON, SKELETON)
     writer = YoloWriter
-    writable_kinds = (BOX, POINT, ROTATED, POLYGON)
+    writable_kinds = (BOX, KEYPOINT, ROTATED, POLYGON)
 
     def recognises(self, head: bytes) -> bool:
         is_numeric = find_numeric_words(head)
         return len(is_numeric) >= 5 and is_numeric[0] and sum(is_numeric) >= 4
 
-    def detect_kinds(self, tree: Tree, files: list[str]) -> set[str]:
-        yamls = b"".join(tree.head(file, 65536) for file in tree.ending(".yaml", ".yml"))
+    def detect_kinds(self, tree: FileTree, files: list[str]) -> set[str]:
+        yamls = b"".join(tree.head(file, 65536) for file in tree.files_ending(".yaml", ".yml"))
         if re.search(rb"(?m)^kpt_shape\s*:", yamls):
             return {BOX, SKELETON}
         rows = [row for file in files for row in _peek_rows(tree, file)]
@@ -92,7 +92,7 @@ class Yolo(Format):
             return ["keypoints"]
         return ["masks" if set(kinds) == {POLYGON} else "boxes"]
 
-    def read(self, tree: Tree, files: list[str]) -> Iterator[Entry]:
+    def read(self, tree: FileTree, files: list[str]) -> Iterator[ImageEntry]:
         settings = YoloSettings(tree)
         splits = settings.read_splits()
         stated_splits = set().union(*splits.values())
@@ -105,22 +105,22 @@ class Yolo(Format):
             raise UsageError(f"no image in {tree.root} has a YOLO label file (images/x.jpg goes with labels/x.txt)")
         for folder in ["", *sorted(set(map(folder_of, label_files)))]:
             names = settings.class_names_in(folder)
-            tree.legend.declare(parser.class_name(class_id, names) for class_id in names)
+            tree.metadata.add_classes(parser.class_name(class_id, names) for class_id in names)
         if faults := [problem for problem in tree.problems if problem.fatal]:
             raise DataError(faults)  # without the names, every row would be a fault too
         for image, file in pairs:
-            image_splits = splits.get(image) or [s for s in tree.split_of(image) if s not in stated_splits]
-            entry = Entry(image, file or image, image_splits, normalised=True)
+            image_splits = splits.get(image) or [s for s in tree.split_from_folder(image) if s not in stated_splits]
+            entry = ImageEntry(image, file or image, image_splits, normalised=True)
             if file:
                 parser.fill_entry(entry)
             yield entry
         parser.report_ambiguous_rows()
         unlabelled = [image for image, file in pairs if not file]
         tree.warn_unlabelled(unlabelled, len(label_files), "have no label file and count as background")
-        tree.count(sorted(texts - label_files), "label files have no image and are not used")
+        tree.warn_files(sorted(texts - label_files), "label files have no image and are not used")
 
 
-def _peek_rows(tree: Tree, file: str) -> Iterator[list[float]]:
+def _peek_rows(tree: FileTree, file: str) -> Iterator[list[float]]:
     """Yield the values after the class id, for the rows of numbers that lie whole in a file's head."""
     head = tree.head(file)
     lines = head.splitlines()
@@ -132,7 +132,7 @@ def _peek_rows(tree: Tree, file: str) -> Iterator[list[float]]:
                 yield parse_floats(words)[1:]
 
 
-def _pair_label_files(tree: Tree, texts: set[str]) -> Iterator[tuple[str, str | None]]:
+def _pair_label_files(tree: FileTree, texts: set[str]) -> Iterator[tuple[str, str | None]]:
     """Yield each photo with its label file, or with None."""
     texts_by_stem = defaultdict(list)
     for text in texts:
@@ -151,7 +151,7 @@ def _pair_label_files(tree: Tree, texts: set[str]) -> Iterator[tuple[str, str | 
 class _RowParser:
     """Parses rows of a class id and then a box, a box and a track id, a box and keypoints, or a polygon."""
 
-    def __init__(self, tree: Tree, settings: YoloSettings) -> None:
+    def __init__(self, tree: FileTree, settings: YoloSettings) -> None:
         self.tree = tree
         self.settings = settings
         self.keypoint_names, self.keypoint_dims = settings.read_keypoint_shape()
@@ -164,7 +164,7 @@ class _RowParser:
         name = names.get(class_id, str(class_id))
         return str(class_id) if str(class_id) in self.tree.class_map and name not in self.tree.class_map else name
 
-    def fill_entry(self, entry: Entry) -> None:
+    def fill_entry(self, entry: ImageEntry) -> None:
         tree, file = self.tree, entry.label_file
         names = self.settings.class_names_in(folder_of(file))
         for line, text in enumerate(tree.read_text(file).splitlines(), 1):
@@ -205,7 +205,7 @@ class _RowParser:
         if keypoints is not None or len(values) in (4, 5):
             labelled = (max(x, y) for x, y, visibility in (keypoints or {}).values() if visibility)
             _check_normalised([*values[:4], *labelled])
-            return Shape(BOX, label, cxcywh_to_xyxy(*values[:4]), line, points=keypoints)
+            return Shape(BOX, label, cxcywh_to_xyxy(*values[:4]), line, keypoints=keypoints)
         if len(values) < 6 or len(values) % 2:
             raise LabelError(f"a row is `class x y width height` or a polygon, but this has {len(values) + 1} columns")
         _check_normalised(values)
@@ -216,14 +216,14 @@ class _RowParser:
             return Shape.from_corners(label, values, line)
         return Shape.from_polygon(label, values, line)
 
-    def _parse_keypoints(self, values: list[float]) -> Points | None:
+    def _parse_keypoints(self, values: list[float]) -> Keypoints | None:
         """Return a row's keypoints, or None if it has none."""
         count, dims = len(self.keypoint_names), self.keypoint_dims
         if len(values) <= 5:
             return None
         if not count:
             if _could_have_keypoints(values) and _cannot_be_polygon(values):
-                return shapes.name_keypoints(shapes.numbered((len(values) - 4) // 3), values[4:])
+                return shapes.name_keypoints(shapes.numbered_names((len(values) - 4) // 3), values[4:])
             return None
         end = 4 + count * dims
         if len(values) not in (end, end + 1):  # a track id may follow

@@ -11,10 +11,10 @@ from typing import Any
 
 import yaml
 
-from pipeline.data.folder.names import CLASS_NAMES_FILE, folder_of, is_image, split_name, stem
-from pipeline.data.folder.tree import LabelError, Tree
+from pipeline.data.folder.file_tree import FileTree, LabelError
+from pipeline.data.folder.names import CLASS_NAMES_FILE, canonical_split, folder_of, is_image, stem
 from pipeline.data.formats.parsing import read_json, report_faults
-from pipeline.data.formats.shapes import numbered
+from pipeline.data.formats.shapes import numbered_names
 
 MAX_YAML_BYTES = 1_000_000
 MAX_KEYPOINTS = 1000
@@ -26,13 +26,13 @@ ClassNames = dict[int, str]  # by class id
 class YoloSettings:
     """A YOLO dataset's class names, keypoints and splits."""
 
-    def __init__(self, tree: Tree) -> None:
+    def __init__(self, tree: FileTree) -> None:
         self.tree = tree
         self.yamls = read_data_yamls(tree)
         self.main_file = min(self.yamls, key=lambda file: file.count("/"), default="")
         self.main = self.yamls.get(self.main_file, {})
-        texts = (file for file in tree.ending(".txt") if not tree.has_photo(file))
-        self.split_lists = {file for file in texts if split_name(stem(file)) in tree.split_names}
+        texts = (file for file in tree.files_ending(".txt") if not tree.has_photo(file))
+        self.split_lists = {file for file in texts if canonical_split(stem(file)) in tree.split_names}
         self.names_files = [file for file in tree.files if CLASS_NAMES_FILE.search(file) and not tree.has_photo(file)]
         self.class_names_in = cache(self._find_class_names)
 
@@ -72,14 +72,14 @@ class YoloSettings:
 
     def _find_global_names_files(self) -> list[str]:
         """Return the names files, unless every folder of labels has one in it or above it."""
-        label_folders = {folder_of(file) for file in self.tree.ending(".txt") if self.tree.has_photo(file)}
+        label_folders = {folder_of(file) for file in self.tree.files_ending(".txt") if self.tree.has_photo(file)}
         scopes = tuple(f"{folder_of(file)}/" for file in self.names_files)
         return [] if all(f"{folder}/".startswith(scopes) for folder in label_folders) else self.names_files
 
     def _find_darknet_names_files(self, folder: str) -> list[str]:
         """Return the names files that the folder's .data files point to."""
         names_files = []
-        for file in self.tree.ending(".data"):
+        for file in self.tree.files_ending(".data"):
             if folder_of(file) == folder:
                 for _, text in self.tree.lines(file):
                     if match := re.fullmatch(r"names\s*=\s*(.+)", text):
@@ -108,10 +108,10 @@ class YoloSettings:
         flip_idx = _parse_ints(self.main.get("flip_idx", []))
         if flip_idx is None or (flip_idx and sorted(flip_idx) != list(range(count))):
             message = f"flip_idx must hold each number from 0 to {count - 1} once"
-            tree.report(self.main_file, None, message, fatal=tree.needs_points)
+            tree.report(self.main_file, None, message, fatal=tree.needs_keypoints)
         else:
-            tree.legend.mirror = {names[n]: names[other] for n, other in enumerate(flip_idx)}
-        tree.legend.point_lists.setdefault(tuple(names), self.main_file)
+            tree.metadata.keypoint_flip_map = {names[n]: names[other] for n, other in enumerate(flip_idx)}
+        tree.metadata.keypoint_lists.setdefault(tuple(names), self.main_file)
         return names, dims
 
     def _read_keypoint_names(self, count: int) -> list[str]:
@@ -122,14 +122,14 @@ class YoloSettings:
             with report_faults(self.tree, names_file, "not a list of names"):
                 stated = read_json(self.tree, names_file, max_bytes=MAX_YAML_BYTES)
         if not stated:
-            return numbered(count)
+            return numbered_names(count)
         first, *others = stated.values() if isinstance(stated, dict) else [stated]
         names = list(map(str, first)) if isinstance(first, list) else []
         if len(set(names)) == len(names) == count and all(other == first for other in others):
             return names
         message = f"kpt_names must be one list of {count} different names for all classes, so the points are numbered"
         self.tree.report(self.main_file, None, message, fatal=False)
-        return numbered(count)
+        return numbered_names(count)
 
     def read_splits(self) -> dict[str, list[str]]:
         """Return the splits of each image, as data.yaml or the list files give them."""
@@ -139,7 +139,7 @@ class YoloSettings:
             if path.startswith("..") and os.path.isdir(self.tree.path(path)):
                 self.tree.add_folders(path, posixpath.dirname(_labels_folder(f"{path}/")))
         splits: dict[str, list[str]] = defaultdict(list)
-        for split, path in sources or [(split_name(stem(file)), file) for file in sorted(self.split_lists)]:
+        for split, path in sources or [(canonical_split(stem(file)), file) for file in sorted(self.split_lists)]:
             for image in self._list_images(path):
                 if split not in splits[image]:
                     splits[image].append(split)
@@ -150,7 +150,7 @@ class YoloSettings:
         tree, content = self.tree, self.yamls[yaml_file]
         sources = []
         for key, value in content.items():
-            split = split_name(key)
+            split = canonical_split(key)
             for stated in value if isinstance(value, list) else [value]:
                 if split not in tree.split_names or not isinstance(stated, str) or stated in ("", "null", "~"):
                     continue
@@ -175,10 +175,10 @@ class YoloSettings:
         return images
 
 
-def read_data_yamls(tree: Tree) -> dict[str, dict[str, Any]]:
+def read_data_yamls(tree: FileTree) -> dict[str, dict[str, Any]]:
     """Return each folder's data.yaml, with every value as text, so that a class named `no` or `007` stays so."""
     yamls: dict[str, dict[str, Any]] = {}
-    for file in sorted(tree.ending(".yaml", ".yml"), key=lambda file: (stem(file) != "data", file.count("/"))):
+    for file in sorted(tree.files_ending(".yaml", ".yml"), key=lambda file: (stem(file) != "data", file.count("/"))):
         if folder_of(file) in map(folder_of, yamls):
             continue
         try:
@@ -193,7 +193,7 @@ def read_data_yamls(tree: Tree) -> dict[str, dict[str, Any]]:
     return yamls
 
 
-def parse_class_names(tree: Tree, file: str, content: dict[str, Any], names_files: list[str]) -> ClassNames:
+def parse_class_names(tree: FileTree, file: str, content: dict[str, Any], names_files: list[str]) -> ClassNames:
     """Return a data.yaml's `names`, which are a list, a map from class id to name, or one of the `names_files`."""
     if "names" not in content:
         return {}
@@ -234,7 +234,7 @@ def _parse_ints(value: object) -> list[int] | None:
     return None
 
 
-def _resolve_path(tree: Tree, yaml_file: str, stated: str, base: object) -> str | None:
+def _resolve_path(tree: FileTree, yaml_file: str, stated: str, base: object) -> str | None:
     """Find a path of data.yaml. Exports keep another machine's paths, so leading folders are dropped until one fits."""
     home = Path(tree.path(yaml_file)).parent
     parts = stated.replace("\\", "/").split("/")

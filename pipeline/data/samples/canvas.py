@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 from easydict import EasyDict
 
-from pipeline.data.formats.shapes import IGNORE
+from pipeline.data.formats.shapes import IGNORE_INDEX
 from pipeline.data.samples.augment import distort_pixels, random_colour_matrix
 from pipeline.geometry import Tile, Warp
 from pipeline.imaging.images import Preprocess
@@ -41,7 +41,7 @@ class PixelCanvas:
         assert isinstance(image, np.ndarray)
         if image.shape[2] == 4:
             image, mask = split_mask(image)
-            self.mask[tile.pixels] = warp.mask(mask, IGNORE)
+            self.mask[tile.pixels] = warp.mask(mask, IGNORE_INDEX)
         self.pixels[tile.pixels] = warp.image(image, self.preprocess.pad)
 
     def to_tensor(self, augment: EasyDict) -> "Tensor":

@@ -10,13 +10,13 @@ from textwrap import shorten
 import numpy as np
 from easydict import EasyDict
 
-from pipeline.data.folder.index import Index
-from pipeline.data.folder.names import split_name
-from pipeline.data.folder.tree import Tree
+from pipeline.data.folder.file_tree import FileTree
+from pipeline.data.folder.index import DatasetIndex
+from pipeline.data.folder.names import canonical_split
 from pipeline.errors import Problem, suggest
 
 
-def check_class_names(tree: Tree, index: Index, classes: Sequence[str], is_single_label: bool) -> None:
+def check_class_names(tree: FileTree, index: DatasetIndex, classes: Sequence[str], is_single_label: bool) -> None:
     """Warn of classes that differ only in case, and of names in DATA.CLASS_MAP that the data lacks."""
     spellings = defaultdict(list)
     for name in classes:
@@ -26,18 +26,18 @@ def check_class_names(tree: Tree, index: Index, classes: Sequence[str], is_singl
             class_map = json.dumps(dict.fromkeys(others, first), ensure_ascii=False)
             advice = f"DATA.CLASS_MAP: {class_map} makes them one class"
             tree.report("", None, f"{first} and {', '.join(others)} differ only in case; {advice}", fatal=False)
-    written = [*tree.legend.classes, *index.written_names]
+    written = [*tree.metadata.classes, *index.raw_class_names]
     for name in tree.class_map:
-        was_never_indexed = is_single_label and tree.renamed(name) is None  # its images were dropped with it
+        was_never_indexed = is_single_label and tree.map_class(name) is None  # its images were dropped with it
         if name not in (*written, "*", *tree.class_map.values()) and not was_never_indexed:
             tree.report("", None, f"DATA.CLASS_MAP: the data has no {name}{suggest(name, written)}", fatal=False)
 
 
 def check_class_coverage(
-    tree: Tree, classes: Sequence[str], split_classes: Mapping[str, Collection[str]], data: EasyDict
+    tree: FileTree, classes: Sequence[str], split_classes: Mapping[str, Collection[str]], data: EasyDict
 ) -> None:
     """Compare the classes of each split with those of training, and the data's with DATA.CLASSES."""
-    trained = split_classes.get(split_name(data.TRAIN_SPLIT))
+    trained = split_classes.get(canonical_split(data.TRAIN_SPLIT))
     if trained is not None:
         for split, names in split_classes.items():
             if untrained := [name for name in names if name not in trained]:
@@ -52,7 +52,7 @@ def check_class_coverage(
 
 
 def check_learnable(
-    tree: Tree, classes: Sequence[str], learnable_by_cause: Mapping[str, Collection[str]], fatal: bool
+    tree: FileTree, classes: Sequence[str], learnable_by_cause: Mapping[str, Collection[str]], fatal: bool
 ) -> Problem | None:
     """Report the classes that training has nothing to learn from. If that is all of them, return the problem."""
     causes = []
@@ -67,7 +67,9 @@ def check_learnable(
     return None if classes else tree.problems[-1]
 
 
-def check_duplicates(tree: Tree, index: Index, splits: Mapping[str, np.ndarray], is_single_label: bool) -> None:
+def check_duplicates(
+    tree: FileTree, index: DatasetIndex, splits: Mapping[str, np.ndarray], is_single_label: bool
+) -> None:
     """Warn of the same image in two splits, or under two classes."""
     first_seen: dict[bytes, tuple[int, str]] = {}
     for split, image_indices in splits.items():

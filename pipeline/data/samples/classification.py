@@ -28,7 +28,7 @@ class ClassificationDataset(ImageDataset):
     def select_split(self, split: str, train: bool) -> None:
         super().select_split(split, train)
         if classes := self.cfg.PIPELINE.DATA.CLASSES:
-            is_kept = np.isin(self.index.names, classes)[self.index.labels[self.image_indices]]
+            is_kept = np.isin(self.index.class_names, classes)[self.index.labels[self.image_indices]]
             self.image_indices = self.image_indices[is_kept]
 
     @property

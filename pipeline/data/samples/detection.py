@@ -8,11 +8,11 @@ import numpy as np
 from easydict import EasyDict
 from typing_extensions import Self
 
-from pipeline.data.folder.tree import Tree
-from pipeline.data.formats.entry import Entry
-from pipeline.data.formats.format import Format
+from pipeline.data.folder.file_tree import FileTree
+from pipeline.data.formats.entry import ImageEntry
+from pipeline.data.formats.format import LabelFormat
 from pipeline.data.formats.shapes import IGNORED_LABEL
-from pipeline.data.layout import label_formats, read_for, read_labels, refuse_another_layout
+from pipeline.data.layout import detect_formats, read_format, read_task_labels, refuse_another_layout
 from pipeline.data.samples.augment import chance
 from pipeline.data.samples.canvas import Canvas, DeviceImage
 from pipeline.data.samples.image_dataset import ImageDataset
@@ -37,15 +37,15 @@ class DetectionDataset(ImageDataset):
     ignored_labels: tuple[str, ...] = (IGNORED_LABEL,)
     augment_keys = (*ImageDataset.augment_keys, "SCALE", "MOSAIC")
 
-    def read_boxes(self, tree: Tree, label_format: Format | None) -> Iterable[Entry]:
+    def read_boxes(self, tree: FileTree, label_format: LabelFormat | None) -> Iterable[ImageEntry]:
         """Read boxes in that format or, with None, in the one that the folder holds."""
         self.require_folder()
-        formats = label_formats(tree)
+        formats = detect_formats(tree)
         if label_format and label_format not in formats:
             refuse_another_layout(tree, f"{label_format.title} labels")
         for candidate in [label_format] if label_format else formats:
             self.ignored_labels += candidate.ignored_labels
-        return to_boxes(read_labels(tree, label_format) if label_format else read_for(tree, "boxes"), tree)
+        return to_boxes(read_format(tree, label_format) if label_format else read_task_labels(tree, "boxes"), tree)
 
     def learnable_classes(self, image_indices: np.ndarray) -> dict[str, Collection[str]]:
         zeros = np.zeros(len(self.index.labels))
@@ -53,22 +53,24 @@ class DetectionDataset(ImageDataset):
         counted = self.index.count_labels(image_indices, is_counted)
         return super().learnable_classes(image_indices) | {"only crowd regions or difficult boxes": counted}
 
-    def check(self, tree: Tree, splits: dict[str, np.ndarray]) -> None:
-        crowded = np.flatnonzero(np.diff(self.index.starts) > MAX_COCO_OBJECTS)
+    def check(self, tree: FileTree, splits: dict[str, np.ndarray]) -> None:
+        crowded = np.flatnonzero(np.diff(self.index.label_starts) > MAX_COCO_OBJECTS)
         message = f"images hold more than {MAX_COCO_OBJECTS} objects, of which COCO's AP counts only that many"
-        tree.count([self.index.files[n] for n in crowded.tolist()], message)
+        tree.warn_files([self.index.files[n] for n in crowded.tolist()], message)
         super().check(tree, splits)
         if self.depth == "pixels":
             self._check_box_sizes(tree)
 
-    def _check_box_sizes(self, tree: Tree) -> None:
+    def _check_box_sizes(self, tree: FileTree) -> None:
         index, input_size = self.index, list(self.preprocess.size)
         image_scales = np.array([np.divide(self.resized_size(size), size).min() for size in index.sizes.tolist()])
-        scales = image_scales[index.owners]
-        is_object = ~np.isin(index.labels, [n for n, name in enumerate(index.names) if name in self.ignored_labels])
+        scales = image_scales[index.image_of_label]
+        is_object = ~np.isin(
+            index.labels, [n for n, name in enumerate(index.class_names) if name in self.ignored_labels]
+        )
         sides = (index.boxes[:, 2:] - index.boxes[:, :2]).min(1)
-        too_small = [index.files[n] for n in index.owners[is_object & (sides * scales < MIN_SIDE)]]
-        tree.count(too_small, f"boxes are too small to learn: under {MIN_SIDE} pixels at INPUT_SIZE {input_size}")
+        too_small = [index.files[n] for n in index.image_of_label[is_object & (sides * scales < MIN_SIDE)]]
+        tree.warn_files(too_small, f"boxes are too small to learn: under {MIN_SIDE} pixels at INPUT_SIZE {input_size}")
         if is_object.any() and np.median((sides * scales)[is_object]) < GOOD_SIDE / 2 and np.median(scales) < 0.5:
             zoom = max(np.median(sides[is_object]) / GOOD_SIDE, 1)
             height, width = (32 * round(side * zoom / 32) for side in input_size)
@@ -136,7 +138,7 @@ class DetectionDataset(ImageDataset):
         """Yield each tile of a training sample, with the image and the targets to fill it from."""
         if not self.is_tiled:
             for tile, other in self.random_mosaic(index):
-                yield tile, self.scene(other)
+                yield tile, self.load_with_targets(other)
             return
         photo = self.load_resized(index)  # it is large, so it is read once and fills them all
         if chance(WHOLE_SHARE):
@@ -145,7 +147,7 @@ class DetectionDataset(ImageDataset):
         for tile, _ in self.random_mosaic(index):
             yield tile, (photo, targets)
 
-    def scene(self, index: int) -> tuple[np.ndarray | DeviceImage, np.ndarray]:
+    def load_with_targets(self, index: int) -> tuple[np.ndarray | DeviceImage, np.ndarray]:
         """Return the resized image, and its targets."""
         image = self.load_for_canvas(index)
         return image, self.load_targets(index, image.shape)

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from pipeline.data.formats.shapes import IGNORE
+from pipeline.data.formats.shapes import IGNORE_INDEX
 from pipeline.data.samples.canvas import MOSAIC_TILES, DeviceImage
 from pipeline.imaging.images import LUMINANCE, Preprocess
 from pipeline.types import Size
@@ -91,5 +91,5 @@ class DeviceAugmenter:
         images = a.lerp_(b, across).lerp_(c.lerp_(d, across), down).round_()
         colours = warps[:, MOSAIC_TILES].float().view(-1, 3, 4).transpose(1, 2)
         images = torch.baddbmm(colours[:, 3:], images.flatten(1, 2), colours[:, :3]).view_as(images)
-        masks = gather(x.round().long(), y.round().long(), IGNORE)[..., 3] if pixels.shape[1] == 4 else None
+        masks = gather(x.round().long(), y.round().long(), IGNORE_INDEX)[..., 3] if pixels.shape[1] == 4 else None
         return images.round_().clamp_(0, 255), masks

@@ -8,7 +8,7 @@ SIDE_WORDS = re.compile(r"(?i)(?<![a-z])(left|right)|(?-i:Left|Right)")  # not t
 OTHER_SIDE = {"left": "right", "right": "left", "l": "r", "r": "l"}
 
 
-def mirrored(names: Sequence[str]) -> list[int]:
+def flip_keypoint_indices(names: Sequence[str]) -> list[int]:
     """Return the index that each keypoint has after a flip, or [] if they name no side, or one that has no other."""
     lowered, flipped = [name.lower() for name in names], list(map(_flip_name, names))
     if flipped == lowered or sorted(flipped) != sorted(lowered):

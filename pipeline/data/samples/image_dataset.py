@@ -17,13 +17,13 @@ from easydict import EasyDict
 from typing_extensions import Self, Unpack
 
 from pipeline.config.load import default_config
-from pipeline.data.folder.index import Index
-from pipeline.data.folder.model_labelled import empty_drafts
-from pipeline.data.folder.names import split_name
-from pipeline.data.folder.splitting import settle_splits
-from pipeline.data.folder.stores import Store
-from pipeline.data.folder.tree import Tree
-from pipeline.data.formats.entry import Entry
+from pipeline.data.folder.file_tree import FileTree
+from pipeline.data.folder.index import DatasetIndex
+from pipeline.data.folder.model_labelled import find_empty_drafts
+from pipeline.data.folder.names import canonical_split
+from pipeline.data.folder.stores import ImageStore
+from pipeline.data.folder.train_val_split import resolve_splits
+from pipeline.data.formats.entry import ImageEntry
 from pipeline.data.samples.augment import chance
 from pipeline.data.samples.cache import ImageCache
 from pipeline.data.samples.canvas import Canvas, DeviceImage, PixelCanvas, WarpRecorder
@@ -65,7 +65,7 @@ class ImageDataset:
         self.scan(root, cfg or default_config(), "headers")
         data = self.cfg.PIPELINE.DATA
         if split is None:
-            held_out = data.TEST_SPLIT if split_name(data.TEST_SPLIT) in self.index.splits else data.VAL_SPLIT
+            held_out = data.TEST_SPLIT if canonical_split(data.TEST_SPLIT) in self.index.splits else data.VAL_SPLIT
             split = data.TRAIN_SPLIT if train else held_out
         if faults := [problem for problem in self.survey.problems if problem.fatal]:
             raise DataError(faults)
@@ -80,7 +80,7 @@ class ImageDataset:
 
     # Indexing and checking.
 
-    def read(self, tree: Tree) -> Iterable[Entry]:
+    def read(self, tree: FileTree) -> Iterable[ImageEntry]:
         """Yield each image with its labels, and report faults to the tree. It may replace `store`."""
         raise NotImplementedError
 
@@ -94,15 +94,15 @@ class ImageDataset:
         if not self.root.exists():
             raise UsageError(f"the data {self.root} doesn't exist; give its folder with --data DIR")
         data = cfg.PIPELINE.DATA
-        used_splits = [split_name(name) for name in (data.TRAIN_SPLIT, data.VAL_SPLIT, data.TEST_SPLIT)]
-        tree = Tree(self.root, [*used_splits, *cfg.PIPELINE.TEST.SETS], data.CLASS_MAP)
+        used_splits = [canonical_split(name) for name in (data.TRAIN_SPLIT, data.VAL_SPLIT, data.TEST_SPLIT)]
+        tree = FileTree(self.root, [*used_splits, *cfg.PIPELINE.TEST.SETS], data.CLASS_MAP)
         tree.needs_images = depth != "labels"
-        self.store, self.legend = Store(self.root), tree.legend
+        self.store, self.metadata = ImageStore(self.root), tree.metadata
         with _gc_paused():
             entries = self.read(tree)
             if self.IS_SINGLE_LABEL:  # an image whose one class is dropped goes too
-                entries = (entry for entry in entries if tree.renamed(entry.labels[0]) is not None)
-            self.index = index = Index(entries, tree, self.store, data, decode=depth == "pixels")
+                entries = (entry for entry in entries if tree.map_class(entry.labels[0]) is not None)
+            self.index = index = DatasetIndex(entries, tree, self.store, data, decode=depth == "pixels")
         if not len(index.labels) and not _has_faults(tree):
             warnings = [problem.message.removesuffix(" (this is the first)") for problem in tree.problems]
             tree.report("", None, "; ".join(["no image here has labels that this task can use", *warnings[:3]]))
@@ -110,7 +110,7 @@ class ImageDataset:
         if depth == "labels" and not index.has_images and list(index.splits) == [""]:
             index.splits = {used_splits[2]: index.splits[""]}  # labels alone can't have been trained on: score them all
         elif not _has_faults(tree):
-            made_split = settle_splits(index, tree, cfg, self.IS_SINGLE_LABEL)
+            made_split = resolve_splits(index, tree, cfg, self.IS_SINGLE_LABEL)
         self.survey = self._make_survey(tree, used_splits, made_split)
 
         splits = {name: index.splits[name] for name in used_splits if name in index.splits}
@@ -123,9 +123,9 @@ class ImageDataset:
         self.nothing_to_learn = self._check_learnable(tree, splits.get(used_splits[0]))
         self.extend_index()
 
-    def _make_survey(self, tree: Tree, used_splits: list[str], made_split: dict[str, list[str]] | None) -> Survey:
-        index, legend = self.index, self.legend
-        names = dict.fromkeys([*map(tree.renamed, legend.classes), *sorted(index.names)])
+    def _make_survey(self, tree: FileTree, used_splits: list[str], made_split: dict[str, list[str]] | None) -> Survey:
+        index, legend = self.index, self.metadata
+        names = dict.fromkeys([*map(tree.map_class, legend.classes), *sorted(index.class_names)])
         other_splits = [name for name in index.splits if name != "trainval"]  # which only repeats train and val
         splits = [name for name in dict.fromkeys([*used_splits, *other_splits]) if name in index.splits]
         height, width = np.median(index.sizes, 0).astype(int).tolist() if len(index.sizes) else (0, 0)
@@ -134,9 +134,9 @@ class ImageDataset:
             splits={name or "all": self._count_split(index.splits[name]) for name in splits},
             problems=tree.problems,  # the same list, so later checks add to it
             made_split=made_split,
-            category_ids={tree.renamed(name) or name: number for name, number in legend.category_ids.items()},
+            category_ids={tree.map_class(name) or name: number for name, number in legend.category_ids.items()},
             fingerprint=index.fingerprint(),
-            points=legend.points,
+            points=legend.keypoint_names,
             photo_size=(height, width),
             model_labelled=set(compress(index.files, index.is_model_labelled)),
         )
@@ -149,12 +149,12 @@ class ImageDataset:
             return SplitCounts(images=len(image_indices), boxes=boxes, model_labelled=drafts, classes=counts)
         return SplitCounts(images=len(image_indices), boxes=boxes, classes=counts)
 
-    def check(self, tree: Tree, splits: dict[str, np.ndarray]) -> None:
+    def check(self, tree: FileTree, splits: dict[str, np.ndarray]) -> None:
         """Report further faults to the tree. `splits` has the images of training, validation and test."""
         if self.depth == "pixels":
             check_duplicates(tree, self.index, splits, self.IS_SINGLE_LABEL)
 
-    def _check_learnable(self, tree: Tree, train_images: np.ndarray | None) -> Problem | None:
+    def _check_learnable(self, tree: FileTree, train_images: np.ndarray | None) -> Problem | None:
         if train_images is None or self.depth == "labels" or _has_faults(tree):
             return None
         classes = [name for name in self.survey.classes if name in self.classes and self.needs_labels(name)]
@@ -175,15 +175,15 @@ class ImageDataset:
     # Splits.
 
     def select_split(self, split: str, train: bool) -> None:
-        splits, name = self.index.splits, split_name(split)
+        splits, name = self.index.splits, canonical_split(split)
         if name not in splits and name != "all":
             listed = ", ".join(splits) or "none"
             raise MissingSplitError(f"{self.root} has no labelled split {split!r}; it has {listed}")
         if train and self.nothing_to_learn:
             raise DataError([self.nothing_to_learn])
         self.image_indices = splits[name] if name in splits else np.arange(len(self.index.files))
-        if train or name == split_name(self.cfg.PIPELINE.DATA.TRAIN_SPLIT):
-            self.image_indices = self.image_indices[~empty_drafts(self.index)[self.image_indices]]
+        if train or name == canonical_split(self.cfg.PIPELINE.DATA.TRAIN_SPLIT):
+            self.image_indices = self.image_indices[~find_empty_drafts(self.index)[self.image_indices]]
         self.train, self.progress = train, 0.0
         self.image_cache: ImageCache | None = None
         self.cached_indices: np.ndarray | None = None  # if the cache has only this process's part
@@ -204,7 +204,7 @@ class ImageDataset:
     def unlabelled(self, root: Path) -> PhotoPool:
         return PhotoPool(root, self.cfg.PIPELINE.DATA.MAX_MEGAPIXELS)
 
-    def with_index(self, index: Index) -> Self:
+    def with_index(self, index: DatasetIndex) -> Self:
         """Return a training set whose samples are made in the same way, from other photos and labels."""
         dataset = copy.copy(self)
         dataset.index, dataset.store = index, index.store
@@ -228,7 +228,7 @@ class ImageDataset:
     def class_ids(self) -> np.ndarray:
         """For each of the index's names, its place in `classes`, or -1."""
         ids = {name: class_id for class_id, name in enumerate(self.classes)}
-        return np.array([ids.get(name, -1) for name in self.index.names])
+        return np.array([ids.get(name, -1) for name in self.index.class_names])
 
     def class_ids_in(self, index: int) -> np.ndarray:
         """Return the class id, or -1, of each of a sample's labels."""
@@ -337,7 +337,7 @@ class ImageDataset:
         height, width = self.preprocess.size
         return Tile(0, 0, width, height)
 
-    def any_index(self) -> int:
+    def random_index(self) -> int:
         """Return a random sample to mix in, from this process's own part if it has one."""
         if self.cached_indices is None:
             return np.random.randint(len(self))
@@ -349,7 +349,7 @@ class ImageDataset:
         first, *others = mosaic_tiles(self.preprocess.size) if is_mosaic else [self.whole_input]
         yield first, index
         for tile in others:
-            yield tile, self.any_index()
+            yield tile, self.random_index()
 
     def load_for_canvas(self, index: int) -> np.ndarray | DeviceImage:
         """Return a sample's resized image, or what stands for it if the images lie on the device."""
@@ -385,7 +385,7 @@ def _to_tensor(target: np.ndarray | int) -> Tensor | int:
     return torch.from_numpy(target) if isinstance(target, np.ndarray) else target
 
 
-def _has_faults(tree: Tree) -> bool:
+def _has_faults(tree: FileTree) -> bool:
     return any(problem.fatal for problem in tree.problems)
 
 

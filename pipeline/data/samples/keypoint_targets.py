@@ -4,9 +4,9 @@ import re
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 
-from pipeline.data.folder.tree import Tree
-from pipeline.data.formats.entry import Entry
-from pipeline.data.formats.shapes import AREAS, BOX, POINT, SKELETON, Shape, numbered
+from pipeline.data.folder.file_tree import FileTree
+from pipeline.data.formats.entry import ImageEntry
+from pipeline.data.formats.shapes import AREA_KINDS, BOX, KEYPOINT, SKELETON, Shape, numbered_names
 from pipeline.data.samples.targets import keep_shapes
 
 UNBOXED_CLASS = "object"  # of single points that have no shape around them
@@ -14,33 +14,37 @@ NO_BOX = (0.0, 0.0, 0.0, 0.0)  # the index, which knows the image's size, then m
 UNLABELLED_POINT = (0, 0, 0)
 
 
-def to_keypoints(entries: Iterable[Entry], tree: Tree, model_points: Sequence[str]) -> list[Entry]:
-    """Return entries of objects with points, and set `tree.legend.points`, in the model's order if the names match."""
-    entries, legend = list(entries), tree.legend
-    single_points = {shape.label for entry in entries for shape in entry.shapes if shape.kind == POINT}
-    for entry in keep_shapes(entries, tree, {*AREAS, POINT, SKELETON}):
+def to_keypoints(entries: Iterable[ImageEntry], tree: FileTree, model_points: Sequence[str]) -> list[ImageEntry]:
+    """Return entries of objects with points, and set `tree.metadata.keypoint_names`, in the model's order if the names match."""
+    entries, legend = list(entries), tree.metadata
+    single_points = {shape.label for entry in entries for shape in entry.shapes if shape.kind == KEYPOINT}
+    for entry in keep_shapes(entries, tree, {*AREA_KINDS, KEYPOINT, SKELETON}):
         _assign_points(entry, tree, point_is_object=len(single_points) == 1)
     used = {label for entry in entries for label in entry.labels}
     legend.classes = [name for name in legend.classes if name in used or name not in single_points]
     names = _order_point_names(entries, tree, single_points, model_points)
     for entry in entries:
-        objects = (shape.points or {} for shape in entry.shapes)
-        entry.points = [[value for name in names for value in points.get(name, UNLABELLED_POINT)] for points in objects]
+        objects = (shape.keypoints or {} for shape in entry.shapes)
+        entry.keypoints = [
+            [value for name in names for value in points.get(name, UNLABELLED_POINT)] for points in objects
+        ]
     # Points that the data only numbers take the model's names.
-    legend.points = list(model_points) if names == numbered(len(model_points)) else names
-    renamed = dict(zip(names, legend.points, strict=True))
-    legend.mirror = {renamed[a]: renamed[b] for a, b in legend.mirror.items() if {a, b} <= renamed.keys()}
+    legend.keypoint_names = list(model_points) if names == numbered_names(len(model_points)) else names
+    renamed = dict(zip(names, legend.keypoint_names, strict=True))
+    legend.keypoint_flip_map = {
+        renamed[a]: renamed[b] for a, b in legend.keypoint_flip_map.items() if {a, b} <= renamed.keys()
+    }
     return entries
 
 
 def _order_point_names(
-    entries: list[Entry], tree: Tree, single_points: set[str], model_points: Sequence[str]
+    entries: list[ImageEntry], tree: FileTree, single_points: set[str], model_points: Sequence[str]
 ) -> list[str]:
-    skeletons = dict(tree.legend.point_lists)  # each list of names, and a file that has it
+    skeletons = dict(tree.metadata.keypoint_lists)  # each list of names, and a file that has it
     for entry in entries:
         for shape in entry.shapes:
-            if shape.points and single_points.isdisjoint(shape.points):
-                skeletons.setdefault(tuple(shape.points), entry.label_file)
+            if shape.keypoints and single_points.isdisjoint(shape.keypoints):
+                skeletons.setdefault(tuple(shape.keypoints), entry.label_file)
     if not skeletons:  # some of the model's single points need not occur in this data
         fits_model = single_points and single_points <= set(model_points)
         return list(model_points) if fits_model else sorted(single_points, key=_natural_sort_key)
@@ -57,14 +61,14 @@ def _order_point_names(
     return list(model_points if set(model_points) == set(first) else first)
 
 
-def _assign_points(entry: Entry, tree: Tree, point_is_object: bool) -> None:
+def _assign_points(entry: ImageEntry, tree: FileTree, point_is_object: bool) -> None:
     """Give each point to its object. With `point_is_object`, a point that belongs to nothing is an object itself."""
-    objects = [shape for shape in entry.shapes if shape.kind in AREAS]
+    objects = [shape for shape in entry.shapes if shape.kind in AREA_KINDS]
     if len(objects) == len(entry.shapes):
         return
     unboxed: dict[Hashable, list[Shape]] = defaultdict(list)
     for row, shape in enumerate(entry.shapes):
-        if shape.kind in AREAS:
+        if shape.kind in AREA_KINDS:
             continue
         owners = _find_owners(shape, objects)
         if len(owners) == 1:
@@ -72,7 +76,7 @@ def _assign_points(entry: Entry, tree: Tree, point_is_object: bool) -> None:
         elif shape.kind == SKELETON or (point_is_object and shape.group is None and not objects):
             unboxed["alone", row].append(shape)
         elif owners or (objects and shape.group is None):
-            x, y, _ = (shape.points or {})[shape.label]
+            x, y, _ = (shape.keypoints or {})[shape.label]
             message = f"it isn't clear whose point {shape.label} at {x:g}, {y:g} is; give it its object's group id"
             tree.report(entry.label_file, None, message)
         else:
@@ -90,10 +94,10 @@ def _find_owners(shape: Shape, objects: list[Shape]) -> list[Shape]:
     if shape.group is not None:
         return [owner for owner in objects if owner.group == shape.group]
     if shape.kind == SKELETON:  # it has a class of its own, and needs no box
-        objects = [owner for owner in objects if owner.label == shape.label and not owner.points]
+        objects = [owner for owner in objects if owner.label == shape.label and not owner.keypoints]
     elif len(objects) == 1:
         return objects
-    points = [(x, y) for x, y, visibility in (shape.points or {}).values() if visibility]
+    points = [(x, y) for x, y, visibility in (shape.keypoints or {}).values() if visibility]
     return [owner for owner in objects if all(_contains(owner.box, x, y) for x, y in points)]
 
 
@@ -101,12 +105,12 @@ def _contains(box: Sequence[float], x: float, y: float) -> bool:
     return box[0] <= x <= box[2] and box[1] <= y <= box[3]
 
 
-def _add_points(owner: Shape, part: Shape, entry: Entry, tree: Tree) -> None:
-    old, new = owner.points or {}, part.points or {}
+def _add_points(owner: Shape, part: Shape, entry: ImageEntry, tree: FileTree) -> None:
+    old, new = owner.keypoints or {}, part.keypoints or {}
     if old.keys() & new.keys():
         message = "an object has two points of one name; give each point its own name, and each object a group id"
         tree.report(entry.label_file, None, message)
-    owner.points = old | new
+    owner.keypoints = old | new
 
 
 def _natural_sort_key(name: str) -> list[str]:

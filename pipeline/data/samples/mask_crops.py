@@ -8,7 +8,7 @@ import cv2
 import hotcoco
 import numpy as np
 
-from pipeline.data.folder.index import Index
+from pipeline.data.folder.index import DatasetIndex
 from pipeline.data.formats import rle
 from pipeline.data.samples.outlines import MAX_COORDINATE, Outline, polygon_in_pixels
 
@@ -34,7 +34,7 @@ class MaskCrop(NamedTuple):
 class MaskCrops:
     """The crop of each object, by its row in the index. The latest are cached."""
 
-    def __init__(self, index: Index) -> None:
+    def __init__(self, index: DatasetIndex) -> None:
         self.index, self.cached = index, OrderedDict[int, MaskCrop]()
 
     def __getitem__(self, row: int) -> MaskCrop:
@@ -45,19 +45,19 @@ class MaskCrops:
         return self.cached[row]
 
     def _rasterise(self, row: int) -> np.ndarray:
-        index, image_index = self.index, self.index.owners[row]
+        index, image_index = self.index, self.index.image_of_label[row]
         origin, sides = index.boxes[row, :2], index.boxes[row, 2:] - index.boxes[row, :2]
         width, height = np.ceil(sides * min(MAX_ZOOM, MAX_SIDE / sides.max())).astype(int).tolist()
         scale = np.divide([width, height], sides)
         mask = np.zeros((height, width), np.uint8)
-        outline: Outline = json.loads(index.outlines[index.written_rows[row]])
+        outline: Outline = json.loads(index.outlines[index.raw_rows[row]])
         for part in outline:
             if isinstance(part, dict):
-                whole = rle.in_image(part, index.sizes[image_index].tolist()).astype(np.uint8)
+                whole = rle.decode_to_size(part, index.sizes[image_index].tolist()).astype(np.uint8)
                 matrix = np.column_stack([np.diag(scale), (0.5 - origin) * scale - 0.5])
                 mask |= cv2.warpAffine(whole, matrix, (width, height), flags=cv2.INTER_NEAREST)
             else:
-                polygon = (polygon_in_pixels(part, index.units[image_index]) - origin) * scale
+                polygon = (polygon_in_pixels(part, index.pixels_per_unit[image_index]) - origin) * scale
                 points = polygon.clip(-MAX_COORDINATE, MAX_COORDINATE).ravel().tolist()
                 filled = hotcoco.mask.decode(hotcoco.mask.frPoly(points, height, width))
                 mask |= np.asarray(filled).reshape(height, width)

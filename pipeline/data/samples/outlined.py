@@ -5,12 +5,12 @@ from functools import cached_property
 
 import numpy as np
 
-from pipeline.data.folder.tree import Tree
-from pipeline.data.formats.entry import Entry
-from pipeline.data.formats.instance_files import instance_files, read_instances
+from pipeline.data.folder.file_tree import FileTree
+from pipeline.data.formats.entry import ImageEntry
+from pipeline.data.formats.instance_files import find_instance_masks, read_instance_masks
 from pipeline.data.formats.kitti import KITTI
-from pipeline.data.formats.shapes import BOX, Shape, around, corners
-from pipeline.data.layout import label_formats, read_for
+from pipeline.data.formats.shapes import BOX, Shape, bounding_box, box_corners
+from pipeline.data.layout import detect_formats, read_task_labels
 from pipeline.data.samples.detection import DetectionDataset
 from pipeline.data.samples.flip_pairs import flip_class_ids
 from pipeline.data.samples.outlines import Outline
@@ -22,18 +22,18 @@ class OutlinedDataset(DetectionDataset):
     ignored_labels = (*DetectionDataset.ignored_labels, *KITTI.ignored_labels)
     augment_keys = (*DetectionDataset.augment_keys, "ROTATE")
 
-    def read(self, tree: Tree) -> Iterable[Entry]:
+    def read(self, tree: FileTree) -> Iterable[ImageEntry]:
         """Read every shape with an area, from label files or else from images of instance ids."""
         self.require_folder()
         tree.needs_outlines = True
-        if not label_formats(tree) and (tree.masks or instance_files(tree)):
-            entries: Iterable[Entry] = read_instances(tree, self.cfg.PIPELINE.DATA.MAX_MEGAPIXELS)
+        if not detect_formats(tree) and (tree.masks or find_instance_masks(tree)):
+            entries: Iterable[ImageEntry] = read_instance_masks(tree, self.cfg.PIPELINE.DATA.MAX_MEGAPIXELS)
         else:
-            entries = read_for(tree, self.task)
+            entries = read_task_labels(tree, self.task)
         return map(_merge_groups, to_boxes(entries, tree))
 
-    def check(self, tree: Tree, splits: dict[str, np.ndarray]) -> None:
-        augment, names = self.cfg.PIPELINE.AUGMENT, self.cfg.PIPELINE.DATA.CLASSES or self.index.names
+    def check(self, tree: FileTree, splits: dict[str, np.ndarray]) -> None:
+        augment, names = self.cfg.PIPELINE.AUGMENT, self.cfg.PIPELINE.DATA.CLASSES or self.index.class_names
         if (augment.FLIP or augment.FLIP_VERTICAL) and flip_class_ids(names) is None:
             message = "images are not flipped, since a class with left or right in its name lacks its other side"
             tree.report("", None, message, fatal=False)
@@ -58,17 +58,17 @@ class OutlinedDataset(DetectionDataset):
         return np.where(labels >= 0, np.take(self.flipped_ids, labels.astype(int).clip(0)), labels)
 
 
-def _merge_groups(entry: Entry) -> Entry:
+def _merge_groups(entry: ImageEntry) -> ImageEntry:
     """Make the shapes of one class and one group into one object, and give each object its outline."""
     groups: dict[Hashable, list[int]] = {}
     for row, shape in enumerate(entry.shapes):
         groups.setdefault(row if shape.group is None else (shape.label, shape.group), []).append(row)
     objects = [[entry.shapes[row] for row in rows] for rows in groups.values()]
-    entry.keep([rows[0] for rows in groups.values()])
+    entry.keep_shapes([rows[0] for rows in groups.values()])
     entry.outlines = list(map(_join_outlines, objects))
     for shape, pieces in zip(entry.shapes, objects, strict=True):
         if len(pieces) > 1:
-            shape.box = around([value for piece in pieces for value in piece.box])
+            shape.box = bounding_box([value for piece in pieces for value in piece.box])
     return entry
 
 
@@ -76,6 +76,6 @@ def _join_outlines(pieces: Sequence[Shape]) -> Outline:
     parts: Outline = []
     # A box beside a real outline is only drawn around it.
     drawn = [piece.outline for piece in pieces if piece.kind != BOX and piece.outline]
-    for outline in drawn or [[corners(piece.box)] for piece in pieces]:
+    for outline in drawn or [[box_corners(piece.box)] for piece in pieces]:
         parts += [outline] if isinstance(outline, dict) else outline
     return parts

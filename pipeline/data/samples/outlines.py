@@ -25,7 +25,7 @@ def polygon_in_pixels(polygon: Sequence[float], units: np.ndarray) -> np.ndarray
 def outline_to_rle(outline: Outline, units: np.ndarray, size: Sequence[int]) -> str:
     """Return COCO's `counts` for the outline, in an image of that size."""
     parts: list[Any] = [
-        rle.encode(rle.in_image(part, size))
+        rle.encode(rle.decode_to_size(part, size))
         if isinstance(part, dict)
         else hotcoco.mask.frPoly(polygon_in_pixels(part, units).ravel().tolist(), *size)
         for part in outline
@@ -51,7 +51,7 @@ def min_area_rectangle(outline: Outline, units: np.ndarray, size: Sequence[int])
 def _boundary_points(part: OutlinePart, units: np.ndarray, size: Sequence[int]) -> np.ndarray:
     if not isinstance(part, dict):
         return polygon_in_pixels(part, units)
-    pixels = cv2.findNonZero(rle.in_image(part, size).astype(np.uint8))
+    pixels = cv2.findNonZero(rle.decode_to_size(part, size).astype(np.uint8))
     hull = np.zeros((1, 1, 2)) if pixels is None else cv2.convexHull(pixels).reshape(-1, 1, 2)
     return (hull + [[0, 0], [1, 0], [1, 1], [0, 1]]).reshape(-1, 2).astype(float)
 

@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from pipeline.data.folder.index import Index
+from pipeline.data.folder.file_tree import FileTree
+from pipeline.data.folder.index import DatasetIndex
 from pipeline.data.folder.names import is_image
-from pipeline.data.folder.stores import Store
-from pipeline.data.folder.tree import Tree
-from pipeline.data.formats.entry import Entry
+from pipeline.data.folder.stores import ImageStore
+from pipeline.data.formats.entry import ImageEntry
 from pipeline.data.formats.shapes import TAG
 from pipeline.errors import UsageError
 from pipeline.log import log
@@ -38,7 +38,7 @@ class PhotoPool:
     def __init__(self, root: Path, max_megapixels: float) -> None:
         if not root.is_dir():
             raise UsageError(f"DATA.UNLABELLED: {root} is not a folder")
-        self.tree, self.store = Tree(root), Store(root)
+        self.tree, self.store = FileTree(root), ImageStore(root)
         self.sizes: dict[str, Size] = {}
         unreadable = []
         for file in filter(is_image, self.tree.photos()):
@@ -55,7 +55,7 @@ class PhotoPool:
     def source(self, file: str) -> ImageSource:
         return self.store.source(file)
 
-    def harder(self, labelled: ImageDataset) -> ImageDataset:
+    def with_strong_augmentation(self, labelled: ImageDataset) -> ImageDataset:
         """Return the dataset with strong augmentation, since a student learns only from what it finds harder."""
         dataset = copy.copy(labelled)
         dataset.cfg = copy.deepcopy(labelled.cfg)
@@ -65,32 +65,32 @@ class PhotoPool:
         augment.MIN_AREA = augment.MIN_AREA**2
         return dataset
 
-    def blended(self, sample: TrainSample, draw: Callable[[], TrainSample]) -> TrainSample:
+    def mixup(self, sample: TrainSample, draw: Callable[[], TrainSample]) -> TrainSample:
         return sample  # a photo can't be of two classes
 
-    def taught(self, pseudo_labels: Mapping[str, PseudoLabel], like: ImageDataset) -> ImageDataset:
+    def make_dataset(self, pseudo_labels: Mapping[str, PseudoLabel], like: ImageDataset) -> ImageDataset:
         entries = (self._make_entry(file, pseudo_label, like) for file, pseudo_label in pseudo_labels.items())
-        return like.with_index(Index(entries, self.tree, self.store, like.cfg.PIPELINE.DATA, decode=False))
+        return like.with_index(DatasetIndex(entries, self.tree, self.store, like.cfg.PIPELINE.DATA, decode=False))
 
-    def _make_entry(self, file: str, pseudo_label: PseudoLabel, like: ImageDataset) -> Entry:
+    def _make_entry(self, file: str, pseudo_label: PseudoLabel, like: ImageDataset) -> ImageEntry:
         to_shapes = TASKS[like.task].to_shapes
         assert to_shapes
-        context = self.sizes[file], like.classes, like.legend.points
+        context = self.sizes[file], like.classes, like.metadata.keypoint_names
         sure = to_shapes.convert(pseudo_label["sure"], *context)
         unsure = to_shapes.convert(pseudo_label["unsure"], *context) if "unsure" in pseudo_label else []
-        entry = Entry(file, "", labels=[shape.label for shape in sure + unsure])
+        entry = ImageEntry(file, "", labels=[shape.label for shape in sure + unsure])
         entry.shapes = [shape for shape in sure + unsure if shape.kind != TAG]
         entry.details = {"difficult": [0.0] * len(sure) + [1.0] * len(unsure)}  # which training ignores
         outlines = (shape.outline for shape in entry.shapes if shape.outline)
         entry.outlines = [[outline] if isinstance(outline, dict) else outline for outline in outlines]
-        entry.points = [list(chain(*shape.points.values())) for shape in entry.shapes if shape.points]
+        entry.keypoints = [list(chain(*shape.keypoints.values())) for shape in entry.shapes if shape.keypoints]
         return entry
 
 
 class DetectionPool(PhotoPool):
     """Photos for a dataset whose targets have a row for each object."""
 
-    def blended(self, sample: TrainSample, draw: Callable[[], TrainSample]) -> TrainSample:
+    def mixup(self, sample: TrainSample, draw: Callable[[], TrainSample]) -> TrainSample:
         """Return the mixup of two samples, which keeps a student from learning its teacher's mistakes by heart."""
         import torch
 

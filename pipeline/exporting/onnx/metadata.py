@@ -9,7 +9,7 @@ from typing import Any, TypedDict
 import onnx
 
 from pipeline.errors import UsageError
-from pipeline.exporting.proof.job import Job
+from pipeline.exporting.proof.job import ExportJob
 from pipeline.types import ImageSpec, PostProcess
 
 DESCRIPTION_KEY, DESCRIPTION_VERSION = "edgepipe", 1
@@ -24,7 +24,7 @@ class Description(TypedDict, total=False):
     outputs: list[str]
 
 
-def write_description(model: onnx.ModelProto, job: Job) -> None:
+def write_description(model: onnx.ModelProto, job: ExportJob) -> None:
     """Replace the model's metadata with the job's description, and with `names`, where other tools look for classes."""
     outputs = list(job.reference.output_names)
     description = Description(

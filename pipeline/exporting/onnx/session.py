@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from pipeline.exporting.proof.job import Forward, Refusal
+from pipeline.exporting.proof.job import Forward, ProofError
 from pipeline.runtime.backends.onnxruntime import import_onnxruntime
 from pipeline.types import Arrays
 
@@ -44,4 +44,4 @@ def _refuse_on_error() -> Iterator[None]:
     try:
         yield
     except Exception as error:  # onnxruntime's errors share no base class
-        raise Refusal(f"onnxruntime: {str(error)[:300]}") from None
+        raise ProofError(f"onnxruntime: {str(error)[:300]}") from None

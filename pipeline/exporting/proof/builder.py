@@ -10,14 +10,14 @@ from pipeline.exporting.onnx.graphs import summarise_graph
 from pipeline.exporting.onnx.session import onnx_runner
 from pipeline.exporting.proof.compare import Comparison, synthetic_inputs
 from pipeline.exporting.proof.int8_sensitivity import choose_float_layers
-from pipeline.exporting.proof.job import Forward, Job, Refusal
+from pipeline.exporting.proof.job import ExportJob, Forward, ProofError
 from pipeline.exporting.proof.limits import MAX_ERROR, require_limits
 from pipeline.exporting.proof.process import BundleProcess
 from pipeline.exporting.proof.record import Proof, ProofStage
 from pipeline.exporting.proof.staging import StagedBundle
 from pipeline.exporting.proof.target import ConvertedModel, Quantiser, Target
 from pipeline.log import log
-from pipeline.runtime.latency import SLOWER, WORTHWHILE
+from pipeline.runtime.latency import MIN_HARMLESS_SPEEDUP, MIN_WORTHWHILE_SPEEDUP
 from pipeline.types import Arrays
 
 ROUTE_SAMPLES = 16  # a route is chosen on these; the proof then runs on all
@@ -28,7 +28,7 @@ SENSITIVITY_SAMPLES = 8
 class BundleBuilder:
     """Builds one target's bundle in a scratch folder. `proof` is its verification.json, as far as it has come."""
 
-    def __init__(self, job: Job, target: Target, scratch: Path) -> None:
+    def __init__(self, job: ExportJob, target: Target, scratch: Path) -> None:
         self.job, self.target, self.scratch = job, target, scratch
         self.reference = job.reference
         self.runtime = target.backend.name
@@ -37,7 +37,7 @@ class BundleBuilder:
         self.synthetic_samples: list[Arrays] = []
         self.bundle = StagedBundle(job, target, self.samples[0], scratch / "bundle")
         self.proof = Proof(passed=False, runtime=self.runtime, precision=job.precision, weights="")
-        self.proof.update(job.about)
+        self.proof.update(job.provenance)
         self.proof.update(Proof(samples=len(self.samples), routes=[], stages=[{"name": job.reference.name}], notes=[]))
 
     def build(self) -> None:
@@ -118,11 +118,13 @@ class BundleBuilder:
         attempts = self.proof["routes"]
         routes = [route for route in self.reference.routes if route in self.target.routes]
         if not routes:
-            raise Refusal(f"{self.target.converter} can't convert {self.reference.name}; it needs the PyTorch module")
+            raise ProofError(
+                f"{self.target.converter} can't convert {self.reference.name}; it needs the PyTorch module"
+            )
         for route in routes:
             try:
                 model = self._convert_by_route(route)
-            except Refusal as error:
+            except ProofError as error:
                 log.info(f"The {route} route failed. {error}")
                 attempts.append({"route": route, "passed": False, "reason": str(error)})
                 continue
@@ -131,7 +133,7 @@ class BundleBuilder:
             if self.onnx_file is None and len(attempts) > 1:
                 self.proof["notes"].append("No ONNX export was right, so there is no ONNX file.")
             return model
-        raise Refusal("\n".join(f"  {attempt['route']}: {attempt['reason']}" for attempt in attempts))
+        raise ProofError("\n".join(f"  {attempt['route']}: {attempt['reason']}" for attempt in attempts))
 
     def _convert_by_route(self, route: str) -> ConvertedModel:
         (self.scratch / route).mkdir()
@@ -142,7 +144,7 @@ class BundleBuilder:
         for source in self.target.source_variants(exported):
             try:
                 return self._convert_file(source)
-            except Refusal as error:
+            except ProofError as error:
                 errors.append(error)
         raise errors[-1]
 
@@ -160,10 +162,10 @@ class BundleBuilder:
         with self.bundle.start(model) as process:
             try:
                 self._require_exact(self.runtime, process.forward)
-            except Refusal as error:
+            except ProofError as error:
                 sample = (self.synthetic_samples or self.samples)[0]
                 cause = self.target.diagnose(str(error), model, process, self.onnx_file, sample)
-                raise Refusal(f"{error}.{cause}") from None
+                raise ProofError(f"{error}.{cause}") from None
         return model
 
     def _require_exact(self, stage: str, forward: Forward) -> Comparison:
@@ -195,13 +197,13 @@ class BundleBuilder:
             self.proof["metric"][self.runtime] = score  # type: ignore[literal-required]
         has_vectors = self.bundle.finish(model, process)
         if fault := process.replay():
-            raise Refusal(f"the bundle fails its own test vectors: {fault}")
+            raise ProofError(f"the bundle fails its own test vectors: {fault}")
         self.proof["languages"] = ["python"] if has_vectors else []
 
     def _prove_int8(self, quantiser: Quantiser) -> None:
         """Choose the layers to keep in floating point, so that every limit holds in validation, and then in test."""
         if not quantiser.layers:
-            raise Refusal(f"{self.runtime} int8: the model has no convolution or linear layer to quantise")
+            raise ProofError(f"{self.runtime} int8: the model has no convolution or linear layer to quantise")
         validation = self.job.validation() if self.job.validation else None
         few_samples = cache(lambda: list((validation or self.job.test).samples(SENSITIVITY_SAMPLES)))
 
@@ -224,7 +226,7 @@ class BundleBuilder:
         with self.bundle.start(model) as process:
             try:
                 comparison = self._compare(f"{self.runtime} int8", process.forward, samples, answers=True)
-            except Refusal:
+            except ProofError:
                 return math.inf
         # Beside boxes in pixels, an error in the scores hardly shows in a table's own.
         disagreement = 1 - comparison.agreement() if comparison.agreements else 0
@@ -235,8 +237,8 @@ class BundleBuilder:
         precision = self.job.precision
         fp32_ms, reduced_ms = (stage["latency_ms"] for stage in self.proof["stages"][-2:])
         speedup = fp32_ms / reduced_ms
-        is_slower = self.proof["slower_than_fp32"] = speedup < SLOWER
-        if is_slower or (precision == "int8" and speedup < WORTHWHILE):
+        is_slower = self.proof["slower_than_fp32"] = speedup < MIN_HARMLESS_SPEEDUP
+        if is_slower or (precision == "int8" and speedup < MIN_WORTHWHILE_SPEEDUP):
             gain = "no" if speedup <= 1 else "little"
             note = f"{precision} is smaller, but {gain} quicker on this machine: {speedup:.2f} times fp32's speed"
             self.proof["notes"].append(note + (", so it is slower here." if is_slower else "."))

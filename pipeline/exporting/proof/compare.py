@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from pipeline.exporting.proof.job import Reference, Refusal
+from pipeline.exporting.proof.job import ProofError, Reference
 from pipeline.runtime.vectors import relative_error
 from pipeline.types import Arrays
 
@@ -30,10 +30,10 @@ class Comparison:
         for name, output, exact in zip(self.reference.output_names, outputs, expected, strict=True):
             if output.squeeze().shape != exact.squeeze().shape:
                 shapes = f"the shape {output.shape}, but {self.reference.name}'s is {exact.shape}"
-                raise Refusal(f"{self.stage}: output {name} has {shapes}")
+                raise ProofError(f"{self.stage}: output {name} has {shapes}")
             for stage, array in ((self.reference.name, exact), (self.stage, output)):
                 if not np.isfinite(array).all():
-                    raise Refusal(f"{stage}: output {name} is not finite")
+                    raise ProofError(f"{stage}: output {name} is not finite")
         outputs = [output.reshape(exact.shape) for output, exact in zip(outputs, expected, strict=True)]
         if self.align_outputs:
             outputs = self.align_outputs(outputs, expected)
@@ -61,7 +61,7 @@ class Comparison:
     def require_within(self, name: str, error: float, limit: float) -> None:
         if not error <= limit:
             amount = f"{error:.2g} (relative L2; limit {limit:g})"
-            raise Refusal(f"{self.stage}: output {name} differs from {self.reference.name}'s by {amount}")
+            raise ProofError(f"{self.stage}: output {name} differs from {self.reference.name}'s by {amount}")
 
 
 def synthetic_inputs(samples: Sequence[Arrays], reference: Reference) -> list[Arrays]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from pipeline.exporting.proof.job import Refusal
+from pipeline.exporting.proof.job import ProofError
 from pipeline.exporting.proof.target import ConvertedModel, Quantiser
 from pipeline.log import log
 
@@ -20,10 +20,10 @@ def choose_float_layers(
         try:
             prove(quantiser.quantise(ranked[kept:]))
             return [*quantiser.float_layers, *ranked[:kept]]
-        except Refusal as error:
+        except ProofError as error:
             if not kept:
                 log.info(f"{error}. Looking for the most sensitive layers.")
                 ranked.sort(key=lambda name: -measure_error(quantiser.quantise([name])))
             kept += 1 + kept // 3
             if kept >= len(ranked):
-                raise Refusal(f"{error}, even with all but the least sensitive layers in floating point") from None
+                raise ProofError(f"{error}, even with all but the least sensitive layers in floating point") from None

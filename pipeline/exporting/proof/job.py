@@ -16,7 +16,7 @@ Forward = Callable[[Arrays], Arrays]  # from one sample's inputs to its outputs
 MIN_ALLOWED_LOSS = 1e-6  # for rounding
 
 
-class Refusal(RunError):
+class ProofError(RunError):
     """A model failed a part of the proof."""
 
 
@@ -36,7 +36,7 @@ class Reference(Protocol):
         """Export the model by that route, and return the file."""
 
 
-class Runner(Protocol):
+class BundleRunner(Protocol):
     """A bundle's own code, run in another process. `overrides` replace fields of the manifest's decoding."""
 
     def forward(self, sample: Arrays) -> Arrays: ...
@@ -55,7 +55,7 @@ class MetricCheck:
     chance: float  # the figure for outputs that ignore the input; NaN if there is none
     max_loss_points: float
     num_samples: int
-    score: Callable[[Runner], float]
+    score: Callable[[BundleRunner], float]
     depends_on: Callable[[int], bool]  # whether the figure depends on the output of that index
 
     @property
@@ -81,7 +81,7 @@ class MetricCheck:
 
 
 @dataclass
-class Evidence:
+class ProofSplit:
     """One split of real inputs, with its metric."""
 
     samples: Callable[[int], Iterable[Arrays]]  # at most that many, spread over the split; -1 for all
@@ -89,11 +89,11 @@ class Evidence:
 
 
 @dataclass
-class Job:
+class ExportJob:
     """One model to export, in one precision, for any target."""
 
     reference: Reference
-    test: Evidence
+    test: ProofSplit
     name: str  # the stem of the model's files
     precision: str = "fp32"
     onnx2ncnn: str = ""
@@ -104,8 +104,8 @@ class Job:
     # outputs into the reference's order, for a model whose order is free.
     agreement: Callable[[Arrays, Arrays], float] | None = None
     align_outputs: Callable[[Arrays, Arrays], Arrays] | None = None
-    least_agreement: float = 0.0
+    min_agreement: float = 0.0
     calibration: Callable[[], list[Arrays]] = list
-    validation: Callable[[], Evidence] | None = None  # for choosing which layers int8 leaves out
-    check_links: Callable[[Runner], dict[str, int]] | None = None  # compares preprocessing and decoding
-    about: Proof = field(default_factory=Proof)  # the proof's `weights` and `settings`
+    validation: Callable[[], ProofSplit] | None = None  # for choosing which layers int8 leaves out
+    check_links: Callable[[BundleRunner], dict[str, int]] | None = None  # compares preprocessing and decoding
+    provenance: Proof = field(default_factory=Proof)  # the proof's `weights` and `settings`

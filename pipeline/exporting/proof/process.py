@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from pipeline.exporting.proof.job import Refusal
+from pipeline.exporting.proof.job import ProofError
 from pipeline.types import Answer, Arrays, ImageSource, PostProcess
 
 WORKER = Path(__file__).with_name("worker.py")
@@ -46,16 +46,16 @@ class BundleProcess:
         except (EOFError, BrokenPipeError, pickle.UnpicklingError):
             raise self.error(f"it crashed (status {self.python.wait()})") from None
         except ModuleNotFoundError:
-            raise Refusal("decoding: an answer may hold only numbers, text, arrays, lists and dicts") from None
+            raise ProofError("decoding: an answer may hold only numbers, text, arrays, lists and dicts") from None
         if failure:
             raise self.error(failure)
         return result
 
-    def error(self, failure: str) -> Refusal:
+    def error(self, failure: str) -> ProofError:
         """Return the error to raise, with the first line that the runtime printed, which often has the cause."""
         self.stderr.seek(0)
         line = self.stderr.read().decode(errors="replace").strip().partition("\n")[0]
-        return Refusal(f"{self.runtime}: {line}; {failure}" if line else f"{self.runtime}: {failure}")
+        return ProofError(f"{self.runtime}: {line}; {failure}" if line else f"{self.runtime}: {failure}")
 
     def forward(self, sample: Arrays) -> Arrays:
         return self.call("forward", sample)

@@ -4,12 +4,12 @@ import hashlib
 import json
 from pathlib import Path
 
-from pipeline.exporting.proof.job import Job
+from pipeline.exporting.proof.job import ExportJob
 from pipeline.exporting.proof.process import BundleProcess
 from pipeline.exporting.proof.target import ConvertedModel, Target
 from pipeline.exporting.proof.vectors import float_bytes, make_cases, serialise_vectors
 from pipeline.runtime.manifest import FORMAT_VERSION
-from pipeline.runtime.model import kind_of
+from pipeline.runtime.model import find_kind
 from pipeline.runtime.types import FileEntry, ManifestStages, NetworkStage, OutputSpec
 from pipeline.types import Arrays, ImageSpec, PostProcess
 
@@ -29,9 +29,9 @@ def bundle_file_names(target: type[Target], model: str, precision: str, decoder_
 
 
 class StagedBundle:
-    def __init__(self, job: Job, target: Target, sample: Arrays, folder: Path) -> None:
+    def __init__(self, job: ExportJob, target: Target, sample: Arrays, folder: Path) -> None:
         self.job, self.target, self.sample, self.folder = job, target, sample, folder
-        self.kind = kind_of(job.post["task"])
+        self.kind = find_kind(job.post["task"])
         outputs = enumerate(zip(job.reference.output_names, job.reference.run(sample), strict=True))
         specs = [OutputSpec(name=name, blob=f"out{n}", dims=list(output.shape)) for n, (name, output) in outputs]
         self.post: PostProcess = {"type": "plugin", "name": "PostProcess", **job.post, "outputs": specs}

@@ -9,9 +9,9 @@ from typing import ClassVar
 
 from pipeline.errors import UsageError
 from pipeline.exporting.proof.infer_file import INFER, joined_runtime
-from pipeline.exporting.proof.job import Job, Refusal
+from pipeline.exporting.proof.job import ExportJob, ProofError
 from pipeline.exporting.proof.process import BundleProcess
-from pipeline.log import quiet
+from pipeline.log import suppress_output
 from pipeline.runtime.backends.backend import Backend
 from pipeline.runtime.types import ManifestStages
 from pipeline.types import Arrays
@@ -59,7 +59,7 @@ class Target:
     runner_files: ClassVar[Sequence[str]] = (INFER,)  # what `add_runner` writes
     latency_script: ClassVar[Path] = Path(__file__).parents[2] / "runtime/latency.py"
 
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: ExportJob) -> None:
         self.job = job
 
     @classmethod
@@ -129,10 +129,10 @@ class Target:
 def refuse_on_error(step: str) -> Iterator[None]:
     """Silence a converter or a quantiser, and turn any error that it raises into a refusal of the model."""
     try:
-        with quiet():
+        with suppress_output():
             yield
-    except (Refusal, OSError):
+    except (ProofError, OSError):
         raise
     except Exception as error:
         cause = " ".join(str(error).split())[:400]
-        raise Refusal(f"{step}: {type(error).__name__}: {cause}") from None
+        raise ProofError(f"{step}: {type(error).__name__}: {cause}") from None

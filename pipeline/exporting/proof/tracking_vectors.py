@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pipeline.runtime.tracking.sequence import follow_sequence
+from pipeline.runtime.tracking.sequence import track_sequence
 from pipeline.runtime.vectors import Records
 
 HEIGHT, WIDTH, THRESHOLD = 240, 320, 0.5
@@ -29,4 +29,4 @@ def tracking_case() -> Records:
                 rows.append([seconds, label, 1 - 0.95 * rng.random() ** 2.5, *box])
     parts = {"case": [HEIGHT, WIDTH, THRESHOLD], "sequence": rows, "line": LINE, "zone": ZONE}
     case = {name: np.array(values, "<f4").tobytes() for name, values in parts.items()}
-    return case | follow_sequence(case)
+    return case | track_sequence(case)

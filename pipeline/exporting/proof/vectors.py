@@ -8,8 +8,8 @@ from pipeline.exporting.proof.process import BundleProcess
 from pipeline.exporting.proof.tracking_vectors import tracking_case
 from pipeline.runtime.image import resize
 from pipeline.runtime.kinds.kind import Kind
-from pipeline.runtime.tiles import tiles
-from pipeline.runtime.vectors import VECTORS_HEAD, Records, name_records
+from pipeline.runtime.tiles import tile_rectangles
+from pipeline.runtime.vectors import VECTORS_HEADER, Records, encode_names
 from pipeline.types import Arrays, ImageSpec, PostProcess, Size
 
 STRETCH = (1.25, 1.5)  # a photo's sides against the input's: unequal, so that it is padded or cropped
@@ -32,8 +32,8 @@ def make_cases(
 
 
 def serialise_vectors(post: PostProcess, cases: Sequence[Records]) -> bytes:
-    records = (record for group in (name_records(post), *cases) for record in group.items())
-    return VECTORS_HEAD + b"".join(f"{name} {len(data)}\n".encode() + data for name, data in records)
+    records = (record for group in (encode_names(post), *cases) for record in group.items())
+    return VECTORS_HEADER + b"".join(f"{name} {len(data)}\n".encode() + data for name, data in records)
 
 
 def float_bytes(*arrays: np.ndarray) -> bytes:
@@ -62,7 +62,7 @@ def _noise_case(process: BundleProcess, kind: Kind, post: PostProcess, size: Seq
     num_views = 1
     if "tile" in post:
         size = _stretch(post["tile"])
-        num_views += len(tiles(size, post))
+        num_views += len(tile_rectangles(size, post))
     for seed in range(NOISE_TRIES):
         rng = np.random.default_rng(seed)
         views = [_noise_outputs(post, rng) for _ in range(num_views)]

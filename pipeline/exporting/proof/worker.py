@@ -56,12 +56,12 @@ class Worker:
 
         def noisy_answer(noise: float) -> object:
             noisy = [[(x * rng.normal(1, noise, x.shape)).astype("f4") for x in view] for view in views]
-            return infer.answer_from_views(model, size, noisy)
+            return infer.decode_views(model, size, noisy)
 
-        records = infer.answer_records(model, noisy_answer(0))
+        records = infer.encode_answer(model, noisy_answer(0))
         # A user's decoder has no port, and only has to give the same answer twice.
         noise = NOISE if model.decoder is None else 0
-        is_stable = all(infer.same_answer(model, noisy_answer(noise), records) for _ in range(NOISE_TRIES))
+        is_stable = all(infer.is_same_answer(model, noisy_answer(noise), records) for _ in range(NOISE_TRIES))
         return records if is_stable else {}
 
     def replay(self) -> str:

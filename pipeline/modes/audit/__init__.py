@@ -6,24 +6,24 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from pipeline.data.protocol import LabelledDataset, offers, subset, survey_of
-from pipeline.engine.leaks import duplicates_across, files_of, used_splits
+from pipeline.data.protocol import LabelledDataset, get_survey, has_method, take_subset
+from pipeline.engine.leaks import distinct_splits, find_leaked_duplicates, image_files
 from pipeline.errors import UsageError
-from pipeline.imaging.near_duplicates import pixels_of
+from pipeline.imaging.images import load_pixels
 from pipeline.log import log
 from pipeline.modes.audit.corrected_copy import write_corrected_copy
 from pipeline.modes.audit.folds import FOLD_COUNT, predict_out_of_fold
 from pipeline.modes.check import log_training_data
 from pipeline.report.audit_page import write_audit_page
-from pipeline.results.files import json_list
+from pipeline.results.files import stream_json_list
 from pipeline.results.names import AUDIT, AUDIT_PAGE, DUPLICATES, FAULTS, PREDICTIONS
 from pipeline.run.run import Run
 from pipeline.run.task_hooks import overrides
-from pipeline.tasks.auditing import Auditor, Fault
-from pipeline.tasks.decoder import Decoder, answer_rows
+from pipeline.tasks.decoder import Decoder, prediction_rows
 from pipeline.tasks.registry import spec_for_decoder
-from pipeline.tasks.user_decoder import decoder_of
-from pipeline.types import Row
+from pipeline.tasks.spec import Auditor
+from pipeline.tasks.user_decoder import get_decoder
+from pipeline.types import Fault, Row
 
 if TYPE_CHECKING:
     from pipeline.base import Pipeline
@@ -39,23 +39,23 @@ def audit(run: Run, task: Pipeline) -> list[dict[str, Any]]:
     results = run.results
     outputs = [f"{AUDIT}/{name}" for name in (FAULTS, DUPLICATES, PREDICTIONS, AUDIT_PAGE)]
     with run.lock_results_dir(), run.logging(*outputs):
-        run.settle(task)
+        run.resolve_config(task)
         decoder, auditor = _require_auditor(run, task)
         log_training_data(run)
-        splits = used_splits(run)
+        splits = distinct_splits(run)
         all_photos = run.splits.open("all")
         rows = _cross_validate(run, task, _drop_empty_drafts(all_photos), splits)
         faults = auditor.find_faults(rows, getattr(decoder, "classes", ()), run.pipe.SEED)
         entries = [_fault_to_json(fault, rows) for fault in faults]
-        duplicates = duplicates_across(splits)
+        duplicates = find_leaked_duplicates(splits)
 
         results.clear(AUDIT)
-        results.write(f"{AUDIT}/{FAULTS}", json_list(entries))
-        results.write(f"{AUDIT}/{DUPLICATES}", json_list(duplicates))
-        results.write(f"{AUDIT}/{PREDICTIONS}", json_list(row["prediction"].to_json() for row in rows))
-        indices = {file: index for index, file in enumerate(files_of(all_photos))}
+        results.write(f"{AUDIT}/{FAULTS}", stream_json_list(entries))
+        results.write(f"{AUDIT}/{DUPLICATES}", stream_json_list(duplicates))
+        results.write(f"{AUDIT}/{PREDICTIONS}", stream_json_list(row["prediction"].to_json() for row in rows))
+        indices = {file: index for index, file in enumerate(image_files(all_photos))}
         write_audit_page(
-            results, lambda file: pixels_of(all_photos.source(indices[file])), entries, duplicates, LIKELY_SCORE
+            results, lambda file: load_pixels(all_photos.source(indices[file])), entries, duplicates, LIKELY_SCORE
         )
         likely = [fault for fault in faults if fault["score"] >= LIKELY_SCORE]
         _log_summary(run, len(rows), likely, len(duplicates))
@@ -65,35 +65,37 @@ def audit(run: Run, task: Pipeline) -> list[dict[str, Any]]:
 
 
 def _require_auditor(run: Run, task: Pipeline) -> tuple[Decoder, Auditor]:
-    decoder = decoder_of(task)
+    decoder = get_decoder(task)
     spec = spec_for_decoder(decoder)
     if not (decoder and spec and spec.auditor and overrides(task, "loss") and overrides(task, "eval_answer")):
         raise UsageError("--mode audit is for boxes, rotated boxes, instances, keypoints, classes and tags")
-    if not all(offers(run.splits.train, method) for method in ("view", "source", "truth")):
+    if not all(has_method(run.splits.train, method) for method in ("view", "source", "truth")):
         raise UsageError(f"--mode audit needs a built-in dataset, which {run.pipe.DATA.LOADER} is not")
     return decoder, spec.auditor
 
 
 def _drop_empty_drafts(dataset: LabelledDataset) -> LabelledDataset:
     """Leave out model-labelled photos with no labels, as a fold's training set does, so that the indices match."""
-    drafts = survey_of(dataset).model_labelled
+    drafts = get_survey(dataset).model_labelled
     truths = map(dataset.truth, range(len(dataset)))
-    return subset(dataset, [index for index, truth in enumerate(truths) if truth.labels or truth.file not in drafts])
+    return take_subset(
+        dataset, [index for index, truth in enumerate(truths) if truth.labels or truth.file not in drafts]
+    )
 
 
 def _cross_validate(
     run: Run, task: Pipeline, dataset: LabelledDataset, splits: Mapping[str, LabelledDataset]
 ) -> list[Row]:
     """Return a row with the out-of-fold prediction for each of the dataset's photos that is in one of the splits."""
-    files = {file for split in splits.values() for file in files_of(split)}
-    indices = [index for index, file in enumerate(files_of(dataset)) if file in files]
+    files = {file for split in splits.values() for file in image_files(split)}
+    indices = [index for index, file in enumerate(image_files(dataset)) if file in files]
     if len(indices) < MIN_PHOTOS:
         raise UsageError(f"--mode audit needs at least {MIN_PHOTOS} labelled photos, and there are {len(indices)}")
     answers = predict_out_of_fold(run, dataset, indices)
     run.logger.table.clear()
     for index in indices:
         task.eval_answer(dataset.truth(index), answers[index])
-    return answer_rows(run.logger.table)
+    return prediction_rows(run.logger.table)
 
 
 def _fault_to_json(fault: Fault, rows: Sequence[Row]) -> dict[str, object]:

@@ -4,18 +4,18 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from pipeline.data.drafts import Drafts
+from pipeline.data.drafts import DraftExporter
 from pipeline.data.protocol import LabelledDataset
-from pipeline.engine.leaks import files_of
+from pipeline.engine.leaks import image_files
 from pipeline.engine.predictor import AnswerFormat
-from pipeline.imaging.drawing import as_png
-from pipeline.imaging.near_duplicates import pixels_of
+from pipeline.imaging.drawing import encode_png
+from pipeline.imaging.images import load_pixels
 from pipeline.log import log
 from pipeline.results.names import AUDIT, DRAFTS
 from pipeline.run.run import Run
-from pipeline.tasks.auditing import Auditor, Fault
 from pipeline.tasks.decoder import Decoder
-from pipeline.types import ImageSource, Row
+from pipeline.tasks.spec import Auditor
+from pipeline.types import Fault, ImageSource, Row
 
 
 def write_corrected_copy(
@@ -33,14 +33,14 @@ def write_corrected_copy(
 
     spec, classes, points = AnswerFormat.of(decoder)
     assert spec and spec.to_shapes
-    drafts = Drafts(run.pipe.PREDICT.DRAFTS, spec.to_shapes, classes, points, save)
+    drafts = DraftExporter(run.pipe.PREDICT.DRAFTS, spec.to_shapes, classes, points, save)
     rows_by_file = {row["truth"].file: row for row in rows}
     faults_by_file = defaultdict(list)
     for fault in faults:
         faults_by_file[rows[fault["index"]]["truth"].file].append(fault)
     changes = 0
     for split, dataset in splits.items():
-        for index, file in enumerate(files_of(dataset)):
+        for index, file in enumerate(image_files(dataset)):
             row = rows_by_file[file]
             to_fix = faults_by_file[file] if split == "train" else []
             changes += len(to_fix)
@@ -56,4 +56,4 @@ def _as_file(source: ImageSource) -> tuple[str, bytes]:
     """Return a photo's suffix and bytes. One that has no file of its own becomes a PNG."""
     if isinstance(source, str | Path):
         return Path(source).suffix, Path(source).read_bytes()
-    return ".png", as_png(pixels_of(source))
+    return ".png", encode_png(load_pixels(source))

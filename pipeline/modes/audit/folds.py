@@ -6,21 +6,21 @@ import copy
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
-from pipeline.config.load import Written
-from pipeline.config.resolve import assign
-from pipeline.data.protocol import LabelledDataset, subset
-from pipeline.engine.leaks import files_of
-from pipeline.engine.tta import Viewer
-from pipeline.engine.weights import load_trained
-from pipeline.imaging.near_duplicates import pixels_of
+from pipeline.config.load import WrittenConfig
+from pipeline.config.resolve import set_key
+from pipeline.data.protocol import LabelledDataset, take_subset
+from pipeline.engine.leaks import image_files
+from pipeline.engine.tta import TtaPredictor
+from pipeline.engine.weights import load_trained_model
+from pipeline.imaging.images import load_pixels
 from pipeline.log import log, progress_only
 from pipeline.modes.train import train_model
-from pipeline.results.folder import Results
+from pipeline.results.folder import ResultsDir
 from pipeline.results.names import AUDIT, FOLD, HELD_OUT
 from pipeline.run.kfold import make_folds
 from pipeline.run.run import Run
 from pipeline.tasks.registry import spec_for_decoder
-from pipeline.tasks.user_decoder import decoder_of
+from pipeline.tasks.user_decoder import get_decoder
 from pipeline.types import Answer, ImageSource
 
 if TYPE_CHECKING:
@@ -48,7 +48,7 @@ FOLD_KEYS = {
 
 def predict_out_of_fold(run: Run, dataset: LabelledDataset, indices: Sequence[int]) -> dict[int, Answer]:
     """Return the answer for each of those indices into the dataset of all labelled photos."""
-    folds = make_folds(subset(dataset, indices), FOLD_COUNT, run.pipe.SEED)
+    folds = make_folds(take_subset(dataset, indices), FOLD_COUNT, run.pipe.SEED)
     config = _fold_config(run, len(indices))
     answers: dict[int, Answer] = {}
     folders = []
@@ -60,14 +60,14 @@ def predict_out_of_fold(run: Run, dataset: LabelledDataset, indices: Sequence[in
         answers.update(zip(held_out, _train_and_predict(child, task, map(dataset.source, held_out)), strict=True))
         folders.append(folder)
     for folder in folders:
-        folder.dissolve()
+        folder.remove_all()
     return answers
 
 
-def _fold_config(run: Run, photos: int) -> Written:
+def _fold_config(run: Run, photos: int) -> WrittenConfig:
     """Return the run's config, shortened so that all the folds together keep to the budget."""
     train = run.pipe.TRAIN
-    training_photos = len(set(files_of(run.splits.plain_train)))
+    training_photos = len(set(image_files(run.splits.plain_train)))
     share = min(BUDGET_IN_TRAININGS * training_photos / ((FOLD_COUNT - 1) * photos), 1)
     epochs = max(round(share * train.END_EPOCH), 1)
     keys = FOLD_KEYS | {"DATA.CLASSES": run.pipe.DATA.CLASSES, "TRAIN.END_EPOCH": epochs}
@@ -77,15 +77,15 @@ def _fold_config(run: Run, photos: int) -> Written:
         keys["TRAIN.LR_SCHEDULE"] = "cosine"
     config = copy.deepcopy(run.written)
     for key, value in keys.items():
-        assign(config.cfg, f"PIPELINE.{key}", value)
+        set_key(config.cfg, f"PIPELINE.{key}", value)
     return config
 
 
-def _open_fold_folder(run: Run, number: int, held_out: list[str]) -> Results:
+def _open_fold_folder(run: Run, number: int, held_out: list[str]) -> ResultsDir:
     """Return a fold's folder, which keeps a stopped audit's snapshots only if the same photos are held out."""
-    folder = Results(run.results.root / AUDIT / FOLD.format(number))
+    folder = ResultsDir(run.results.root / AUDIT / FOLD.format(number))
     if not (run.pipe.TRAIN.RESUME and folder.read_json(HELD_OUT) == held_out):
-        folder.dissolve()
+        folder.remove_all()
         folder.refresh()
     folder.write_json(HELD_OUT, held_out)
     return folder
@@ -95,8 +95,8 @@ def _train_and_predict(run: Run, task: Pipeline, sources: Iterable[ImageSource])
     with progress_only():
         train_model(run, task)
         run.use_trained_weights()
-        load_trained(run, task)
-    decoder = decoder_of(task)
+        load_trained_model(run, task)
+    decoder = get_decoder(task)
     spec = spec_for_decoder(decoder)
     assert decoder and spec and spec.fuse_views
-    return list(Viewer(run, task, decoder, spec.fuse_views, MIN_SCORE).answers(map(pixels_of, sources)))
+    return list(TtaPredictor(run, task, decoder, spec.fuse_views, MIN_SCORE).answers(map(load_pixels, sources)))

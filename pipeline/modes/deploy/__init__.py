@@ -10,25 +10,26 @@ from typing import TYPE_CHECKING
 import numpy as np
 import torch
 
-from pipeline.config.check import leaves
-from pipeline.config.load import plain
-from pipeline.data.protocol import LabelledDataset, offers, spread, subset
-from pipeline.engine.evaluate import evaluating
+from pipeline.config.check import flatten_keys
+from pipeline.config.load import to_plain
+from pipeline.data.protocol import LabelledDataset, has_method, subsample_evenly, take_subset
+from pipeline.engine.evaluate import eval_mode
 from pipeline.errors import UsageError
-from pipeline.exporting.decoding import decode_with
-from pipeline.exporting.onnx_reference import OnnxModule, reference_of
-from pipeline.exporting.proof.job import Job
+from pipeline.exporting.decoding import attach_decoder
+from pipeline.exporting.destinations import Destination, run_destinations
+from pipeline.exporting.onnx_reference import OnnxModule, make_reference
+from pipeline.exporting.proof.job import ExportJob
 from pipeline.exporting.proof.record import Proof
-from pipeline.exporting.publish import Destination, build_bundles, checked_targets, destinations_in
+from pipeline.exporting.publish import build_bundles, check_targets
 from pipeline.imaging.images import Preprocess
 from pipeline.log import log
 from pipeline.modes.deploy.proof_data import ProofData, load_single_batches, model_call
 from pipeline.report.page import write_report
 from pipeline.results.names import REPORT
 from pipeline.run.run import Run
-from pipeline.tasks.user_decoder import decoder_of
-from pipeline.tensors import tensors_in
-from pipeline.training.threshold import load_fitted
+from pipeline.tasks.user_decoder import get_decoder
+from pipeline.tensors import flatten_tensors
+from pipeline.training.threshold import load_with_threshold
 from pipeline.types import Arrays
 
 if TYPE_CHECKING:
@@ -46,13 +47,13 @@ BUNDLE_KEYS = (
 def deploy(run: Run, task: Pipeline) -> Proof:
     """Build and prove a bundle for each target, and return what verification.json holds."""
     with run.logging(REPORT), run.single_process():
-        weights = load_fitted(run, task)
+        weights = load_with_threshold(run, task)
         log.info(f"Deploying {weights}")
         check_deployable(run, task)
         try:
-            with evaluating(run):
+            with eval_mode(run):
                 job = _build_job(run, task)
-                job.about = {"weights": weights, "settings": _bundle_settings(run)}
+                job.provenance = {"weights": weights, "settings": _bundle_settings(run)}
                 return build_bundles(job, _destinations(run))
         finally:
             write_report(run, task.best_metric)
@@ -61,21 +62,23 @@ def deploy(run: Run, task: Pipeline) -> Proof:
 def check_deployable(run: Run, task: Pipeline) -> None:
     """Refuse now what would stop deploying."""
     for destination in _destinations(run):
-        destination.claim(run.pipe.TRAIN.SNAPSHOT_PREFIX, run.pipe.DEPLOY.PRECISION, decoder_of(task))
+        destination.require_free(run.pipe.TRAIN.SNAPSHOT_PREFIX, run.pipe.DEPLOY.PRECISION, get_decoder(task))
 
 
 def _destinations(run: Run) -> list[Destination]:
-    return destinations_in(run.results, checked_targets(run.pipe.DEPLOY.TARGETS, run.pipe.DEPLOY.ONNX2NCNN))
+    return run_destinations(run.results, check_targets(run.pipe.DEPLOY.TARGETS, run.pipe.DEPLOY.ONNX2NCNN))
 
 
 def _bundle_settings(run: Run) -> dict[str, object]:
     flagged = {key for key in run.written.flagged if not key.startswith(("PIPELINE.TRAIN.", "PIPELINE.DATA.ROOT"))}
-    settings = {key: value for key, value in leaves(plain(run.cfg)) if key.startswith(BUNDLE_KEYS) or key in flagged}
+    settings = {
+        key: value for key, value in flatten_keys(to_plain(run.cfg)) if key.startswith(BUNDLE_KEYS) or key in flagged
+    }
     del settings["PIPELINE.DEPLOY.TARGETS"]  # a bundle is the same whichever others are made with it
     return settings
 
 
-def _build_job(run: Run, task: Pipeline) -> Job:
+def _build_job(run: Run, task: Pipeline) -> ExportJob:
     settings = run.pipe.DEPLOY
     _, dataset = next(run.test_sets(task))
     if not task.has_classes:
@@ -84,19 +87,19 @@ def _build_job(run: Run, task: Pipeline) -> Job:
     if task.device.type != "cpu" and not isinstance(model, OnnxModule):
         model = copy.deepcopy(model).cpu()
     batch = next(load_single_batches(run, task, dataset, limit=1))
-    reference = reference_of(model, model_call(model, batch))
-    decoder = decoder_of(task)
+    reference = make_reference(model, model_call(model, batch))
+    decoder = get_decoder(task)
     data = ProofData(run, task, reference, decoder)
-    job = Job(reference, data.evidence(dataset), run.pipe.TRAIN.SNAPSHOT_PREFIX, settings.PRECISION)
+    job = ExportJob(reference, data.evidence(dataset), run.pipe.TRAIN.SNAPSHOT_PREFIX, settings.PRECISION)
     job.onnx2ncnn = settings.ONNX2NCNN
-    job.least_agreement = settings.MIN_AGREEMENT[settings.PRECISION.upper()]
+    job.min_agreement = settings.MIN_AGREEMENT[settings.PRECISION.upper()]
     job.calibration = lambda: list(data.samples(run.splits.plain_train, settings.CALIBRATION_IMAGES))
     if getattr(dataset, "labelled", True) is not False:
         job.validation = cache(lambda: data.evidence(run.splits.validation))
     preprocess = _image_preprocess(run, reference.sample)
     if preprocess:
         job.image = preprocess.spec
-        if decoder and offers(dataset, "source"):
+        if decoder and has_method(dataset, "source"):
             job.check_links = partial(data.check_links, dataset)
             if not task.has_classes:
                 job.image = job.image | {"assumed": False}
@@ -104,7 +107,7 @@ def _build_job(run: Run, task: Pipeline) -> Job:
             samples = list(job.test.samples(CHECKED_SAMPLES))
             job.image = job.image | {"assumed": _is_preprocessing_assumed(run, task, samples)}
     if decoder:
-        decode_with(job, decoder, reference.sample, preprocess)
+        attach_decoder(job, decoder, reference.sample, preprocess)
     elif _is_classifier(batch[1], reference.run(reference.sample)):
         job.agreement = lambda one, other: float(one[0].argmax() == other[0].argmax())
     return job
@@ -114,16 +117,16 @@ def _keep_commonest_shape(run: Run, task: Pipeline, whole: LabelledDataset) -> L
     """Return the samples of the commonest shape: at a batch of one they may differ, and a bundle takes only one."""
     if run.pipe.TEST.BATCH_SIZE > 1:
         return whole
-    dataset = spread(whole, run.pipe.DEPLOY.MAX_IMAGES)
+    dataset = subsample_evenly(whole, run.pipe.DEPLOY.MAX_IMAGES)
     batches = load_single_batches(run, task, dataset)
-    shapes = [str([list(tensor.shape[1:]) for tensor in tensors_in(batch[0])]) for batch in batches]
+    shapes = [str([list(tensor.shape[1:]) for tensor in flatten_tensors(batch[0])]) for batch in batches]
     ((common, count),) = Counter(shapes).most_common(1)
     if count == len(shapes):
         return whole
     log.warning(
         f"the test samples differ in shape; the bundle takes {common}, and is proven on the {count} of that shape"
     )
-    return subset(dataset, [index for index, shape in enumerate(shapes) if shape == common])
+    return take_subset(dataset, [index for index, shape in enumerate(shapes) if shape == common])
 
 
 def _image_preprocess(run: Run, sample: Arrays) -> Preprocess | None:

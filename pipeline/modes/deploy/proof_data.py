@@ -12,21 +12,21 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from torch import nn
 
-from pipeline.data.protocol import LabelledDataset, offers, spread
-from pipeline.engine.evaluate import evaluate, measure
-from pipeline.engine.loading import load, model_arguments
-from pipeline.engine.plan import BatchPlan
-from pipeline.exporting.decoding import LINK_SAMPLES, changes_for, require_same_decoding
-from pipeline.exporting.proof.job import Evidence, MetricCheck, Refusal, Runner
-from pipeline.exporting.torch_reference import Call, TorchReference
+from pipeline.data.protocol import LabelledDataset, has_method, subsample_evenly
+from pipeline.engine.evaluate import evaluate, evaluate_rows
+from pipeline.engine.loading import load_batches, model_arguments
+from pipeline.engine.sampler import BatchPlan
+from pipeline.exporting.decoding import LINK_SAMPLES, require_same_decoding, threshold_overrides
+from pipeline.exporting.proof.job import BundleRunner, MetricCheck, ProofError, ProofSplit
+from pipeline.exporting.torch_reference import ModelArguments, TorchReference
 from pipeline.imaging.images import read_image
 from pipeline.log import log, progress_bar
 from pipeline.run.run import Run
-from pipeline.run.task_hooks import overrides, owner
+from pipeline.run.task_hooks import defining_class, overrides
 from pipeline.tasks.decoder import Decoder
-from pipeline.tasks.user_decoder import alike
+from pipeline.tasks.user_decoder import is_close
 from pipeline.tensors import map_tensors
-from pipeline.training.record import main_goal
+from pipeline.training.record import best_metric_goal
 from pipeline.types import Arrays, Metrics
 
 if TYPE_CHECKING:
@@ -37,13 +37,13 @@ Forward = Callable[[Arrays], Arrays]
 
 def load_single_batches(run: Run, task: Pipeline, dataset: LabelledDataset, limit: int = -1) -> Iterator[Any]:
     """Yield batches of one sample, evenly spread over the dataset if there is a limit."""
-    chosen = spread(dataset, limit)
+    chosen = subsample_evenly(dataset, limit)
     plans = [BatchPlan([index]) for index in range(len(chosen))]
-    with closing(load(chosen, plans, run.pipe, workers=False)) as batches:
+    with closing(load_batches(chosen, plans, run.pipe, workers=False)) as batches:
         yield from map(task.prepare_batch, batches)
 
 
-def model_call(model: nn.Module, batch: Any) -> Call:
+def model_call(model: nn.Module, batch: Any) -> ModelArguments:
     inputs, keywords = model_arguments(model, batch)
     return [inputs], keywords
 
@@ -57,20 +57,20 @@ class ProofData:
     reference: TorchReference
     decoder: Decoder | None
 
-    def evidence(self, whole: LabelledDataset) -> Evidence:
-        dataset = spread(whole, self.run.pipe.DEPLOY.MAX_IMAGES)
+    def evidence(self, whole: LabelledDataset) -> ProofSplit:
+        dataset = subsample_evenly(whole, self.run.pipe.DEPLOY.MAX_IMAGES)
         metric = None if getattr(whole, "labelled", True) is False else self._metric_check(dataset)
-        return Evidence(partial(self.samples, dataset), metric)
+        return ProofSplit(partial(self.samples, dataset), metric)
 
     def samples(self, dataset: LabelledDataset, limit: int = -1) -> Iterator[Arrays]:
         return (self._split_batch(batch)[0] for batch in load_single_batches(self.run, self.task, dataset, limit))
 
     def _split_batch(self, batch: Any) -> list[Arrays]:
-        return self.reference.cut(model_call(self.task.model, batch))
+        return self.reference.split_batch(model_call(self.task.model, batch))
 
     def _metric_check(self, dataset: LabelledDataset) -> MetricCheck | None:
         train, settings = self.run.pipe.TRAIN, self.run.pipe.DEPLOY
-        goal = main_goal(train, self.task.best_metric)
+        goal = best_metric_goal(train, self.task.best_metric)
         if goal is None or not (self._is_judged_by_loss() or overrides(self.task, "eval_step")):
             return None
         metrics = self._evaluate_outputs(dataset, self.reference.run)
@@ -84,7 +84,7 @@ class ProofData:
         best = max if goal.higher else min
         chance = best(filter(math.isfinite, blind), default=math.nan)
 
-        def score(runner: Runner) -> float:
+        def score(runner: BundleRunner) -> float:
             return self._evaluate_bundle(dataset, runner).get(name, math.nan)
 
         @cache
@@ -111,51 +111,51 @@ class ProofData:
 
     def _evaluate_outputs(self, dataset: LabelledDataset, forward: Forward) -> Metrics:
         def network(batch: Any) -> Any:
-            output = self.reference.join([forward(sample) for sample in self._split_batch(batch)])
+            output = self.reference.join_batch([forward(sample) for sample in self._split_batch(batch)])
             return map_tensors(lambda tensor: tensor.to(self.task.device), output)
 
         return evaluate(self.run, self.task, dataset, network, self._is_judged_by_loss())
 
-    def _evaluate_bundle(self, dataset: LabelledDataset, runner: Runner) -> Metrics:
+    def _evaluate_bundle(self, dataset: LabelledDataset, runner: BundleRunner) -> Metrics:
         """Return the bundle's metrics: from files to answers, by its own reading and decoding, where the task can."""
         task = self.task
         # A subclass that has changed only eval_step collects other rows than eval_answer would.
         takes_answers = overrides(task, "eval_answer") and issubclass(
-            owner(task, "eval_answer"), owner(task, "eval_step")
+            defining_class(task, "eval_answer"), defining_class(task, "eval_step")
         )
-        has_files = offers(dataset, "source") and offers(dataset, "truth")
+        has_files = has_method(dataset, "source") and has_method(dataset, "truth")
         if not (self.decoder and takes_answers and has_files) or self._is_judged_by_loss():
             return self._evaluate_outputs(dataset, runner.forward)
         outputs = self.reference.run(self.reference.sample)
-        changes = changes_for(self.decoder, self.run.pipe.TEST.MIN_SCORE, outputs, self.run.preprocess().size)
+        changes = threshold_overrides(self.decoder, self.run.pipe.TEST.MIN_SCORE, outputs, self.run.preprocess().size)
         self.run.logger.table.clear()
         with progress_bar("verify", len(dataset)) as advance:
             for index in range(len(dataset)):
                 task.eval_answer(dataset.truth(index), runner.answer(dataset.source(index), changes))
                 advance()
-        return measure(self.run, task)
+        return evaluate_rows(self.run, task)
 
-    def check_links(self, whole: LabelledDataset, runner: Runner) -> dict[str, int]:
+    def check_links(self, whole: LabelledDataset, runner: BundleRunner) -> dict[str, int]:
         """Compare the bundle's preprocessing and decoding with the task's, each on its own, for real images."""
         assert self.decoder
-        dataset = spread(whole, LINK_SAMPLES)
+        dataset = subsample_evenly(whole, LINK_SAMPLES)
         candidates = 0
         for index, sample in enumerate(self.samples(dataset)):
             source = dataset.source(index)
-            name = dataset.truth(index).file if offers(dataset, "truth") else f"test image {index}"
+            name = dataset.truth(index).file if has_method(dataset, "truth") else f"test image {index}"
             _require_same_input(sample[0], runner.preprocess(source), name)
             pixels = source if isinstance(source, np.ndarray) else read_image(source)
             frame = self.run.preprocess().frame(pixels.shape)
             candidates += require_same_decoding(self.decoder, runner, self.reference.run(sample), frame, name)
         if not candidates:
-            raise Refusal("decoding: the model gives no box inside any image, so there is nothing to compare")
+            raise ProofError("decoding: the model gives no box inside any image, so there is nothing to compare")
         return {"images": len(dataset), "decoded_candidates": candidates}
 
 
 def _require_same_input(expected: np.ndarray, actual: np.ndarray, name: str) -> None:
-    if not alike(expected, actual, atol=1e-4):
-        hint = "; their colours are in another order" if alike(expected[::-1], actual, atol=1e-4) else ""
-        raise Refusal(f"preprocessing: the bundle makes another input from {name} than the dataset does{hint}")
+    if not is_close(expected, actual, atol=1e-4):
+        hint = "; their colours are in another order" if is_close(expected[::-1], actual, atol=1e-4) else ""
+        raise ProofError(f"preprocessing: the bundle makes another input from {name} than the dataset does{hint}")
 
 
 def _constant_outputs(outputs: Arrays, _sample: Arrays) -> Arrays:

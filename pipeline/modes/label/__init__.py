@@ -8,29 +8,29 @@ from typing import cast
 
 import torch
 
-from pipeline.config.check import leaves
-from pipeline.config.load import plain
+from pipeline.config.check import flatten_keys
+from pipeline.config.load import to_plain
 from pipeline.config.schema import PREPROCESSING_KEYS
 from pipeline.data.drafts import ShapeConverter
 from pipeline.data.formats.shapes import BOX, POLYGON, Shape
 from pipeline.data.protocol import LabelledDataset
-from pipeline.data.source import Source
+from pipeline.data.source import MediaSource
 from pipeline.engine.predictor import Predictor
 from pipeline.errors import Stopped, UsageError
 from pipeline.imaging.images import read_image
 from pipeline.log import log
 from pipeline.modes.label.drafts import ImageToLabel, LabellingJob, write_drafts
-from pipeline.networks.sam import Outliner
-from pipeline.results.checkpoint import hub_name, weights_at
-from pipeline.results.default_weights import default_weights
+from pipeline.networks.sam import SamSegmenter
+from pipeline.results.checkpoint import hub_model_name, resolve_weights
+from pipeline.results.default_weights import find_default_weights
 from pipeline.results.names import LABEL
 from pipeline.run.choose_config import choose_config
 from pipeline.run.options import Options
 from pipeline.run.read_config import read_config
 from pipeline.run.run import Run
-from pipeline.run.signals import handling
+from pipeline.run.signals import handle_stop_signals
+from pipeline.tasks.boxes.drawing import box_shapes
 from pipeline.tasks.boxes.model_keys import DETECTION_KEYS
-from pipeline.tasks.boxes.spec import box_shapes
 from pipeline.types import Answer
 
 # The settings that change a teacher's answers.
@@ -57,14 +57,16 @@ def label(options: Options, teacher: str | Path | None, outlines: str | None, lo
     run = _start_run(options)
     cuda = options.cuda or torch.cuda.is_available()
     run.world.device(cuda)
-    with run.results.locked(), run.logging(), handling(_stop):
-        run.results.claim(*run.results.under(LABEL))  # a corrected label would otherwise be lost, or pass for a draft
+    with run.results.locked(), run.logging(), handle_stop_signals(_stop):
+        run.results.require_free(
+            *run.results.files_under(LABEL)
+        )  # a corrected label would otherwise be lost, or pass for a draft
         if options.data:
             job = _job_from_dataset(run)
         else:
-            job = _job_from_teacher(run, teacher or default_weights(run.results.root), load, cuda)
+            job = _job_from_teacher(run, teacher or find_default_weights(run.results.root), load, cuda)
         if outlines:
-            job = _with_outlines(job, hub_name(outlines) or outlines, "cuda" if cuda else "cpu")
+            job = _with_outlines(job, hub_model_name(outlines) or outlines, "cuda" if cuda else "cpu")
         log.info(f"Labelling on {'the GPU' if cuda else 'the processor'}. A run that is stopped goes on from there.")
         write_drafts(run, job)
 
@@ -86,14 +88,14 @@ def _stop(number: int, _frame: object) -> None:
 
 def _job_from_teacher(run: Run, teacher: str | Path, load: Callable[..., Predictor], cuda: bool) -> LabellingJob:
     assert run.options.source
-    source = Source(run.options.source, run.results.root, run.pipe.DATA.MAX_MEGAPIXELS)
+    source = MediaSource(run.options.source, run.results.root, run.pipe.DATA.MAX_MEGAPIXELS)
     if source.video and source.video.is_live:
         raise UsageError(f"{source.name} has no end; record it, and label the file")
     if Path(run.options.source).expanduser().resolve().is_relative_to((run.results.root / LABEL).resolve()):
         raise UsageError(f"{source.name} lies in the folder that is written anew; choose another --output")
-    config = leaves(plain(run.written.cfg))
+    config = flatten_keys(to_plain(run.written.cfg))
     opts = {key: value for key, value in config if key in TEACHER_KEYS and key in run.written.given}
-    weights = weights_at(teacher)
+    weights = resolve_weights(teacher)
     model = load(teacher, opts=opts or None, cuda=cuda and weights is not None)
     spec, classes, points = model.answer_format
     if not (spec and spec.to_shapes):
@@ -157,7 +159,7 @@ def _with_outlines(job: LabellingJob, model: str, device: str) -> LabellingJob:
     """Return the same job, with Segment Anything's outline for each box."""
     if not job.has_boxes:
         raise UsageError("--outlines starts from boxes, and the teacher gives none")
-    outline = Outliner(model, device)
+    outline = SamSegmenter(model, device)
 
     def answer(image: ImageToLabel) -> Answer:
         detections = job.answer(image)

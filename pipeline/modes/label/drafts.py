@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pipeline.data.drafts import Drafts, ShapeConverter
+from pipeline.data.drafts import DraftExporter, ShapeConverter
 from pipeline.errors import UsageError
-from pipeline.imaging.drawing import as_jpeg
+from pipeline.imaging.drawing import encode_jpeg
 from pipeline.log import log, progress_bar
 from pipeline.results.files import as_json
 from pipeline.results.names import ANSWER_CACHE, LABEL
@@ -47,14 +47,14 @@ def write_drafts(run: Run, job: LabellingJob) -> None:
     def save(name: str, content: str | bytes) -> None:
         written.add(results.write(f"{LABEL}/{name}", content))
 
-    drafts = Drafts(run.pipe.PREDICT.DRAFTS or ["coco"], job.to_shapes, job.classes, job.points, save)
+    drafts = DraftExporter(run.pipe.PREDICT.DRAFTS or ["coco"], job.to_shapes, job.classes, job.points, save)
     if not drafts.writers:
         raise UsageError("none of the formats in PIPELINE.PREDICT.DRAFTS can hold these labels")
     photos = labels = cache_hits = 0
     with progress_bar("label", job.total) as advance:
         for image in job.images:
             suffix = image.file.suffix if image.file else ".jpg"
-            content = image.file.read_bytes() if image.file else as_jpeg(image.pixels)
+            content = image.file.read_bytes() if image.file else encode_jpeg(image.pixels)
             digest = hashlib.sha256(as_json([job.cache_key, image.gt]).encode() + content).hexdigest()
             cache_name = f"{LABEL}/{ANSWER_CACHE}/{digest[:24]}.json"
             written.add(cache_name)

@@ -11,24 +11,24 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import torch
 
-from pipeline.data.source import Source
-from pipeline.engine.evaluate import evaluating, without_tf32
-from pipeline.engine.loading import forward
+from pipeline.data.source import MediaSource
+from pipeline.engine.evaluate import eval_mode, without_tf32
+from pipeline.engine.loading import run_model
 from pipeline.engine.predictor import AnswerFormat, Predictor
 from pipeline.errors import Stopped, UsageError
 from pipeline.log import log, logging_to, progress_bar
 from pipeline.modes.predict.class_map import group_classes, merging_classes
 from pipeline.modes.predict.tracking import VideoTracking
 from pipeline.modes.predict.writer import OutputWriter
-from pipeline.results.files import as_npz, json_list
+from pipeline.results.files import as_npz, stream_json_list
 from pipeline.results.names import PREDICT, PREDICTIONS
 from pipeline.run.run import Run
-from pipeline.run.signals import handling
-from pipeline.run.task_hooks import misspelling
+from pipeline.run.signals import handle_stop_signals
+from pipeline.run.task_hooks import misspelling_hint
 from pipeline.tasks.decoder import PredictedImage
-from pipeline.tasks.user_decoder import decoder_of
-from pipeline.tensors import tensor_names, tensors_in
-from pipeline.training.threshold import load_fitted
+from pipeline.tasks.user_decoder import get_decoder
+from pipeline.tensors import flatten_tensors, tensor_names
+from pipeline.training.threshold import load_with_threshold
 from pipeline.types import Answer, Arrays
 
 if TYPE_CHECKING:
@@ -42,37 +42,37 @@ def predict(run: Run, task: Pipeline) -> Path:
     results = run.results
     listing = f"{PREDICT}/{PREDICTIONS}"
     with run.logging(listing):
-        results.claim(*results.under(PREDICT))  # a corrected label would otherwise pass for a new answer
-        source = Source(run.options.source, results.root, run.pipe.DATA.MAX_MEGAPIXELS)
-        log.info(f"Predicting with {load_fitted(run, task)}")
+        results.require_free(*results.files_under(PREDICT))  # a corrected label would otherwise pass for a new answer
+        source = MediaSource(run.options.source, results.root, run.pipe.DATA.MAX_MEGAPIXELS)
+        log.info(f"Predicting with {load_with_threshold(run, task)}")
         _require_image_input(run, task)
         with (
             _stop_on_signal(source),
-            evaluating(run),
+            eval_mode(run),
             merging_classes(run, task, group_classes(run, task)),
             closing(_predict_each(run, task, source)) as predictions,
         ):
-            results.write(listing, json_list(predictions))
+            results.write(listing, stream_json_list(predictions))
             skipped = f"; {source.skipped} unreadable files were passed over" if source.skipped else ""
             log.info(f"Wrote {results.root / listing}{skipped}")
     return results.root / listing
 
 
-def predictor(run: Run, task: Pipeline) -> Predictor:
+def build_predictor(run: Run, task: Pipeline) -> Predictor:
     """Return the trained model as a function of images in memory, which writes nothing."""
     with logging_to(None, speak=False):
-        load_fitted(run, task)
+        load_with_threshold(run, task)
         _require_image_input(run, task)
         groups = group_classes(run, task)
     with merging_classes(run, task, groups):
-        preprocess, decoder = run.preprocess(), decoder_of(task)
+        preprocess, decoder = run.preprocess(), get_decoder(task)
     for model in run.models.all():
         model.eval()
 
     @torch.no_grad()
     def predict_image(image: np.ndarray) -> Answer:
         with without_tf32(task.device), merging_classes(run, task, groups):
-            output = forward(task.model, (preprocess(image)[None], None), task.device)
+            output = run_model(task.model, (preprocess(image)[None], None), task.device)
             answer = task.predict_step(image, output)
         if answer is None:
             return {"outputs": dict(zip(tensor_names(output), _to_arrays(output), strict=True))}
@@ -82,22 +82,22 @@ def predictor(run: Run, task: Pipeline) -> Predictor:
     return Predictor(predict_image, draw, run.pipe.DATA.MAX_MEGAPIXELS, AnswerFormat.of(decoder))
 
 
-def decoded(run: Run, task: Pipeline, image: np.ndarray, output: Any) -> Answer | None:
+def decode_output(run: Run, task: Pipeline, image: np.ndarray, output: Any) -> Answer | None:
     """Return the decoder's answer for one image, or None if the task has no decoder."""
-    decoder = decoder_of(task)
+    decoder = get_decoder(task)
     return decoder.decode(_to_arrays(output), run.preprocess().frame(image.shape)) if decoder else None
 
 
-def _predict_each(run: Run, task: Pipeline, source: Source) -> Generator[dict[str, object], None, None]:
+def _predict_each(run: Run, task: Pipeline, source: MediaSource) -> Generator[dict[str, object], None, None]:
     """Yield each image's entry for predictions.json, and write the files that go beside it."""
-    preprocess, decoder = run.preprocess(), decoder_of(task)
+    preprocess, decoder = run.preprocess(), get_decoder(task)
     count = 0
     has_raw_outputs = False
     with ExitStack() as cleanup, progress_bar("predict", source.count) as advance:
         writer = OutputWriter(run, decoder, source, cleanup)
         tracking = VideoTracking(run, task, source, cleanup) if run.options.tracks else None
         for count, (name, image) in enumerate(source, 1):
-            output = forward(task.model, (preprocess(image)[None], None), task.device)
+            output = run_model(task.model, (preprocess(image)[None], None), task.device)
             outputs = _to_arrays(output)
             if count == 1:  # the last results stay until there is something to replace them
                 run.results.clear(PREDICT)
@@ -128,7 +128,7 @@ def _predict_each(run: Run, task: Pipeline, source: Source) -> Generator[dict[st
         log.info(f"{count} frames of {source.name} were answered, and {source.video.dropped} dropped")
     writer.finish()
     if has_raw_outputs:
-        hint = misspelling(task, "predict_step")
+        hint = misspelling_hint(task, "predict_step")
         log.info(f"Raw outputs went to .npz files, as the task has no decoder or predict_step{hint}")
 
 
@@ -141,11 +141,11 @@ def _require_image_input(run: Run, task: Pipeline) -> None:
 
 
 def _to_arrays(output: Any) -> Arrays:
-    return [tensor.detach().squeeze(0).cpu().numpy() for tensor in tensors_in(output)]
+    return [tensor.detach().squeeze(0).cpu().numpy() for tensor in flatten_tensors(output)]
 
 
 @contextmanager
-def _stop_on_signal(source: Source) -> Iterator[None]:
+def _stop_on_signal(source: MediaSource) -> Iterator[None]:
     """Let a first signal end a video as if its frames had run out. Any other stops at once, and leaves no half file."""
     signals: list[int] = []
 
@@ -156,7 +156,7 @@ def _stop_on_signal(source: Source) -> Iterator[None]:
         source.video.stop()
 
     try:
-        with handling(stop):
+        with handle_stop_signals(stop):
             yield
     finally:
         if source.video:

@@ -11,8 +11,8 @@ import torch
 from pipeline.errors import UsageError, suggest
 from pipeline.log import log
 from pipeline.run.run import Run
-from pipeline.tasks.decoder import each_sample
-from pipeline.tasks.user_decoder import decoder_of
+from pipeline.tasks.decoder import unbatch_outputs
+from pipeline.tasks.user_decoder import get_decoder
 from pipeline.tensors import map_tensors
 
 if TYPE_CHECKING:
@@ -37,7 +37,7 @@ def group_classes(run: Run, task: Pipeline) -> ClassGroups:
         raise UsageError("DATA.CLASS_MAP drops every class of the model")
     if list(groups) == list(classes):
         return {}
-    if getattr(decoder_of(task), "merge_classes", None) is None:
+    if getattr(get_decoder(task), "merge_classes", None) is None:
         log.warning("DATA.CLASS_MAP is not applied to the answers, since this task's decoder has no merge_classes")
         return {}
     return groups
@@ -55,10 +55,10 @@ def merging_classes(run: Run, task: Pipeline, groups: ClassGroups) -> Iterator[N
     if not groups:
         yield
         return
-    decoder: Any = decoder_of(task)
+    decoder: Any = get_decoder(task)
 
     def merge(_model: object, _inputs: object, output: Any) -> Any:
-        (outputs,) = each_sample(output)
+        (outputs,) = unbatch_outputs(output)
         merged = iter(decoder.merge_classes(outputs, list(groups.values())))
         return map_tensors(lambda _: torch.from_numpy(next(merged))[None], output)
 

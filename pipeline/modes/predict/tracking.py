@@ -7,8 +7,8 @@ from typing import IO, TYPE_CHECKING, Any
 
 import numpy as np
 
-from pipeline.data.source import Source
-from pipeline.engine.loading import forward
+from pipeline.data.source import MediaSource
+from pipeline.engine.loading import run_model
 from pipeline.errors import RunError, UsageError
 from pipeline.log import log
 from pipeline.results.files import csv_line
@@ -16,9 +16,9 @@ from pipeline.results.names import COUNTS, CROSSINGS, PREDICT, TRACKS
 from pipeline.run.run import Run
 from pipeline.runtime.tracking.scene import Scene
 from pipeline.runtime.types import TrackedAnswer
-from pipeline.tasks.decoder import Decoder, each_sample
+from pipeline.tasks.decoder import Decoder, unbatch_outputs
 from pipeline.tasks.registry import spec_for_decoder
-from pipeline.tasks.user_decoder import decoder_of
+from pipeline.tasks.user_decoder import get_decoder
 from pipeline.types import Answer, Arrays
 
 if TYPE_CHECKING:
@@ -30,11 +30,11 @@ EVENT_COLUMNS = ("frame", "seconds", "name", "id", "label", "direction", "stay")
 class VideoTracking:
     """Tracks and counts the objects of one video, and writes tracks.txt, events.csv and counts.json."""
 
-    def __init__(self, run: Run, task: Pipeline, source: Source, cleanup: ExitStack) -> None:
+    def __init__(self, run: Run, task: Pipeline, source: MediaSource, cleanup: ExitStack) -> None:
         if not source.video:
             raise UsageError("--track, --line and --zone need the times of a video, a camera or a stream")
         self.run, self.task, self.source, self.cleanup = run, task, source, cleanup
-        decoder = decoder_of(task)
+        decoder = get_decoder(task)
         spec = spec_for_decoder(decoder)
         # Any other decoder has applied its own threshold, so all that it gives is trusted.
         self.box_decoder = decoder if spec and spec.has_boxes else None
@@ -85,7 +85,7 @@ class VideoTracking:
             log.info(f"{name}: {'; '.join(counts) or 'nothing was counted'}{inside}")
 
     def _start(self, size: tuple[int, ...]) -> None:
-        for warning in self.scene.doubts(size):
+        for warning in self.scene.placement_warnings(size):
             log.warning(warning)
         for name in (TRACKS, CROSSINGS):
             path = self.cleanup.enter_context(self.run.results.writing_path(f"{PREDICT}/{name}"))
@@ -104,7 +104,9 @@ class VideoTracking:
         preprocess = self.run.preprocess()
 
         def detect(tile: np.ndarray) -> Answer:
-            (tile_outputs,) = each_sample(forward(self.task.model, (preprocess(tile)[None], None), self.task.device))
+            (tile_outputs,) = unbatch_outputs(
+                run_model(self.task.model, (preprocess(tile)[None], None), self.task.device)
+            )
             return decoder.decode(tile_outputs, preprocess.frame(tile.shape))
 
-        return decoder.look_closer(decoder.decode(outputs, preprocess.frame(image.shape)), image, detect)
+        return decoder.merge_tile_predictions(decoder.decode(outputs, preprocess.frame(image.shape)), image, detect)

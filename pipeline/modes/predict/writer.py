@@ -9,17 +9,17 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from pipeline.data.drafts import Drafts
-from pipeline.data.source import Source
+from pipeline.data.drafts import DraftExporter
+from pipeline.data.source import MediaSource
 from pipeline.engine.predictor import AnswerFormat
 from pipeline.errors import RunError
-from pipeline.imaging.drawing import as_jpeg
+from pipeline.imaging.drawing import encode_jpeg
 from pipeline.log import log
 from pipeline.results.names import DRAFTS, PREDICT, annotated_image_name
 from pipeline.run.run import Run
 from pipeline.runtime.manifest import BundleError
-from pipeline.runtime.video.frames import Video
-from pipeline.runtime.video.writer import Film
+from pipeline.runtime.video.reader import VideoReader
+from pipeline.runtime.video.writer import VideoWriter
 from pipeline.tasks.decoder import Decoder, PredictedImage
 from pipeline.types import Answer
 
@@ -29,16 +29,16 @@ MAX_NAME_BYTES = 240  # most file systems allow 255
 class OutputWriter:
     """Writes into predict/. Each file gets a name of its own, and one that the file system can hold."""
 
-    def __init__(self, run: Run, decoder: Decoder | None, source: Source, cleanup: ExitStack) -> None:
+    def __init__(self, run: Run, decoder: Decoder | None, source: MediaSource, cleanup: ExitStack) -> None:
         self.results, self.source, self.cleanup = run.results, source, cleanup
         self.used_names: set[str] = set()
-        self.video_writer: Film | None = None
+        self.video_writer: VideoWriter | None = None
         spec, classes, points = AnswerFormat.of(decoder)
         self.task_writer = spec.prediction_writer(decoder, self.save) if spec else None
-        self.drafts: Drafts | None = None
+        self.drafts: DraftExporter | None = None
         if run.pipe.PREDICT.DRAFTS and spec and spec.to_shapes:
-            self.drafts = Drafts(run.pipe.PREDICT.DRAFTS, spec.to_shapes, classes, points, self._save_draft)
-            self.draft_fields = {"labels", "boxes"} if spec.has_boxes else {"labels", *spec.kinds[0].pictures}
+            self.drafts = DraftExporter(run.pipe.PREDICT.DRAFTS, spec.to_shapes, classes, points, self._save_draft)
+            self.draft_fields = {"labels", "boxes"} if spec.has_boxes else {"labels", *spec.kinds[0].image_fields}
         elif run.pipe.PREDICT.DRAFTS:
             log.warning("PREDICT.DRAFTS has no effect, since this task's decoder writes no drafts")
 
@@ -49,7 +49,7 @@ class OutputWriter:
             if isinstance(image.original, Path):
                 self.drafts.add(image.stem, image.original.suffix, image.original.read_bytes(), image.size, answer)
             else:
-                self.drafts.add(image.stem, ".jpg", as_jpeg(image.original), image.size, answer)
+                self.drafts.add(image.stem, ".jpg", encode_jpeg(image.original), image.size, answer)
         if self.task_writer:
             self.task_writer.add(answer, image)
 
@@ -80,16 +80,16 @@ class OutputWriter:
     def save_picture(self, name: str, picture: np.ndarray) -> None:
         """Write an annotated RGB image, or add it to the video."""
         if not self.source.video:
-            self.save(annotated_image_name(name), as_jpeg(picture))
+            self.save(annotated_image_name(name), encode_jpeg(picture))
             return
         self.video_writer = self.video_writer or self.cleanup.enter_context(self._open_video(self.source.video))
         self.video_writer.add(cv2.cvtColor(picture, cv2.COLOR_RGB2BGR), self.source.seconds)
 
     @contextmanager
-    def _open_video(self, video: Video) -> Iterator[Film]:
+    def _open_video(self, video: VideoReader) -> Iterator[VideoWriter]:
         name = f"{PREDICT}/{self._unique_name(f'{self.source.title}.mp4')}"
         with self.results.writing_path(name) as path:
-            writer = Film(path, video)
+            writer = VideoWriter(path, video)
             try:
                 yield writer
                 writer.finish()

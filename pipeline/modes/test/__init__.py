@@ -9,21 +9,21 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from pipeline.data.protocol import offers, survey_of
+from pipeline.data.protocol import get_survey, has_method
 from pipeline.engine import result_cache
-from pipeline.engine.evaluate import collect, evaluating, measure
+from pipeline.engine.evaluate import collect_rows, eval_mode, evaluate_rows
 from pipeline.engine.fingerprint import Fingerprint
-from pipeline.engine.loading import forward, load
+from pipeline.engine.loading import load_batches, run_model
 from pipeline.engine.outside import warn_if_near_chance
-from pipeline.engine.plan import BatchPlan
-from pipeline.imaging.drawing import as_jpeg
-from pipeline.imaging.near_duplicates import pixels_of
+from pipeline.engine.sampler import BatchPlan
+from pipeline.imaging.drawing import encode_jpeg
+from pipeline.imaging.images import load_pixels
 from pipeline.log import log
 from pipeline.modes.test.digest import digest_test_labels
 from pipeline.modes.test.summary import log_summary, rows_by_sample, write_summary
 from pipeline.report.metrics import log_metrics
 from pipeline.report.page import write_report
-from pipeline.results.files import finite, json_list
+from pipeline.results.files import non_finite_to_none, stream_json_list
 from pipeline.results.names import (
     CACHE,
     DETAILS,
@@ -38,10 +38,10 @@ from pipeline.results.names import (
 )
 from pipeline.results.records import EvalRun
 from pipeline.run.run import Run
-from pipeline.tasks.decoder import Decoder, PredictedImage, each_sample
+from pipeline.tasks.decoder import Decoder, PredictedImage, unbatch_outputs
 from pipeline.tasks.registry import evaluator_for
-from pipeline.tasks.user_decoder import decoder_of
-from pipeline.training.threshold import load_fitted
+from pipeline.tasks.user_decoder import get_decoder
+from pipeline.training.threshold import load_with_threshold
 from pipeline.types import Answer, Metrics, Prediction, Save
 
 if TYPE_CHECKING:
@@ -55,21 +55,21 @@ def test(run: Run, task: Pipeline) -> Metrics:
     """Evaluate on each test set, write eval/ and the report, and return the metrics of all the sets."""
     run.require(task, "eval_step")
     with run.logging(REPORT, *OUTPUTS):
-        weights = load_fitted(run, task)
+        weights = load_with_threshold(run, task)
         log.info(f"Testing {weights}")
         all_metrics: Metrics = {}
         for number, (name, dataset) in enumerate(run.test_sets(task)):
             folder = f"{EVAL}/{name}" if name else EVAL
             run.start_test(dataset)
             times = _collect_rows(run, task, f"{folder}/{CACHE}")
-            metrics = measure(run, task)
+            metrics = evaluate_rows(run, task)
             all_metrics |= {f"{name}/{key}" if name else key: value for key, value in metrics.items()}
             if run.world.rank != 0:
                 continue
             log_metrics(metrics, name)
             warn_if_near_chance(run, task.best_metric, metrics)
             if number == 0:  # nothing of an earlier test may pass for this one's
-                run.results.remove(file for file in run.results.under(EVAL) if not file.endswith(f"/{CACHE}"))
+                run.results.remove(file for file in run.results.files_under(EVAL) if not file.endswith(f"/{CACHE}"))
             digest = digest_test_labels(run)
             record = EvalRun(weights=weights, samples=len(dataset), ms_per_sample=times, labels_digest=digest)
             run.results.write_json(f"{folder}/{EVAL_RUN}", record)
@@ -83,29 +83,29 @@ def test(run: Run, task: Pipeline) -> Metrics:
     return all_metrics
 
 
-def draw_all(run: Run, task: Pipeline, folder: Path) -> None:
+def draw_test_set(run: Run, task: Pipeline, folder: Path) -> None:
     """Draw each test image into the folder, through the task's decoder."""
-    decoder = decoder_of(task)
+    decoder = get_decoder(task)
     answers = EvalAnswers(run, task, decoder) if decoder else None
     for index in range(len(run.test_set)):
         if answers is None or (picture := answers.draw(index)) is None:
             log.warning(f"TEST.VIS draws nothing: {type(task).__name__} needs visualize(), or a decoder that draws")
             return
         file = answers.rows[index]["truth"].file if answers.rows else None
-        (folder / vis_image_name(index, file)).write_bytes(as_jpeg(picture))
+        (folder / vis_image_name(index, file)).write_bytes(encode_jpeg(picture))
 
 
 def _collect_rows(run: Run, task: Pipeline, cache: str) -> dict[str, float]:
     """Fill the table, and return the milliseconds that each stage took for a sample, unless the cache served."""
     settings, dataset = run.pipe.TEST, run.test_set
-    if settings.EVAL_USE_CACHE and result_cache.restore(run, task, dataset, cache):
+    if settings.EVAL_USE_CACHE and result_cache.load_rows(run, task, dataset, cache):
         return {}
     fingerprint = Fingerprint(run, task) if settings.WRITE_CACHE else None
-    seconds = collect(run, task, dataset, watch=fingerprint.add if fingerprint else None)
+    seconds = collect_rows(run, task, dataset, watch=fingerprint.add if fingerprint else None)
     times = {stage: 1000 * seconds[stage] / len(dataset) for stage in ("data", "network", "post-processing")}
     log.info(f"{len(dataset)} samples; ms for each: " + ", ".join(f"{name} {ms:.2f}" for name, ms in times.items()))
     if fingerprint and (key := fingerprint.key()) and run.world.rank == 0:
-        result_cache.write(run, cache, key)
+        result_cache.save_rows(run, cache, key)
     return times
 
 
@@ -115,22 +115,22 @@ def _write_predictions(run: Run, task: Pipeline, folder: str) -> None:
     def save(name: str, content: str | bytes | Iterable[str]) -> str:
         return run.results.write(f"{folder}/{name}", content).removeprefix(f"{folder}/")
 
-    if (decoder := decoder_of(task)) is None:
+    if (decoder := get_decoder(task)) is None:
         return
     answers = EvalAnswers(run, task, decoder)
     if not answers.rows:
         return
-    save(PREDICTIONS, json_list(answers.to_json(save)))
-    answers.evaluator.write_results(answers.rows, survey_of(run.test_set), save)
+    save(PREDICTIONS, stream_json_list(answers.to_json(save)))
+    answers.evaluator.write_results(answers.rows, get_survey(run.test_set), save)
     details = answers.evaluator.details(answers.rows)
     for number, entry in enumerate(details.get("worst", [])):
         if (picture := answers.draw(entry["index"])) is not None:
-            save(f"{WORST}/{number}.jpg", as_jpeg(picture, WORST_IMAGE_SIDE))
+            save(f"{WORST}/{number}.jpg", encode_jpeg(picture, WORST_IMAGE_SIDE))
     run.results.write_json(f"{folder}/{DETAILS}", details)
 
 
 def _report(run: Run, task: Pipeline, metrics: Metrics) -> None:
-    run.results.write_json(f"{EVAL}/{METRICS}", finite(metrics))
+    run.results.write_json(f"{EVAL}/{METRICS}", non_finite_to_none(metrics))
     write_report(run, task.best_metric)
     log_summary(run)
 
@@ -163,18 +163,18 @@ class EvalAnswers:
         row = self.rows[index].copy()
         if not self.decoder.rows_hold_answers:
             row["prediction"] = Prediction.from_json({"file": "", **self._predict(index, image.shape)})
-            if offers(self.dataset, "truth"):
+            if has_method(self.dataset, "truth"):
                 row["truth"] = self.dataset.truth(index)
         return self.evaluator.draw(image, row)
 
     def _read_image(self, index: int) -> np.ndarray:
-        if not offers(self.dataset, "source"):
+        if not has_method(self.dataset, "source"):
             pixels = self.run.preprocess().denormalize(self.dataset[index][0])
             return np.repeat(pixels, 3 // pixels.shape[2], 2)
-        return pixels_of(self.dataset.source(index))
+        return load_pixels(self.dataset.source(index))
 
     def _predict(self, index: int, size: Sequence[int]) -> Answer:
-        (data,) = load(self.dataset, [BatchPlan([index])], self.run.pipe, workers=False)
-        with evaluating(self.run):
-            outputs = next(each_sample(forward(self.task.model, self.task.prepare_batch(data), self.task.device)))
+        (data,) = load_batches(self.dataset, [BatchPlan([index])], self.run.pipe, workers=False)
+        with eval_mode(self.run):
+            outputs = next(unbatch_outputs(run_model(self.task.model, self.task.prepare_batch(data), self.task.device)))
         return self.decoder.decode(outputs, self.run.preprocess().frame(size))

@@ -7,21 +7,21 @@ from pathlib import Path
 
 import numpy as np
 
-from pipeline.data.protocol import offers, survey_of
+from pipeline.data.protocol import get_survey, has_method
 from pipeline.run.run import Run
-from pipeline.tasks.decoder import answer_rows
+from pipeline.tasks.decoder import prediction_rows
 from pipeline.types import Truth
 
 
 def digest_test_labels(run: Run) -> str:
     """Return a digest of the test set's names, classes, boxes, masks and keypoints, or '' if the rows hold no truth."""
     dataset = run.test_set
-    truths: Iterable[Truth] = [row["truth"] for row in answer_rows(run.logger.table)]
+    truths: Iterable[Truth] = [row["truth"] for row in prediction_rows(run.logger.table)]
     if not truths:
         return ""
-    if offers(dataset, "truth"):  # a row's truth has no mask
+    if has_method(dataset, "truth"):  # a row's truth has no mask
         truths = map(dataset.truth, range(len(dataset)))
-    classes, points = run.pipe.DATA.CLASSES, survey_of(dataset).points
+    classes, points = run.pipe.DATA.CLASSES, get_survey(dataset).points
     text = "".join(sorted(_describe(truth, classes, points) for truth in truths))
     return hashlib.sha256(text.encode()).hexdigest()[:16]
 

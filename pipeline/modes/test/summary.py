@@ -10,8 +10,8 @@ from itertools import compress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from pipeline.data.protocol import LabelledDataset, offers, spread, survey_of
-from pipeline.engine.leaks import duplicates_across
+from pipeline.data.protocol import LabelledDataset, get_survey, has_method, subsample_evenly
+from pipeline.engine.leaks import find_leaked_duplicates
 from pipeline.errors import UsageError
 from pipeline.log import log, logging_to
 from pipeline.report.advice import Diagnostics, suggest_next_steps
@@ -21,9 +21,9 @@ from pipeline.report.page import read_history
 from pipeline.results.names import CONFIG, DETAILS, EVAL, VERDICT
 from pipeline.results.records import ClassStats, EvalSummary
 from pipeline.run.run import Run
-from pipeline.tasks.decoder import answer_rows
+from pipeline.tasks.decoder import prediction_rows
 from pipeline.tasks.registry import spec_for_decoder
-from pipeline.tasks.user_decoder import decoder_of
+from pipeline.tasks.user_decoder import get_decoder
 from pipeline.types import Confusion, Details, Metrics, Row, Truth
 
 if TYPE_CHECKING:
@@ -44,7 +44,7 @@ def write_summary(run: Run, task: Pipeline, metrics: Metrics) -> None:
     left_out = _jackknife_metric(run, task, rows, metric, value)
     margin = jackknife_margin(left_out, len(rows)) if left_out else 0.0
     classes = _class_stats(rows, metrics, details, train_set)
-    spec = spec_for_decoder(decoder_of(task))
+    spec = spec_for_decoder(get_decoder(task))
     diagnostics = Diagnostics(
         metric,
         value,
@@ -57,7 +57,7 @@ def write_summary(run: Run, task: Pipeline, metrics: Metrics) -> None:
         max_steps=run.pipe.TRAIN.MAX_STEPS,
         sizes=None if run.pipe.DATA.TILE else details.get("sizes"),
         input_size=run.pipe.DATA.INPUT_SIZE,
-        photo_size=survey_of(run.test_set).photo_size,
+        photo_size=get_survey(run.test_set).photo_size,
         can_tile=getattr(task, "can_tile", False),
         program=_command_prefix(run, task),
         folder=str(run.results.root),
@@ -80,12 +80,12 @@ def log_summary(run: Run) -> None:
 
 def rows_by_sample(run: Run) -> list[Row]:
     """Return a truth and a prediction for each test sample, or nothing if the task collects other rows."""
-    return answer_rows(run.logger.table) if len(run.logger.table) == len(run.test_set) else []
+    return prediction_rows(run.logger.table) if len(run.logger.table) == len(run.test_set) else []
 
 
 def _jackknife_metric(run: Run, task: Pipeline, rows: Sequence[Row], metric: str, value: float) -> list[float]:
     """Return the jackknife's values if the metric is a share from the decoder; a task's own `eval` may do anything."""
-    decoder = decoder_of(task)
+    decoder = get_decoder(task)
     if not (rows and decoder and 0 <= value <= 1):
         return []
 
@@ -99,7 +99,7 @@ def _jackknife_metric(run: Run, task: Pipeline, rows: Sequence[Row], metric: str
 def _open_train_set(run: Run) -> LabelledDataset | None:
     """Return the training photos, or None if they can't be had or are the very ones that were tested."""
     data = run.pipe.DATA
-    if not offers(run.test_set, "view") or data.TEST_SPLIT in ("all", data.TRAIN_SPLIT):
+    if not has_method(run.test_set, "view") or data.TEST_SPLIT in ("all", data.TRAIN_SPLIT):
         return None
     try:
         return run.splits.plain_train
@@ -138,10 +138,12 @@ def _precision_recall(name: str, confusion: Confusion | None) -> Metrics:
 
 
 def _find_leaks(run: Run, train_set: LabelledDataset) -> list[dict[str, str]]:
-    megapixels = max(math.prod(survey_of(train_set).photo_size), 1) / 1e6
+    megapixels = max(math.prod(get_survey(train_set).photo_size), 1) / 1e6
     limit = min(math.ceil(MAX_LEAK_MEGAPIXELS / megapixels), MAX_LEAK_PHOTOS)
     try:
-        return duplicates_across({"train": spread(train_set, limit), "test": spread(run.test_set, limit)})
+        return find_leaked_duplicates(
+            {"train": subsample_evenly(train_set, limit), "test": subsample_evenly(run.test_set, limit)}
+        )
     except UsageError:  # a training photo that can't be read is no reason to fail a test
         return []
 

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 from easydict import EasyDict
 from torch import Tensor
 
-from pipeline.config.check import leaves
-from pipeline.config.load import dump, plain
+from pipeline.config.check import flatten_keys
+from pipeline.config.load import dump_config, to_plain
 from pipeline.config.resolve import PREPROCESSING
 from pipeline.engine import weights
 from pipeline.engine.evaluate import evaluate
@@ -28,8 +28,8 @@ from pipeline.results.names import CONFIG, REPORT, SNAPSHOTS
 from pipeline.run.run import Run
 from pipeline.run.task_hooks import overrides
 from pipeline.training import writers
-from pipeline.training.fitting import fit_and_save, is_fitted
-from pipeline.training.record import Record
+from pipeline.training.fitting import fit_and_save, trains_by_fit
+from pipeline.training.record import TrainingRecord
 from pipeline.training.resume import find_snapshot, resume
 from pipeline.training.trainer import Trainer
 from pipeline.types import Metrics
@@ -45,14 +45,14 @@ def train(run: Run, task: Pipeline) -> Metrics:
     """Train, then test and deploy, and return the test's metrics."""
     settings = run.pipe.TRAIN
     can_test = overrides(task, "eval_step")
-    if not is_fitted(task):
+    if not trains_by_fit(task):
         run.require(task, "loss")
     if run.options.weights:
         settings.update(FINE_TUNE=True, FINE_TUNE_MODEL=str(run.options.weights))
     validates = settings.EVAL_INTERVAL > 0 or settings.EVAL_STEPS > 0
     if can_test or (validates and not settings.EVAL_LOSS):
         run.require(task, "eval_step")
-    logs = [writers.FILES[name] for name in settings.WRITERS if name in writers.FILES]
+    logs = [writers.WRITER_FILES[name] for name in settings.WRITERS if name in writers.WRITER_FILES]
     with run.lock_results_dir(), run.logging(CONFIG, REPORT, *logs, *(test.OUTPUTS if can_test else ())):
         record = train_model(run, task)
         run.use_trained_weights()
@@ -65,14 +65,14 @@ def train(run: Run, task: Pipeline) -> Metrics:
     return metrics
 
 
-def train_model(run: Run, task: Pipeline) -> Record:
+def train_model(run: Run, task: Pipeline) -> TrainingRecord:
     """Train from a snapshot, an old model or new weights, with no test or deployment afterwards."""
     settings = run.pipe.TRAIN
     snapshot = run.world.on_main(lambda: find_snapshot(run))  # other machines may not see the file
     old = open_weights(run, settings.FINE_TUNE_MODEL) if settings.FINE_TUNE and not snapshot else None
-    run.forget_data()  # it may have changed since an earlier call
-    run.settle(task, weights.stored_in(snapshot, "resume") or weights.stored_in(old, "fine_tune"))
-    weights.build(run, task)
+    run.reopen_data()  # it may have changed since an earlier call
+    run.resolve_config(task, weights.stored_config(snapshot, "resume") or weights.stored_config(old, "fine_tune"))
+    weights.ensure_model(run, task)
     log_training_data(run)
     warn_of_unused_keys(run)
     _log_inherited_keys(run)
@@ -80,25 +80,25 @@ def train_model(run: Run, task: Pipeline) -> Record:
     if len(run.splits.train) < settings.BATCH_SIZE:
         log.warning(f"the batch ({settings.BATCH_SIZE}) is larger than the {len(run.splits.train)} training samples")
     if snapshot:
-        weights.restore(run, task, snapshot, snapshot.state["model"])
+        weights.restore_checkpoint(run, task, snapshot, snapshot.state["model"])
     else:
         _init_weights(run, task, old)
     run.models.validation = {}
     baseline = _evaluate_old_model(run, task, old) if old and "origin" not in old.state else {}
     parameters, flops = count_parameters_and_flops(run, task)
     log.info(f"{parameters:,} parameters, {flops / 1e9:.3g} GFLOPs a sample, on {run.world.size} x {task.device.type}")
-    if is_fitted(task):
+    if trains_by_fit(task):
         _fit(run, task, snapshot)
-        return Record(baseline=baseline)
+        return TrainingRecord(baseline=baseline)
     with ExitStack() as cleanup:
         trainer = Trainer(run, task, cleanup)
         trainer.record.baseline = baseline
         if snapshot:
             resume(trainer, snapshot)
         del snapshot, old
-        run.world.on_main(lambda: run.results.write(CONFIG, dump(run.cfg)))
+        run.world.on_main(lambda: run.results.write(CONFIG, dump_config(run.cfg)))
         trainer.fit()
-    _log_validation_summary(trainer.record, chose_best=trainer.validator.chooses)
+    _log_validation_summary(trainer.record, chose_best=trainer.validator.selects_best)
     return trainer.record
 
 
@@ -107,7 +107,7 @@ def _fit(run: Run, task: Pipeline, snapshot: Checkpoint | None) -> None:
     if snapshot and snapshot.path.parent.resolve() == (run.results.root / SNAPSHOTS).resolve():
         log.info(f"{snapshot.path} is fitted already. To fit again, choose another --output.")
         return
-    run.world.on_main(lambda: run.results.write(CONFIG, dump(run.cfg)))
+    run.world.on_main(lambda: run.results.write(CONFIG, dump_config(run.cfg)))
     run.world.on_main(lambda: fit_and_save(run, task))
 
 
@@ -121,11 +121,11 @@ def _check_later_stages(run: Run, task: Pipeline) -> None:
 
 def _log_inherited_keys(run: Run) -> None:
     """Name each key that has the checkpoint's value in place of the config's."""
-    written = dict(leaves(plain(run.written.cfg)))
-    stored = dict(leaves(run.stored.config if run.stored else {}))
+    written = dict(flatten_keys(to_plain(run.written.cfg)))
+    stored = dict(flatten_keys(run.stored.config if run.stored else {}))
     keys = [key for key in PREPROCESSING if written[key] not in ("", [], -1)]  # an open one is no surprise
-    keys += [name for name, key in leaves(run.written.schema["MODEL"], "MODEL.") if key.inherit]
-    for key, value in leaves(plain(run.cfg)):
+    keys += [name for name, key in flatten_keys(run.written.schema["MODEL"], "MODEL.") if key.inherit]
+    for key, value in flatten_keys(to_plain(run.cfg)):
         if key in keys and value == stored.get(key) and value != written[key]:
             log.info(f"{key} is {shorten(repr(value), 80)}, as in the checkpoint; set it yourself to change it.")
 
@@ -138,12 +138,12 @@ def _init_weights(run: Run, task: Pipeline, old: Checkpoint | None) -> None:
             log.warning(f"TRAIN.{file} is not used, since TRAIN.{switch} is false")
     seed_everything(run.pipe.SEED)  # whatever has run since the model was built
     if settings.INIT:
-        weights.initialise(task.model, settings)
+        weights.initialise_weights(task.model, settings)
     if settings.PRETRAINED and (settings.PRETRAINED_WEIGHT or not old):
         weights.load_pretrained(task.model, settings.PRETRAINED_WEIGHT, run.pipe.DATA.CLASSES)
     if old:
         log.info(f"Fine-tuning from {old}")
-        weights.load_matching(task.model, _carry_over(task, old), old.path, settings.FINE_TUNE_STRICT)
+        weights.load_matching_weights(task.model, _carry_over(task, old), old.path, settings.FINE_TUNE_STRICT)
 
 
 def _carry_over(task: Pipeline, old: Checkpoint) -> dict[str, Tensor]:
@@ -158,17 +158,17 @@ def _evaluate_old_model(run: Run, task: Pipeline, old: Checkpoint) -> Metrics:
     written = dataclasses.replace(run.written, given=set(), flagged=set())
     with keeping_random_state(), logging_to(None, speak=False):
         child, old_task = run.child(written)
-        child.settle(old_task, stored)
-        weights.build(child, old_task)
+        child.resolve_config(old_task, stored)
+        weights.ensure_model(child, old_task)
         carried = _carry_over(old_task, old)
-        if not weights.fits(old_task.model, carried):
+        if not weights.weights_fit(old_task.model, carried):
             return {}
         old_task.model.load_state_dict(carried)
         metrics = evaluate(child, old_task, child.splits.test)
     return {name: value for name, value in metrics.items() if name.rpartition("/")[0] in stored.classes}
 
 
-def _log_validation_summary(record: Record, chose_best: bool) -> None:
+def _log_validation_summary(record: TrainingRecord, chose_best: bool) -> None:
     if record.ranges:  # the task knows which way is better only for the metric that picks the checkpoint
         overall = {name: pair for name, pair in record.ranges.items() if "/" not in name.removeprefix("ema/")}
         shown = record.ranges if len(record.ranges) <= MAX_SUMMARY_ROWS else overall

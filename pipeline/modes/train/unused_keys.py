@@ -3,14 +3,14 @@
 import inspect
 
 from pipeline.config.schema import AUGMENT
-from pipeline.data.protocol import offers
+from pipeline.data.protocol import has_method
 from pipeline.log import log
 from pipeline.run.run import Run
 
 
 def warn_of_unused_keys(run: Run) -> None:
     dataset, data = run.splits.train, run.pipe.DATA
-    if data.CACHE != "off" and not offers(dataset, "cache"):
+    if data.CACHE != "off" and not has_method(dataset, "cache"):
         log.warning(f"DATA.CACHE has no effect, since {data.LOADER} has no cache(indices)")
     read = getattr(dataset, "augment_keys", ())
     unread = ", ".join(f"AUGMENT.{key}" for key in _changed_augment_keys(run) if key not in read)

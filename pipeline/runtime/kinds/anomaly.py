@@ -58,7 +58,7 @@ ANOMALY = Kind(
     ("anomaly",),
     decode_anomaly,
     object_fields=("scores",),
-    pictures=("heat",),
+    image_fields=("heat",),
     fingerprints=region_fingerprints,
     thresholds=(4.5, 5.5, 3.5, 6.5),
 )

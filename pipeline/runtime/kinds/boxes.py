@@ -9,7 +9,7 @@ import numpy as np
 
 from ..image import Frame
 from ..nms import nms
-from ..tiles import with_tiles
+from ..tiles import merge_tile_predictions
 from ..types import Answer, PostProcess
 from .kind import Kind, sigmoid
 
@@ -82,5 +82,5 @@ BOXES = Kind(
     ("detection", "tiled_detection", "yolo_detection"),
     decode_boxes,
     object_fields=("scores", "boxes"),
-    merge_tile_predictions=with_tiles,
+    merge_tile_predictions=merge_tile_predictions,
 )

@@ -72,7 +72,7 @@ def encode_rle(lengths: np.ndarray) -> str:
     return (48 + groups + 32 * continues)[is_written].astype(np.uint8).tobytes().decode()
 
 
-def mask_pixels(mask: Rle) -> np.ndarray:
+def decode_rle(mask: Rle) -> np.ndarray:
     """Return one of an answer's `masks` as booleans, at the photo's size."""
     lengths: list[int] = []
     value = shift = 0
@@ -104,7 +104,7 @@ def mask_fingerprints(answer: Answer) -> list[list[float]]:
     """Return how much of its box each mask fills, and the same weighted by x and by y within the box."""
     rows = []
     for mask, (x1, y1, x2, y2) in zip(answer["masks"], answer["boxes"]):
-        ys, xs = mask_pixels(mask).nonzero()
+        ys, xs = decode_rle(mask).nonzero()
         sums = len(xs), (xs - x1).sum() / (x2 - x1 + 1), (ys - y1).sum() / (y2 - y1 + 1)
         rows.append([total / ((x2 - x1) * (y2 - y1) + FINGERPRINT_PADDING) for total in sums])
     return rows

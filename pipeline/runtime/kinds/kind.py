@@ -19,7 +19,7 @@ class Kind(NamedTuple):
     tasks: tuple[str, ...]  # the values of the manifest's `task` that it decodes
     decode: Callable[[Sequence[np.ndarray], Frame, PostProcess], Answer]
     object_fields: tuple[str, ...] = ()  # the answer's fields that hold numbers for each of its `labels`
-    pictures: tuple[str, ...] = ()  # and those that are 8-bit images of the photo's size
+    image_fields: tuple[str, ...] = ()  # and those that are 8-bit images of the photo's size
     # Takes the answer for a whole photo, the photo, a function that answers for any part of it, and the decoding.
     merge_tile_predictions: Callable[[Answer, np.ndarray, Predict, PostProcess], Answer] | None = None
     # For the test vectors: further numbers for each object, from what its `object_fields` don't show.

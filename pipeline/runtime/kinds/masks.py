@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..image import Frame, corner, scaled_size
+from ..image import Frame, scaled_size, top_left_offset
 from ..types import Answer, PostProcess
 from .kind import Kind
 
@@ -16,7 +16,7 @@ STRIP_PIXELS = 2**20  # a mask is made in strips, to bound the memory
 def bilinear_weights(frame: Frame, axis: int, cells: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return, for each of the photo's pixels along an axis, the cells on either side and the second one's weight."""
     scaled, pixels = scaled_size(frame.size, frame.spec), frame.size[axis]
-    placed = (np.arange(pixels) + 0.5) * scaled[axis] / pixels + corner(scaled, frame.spec)[axis]
+    placed = (np.arange(pixels) + 0.5) * scaled[axis] / pixels + top_left_offset(scaled, frame.spec)[axis]
     positions = (placed * cells / frame.input_size[axis] - 0.5).clip(0, cells - 1)
     return positions.astype(int), (positions.astype(int) + 1).clip(max=cells - 1), (positions % 1).astype(np.float32)
 
@@ -52,4 +52,4 @@ def decode_masks(outputs: Sequence[np.ndarray], frame: Frame, post: PostProcess)
     return {"labels": labels, "scores": shares[order].tolist(), "mask": mask}
 
 
-MASKS = Kind("masks", ("segmentation",), decode_masks, object_fields=("scores",), pictures=("mask",))
+MASKS = Kind("masks", ("segmentation",), decode_masks, object_fields=("scores",), image_fields=("mask",))

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..image import Frame
-from ..tiles import with_tiles
+from ..tiles import merge_tile_predictions
 from ..types import Answer, PostProcess
 from .boxes import Candidates, box_answer, top_candidates
 from .kind import Kind, sigmoid
@@ -34,5 +34,5 @@ QUERIES = Kind(
     ("queries", "exclusive_queries"),
     decode_queries,
     object_fields=("scores", "boxes"),
-    merge_tile_predictions=with_tiles,
+    merge_tile_predictions=merge_tile_predictions,
 )

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..image import Frame
+from ..iou import rotated_area, rotated_intersection
 from ..nms import greedy_nms, rotated_nms
-from ..overlap import rotated_area, rotated_intersection
 from ..tiles import DUPLICATE_OVERLAP, detect_on_tiles
 from ..types import Answer, PostProcess, Predict
 from .boxes import Candidates, candidates_from_maps, top_candidates
@@ -49,7 +49,7 @@ def decode_rotated(outputs: Sequence[np.ndarray], frame: Frame, post: PostProces
     return _rotated_answer(candidates.class_ids[kept], candidates.scores[kept], corners[kept], post)
 
 
-def rotated_with_tiles(whole: Answer, image: np.ndarray, predict: Predict, post: PostProcess) -> Answer:
+def merge_rotated_tile_predictions(whole: Answer, image: np.ndarray, predict: Predict, post: PostProcess) -> Answer:
     """Merge a photo's answer with its tiles'. Rotated boxes can't be pieced together, so the most trusted stays."""
     detections = detect_on_tiles(whole, image, predict, post)
     if detections is None:
@@ -74,5 +74,5 @@ ROTATED = Kind(
     ("rotated_boxes",),
     decode_rotated,
     object_fields=("scores", "boxes", "corners"),
-    merge_tile_predictions=rotated_with_tiles,
+    merge_tile_predictions=merge_rotated_tile_predictions,
 )

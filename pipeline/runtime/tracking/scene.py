@@ -39,7 +39,7 @@ class Scene:
         self._points = {name: np.reshape(points, (-1, 2)) for name, points in (lines | zones).items()}
         self._overlay = Overlay(self.counter)
 
-    def doubts(self, size: Sequence[int]) -> list[str]:
+    def placement_warnings(self, size: Sequence[int]) -> list[str]:
         """Return a warning for each line and zone that can hardly be meant for frames of that (height, width)."""
         frame = f"the frame is {size[1]} by {size[0]} pixels"
         warnings = []

@@ -11,7 +11,7 @@ from .counter import Counter
 from .tracker import Tracker
 
 
-def follow_sequence(case: Mapping[str, bytes]) -> dict[str, bytes]:
+def track_sequence(case: Mapping[str, bytes]) -> dict[str, bytes]:
     """Return the records `tracks` and `events`, from `sequence`, `line` and `zone`. Labels and names are numbers."""
     sequence, line, zone, header = (np.frombuffer(case[name], "<f4") for name in ("sequence", "line", "zone", "case"))
     table = sequence.reshape(-1, 7).astype(float)  # seconds, label, score and box
@@ -31,7 +31,7 @@ def follow_sequence(case: Mapping[str, bytes]) -> dict[str, bytes]:
 
 def replay_sequence(case: Mapping[str, bytes]) -> str:
     """Return which of tracking and counting differs from the stored case, or ''."""
-    records = follow_sequence(case)
+    records = track_sequence(case)
     if records["tracks"] != case["tracks"]:
         return "tracking gives other ids"
     return "" if records["events"] == case["events"] else "counting gives other events"

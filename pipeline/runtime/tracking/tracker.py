@@ -8,7 +8,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from ..overlap import box_iou
+from ..iou import box_iou
 from ..types import TrackedAnswer
 from .kalman import KALMAN_FIELDS, gated_pairs, kalman_init, kalman_predict, kalman_update, measure_boxes, pairs_within
 

@@ -12,20 +12,20 @@ from pathlib import Path
 from ..manifest import BundleError
 from ..model import Model
 from ..types import TrackedAnswer
-from .frames import Video
-from .writer import Film
+from .reader import VideoReader
+from .writer import VideoWriter
 
 
 def _print_json(value: object) -> None:
     print(json.dumps(value, default=lambda array: array.tolist()), flush=True)
 
 
-def _open_writer(path: Path, video: Video, cleanup: ExitStack) -> Film:
+def _open_writer(path: Path, video: VideoReader, cleanup: ExitStack) -> VideoWriter:
     """Return a writer whose file gets its name on cleanup, once it is whole."""
     if path.exists() or path.suffix.lower() != ".mp4" or not path.parent.is_dir():
         raise BundleError(f"--video needs the name of a new .mp4 file in a folder that exists, not {path}")
     partial = path.with_name(f".{path.stem}.partial.mp4")
-    writer = Film(partial, video)
+    writer = VideoWriter(partial, video)
 
     def finish() -> None:
         writer.release()
@@ -40,7 +40,7 @@ def _open_writer(path: Path, video: Video, cleanup: ExitStack) -> Film:
 
 def run_video(model: Model, args: argparse.Namespace) -> int:
     """Print the events and the totals of lines and zones; without any, or with --track, each frame's answer."""
-    video = Video(args.images[0])
+    video = VideoReader(args.images[0])
     signals = []
     is_counting = bool(args.line or args.zone)
 
@@ -58,7 +58,7 @@ def run_video(model: Model, args: argparse.Namespace) -> int:
         for answer in stream:
             frames += 1
             if args.track or not is_counting:
-                _print_json({key: value for key, value in answer.items() if key not in model.kind.pictures})
+                _print_json({key: value for key, value in answer.items() if key not in model.kind.image_fields})
             for event in answer.get("events", ()):
                 _print_json({"frame": answer["frame"], **event})
             if writer:

@@ -9,7 +9,7 @@ import numpy as np
 from ..manifest import BundleError
 from ..tracking.scene import Scene
 from ..types import Predict, TrackedAnswer
-from .frames import Video, print_warning
+from .reader import VideoReader, print_warning
 
 
 class Stream:
@@ -19,7 +19,7 @@ class Stream:
     `image` is the latest frame, in BGR. The source is let go when the frames end, or by `close()` or `with`.
     """
 
-    def __init__(self, video: Video, predict: Predict, scene: Scene) -> None:
+    def __init__(self, video: VideoReader, predict: Predict, scene: Scene) -> None:
         self.image = np.zeros((0, 0, 3), np.uint8)
         self._video = video
         self._scene = scene
@@ -52,12 +52,12 @@ class Stream:
 
 
 def _answer_frames(
-    video: Video, predict: Predict, scene: Scene
+    video: VideoReader, predict: Predict, scene: Scene
 ) -> Generator[tuple[np.ndarray, TrackedAnswer], None, None]:
     for count, (number, seconds, frame) in enumerate(video):
         answer: TrackedAnswer = {**predict(frame)}
         if count == 0:
-            for warning in scene.doubts(frame.shape):
+            for warning in scene.placement_warnings(frame.shape):
                 print_warning(warning)
         if "boxes" in answer:
             answer = scene.update(answer, seconds) | scene.totals()

@@ -8,16 +8,16 @@ import cv2
 import numpy as np
 
 from ..manifest import BundleError
-from .frames import Video, opencv_path
+from .reader import VideoReader, opencv_path
 
 LIVE_FPS = 10.0
 MAX_REPEATED_FRAMES = 20  # of a longer break in a live source, the rest is left out
 
 
-class Film:
+class VideoWriter:
     """Writes an MP4 file: frame for frame from a file, and in real time from a live source."""
 
-    def __init__(self, path: Path, source: Video) -> None:
+    def __init__(self, path: Path, source: VideoReader) -> None:
         self._path = path
         self._is_live = source.is_live
         self._fps = LIVE_FPS if source.is_live else source.fps

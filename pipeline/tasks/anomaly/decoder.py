@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from pipeline.errors import UsageError
-from pipeline.imaging.drawing import as_png
+from pipeline.imaging.drawing import encode_png
 from pipeline.tasks.anomaly.drawing import paint_heat
 from pipeline.tasks.anomaly.metrics import compute_metrics
 from pipeline.tasks.decoder import Decoder, PredictedImage, Shapes
@@ -32,7 +32,7 @@ class Heat(Decoder):
     drawn_fields = ("heat",)
     rows_hold_answers = False
 
-    def entry(self, shapes: Shapes, input_size: Sequence[int]) -> PostProcess:
+    def manifest_entry(self, shapes: Shapes, input_size: Sequence[int]) -> PostProcess:
         if len(shapes[0]) != 3 or shapes[0][0] != 1 or not self.threshold > 0:
             raise UsageError(f"the output must be (1, rows, columns), not {shapes[0]}, and the threshold above 0")
         return {"task": "anomaly", "classes": list(self.classes), "score_threshold": self.threshold}
@@ -46,4 +46,4 @@ class Heat(Decoder):
     def write(self, answer: Answer, photo: PredictedImage, save: Save) -> dict[str, Any]:
         if "heat" not in answer:
             return dict(answer)
-        return {**answer, "heat": save(f"heat/{photo.stem}.png", as_png(answer["heat"]))}
+        return {**answer, "heat": save(f"heat/{photo.stem}.png", encode_png(answer["heat"]))}

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pipeline.imaging.drawing import annotate, sheet
+from pipeline.imaging.drawing import annotate, make_grid
 from pipeline.tasks.anomaly.decoder import Heat
 from pipeline.tasks.anomaly.drawing import paint_gt_defects, paint_heat
 from pipeline.tasks.anomaly.metrics import image_columns
@@ -46,4 +46,4 @@ class AnomalyEvaluator(Evaluator[Heat]):
     def draw(self, image: np.ndarray, row: Row) -> np.ndarray:
         """Return the answer, beside the image with its true defects."""
         answer, painters = row["prediction"].to_json(), (paint_heat, paint_gt_defects)
-        return sheet([annotate(paint, image, answer, (), row["truth"], resize=True) for paint in painters])
+        return make_grid([annotate(paint, image, answer, (), row["truth"], resize=True) for paint in painters])

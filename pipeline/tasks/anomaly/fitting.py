@@ -31,7 +31,7 @@ def fit_memory_banks(model: Any, batches: Iterable[Any], device: torch.device) -
     maps = torch.cat([model.distances(pixels).cpu() for pixels in islice(fitted_pixels(), MAX_MAPS)])
     # A defect that slipped in would widen what is usual at its place. It is found against the median, and left out.
     peaks = (maps / maps.median(0).values.mean()).flatten(1).amax(1)
-    model.fit_places(maps[inlier_indices(peaks.tolist()).copy()] if len(maps) > 2 else maps)
+    model.fit_standardisation(maps[inlier_indices(peaks.tolist()).copy()] if len(maps) > 2 else maps)
     held_out = []
     oddest: list[tuple[float, str]] = []
     for image in _unbatch(batches, device):

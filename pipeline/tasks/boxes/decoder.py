@@ -8,7 +8,7 @@ from typing_extensions import Self
 
 from pipeline.errors import UsageError
 from pipeline.geometry import box_iou
-from pipeline.runtime.tiles import with_tiles
+from pipeline.runtime.tiles import merge_tile_predictions
 from pipeline.tasks.boxes.drawing import paint_boxes
 from pipeline.tasks.boxes.metrics import compute_metrics
 from pipeline.tasks.decoder import Decoder, Shapes, merge_logits
@@ -44,7 +44,7 @@ class Boxes(Decoder):
     paint = staticmethod(paint_boxes)
     metrics = staticmethod(compute_metrics)
 
-    def entry(self, shapes: Shapes, input_size: Sequence[int]) -> PostProcess:
+    def manifest_entry(self, shapes: Shapes, input_size: Sequence[int]) -> PostProcess:
         if self.table:
             self._require_shapes(shapes[:1], "cells", rank=2)
             return {"task": "yolo_detection", **self._settings()}
@@ -77,8 +77,10 @@ class Boxes(Decoder):
         """Return the outputs with one class for each group of classes, for DATA.CLASS_MAP."""
         return [np.stack([*output[:4], *(output[4:][group].max(0) for group in groups)]) for output in outputs]
 
-    def look_closer(self, answer: Answer, image: np.ndarray, predict: Callable[[np.ndarray], Answer]) -> Answer:
-        return with_tiles(answer, image, predict, self._settings())
+    def merge_tile_predictions(
+        self, answer: Answer, image: np.ndarray, predict: Callable[[np.ndarray], Answer]
+    ) -> Answer:
+        return merge_tile_predictions(answer, image, predict, self._settings())
 
     def agreement(self, one: Answer, other: Answer) -> float:
         """Return the share of either answer's confident objects that the other has too."""
@@ -113,7 +115,7 @@ class Queries(Boxes):
 
     exclusive: bool = field(default=False, kw_only=True)
 
-    def entry(self, shapes: Shapes, input_size: Sequence[int]) -> PostProcess:
+    def manifest_entry(self, shapes: Shapes, input_size: Sequence[int]) -> PostProcess:
         queries, classes = shapes[0][0], len(self.classes)
         if list(map(list, shapes)) != [[queries, 4], [queries, classes]]:
             raise UsageError(f"the outputs must be (queries, 4) and (queries, {classes} classes), not {shapes}")
@@ -127,7 +129,7 @@ class Queries(Boxes):
             return [boxes, merge_logits(logits.T, groups).T]
         return [boxes, np.stack([logits[:, group].max(1) for group in groups], 1)]
 
-    def aligned(self, outputs: Sequence[np.ndarray], expected: Sequence[np.ndarray]) -> Arrays:
+    def align_outputs(self, outputs: Sequence[np.ndarray], expected: Sequence[np.ndarray]) -> Arrays:
         """Put the queries in the order of `expected`. Rounding may swap two in a model that ranks them."""
         from scipy.optimize import linear_sum_assignment
         from scipy.spatial.distance import cdist

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from pipeline.data.formats.shapes import BOX, Shape
-from pipeline.imaging.drawing import OUTCOME_COLOURS, Picture, captions
+from pipeline.imaging.drawing import OUTCOME_COLOURS, Picture, format_captions
 from pipeline.types import Answer, Truth
 
 
@@ -14,7 +14,7 @@ def paint_boxes(picture: Picture, answer: Answer, truth: Truth | None) -> None:
     if truth:
         paint_truth(picture, truth, truth.boxes)
     boxes = np.reshape(answer.get("boxes", ()), (-1, 4)) * picture.scale
-    for colour, text, box in reversed(list(zip(picture.colours(answer), captions(answer), boxes, strict=False))):
+    for colour, text, box in reversed(list(zip(picture.colours(answer), format_captions(answer), boxes, strict=False))):
         picture.pen.rectangle(box.tolist(), outline=colour, width=max(2, picture.text_size // 7))
         picture.write(box[0], box[1] - picture.text_size - 1, text, colour)
 

@@ -9,10 +9,10 @@ import numpy as np
 
 from pipeline.imaging.drawing import annotate
 from pipeline.log import log
-from pipeline.results.files import json_list
+from pipeline.results.files import stream_json_list
 from pipeline.results.names import COCO_RESULTS, KITTI_RESULTS
 from pipeline.tasks.boxes.decoder import Boxes
-from pipeline.tasks.boxes.details import details, fit_threshold, match_outcomes
+from pipeline.tasks.boxes.error_analysis import analyse_errors, fit_threshold, match_outcomes
 from pipeline.tasks.decoder import PredictedImage
 from pipeline.tasks.evaluator import Evaluator, PredictionWriter
 from pipeline.tasks.metrics import unzip_rows
@@ -30,7 +30,7 @@ class BoxEvaluator(Evaluator[B]):
         return {} if threshold is None else {"score_threshold": threshold}
 
     def details(self, rows: Sequence[Row]) -> Details:
-        return details(*unzip_rows(rows), self.decoder.classes, self.decoder.score_threshold)
+        return analyse_errors(*unzip_rows(rows), self.decoder.classes, self.decoder.score_threshold)
 
     def draw(self, image: np.ndarray, row: Row) -> np.ndarray:
         shown = row["prediction"].above(self.decoder.score_threshold)
@@ -42,7 +42,7 @@ class BoxEvaluator(Evaluator[B]):
     def write_results(self, rows: Sequence[Row], survey: Survey, save: Save) -> None:
         truths, predictions = unzip_rows(rows)
         if "coco" in self.cfg.PIPELINE.TEST.FORMATS:
-            save(COCO_RESULTS, json_list(self._coco_results(truths, predictions, survey)))
+            save(COCO_RESULTS, stream_json_list(self._coco_results(truths, predictions, survey)))
         if "kitti" in self.cfg.PIPELINE.TEST.FORMATS:
             for prediction in predictions:
                 lines = [

@@ -13,7 +13,7 @@ FUSION_IOU = 0.55
 MAX_OBJECTS = 300
 
 
-def combined(views: Sequence[View], size: Sequence[int]) -> Answer:
+def fuse_boxes(views: Sequence[View], size: Sequence[int]) -> Answer:
     """Fuse the views' boxes. An object's further fields, such as its mask, come from its best unmirrored view."""
     answers: list[Any] = [answer for answer, _ in views]
     labels = np.array([label for answer in answers for label in answer["labels"]], object)

@@ -18,7 +18,7 @@ FAMILIES = {"HOTA": "HOTA", "DetA": "HOTA", "AssA": "HOTA", "IDF1": "Identity", 
 MOT16_COLUMNS = 9  # from MOT16 on the truth has classes, so that reflections and the like are no mistakes
 
 
-def sequences(root: Path) -> dict[str, Path]:
+def find_sequences(root: Path) -> dict[str, Path]:
     """Return the file of true tracks for each sequence. `root` holds one sequence, or a folder for each."""
     files = [root / GT_FILE] if (root / GT_FILE).is_file() else sorted(root.glob(f"*/{GT_FILE}"))
     return {file.resolve().parents[1].name: file for file in files}

@@ -20,7 +20,9 @@ UNSURE_SHARE, MIN_UNSURE_SCORE = 1.5, 0.1  # the boxes that come next are neithe
 DUPLICATE_IOU = 0.5
 
 
-def lessons(answers: Sequence[Answer], labelled: Sequence[Truth], share: float) -> list[PseudoLabel | None]:
+def select_pseudo_labels(
+    answers: Sequence[Answer], labelled: Sequence[Truth], share: float
+) -> list[PseudoLabel | None]:
     """Return each image's pseudo-label, or None if it has no sure object, since the teacher often missed one there."""
     counts = Counter(label for truth in labelled for label in compress(truth.labels, ~truth.ignored))
     expected = {label: count * len(answers) / len(labelled) for label, count in counts.items()}

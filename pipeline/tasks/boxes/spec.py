@@ -1,15 +1,15 @@
 """What shared code may ask of the task `boxes`."""
 
 from pipeline.data.drafts import ShapeConverter
-from pipeline.data.formats.shapes import AREAS, BOX
+from pipeline.data.formats.shapes import AREA_KINDS, BOX
 from pipeline.runtime.kinds.boxes import BOXES
 from pipeline.runtime.kinds.queries import QUERIES
 from pipeline.tasks.boxes.audit.fixes import make_auditor
 from pipeline.tasks.boxes.decoder import Boxes
 from pipeline.tasks.boxes.drawing import box_shapes
 from pipeline.tasks.boxes.evaluator import BoxEvaluator, BoxWriter
-from pipeline.tasks.boxes.fusion import combined
-from pipeline.tasks.boxes.pseudo_labels import lessons
+from pipeline.tasks.boxes.fusion import fuse_boxes
+from pipeline.tasks.boxes.pseudo_labels import select_pseudo_labels
 from pipeline.tasks.spec import ManifestSettings, TaskSpec
 from pipeline.types import PostProcess
 
@@ -37,7 +37,7 @@ SPEC = TaskSpec(
     config="detection.yml",
     config_follows_format=True,
     dataset_scripts=("boxes", "kitti_object", "unlabelled"),
-    shapes=AREAS,
+    shapes=AREA_KINDS,
     labels_noun="labels",
     kinds=(BOXES, QUERIES),
     decoder=Boxes,
@@ -45,7 +45,7 @@ SPEC = TaskSpec(
     prediction_writer=BoxWriter,
     manifest_settings=_manifest_settings,
     to_shapes=ShapeConverter(BOX, box_shapes),
-    fuse_views=combined,
+    fuse_views=fuse_boxes,
     auditor=make_auditor(),
-    select_pseudo_labels=lessons,
+    select_pseudo_labels=select_pseudo_labels,
 )

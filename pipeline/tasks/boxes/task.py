@@ -48,13 +48,17 @@ class Detection(PyramidTask):
         head_for(cfg.MODEL).complete_config(cfg, given, self.mode)
 
     def setup(self) -> None:
-        if hasattr(self.model, "answer_for"):
-            self.model.answer_for(self.classes)
+        if hasattr(self.model, "select_classes"):
+            self.model.select_classes(self.classes)
 
     def carry_over(self, weights: dict[str, Tensor], old_cfg: EasyDict | None) -> dict[str, Tensor]:
         carried = super().carry_over(weights, old_cfg)
         old_head = old_cfg and old_cfg.MODEL.get("HEAD_CLASSES")
-        return self.model.carried(carried, old_head) if old_head and hasattr(self.model, "carried") else carried
+        return (
+            self.model.remap_class_rows(carried, old_head)
+            if old_head and hasattr(self.model, "remap_class_rows")
+            else carried
+        )
 
     def init_class_rows(self, key: str, initial: Tensor) -> Tensor:
         # An added class starts silent, so that it crowds out none of the old classes' boxes.

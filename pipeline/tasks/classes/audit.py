@@ -39,7 +39,9 @@ def correct_labels(row: Row, faults: Sequence[Fault], classes: Sequence[str]) ->
     return {"labels": [fault["suggestion"] for fault in faults if fault["suggestion"]] or row["truth"].labels}
 
 
-def lessons(answers: Sequence[Answer], labelled: Sequence[Truth], share: float) -> list[PseudoLabel | None]:
+def select_pseudo_labels(
+    answers: Sequence[Answer], labelled: Sequence[Truth], share: float
+) -> list[PseudoLabel | None]:
     """Select the surest images of each class, in the labelled images' proportions, so that no class takes over."""
     counts = Counter(truth.labels[0] for truth in labelled)
     quotas = {label: np.ceil(share * count * len(answers) / len(labelled)) for label, count in counts.items()}

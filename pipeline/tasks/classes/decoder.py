@@ -29,7 +29,7 @@ class Classes(Decoder):
     paint = staticmethod(paint_class)
     metrics = staticmethod(compute_metrics)
 
-    def entry(self, shapes: Shapes, input_size: Sequence[int]) -> PostProcess:
+    def manifest_entry(self, shapes: Shapes, input_size: Sequence[int]) -> PostProcess:
         logit_count = math.prod(shapes[0])
         if logit_count != len(self.classes):
             raise UsageError(f"the model gives {logit_count} logits, but there are {len(self.classes)} classes")
@@ -37,7 +37,7 @@ class Classes(Decoder):
 
     def scores(self, outputs: Sequence[np.ndarray]) -> np.ndarray:
         """Return every class's score, where an answer has only the best."""
-        return class_scores(outputs[0], self.entry([outputs[0].shape], ())).astype(np.float32)
+        return class_scores(outputs[0], self.manifest_entry([outputs[0].shape], ())).astype(np.float32)
 
     def merge_classes(self, outputs: Sequence[np.ndarray], groups: Sequence[list[int]]) -> Arrays:
         return [merge_logits(outputs[0].ravel(), groups), *outputs[1:]]
@@ -59,7 +59,7 @@ class Binary(Classes):
 
     merge_classes = None  # type: ignore[assignment]  # one logit has no classes to merge
 
-    def entry(self, shapes: Shapes, input_size: Sequence[int]) -> PostProcess:
+    def manifest_entry(self, shapes: Shapes, input_size: Sequence[int]) -> PostProcess:
         logit_count = math.prod(shapes[0])
         if logit_count != 1 or len(self.classes) != 2:
             raise UsageError(f"a binary task has one logit and two classes, not {logit_count} and {self.classes}")

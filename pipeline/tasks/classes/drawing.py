@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from pipeline.data.formats.shapes import TAG, Shape
-from pipeline.imaging.drawing import OUTCOME_COLOURS, Picture, captions
+from pipeline.imaging.drawing import OUTCOME_COLOURS, Picture, format_captions
 from pipeline.types import Answer, Truth
 
 
@@ -13,7 +13,7 @@ def paint_class(picture: Picture, answer: Answer, truth: Truth | None) -> None:
     if truth:
         outcome = "right" if answer["labels"][:1] == truth.labels else "false"
     if answer["labels"]:
-        picture.write(2, 2, captions(answer)[0], OUTCOME_COLOURS[outcome])
+        picture.write(2, 2, format_captions(answer)[0], OUTCOME_COLOURS[outcome])
     if truth and outcome == "false":
         picture.write(2, picture.text_size + 5, f"missed {truth.labels[0]}", OUTCOME_COLOURS["missed"])
 

@@ -3,7 +3,7 @@
 from pipeline.data.drafts import ShapeConverter
 from pipeline.data.formats.shapes import TAG
 from pipeline.runtime.kinds.classes import CLASSES
-from pipeline.tasks.classes.audit import correct_labels, find_faults, fuse_views, lessons
+from pipeline.tasks.classes.audit import correct_labels, find_faults, fuse_views, select_pseudo_labels
 from pipeline.tasks.classes.decoder import Classes
 from pipeline.tasks.classes.drawing import class_shapes
 from pipeline.tasks.classes.evaluator import ClassEvaluator, ScoreWriter
@@ -39,5 +39,5 @@ SPEC = TaskSpec(
     to_shapes=ShapeConverter(TAG, class_shapes),
     fuse_views=fuse_views,
     auditor=Auditor(find_faults, correct_labels),
-    select_pseudo_labels=lessons,
+    select_pseudo_labels=select_pseudo_labels,
 )

@@ -25,13 +25,13 @@ class Outlines(BoxesWithBranch):
     paint = staticmethod(paint_instances)
     metrics = staticmethod(compute_metrics)
 
-    def entry(self, shapes: Shapes, input_size: Sequence[int]) -> PostProcess:
+    def manifest_entry(self, shapes: Shapes, input_size: Sequence[int]) -> PostProcess:
         levels, prototypes = len(shapes) // 2, shapes[-1]
         expected = [[prototypes[0] + SHAPE_TERMS, *shape[1:]] for shape in shapes[:levels]]
         if len(prototypes) != 3 or list(map(list, shapes[levels:-1])) != expected:
             needed = f"as many with a channel for each prototype and {SHAPE_TERMS} more, and then by the prototypes"
             raise UsageError(f"the maps of boxes must be followed by {needed}: {shapes}")
-        return super().entry(shapes[:levels], input_size) | {"task": "instances"}
+        return super().manifest_entry(shapes[:levels], input_size) | {"task": "instances"}
 
     def same_objects(self, one: Answer, other: Answer) -> np.ndarray:
         is_same_box = super().same_objects(one, other)

@@ -9,7 +9,7 @@ from PIL import Image, ImageFilter
 
 from pipeline.data.formats import rle
 from pipeline.data.formats.shapes import Shape
-from pipeline.imaging.drawing import Picture, hue
+from pipeline.imaging.drawing import Picture, palette_colour
 from pipeline.tasks.boxes.drawing import paint_boxes, paint_truth
 from pipeline.tasks.instances.metrics import gt_mask
 from pipeline.types import Answer, Truth
@@ -24,11 +24,11 @@ def paint_instances(picture: Picture, answer: Answer, truth: Truth | None) -> No
     """
     for index, mask in reversed(list(enumerate(answer.get("masks", ())))):
         patch, corner = _crop_mask(mask, picture.scale)
-        picture.image.paste(hue(index), corner, patch.point(lambda level: level * MASK_OPACITY // 255))
+        picture.image.paste(palette_colour(index), corner, patch.point(lambda level: level * MASK_OPACITY // 255))
     taught_points: Any = answer.get("inside", ())
     for index, points in enumerate(taught_points):
         for point in points * picture.scale:
-            picture.pen.circle(point.tolist(), 1.2, fill=hue(index))
+            picture.pen.circle(point.tolist(), 1.2, fill=palette_colour(index))
     if truth:
         _paint_gt_masks(picture, truth)
     paint_boxes(picture, answer, None)
@@ -36,7 +36,7 @@ def paint_instances(picture: Picture, answer: Answer, truth: Truth | None) -> No
 
 def instance_shapes(answer: Answer, size: Sequence[int], classes: Sequence[str], points: Sequence[str]) -> list[Shape]:
     objects = zip(answer["labels"], answer["masks"], answer["areas"], strict=True)
-    return [rle.painted(label, rle.decode(mask)) for label, mask, area in objects if area]
+    return [rle.mask_to_shape(label, rle.decode(mask)) for label, mask, area in objects if area]
 
 
 def _paint_gt_masks(picture: Picture, truth: Truth) -> None:

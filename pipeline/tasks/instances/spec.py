@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from pipeline.data.drafts import ShapeConverter
-from pipeline.data.formats.shapes import POLYGON, ROTATED, RUNS
+from pipeline.data.formats.shapes import POLYGON, RLE, ROTATED
 from pipeline.runtime.kinds.instances import INSTANCES
 from pipeline.tasks.boxes.audit.fixes import make_auditor
 from pipeline.tasks.boxes.spec import SPEC as BOXES
@@ -19,12 +19,12 @@ SPEC = replace(
     config="instances.yml",
     config_follows_format=False,
     dataset_scripts=("instances",),
-    shapes={POLYGON, ROTATED, RUNS},
+    shapes={POLYGON, ROTATED, RLE},
     labels_noun="outlines",
     kinds=(INSTANCES,),
     decoder=Outlines,
     evaluator=InstanceEvaluator,
-    to_shapes=ShapeConverter(RUNS, instance_shapes),
+    to_shapes=ShapeConverter(RLE, instance_shapes),
     # A draft only asks whether an area is 0.
     auditor=make_auditor(lambda truth, index: {"masks": gt_mask(truth, index), "areas": 1}),
 )

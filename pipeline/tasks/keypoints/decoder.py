@@ -8,7 +8,7 @@ import numpy as np
 from pipeline.errors import UsageError
 from pipeline.tasks.boxes.decoder import BoxesWithBranch
 from pipeline.tasks.decoder import Shapes
-from pipeline.tasks.keypoints.drawing import paint_points
+from pipeline.tasks.keypoints.drawing import paint_keypoints
 from pipeline.tasks.keypoints.metrics import compute_metrics
 from pipeline.types import Answer, PostProcess
 
@@ -25,14 +25,14 @@ class Points(BoxesWithBranch):
 
     points: Sequence[str] = field(default=(), kw_only=True)
 
-    paint = staticmethod(paint_points)
+    paint = staticmethod(paint_keypoints)
     metrics = staticmethod(compute_metrics)
 
-    def entry(self, shapes: Shapes, input_size: Sequence[int]) -> PostProcess:
+    def manifest_entry(self, shapes: Shapes, input_size: Sequence[int]) -> PostProcess:
         levels, count = len(shapes) // 2, len(self.points)
         if list(map(list, shapes[levels:])) != [[3 * count, *shape[1:]] for shape in shapes[:levels]]:
             raise UsageError(f"the maps of boxes must be followed by as many of 3 * {count} points: {shapes}")
-        return super().entry(shapes[:levels], input_size) | {"task": "keypoints", "points": list(self.points)}
+        return super().manifest_entry(shapes[:levels], input_size) | {"task": "keypoints", "points": list(self.points)}
 
     def same_objects(self, one: Answer, other: Answer) -> np.ndarray:
         a, b = (np.reshape(answer["keypoints"], (-1, len(self.points), 3))[..., :2] for answer in (one, other))

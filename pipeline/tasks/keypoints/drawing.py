@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from pipeline.data.formats.shapes import Shape
-from pipeline.imaging.drawing import Picture, hue
+from pipeline.imaging.drawing import Picture, palette_colour
 from pipeline.tasks.boxes.drawing import box_shapes, paint_boxes
 from pipeline.types import Answer, Truth
 
@@ -13,7 +13,7 @@ MIN_POINT_SCORE = 0.1  # a point with a lower score is not drawn, and is left un
 VISIBLE, UNLABELLED = 2, (0, 0, 0)
 
 
-def paint_points(picture: Picture, answer: Answer, truth: Truth | None) -> None:
+def paint_keypoints(picture: Picture, answer: Answer, truth: Truth | None) -> None:
     """Draw the boxes, the true points as white rings, and the answer's as dots with a colour for each point."""
     paint_boxes(picture, answer, truth)
     scale, size = picture.scale, picture.text_size
@@ -25,14 +25,14 @@ def paint_points(picture: Picture, answer: Answer, truth: Truth | None) -> None:
     for points in answer.get("keypoints", ()):
         for index, (x, y, score) in enumerate(points):
             if score >= MIN_POINT_SCORE:
-                picture.pen.circle((x * scale, y * scale), size / 4, fill=hue(index), outline="black")
+                picture.pen.circle((x * scale, y * scale), size / 4, fill=palette_colour(index), outline="black")
 
 
 def keypoint_shapes(answer: Answer, size: Sequence[int], classes: Sequence[str], points: Sequence[str]) -> list[Shape]:
     """Return the boxes with their points. One that is doubtful or outside the image is left unlabelled."""
     shapes = box_shapes(answer, size, classes, points)
     for shape, keypoints in zip(shapes, answer.get("keypoints", ()), strict=False):
-        shape.points = {
+        shape.keypoints = {
             name: (x, y, VISIBLE)
             if score >= MIN_POINT_SCORE and 0 <= x <= size[1] and 0 <= y <= size[0]
             else UNLABELLED

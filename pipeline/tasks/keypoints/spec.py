@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from pipeline.data.drafts import ShapeConverter
-from pipeline.data.formats.shapes import POINT, SKELETON
+from pipeline.data.formats.shapes import KEYPOINT, SKELETON
 from pipeline.runtime.kinds.keypoints import KEYPOINTS as KEYPOINTS_KIND
 from pipeline.tasks.boxes.audit.fixes import make_auditor
 from pipeline.tasks.boxes.spec import SPEC as BOXES
@@ -18,12 +18,12 @@ SPEC = replace(
     config="pose.yml",
     config_follows_format=False,
     dataset_scripts=("keypoints",),
-    shapes={POINT, SKELETON},
+    shapes={KEYPOINT, SKELETON},
     labels_noun="keypoints",
     kinds=(KEYPOINTS_KIND,),
     decoder=Points,
     evaluator=KeypointEvaluator,
     prediction_writer=KeypointWriter,
-    to_shapes=ShapeConverter(POINT, keypoint_shapes),
+    to_shapes=ShapeConverter(KEYPOINT, keypoint_shapes),
     auditor=make_auditor(lambda truth, index: {"keypoints": truth.details["keypoints"][index]}),
 )

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from pipeline.data.formats.shapes import IGNORE
+from pipeline.data.formats.shapes import IGNORE_INDEX
 from pipeline.errors import UsageError
-from pipeline.imaging.drawing import as_png
+from pipeline.imaging.drawing import encode_png
 from pipeline.tasks.decoder import Decoder, PredictedImage, Shapes, merge_logits
 from pipeline.tasks.masks.drawing import paint_mask
 from pipeline.tasks.masks.metrics import compute_metrics
@@ -33,9 +33,9 @@ class Masks(Decoder):
     drawn_fields = ("mask",)
     rows_hold_answers = False
 
-    def entry(self, shapes: Shapes, input_size: Sequence[int]) -> PostProcess:
-        if len(shapes[0]) != 3 or shapes[0][0] != len(self.classes) or len(self.classes) > IGNORE:
-            expected = f"({len(self.classes)} classes, rows, columns), with {IGNORE} classes at most"
+    def manifest_entry(self, shapes: Shapes, input_size: Sequence[int]) -> PostProcess:
+        if len(shapes[0]) != 3 or shapes[0][0] != len(self.classes) or len(self.classes) > IGNORE_INDEX:
+            expected = f"({len(self.classes)} classes, rows, columns), with {IGNORE_INDEX} classes at most"
             raise UsageError(f"the output must be {expected}, but it is {shapes[0]}")
         return {"task": "segmentation", "classes": list(self.classes)}
 
@@ -48,5 +48,5 @@ class Masks(Decoder):
     def write(self, answer: Answer, photo: PredictedImage, save: Save) -> dict[str, Any]:
         if "mask" not in answer:
             return dict(answer)
-        png = as_png(answer["mask"], {CLASSES_CHUNK: json.dumps(list(self.classes))})
+        png = encode_png(answer["mask"], {CLASSES_CHUNK: json.dumps(list(self.classes))})
         return {**answer, "mask": save(f"masks/{photo.stem}.png", png)}

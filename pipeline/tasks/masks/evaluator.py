@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from pipeline.data.formats.shapes import IGNORE
+from pipeline.data.formats.shapes import IGNORE_INDEX
 from pipeline.errors import DataError, Problem, UsageError
-from pipeline.imaging.drawing import annotate, sheet
+from pipeline.imaging.drawing import annotate, make_grid
 from pipeline.tasks.evaluator import Evaluator
 from pipeline.tasks.masks.decoder import CLASSES_CHUNK, Masks
 from pipeline.tasks.masks.drawing import paint_mask
@@ -42,7 +42,7 @@ class MaskEvaluator(Evaluator[Masks]):
         answers, truth = [row["prediction"].to_json()], row["truth"]
         if truth.mask is not None:
             answers.append({"labels": truth.labels, "mask": truth.mask})
-        return sheet([annotate(paint_mask, image, answer, self.decoder.classes, resize=True) for answer in answers])
+        return make_grid([annotate(paint_mask, image, answer, self.decoder.classes, resize=True) for answer in answers])
 
     def read_results(self, source: Path, truths: Sequence[Truth], survey: Survey) -> Iterable[Answer]:
         for truth, file in zip(truths, _find_mask_files(source, truths), strict=True):
@@ -80,8 +80,8 @@ def _read_class_ids(png: Image.Image, file: Path, names_file: Path, classes: Seq
         return np.asarray(png)
     if set(names).isdisjoint(classes):
         raise ValueError(f"its classes are {', '.join(names)}, and the data's {', '.join(classes)}")
-    lookup = np.full(IGNORE + 1, IGNORE, np.uint8)  # a class that the data lacks is right for no pixel
-    for value, name in enumerate(names[:IGNORE]):
+    lookup = np.full(IGNORE_INDEX + 1, IGNORE_INDEX, np.uint8)  # a class that the data lacks is right for no pixel
+    for value, name in enumerate(names[:IGNORE_INDEX]):
         if name in classes:
             lookup[value] = classes.index(name)
     return lookup[np.asarray(png)]

@@ -1,7 +1,7 @@
 """What shared code may ask of the task `masks`."""
 
 from pipeline.data.drafts import ShapeConverter
-from pipeline.data.formats.shapes import POLYGON, ROTATED, RUNS
+from pipeline.data.formats.shapes import POLYGON, RLE, ROTATED
 from pipeline.runtime.kinds.masks import MASKS
 from pipeline.tasks.masks.decoder import Masks
 from pipeline.tasks.masks.drawing import mask_shapes
@@ -13,11 +13,11 @@ SPEC = TaskSpec(
     model_folder="segmentation",
     config="segment.yml",
     dataset_scripts=("masks",),
-    shapes={POLYGON, ROTATED, RUNS},
+    shapes={POLYGON, ROTATED, RLE},
     labels_noun="outlines",
     kinds=(MASKS,),
     decoder=Masks,
     evaluator=MaskEvaluator,
-    to_shapes=ShapeConverter(RUNS, mask_shapes),
+    to_shapes=ShapeConverter(RLE, mask_shapes),
     audited_as="boxes",
 )

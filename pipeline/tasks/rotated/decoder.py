@@ -6,7 +6,7 @@ import numpy as np
 
 from pipeline.errors import UsageError
 from pipeline.geometry import rotated_iou
-from pipeline.runtime.kinds.rotated import rotated_with_tiles
+from pipeline.runtime.kinds.rotated import merge_rotated_tile_predictions
 from pipeline.tasks.boxes.decoder import SAME_OBJECT_IOU, BoxesWithBranch
 from pipeline.tasks.decoder import Shapes
 from pipeline.tasks.rotated.drawing import paint_rotated
@@ -26,16 +26,18 @@ class Corners(BoxesWithBranch):
     paint = staticmethod(paint_rotated)
     metrics = staticmethod(compute_metrics)
 
-    def entry(self, shapes: Shapes, input_size: Sequence[int]) -> PostProcess:
+    def manifest_entry(self, shapes: Shapes, input_size: Sequence[int]) -> PostProcess:
         levels = len(shapes) // 2
         if list(map(list, shapes[levels:])) != [[ROTATION_CHANNELS, *shape[1:]] for shape in shapes[:levels]]:
             raise UsageError(
                 f"the maps of boxes must be followed by as many with {ROTATION_CHANNELS} channels: {shapes}"
             )
-        return super().entry(shapes[:levels], input_size) | {"task": "rotated_boxes"}
+        return super().manifest_entry(shapes[:levels], input_size) | {"task": "rotated_boxes"}
 
-    def look_closer(self, answer: Answer, image: np.ndarray, predict: Callable[[np.ndarray], Answer]) -> Answer:
-        return rotated_with_tiles(answer, image, predict, self._settings())
+    def merge_tile_predictions(
+        self, answer: Answer, image: np.ndarray, predict: Callable[[np.ndarray], Answer]
+    ) -> Answer:
+        return merge_rotated_tile_predictions(answer, image, predict, self._settings())
 
     def same_objects(self, one: Answer, other: Answer) -> np.ndarray:
         iou = rotated_iou(np.reshape(one["corners"], (-1, 1, 4, 2)), np.reshape(other["corners"], (1, -1, 4, 2)))

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pipeline.data.formats.shapes import Shape, rotated
-from pipeline.imaging.drawing import Picture, captions
+from pipeline.data.formats.shapes import Shape
+from pipeline.imaging.drawing import Picture, format_captions
 from pipeline.tasks.boxes.drawing import paint_truth
 from pipeline.types import Answer, Truth
 
@@ -15,7 +15,9 @@ def paint_rotated(picture: Picture, answer: Answer, truth: Truth | None) -> None
     if truth and "corners" in truth.details:
         paint_truth(picture, truth, truth.details["corners"])
     outlines = np.reshape(answer["corners"], (-1, 4, 2)) * picture.scale
-    for colour, text, corners in reversed(list(zip(picture.colours(answer), captions(answer), outlines, strict=True))):
+    for colour, text, corners in reversed(
+        list(zip(picture.colours(answer), format_captions(answer), outlines, strict=True))
+    ):
         x, y = corners[corners[:, 1].argmin()]
         closed = corners[[0, 1, 2, 3, 0, 1]].ravel().tolist()
         picture.pen.line(closed, colour, max(2, picture.text_size // 7), joint="curve")
@@ -24,4 +26,4 @@ def paint_rotated(picture: Picture, answer: Answer, truth: Truth | None) -> None
 
 def rotated_shapes(answer: Answer, size: Sequence[int], classes: Sequence[str], points: Sequence[str]) -> list[Shape]:
     outlines = np.reshape(answer["corners"], (-1, 8)).tolist()
-    return [rotated(label, corners) for label, corners in zip(answer["labels"], outlines, strict=True)]
+    return [Shape.from_corners(label, corners) for label, corners in zip(answer["labels"], outlines, strict=True)]

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from pipeline.data.drafts import ShapeConverter
-from pipeline.data.formats.shapes import POLYGON, ROTATED, RUNS
+from pipeline.data.formats.shapes import POLYGON, RLE, ROTATED
 from pipeline.runtime.kinds.rotated import ROTATED as ROTATED_KIND
 from pipeline.tasks.boxes.audit.fixes import make_auditor
 from pipeline.tasks.boxes.spec import SPEC as BOXES
@@ -18,7 +18,7 @@ SPEC = replace(
     config="rotated.yml",
     config_follows_format=False,
     dataset_scripts=("rotated",),
-    shapes={POLYGON, ROTATED, RUNS},
+    shapes={POLYGON, ROTATED, RLE},
     labels_noun="outlines",
     kinds=(ROTATED_KIND,),
     decoder=Corners,

@@ -14,7 +14,7 @@ def fuse_views(views: Sequence[View], size: Sequence[int]) -> Answer:
     return {"labels": labels, "scores": [means[tag] for tag in labels], "all_scores": means}
 
 
-def faults(rows: Sequence[Row], classes: Sequence[str], seed: int) -> list[Fault]:
+def find_faults(rows: Sequence[Row], classes: Sequence[str], seed: int) -> list[Fault]:
     """Return the tags that the model contradicts, scored by how far its side, for or against, is ahead."""
     doubted: list[Fault] = []
     for index, row in enumerate(rows):
@@ -27,7 +27,7 @@ def faults(rows: Sequence[Row], classes: Sequence[str], seed: int) -> list[Fault
     return sorted(doubted, key=lambda fault: -fault["score"])
 
 
-def corrected(row: Row, faults: Sequence[Fault], classes: Sequence[str]) -> Answer:
+def correct_labels(row: Row, faults: Sequence[Fault], classes: Sequence[str]) -> Answer:
     spurious = {fault["label"] for fault in faults}
     missing = [fault["suggestion"] for fault in faults if fault["suggestion"]]
     return {"labels": [tag for tag in row["truth"].labels if tag in classes and tag not in spurious] + missing}

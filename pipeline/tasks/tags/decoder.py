@@ -31,7 +31,7 @@ class TagScores(Decoder):
     metrics = staticmethod(compute_metrics)
     drawn_fields = ("labels",)
 
-    def entry(self, shapes: Shapes, input_size: Sequence[int]) -> PostProcess:
+    def manifest_entry(self, shapes: Shapes, input_size: Sequence[int]) -> PostProcess:
         logit_count, thresholds = math.prod(shapes[0]), self._tag_thresholds()
         if not logit_count == len(self.classes) == len(thresholds):
             counts = f"{logit_count} logits, {len(self.classes)} tags and {len(thresholds)} thresholds"

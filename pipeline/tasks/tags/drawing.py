@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import cast
 
 from pipeline.data.formats.shapes import TAG, Shape
-from pipeline.imaging.drawing import OUTCOME_COLOURS, Picture, captions
+from pipeline.imaging.drawing import OUTCOME_COLOURS, Picture, format_captions
 from pipeline.types import Answer, Truth
 
 
@@ -15,7 +15,7 @@ def paint_tags(picture: Picture, answer: Answer, truth: Truth | None) -> None:
         outcomes = ["right" if tag in truth.labels else "false" for tag in answer["labels"]]
         answer = cast(Answer, {**answer, "outcomes": outcomes})
         missed = [tag for tag in truth.labels if tag in picture.classes and tag not in answer["labels"]]
-    lines = list(zip(captions(answer), picture.colours(answer), strict=True))
+    lines = list(zip(format_captions(answer), picture.colours(answer), strict=True))
     lines += [(f"missed {tag}", OUTCOME_COLOURS["missed"]) for tag in missed]
     for line, (text, colour) in enumerate(lines):
         picture.write(2, 2 + line * (picture.text_size + 3), text, colour)

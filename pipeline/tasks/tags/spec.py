@@ -1,10 +1,10 @@
 """What shared code may ask of the task `tags`."""
 
 from pipeline.data.drafts import ShapeConverter
-from pipeline.data.formats.shapes import AREAS, TAG
+from pipeline.data.formats.shapes import AREA_KINDS, TAG
 from pipeline.runtime.kinds.tags import TAGS
 from pipeline.tasks.spec import Auditor, ManifestSettings, TaskSpec
-from pipeline.tasks.tags.audit import corrected, faults, fuse_views
+from pipeline.tasks.tags.audit import correct_labels, find_faults, fuse_views
 from pipeline.tasks.tags.decoder import TagScores
 from pipeline.tasks.tags.drawing import tag_shapes
 from pipeline.tasks.tags.evaluator import TagEvaluator
@@ -22,7 +22,7 @@ SPEC = TaskSpec(
     model_folder="tags",
     config="tags.yml",
     dataset_scripts=("tags",),
-    shapes={TAG, *AREAS},
+    shapes={TAG, *AREA_KINDS},
     labels_noun="labels",
     kinds=(TAGS,),
     decoder=TagScores,
@@ -30,5 +30,5 @@ SPEC = TaskSpec(
     manifest_settings=_manifest_settings,
     to_shapes=ShapeConverter(TAG, tag_shapes),
     fuse_views=fuse_views,
-    auditor=Auditor(faults, corrected),
+    auditor=Auditor(find_faults, correct_labels),
 )

@@ -10,7 +10,7 @@ from formats import UPRIGHT, write_labelled, write_masks, write_poses
 from helpers import config, read_json, scenes, write, write_classes
 
 from pipeline import UsageError, main
-from pipeline.config.load import BUILT_IN, RECIPES
+from pipeline.config.load import RECIPES, SHIPPED_CONFIGS
 from pipeline.dataset.image_folder import ImageFolderDataset
 from pipeline.run.choose_config import choose_config
 from pipeline.run.options import Options
@@ -35,7 +35,7 @@ def test_masks_points_and_classes_are_recognised(tmp_path):
     assert chosen(write_masks(tmp_path / "a", {"train": 2})) == "segment"
     assert chosen(write_poses(tmp_path / "b", {"train": 2})) == "pose"
     assert chosen(write_classes(tmp_path / "c", {"": 2})) == "imagefolder"
-    assert {path.stem for path in BUILT_IN.glob("*.yml")} == {*RECIPES, "pretrained_backbone"}
+    assert {path.stem for path in SHIPPED_CONFIGS.glob("*.yml")} == {*RECIPES, "pretrained_backbone"}
 
 
 def test_two_readings_or_none_are_refused(tmp_path):

@@ -17,14 +17,14 @@ from pipeline import UsageError
 from pipeline.dataset.image_folder import ImageFolderDataset
 from pipeline.dataset.mnist import MnistDataset
 from pipeline.dataset.named import NAMES, NamedDataset
-from pipeline.engine.loading import load
-from pipeline.engine.plan import BatchPlan
+from pipeline.engine.loading import load_batches
+from pipeline.engine.sampler import BatchPlan
 
 
 def samples(root, split="val", **keys):
     cfg = config(INPUT_SIZE=[16, 24], **keys)
     dataset = ImageFolderDataset(str(root), False, cfg, split)
-    batches = list(load(dataset, [BatchPlan([index]) for index in range(len(dataset))], cfg.PIPELINE))
+    batches = list(load_batches(dataset, [BatchPlan([index]) for index in range(len(dataset))], cfg.PIPELINE))
     return [(dataset.classes[labels[0]], images.numpy().tobytes()) for images, labels, _ in batches]
 
 

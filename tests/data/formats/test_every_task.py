@@ -12,7 +12,7 @@ from helpers import read_json, scenes, write
 
 from pipeline import UsageError
 from pipeline.config import schema
-from pipeline.data.drafts import Drafts
+from pipeline.data.drafts import DraftExporter
 from pipeline.data.formats import FORMATS
 from pipeline.errors import DataError
 from pipeline.tasks.registry import TASKS
@@ -90,7 +90,7 @@ def right_answer(task, objects):
 def write_drafts(root, name, task, stems):
     """Return each photo's objects, by the bytes of its file."""
     keypoint_names = POINTS if task == "keypoints" else ()
-    drafts = Drafts(
+    drafts = DraftExporter(
         [name], TASKS[task].to_shapes, classes_of(task), keypoint_names, lambda file, text: write(root / file, text)
     )
     drawn = {}

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from pipeline import UsageError
-from pipeline.dataset.keypoints import KeypointDataset, mirrored
+from pipeline.dataset.keypoints import KeypointDataset, flip_keypoint_indices
 from pipeline.dataset.masks import MaskDataset
 
 MASK = np.zeros((60, 100), np.uint8)
@@ -121,5 +121,13 @@ def test_points_stay_on_their_corners_and_swap_in_a_mirror(tmp_path_factory, see
 
 
 def test_sides_are_known_by_their_names():
-    assert mirrored(["nose", "left_eye", "Right_Eye", "LHip", "RHip", "ear_l", "ear_r"]) == [0, 2, 1, 4, 3, 6, 5]
-    assert mirrored(["left_eye", "tail"]) == mirrored(["a", "b"]) == []
+    assert flip_keypoint_indices(["nose", "left_eye", "Right_Eye", "LHip", "RHip", "ear_l", "ear_r"]) == [
+        0,
+        2,
+        1,
+        4,
+        3,
+        6,
+        5,
+    ]
+    assert flip_keypoint_indices(["left_eye", "tail"]) == flip_keypoint_indices(["a", "b"]) == []

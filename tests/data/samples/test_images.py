@@ -16,9 +16,9 @@ from pipeline import Preprocess, UsageError, read_image
 from pipeline.dataset.boxes import BoxDataset
 from pipeline.dataset.image_folder import ImageFolderDataset
 from pipeline.deploy.infer import decode
-from pipeline.engine.loading import load
-from pipeline.engine.plan import BatchPlan, Plan, Position
-from pipeline.imaging.images import image_size
+from pipeline.engine.loading import load_batches
+from pipeline.engine.sampler import BatchPlan, Position, TrainSampler
+from pipeline.imaging.images import read_image_size
 from pipeline.run.world import World
 
 STILL = {"FLIP": 0.0, "COLOR": 0.0, "SCALE": 0.0, "SHIFT": 0.0, "MIN_AREA": 1.0}
@@ -33,7 +33,7 @@ def test_every_kind_of_image_is_read_as_rgb(tmp_path, mode, suffix):
     colour = (102, 102, 102) if mode[0] in "LI" else (204, 102, 51)
     image = Image.new(mode, (30, 20), 102 * 257) if mode == "I;16" else Image.new("RGB", (30, 20), colour).convert(mode)
     image.save(path := tmp_path / f"é.1.{suffix}")
-    assert read_image(path).shape == (*image_size(path, 1), 3) == (20, 30, 3)
+    assert read_image(path).shape == (*read_image_size(path, 1), 3) == (20, 30, 3)
     np.testing.assert_allclose(read_image(path)[10, 15], colour, atol=4)
 
 
@@ -45,10 +45,10 @@ def test_exif_rotation_is_applied_to_pixels_and_size(tmp_path, suffix, orientati
     Image.fromarray(pixels).save(path := tmp_path / f"a.{suffix}", exif=exif)
     if suffix == "webp" and read_image(path)[0, 0, 0] > 128 and read_image(path).shape[0] == 32:  # an old OpenCV
         with pytest.raises(ValueError, match="can't apply a WebP file's rotation"):
-            image_size(path, 1)
+            read_image_size(path, 1)
         return
     wanted = np.asarray(ImageOps.exif_transpose(Image.open(path)))
-    assert image_size(path, 1) == wanted.shape[:2] == ((32, 48) if orientation == 3 else (48, 32))
+    assert read_image_size(path, 1) == wanted.shape[:2] == ((32, 48) if orientation == 3 else (48, 32))
     assert np.abs(read_image(path).astype(int) - wanted).mean() < 2
 
 
@@ -77,7 +77,7 @@ def test_a_bad_image_is_refused_by_name_or_skipped(tmp_path, name, content, mess
 
 
 def test_a_jpeg_with_data_after_its_end_is_whole():
-    assert image_size(jpeg() + b"a motion photo's video", 1) == (60, 100)
+    assert read_image_size(jpeg() + b"a motion photo's video", 1) == (60, 100)
 
 
 @pytest.fixture(scope="module")
@@ -158,7 +158,7 @@ def test_the_cache_is_shared_limited_and_never_stale(tmp_path, monkeypatch, meth
     cfg = config(INPUT_SIZE=[320, 480], CACHE_MB=1, WORKER_START=method)
     dataset, reads = BoxDataset(str(tmp_path), False, cfg, "train"), []
     dataset.cache(range(3))
-    (batch,) = load(dataset, [BatchPlan([0, 1, 2])], cfg.PIPELINE)
+    (batch,) = load_batches(dataset, [BatchPlan([0, 1, 2])], cfg.PIPELINE)
     monkeypatch.setattr(dataset.store, "read", lambda name, read=dataset.store.read: reads.append(name) or read(name))
     assert all(torch.equal(dataset[index][0], batch[0][index]) for index in range(3))
     assert reads == ["train/images/train002.png"]  # a worker filled it, and two images fit
@@ -171,7 +171,7 @@ def test_the_cache_is_shared_limited_and_never_stale(tmp_path, monkeypatch, meth
 def test_with_a_cache_of_its_own_part_a_process_keeps_to_it():
     pipe, seen = config(CACHE="part", BATCH_SIZE=3, END_EPOCH=2).PIPELINE, []
     for rank in range(2):
-        plan = Plan(23, pipe, World(rank, 2))
+        plan = TrainSampler(23, pipe, World(rank, 2))
         seen.append(sorted(index for step in plan.steps(Position()) for each in step.batches for index in each.indices))
         assert set(seen[-1]) == set(plan.shard(rank))
     assert sorted(seen[0] + seen[1]) == sorted([*range(23)] * 2)

@@ -33,6 +33,6 @@ def test_the_header_matches_python(bundle_of, kind, tmp_path, monkeypatch):
             np.testing.assert_allclose(np.ravel(actual[field]), np.ravel(answer[field]), atol=0.01)
         for mask, runs in zip(actual["masks"], answer.get("masks", ()), strict=True):
             assert np.array_equal(mask, coco_mask.decode(runs))
-        assert all(same_pixels(path, answer[field], turns) > 0.995 for field in model.kind.pictures)
+        assert all(same_pixels(path, answer[field], turns) > 0.995 for field in model.kind.image_fields)
     assert answered >= 3
     run(tmp_path / "driver", text=f"{path} 100 60 0 299 0\n", status=2)

@@ -115,8 +115,8 @@ def test_a_model_whose_boxes_all_tie_is_not_blamed(tmp_path):
 
 def test_a_task_that_no_kind_decodes_is_refused(tmp_path):
     class Rotated(Boxes):
-        def entry(self, dims, input_size):
-            return super().entry(dims, input_size) | {"task": "rotated_detection"}
+        def manifest_entry(self, dims, input_size):
+            return super().manifest_entry(dims, input_size) | {"task": "rotated_detection"}
 
     with pytest.raises(UsageError, match="'rotated_detection', which no bundle can decode"):
         export_tiny(tmp_path, Rotated(["a", "b"]))

@@ -23,7 +23,7 @@ from random_networks import export_and_check
 
 from pipeline import Preprocess, RunError, UsageError, export, load, main
 from pipeline.exporting.proof import target as target_module
-from pipeline.exporting.proof.job import Refusal
+from pipeline.exporting.proof.job import ProofError
 from pipeline.exporting.targets import TARGETS
 from pipeline.exporting.targets.int8_graph import GraphNode, LayerGraph
 from pipeline.exporting.targets.web.process import WebBundleProcess
@@ -93,7 +93,7 @@ def test_a_refused_target_leaves_its_old_folder_and_the_others_go_on(tmp_path, m
     before = {path: path.read_bytes() for path in (folder / "deploy_onnxruntime").iterdir()}
 
     def refuse(*_):
-        raise Refusal("no fp16 today")
+        raise ProofError("no fp16 today")
 
     monkeypatch.setattr(TARGETS["onnxruntime"], "to_fp16", refuse)
     with pytest.raises(RunError, match=r"(?s)no fp16 today.*Another target may take it: openvino, litert, web"):

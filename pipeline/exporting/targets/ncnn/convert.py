@@ -6,7 +6,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from pipeline.errors import UsageError
-from pipeline.exporting.proof.job import Refusal
+from pipeline.exporting.proof.job import ProofError
 from pipeline.types import Arrays
 
 TIMEOUT_SECONDS = 900
@@ -36,8 +36,8 @@ def run_converter(source: Path, sample: Arrays, onnx2ncnn: str) -> tuple[str, by
     try:
         result = subprocess.run(command, cwd=source.parent, capture_output=True, timeout=TIMEOUT_SECONDS, check=False)
     except (OSError, subprocess.TimeoutExpired) as error:
-        raise Refusal(f"conversion: {name} did not finish: {error}") from None
+        raise ProofError(f"conversion: {name} did not finish: {error}") from None
     if result.returncode or not (param.exists() and weights.exists()):
         last_lines = " ".join(result.stderr.decode(errors="replace").splitlines()[-2:])[-300:]
-        raise Refusal(f"conversion: {name} {'crashed' if result.returncode < 0 else 'failed'}: {last_lines}")
+        raise ProofError(f"conversion: {name} {'crashed' if result.returncode < 0 else 'failed'}: {last_lines}")
     return param.read_text("utf-8", errors="replace"), weights.read_bytes()

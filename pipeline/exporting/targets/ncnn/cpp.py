@@ -10,8 +10,8 @@ import zlib
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from pipeline.exporting.proof.job import Refusal
-from pipeline.runtime.model import kind_of
+from pipeline.exporting.proof.job import ProofError
+from pipeline.runtime.model import find_kind
 from pipeline.runtime.types import ImageSpec, ManifestStages, NetworkStage, PostProcess
 from pipeline.scripts import BUILT_IN
 
@@ -33,7 +33,7 @@ def file_names() -> list[str]:
 def write_cpp(manifest: ManifestStages, bundle: Path) -> None:
     """Copy the sources into the bundle, and write the manifest's figures into edgepipe_core.h."""
     network, post = manifest
-    kind = kind_of(post["task"])
+    kind = find_kind(post["task"])
     name = "raw" if kind.load_decoder else kind.name  # a user's decoder is Python
     image = network["inputs"][0]
     constants = [*_network_constants(network, post, bundle), *_image_constants(image), *_decoding_constants(post)]
@@ -57,7 +57,7 @@ def replay(bundle: Path) -> str:
         empty.write_text(EMPTY_PROGRAM)
         if _build_and_run(compiler, empty, Path(scratch, "empty")):  # a cross compiler, say, is no fault of the bundle
             return f"{compiler[0]} builds no program that runs here"
-    raise Refusal(f"C++: {failure}")
+    raise ProofError(f"C++: {failure}")
 
 
 def _build_and_run(compiler: list[str], source: Path, program: Path, *arguments: Path) -> str:

@@ -7,7 +7,7 @@ import onnx
 
 from pipeline.exporting.onnx.graphs import replace_all
 from pipeline.exporting.onnx.session import onnx_runner
-from pipeline.exporting.proof.job import Refusal
+from pipeline.exporting.proof.job import ProofError
 from pipeline.exporting.proof.process import BundleProcess
 from pipeline.exporting.targets.ncnn.model_files import Layer
 from pipeline.runtime.vectors import relative_error
@@ -39,7 +39,7 @@ def find_wrong_layer(onnx_file: Path, layers: list[Layer], process: BundleProces
     try:
         onnx_outputs = onnx_runner(model.SerializeToString())(sample)
         blobs = process.activations(sample, [layer.outputs[0] for layer in computing])
-    except Refusal:
+    except ProofError:
         return None
     expected = [np.sort(output, axis=None) for output in onnx_outputs if isinstance(output, np.ndarray)]
     right = set()

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from pipeline.exporting.proof.job import Refusal
+from pipeline.exporting.proof.job import ProofError
 from pipeline.exporting.proof.target import ConvertedModel
 from pipeline.runtime.backends.ncnn import FP16_OPTIONS
 
@@ -84,7 +84,7 @@ def read_layers(model: ConvertedModel) -> list[Layer]:
             raise ValueError
         return [_parse_layer(words) for words in lines]
     except ValueError:
-        raise Refusal("conversion: the converter wrote a .param file that is not ncnn's") from None
+        raise ProofError("conversion: the converter wrote a .param file that is not ncnn's") from None
 
 
 def _parse_layer(words: list[str]) -> Layer:
@@ -112,7 +112,7 @@ def read_layers_with_weights(model: ConvertedModel) -> list[Layer]:
             raise ValueError
     except ValueError:
         unknown = sorted({layer.type for layer in layers} - ARRAY_LAYOUTS.keys())
-        raise Refusal(
+        raise ProofError(
             f"one of these layers has weights in a layout that is not known here: {', '.join(unknown)}; use fp32"
         ) from None
     return layers

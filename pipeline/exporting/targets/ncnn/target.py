@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from pipeline.exporting.proof.job import Job, Refusal
+from pipeline.exporting.proof.job import ExportJob, ProofError
 from pipeline.exporting.proof.process import BundleProcess
 from pipeline.exporting.proof.target import ConvertedModel, Quantiser, Target
 from pipeline.exporting.targets.ncnn import cpp, model_files
@@ -23,7 +23,7 @@ class NcnnTarget(Target):
     suffixes = ("param", "bin")
     routes: Sequence[str] = (*Target.routes, "torchscript")
 
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: ExportJob) -> None:
         super().__init__(job)
         self.onnx2ncnn = find_onnx2ncnn(job.onnx2ncnn)
         if self.onnx2ncnn:
@@ -67,7 +67,7 @@ class NcnnTarget(Target):
     def hardware_warnings(self, model: ConvertedModel, process: BundleProcess, samples: Sequence[Arrays]) -> list[str]:
         try:
             layers = model_files.read_layers_with_weights(model)
-        except Refusal:  # weights of an unknown layout only go unexamined
+        except ProofError:  # weights of an unknown layout only go unexamined
             layers = model_files.read_layers(model)
         return overflow_warnings(layers, process, samples)
 

@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 
 from pipeline.exporting.proof.infer_file import INFER, joined_runtime
-from pipeline.exporting.proof.job import Refusal
+from pipeline.exporting.proof.job import ProofError
 from pipeline.exporting.proof.process import BundleProcess
 from pipeline.runtime.backends.web import WebBackend
 from pipeline.runtime.image import read_image
 from pipeline.runtime.manifest import Manifest
-from pipeline.runtime.model import kind_of
+from pipeline.runtime.model import find_kind
 from pipeline.runtime.vectors import is_same_input
 from pipeline.types import Answer, Arrays, ImageSource, PostProcess
 
@@ -31,7 +31,7 @@ class WebBundleProcess(BundleProcess):
 
     def __init__(self, manifest: Manifest) -> None:
         self.manifest = manifest
-        self.kind = kind_of(manifest.task)
+        self.kind = find_kind(manifest.task)
         self.code = tempfile.TemporaryDirectory()
         Path(self.code.name, INFER).write_text(joined_runtime(self.kind.name, WebBackend), "utf-8")
         super().__init__(manifest.folder, WebBackend.name, Path(self.code.name))
@@ -72,7 +72,7 @@ class WebBundleProcess(BundleProcess):
         expected = super().preprocess(image)
         actual = self.call_node("preprocess", _image_data(image)).reshape(expected.shape)
         if not is_same_input(actual, expected, self.manifest.image):
-            raise Refusal("preprocessing: JavaScript makes another input than Python does")
+            raise ProofError("preprocessing: JavaScript makes another input than Python does")
         return expected
 
     def decode(self, outputs: Arrays, size: Sequence[int], overrides: PostProcess) -> Answer:
@@ -93,7 +93,7 @@ class WebBundleProcess(BundleProcess):
 
     def _reshape_images(self, answer: Any, size: Sequence[int]) -> Answer:
         """Give the answer's images their shape, since JavaScript's arrays are flat."""
-        return answer | {field: answer[field].reshape(size[:2]) for field in self.kind.pictures}
+        return answer | {field: answer[field].reshape(size[:2]) for field in self.kind.image_fields}
 
 
 def _image_data(image: ImageSource) -> dict[str, Any]:

@@ -20,7 +20,7 @@ from pipeline.types import Arrays
 MIN_OPSET = 11  # of the nodes that a layout's conversion appends
 
 
-class OutsideModel:
+class ExternalOnnxModel:
     """An ONNX file, with what its metadata and its shapes tell. It can be run once its input shapes are fixed."""
 
     def __init__(self, path: Path) -> None:
@@ -73,7 +73,7 @@ class OutsideModel:
             size = stated if isinstance(stated, list | tuple) else [stated, stated]
         return list(map(int, size)) if len(size) == 2 and all(str(side).isdecimal() for side in size) else []
 
-    def fix(self, shapes: Sequence[Sequence[int]], for_decoder: bool, keeps_tail: bool = False) -> None:
+    def make_static(self, shapes: Sequence[Sequence[int]], for_decoder: bool, keeps_tail: bool = False) -> None:
         """Make the graph static and fp32, for a batch of one, and cut off what a decoder or ncnn has no use for.
 
         Args:
@@ -121,7 +121,7 @@ class OutsideModel:
             return "cxcywh"
         return "xyxy" if self.is_end_to_end else ""
 
-    def adapt(self, task: str, num_classes: int) -> tuple[int, dict[str, object]]:
+    def convert_layout(self, task: str, num_classes: int) -> tuple[int, dict[str, object]]:
         """Rewrite a static detector's outputs into the layout that the task decodes, if theirs is known.
 
         Args:

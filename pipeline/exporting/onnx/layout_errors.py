@@ -9,13 +9,13 @@ from pathlib import Path
 import numpy as np
 
 from pipeline.errors import UsageError
+from pipeline.exporting.onnx.external import ExternalOnnxModel
 from pipeline.exporting.onnx.layouts import LAYOUTS, find_strides
-from pipeline.exporting.onnx.outside import OutsideModel
 
 SCORE_TOLERANCE = 1e-3
 
 
-def require_table(model: OutsideModel, path: Path, classes: Sequence[str], task: str = "boxes") -> None:
+def require_yolo_table(model: ExternalOnnxModel, path: Path, classes: Sequence[str], task: str = "boxes") -> None:
     """Refuse any outputs but YOLOv8's table of (4 + classes, cells). With no `classes`, any count will do."""
     count = len(classes)
     cause = _wrong_task(model, task, count) or _wrong_shape(model, count) or _wrong_values(model)
@@ -27,7 +27,7 @@ def require_table(model: OutsideModel, path: Path, classes: Sequence[str], task:
         )
 
 
-def _wrong_task(model: OutsideModel, task: str, num_classes: int) -> str:
+def _wrong_task(model: ExternalOnnxModel, task: str, num_classes: int) -> str:
     if model.task not in ("", task):
         return f"{LAYOUTS[model.task].title}, as its metadata says; that is --task {model.task}"
     if LAYOUTS[task].extra_rows:
@@ -35,7 +35,7 @@ def _wrong_task(model: OutsideModel, task: str, num_classes: int) -> str:
     return ""
 
 
-def _wrong_shape(model: OutsideModel, num_classes: int) -> str:
+def _wrong_shape(model: ExternalOnnxModel, num_classes: int) -> str:
     shapes = [shape[1:] for shape in model.output_shapes]
     tables = [shape for shape in shapes if len(shape) == 2 and all(shape)]
     if len(shapes) > 1 and any(4 in shape for shape in tables):
@@ -56,7 +56,7 @@ def _wrong_shape(model: OutsideModel, num_classes: int) -> str:
     return cause
 
 
-def _wrong_values(model: OutsideModel) -> str:
+def _wrong_values(model: ExternalOnnxModel) -> str:
     shape = model.input_shapes[0][1:]
     for pixels in (np.full(shape, 0.5), np.random.default_rng(0).random(shape)):
         (table,) = model.run([pixels.astype(np.float32)])[0]

@@ -10,9 +10,9 @@ from functools import cached_property
 from pathlib import Path
 
 from pipeline.data.folder.mask_names import find_masks
-from pipeline.data.folder.names import SPLIT_ALIASES, folder_of, is_image, is_junk, split_name, stem
+from pipeline.data.folder.names import SPLIT_ALIASES, canonical_split, folder_of, is_image, is_junk, stem
 from pipeline.errors import Problem, UsageError
-from pipeline.results.earlier import run_output
+from pipeline.results.previous_runs import find_run_outputs
 
 MAX_TEXT_BYTES = 100_000_000
 HEAD_BYTES = 4096
@@ -29,15 +29,15 @@ class LabelMetadata:
 
     classes: list[str] = field(default_factory=list)  # where the format lists them
     category_ids: dict[str, int] = field(default_factory=dict)
-    point_lists: dict[tuple[str, ...], str] = field(default_factory=dict)  # each list of names, and a file with it
-    mirror: dict[str, str] = field(default_factory=dict)  # what each keypoint becomes in a flipped image
-    points: list[str] = field(default_factory=list)  # once a task has chosen among the lists
+    keypoint_lists: dict[tuple[str, ...], str] = field(default_factory=dict)  # each list of names, and a file with it
+    keypoint_flip_map: dict[str, str] = field(default_factory=dict)  # what each keypoint becomes in a flipped image
+    keypoint_names: list[str] = field(default_factory=list)  # once a task has chosen among the lists
 
-    def declare(self, names: Iterable[str]) -> None:
+    def add_classes(self, names: Iterable[str]) -> None:
         self.classes = list(dict.fromkeys([*self.classes, *names]))
 
 
-class Tree:
+class FileTree:
     """A dataset's files, each named by its path from the root, with forward slashes.
 
     Readers get their files from it, and `report` faults to it rather than raise them, so that a user sees all at once.
@@ -51,15 +51,15 @@ class Tree:
         self.split_names = {*SPLIT_ALIASES.values(), *split_names}
         self.has_custom_splits = self.split_names != set(SPLIT_ALIASES.values())
         self.problems: list[Problem] = []
-        self.legend = LabelMetadata()
+        self.metadata = LabelMetadata()
         # A reader may leave out the outlines or keypoints that a task doesn't need, since they take much memory.
-        self.needs_outlines = self.needs_points = False
+        self.needs_outlines = self.needs_keypoints = False
         self.needs_images = True  # scoring does without
         self.folders: list[str] = []
         self._prefix = os.path.join(root, "")
         self._folder_splits: dict[str, tuple[str, ...]] = {}
 
-    def renamed(self, name: str) -> str | None:
+    def map_class(self, name: str) -> str | None:
         """Return a label's class after DATA.CLASS_MAP, or None if the map drops it."""
         name = name.replace("\xa0", " ").strip()
         return self.class_map.get(name, self.class_map.get("*", name))
@@ -68,7 +68,7 @@ class Tree:
     def files(self) -> list[str]:
         return self._walk(self.root)
 
-    def move_to(self, folder: Path) -> None:
+    def narrow_to(self, folder: Path) -> None:
         """Make the folder the root, without its subfolders. This serves a dataset that is given as one file."""
         self.root, self._prefix = folder, os.path.join(folder, "")
         self.files = sorted(path.name for path in folder.iterdir() if path.is_file() and not is_junk(path.name))
@@ -102,7 +102,7 @@ class Tree:
             real = os.path.realpath(folder)
             prefix = Path(os.path.relpath(folder, self.root)).as_posix()
             children = subfolders + names
-            skipped = set(children) if real in visited else run_output(real, children, is_root=prefix == ".")
+            skipped = set(children) if real in visited else find_run_outputs(real, children, is_root=prefix == ".")
             subfolders[:] = sorted(name for name in subfolders if not (is_junk(name) or name in skipped))
             kept = [name for name in sorted(names) if not (is_junk(name) or name in skipped)]
             if not skipped and real not in visited:
@@ -114,13 +114,13 @@ class Tree:
     def path(self, file: str) -> str:
         return file if os.path.isabs(file) else self._prefix + file
 
-    def ending(self, *suffixes: str) -> list[str]:
+    def files_ending(self, *suffixes: str) -> list[str]:
         return [file for file in self.files if file.lower().endswith(suffixes)]
 
     @cached_property
     def masks(self) -> dict[str, str]:
         """The images that are masks, each with its photo's stem."""
-        return find_masks(self.files, self.split_of)
+        return find_masks(self.files, self.split_from_folder)
 
     def photos(self) -> list[str]:
         """Return the images that aren't masks."""
@@ -142,12 +142,12 @@ class Tree:
         candidates = self.photos_by_stem.get(stem(name or label_file), [])
         if len(candidates) < 2:
             return candidates[0] if candidates else None
-        label_folders = set(map(split_name, label_file.split("/")[:-1]))
+        label_folders = set(map(canonical_split, label_file.split("/")[:-1]))
 
         def nearness(photo: str) -> tuple[bool, int, bool]:
-            folders = set(map(split_name, photo.split("/")[:-1]))
+            folders = set(map(canonical_split, photo.split("/")[:-1]))
             has_name = bool(name) and f"/{photo}".endswith(f"/{name}")
-            same_split = self.split_of(photo) == self.split_of(label_file)
+            same_split = self.split_from_folder(photo) == self.split_from_folder(label_file)
             return has_name, len(label_folders & folders) + same_split, "image_2" in folders  # KITTI's left camera
 
         first, second = sorted(candidates, key=nearness, reverse=True)[:2]
@@ -157,35 +157,35 @@ class Tree:
 
     def first_split(self, words: Iterable[str]) -> tuple[str, ...]:
         """Return the first split that the words name, or () if they name none."""
-        return tuple(name for name in map(split_name, words) if name in self.split_names)[:1]
+        return tuple(name for name in map(canonical_split, words) if name in self.split_names)[:1]
 
-    def split_of(self, file: str) -> tuple[str, ...]:
+    def split_from_folder(self, file: str) -> tuple[str, ...]:
         """Return the split that the folders above a file name, or ()."""
         folder = folder_of(file)
         if folder not in self._folder_splits:
             self._folder_splits[folder] = self.first_split(folder.split("/"))
         return self._folder_splits[folder]
 
-    def named_split(self, file: str) -> tuple[str, ...]:
+    def split_from_name(self, file: str) -> tuple[str, ...]:
         """Return the split that a file is named for, as train_labels.csv is, or else that of its folder."""
-        return self.first_split([stem(file), *re.split(r"[\W_]+", stem(file))]) or self.split_of(file)
+        return self.first_split([stem(file), *re.split(r"[\W_]+", stem(file))]) or self.split_from_folder(file)
 
     def splits_from_lists(self, file: str) -> tuple[str, ...]:
         """Return the splits whose ImageSets lists name the file or, with no such lists, that of its folder."""
         for folder, splits_by_stem in self.image_sets.items():
             if file.startswith(folder):
                 return tuple(dict.fromkeys(splits_by_stem.get(stem(file), ())))
-        return self.split_of(file)
+        return self.split_from_folder(file)
 
     @cached_property
     def splits_with_folders(self) -> set[str]:
         folders = set(map(folder_of, self.files))
-        return {split for folder in folders for split in self.split_of(f"{folder}/")}
+        return {split for folder in folders for split in self.split_from_folder(f"{folder}/")}
 
     @cached_property
     def image_sets(self) -> dict[str, dict[str, list[str]]]:
         """VOC's and KITTI's lists: for each folder with an ImageSets, the splits of each stem."""
-        texts = self.ending(".txt")
+        texts = self.files_ending(".txt")
         has_masks = self.masks or any("imagesets/segmentation/" in file.lower() for file in texts)
         subfolder = "Segmentation" if self.needs_outlines and has_masks else "Main"
         image_sets: dict[str, dict[str, list[str]]] = {}
@@ -196,14 +196,14 @@ class Tree:
                 continue
             for _, line in self.lines(file):
                 name = stem(line) if is_image(line) else line.rpartition("/")[2]
-                image_sets.setdefault(match[1], {}).setdefault(name, []).append(split_name(match[2]))
+                image_sets.setdefault(match[1], {}).setdefault(name, []).append(canonical_split(match[2]))
         return image_sets
 
     def report(self, file: str, line: int | None, message: str, fatal: bool = True) -> None:
         """Record a problem of a file or, with '', of the whole dataset. One that isn't fatal is a warning."""
         self.problems.append(Problem(self.path(file), line, message, fatal))
 
-    def count(self, files: Sequence[str], message: str) -> None:
+    def warn_files(self, files: Sequence[str], message: str) -> None:
         """Record one warning for all the files, if there are any. Their number goes before the message."""
         if files:
             self.report(files[0], None, f"{len(files)} {message} (this is the first)", fatal=False)
@@ -211,7 +211,7 @@ class Tree:
     def warn_unlabelled(self, files: Sequence[str], num_labelled: int, effect: str, if_background: str = "") -> None:
         """Warn of images that have no labels. If they are most of the dataset, ask the user why."""
         if len(files) <= num_labelled:
-            self.count(files, f"images {effect}")
+            self.warn_files(files, f"images {effect}")
             return
         advice = f"If they are background, {if_background}; if not" if if_background else "If not background"
         message = (

@@ -5,18 +5,18 @@ import hashlib
 import numpy as np
 from easydict import EasyDict
 
-from pipeline.data.folder.index import Index
+from pipeline.data.folder.file_tree import FileTree
+from pipeline.data.folder.index import DatasetIndex
 from pipeline.data.folder.model_labelled import drop_drafts_from_eval, drop_empty_drafts
-from pipeline.data.folder.names import split_name
-from pipeline.data.folder.tree import Tree
+from pipeline.data.folder.names import canonical_split
 from pipeline.errors import UsageError
-from pipeline.results.earlier import saved_split
+from pipeline.results.previous_runs import load_saved_split
 
 
-def settle_splits(index: Index, tree: Tree, cfg: EasyDict, stratified: bool) -> dict[str, list[str]] | None:
+def resolve_splits(index: DatasetIndex, tree: FileTree, cfg: EasyDict, stratified: bool) -> dict[str, list[str]] | None:
     """Rewrite `index.splits` for use. Return the files on each side if a val split had to be made, and else None."""
     splits, data_cfg = index.splits, cfg.PIPELINE.DATA
-    train, val, test = map(split_name, (data_cfg.TRAIN_SPLIT, data_cfg.VAL_SPLIT, data_cfg.TEST_SPLIT))
+    train, val, test = map(canonical_split, (data_cfg.TRAIN_SPLIT, data_cfg.VAL_SPLIT, data_cfg.TEST_SPLIT))
     unassigned = splits.pop("", np.zeros(0, int))
     if list(splits) == ["default"] and "default" not in (train, val, test):  # CVAT's word for no split
         unassigned = splits.pop("default")
@@ -28,7 +28,7 @@ def settle_splits(index: Index, tree: Tree, cfg: EasyDict, stratified: bool) -> 
     if train not in splits and train == "train" and len(unassigned):
         splits[train] = unassigned
     else:
-        tree.count(index.files.take(unassigned), "labelled images are in no split and are not used")
+        tree.warn_files(index.files.take(unassigned), "labelled images are in no split and are not used")
 
     eval_splits = {val, test} - {train}
     may_hold_out = drop_drafts_from_eval(index, tree, eval_splits, data_cfg.get("SCORE_MODEL_LABELLED"))
@@ -41,7 +41,7 @@ def settle_splits(index: Index, tree: Tree, cfg: EasyDict, stratified: bool) -> 
             tree.report("", None, f"every image of {name} is in {train} too, so {name} is not used", fatal=False)
             del splits[name]
         else:
-            tree.count(index.files.take(overlap), f"images are in both {train} and {name}")
+            tree.warn_files(index.files.take(overlap), f"images are in both {train} and {name}")
     if val in splits or test in splits:
         return None
 
@@ -54,7 +54,7 @@ def settle_splits(index: Index, tree: Tree, cfg: EasyDict, stratified: bool) -> 
     return {name: index.files.take(splits[name]) for name in (train, "val")}
 
 
-def split_train_val(index: Index, images: np.ndarray, cfg: EasyDict, stratified: bool) -> np.ndarray:
+def split_train_val(index: DatasetIndex, images: np.ndarray, cfg: EasyDict, stratified: bool) -> np.ndarray:
     """Return, for each of the images, whether it is held out for validation.
 
     A seeded hash of each file's name decides, so an image keeps its side when others are added. Images in the results
@@ -64,10 +64,10 @@ def split_train_val(index: Index, images: np.ndarray, cfg: EasyDict, stratified:
     seed, fraction = cfg.PIPELINE.SEED, cfg.PIPELINE.DATA.VAL_FRACTION
     digests = b"".join(hashlib.sha256(f"{seed}/{file}".encode(errors="replace")).digest()[:4] for file in files)
     draws = np.frombuffer(digests, "<u4") / 2**32
-    saved = saved_split(cfg)
+    saved = load_saved_split(cfg)
     is_new = np.array([file not in saved for file in files])
     is_val = np.array([saved.get(file) == "val" for file in files])
-    strata = index.labels[index.starts[images]] if stratified else np.zeros(len(images))
+    strata = index.labels[index.label_starts[images]] if stratified else np.zeros(len(images))
     for stratum in np.unique(strata):
         members = np.flatnonzero(strata == stratum)
         # Exact shares for each class need ranks, which shift as files come; the saved split then holds them still.

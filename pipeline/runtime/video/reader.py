@@ -71,7 +71,7 @@ def print_warning(message: str) -> None:
     print(f"warning: {message}", file=sys.stderr)
 
 
-class Video:
+class VideoReader:
     """Iterates once over every frame of a file, or over the newest frames of a live source.
 
     A live source is opened again whenever it breaks. `stop()` ends at the next frame, also from a signal handler.

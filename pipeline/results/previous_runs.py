@@ -16,14 +16,14 @@ from pipeline.results.without_ledger import has_our_header
 
 RUN_MARKERS = {names.LEDGER, names.CONFIG, names.CHECK, names.EVAL, names.PREDICT}  # one, beside a log, shows a run
 TOP_LEVEL_NAMES = {
-    *(names.EVAL, names.PREDICT, names.AUDIT, names.REFUSED, names.SNAPSHOTS, names.EVENTS),
-    *(names.SUMMARY, names.LOG, names.CONFIG, names.CHECK, names.CHECK_SHEET, names.SPLIT, names.FOLDS),
-    *(names.THROUGHPUT, *names.BUNDLES, *names.LATENCY_DIRS),
+    *(names.EVAL, names.PREDICT, names.AUDIT, names.REFUSED, names.SNAPSHOTS, names.TENSORBOARD_DIR),
+    *(names.SUMMARY, names.LOG, names.CONFIG, names.CHECK, names.CHECK_SHEET, names.SPLIT, names.KFOLD_SUMMARY),
+    *(names.THROUGHPUT, *names.BUNDLE_DIRS, *names.LATENCY_DIRS),
 }
 MAX_PREDICTIONS_CHECKED = 10
 
 
-def run_output(folder: str, entries: Collection[str], is_root: bool) -> set[str]:
+def find_run_outputs(folder: str, entries: Collection[str], is_root: bool) -> set[str]:
     """Return those of a folder's files and subfolders that a run wrote, and that are therefore never data.
 
     That is all of a run's folder, unless it is the data's root too.
@@ -58,7 +58,7 @@ def _is_predict_output(folder: Path) -> bool:
     return False
 
 
-def saved_split(cfg: EasyDict) -> dict[str, str]:
+def load_saved_split(cfg: EasyDict) -> dict[str, str]:
     """Return each file's side in the split that an earlier run in this results folder made, if one did."""
     path = Path(cfg.PIPELINE.TRAIN.RESULTS_ROOT).expanduser() / names.SPLIT
     if not path.is_file():

@@ -19,7 +19,7 @@ class BatchPlan(NamedTuple):
     progress: float = 1.0  # the share of training that is done
 
 
-class Step(NamedTuple):
+class StepPlan(NamedTuple):
     """This process's batches for one step, each with its share of the step's samples on all processes."""
 
     batches: list[BatchPlan]
@@ -48,7 +48,7 @@ class Position:
         return self.epoch, self.step if self.cursor else 0
 
 
-class Plan:
+class TrainSampler:
     """Shuffles each epoch, and deals its samples out to the steps and the processes."""
 
     def __init__(self, dataset_size: int, pipe: EasyDict, world: World) -> None:
@@ -81,7 +81,7 @@ class Plan:
             order[shard] = generator.permutation(shard)
         return order
 
-    def steps(self, start: Position) -> Iterator[Step]:
+    def steps(self, start: Position) -> Iterator[StepPlan]:
         position, total = replace(start), self.total_steps(start)
         order = self._shuffle(position.epoch)
         while position.step < total:
@@ -95,7 +95,7 @@ class Plan:
             shares = [len(batch) / len(samples) for batch in batches]
             ends_epoch = position.cursor + len(samples) >= self.epoch_size
             position.advance(len(samples), ends_epoch)
-            yield Step(plans, shares, len(samples), ends_epoch, ends_run=position.step == total)
+            yield StepPlan(plans, shares, len(samples), ends_epoch, ends_run=position.step == total)
             if ends_epoch:
                 order = self._shuffle(position.epoch)
 

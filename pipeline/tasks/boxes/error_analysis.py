@@ -36,7 +36,7 @@ def fit_threshold(
     return float((scores[best] + np.append(scores, 0)[best + 1]) / 2)
 
 
-def details(
+def analyse_errors(
     truths: Sequence[Truth], predictions: Sequence[Prediction], classes: Sequence[str], threshold: float
 ) -> Details:
     """Return what the report shows of a detector at that score threshold."""
