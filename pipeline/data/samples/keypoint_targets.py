@@ -15,7 +15,7 @@ UNLABELLED_POINT = (0, 0, 0)
 
 
 def to_keypoints(entries: Iterable[ImageEntry], tree: FileTree, model_points: Sequence[str]) -> list[ImageEntry]:
-    """Return entries of objects with points, and set `tree.metadata.keypoint_names`, in the model's order if the names match."""
+    """Return entries of objects with points, and set the names of those: in the order of the model, if they match."""
     entries, legend = list(entries), tree.metadata
     single_points = {shape.label for entry in entries for shape in entry.shapes if shape.kind == KEYPOINT}
     for entry in keep_shapes(entries, tree, {*AREA_KINDS, KEYPOINT, SKELETON}):
