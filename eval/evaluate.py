@@ -15,7 +15,7 @@ __all__ = ["evaluate"]
 
 
 def evaluate(table: Table, cfg: EasyDict) -> Metrics:
-    """Compute the metrics that the task's decoder declares.
+    """Compute the metrics that the task's decoder declares, or else the built-in ones that suit the rows' fields.
 
     Args:
         table: The rows that `add_eval` collected, in the dataset's order.
@@ -31,11 +31,8 @@ def evaluate(table: Table, cfg: EasyDict) -> Metrics:
             "write eval() in your task, or name your own script in PIPELINE.TEST.EVAL_SCRIPT"
         )
     declared = table.decoder.metrics(rows, cfg) if table.decoder else None
-    return _metrics_by_fields(rows, cfg) if declared is None else declared
-
-
-def _metrics_by_fields(rows: list[Row], cfg: EasyDict) -> Metrics:
-    """Compute the built-in metrics that suit the rows' fields, where no decoder declares any."""
+    if declared is not None:
+        return declared
     prediction = rows[0]["prediction"]
     if unknown_fields := list(getattr(prediction, "per_object", ())):
         raise UsageError(

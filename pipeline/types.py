@@ -34,7 +34,7 @@ class Truth:
         labels: The class name of each object, or those of the whole image.
         boxes: An array of (objects, 4).
         size: The image's height and width.
-        details: Further arrays with a row for each object, such as `difficult`, `crowd`, `area`, `corners` and `masks`.
+        details: Other arrays with a row for each object, such as `difficult`, `crowd`, `area`, `corners` and `masks`.
             `keypoints` is (objects, points, 3) of x, y and a visibility that is 0 for an unlabelled point.
         image_id: COCO's id of the image, if the data has one.
         mask: Each pixel's class index, or 255 to ignore it.
@@ -71,8 +71,8 @@ class Prediction:
         boxes: An array of (objects, 4), or None if the task has no boxes.
         keypoints: An array of (objects, points, 3), of x, y and score.
         mask: Each pixel's class index.
-        per_object: The answer's further fields that have an item for each label.
-        per_image: All its other fields.
+        per_object: The answer's other fields that have an item for each label.
+        per_image: The rest of its fields.
     """
 
     file: str
@@ -95,8 +95,8 @@ class Prediction:
             prediction.keypoints = np.array(item["keypoints"], np.float64)
         for name, value in item.items():
             if name not in ("file", "labels", "scores", "boxes", "keypoints", "mask"):
-                further_fields = prediction.per_object if name in object_fields else prediction.per_image
-                further_fields[name] = value
+                extra_fields = prediction.per_object if name in object_fields else prediction.per_image
+                extra_fields[name] = value
         return prediction
 
     def to_json(self) -> Answer:

@@ -5,8 +5,8 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from pipeline.networks.blocks import DetectionHead, Fp32Conv, conv_bn, regression_head
-from pipeline.networks.fine_tuning import long_ema_recipe
 from pipeline.networks.fpn_model import HEAD_CLASS_LAYERS, STRIDES, FpnModel
+from pipeline.networks.pretrained import long_ema_recipe
 
 PROTOTYPES = 16
 SHAPE_TERMS = 6  # a quadratic in the place within the box, which tells a slanted object from its neighbour

@@ -4,8 +4,8 @@ from easydict import EasyDict
 from torch import Tensor, nn
 
 from pipeline.networks.blocks import DetectionHead, regression_head
-from pipeline.networks.fine_tuning import long_ema_recipe
 from pipeline.networks.fpn_model import HEAD_CLASS_LAYERS, STRIDES, FpnModel
+from pipeline.networks.pretrained import long_ema_recipe
 
 
 class RotatedDetector(FpnModel):

@@ -9,8 +9,7 @@ from torch import Tensor, nn
 
 from pipeline.errors import UsageError
 from pipeline.networks.blocks import FeaturePyramid, ResidualBlock, conv_bn
-from pipeline.networks.fine_tuning import lr_decay_recipe
-from pipeline.networks.pretrained import PACKAGED_WEIGHTS, load_matching_layers
+from pipeline.networks.pretrained import PACKAGED_WEIGHTS, load_matching_layers, lr_decay_recipe
 
 STRIDES = (8, 16, 32)
 HEAD_CLASS_LAYERS = tuple(f"heads.{level}.out" for level in range(len(STRIDES)))  # of a DetectionHead on each level

@@ -1,10 +1,15 @@
-"""The weights that ship in the package. recipes/pretrain/ makes them, and docs/model_card.md describes them."""
+"""The weights that ship in the package, and how they are fine-tuned. recipes/pretrain/ makes them.
+
+docs/model_card.md describes them. A shipped config's own settings are for training from scratch, so a recipe takes the
+PIPELINE section and the keys that the user set, and returns other values for keys under PIPELINE.
+"""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 import torch
+from easydict import EasyDict
 from safetensors import SafetensorError, safe_open
 from torch import Tensor, nn
 
@@ -15,6 +20,12 @@ from pipeline.scripts import BUILT_IN
 PACKAGED_WEIGHTS = BUILT_IN / "model/detection/small.safetensors"
 NEW_CLASS_BIAS = 2.0  # a class of the user's is far more common in their photos than COCO's average class in its own
 NEW_CLASS_STD = 0.1  # or classes that look alike would all start as one
+MUON = {"TRAIN.OPTIMIZER": "muon", "TRAIN.LEARNING_RATE": 0.004, "TRAIN.WEIGHT_DECAY": 0.05}
+MAX_MOSAIC = 0.3  # pretrained features need less of it, and it slows their fitting
+LONG_EMA = {"TRAIN.MIN_LR": 0.003, "TRAIN.EMA_RAMP": 2}
+# LONG_EMA was tuned with these as they are, so it is left out if the user sets any.
+TUNED_WITH = ("OPTIMIZER", "LEARNING_RATE", "LR_REFERENCE_BATCH", "LR_SCHEDULE", "EMA", "EMA_DECAY", "MIN_LR",
+              "EMA_RAMP")  # fmt: skip
 
 
 def load_matching_layers(model: nn.Module, path: Path, classes: Sequence[str], strict: bool) -> None:
@@ -60,3 +71,20 @@ def _remap_class_rows(tensor: Tensor, old_classes: list[str], classes: Sequence[
 def _normalise(name: str) -> str:
     """Return a class name in a form in which `Traffic_Light` is COCO's `traffic light`."""
     return "".join(filter(str.isalnum, name.casefold()))
+
+
+def lr_decay_recipe(pipe: EasyDict, given: Collection[str]) -> dict[str, object]:
+    """Return Muon with the config's schedule. An optimiser of the user's keeps the config's rate and weight decay."""
+    optimiser = {} if "PIPELINE.TRAIN.OPTIMIZER" in given else MUON
+    return {**optimiser, "AUGMENT.MOSAIC": min(pipe.AUGMENT.MOSAIC, MAX_MOSAIC)}
+
+
+def long_ema_recipe(pipe: EasyDict, given: Collection[str]) -> dict[str, object]:
+    """Return a recipe in which the learning rate stays high, and a long moving average settles the weights.
+
+    For boxes, a rate that falls to nothing overfits a small set. Keypoints and masks gain from that fall.
+    """
+    recipe = lr_decay_recipe(pipe, given)
+    if pipe.TRAIN.EMA and not any(f"PIPELINE.TRAIN.{key}" in given for key in TUNED_WITH):
+        recipe |= LONG_EMA
+    return recipe

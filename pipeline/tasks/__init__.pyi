@@ -8,14 +8,4 @@ from .rotated.task import RotatedBoxes as RotatedBoxes
 from .tags.task import Tags as Tags
 from .zero_shot.task import ZeroShot as ZeroShot
 
-__all__ = [
-    "Anomaly",
-    "Classification",
-    "Detection",
-    "Instances",
-    "Keypoints",
-    "RotatedBoxes",
-    "Segmentation",
-    "Tags",
-    "ZeroShot",
-]
+__all__: list[str]

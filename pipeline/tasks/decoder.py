@@ -37,7 +37,7 @@ class Decoder:
 
     @staticmethod
     def paint(picture: Picture, answer: Answer, truth: Truth | None) -> None:
-        """Draw an answer, and any ground truth, on a picture. Each task's is in its drawing.py."""
+        """Draw an answer, and any ground truth, on a picture."""
 
     def manifest_entry(self, shapes: Shapes, input_size: Sequence[int]) -> PostProcess:
         """Return the manifest's fields for decoding outputs of those shapes, or refuse shapes that don't fit."""

@@ -102,8 +102,10 @@ def read_results(
             by_image[index].append((name, result))
     if problems:
         raise DataError(problems)
-    _warn_of_unscored(unknown_images, "images that are not in the test split")
-    _warn_of_unscored(unknown_classes, "unknown classes")
+    for counts, what in (unknown_images, "images that are not in the test split"), (unknown_classes, "unknown classes"):
+        if counts:
+            examples = ", ".join(list(counts)[:10])
+            log.warning(f"{counts.total()} results for {len(counts)} {what} are not scored: {examples}")
     if (unknown_images or unknown_classes) and not by_image:
         raise UsageError(f"none of the results in {source} is for an image and a class of the test split")
     if len(by_image) < len(truths):
@@ -139,11 +141,6 @@ def parse_names(text: str | bytes, file: Path) -> list[str]:
     if not (isinstance(names, list) and all(isinstance(name, str) for name in names)):
         raise UsageError(f"the names in {file} must be a JSON list of texts")
     return names
-
-
-def _warn_of_unscored(counts: Counter[str], what: str) -> None:
-    if counts:
-        log.warning(f"{counts.total()} results for {len(counts)} {what} are not scored: {', '.join(list(counts)[:10])}")
 
 
 def _to_answer(named: list[tuple[str, Result]], has_boxes: bool, shape_field: ShapeField | None) -> Answer:

@@ -9,8 +9,8 @@ from pipeline.dataset.tags import TagDataset
 from pipeline.decoders import TagScores
 from pipeline.errors import DataError
 from pipeline.tasks import Tags
-from pipeline.tasks.tags.evaluator import TagEvaluator
 from pipeline.tasks.tags.metrics import compute_metrics
+from pipeline.tasks.tags.spec import TagEvaluator
 
 WANTED = {"a.png": ["cat", "hard hat"], "b.png": [], "c.png": ["cat"]}
 TABLES = {

@@ -1,4 +1,4 @@
-"""The decoders of boxes: of maps and YOLO's table, with NMS, and of queries, without."""
+"""The decoders of boxes (of maps and YOLO's table, with NMS, and of queries, without), and how boxes are drawn."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
@@ -8,16 +8,36 @@ from typing_extensions import Self
 
 from pipeline.errors import UsageError
 from pipeline.geometry import box_iou
+from pipeline.imaging.drawing import OUTCOME_COLOURS, Picture, format_captions
 from pipeline.runtime.tiles import merge_tile_predictions
-from pipeline.tasks.boxes.drawing import paint_boxes
 from pipeline.tasks.boxes.metrics import compute_metrics
 from pipeline.tasks.decoder import Decoder, Shapes, merge_logits
-from pipeline.types import Answer, Arrays, PostProcess
+from pipeline.types import Answer, Arrays, PostProcess, Truth
 
 MAX_CANDIDATES = 3000  # that go into NMS
 SCORE_MARGIN = 0.1  # a box whose score is nearer to the threshold may rightly fall under it in another precision
 SAME_OBJECT_IOU = 0.5
 TILE_OVERLAP = 0.25
+
+
+def paint_boxes(picture: Picture, answer: Answer, truth: Truth | None) -> None:
+    """Draw the true boxes, and over them the answer's in colour, with the best on top."""
+    if truth:
+        paint_truth(picture, truth, truth.boxes)
+    boxes = np.reshape(answer.get("boxes", ()), (-1, 4)) * picture.scale
+    for colour, text, box in reversed(list(zip(picture.colours(answer), format_captions(answer), boxes, strict=False))):
+        picture.pen.rectangle(box.tolist(), outline=colour, width=max(2, picture.text_size // 7))
+        picture.write(box[0], box[1] - picture.text_size - 1, text, colour)
+
+
+def paint_truth(picture: Picture, truth: Truth, shapes: np.ndarray) -> None:
+    """Draw each labelled object's box or corners in the colour of its outcome, and name those that were missed."""
+    outcomes = truth.details.get("outcome", ["found"] * len(truth.labels))
+    for label, shape, outcome in zip(truth.labels, shapes, outcomes, strict=False):
+        picture.outline(shape, OUTCOME_COLOURS[outcome])
+        if outcome == "missed":
+            corners = np.reshape(shape, (-1, 2)) * picture.scale
+            picture.write(corners[:, 0].min(), corners[:, 1].max() + 1, f"missed {label}", OUTCOME_COLOURS[outcome])
 
 
 @dataclass
@@ -97,7 +117,7 @@ class Boxes(Decoder):
 
 
 class BoxesWithBranch(Boxes):
-    """The base for a detector's maps that are followed by a further branch's, and perhaps by one map for all."""
+    """The base for a detector's maps that are followed by another branch's, and perhaps by one map for all."""
 
     def merge_classes(self, outputs: Sequence[np.ndarray], groups: Sequence[list[int]]) -> Arrays:
         levels = len(outputs) // 2

@@ -8,8 +8,8 @@ import numpy as np
 from pipeline.geometry import box_area
 from pipeline.log import log
 from pipeline.tasks.boxes.matching import MATCH_IOU, Matches, match_boxes, overlapping_pairs
+from pipeline.tasks.evaluator import LABEL_FAULT, Mistake, select_worst_images
 from pipeline.tasks.metrics import GRID
-from pipeline.tasks.mistakes import LABEL_FAULT, Mistake, select_worst_images
 from pipeline.types import Details, LabelFault, Prediction, RecallBySize, Truth
 
 SIZE_EDGES = 2.0 ** np.arange(-10, 0.5, 0.5)  # of the bins of objects, in shares of their image's longer side
@@ -93,9 +93,8 @@ def _precision_recall_f1(matches: Matches, thresholds: np.ndarray) -> np.ndarray
     tp = matches.is_tp.sum() - np.searchsorted(np.sort(matches.scores[matches.is_tp]), thresholds)
     fp = matches.is_fp.sum() - np.searchsorted(np.sort(matches.scores[matches.is_fp]), thresholds)
     gt_count, det_count = max(matches.is_counted.sum(), 1), tp + fp
-    return np.array(
-        [np.where(det_count > 0, tp / det_count.clip(1), 1), tp / gt_count, 2 * tp / (det_count + gt_count)]
-    )
+    precision = np.where(det_count > 0, tp / det_count.clip(1), 1)
+    return np.array([precision, tp / gt_count, 2 * tp / (det_count + gt_count)])
 
 
 def _pair_by_iou(matches: Matches, is_shown: np.ndarray) -> np.ndarray:

@@ -14,18 +14,18 @@ MAX_OBJECTS = 300
 
 
 def fuse_boxes(views: Sequence[View], size: Sequence[int]) -> Answer:
-    """Fuse the views' boxes. An object's further fields, such as its mask, come from its best unmirrored view."""
+    """Fuse the views' boxes. An object's other fields, such as its mask, come from its best unmirrored view."""
     answers: list[Any] = [answer for answer, _ in views]
     labels = np.array([label for answer in answers for label in answer["labels"]], object)
     scores = np.concatenate([answer["scores"] for answer in answers])
     boxes = np.concatenate([_unmirror(answer, is_mirrored, size[1]) for answer, is_mirrored in views])
     view_ids = np.repeat(np.arange(len(views)), [len(answer["labels"]) for answer in answers])
     is_unmirrored = ~np.array([is_mirrored for _, is_mirrored in views])[view_ids]
-    further_fields = [name for name in answers[0] if name not in ("labels", "scores", "boxes")]
-    columns = {name: [item for answer in answers for item in answer[name]] for name in further_fields}
+    extra_fields = [name for name in answers[0] if name not in ("labels", "scores", "boxes")]
+    columns = {name: [item for answer in answers for item in answer[name]] for name in extra_fields}
     objects = []
     for rows in _cluster(labels, scores, boxes, view_ids):
-        if further_fields and not is_unmirrored[rows].any():
+        if extra_fields and not is_unmirrored[rows].any():
             continue
         box = np.average(boxes[rows], axis=0, weights=scores[rows])
         fused = {"labels": labels[rows[0]], "scores": scores[rows].sum() / len(views), "boxes": box.tolist()}

@@ -27,7 +27,7 @@ class Assignment(NamedTuple):
 
 
 def detection_loss(maps: Sequence[Tensor], targets: Tensor, height: int) -> tuple[dict[str, Tensor], Assignment]:
-    """Return the class and box losses, and the assignment that further branches learn on.
+    """Return the class and box losses, and the assignment that other branches learn on.
 
     `targets` is (batch, boxes, 5 or more): a label, then a box in the pixels of the input, which is `height` high.
     """

@@ -95,9 +95,8 @@ def make_coco_eval(
         for index, label in enumerate(truth.labels):
             if label in category_ids:
                 ids = {"id": len(annotations) + 1, "image_id": image_id, "category_id": category_ids[label]}
-                annotations.append(
-                    {**ids, "bbox": boxes[index], "iscrowd": int(crowd[index]), **gt_fields(truth, index)}
-                )
+                box = {"bbox": boxes[index], "iscrowd": int(crowd[index])}
+                annotations.append({**ids, **box, **gt_fields(truth, index)})
         for index, (label, score) in enumerate(zip(prediction.labels, prediction.scores, strict=True)):
             ids = {"image_id": image_id, "category_id": category_ids[label]}
             results.append({**ids, "score": float(score), **result_fields(prediction, index)})

@@ -26,12 +26,10 @@ def find_faults(rows: Sequence[Row], classes: Sequence[str], seed: int) -> list[
     faults: list[Fault] = []
     for index, row in enumerate(rows):
         label, prediction = row["truth"].labels[0], row["prediction"]
-        if prediction.labels[0] != label:
+        if (best := prediction.labels[0]) != label:
             label_score = dict(zip(prediction.labels, prediction.scores, strict=True)).get(label, 0.0)
             lead = float(prediction.scores[0] - label_score)
-            faults.append(
-                Fault(index=index, kind="wrong_class", label=label, suggestion=prediction.labels[0], score=lead)
-            )
+            faults.append(Fault(index=index, kind="wrong_class", label=label, suggestion=best, score=lead))
     return sorted(faults, key=lambda fault: -fault["score"])
 
 

@@ -1,14 +1,87 @@
-"""What shared code may ask of the task `classes`."""
+"""What shared code may ask of the task `classes`: its evaluator, its shapes for drafts, and its TaskSpec."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import numpy as np
 
 from pipeline.data.drafts import ShapeConverter
-from pipeline.data.formats.shapes import TAG
+from pipeline.data.formats.shapes import TAG, Shape
+from pipeline.imaging.drawing import annotate
+from pipeline.results.files import as_npz
+from pipeline.results.names import SCORES
 from pipeline.runtime.kinds.classes import CLASSES
 from pipeline.tasks.classes.audit import correct_labels, find_faults, fuse_views, select_pseudo_labels
-from pipeline.tasks.classes.decoder import Classes
-from pipeline.tasks.classes.drawing import class_shapes
-from pipeline.tasks.classes.evaluator import ClassEvaluator, ScoreWriter
+from pipeline.tasks.classes.decoder import Classes, paint_class
+from pipeline.tasks.classes.metrics import positive_scores, top_class_ids
+from pipeline.tasks.decoder import PredictedImage
+from pipeline.tasks.evaluator import LABEL_FAULT, Evaluator, Mistake, PredictionWriter, select_worst_images
+from pipeline.tasks.metrics import binary_pr_curve, unzip_rows
+from pipeline.tasks.result_files import read_results
 from pipeline.tasks.spec import Auditor, ManifestSettings, TaskSpec
-from pipeline.types import PostProcess
+from pipeline.types import Answer, Details, LabelFault, PostProcess, Row, Save, Survey, Truth
+
+MIN_FAULT_SCORE = 0.8  # of an answer that casts doubt on a label
+
+
+class ClassEvaluator(Evaluator[Classes]):
+    def details(self, rows: Sequence[Row]) -> Details:
+        truths, predictions = unzip_rows(rows)
+        classes, files = list(self.decoder.classes), [truth.file for truth in truths]
+        gt, predicted = top_class_ids(truths, classes), top_class_ids(predictions, classes)
+        is_answered = predicted >= 0
+        confusion = np.zeros((len(classes), len(classes)), int)
+        np.add.at(confusion, (gt[is_answered], predicted[is_answered]), 1)
+        curves = {}
+        if len(classes) == 2 and len(set(gt)) == 2:
+            curves[classes[1]] = binary_pr_curve(gt, positive_scores(predictions, classes[1]))
+
+        mistakes, faults, notes = [], [], {}
+        wrong = np.flatnonzero((gt != predicted) & is_answered).tolist()
+        for image in sorted(wrong, key=lambda image: -predictions[image].scores[0]):
+            label, said, score = truths[image].labels[0], classes[predicted[image]], float(predictions[image].scores[0])
+            notes[image] = f"is {label}, said {said} ({score:.2f})"
+            mistakes.append(Mistake(image, LABEL_FAULT if score >= MIN_FAULT_SCORE else "wrong class", label, score))
+            if score >= MIN_FAULT_SCORE:
+                faults.append(LabelFault(index=image, file=files[image], label=label, said=said, score=score))
+        return {
+            "curves": curves,
+            "confusion": {"names": classes, "counts": confusion.tolist()},
+            "label_faults": faults,
+            "worst": select_worst_images(mistakes, files, notes.__getitem__),
+        }
+
+    def draw(self, image: np.ndarray, row: Row) -> np.ndarray:
+        answer = row["prediction"].to_json()
+        return annotate(paint_class, image, answer, self.decoder.classes, row["truth"], resize=True)
+
+    def write_results(self, rows: Sequence[Row], survey: Survey, save: Save) -> None:
+        if rows[0].get("scores") is None:
+            return
+        class_ids = {name: index for index, name in enumerate(self.decoder.classes)}
+        labels = [class_ids[row["truth"].labels[0]] for row in rows]
+        files, scores = [row["truth"].file for row in rows], [row["scores"] for row in rows]
+        save(SCORES, as_npz(scores=scores, labels=labels, files=files, classes=self.decoder.classes))
+
+    def read_results(self, source: Path, truths: Sequence[Truth], survey: Survey) -> Iterable[Answer]:
+        return read_results(source, truths, self.decoder.classes, category_ids={}, has_boxes=False)
+
+
+class ScoreWriter(PredictionWriter[Classes]):
+    """Writes every class's score for each image, where an answer has only the best."""
+
+    def __init__(self, decoder: Classes, save: Save) -> None:
+        super().__init__(decoder, save)
+        self.scores: dict[str, np.ndarray] = {}
+
+    def add(self, answer: Answer, image: PredictedImage) -> None:
+        if {"labels", "scores"} <= answer.keys():
+            self.scores[image.name] = self.decoder.scores(image.outputs)
+
+    def finish(self) -> None:
+        if self.scores:
+            scores, files = np.stack(list(self.scores.values())), list(self.scores)
+            self.save(SCORES, as_npz(scores=scores, labels=scores.argmax(1), files=files, classes=self.decoder.classes))
 
 
 def _manifest_settings(post: PostProcess) -> ManifestSettings:
@@ -22,6 +95,10 @@ def _manifest_settings(post: PostProcess) -> ManifestSettings:
         thresholds={"best_threshold": post["threshold"]},
         names_all_classes=not (is_positive_the_rest or is_negative_the_rest),
     )
+
+
+def class_shapes(answer: Answer, size: Sequence[int], classes: Sequence[str], points: Sequence[str]) -> list[Shape]:
+    return [Shape(TAG, label) for label in answer["labels"][:1]]
 
 
 SPEC = TaskSpec(

@@ -1,12 +1,98 @@
-"""What shared code may ask of the task `masks`."""
+"""What shared code may ask of the task `masks`: its evaluator, its shapes for drafts, and its TaskSpec."""
 
-from pipeline.data.drafts import ShapeConverter
-from pipeline.data.formats.shapes import POLYGON, RLE, ROTATED
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from pipeline.data.drafts import BACKGROUND_CLASS, ShapeConverter
+from pipeline.data.formats import rle
+from pipeline.data.formats.shapes import IGNORE_INDEX, POLYGON, RLE, ROTATED, Shape
+from pipeline.errors import DataError, Problem, UsageError
+from pipeline.imaging.drawing import annotate, make_grid
 from pipeline.runtime.kinds.masks import MASKS
-from pipeline.tasks.masks.decoder import Masks
-from pipeline.tasks.masks.drawing import mask_shapes
-from pipeline.tasks.masks.evaluator import MaskEvaluator
+from pipeline.tasks.evaluator import Evaluator, Mistake, select_worst_images
+from pipeline.tasks.masks.decoder import CLASSES_CHUNK, Masks, paint_mask
+from pipeline.tasks.masks.metrics import confusion_matrix
+from pipeline.tasks.result_files import ImageFinder, parse_names, read_json_list
 from pipeline.tasks.spec import TaskSpec
+from pipeline.types import Answer, Details, Row, Survey, Truth
+
+
+class MaskEvaluator(Evaluator[Masks]):
+    def details(self, rows: Sequence[Row]) -> Details:
+        if "confusion" not in rows[0]:  # a subclass of the task may collect other rows
+            return {}
+        classes = list(self.decoder.classes)
+        mistakes, notes = [], {}
+        for image, row in enumerate(rows):
+            gt, predicted, counts = row["confusion"].T
+            shares = counts * (gt != predicted) / max(counts.sum(), 1)
+            if shares.any():  # an image is filed under the class of its largest mistake
+                mistakes.append(Mistake(image, "wrong pixels", classes[gt[shares.argmax()]], shares.sum()))
+                notes[image] = f"{shares.sum():.0%} of the pixels are wrong; the answer is left, the truth right"
+        confusion = confusion_matrix(rows, len(classes))[:, :-1]
+        return {
+            "curves": {},
+            "confusion": {"names": classes, "counts": confusion.tolist(), "as_shares": True},
+            "worst": select_worst_images(mistakes, [row["truth"].file for row in rows], notes.__getitem__),
+        }
+
+    def draw(self, image: np.ndarray, row: Row) -> np.ndarray:
+        """Return the answer, beside the truth."""
+        answers, truth = [row["prediction"].to_json()], row["truth"]
+        if truth.mask is not None:
+            answers.append({"labels": truth.labels, "mask": truth.mask})
+        return make_grid([annotate(paint_mask, image, answer, self.decoder.classes, resize=True) for answer in answers])
+
+    def read_results(self, source: Path, truths: Sequence[Truth], survey: Survey) -> Iterable[Answer]:
+        for truth, file in zip(truths, _find_mask_files(source, truths), strict=True):
+            try:
+                with Image.open(file, formats=["PNG"]) as png:
+                    if png.mode not in ("L", "P") or png.size[::-1] != truth.size:
+                        raise ValueError(f"expected 8-bit class numbers, {truth.size[1]}x{truth.size[0]}")
+                    mask = _read_class_ids(png, file, source / "classes.txt", self.decoder.classes)
+            except (OSError, ValueError, Image.DecompressionBombError) as error:
+                raise DataError([Problem(str(file), None, f"not a mask of {truth.file}: {error}")]) from None
+            yield {"labels": [], "scores": [], "mask": mask}
+
+
+def _find_mask_files(source: Path, truths: Sequence[Truth]) -> list[Path]:
+    """Return each truth's mask file, from a predictions.json or from a folder of PNG files named after the images."""
+    try:
+        named = [(file.name, file) for file in source.rglob("[!.]*.png")] if source.is_dir() else []
+        named = named or [(str(item["file"]), source.parent / item["mask"]) for item in read_json_list(source)]
+    except (KeyError, TypeError, OSError):
+        raise UsageError(f"{source} must be a folder of PNG masks, or predictions with `file` and `mask`") from None
+    finder = ImageFinder(truths)
+    files = {finder.find(name): file for name, file in named}
+    if missing := [truth.file for index, truth in enumerate(truths) if index not in files]:
+        raise UsageError(f"{source} has no mask for {len(missing)} of the test images, such as {missing[0]}")
+    return [files[index] for index in range(len(truths))]
+
+
+def _read_class_ids(png: Image.Image, file: Path, names_file: Path, classes: Sequence[str]) -> np.ndarray:
+    """Return each pixel's index among the classes, by the names in the PNG or else in `names_file`, if it has any."""
+    if CLASSES_CHUNK in png.info:
+        names = parse_names(png.info[CLASSES_CHUNK], file)
+    elif names_file.is_file():
+        names = [line.strip() for line in names_file.read_text("utf-8-sig").splitlines() if line.strip()]
+    else:
+        return np.asarray(png)
+    if set(names).isdisjoint(classes):
+        raise ValueError(f"its classes are {', '.join(names)}, and the data's {', '.join(classes)}")
+    lookup = np.full(IGNORE_INDEX + 1, IGNORE_INDEX, np.uint8)  # a class that the data lacks is right for no pixel
+    for value, name in enumerate(names[:IGNORE_INDEX]):
+        if name in classes:
+            lookup[value] = classes.index(name)
+    return lookup[np.asarray(png)]
+
+
+def mask_shapes(answer: Answer, size: Sequence[int], classes: Sequence[str], points: Sequence[str]) -> list[Shape]:
+    labels = [label for label in answer["labels"] if label != BACKGROUND_CLASS]
+    return [rle.mask_to_shape(label, answer["mask"] == classes.index(label)) for label in labels]
+
 
 SPEC = TaskSpec(
     name="masks",

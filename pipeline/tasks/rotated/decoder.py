@@ -1,4 +1,4 @@
-"""The decoder of rotated boxes."""
+"""The decoder of rotated boxes, and how they are drawn."""
 
 from collections.abc import Callable, Sequence
 
@@ -6,14 +6,27 @@ import numpy as np
 
 from pipeline.errors import UsageError
 from pipeline.geometry import rotated_iou
+from pipeline.imaging.drawing import Picture, format_captions
 from pipeline.runtime.kinds.rotated import merge_rotated_tile_predictions
-from pipeline.tasks.boxes.decoder import SAME_OBJECT_IOU, BoxesWithBranch
+from pipeline.tasks.boxes.decoder import SAME_OBJECT_IOU, BoxesWithBranch, paint_truth
 from pipeline.tasks.decoder import Shapes
-from pipeline.tasks.rotated.drawing import paint_rotated
 from pipeline.tasks.rotated.metrics import compute_metrics
-from pipeline.types import Answer, PostProcess
+from pipeline.types import Answer, PostProcess, Truth
 
-ROTATION_CHANNELS = 5
+TURN_CHANNELS = 5
+
+
+def paint_rotated(picture: Picture, answer: Answer, truth: Truth | None) -> None:
+    """Draw the true boxes, and over them the answer's in colour, with the best on top."""
+    if truth and "corners" in truth.details:
+        paint_truth(picture, truth, truth.details["corners"])
+    outlines = np.reshape(answer["corners"], (-1, 4, 2)) * picture.scale
+    objects = list(zip(picture.colours(answer), format_captions(answer), outlines, strict=True))
+    for colour, text, corners in reversed(objects):
+        x, y = corners[corners[:, 1].argmin()]
+        closed = corners[[0, 1, 2, 3, 0, 1]].ravel().tolist()
+        picture.pen.line(closed, colour, max(2, picture.text_size // 7), joint="curve")
+        picture.write(x, y - picture.text_size - 1, text, colour)
 
 
 class Corners(BoxesWithBranch):
@@ -28,10 +41,8 @@ class Corners(BoxesWithBranch):
 
     def manifest_entry(self, shapes: Shapes, input_size: Sequence[int]) -> PostProcess:
         levels = len(shapes) // 2
-        if list(map(list, shapes[levels:])) != [[ROTATION_CHANNELS, *shape[1:]] for shape in shapes[:levels]]:
-            raise UsageError(
-                f"the maps of boxes must be followed by as many with {ROTATION_CHANNELS} channels: {shapes}"
-            )
+        if list(map(list, shapes[levels:])) != [[TURN_CHANNELS, *shape[1:]] for shape in shapes[:levels]]:
+            raise UsageError(f"the maps of boxes must be followed by as many with {TURN_CHANNELS} channels: {shapes}")
         return super().manifest_entry(shapes[:levels], input_size) | {"task": "rotated_boxes"}
 
     def merge_tile_predictions(

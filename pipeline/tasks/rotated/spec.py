@@ -1,15 +1,41 @@
-"""What shared code may ask of the task `rotated`."""
+"""What shared code may ask of the task `rotated`: its evaluator, its shapes for drafts, and its TaskSpec."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
 
 from pipeline.data.drafts import ShapeConverter
-from pipeline.data.formats.shapes import POLYGON, RLE, ROTATED
+from pipeline.data.formats.shapes import POLYGON, RLE, ROTATED, Shape
 from pipeline.runtime.kinds.rotated import ROTATED as ROTATED_KIND
-from pipeline.tasks.boxes.audit.fixes import make_auditor
+from pipeline.tasks.boxes.audit import make_auditor
 from pipeline.tasks.boxes.spec import SPEC as BOXES
+from pipeline.tasks.boxes.spec import BoxEvaluator
+from pipeline.tasks.result_files import ShapeField, read_results
 from pipeline.tasks.rotated.decoder import Corners
-from pipeline.tasks.rotated.drawing import rotated_shapes
-from pipeline.tasks.rotated.evaluator import RotatedEvaluator
+from pipeline.types import Answer, Survey, Truth
+
+
+class RotatedEvaluator(BoxEvaluator[Corners]):
+    def read_results(self, source: Path, truths: Sequence[Truth], survey: Survey) -> Iterable[Answer]:
+        field = ShapeField("corners", "segmentation", _parse_corners)
+        for answer in read_results(source, truths, self.decoder.classes, survey.category_ids, shape_field=field):
+            corners = np.reshape(answer["corners"], (-1, 4, 2))
+            yield answer | {"boxes": np.hstack([corners.min(1), corners.max(1)]).tolist()}
+
+
+def _parse_corners(written: object) -> list[list[float]]:
+    corners = np.array(written, float)
+    if corners.size != 8 or not np.isfinite(corners).all():
+        raise ValueError("a rotated box is four corners, each a finite x and y")
+    return corners.reshape(4, 2).tolist()
+
+
+def rotated_shapes(answer: Answer, size: Sequence[int], classes: Sequence[str], points: Sequence[str]) -> list[Shape]:
+    outlines = np.reshape(answer["corners"], (-1, 8)).tolist()
+    return [Shape.from_corners(label, corners) for label, corners in zip(answer["labels"], outlines, strict=True)]
+
 
 SPEC = replace(
     BOXES,

@@ -16,15 +16,15 @@ def fuse_views(views: Sequence[View], size: Sequence[int]) -> Answer:
 
 def find_faults(rows: Sequence[Row], classes: Sequence[str], seed: int) -> list[Fault]:
     """Return the tags that the model contradicts, scored by how far its side, for or against, is ahead."""
-    doubted: list[Fault] = []
+    faults: list[Fault] = []
     for index, row in enumerate(rows):
         for tag, score in row["prediction"].per_image["all_scores"].items():
             lead = 2 * score - 1
             if tag in row["truth"].labels and lead < 0:
-                doubted.append(Fault(index=index, kind="spurious", label=tag, suggestion=None, score=-lead))
+                faults.append(Fault(index=index, kind="spurious", label=tag, suggestion=None, score=-lead))
             elif tag not in row["truth"].labels and lead > 0:
-                doubted.append(Fault(index=index, kind="missing", label=None, suggestion=tag, score=lead))
-    return sorted(doubted, key=lambda fault: -fault["score"])
+                faults.append(Fault(index=index, kind="missing", label=None, suggestion=tag, score=lead))
+    return sorted(faults, key=lambda fault: -fault["score"])
 
 
 def correct_labels(row: Row, faults: Sequence[Fault], classes: Sequence[str]) -> Answer:

@@ -1,20 +1,101 @@
-"""What shared code may ask of the task `tags`."""
+"""What shared code may ask of the task `tags`: its evaluator, its shapes for drafts, and its TaskSpec."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import numpy as np
 
 from pipeline.data.drafts import ShapeConverter
-from pipeline.data.formats.shapes import AREA_KINDS, TAG
+from pipeline.data.formats.shapes import AREA_KINDS, TAG, Shape
+from pipeline.errors import UsageError
+from pipeline.imaging.drawing import annotate
 from pipeline.runtime.kinds.tags import TAGS
+from pipeline.tasks.evaluator import Evaluator, Mistake, select_worst_images
+from pipeline.tasks.metrics import binary_pr_curve
+from pipeline.tasks.result_files import ImageFinder, parse_numbers, read_json_list, read_results
 from pipeline.tasks.spec import Auditor, ManifestSettings, TaskSpec
 from pipeline.tasks.tags.audit import correct_labels, find_faults, fuse_views
-from pipeline.tasks.tags.decoder import TagScores
-from pipeline.tasks.tags.drawing import tag_shapes
-from pipeline.tasks.tags.evaluator import TagEvaluator
-from pipeline.types import PostProcess
+from pipeline.tasks.tags.decoder import TagScores, paint_tags
+from pipeline.tasks.tags.metrics import tag_matrices
+from pipeline.types import Answer, Details, LabelFault, Metrics, PostProcess, Row, Survey, Truth
+
+MIN_IMAGES = 10  # with a tag, and without it, for a threshold of its own
+MIN_FAULT_SCORE = 0.95  # for or against a tag, that casts doubt on a label
+
+
+class TagEvaluator(Evaluator[TagScores]):
+    def fit_thresholds(self, rows: Sequence[Row], goal: str, target: float) -> Metrics:
+        """Return a threshold for all tags together, and one for each tag that is common enough."""
+        tags = self.decoder.classes
+        gt, _, scores = tag_matrices(rows, tags)
+        if not gt.any():
+            return {}
+        thresholds = {"score_threshold": _fit_threshold(gt.ravel(), scores.ravel(), goal, target)}
+        for tag in np.flatnonzero(np.minimum(gt.sum(0), (~gt).sum(0)) >= MIN_IMAGES).tolist():
+            thresholds[f"{tags[tag]}/score_threshold"] = _fit_threshold(gt[:, tag], scores[:, tag], goal, target)
+        return thresholds
+
+    def details(self, rows: Sequence[Row]) -> Details:
+        tags, files = self.decoder.classes, [row["truth"].file for row in rows]
+        gt, predicted, scores = tag_matrices(rows, tags)
+        mistakes, faults = [], []
+        for image, tag in np.argwhere(gt != predicted).tolist():
+            is_missed, error = gt[image, tag], float(abs(gt[image, tag] - scores[image, tag]))
+            mistakes.append(Mistake(image, "missed" if is_missed else "false", tags[tag], error))
+            if error >= MIN_FAULT_SCORE:
+                label, said = (tags[tag], f"no {tags[tag]}") if is_missed else (None, tags[tag])
+                faults.append(LabelFault(index=image, file=files[image], label=label, score=error, said=said))
+
+        def describe(image: int) -> str:
+            return ", ".join(f"{mistake.kind} {mistake.label}" for mistake in mistakes if mistake.image == image)
+
+        present = np.flatnonzero(gt.any(0)).tolist()
+        return {
+            "curves": {tags[tag]: binary_pr_curve(gt[:, tag], scores[:, tag]) for tag in present},
+            "label_faults": sorted(faults, key=lambda fault: -fault["score"]),
+            "worst": select_worst_images(mistakes, files, describe),
+        }
+
+    def draw(self, image: np.ndarray, row: Row) -> np.ndarray:
+        return annotate(paint_tags, image, row["prediction"].to_json(), self.decoder.classes, row["truth"], resize=True)
+
+    def read_results(self, source: Path, truths: Sequence[Truth], survey: Survey) -> Iterable[Answer]:
+        """Return the answer for each truth. Where a result has no `all_scores`, the tags that it leaves out score 0."""
+        tags, finder = self.decoder.classes, ImageFinder(truths)
+        answers = read_results(source, truths, tags, category_ids={}, has_boxes=False)
+        stated = {finder.find(str(item.get("file"))): item.get("all_scores") or {} for item in read_json_list(source)}
+        for index, answer in enumerate(answers):
+            try:
+                known = dict(zip(answer["labels"], answer["scores"], strict=True)) | stated.get(index, {})
+                scores = parse_numbers([known.get(tag, 0) for tag in tags], len(tags))
+            except (TypeError, ValueError):
+                message = f"{source}: `all_scores` of {truths[index].file} must give a number for each tag"
+                raise UsageError(message) from None
+            yield answer | {"all_scores": dict(zip(tags, scores, strict=True))}
+
+
+def _fit_threshold(gt: np.ndarray, scores: np.ndarray, goal: str, target: float) -> float:
+    """Return the threshold that meets the goal, or else comes nearest to it."""
+    from sklearn.metrics import precision_recall_curve
+
+    precision, recall, thresholds = precision_recall_curve(gt, scores)
+    precision, recall = precision[:-1], recall[:-1]
+    f1 = 2 * precision * recall / (precision + recall).clip(1e-12)
+    values = {"f1": f1, "precision": precision, "recall": recall}[goal]
+    is_reached = values >= (values.max() if goal == "f1" else min(values.max(), target))
+    best = thresholds[np.where(is_reached, recall if goal == "precision" else precision, -1).argmax()]
+    # Halfway to the next lower score, so that rounding moves no image across it.
+    return float((best + scores[scores < best].max(initial=0)) / 2)
 
 
 def _manifest_settings(post: PostProcess) -> ManifestSettings:
     pairs = zip(post["classes"], post["thresholds"], strict=True)
     thresholds = {f"{name}/score_threshold": threshold for name, threshold in pairs}
     return ManifestSettings({"PIPELINE.PREDICT.FIT_THRESHOLD": ""}, thresholds)  # they were fitted already
+
+
+def tag_shapes(answer: Answer, size: Sequence[int], classes: Sequence[str], points: Sequence[str]) -> list[Shape]:
+    return [Shape(TAG, label) for label in answer["labels"]]
 
 
 SPEC = TaskSpec(

@@ -1,15 +1,16 @@
-"""Ranking the likely faults in labelled boxes.
+"""--mode audit for the tasks with boxes: ranking the likely faults in their labels, and putting them right.
 
 A fixed score can't tell a fault from the model's own mistake, since those differ with each dataset and class. So faults
 are planted in a copy of the labels, and a small classifier learns to tell them from the labels as they are.
 """
 
-from collections.abc import Collection, Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from functools import partial
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from pipeline.tasks.boxes.audit.features import (
+from pipeline.tasks.boxes.audit_features import (
     SAME_OBJECT_IOU,
     ClassStats,
     Features,
@@ -20,8 +21,8 @@ from pipeline.tasks.boxes.audit.features import (
     pairwise_iou,
     prediction_features,
 )
-from pipeline.tasks.boxes.audit.planting import BAD_BOX, FAULT_KINDS, MISSING, SPURIOUS, WRONG_CLASS, plant_fault
-from pipeline.types import Fault, Prediction, Row, Truth
+from pipeline.tasks.spec import Auditor
+from pipeline.types import Answer, Fault, Prediction, Row, Truth
 
 MAX_PLANTED = 2500  # of each kind
 FOLDS = 4  # of the images. Each is judged by a classifier that learnt on the others
@@ -29,6 +30,11 @@ PRIOR_FAULT_RATE = 0.05  # of each kind in an image. It sets the scores' scale, 
 MIN_SCORE = 0.03  # of a fault that is listed
 MIN_BAD_BOX_SCORE = 0.3  # from which its prediction shows no missing label as well
 NOT_PLANTED = ""
+MISSING, WRONG_CLASS, SPURIOUS, BAD_BOX = FAULT_KINDS = "missing", "wrong_class", "spurious", "bad_box"
+MIN_BAD_IOU, MAX_BAD_IOU = 0.15, 0.6  # of a bad box with the right one
+TRIES = 20  # to draw a bad or a spurious box
+# Takes a truth and an object's index, and returns that object's item of each field that the task adds to a box.
+GtFields = Callable[[Truth, int], Mapping[str, object]]
 
 
 class Example(NamedTuple):
@@ -142,3 +148,87 @@ def _describe_fault(
     best = int(fitness.argmax())
     fault["suggested_box"] = (predicted.boxes[best] if kind == BAD_BOX else gt.boxes[row]).round(2).tolist()
     return fault | {"suggestion": classes[predicted.classes[best]], "prediction_index": best}
+
+
+class Planted(NamedTuple):
+    scene: Scene
+    box: np.ndarray  # of the faulty label, or of the one that was taken away
+    row: int = -1  # the faulty label's index
+
+
+def plant_fault(scene: Scene, kind: str, all_gt: Objects, rng: np.random.Generator) -> Planted | None:
+    """Return the scene with a fault of that kind, or None if it allows none. `all_gt` has normalised boxes."""
+    if kind == SPURIOUS:
+        return _plant_spurious(scene, all_gt, rng)
+    gt = Objects(*map(np.copy, scene.gt))
+    if not len(gt.boxes):
+        return None
+    row = int(rng.integers(len(gt.boxes)))
+    box = gt.boxes[row].copy()
+    if kind == MISSING:
+        return Planted(scene._replace(gt=gt.take(np.arange(len(gt.boxes)) != row)), box)
+    if kind == WRONG_CLASS:
+        others = all_gt.classes[all_gt.classes != gt.classes[row]]
+        if not len(others):
+            return None
+        gt.classes[row] = _draw_class(others, rng)
+    else:
+        jittered = box + rng.normal(0, 0.3, (TRIES, 4)) * np.tile(box[2:] - box[:2], 2)
+        jittered = jittered.clip(0, np.tile(scene.size[::-1], 2))
+        iou = pairwise_iou(jittered, box[None])[:, 0]  # 0 for a box that is empty or inside out
+        bad_boxes = jittered[(iou >= MIN_BAD_IOU) & (iou <= MAX_BAD_IOU)]
+        if not len(bad_boxes):
+            return None
+        gt.boxes[row] = bad_boxes[0]
+    return Planted(scene._replace(gt=gt), gt.boxes[row], row)
+
+
+def _plant_spurious(scene: Scene, all_gt: Objects, rng: np.random.Generator) -> Planted | None:
+    """Add a box of a size that the data has, where there is no object."""
+    gt, templates = scene.gt, all_gt.boxes[rng.integers(len(all_gt.boxes), size=TRIES)]
+    sides = (templates[:, 2:] - templates[:, :2]) * rng.uniform(0.6, 1.4, (TRIES, 2))
+    starts = rng.random((TRIES, 2)) * (1 - sides)
+    boxes = np.hstack([starts, starts + sides]).clip(0, 1) * np.tile(scene.size[::-1], 2)
+    boxes = boxes[pairwise_iou(boxes, gt.boxes).max(1, initial=0) < MIN_BAD_IOU]
+    if not len(boxes):
+        return None
+    class_id = _draw_class(all_gt.classes, rng)
+    with_spurious = Objects(np.append(gt.classes, class_id), np.vstack([gt.boxes, boxes[0]]), np.append(gt.scores, 1))
+    return Planted(scene._replace(gt=with_spurious), boxes[0], len(gt.boxes))
+
+
+def _draw_class(classes: np.ndarray, rng: np.random.Generator) -> int:
+    """Draw by frequency half of the time, and else evenly."""
+    return rng.choice(classes if rng.random() < 0.5 else np.unique(classes))
+
+
+def make_auditor(gt_fields: GtFields = lambda truth, index: {}) -> Auditor:
+    """Return the auditor of a task with boxes."""
+    return Auditor(find_faults, partial(_correct_labels, gt_fields))
+
+
+def _correct_labels(gt_fields: GtFields, row: Row, faults: Sequence[Fault], classes: Sequence[str]) -> Answer:
+    """Return the labels with the faults put right. Crowds and regions to ignore are left out: no draft marks them."""
+    truth = row["truth"]
+    predicted: dict[str, Any] = dict(row["prediction"].to_json())
+    del predicted["file"], predicted["scores"]
+
+    def suggested_object(fault: Fault) -> dict[str, object]:
+        return {name: column[fault["prediction_index"]] for name, column in predicted.items()}
+
+    objects = {
+        index: {"labels": label, "boxes": truth.boxes[index].tolist(), **gt_fields(truth, index)}
+        for index, label in enumerate(truth.labels)
+        if label in classes and not truth.detail("crowd")[index]
+    }
+    added = []
+    for fault in faults:
+        if fault["kind"] == MISSING:
+            added.append(suggested_object(fault))
+        elif fault["kind"] == BAD_BOX:
+            objects[fault["gt_index"]] = suggested_object(fault)
+        elif fault["kind"] == WRONG_CLASS:
+            objects[fault["gt_index"]]["labels"] = fault["suggestion"]
+        else:
+            del objects[fault["gt_index"]]
+    return cast(Answer, {name: [fields[name] for fields in [*objects.values(), *added]] for name in predicted})

@@ -1,1 +1,0 @@
-"""--mode audit for the tasks with boxes: finding the faults in their labels, and putting them right."""
