@@ -90,7 +90,10 @@ class ImageTask(Pipeline):
             return answer
         return self.__add_tiles(type(self).decoder(self), answer, image)
 
-    def __add_tiles(self, decoder: Decoder, answer: Answer, image: np.ndarray) -> Answer:
+    def __add_tiles(self, decoder: object, answer: Answer, image: np.ndarray) -> Answer:
+        if not isinstance(decoder, Decoder):
+            name = type(decoder).__name__
+            raise UsageError(f"PIPELINE.DATA.TILE needs a built-in decoder to merge the tiles' boxes, not {name}")
         preprocess = Preprocess.from_config(self.cfg)
 
         def predict(tile: np.ndarray) -> Answer:

@@ -24,6 +24,7 @@ from helpers import (
 
 from pipeline import UsageError
 from pipeline.dataset.boxes import BoxDataset
+from pipeline.results.checkpoint import find_best_snapshot
 from pipeline.tasks import Detection
 
 
@@ -151,3 +152,20 @@ def test_the_report_in_a_browser(detector, tmp_path):
     flags += [f"--user-data-dir={tmp_path}/profile", *["--no-sandbox"] * (os.geteuid() == 0), "--dump-dom"]
     shown = subprocess.run(["chromium", *flags, (tmp_path / "page.html").as_uri()], capture_output=True, timeout=120)
     assert b"<title>[1,true,true,true,true]</title>" in shown.stdout
+
+
+@pytest.mark.parametrize("mode", ["test", "predict"])
+def test_tiles_with_a_user_s_decoder_are_refused_in_plain_words(detector, tmp_path, mode):
+    class NoBoxes:
+        def decode(self, outputs, frame):
+            return {"labels": [], "scores": [], "boxes": []}
+
+    class Mine(Detection):
+        def decoder(self):
+            return NoBoxes()
+
+    photo = write(tmp_path / "photo.png", next(scenes(1))[0])
+    weights = find_best_snapshot(results(detector))
+    task = Mine.from_config(None, dotted({"TILE": [64, 64]}), weights=weights, output=tmp_path / "out", mode="test")
+    with pytest.raises(UsageError, match=r"DATA\.TILE needs a built-in decoder.*NoBoxes"):
+        task.test() if mode == "test" else task.predict(photo)
