@@ -8,10 +8,9 @@ import cv2
 import numpy as np
 
 from pipeline import Truth, UsageError
-from pipeline.data.folder.anomaly_folders import DEFECT_FOLDER, GOOD_FOLDER, is_in_folder
 from pipeline.data.folder.file_tree import FileTree
-from pipeline.data.folder.names import folder_of, stem
-from pipeline.data.formats.entry import ImageEntry
+from pipeline.data.folder.names import DEFECT_FOLDER, GOOD_FOLDER, folder_of, is_in_folder, stem
+from pipeline.data.formats.shapes import ImageEntry
 from pipeline.data.samples.image_dataset import ImageDataset, Sample
 from pipeline.imaging.images import read_image_size
 
@@ -103,4 +102,4 @@ def _attach_masks(tree: FileTree, entries: list[ImageEntry], max_megapixels: flo
             try:
                 owners[0].size, owners[0].mask = read_image_size(tree.path(mask), max_megapixels), mask
             except ValueError as error:
-                tree.report(mask, None, str(error))
+                tree.report(mask, str(error))

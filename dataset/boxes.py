@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from pipeline.data.folder.file_tree import FileTree
 from pipeline.data.formats import FORMATS
-from pipeline.data.formats.entry import ImageEntry
+from pipeline.data.formats.shapes import ImageEntry
 from pipeline.data.samples.detection import DetectionDataset
 
 

@@ -8,8 +8,7 @@ from easydict import EasyDict
 
 from pipeline.data.folder.file_tree import FileTree
 from pipeline.data.folder.stores import ArrayStore
-from pipeline.data.formats.entry import ImageEntry
-from pipeline.data.formats.shapes import BOX, Shape
+from pipeline.data.formats.shapes import BOX, ImageEntry, Shape
 from pipeline.data.samples.detection import DetectionDataset
 from pipeline.data.samples.targets import to_boxes
 

@@ -3,12 +3,11 @@
 from collections.abc import Iterable
 
 from pipeline.data.folder.file_tree import FileTree
-from pipeline.data.formats.entry import ImageEntry
-from pipeline.data.samples.class_labels import read_class_labels
-from pipeline.data.samples.classification import ClassificationDataset
+from pipeline.data.formats.shapes import ImageEntry
+from pipeline.data.samples.classification import ClassificationDataset, read_class_labels
 
 
 class ImageFolderDataset(ClassificationDataset):
     def read(self, tree: FileTree) -> Iterable[ImageEntry]:
-        self.store, entries = read_class_labels(self.root, tree)
+        self.store, entries = read_class_labels(tree)
         return entries

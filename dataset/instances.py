@@ -1,4 +1,4 @@
-"""Objects with masks, from polygons, run lengths or images of instance ids.
+"""Objects with masks, from polygons, RLEs or images of instance ids.
 
 A target's row goes on with points in and around its object: x, y, and 1 inside, 0 outside or -1 out of sight.
 """
@@ -10,12 +10,10 @@ import numpy as np
 
 from pipeline import Truth
 from pipeline.data.folder.file_tree import FileTree
-from pipeline.data.formats.entry import ImageEntry
-from pipeline.data.formats.shapes import BOX
+from pipeline.data.formats.shapes import BOX, ImageEntry
 from pipeline.data.samples.detection import IGNORED_ID
-from pipeline.data.samples.mask_crops import MaskCrops
 from pipeline.data.samples.outlined import OutlinedDataset
-from pipeline.data.samples.outlines import outline_to_rle
+from pipeline.data.samples.outlines import MaskCrops, outline_to_rle
 from pipeline.geometry import Tile, Warp
 
 POINTS = 192  # sampled over each box, and as many again along its contour

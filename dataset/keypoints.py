@@ -6,11 +6,11 @@ import numpy as np
 
 from pipeline import Truth, UsageError
 from pipeline.data.folder.file_tree import FileTree
-from pipeline.data.formats.entry import ImageEntry
+from pipeline.data.formats.shapes import ImageEntry
 from pipeline.data.layout import read_task_labels, refuse_another_layout
+from pipeline.data.samples.augment import flip_keypoint_indices
 from pipeline.data.samples.detection import DetectionDataset
-from pipeline.data.samples.flip_pairs import flip_keypoint_indices
-from pipeline.data.samples.keypoint_targets import to_keypoints
+from pipeline.data.samples.targets import to_keypoints
 from pipeline.geometry import Tile, Warp
 
 OUTSIDE = -1  # the visibility of a labelled point that augmentation has moved out of its image
@@ -23,17 +23,17 @@ class KeypointDataset(DetectionDataset):
         self.require_folder()
         tree.needs_keypoints = True
         entries = to_keypoints(read_task_labels(tree, "keypoints"), tree, self.cfg.get("MODEL", {}).get("POINTS", ()))
-        names, flip_pairs = tree.metadata.keypoint_names, tree.metadata.keypoint_flip_map
-        if not names and not any(problem.fatal for problem in tree.problems):
+        names, flip_map = tree.metadata.keypoint_names, tree.metadata.keypoint_flip_map
+        if not names and not tree.faults:
             refuse_another_layout(tree, "keypoints")
             raise UsageError(f"{self.root} holds no keypoints")
-        if flip_pairs.keys() == set(names):
-            self.flip_indices = [names.index(flip_pairs[name]) for name in names]
+        if flip_map.keys() == set(names):
+            self.flip_indices = [names.index(flip_map[name]) for name in names]
         else:
             self.flip_indices = flip_keypoint_indices(names)
         if not self.can_flip and (self.cfg.PIPELINE.AUGMENT.FLIP or self.cfg.PIPELINE.AUGMENT.FLIP_VERTICAL):
             message = "images are not flipped, since neither flip_idx nor names with left and right say how points swap"
-            tree.report("", None, message, fatal=False)
+            tree.warn("", message)
         return entries
 
     def learnable_classes(self, image_indices: np.ndarray) -> dict[str, Collection[str]]:

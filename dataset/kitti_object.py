@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 
 from pipeline.data.folder.file_tree import FileTree
-from pipeline.data.formats.entry import ImageEntry
 from pipeline.data.formats.kitti import KITTI
+from pipeline.data.formats.shapes import ImageEntry
 from pipeline.data.samples.detection import DetectionDataset
 
 

@@ -8,13 +8,12 @@ import numpy as np
 from pipeline import Truth, UsageError
 from pipeline.data.drafts import BACKGROUND_CLASS
 from pipeline.data.folder.file_tree import FileTree
-from pipeline.data.formats import mask_files, rle
-from pipeline.data.formats.entry import ImageEntry
-from pipeline.data.formats.shapes import BACKGROUND_LABEL, IGNORE_INDEX, IGNORED_LABEL
+from pipeline.data.formats import mask_files
+from pipeline.data.formats.shapes import BACKGROUND_LABEL, IGNORE_INDEX, IGNORED_LABEL, ImageEntry
 from pipeline.data.layout import read_task_labels
-from pipeline.data.samples.canvas import Canvas, split_mask
+from pipeline.data.samples.augment import Canvas, split_mask
 from pipeline.data.samples.image_dataset import ImageDataset
-from pipeline.data.samples.outlines import polygons_to_mask
+from pipeline.data.samples.outlines import outline_to_mask
 from pipeline.data.samples.targets import to_outlines
 from pipeline.errors import DataError, Problem
 from pipeline.geometry import random_view
@@ -82,16 +81,14 @@ class MaskDataset(ImageDataset):
         return cv2.resize(mask, (width, height), interpolation=cv2.INTER_NEAREST_EXACT)
 
     def _rasterise(self, image_index: int, classes: list[str], background_id: int) -> np.ndarray:
-        """Return each pixel's place among those classes. Later objects cover earlier ones; others are left out."""
+        """Return each pixel's id among those classes. Later objects cover earlier ones; others are left out."""
         truth, units = self.index.truth(image_index), self.index.pixels_per_unit[image_index]
         mask = np.full(truth.size, background_id, np.uint8)
         for name, outline in zip(truth.labels, self.index.outlines_of(image_index), strict=True):
             if name in classes or name in self.ignored_labels:
-                is_rle = isinstance(outline, dict)
-                inside = (
-                    rle.decode_to_size(outline, truth.size) if is_rle else polygons_to_mask(outline, units, truth.size)
+                mask[outline_to_mask(outline, units, truth.size)] = (
+                    classes.index(name) if name in classes else IGNORE_INDEX
                 )
-                mask[inside] = classes.index(name) if name in classes else IGNORE_INDEX
         return mask
 
     def truth(self, index: int) -> Truth:

@@ -12,7 +12,7 @@ import numpy as np
 from pipeline import UsageError
 from pipeline.data.folder.file_tree import FileTree
 from pipeline.data.folder.stores import ArrayStore
-from pipeline.data.formats.entry import ImageEntry
+from pipeline.data.formats.shapes import ImageEntry
 from pipeline.data.samples.classification import ClassificationDataset
 from pipeline.errors import DataError, Problem
 

@@ -12,7 +12,7 @@ from pipeline import UsageError
 from pipeline.data.folder.file_tree import FileTree
 from pipeline.data.folder.names import is_image, is_junk
 from pipeline.data.folder.stores import ArrayStore
-from pipeline.data.formats.entry import ImageEntry
+from pipeline.data.formats.shapes import ImageEntry
 from pipeline.data.samples.classification import ClassificationDataset
 
 # torchvision's class for each name, and its arguments.
@@ -52,12 +52,8 @@ class NamedDataset(ClassificationDataset):
         for name in map(self._to_words, names):
             counts[name] += 1
             classes.append(name if counts[name] == 1 else f"{name} #{counts[name]}")
-        return [
-            ImageEntry(
-                os.path.relpath(file, self.root) if os.path.isabs(file) else str(file), "", ["test"], [classes[n]]
-            )
-            for file, n in samples
-        ]
+        files = [(os.path.relpath(file, self.root) if os.path.isabs(file) else str(file), n) for file, n in samples]
+        return [ImageEntry(file, "", ["test"], [classes[class_id]]) for file, class_id in files]
 
     def _list_with_torchvision(self) -> Listing:
         from torchvision import datasets

@@ -7,13 +7,12 @@ import numpy as np
 from pipeline import Truth
 from pipeline.data.folder.file_tree import FileTree
 from pipeline.data.folder.stores import ImageStore
-from pipeline.data.formats.entry import ImageEntry
+from pipeline.data.formats.class_lists import find_tag_lists, read_tag_list
 from pipeline.data.formats.kitti import KITTI
-from pipeline.data.formats.shapes import AREA_KINDS, BACKGROUND_LABEL, IGNORED_LABEL, TAG
-from pipeline.data.formats.tag_lists import find_tag_lists, read_tag_list
+from pipeline.data.formats.shapes import AREA_KINDS, BACKGROUND_LABEL, IGNORED_LABEL, TAG, ImageEntry
 from pipeline.data.layout import detect_formats, read_task_labels
-from pipeline.data.samples.canvas import Canvas
-from pipeline.data.samples.class_labels import read_class_labels
+from pipeline.data.samples.augment import Canvas
+from pipeline.data.samples.classification import read_class_labels
 from pipeline.data.samples.image_dataset import ImageDataset
 from pipeline.data.samples.targets import keep_shapes
 from pipeline.geometry import random_view
@@ -38,7 +37,7 @@ class TagDataset(ImageDataset):
             return _to_tags(read_task_labels(tree, "tags"), tree)
         if self.root.is_dir() and (lists := find_tag_lists(tree)):
             return (entry for file in lists for entry in read_tag_list(tree, file))
-        self.store, entries = read_class_labels(self.root, tree)
+        self.store, entries = read_class_labels(tree)
         return entries
 
     def truth(self, index: int) -> Truth:

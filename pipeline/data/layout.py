@@ -1,19 +1,29 @@
 """Detecting a folder's label format from its files' names and first bytes, and so the shipped config that reads it."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from pipeline.data.folder.anomaly_folders import trains_on_good_only
-from pipeline.data.folder.class_folders import guess_classification
+from PIL import Image
+
 from pipeline.data.folder.file_tree import HEAD_BYTES, FileTree
+from pipeline.data.folder.names import (
+    GOOD_FOLDER,
+    PHOTO_FOLDER,
+    canonical_split,
+    folder_of,
+    is_image,
+    is_in_folder,
+    stem,
+)
 from pipeline.data.formats import FORMATS
-from pipeline.data.formats.entry import ImageEntry
+from pipeline.data.formats.class_lists import find_tag_lists, is_image_list, why_not_class_list
 from pipeline.data.formats.format import LabelFormat, sample_files
-from pipeline.data.formats.instance_files import find_instance_masks
-from pipeline.data.formats.tag_lists import find_tag_lists
+from pipeline.data.formats.mask_files import find_instance_masks
+from pipeline.data.formats.shapes import ImageEntry
+from pipeline.data.formats.tfrecord import SHARD_NAME
 from pipeline.errors import UsageError
 from pipeline.tasks.registry import TASKS
 
@@ -21,6 +31,9 @@ NOT_LABELS = ("notes.json",)  # Label Studio's list of classes in a YOLO export,
 JSON_HEAD_BYTES = 65536
 IDX_FILE = re.compile(r"idx3.ubyte")
 CLASS_LABELS = "a class for each image"
+MAX_MASK_COLOURS = 32
+MAX_OPENED_PIXELS = 30_000_000
+MAX_OPENED_PAIRS = 3  # of images, for each pair of folders
 
 
 class Candidate(NamedTuple):
@@ -144,23 +157,30 @@ def _candidate(task: str, description: str, *, is_default: bool = True) -> Candi
     return Candidate(task, TASKS[task].config, description, is_default)
 
 
+def _trains_on_good_only(tree: FileTree) -> bool:
+    """Return whether the layout is MVTec's: train/good/, and no other class beside it."""
+    if not any(is_in_folder(f"{folder}/", GOOD_FOLDER) for folder in set(map(folder_of, tree.files))):
+        return False
+    train_photos = [file for file in tree.photos() if tree.split_from_folder(file) == ("train",)]
+    return bool(train_photos) and all(is_in_folder(file, GOOD_FOLDER) for file in train_photos)
+
+
 def _find_candidates(tree: FileTree) -> list[Candidate]:
-    """Return every candidate that there is evidence for."""
-    if trains_on_good_only(tree):
+    if _trains_on_good_only(tree):
         others = [candidate._replace(is_default=False) for candidate in find_label_candidates(tree)]
         return [_candidate("anomaly", "only good parts to train on"), *others]
     if candidates := find_label_candidates(tree):
         return candidates
     if any(map(IDX_FILE.search, tree.files)):
         return [Candidate("classes", "mnist.yml", "IDX files")]
-    has_classes, objection = guess_classification(tree)
+    has_classes, objection = _guess_classification(tree)
     return [_candidate("classes", CLASS_LABELS, is_default=not objection)] if has_classes else []
 
 
 def _candidates_on_request(tree: FileTree, root: Path, task: str, evident: set[str]) -> list[Candidate]:
     """Return the candidates, beyond the evident tasks, that only --task can choose."""
     candidates = []
-    if task == "classes" and task not in evident and guess_classification(tree)[0]:
+    if task == "classes" and task not in evident and _guess_classification(tree)[0]:
         candidates.append(_candidate(task, CLASS_LABELS))
         evident = evident | {task}
     if task == "anomaly" and task not in evident and tree.photos():
@@ -177,8 +197,63 @@ def _describe_unknown_layout(tree: FileTree, task_flags: str) -> str:
     suffixes = Counter(Path(file).suffix.lower() or "other" for file in tree.files)
     counts = ", ".join(f"{count} {suffix}" for suffix, count in suffixes.most_common(6)) or "no"
     lines = [f"{tree.root} holds no labels that edgepipe knows, nor plain folders of classes. It has {counts} files."]
-    if objection := guess_classification(tree)[1]:
+    if objection := _guess_classification(tree)[1]:
         lines.append(f"It is not taken for {CLASS_LABELS}, since {objection}.")
     if task_flags:
         lines.append(f"If that is what it holds all the same, add {task_flags}.")
     return "\n  ".join([*lines, "docs/data.md lists the layouts."])
+
+
+def _guess_classification(tree: FileTree) -> tuple[bool, str]:
+    """Return whether the folder can be read as a class for each image, and what speaks against that, or ''.
+
+    Any tree of photos could be, so this guess needs evidence.
+    """
+    if any(map(SHARD_NAME.search, tree.files)):
+        return True, ""
+    lists = [file for file in sample_files(tree.files_ending(".csv", ".txt")) if is_image_list(tree, file)]
+    objections = [why_not_class_list(tree, file) for file in lists]
+    if "" in objections:
+        return True, ""
+    folder_names = {folder_of(file).rpartition("/")[2] for file in tree.photos()}
+    classes = [name for name in folder_names if name and not PHOTO_FOLDER.fullmatch(name)]
+    if len(classes) < 2 or all(canonical_split(name) in tree.split_names for name in classes):
+        return False, f"{lists[0]} {objections[0]}" if lists else ""
+    return True, _describe_unknown_labels(tree) or _describe_unnamed_masks(tree)
+
+
+def _describe_unknown_labels(tree: FileTree) -> str:
+    """Return an objection if most photos have a file that holds numbers, as boxes or keypoints would be; else ''."""
+    sidecars = [file for file in tree.files if not is_image(file) and tree.has_photo(file)]
+    if 2 * len(set(map(stem, sidecars))) < len(tree.photos_by_stem):
+        return ""
+    heads = [tree.head(file) for file in sample_files(sidecars)]
+    num_numeric = sum(b"\0" in head or len(re.findall(rb"\d[\d.]*", head)) >= 4 for head in heads)
+    if 2 * num_numeric <= len(heads):
+        return ""
+    return f"its photos have label files of an unknown format, such as {sidecars[0]}"
+
+
+def _describe_unnamed_masks(tree: FileTree) -> str:
+    """Return an objection if one folder's images look like masks of another's with the same names; else ''."""
+    pairs_by_folders = defaultdict(list)
+    for first, *others in tree.photos_by_stem.values():
+        for other in others[:MAX_OPENED_PAIRS]:
+            pairs_by_folders[folder_of(first), folder_of(other)].append((first, other))
+    for pairs in list(pairs_by_folders.values())[: 3 * MAX_OPENED_PAIRS]:
+        verdicts = {tuple(_looks_like_mask(tree.path(file)) for file in pair) for pair in pairs[:MAX_OPENED_PAIRS]}
+        if verdicts in ({(True, False)}, {(False, True)}):
+            photo, mask = pairs[0] if verdicts == {(False, True)} else pairs[0][::-1]
+            return f"{mask} looks like a mask of {photo}; for masks, name the two folders images and masks"
+    return ""
+
+
+def _looks_like_mask(path: str) -> bool | None:
+    """Return whether an image has as few colours as a mask, or None if that can't be told."""
+    try:
+        with Image.open(path) as image:
+            if image.width * image.height > MAX_OPENED_PIXELS:
+                return None
+            return image.format != "JPEG" and image.convert("RGB").getcolors(MAX_MASK_COLOURS) is not None
+    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError):
+        return None

@@ -15,40 +15,20 @@ if TYPE_CHECKING:
 
 
 class LabelledDataset(Protocol):
-    """Every member of a dataset that the core uses. Only the first two are needed; each other adds what it says."""
+    """Every member of a dataset that the core uses. Only `__len__` and `__getitem__` are needed."""
+
+    labelled: bool  # False if the targets are only placeholders, so that no metric is taken on them
+    classes: Sequence[str]  # the class names, for a task with classes
+    targets: Sequence[int] | np.ndarray  # a class id for each sample, for stratified folds and MODEL.BALANCE_CLASSES
+    augment_keys: Collection[str]  # those under PIPELINE.AUGMENT that it reads. Setting any other gets a warning
+    is_symmetric: bool  # whether training flips the photos and leaves their classes the same, so a teacher may too
+    survey: Survey  # what was found in the folder, to show before training
+    task: str  # the built-in task, as --task names it, whose answers have the form that `shown` gives
 
     def __len__(self) -> int: ...
 
     def __getitem__(self, index: int, /) -> Any:
         """Return a sample: (inputs, targets) or (inputs, targets, meta)."""
-
-    @property
-    def labelled(self) -> bool:
-        """False if the targets are only placeholders, so that no metric is taken on them."""
-
-    @property
-    def classes(self) -> Sequence[str]:
-        """The class names, for a task with classes."""
-
-    @property
-    def targets(self) -> Sequence[int] | np.ndarray:
-        """A class id for each sample, for stratified folds and MODEL.BALANCE_CLASSES."""
-
-    @property
-    def augment_keys(self) -> Collection[str]:
-        """The keys under PIPELINE.AUGMENT that the dataset reads. Setting any other gets a warning."""
-
-    @property
-    def is_symmetric(self) -> bool:
-        """Whether training flips the photos and leaves their classes the same, so that a teacher may do so too."""
-
-    @property
-    def survey(self) -> Survey:
-        """What was found in the folder, to show before training."""
-
-    @property
-    def task(self) -> str:
-        """The built-in task, as --task names it, whose answers have the form that `shown` gives."""
 
     def collate_fn(self, samples: Sequence[Any]) -> Any:
         """Return the batch of those samples, in place of torch's default collation."""
@@ -118,8 +98,7 @@ class LabelledDataset(Protocol):
 class UnlabelledPool(Protocol):
     """A folder of photos to pseudo-label, as a dataset's `unlabelled` gives it."""
 
-    @property
-    def files(self) -> list[str]: ...
+    files: list[str]
 
     def source(self, file: str) -> ImageSource: ...
 

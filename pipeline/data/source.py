@@ -8,14 +8,14 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from pipeline.data.folder.file_tree import walk_folders
 from pipeline.errors import UsageError
 from pipeline.imaging.images import IMAGE_SUFFIXES, read_image, read_image_size
 from pipeline.log import log
 from pipeline.results.names import PREDICT
 from pipeline.results.previous_runs import find_run_outputs
 from pipeline.runtime.manifest import BundleError
-from pipeline.runtime.video.reader import VideoReader
-from pipeline.runtime.video.reader import is_video as is_video_source
+from pipeline.runtime.video.reader import VideoReader, is_video
 
 
 class MediaSource:
@@ -24,10 +24,10 @@ class MediaSource:
     def __init__(self, source: str | Path | int, results: Path, max_megapixels: float) -> None:
         location = os.path.expanduser(str(source))
         self.max_megapixels, self.skipped = max_megapixels, 0
-        is_video = is_video_source(location)
-        is_remote = is_video and not os.path.isfile(location)  # a camera or a stream, whose address may hold a password
+        has_frames = is_video(location)
+        is_remote = has_frames and not os.path.isfile(location)  # a camera or stream, whose address may hold a password
         self.files = {} if is_remote else _list_files(Path(location), results)
-        self.video = _open_video(location) if is_video else None
+        self.video = _open_video(location) if has_frames else None
         self.name = self.video.name if self.video else location
         self.title = "camera" if is_remote else Path(location).stem  # it names a video's frames and its copy
         self.count = self.video.count if self.video else len(self.files)
@@ -79,11 +79,7 @@ def _open_video(source: str) -> VideoReader:
 
 def _walk_images(top: Path, skipped: set[Path]) -> Iterator[tuple[str, Path]]:
     """Yield each image with its name, but for hidden ones, what a run wrote, and those in the skipped folders."""
-
-    def refuse(error: OSError) -> None:
-        raise UsageError(f"{error.filename} can't be listed: {error.strerror}")
-
-    for folder, subfolders, names in os.walk(top, onerror=refuse, followlinks=True):
+    for folder, subfolders, names in walk_folders(top):
         ancestors = {path.resolve() for path in (Path(folder), *Path(folder).parents)}  # a link to one would never end
         written = find_run_outputs(os.path.realpath(folder), subfolders + names, is_root=Path(folder) == top)
         excluded = written | {name for name in subfolders + names if name.startswith(".")}

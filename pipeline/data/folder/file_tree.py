@@ -9,8 +9,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
-from pipeline.data.folder.mask_names import find_masks
-from pipeline.data.folder.names import SPLIT_ALIASES, canonical_split, folder_of, is_image, is_junk, stem
+from pipeline.data.folder.names import SPLIT_ALIASES, canonical_split, find_masks, folder_of, is_image, is_junk, stem
 from pipeline.errors import Problem, UsageError
 from pipeline.results.previous_runs import find_run_outputs
 
@@ -35,6 +34,15 @@ class LabelMetadata:
 
     def add_classes(self, names: Iterable[str]) -> None:
         self.classes = list(dict.fromkeys([*self.classes, *names]))
+
+
+def walk_folders(top: Path) -> Iterator[tuple[str, list[str], list[str]]]:
+    """Walk as os.walk does, through links too, but refuse a folder that can't be listed."""
+
+    def refuse(error: OSError) -> None:
+        raise UsageError(f"{error.filename} can't be listed: {error.strerror}")
+
+    return os.walk(top, onerror=refuse, followlinks=True)
 
 
 class FileTree:
@@ -80,7 +88,7 @@ class FileTree:
         self._clear_cached("masks", "photos_by_stem")
 
     def add_masks(self, masks: Mapping[str, str]) -> None:
-        """Count further images as masks. Each is given with its photo's stem."""
+        """Count those images as masks too. Each is given with its photo's stem."""
         self.masks = self.masks | dict(masks)
         self._clear_cached("photos_by_stem")
 
@@ -91,14 +99,10 @@ class FileTree:
 
     def _walk(self, top: Path) -> list[str]:
         """List the files under a folder, without junk, an earlier run's output, or a folder linked to twice."""
-
-        def refuse(error: OSError) -> None:
-            raise UsageError(f"{error.filename} can't be listed: {error.strerror}")
-
         if not top.is_dir():
             return []
         files, visited = [], set()
-        for folder, subfolders, names in os.walk(top, onerror=refuse, followlinks=True):
+        for folder, subfolders, names in walk_folders(top):
             real = os.path.realpath(folder)
             prefix = Path(os.path.relpath(folder, self.root)).as_posix()
             children = subfolders + names
@@ -152,11 +156,10 @@ class FileTree:
 
         first, second = sorted(candidates, key=nearness, reverse=True)[:2]
         if nearness(first) == nearness(second):
-            self.report(label_file, None, f"both {first} and {second} could be its image; remove or rename one")
+            self.report(label_file, f"both {first} and {second} could be its image; remove or rename one")
         return first
 
     def first_split(self, words: Iterable[str]) -> tuple[str, ...]:
-        """Return the first split that the words name, or () if they name none."""
         return tuple(name for name in map(canonical_split, words) if name in self.split_names)[:1]
 
     def split_from_folder(self, file: str) -> tuple[str, ...]:
@@ -199,14 +202,21 @@ class FileTree:
                 image_sets.setdefault(match[1], {}).setdefault(name, []).append(canonical_split(match[2]))
         return image_sets
 
-    def report(self, file: str, line: int | None, message: str, fatal: bool = True) -> None:
+    def report(self, file: str, message: str, line: int | None = None, fatal: bool = True) -> None:
         """Record a problem of a file or, with '', of the whole dataset. One that isn't fatal is a warning."""
         self.problems.append(Problem(self.path(file), line, message, fatal))
+
+    def warn(self, file: str, message: str) -> None:
+        self.report(file, message, fatal=False)
+
+    @property
+    def faults(self) -> list[Problem]:
+        return [problem for problem in self.problems if problem.fatal]
 
     def warn_files(self, files: Sequence[str], message: str) -> None:
         """Record one warning for all the files, if there are any. Their number goes before the message."""
         if files:
-            self.report(files[0], None, f"{len(files)} {message} (this is the first)", fatal=False)
+            self.warn(files[0], f"{len(files)} {message} (this is the first)")
 
     def warn_unlabelled(self, files: Sequence[str], num_labelled: int, effect: str, if_background: str = "") -> None:
         """Warn of images that have no labels. If they are most of the dataset, ask the user why."""
@@ -235,9 +245,9 @@ class FileTree:
         try:
             return self.read_bytes(file).decode("utf-8-sig")
         except UnicodeDecodeError:
-            self.report(file, None, "not UTF-8 text; save the file as UTF-8")
+            self.report(file, "not UTF-8 text; save the file as UTF-8")
         except LabelError as error:
-            self.report(file, None, str(error))
+            self.report(file, str(error))
         return ""
 
     def lines(self, file: str) -> Iterator[tuple[int, str]]:

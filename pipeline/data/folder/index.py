@@ -14,7 +14,7 @@ from easydict import EasyDict
 from pipeline.data.folder.draft_digests import find_model_labelled
 from pipeline.data.folder.file_tree import FileTree
 from pipeline.data.folder.stores import ImageStore
-from pipeline.data.formats.entry import ImageEntry
+from pipeline.data.formats.shapes import ImageEntry
 from pipeline.types import Size, Truth
 
 KEYPOINT_MARGIN = 0.1  # around keypoints with no box, as a share of their extent
@@ -121,6 +121,8 @@ class DatasetIndex:
         self.details = {name: values[kept] for name, values in self.details.items()}
         self.raw_rows = np.flatnonzero(kept)  # each label's row before any was dropped, which `outlines` still goes by
         self.label_starts = np.searchsorted(self.image_of_label, np.arange(len(self.files) + 1))
+        # Where a model found nothing it has often missed something, so such images do harm in training.
+        self.is_empty_draft = self.is_model_labelled & (np.diff(self.label_starts) == 0)
 
     def _collect(self, entries: Iterable[ImageEntry], tree: FileTree, data_cfg: EasyDict, decode: bool) -> _Columns:
         """Return the columns of the entries whose images can be read."""
@@ -135,10 +137,10 @@ class DatasetIndex:
             except ValueError as error:
                 if data_cfg.SKIP_CORRUPT:
                     corrupt.append(entry.image)
-                elif "corrupt" in str(error) or "empty" in str(error):
-                    tree.report(entry.image, None, f"{error}; DATA.SKIP_CORRUPT leaves such files out")
                 else:
-                    tree.report(entry.image, None, str(error))
+                    is_damaged = "corrupt" in str(error) or "empty" in str(error)
+                    advice = "; DATA.SKIP_CORRUPT leaves such files out" if is_damaged else ""
+                    tree.report(entry.image, f"{error}{advice}")
                 continue
             if entry.size and entry.size != size:
                 if entry.mask and _is_scaled_copy(entry.size, size):
@@ -179,7 +181,7 @@ class DatasetIndex:
         for row in np.flatnonzero(is_used & ~has_area).tolist():
             name, box = self.class_names[self.labels[row]], ", ".join(f"{value:g}" for value in unclipped[row])
             message = f"the {name} box ({box}) has no area inside its image and is dropped"
-            tree.report(columns.label_files[self.image_of_label[row]], columns.lines[row] or None, message, fatal=False)
+            tree.report(columns.label_files[self.image_of_label[row]], message, columns.lines[row] or None, fatal=False)
         for is_affected, warning in (
             (is_backwards, "boxes were drawn backwards, and their corners are sorted"),
             ((np.abs(unclipped - self.boxes) > 1).any(1), "boxes reach outside their image and are clipped"),
@@ -198,7 +200,6 @@ class DatasetIndex:
         return digest.hexdigest()
 
     def rows(self, image: int) -> slice:
-        """Return the rows of an image's labels."""
         return slice(self.label_starts[image], self.label_starts[image + 1])
 
     def truth(self, image: int) -> Truth:
@@ -233,9 +234,9 @@ def _is_scaled_copy(size: Sequence[int], other: Sequence[int]) -> bool:
 def _report_wrong_size(tree: FileTree, entry: ImageEntry, stated: Size, actual: Size) -> None:
     mismatch = f"{stated[1]}x{stated[0]}, but {entry.image} is {actual[1]}x{actual[0]}"
     if entry.mask:
-        tree.report(entry.mask, None, f"a mask of {mismatch}")
+        tree.report(entry.mask, f"a mask of {mismatch}")
         return
     message = f"states {mismatch}, which is used"
     if stated == actual[::-1]:
         message += "; if these labels were made without its EXIF rotation, they lie across the picture"
-    tree.report(entry.label_file, None, message, fatal=False)
+    tree.warn(entry.label_file, message)

@@ -42,12 +42,9 @@ class ImageStore:
     def size(self, name: str, max_megapixels: float, decode: bool) -> Size:
         """Return the image's height and width. Raise ValueError if it is unreadable or too large."""
         source = self.source(name)
-        if isinstance(source, np.ndarray):
-            return source.shape[0], source.shape[1]
-        return read_image_size(source, max_megapixels, decode)
+        return source.shape[:2] if isinstance(source, np.ndarray) else read_image_size(source, max_megapixels, decode)
 
     def read(self, name: str) -> np.ndarray:
-        """Return the image's RGB pixels."""
         try:
             source = self.source(name)
         except ValueError as error:
@@ -118,8 +115,7 @@ class ArrayStore(ImageStore):
         return 1
 
     def size(self, name: str, max_megapixels: float, decode: bool) -> Size:
-        height, width = self._pixels(name).shape[:2]
-        return height, width
+        return self._pixels(name).shape[:2]
 
 
 class TFRecordStore(ImageStore):

@@ -6,10 +6,8 @@ from collections.abc import Iterator
 from pipeline.data.folder.file_tree import FileTree, LabelError
 from pipeline.data.folder.names import canonical_split, is_image
 from pipeline.data.formats import parsing
-from pipeline.data.formats.entry import ImageEntry
-from pipeline.data.formats.format import LabelFormat
-from pipeline.data.formats.pairing import pair_by_name
-from pipeline.data.formats.shapes import BOX, Shape
+from pipeline.data.formats.format import LabelFormat, pair_by_name
+from pipeline.data.formats.shapes import BOX, ImageEntry, Shape
 
 BOX_COLUMNS = {"xmin": ("xmin", "x1"), "ymin": ("ymin", "y1"), "xmax": ("xmax", "x2"), "ymax": ("ymax", "y2")}
 COLUMN_ALIASES = {
@@ -65,17 +63,17 @@ def _read_table(tree: FileTree, file: str) -> tuple[dict[str, int], int, list[pa
         columns = parsing.find_columns(row, COLUMN_ALIASES)
         if "xmin" in columns and not is_image(row[0]):
             if missing := [COLUMN_ALIASES[name][0] for name in REQUIRED_COLUMNS if name not in columns]:
-                tree.report(file, line, f"the header has no column {', '.join(missing)}")
+                tree.report(file, f"the header has no column {', '.join(missing)}", line)
                 return {}, 0, []
             return columns, len(row), rows[number + 1 :]
         if _is_box_row(row):
             start = next(n for n, (_, cells) in enumerate(rows) if is_image(cells[0]))  # past any title
             return {name: n for n, name in enumerate(REQUIRED_COLUMNS)}, len(REQUIRED_COLUMNS), rows[start:]
-    tree.report(file, None, "no header names xmin, ymin, xmax and ymax, and no row is a file, those four and a class")
+    tree.report(file, "no header names xmin, ymin, xmax and ymax, and no row is a file, those four and a class")
     return {}, 0, []
 
 
-def _read_file(tree: FileTree, file: str, class_names: dict[str, str]) -> Iterator[ImageEntry]:
+def _read_file(tree: FileTree, file: str, class_names: dict[str, str]) -> list[ImageEntry]:
     columns, num_columns, rows = _read_table(tree, file)
     entries: dict[str, ImageEntry] = {}
     separator_lines: dict[str, int] = {}  # the last line with each separator
@@ -95,11 +93,11 @@ def _read_file(tree: FileTree, file: str, class_names: dict[str, str]) -> Iterat
                 entry.details["crowd"].append(cells.get("crowd") == "1")
     if len(separator_lines) > 1:
         message = "beside decimal commas, a point may mark thousands; write numbers without it"
-        tree.report(file, separator_lines["."], message)
+        tree.report(file, message, separator_lines["."])
     normalised = all(max(shape.box) <= MAX_NORMALISED for entry in entries.values() for shape in entry.shapes)
     for entry in entries.values():
         entry.normalised = normalised
-        yield entry
+    return list(entries.values())
 
 
 def _make_entry(tree: FileTree, file: str, cells: dict[str, str]) -> ImageEntry:

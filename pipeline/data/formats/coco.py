@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import cv2
 import numpy as np
@@ -14,10 +14,19 @@ import numpy as np
 from pipeline.data.folder.file_tree import FileTree, LabelError
 from pipeline.data.folder.names import canonical_split, stem
 from pipeline.data.formats import parsing, rle, shapes
-from pipeline.data.formats.entry import ImageEntry
-from pipeline.data.formats.format import Draft, DraftWriter, LabelFormat
-from pipeline.data.formats.pairing import pair_by_name
-from pipeline.data.formats.shapes import BOX, KEYPOINT, POLYGON, RLE, ROTATED, SKELETON, Keypoints, MaskRle, Shape
+from pipeline.data.formats.format import Draft, DraftWriter, LabelFormat, pair_by_name
+from pipeline.data.formats.shapes import (
+    BOX,
+    KEYPOINT,
+    POLYGON,
+    RLE,
+    ROTATED,
+    SKELETON,
+    ImageEntry,
+    Keypoints,
+    MaskRle,
+    Shape,
+)
 from pipeline.errors import UsageError
 
 KIND_PATTERNS = {
@@ -82,16 +91,7 @@ class Coco(LabelFormat):
             yield from pair_by_name(tree, file, entries)
 
 
-class _CrowdRle(NamedTuple):
-    """An annotation that has an RLE and `iscrowd`."""
-
-    entry: ImageEntry
-    row: int  # among the entry's shapes
-    is_from_cvat: bool  # which adds `attributes`
-
-
 def _select_files(tree: FileTree, recognised: list[str]) -> dict[str, tuple[str, ...]]:
-    """Return the files to read, each with its split."""
     files = _find_standard_files(tree) or recognised
     if not files:
         raise UsageError(f"{tree.root} holds no annotations/instances_<split>.json or <split>/_annotations.coco.json")
@@ -129,7 +129,8 @@ def _read_file(tree: FileTree, file: str, splits: tuple[str, ...]) -> list[Image
         raise LabelError("two images have the same id")
     annotations = list(tables.get("annotations") or [])
     keypoint_names = _read_keypoint_names(tree, file, categories) if tree.needs_keypoints else {}
-    used_ids, crowds = set(), []
+    used_ids = set()
+    crowds = []  # each RLE with `iscrowd`: its entry, its row there, and whether it has CVAT's `attributes`
     for number, row in enumerate(annotations):
         try:
             entry = _look_up(entries, row, "image_id")
@@ -138,10 +139,10 @@ def _read_file(tree: FileTree, file: str, splits: tuple[str, ...]) -> list[Image
             if tree.needs_keypoints and row.get("keypoints"):
                 shape.keypoints = _parse_keypoints(row["keypoints"], keypoint_names[row["category_id"]])
             if shape.kind == RLE and entry.details["crowd"][-1]:
-                crowds.append(_CrowdRle(entry, len(entry.shapes) - 1, is_from_cvat="attributes" in row))
+                crowds.append((entry, len(entry.shapes) - 1, "attributes" in row))
             used_ids.add(row["category_id"])
         except parsing.MALFORMED_ERRORS as error:
-            tree.report(file, None, f"annotations[{number}]: {parsing.describe_fault(error, 'not an annotation')}")
+            tree.report(file, f"annotations[{number}]: {parsing.describe_fault(error, 'not an annotation')}")
     if crowds:
         _resolve_crowds(tree, file, crowds, len(annotations))
     _add_categories(tree, categories, used_ids)
@@ -168,16 +169,18 @@ def _read_keypoint_names(tree: FileTree, file: str, categories: dict[int, Any]) 
     return {category_id: names or max(listed.values()) for category_id, names in listed.items()}
 
 
-def _resolve_crowds(tree: FileTree, file: str, crowds: list[_CrowdRle], num_annotations: int) -> None:
+def _resolve_crowds(
+    tree: FileTree, file: str, crowds: list[tuple[ImageEntry, int, bool]], num_annotations: int
+) -> None:
     """Decide whether RLEs with `iscrowd` are crowds, as in COCO's own files, or any masks, as CVAT writes them."""
-    if len(crowds) <= MAX_CROWD_SHARE * num_annotations and not any(crowd.is_from_cvat for crowd in crowds):
+    if len(crowds) <= MAX_CROWD_SHARE * num_annotations and not any(is_cvat for *_, is_cvat in crowds):
         meaning = "crowds, as in COCO's own files"
     else:
         meaning = "single objects, as CVAT writes brush masks"
-        for crowd in crowds:
-            crowd.entry.details["crowd"][crowd.row] = 0
+        for entry, row, _ in crowds:
+            entry.details["crowd"][row] = 0
     finding = f"{len(crowds)} of its {num_annotations} annotations are run lengths with iscrowd 1"
-    tree.report(file, None, f"{finding}. They are taken for {meaning}", fatal=False)
+    tree.warn(file, f"{finding}. They are taken for {meaning}")
 
 
 def _parse_image(row: dict[str, Any], file: str, splits: tuple[str, ...]) -> ImageEntry:
@@ -193,7 +196,6 @@ def _look_up(table: Mapping[object, T], row: dict[str, object], key: str) -> T:
 
 
 def _add_annotation(entry: ImageEntry, row: dict[str, Any], label: str, with_outline: bool) -> Shape:
-    """Add an annotation to its image's entry, and return its shape."""
     bbox = (row.get("bbox") or [0, 0, 0, 0]) if row.get("keypoints") else row["bbox"]  # keypoints can do without one
     if not isinstance(bbox, list) or len(bbox) != 4:
         raise LabelError("bbox must be [x, y, width, height]")

@@ -3,10 +3,9 @@
 from collections.abc import Iterator
 
 from pipeline.data.folder.file_tree import FileTree
-from pipeline.data.formats.entry import ImageEntry
 from pipeline.data.formats.format import MultiImageFormat
 from pipeline.data.formats.parsing import parse_floats, parse_label, read_json
-from pipeline.data.formats.shapes import BOX, Shape, cxcywh_to_xyxy
+from pipeline.data.formats.shapes import BOX, ImageEntry, Shape, cxcywh_to_xyxy
 
 
 class CreateMl(MultiImageFormat):

@@ -9,10 +9,9 @@ import numpy as np
 
 from pipeline.data.folder.file_tree import FileTree, LabelError
 from pipeline.data.formats import rle, shapes
-from pipeline.data.formats.entry import ImageEntry
 from pipeline.data.formats.format import MultiImageFormat
 from pipeline.data.formats.parsing import parse_floats, parse_label, parse_size, parse_xml, report_faults
-from pipeline.data.formats.shapes import BOX, KEYPOINT, OTHER, POLYGON, RLE, ROTATED, SKELETON, TAG, Shape
+from pipeline.data.formats.shapes import BOX, KEYPOINT, OTHER, POLYGON, RLE, ROTATED, SKELETON, TAG, ImageEntry, Shape
 
 MAX_BYTES = 500_000_000
 AREA_LABEL_TYPES = (None, "any", "rectangle", "box", "polygon", "ellipse", "mask")
@@ -97,7 +96,10 @@ def _parse_shape(label: str, element: Element, with_outline: bool) -> Shape:
         parts = element.iterfind("points")
         return Shape(SKELETON, label, keypoints={parse_label(part.get("label")): _parse_point(part) for part in parts})
     if element.tag == "points":
-        return _parse_points(label, element)
+        pairs = np.reshape(_parse_coords(element), (-1, 2)).tolist()
+        if len(pairs) == 1:  # its label names it, while several have only their order
+            return Shape.from_keypoint(label, _parse_point(element))
+        return Shape(SKELETON, label, keypoints={str(n): (*xy, _visibility(element)) for n, xy in enumerate(pairs)})
     return Shape(TAG if element.tag == "tag" else OTHER, label)
 
 
@@ -114,14 +116,6 @@ def _parse_point(element: Element) -> Sequence[float]:
         return 0, 0, 0
     x, y = _parse_coords(element)
     return x, y, _visibility(element)
-
-
-def _parse_points(label: str, element: Element) -> Shape:
-    """Return one keypoint, which its label names, or a skeleton of several, which have only their order."""
-    pairs = np.reshape(_parse_coords(element), (-1, 2)).tolist()
-    if len(pairs) == 1:
-        return Shape.from_keypoint(label, _parse_point(element))
-    return Shape(SKELETON, label, keypoints={str(n): (x, y, _visibility(element)) for n, (x, y) in enumerate(pairs)})
 
 
 def _decode_mask(text: str, height: float, width: float) -> np.ndarray:

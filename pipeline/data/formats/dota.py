@@ -4,11 +4,9 @@ import re
 from collections.abc import Collection, Iterator
 
 from pipeline.data.folder.file_tree import FileTree, LabelError
-from pipeline.data.formats.entry import ImageEntry
-from pipeline.data.formats.format import LabelFormat
-from pipeline.data.formats.pairing import pair_by_stem
+from pipeline.data.formats.format import LabelFormat, add_rows, pair_by_stem
 from pipeline.data.formats.parsing import parse_floats
-from pipeline.data.formats.shapes import ROTATED, Shape
+from pipeline.data.formats.shapes import ROTATED, ImageEntry, Shape
 
 HEADER_LINE = re.compile(r"(?i)(imagesource|gsd|acquisition dates)\s*:")
 
@@ -28,16 +26,13 @@ class Dota(LabelFormat):
         label_files = [file for file in files if tree.has_photo(file) or self.recognises(tree.head(file))]
         for entry in pair_by_stem(tree, label_files, self.title):
             entry.details = {"difficult": []}
-            for line, text in tree.lines(entry.label_file):
-                try:
-                    if not HEADER_LINE.match(text):
-                        _add_row(entry, text.split(), line)
-                except LabelError as error:
-                    tree.report(entry.label_file, line, str(error))
-            yield entry
+            yield add_rows(tree, entry, _add_row)
 
 
-def _add_row(entry: ImageEntry, words: list[str], line: int) -> None:
+def _add_row(entry: ImageEntry, text: str, line: int) -> None:
+    if HEADER_LINE.match(text):
+        return
+    words = text.split()
     if len(words) < 9:
         raise LabelError(f"a row is x1 y1 x2 y2 x3 y3 x4 y4 class difficult, but this has {len(words)} columns")
     difficult = int(words.pop()) if len(words) > 9 and words[-1].isdecimal() else 0

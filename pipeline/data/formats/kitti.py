@@ -5,11 +5,9 @@ from collections.abc import Iterator
 
 from pipeline.data.folder.file_tree import FileTree, LabelError
 from pipeline.data.folder.names import stem
-from pipeline.data.formats.entry import ImageEntry
-from pipeline.data.formats.format import LabelFormat
-from pipeline.data.formats.pairing import pair_by_stem
+from pipeline.data.formats.format import LabelFormat, add_rows, pair_by_stem
 from pipeline.data.formats.parsing import find_numeric_words, parse_floats
-from pipeline.data.formats.shapes import BOX, Shape
+from pipeline.data.formats.shapes import BOX, ImageEntry, Shape
 
 CLASSES = ("Car", "Van", "Truck", "Pedestrian", "Person_sitting", "Cyclist", "Tram", "Misc", "DontCare")
 SPELLINGS = {name.lower(): name for name in CLASSES}
@@ -39,12 +37,7 @@ class Kitti(LabelFormat):
             if test_is_unlabelled:
                 entry.splits = [split for split in entry.splits if split != "test"]
             entry.details = {"truncation": [], "occlusion": []}
-            for line, text in tree.lines(entry.label_file):
-                try:
-                    _add_row(entry, text, line)
-                except LabelError as error:
-                    tree.report(entry.label_file, line, str(error))
-            yield entry
+            yield add_rows(tree, entry, _add_row)
 
 
 KITTI = Kitti()

@@ -11,10 +11,9 @@ import numpy as np
 from pipeline.data.folder.file_tree import FileTree, LabelError
 from pipeline.data.folder.names import is_image, stem
 from pipeline.data.formats import rle, shapes
-from pipeline.data.formats.entry import ImageEntry
 from pipeline.data.formats.format import MultiImageFormat
 from pipeline.data.formats.parsing import parse_floats, parse_label, parse_size, read_json
-from pipeline.data.formats.shapes import AREA_KINDS, BOX, KEYPOINT, OTHER, POLYGON, RLE, ROTATED, TAG, Shape
+from pipeline.data.formats.shapes import AREA_KINDS, BOX, KEYPOINT, OTHER, POLYGON, RLE, ROTATED, TAG, ImageEntry, Shape
 from pipeline.types import Size
 
 LABEL_KEYS = ("rectanglelabels", "polygonlabels", "ellipselabels", "brushlabels", "keypointlabels", "vectorlabels",

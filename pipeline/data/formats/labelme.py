@@ -13,11 +13,9 @@ from PIL import Image
 
 from pipeline.data.folder.file_tree import FileTree, LabelError
 from pipeline.data.formats import rle, shapes
-from pipeline.data.formats.entry import ImageEntry
-from pipeline.data.formats.format import Draft, DraftWriter, LabelFormat
-from pipeline.data.formats.pairing import pair_by_stem
+from pipeline.data.formats.format import Draft, DraftWriter, LabelFormat, pair_by_stem
 from pipeline.data.formats.parsing import parse_floats, parse_label, parse_size, read_json, report_faults
-from pipeline.data.formats.shapes import BOX, KEYPOINT, OTHER, POLYGON, RLE, ROTATED, TAG, Shape
+from pipeline.data.formats.shapes import BOX, KEYPOINT, OTHER, POLYGON, RLE, ROTATED, TAG, ImageEntry, Shape
 
 MAX_BYTES = 200_000_000  # a file may hold its image too
 SHAPE_TYPE = rb'"shape_type"\s*:\s*"(%s)"'

@@ -71,20 +71,17 @@ class Palette:
 
 def read_palette(tree: FileTree) -> Palette:
     """Return the palette in the dataset's table of colours or list of classes. It is empty if there is neither."""
-
-    def shallowest_first(files: list[str]) -> list[str]:
-        return sorted(files, key=lambda file: file.count("/"))
-
-    if files := shallowest_first(tree.files_ending("labelmap.txt")):
-        matches = ((line, LABELMAP_LINE.match(text)) for line, text in tree.lines(files[0]) if text[0] != "#")
+    files = sorted(tree.files, key=lambda file: file.count("/"))  # the shallowest is used
+    if table := next((file for file in files if file.lower().endswith("labelmap.txt")), None):
+        matches = ((line, LABELMAP_LINE.match(text)) for line, text in tree.lines(table) if text[0] != "#")
         rows = [(line, list(filter(None, match.groups()))) for line, match in matches if match]
-        return _parse_colour_table(tree, files[0], rows)
-    if files := shallowest_first(tree.files_ending("class_dict.csv", "_classes.csv")):
-        rows = list(parsing.read_csv_rows(tree, files[0]))
+        return _parse_colour_table(tree, table, rows)
+    if table := next((file for file in files if file.lower().endswith(("class_dict.csv", "_classes.csv"))), None):
+        rows = list(parsing.read_csv_rows(tree, table))
         if rows and parsing.column_name(rows[0][1][0]) == "pixelvalue":  # Roboflow's
             return Palette({int(row[0]): row[1] for _, row in rows if row[0].isdecimal() and len(row) > 1})
-        return _parse_colour_table(tree, files[0], _order_as_name_and_rgb(rows))
-    files = shallowest_first(list(filter(CLASS_NAMES_FILE.search, tree.files)))
+        return _parse_colour_table(tree, table, _order_as_name_and_rgb(rows))
+    files = list(filter(CLASS_NAMES_FILE.search, files))
     from_yamls = [parse_class_names(tree, file, content, files) for file, content in read_data_yamls(tree).items()]
     names = tree.read_names(files[0]) if files else []
     if names[:1] == [IGNORED_LABEL]:  # LabelMe's list starts at -1

@@ -24,9 +24,9 @@ def report_faults(tree: FileTree, file: str, summary: str, prefix: str = "", lin
     try:
         yield
     except ElementTree.ParseError as error:
-        tree.report(file, error.position[0], f"broken XML: {str(error).partition(':')[0]}")
+        tree.report(file, f"broken XML: {str(error).partition(':')[0]}", error.position[0])
     except (*MALFORMED_ERRORS, csv.Error) as error:
-        tree.report(file, getattr(error, "lineno", line), prefix + describe_fault(error, summary))
+        tree.report(file, prefix + describe_fault(error, summary), getattr(error, "lineno", line))
 
 
 def describe_fault(error: BaseException, summary: str) -> str:
@@ -66,7 +66,7 @@ def read_csv_rows(tree: FileTree, file: str) -> Iterator[CsvRow]:
             if any(cells):
                 yield reader.line_num, cells
     except csv.Error as error:
-        tree.report(file, reader.line_num, f"broken CSV: {error}")
+        tree.report(file, f"broken CSV: {error}", reader.line_num)
 
 
 def column_name(cell: str) -> str:
@@ -76,11 +76,8 @@ def column_name(cell: str) -> str:
 def find_columns(header: list[str], aliases: Mapping[str, Sequence[str]]) -> dict[str, int]:
     """Return the position of each column that the header has, under the first of its aliases that is there."""
     names = list(map(column_name, header))
-    columns = {}
-    for column, options in aliases.items():
-        if present := [option for option in options if option in names]:
-            columns[column] = names.index(present[0])
-    return columns
+    present = {column: [name for name in options if name in names] for column, options in aliases.items()}
+    return {column: names.index(options[0]) for column, options in present.items() if options}
 
 
 def parse_floats(words: Sequence[Any]) -> list[float]:

@@ -1,13 +1,14 @@
-"""What was drawn on an image, in the form that every format reads into and writes from."""
+"""An image and what was drawn on it, in the form that every format reads into and writes from."""
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TypedDict
 
 import numpy as np
 from typing_extensions import NotRequired, Self
 
 from pipeline.data.folder.file_tree import LabelError
+from pipeline.types import Size
 
 # The kinds of shape, each in the words that messages use.
 TAG = "tags"
@@ -51,7 +52,6 @@ class Shape:
 
     @classmethod
     def from_corners(cls, label: str, coords: Sequence[float], line: int = 0) -> Self:
-        """Return the rotated box with those four corners."""
         return cls(ROTATED, label, bounding_box(coords), line, [coords])
 
     @classmethod
@@ -75,7 +75,6 @@ def numbered_names(count: int) -> list[str]:
 
 
 def bounding_box(coords: Sequence[float]) -> list[float]:
-    """Return the upright box around flat coordinates."""
     if len(coords) < 4 or len(coords) % 2:
         raise LabelError("a shape needs two points at least, each an x and a y")
     return [min(coords[::2]), min(coords[1::2]), max(coords[::2]), max(coords[1::2])]
@@ -94,7 +93,36 @@ def box_corners(box: Sequence[float], degrees: float = 0.0, pivot: Sequence[floa
 
 
 def ellipse_polygon(x: float, y: float, radius_x: float, radius_y: float, degrees: float = 0.0) -> list[float]:
-    """Return the flat coordinates of a polygon that follows an ellipse."""
     angles = np.linspace(0, 2 * np.pi, 64, endpoint=False)
     vertices = (radius_x * np.cos(angles) + 1j * radius_y * np.sin(angles)) * np.exp(1j * np.radians(degrees))
     return np.column_stack([vertices.real + x, vertices.imag + y]).ravel().tolist()
+
+
+@dataclass(slots=True)
+class ImageEntry:
+    """An image with its splits and its labels, on the way from a label file to the index."""
+
+    image: str  # its name in the store
+    label_file: str
+    splits: Sequence[str] = ()
+    labels: Sequence[str] = ()  # the class of each target: of the image itself, of each object, or in its mask file
+
+    # What a format's reader fills in.
+    shapes: list[Shape] = field(default_factory=list)
+    details: dict[str, list[float]] = field(default_factory=dict)  # such as `difficult`, with a value for each shape
+    normalised: bool = False  # the shapes are in shares of the image's size, not in pixels
+    size: Size | None = None  # as the labels state it
+    mask: str = ""  # the file of its pixels' classes
+    image_id: int | str | None = None
+    image_missing: bool = False  # which only scoring allows
+
+    # What a task makes of the shapes, beside `labels`.
+    keypoints: Sequence[Sequence[float]] = ()  # for each object: x, y and visibility of each keypoint
+    outlines: Sequence[object] = ()  # for each object: its polygons or RLE, which the index keeps as JSON
+
+    def keep_shapes(self, rows: Sequence[int]) -> None:
+        """Keep only the shapes at those positions, and make their classes the entry's labels."""
+        if len(rows) < len(self.shapes):
+            self.shapes = [self.shapes[row] for row in rows]
+            self.details = {name: [values[row] for row in rows] for name, values in self.details.items()}
+        self.labels = [shape.label for shape in self.shapes]

@@ -8,7 +8,7 @@ import numpy as np
 
 from pipeline.data.folder.file_tree import FileTree
 from pipeline.data.folder.stores import MAX_MEMBER_BYTES, TFRecordStore
-from pipeline.data.formats.entry import ImageEntry
+from pipeline.data.formats.shapes import ImageEntry
 from pipeline.errors import UsageError
 
 SHARD_NAME = re.compile(r"\.tfrec|-\d{5}-of-\d{5}$")
@@ -36,7 +36,7 @@ def read_shards(tree: FileTree, shards: list[str], store: TFRecordStore) -> Iter
                 spans.append((offset + record.index(image), len(image)))
                 labels.append(label.decode() if isinstance(label, bytes) else class_names.get(label, str(label)))
         except (ValueError, TypeError, DecodeError) as error:
-            tree.report(shard, None, f"record {len(labels)}: {error}")
+            tree.report(shard, f"record {len(labels)}: {error}")
         store.spans[shard] = np.array(spans)
         yield from (ImageEntry(f"{shard}/{number}", shard, splits, [label]) for number, label in enumerate(labels))
 
@@ -54,7 +54,6 @@ def _read_records(path: str) -> Iterator[tuple[int, bytes]]:
 
 
 def _get_feature(features: Any, keys: tuple[str, ...]) -> Any:
-    """Return the first value under the first of the keys that has any."""
     for key in keys:
         values = key in features and (features[key].bytes_list.value or features[key].int64_list.value)
         if values:

@@ -7,11 +7,9 @@ from itertools import accumulate
 from xml.etree.ElementTree import Element
 
 from pipeline.data.folder.file_tree import FileTree, LabelError
-from pipeline.data.formats.entry import ImageEntry
-from pipeline.data.formats.format import LabelFormat
-from pipeline.data.formats.pairing import pair_by_stem
+from pipeline.data.formats.format import LabelFormat, pair_by_stem
 from pipeline.data.formats.parsing import parse_floats, parse_xml, report_faults
-from pipeline.data.formats.shapes import BOX, ROTATED, Shape, cxcywh_to_xyxy
+from pipeline.data.formats.shapes import BOX, ROTATED, ImageEntry, Shape, cxcywh_to_xyxy
 
 MAX_BYTES = 10_000_000
 KIND_PATTERNS = {BOX: rb"<bndbox", ROTATED: rb"<robndbox"}

@@ -13,11 +13,20 @@ import yaml
 from pipeline.data.folder.file_tree import FULL_HEAD_BYTES, FileTree, LabelError
 from pipeline.data.folder.names import folder_of, stem
 from pipeline.data.formats import shapes
-from pipeline.data.formats.entry import ImageEntry
 from pipeline.data.formats.format import Draft, DraftWriter, LabelFormat
 from pipeline.data.formats.parsing import find_numeric_words, parse_floats
-from pipeline.data.formats.shapes import BOX, KEYPOINT, POLYGON, ROTATED, SKELETON, Keypoints, Shape, cxcywh_to_xyxy
-from pipeline.data.formats.yolo_settings import KEYPOINT_NAMES_FILE, ClassNames, YoloSettings, label_file_candidates
+from pipeline.data.formats.shapes import (
+    BOX,
+    KEYPOINT,
+    POLYGON,
+    ROTATED,
+    SKELETON,
+    ImageEntry,
+    Keypoints,
+    Shape,
+    cxcywh_to_xyxy,
+)
+from pipeline.data.formats.yolo_settings import KEYPOINT_NAMES_FILE, ClassNames, YoloSettings, labels_folder
 from pipeline.errors import DataError, UsageError
 
 MAX_UNNAMED_ID = 9999
@@ -106,8 +115,8 @@ class Yolo(LabelFormat):
         for folder in ["", *sorted(set(map(folder_of, label_files)))]:
             names = settings.class_names_in(folder)
             tree.metadata.add_classes(parser.class_name(class_id, names) for class_id in names)
-        if faults := [problem for problem in tree.problems if problem.fatal]:
-            raise DataError(faults)  # without the names, every row would be a fault too
+        if tree.faults:
+            raise DataError(tree.faults)  # without the names, every row would be a fault too
         for image, file in pairs:
             image_splits = splits.get(image) or [s for s in tree.split_from_folder(image) if s not in stated_splits]
             entry = ImageEntry(image, file or image, image_splits, normalised=True)
@@ -133,17 +142,18 @@ def _peek_rows(tree: FileTree, file: str) -> Iterator[list[float]]:
 
 
 def _pair_label_files(tree: FileTree, texts: set[str]) -> Iterator[tuple[str, str | None]]:
-    """Yield each photo with its label file, or with None."""
     texts_by_stem = defaultdict(list)
     for text in texts:
         texts_by_stem[stem(text)].append(text)
     paired = set()
     for image in tree.photos():
-        file = next(filter(texts.__contains__, label_file_candidates(image)), None)
+        folder, slash, name = image.rpartition("/")
+        name = f"{name.rpartition('.')[0]}.txt"
+        file = next(filter(texts.__contains__, [labels_folder(folder + slash) + name, folder + slash + name]), None)
         if file is None and len(tree.photos_by_stem[stem(image)]) == len(texts_by_stem[stem(image)]) == 1:
             file = texts_by_stem[stem(image)][0]
         if file and file in paired:
-            tree.report(file, None, f"two images have this label file, one being {image}; remove or rename one")
+            tree.report(file, f"two images have this label file, one being {image}; remove or rename one")
         paired.add(file)
         yield image, file
 
@@ -152,8 +162,7 @@ class _RowParser:
     """Parses rows of a class id and then a box, a box and a track id, a box and keypoints, or a polygon."""
 
     def __init__(self, tree: FileTree, settings: YoloSettings) -> None:
-        self.tree = tree
-        self.settings = settings
+        self.tree, self.settings = tree, settings
         self.keypoint_names, self.keypoint_dims = settings.read_keypoint_shape()
         self.task = settings.main.get("task")
         self.polygon_lengths: list[int] = []
@@ -168,8 +177,7 @@ class _RowParser:
         tree, file = self.tree, entry.label_file
         names = self.settings.class_names_in(folder_of(file))
         for line, text in enumerate(tree.read_text(file).splitlines(), 1):
-            words = text.split()
-            if not words:
+            if not (words := text.split()):
                 continue
             try:
                 class_id, *values = parse_floats(words)
@@ -179,7 +187,7 @@ class _RowParser:
                     shape = self._parse_shape(self._parse_label(class_id, names), values, file, line)
                 entry.shapes.append(shape)
             except LabelError as error:
-                tree.report(file, line, str(error))
+                tree.report(file, str(error), line)
 
     def report_ambiguous_rows(self) -> None:
         """Report a fault if the polygons all have one length, and nearly all could be boxes with keypoints."""
@@ -188,7 +196,8 @@ class _RowParser:
                 "these rows could be polygons, or boxes with keypoints; "
                 "say which in data.yaml, with `task: segment` or with `kpt_shape: [points, values for each]`"
             )
-            self.tree.report(*self.ambiguous_rows[0], message)
+            file, line = self.ambiguous_rows[0]
+            self.tree.report(file, message, line)
 
     def _parse_label(self, class_id: float, names: ClassNames) -> str:
         is_id = class_id.is_integer() and 0 <= class_id <= MAX_UNNAMED_ID
@@ -217,7 +226,6 @@ class _RowParser:
         return Shape.from_polygon(label, values, line)
 
     def _parse_keypoints(self, values: list[float]) -> Keypoints | None:
-        """Return a row's keypoints, or None if it has none."""
         count, dims = len(self.keypoint_names), self.keypoint_dims
         if len(values) <= 5:
             return None

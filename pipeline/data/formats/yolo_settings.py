@@ -67,8 +67,7 @@ class YoloSettings:
         listed = self.tree.read_names(file)
         if listed != list(yaml_names.values()):
             unused, used = (shorten(", ".join(names), 200) for names in (listed, yaml_names.values()))
-            message = f"this names {unused}, but {yaml_file} names {used}, which is used"
-            self.tree.report(file, None, message, fatal=False)
+            self.tree.warn(file, f"this names {unused}, but {yaml_file} names {used}, which is used")
 
     def _find_global_names_files(self) -> list[str]:
         """Return the names files, unless every folder of labels has one in it or above it."""
@@ -77,7 +76,6 @@ class YoloSettings:
         return [] if all(f"{folder}/".startswith(scopes) for folder in label_folders) else self.names_files
 
     def _find_darknet_names_files(self, folder: str) -> list[str]:
-        """Return the names files that the folder's .data files point to."""
         names_files = []
         for file in self.tree.files_ending(".data"):
             if folder_of(file) == folder:
@@ -90,8 +88,7 @@ class YoloSettings:
         """Return the first file's class names, and report a fault if another file's differ."""
         lists = list(map(self.tree.read_names, files))
         if differing := [file for file, names in zip(files, lists, strict=True) if names != lists[0]]:
-            message = f"this and {differing[0]} name other classes; remove one, or add a data.yaml"
-            self.tree.report(files[0], None, message)
+            self.tree.report(files[0], f"this and {differing[0]} name other classes; remove one, or add a data.yaml")
         return dict(enumerate(lists[0])) if lists else {}
 
     def read_keypoint_shape(self) -> tuple[list[str], int]:
@@ -101,14 +98,14 @@ class YoloSettings:
             return [], 0
         kpt_shape = _parse_ints(self.main["kpt_shape"])
         if not (kpt_shape and len(kpt_shape) == 2 and 0 < kpt_shape[0] <= MAX_KEYPOINTS and kpt_shape[1] in (2, 3)):
-            tree.report(self.main_file, None, "kpt_shape must be [points, 2] or [points, 3]")
+            tree.report(self.main_file, "kpt_shape must be [points, 2] or [points, 3]")
             return [], 0
         count, dims = kpt_shape
         names = self._read_keypoint_names(count)
         flip_idx = _parse_ints(self.main.get("flip_idx", []))
         if flip_idx is None or (flip_idx and sorted(flip_idx) != list(range(count))):
             message = f"flip_idx must hold each number from 0 to {count - 1} once"
-            tree.report(self.main_file, None, message, fatal=tree.needs_keypoints)
+            tree.report(self.main_file, message, fatal=tree.needs_keypoints)
         else:
             tree.metadata.keypoint_flip_map = {names[n]: names[other] for n, other in enumerate(flip_idx)}
         tree.metadata.keypoint_lists.setdefault(tuple(names), self.main_file)
@@ -128,7 +125,7 @@ class YoloSettings:
         if len(set(names)) == len(names) == count and all(other == first for other in others):
             return names
         message = f"kpt_names must be one list of {count} different names for all classes, so the points are numbered"
-        self.tree.report(self.main_file, None, message, fatal=False)
+        self.tree.warn(self.main_file, message)
         return numbered_names(count)
 
     def read_splits(self) -> dict[str, list[str]]:
@@ -137,7 +134,7 @@ class YoloSettings:
         sources = [source for file in top_yamls for source in self._find_split_sources(file)]
         for _, path in sources:
             if path.startswith("..") and os.path.isdir(self.tree.path(path)):
-                self.tree.add_folders(path, posixpath.dirname(_labels_folder(f"{path}/")))
+                self.tree.add_folders(path, posixpath.dirname(labels_folder(f"{path}/")))
         splits: dict[str, list[str]] = defaultdict(list)
         for split, path in sources or [(canonical_split(stem(file)), file) for file in sorted(self.split_lists)]:
             for image in self._list_images(path):
@@ -158,7 +155,7 @@ class YoloSettings:
                     sources.append((split, path))
                 else:
                     is_needed = split == "train" and not (split in tree.splits_with_folders or tree.has_custom_splits)
-                    tree.report(yaml_file, None, f"{key}: there is no {stated}", fatal=is_needed)
+                    tree.report(yaml_file, f"{key}: there is no {stated}", fatal=is_needed)
         return sources
 
     def _list_images(self, path: str) -> list[str]:
@@ -171,7 +168,7 @@ class YoloSettings:
         names = [name.replace("\\", "/") for name in tree.read_names(path)]
         images = [tree.find_photo(f"{folder_of(path)}/{name}", name) or "" for name in names]
         if num_missing := images.count(""):
-            tree.report(path, None, f"{num_missing} of the images that it lists are missing", fatal=False)
+            tree.warn(path, f"{num_missing} of the images that it lists are missing")
         return images
 
 
@@ -189,7 +186,7 @@ def read_data_yamls(tree: FileTree) -> dict[str, dict[str, Any]]:
         except (yaml.YAMLError, LabelError, RecursionError) as error:
             mark = getattr(error, "problem_mark", None)
             message = f"broken YAML: {getattr(error, 'problem', None) or error}"
-            tree.report(file, mark.line + 1 if mark else None, message, fatal=not yamls)
+            tree.report(file, message, mark.line + 1 if mark else None, fatal=not yamls)
     return yamls
 
 
@@ -203,22 +200,16 @@ def parse_class_names(tree: FileTree, file: str, content: dict[str, Any], names_
         names = tree.read_names(nearest[0]) if nearest else []
     pairs = list(names.items() if isinstance(names, dict) else enumerate(names))
     if not pairs or not all(WHOLE_NUMBER.fullmatch(str(n)) and isinstance(name, str) and name for n, name in pairs):
-        tree.report(file, None, "names must be a list of names, a map from class id to name, or a file of names")
+        tree.report(file, "names must be a list of names, a map from class id to name, or a file of names")
         return {}
     if content.get("nc", str(len(pairs))) != str(len(pairs)):
-        tree.report(file, None, f"nc is not the number of names, {len(pairs)}; the names are used", fatal=False)
+        tree.warn(file, f"nc is not the number of names, {len(pairs)}; the names are used")
     return dict(sorted((int(class_id), name) for class_id, name in pairs))
 
 
-def label_file_candidates(image: str) -> list[str]:
-    """Return where an image's label file may be: under labels/, or beside it."""
-    folder, slash, name = image.rpartition("/")
-    name = f"{name.rpartition('.')[0]}.txt"
-    return [_labels_folder(folder + slash) + name, folder + slash + name]
-
-
 @cache
-def _labels_folder(folder: str) -> str:
+def labels_folder(folder: str) -> str:
+    """Return the labels/ folder that goes with a folder of images. Both end with a slash."""
     return re.sub(r"^(.*/|)(images|JPEGImages)/", r"\1labels/", folder)
 
 

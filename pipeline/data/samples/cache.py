@@ -1,6 +1,5 @@
 """Resized images in one block of memory that loader workers share."""
 
-import math
 import os
 import shutil
 from collections.abc import Callable, Mapping
@@ -19,7 +18,9 @@ class ImageCache:
     def __init__(self, sizes: Mapping[int, Size], count: int, channels: int, limit_mb: int, shared: bool) -> None:
         self.channels = channels
         requested = min(limit_mb * 2**20, sum(height * width * channels for height, width in sizes.values()))
-        capacity = int(min(requested, _shared_memory_budget())) if shared else requested
+        capacity = requested
+        if shared and os.path.isdir(SHARED_MEMORY):  # batches and the next split need some of it too
+            capacity = min(requested, shutil.disk_usage(SHARED_MEMORY).free // 2)
         self._allocate(sizes, count, capacity)
         while shared and capacity and not self._try_to_share():
             capacity //= 2
@@ -63,8 +64,3 @@ class ImageCache:
             slot[:] = image
             stamps[image_index] = stamp  # last, so that no other worker sees a half-written image
         return slot
-
-
-def _shared_memory_budget() -> float:
-    """Return half of the free bytes, since batches and the next split need some too."""
-    return shutil.disk_usage(SHARED_MEMORY).free / 2 if os.path.isdir(SHARED_MEMORY) else math.inf

@@ -25,12 +25,12 @@ def check_class_names(tree: FileTree, index: DatasetIndex, classes: Sequence[str
         if others:
             class_map = json.dumps(dict.fromkeys(others, first), ensure_ascii=False)
             advice = f"DATA.CLASS_MAP: {class_map} makes them one class"
-            tree.report("", None, f"{first} and {', '.join(others)} differ only in case; {advice}", fatal=False)
+            tree.warn("", f"{first} and {', '.join(others)} differ only in case; {advice}")
     written = [*tree.metadata.classes, *index.raw_class_names]
     for name in tree.class_map:
         was_never_indexed = is_single_label and tree.map_class(name) is None  # its images were dropped with it
         if name not in (*written, "*", *tree.class_map.values()) and not was_never_indexed:
-            tree.report("", None, f"DATA.CLASS_MAP: the data has no {name}{suggest(name, written)}", fatal=False)
+            tree.warn("", f"DATA.CLASS_MAP: the data has no {name}{suggest(name, written)}")
 
 
 def check_class_coverage(
@@ -41,14 +41,14 @@ def check_class_coverage(
     if trained is not None:
         for split, names in split_classes.items():
             if untrained := [name for name in names if name not in trained]:
-                tree.report("", None, f"{split} has classes that training lacks: {', '.join(untrained)}", fatal=False)
+                tree.warn("", f"{split} has classes that training lacks: {', '.join(untrained)}")
     if not (classes and data.CLASSES):
         return
     if absent := [name for name in data.CLASSES if name not in classes]:
         message = f"the data has no {', '.join(absent)} of DATA.CLASSES; its classes are {', '.join(classes)}"
-        tree.report("", None, message, fatal=len(absent) == len(data.CLASSES))
+        tree.report("", message, fatal=len(absent) == len(data.CLASSES))
     if left_out := [name for name in classes if name not in data.CLASSES]:
-        tree.report("", None, f"labels that are not in DATA.CLASSES are left out: {', '.join(left_out)}", fatal=False)
+        tree.warn("", f"labels that are not in DATA.CLASSES are left out: {', '.join(left_out)}")
 
 
 def check_learnable(
@@ -63,7 +63,7 @@ def check_learnable(
     if not causes:
         return None
     message = f"training has nothing to learn from {'for these classes' if classes else 'at all'}. {'; '.join(causes)}"
-    tree.report("", None, message, fatal=fatal and not classes)
+    tree.report("", message, fatal=fatal and not classes)
     return None if classes else tree.problems[-1]
 
 
@@ -86,4 +86,4 @@ def check_duplicates(
                 conflicts.append("under two classes")
             if conflicts:
                 message = f"the same image as {index.files[first]}, {' and '.join(conflicts)}"
-                tree.report(index.files[image_index], None, message, fatal=False)
+                tree.warn(index.files[image_index], message)

@@ -1,21 +1,31 @@
-"""Classification samples: a cropped image and its class id."""
+"""Classification: samples of a cropped image and its class id, and reading a class for each image."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import posixpath
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
 from typing_extensions import Self
 
-from pipeline.data.samples.augment import mixup_or_cutmix
-from pipeline.data.samples.canvas import Canvas
+from pipeline.data.folder.file_tree import FileTree
+from pipeline.data.folder.names import PHOTO_FOLDER, canonical_split, folder_of, is_image, is_junk
+from pipeline.data.folder.stores import ImageStore, TFRecordStore, ZipStore
+from pipeline.data.formats.class_lists import is_image_list, read_class_csv, read_class_lines, why_not_class_list
+from pipeline.data.formats.shapes import ImageEntry
+from pipeline.data.formats.tfrecord import SHARD_NAME, read_shards
+from pipeline.data.layout import CLASS_LABELS, find_label_candidates, read_task_labels, refuse_another_layout
+from pipeline.data.samples.augment import Canvas, mixup_or_cutmix
 from pipeline.data.samples.image_dataset import Batch, FinishBatch, ImageDataset, Sample
+from pipeline.data.samples.targets import to_classes
+from pipeline.errors import UsageError
 from pipeline.geometry import random_crop
 from pipeline.types import Truth
 
 if TYPE_CHECKING:
     import torch
+NOT_CLASS_FOLDERS = {"images", "jpegimages", "image_2", "obj_train_data"}
 
 
 class ClassificationDataset(ImageDataset):
@@ -71,3 +81,87 @@ class ClassificationDataset(ImageDataset):
         dataset, finish_batch = super().on_device(device, room)
         dataset.normalises = self.mixes_batches  # 8-bit pixels can't be mixed
         return dataset, finish_batch
+
+
+def read_class_labels(tree: FileTree) -> tuple[ImageStore, Iterable[ImageEntry]]:
+    """Return the store that holds the images of a folder or a file, and an entry with the class of each."""
+    root = tree.root
+    if root.name.lower().endswith(".zip") and root.is_file():
+        archive = ZipStore(root)
+        members = [name for name in archive.archive.namelist() if not any(map(is_junk, name.split("/")))]
+        tree.folders = [name.rstrip("/") for name in members if name.endswith("/")]
+        tree.files = sorted(members)
+        return archive, _check_class_folders(tree, *_find_class_folders(tree))
+    is_file = root.is_file()
+    if is_file:
+        tree.narrow_to(root.parent)
+    if shards := list(filter(SHARD_NAME.search, [root.name] if is_file else tree.files)):
+        records = TFRecordStore(tree.root)
+        return records, read_shards(tree, shards, records)
+    if is_file and not root.name.lower().endswith((".csv", ".txt")):
+        raise UsageError(f"{root} is not a folder, a .zip, a .csv or .txt list, or a TFRecord shard")
+    return ImageStore(tree.root), _read_lists(tree, [root.name]) if is_file else _read_folder(tree)
+
+
+def _read_folder(tree: FileTree) -> Iterable[ImageEntry]:
+    """Read a labelling tool's tags, lists or class folders, whichever the folder has the best evidence for."""
+    entries, loose_images = _find_class_folders(tree)
+    classes = {entry.labels[0] for entry in entries}
+    are_folders_doubtful = len(classes) < 2 or any(name.lower() in NOT_CLASS_FOLDERS for name in classes)
+    tasks = {candidate.task for candidate in find_label_candidates(tree)}
+    if "classes" in tasks:
+        return to_classes(read_task_labels(tree, "classes"), tree)
+    if are_folders_doubtful and (tasks or not (entries or loose_images)):
+        refuse_another_layout(tree, CLASS_LABELS)
+    lists = [file for file in tree.files_ending(".csv", ".txt") if file.count("/") < 3 and is_image_list(tree, file)]
+    if not are_folders_doubtful:  # class folders may well lie beside a table of something else
+        lists = [file for file in lists if not why_not_class_list(tree, file)] or lists
+    split_lists = [file for file in lists if file.endswith(".txt") and tree.split_from_name(file.rpartition("/")[2])]
+    if split_lists or (lists and (are_folders_doubtful or all(map(PHOTO_FOLDER.fullmatch, classes)))):
+        return _read_lists(tree, split_lists or [file for file in lists if file.lower().endswith(".csv")] or lists)
+    tree.warn_files(lists, "lists are not used, since there are class folders; to use one, give it as --data")
+    return _check_class_folders(tree, entries, loose_images)
+
+
+def _find_class_folders(tree: FileTree) -> tuple[list[ImageEntry], list[str]]:
+    """Return an entry for each image in a class folder, with that folder as its label file; and the images in none."""
+    images = list(filter(is_image, tree.files))
+    # An archive often wraps everything in one folder.
+    shared = posixpath.commonpath([folder_of(image) for image in images] or [""]).split("/")
+    ends = (depth for depth, part in enumerate(shared) if not part or canonical_split(part) in tree.split_names)
+    top = next(ends, len(shared))
+    paths = {image: image.split("/")[top:-1] for image in images}
+    in_splits = [folders for folders in paths.values() if folders and canonical_split(folders[0]) in tree.split_names]
+    # `train` beside `car` and `ship`, with no classes inside it, is a class itself.
+    has_splits = any(len(folders) > 1 for folders in in_splits) or len(in_splits) == sum(map(bool, paths.values()))
+    entries, loose_images = [], []
+    for image, folders in paths.items():
+        splits = tree.split_from_folder("/".join([*folders[:1], ""])) if has_splits else ()
+        if len(folders) > len(splits):
+            class_folder = "/".join(image.split("/")[: top + len(splits) + 1])
+            entries.append(ImageEntry(image, class_folder, splits, [folders[len(splits)]]))
+        else:
+            loose_images.append(image)
+    return entries, loose_images
+
+
+def _check_class_folders(tree: FileTree, entries: list[ImageEntry], loose_images: list[str]) -> list[ImageEntry]:
+    if not (entries or loose_images):
+        raise UsageError(f"{tree.root} holds no images")
+    if len({entry.labels[0] for entry in entries}) < 2:
+        raise UsageError(f"{tree.root} needs a folder of images for each of at least two classes")
+    tree.warn_files(loose_images, "images are in no class folder and are not used")
+    depths = {entry.label_file.count("/") for entry in entries}
+    filled = {"/".join(image.split("/")[: depth + 1]) for image in filter(is_image, tree.files) for depth in depths}
+    for folder in tree.folders:
+        if folder.count("/") in depths and folder not in filled and folder != ".":
+            tree.warn(folder, "this class folder is empty")
+    return entries
+
+
+def _read_lists(tree: FileTree, files: list[str]) -> Iterator[ImageEntry]:
+    for file in files:
+        if doubt := why_not_class_list(tree, file):
+            tree.report(file, f"this is no list of classes: it {doubt}")
+        else:
+            yield from read_class_csv(tree, file) if file.lower().endswith(".csv") else read_class_lines(tree, file)

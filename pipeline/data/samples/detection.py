@@ -2,21 +2,17 @@
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 from easydict import EasyDict
 from typing_extensions import Self
 
 from pipeline.data.folder.file_tree import FileTree
-from pipeline.data.formats.entry import ImageEntry
 from pipeline.data.formats.format import LabelFormat
-from pipeline.data.formats.shapes import IGNORED_LABEL
+from pipeline.data.formats.shapes import IGNORED_LABEL, ImageEntry
 from pipeline.data.layout import detect_formats, read_format, read_task_labels, refuse_another_layout
-from pipeline.data.samples.augment import chance
-from pipeline.data.samples.canvas import Canvas, DeviceImage
+from pipeline.data.samples.augment import Canvas, DeviceImage, chance
 from pipeline.data.samples.image_dataset import ImageDataset
-from pipeline.data.samples.pseudo_labelled import DetectionPool
 from pipeline.data.samples.targets import to_boxes
 from pipeline.geometry import Tile, Warp, random_view
 from pipeline.types import Size, Truth
@@ -56,7 +52,7 @@ class DetectionDataset(ImageDataset):
     def check(self, tree: FileTree, splits: dict[str, np.ndarray]) -> None:
         crowded = np.flatnonzero(np.diff(self.index.label_starts) > MAX_COCO_OBJECTS)
         message = f"images hold more than {MAX_COCO_OBJECTS} objects, of which COCO's AP counts only that many"
-        tree.warn_files([self.index.files[n] for n in crowded.tolist()], message)
+        tree.warn_files(self.index.files.take(crowded), message)
         super().check(tree, splits)
         if self.depth == "pixels":
             self._check_box_sizes(tree)
@@ -65,20 +61,15 @@ class DetectionDataset(ImageDataset):
         index, input_size = self.index, list(self.preprocess.size)
         image_scales = np.array([np.divide(self.resized_size(size), size).min() for size in index.sizes.tolist()])
         scales = image_scales[index.image_of_label]
-        is_object = ~np.isin(
-            index.labels, [n for n, name in enumerate(index.class_names) if name in self.ignored_labels]
-        )
+        is_object = ~np.isin(index.class_names, self.ignored_labels)[index.labels]
         sides = (index.boxes[:, 2:] - index.boxes[:, :2]).min(1)
-        too_small = [index.files[n] for n in index.image_of_label[is_object & (sides * scales < MIN_SIDE)]]
+        too_small = index.files.take(index.image_of_label[is_object & (sides * scales < MIN_SIDE)])
         tree.warn_files(too_small, f"boxes are too small to learn: under {MIN_SIDE} pixels at INPUT_SIZE {input_size}")
         if is_object.any() and np.median((sides * scales)[is_object]) < GOOD_SIDE / 2 and np.median(scales) < 0.5:
             zoom = max(np.median(sides[is_object]) / GOOD_SIDE, 1)
             height, width = (32 * round(side * zoom / 32) for side in input_size)
             message = f"most boxes are under {GOOD_SIDE // 2} pixels at INPUT_SIZE {input_size}"
-            tree.report("", None, f"{message}; try --opts PIPELINE.DATA.TILE [{height},{width}]", fatal=False)
-
-    def unlabelled(self, root: Path) -> DetectionPool:
-        return DetectionPool(root, self.cfg.PIPELINE.DATA.MAX_MEGAPIXELS)
+            tree.warn("", f"{message}; try --opts PIPELINE.DATA.TILE [{height},{width}]")
 
     @property
     def targets(self) -> np.ndarray:
@@ -148,7 +139,6 @@ class DetectionDataset(ImageDataset):
             yield tile, (photo, targets)
 
     def load_with_targets(self, index: int) -> tuple[np.ndarray | DeviceImage, np.ndarray]:
-        """Return the resized image, and its targets."""
         image = self.load_for_canvas(index)
         return image, self.load_targets(index, image.shape)
 
@@ -173,7 +163,7 @@ class DetectionDataset(ImageDataset):
 
     @property
     def can_flip(self) -> bool:
-        """Whether it is known what the labels become in a mirror."""
+        """Whether it is known what the labels become in a flip."""
         return True
 
     @property

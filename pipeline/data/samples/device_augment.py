@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from pipeline.data.formats.shapes import IGNORE_INDEX
-from pipeline.data.samples.canvas import MOSAIC_TILES, DeviceImage
+from pipeline.data.samples.augment import MOSAIC_TILES, DeviceImage
 from pipeline.imaging.images import LUMINANCE, Preprocess
 from pipeline.types import Size
 

@@ -19,14 +19,12 @@ from typing_extensions import Self, Unpack
 from pipeline.config.load import default_config
 from pipeline.data.folder.file_tree import FileTree
 from pipeline.data.folder.index import DatasetIndex
-from pipeline.data.folder.model_labelled import find_empty_drafts
 from pipeline.data.folder.names import canonical_split
 from pipeline.data.folder.stores import ImageStore
 from pipeline.data.folder.train_val_split import resolve_splits
-from pipeline.data.formats.entry import ImageEntry
-from pipeline.data.samples.augment import chance
+from pipeline.data.formats.shapes import ImageEntry
+from pipeline.data.samples.augment import Canvas, DeviceImage, PixelCanvas, WarpRecorder, chance
 from pipeline.data.samples.cache import ImageCache
-from pipeline.data.samples.canvas import Canvas, DeviceImage, PixelCanvas, WarpRecorder
 from pipeline.data.samples.checks import check_class_coverage, check_class_names, check_duplicates, check_learnable
 from pipeline.data.samples.pseudo_labelled import PhotoPool
 from pipeline.errors import DataError, MissingSplitError, Problem, UsageError
@@ -103,13 +101,13 @@ class ImageDataset:
             if self.IS_SINGLE_LABEL:  # an image whose one class is dropped goes too
                 entries = (entry for entry in entries if tree.map_class(entry.labels[0]) is not None)
             self.index = index = DatasetIndex(entries, tree, self.store, data, decode=depth == "pixels")
-        if not len(index.labels) and not _has_faults(tree):
+        if not len(index.labels) and not tree.faults:
             warnings = [problem.message.removesuffix(" (this is the first)") for problem in tree.problems]
-            tree.report("", None, "; ".join(["no image here has labels that this task can use", *warnings[:3]]))
+            tree.report("", "; ".join(["no image here has labels that this task can use", *warnings[:3]]))
         made_split = None
         if depth == "labels" and not index.has_images and list(index.splits) == [""]:
             index.splits = {used_splits[2]: index.splits[""]}  # labels alone can't have been trained on: score them all
-        elif not _has_faults(tree):
+        elif not tree.faults:
             made_split = resolve_splits(index, tree, cfg, self.IS_SINGLE_LABEL)
         self.survey = self._make_survey(tree, used_splits, made_split)
 
@@ -120,12 +118,17 @@ class ImageDataset:
             split_classes = {name: counts[name]["classes"] for name in used_splits if name in counts}
             check_class_coverage(tree, self.survey.classes, split_classes, data)
         self.check(tree, splits)
-        self.nothing_to_learn = self._check_learnable(tree, splits.get(used_splits[0]))
+        self.nothing_to_learn: Problem | None = None
+        if used_splits[0] in splits and depth != "labels" and not tree.faults:
+            classes = [name for name in self.survey.classes if name in self.classes and self.needs_labels(name)]
+            learnable = self.learnable_classes(splits[used_splits[0]])
+            # Such data can still be tested on, so only the check and training itself refuse it.
+            self.nothing_to_learn = check_learnable(tree, classes, learnable, fatal=depth == "pixels")
         self.extend_index()
 
     def _make_survey(self, tree: FileTree, used_splits: list[str], made_split: dict[str, list[str]] | None) -> Survey:
-        index, legend = self.index, self.metadata
-        names = dict.fromkeys([*map(tree.map_class, legend.classes), *sorted(index.class_names)])
+        index, metadata = self.index, self.metadata
+        names = dict.fromkeys([*map(tree.map_class, metadata.classes), *sorted(index.class_names)])
         other_splits = [name for name in index.splits if name != "trainval"]  # which only repeats train and val
         splits = [name for name in dict.fromkeys([*used_splits, *other_splits]) if name in index.splits]
         height, width = np.median(index.sizes, 0).astype(int).tolist() if len(index.sizes) else (0, 0)
@@ -134,9 +137,9 @@ class ImageDataset:
             splits={name or "all": self._count_split(index.splits[name]) for name in splits},
             problems=tree.problems,  # the same list, so later checks add to it
             made_split=made_split,
-            category_ids={tree.map_class(name) or name: number for name, number in legend.category_ids.items()},
+            category_ids={tree.map_class(name) or name: number for name, number in metadata.category_ids.items()},
             fingerprint=index.fingerprint(),
-            points=legend.keypoint_names,
+            points=metadata.keypoint_names,
             photo_size=(height, width),
             model_labelled=set(compress(index.files, index.is_model_labelled)),
         )
@@ -150,16 +153,9 @@ class ImageDataset:
         return SplitCounts(images=len(image_indices), boxes=boxes, classes=counts)
 
     def check(self, tree: FileTree, splits: dict[str, np.ndarray]) -> None:
-        """Report further faults to the tree. `splits` has the images of training, validation and test."""
+        """Report the dataset's faults to the tree. `splits` has the images of training, validation and test."""
         if self.depth == "pixels":
             check_duplicates(tree, self.index, splits, self.IS_SINGLE_LABEL)
-
-    def _check_learnable(self, tree: FileTree, train_images: np.ndarray | None) -> Problem | None:
-        if train_images is None or self.depth == "labels" or _has_faults(tree):
-            return None
-        classes = [name for name in self.survey.classes if name in self.classes and self.needs_labels(name)]
-        # Such data can still be tested on, so only the check and training itself refuse it.
-        return check_learnable(tree, classes, self.learnable_classes(train_images), fatal=self.depth == "pixels")
 
     def learnable_classes(self, image_indices: np.ndarray) -> dict[str, Collection[str]]:
         """Return each cause that can leave a class with nothing to learn from, with the classes that escape it."""
@@ -183,7 +179,7 @@ class ImageDataset:
             raise DataError([self.nothing_to_learn])
         self.image_indices = splits[name] if name in splits else np.arange(len(self.index.files))
         if train or name == canonical_split(self.cfg.PIPELINE.DATA.TRAIN_SPLIT):
-            self.image_indices = self.image_indices[~find_empty_drafts(self.index)[self.image_indices]]
+            self.image_indices = self.image_indices[~self.index.is_empty_draft[self.image_indices]]
         self.train, self.progress = train, 0.0
         self.image_cache: ImageCache | None = None
         self.cached_indices: np.ndarray | None = None  # if the cache has only this process's part
@@ -202,7 +198,7 @@ class ImageDataset:
         return dataset
 
     def unlabelled(self, root: Path) -> PhotoPool:
-        return PhotoPool(root, self.cfg.PIPELINE.DATA.MAX_MEGAPIXELS)
+        return PhotoPool(root, self.cfg.PIPELINE.DATA.MAX_MEGAPIXELS, has_objects=self.PADDING_ID is not None)
 
     def with_index(self, index: DatasetIndex) -> Self:
         """Return a training set whose samples are made in the same way, from other photos and labels."""
@@ -226,7 +222,7 @@ class ImageDataset:
 
     @cached_property
     def class_ids(self) -> np.ndarray:
-        """For each of the index's names, its place in `classes`, or -1."""
+        """For each of the index's names, its class id, or -1."""
         ids = {name: class_id for class_id, name in enumerate(self.classes)}
         return np.array([ids.get(name, -1) for name in self.index.class_names])
 
@@ -383,10 +379,6 @@ def _to_tensor(target: np.ndarray | int) -> Tensor | int:
     import torch
 
     return torch.from_numpy(target) if isinstance(target, np.ndarray) else target
-
-
-def _has_faults(tree: FileTree) -> bool:
-    return any(problem.fatal for problem in tree.problems)
 
 
 @contextmanager

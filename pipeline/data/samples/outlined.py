@@ -6,13 +6,12 @@ from functools import cached_property
 import numpy as np
 
 from pipeline.data.folder.file_tree import FileTree
-from pipeline.data.formats.entry import ImageEntry
-from pipeline.data.formats.instance_files import find_instance_masks, read_instance_masks
 from pipeline.data.formats.kitti import KITTI
-from pipeline.data.formats.shapes import BOX, Shape, bounding_box, box_corners
+from pipeline.data.formats.mask_files import find_instance_masks, read_instance_masks
+from pipeline.data.formats.shapes import BOX, ImageEntry, Shape, bounding_box, box_corners
 from pipeline.data.layout import detect_formats, read_task_labels
+from pipeline.data.samples.augment import flip_class_ids
 from pipeline.data.samples.detection import DetectionDataset
-from pipeline.data.samples.flip_pairs import flip_class_ids
 from pipeline.data.samples.outlines import Outline
 from pipeline.data.samples.targets import to_boxes
 from pipeline.geometry import Warp
@@ -35,8 +34,7 @@ class OutlinedDataset(DetectionDataset):
     def check(self, tree: FileTree, splits: dict[str, np.ndarray]) -> None:
         augment, names = self.cfg.PIPELINE.AUGMENT, self.cfg.PIPELINE.DATA.CLASSES or self.index.class_names
         if (augment.FLIP or augment.FLIP_VERTICAL) and flip_class_ids(names) is None:
-            message = "images are not flipped, since a class with left or right in its name lacks its other side"
-            tree.report("", None, message, fatal=False)
+            tree.warn("", "images are not flipped, since a class with left or right in its name lacks its other side")
         super().check(tree, splits)
 
     @cached_property

@@ -12,10 +12,8 @@ import numpy as np
 
 from pipeline.data.folder.file_tree import FileTree
 from pipeline.data.folder.index import DatasetIndex
-from pipeline.data.folder.names import is_image
 from pipeline.data.folder.stores import ImageStore
-from pipeline.data.formats.entry import ImageEntry
-from pipeline.data.formats.shapes import TAG
+from pipeline.data.formats.shapes import TAG, ImageEntry
 from pipeline.errors import UsageError
 from pipeline.log import log
 from pipeline.tasks.registry import TASKS
@@ -35,13 +33,14 @@ MIXUP_WEIGHTS = 0.4, 0.6
 class PhotoPool:
     """The photos under a folder. Any that can't be read are counted and left out."""
 
-    def __init__(self, root: Path, max_megapixels: float) -> None:
+    def __init__(self, root: Path, max_megapixels: float, has_objects: bool) -> None:
         if not root.is_dir():
             raise UsageError(f"DATA.UNLABELLED: {root} is not a folder")
         self.tree, self.store = FileTree(root), ImageStore(root)
+        self.has_objects = has_objects  # whether the targets have a row for each object
         self.sizes: dict[str, Size] = {}
         unreadable = []
-        for file in filter(is_image, self.tree.photos()):
+        for file in self.tree.photos():
             try:
                 self.sizes[file] = self.store.size(file, max_megapixels, decode=True)
             except ValueError as error:
@@ -66,7 +65,14 @@ class PhotoPool:
         return dataset
 
     def mixup(self, sample: TrainSample, draw: Callable[[], TrainSample]) -> TrainSample:
-        return sample  # a photo can't be of two classes
+        """Return the mixup of two samples, which keeps a student from learning its teacher's mistakes by heart."""
+        import torch
+
+        if not self.has_objects:  # a photo can't be of two classes
+            return sample
+        (image, targets), (other_image, other_targets) = sample, draw()
+        mixed = image.float().lerp(other_image.float(), np.random.uniform(*MIXUP_WEIGHTS))
+        return mixed.to(image.dtype), torch.cat([targets, other_targets])
 
     def make_dataset(self, pseudo_labels: Mapping[str, PseudoLabel], like: ImageDataset) -> ImageDataset:
         entries = (self._make_entry(file, pseudo_label, like) for file, pseudo_label in pseudo_labels.items())
@@ -85,15 +91,3 @@ class PhotoPool:
         entry.outlines = [[outline] if isinstance(outline, dict) else outline for outline in outlines]
         entry.keypoints = [list(chain(*shape.keypoints.values())) for shape in entry.shapes if shape.keypoints]
         return entry
-
-
-class DetectionPool(PhotoPool):
-    """Photos for a dataset whose targets have a row for each object."""
-
-    def mixup(self, sample: TrainSample, draw: Callable[[], TrainSample]) -> TrainSample:
-        """Return the mixup of two samples, which keeps a student from learning its teacher's mistakes by heart."""
-        import torch
-
-        (image, targets), (other_image, other_targets) = sample, draw()
-        mixed = image.float().lerp(other_image.float(), np.random.uniform(*MIXUP_WEIGHTS))
-        return mixed.to(image.dtype), torch.cat([targets, other_targets])

@@ -67,6 +67,7 @@ def test_check_finds_the_same_image_twice(tmp_path):
         ("a.zip", b"PK\x03\x04 cut short", "not a whole zip"),
         ("a.csv", "file,label\ngone.jpg,a\nb.jpg", r"(?s)a.csv:2: there is no image.*a.csv:3: expected"),
         ("a.csv", "file,width,kind\na.jpg,640,cat", "a.csv:1: .*which column"),
+        ("a.csv", "cat,dog,file\n1,0,a.jpg\n0,0\n1,1", r"(?s)a.csv:3: the row names no image.*a.csv:4: the row"),
         ("a.tfrecord", struct.pack("<Q", 2**60) + bytes(99), "cut short"),
     ],
 )
