@@ -144,13 +144,13 @@ class Pipeline(OriginalMembers):
         """Return the answer for one RGB image, by default the decoder's, or None to have the raw outputs saved."""
         from pipeline.modes.predict import decode_output
 
-        return decode_output(self.__run, self, image, output)
+        return decode_output(self.__run, image, output)
 
     def visualize(self, folder: Path) -> None:
         """Draw the test results into that folder, for TEST.VIS. By default, the decoder does."""
         from pipeline.modes.test import draw_test_set
 
-        draw_test_set(self.__run, self, folder)
+        draw_test_set(self.__run, folder)
 
     # Hooks that few tasks need.
 
@@ -248,7 +248,7 @@ class Pipeline(OriginalMembers):
         return self.__run.logger.table
 
     def add_metric(self, name: str, value: SupportsFloat) -> None:
-        """Add a figure to this test's metrics.
+        """Add a metric to this test's results.
 
         Args:
             name: Its name. `<class>/<metric>` goes into the report's table of classes.
@@ -257,7 +257,7 @@ class Pipeline(OriginalMembers):
         self.__run.logger.add_metric(name, value)
 
     def add_model(self, name: str, model: M, train: bool = True, best_metric: str = "", best_mode: str = "max") -> M:
-        """Register a further model, from `setup`. It follows the device, and is checkpointed.
+        """Register an extra model, from `setup`. It follows the device, and is checkpointed.
 
         Args:
             name: A new identifier, other than `model`.
@@ -269,16 +269,16 @@ class Pipeline(OriginalMembers):
         Returns:
             The same module.
         """
-        further = self.__run.models.further
-        if not name.isidentifier() or name in ("model", *further) or best_mode not in ("max", "min"):
+        extra = self.__run.models.extra
+        if not name.isidentifier() or name in ("model", *extra) or best_mode not in ("max", "min"):
             raise ValueError("add_model needs a new name that is an identifier, and a best_mode of max or min")
-        further[name] = ExtraModel(model.to(self.device), train, best_metric, best_mode)
+        extra[name] = ExtraModel(model.to(self.device), train, best_metric, best_mode)
         if not train:
             model.requires_grad_(False).eval()
         return model
 
     def run_network(self, inputs: Any) -> Any:
-        """Return the output for further inputs, such as tiles, from the network that is being tested or proven."""
+        """Return the output for other inputs, such as tiles, from the network that is being tested or proven."""
         from pipeline.engine.loading import run_model
 
         network, batch = self.__run.network, (inputs, None)
@@ -298,7 +298,7 @@ class Pipeline(OriginalMembers):
         if self.__run.models.main is None:
             from pipeline.engine.weights import resolve_and_build_model
 
-            resolve_and_build_model(self.__run, self)
+            resolve_and_build_model(self.__run)
         return self.__run.models.main
 
     @model.setter
@@ -400,13 +400,11 @@ class Pipeline(OriginalMembers):
 
         return self.__run_mode("predict", predict, source)
 
-    def __run_mode(self, mode: str, work: Callable[[Run, Pipeline], T], source: str | Path | int | None = None) -> T:
+    def __run_mode(self, mode: str, work: Callable[[Run], T], source: str | Path | int | None = None) -> T:
         self.mode = mode
         self.__run.start_mode(mode, source)
         with explaining_dead_workers():
-            return (
-                cast(T, cross_validate(self.__run, self)) if is_cross_validated(self.__run) else work(self.__run, self)
-            )
+            return cast(T, cross_validate(self.__run)) if is_cross_validated(self.__run) else work(self.__run)
 
     def __start(self, options: Options) -> None:
         def make_task(child: Run) -> Pipeline:
@@ -417,7 +415,7 @@ class Pipeline(OriginalMembers):
         if options.mode not in MODES:
             raise UsageError(f"the mode must be one of {', '.join(MODES)}, not {options.mode!r}")
         options = choose_config(options)
-        self.__attach(Run(options, read_config(options, self.load_default_model_cfg() or {}), make_task))
+        self.__attach(Run(options, read_config(options, self.load_default_model_cfg() or {}), self, make_task))
 
     def __attach(self, run: Run) -> Self:
         self.__run, self.mode = run, run.mode

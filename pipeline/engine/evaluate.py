@@ -1,12 +1,9 @@
 """A dataset through the model and `eval_step`, then `eval` on all the rows."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from itertools import chain
-from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
@@ -21,9 +18,6 @@ from pipeline.run.task_hooks import overrides
 from pipeline.tasks.user_decoder import get_decoder
 from pipeline.tensors import map_tensors
 from pipeline.types import Metrics
-
-if TYPE_CHECKING:
-    from pipeline.base import Pipeline
 
 
 @contextmanager
@@ -62,26 +56,25 @@ def _tf32_switches() -> Iterator[tuple[object, str, bool | str]]:
             yield newer, "fp32_precision", "ieee"
 
 
-def compute_losses(run: Run, task: Pipeline, batch: object, output: object) -> dict[str, Tensor]:
+def compute_losses(run: Run, batch: object, output: object) -> dict[str, Tensor]:
     run.logger.take_losses()  # any that were added outside a step
-    task.loss(batch, output)
+    run.task.loss(batch, output)
     losses = run.logger.take_losses()
     if not losses:
-        raise UsageError(f"{type(task).__name__}.loss() must call self.add_loss(name, value)")
+        raise UsageError(f"{type(run.task).__name__}.loss() must call self.add_loss(name, value)")
     return losses
 
 
-def rank_batches(run: Run, task: Pipeline, dataset: LabelledDataset) -> Iterator[tuple[int, object]]:
+def rank_batches(run: Run, dataset: LabelledDataset) -> Iterator[tuple[int, object]]:
     """Yield this process's batches of a dataset, each after its size."""
     plans = evaluation_batches(len(dataset), run.pipe.TEST.BATCH_SIZE, run.world)
-    with closing(load_batches(dataset, plans, run.pipe, pin=task.device.type == "cuda")) as batches:
+    with closing(load_batches(dataset, plans, run.pipe, pin=run.task.device.type == "cuda")) as batches:
         for plan, batch in zip(plans, batches, strict=True):
-            yield len(plan.indices), task.prepare_batch(batch)
+            yield len(plan.indices), run.task.prepare_batch(batch)
 
 
 def collect_rows(
     run: Run,
-    task: Pipeline,
     dataset: LabelledDataset,
     network: Network | None = None,
     with_loss: bool = False,
@@ -92,6 +85,7 @@ def collect_rows(
     `network` stands in for the model, and `watch` is shown each batch. Return the seconds spent on `data`, `network`
     and `post-processing`, and the mean `loss`.
     """
+    task = run.task
     totals = dict.fromkeys(("data", "network", "post-processing", "loss"), 0.0)
     run.logger.table.clear()
     with eval_mode(run), run.substitute_network(network), progress_bar("evaluate", len(dataset)) as advance:
@@ -104,14 +98,14 @@ def collect_rows(
             totals[stage] += time.perf_counter() - lap_start
             lap_start = time.perf_counter()
 
-        for size, batch in rank_batches(run, task, dataset):
+        for size, batch in rank_batches(run, dataset):
             if watch:
                 watch(batch)
             end_lap("data")
             output = network(batch) if network else run_model(task.model, batch, task.device)
             end_lap("network")
             if with_loss:
-                totals["loss"] += float(sum(compute_losses(run, task, batch, output).values())) * size / len(dataset)
+                totals["loss"] += float(sum(compute_losses(run, batch, output).values())) * size / len(dataset)
             if overrides(task, "eval_step"):
                 task.eval_step(batch, output)
             end_lap("post-processing")
@@ -125,23 +119,21 @@ def collect_rows(
     return {name: sum(rank_totals[name] for _, rank_totals in gathered) for name in totals}
 
 
-def evaluate_rows(run: Run, task: Pipeline) -> Metrics:
+def evaluate_rows(run: Run) -> Metrics:
     """Return the metrics of the collected rows, on every process."""
 
     def run_eval() -> Metrics:
         run.logger.reset_metrics()
-        if overrides(task, "eval_step"):
-            run.logger.table.decoder = get_decoder(task)
+        if overrides(run.task, "eval_step"):
+            run.logger.table.decoder = get_decoder(run.task)
             with eval_mode(run):
-                task.eval()
+                run.task.eval()
         return run.logger.metrics
 
     return run.world.on_main(run_eval)
 
 
-def evaluate(
-    run: Run, task: Pipeline, dataset: LabelledDataset, network: Network | None = None, with_loss: bool = False
-) -> Metrics:
+def evaluate(run: Run, dataset: LabelledDataset, network: Network | None = None, with_loss: bool = False) -> Metrics:
     """Run the model, or `network`, on a dataset, and return its metrics."""
-    totals = collect_rows(run, task, dataset, network, with_loss)
-    return evaluate_rows(run, task) | ({"loss": totals["loss"]} if with_loss else {})
+    totals = collect_rows(run, dataset, network, with_loss)
+    return evaluate_rows(run) | ({"loss": totals["loss"]} if with_loss else {})

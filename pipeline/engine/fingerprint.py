@@ -1,7 +1,5 @@
 """A digest of all that can change a test's rows: the settings, the code, the weights and the batches."""
 
-from __future__ import annotations
-
 import dis
 import hashlib
 import inspect
@@ -10,7 +8,6 @@ from contextlib import suppress
 from functools import cached_property, partial
 from pathlib import Path
 from types import CodeType, FunctionType, MethodType, ModuleType
-from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
@@ -26,9 +23,6 @@ from pipeline.run.run import Run
 from pipeline.tasks.user_decoder import get_decoder
 from pipeline.types import Truth
 
-if TYPE_CHECKING:
-    from pipeline.base import Pipeline
-
 # A task's hooks may read any key, so every other one counts.
 IGNORED_KEYS = {
     *(f"PIPELINE.TEST.{key}" for key in ("EVAL_SCRIPT", "EVAL_FUNCTION", "METRICS", "FORMATS", "VIS")),
@@ -43,7 +37,8 @@ MODULE_INTERNALS = set(vars(nn.Module()))
 class Fingerprint(pickle.Pickler):
     """Pickles into a hash. The caller adds the batches themselves, since only those show what a dataset reads."""
 
-    def __init__(self, run: Run, task: Pipeline) -> None:
+    def __init__(self, run: Run) -> None:
+        task = run.task
         self.hash, self.world = hashlib.sha256(), run.world
         self.failure = ""
         super().__init__(self)

@@ -1,12 +1,9 @@
 """Models that were trained elsewhere: an ONNX file, or bare weights. What a checkpoint would say must be inferred."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from pipeline.config.choices import NCNN
 from pipeline.config.resolve import StoredConfig
@@ -23,9 +20,6 @@ from pipeline.tasks.registry import TASKS, spec_for_manifest
 from pipeline.tasks.spec import TaskSpec
 from pipeline.types import ImageSpec, Metrics
 
-if TYPE_CHECKING:
-    from pipeline.base import Pipeline
-
 IMAGENET_CLASSES = 1000
 BOX_ROWS = 4  # in a detector's output, before the classes' rows
 
@@ -33,19 +27,19 @@ BOX_ROWS = 4  # in a detector's output, before the classes' rows
 class InferredConfig:
     """The keys that are known so far of an outside model. They stand in for a checkpoint's config."""
 
-    def __init__(self, run: Run, task: Pipeline) -> None:
-        self.run, self.task = run, task
+    def __init__(self, run: Run) -> None:
+        self.run = run
         self.data_keys: dict[str, object] = {}  # of PIPELINE.DATA
         self.dotted_keys: dict[str, object] = {}  # any others
 
     def apply(self, classes: Sequence[str] = (), open_data: bool = True) -> None:
         """Resolve the run's config with these keys."""
         data = self.data_keys | {"CLASSES": list(classes)}
-        if self.task.has_classes and not _has_data(self.run):  # photos are enough for the proof
+        if self.run.task.has_classes and not _has_data(self.run):  # photos are enough for the proof
             source = self.run.options.source
             data |= UNLABELLED | {"ROOT": str(Path(source).expanduser().absolute()) if source else ""}
         config = {"PIPELINE": {"DATA": data}, "MODEL": {}, **self.dotted_keys}
-        self.run.resolve_config(self.task, StoredConfig("outside", config, []), open_data=open_data)
+        self.run.resolve_config(StoredConfig("outside", config, []), open_data=open_data)
 
     def user_classes(self) -> list[str]:
         return self.run.written.cfg.PIPELINE.DATA.CLASSES
@@ -58,7 +52,7 @@ class InferredConfig:
 
     def choose_classes(self, model_classes: list[str], class_count: int) -> list[str]:
         """Return the model's own names, else the data's, ImageNet's or plain numbers. The user's will override them."""
-        if model_classes or self.user_classes() or not self.task.has_classes:
+        if model_classes or self.user_classes() or not self.run.task.has_classes:
             return model_classes
         data_classes = self.read_data_classes()
         if class_count == IMAGENET_CLASSES and len(data_classes) != IMAGENET_CLASSES:
@@ -68,24 +62,24 @@ class InferredConfig:
         return data_classes or list(map(str, range(class_count)))
 
 
-def load_onnx(run: Run, task: Pipeline, path: Path) -> None:
+def load_onnx(run: Run, path: Path) -> None:
     """Resolve the config for an ONNX file, and make that the run's model."""
     model = ExternalOnnxModel(path)
     configure = _configure_from_manifest if model.description.get("preprocessing") else _configure_from_shapes
-    input_shape = configure(run, task, model)
+    input_shape = configure(run, model)
     run.models.main = OnnxModule(model)
     run.models.input_shape = input_shape
-    task.setup()
+    run.task.setup()
     log_preprocessing(run)
 
 
-def _configure_from_manifest(run: Run, task: Pipeline, model: ExternalOnnxModel) -> list[int]:
+def _configure_from_manifest(run: Run, model: ExternalOnnxModel) -> list[int]:
     """Resolve the config for a file that we exported, which describes itself. Return the input's shape."""
-    config = InferredConfig(run, task)
+    config = InferredConfig(run)
     config.dotted_keys = _preprocessing_keys(model.description["preprocessing"])
     decoding, classes = model.description["decoding"], model.classes
-    if task.has_classes and (spec := spec_for_manifest(decoding)):
-        if task.default_model and _spec_of(task) is not spec:
+    if run.task.has_classes and (spec := spec_for_manifest(decoding)):
+        if run.task.default_model and _spec_of(run) is not spec:
             raise UsageError(f"the ONNX file gives {spec.name}, which this task doesn't; leave out --cfg and --task")
         settings = spec.manifest_settings(decoding)
         config.dotted_keys |= settings.keys
@@ -98,9 +92,9 @@ def _configure_from_manifest(run: Run, task: Pipeline, model: ExternalOnnxModel)
     return [channels, *size]
 
 
-def _configure_from_shapes(run: Run, task: Pipeline, model: ExternalOnnxModel) -> list[int]:
+def _configure_from_shapes(run: Run, model: ExternalOnnxModel) -> list[int]:
     """Resolve the config from a file's shapes and from other tools' metadata. Return the input's shape."""
-    config = InferredConfig(run, task)
+    config = InferredConfig(run)
     if model.image_size:
         config.data_keys["INPUT_SIZE"] = model.image_size
     config.apply(open_data=False)
@@ -113,9 +107,9 @@ def _configure_from_shapes(run: Run, task: Pipeline, model: ExternalOnnxModel) -
     if is_grey:
         config.data_keys["COLOR_ORDER"] = "GRAY"
     input_shape = [1 if is_grey else 3, *run.pipe.DATA.INPUT_SIZE]
-    model.make_static([input_shape], for_decoder=task.has_classes, keeps_tail=NCNN not in run.pipe.DEPLOY.TARGETS)
+    model.make_static([input_shape], for_decoder=run.task.has_classes, keeps_tail=NCNN not in run.pipe.DEPLOY.TARGETS)
 
-    output_shape, spec = model.output_shapes[0], _spec_of(task)
+    output_shape, spec = model.output_shapes[0], _spec_of(run)
     detector_task = spec.name if spec and spec.has_boxes and len(output_shape) == 3 else ""
     if detector_task or "Ultralytics" in model.metadata.get("author", ""):
         config.data_keys |= {"MEAN": [0.0] * 3, "STD": [1.0] * 3, "CROP": 1.0}
@@ -142,9 +136,9 @@ def _adapt_detector(config: InferredConfig, model: ExternalOnnxModel, task_name:
     return model.output_shapes[0][1] - BOX_ROWS
 
 
-def configure_from_weights(run: Run, task: Pipeline, checkpoint: Checkpoint) -> None:
+def configure_from_weights(run: Run, checkpoint: Checkpoint) -> None:
     """Resolve the config for a bare state dict, whose last matrix has a row for each class."""
-    config = InferredConfig(run, task)
+    config = InferredConfig(run)
     if "ARCH" in run.cfg.MODEL and (architecture := _timm_architecture(checkpoint)):
         config.dotted_keys["MODEL.ARCH"] = architecture
     matrices = [value for value in checkpoint.weights.values() if getattr(value, "ndim", 0) == 2]
@@ -180,9 +174,9 @@ def _timm_architecture(checkpoint: Checkpoint) -> str:
     return str(checkpoint.state.get("arch", ""))
 
 
-def _spec_of(task: Pipeline) -> TaskSpec | None:
-    """Return the built-in task whose models that task takes."""
-    folder = task.default_model[0] if task.default_model else None
+def _spec_of(run: Run) -> TaskSpec | None:
+    """Return the built-in task whose models the run's task takes."""
+    folder = run.task.default_model[0] if run.task.default_model else None
     return next((spec for spec in TASKS.values() if spec.model_folder == folder), None)
 
 

@@ -3,12 +3,10 @@
 Rows are stored as lists, text, numbers and tensors, so that loading never builds an object that the file names.
 """
 
-from __future__ import annotations
-
 import io
 from collections import Counter, OrderedDict
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import torch
@@ -20,18 +18,15 @@ from pipeline.log import log
 from pipeline.run.run import Run
 from pipeline.types import Prediction, Truth
 
-if TYPE_CHECKING:
-    from pipeline.base import Pipeline
-
 COLLECTIONS = {cls.__name__: cls for cls in (list, tuple, set, frozenset, torch.Size)}
 MAPPINGS = {cls.__name__: cls for cls in (dict, OrderedDict, Counter)}
 RECORDS = {cls.__name__: cls for cls in (Truth, Prediction)}
 
 
-def load_rows(run: Run, task: Pipeline, dataset: LabelledDataset, name: str) -> bool:
+def load_rows(run: Run, dataset: LabelledDataset, name: str) -> bool:
     """Fill the run's table from the cache, if that was made from the very same things. Return whether it was."""
-    fingerprint = Fingerprint(run, task)
-    for _, batch in rank_batches(run, task, dataset):
+    fingerprint = Fingerprint(run)
+    for _, batch in rank_batches(run, dataset):
         fingerprint.add(batch)
     key = fingerprint.key()
     return bool(key) and run.world.on_main(lambda: _read(run, name, key))

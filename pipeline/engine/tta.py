@@ -1,11 +1,8 @@
 """Test-time augmentation: answers fused from several views of each photo, for where accuracy comes before speed."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import islice
-from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
@@ -20,9 +17,6 @@ from pipeline.tasks.decoder import Decoder, unbatch_outputs
 from pipeline.tasks.spec import FuseViews, View
 from pipeline.types import Answer, Truth
 
-if TYPE_CHECKING:
-    from pipeline.base import Pipeline
-
 DEFAULT_ZOOMS = (0.8, 1.25)
 MAX_ZOOM = 2.0
 EASY_SIDE = 48  # in the input's pixels. Smaller objects are found and fitted better when they are enlarged
@@ -32,15 +26,15 @@ MAX_MEASURED_PHOTOS = 300
 class TtaPredictor:
     """Runs a photo as it is, flipped if training flips too, and at other sizes if the model takes them."""
 
-    def __init__(self, run: Run, task: Pipeline, decoder: Decoder, fuse: FuseViews, min_score: float) -> None:
-        self.run, self.task, self.fuse = run, task, fuse
+    def __init__(self, run: Run, decoder: Decoder, fuse: FuseViews, min_score: float) -> None:
+        self.run, self.task, self.fuse = run, run.task, fuse
         self.decoder = decoder.at_threshold(min_score)
         preprocess = run.preprocess()
         self.scales = [preprocess]
-        if hasattr(task.model, "strides") and not run.pipe.DATA.TILE:
+        if hasattr(run.task.model, "strides") and not run.pipe.DATA.TILE:
             labelled = subsample_evenly(run.splits.plain_train, MAX_MEASURED_PHOTOS)
             zooms = choose_zooms(map(labelled.truth, range(len(labelled))), preprocess)
-            self.scales += [_zoomed(preprocess, zoom, max(task.model.strides)) for zoom in zooms]
+            self.scales += [_zoomed(preprocess, zoom, max(run.task.model.strides)) for zoom in zooms]
         self.flips = [False, True] if getattr(run.splits.train, "is_symmetric", False) else [False]
 
     def answers(self, photos: Iterable[np.ndarray]) -> Iterator[Answer]:

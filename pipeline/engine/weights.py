@@ -1,12 +1,10 @@
 """Where a model's weights come from: initialisation, a pretrained backbone, fine-tuning, or a checkpoint."""
 
-from __future__ import annotations
-
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 from easydict import EasyDict
 from torch import Tensor, nn
@@ -23,9 +21,6 @@ from pipeline.results.checkpoint import Checkpoint, is_onnx
 from pipeline.run.run import Run
 from pipeline.run.task_hooks import overrides
 
-if TYPE_CHECKING:
-    from pipeline.base import Pipeline
-
 Weights = Mapping[str, object]  # a state dict, which may hold more than tensors
 
 BATCH_NORMS = (nn.BatchNorm1d, nn.BatchNorm2d, nn.BatchNorm3d, nn.SyncBatchNorm)
@@ -38,17 +33,17 @@ INITIALISERS: dict[str, Callable[[Tensor, float], Tensor]] = {
 }
 
 
-def ensure_model(run: Run, task: Pipeline) -> None:
+def ensure_model(run: Run) -> None:
     """Make the model of a run whose config is resolved, unless it has one."""
     if run.models.main is None:
         seed_everything(run.pipe.SEED)
-        run.models.main = task.build_model().to(task.device)
-        task.setup()
+        run.models.main = run.task.build_model().to(run.task.device)
+        run.task.setup()
 
 
-def resolve_and_build_model(run: Run, task: Pipeline) -> None:
-    run.resolve_config(task, run.stored)
-    ensure_model(run, task)
+def resolve_and_build_model(run: Run) -> None:
+    run.resolve_config(run.stored)
+    ensure_model(run)
 
 
 def stored_config(
@@ -171,36 +166,37 @@ def find_trained(run: Run) -> Checkpoint:
     )
 
 
-def load_trained_model(run: Run, task: Pipeline) -> str:
+def load_trained_model(run: Run) -> str:
     """Load the weights to test, deploy or predict with. Return which they are, in words."""
+    task = run.task
     if overrides(task, "load_own_weights"):
-        run.resolve_config(task)
+        run.resolve_config()
         return task.load_own_weights(str(run.options.weights or ""))
     if is_onnx(run.options.weights):
         path = Path(run.options.weights or "").expanduser()
-        outside.load_onnx(run, task, path)
+        outside.load_onnx(run, path)
         return str(path)
     checkpoint = run.world.on_main(lambda: find_trained(run))  # other machines may not see the file
     if checkpoint.config is None:
-        outside.configure_from_weights(run, task, checkpoint)
+        outside.configure_from_weights(run, checkpoint)
     else:
-        run.resolve_config(task, stored_config(checkpoint, "evaluate"))
-    ensure_model(run, task)
+        run.resolve_config(stored_config(checkpoint, "evaluate"))
+    ensure_model(run)
     weights = checkpoint.weights
     if checkpoint.config is None and task.has_classes:
         outside.log_preprocessing(run)
     elif checkpoint.config and run.stored:
-        _warn_of_other_preprocessing(run, task, dict(flatten_keys(run.stored.config)))
+        _warn_of_other_preprocessing(run, dict(flatten_keys(run.stored.config)))
         if task.has_classes and run.stored.classes != run.pipe.DATA.CLASSES:
             weights = task.carry_over(weights, EasyDict(checkpoint.config))
-    restore_checkpoint(run, task, checkpoint, weights)
+    restore_checkpoint(run, checkpoint, weights)
     run.models.validation = checkpoint.state.get("validation", {})
     return str(checkpoint)
 
 
-def _warn_of_other_preprocessing(run: Run, task: Pipeline, trained_with: Mapping[str, object]) -> None:
+def _warn_of_other_preprocessing(run: Run, trained_with: Mapping[str, object]) -> None:
     resolved = dict(flatten_keys(run.cfg))
-    asked = resolved if task.has_classes else dict(flatten_keys(run.written.cfg))
+    asked = resolved if run.task.has_classes else dict(flatten_keys(run.written.cfg))
     for key in PREPROCESSING:
         if key in trained_with and asked[key] != trained_with[key]:
             note = ", which is used" if resolved[key] == trained_with[key] else ""
@@ -208,16 +204,16 @@ def _warn_of_other_preprocessing(run: Run, task: Pipeline, trained_with: Mapping
             log.warning(f"{name} is {asked[key]!r}, but the model was trained with {trained_with[key]!r}{note}")
 
 
-def restore_checkpoint(run: Run, task: Pipeline, checkpoint: Checkpoint, weights: Weights) -> None:
-    """Load those weights into the main model, and the checkpoint's further models and task state."""
+def restore_checkpoint(run: Run, checkpoint: Checkpoint, weights: Weights) -> None:
+    """Load those weights into the main model, and the checkpoint's extra models and task state."""
     state = checkpoint.state
-    load_matching_weights(task.model, weights, checkpoint.path, strict=True)
+    load_matching_weights(run.task.model, weights, checkpoint.path, strict=True)
     if checkpoint.config is None:
         return
-    for name, further in run.models.further.items():
+    for name, extra in run.models.extra.items():
         if name in state["models"]:
-            load_matching_weights(further.model, state["models"][name], checkpoint.path, strict=True)
+            load_matching_weights(extra.model, state["models"][name], checkpoint.path, strict=True)
         else:
             log.warning(f"{checkpoint.path} has no weights for the further model {name}")
-    task.load_state_dict(state["task"])
+    run.task.load_state_dict(state["task"])
     run.models.step, run.models.input_shape = state["step"], state["input_shape"]

@@ -1,8 +1,6 @@
 """--mode check: what the data holds and what is wrong with it, with no model."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -19,17 +17,14 @@ from pipeline.tasks.masks.drawing import paint_mask
 from pipeline.tasks.registry import TASKS
 from pipeline.types import Answer, Survey, Truth
 
-if TYPE_CHECKING:
-    from pipeline.base import Pipeline
-
 SHEET_SAMPLES = 12
 
 
-def check(run: Run, task: Pipeline) -> dict[str, Any]:
+def check(run: Run) -> dict[str, Any]:
     """Read every label and photo, draw a sheet of samples, and return what check.json holds."""
     with run.logging(CHECK, CHECK_SHEET):
         with record_warnings() as opening_warnings:
-            run.resolve_config(task, open_data=False)
+            run.resolve_config(open_data=False)
             loader = run.splits.loader
             dataset = loader.inspect(run.splits.root, run.cfg, "pixels") if hasattr(loader, "inspect") else None
         survey = _survey_user_dataset(run) if dataset is None else dataset.survey

@@ -1,13 +1,11 @@
 """--mode latency: each target's time for a ladder of models, input sizes and precisions, before any training."""
 
-from __future__ import annotations
-
 import copy
 import json
 from collections.abc import Mapping
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 
@@ -38,14 +36,11 @@ from pipeline.runtime.tiles import tile_rectangles
 from pipeline.tasks.boxes.decoder import TILE_OVERLAP
 from pipeline.tasks.user_decoder import get_decoder
 
-if TYPE_CHECKING:
-    from pipeline.base import Pipeline
-
 DEFAULT_CLASS_COUNT = 10
 MAX_SIZED_IMAGES = 50  # photos or frames of --source
 
 
-def latency(run: Run, task: Pipeline) -> dict[str, Any]:
+def latency(run: Run) -> dict[str, Any]:
     """Convert and time the task's ladder for each target, and return what latency.json holds."""
     if run.options.budget is not None and not run.options.budget > 0:
         raise UsageError("--budget is a number of milliseconds above 0")
@@ -54,18 +49,16 @@ def latency(run: Run, task: Pipeline) -> dict[str, Any]:
     outputs = [f"{folders[t]}/{name}" for t in targets for name in (LATENCY_TIMES, *ladder_files(t))]
     with run.logging(*outputs):
         run.results.require_free(*(name for folder in folders.values() for name in run.results.files_under(folder)))
-        data_keys = _resolve_data_keys(run, task)
+        data_keys = _resolve_data_keys(run)
         passes = _count_passes(run)
-        ladders = {target: _time_ladder(run, task, target, data_keys, passes) for target in targets}
+        ladders = {target: _time_ladder(run, target, data_keys, passes) for target in targets}
     first = ladders[targets[0]]
     return first | {"targets": ladders} if len(targets) > 1 else first
 
 
-def _time_ladder(
-    run: Run, task: Pipeline, target: str, data_keys: Mapping[str, object], passes: int
-) -> dict[str, object]:
+def _time_ladder(run: Run, target: str, data_keys: Mapping[str, object], passes: int) -> dict[str, object]:
     name = for_target(LATENCY, target)
-    models = list(task.ladder())
+    models = list(run.task.ladder())
     rungs: list[Rung] = []
     with run.results.staging(name) as folder, progress_bar("convert", len(models)) as advance:
         for number, model_keys in enumerate(models):
@@ -83,12 +76,12 @@ def _time_ladder(
     return result
 
 
-def _resolve_data_keys(run: Run, task: Pipeline) -> dict[str, object]:
+def _resolve_data_keys(run: Run) -> dict[str, object]:
     """Resolve the config, and return the keys that came from the data or that stand in for it."""
-    if task.has_classes and not (run.pipe.DATA.ROOT or run.pipe.DATA.CLASSES):
+    if run.task.has_classes and not (run.pipe.DATA.ROOT or run.pipe.DATA.CLASSES):
         log.info(f"With no --data, the models are timed with {DEFAULT_CLASS_COUNT} classes.")
         run.pipe.DATA.CLASSES = [f"class {number}" for number in range(DEFAULT_CLASS_COUNT)]
-    run.resolve_config(task)
+    run.resolve_config()
     config = flatten_keys(to_plain(run.cfg))
     return {key: value for key, value in config if key.startswith(("PIPELINE.DATA.CLASSES", "MODEL.POINTS"))}
 
@@ -122,16 +115,17 @@ def _convert_model(
     written = copy.deepcopy(run.written)
     for key, value in {**data_keys, **model_keys}.items():
         set_key(written.cfg, key, value)
-    child, task = run.child(written)
-    child.resolve_config(task)
-    ensure_model(child, task)
+    child = run.child(written)
+    child.resolve_config()
+    task = child.task
+    ensure_model(child)
     preprocess = child.preprocess() if child.pipe.DATA.INPUT_SIZE else None
     if preprocess and task.has_classes:
         batch: Any = torch.randn(1, preprocess.spec["shape"][2], *preprocess.size), None
     else:
         (batch,) = map(task.prepare_batch, load_batches(child.splits.test, [BatchPlan([0])], child.pipe, workers=False))
     with eval_mode(child):
-        flops = count_flops(child, task, batch)
+        flops = count_flops(child, batch)
         reference = TorchReference(task.model.cpu(), model_call(task.model, batch))
         job = ExportJob(reference, ProofSplit(lambda _: [reference.sample]), name)
         if decoder := get_decoder(task):

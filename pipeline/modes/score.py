@@ -1,9 +1,6 @@
 """--mode score: anyone's results against the test split, with no model."""
 
-from __future__ import annotations
-
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from pipeline.data.protocol import LabelledDataset
 from pipeline.errors import DataError, UsageError
@@ -19,14 +16,12 @@ from pipeline.tasks.registry import evaluator_for
 from pipeline.tasks.user_decoder import get_decoder
 from pipeline.types import Metrics, Truth
 
-if TYPE_CHECKING:
-    from pipeline.base import Pipeline
-
 OUTPUTS = (f"{EVAL}/{METRICS}", f"{EVAL}/{EVAL_RUN}")
 
 
-def score(run: Run, task: Pipeline) -> Metrics:
+def score(run: Run) -> Metrics:
     """Return the metrics of the results in --source: of tracks if the data has MOTChallenge's, else of answers."""
+    task = run.task
     root = run.pipe.DATA.ROOT
     sequences = mot.find_sequences(Path(root).expanduser()) if root else None
     if sequences:

@@ -1,14 +1,12 @@
 """--mode throughput: how large the model is, how quickly it loads, runs and trains, and which is the limit."""
 
-from __future__ import annotations
-
 import itertools
 import sys
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, closing
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 from torch.utils.flop_counter import FlopCounterMode
@@ -26,9 +24,6 @@ from pipeline.run.task_hooks import overrides
 from pipeline.training.on_device import GRAPH_WARMUP_STEPS, make_graph_stepper, training_dataset
 from pipeline.training.step import Stepper
 
-if TYPE_CHECKING:
-    from pipeline.base import Pipeline
-
 SECONDS = 2.0  # for each timing
 MIN_SPEEDUP = 1.1  # that makes twice the batch worth it
 LAUNCH_BOUND_SPEEDUP = 1.5  # if twice the batch is this much quicker, the card was waiting for its work
@@ -40,26 +35,25 @@ ADVICE = {
 }
 
 
-def throughput(run: Run, task: Pipeline) -> dict[str, Any]:
+def throughput(run: Run) -> dict[str, Any]:
     """Time loading, inference and training, name the bottleneck, and return what throughput.json holds."""
+    task = run.task
     with run.logging(THROUGHPUT):
-        run.resolve_config(task, run.stored)
-        ensure_model(run, task)
-        parameters, flops = count_parameters_and_flops(run, task)
+        run.resolve_config(run.stored)
+        ensure_model(run)
+        parameters, flops = count_parameters_and_flops(run)
         samples = len(run.splits.train)
         size = min(run.pipe.TRAIN.BATCH_SIZE, samples)
         fill_cache(run.splits.train, range(samples), run.pipe.DATA)
-        dataset, finish = training_dataset(run, task)
+        dataset, finish = training_dataset(run)
 
         plans = (_plan_batch(dataset, size, number) for number in itertools.count())
         with closing(load_batches(dataset, plans, run.pipe, pin=task.device.type == "cuda")) as batches:
             data = finish(next(batches))
-            rates = {"loading": size * _rate(task, lambda: finish(next(batches)))}
+            rates = {"loading": size * _rate(run, lambda: finish(next(batches)))}
         with eval_mode(run):
-            rates["inference"] = size * _rate(
-                task, lambda: run_model(task.model, task.prepare_batch(data), task.device)
-            )
-        by_size = _time_training(run, task, dataset, finish, size) if overrides(task, "loss") else {}
+            rates["inference"] = size * _rate(run, lambda: run_model(task.model, task.prepare_batch(data), task.device))
+        by_size = _time_training(run, dataset, finish, size) if overrides(task, "loss") else {}
         if by_size:
             rates["training"] = by_size[size]
         peak_mb = _peak_memory_mb(task.device)
@@ -81,17 +75,17 @@ def throughput(run: Run, task: Pipeline) -> dict[str, Any]:
     return result
 
 
-def count_parameters_and_flops(run: Run, task: Pipeline) -> tuple[int, int]:
+def count_parameters_and_flops(run: Run) -> tuple[int, int]:
     """Return the model's parameters, and its FLOPs for one sample (a multiply and an add count as two)."""
     (data,) = load_batches(run.splits.train, [BatchPlan([0])], run.pipe, workers=False)
     with keeping_random_state():
-        flops = count_flops(run, task, task.prepare_batch(data))
-    return sum(parameter.numel() for parameter in task.model.parameters()), flops
+        flops = count_flops(run, run.task.prepare_batch(data))
+    return sum(parameter.numel() for parameter in run.task.model.parameters()), flops
 
 
-def count_flops(run: Run, task: Pipeline, batch: Any) -> int:
+def count_flops(run: Run, batch: Any) -> int:
     with eval_mode(run), torch.enable_grad(), FlopCounterMode(display=False) as counter:
-        run_model(task.model, batch, task.device)
+        run_model(run.task.model, batch, run.task.device)
     return counter.get_total_flops()
 
 
@@ -100,7 +94,7 @@ def _plan_batch(dataset: LabelledDataset, size: int, number: int = 0) -> BatchPl
 
 
 def _time_training(
-    run: Run, task: Pipeline, dataset: LabelledDataset, finish: Callable[[Any], Any], first_size: int
+    run: Run, dataset: LabelledDataset, finish: Callable[[Any], Any], first_size: int
 ) -> dict[int, float]:
     """Return the images a second at that batch size, and at its doubles for as long as they are quicker."""
     models = run.models.all()
@@ -108,25 +102,25 @@ def _time_training(
     rates: dict[int, float] = {}
     with ExitStack() as cleanup:
         cleanup.callback(run.pipe.TRAIN.update, BATCH_SIZE=run.pipe.TRAIN.BATCH_SIZE)
-        stepper = Stepper(run, task, cleanup)
-        graph = make_graph_stepper(run, task, stepper, None)
+        stepper = Stepper(run, cleanup)
+        graph = make_graph_stepper(run, stepper, None)
         stepper.set_training()
         for group in stepper.optimizer.param_groups:
             group["lr"] = 0.0  # one batch at the full rate, again and again, could diverge
 
         def train(data: Any, size: int) -> None:
             if graph:
-                graph.step(task.prepare_batch(data), size, 1)
+                graph.step(run.task.prepare_batch(data), size, 1)
             else:
                 stepper.update(
                     stepper.backward(StepPlan([BatchPlan([0] * size)], [1.0], size, False, False), iter([data]))
                 )
 
-        for doublings in range(7 if task.device.type == "cuda" else 3):
+        for doublings in range(7 if run.task.device.type == "cuda" else 3):
             size = run.pipe.TRAIN.BATCH_SIZE = first_size * 2**doublings
             (data,) = map(finish, load_batches(dataset, [_plan_batch(dataset, size)], run.pipe, workers=False))
             try:
-                rates[size] = size * _rate(task, partial(train, data, size))
+                rates[size] = size * _rate(run, partial(train, data, size))
             except torch.OutOfMemoryError:
                 if not rates:
                     raise
@@ -138,15 +132,15 @@ def _time_training(
     return rates
 
 
-def _rate(task: Pipeline, work: Callable[[], object]) -> float:
+def _rate(run: Run, work: Callable[[], object]) -> float:
     """Return the calls a second, after a warm-up."""
-    for _ in range(GRAPH_WARMUP_STEPS + 1 if task.device.type == "cuda" else 2):
+    for _ in range(GRAPH_WARMUP_STEPS + 1 if run.task.device.type == "cuda" else 2):
         work()
     start, calls = time.perf_counter(), 0
     while calls < 3 or time.perf_counter() - start < SECONDS:
         work()
         calls += 1
-        if task.device.type == "cuda":
+        if run.task.device.type == "cuda":
             torch.cuda.synchronize()
     return calls / (time.perf_counter() - start)
 

@@ -1,11 +1,9 @@
 """TRAIN.KFOLD: the mode once for each fold, each with a fresh model and a folder of its own."""
 
-from __future__ import annotations
-
 import warnings
 from contextlib import nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -19,9 +17,6 @@ from pipeline.run.run import Run
 from pipeline.run.splits import Fold
 from pipeline.types import Metrics
 
-if TYPE_CHECKING:
-    from pipeline.base import Pipeline
-
 
 def is_cross_validated(run: Run) -> bool:
     """Return whether the run's mode is to be run once for each fold."""
@@ -29,7 +24,7 @@ def is_cross_validated(run: Run) -> bool:
     return run.pipe.TRAIN.KFOLD > 0 and uses_own_weights and not run.splits.fold
 
 
-def cross_validate(run: Run, task: Pipeline) -> dict[str, Any]:
+def cross_validate(run: Run) -> dict[str, Any]:
     """Run the mode on each fold. Return the mean metrics or, for deploy, each fold's verification."""
     train, results = run.pipe.TRAIN, []
     if isinstance(run.options.resume, str | Path) or train.RESUME_EPOCH:
@@ -42,10 +37,10 @@ def cross_validate(run: Run, task: Pipeline) -> dict[str, Any]:
         for number, (trained, held_out) in enumerate(folds, 1):
             log.info(f"Fold {number} of {len(folds)}: {len(trained)} samples to train on, {len(held_out)} held out")
             folder = ResultsDir(run.results.root / FOLD.format(number))
-            child, child_task = run.child(fold=(trained, held_out), results=folder)
+            child = run.child(fold=(trained, held_out), results=folder)
             if run.world.rank == 0:
                 child.results.write_json(HELD_OUT, held_out)
-            results.append(getattr(child_task, run.mode)())
+            results.append(getattr(child.task, run.mode)())
         if run.mode == "deploy":
             return {"passed": True, "folds": results}
         return _summarise(run, results)

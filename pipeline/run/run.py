@@ -1,4 +1,4 @@
-"""A run: all that the engine and the modes work with, apart from the task's hooks."""
+"""A run: all that the engine and the modes work with."""
 
 from __future__ import annotations
 
@@ -55,22 +55,21 @@ class Models:
     """The task's models, and what belongs to their weights."""
 
     main: Any = None  # until it is built
-    further: dict[str, ExtraModel] = field(default_factory=dict)
+    extra: dict[str, ExtraModel] = field(default_factory=dict)
     optimizer: Optimizer | None = None  # once training has begun
     step: int = 0  # how many steps they have been trained for
     input_shape: list[int] = field(default_factory=list)  # of one training sample
     validation: dict[str, float] = field(default_factory=dict)  # the metrics that came with the loaded weights
 
     def all(self) -> list[nn.Module]:
-        return [self.main, *(further.model for further in self.further.values())]
+        return [self.main, *(extra.model for extra in self.extra.values())]
 
 
 class Run:
-    """The config, the processes, the data, the models and the results folder of one task.
+    """A task with its config, processes, data, models and results folder.
 
     Args:
-        options: What was asked for.
-        written: The config as the files and flags have it.
+        task: The task. --mode label has none.
         make_task: Makes a task of the same class for a child run.
         fold: The samples to train on and those to hold out, in place of the data's own splits.
         world: The processes. By default, only this one.
@@ -81,6 +80,7 @@ class Run:
         self,
         options: Options,
         written: WrittenConfig,
+        task: Pipeline | None = None,
         make_task: Callable[[Run], Pipeline] | None = None,
         *,
         fold: Fold | None = None,
@@ -100,6 +100,12 @@ class Run:
         self._test_set: LabelledDataset | None = None
         self._network: Network | None = None
         self._is_resolved = False
+        self._task = make_task(self) if make_task and task is None else task
+
+    @property
+    def task(self) -> Pipeline:
+        assert self._task is not None
+        return self._task
 
     @property
     def options(self) -> Options:
@@ -166,19 +172,17 @@ class Run:
         fold: Fold | None = None,
         results: ResultsDir | None = None,
         mode: str | None = None,
-    ) -> tuple[Run, Pipeline]:
-        """Return a run of its own with its task, as for a fold. What is not given is as in this run."""
-        assert self._make_task
+    ) -> Run:
+        """Return a run with a task of its own, as for a fold. What is not given is as in this run."""
         self._config.keep_edits()
-        child = Run(
+        return Run(
             replace(self._options, mode=mode or self.mode),
             copy.deepcopy(written or self.written),
-            self._make_task,
+            make_task=self._make_task,
             fold=fold or self.splits.fold,
             world=self.world,
             results=results or self.results,
         )
-        return child, self._make_task(child)
 
     @contextmanager
     def single_process(self) -> Iterator[None]:
@@ -218,14 +222,12 @@ class Run:
                 self._options = replace(self._options, note="")
             yield
 
-    def resolve_config(self, task: Pipeline, stored: StoredConfig | None = None, open_data: bool = True) -> None:
-        """Resolve the config for this mode. A model that no longer fits it is dropped.
+    def resolve_config(self, stored: StoredConfig | None = None, open_data: bool = True) -> None:
+        """Resolve the config for this mode, and for a checkpoint if one is to be loaded.
 
-        Args:
-            task: It fills in the keys that follow from others.
-            stored: What a checkpoint says, if one is to be loaded.
-            open_data: Whether the data may be opened for its classes.
+        A model that no longer fits it is dropped. With `open_data`, the data may be opened for its classes.
         """
+        task = self.task
         self._config.keep_edits()
         before = self._config.snapshot()
         self._apply(resolve_config(self.written, None, stored, task))
@@ -235,9 +237,8 @@ class Run:
         if task.has_classes and open_data and lacks_classes:
             survey = self._survey()
             self._labels = survey.classes
-            self._config.update(
-                resolve_config(self.written, survey, stored, task)
-            )  # the open data stays, being its source
+            # The open data stays, being the survey's source.
+            self._config.update(resolve_config(self.written, survey, stored, task))
 
         is_other_model = self._is_resolved and self._config.differs(before, MODEL_KEYS)
         was_tested = task.has_classes and self._stored and self._stored.use in ("evaluate", "outside")
@@ -270,23 +271,23 @@ class Run:
             raise UsageError(f"{self.pipe.DATA.LOADER} has no `classes`; name them in PIPELINE.DATA.CLASSES")
         return survey
 
-    def test_sets(self, task: Pipeline) -> Iterator[tuple[str, LabelledDataset]]:
+    def test_sets(self) -> Iterator[tuple[str, LabelledDataset]]:
         """Yield each test set, with the name that its metrics are filed under."""
-        from_checkpoint = task.has_classes and self.stored and not self.written.cfg.PIPELINE.DATA.CLASSES
+        from_checkpoint = self.task.has_classes and self.stored and not self.written.cfg.PIPELINE.DATA.CLASSES
         for name, entry in {"": "", **self.splits.extra_test_sets()}.items():
-            if (dataset := task.open_test_set(entry)) is None:
+            if (dataset := self.task.open_test_set(entry)) is None:
                 continue
             if from_checkpoint and (survey := get_survey(dataset)).splits:
                 refuse_classes([label for label in survey.classes if label not in self.labels], self.pipe.DATA.CLASSES)
             yield name, dataset
 
-    def require(self, task: Pipeline, *hooks: str) -> None:
+    def require(self, *hooks: str) -> None:
         """Refuse a task that lacks one of those hooks, or whose metric script is missing."""
         for hook in hooks:
-            if not overrides(task, hook):
-                needed = f"{type(task).__name__}.{hook}(self, data, output)"
-                raise UsageError(f"--mode {self.mode} needs {needed}{misspelling_hint(task, hook)}")
-        if "eval_step" in hooks and not overrides(task, "eval"):
+            if not overrides(self.task, hook):
+                needed = f"{type(self.task).__name__}.{hook}(self, data, output)"
+                raise UsageError(f"--mode {self.mode} needs {needed}{misspelling_hint(self.task, hook)}")
+        if "eval_step" in hooks and not overrides(self.task, "eval"):
             metric_function(self.pipe)
 
     def preprocess(self) -> Preprocess:

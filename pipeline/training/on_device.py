@@ -1,11 +1,8 @@
 """TRAIN.ON_DEVICE: batches that are finished on the device, and steps that never wait for it."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
@@ -18,15 +15,12 @@ from pipeline.tensors import flatten_tensors, map_tensors
 from pipeline.training.ema import Ema
 from pipeline.training.step import Stepper
 
-if TYPE_CHECKING:
-    from pipeline.base import Pipeline
-
 GRAPH_WARMUP_STEPS = (
     3  # eager steps of a shape before it is captured, in which cuDNN and the optimiser allocate what they need
 )
 
 
-def training_dataset(run: Run, task: Pipeline, may_hold_images: bool = True) -> tuple[LabelledDataset, Callable]:
+def training_dataset(run: Run, may_hold_images: bool = True) -> tuple[LabelledDataset, Callable]:
     """Return the dataset to load, and the function that finishes each of its batches."""
     dataset, data = run.splits.train, run.pipe.DATA
     if not run.pipe.TRAIN.ON_DEVICE:
@@ -39,13 +33,14 @@ def training_dataset(run: Run, task: Pipeline, may_hold_images: bool = True) -> 
         log.info(f"Samples are augmented on the host, since {data.LOADER} has no on_device() for its own samples.")
         return dataset, lambda batch: batch
     max_bytes = data.CACHE_MB * 2**20
-    if task.device.type == "cuda":
-        max_bytes = data.DEVICE_SHARE * torch.cuda.get_device_properties(task.device).total_memory
-    return dataset.on_device(task.device, max_bytes if may_hold_images else 0)
+    if run.task.device.type == "cuda":
+        max_bytes = data.DEVICE_SHARE * torch.cuda.get_device_properties(run.task.device).total_memory
+    return dataset.on_device(run.task.device, max_bytes if may_hold_images else 0)
 
 
-def make_graph_stepper(run: Run, task: Pipeline, stepper: Stepper, ema: Ema | None) -> GraphStepper | None:
+def make_graph_stepper(run: Run, stepper: Stepper, ema: Ema | None) -> "GraphStepper | None":
     """Return the CUDA-graph stepper if TRAIN.ON_DEVICE asks for one, or log why there can't be one and return None."""
+    task = run.task
     train = run.pipe.TRAIN
     if not train.ON_DEVICE:
         return None

@@ -1,14 +1,12 @@
 """DATA.UNLABELLED: self-training. The moving average pseudo-labels the photos, anew in each of several rounds."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Generator, Iterable, Sequence
 from contextlib import nullcontext
 from functools import partial
 from itertools import groupby
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -30,9 +28,6 @@ from pipeline.training.ema import Ema
 from pipeline.training.on_device import training_dataset
 from pipeline.types import PseudoLabel
 
-if TYPE_CHECKING:
-    from pipeline.base import Pipeline
-
 BURN_IN = 0.25  # the share of training with only the labelled photos, so that the teacher knows something
 MAX_ROUNDS = 4
 MIN_ROUND_EPOCHS = 8  # labelling a photo costs as much as training on it twice
@@ -47,8 +42,8 @@ MAX_EPOCH_GROWTH = 4  # times the labelled samples
 class PseudoLabeler:
     """Labels the unlabelled photos with the model that is being trained, under test-time augmentation."""
 
-    def __init__(self, run: Run, task: Pipeline) -> None:
-        decoder = get_decoder(task)
+    def __init__(self, run: Run) -> None:
+        decoder = get_decoder(run.task)
         spec = spec_for_decoder(decoder)
         if not (decoder and spec and spec.fuse_views and spec.select_pseudo_labels):
             raise UsageError("DATA.UNLABELLED is for boxes, rotated boxes, instances, keypoints and classes")
@@ -58,7 +53,7 @@ class PseudoLabeler:
             raise UsageError(f"DATA.UNLABELLED can't teach {unknown[0]!r}, which is no class of the data")
         self.run = run
         self.photos: UnlabelledPool = run.splits.train.unlabelled(Path(run.pipe.DATA.UNLABELLED).expanduser())
-        self._make_predictor = partial(TtaPredictor, run, task, decoder, spec.fuse_views, MIN_SCORE)
+        self._make_predictor = partial(TtaPredictor, run, decoder, spec.fuse_views, MIN_SCORE)
         self._select = spec.select_pseudo_labels
 
     def find_new_files(self) -> list[str]:
@@ -123,9 +118,9 @@ class MixedDataset:
 class SelfTrainingSource(BatchSource):
     """The batches of the labelled training split, mixed with pseudo-labelled photos."""
 
-    def __init__(self, run: Run, task: Pipeline) -> None:
-        super().__init__(run, task)
-        self.labeler = PseudoLabeler(run, task)
+    def __init__(self, run: Run) -> None:
+        super().__init__(run)
+        self.labeler = PseudoLabeler(run)
         self.photos = self.labeler.photos
         self.files = run.world.on_main(self.labeler.find_new_files)
         labelled, train = len(run.splits.train), run.pipe.TRAIN
@@ -148,7 +143,7 @@ class SelfTrainingSource(BatchSource):
 
     def batches(self, plans: Iterable[BatchPlan], ema: Ema | None) -> Generator[Any]:
         """Yield a batch for each plan. A round is labelled at its first batch, and so after the step before it."""
-        labelled, finish_batch = training_dataset(self.run, self.task, may_hold_images=False)
+        labelled, finish_batch = training_dataset(self.run, may_hold_images=False)
         strongly_augmented = self.photos.with_strong_augmentation(labelled)
         for number, round_plans in groupby(plans, self._round_of):
             if number == 0:

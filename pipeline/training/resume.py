@@ -103,7 +103,7 @@ def _rescore_bests(trainer: Trainer, snapshot: Checkpoint) -> None:
     validator = trainer.validator
     with keeping_random_state():
         rescored = {name: best for name in validator.goals if (best := validator.rescore(name, trainer.snapshots))}
-        restore_checkpoint(trainer.run, trainer.task, snapshot, snapshot.state["model"])
+        restore_checkpoint(trainer.run, snapshot, snapshot.state["model"])
         if not rescored:
             return
         trainer.record.best |= rescored
@@ -115,7 +115,7 @@ def _rescore_bests(trainer: Trainer, snapshot: Checkpoint) -> None:
 def _set_aside_superseded(trainer: Trainer, resumed_path: Path) -> list[str]:
     """Set aside the snapshots of a future that is being written anew. Return the models left without a best."""
     snapshots, position = trainer.snapshots, trainer.position
-    models = [MAIN_MODEL, *trainer.run.models.further]
+    models = [MAIN_MODEL, *trainer.run.models.extra]
     superseded = [path for path, saved_at in snapshots.positions().items() if saved_at > position.snapshot_key()]
     bests = [path for path in map(snapshots.best, models) if path.exists()]
     snapshots.require_free(bests)

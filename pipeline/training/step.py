@@ -1,11 +1,9 @@
 """One step: forward, loss and backward for each of its batches, then the update."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -22,9 +20,6 @@ from pipeline.tensors import map_tensors
 from pipeline.training.gradient_checkpointing import gradient_checkpointing
 from pipeline.training.optimizer import has_bf16, parameter_groups, parameters_in
 from pipeline.types import Metrics
-
-if TYPE_CHECKING:
-    from pipeline.base import Pipeline
 
 
 def autocast_dtype(amp: str, device: torch.device) -> torch.dtype | None:
@@ -49,11 +44,11 @@ def require_finite(losses: Metrics, step: int) -> None:
 class Objective(nn.Module):
     """Every trained model and the loss as one module, so that one DistributedDataParallel covers them all."""
 
-    def __init__(self, run: Run, task: Pipeline, dtype: torch.dtype | None) -> None:
+    def __init__(self, run: Run, dtype: torch.dtype | None) -> None:
         super().__init__()
-        self.run, self.task, self.dtype = run, task, dtype
-        further = {name: further.model for name, further in run.models.further.items() if further.train}
-        self.models_by_name = {"model": task.model, **further}
+        self.run, self.task, self.dtype = run, run.task, dtype
+        extras = {name: extra.model for name, extra in run.models.extra.items() if extra.train}
+        self.models_by_name = {"model": run.task.model, **extras}
         self.models = nn.ModuleList(self.models_by_name.values())
 
     def forward(self, batch: object) -> dict[str, Tensor]:
@@ -62,13 +57,14 @@ class Objective(nn.Module):
             output = run_model(task.model, batch, task.device, self.run.pipe.TRAIN.CHANNELS_LAST)
         if self.dtype:  # losses are computed in fp32
             output = map_tensors(lambda tensor: tensor.float() if tensor.dtype == self.dtype else tensor, output)
-        return compute_losses(self.run, task, batch, output)
+        return compute_losses(self.run, batch, output)
 
 
 class Stepper:
     """Takes eager steps. The models are set up for training until `cleanup` closes."""
 
-    def __init__(self, run: Run, task: Pipeline, cleanup: ExitStack) -> None:
+    def __init__(self, run: Run, cleanup: ExitStack) -> None:
+        task = run.task
         self.task, self.models, self.world = task, run.models, run.world
         self.train = train = run.pipe.TRAIN
         frozen_by_task = task.prepare_model() or ()
@@ -77,7 +73,7 @@ class Stepper:
         torch.backends.cudnn.benchmark = train.CUDNN_BENCHMARK
         torch.backends.cudnn.deterministic = train.CUDNN_DETERMINISTIC
 
-        self.objective = Objective(run, task, autocast_dtype(train.AMP, task.device))
+        self.objective = Objective(run, autocast_dtype(train.AMP, task.device))
         if train.SYNC_BN and self.world.size > 1:
             sync_batch_norms(self.objective)
         self.frozen_norms = freeze(self.objective.models_by_name, [*train.FREEZE, *frozen_by_task])

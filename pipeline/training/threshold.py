@@ -1,9 +1,5 @@
 """A trained model, with its score threshold fitted, for the modes that use one."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 from pipeline.config.resolve import FIT_THRESHOLD_KEY
 from pipeline.engine.weights import load_trained_model
 from pipeline.errors import UsageError
@@ -11,13 +7,10 @@ from pipeline.log import log
 from pipeline.run.run import Run
 from pipeline.training.validation import SCORE_THRESHOLD, has_too_few_to_fit, validation_metrics
 
-if TYPE_CHECKING:
-    from pipeline.base import Pipeline
 
-
-def load_with_threshold(run: Run, task: Pipeline) -> str:
+def load_with_threshold(run: Run) -> str:
     """Load the trained model, and fit its threshold unless it has one for today's goal. Return the weights' name."""
-    weights_name = load_trained_model(run, task)
+    weights_name = load_trained_model(run)
     predict = run.pipe.PREDICT
     if not predict.FIT_THRESHOLD:
         return weights_name
@@ -28,7 +21,7 @@ def load_with_threshold(run: Run, task: Pipeline) -> str:
         for name, value in run.models.validation.items()
         if has_same_goal or not name.endswith(SCORE_THRESHOLD)
     }
-    if SCORE_THRESHOLD not in metrics and (obstacle := _fit_threshold(run, task)):
+    if SCORE_THRESHOLD not in metrics and (obstacle := _fit_threshold(run)):
         if FIT_THRESHOLD_KEY in run.written.flagged:
             raise UsageError(f"{FIT_THRESHOLD_KEY}: {obstacle}")
         log.info(f"The score threshold stays at {predict.SCORE_THRESHOLD}, since {obstacle.splitlines()[0]}")
@@ -38,7 +31,7 @@ def load_with_threshold(run: Run, task: Pipeline) -> str:
     return weights_name
 
 
-def _fit_threshold(run: Run, task: Pipeline) -> str:
+def _fit_threshold(run: Run) -> str:
     """Add the fitted thresholds to the model's validation metrics. Return the reason if there are none to be had."""
     try:
         if run.splits.validates_on_test:
@@ -47,7 +40,7 @@ def _fit_threshold(run: Run, task: Pipeline) -> str:
             return "there are no labels to fit it on"
         if has_too_few_to_fit(run):
             return "the validation split has too few images to fit it on"
-        metrics = validation_metrics(run, task)
+        metrics = validation_metrics(run)
     except UsageError as error:
         return f"fitting it needs the validation data (--data): {error}"
     run.models.validation.update({name: value for name, value in metrics.items() if name.endswith(SCORE_THRESHOLD)})

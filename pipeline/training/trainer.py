@@ -1,11 +1,9 @@
 """The training loop, and the state that it needs to go on exactly where it stopped."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import ExitStack, closing
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -31,9 +29,6 @@ from pipeline.training.validation import Validation, Validator
 from pipeline.training.writers import Writers, open_writers
 from pipeline.types import Metrics
 
-if TYPE_CHECKING:
-    from pipeline.base import Pipeline
-
 MAX_UNREAD_STEPS = 50
 
 
@@ -42,23 +37,23 @@ def _is_due(count: int, interval: int) -> bool:
 
 
 class Trainer:
-    def __init__(self, run: Run, task: Pipeline, cleanup: ExitStack) -> None:
-        self.run, self.task, self.world = run, task, run.world
+    def __init__(self, run: Run, cleanup: ExitStack) -> None:
+        self.run, self.task, self.world = run, run.task, run.world
         self.train = run.pipe.TRAIN
-        self.source = SelfTrainingSource(run, task) if run.pipe.DATA.UNLABELLED else BatchSource(run, task)
+        self.source = SelfTrainingSource(run) if run.pipe.DATA.UNLABELLED else BatchSource(run)
         self.sampler = TrainSampler(self.source.size, run.pipe, self.world)
         self.position = Position()
         self.record = TrainingRecord()
         self.snapshots = Snapshots(run.results, self.train.SNAPSHOT_PREFIX)
         self.hooks = load_hooks(run.pipe.HOOKS)
-        self.stepper = Stepper(run, task, cleanup)
-        self.validator = Validator(run, task, self.stepper.objective)
+        self.stepper = Stepper(run, cleanup)
+        self.validator = Validator(run, self.stepper.objective)
         self.last_validation: Validation | None = None
         self.optimizer = self.stepper.optimizer
         self.peak_lrs = [group["lr"] for group in self.optimizer.param_groups]
-        self.scheduler = task.build_scheduler(self.optimizer, self.sampler.total_steps(self.position))
-        self.ema = Ema(task.model, self.train) if self.train.EMA else None
-        self.graph_stepper = make_graph_stepper(run, task, self.stepper, self.ema)
+        self.scheduler = run.task.build_scheduler(self.optimizer, self.sampler.total_steps(self.position))
+        self.ema = Ema(run.task.model, self.train) if self.train.EMA else None
+        self.graph_stepper = make_graph_stepper(run, self.stepper, self.ema)
         self.unread_losses: list[tuple[StepPlan, Tensor]] = []  # of graph steps, still on the device
         self.writers = Writers([])
         seed_everything(run.pipe.SEED + 1 + self.world.rank)  # each process has dropout of its own
@@ -249,7 +244,7 @@ class Trainer:
         self.world.on_main(write)
 
     def state_dict(self) -> dict[str, Any]:
-        state = checkpoint_state(self.run, self.task, self.position, self.record)
+        state = checkpoint_state(self.run, self.position, self.record)
         state |= {
             "hooks": {name: hook.state_dict() for name, hook in self.hooks.items()},
             "scheduler": self.scheduler and self.scheduler.state_dict(),

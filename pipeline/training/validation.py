@@ -1,11 +1,8 @@
 """Validating during training: which weights are the better, and whether they are the best so far."""
 
-from __future__ import annotations
-
 import math
 import re
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from torch import nn
 
@@ -23,9 +20,6 @@ from pipeline.tasks.user_decoder import get_decoder
 from pipeline.training.ema import Ema
 from pipeline.training.record import MAIN_MODEL, BestScore, MetricGoal, best_metric_goal
 from pipeline.types import Metrics
-
-if TYPE_CHECKING:
-    from pipeline.base import Pipeline
 
 SCORE_THRESHOLD = "score_threshold"  # the fitted threshold's name among the metrics
 BEST_THRESHOLD = "best_threshold"  # a metric that a decoder takes for its threshold
@@ -48,13 +42,13 @@ def has_too_few_to_fit(run: Run) -> bool:
     return is_tiny(run.splits.validation) and FIT_THRESHOLD_KEY not in run.written.flagged
 
 
-def validation_metrics(run: Run, task: Pipeline) -> Metrics:
+def validation_metrics(run: Run) -> Metrics:
     """Return the metrics of the validation split, with the score threshold if one is to be fitted."""
-    metrics = evaluate(run, task, run.splits.validation, with_loss=run.pipe.TRAIN.EVAL_LOSS)
+    metrics = evaluate(run, run.splits.validation, with_loss=run.pipe.TRAIN.EVAL_LOSS)
     predict = run.pipe.PREDICT
     if has_too_few_to_fit(run):
         return {name: value for name, value in metrics.items() if name != BEST_THRESHOLD}
-    decoder = get_decoder(task) if predict.FIT_THRESHOLD else None
+    decoder = get_decoder(run.task) if predict.FIT_THRESHOLD else None
     rows = prediction_rows(run.logger.table)
     if not (decoder and rows) or run.splits.validates_on_test:
         return metrics
@@ -62,11 +56,11 @@ def validation_metrics(run: Run, task: Pipeline) -> Metrics:
 
 
 class Validator:
-    def __init__(self, run: Run, task: Pipeline, trained: nn.Module) -> None:
-        self.run, self.task, self.trained = run, task, trained
+    def __init__(self, run: Run, trained: nn.Module) -> None:
+        self.run, self.trained = run, trained
         train = run.pipe.TRAIN
         self.is_enabled = train.EVAL_INTERVAL > 0 or train.EVAL_STEPS > 0
-        self.goal = best_metric_goal(train, task.best_metric)
+        self.goal = best_metric_goal(train, run.task.best_metric)
         steers_training = train.LR_SCHEDULE == "plateau" or train.EARLY_STOP_PATIENCE > 0
         if steers_training and not (self.is_enabled and self.goal):
             raise UsageError("plateau and early stopping need TRAIN.BEST_METRIC, and EVAL_INTERVAL or EVAL_STEPS")
@@ -77,9 +71,9 @@ class Validator:
         if not self.selects_best:
             warn_if_tiny(run.splits.validation)
         self.goals = {MAIN_MODEL: self.goal} if self.goal else {}  # for each model that has a best of its own
-        for name, further in run.models.further.items():
-            if further.best_metric:
-                self.goals[name] = MetricGoal(further.best_metric, higher=further.best_mode == "max")
+        for name, extra in run.models.extra.items():
+            if extra.best_metric:
+                self.goals[name] = MetricGoal(extra.best_metric, higher=extra.best_mode == "max")
 
     def validate(self, ema: Ema | None) -> Validation:
         metrics = {"model": self._evaluate()}
@@ -90,7 +84,7 @@ class Validator:
 
     def _evaluate(self) -> Metrics:
         self.run.world.broadcast(self.trained.buffers())  # the statistics that snapshots hold
-        return validation_metrics(self.run, self.task)
+        return validation_metrics(self.run)
 
     def choose_weights(self, validation: Validation) -> str:
         """Return `ema`, or `model` if there is no average or the raw weights beat it."""
@@ -110,7 +104,7 @@ class Validator:
         best = world.on_main(lambda: snapshots.load_first_intact([snapshots.best(model)]))
         if best is None or best.config is None:
             return None
-        restore_checkpoint(self.run, self.task, best, best.weights if model == MAIN_MODEL else best.state["model"])
+        restore_checkpoint(self.run, best, best.weights if model == MAIN_MODEL else best.state["model"])
         metrics = self._evaluate()
         old = best.state["record"]["best"].get(model)
         saved_at = old or best.state

@@ -1,10 +1,8 @@
 """--mode audit: the labels that are likeliest to be wrong, and the photos that are in two splits."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pipeline.data.protocol import LabelledDataset, get_survey, has_method, take_subset
 from pipeline.engine.leaks import distinct_splits, find_leaked_duplicates, image_files
@@ -25,26 +23,23 @@ from pipeline.tasks.spec import Auditor
 from pipeline.tasks.user_decoder import get_decoder
 from pipeline.types import Fault, Row
 
-if TYPE_CHECKING:
-    from pipeline.base import Pipeline
-
 LIKELY_SCORE = 0.5  # from which a fault is counted as likely, and is put right in a corrected copy
 MIN_PHOTOS = 4 * FOLD_COUNT
 
 
-def audit(run: Run, task: Pipeline) -> list[dict[str, Any]]:
+def audit(run: Run) -> list[dict[str, Any]]:
     """Judge each label by a model that didn't train on it, write audit/, and return what faults.json holds."""
     if run.options.weights:
         raise UsageError("--mode audit trains its own models, since --weights may have learnt the very faults")
     results = run.results
     outputs = [f"{AUDIT}/{name}" for name in (FAULTS, DUPLICATES, PREDICTIONS, AUDIT_PAGE)]
     with run.lock_results_dir(), run.logging(*outputs):
-        run.resolve_config(task)
-        decoder, auditor = _require_auditor(run, task)
+        run.resolve_config()
+        decoder, auditor = _require_auditor(run)
         log_training_data(run)
         splits = distinct_splits(run)
         all_photos = run.splits.open("all")
-        rows = _cross_validate(run, task, _drop_empty_drafts(all_photos), splits)
+        rows = _cross_validate(run, _drop_empty_drafts(all_photos), splits)
         faults = auditor.find_faults(rows, getattr(decoder, "classes", ()), run.pipe.SEED)
         entries = [_fault_to_json(fault, rows) for fault in faults]
         duplicates = find_leaked_duplicates(splits)
@@ -64,10 +59,10 @@ def audit(run: Run, task: Pipeline) -> list[dict[str, Any]]:
     return entries
 
 
-def _require_auditor(run: Run, task: Pipeline) -> tuple[Decoder, Auditor]:
-    decoder = get_decoder(task)
+def _require_auditor(run: Run) -> tuple[Decoder, Auditor]:
+    decoder = get_decoder(run.task)
     spec = spec_for_decoder(decoder)
-    if not (decoder and spec and spec.auditor and overrides(task, "loss") and overrides(task, "eval_answer")):
+    if not (decoder and spec and spec.auditor and overrides(run.task, "loss") and overrides(run.task, "eval_answer")):
         raise UsageError("--mode audit is for boxes, rotated boxes, instances, keypoints, classes and tags")
     if not all(has_method(run.splits.train, method) for method in ("view", "source", "truth")):
         raise UsageError(f"--mode audit needs a built-in dataset, which {run.pipe.DATA.LOADER} is not")
@@ -83,9 +78,7 @@ def _drop_empty_drafts(dataset: LabelledDataset) -> LabelledDataset:
     )
 
 
-def _cross_validate(
-    run: Run, task: Pipeline, dataset: LabelledDataset, splits: Mapping[str, LabelledDataset]
-) -> list[Row]:
+def _cross_validate(run: Run, dataset: LabelledDataset, splits: Mapping[str, LabelledDataset]) -> list[Row]:
     """Return a row with the out-of-fold prediction for each of the dataset's photos that is in one of the splits."""
     files = {file for split in splits.values() for file in image_files(split)}
     indices = [index for index, file in enumerate(image_files(dataset)) if file in files]
@@ -94,7 +87,7 @@ def _cross_validate(
     answers = predict_out_of_fold(run, dataset, indices)
     run.logger.table.clear()
     for index in indices:
-        task.eval_answer(dataset.truth(index), answers[index])
+        run.task.eval_answer(dataset.truth(index), answers[index])
     return prediction_rows(run.logger.table)
 
 

@@ -1,10 +1,7 @@
 """Out-of-fold predictions: an answer for each labelled photo, from a model that didn't train on it."""
 
-from __future__ import annotations
-
 import copy
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING
 
 from pipeline.config.load import WrittenConfig
 from pipeline.config.resolve import set_key
@@ -22,9 +19,6 @@ from pipeline.run.run import Run
 from pipeline.tasks.registry import spec_for_decoder
 from pipeline.tasks.user_decoder import get_decoder
 from pipeline.types import Answer, ImageSource
-
-if TYPE_CHECKING:
-    from pipeline.base import Pipeline
 
 FOLD_COUNT = 3
 MIN_SCORE = 0.002  # even a faint answer tells a hard object from the background
@@ -56,8 +50,8 @@ def predict_out_of_fold(run: Run, dataset: LabelledDataset, indices: Sequence[in
         train, held_out = ([indices[position] for position in side] for side in fold)
         log.info(f"Fold {number} of {FOLD_COUNT}: training on {len(train)} photos, to judge the other {len(held_out)}")
         folder = _open_fold_folder(run, number, [dataset.truth(index).file for index in held_out])
-        child, task = run.child(config, fold=(train, held_out), results=folder, mode="train")
-        answers.update(zip(held_out, _train_and_predict(child, task, map(dataset.source, held_out)), strict=True))
+        child = run.child(config, fold=(train, held_out), results=folder, mode="train")
+        answers.update(zip(held_out, _train_and_predict(child, map(dataset.source, held_out)), strict=True))
         folders.append(folder)
     for folder in folders:
         folder.remove_all()
@@ -91,12 +85,12 @@ def _open_fold_folder(run: Run, number: int, held_out: list[str]) -> ResultsDir:
     return folder
 
 
-def _train_and_predict(run: Run, task: Pipeline, sources: Iterable[ImageSource]) -> list[Answer]:
+def _train_and_predict(run: Run, sources: Iterable[ImageSource]) -> list[Answer]:
     with progress_only():
-        train_model(run, task)
+        train_model(run)
         run.use_trained_weights()
-        load_trained_model(run, task)
-    decoder = get_decoder(task)
+        load_trained_model(run)
+    decoder = get_decoder(run.task)
     spec = spec_for_decoder(decoder)
     assert decoder and spec and spec.fuse_views
-    return list(TtaPredictor(run, task, decoder, spec.fuse_views, MIN_SCORE).answers(map(load_pixels, sources)))
+    return list(TtaPredictor(run, decoder, spec.fuse_views, MIN_SCORE).answers(map(load_pixels, sources)))

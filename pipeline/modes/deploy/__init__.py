@@ -1,11 +1,8 @@
 """--mode deploy: hand the trained task to the exporter, with real inputs and the means to judge each bundle."""
 
-from __future__ import annotations
-
 import copy
 from collections import Counter
 from functools import cache, partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
@@ -32,9 +29,6 @@ from pipeline.tensors import flatten_tensors
 from pipeline.training.threshold import load_with_threshold
 from pipeline.types import Arrays
 
-if TYPE_CHECKING:
-    from pipeline.base import Pipeline
-
 CHECKED_SAMPLES = 16  # whose values are checked against the declared preprocessing
 # With those that flags set, all that makes one bundle of a checkpoint differ from another.
 BUNDLE_KEYS = (
@@ -44,25 +38,25 @@ BUNDLE_KEYS = (
 )
 
 
-def deploy(run: Run, task: Pipeline) -> Proof:
+def deploy(run: Run) -> Proof:
     """Build and prove a bundle for each target, and return what verification.json holds."""
     with run.logging(REPORT), run.single_process():
-        weights = load_with_threshold(run, task)
+        weights = load_with_threshold(run)
         log.info(f"Deploying {weights}")
-        check_deployable(run, task)
+        check_deployable(run)
         try:
             with eval_mode(run):
-                job = _build_job(run, task)
+                job = _build_job(run)
                 job.provenance = {"weights": weights, "settings": _bundle_settings(run)}
                 return build_bundles(job, _destinations(run))
         finally:
-            write_report(run, task.best_metric)
+            write_report(run, run.task.best_metric)
 
 
-def check_deployable(run: Run, task: Pipeline) -> None:
+def check_deployable(run: Run) -> None:
     """Refuse now what would stop deploying."""
     for destination in _destinations(run):
-        destination.require_free(run.pipe.TRAIN.SNAPSHOT_PREFIX, run.pipe.DEPLOY.PRECISION, get_decoder(task))
+        destination.require_free(run.pipe.TRAIN.SNAPSHOT_PREFIX, run.pipe.DEPLOY.PRECISION, get_decoder(run.task))
 
 
 def _destinations(run: Run) -> list[Destination]:
@@ -78,18 +72,19 @@ def _bundle_settings(run: Run) -> dict[str, object]:
     return settings
 
 
-def _build_job(run: Run, task: Pipeline) -> ExportJob:
+def _build_job(run: Run) -> ExportJob:
+    task = run.task
     settings = run.pipe.DEPLOY
-    _, dataset = next(run.test_sets(task))
+    _, dataset = next(run.test_sets())
     if not task.has_classes:
-        dataset = _keep_commonest_shape(run, task, dataset)
+        dataset = _keep_commonest_shape(run, dataset)
     model = task.model
     if task.device.type != "cpu" and not isinstance(model, OnnxModule):
         model = copy.deepcopy(model).cpu()
-    batch = next(load_single_batches(run, task, dataset, limit=1))
+    batch = next(load_single_batches(run, dataset, limit=1))
     reference = make_reference(model, model_call(model, batch))
     decoder = get_decoder(task)
-    data = ProofData(run, task, reference, decoder)
+    data = ProofData(run, reference, decoder)
     job = ExportJob(reference, data.evidence(dataset), run.pipe.TRAIN.SNAPSHOT_PREFIX, settings.PRECISION)
     job.onnx2ncnn = settings.ONNX2NCNN
     job.min_agreement = settings.MIN_AGREEMENT[settings.PRECISION.upper()]
@@ -105,7 +100,7 @@ def _build_job(run: Run, task: Pipeline) -> ExportJob:
                 job.image = job.image | {"assumed": False}
         else:
             samples = list(job.test.samples(CHECKED_SAMPLES))
-            job.image = job.image | {"assumed": _is_preprocessing_assumed(run, task, samples)}
+            job.image = job.image | {"assumed": _is_preprocessing_assumed(run, samples)}
     if decoder:
         attach_decoder(job, decoder, reference.sample, preprocess)
     elif _is_classifier(batch[1], reference.run(reference.sample)):
@@ -113,12 +108,12 @@ def _build_job(run: Run, task: Pipeline) -> ExportJob:
     return job
 
 
-def _keep_commonest_shape(run: Run, task: Pipeline, whole: LabelledDataset) -> LabelledDataset:
+def _keep_commonest_shape(run: Run, whole: LabelledDataset) -> LabelledDataset:
     """Return the samples of the commonest shape: at a batch of one they may differ, and a bundle takes only one."""
     if run.pipe.TEST.BATCH_SIZE > 1:
         return whole
     dataset = subsample_evenly(whole, run.pipe.DEPLOY.MAX_IMAGES)
-    batches = load_single_batches(run, task, dataset)
+    batches = load_single_batches(run, dataset)
     shapes = [str([list(tensor.shape[1:]) for tensor in flatten_tensors(batch[0])]) for batch in batches]
     ((common, count),) = Counter(shapes).most_common(1)
     if count == len(shapes):
@@ -141,13 +136,13 @@ def _image_preprocess(run: Run, sample: Arrays) -> Preprocess | None:
     return preprocess
 
 
-def _is_preprocessing_assumed(run: Run, task: Pipeline, samples: list[Arrays]) -> bool:
+def _is_preprocessing_assumed(run: Run, samples: list[Arrays]) -> bool:
     """Return whether the manifest's preprocessing is a guess, for a task whose proof starts at its tensors."""
     log.info(
         "The proof starts at your dataset's tensors. To cover preprocessing too, "
         "the task needs a decoder, and the dataset a source(index)."
     )
-    declared = run.pipe.DATA.INPUT_SIZE and not task.has_classes  # those have it filled in for them
+    declared = run.pipe.DATA.INPUT_SIZE and not run.task.has_classes  # those have it filled in for them
     if declared and all(_is_normalised_by(run.preprocess(), torch.from_numpy(sample[0])) for sample in samples):
         return False
     log.warning("the manifest's preprocessing is a guess: set DATA.INPUT_SIZE, RESIZE, MEAN and STD as in your dataset")

@@ -1,13 +1,11 @@
 """A task's data and metric, in the form that the proof takes them."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from functools import cache, partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from torch import nn
@@ -29,18 +27,15 @@ from pipeline.tensors import map_tensors
 from pipeline.training.record import best_metric_goal
 from pipeline.types import Arrays, Metrics
 
-if TYPE_CHECKING:
-    from pipeline.base import Pipeline
-
 Forward = Callable[[Arrays], Arrays]
 
 
-def load_single_batches(run: Run, task: Pipeline, dataset: LabelledDataset, limit: int = -1) -> Iterator[Any]:
+def load_single_batches(run: Run, dataset: LabelledDataset, limit: int = -1) -> Iterator[Any]:
     """Yield batches of one sample, evenly spread over the dataset if there is a limit."""
     chosen = subsample_evenly(dataset, limit)
     plans = [BatchPlan([index]) for index in range(len(chosen))]
     with closing(load_batches(chosen, plans, run.pipe, workers=False)) as batches:
-        yield from map(task.prepare_batch, batches)
+        yield from map(run.task.prepare_batch, batches)
 
 
 def model_call(model: nn.Module, batch: Any) -> ModelArguments:
@@ -53,7 +48,6 @@ class ProofData:
     """Gives the proof a dataset's samples, and the task's metric for the reference and for a bundle."""
 
     run: Run
-    task: Pipeline
     reference: TorchReference
     decoder: Decoder | None
 
@@ -63,15 +57,15 @@ class ProofData:
         return ProofSplit(partial(self.samples, dataset), metric)
 
     def samples(self, dataset: LabelledDataset, limit: int = -1) -> Iterator[Arrays]:
-        return (self._split_batch(batch)[0] for batch in load_single_batches(self.run, self.task, dataset, limit))
+        return (self._split_batch(batch)[0] for batch in load_single_batches(self.run, dataset, limit))
 
     def _split_batch(self, batch: Any) -> list[Arrays]:
-        return self.reference.split_batch(model_call(self.task.model, batch))
+        return self.reference.split_batch(model_call(self.run.task.model, batch))
 
     def _metric_check(self, dataset: LabelledDataset) -> MetricCheck | None:
         train, settings = self.run.pipe.TRAIN, self.run.pipe.DEPLOY
-        goal = best_metric_goal(train, self.task.best_metric)
-        if goal is None or not (self._is_judged_by_loss() or overrides(self.task, "eval_step")):
+        goal = best_metric_goal(train, self.run.task.best_metric)
+        if goal is None or not (self._is_judged_by_loss() or overrides(self.run.task, "eval_step")):
             return None
         metrics = self._evaluate_outputs(dataset, self.reference.run)
         if goal.metric not in metrics:
@@ -97,7 +91,7 @@ class ProofData:
 
     def _is_judged_by_loss(self) -> bool:
         train = self.run.pipe.TRAIN
-        return train.EVAL_LOSS and (train.BEST_METRIC or self.task.best_metric) == "loss"
+        return train.EVAL_LOSS and (train.BEST_METRIC or self.run.task.best_metric) == "loss"
 
     def _run_with_zeroed(self, zeroed: int, sample: Arrays) -> Arrays:
         return [output * 0 if index == zeroed else output for index, output in enumerate(self.reference.run(sample))]
@@ -112,13 +106,13 @@ class ProofData:
     def _evaluate_outputs(self, dataset: LabelledDataset, forward: Forward) -> Metrics:
         def network(batch: Any) -> Any:
             output = self.reference.join_batch([forward(sample) for sample in self._split_batch(batch)])
-            return map_tensors(lambda tensor: tensor.to(self.task.device), output)
+            return map_tensors(lambda tensor: tensor.to(self.run.task.device), output)
 
-        return evaluate(self.run, self.task, dataset, network, self._is_judged_by_loss())
+        return evaluate(self.run, dataset, network, self._is_judged_by_loss())
 
     def _evaluate_bundle(self, dataset: LabelledDataset, runner: BundleRunner) -> Metrics:
         """Return the bundle's metrics: from files to answers, by its own reading and decoding, where the task can."""
-        task = self.task
+        task = self.run.task
         # A subclass that has changed only eval_step collects other rows than eval_answer would.
         takes_answers = overrides(task, "eval_answer") and issubclass(
             defining_class(task, "eval_answer"), defining_class(task, "eval_step")
@@ -133,7 +127,7 @@ class ProofData:
             for index in range(len(dataset)):
                 task.eval_answer(dataset.truth(index), runner.answer(dataset.source(index), changes))
                 advance()
-        return evaluate_rows(self.run, task)
+        return evaluate_rows(self.run)
 
     def check_links(self, whole: LabelledDataset, runner: BundleRunner) -> dict[str, int]:
         """Compare the bundle's preprocessing and decoding with the task's, each on its own, for real images."""

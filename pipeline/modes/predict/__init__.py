@@ -1,12 +1,10 @@
 """--mode predict: answers for an image, a folder, a video, a camera or a stream, one picture at a time."""
 
-from __future__ import annotations
-
 import inspect
 from collections.abc import Generator, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import torch
@@ -31,11 +29,8 @@ from pipeline.tensors import flatten_tensors, tensor_names
 from pipeline.training.threshold import load_with_threshold
 from pipeline.types import Answer, Arrays
 
-if TYPE_CHECKING:
-    from pipeline.base import Pipeline
 
-
-def predict(run: Run, task: Pipeline) -> Path:
+def predict(run: Run) -> Path:
     """Write predict/ for --source, and return the path of its predictions.json."""
     if run.options.source is None or run.options.source == "":
         raise UsageError("--mode predict needs --source: an image, a folder, a video, a camera's number or a URL")
@@ -44,13 +39,13 @@ def predict(run: Run, task: Pipeline) -> Path:
     with run.logging(listing):
         results.require_free(*results.files_under(PREDICT))  # a corrected label would otherwise pass for a new answer
         source = MediaSource(run.options.source, results.root, run.pipe.DATA.MAX_MEGAPIXELS)
-        log.info(f"Predicting with {load_with_threshold(run, task)}")
-        _require_image_input(run, task)
+        log.info(f"Predicting with {load_with_threshold(run)}")
+        _require_image_input(run)
         with (
             _stop_on_signal(source),
             eval_mode(run),
-            merging_classes(run, task, group_classes(run, task)),
-            closing(_predict_each(run, task, source)) as predictions,
+            merging_classes(run, group_classes(run)),
+            closing(_predict_each(run, source)) as predictions,
         ):
             results.write(listing, stream_json_list(predictions))
             skipped = f"; {source.skipped} unreadable files were passed over" if source.skipped else ""
@@ -58,20 +53,21 @@ def predict(run: Run, task: Pipeline) -> Path:
     return results.root / listing
 
 
-def build_predictor(run: Run, task: Pipeline) -> Predictor:
+def build_predictor(run: Run) -> Predictor:
     """Return the trained model as a function of images in memory, which writes nothing."""
+    task = run.task
     with logging_to(None, speak=False):
-        load_with_threshold(run, task)
-        _require_image_input(run, task)
-        groups = group_classes(run, task)
-    with merging_classes(run, task, groups):
+        load_with_threshold(run)
+        _require_image_input(run)
+        groups = group_classes(run)
+    with merging_classes(run, groups):
         preprocess, decoder = run.preprocess(), get_decoder(task)
     for model in run.models.all():
         model.eval()
 
     @torch.no_grad()
     def predict_image(image: np.ndarray) -> Answer:
-        with without_tf32(task.device), merging_classes(run, task, groups):
+        with without_tf32(task.device), merging_classes(run, groups):
             output = run_model(task.model, (preprocess(image)[None], None), task.device)
             answer = task.predict_step(image, output)
         if answer is None:
@@ -82,20 +78,21 @@ def build_predictor(run: Run, task: Pipeline) -> Predictor:
     return Predictor(predict_image, draw, run.pipe.DATA.MAX_MEGAPIXELS, AnswerFormat.of(decoder))
 
 
-def decode_output(run: Run, task: Pipeline, image: np.ndarray, output: Any) -> Answer | None:
+def decode_output(run: Run, image: np.ndarray, output: Any) -> Answer | None:
     """Return the decoder's answer for one image, or None if the task has no decoder."""
-    decoder = get_decoder(task)
+    decoder = get_decoder(run.task)
     return decoder.decode(_to_arrays(output), run.preprocess().frame(image.shape)) if decoder else None
 
 
-def _predict_each(run: Run, task: Pipeline, source: MediaSource) -> Generator[dict[str, object], None, None]:
+def _predict_each(run: Run, source: MediaSource) -> Generator[dict[str, object], None, None]:
     """Yield each image's entry for predictions.json, and write the files that go beside it."""
+    task = run.task
     preprocess, decoder = run.preprocess(), get_decoder(task)
     count = 0
     has_raw_outputs = False
     with ExitStack() as cleanup, progress_bar("predict", source.count) as advance:
         writer = OutputWriter(run, decoder, source, cleanup)
-        tracking = VideoTracking(run, task, source, cleanup) if run.options.tracks else None
+        tracking = VideoTracking(run, source, cleanup) if run.options.tracks else None
         for count, (name, image) in enumerate(source, 1):
             output = run_model(task.model, (preprocess(image)[None], None), task.device)
             outputs = _to_arrays(output)
@@ -132,10 +129,10 @@ def _predict_each(run: Run, task: Pipeline, source: MediaSource) -> Generator[di
         log.info(f"Raw outputs went to .npz files, as the task has no decoder or predict_step{hint}")
 
 
-def _require_image_input(run: Run, task: Pipeline) -> None:
+def _require_image_input(run: Run) -> None:
     if not run.pipe.DATA.INPUT_SIZE:
         log.warning("PIPELINE.DATA.INPUT_SIZE is not set, so images are taken to be stretched and scaled to 0..1")
-    meta = inspect.signature(task.model.forward).parameters.get("meta")
+    meta = inspect.signature(run.task.model.forward).parameters.get("meta")
     if (meta and meta.default is meta.empty) or (run.models.step and len(run.models.input_shape) != 3):
         raise UsageError("--mode predict gives a model one image, but this one was trained on other inputs")
 

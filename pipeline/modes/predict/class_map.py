@@ -1,10 +1,8 @@
 """DATA.CLASS_MAP while predicting: for a while, the model has the mapped classes."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 
@@ -15,17 +13,14 @@ from pipeline.tasks.decoder import unbatch_outputs
 from pipeline.tasks.user_decoder import get_decoder
 from pipeline.tensors import map_tensors
 
-if TYPE_CHECKING:
-    from pipeline.base import Pipeline
-
 ClassGroups = dict[str, list[int]]  # each new class, with the indices of the model's classes that it takes in
 
 
-def group_classes(run: Run, task: Pipeline) -> ClassGroups:
+def group_classes(run: Run) -> ClassGroups:
     """Return the mapped classes, or nothing if the model's stay, as they do under the map that it was trained with."""
     class_map, classes = run.pipe.DATA.CLASS_MAP, run.pipe.DATA.CLASSES
     trained_with = run.stored.config["PIPELINE"]["DATA"].get("CLASS_MAP") if run.stored else None
-    if not task.has_classes or not class_map or class_map == trained_with:
+    if not run.task.has_classes or not class_map or class_map == trained_with:
         return {}
     for name in class_map.keys() - {*classes, "*"}:
         log.warning(f"DATA.CLASS_MAP: the model has no class {name}{suggest(name, classes)}")
@@ -37,7 +32,7 @@ def group_classes(run: Run, task: Pipeline) -> ClassGroups:
         raise UsageError("DATA.CLASS_MAP drops every class of the model")
     if list(groups) == list(classes):
         return {}
-    if getattr(get_decoder(task), "merge_classes", None) is None:
+    if getattr(get_decoder(run.task), "merge_classes", None) is None:
         log.warning("DATA.CLASS_MAP is not applied to the answers, since this task's decoder has no merge_classes")
         return {}
     return groups
@@ -50,12 +45,12 @@ def _map_class(name: str, class_map: Mapping[str, str | None]) -> str | None:
 
 
 @contextmanager
-def merging_classes(run: Run, task: Pipeline, groups: ClassGroups) -> Iterator[None]:
+def merging_classes(run: Run, groups: ClassGroups) -> Iterator[None]:
     """Merge the model's outputs before they are decoded, so that NMS, tiles and drafts know only the new classes."""
     if not groups:
         yield
         return
-    decoder: Any = get_decoder(task)
+    decoder: Any = get_decoder(run.task)
 
     def merge(_model: object, _inputs: object, output: Any) -> Any:
         (outputs,) = unbatch_outputs(output)
@@ -65,7 +60,7 @@ def merging_classes(run: Run, task: Pipeline, groups: ClassGroups) -> Iterator[N
     model_classes = run.pipe.DATA.CLASSES
     run.pipe.DATA.CLASSES = list(groups)
     try:
-        with task.model.register_forward_hook(merge):
+        with run.task.model.register_forward_hook(merge):
             yield
     finally:
         run.pipe.DATA.CLASSES = model_classes

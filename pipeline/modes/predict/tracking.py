@@ -1,9 +1,7 @@
 """--track, --line and --zone in --mode predict: the bundle's tracker and counter, and the files that they fill."""
 
-from __future__ import annotations
-
 from contextlib import ExitStack
-from typing import IO, TYPE_CHECKING, Any
+from typing import IO, Any
 
 import numpy as np
 
@@ -21,26 +19,23 @@ from pipeline.tasks.registry import spec_for_decoder
 from pipeline.tasks.user_decoder import get_decoder
 from pipeline.types import Answer, Arrays
 
-if TYPE_CHECKING:
-    from pipeline.base import Pipeline
-
 EVENT_COLUMNS = ("frame", "seconds", "name", "id", "label", "direction", "stay")
 
 
 class VideoTracking:
     """Tracks and counts the objects of one video, and writes tracks.txt, events.csv and counts.json."""
 
-    def __init__(self, run: Run, task: Pipeline, source: MediaSource, cleanup: ExitStack) -> None:
+    def __init__(self, run: Run, source: MediaSource, cleanup: ExitStack) -> None:
         if not source.video:
             raise UsageError("--track, --line and --zone need the times of a video, a camera or a stream")
-        self.run, self.task, self.source, self.cleanup = run, task, source, cleanup
-        decoder = get_decoder(task)
+        self.run, self.task, self.source, self.cleanup = run, run.task, source, cleanup
+        decoder = get_decoder(run.task)
         spec = spec_for_decoder(decoder)
         # Any other decoder has applied its own threshold, so all that it gives is trusted.
         self.box_decoder = decoder if spec and spec.has_boxes else None
         threshold = self.box_decoder.score_threshold if self.box_decoder else 0.0
         # The hook gives a user's decoder itself, where `decoder` is our wrapper of it.
-        object_fields = getattr(type(task).decoder(task), "object_fields", ()) if decoder else ()
+        object_fields = getattr(type(run.task).decoder(run.task), "object_fields", ()) if decoder else ()
         try:
             self.scene = Scene(threshold, run.options.line, run.options.zone, object_fields=object_fields)
         except ValueError as error:

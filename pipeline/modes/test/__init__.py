@@ -1,11 +1,8 @@
 """--mode test: each test set through the trained model."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -44,64 +41,61 @@ from pipeline.tasks.user_decoder import get_decoder
 from pipeline.training.threshold import load_with_threshold
 from pipeline.types import Answer, Metrics, Prediction, Save
 
-if TYPE_CHECKING:
-    from pipeline.base import Pipeline
-
 WORST_IMAGE_SIDE = 1000  # pixels; the report holds these pictures
 OUTPUTS = [f"{EVAL}/{name}" for name in (METRICS, EVAL_RUN, PREDICTIONS, DETAILS)]
 
 
-def test(run: Run, task: Pipeline) -> Metrics:
+def test(run: Run) -> Metrics:
     """Evaluate on each test set, write eval/ and the report, and return the metrics of all the sets."""
-    run.require(task, "eval_step")
+    run.require("eval_step")
     with run.logging(REPORT, *OUTPUTS):
-        weights = load_with_threshold(run, task)
+        weights = load_with_threshold(run)
         log.info(f"Testing {weights}")
         all_metrics: Metrics = {}
-        for number, (name, dataset) in enumerate(run.test_sets(task)):
+        for number, (name, dataset) in enumerate(run.test_sets()):
             folder = f"{EVAL}/{name}" if name else EVAL
             run.start_test(dataset)
-            times = _collect_rows(run, task, f"{folder}/{CACHE}")
-            metrics = evaluate_rows(run, task)
+            times = _collect_rows(run, f"{folder}/{CACHE}")
+            metrics = evaluate_rows(run)
             all_metrics |= {f"{name}/{key}" if name else key: value for key, value in metrics.items()}
             if run.world.rank != 0:
                 continue
             log_metrics(metrics, name)
-            warn_if_near_chance(run, task.best_metric, metrics)
+            warn_if_near_chance(run, run.task.best_metric, metrics)
             if number == 0:  # nothing of an earlier test may pass for this one's
                 run.results.remove(file for file in run.results.files_under(EVAL) if not file.endswith(f"/{CACHE}"))
             digest = digest_test_labels(run)
             record = EvalRun(weights=weights, samples=len(dataset), ms_per_sample=times, labels_digest=digest)
             run.results.write_json(f"{folder}/{EVAL_RUN}", record)
-            _write_predictions(run, task, folder)
+            _write_predictions(run, folder)
             if run.pipe.TEST.VIS:
                 with run.results.staging(f"{folder}/{VIS}") as scratch:
-                    task.visualize(scratch)
+                    run.task.visualize(scratch)
             if not name:
-                write_summary(run, task, metrics)
-        run.world.on_main(lambda: _report(run, task, all_metrics))
+                write_summary(run, metrics)
+        run.world.on_main(lambda: _report(run, all_metrics))
     return all_metrics
 
 
-def draw_test_set(run: Run, task: Pipeline, folder: Path) -> None:
+def draw_test_set(run: Run, folder: Path) -> None:
     """Draw each test image into the folder, through the task's decoder."""
-    decoder = get_decoder(task)
-    answers = EvalAnswers(run, task, decoder) if decoder else None
+    decoder = get_decoder(run.task)
+    answers = EvalAnswers(run, decoder) if decoder else None
     for index in range(len(run.test_set)):
         if answers is None or (picture := answers.draw(index)) is None:
-            log.warning(f"TEST.VIS draws nothing: {type(task).__name__} needs visualize(), or a decoder that draws")
+            log.warning(f"TEST.VIS draws nothing: {type(run.task).__name__} needs visualize(), or a decoder that draws")
             return
         file = answers.rows[index]["truth"].file if answers.rows else None
         (folder / vis_image_name(index, file)).write_bytes(encode_jpeg(picture))
 
 
-def _collect_rows(run: Run, task: Pipeline, cache: str) -> dict[str, float]:
+def _collect_rows(run: Run, cache: str) -> dict[str, float]:
     """Fill the table, and return the milliseconds that each stage took for a sample, unless the cache served."""
     settings, dataset = run.pipe.TEST, run.test_set
-    if settings.EVAL_USE_CACHE and result_cache.load_rows(run, task, dataset, cache):
+    if settings.EVAL_USE_CACHE and result_cache.load_rows(run, dataset, cache):
         return {}
-    fingerprint = Fingerprint(run, task) if settings.WRITE_CACHE else None
-    seconds = collect_rows(run, task, dataset, watch=fingerprint.add if fingerprint else None)
+    fingerprint = Fingerprint(run) if settings.WRITE_CACHE else None
+    seconds = collect_rows(run, dataset, watch=fingerprint.add if fingerprint else None)
     times = {stage: 1000 * seconds[stage] / len(dataset) for stage in ("data", "network", "post-processing")}
     log.info(f"{len(dataset)} samples; ms for each: " + ", ".join(f"{name} {ms:.2f}" for name, ms in times.items()))
     if fingerprint and (key := fingerprint.key()) and run.world.rank == 0:
@@ -109,15 +103,15 @@ def _collect_rows(run: Run, task: Pipeline, cache: str) -> dict[str, float]:
     return times
 
 
-def _write_predictions(run: Run, task: Pipeline, folder: str) -> None:
+def _write_predictions(run: Run, folder: str) -> None:
     """Write predictions.json, the task's own result files, details.json and the worst images."""
 
     def save(name: str, content: str | bytes | Iterable[str]) -> str:
         return run.results.write(f"{folder}/{name}", content).removeprefix(f"{folder}/")
 
-    if (decoder := get_decoder(task)) is None:
+    if (decoder := get_decoder(run.task)) is None:
         return
-    answers = EvalAnswers(run, task, decoder)
+    answers = EvalAnswers(run, decoder)
     if not answers.rows:
         return
     save(PREDICTIONS, stream_json_list(answers.to_json(save)))
@@ -129,17 +123,17 @@ def _write_predictions(run: Run, task: Pipeline, folder: str) -> None:
     run.results.write_json(f"{folder}/{DETAILS}", details)
 
 
-def _report(run: Run, task: Pipeline, metrics: Metrics) -> None:
+def _report(run: Run, metrics: Metrics) -> None:
     run.results.write_json(f"{EVAL}/{METRICS}", non_finite_to_none(metrics))
-    write_report(run, task.best_metric)
+    write_report(run, run.task.best_metric)
     log_summary(run)
 
 
 class EvalAnswers:
     """The test set's answers and pictures: from the table's rows or, where those don't hold them, from the model."""
 
-    def __init__(self, run: Run, task: Pipeline, decoder: Decoder) -> None:
-        self.run, self.task, self.decoder, self.dataset = run, task, decoder, run.test_set
+    def __init__(self, run: Run, decoder: Decoder) -> None:
+        self.run, self.task, self.decoder, self.dataset = run, run.task, decoder, run.test_set
         self.evaluator = evaluator_for(decoder, run.cfg)
         self.rows = rows_by_sample(run)
 

@@ -1,14 +1,11 @@
 """eval/verdict.json: the main metric, its margin, each class's counts, and what to do next."""
 
-from __future__ import annotations
-
 import math
 import sys
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import compress
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from pipeline.data.protocol import LabelledDataset, get_survey, has_method, subsample_evenly
 from pipeline.engine.leaks import find_leaked_duplicates
@@ -26,25 +23,22 @@ from pipeline.tasks.registry import spec_for_decoder
 from pipeline.tasks.user_decoder import get_decoder
 from pipeline.types import Confusion, Details, Metrics, Row, Truth
 
-if TYPE_CHECKING:
-    from pipeline.base import Pipeline
-
 MAX_LEAK_PHOTOS, MAX_LEAK_MEGAPIXELS = 5000, 1000  # of each split, in the search for leaks; the audit searches all
 
 
-def write_summary(run: Run, task: Pipeline, metrics: Metrics) -> None:
+def write_summary(run: Run, metrics: Metrics) -> None:
     """Write verdict.json for the test set in hand, whose rows are in the table and whose details are written."""
-    metric = run.pipe.TRAIN.BEST_METRIC or task.best_metric
+    metric = run.pipe.TRAIN.BEST_METRIC or run.task.best_metric
     value = metrics.get(metric, math.nan)
     if not math.isfinite(value):
         return
     details: Details = run.results.read_json(f"{EVAL}/{DETAILS}")
     rows = rows_by_sample(run)
     train_set = _open_train_set(run) if rows else None
-    left_out = _jackknife_metric(run, task, rows, metric, value)
+    left_out = _jackknife_metric(run, rows, metric, value)
     margin = jackknife_margin(left_out, len(rows)) if left_out else 0.0
     classes = _class_stats(rows, metrics, details, train_set)
-    spec = spec_for_decoder(get_decoder(task))
+    spec = spec_for_decoder(get_decoder(run.task))
     diagnostics = Diagnostics(
         metric,
         value,
@@ -58,8 +52,8 @@ def write_summary(run: Run, task: Pipeline, metrics: Metrics) -> None:
         sizes=None if run.pipe.DATA.TILE else details.get("sizes"),
         input_size=run.pipe.DATA.INPUT_SIZE,
         photo_size=get_survey(run.test_set).photo_size,
-        can_tile=getattr(task, "can_tile", False),
-        program=_command_prefix(run, task),
+        can_tile=getattr(run.task, "can_tile", False),
+        program=_command_prefix(run),
         folder=str(run.results.root),
     )
     # A fold is only a part of the answer, and a model from elsewhere can't be trained here.
@@ -83,9 +77,9 @@ def rows_by_sample(run: Run) -> list[Row]:
     return prediction_rows(run.logger.table) if len(run.logger.table) == len(run.test_set) else []
 
 
-def _jackknife_metric(run: Run, task: Pipeline, rows: Sequence[Row], metric: str, value: float) -> list[float]:
+def _jackknife_metric(run: Run, rows: Sequence[Row], metric: str, value: float) -> list[float]:
     """Return the jackknife's values if the metric is a share from the decoder; a task's own `eval` may do anything."""
-    decoder = get_decoder(task)
+    decoder = get_decoder(run.task)
     if not (rows and decoder and 0 <= value <= 1):
         return []
 
@@ -156,10 +150,10 @@ def _validation_history(run: Run, metric: str) -> dict[int, float]:
     return {int(row["epoch"]): max(row[metric], row.get(f"ema/{metric}", -math.inf)) for row in rows}
 
 
-def _command_prefix(run: Run, task: Pipeline) -> list[str]:
+def _command_prefix(run: Run) -> list[str]:
     """Return the start of a command that has this run's task, config and data."""
     options = run.options
-    is_script = type(task).__module__ == "__main__" or Path(sys.argv[0]).name == "run.py"
+    is_script = type(run.task).__module__ == "__main__" or Path(sys.argv[0]).name == "run.py"
     words = ["python", sys.argv[0]] if is_script else ["edgepipe"]
     has_saved_config = bool(run.results.read(CONFIG))
     configs = options.cfg if isinstance(options.cfg, list | tuple) else [options.cfg]

@@ -1,14 +1,10 @@
 """--mode train: get the weights to start from, train, then test and deploy."""
 
-from __future__ import annotations
-
 import dataclasses
 from contextlib import ExitStack
 from textwrap import shorten
-from typing import TYPE_CHECKING
 
 from easydict import EasyDict
-from torch import Tensor
 
 from pipeline.config.check import flatten_keys
 from pipeline.config.load import dump_config, to_plain
@@ -34,27 +30,25 @@ from pipeline.training.resume import find_snapshot, resume
 from pipeline.training.trainer import Trainer
 from pipeline.types import Metrics
 
-if TYPE_CHECKING:
-    from pipeline.base import Pipeline
-
 MAX_SUMMARY_ROWS = 30
 COMPARED_SUFFIXES = ("/AP", "/F1", "/IoU")  # each class's metrics that fine-tuning sets side by side
 
 
-def train(run: Run, task: Pipeline) -> Metrics:
+def train(run: Run) -> Metrics:
     """Train, then test and deploy, and return the test's metrics."""
+    task = run.task
     settings = run.pipe.TRAIN
     can_test = overrides(task, "eval_step")
     if not trains_by_fit(task):
-        run.require(task, "loss")
+        run.require("loss")
     if run.options.weights:
         settings.update(FINE_TUNE=True, FINE_TUNE_MODEL=str(run.options.weights))
     validates = settings.EVAL_INTERVAL > 0 or settings.EVAL_STEPS > 0
     if can_test or (validates and not settings.EVAL_LOSS):
-        run.require(task, "eval_step")
+        run.require("eval_step")
     logs = [writers.WRITER_FILES[name] for name in settings.WRITERS if name in writers.WRITER_FILES]
     with run.lock_results_dir(), run.logging(CONFIG, REPORT, *logs, *(test.OUTPUTS if can_test else ())):
-        record = train_model(run, task)
+        record = train_model(run)
         run.use_trained_weights()
         metrics = task.test() if can_test else {}
         _log_old_and_new(record.baseline, metrics)
@@ -65,33 +59,35 @@ def train(run: Run, task: Pipeline) -> Metrics:
     return metrics
 
 
-def train_model(run: Run, task: Pipeline) -> TrainingRecord:
+def train_model(run: Run) -> TrainingRecord:
     """Train from a snapshot, an old model or new weights, with no test or deployment afterwards."""
     settings = run.pipe.TRAIN
     snapshot = run.world.on_main(lambda: find_snapshot(run))  # other machines may not see the file
     old = open_weights(run, settings.FINE_TUNE_MODEL) if settings.FINE_TUNE and not snapshot else None
     run.reopen_data()  # it may have changed since an earlier call
-    run.resolve_config(task, weights.stored_config(snapshot, "resume") or weights.stored_config(old, "fine_tune"))
-    weights.ensure_model(run, task)
+    run.resolve_config(weights.stored_config(snapshot, "resume") or weights.stored_config(old, "fine_tune"))
+    weights.ensure_model(run)
     log_training_data(run)
     warn_of_unused_keys(run)
     _log_inherited_keys(run)
-    _check_later_stages(run, task)
+    _check_later_stages(run)
     if len(run.splits.train) < settings.BATCH_SIZE:
         log.warning(f"the batch ({settings.BATCH_SIZE}) is larger than the {len(run.splits.train)} training samples")
     if snapshot:
-        weights.restore_checkpoint(run, task, snapshot, snapshot.state["model"])
+        weights.restore_checkpoint(run, snapshot, snapshot.state["model"])
     else:
-        _init_weights(run, task, old)
+        _init_weights(run, old)
     run.models.validation = {}
-    baseline = _evaluate_old_model(run, task, old) if old and "origin" not in old.state else {}
-    parameters, flops = count_parameters_and_flops(run, task)
-    log.info(f"{parameters:,} parameters, {flops / 1e9:.3g} GFLOPs a sample, on {run.world.size} x {task.device.type}")
-    if trains_by_fit(task):
-        _fit(run, task, snapshot)
+    baseline = _evaluate_old_model(run, old) if old and "origin" not in old.state else {}
+    parameters, flops = count_parameters_and_flops(run)
+    log.info(
+        f"{parameters:,} parameters, {flops / 1e9:.3g} GFLOPs a sample, on {run.world.size} x {run.task.device.type}"
+    )
+    if trains_by_fit(run.task):
+        _fit(run, snapshot)
         return TrainingRecord(baseline=baseline)
     with ExitStack() as cleanup:
-        trainer = Trainer(run, task, cleanup)
+        trainer = Trainer(run, cleanup)
         trainer.record.baseline = baseline
         if snapshot:
             resume(trainer, snapshot)
@@ -102,21 +98,21 @@ def train_model(run: Run, task: Pipeline) -> TrainingRecord:
     return trainer.record
 
 
-def _fit(run: Run, task: Pipeline, snapshot: Checkpoint | None) -> None:
+def _fit(run: Run, snapshot: Checkpoint | None) -> None:
     """Fit a model that needs no gradients, on one process. That is one step, so a snapshot leaves nothing to do."""
     if snapshot and snapshot.path.parent.resolve() == (run.results.root / SNAPSHOTS).resolve():
         log.info(f"{snapshot.path} is fitted already. To fit again, choose another --output.")
         return
     run.world.on_main(lambda: run.results.write(CONFIG, dump_config(run.cfg)))
-    run.world.on_main(lambda: fit_and_save(run, task))
+    run.world.on_main(lambda: fit_and_save(run))
 
 
-def _check_later_stages(run: Run, task: Pipeline) -> None:
+def _check_later_stages(run: Run) -> None:
     """Refuse now, and not after training, what would stop testing or deploying."""
-    if overrides(task, "eval_step"):
-        list(run.test_sets(task))
+    if overrides(run.task, "eval_step"):
+        list(run.test_sets())
     if run.pipe.DEPLOY.AFTER_TRAIN:
-        run.world.on_main(lambda: deploy.check_deployable(run, task))
+        run.world.on_main(lambda: deploy.check_deployable(run))
 
 
 def _log_inherited_keys(run: Run) -> None:
@@ -130,7 +126,7 @@ def _log_inherited_keys(run: Run) -> None:
             log.info(f"{key} is {shorten(repr(value), 80)}, as in the checkpoint; set it yourself to change it.")
 
 
-def _init_weights(run: Run, task: Pipeline, old: Checkpoint | None) -> None:
+def _init_weights(run: Run, old: Checkpoint | None) -> None:
     """Initialise the model, then load the pretrained weights and those of the model that is fine-tuned."""
     settings = run.pipe.TRAIN
     for switch, file in (("PRETRAINED", "PRETRAINED_WEIGHT"), ("FINE_TUNE", "FINE_TUNE_MODEL")):
@@ -138,33 +134,30 @@ def _init_weights(run: Run, task: Pipeline, old: Checkpoint | None) -> None:
             log.warning(f"TRAIN.{file} is not used, since TRAIN.{switch} is false")
     seed_everything(run.pipe.SEED)  # whatever has run since the model was built
     if settings.INIT:
-        weights.initialise_weights(task.model, settings)
+        weights.initialise_weights(run.task.model, settings)
     if settings.PRETRAINED and (settings.PRETRAINED_WEIGHT or not old):
-        weights.load_pretrained(task.model, settings.PRETRAINED_WEIGHT, run.pipe.DATA.CLASSES)
+        weights.load_pretrained(run.task.model, settings.PRETRAINED_WEIGHT, run.pipe.DATA.CLASSES)
     if old:
         log.info(f"Fine-tuning from {old}")
-        weights.load_matching_weights(task.model, _carry_over(task, old), old.path, settings.FINE_TUNE_STRICT)
+        carried = run.task.carry_over(old.weights, old.config and EasyDict(old.config))
+        weights.load_matching_weights(run.task.model, carried, old.path, settings.FINE_TUNE_STRICT)
 
 
-def _carry_over(task: Pipeline, old: Checkpoint) -> dict[str, Tensor]:
-    return task.carry_over(old.weights, old.config and EasyDict(old.config))
-
-
-def _evaluate_old_model(run: Run, task: Pipeline, old: Checkpoint) -> Metrics:
+def _evaluate_old_model(run: Run, old: Checkpoint) -> Metrics:
     """Return the old model's metrics for each of its classes, on today's test data but with its own config."""
     stored = run.stored
-    if not (stored and stored.classes and overrides(task, "eval_step")):
+    if not (stored and stored.classes and overrides(run.task, "eval_step")):
         return {}
     written = dataclasses.replace(run.written, given=set(), flagged=set())
     with keeping_random_state(), logging_to(None, speak=False):
-        child, old_task = run.child(written)
-        child.resolve_config(old_task, stored)
-        weights.ensure_model(child, old_task)
-        carried = _carry_over(old_task, old)
-        if not weights.weights_fit(old_task.model, carried):
+        child = run.child(written)
+        child.resolve_config(stored)
+        weights.ensure_model(child)
+        carried = child.task.carry_over(old.weights, EasyDict(old.config))
+        if not weights.weights_fit(child.task.model, carried):
             return {}
-        old_task.model.load_state_dict(carried)
-        metrics = evaluate(child, old_task, child.splits.test)
+        child.task.model.load_state_dict(carried)
+        metrics = evaluate(child, child.splits.test)
     return {name: value for name, value in metrics.items() if name.rpartition("/")[0] in stored.classes}
 
 
