@@ -68,7 +68,7 @@ def task_class(options: Options) -> type[Pipeline]:
 
         return RawOnnx
     if pipe.CLASS:
-        return _own_task_class(pipe.CLASS)
+        return _import_task_class(pipe.CLASS)
     built_in = {task.default_model[0]: task for task in (getattr(tasks, name) for name in tasks.__all__)}
     if pipe.MODEL.TASK not in built_in:
         hint = suggest(pipe.MODEL.TASK, built_in) or "; for a task of your own, run its script or set PIPELINE.CLASS"
@@ -76,7 +76,7 @@ def task_class(options: Options) -> type[Pipeline]:
     return built_in[pipe.MODEL.TASK]
 
 
-def _own_task_class(setting: str) -> type[Pipeline]:
+def _import_task_class(setting: str) -> type[Pipeline]:
     script, _, name = setting.rpartition(":")
     if not script:
         raise UsageError(f"PIPELINE.CLASS: expected module:Class, got {setting!r}")

@@ -7,7 +7,7 @@ import sys
 import time
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, redirect_stderr, redirect_stdout, suppress
 from pathlib import Path
 
 from rich import progress
@@ -68,6 +68,15 @@ def logging_to(file: Path | None, speak: bool = True) -> Iterator[None]:
 
 
 @contextmanager
+def _filtering(keep: Callable[[logging.LogRecord], bool]) -> Iterator[None]:
+    log.addFilter(keep)
+    try:
+        yield
+    finally:
+        log.removeFilter(keep)
+
+
+@contextmanager
 def record_warnings() -> Iterator[list[str]]:
     """Yield a list that gets each warning's text as it is logged."""
     noted: list[str] = []
@@ -77,25 +86,13 @@ def record_warnings() -> Iterator[list[str]]:
             noted.append(record.getMessage())
         return True
 
-    log.addFilter(note)
-    try:
+    with _filtering(note):
         yield noted
-    finally:
-        log.removeFilter(note)
 
 
-@contextmanager
-def progress_only() -> Iterator[None]:
+def progress_only() -> AbstractContextManager[None]:
     """Show only errors and progress bars, for a run within a run, whose other lines would repeat the outer one's."""
-
-    def is_error(record: logging.LogRecord) -> bool:
-        return record.levelno >= logging.ERROR
-
-    log.addFilter(is_error)
-    try:
-        yield
-    finally:
-        log.removeFilter(is_error)
+    return _filtering(lambda record: record.levelno >= logging.ERROR)
 
 
 def log_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -46,9 +46,8 @@ def _loader(run: Run, train: bool) -> DataLoader[Any]:
     dataset: Any = run.splits.train if train else run.splits.test
     size = run.pipe.TRAIN.BATCH_SIZE if train else run.pipe.TEST.BATCH_SIZE
     drop_last = train and run.pipe.TRAIN.DROP_LAST
-    return DataLoader(
-        dataset, size, shuffle=train, collate_fn=getattr(dataset, "collate_fn", None), drop_last=drop_last
-    )
+    collate = getattr(dataset, "collate_fn", None)
+    return DataLoader(dataset, size, shuffle=train, collate_fn=collate, drop_last=drop_last)
 
 
 def _learning_rate(run: Run) -> float:

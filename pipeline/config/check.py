@@ -128,10 +128,8 @@ class ConfigChecker:
         if not isinstance(node.content, dict) or not all(isinstance(new.content, str) for new in node.content.values()):
             return self.refuse(node, path, "a map from each old name to a new one, or to null")
         pairs = node.content.items()
-        # An EasyDict would take a class named `keys` for its own method.
-        return (
-            UserDict({old.strip(): None if new.value is None else str(new.content).strip() for old, new in pairs}) or {}
-        )
+        renames = {old.strip(): None if new.value is None else str(new.content).strip() for old, new in pairs}
+        return UserDict(renames) or {}  # an EasyDict would take a class named `keys` for its own method
 
     def convert_list(self, node: Node, key: Key, path: str) -> Any:
         if path == "PIPELINE.TEST.SETS" and isinstance(node.value, str):

@@ -10,7 +10,7 @@ import yaml
 from easydict import EasyDict
 
 from pipeline.config import nodes
-from pipeline.config.check import ConfigChecker, Schema, default_values, schema_from_defaults
+from pipeline.config.check import ConfigChecker, Schema, default_values, flatten_keys, schema_from_defaults
 from pipeline.config.nodes import Node
 from pipeline.config.retired import RETIRED_KEYS, migrate_keys, migrate_loader
 from pipeline.config.schema import FORMAT_VERSION, PIPELINE
@@ -158,6 +158,11 @@ def to_plain(value: object) -> Any:
     if isinstance(value, list | tuple):
         return [to_plain(item) for item in value]
     return value.tolist() if hasattr(value, "tolist") else value
+
+
+def flat_values(cfg: EasyDict) -> dict[str, Any]:
+    """Return each key's plain value, under its dotted name."""
+    return dict(flatten_keys(to_plain(cfg)))
 
 
 class _Dumper(yaml.SafeDumper):

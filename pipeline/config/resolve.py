@@ -1,4 +1,4 @@
-"""The config that a mode runs with, as a pure function of what was written, the data's survey and a checkpoint."""
+"""The config that a mode runs with, from what was written, the data's survey and a checkpoint."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from easydict import EasyDict
 
 from pipeline.config.check import ConfigChecker, Schema, flatten_keys
-from pipeline.config.load import PRETRAINED, WrittenConfig, dotted_key_layer, to_plain
+from pipeline.config.load import PRETRAINED, WrittenConfig, dotted_key_layer, flat_values
 from pipeline.config.nodes import from_value
 from pipeline.config.schema import PREDICT, PREPROCESSING_KEYS
 from pipeline.errors import DataError, Problem, UsageError, suggest
@@ -131,7 +131,7 @@ def _inherited_keys(written: WrittenConfig, stored: StoredConfig, task: Pipeline
 def _overlay(cfg: EasyDict, values: Mapping[str, object], schema: Schema) -> None:
     """Set those keys through the checker, which gives a stored list back its declared type."""
     problems: list[Problem] = []
-    now, checker = dict(flatten_keys(to_plain(cfg))), ConfigChecker(schema, problems)
+    now, checker = flat_values(cfg), ConfigChecker(schema, problems)
     for key, value in values.items():
         if value != now.get(key):
             checker.merge(cfg, dotted_key_layer(key, from_value(value, "the checkpoint")), schema)
@@ -147,3 +147,31 @@ def _resolve_classes(written: WrittenConfig, survey: Survey | None, stored: Stor
         return asked or stored.classes or (list(survey.classes) if survey else [])
     refuse_classes([name for name in asked if name not in stored.classes], stored.classes)
     return asked if asked and stored.use == "evaluate" and CLASSES in written.flagged else list(stored.classes)
+
+
+class LiveConfig:
+    """The config that a task and its datasets hold, which is changed in place, and which a user's script may edit."""
+
+    def __init__(self, written: WrittenConfig) -> None:
+        self.written, self.cfg = written, copy.deepcopy(written.cfg)
+        self.last_resolved = flat_values(self.cfg)
+
+    def update(self, resolved: EasyDict) -> None:
+        """Take the values of a config that was resolved anew."""
+        present, self.last_resolved = flat_values(self.cfg), flat_values(resolved)
+        for key, value in flatten_keys(resolved):
+            if self.last_resolved[key] != present.get(key):
+                set_key(self.cfg, key, value)
+
+    def differs(self, earlier: Mapping[str, object], prefixes: tuple[str, ...]) -> bool:
+        """Return whether a key with one of those prefixes was last resolved otherwise than in `earlier`."""
+        return any(earlier.get(key) != value for key, value in self.last_resolved.items() if key.startswith(prefixes))
+
+    def keep_edits(self) -> None:
+        """Count what a script or a notebook has assigned since the last resolving as set by a flag."""
+        present = flat_values(self.cfg)
+        for key, value in flatten_keys(self.cfg):
+            if key not in self.last_resolved or present[key] != self.last_resolved[key]:
+                set_key(self.written.cfg, key, value)
+                self.written.given.add(key)
+                self.written.flagged.add(key)

@@ -15,7 +15,6 @@ from pipeline.errors import UsageError
 from pipeline.log import progress_bar
 from pipeline.run.run import Network, Run
 from pipeline.run.task_hooks import overrides
-from pipeline.tasks.user_decoder import get_decoder
 from pipeline.tensors import map_tensors
 from pipeline.types import Metrics
 
@@ -125,7 +124,7 @@ def evaluate_rows(run: Run) -> Metrics:
     def run_eval() -> Metrics:
         run.logger.reset_metrics()
         if overrides(run.task, "eval_step"):
-            run.logger.table.decoder = get_decoder(run.task)
+            run.logger.table.decoder = run.decoder()
             with eval_mode(run):
                 run.task.eval()
         return run.logger.metrics

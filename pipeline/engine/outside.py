@@ -1,7 +1,8 @@
-"""Models that were trained elsewhere: an ONNX file, or bare weights. What a checkpoint would say must be inferred."""
+"""Models that were trained elsewhere: ONNX files, bare weights, the hub's. What a checkpoint would say is inferred."""
 
 import json
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -12,7 +13,8 @@ from pipeline.exporting.onnx.external import ExternalOnnxModel
 from pipeline.exporting.onnx.layout_errors import require_yolo_table
 from pipeline.exporting.onnx_reference import OnnxModule
 from pipeline.log import log
-from pipeline.results.checkpoint import Checkpoint
+from pipeline.networks.hub_files import read_hub_detector
+from pipeline.results.checkpoint import FORMAT_VERSION, Checkpoint, hub_model_name
 from pipeline.run.choose_config import UNLABELLED
 from pipeline.run.run import Run
 from pipeline.scripts import is_overridden
@@ -214,3 +216,40 @@ def _preprocessing_keys(spec: ImageSpec) -> dict[str, object]:
     except (LookupError, TypeError, ZeroDivisionError) as error:
         raise UsageError(f"the preprocessing in the ONNX file's metadata is damaged: {error!r}") from None
     return {f"PIPELINE.DATA.{key}": value for key, value in keys.items()}
+
+
+def open_weights(run: Run, file: str | Path) -> Checkpoint:
+    """Open what --weights names: a file, or a detector of transformers."""
+    name = hub_model_name(file)
+    return _from_hub(run, name) if name else Checkpoint.load(file)
+
+
+def _from_hub(run: Run, name: str) -> Checkpoint:
+    """Return a transformers detector as a checkpoint, which every mode then takes as it takes one of ours."""
+    files = read_hub_detector(name)
+    classes = files.classes
+    if run.mode != "predict":  # which renames the answers instead
+        classes = _rename_classes(classes, run.written.cfg.PIPELINE.DATA.CLASS_MAP)
+    given = run.written.given
+    preprocessing = {key: value for key, value in files.preprocessing.items() if f"PIPELINE.DATA.{key}" not in given}
+    config = {
+        "PIPELINE": {
+            "MODEL": {"TASK": "detection", "SCRIPT": "hub", "NAME": "HubDetector"},
+            "DATA": {**preprocessing, "CLASSES": classes},
+        },
+        "MODEL": {
+            "OUTPUT": "exclusive_queries" if files.is_exclusive else "queries",
+            "ARCHITECTURE": files.architecture,
+            "HEAD_CLASSES": classes,
+        },
+    }
+    state = {"format_version": FORMAT_VERSION, "config": config, "labels": classes, "model": files.weights}
+    state |= {"models": {}, "task": {}, "step": 0, "input_shape": [], "origin": f"the transformers detector {name}"}
+    return Checkpoint(Path(name), state)
+
+
+def _rename_classes(classes: list[str], class_map: Mapping[str, str | None]) -> list[str]:
+    """Apply the class map to the model's names as to the data's, wherever that merges no two of them."""
+    renames = [(old, class_map.get(old) or old) for old in classes]
+    uses = Counter(classes + [new for old, new in renames if new != old])
+    return [new if uses[new] == 1 else old for old, new in renames]

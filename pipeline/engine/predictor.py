@@ -65,9 +65,8 @@ def _as_rgb(image: object) -> np.ndarray:
         is_16_bit = image.mode.startswith("I;16")
         image = (np.asarray(upright) >> 8).astype(np.uint8) if is_16_bit else np.asarray(upright.convert("RGB"))
     if not isinstance(image, np.ndarray):
-        raise UsageError(
-            f"an image is a path, a file's bytes, an RGB array or a PIL image, not a {type(image).__name__}"
-        )
+        given = type(image).__name__
+        raise UsageError(f"an image is a path, a file's bytes, an RGB array or a PIL image, not a {given}")
     if image.dtype != np.uint8 or image.ndim < 2 or image.shape[2:] not in ((), (1,), (3,), (4,)) or not image.size:
         raise UsageError(f"pixels must be uint8 of shape (height, width, 3), not {image.dtype} {image.shape}")
     return image[..., :3].copy() if image.shape[2:] > (1,) else np.atleast_3d(image).repeat(3, 2)

@@ -39,8 +39,8 @@ def save_rows(run: Run, name: str, key: str) -> None:
         torch.save({"key": key, "rows": _encode(list(run.logger.table))}, buffer)
     except (TypeError, RecursionError) as error:
         log.warning(f"the test results can't be cached: {error}. TEST.WRITE_CACHE false stops trying")
-        return
-    run.results.write(name, buffer.getvalue())
+    else:
+        run.results.write(name, buffer.getvalue())
 
 
 def _read(run: Run, name: str, key: str) -> bool:

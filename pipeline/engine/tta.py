@@ -27,7 +27,7 @@ class TtaPredictor:
     """Runs a photo as it is, flipped if training flips too, and at other sizes if the model takes them."""
 
     def __init__(self, run: Run, decoder: Decoder, fuse: FuseViews, min_score: float) -> None:
-        self.run, self.task, self.fuse = run, run.task, fuse
+        self.run, self.fuse = run, fuse
         self.decoder = decoder.at_threshold(min_score)
         preprocess = run.preprocess()
         self.scales = [preprocess]
@@ -59,7 +59,7 @@ class TtaPredictor:
 
     def _predict(self, photos: list[np.ndarray], preprocess: Preprocess) -> list[Answer]:
         inputs = torch.stack([preprocess(photo) for photo in photos])
-        outputs = unbatch_outputs(run_model(self.task.model, (inputs, None), self.task.device))
+        outputs = unbatch_outputs(run_model(self.run.task.model, (inputs, None), self.run.task.device))
         frames = (preprocess.frame(photo.shape) for photo in photos)
         return list(map(self.decoder.decode, outputs, frames))
 

@@ -12,7 +12,6 @@ from torch import Tensor, nn
 from pipeline.config.check import flatten_keys
 from pipeline.config.resolve import PREPROCESSING, StoredConfig
 from pipeline.engine import outside
-from pipeline.engine.hub import open_weights
 from pipeline.engine.seeding import seed_everything
 from pipeline.engine.snapshots import Snapshots
 from pipeline.errors import RunError, UsageError, suggest
@@ -46,13 +45,9 @@ def resolve_and_build_model(run: Run) -> None:
     ensure_model(run)
 
 
-def stored_config(
-    checkpoint: Checkpoint | None, use: Literal["evaluate", "resume", "fine_tune"]
-) -> StoredConfig | None:
+def stored_config(file: Checkpoint | None, use: Literal["evaluate", "resume", "fine_tune"]) -> StoredConfig | None:
     """Return what a checkpoint of ours says of its config, or None for bare weights."""
-    return (
-        StoredConfig(use, checkpoint.config, checkpoint.state["labels"]) if checkpoint and checkpoint.config else None
-    )
+    return StoredConfig(use, file.config, file.state["labels"]) if file and file.config else None
 
 
 def initialise_weights(model: nn.Module, train: EasyDict) -> None:
@@ -93,9 +88,7 @@ def load_matching_weights(model: nn.Module, weights: Weights, path: Path, strict
     counters = {name: value for name, value in state.items() if name.endswith(".num_batches_tracked")}
     weights = {**counters, **weights}  # old files lack them
     shapes = _shapes(weights)
-    matching = {
-        name: weights[name] for name, shape in _shapes(state).items() if name in shapes and shapes[name] == shape
-    }
+    matching = {name: weights[name] for name, shape in _shapes(state).items() if (name, shape) in shapes.items()}
     mismatches = {
         "not in the file": [name for name in state if name not in weights],
         "not in the model": [name for name in weights if name not in state],
@@ -153,7 +146,7 @@ def freeze(models: Mapping[str, nn.Module], patterns: Sequence[str]) -> list[nn.
 def find_trained(run: Run) -> Checkpoint:
     """Return the checkpoint that testing, deploying and predicting all use."""
     if run.options.weights:
-        return open_weights(run, run.options.weights)
+        return outside.open_weights(run, run.options.weights)
     snapshots = Snapshots(run.results, run.pipe.TRAIN.SNAPSHOT_PREFIX)
     if run.pipe.TEST.TEST_EPOCH >= 0:
         return snapshots.load_epoch(run.pipe.TEST.TEST_EPOCH)

@@ -65,20 +65,20 @@ def _read_run(folder: Path) -> StoredRun:
     if not (metrics or proofs or config):
         raise UsageError(f"{folder} is not a results folder: it has no {CONFIG}, {EVAL}/{METRICS} or bundle")
     overall = {name: value for name, value in metrics.items() if "/" not in name}
-    bundles = {name: value for proof in proofs for name, value in _bundle_figures(proof).items()}
+    bundles = {name: value for proof in proofs for name, value in _bundle_stats(proof).items()}
     settings = {key: value for key, value in flatten_keys(config) if not key.startswith(IGNORED_KEYS)}
     return StoredRun(overall or metrics, bundles, settings, test, summary)
 
 
-def _bundle_figures(proof: dict[str, Any]) -> dict[str, object]:
+def _bundle_stats(proof: dict[str, Any]) -> dict[str, object]:
     target, last_stage = proof.get("runtime", NCNN), proof["stages"][-1]
     prefix = "" if target == NCNN else f"{target}: "
-    figures = {f"{prefix}precision": proof["precision"]}
+    stats = {f"{prefix}precision": proof["precision"]}
     if "metric" in last_stage and "metric" in proof:
-        figures[f"{proof['metric']['name']} in {target}"] = last_stage["metric"]
-    figures[f"{prefix}latency, ms"] = f"{last_stage['latency_ms']:.2f}"
-    figures[f"{prefix}size, MB"] = f"{last_stage['bytes'] / 1e6:.2f}"
-    return figures
+        stats[f"{proof['metric']['name']} in {target}"] = last_stage["metric"]
+    stats[f"{prefix}latency, ms"] = f"{last_stage['latency_ms']:.2f}"
+    stats[f"{prefix}size, MB"] = f"{last_stage['bytes'] / 1e6:.2f}"
+    return stats
 
 
 def _side_by_side(columns: Sequence[Mapping[str, object]]) -> list[list[object]]:

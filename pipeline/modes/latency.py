@@ -9,16 +9,15 @@ from typing import Any
 
 import torch
 
-from pipeline.config.check import flatten_keys
 from pipeline.config.choices import NCNN
-from pipeline.config.load import to_plain
+from pipeline.config.load import flat_values
 from pipeline.config.resolve import set_key
 from pipeline.data.protocol import has_method
 from pipeline.data.source import MediaSource
 from pipeline.engine.evaluate import eval_mode
 from pipeline.engine.loading import load_batches
 from pipeline.engine.sampler import BatchPlan
-from pipeline.engine.weights import ensure_model
+from pipeline.engine.weights import resolve_and_build_model
 from pipeline.errors import UsageError
 from pipeline.exporting.decoding import attach_decoder
 from pipeline.exporting.ladder import Rung, add_rungs, ladder_files, time_rungs
@@ -34,7 +33,6 @@ from pipeline.run.run import Run
 from pipeline.runtime.latency import format_latency_table
 from pipeline.runtime.tiles import tile_rectangles
 from pipeline.tasks.boxes.decoder import TILE_OVERLAP
-from pipeline.tasks.user_decoder import get_decoder
 
 DEFAULT_CLASS_COUNT = 10
 MAX_SIZED_IMAGES = 50  # photos or frames of --source
@@ -82,7 +80,7 @@ def _resolve_data_keys(run: Run) -> dict[str, object]:
         log.info(f"With no --data, the models are timed with {DEFAULT_CLASS_COUNT} classes.")
         run.pipe.DATA.CLASSES = [f"class {number}" for number in range(DEFAULT_CLASS_COUNT)]
     run.resolve_config()
-    config = flatten_keys(to_plain(run.cfg))
+    config = flat_values(run.cfg).items()
     return {key: value for key, value in config if key.startswith(("PIPELINE.DATA.CLASSES", "MODEL.POINTS"))}
 
 
@@ -116,9 +114,8 @@ def _convert_model(
     for key, value in {**data_keys, **model_keys}.items():
         set_key(written.cfg, key, value)
     child = run.child(written)
-    child.resolve_config()
+    resolve_and_build_model(child)
     task = child.task
-    ensure_model(child)
     preprocess = child.preprocess() if child.pipe.DATA.INPUT_SIZE else None
     if preprocess and task.has_classes:
         batch: Any = torch.randn(1, preprocess.spec["shape"][2], *preprocess.size), None
@@ -128,7 +125,7 @@ def _convert_model(
         flops = count_flops(child, batch)
         reference = TorchReference(task.model.cpu(), model_call(task.model, batch))
         job = ExportJob(reference, ProofSplit(lambda _: [reference.sample]), name)
-        if decoder := get_decoder(task):
+        if decoder := child.decoder():
             attach_decoder(job, decoder, reference.sample, preprocess)
             job.image = preprocess.spec if preprocess else {}
         rungs = add_rungs(target, job, folder)

@@ -13,7 +13,6 @@ from pipeline.run.run import Run
 from pipeline.run.task_hooks import overrides
 from pipeline.tasks.boxes import mot
 from pipeline.tasks.registry import evaluator_for
-from pipeline.tasks.user_decoder import get_decoder
 from pipeline.types import Metrics, Truth
 
 OUTPUTS = (f"{EVAL}/{METRICS}", f"{EVAL}/{EVAL_RUN}")
@@ -37,7 +36,7 @@ def score(run: Run) -> Metrics:
         dataset = run.splits.loader.inspect(run.splits.root, run.cfg, "labels")
         truths = _test_truths(run, dataset)
         run.resolve_classes(list(dataset.classes))
-        if (decoder := get_decoder(task)) is None:
+        if (decoder := run.decoder()) is None:
             raise UsageError(f"--mode score needs {type(task).__name__}.decoder()")
         run.logger.table.clear()
         answers = evaluator_for(decoder, run.cfg).read_results(source, truths, dataset.survey)

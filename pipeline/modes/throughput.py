@@ -16,7 +16,7 @@ from pipeline.engine.evaluate import eval_mode
 from pipeline.engine.loading import fill_cache, load_batches, run_model
 from pipeline.engine.sampler import BatchPlan, StepPlan
 from pipeline.engine.seeding import keeping_random_state
-from pipeline.engine.weights import ensure_model
+from pipeline.engine.weights import resolve_and_build_model
 from pipeline.log import log, log_table
 from pipeline.results.names import THROUGHPUT
 from pipeline.run.run import Run
@@ -39,8 +39,7 @@ def throughput(run: Run) -> dict[str, Any]:
     """Time loading, inference and training, name the bottleneck, and return what throughput.json holds."""
     task = run.task
     with run.logging(THROUGHPUT):
-        run.resolve_config(run.stored)
-        ensure_model(run)
+        resolve_and_build_model(run)
         parameters, flops = count_parameters_and_flops(run)
         samples = len(run.splits.train)
         size = min(run.pipe.TRAIN.BATCH_SIZE, samples)
@@ -112,9 +111,8 @@ def _time_training(
             if graph:
                 graph.step(run.task.prepare_batch(data), size, 1)
             else:
-                stepper.update(
-                    stepper.backward(StepPlan([BatchPlan([0] * size)], [1.0], size, False, False), iter([data]))
-                )
+                step = StepPlan([BatchPlan([0] * size)], [1.0], size, ends_epoch=False, ends_run=False)
+                stepper.update(stepper.backward(step, iter([data])))
 
         for doublings in range(7 if run.task.device.type == "cuda" else 3):
             size = run.pipe.TRAIN.BATCH_SIZE = first_size * 2**doublings

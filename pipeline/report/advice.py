@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pipeline.results.records import ClassStats, NextStep
 from pipeline.types import LabelFault, RecallBySize
 
-MAX_STEPS = 3
+MAX_SUGGESTIONS = 3
 MIN_LEAKED_SHARE = 0.02  # of the test photos
 WIDE_MARGIN, GOOD_MARGIN = 0.1, 0.05
 # Labels are blamed only by a model that finds most objects, and only where it contradicts them often.
@@ -47,7 +47,7 @@ class Diagnostics:
 def suggest_next_steps(test: Diagnostics) -> list[NextStep]:
     """Return the most urgent steps: first what makes the metric itself untrue, and last what costs the most work."""
     rules = _check_leaks, _check_margin, _check_labels, _check_convergence, _check_small_objects, _check_rare_classes
-    return [step for rule in rules if (step := rule(test))][:MAX_STEPS]
+    return [step for rule in rules if (step := rule(test))][:MAX_SUGGESTIONS]
 
 
 def _check_leaks(test: Diagnostics) -> NextStep | None:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from pipeline.imaging.drawing import SUGGESTION_COLOUR, WHITE, Picture, encode_jpeg
-from pipeline.report.templates import render
+from pipeline.report.page import render
 from pipeline.results.folder import ResultsDir
 from pipeline.results.names import AUDIT, AUDIT_PAGE
 

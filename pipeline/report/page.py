@@ -1,16 +1,20 @@
 """report.html: one page, with no scripts and no links, made from whatever the results folder holds."""
 
+import base64
 import csv
 import io
 from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import jinja2
 
 from pipeline.config.choices import TARGETS
 from pipeline.config.load import dump_config
 from pipeline.exporting.destinations import run_destinations
 from pipeline.exporting.proof.tables import proof_table, targets_table
+from pipeline.imaging.drawing import OUTCOME_COLOURS, SUGGESTION_COLOUR
 from pipeline.report import plots
 from pipeline.report.metrics import class_table, split_by_class
-from pipeline.report.templates import render
 from pipeline.results.folder import ResultsDir
 from pipeline.results.names import DETAILS, EVAL, EVAL_RUN, METRICS, PROOF, REPORT, SUMMARY, VERDICT, WORST
 from pipeline.results.records import ClassStats, EvalSummary
@@ -21,7 +25,7 @@ PICTURES_PER_PAGE = 6
 CLASS_COLUMNS = {"trained": "in training", "tested": "in test", "precision": "precision", "recall": "recall"}
 
 
-def write_report(run: Run, best_metric: str) -> None:
+def write_report(run: Run) -> None:
     results = run.results
     metrics, details, eval_run = (results.read_json(f"{EVAL}/{name}") for name in (METRICS, DETAILS, EVAL_RUN))
     summary: EvalSummary = results.read_json(f"{EVAL}/{VERDICT}")
@@ -44,8 +48,8 @@ def write_report(run: Run, best_metric: str) -> None:
         details=details,
         worst=worst,
         views=_paginate(worst),
-        training=plots.training(read_history(results), run.pipe.TRAIN.BEST_METRIC or best_metric),
-        testing=plots.testing(per_class, details, best_metric),
+        training=plots.training(read_history(results), run.best_metric),
+        testing=plots.testing(per_class, details, run.task.best_metric),
         targets=targets_table(passed) if len(passed) > 1 else None,
         proofs=[proof | {"runtime": target, "table": proof_table(proof)} for target, proof in proofs],
         config=dump_config(run.cfg),
@@ -78,3 +82,12 @@ def _paginate(worst: Sequence[WorstImage]) -> dict[str, dict[str, list[list[int]
         for name in sorted(set().union(*tags)):
             views[view][name] = pages([number for number, names in enumerate(tags) if name in names])
     return views
+
+
+def render(template: str, **values: object) -> str:
+    """Fill in a page. It holds its own pictures and style."""
+    environment = jinja2.Environment(loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True)
+    environment.filters["base64"] = lambda data: base64.b64encode(data).decode()
+    environment.filters["figure"] = lambda value: f"{value:.4f}" if isinstance(value, float) else value
+    colours = {name: f"rgb{colour}" for name, colour in (OUTCOME_COLOURS | {"suggested": SUGGESTION_COLOUR}).items()}
+    return environment.get_template(template).render(colours=colours, **values)

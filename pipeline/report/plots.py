@@ -54,10 +54,9 @@ def training(history: Sequence[Metrics], best_metric: str) -> Plots:
     }
     for title, group in groups.items():
         if group:
+            lines = {name: [(row["epoch"], row[name]) for row in history if name in row] for name in group}
             with _plot(plots, title, "epoch") as axes:
-                _draw_lines(
-                    axes, {name: [(row["epoch"], row[name]) for row in history if name in row] for name in group}
-                )
+                _draw_lines(axes, lines)
                 axes.locator_params("x", integer=True)
     return plots
 

@@ -1,4 +1,4 @@
-"""The checkpoint format. torch is imported only when a file is opened, since some modes need no model."""
+"""The checkpoint format, and finding weights. torch is imported only to open a file, since some modes need none."""
 
 import argparse
 import copy
@@ -15,7 +15,8 @@ from typing import TYPE_CHECKING, Any
 
 from pipeline.config.retired import migrate_stored
 from pipeline.errors import UsageError
-from pipeline.results.names import SNAPSHOTS
+from pipeline.results.folder import ResultsDir
+from pipeline.results.names import DEPLOY, PROOF, SNAPSHOTS
 from pipeline.scripts import BUILT_IN
 
 if TYPE_CHECKING:
@@ -26,6 +27,7 @@ PRETRAINED_DETECTOR = BUILT_IN / "model/detection/small.safetensors"
 PRETRAINED_DESCRIPTION = "the pretrained detector, which knows COCO's 80 classes"  # also identifies its bundles
 BUNDLE_SUFFIXES = (".json", ".param", ".xml", ".tflite")  # an ONNX file is opened as weights
 RUN_SPECIFIC_KEYS = ("RESUME", "RESUME_EPOCH", "START_EPOCH", "FINE_TUNE", "FINE_TUNE_MODEL", "RESULTS_ROOT", "KFOLD")
+MODEL_FILES = ("*.onnx", "*.param", *(f"{DEPLOY}*/*.{suffix}" for suffix in ("onnx", "param", "xml", "tflite")))
 
 
 class CorruptCheckpointError(UsageError):
@@ -170,3 +172,26 @@ def _read_safetensors(path: Path) -> object:
         weights = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
         metadata = file.metadata() or {}
     return json.loads(metadata["edgepipe"]) | {"model": weights} if "edgepipe" in metadata else weights
+
+
+def find_default_weights(folder: Path) -> Path:
+    """Return the results folder's own snapshot or, if it holds no model at all, the pretrained detector."""
+    if snapshot := find_best_snapshot(folder):
+        return snapshot
+    for model in (file for pattern in MODEL_FILES for file in sorted(folder.glob(pattern))):
+        if not _is_pretrained(model, ResultsDir(folder)):
+            way = f"--weights {model}" if model.suffix == ".onnx" else f"the infer.py beside {model}"
+            raise UsageError(
+                f"{folder} holds a model of your own, but no snapshots. Use {way}, or give a checkpoint with "
+                "--weights; for the pretrained detector, choose another --output"
+            )
+    return PRETRAINED_DETECTOR
+
+
+def _is_pretrained(file: Path, results: ResultsDir) -> bool:
+    """Return whether deploying the pretrained detector wrote that file."""
+    name = file.relative_to(results.root).as_posix()
+    proof = f"{name.partition('/')[0] if '/' in name else DEPLOY}/{PROOF}"
+    with suppress(OSError, ValueError, AttributeError):
+        return results.owns(name) and results.read_json(proof).get("weights") == PRETRAINED_DESCRIPTION
+    return False

@@ -52,9 +52,8 @@ def find_result_files(root: Path) -> Iterator[tuple[str, bool]]:
         written = proof.stat().st_mtime + BUNDLE_COPY_SECONDS
         listed += _listed_by(proof, _bundle_files, written) + _listed_by(proof, _onnx_files, written, root)
     if _read_header(root / names.LOG) and has_our_header(root / names.LOG):
-        nested = (
-            path for top in (SNAPSHOTS, TENSORBOARD_DIR, EVAL, PREDICT, REFUSED) for path in (root / top).rglob("*")
-        )
+        folders = SNAPSHOTS, TENSORBOARD_DIR, EVAL, PREDICT, REFUSED
+        nested = (path for folder in folders for path in (root / folder).rglob("*"))
         for path in filter(Path.is_file, [*root.iterdir(), *nested]):
             name = path.relative_to(root).as_posix()
             if re.fullmatch(GROWING_PATHS, name) and (zipfile.is_zipfile(path) or b"brain.Event" in _read_header(path)):
@@ -128,10 +127,8 @@ def _predict_files(predictions: list[dict[str, Any]]) -> Iterator[str]:
     yield "labels/classes.txt"  # version 0.1 wrote YOLO labels there
     for prediction in predictions:
         image = PurePosixPath(prediction["file"])
-        yield from (
-            names.annotated_image_name(str(image)),
-            f"{image.parent}.mp4",
-            f"labels/{image.with_suffix('.txt')}",
-        )
+        yield names.annotated_image_name(str(image))
+        yield f"{image.parent}.mp4"
+        yield f"labels/{image.with_suffix('.txt')}"
         if "outputs" in prediction:
             yield f"{image}.npz"

@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING
 from pipeline.config.schema import TRAIN
 from pipeline.data.layout import detect_config
 from pipeline.errors import UsageError
-from pipeline.results.checkpoint import Checkpoint, hub_model_name, is_onnx
-from pipeline.results.default_weights import find_default_weights
+from pipeline.results.checkpoint import Checkpoint, find_default_weights, hub_model_name, is_onnx
 from pipeline.run.options import Options
 from pipeline.tasks.boxes import mot
 from pipeline.tasks.registry import TASKS, spec_for_manifest

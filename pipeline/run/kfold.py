@@ -20,8 +20,8 @@ from pipeline.types import Metrics
 
 def is_cross_validated(run: Run) -> bool:
     """Return whether the run's mode is to be run once for each fold."""
-    uses_own_weights = run.mode == "train" or (run.mode in ("test", "deploy") and not run.options.weights)
-    return run.pipe.TRAIN.KFOLD > 0 and uses_own_weights and not run.splits.fold
+    uses_fold_weights = run.mode == "train" or (run.mode in ("test", "deploy") and not run.options.weights)
+    return run.pipe.TRAIN.KFOLD > 0 and uses_fold_weights and not run.splits.fold
 
 
 def cross_validate(run: Run) -> dict[str, Any]:
@@ -74,7 +74,6 @@ def _keep_model_labelled_in_training(dataset: LabelledDataset, folds: list[Fold]
 
 def _class_labels(dataset: LabelledDataset) -> np.ndarray | None:
     """Return each sample's class, from torchvision's `targets` or else from the samples, or None if they have none."""
-
     targets = getattr(dataset, "targets", None)
     if targets is not None and len(targets) == len(dataset) and _is_class(targets[0]):
         return np.asarray(targets)
@@ -95,11 +94,8 @@ def _summarise(run: Run, results: list[Metrics]) -> Metrics:
     std = {name: float(np.std(by_fold, ddof=1 if len(by_fold) > 1 else 0)) for name, by_fold in values.items()}
     log_table([f"over {len(results)} folds", "mean", "deviation"], ([n, mean[n], std[n]] for n in names))
     if run.world.rank == 0:
-        summary = {
-            "folds": [non_finite_to_none(metrics) for metrics in results],
-            "mean": non_finite_to_none(mean),
-            "std": non_finite_to_none(std),
-        }
+        folds = list(map(non_finite_to_none, results))
+        summary = {"folds": folds, "mean": non_finite_to_none(mean), "std": non_finite_to_none(std)}
         run.results.write_json(KFOLD_SUMMARY, summary)
         run.results.write_json(f"{EVAL}/{METRICS}", non_finite_to_none(mean))
     return mean

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 
 class Logger:
-    """A task's `logger`. One that is made by hand keeps its own figures, and ignores its arguments."""
+    """A task's `logger`. One that is made by hand keeps what is added to itself, and ignores its arguments."""
 
     def __init__(self, *_args: object, **_keywords: object) -> None:
         self.losses: dict[str, Tensor] = {}

@@ -9,7 +9,7 @@ from pipeline.tasks.registry import TASKS
 
 ConfigSource = str | Path | Mapping[str, object]  # a file's name, or its content
 Opts = Sequence[object] | Mapping[str, object]  # pairs of a dotted key and its value
-Figures = Sequence[str] | Mapping[str, Sequence[float]]  # the words of --line or --zone, or a dict as Counter takes it
+Regions = Sequence[str] | Mapping[str, Sequence[float]]  # the words of --line or --zone, or a dict as Counter takes it
 
 
 @dataclass(frozen=True)
@@ -33,8 +33,8 @@ class Options:
     task: str | None = None  # what to learn from --data, where no config says
     target: str | Sequence[str] | None = None  # the runtimes to deploy to, as a list or joined by commas
     track: bool = False
-    line: Figures | None = None
-    zone: Figures | None = None
+    line: Regions | None = None
+    zone: Regions | None = None
     unlabelled: str | Path | None = None
     note: str = ""  # what was chosen for the user, to be said when the log opens
 

@@ -17,13 +17,7 @@ from pipeline.tasks.registry import TASKS
 
 
 def read_config(options: Options, model_keys: Mapping[str, object], check: bool = True) -> WrittenConfig:
-    """Merge the config files and the flags.
-
-    Args:
-        options: As `choose_config` has completed them.
-        model_keys: The MODEL section's defaults, which the task declares.
-        check: Whether faults are raised. Without it, what can be read is returned.
-    """
+    """Merge the config files and the flags over the task's MODEL defaults. Without `check`, faults are passed over."""
     problems: list[Problem] = []
     written = merge_layers(_file_layers(options, problems), _flag_layers(options, problems), model_keys, problems)
     if problems and check:
@@ -53,9 +47,8 @@ def _checkpoint_config(weights: str | Path, data_root: str | Path | None) -> dic
     scripts = next((spec.dataset_scripts for spec in TASKS.values() if spec.model_folder == folder), ())
     has_others = len(scripts) > 1 and data["SCRIPT"] in scripts and not is_overridden(f"dataset.{data['SCRIPT']}")
     if data_root and has_others:
-        configs = (
-            read_config(Options(name), {}, check=False) for name in find_fitting_configs(Path(data_root).expanduser())
-        )
+        fitting = find_fitting_configs(Path(data_root).expanduser())
+        configs = (read_config(Options(name), {}, check=False) for name in fitting)
         readers = [reader for written in configs if (reader := written.cfg.PIPELINE.DATA).SCRIPT in scripts]
         if len(readers) == 1:
             data.update({key: readers[0][key] for key in ("SCRIPT", "LOADER", "FORMAT")})

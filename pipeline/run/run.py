@@ -11,9 +11,8 @@ from typing import TYPE_CHECKING, Any, Final
 
 from easydict import EasyDict
 
-from pipeline.config.live import LiveConfig
-from pipeline.config.load import WrittenConfig
-from pipeline.config.resolve import StoredConfig, refuse_classes, resolve_config
+from pipeline.config.load import WrittenConfig, flat_values
+from pipeline.config.resolve import LiveConfig, StoredConfig, refuse_classes, resolve_config
 from pipeline.data.protocol import LabelledDataset, get_survey
 from pipeline.errors import UsageError
 from pipeline.imaging.images import Preprocess
@@ -26,6 +25,8 @@ from pipeline.run.splits import Fold, Splits
 from pipeline.run.task_hooks import misspelling_hint, overrides
 from pipeline.run.world import World
 from pipeline.scripts import metric_function
+from pipeline.tasks.decoder import Decoder
+from pipeline.tasks.user_decoder import get_decoder
 from pipeline.types import Survey
 
 if TYPE_CHECKING:
@@ -106,6 +107,11 @@ class Run:
     def task(self) -> Pipeline:
         assert self._task is not None
         return self._task
+
+    @property
+    def best_metric(self) -> str:
+        """The metric that picks the best checkpoint, or ''."""
+        return self.pipe.TRAIN.BEST_METRIC or self.task.best_metric
 
     @property
     def options(self) -> Options:
@@ -229,7 +235,7 @@ class Run:
         """
         task = self.task
         self._config.keep_edits()
-        before = self._config.snapshot()
+        before = flat_values(self.cfg)
         self._apply(resolve_config(self.written, None, stored, task))
 
         self._labels = [*stored.labels, *stored.classes] if stored and stored.use != "fine_tune" else []
@@ -289,6 +295,10 @@ class Run:
                 raise UsageError(f"--mode {self.mode} needs {needed}{misspelling_hint(self.task, hook)}")
         if "eval_step" in hooks and not overrides(self.task, "eval"):
             metric_function(self.pipe)
+
+    def decoder(self) -> Decoder | None:
+        """Return the task's decoder for the config as it is now, or None if its outputs stay raw."""
+        return get_decoder(self.task)
 
     def preprocess(self) -> Preprocess:
         """Return the preprocessing as the config says or, where it is silent, as the training samples suggest."""

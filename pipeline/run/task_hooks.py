@@ -23,6 +23,11 @@ def defining_class(task: object, hook: str) -> type:
     return next(base for base in type(task).__mro__ if hook in vars(base))
 
 
+def still_applies(instance: object, member: str, to: str) -> bool:
+    """Return whether a member was written for the version of `to` in use, rather than for one since overridden."""
+    return issubclass(defining_class(instance, member), defining_class(instance, to))
+
+
 def misspelling_hint(task: object, hook: str) -> str:
     """Return a sentence ending that points at a method which looks like the hook that the task lacks."""
     near = get_close_matches(hook, set(dir(type(task))) - set(dir(defining_class(task, hook))), n=1, cutoff=0.75)

@@ -14,8 +14,7 @@ from pipeline.engine.snapshots import Snapshots, require_plain
 from pipeline.log import progress_bar
 from pipeline.run.run import Run
 from pipeline.run.task_hooks import overrides
-from pipeline.training.checkpoint_state import checkpoint_state
-from pipeline.training.record import TrainingRecord
+from pipeline.training.record import TrainingRecord, checkpoint_state
 
 
 def trains_by_fit(task: object) -> bool:

@@ -10,14 +10,13 @@ from torch import Tensor
 from pipeline.data.protocol import LabelledDataset, has_method
 from pipeline.log import log
 from pipeline.run.run import Run
-from pipeline.run.task_hooks import defining_class, overrides
+from pipeline.run.task_hooks import overrides, still_applies
 from pipeline.tensors import flatten_tensors, map_tensors
 from pipeline.training.ema import Ema
 from pipeline.training.step import Stepper
 
-GRAPH_WARMUP_STEPS = (
-    3  # eager steps of a shape before it is captured, in which cuDNN and the optimiser allocate what they need
-)
+# Eager steps of a shape before it is captured, in which cuDNN and the optimiser allocate what they need.
+GRAPH_WARMUP_STEPS = 3
 
 
 def training_dataset(run: Run, may_hold_images: bool = True) -> tuple[LabelledDataset, Callable]:
@@ -26,10 +25,7 @@ def training_dataset(run: Run, may_hold_images: bool = True) -> tuple[LabelledDa
     if not run.pipe.TRAIN.ON_DEVICE:
         return dataset, lambda batch: batch
     # A subclass that makes its own samples may expect pixels where it would get recorded warps.
-    if not (
-        has_method(dataset, "on_device")
-        and issubclass(defining_class(dataset, "on_device"), defining_class(dataset, "__getitem__"))
-    ):
+    if not (has_method(dataset, "on_device") and still_applies(dataset, "on_device", to="__getitem__")):
         log.info(f"Samples are augmented on the host, since {data.LOADER} has no on_device() for its own samples.")
         return dataset, lambda batch: batch
     max_bytes = data.CACHE_MB * 2**20
@@ -44,9 +40,7 @@ def make_graph_stepper(run: Run, stepper: Stepper, ema: Ema | None) -> "GraphSte
     train = run.pipe.TRAIN
     if not train.ON_DEVICE:
         return None
-    is_loss_capturable = task.capturable and issubclass(
-        defining_class(task, "capturable"), defining_class(task, "loss")
-    )
+    is_loss_capturable = task.capturable and still_applies(task, "capturable", to="loss")
     builds_optimizer = overrides(task, "build_optimizer") or overrides(task, "build_scheduler")
     obstacles = {
         f"{type(task).__name__}.loss is not declared `capturable`": not is_loss_capturable,
@@ -83,13 +77,12 @@ class GraphStepper:
         if self.ema:
             self.ema_share.fill_(1 - self.ema.decay_at(number))
         with self.stepper.batch_context(batch, size), self._lr_as_tensors():
-            if self.device.type != "cuda":
-                return self._compute(batch)
-            if size == self.stepper.train.BATCH_SIZE:
-                return self._replay(batch)
-            if not self.has_noted_short_batch:
-                log.info("An epoch's last batch is short, so its step is eager; TRAIN.DROP_LAST leaves it out.")
-                self.has_noted_short_batch = True
+            if self.device.type == "cuda":
+                if size == self.stepper.train.BATCH_SIZE:
+                    return self._replay(batch)
+                if not self.has_noted_short_batch:
+                    log.info("An epoch's last batch is short, so its step is eager; TRAIN.DROP_LAST leaves it out.")
+                    self.has_noted_short_batch = True
             return self._compute(batch)
 
     def _replay(self, batch: object) -> Tensor:

@@ -22,7 +22,6 @@ from pipeline.log import log
 from pipeline.results.files import as_json
 from pipeline.run.run import Run
 from pipeline.tasks.registry import spec_for_decoder
-from pipeline.tasks.user_decoder import get_decoder
 from pipeline.training.batch_source import BatchSource
 from pipeline.training.ema import Ema
 from pipeline.training.on_device import training_dataset
@@ -43,7 +42,7 @@ class PseudoLabeler:
     """Labels the unlabelled photos with the model that is being trained, under test-time augmentation."""
 
     def __init__(self, run: Run) -> None:
-        decoder = get_decoder(run.task)
+        decoder = run.decoder()
         spec = spec_for_decoder(decoder)
         if not (decoder and spec and spec.fuse_views and spec.select_pseudo_labels):
             raise UsageError("DATA.UNLABELLED is for boxes, rotated boxes, instances, keypoints and classes")
@@ -89,9 +88,8 @@ class MixedDataset:
     ) -> None:
         self.photos, self.labelled, self.pseudo_labelled, self.size = photos, labelled, pseudo_labelled, size
         self.collate_fn = labelled.collate_fn
-        self.labelled_slots = (
-            max(size - round(PSEUDO_LABELLED_SHARE * size), len(labelled)) if pseudo_labelled else size
-        )
+        pseudo_labelled_slots = round(PSEUDO_LABELLED_SHARE * size) if pseudo_labelled else 0
+        self.labelled_slots = max(size - pseudo_labelled_slots, len(labelled))
 
     def __len__(self) -> int:
         return self.size

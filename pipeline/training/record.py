@@ -1,12 +1,14 @@
 """What training has seen so far: losses, metrics and which weights were best. All of it is checkpointed."""
 
 import math
-from dataclasses import dataclass, field
-from typing import TypedDict
+from dataclasses import asdict, dataclass, field
+from typing import Any, TypedDict
 
-from easydict import EasyDict
-
+from pipeline.config.load import to_plain
+from pipeline.data.protocol import get_survey
+from pipeline.engine.sampler import Position
 from pipeline.errors import UsageError, suggest
+from pipeline.run.run import Run
 from pipeline.types import Metrics
 
 MAIN_MODEL = ""  # its name among those that `add_model` registers
@@ -44,9 +46,8 @@ class MetricGoal:
         return (best["metric"], best["higher"]) == (self.metric, self.higher)
 
 
-def best_metric_goal(train: EasyDict, default_metric: str) -> MetricGoal | None:
-    metric = train.BEST_METRIC or default_metric
-    return MetricGoal(metric, higher=train.BEST_MODE == "max") if metric else None
+def best_metric_goal(run: Run) -> MetricGoal | None:
+    return MetricGoal(run.best_metric, higher=run.pipe.TRAIN.BEST_MODE == "max") if run.best_metric else None
 
 
 @dataclass
@@ -93,3 +94,18 @@ class TrainingRecord:
         if is_whole_epoch:
             self.loss_sums, self.samples, self.metrics = {}, 0, {}
         return row
+
+
+def checkpoint_state(run: Run, position: Position, record: TrainingRecord) -> dict[str, Any]:
+    """Return what every checkpoint holds, however its model was trained."""
+    return {
+        **asdict(position),
+        "task": run.task.state_dict(),
+        "labels": list(dict.fromkeys(run.labels)),
+        "model": run.task.model.state_dict(),
+        "models": {name: extra.model.state_dict() for name, extra in run.models.extra.items()},
+        "record": asdict(record),
+        "config": to_plain(run.cfg),
+        "input_shape": run.models.input_shape,
+        "data": get_survey(run.splits.train).fingerprint,
+    }

@@ -4,7 +4,7 @@ import math
 from pathlib import Path
 
 from pipeline.config.check import flatten_keys
-from pipeline.config.load import to_plain
+from pipeline.config.load import flat_values
 from pipeline.data.protocol import get_survey
 from pipeline.engine.sampler import Position
 from pipeline.engine.seeding import keeping_random_state
@@ -86,7 +86,7 @@ def _report_changes(trainer: Trainer, snapshot: Checkpoint) -> None:
     if state.get("data") and state["data"] != get_survey(trainer.run.splits.train).fingerprint:
         log.warning("the images, labels or classes have changed since the snapshot")
     stored = dict(flatten_keys(state["config"]))
-    pairs = {key: (stored.get(key, value), value) for key, value in flatten_keys(to_plain(trainer.run.cfg))}
+    pairs = {key: (stored.get(key, value), value) for key, value in flat_values(trainer.run.cfg).items()}
     pairs["the number of processes"] = len(state["random"]), trainer.world.size
     pairs["the number of training samples"] = state["train_size"], trainer.sampler.dataset_size
     for key, (old, new) in pairs.items():

@@ -1,13 +1,15 @@
 """One step: forward, loss and backward for each of its batches, then the update."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
+from torch.utils.checkpoint import checkpoint
 
 from pipeline.engine.evaluate import compute_losses
 from pipeline.engine.loading import run_model
@@ -17,9 +19,10 @@ from pipeline.errors import RunError, UsageError
 from pipeline.log import log
 from pipeline.run.run import Run
 from pipeline.tensors import map_tensors
-from pipeline.training.gradient_checkpointing import gradient_checkpointing
 from pipeline.training.optimizer import has_bf16, parameter_groups, parameters_in
 from pipeline.types import Metrics
+
+MAX_BLOCK_TENSORS = 16  # the largest modules with at most this many parameter tensors are recomputed
 
 
 def autocast_dtype(amp: str, device: torch.device) -> torch.dtype | None:
@@ -171,3 +174,46 @@ def _using_running_statistics(model: nn.Module) -> Iterator[None]:
     finally:
         for norm in switched:
             norm.train()
+
+
+@contextmanager
+def gradient_checkpointing(model: nn.Module) -> Iterator[None]:
+    """Recompute the model's activations in the backward pass, to save memory."""
+    blocks = dict.fromkeys(_find_blocks(model))  # one that is shared counts once
+    for block in blocks:
+        block.forward = partial(_checkpointed_forward, block, block.forward)
+    try:
+        yield
+    finally:
+        for block in blocks:
+            del block.forward
+
+
+def _find_blocks(module: nn.Module) -> Iterator[nn.Module]:
+    for child in module.children():
+        tensors = len(list(child.parameters()))
+        if tensors > MAX_BLOCK_TENSORS or isinstance(child, nn.ModuleList | nn.ModuleDict):
+            yield from _find_blocks(child)
+        elif tensors:
+            yield child
+
+
+def _checkpointed_forward(block: nn.Module, forward: Callable, *args: object, **kwargs: Any) -> object:
+    if not torch.is_grad_enabled():
+        return forward(*args, **kwargs)
+    return checkpoint(
+        forward, *args, use_reentrant=False, context_fn=lambda: (nullcontext(), _keeping_buffers(block)), **kwargs
+    )
+
+
+@contextmanager
+def _keeping_buffers(block: nn.Module) -> Iterator[None]:
+    """Work on copies of the buffers, so that a recomputed batch doesn't count twice in BatchNorm's statistics."""
+    originals = [(module, *entry) for module in block.modules() for entry in module.named_buffers(recurse=False)]
+    for module, name, buffer in originals:
+        setattr(module, name, buffer.clone())
+    try:
+        yield
+    finally:
+        for module, name, buffer in originals:
+            setattr(module, name, buffer)

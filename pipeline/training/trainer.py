@@ -1,6 +1,6 @@
 """The training loop, and the state that it needs to go on exactly where it stopped."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from typing import Any
@@ -12,21 +12,20 @@ from pipeline.engine.loading import fill_cache
 from pipeline.engine.sampler import Position, StepPlan, TrainSampler, evaluation_batches
 from pipeline.engine.seeding import get_random_state, seed_everything, set_random_state
 from pipeline.engine.snapshots import Snapshots, require_plain
-from pipeline.errors import Stopped
+from pipeline.errors import RunError, Stopped
 from pipeline.log import log
 from pipeline.run.run import Run
 from pipeline.run.signals import StopRequest, handle_stop_signals
 from pipeline.training.batch_source import BatchSource
-from pipeline.training.checkpoint_state import checkpoint_state
 from pipeline.training.ema import Ema
 from pipeline.training.hooks import load_hooks
 from pipeline.training.on_device import make_graph_stepper
 from pipeline.training.optimizer import has_plateaued_at_min_lr, load_optimizer, lr_factor
 from pipeline.training.pseudo_labels import SelfTrainingSource
-from pipeline.training.record import MAIN_MODEL, TrainingRecord
+from pipeline.training.record import MAIN_MODEL, TrainingRecord, checkpoint_state
 from pipeline.training.step import Stepper, require_finite
 from pipeline.training.validation import Validation, Validator
-from pipeline.training.writers import Writers, open_writers
+from pipeline.training.writers import Writer, open_writers
 from pipeline.types import Metrics
 
 MAX_UNREAD_STEPS = 50
@@ -55,7 +54,7 @@ class Trainer:
         self.ema = Ema(run.task.model, self.train) if self.train.EMA else None
         self.graph_stepper = make_graph_stepper(run, self.stepper, self.ema)
         self.unread_losses: list[tuple[StepPlan, Tensor]] = []  # of graph steps, still on the device
-        self.writers = Writers([])
+        self.writers: list[Writer] = []
         seed_everything(run.pipe.SEED + 1 + self.world.rank)  # each process has dropout of its own
 
     def fit(self) -> None:
@@ -66,13 +65,8 @@ class Trainer:
         # The loader runs ahead of the loop, on a copy of the position.
         plans = (plan for step in self.sampler.steps(replace(self.position)) for plan in step.batches)
         batches = self.source.batches(plans, self.ema)
-        with (
-            handle_stop_signals(stop),
-            open_writers(self.run, self.task.best_metric, total_steps) as writers,
-            closing(batches),
-        ):
-            self.writers = writers
-            writers.write_history(self.record.history)
+        with handle_stop_signals(stop), open_writers(self.run, total_steps) as self.writers, closing(batches):
+            self._write(lambda writer: writer.write_history(self.record.history))
             self.stepper.set_training()
             for hook in self.hooks.values():
                 hook.before_train(self.task)
@@ -162,22 +156,30 @@ class Trainer:
 
     def _count_losses(self, step: StepPlan, losses: Metrics) -> None:
         self.record.add_losses(losses, step.samples)
-        self.writers.advance(losses)
+        self._write(lambda writer: writer.advance(losses))
 
     def _report_step(self, step: StepPlan, losses: Metrics, lr: float) -> None:
         scalars = losses | {"lr": lr}
         if self._is_log_due(step):
             means = self.record.mean_losses() | {"lr": lr}
-            self.writers.write_training(scalars, means, self.epoch, step.ends_epoch or step.ends_run)
+            ends_epoch = step.ends_epoch or step.ends_run
+            self._write(lambda writer: writer.write_training(scalars, means, self.epoch, ends_epoch))
         for hook in self.hooks.values():
             hook.after_step(self.task, scalars)
 
     def _end_epoch(self, step: StepPlan, lr: float) -> None:
         row = self.record.add_epoch_row(self.epoch, self.position.step, lr, step.ends_epoch)
-        self.writers.write_history(self.record.history)
-        self.writers.write_histograms()
+        self._write(lambda writer: writer.write_history(self.record.history))
+        self._write(lambda writer: writer.write_histograms())
         for hook in self.hooks.values():
             hook.after_epoch(self.task, row)
+
+    def _write(self, write: Callable[[Writer], None]) -> None:
+        try:
+            for writer in self.writers:
+                write(writer)
+        except OSError as error:
+            raise RunError(f"could not write the training log: {error}") from error
 
     def _is_log_due(self, step: StepPlan) -> bool:
         return step.ends_epoch or step.ends_run or _is_due(self.position.step, self.train.DISP_INTERVAL)
@@ -200,7 +202,7 @@ class Trainer:
         validation = self.validator.validate(self.ema)
         metrics = validation.flat_metrics()
         self.record.add_metrics(metrics)
-        self.writers.write_validation(metrics, self.epoch)
+        self._write(lambda writer: writer.write_validation(metrics, self.epoch))
         for hook in self.hooks.values():
             hook.after_eval(self.task, metrics)
         goal = self.validator.goal

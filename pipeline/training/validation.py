@@ -1,4 +1,4 @@
-"""Validating during training: which weights are the better, and whether they are the best so far."""
+"""The validation split's uses: picking the best weights during training, and fitting the score threshold."""
 
 import math
 import re
@@ -9,14 +9,13 @@ from torch import nn
 from pipeline.config.resolve import FIT_THRESHOLD_KEY
 from pipeline.engine.evaluate import evaluate
 from pipeline.engine.snapshots import Snapshots
-from pipeline.engine.weights import restore_checkpoint
+from pipeline.engine.weights import load_trained_model, restore_checkpoint
 from pipeline.errors import UsageError
 from pipeline.log import log
 from pipeline.run.run import Run
 from pipeline.run.splits import is_tiny, warn_if_tiny
 from pipeline.tasks.decoder import prediction_rows
 from pipeline.tasks.registry import evaluator_for
-from pipeline.tasks.user_decoder import get_decoder
 from pipeline.training.ema import Ema
 from pipeline.training.record import MAIN_MODEL, BestScore, MetricGoal, best_metric_goal
 from pipeline.types import Metrics
@@ -48,7 +47,7 @@ def validation_metrics(run: Run) -> Metrics:
     predict = run.pipe.PREDICT
     if has_too_few_to_fit(run):
         return {name: value for name, value in metrics.items() if name != BEST_THRESHOLD}
-    decoder = get_decoder(run.task) if predict.FIT_THRESHOLD else None
+    decoder = run.decoder() if predict.FIT_THRESHOLD else None
     rows = prediction_rows(run.logger.table)
     if not (decoder and rows) or run.splits.validates_on_test:
         return metrics
@@ -60,7 +59,7 @@ class Validator:
         self.run, self.trained = run, trained
         train = run.pipe.TRAIN
         self.is_enabled = train.EVAL_INTERVAL > 0 or train.EVAL_STEPS > 0
-        self.goal = best_metric_goal(train, run.task.best_metric)
+        self.goal = best_metric_goal(run)
         steers_training = train.LR_SCHEDULE == "plateau" or train.EARLY_STOP_PATIENCE > 0
         if steers_training and not (self.is_enabled and self.goal):
             raise UsageError("plateau and early stopping need TRAIN.BEST_METRIC, and EVAL_INTERVAL or EVAL_STEPS")
@@ -89,11 +88,10 @@ class Validator:
     def choose_weights(self, validation: Validation) -> str:
         """Return `ema`, or `model` if there is no average or the raw weights beat it."""
         metrics, goal = validation.metrics, self.goal
-        if "ema" not in metrics or (
-            goal and self.selects_best and goal.score(metrics["model"]) > goal.score(metrics["ema"])
-        ):
+        if "ema" not in metrics:
             return "model"
-        return "ema"
+        raw_is_better = goal and self.selects_best and goal.score(metrics["model"]) > goal.score(metrics["ema"])
+        return "model" if raw_is_better else "ema"
 
     def rescore(self, model: str, snapshots: Snapshots) -> BestScore | None:
         """Score a model's best checkpoint on today's data, and return the new score if it has moved.
@@ -122,3 +120,42 @@ class Validator:
             best.state["validation"] = metrics
         world.on_main(lambda: snapshots.save(best.state, [best.path]))
         return new
+
+
+def load_with_threshold(run: Run) -> str:
+    """Load the trained model, and fit its threshold unless it has one for today's goal. Return the weights' name."""
+    weights_name = load_trained_model(run)
+    predict = run.pipe.PREDICT
+    if not predict.FIT_THRESHOLD:
+        return weights_name
+    stored_predict = run.stored.config["PIPELINE"].get("PREDICT", {}) if run.stored else {}
+    has_same_goal = all(stored_predict.get(key) == predict[key] for key in ("FIT_THRESHOLD", "FIT_TARGET"))
+    metrics = run.models.validation = {
+        name: value
+        for name, value in run.models.validation.items()
+        if has_same_goal or not name.endswith(SCORE_THRESHOLD)
+    }
+    if SCORE_THRESHOLD not in metrics and (obstacle := _fit_threshold(run)):
+        if FIT_THRESHOLD_KEY in run.written.flagged:
+            raise UsageError(f"{FIT_THRESHOLD_KEY}: {obstacle}")
+        log.info(f"The score threshold stays at {predict.SCORE_THRESHOLD}, since {obstacle.splitlines()[0]}")
+    else:
+        goal = "the best F1" if predict.FIT_THRESHOLD == "f1" else f"a {predict.FIT_THRESHOLD} of {predict.FIT_TARGET}"
+        log.info(f"The score threshold is {metrics[SCORE_THRESHOLD]:.3f}, fitted for {goal} on validation data.")
+    return weights_name
+
+
+def _fit_threshold(run: Run) -> str:
+    """Add the fitted thresholds to the model's validation metrics. Return the reason if there are none to be had."""
+    try:
+        if run.splits.validates_on_test:
+            return "the data has no validation split, and nothing is fitted on a test split"
+        if getattr(run.splits.test, "labelled", True) is False:
+            return "there are no labels to fit it on"
+        if has_too_few_to_fit(run):
+            return "the validation split has too few images to fit it on"
+        metrics = validation_metrics(run)
+    except UsageError as error:
+        return f"fitting it needs the validation data (--data): {error}"
+    run.models.validation.update({name: value for name, value in metrics.items() if name.endswith(SCORE_THRESHOLD)})
+    return "" if SCORE_THRESHOLD in metrics else "the model finds no labelled box in the validation data"

@@ -3,7 +3,7 @@
 import json
 import secrets
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
 from pipeline.config.load import to_plain
@@ -18,10 +18,9 @@ from pipeline.types import Metrics
 class Writer:
     """Lives on rank 0 while training runs. `cleanup` is closed when it ends, however it ends."""
 
-    def __init__(self, run: Run, best_metric: str, total_steps: int, cleanup: ExitStack) -> None:
+    def __init__(self, run: Run, total_steps: int, cleanup: ExitStack) -> None:
         self.run, self.results, self.models = run, run.results, run.models
         self.train = run.pipe.TRAIN
-        self.best_metric = self.train.BEST_METRIC or best_metric
         self.open(total_steps, cleanup)
 
     def open(self, total_steps: int, cleanup: ExitStack) -> None:
@@ -63,13 +62,12 @@ class TerminalWriter(Writer):
         self.advance_bar(note=_format(losses))
 
     def write_training(self, scalars: Metrics, means: Metrics, epoch: int, ends_epoch: bool) -> None:
-        log.info(
-            f"epoch {epoch}  step {self.models.step}  {'train' if ends_epoch else 'train so far'}  {_format(means)}"
-        )
+        stage = "train" if ends_epoch else "train so far"
+        log.info(f"epoch {epoch}  step {self.models.step}  {stage}  {_format(means)}")
 
     def write_validation(self, metrics: Metrics, epoch: int) -> None:
         names = [name for name in metrics if not name.startswith("ema/")]
-        leading = {*names[:3], self.best_metric, "loss"}  # of many metrics, these say enough
+        leading = {*names[:3], self.run.best_metric, "loss"}  # of many metrics, these say enough
         shown = {name: value for name, value in metrics.items() if name.removeprefix("ema/") in leading}
         log.info(f"epoch {epoch}  step {self.models.step}  validation  {_format(shown)}")
 
@@ -96,9 +94,8 @@ class JsonLinesWriter(Writer):
         self.file = cleanup.enter_context(path.open("ab", buffering=0))
 
     def write_scalars(self, scalars: Metrics, epoch: int) -> None:
-        self.file.write(
-            json.dumps({"step": self.models.step, "epoch": epoch, **non_finite_to_none(scalars)}).encode() + b"\n"
-        )
+        line = json.dumps({"step": self.models.step, "epoch": epoch, **non_finite_to_none(scalars)})
+        self.file.write(f"{line}\n".encode())
 
 
 class TensorBoardWriter(Writer):
@@ -180,49 +177,16 @@ WRITERS = {
     "tensorboard": TensorBoardWriter,
     "wandb": WandbWriter,
 }
-WRITER_FILES = {
-    "csv": SUMMARY,
-    "jsonl": STEP_LOG,
-    "tensorboard": f"{TENSORBOARD_DIR}/events",
-    "wandb": WANDB_ID,
-}  # that each needs
-
-
-class Writers:
-    """All the configured writers, as one."""
-
-    def __init__(self, writers: list[Writer]) -> None:
-        self.writers = writers
-
-    def advance(self, losses: Metrics) -> None:
-        self._for_each(lambda writer: writer.advance(losses))
-
-    def write_training(self, scalars: Metrics, means: Metrics, epoch: int, ends_epoch: bool) -> None:
-        self._for_each(lambda writer: writer.write_training(scalars, means, epoch, ends_epoch))
-
-    def write_validation(self, metrics: Metrics, epoch: int) -> None:
-        self._for_each(lambda writer: writer.write_validation(metrics, epoch))
-
-    def write_history(self, rows: list[Metrics]) -> None:
-        self._for_each(lambda writer: writer.write_history(rows))
-
-    def write_histograms(self) -> None:
-        self._for_each(lambda writer: writer.write_histograms())
-
-    def _for_each(self, write: Callable[[Writer], None]) -> None:
-        try:
-            for writer in self.writers:
-                write(writer)
-        except OSError as error:
-            raise RunError(f"could not write the training log: {error}") from error
+# The name that each needs to be free.
+WRITER_FILES = {"csv": SUMMARY, "jsonl": STEP_LOG, "tensorboard": f"{TENSORBOARD_DIR}/events", "wandb": WANDB_ID}
 
 
 @contextmanager
-def open_writers(run: Run, best_metric: str, total_steps: int) -> Iterator[Writers]:
+def open_writers(run: Run, total_steps: int) -> Iterator[list[Writer]]:
     names = dict.fromkeys(run.pipe.TRAIN.WRITERS if run.world.rank == 0 else [])
     cleanup = ExitStack()
     try:
-        yield Writers([WRITERS[name](run, best_metric, total_steps, cleanup) for name in names])
+        yield [WRITERS[name](run, total_steps, cleanup) for name in names]
     finally:
         with suppress(OSError):  # on a full disk, the first failure is the one to report
             cleanup.close()

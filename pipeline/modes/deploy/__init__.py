@@ -7,8 +7,7 @@ from functools import cache, partial
 import numpy as np
 import torch
 
-from pipeline.config.check import flatten_keys
-from pipeline.config.load import to_plain
+from pipeline.config.load import flat_values
 from pipeline.data.protocol import LabelledDataset, has_method, subsample_evenly, take_subset
 from pipeline.engine.evaluate import eval_mode
 from pipeline.errors import UsageError
@@ -24,9 +23,8 @@ from pipeline.modes.deploy.proof_data import ProofData, load_single_batches, mod
 from pipeline.report.page import write_report
 from pipeline.results.names import REPORT
 from pipeline.run.run import Run
-from pipeline.tasks.user_decoder import get_decoder
 from pipeline.tensors import flatten_tensors
-from pipeline.training.threshold import load_with_threshold
+from pipeline.training.validation import load_with_threshold
 from pipeline.types import Arrays
 
 CHECKED_SAMPLES = 16  # whose values are checked against the declared preprocessing
@@ -50,13 +48,13 @@ def deploy(run: Run) -> Proof:
                 job.provenance = {"weights": weights, "settings": _bundle_settings(run)}
                 return build_bundles(job, _destinations(run))
         finally:
-            write_report(run, run.task.best_metric)
+            write_report(run)
 
 
 def check_deployable(run: Run) -> None:
     """Refuse now what would stop deploying."""
     for destination in _destinations(run):
-        destination.require_free(run.pipe.TRAIN.SNAPSHOT_PREFIX, run.pipe.DEPLOY.PRECISION, get_decoder(run.task))
+        destination.require_free(run.pipe.TRAIN.SNAPSHOT_PREFIX, run.pipe.DEPLOY.PRECISION, run.decoder())
 
 
 def _destinations(run: Run) -> list[Destination]:
@@ -65,9 +63,8 @@ def _destinations(run: Run) -> list[Destination]:
 
 def _bundle_settings(run: Run) -> dict[str, object]:
     flagged = {key for key in run.written.flagged if not key.startswith(("PIPELINE.TRAIN.", "PIPELINE.DATA.ROOT"))}
-    settings = {
-        key: value for key, value in flatten_keys(to_plain(run.cfg)) if key.startswith(BUNDLE_KEYS) or key in flagged
-    }
+    config = flat_values(run.cfg)
+    settings = {key: value for key, value in config.items() if key.startswith(BUNDLE_KEYS) or key in flagged}
     del settings["PIPELINE.DEPLOY.TARGETS"]  # a bundle is the same whichever others are made with it
     return settings
 
@@ -83,14 +80,14 @@ def _build_job(run: Run) -> ExportJob:
         model = copy.deepcopy(model).cpu()
     batch = next(load_single_batches(run, dataset, limit=1))
     reference = make_reference(model, model_call(model, batch))
-    decoder = get_decoder(task)
+    decoder = run.decoder()
     data = ProofData(run, reference, decoder)
-    job = ExportJob(reference, data.evidence(dataset), run.pipe.TRAIN.SNAPSHOT_PREFIX, settings.PRECISION)
+    job = ExportJob(reference, data.proof_split(dataset), run.pipe.TRAIN.SNAPSHOT_PREFIX, settings.PRECISION)
     job.onnx2ncnn = settings.ONNX2NCNN
     job.min_agreement = settings.MIN_AGREEMENT[settings.PRECISION.upper()]
     job.calibration = lambda: list(data.samples(run.splits.plain_train, settings.CALIBRATION_IMAGES))
     if getattr(dataset, "labelled", True) is not False:
-        job.validation = cache(lambda: data.evidence(run.splits.validation))
+        job.validation = cache(lambda: data.proof_split(run.splits.validation))
     preprocess = _image_preprocess(run, reference.sample)
     if preprocess:
         job.image = preprocess.spec

@@ -20,7 +20,7 @@ from pipeline.exporting.torch_reference import ModelArguments, TorchReference
 from pipeline.imaging.images import read_image
 from pipeline.log import log, progress_bar
 from pipeline.run.run import Run
-from pipeline.run.task_hooks import defining_class, overrides
+from pipeline.run.task_hooks import overrides, still_applies
 from pipeline.tasks.decoder import Decoder
 from pipeline.tasks.user_decoder import is_close
 from pipeline.tensors import map_tensors
@@ -51,7 +51,7 @@ class ProofData:
     reference: TorchReference
     decoder: Decoder | None
 
-    def evidence(self, whole: LabelledDataset) -> ProofSplit:
+    def proof_split(self, whole: LabelledDataset) -> ProofSplit:
         dataset = subsample_evenly(whole, self.run.pipe.DEPLOY.MAX_IMAGES)
         metric = None if getattr(whole, "labelled", True) is False else self._metric_check(dataset)
         return ProofSplit(partial(self.samples, dataset), metric)
@@ -63,8 +63,8 @@ class ProofData:
         return self.reference.split_batch(model_call(self.run.task.model, batch))
 
     def _metric_check(self, dataset: LabelledDataset) -> MetricCheck | None:
-        train, settings = self.run.pipe.TRAIN, self.run.pipe.DEPLOY
-        goal = best_metric_goal(train, self.run.task.best_metric)
+        settings = self.run.pipe.DEPLOY
+        goal = best_metric_goal(self.run)
         if goal is None or not (self._is_judged_by_loss() or overrides(self.run.task, "eval_step")):
             return None
         metrics = self._evaluate_outputs(dataset, self.reference.run)
@@ -90,8 +90,7 @@ class ProofData:
         return MetricCheck(name, goal.higher, metrics[name], chance, max_loss, len(dataset), score, depends_on)
 
     def _is_judged_by_loss(self) -> bool:
-        train = self.run.pipe.TRAIN
-        return train.EVAL_LOSS and (train.BEST_METRIC or self.run.task.best_metric) == "loss"
+        return self.run.pipe.TRAIN.EVAL_LOSS and self.run.best_metric == "loss"
 
     def _run_with_zeroed(self, zeroed: int, sample: Arrays) -> Arrays:
         return [output * 0 if index == zeroed else output for index, output in enumerate(self.reference.run(sample))]
@@ -114,9 +113,7 @@ class ProofData:
         """Return the bundle's metrics: from files to answers, by its own reading and decoding, where the task can."""
         task = self.run.task
         # A subclass that has changed only eval_step collects other rows than eval_answer would.
-        takes_answers = overrides(task, "eval_answer") and issubclass(
-            defining_class(task, "eval_answer"), defining_class(task, "eval_step")
-        )
+        takes_answers = overrides(task, "eval_answer") and still_applies(task, "eval_answer", to="eval_step")
         has_files = has_method(dataset, "source") and has_method(dataset, "truth")
         if not (self.decoder and takes_answers and has_files) or self._is_judged_by_loss():
             return self._evaluate_outputs(dataset, runner.forward)

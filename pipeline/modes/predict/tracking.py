@@ -16,7 +16,6 @@ from pipeline.runtime.tracking.scene import Scene
 from pipeline.runtime.types import TrackedAnswer
 from pipeline.tasks.decoder import Decoder, unbatch_outputs
 from pipeline.tasks.registry import spec_for_decoder
-from pipeline.tasks.user_decoder import get_decoder
 from pipeline.types import Answer, Arrays
 
 EVENT_COLUMNS = ("frame", "seconds", "name", "id", "label", "direction", "stay")
@@ -29,7 +28,7 @@ class VideoTracking:
         if not source.video:
             raise UsageError("--track, --line and --zone need the times of a video, a camera or a stream")
         self.run, self.task, self.source, self.cleanup = run, run.task, source, cleanup
-        decoder = get_decoder(run.task)
+        decoder = run.decoder()
         spec = spec_for_decoder(decoder)
         # Any other decoder has applied its own threshold, so all that it gives is trusted.
         self.box_decoder = decoder if spec and spec.has_boxes else None
@@ -99,9 +98,8 @@ class VideoTracking:
         preprocess = self.run.preprocess()
 
         def detect(tile: np.ndarray) -> Answer:
-            (tile_outputs,) = unbatch_outputs(
-                run_model(self.task.model, (preprocess(tile)[None], None), self.task.device)
-            )
+            output = run_model(self.task.model, (preprocess(tile)[None], None), self.task.device)
+            (tile_outputs,) = unbatch_outputs(output)
             return decoder.decode(tile_outputs, preprocess.frame(tile.shape))
 
         return decoder.merge_tile_predictions(decoder.decode(outputs, preprocess.frame(image.shape)), image, detect)

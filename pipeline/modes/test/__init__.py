@@ -16,29 +16,17 @@ from pipeline.engine.sampler import BatchPlan
 from pipeline.imaging.drawing import encode_jpeg
 from pipeline.imaging.images import load_pixels
 from pipeline.log import log
-from pipeline.modes.test.digest import digest_test_labels
-from pipeline.modes.test.summary import log_summary, rows_by_sample, write_summary
+from pipeline.modes.test.summary import digest_test_labels, log_summary, rows_by_sample, write_summary
 from pipeline.report.metrics import log_metrics
 from pipeline.report.page import write_report
+from pipeline.results import names
 from pipeline.results.files import non_finite_to_none, stream_json_list
-from pipeline.results.names import (
-    CACHE,
-    DETAILS,
-    EVAL,
-    EVAL_RUN,
-    METRICS,
-    PREDICTIONS,
-    REPORT,
-    VIS,
-    WORST,
-    vis_image_name,
-)
+from pipeline.results.names import CACHE, DETAILS, EVAL, EVAL_RUN, METRICS, PREDICTIONS, REPORT, VIS, WORST
 from pipeline.results.records import EvalRun
 from pipeline.run.run import Run
 from pipeline.tasks.decoder import Decoder, PredictedImage, unbatch_outputs
 from pipeline.tasks.registry import evaluator_for
-from pipeline.tasks.user_decoder import get_decoder
-from pipeline.training.threshold import load_with_threshold
+from pipeline.training.validation import load_with_threshold
 from pipeline.types import Answer, Metrics, Prediction, Save
 
 WORST_IMAGE_SIDE = 1000  # pixels; the report holds these pictures
@@ -79,14 +67,14 @@ def test(run: Run) -> Metrics:
 
 def draw_test_set(run: Run, folder: Path) -> None:
     """Draw each test image into the folder, through the task's decoder."""
-    decoder = get_decoder(run.task)
+    decoder = run.decoder()
     answers = EvalAnswers(run, decoder) if decoder else None
     for index in range(len(run.test_set)):
         if answers is None or (picture := answers.draw(index)) is None:
             log.warning(f"TEST.VIS draws nothing: {type(run.task).__name__} needs visualize(), or a decoder that draws")
             return
         file = answers.rows[index]["truth"].file if answers.rows else None
-        (folder / vis_image_name(index, file)).write_bytes(encode_jpeg(picture))
+        (folder / names.vis_image_name(index, file)).write_bytes(encode_jpeg(picture))
 
 
 def _collect_rows(run: Run, cache: str) -> dict[str, float]:
@@ -109,7 +97,7 @@ def _write_predictions(run: Run, folder: str) -> None:
     def save(name: str, content: str | bytes | Iterable[str]) -> str:
         return run.results.write(f"{folder}/{name}", content).removeprefix(f"{folder}/")
 
-    if (decoder := get_decoder(run.task)) is None:
+    if (decoder := run.decoder()) is None:
         return
     answers = EvalAnswers(run, decoder)
     if not answers.rows:
@@ -125,7 +113,7 @@ def _write_predictions(run: Run, folder: str) -> None:
 
 def _report(run: Run, metrics: Metrics) -> None:
     run.results.write_json(f"{EVAL}/{METRICS}", non_finite_to_none(metrics))
-    write_report(run, run.task.best_metric)
+    write_report(run)
     log_summary(run)
 
 

@@ -1,11 +1,15 @@
-"""eval/verdict.json: the main metric, its margin, each class's counts, and what to do next."""
+"""What a test concludes: the main metric's margin, each class's counts, the next steps, and the labels' digest."""
 
+import hashlib
 import math
 import sys
+import zlib
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import compress
 from pathlib import Path
+
+import numpy as np
 
 from pipeline.data.protocol import LabelledDataset, get_survey, has_method, subsample_evenly
 from pipeline.engine.leaks import find_leaked_duplicates
@@ -20,7 +24,6 @@ from pipeline.results.records import ClassStats, EvalSummary
 from pipeline.run.run import Run
 from pipeline.tasks.decoder import prediction_rows
 from pipeline.tasks.registry import spec_for_decoder
-from pipeline.tasks.user_decoder import get_decoder
 from pipeline.types import Confusion, Details, Metrics, Row, Truth
 
 MAX_LEAK_PHOTOS, MAX_LEAK_MEGAPIXELS = 5000, 1000  # of each split, in the search for leaks; the audit searches all
@@ -28,7 +31,7 @@ MAX_LEAK_PHOTOS, MAX_LEAK_MEGAPIXELS = 5000, 1000  # of each split, in the searc
 
 def write_summary(run: Run, metrics: Metrics) -> None:
     """Write verdict.json for the test set in hand, whose rows are in the table and whose details are written."""
-    metric = run.pipe.TRAIN.BEST_METRIC or run.task.best_metric
+    metric = run.best_metric
     value = metrics.get(metric, math.nan)
     if not math.isfinite(value):
         return
@@ -38,7 +41,7 @@ def write_summary(run: Run, metrics: Metrics) -> None:
     left_out = _jackknife_metric(run, rows, metric, value)
     margin = jackknife_margin(left_out, len(rows)) if left_out else 0.0
     classes = _class_stats(rows, metrics, details, train_set)
-    spec = spec_for_decoder(get_decoder(run.task))
+    spec = spec_for_decoder(run.decoder())
     diagnostics = Diagnostics(
         metric,
         value,
@@ -79,7 +82,7 @@ def rows_by_sample(run: Run) -> list[Row]:
 
 def _jackknife_metric(run: Run, rows: Sequence[Row], metric: str, value: float) -> list[float]:
     """Return the jackknife's values if the metric is a share from the decoder; a task's own `eval` may do anything."""
-    decoder = get_decoder(run.task)
+    decoder = run.decoder()
     if not (rows and decoder and 0 <= value <= 1):
         return []
 
@@ -134,10 +137,9 @@ def _precision_recall(name: str, confusion: Confusion | None) -> Metrics:
 def _find_leaks(run: Run, train_set: LabelledDataset) -> list[dict[str, str]]:
     megapixels = max(math.prod(get_survey(train_set).photo_size), 1) / 1e6
     limit = min(math.ceil(MAX_LEAK_MEGAPIXELS / megapixels), MAX_LEAK_PHOTOS)
+    splits = {"train": subsample_evenly(train_set, limit), "test": subsample_evenly(run.test_set, limit)}
     try:
-        return find_leaked_duplicates(
-            {"train": subsample_evenly(train_set, limit), "test": subsample_evenly(run.test_set, limit)}
-        )
+        return find_leaked_duplicates(splits)
     except UsageError:  # a training photo that can't be read is no reason to fail a test
         return []
 
@@ -164,3 +166,28 @@ def _command_prefix(run: Run) -> list[str]:
     if options.data or not has_saved_config:
         words += ["--data", str(options.data or run.splits.root)]
     return [*words, "--cuda"] if options.cuda else words
+
+
+def digest_test_labels(run: Run) -> str:
+    """Return a digest of the test set's labels, which shows two runs to be comparable, or '' if no row holds any."""
+    dataset = run.test_set
+    truths: Iterable[Truth] = [row["truth"] for row in prediction_rows(run.logger.table)]
+    if not truths:
+        return ""
+    if has_method(dataset, "truth"):  # a row's truth has no mask
+        truths = map(dataset.truth, range(len(dataset)))
+    classes, points = run.pipe.DATA.CLASSES, get_survey(dataset).points
+    text = "".join(sorted(_describe_labels(truth, classes, points) for truth in truths))
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+
+def _describe_labels(truth: Truth, classes: Sequence[str], points: Sequence[str]) -> str:
+    """Return an image's labels as text that is the same for any order of the classes and of the keypoints."""
+    fields: list[object] = [Path(truth.file).name, truth.size, truth.labels, np.round(truth.boxes, 1).tolist()]
+    if truth.mask is not None:
+        ranks = np.full(256, 255, np.uint8)
+        ranks[: len(classes)] = np.argsort(np.argsort(classes))
+        fields.append(zlib.crc32(ranks[truth.mask].tobytes()))
+    if (keypoints := truth.details.get("keypoints")) is not None:
+        fields.append(np.round(keypoints[:, np.argsort(points)] if points else keypoints, 1).tolist())
+    return repr(fields)

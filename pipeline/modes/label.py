@@ -1,29 +1,31 @@
 """--mode label: drafts for a folder of photos from a teacher, and outlines for boxes from Segment Anything."""
 
+import hashlib
+import json
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import cast
+from typing import NamedTuple, cast
 
+import numpy as np
 import torch
 
-from pipeline.config.check import flatten_keys
-from pipeline.config.load import to_plain
+from pipeline.config.load import flat_values
 from pipeline.config.schema import PREPROCESSING_KEYS
-from pipeline.data.drafts import ShapeConverter
+from pipeline.data.drafts import DraftExporter, ShapeConverter
 from pipeline.data.formats.shapes import BOX, POLYGON, Shape
 from pipeline.data.protocol import LabelledDataset
 from pipeline.data.source import MediaSource
 from pipeline.engine.predictor import Predictor
 from pipeline.errors import Stopped, UsageError
+from pipeline.imaging.drawing import encode_jpeg
 from pipeline.imaging.images import read_image
-from pipeline.log import log
-from pipeline.modes.label.drafts import ImageToLabel, LabellingJob, write_drafts
+from pipeline.log import log, progress_bar
 from pipeline.networks.sam import SamSegmenter
-from pipeline.results.checkpoint import hub_model_name, resolve_weights
-from pipeline.results.default_weights import find_default_weights
-from pipeline.results.names import LABEL
+from pipeline.results.checkpoint import find_default_weights, hub_model_name, resolve_weights
+from pipeline.results.files import as_json
+from pipeline.results.names import ANSWER_CACHE, LABEL
 from pipeline.run.choose_config import choose_config
 from pipeline.run.options import Options
 from pipeline.run.read_config import read_config
@@ -45,6 +47,27 @@ class OutlinedAnswer(Answer, total=False):
     outlines: list[list[list[float]]]  # the polygons of each box
 
 
+class ImageToLabel(NamedTuple):
+    stem: str
+    pixels: np.ndarray
+    file: Path | None  # a video's frame has none
+    split: str = ""
+    gt: Answer | None = None  # the user's own boxes
+
+
+class LabellingJob(NamedTuple):
+    """The images, and the way to the labels of each."""
+
+    images: Iterator[ImageToLabel]
+    total: int
+    answer: Callable[[ImageToLabel], Answer]
+    cache_key: Sequence[object]  # all that the answers depend on, beside the images
+    to_shapes: ShapeConverter
+    classes: Sequence[str]
+    points: Sequence[str] = ()
+    has_boxes: bool = True
+
+
 def label(options: Options, teacher: str | Path | None, outlines: str | None, load: Callable[..., Predictor]) -> None:
     """Write label/. `load` is `pipeline.load`, which opens the teacher."""
     teacher = teacher or options.weights
@@ -58,9 +81,8 @@ def label(options: Options, teacher: str | Path | None, outlines: str | None, lo
     cuda = options.cuda or torch.cuda.is_available()
     run.world.device(cuda)
     with run.results.locked(), run.logging(), handle_stop_signals(_stop):
-        run.results.require_free(
-            *run.results.files_under(LABEL)
-        )  # a corrected label would otherwise be lost, or pass for a draft
+        # A corrected label would otherwise be lost, or pass for a draft.
+        run.results.require_free(*run.results.files_under(LABEL))
         if options.data:
             job = _job_from_dataset(run)
         else:
@@ -68,7 +90,7 @@ def label(options: Options, teacher: str | Path | None, outlines: str | None, lo
         if outlines:
             job = _with_outlines(job, hub_model_name(outlines) or outlines, "cuda" if cuda else "cpu")
         log.info(f"Labelling on {'the GPU' if cuda else 'the processor'}. A run that is stopped goes on from there.")
-        write_drafts(run, job)
+        _write_drafts(run, job)
 
 
 def _start_run(options: Options) -> Run:
@@ -93,7 +115,7 @@ def _job_from_teacher(run: Run, teacher: str | Path, load: Callable[..., Predict
         raise UsageError(f"{source.name} has no end; record it, and label the file")
     if Path(run.options.source).expanduser().resolve().is_relative_to((run.results.root / LABEL).resolve()):
         raise UsageError(f"{source.name} lies in the folder that is written anew; choose another --output")
-    config = flatten_keys(to_plain(run.written.cfg))
+    config = flat_values(run.written.cfg).items()
     opts = {key: value for key, value in config if key in TEACHER_KEYS and key in run.written.given}
     weights = resolve_weights(teacher)
     model = load(teacher, opts=opts or None, cuda=cuda and weights is not None)
@@ -102,16 +124,9 @@ def _job_from_teacher(run: Run, teacher: str | Path, load: Callable[..., Predict
         raise UsageError(f"{teacher} gives answers that no label format holds")
     log.info(f"The teacher is {teacher}")
     images = (ImageToLabel(source.stem(name), pixels, source.files.get(name)) for name, pixels in source)
-    cache_key = [str(teacher), _stat_weights(Path(weights or teacher).expanduser()), opts]
+    key = [str(teacher), _stat_weights(Path(weights or teacher).expanduser()), opts]
     return LabellingJob(
-        images,
-        source.count,
-        lambda image: model(image.pixels),
-        cache_key,
-        spec.to_shapes,
-        classes,
-        points,
-        spec.has_boxes,
+        images, source.count, lambda image: model(image.pixels), key, spec.to_shapes, classes, points, spec.has_boxes
     )
 
 
@@ -173,3 +188,44 @@ def _with_outlines(job: LabellingJob, model: str, device: str) -> LabellingJob:
 def _polygons(answer: Answer, size: Sequence[int], classes: Sequence[str], points: Sequence[str]) -> list[Shape]:
     pairs = zip(box_shapes(answer, size, classes, points), cast(OutlinedAnswer, answer)["outlines"], strict=True)
     return [Shape(POLYGON, shape.label, shape.box, outline=outline) for shape, outline in pairs]
+
+
+def _write_drafts(run: Run, job: LabellingJob) -> None:
+    """Label each image, and replace what label/ held before. Answers are cached, so that a stopped run can go on."""
+    results = run.results
+    written: set[str] = set()
+
+    def save(name: str, content: str | bytes) -> None:
+        written.add(results.write(f"{LABEL}/{name}", content))
+
+    drafts = DraftExporter(run.pipe.PREDICT.DRAFTS or ["coco"], job.to_shapes, job.classes, job.points, save)
+    if not drafts.writers:
+        raise UsageError("none of the formats in PIPELINE.PREDICT.DRAFTS can hold these labels")
+    photos = labels = cache_hits = 0
+    with progress_bar("label", job.total) as advance:
+        for image in job.images:
+            suffix = image.file.suffix if image.file else ".jpg"
+            content = image.file.read_bytes() if image.file else encode_jpeg(image.pixels)
+            digest = hashlib.sha256(as_json([job.cache_key, image.gt]).encode() + content).hexdigest()
+            cache_name = f"{LABEL}/{ANSWER_CACHE}/{digest[:24]}.json"
+            written.add(cache_name)
+            if cached := results.read(cache_name):
+                answer = json.loads(cached)
+                cache_hits += 1
+            else:
+                answer = job.answer(image)
+                if "mask" not in answer:  # a segmenter's is large, and quick to make again
+                    results.write(cache_name, as_json(answer))
+            drafts.add(image.stem, suffix, content, image.pixels.shape[:2], answer, image.split)
+            photos += 1
+            labels += len(answer["labels"])
+            advance()
+    if not photos:
+        raise UsageError("none of the photos could be read")
+
+    folders = " and ".join(str(results.root / LABEL / name) for name in drafts.finish())
+    drafts.mark_as_model_labelled()
+    results.clear(LABEL, keep=written)
+    if cache_hits:
+        log.info(f"{cache_hits} photos were answered in an earlier run")
+    log.info(f"Wrote {labels} labels for {photos} photos, as model-labelled, to {folders}")

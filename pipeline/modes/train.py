@@ -1,23 +1,25 @@
 """--mode train: get the weights to start from, train, then test and deploy."""
 
 import dataclasses
+import inspect
 from contextlib import ExitStack
 from textwrap import shorten
 
 from easydict import EasyDict
 
 from pipeline.config.check import flatten_keys
-from pipeline.config.load import dump_config, to_plain
+from pipeline.config.load import dump_config, flat_values
 from pipeline.config.resolve import PREPROCESSING
+from pipeline.config.schema import AUGMENT
+from pipeline.data.protocol import has_method
 from pipeline.engine import weights
 from pipeline.engine.evaluate import evaluate
-from pipeline.engine.hub import open_weights
+from pipeline.engine.outside import open_weights
 from pipeline.engine.seeding import keeping_random_state, seed_everything
 from pipeline.log import log, log_table, logging_to
 from pipeline.modes import deploy, test
 from pipeline.modes.check import log_training_data
 from pipeline.modes.throughput import count_parameters_and_flops
-from pipeline.modes.train.unused_keys import warn_of_unused_keys
 from pipeline.report.page import write_report
 from pipeline.results.checkpoint import Checkpoint
 from pipeline.results.names import CONFIG, REPORT, SNAPSHOTS
@@ -55,7 +57,7 @@ def train(run: Run) -> Metrics:
         if run.pipe.DEPLOY.AFTER_TRAIN:
             run.world.on_main(task.deploy)
         elif run.world.rank == 0 and not can_test:
-            write_report(run, task.best_metric)
+            write_report(run)
     return metrics
 
 
@@ -68,7 +70,7 @@ def train_model(run: Run) -> TrainingRecord:
     run.resolve_config(weights.stored_config(snapshot, "resume") or weights.stored_config(old, "fine_tune"))
     weights.ensure_model(run)
     log_training_data(run)
-    warn_of_unused_keys(run)
+    _warn_of_unused_keys(run)
     _log_inherited_keys(run)
     _check_later_stages(run)
     if len(run.splits.train) < settings.BATCH_SIZE:
@@ -80,9 +82,8 @@ def train_model(run: Run) -> TrainingRecord:
     run.models.validation = {}
     baseline = _evaluate_old_model(run, old) if old and "origin" not in old.state else {}
     parameters, flops = count_parameters_and_flops(run)
-    log.info(
-        f"{parameters:,} parameters, {flops / 1e9:.3g} GFLOPs a sample, on {run.world.size} x {run.task.device.type}"
-    )
+    devices = f"{run.world.size} x {run.task.device.type}"
+    log.info(f"{parameters:,} parameters, {flops / 1e9:.3g} GFLOPs a sample, on {devices}")
     if trains_by_fit(run.task):
         _fit(run, snapshot)
         return TrainingRecord(baseline=baseline)
@@ -117,11 +118,11 @@ def _check_later_stages(run: Run) -> None:
 
 def _log_inherited_keys(run: Run) -> None:
     """Name each key that has the checkpoint's value in place of the config's."""
-    written = dict(flatten_keys(to_plain(run.written.cfg)))
+    written = flat_values(run.written.cfg)
     stored = dict(flatten_keys(run.stored.config if run.stored else {}))
     keys = [key for key in PREPROCESSING if written[key] not in ("", [], -1)]  # an open one is no surprise
     keys += [name for name, key in flatten_keys(run.written.schema["MODEL"], "MODEL.") if key.inherit]
-    for key, value in flatten_keys(to_plain(run.cfg)):
+    for key, value in flat_values(run.cfg).items():
         if key in keys and value == stored.get(key) and value != written[key]:
             log.info(f"{key} is {shorten(repr(value), 80)}, as in the checkpoint; set it yourself to change it.")
 
@@ -178,3 +179,27 @@ def _log_old_and_new(old: Metrics, new: Metrics) -> None:
     suffixes = tuple(suffix for suffix in COMPARED_SUFFIXES if any(name.endswith(suffix) for name in old))
     if names := [name for name in new if name.endswith(suffixes)]:
         log_table(["on the same test images", "old", "new"], ([name, old.get(name, "-"), new[name]] for name in names))
+
+
+def _warn_of_unused_keys(run: Run) -> None:
+    """Warn of the keys that only a dataset can act on, where it doesn't."""
+    dataset, data = run.splits.train, run.pipe.DATA
+    if data.CACHE != "off" and not has_method(dataset, "cache"):
+        log.warning(f"DATA.CACHE has no effect, since {data.LOADER} has no cache(indices)")
+    read = getattr(dataset, "augment_keys", ())
+    unread = ", ".join(f"AUGMENT.{key}" for key in _changed_augment_keys(run) if key not in read)
+    if not unread:
+        return
+    if hasattr(dataset, "augment_keys") or "cfg" not in inspect.signature(run.splits.loader).parameters:
+        log.warning(f"no effect, since {data.LOADER} never reads them: {unread}")
+    else:
+        log.warning(f"{data.LOADER} has no `augment_keys` that says which it reads, so it may pass over: {unread}")
+
+
+def _changed_augment_keys(run: Run) -> list[str]:
+    """Return the AUGMENT keys that differ from their defaults, or that a flag sets."""
+    return [
+        key
+        for key, value in run.pipe.AUGMENT.items()
+        if key in AUGMENT and (value != AUGMENT[key].default or f"PIPELINE.AUGMENT.{key}" in run.written.flagged)
+    ]

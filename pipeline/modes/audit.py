@@ -1,0 +1,229 @@
+"""--mode audit: the labels that are likeliest to be wrong, and the photos that are in two splits."""
+
+import copy
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from pipeline.config.load import WrittenConfig
+from pipeline.config.resolve import set_key
+from pipeline.data.drafts import DraftExporter
+from pipeline.data.protocol import LabelledDataset, get_survey, has_method, take_subset
+from pipeline.engine.leaks import distinct_splits, find_leaked_duplicates, image_files
+from pipeline.engine.predictor import AnswerFormat
+from pipeline.engine.tta import TtaPredictor
+from pipeline.engine.weights import load_trained_model
+from pipeline.errors import UsageError
+from pipeline.imaging.drawing import encode_png
+from pipeline.imaging.images import load_pixels
+from pipeline.log import log, progress_only
+from pipeline.modes.check import log_training_data
+from pipeline.modes.train import train_model
+from pipeline.report.audit_page import write_audit_page
+from pipeline.results.files import stream_json_list
+from pipeline.results.folder import ResultsDir
+from pipeline.results.names import AUDIT, AUDIT_PAGE, DRAFTS, DUPLICATES, FAULTS, FOLD, HELD_OUT, PREDICTIONS
+from pipeline.run.kfold import make_folds
+from pipeline.run.run import Run
+from pipeline.run.task_hooks import overrides
+from pipeline.tasks.decoder import Decoder, prediction_rows
+from pipeline.tasks.registry import spec_for_decoder
+from pipeline.tasks.spec import Auditor
+from pipeline.types import Answer, Fault, ImageSource, Row
+
+LIKELY_SCORE = 0.5  # from which a fault is counted as likely, and is put right in a corrected copy
+FOLD_COUNT = 3
+MIN_PHOTOS = 4 * FOLD_COUNT
+MIN_SCORE = 0.002  # even a faint answer tells a hard object from the background
+BUDGET_IN_TRAININGS = 2  # what all the folds cost together
+# A fold only trains: nothing is validated, and just the snapshot to resume from is kept.
+FOLD_KEYS = {
+    "DATA.TRAIN_SPLIT": "all",
+    "DATA.UNLABELLED": "",
+    "TRAIN.KFOLD": -1,
+    "TRAIN.EVAL_INTERVAL": -1,
+    "TRAIN.EVAL_STEPS": -1,
+    "TRAIN.EARLY_STOP_PATIENCE": -1,
+    "TRAIN.KEEP_SNAPSHOTS": 1,
+    "TRAIN.RESUME": True,
+    "TRAIN.RESUME_EPOCH": 0,
+    "TRAIN.WRITERS": ["terminal"],
+    "TEST.TEST_EPOCH": -1,
+    "DEPLOY.AFTER_TRAIN": False,
+}
+
+
+def audit(run: Run) -> list[dict[str, Any]]:
+    """Judge each label by a model that didn't train on it, write audit/, and return what faults.json holds."""
+    if run.options.weights:
+        raise UsageError("--mode audit trains its own models, since --weights may have learnt the very faults")
+    results = run.results
+    outputs = [f"{AUDIT}/{name}" for name in (FAULTS, DUPLICATES, PREDICTIONS, AUDIT_PAGE)]
+    with run.lock_results_dir(), run.logging(*outputs):
+        run.resolve_config()
+        decoder, auditor = _require_auditor(run)
+        log_training_data(run)
+        splits = distinct_splits(run)
+        all_photos = run.splits.open("all")
+        rows = _cross_validate(run, _drop_empty_drafts(all_photos), splits)
+        faults = auditor.find_faults(rows, getattr(decoder, "classes", ()), run.pipe.SEED)
+        entries = [_fault_to_json(fault, rows) for fault in faults]
+        duplicates = find_leaked_duplicates(splits)
+
+        results.clear(AUDIT)
+        results.write(f"{AUDIT}/{FAULTS}", stream_json_list(entries))
+        results.write(f"{AUDIT}/{DUPLICATES}", stream_json_list(duplicates))
+        results.write(f"{AUDIT}/{PREDICTIONS}", stream_json_list(row["prediction"].to_json() for row in rows))
+        indices = {file: index for index, file in enumerate(image_files(all_photos))}
+        write_audit_page(
+            results, lambda file: load_pixels(all_photos.source(indices[file])), entries, duplicates, LIKELY_SCORE
+        )
+        likely = [fault for fault in faults if fault["score"] >= LIKELY_SCORE]
+        _log_summary(run, len(rows), likely, len(duplicates))
+        if run.pipe.PREDICT.DRAFTS:
+            _write_corrected_copy(run, decoder, auditor, rows, likely, splits)
+    return entries
+
+
+def _require_auditor(run: Run) -> tuple[Decoder, Auditor]:
+    decoder = run.decoder()
+    spec = spec_for_decoder(decoder)
+    if not (decoder and spec and spec.auditor and overrides(run.task, "loss") and overrides(run.task, "eval_answer")):
+        raise UsageError("--mode audit is for boxes, rotated boxes, instances, keypoints, classes and tags")
+    if not all(has_method(run.splits.train, method) for method in ("view", "source", "truth")):
+        raise UsageError(f"--mode audit needs a built-in dataset, which {run.pipe.DATA.LOADER} is not")
+    return decoder, spec.auditor
+
+
+def _drop_empty_drafts(dataset: LabelledDataset) -> LabelledDataset:
+    """Leave out model-labelled photos with no labels, as a fold's training set does, so that the indices match."""
+    drafts = get_survey(dataset).model_labelled
+    truths = map(dataset.truth, range(len(dataset)))
+    return take_subset(
+        dataset, [index for index, truth in enumerate(truths) if truth.labels or truth.file not in drafts]
+    )
+
+
+def _cross_validate(run: Run, dataset: LabelledDataset, splits: Mapping[str, LabelledDataset]) -> list[Row]:
+    """Return a row with the out-of-fold prediction for each of the dataset's photos that is in one of the splits."""
+    files = {file for split in splits.values() for file in image_files(split)}
+    indices = [index for index, file in enumerate(image_files(dataset)) if file in files]
+    if len(indices) < MIN_PHOTOS:
+        raise UsageError(f"--mode audit needs at least {MIN_PHOTOS} labelled photos, and there are {len(indices)}")
+    answers = _predict_out_of_fold(run, dataset, indices)
+    run.logger.table.clear()
+    for index in indices:
+        run.task.eval_answer(dataset.truth(index), answers[index])
+    return prediction_rows(run.logger.table)
+
+
+def _fault_to_json(fault: Fault, rows: Sequence[Row]) -> dict[str, object]:
+    entry: dict[str, object] = {"file": rows[fault["index"]]["truth"].file, "kind": fault["kind"]}
+    entry.update(box=fault.get("box"), score=round(fault["score"], 4))
+    return entry | {name: fault.get(name) for name in ("label", "suggestion", "suggested_box") if name in fault}
+
+
+def _log_summary(run: Run, photos: int, likely: Sequence[Fault], duplicates: int) -> None:
+    kinds = Counter(fault["kind"].replace("_", " ") for fault in likely)
+    counts = ", ".join(f"{count} {kind}" for kind, count in kinds.most_common())
+    log.info(f"Likely faults in the labels of {photos} photos: {counts or 'none'}.")
+    log.info(f"Near-duplicates across splits: {duplicates or 'none'}.")
+    log.info(f"Look through them, likeliest first, in {run.results.root / AUDIT / AUDIT_PAGE}")
+
+
+def _write_corrected_copy(
+    run: Run,
+    decoder: Decoder,
+    auditor: Auditor,
+    rows: Sequence[Row],
+    faults: Sequence[Fault],
+    splits: Mapping[str, LabelledDataset],
+) -> None:
+    """Write audit/drafts/, with the faults put right only in training: elsewhere that would flatter the model."""
+
+    def save(name: str, content: str | bytes) -> None:
+        run.results.write(f"{AUDIT}/{DRAFTS}/{name}", content)
+
+    spec, classes, points = AnswerFormat.of(decoder)
+    assert spec and spec.to_shapes
+    drafts = DraftExporter(run.pipe.PREDICT.DRAFTS, spec.to_shapes, classes, points, save)
+    rows_by_file = {row["truth"].file: row for row in rows}
+    faults_by_file = defaultdict(list)
+    for fault in faults:
+        faults_by_file[rows[fault["index"]]["truth"].file].append(fault)
+    changes = 0
+    for split, dataset in splits.items():
+        for index, file in enumerate(image_files(dataset)):
+            row = rows_by_file[file]
+            to_fix = faults_by_file[file] if split == "train" else []
+            changes += len(to_fix)
+            suffix, content = _as_file(dataset.source(index))
+            answer = auditor.correct(row, to_fix, classes)
+            drafts.add(Path(file).stem, suffix, content, row["truth"].size, answer, split)
+    if formats := drafts.finish():
+        folders = " and ".join(str(run.results.root / AUDIT / DRAFTS / name) for name in formats)
+        log.info(f"A copy with {changes} of the training labels put right by the model is in {folders}")
+
+
+def _as_file(source: ImageSource) -> tuple[str, bytes]:
+    """Return a photo's suffix and bytes. One that has no file of its own becomes a PNG."""
+    if isinstance(source, str | Path):
+        return Path(source).suffix, Path(source).read_bytes()
+    return ".png", encode_png(load_pixels(source))
+
+
+def _predict_out_of_fold(run: Run, dataset: LabelledDataset, indices: Sequence[int]) -> dict[int, Answer]:
+    """Return an answer for each of those indices into the dataset, from a model that didn't train on it."""
+    folds = make_folds(take_subset(dataset, indices), FOLD_COUNT, run.pipe.SEED)
+    config = _fold_config(run, len(indices))
+    answers: dict[int, Answer] = {}
+    folders = []
+    for number, fold in enumerate(folds, 1):
+        train, held_out = ([indices[position] for position in side] for side in fold)
+        log.info(f"Fold {number} of {FOLD_COUNT}: training on {len(train)} photos, to judge the other {len(held_out)}")
+        folder = _open_fold_folder(run, number, [dataset.truth(index).file for index in held_out])
+        child = run.child(config, fold=(train, held_out), results=folder, mode="train")
+        answers.update(zip(held_out, _train_and_predict(child, map(dataset.source, held_out)), strict=True))
+        folders.append(folder)
+    for folder in folders:
+        folder.remove_all()
+    return answers
+
+
+def _fold_config(run: Run, photos: int) -> WrittenConfig:
+    """Return the run's config, shortened so that all the folds together keep to the budget."""
+    train = run.pipe.TRAIN
+    training_photos = len(set(image_files(run.splits.plain_train)))
+    share = min(BUDGET_IN_TRAININGS * training_photos / ((FOLD_COUNT - 1) * photos), 1)
+    epochs = max(round(share * train.END_EPOCH), 1)
+    keys = FOLD_KEYS | {"DATA.CLASSES": run.pipe.DATA.CLASSES, "TRAIN.END_EPOCH": epochs}
+    if train.MAX_STEPS > 0:
+        keys["TRAIN.MAX_STEPS"] = max(BUDGET_IN_TRAININGS * train.MAX_STEPS // FOLD_COUNT, 1)
+    if train.LR_SCHEDULE == "plateau":  # which would need validation
+        keys["TRAIN.LR_SCHEDULE"] = "cosine"
+    config = copy.deepcopy(run.written)
+    for key, value in keys.items():
+        set_key(config.cfg, f"PIPELINE.{key}", value)
+    return config
+
+
+def _open_fold_folder(run: Run, number: int, held_out: list[str]) -> ResultsDir:
+    """Return a fold's folder, which keeps a stopped audit's snapshots only if the same photos are held out."""
+    folder = ResultsDir(run.results.root / AUDIT / FOLD.format(number))
+    if not (run.pipe.TRAIN.RESUME and folder.read_json(HELD_OUT) == held_out):
+        folder.remove_all()
+        folder.refresh()
+    folder.write_json(HELD_OUT, held_out)
+    return folder
+
+
+def _train_and_predict(run: Run, sources: Iterable[ImageSource]) -> list[Answer]:
+    with progress_only():
+        train_model(run)
+        run.use_trained_weights()
+        load_trained_model(run)
+    decoder = run.decoder()
+    spec = spec_for_decoder(decoder)
+    assert decoder and spec and spec.fuse_views
+    return list(TtaPredictor(run, decoder, spec.fuse_views, MIN_SCORE).answers(map(load_pixels, sources)))
