@@ -9,11 +9,10 @@ import numpy as np
 from easydict import EasyDict
 
 from pipeline.config.key import Key
-from pipeline.errors import UsageError
-from pipeline.scripts import model_class
-from pipeline.tasks.boxes.decoder import Boxes, Queries
+from pipeline.tasks.boxes.decoder import Boxes
+from pipeline.tasks.boxes.heads import head_for
 from pipeline.tasks.boxes.spec import DETECTION_KEYS, PYRAMID_KEYS, SPEC
-from pipeline.tasks.image_task import PyramidTask, apply_recipe
+from pipeline.tasks.image_task import PyramidTask
 from pipeline.types import Survey, Truth
 
 if TYPE_CHECKING:
@@ -22,8 +21,6 @@ if TYPE_CHECKING:
     from pipeline.tasks.boxes.loss import Assignment
 
 SILENT_LOGIT = -7.0  # a score just under TEST.MIN_SCORE's default
-# The values of MODEL.OUTPUT for a DETR, which has its own loss. A subclass's MODEL section may lack that key.
-QUERY_OUTPUTS = ("queries", "exclusive_queries")
 
 
 class Detection(PyramidTask):
@@ -47,15 +44,7 @@ class Detection(PyramidTask):
 
     def complete_config(self, cfg: EasyDict, survey: Survey | None, given: Collection[str]) -> None:
         super().complete_config(cfg, survey, given)
-        if cfg.MODEL.get("OUTPUT") == "yolo" and self.mode == "train":
-            raise UsageError("MODEL.OUTPUT yolo is for testing and deploying a model that was trained elsewhere")
-        if cfg.MODEL.get("OUTPUT") in QUERY_OUTPUTS:
-            # Training makes a head for the data's classes. Otherwise the head stays, whichever classes are asked for.
-            if self.mode in ("train", "throughput"):
-                cfg.MODEL.HEAD_CLASSES = cfg.PIPELINE.DATA.CLASSES or cfg.MODEL.HEAD_CLASSES
-            model = model_class(cfg.PIPELINE)
-            if hasattr(model, "recipe"):
-                apply_recipe(cfg, model.recipe(cfg.MODEL), given)
+        head_for(cfg.MODEL).complete_config(cfg, given, self.mode)
 
     def setup(self) -> None:
         if hasattr(self.model, "select_classes"):
@@ -74,25 +63,15 @@ class Detection(PyramidTask):
         return initial
 
     def prepare_batch(self, data: Any) -> Any:
-        """Give a DETR the targets as its meta, so that it returns its losses in training."""
-        return (*data, data[1]) if self.model_cfg.get("OUTPUT") in QUERY_OUTPUTS and len(data) == 2 else data
+        return head_for(self.model_cfg).prepare_batch(data)
 
     def loss(self, data: Any, output: Any) -> None:
-        from pipeline.tasks.boxes.loss import detection_loss
-
         targets = data[1].to(self.device, non_blocking=True)
-        if self.model_cfg.get("OUTPUT") in QUERY_OUTPUTS:
-            losses = output if isinstance(output, dict) else self.model.losses(data[0].to(targets.device), targets)
-        else:
-            losses, _ = detection_loss(output, targets, data[0].shape[2])
-        for name, value in losses.items():
+        for name, value in head_for(self.model_cfg).losses(self.model, data[0], targets, output).items():
             self.add_loss(name, value)
 
     def decoder(self) -> Boxes:
-        output = self.model_cfg.get("OUTPUT")
-        if output in QUERY_OUTPUTS:
-            return Queries(self.classes, **self.decoder_settings(), exclusive=output == "exclusive_queries")
-        return Boxes(self.classes, **self.decoder_settings(), table=output == "yolo")
+        return head_for(self.model_cfg).decoder(self.classes, **self.decoder_settings())
 
     def decoder_settings(self) -> dict[str, Any]:
         """Return the arguments that the config gives any decoder of boxes."""
