@@ -13,7 +13,7 @@ from pipeline.exporting.onnx.external import ExternalOnnxModel
 from pipeline.exporting.onnx.layout_errors import require_yolo_table
 from pipeline.exporting.onnx_reference import OnnxModule
 from pipeline.log import log
-from pipeline.networks.hub_files import read_hub_detector
+from pipeline.networks.hub import read_hub_detector
 from pipeline.results.checkpoint import FORMAT_VERSION, Checkpoint, hub_model_name
 from pipeline.run.choose_config import UNLABELLED
 from pipeline.run.run import Run

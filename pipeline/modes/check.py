@@ -11,9 +11,9 @@ from pipeline.log import log, log_table, record_warnings
 from pipeline.results.names import CHECK, CHECK_SHEET, SPLIT
 from pipeline.run.run import Run
 from pipeline.run.splits import warn_if_tiny
-from pipeline.tasks.classes.drawing import paint_class
-from pipeline.tasks.keypoints.drawing import paint_keypoints
-from pipeline.tasks.masks.drawing import paint_mask
+from pipeline.tasks.classes.decoder import paint_class
+from pipeline.tasks.keypoints.decoder import paint_keypoints
+from pipeline.tasks.masks.decoder import paint_mask
 from pipeline.tasks.registry import TASKS
 from pipeline.types import Answer, Survey, Truth
 

@@ -31,8 +31,7 @@ from pipeline.run.options import Options
 from pipeline.run.read_config import read_config
 from pipeline.run.run import Run
 from pipeline.run.signals import handle_stop_signals
-from pipeline.tasks.boxes.drawing import box_shapes
-from pipeline.tasks.boxes.model_keys import DETECTION_KEYS
+from pipeline.tasks.boxes.spec import DETECTION_KEYS, box_shapes
 from pipeline.types import Answer
 
 # The settings that change a teacher's answers.

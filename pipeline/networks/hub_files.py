@@ -1,1 +1,0 @@
-from pipeline.networks.hub import read_hub_detector as read_hub_detector

@@ -1,1 +1,0 @@
-from pipeline.tasks.boxes.spec import box_shapes as box_shapes

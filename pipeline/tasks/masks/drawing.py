@@ -1,1 +1,0 @@
-from pipeline.tasks.masks.decoder import paint_mask as paint_mask
