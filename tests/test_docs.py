@@ -108,3 +108,15 @@ def test_the_example_project_and_its_distillation(tmp_path):
     assert "loss/teacher" in (tmp_path / "results/student/summary.csv").read_text()
     shutil.rmtree(tmp_path / "results/teacher")
     python(project / "distil.py", "--cfg", project / "distil.yml", "--mode", "deploy", cwd=tmp_path, check=0)
+
+
+def test_the_architecture_page_names_only_what_exists():
+    page = (REPOSITORY / "docs/architecture.md").read_text()
+    tree = re.findall(r"(?m)^  (\S+)", page)
+    paths = [*tree, *re.findall(r"`([\w<>]+/[\w<>/.]*)`", page)]
+    assert len(paths) > 40
+    for path in paths:
+        pattern = re.sub(r"<\w+>", "*", path).rstrip("/")
+        assert any(any(root.glob(pattern)) for root in (REPOSITORY, REPOSITORY / "pipeline")), path
+    folders = {folder.parent.name for folder in REPOSITORY.glob("pipeline/*/__init__.py")}
+    assert folders == {path.partition("/")[0] for path in tree if "/" in path}

@@ -97,7 +97,7 @@ class CodeDescriber:
         self._seen = {id(value): (0, value) for value in skipped}  # holding an object keeps its id from being reused
 
     def describe(self, value: object) -> object:
-        """Return plain data that changes when the value does. A library's object counts by its class alone."""
+        """Return plain data that changes when the value does."""
         if id(value) in self._seen:
             return "seen", self._seen[id(value)][0]
         if isinstance(value, PLAIN_TYPES):
@@ -130,7 +130,10 @@ class CodeDescriber:
         if _is_user_module(type(value).__module__):
             slots = getattr(value, "__slots__", ())
             return type(value), getattr(value, "__dict__", {}), [getattr(value, name, None) for name in slots]
-        return type(value), inspect.getattr_static(value, "__wrapped__", None)  # as of functools.cache
+        # A library's object counts by the plain settings that it holds, and by the function that it wraps, if any.
+        attributes = inspect.getattr_static(value, "__dict__", None) and vars(value)
+        settings = {name: item for name, item in (attributes or {}).items() if name[0] != "_" and _is_setting(item)}
+        return type(value), settings, inspect.getattr_static(value, "__wrapped__", None)
 
     def _definition(self, value: type | FunctionType) -> object:
         self.modules.add(value.__module__)
@@ -202,3 +205,7 @@ def _candidate_files(importer: Path, parts: list[str], level: int) -> Iterator[P
             folders = list(map(Path, spec.submodule_search_locations or ()))
     for stem in (folder.joinpath(*parts[:length]) for folder in folders for length in range(len(parts) + 1)):
         yield from (stem / "__init__.py", Path(f"{stem}.py"))
+
+
+def _is_setting(value: object) -> bool:
+    return all(map(_is_setting, value)) if isinstance(value, list | tuple) else isinstance(value, PLAIN_TYPES)

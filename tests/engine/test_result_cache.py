@@ -6,6 +6,7 @@ import sys
 import threading
 from collections import Counter
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import onnx
@@ -100,6 +101,16 @@ def test_a_notebook_s_code_and_values_count(toy, toy_class, hits):
     task = toy(kind=notebook["Own"])
     task.margin = 4
     assert not hits(task)
+
+
+def test_the_settings_in_a_library_s_object_count(toy, hits):
+    def with_margins(margins):
+        task = toy()
+        task.settings = SimpleNamespace(margins=margins)
+        return task
+
+    with_margins([1, 2]).train()
+    assert hits(with_margins([1, 2])) and not hits(with_margins([1, 3]))
 
 
 def test_a_decoder_s_file_and_what_it_imports_count(toy, toy_class, tmp_path, monkeypatch, hits):
