@@ -8,8 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from pipeline.exporting.onnx.external import ExternalOnnxModel
-from pipeline.exporting.proof.job import ProofError
-from pipeline.exporting.scratch import is_disk_full
+from pipeline.exporting.proof.job import ProofError, is_disk_full
 from pipeline.exporting.torch_reference import ModelArguments, TorchReference
 from pipeline.types import Arrays
 

@@ -2,17 +2,17 @@
 
 import json
 import shlex
-from collections.abc import Sequence
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 from pipeline.config.choices import target_names
-from pipeline.errors import UsageError
+from pipeline.errors import RunError, UsageError
 from pipeline.exporting.destinations import Destination
 from pipeline.exporting.proof.builder import BundleBuilder
-from pipeline.exporting.proof.job import ExportJob, ProofError
-from pipeline.exporting.proof.record import Proof
-from pipeline.exporting.proof.tables import proof_table, targets_table
-from pipeline.exporting.scratch import scratch_folder
+from pipeline.exporting.proof.job import ExportJob, ProofError, is_disk_full
+from pipeline.exporting.proof.record import Proof, proof_table, targets_table
 from pipeline.exporting.targets import TARGETS
 from pipeline.log import log, log_table
 from pipeline.results.files import as_json
@@ -41,7 +41,7 @@ def build_bundles(job: ExportJob, destinations: Sequence[Destination]) -> Proof:
     routes = set(job.reference.routes)
     untried = [name for name, target in TARGETS.items() if name not in asked and routes.intersection(target.routes)]
     for destination in destinations:
-        with scratch_folder() as scratch:
+        with _scratch_folder() as scratch:
             builder = BundleBuilder(job, TARGETS[destination.target](job), scratch)
             proofs[destination.target] = builder.proof
             try:
@@ -56,6 +56,20 @@ def build_bundles(job: ExportJob, destinations: Sequence[Destination]) -> Proof:
         raise ProofError("\n".join(failures))
     first = proofs[destinations[0].target]
     return {**first, "targets": proofs} if len(proofs) > 1 else first
+
+
+@contextmanager
+def _scratch_folder() -> Iterator[Path]:
+    try:
+        with tempfile.TemporaryDirectory() as folder:
+            yield Path(folder)
+    except OSError as error:
+        if not is_disk_full(error):
+            raise
+        raise RunError(
+            f"could not write the bundle's temporary files in {tempfile.gettempdir()}: {error.strerror}. "
+            "Make room there, or set TMPDIR to another folder"
+        ) from None
 
 
 def _record_failure(destination: Destination, builder: BundleBuilder, reason: str, untried: list[str]) -> str:

@@ -13,8 +13,7 @@ from pipeline.config.choices import NCNN
 from pipeline.errors import UsageError
 from pipeline.exporting.decoding import attach_decoder, input_frame
 from pipeline.exporting.destinations import Destination
-from pipeline.exporting.onnx.external import ExternalOnnxModel
-from pipeline.exporting.onnx.layout_errors import require_yolo_table
+from pipeline.exporting.onnx.external import ExternalOnnxModel, require_yolo_table
 from pipeline.exporting.onnx_reference import OnnxModule, make_reference
 from pipeline.exporting.proof.job import ExportJob, Forward, MetricCheck, ProofSplit
 from pipeline.exporting.proof.record import Proof
@@ -61,7 +60,7 @@ def export(
         output_names: A name for each output, in place of the model's own.
         preprocess: How a photo becomes the input, so that the bundle takes photos.
         precision: "fp32", "fp16" or "int8".
-        calibration: Further batches like `example_inputs`. int8 needs them.
+        calibration: More batches like `example_inputs`. int8 needs them.
         decoder: Turns the outputs into answers. The bundle then gives those, and the proof compares them too.
         classes: A classifier's class names, short for `decoder=Classes(classes)`.
         metric: Scores the list of the examples' answers (with no decoder, of their outputs). More must be better.

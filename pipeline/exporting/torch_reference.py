@@ -1,9 +1,9 @@
 """A PyTorch model as the proof's reference: running it, checking that it can be a static graph, and exporting it."""
 
-import contextlib
 import linecache
 import traceback
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +13,7 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 from pipeline.errors import UsageError
-from pipeline.exporting.proof.job import ProofError
-from pipeline.exporting.scratch import is_disk_full
+from pipeline.exporting.proof.job import ProofError, is_disk_full
 from pipeline.log import suppress_output
 from pipeline.tensors import flatten_tensors, map_tensors, tensor_names, unflatten_tensors
 from pipeline.types import Arrays
@@ -71,13 +70,10 @@ class TorchReference:
         self.sample = self.split_batch(example)[0]
 
     def find_used_inputs(self, inputs: tuple[Tensor, ...]) -> list[int]:
-        with (
-            suppress_output(),
-            contextlib.suppress(Exception),
-        ):  # a model that can't be traced fails later, with its cause
+        with suppress_output(), suppress(Exception):  # a model that can't be traced fails later, with its cause
             trace = torch.jit.trace(self.graph, inputs, check_trace=False)
             return [index for index, value in enumerate(list(trace.graph.inputs())[1:]) if value.uses()]
-        with suppress_output(), contextlib.suppress(Exception):  # where torch has no tracer
+        with suppress_output(), suppress(Exception):  # where torch has no tracer
             program = torch.export.export(self.graph, inputs, strict=False)
             nodes = {node.name: node for node in program.graph.nodes}
             return [index for index, name in enumerate(program.graph_signature.user_inputs) if nodes[name].users]
@@ -121,9 +117,8 @@ class TorchReference:
             batches = [self.graph(*_stack([samples[0], other])) for other in (samples[0], *samples[-2:])]
         except Exception:  # a model that takes only one sample at a time can't mix them
             return
-        for name, like, first, *others in zip(
-            self.output_names, flatten_tensors(self.example_output), *batches, strict=True
-        ):
+        examples = flatten_tensors(self.example_output)
+        for name, like, first, *others in zip(self.output_names, examples, *batches, strict=True):
             if like.shape[:1] != (1,) or first.shape != (2, *like.shape[1:]):  # it has no batch axis
                 continue
             expected = first[0].double()

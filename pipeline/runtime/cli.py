@@ -1,12 +1,12 @@
 """The command line of infer.py."""
 
-from __future__ import annotations
-
 import argparse
 import itertools
 import json
+import signal
 import sys
 import tempfile
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -16,8 +16,65 @@ import numpy as np
 from .manifest import BundleError
 from .model import Model
 from .selftest import self_test
-from .video.reader import is_video
-from .video.run_video import run_video
+from .types import TrackedAnswer
+from .video.reader import VideoReader, is_video, print_warning
+from .video.writer import VideoWriter
+
+
+def _print_json(value: object) -> None:
+    print(json.dumps(value, default=lambda array: array.tolist()), flush=True)
+
+
+def _open_writer(path: Path, video: VideoReader, cleanup: ExitStack) -> VideoWriter:
+    """Return a writer whose file gets its name on cleanup, once it is whole."""
+    if path.exists() or path.suffix.lower() != ".mp4" or not path.parent.is_dir():
+        raise BundleError(f"--video needs the name of a new .mp4 file in a folder that exists, not {path}")
+    partial = path.with_name(f".{path.stem}.partial.mp4")
+    writer = VideoWriter(partial, video)
+
+    def finish() -> None:
+        writer.release()
+        if partial.exists():
+            writer.finish()
+            partial.replace(path)
+
+    cleanup.callback(partial.unlink, missing_ok=True)
+    cleanup.callback(finish)
+    return writer
+
+
+def _run_video(model: Model, args: argparse.Namespace) -> int:
+    """Print the events and the totals of lines and zones; without any, or with --track, each frame's answer."""
+    video = VideoReader(args.images[0])
+    signals = []
+    is_counting = bool(args.line or args.zone)
+
+    def stop(number: int, _frame: object) -> None:
+        signals.append(number)
+        video.stop()
+
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, stop)
+    frames = 0
+    answer: TrackedAnswer = {}
+    with ExitStack() as cleanup:
+        stream = cleanup.enter_context(model.stream(video, args.line, args.zone))
+        writer = _open_writer(Path(args.video), video, cleanup) if args.video else None
+        for answer in stream:
+            frames += 1
+            if args.track or not is_counting:
+                _print_json({key: value for key, value in answer.items() if key not in model.kind.image_fields})
+            for event in answer.get("events", ()):
+                _print_json({"frame": answer["frame"], **event})
+            if writer:
+                writer.add(stream.picture(), answer["seconds"])
+        if is_counting and frames:
+            totals = {"counts": answer["counts"], "inside": answer["inside"]}
+            _print_json({**totals, "frames": frames, "dropped": video.dropped})
+    if not (frames or signals):
+        raise BundleError(f"nothing in {video.name} could be read")
+    print(f"{frames} frames of {video.name} were answered, and {video.dropped} dropped", file=sys.stderr)
+    return 128 + signals[0] if signals else 0
 
 
 def _save_png(image: np.ndarray, folder: Path, photo: str) -> str:
@@ -33,7 +90,7 @@ def _save_png(image: np.ndarray, folder: Path, photo: str) -> str:
 def _predict_files(model: Model, files: list[str], masks: str | None) -> list[dict[str, Any]]:
     """Return the answers for the files that can be read. Masks are saved in that folder, or in a new one."""
     if model.spec.get("assumed"):
-        print("warning: this model's preprocessing was never declared; the manifest's is a guess", file=sys.stderr)
+        print_warning("this model's preprocessing was never declared; the manifest's is a guess")
     answers = []
     for file in files:
         try:
@@ -68,7 +125,6 @@ def _build_parser() -> argparse.ArgumentParser:
 
 
 def main() -> int:
-    """Run the command line, and return its exit status."""
     parser = _build_parser()
     args = parser.parse_args()
     if not (args.images or args.self_test) or any(Path(file).is_dir() for file in args.images):
@@ -82,10 +138,10 @@ def main() -> int:
             return 0 if self_test(args.bundle, args.threads, providers) else 1
         model = Model(args.bundle, args.threads, providers=providers)
         if needs_video:
-            return run_video(model, args)
+            return _run_video(model, args)
         answers = _predict_files(model, args.images, args.masks)
     except BundleError as error:
         print(f"error: {error}", file=sys.stderr)
         return 2
-    print(json.dumps(answers, default=lambda array: array.tolist()))
+    _print_json(answers)
     return 0 if len(answers) == len(args.images) else 2

@@ -1,7 +1,5 @@
 """Reading an image, and making the network's input from it."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple

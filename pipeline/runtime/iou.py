@@ -1,15 +1,11 @@
 """The areas and the IoU of boxes. A box is x1, y1, x2, y2 along an array's last axis, and the other axes broadcast."""
 
-from __future__ import annotations
-
 import numpy as np
 
 
 def box_intersection(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """Return the box that both cover. It has no area where they don't meet."""
-    start = np.maximum(a[..., :2], b[..., :2])
-    end = np.minimum(a[..., 2:], b[..., 2:])
-    return np.concatenate([start, end], -1)
+    return np.concatenate([np.maximum(a[..., :2], b[..., :2]), np.minimum(a[..., 2:], b[..., 2:])], -1)
 
 
 def box_area(boxes: np.ndarray) -> np.ndarray:

@@ -72,14 +72,8 @@ def format_latency_table(rungs: Sequence[Rung], budget: float | None = None) -> 
 def _compare_precisions(times: list[dict[str, float]]) -> Iterator[str]:
     if gains := [min(ms["fp32"], ms["fp16"]) / ms["int8"] for ms in times if "int8" in ms]:
         gain = float(np.median(gains))
-        verdict = (
-            "no quicker here"
-            if gain < 1.05
-            else "little quicker here"
-            if gain < MIN_WORTHWHILE_SPEEDUP
-            else "quicker here"
-        )
-        yield f"int8 is {verdict}: {gain:.2f} times the speed of floating point, at a quarter of fp32's size."
+        verdict = "no quicker" if gain < 1.05 else "little quicker" if gain < MIN_WORTHWHILE_SPEEDUP else "quicker"
+        yield f"int8 is {verdict} here: {gain:.2f} times the speed of floating point, at a quarter of fp32's size."
     for precision in PRECISIONS[1:]:
         speedups = [ms["fp32"] / ms[precision] for ms in times if precision in ms]
         if speedups and np.median(speedups) < MIN_HARMLESS_SPEEDUP:

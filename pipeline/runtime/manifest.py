@@ -1,7 +1,5 @@
 """A bundle's manifest, and the files that it vouches for."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 from collections.abc import Sequence
@@ -28,8 +26,6 @@ def find_manifest(bundle: Path, suffixes: Sequence[str]) -> Path:
 
 
 class Manifest:
-    """A bundle's manifest, read from its file."""
-
     network: NetworkStage
     post: PostProcess
     image: ImageSpec  # the first input

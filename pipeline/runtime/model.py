@@ -1,9 +1,9 @@
-"""From an image to its answer."""
+"""From an image, or from the frames of a video, to the answers."""
 
 from __future__ import annotations
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Generator, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -15,11 +15,10 @@ from .image import Frame, preprocess, read_image
 from .kinds import KINDS
 from .kinds.kind import Kind
 from .manifest import BundleError, Manifest, find_manifest
+from .tracking.counter import Shapes
 from .tracking.scene import Scene
-from .tracking.shapes import Shapes
-from .types import Answer, Arrays, ImageSpec, PostProcess
-from .video.reader import VideoReader
-from .video.stream import Stream
+from .types import Answer, Arrays, ImageSpec, PostProcess, Predict, TrackedAnswer
+from .video.reader import VideoReader, print_warning
 
 
 def find_kind(task: str) -> Kind:
@@ -40,23 +39,13 @@ def find_backend(runtime: str) -> type[Backend]:
     raise BundleError(f"the bundle is for the unknown runtime {runtime!r}; use the infer.py that came with it")
 
 
-def start_backend(manifest: Manifest, options: BackendOptions) -> Backend:
-    backend = find_backend(manifest.runtime)
-    if options.providers and not backend.has_providers:
-        raise BundleError(f"a bundle for {backend.name} runs on the processor, and has no providers to choose from")
-    try:
-        return backend(manifest, options)
-    except ImportError as error:
-        raise BundleError(f"this bundle needs its runtime ({error}): pip install {backend.package}") from None
-
-
 def open_manifest(bundle: str | Path) -> Manifest:
     return Manifest(find_manifest(Path(bundle), [backend.suffix for backend in BACKENDS]))
 
 
 def decode(outputs: Sequence[np.ndarray], size: Sequence[int], spec: ImageSpec, post: PostProcess) -> Answer:
     """Return the answer, best first, in the raw outputs for an image of that original (height, width)."""
-    return find_kind(post["task"]).decode(outputs, Frame(size, spec), post)
+    return find_kind(post["task"]).decode(list(outputs), Frame(size, spec), post)
 
 
 class Model:
@@ -87,7 +76,13 @@ class Model:
         self.kind = find_kind(manifest.task)
         self.decoder = self.kind.load_decoder(manifest) if self.kind.load_decoder else None
         providers = providers.split(",") if isinstance(providers, str) else list(providers or ())
-        self.backend = start_backend(manifest, BackendOptions(threads, fp16, providers))
+        backend = find_backend(manifest.runtime)
+        if providers and not backend.has_providers:
+            raise BundleError(f"a bundle for {backend.name} runs on the processor, and has no providers to choose from")
+        try:
+            self.backend = backend(manifest, BackendOptions(threads, fp16, providers))
+        except ImportError as error:
+            raise BundleError(f"this bundle needs its runtime ({error}): pip install {backend.package}") from None
 
     def __call__(self, image: str | Path | bytes | np.ndarray, bgr: bool = False) -> Answer:
         """Run the model on an image, and on its tiles if the manifest has them.
@@ -97,7 +92,7 @@ class Model:
             bgr: Whether the pixels are in BGR order, as OpenCV's frames are.
 
         Returns:
-            The `labels` and `scores`, best first, and the task's further fields in the image's own pixels.
+            The `labels` and `scores`, best first, and the task's other fields in the image's own pixels.
         """
         if "resize" not in self.spec:
             raise BundleError("this model's input is not one image; call forward() with arrays")
@@ -139,9 +134,8 @@ class Model:
         model = copy.copy(self)
         if has_boxes:  # weak detections keep tracks alive
             model.post = self.post | {"score_threshold": scene.least_score}
-        return Stream(
-            source if isinstance(source, VideoReader) else VideoReader(source), partial(model, bgr=True), scene
-        )
+        video = source if isinstance(source, VideoReader) else VideoReader(source)
+        return Stream(video, partial(model, bgr=True), scene)
 
     def forward(self, *inputs: np.ndarray) -> Arrays:
         """Return the raw outputs for preprocessed inputs. Neither has a batch axis."""
@@ -165,3 +159,57 @@ class Model:
         if not all(np.isfinite(output).all() for output in outputs):
             raise BundleError("the model's outputs are not finite; run --self-test on this device")
         return self.decode(outputs, image.shape[:2])
+
+
+class Stream:
+    """An iterator of answers, each with its `frame` number, its `seconds` and the frames `dropped` so far.
+
+    Where there are boxes, each has the tracker's `ids`, and the counter's `events`, `counts` and `inside`.
+    `image` is the latest frame, in BGR. The source is let go when the frames end, or by `close()` or `with`.
+    """
+
+    def __init__(self, video: VideoReader, predict: Predict, scene: Scene) -> None:
+        self.image = np.zeros((0, 0, 3), np.uint8)
+        self._video = video
+        self._scene = scene
+        self._answer: TrackedAnswer = {}
+        self._answers = _answer_frames(video, predict, scene)
+
+    def __iter__(self) -> Stream:
+        return self
+
+    def __next__(self) -> TrackedAnswer:
+        self.image, self._answer = next(self._answers)
+        return self._answer
+
+    def picture(self) -> np.ndarray:
+        """Return a copy of the latest frame, in BGR, with its boxes, ids, trails, lines and counts."""
+        picture = self.image.copy()
+        if "ids" in self._answer:
+            self._scene.draw(picture, self._answer)
+        return picture
+
+    def close(self) -> None:
+        self._answers.close()
+        self._video.close()
+
+    def __enter__(self) -> Stream:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+def _answer_frames(
+    video: VideoReader, predict: Predict, scene: Scene
+) -> Generator[tuple[np.ndarray, TrackedAnswer], None, None]:
+    for count, (number, seconds, frame) in enumerate(video):
+        answer: TrackedAnswer = {**predict(frame)}
+        if count == 0:
+            for warning in scene.placement_warnings(frame.shape):
+                print_warning(warning)
+        if "boxes" in answer:
+            answer = scene.update(answer, seconds) | scene.totals()
+        elif scene.counter.counts:
+            raise BundleError("lines and zones count boxes, and this model gives none")
+        yield frame, {"frame": number, "seconds": seconds, "dropped": video.dropped, **answer}

@@ -1,7 +1,5 @@
 """Non-maximum suppression (NMS) within each class, for upright and for rotated boxes that come best first."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Detection on overlapping tiles of a large photo. docs/manifest.md gives the steps."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The records that a bundle reads and returns. docs/manifest.md describes their fields."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any, TypedDict
 
@@ -87,16 +85,12 @@ class ImageSpec(TypedDict, total=False):
 
 
 class OutputSpec(TypedDict):
-    """An output in the manifest."""
-
     name: str
     blob: str  # its name in the model's file
     dims: list[int]
 
 
 class FileEntry(TypedDict):
-    """A file that the manifest vouches for."""
-
     name: str
     bytes: int
     sha256: str

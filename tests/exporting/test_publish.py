@@ -28,7 +28,7 @@ def test_a_full_disk_is_named_and_the_model_is_not_blamed(tmp_path, monkeypatch,
     assert not (tmp_path / "out_failed").exists()
 
 
-@pytest.mark.parametrize("module", ["pipeline.exporting.destinations", "pipeline.exporting.proof.tables"])
+@pytest.mark.parametrize("module", ["pipeline.exporting.destinations", "pipeline.exporting.proof.record"])
 def test_destinations_and_tables_import_no_converter(module):
     code = f"import sys, {module}; print(*sys.modules)"
     modules = set(python("-c", code, check=0, fresh=True).stdout.split())

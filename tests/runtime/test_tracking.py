@@ -11,8 +11,8 @@ from helpers import SHARED, needs_compiler, needs_real_data, python, read_json, 
 from pipeline import Counter, Tracker
 from pipeline.exporting.proof.vectors import serialise_vectors
 from pipeline.exporting.targets.ncnn import cpp
+from pipeline.runtime.selftest import track_sequence
 from pipeline.runtime.tracking import kalman
-from pipeline.runtime.tracking.sequence import track_sequence
 
 DOOR = {"door": [0, 200, 400, 200]}
 BAY = {"bay": [[100, 100], [300, 100], [300, 300], [100, 300]]}

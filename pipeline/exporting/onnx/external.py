@@ -10,14 +10,15 @@ from onnx import TensorProto, helper
 from pipeline.errors import UsageError
 from pipeline.exporting.onnx import graphs
 from pipeline.exporting.onnx.graph_tensor import GraphTensor
-from pipeline.exporting.onnx.layouts import LAYOUTS, DetectorOutputs
+from pipeline.exporting.onnx.graphs import onnx_runner
+from pipeline.exporting.onnx.layouts import LAYOUTS, DetectorOutputs, find_strides
 from pipeline.exporting.onnx.metadata import read_class_names, read_description, read_literal
-from pipeline.exporting.onnx.session import onnx_runner
 from pipeline.exporting.onnx.tails import TAIL_OPS, cut_tail
 from pipeline.log import log
 from pipeline.types import Arrays
 
 MIN_OPSET = 11  # of the nodes that a layout's conversion appends
+SCORE_TOLERANCE = 1e-3
 
 
 class ExternalOnnxModel:
@@ -76,10 +77,7 @@ class ExternalOnnxModel:
     def make_static(self, shapes: Sequence[Sequence[int]], for_decoder: bool, keeps_tail: bool = False) -> None:
         """Make the graph static and fp32, for a batch of one, and cut off what a decoder or ncnn has no use for.
 
-        Args:
-            shapes: Each input's, with no batch axis.
-            for_decoder: Whether a decoder takes over from the outputs.
-            keeps_tail: Whether a top-k or an argmax stays if there is no decoder. Every runtime but ncnn has them.
+        `shapes` have no batch axis. With `keeps_tail` and no decoder, a top-k or an argmax stays: only ncnn lacks them.
         """
         if for_decoder and self.channels_last and shapes[0][0] in (1, 3):
             graphs.make_input_channels_first(self.model.graph)
@@ -93,9 +91,8 @@ class ExternalOnnxModel:
         self.model = graphs.fold_constants(self.model, self.path)
         op_types = graphs.op_types(self.model)
         has_nms = "NonMaxSuppression" in op_types
-        tail = ""
-        if for_decoder or has_nms or not keeps_tail:
-            tail = cut_tail(self.model, self.path, self._box_format(), for_decoder=for_decoder)
+        must_cut = for_decoder or has_nms or not keeps_tail
+        tail = cut_tail(self.model, self.path, self._box_format(), for_decoder=for_decoder) if must_cut else ""
         if tail:
             log.info(f"The graph is cut before {tail}, where the decoder takes over.")
             self._is_nms_free = "TopK" in op_types and not has_nms
@@ -124,12 +121,7 @@ class ExternalOnnxModel:
     def convert_layout(self, task: str, num_classes: int) -> tuple[int, dict[str, object]]:
         """Rewrite a static detector's outputs into the layout that the task decodes, if theirs is known.
 
-        Args:
-            task: As --task names it.
-            num_classes: How many classes are named, which may be 0.
-
-        Returns:
-            How many classes the model has, or 0 if it stays as it is; and the settings that follow.
+        `num_classes` is 0 if none are named. Returns the model's own count (0 if it stays as it is), and its settings.
         """
         keys: dict[str, object] = {"PIPELINE.TEST.NMS_IOU": 1.0} if self._is_nms_free else {}
         if self.task not in ("", task):
@@ -162,3 +154,59 @@ class ExternalOnnxModel:
 
     def save(self, path: Path, opset: int | None = None) -> None:
         onnx.save(onnx.version_converter.convert_version(self.model, opset) if opset else self.model, path)
+
+
+def require_yolo_table(model: ExternalOnnxModel, path: Path, classes: Sequence[str], task: str = "boxes") -> None:
+    """Refuse any outputs but YOLOv8's table of (4 + classes, cells). With no `classes`, any count will do.
+
+    Detectors' tables look much alike, and a guess would decode to wrong boxes with no error.
+    """
+    count = len(classes)
+    cause = _wrong_task(model, task, count) or _wrong_shape(model, count) or _wrong_values(model)
+    if cause:
+        shapes = " and ".join(str(tuple(shape[1:])) for shape in model.output_shapes)
+        raise UsageError(
+            f"{path} gives {shapes}: {cause}. docs/outside.md lists the layouts that are decoded. For another, write "
+            "a decoder, or deploy the raw outputs"
+        )
+
+
+def _wrong_task(model: ExternalOnnxModel, task: str, num_classes: int) -> str:
+    if model.task not in ("", task):
+        return f"{LAYOUTS[model.task].title}, as its metadata says; that is --task {model.task}"
+    if LAYOUTS[task].extra_rows:
+        return f"that is not {LAYOUTS[task].title}, for {num_classes or 'any'} classes"
+    return ""
+
+
+def _wrong_shape(model: ExternalOnnxModel, num_classes: int) -> str:
+    shapes = [shape[1:] for shape in model.output_shapes]
+    tables = [shape for shape in shapes if len(shape) == 2 and all(shape)]
+    if len(shapes) > 1 and any(4 in shape for shape in tables):
+        return "boxes and scores as separate outputs"
+    rows, columns = shapes[0]
+    named = f"{num_classes} classes are named" if num_classes else "no classes are named (PIPELINE.DATA.CLASSES)"
+    lists_objects = model.is_end_to_end or (rows >= 100 and not find_strides(model.image_size, rows))
+    if columns == 6 and lists_objects:
+        return f"an end-to-end list, whose last column must be the number of a class, and {named}"
+    if rows > columns and not find_strides(model.image_size, columns):
+        return f"a row for each cell, which is not of 4 or 5 numbers and the classes' scores, since {named}"
+    score_rows = rows - 4
+    if score_rows > 0 and num_classes in (0, score_rows):
+        return ""
+    cause = f"a table with {score_rows} rows after the box, but {num_classes} classes are named"
+    if score_rows > num_classes:
+        cause += ", so names are missing, or the further rows are masks, keypoints or an angle"
+    return cause
+
+
+def _wrong_values(model: ExternalOnnxModel) -> str:
+    shape = model.input_shapes[0][1:]
+    for pixels in (np.full(shape, 0.5), np.random.default_rng(0).random(shape)):
+        (table,) = model.run([pixels.astype(np.float32)])[0]
+        low, high = table[4:].min(), table[4:].max()
+        if low < -SCORE_TOLERANCE or high > 1 + SCORE_TOLERANCE:
+            return f"a table whose rows after the box run from {low:.3g} to {high:.3g}, so they are not all scores"
+        if 0 < np.abs(table[:4]).max() <= 2:
+            return "a table whose boxes are shares of the input's size, not pixels"
+    return ""

@@ -1,10 +1,10 @@
-"""Reading an ONNX file from elsewhere, and the edits that make its graph plain."""
+"""Running and reading an ONNX model, and the edits that make a graph from elsewhere plain."""
 
 import re
 import sys
 import tempfile
-from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -15,12 +15,48 @@ from onnx import GraphProto, ModelProto, NodeProto, TensorProto, external_data_h
 from onnx.utils import Extractor
 
 from pipeline.errors import UsageError
-from pipeline.exporting.onnx.session import open_session
-from pipeline.exporting.proof.record import OnnxSummary
+from pipeline.exporting.proof.job import Forward, ProofError
+from pipeline.runtime.backends.onnxruntime import import_onnxruntime
+from pipeline.types import Arrays
 
+onnxruntime = import_onnxruntime()
 MAX_BYTES = 2**31 - 1  # protobuf's own limit
 # What onnxruntime may put into a graph while folding it. It fuses others too, into operators that ncnn lacks.
 SAFE_FUSIONS = {"Gemm", "Reshape", "Identity", "Slice", "Split", "Transpose", "LayerNormalization", "Gelu"}
+
+
+def open_session(model: Path | bytes, folded_file: Path | None = None) -> Any:
+    """Return a silent session on one CPU thread. With `folded_file`, it saves the model there with constants folded."""
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = 4
+    options.intra_op_num_threads = 1
+    if folded_file:
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
+        options.optimized_model_filepath = str(folded_file)
+    return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+
+
+def onnx_runner(model: Path | bytes) -> Forward:
+    """Return a function that runs the model on one sample. Its outputs keep their batch axis."""
+    with _refuse_on_error():
+        session = open_session(model)
+    # An exporter leaves out an input that is not used, so ours go by their names.
+    names = [entry.name for entry in session.get_inputs()]
+    indices = {name: int(name[2:]) if re.fullmatch(r"in\d+", name) else n for n, name in enumerate(names)}
+
+    def run(sample: Arrays) -> Arrays:
+        with _refuse_on_error():
+            return session.run(None, {name: sample[index][None] for name, index in indices.items()})
+
+    return run
+
+
+@contextmanager
+def _refuse_on_error() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # onnxruntime's errors share no base class
+        raise ProofError(f"onnxruntime: {str(error)[:300]}") from None
 
 
 def read_model(path: Path) -> ModelProto:
@@ -59,12 +95,6 @@ def _all_tensors(graph: GraphProto) -> Iterator[TensorProto]:
             yield from [attribute.t] if attribute.HasField("t") else attribute.tensors
             if attribute.HasField("g"):
                 yield from _all_tensors(attribute.g)
-
-
-def summarise_graph(path: Path) -> OnnxSummary:
-    model = onnx.load(path)
-    counts = Counter(node.op_type for node in model.graph.node)
-    return {"opset": model.opset_import[0].version, "nodes": counts.total(), "operators": dict(counts.most_common())}
 
 
 def op_types(model: ModelProto) -> set[str]:

@@ -22,8 +22,6 @@ YOLOX_PREPROCESSING = {"PIPELINE.DATA.STD": [1 / 255] * 3, "PIPELINE.DATA.COLOR_
 
 
 class DetectorOutputs(NamedTuple):
-    """What a model gives, and what is known of it."""
-
     tensors: list[GraphTensor]
     arrays: list[np.ndarray]  # their values for some input, with no batch axis
     input_size: Sequence[int]

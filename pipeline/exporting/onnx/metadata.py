@@ -18,7 +18,6 @@ DESCRIPTION_KEY, DESCRIPTION_VERSION = "edgepipe", 1
 class Description(TypedDict, total=False):
     """What a self-describing ONNX file says of itself."""
 
-    format_version: int
     preprocessing: ImageSpec  # empty unless the input is one image
     decoding: PostProcess
     outputs: list[str]
@@ -26,11 +25,8 @@ class Description(TypedDict, total=False):
 
 def write_description(model: onnx.ModelProto, job: ExportJob) -> None:
     """Replace the model's metadata with the job's description, and with `names`, where other tools look for classes."""
-    outputs = list(job.reference.output_names)
-    description = Description(
-        format_version=DESCRIPTION_VERSION, preprocessing=job.image, decoding=job.post, outputs=outputs
-    )
-    metadata = {DESCRIPTION_KEY: json.dumps(description)}
+    description = Description(preprocessing=job.image, decoding=job.post, outputs=list(job.reference.output_names))
+    metadata = {DESCRIPTION_KEY: json.dumps({"format_version": DESCRIPTION_VERSION, **description})}
     if "classes" in job.post:
         metadata["names"] = json.dumps(job.post["classes"], ensure_ascii=False)
     onnx.helper.set_model_props(model, metadata)

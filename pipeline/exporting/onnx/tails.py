@@ -7,8 +7,7 @@ from onnx import GraphProto, ModelProto, NodeProto
 
 from pipeline.errors import UsageError
 from pipeline.exporting.onnx.graph_tensor import GraphTensor, concat, xyxy_to_cxcywh
-from pipeline.exporting.onnx.graphs import set_outputs, tensor_shapes, upstream_nodes
-from pipeline.exporting.onnx.session import onnx_runner
+from pipeline.exporting.onnx.graphs import onnx_runner, set_outputs, tensor_shapes, upstream_nodes
 
 TAIL_OPS = ("NonMaxSuppression", "TopK", "ArgMax")
 LAYER_OPS = ("Conv", "Gemm", "MatMul")
@@ -78,7 +77,7 @@ def _downstream_tensors(graph: GraphProto, first: NodeProto) -> set[str]:
 
 
 def _looks_like_xyxy(model: ModelProto) -> bool:
-    """Return whether the table holds corners. With centres and sizes, most cells' sizes are the smaller figures."""
+    """Return whether the table holds corners. With centres and sizes, most cells' sizes are the smaller numbers."""
     grey = np.full(tensor_shapes(model.graph)[model.graph.input[0].name][1:], 0.5, "f4")
     table = onnx_runner(model.SerializeToString())([grey])[0]
     return bool((table[0, 2:4] >= table[0, :2]).all(0).mean() > 0.9)

@@ -1,17 +1,17 @@
 """From a model to a proven bundle: convert, prove, reduce the precision, and prove again."""
 
 import math
+from collections import Counter
 from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 
+import onnx
+
 from pipeline.errors import UsageError
-from pipeline.exporting.onnx.graphs import summarise_graph
-from pipeline.exporting.onnx.session import onnx_runner
-from pipeline.exporting.proof.compare import Comparison, synthetic_inputs
-from pipeline.exporting.proof.int8_sensitivity import choose_float_layers
+from pipeline.exporting.onnx.graphs import onnx_runner
+from pipeline.exporting.proof.compare import MAX_ERROR, Comparison, require_limits, synthetic_inputs
 from pipeline.exporting.proof.job import ExportJob, Forward, ProofError
-from pipeline.exporting.proof.limits import MAX_ERROR, require_limits
 from pipeline.exporting.proof.process import BundleProcess
 from pipeline.exporting.proof.record import Proof, ProofStage
 from pipeline.exporting.proof.staging import StagedBundle
@@ -36,9 +36,8 @@ class BundleBuilder:
         self.samples = list(_require_one_shape(job.test.samples(ROUTE_SAMPLES)))
         self.synthetic_samples: list[Arrays] = []
         self.bundle = StagedBundle(job, target, self.samples[0], scratch / "bundle")
-        self.proof = Proof(passed=False, runtime=self.runtime, precision=job.precision, weights="")
-        self.proof.update(job.provenance)
-        self.proof.update(Proof(samples=len(self.samples), routes=[], stages=[{"name": job.reference.name}], notes=[]))
+        self.proof = Proof(passed=False, runtime=self.runtime, precision=job.precision, weights="") | job.provenance
+        self.proof |= Proof(samples=len(self.samples), routes=[], stages=[{"name": job.reference.name}], notes=[])
 
     def build(self) -> None:
         """Finish the bundle in the job's precision, or raise at the first part of the proof that fails."""
@@ -72,10 +71,10 @@ class BundleBuilder:
             comparison.add(forward(sample), self.reference.run(sample))
         return comparison
 
-    def _record_stage(self, comparison: Comparison, figures: ProofStage) -> None:
+    def _record_stage(self, comparison: Comparison, measured: ProofStage) -> None:
         """Add a row to the proof's table, in place of any earlier one of that name."""
         errors = comparison.errors()
-        stage: ProofStage = {"name": comparison.stage, "error": max(errors.values()), "outputs": errors, **figures}
+        stage: ProofStage = {"name": comparison.stage, "error": max(errors.values()), "outputs": errors, **measured}
         if comparison.agreements:
             stage["agreement"] = comparison.agreement()
         others = [other for other in self.proof["stages"] if other["name"] != comparison.stage]
@@ -140,22 +139,23 @@ class BundleBuilder:
         exported = self.reference.write(route, self.scratch / route)
         if exported.suffix == ".onnx":
             self._prove_onnx(exported)
-        errors = []
-        for source in self.target.source_variants(exported):
-            try:
-                return self._convert_file(source)
-            except ProofError as error:
-                errors.append(error)
-        raise errors[-1]
+        try:
+            return self._convert_file(exported)
+        except ProofError:
+            if rewritten := self.target.rewrite(exported):
+                return self._convert_file(rewritten)
+            raise
 
     def _prove_onnx(self, file: Path) -> None:
         comparison = self._require_exact("onnxruntime", onnx_runner(file))
         if self.onnx_file is None:
             self.onnx_file = file
             self._record_stage(comparison, {"bytes": file.stat().st_size})
-            summary = self.proof["onnx"] = summarise_graph(file)
-            operators = ", ".join(f"{count} {name}" for name, count in summary["operators"].items())
-            log.info(f"The ONNX graph (opset {summary['opset']}) has {operators}")
+            model = onnx.load(file)
+            opset = model.opset_import[0].version
+            counts = dict(Counter(node.op_type for node in model.graph.node).most_common())
+            self.proof["onnx"] = {"opset": opset, "nodes": len(model.graph.node), "operators": counts}
+            log.info(f"The ONNX graph (opset {opset}) has {', '.join(f'{n} {name}' for name, n in counts.items())}")
 
     def _convert_file(self, source: Path) -> ConvertedModel:
         model = self.target.convert(source, self.samples[0])
@@ -184,17 +184,17 @@ class BundleBuilder:
         is_final = model.precision == self.job.precision
         comparison = self._compare(f"{self.runtime} {model.precision}", process.forward, test.samples(-1), answers=True)
         score = test.metric.score(process) if test.metric and is_final else math.nan
-        figures: ProofStage = {"latency_ms": process.latency(self.samples[0]), "bytes": model.size}
+        measured: ProofStage = {"latency_ms": process.latency(self.samples[0]), "bytes": model.size}
         if math.isfinite(score):
-            figures["metric"] = score
-        self._record_stage(comparison, figures)
+            measured["metric"] = score
+        self._record_stage(comparison, measured)
         self.proof["samples"] = len(comparison)
         if not is_final:
             comparison.require_each_sample(MAX_ERROR[model.precision])
             return
         require_limits(self.job, comparison, test.metric, score)
         if "metric" in self.proof and math.isfinite(score):
-            self.proof["metric"][self.runtime] = score  # type: ignore[literal-required]
+            self.proof["metric"][self.runtime] = score
         has_vectors = self.bundle.finish(model, process)
         if fault := process.replay():
             raise ProofError(f"the bundle fails its own test vectors: {fault}")
@@ -216,7 +216,7 @@ class BundleBuilder:
                     require_limits(self.job, comparison, validation.metric, score)
                 self._prove(model, process)
 
-        float_layers = choose_float_layers(quantiser, prove, lambda model: self._int8_error(model, few_samples()))
+        float_layers = quantiser.choose_float_layers(prove, lambda model: self._int8_error(model, few_samples()))
         self.proof["float_layers"] = float_layers
         total = len(quantiser.layers)
         listed = f"; kept in floating point: {', '.join(float_layers)}" if float_layers else ""
@@ -228,7 +228,7 @@ class BundleBuilder:
                 comparison = self._compare(f"{self.runtime} int8", process.forward, samples, answers=True)
             except ProofError:
                 return math.inf
-        # Beside boxes in pixels, an error in the scores hardly shows in a table's own.
+        # Beside boxes in pixels, an error in the scores hardly shows in a table's relative error.
         disagreement = 1 - comparison.agreement() if comparison.agreements else 0
         return sum(comparison.errors().values()) + disagreement
 

@@ -1,13 +1,17 @@
-"""Comparing outputs with the reference's, and making inputs that show more faults."""
+"""Comparing outputs with the reference's, the limits that they are held to, and inputs that show more faults."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from pipeline.exporting.proof.job import ProofError, Reference
-from pipeline.runtime.vectors import relative_error
+from pipeline.exporting.proof.job import ExportJob, MetricCheck, ProofError, Reference
+from pipeline.runtime.selftest import relative_error
 from pipeline.types import Arrays
+
+# An output's relative L2 error: on any sample in fp32, and over all of them in the others.
+MAX_ERROR = {"fp32": 1e-4, "fp16": 1e-2, "int8": 5e-2}
+MAX_ERROR_UNDER_METRIC = {"fp32": 1e-4, "fp16": 5e-2, "int8": 0.3}  # where an informative metric depends on it
 
 
 @dataclass
@@ -64,8 +68,33 @@ class Comparison:
             raise ProofError(f"{self.stage}: output {name} differs from {self.reference.name}'s by {amount}")
 
 
+def require_limits(job: ExportJob, comparison: Comparison, metric: MetricCheck | None, score: float) -> None:
+    """Refuse a model that is past a limit of the job's precision. `score` is its value of the metric."""
+    if metric and not metric.is_informative:
+        metric = None
+    if job.precision == "fp32":
+        comparison.require_each_sample(MAX_ERROR["fp32"])
+    if metric and not metric.loss(score) <= metric.allowed_loss + 1e-12:
+        raise ProofError(
+            f"{comparison.stage}: {metric.name} is {score:.4g} against {job.reference.name}'s "
+            f"{metric.reference:.4g} on {metric.num_samples} samples, and only {metric.allowed_loss:.2g} may be lost "
+            f"(PIPELINE.DEPLOY.MAX_LOSS.{job.precision.upper()})"
+        )
+    for index, (name, error) in enumerate(comparison.errors().items()):
+        limit = MAX_ERROR[job.precision]
+        if error > limit and metric and metric.depends_on(index):
+            limit = MAX_ERROR_UNDER_METRIC[job.precision]
+        comparison.require_within(name, error, limit)
+    if comparison.agreements and comparison.agreement() < job.min_agreement:
+        raise ProofError(
+            f"{comparison.stage}: only {comparison.agreement():.1%} of the answers for {len(comparison)} samples "
+            f"agree with {job.reference.name}'s, and {job.min_agreement:.0%} must "
+            f"(PIPELINE.DEPLOY.MIN_AGREEMENT.{job.precision.upper()})"
+        )
+
+
 def synthetic_inputs(samples: Sequence[Arrays], reference: Reference) -> list[Arrays]:
-    """Return inputs of the proof's own, since the real ones may all be alike, or blank, and so hide a wrong layer."""
+    """Return made-up inputs, since the real ones may all be alike, or blank, and so hide a wrong layer."""
     rng = np.random.default_rng(0)
     per_input = [_synthesise(np.stack(arrays), rng) for arrays in zip(*samples, strict=True)]
     candidates = map(list, zip(*per_input, strict=True))

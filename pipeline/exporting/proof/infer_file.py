@@ -6,7 +6,8 @@ those imports and in the right order, they are one valid file.
 
 import ast
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import cache
 from graphlib import TopologicalSorter
 from pathlib import Path
 
@@ -26,15 +27,12 @@ def joined_runtime(kind: str, backend: type[Backend]) -> str:
         RUNTIME / "kinds/__init__.py": _list_of_one("KINDS", kind, kind.upper()),
         RUNTIME / "backends/__init__.py": _list_of_one("BACKENDS", backend.name, backend.__name__),
     }
-    *modules, front = _modules_in_order(stand_ins)
+    read = cache(lambda path: _Module(path, stand_ins.get(path) or path.read_text("utf-8")))
+    *modules, front = map(read, import_order(FRONT, lambda path: read(path).dependencies))
     public_names, guard, main_call = front.body.partition(MAIN_GUARD)
     head = f'"""{front.docstring}\n"""\n\n{_merge_imports([*modules, front])}\n\n{public_names}'
-    sections = [f"# {'-' * 78}\n{_as_comment(module.docstring)}\n\n\n{module.body}" for module in modules]
+    sections = [f"# {'-' * 78}\n{module.comment}\n\n\n{module.body}" for module in modules]
     return "\n\n\n".join([head, *sections]) + f"\n{guard}{main_call}\n"
-
-
-def _as_comment(text: str) -> str:
-    return "\n".join(f"# {line}".rstrip() for line in text.splitlines())
 
 
 def _list_of_one(list_name: str, module: str, member: str) -> str:
@@ -50,6 +48,7 @@ class _Module:
         imports = [node for node in tree.body if isinstance(node, ast.Import | ast.ImportFrom)]
         files = {node: _imported_file(path, node) for node in imports}
         self.docstring = ast.get_docstring(tree) or ""
+        self.comment = "\n".join(f"# {line}".rstrip() for line in self.docstring.splitlines())
         self.dependencies = [file for file in files.values() if file]
         self.library_imports = [node for node, file in files.items() if not file]
         self.body = "\n".join(text.splitlines()[imports[-1].end_lineno :]).strip()
@@ -67,17 +66,16 @@ def _imported_file(importer: Path, node: ast.Import | ast.ImportFrom) -> Path | 
     return path / "__init__.py" if path.is_dir() else path.with_suffix(".py")
 
 
-def _modules_in_order(stand_ins: dict[Path, str]) -> list[_Module]:
-    """Return all that the front imports, each after its own dependencies, and last the front itself."""
-    modules: dict[Path, _Module] = {}
-    pending = [FRONT]
+def import_order(entry: Path, imports_of: Callable[[Path], list[Path]]) -> list[Path]:
+    """Return all that a file imports, each after its own imports, and last the file itself."""
+    graph: dict[Path, list[Path]] = {}
+    pending = [entry]
     while pending:
         path = pending.pop()
-        if path not in modules:
-            modules[path] = _Module(path, stand_ins.get(path) or path.read_text("utf-8"))
-            pending += modules[path].dependencies
-    order = TopologicalSorter({path: module.dependencies for path, module in modules.items()}).static_order()
-    return [modules[path] for path in order]
+        if path not in graph:
+            graph[path] = imports_of(path)
+            pending += graph[path]
+    return list(TopologicalSorter(graph).static_order())
 
 
 def _merge_imports(modules: Iterable[_Module]) -> str:
@@ -90,5 +88,6 @@ def _merge_imports(modules: Iterable[_Module]) -> str:
                 names[node.module or ""].update(map(ast.unparse, node.names))
             else:
                 plain.add(ast.unparse(node))
-    future, *others = (f"from {library} import {', '.join(sorted(names[library]))}" for library in sorted(names))
-    return "\n".join([future, "", *sorted(plain), *others])
+    names.pop("__future__", None)  # which must come first. Python 3.9 needs it for the `|` in annotations
+    froms = (f"from {library} import {', '.join(sorted(names[library]))}" for library in sorted(names))
+    return "\n".join(["from __future__ import annotations", "", *sorted(plain), *froms])

@@ -1,5 +1,6 @@
 """What the proof is given: a model's reference outputs, real inputs, and the means to judge a conversion."""
 
+import errno
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
@@ -18,6 +19,10 @@ MIN_ALLOWED_LOSS = 1e-6  # for rounding
 
 class ProofError(RunError):
     """A model failed a part of the proof."""
+
+
+def is_disk_full(error: Exception) -> bool:
+    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EFBIG, errno.EDQUOT)
 
 
 class Reference(Protocol):
@@ -47,16 +52,16 @@ class BundleRunner(Protocol):
 
 @dataclass
 class MetricCheck:
-    """A task's metric on one split: the reference's figure, and the way to a bundle's."""
+    """A task's metric on one split: the reference's score, and the way to a bundle's."""
 
     name: str
     higher_is_better: bool
     reference: float
-    chance: float  # the figure for outputs that ignore the input; NaN if there is none
+    chance: float  # the score of outputs that ignore the input; NaN if there is none
     max_loss_points: float
     num_samples: int
     score: Callable[[BundleRunner], float]
-    depends_on: Callable[[int], bool]  # whether the figure depends on the output of that index
+    depends_on: Callable[[int], bool]  # whether the score depends on the output of that index
 
     @property
     def is_fraction(self) -> bool:
@@ -64,7 +69,7 @@ class MetricCheck:
 
     @property
     def allowed_loss(self) -> float:
-        """What may be lost. A point is a hundredth: of 1 for a fraction such as accuracy, else of the figure itself."""
+        """What may be lost. A point is a hundredth: of 1 for a fraction such as accuracy, else of the score itself."""
         share = self.max_loss_points / 100
         return share if self.is_fraction else max(share * abs(self.reference), MIN_ALLOWED_LOSS)
 

@@ -1,6 +1,10 @@
-"""What verification.json holds. A refused model's has only what the proof had come to."""
+"""What verification.json holds, and its tables. A refused model's has only what the proof had come to."""
 
+from collections.abc import Mapping
 from typing import TypedDict
+
+Table = tuple[list[str], list[list[str | float]]]  # the headings, and the rows
+HEADINGS = ["relative error", "same answers", "latency, ms", "size, MB"]
 
 
 class ProofStage(TypedDict, total=False):
@@ -15,28 +19,6 @@ class ProofStage(TypedDict, total=False):
     bytes: int
 
 
-class MetricRecord(TypedDict, total=False):
-    """The task's metric. The bundle's own figure is under its runtime's name."""
-
-    name: str
-    samples: int
-    allowed_loss: float
-    pytorch: float  # the reference's figure
-    proves: bool
-
-
-class RouteRecord(TypedDict, total=False):
-    route: str
-    passed: bool
-    reason: str
-
-
-class OnnxSummary(TypedDict):
-    opset: int
-    nodes: int
-    operators: dict[str, int]
-
-
 class Proof(TypedDict, total=False):
     passed: bool
     reason: str  # why not
@@ -46,12 +28,12 @@ class Proof(TypedDict, total=False):
     settings: dict[str, object]  # the keys that make one bundle of those weights differ from another
     samples: int
     own_inputs: int  # how many synthetic inputs were compared too
-    routes: list[RouteRecord]  # the exporters that were tried
+    routes: list[dict[str, object]]  # each exporter that was tried: `route`, `passed`, and if not, the `reason`
     route: str  # the one that worked
     converter: str
-    onnx: OnnxSummary
+    onnx: dict[str, object]  # the graph's `opset`, and its counts of `nodes` and `operators`
     stages: list[ProofStage]
-    metric: MetricRecord
+    metric: dict[str, object]  # the reference's score is under "pytorch", and the bundle's under its runtime's name
     links: dict[str, int]  # on how much preprocessing and decoding were compared
     float_layers: list[str]  # those that int8 left out
     slower_than_fp32: bool
@@ -61,3 +43,37 @@ class Proof(TypedDict, total=False):
     files: list[str]
     sources: list[str]
     targets: dict[str, "Proof"]  # never in the file: only in what deploying to several targets returns
+
+
+def proof_table(proof: Proof) -> Table:
+    """Return a table with a row for each stage of one proof."""
+    return ["", _metric_name(proof), *HEADINGS], [_row(stage["name"], stage) for stage in proof.get("stages", [])]
+
+
+def targets_table(proofs: Mapping[str, Proof]) -> Table:
+    """Return a table with a row for the model as it was trained, and one for each target's bundle."""
+    fullest = max(proofs.values(), key=lambda proof: "metric" in proof)
+    reference = fullest["stages"][0]
+    rows = [[*_row(reference["name"], reference), ""]]
+    for target, proof in proofs.items():
+        if proof["passed"]:
+            remark = "slower than fp32" if proof.get("slower_than_fp32") else ""
+            rows.append([*_row(f"{target} {proof['precision']}", proof["stages"][-1]), remark])
+        else:
+            rows.append([*_row(target, {}), "refused"])
+    return ["target", _metric_name(fullest), *HEADINGS, ""], rows
+
+
+def _metric_name(proof: Proof) -> str:
+    return str((proof.get("metric") or {}).get("name", "metric"))
+
+
+def _row(title: str, stage: ProofStage) -> list[str | float]:
+    return [
+        title,
+        stage.get("metric", ""),
+        "" if stage.get("error") is None else f"{stage['error']:.1e}",
+        f"{stage['agreement']:.1%}" if "agreement" in stage else "",
+        f"{stage['latency_ms']:.2f}" if "latency_ms" in stage else "",
+        f"{stage['bytes'] / 1e6:.2f}" if "bytes" in stage else "",
+    ]

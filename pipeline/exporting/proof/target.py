@@ -1,6 +1,6 @@
 """What the proof asks of a target: the runtime that a bundle is made for."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from importlib.util import find_spec
@@ -11,7 +11,7 @@ from pipeline.errors import UsageError
 from pipeline.exporting.proof.infer_file import INFER, joined_runtime
 from pipeline.exporting.proof.job import ExportJob, ProofError
 from pipeline.exporting.proof.process import BundleProcess
-from pipeline.log import suppress_output
+from pipeline.log import log, suppress_output
 from pipeline.runtime.backends.backend import Backend
 from pipeline.runtime.types import ManifestStages
 from pipeline.types import Arrays
@@ -24,7 +24,7 @@ class ConvertedModel:
     precision: str
     files: dict[str, bytes]  # what the backend loads, by suffix
     options: Mapping[str, object] = field(default_factory=dict)  # for the backend, through the manifest
-    extras: dict[str, bytes] = field(default_factory=dict)  # further files for the user, by suffix
+    extras: dict[str, bytes] = field(default_factory=dict)  # more files for the user, by suffix
 
     @property
     def size(self) -> int:
@@ -43,6 +43,28 @@ class Quantiser:
     def quantise(self, layers: Collection[str]) -> ConvertedModel:
         """Return the model with those layers in int8, and the rest in floating point."""
         raise NotImplementedError
+
+    def choose_float_layers(
+        self, prove: Callable[[ConvertedModel], None], measure_error: Callable[[ConvertedModel], float]
+    ) -> list[str]:
+        """Keep ever more layers in floating point until `prove` no longer refuses, and return those layers.
+
+        The first to be kept are those that give the largest error when they alone are quantised.
+        """
+        ranked = self.default_layers()
+        kept = 0
+        while True:
+            try:
+                prove(self.quantise(ranked[kept:]))
+                return [*self.float_layers, *ranked[:kept]]
+            except ProofError as error:
+                if not kept:
+                    log.info(f"{error}. Looking for the most sensitive layers.")
+                    ranked.sort(key=lambda name: -measure_error(self.quantise([name])))
+                kept += 1 + kept // 3
+                if kept >= len(ranked):
+                    message = f"{error}, even with all but the least sensitive layers in floating point"
+                    raise ProofError(message) from None
 
 
 class Target:
@@ -76,9 +98,9 @@ class Target:
 
     # Converting.
 
-    def source_variants(self, exported: Path) -> Iterator[Path]:
-        """Yield the exported file, and then other forms of it to try if that one converts wrongly."""
-        yield exported
+    def rewrite(self, exported: Path) -> Path | None:
+        """Return another form of an exported file that converted wrongly, or None if there is none to try."""
+        return None
 
     def convert(self, source: Path, sample: Arrays) -> ConvertedModel:
         """Convert an exported file to the fp32 model. `sample` gives the inputs' shapes."""
@@ -96,10 +118,7 @@ class Target:
     ) -> str:
         """Return sentences that say where a conversion goes wrong and what helps, or '' if that isn't known.
 
-        Args:
-            failure: The message with which `model` failed.
-            onnx_file: An export that is known to be right, to compare with.
-            sample: An input to compare them on.
+        `model` failed with the message `failure`. `onnx_file` is known to be right, to compare with on `sample`.
         """
         return ""
 

@@ -5,15 +5,15 @@ from collections.abc import Sequence
 import numpy as np
 
 from pipeline.exporting.proof.process import BundleProcess
-from pipeline.exporting.proof.tracking_vectors import tracking_case
 from pipeline.runtime.image import resize
 from pipeline.runtime.kinds.kind import Kind
+from pipeline.runtime.selftest import VECTORS_HEADER, Records, encode_names, track_sequence
 from pipeline.runtime.tiles import tile_rectangles
-from pipeline.runtime.vectors import VECTORS_HEADER, Records, encode_names
 from pipeline.types import Arrays, ImageSpec, PostProcess, Size
 
 STRETCH = (1.25, 1.5)  # a photo's sides against the input's: unequal, so that it is padded or cropped
 NOISE_TRIES = 8
+NUM_OBJECTS, NUM_FRAMES = 14, 60  # of the tracking case
 
 
 def make_cases(
@@ -27,7 +27,7 @@ def make_cases(
     elif kind.object_fields:
         cases.append(_noise_case(process, kind, post, size))
     if "boxes" in kind.object_fields:
-        cases.append(tracking_case())
+        cases.append(_tracking_case())
     return [case for case in cases if case]
 
 
@@ -36,7 +36,7 @@ def serialise_vectors(post: PostProcess, cases: Sequence[Records]) -> bytes:
     return VECTORS_HEADER + b"".join(f"{name} {len(data)}\n".encode() + data for name, data in records)
 
 
-def float_bytes(*arrays: np.ndarray) -> bytes:
+def float_bytes(*arrays: np.ndarray | Sequence[float]) -> bytes:
     return b"".join(np.asarray(array, "<f4").tobytes() for array in arrays)
 
 
@@ -47,7 +47,7 @@ def _photo_case(process: BundleProcess, kind: Kind, image: ImageSpec, sample: Ar
     pixels = np.broadcast_to(levels.round().clip(0, 255).astype(np.uint8), (*levels.shape[:2], 3))
     photo = resize(np.ascontiguousarray(pixels[..., ::-1] if image["color"] == "BGR" else pixels), size)
     network_input = process.preprocess(photo)
-    case = {"case": float_bytes(np.array([*size, 0])), "image": photo.tobytes(), "input": float_bytes(network_input)}
+    case = {"case": float_bytes([*size, 0]), "image": photo.tobytes(), "input": float_bytes(network_input)}
     outputs = process.forward([network_input])
     if not all(np.isfinite(output).all() for output in outputs):  # a model need not take every picture
         return case
@@ -85,9 +85,34 @@ def _decoding_case(process: BundleProcess, kind: Kind, views: list[Arrays], size
     for threshold in kind.thresholds:
         if answer := process.stable_answer(views, size, threshold):
             outputs = float_bytes(*(output for view in views for output in view))
-            return {"case": float_bytes(np.array([*size, threshold])), "outputs": outputs, **answer}
+            return {"case": float_bytes([*size, threshold]), "outputs": outputs, **answer}
     return {}
 
 
 def _stretch(size: Sequence[int]) -> Size:
     return round(size[0] * STRETCH[0]), round(size[1] * STRETCH[1])
+
+
+def _tracking_case() -> Records:
+    """Return a case where objects of two classes cross and meet, and some are missed, weak, mislabelled or doubled."""
+    rng = np.random.default_rng(0)
+    times = np.cumsum(rng.choice([0.04, 0.13, 0.5], NUM_FRAMES, p=[0.3, 0.6, 0.1]))
+    midpoints = rng.uniform([120, 20], [220, 220], (NUM_OBJECTS, 2))
+    velocities = rng.uniform([-90, -20], [90, 20], (NUM_OBJECTS, 2))
+    half_sizes = rng.uniform(8, 20, (NUM_OBJECTS, 2))
+    midpoint_times = rng.uniform(0, times[-1], NUM_OBJECTS)
+    rows = []
+    for seconds in times:
+        for index in np.flatnonzero(np.abs(seconds - midpoint_times) < 2):
+            centre = midpoints[index] + velocities[index] * (seconds - midpoint_times[index])
+            for copy in range(rng.choice(3, p=[0.15, 0.75, 0.1])):
+                box = np.concatenate([centre - half_sizes[index], centre + half_sizes[index]]) + rng.normal(0, 1, 4)
+                label = (index + copy + (rng.random() < 0.2)) % 2
+                rows.append([seconds, label, 1 - 0.95 * rng.random() ** 2.5, *box])
+    case = {
+        "case": float_bytes([240, 320, 0.5]),  # height, width and threshold
+        "sequence": float_bytes(np.array(rows)),
+        "line": float_bytes([160, 30, 150, 170]),
+        "zone": float_bytes([200, 20, 310, 40, 290, 230, 240, 120, 190, 200]),
+    }
+    return case | track_sequence(case)

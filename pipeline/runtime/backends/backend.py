@@ -1,7 +1,5 @@
 """What a runtime must do for a bundle."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping, Sequence
 from typing import ClassVar, NamedTuple, Union
 
@@ -35,11 +33,11 @@ class Backend:
     def __init__(self, manifest: Manifest, options: BackendOptions) -> None:
         raise NotImplementedError
 
-    def run(self, inputs: Sequence[np.ndarray], blob_names: Sequence[str] = ()) -> Arrays:
+    def run(self, inputs: Arrays, blob_names: Sequence[str] = ()) -> Arrays:
         """Return the outputs, or the inner tensors of those names, for contiguous float32 with no batch axis."""
         raise NotImplementedError
 
-    def placement(self, inputs: Sequence[np.ndarray]) -> tuple[str, bool]:
+    def placement(self, inputs: Arrays) -> tuple[str, bool]:
         """Return what really runs the network ('' if there is no choice), and whether that was asked for."""
         return "", True
 

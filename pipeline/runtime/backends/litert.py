@@ -1,7 +1,5 @@
 """Running the network with LiteRT."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 
@@ -32,7 +30,7 @@ class LiteRtBackend(Backend):
         self._inputs = _sort_by_number(signature.get_input_details())
         self._outputs = _sort_by_number(signature.get_output_details())
 
-    def run(self, inputs: Sequence[np.ndarray], blob_names: Sequence[str] = ()) -> Arrays:
+    def run(self, inputs: Arrays, blob_names: Sequence[str] = ()) -> Arrays:
         for tensor, array in zip(self._inputs, inputs):
             self._interpreter.set_tensor(tensor["index"], _quantise(array, tensor).reshape(tensor["shape"]))
         self._interpreter.invoke()

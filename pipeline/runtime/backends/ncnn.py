@@ -1,7 +1,5 @@
 """Running the network with ncnn."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import ClassVar
 
@@ -36,7 +34,7 @@ class NcnnBackend(Backend):
         if self._net.load_param(str(param)) or self._net.load_model(str(weights)):
             raise BundleError(f"ncnn could not load {param}")
 
-    def run(self, inputs: Sequence[np.ndarray], blob_names: Sequence[str] = ()) -> Arrays:
+    def run(self, inputs: Arrays, blob_names: Sequence[str] = ()) -> Arrays:
         with self._net.create_extractor() as extractor:
             if blob_names:
                 extractor.set_light_mode(False)  # which would free each tensor once it has been used

@@ -1,7 +1,5 @@
 """Running the network with ONNX Runtime, on the processor or through an execution provider."""
 
-from __future__ import annotations
-
 import collections
 import json
 import os
@@ -76,14 +74,14 @@ class OnnxRuntimeBackend(Backend):
         session.disable_fallback()
         return session
 
-    def _feed(self, inputs: Sequence[np.ndarray]) -> dict[str, np.ndarray]:
+    def _feed(self, inputs: Arrays) -> dict[str, np.ndarray]:
         names = (entry["name"] for entry in self._manifest.network["inputs"])
         return {name: array[None] for name, array in zip(names, inputs) if name in self._input_names}
 
-    def run(self, inputs: Sequence[np.ndarray], blob_names: Sequence[str] = ()) -> Arrays:
+    def run(self, inputs: Arrays, blob_names: Sequence[str] = ()) -> Arrays:
         return without_batch_axis(self._session.run(None, self._feed(inputs)), self._manifest)
 
-    def placement(self, inputs: Sequence[np.ndarray]) -> tuple[str, bool]:
+    def placement(self, inputs: Arrays) -> tuple[str, bool]:
         """Profile one run, since a session also lists a provider that took no node of the graph."""
         with tempfile.TemporaryDirectory() as folder:
             session = self._open_session(profile=str(Path(folder, "profile")))
@@ -96,8 +94,6 @@ class OnnxRuntimeBackend(Backend):
             return f"{summary}; {self._accelerators[0]} took nothing, so the processor ran it all", False
         fallbacks = [node["op_name"] for node in nodes if node["provider"] not in self._providers]
         if heavy := [name for name in fallbacks if any(part in name for part in HEAVY_OPERATIONS)]:
-            return (
-                f"{summary}; {len(heavy)} layers fell back to the processor (add the provider CPU to allow it)",
-                False,
-            )
+            fallback = f"{len(heavy)} layers fell back to the processor (add the provider CPU to allow it)"
+            return f"{summary}; {fallback}", False
         return summary, True

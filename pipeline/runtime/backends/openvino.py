@@ -1,12 +1,8 @@
 """Running the network with OpenVINO."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Sequence
 from types import ModuleType
-
-import numpy as np
 
 from ..manifest import BundleError, Manifest
 from ..types import Arrays
@@ -51,13 +47,13 @@ class OpenVinoBackend(Backend):
         self._request = self._compiled.create_infer_request()
         self._input_names = {name for port in self._compiled.inputs for name in port.get_names()}
 
-    def run(self, inputs: Sequence[np.ndarray], blob_names: Sequence[str] = ()) -> Arrays:
+    def run(self, inputs: Arrays, blob_names: Sequence[str] = ()) -> Arrays:
         names = (entry["name"] for entry in self._manifest.network["inputs"])
         feed = {name: array[None] for name, array in zip(names, inputs) if name in self._input_names}
         outputs = self._request.infer(feed, share_inputs=True, share_outputs=True)
         return without_batch_axis(outputs.to_tuple(), self._manifest)
 
-    def placement(self, inputs: Sequence[np.ndarray]) -> tuple[str, bool]:
+    def placement(self, inputs: Arrays) -> tuple[str, bool]:
         devices = self._compiled.get_property("EXECUTION_DEVICES")
         summary = devices if isinstance(devices, str) else ", ".join(devices)
         return summary, "CPU" in self._device or "CPU" not in summary  # AUTO falls back by itself

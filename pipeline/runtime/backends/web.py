@@ -1,7 +1,5 @@
 """Running a web bundle's network from Python. In a page, its infer.mjs does that."""
 
-from __future__ import annotations
-
 from .onnxruntime import OnnxRuntimeBackend
 
 

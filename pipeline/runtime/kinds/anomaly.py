@@ -1,14 +1,10 @@
 """Anomaly detection's answers, from a map of anomaly scores. docs/manifest.md gives the steps."""
 
-from __future__ import annotations
-
-from collections.abc import Sequence
-
 import cv2
 import numpy as np
 
 from ..image import Frame
-from ..types import Answer, PostProcess
+from ..types import Answer, Arrays, PostProcess
 from .kind import Kind
 from .masks import STRIP_PIXELS, bilinear_weights
 
@@ -37,7 +33,7 @@ def anomalous_regions(ratios: np.ndarray, frame: Frame) -> list[list[float]]:
     return boxes.clip(0, [frame.size[1], frame.size[0]]).reshape(-1, 4).tolist()
 
 
-def decode_anomaly(outputs: Sequence[np.ndarray], frame: Frame, post: PostProcess) -> Answer:
+def decode_anomaly(outputs: Arrays, frame: Frame, post: PostProcess) -> Answer:
     ratios = outputs[0][0].astype(np.float64).clip(0) / max(post["score_threshold"], 1e-6)
     anomaly = float(ratios.max())
     return {

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +9,7 @@ import numpy as np
 from ..image import Frame
 from ..nms import nms
 from ..tiles import merge_tile_predictions
-from ..types import Answer, PostProcess
+from ..types import Answer, Arrays, PostProcess
 from .kind import Kind, sigmoid
 
 
@@ -26,7 +25,7 @@ class Candidates(NamedTuple):
         return Candidates(*(column[rows] for column in self))
 
 
-def candidates_from_maps(outputs: Sequence[np.ndarray], post: PostProcess) -> Candidates:
+def candidates_from_maps(outputs: Arrays, post: PostProcess) -> Candidates:
     """Read a map for each stride: four distances in strides, then a logit for each class."""
     threshold = min(max(post["score_threshold"], 1e-30), 1 - 1e-9)
     min_logit = np.log(threshold / (1 - threshold))
@@ -40,7 +39,7 @@ def candidates_from_maps(outputs: Sequence[np.ndarray], post: PostProcess) -> Ca
     return Candidates(*map(np.concatenate, zip(*levels)))
 
 
-def candidates_from_table(outputs: Sequence[np.ndarray], post: PostProcess) -> Candidates:
+def candidates_from_table(outputs: Arrays, post: PostProcess) -> Candidates:
     """Read YOLO's one table, with a column for each cell: centre, size, then a score for each class."""
     table = outputs[0]
     class_ids, columns = np.nonzero(table[4:] >= post["score_threshold"])
@@ -72,7 +71,7 @@ def select_boxes(candidates: Candidates, frame: Frame, post: PostProcess) -> tup
     return box_answer(kept, boxes[rows], post), kept
 
 
-def decode_boxes(outputs: Sequence[np.ndarray], frame: Frame, post: PostProcess) -> Answer:
+def decode_boxes(outputs: Arrays, frame: Frame, post: PostProcess) -> Answer:
     read_candidates = candidates_from_table if post["task"] == "yolo_detection" else candidates_from_maps
     return select_boxes(read_candidates(outputs, post), frame, post)[0]
 

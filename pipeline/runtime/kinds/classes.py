@@ -1,13 +1,9 @@
 """A classifier's answers: the best classes, with their scores."""
 
-from __future__ import annotations
-
-from collections.abc import Sequence
-
 import numpy as np
 
 from ..image import Frame
-from ..types import Answer, PostProcess
+from ..types import Answer, Arrays, PostProcess
 from .kind import Kind
 
 
@@ -20,7 +16,7 @@ def class_scores(logits: np.ndarray, post: PostProcess) -> np.ndarray:
     return powers / powers.sum()
 
 
-def decode_classes(outputs: Sequence[np.ndarray], frame: Frame, post: PostProcess) -> Answer:
+def decode_classes(outputs: Arrays, frame: Frame, post: PostProcess) -> Answer:
     scores = class_scores(outputs[0], post)
     best = np.argsort(-scores, kind="stable")[: post["top_k"]]
     return {"labels": [post["classes"][class_id] for class_id in best], "scores": scores[best].tolist()}

@@ -1,17 +1,12 @@
 """Answers from a user's own decoder, whose code the bundle carries."""
 
-from __future__ import annotations
-
 import importlib.util
 import sys
-from collections.abc import Sequence
 from typing import Any
-
-import numpy as np
 
 from ..image import Frame
 from ..manifest import BundleError, Manifest
-from ..types import Answer, PostProcess
+from ..types import Answer, Arrays, PostProcess
 from .kind import Kind
 
 
@@ -27,7 +22,7 @@ def load_user_decoder(manifest: Manifest) -> Any:
         raise BundleError(f"{name} can't be made from decoder.py and its settings alone: {error}") from error
 
 
-def decode_without_decoder(outputs: Sequence[np.ndarray], frame: Frame, post: PostProcess) -> Answer:
+def decode_without_decoder(outputs: Arrays, frame: Frame, post: PostProcess) -> Answer:
     raise BundleError("the task 'custom' is decoded by the bundle's decoder.py; use Model.decode")
 
 

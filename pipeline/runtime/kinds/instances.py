@@ -3,8 +3,6 @@
 A mask goes from the network's cells straight to run lengths, so no picture of the photo's size is ever made.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 
@@ -85,7 +83,7 @@ def decode_rle(mask: Rle) -> np.ndarray:
     return np.repeat(np.arange(len(lengths)) % 2 == 1, lengths).reshape(mask["size"][::-1]).T
 
 
-def decode_instances(outputs: Sequence[np.ndarray], frame: Frame, post: PostProcess) -> Answer:
+def decode_instances(outputs: Arrays, frame: Frame, post: PostProcess) -> Answer:
     """Decode a detector's maps, followed by as many that hold each cell's weights, and then by the prototypes."""
     answer, kept = select_boxes(candidates_from_maps(outputs, post), frame, post)
     size = [int(side) for side in frame.size[:2]]
@@ -111,9 +109,5 @@ def mask_fingerprints(answer: Answer) -> list[list[float]]:
 
 
 INSTANCES = Kind(
-    "instances",
-    ("instances",),
-    decode_instances,
-    object_fields=("scores", "boxes"),
-    fingerprints=mask_fingerprints,
+    "instances", ("instances",), decode_instances, object_fields=("scores", "boxes"), fingerprints=mask_fingerprints
 )

@@ -1,18 +1,14 @@
 """Boxes with keypoints."""
 
-from __future__ import annotations
-
-from collections.abc import Sequence
-
 import numpy as np
 
 from ..image import Frame
-from ..types import Answer, PostProcess
+from ..types import Answer, Arrays, PostProcess
 from .boxes import candidates_from_maps, select_boxes
 from .kind import Kind, sigmoid
 
 
-def decode_keypoints(outputs: Sequence[np.ndarray], frame: Frame, post: PostProcess) -> Answer:
+def decode_keypoints(outputs: Arrays, frame: Frame, post: PostProcess) -> Answer:
     """Decode a detector's maps, followed by as many that hold two offsets and a logit for each point."""
     answer, kept = select_boxes(candidates_from_maps(outputs, post), frame, post)
     point_maps = outputs[len(post["strides"]) :]

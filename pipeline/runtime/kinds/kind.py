@@ -1,15 +1,13 @@
 """What each kind of answer declares."""
 
-from __future__ import annotations
-
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..image import Frame
 from ..manifest import Manifest
-from ..types import Answer, PostProcess, Predict
+from ..types import Answer, Arrays, PostProcess, Predict
 
 
 class Kind(NamedTuple):
@@ -17,12 +15,12 @@ class Kind(NamedTuple):
 
     name: str  # also of its module here, of its C++ header edgepipe_<name>.h, and of its JavaScript module
     tasks: tuple[str, ...]  # the values of the manifest's `task` that it decodes
-    decode: Callable[[Sequence[np.ndarray], Frame, PostProcess], Answer]
+    decode: Callable[[Arrays, Frame, PostProcess], Answer]
     object_fields: tuple[str, ...] = ()  # the answer's fields that hold numbers for each of its `labels`
     image_fields: tuple[str, ...] = ()  # and those that are 8-bit images of the photo's size
     # Takes the answer for a whole photo, the photo, a function that answers for any part of it, and the decoding.
     merge_tile_predictions: Callable[[Answer, np.ndarray, Predict, PostProcess], Answer] | None = None
-    # For the test vectors: further numbers for each object, from what its `object_fields` don't show.
+    # For the test vectors: extra numbers for each object, from what its `object_fields` don't show.
     fingerprints: Callable[[Answer], list[list[float]]] | None = None
     # The score thresholds that the test vectors try, exact in float32. The first with a steady answer is used.
     thresholds: tuple[float, ...] = (0.0, 2**-6, 2**-4, 0.25, 0.5, 0.875)

@@ -1,13 +1,9 @@
 """A segmenter's answers: a class for each pixel, and each class's share of the photo."""
 
-from __future__ import annotations
-
-from collections.abc import Sequence
-
 import numpy as np
 
 from ..image import Frame, scaled_size, top_left_offset
-from ..types import Answer, PostProcess
+from ..types import Answer, Arrays, PostProcess
 from .kind import Kind
 
 STRIP_PIXELS = 2**20  # a mask is made in strips, to bound the memory
@@ -42,7 +38,7 @@ def upsample_argmax(logits: np.ndarray, class_ids: list[int], frame: Frame) -> n
     return mask
 
 
-def decode_masks(outputs: Sequence[np.ndarray], frame: Frame, post: PostProcess) -> Answer:
+def decode_masks(outputs: Arrays, frame: Frame, post: PostProcess) -> Answer:
     logits = outputs[0]
     competing = np.flatnonzero((logits == logits.max(0)).any((1, 2)))  # only a class that wins some cell competes
     mask = upsample_argmax(logits, competing.tolist(), frame)

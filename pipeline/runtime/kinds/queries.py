@@ -1,19 +1,15 @@
 """Boxes from queries, each of which looks for one object, so that there is no NMS."""
 
-from __future__ import annotations
-
-from collections.abc import Sequence
-
 import numpy as np
 
 from ..image import Frame
 from ..tiles import merge_tile_predictions
-from ..types import Answer, PostProcess
+from ..types import Answer, Arrays, PostProcess
 from .boxes import Candidates, box_answer, top_candidates
 from .kind import Kind, sigmoid
 
 
-def decode_queries(outputs: Sequence[np.ndarray], frame: Frame, post: PostProcess) -> Answer:
+def decode_queries(outputs: Arrays, frame: Frame, post: PostProcess) -> Answer:
     relative_boxes, values = (output.astype(np.float64) for output in outputs)
     if post["task"] == "exclusive_queries":
         is_best = np.arange(values.shape[1]) == values.argmax(1)[:, None]

@@ -1,16 +1,12 @@
 """Rotated boxes, best first. docs/manifest.md gives the steps."""
 
-from __future__ import annotations
-
-from collections.abc import Sequence
-
 import numpy as np
 
 from ..image import Frame
 from ..iou import rotated_area, rotated_intersection
 from ..nms import greedy_nms, rotated_nms
 from ..tiles import DUPLICATE_OVERLAP, detect_on_tiles
-from ..types import Answer, PostProcess, Predict
+from ..types import Answer, Arrays, PostProcess, Predict
 from .boxes import Candidates, candidates_from_maps, top_candidates
 from .kind import Kind
 
@@ -18,7 +14,7 @@ UNIT_SQUARE = np.array([-1 - 1j, 1 - 1j, 1 + 1j, -1 + 1j]) / 2  # its corners, c
 MAX_LOG_FACTOR = 8.0  # so that no factor overflows
 
 
-def decode_corners(candidates: Candidates, maps: Sequence[np.ndarray]) -> np.ndarray:
+def decode_corners(candidates: Candidates, maps: Arrays) -> np.ndarray:
     """Return each candidate's corners in the input's pixels.
 
     Its cell holds a logarithm of size, and two complex numbers: stretch and square.
@@ -42,7 +38,7 @@ def _rotated_answer(class_ids: np.ndarray, scores: np.ndarray, corners: np.ndarr
     return {"labels": labels, "scores": scores.tolist(), "boxes": boxes.tolist(), "corners": corners.tolist()}
 
 
-def decode_rotated(outputs: Sequence[np.ndarray], frame: Frame, post: PostProcess) -> Answer:
+def decode_rotated(outputs: Arrays, frame: Frame, post: PostProcess) -> Answer:
     candidates, _ = top_candidates(candidates_from_maps(outputs, post), frame, post)
     corners = frame.to_photo(decode_corners(candidates, outputs[len(post["strides"]) :]))
     kept = rotated_nms(candidates.class_ids, corners, post["nms_iou"], post["max_detections"])

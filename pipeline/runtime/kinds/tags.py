@@ -1,17 +1,13 @@
 """Any number of tags for a photo, each with a threshold of its own."""
 
-from __future__ import annotations
-
-from collections.abc import Sequence
-
 import numpy as np
 
 from ..image import Frame
-from ..types import Answer, PostProcess
+from ..types import Answer, Arrays, PostProcess
 from .kind import Kind, sigmoid
 
 
-def decode_tags(outputs: Sequence[np.ndarray], frame: Frame, post: PostProcess) -> Answer:
+def decode_tags(outputs: Arrays, frame: Frame, post: PostProcess) -> Answer:
     scores = sigmoid(outputs[0].ravel())
     names = post["classes"]
     passed = [tag for tag in np.argsort(-scores, kind="stable") if scores[tag] >= post["thresholds"][tag]]

@@ -4,8 +4,6 @@ A measurement is a box's centre and the logarithms of its width and height. Each
 filter of its own. Noise grows with the box, so nothing depends on the frame's resolution.
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 # Standard deviations, for the centre in box sizes and for the sides as shares.
@@ -13,7 +11,7 @@ MEASUREMENT_STD = np.array([0.14, 0.08, 0.25, 0.1])  # of a detection
 INITIAL_SPEED_STD = np.array([2.0, 2.0, 0.25, 0.25])  # in a second, before a track has shown its own
 ACCELERATION_STD = np.array([0.35, 0.12, 0.07, 0.07])  # after a second
 DRIFT_STD = np.array([0.08, 0.08, 0.08, 0.08])  # after a second, beside its speed
-BRAKING_STD = 0.3  # further change of the centre's speed after a second, as a share of that speed
+BRAKING_STD = 0.3  # extra change of the centre's speed after a second, as a share of that speed
 # A measurement times one of these is the logarithm of each of its four parts' squared unit.
 TO_SQUARED_SIDES = np.array([[0, 0, 0, 0], [0, 0, 0, 0], [2, 0, 0, 0], [0, 2, 0, 0]], float)
 TO_AREA = np.array([[0, 0, 0, 0], [0, 0, 0, 0], [1, 1, 0, 0], [1, 1, 0, 0]], float)

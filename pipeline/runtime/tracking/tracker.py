@@ -1,7 +1,5 @@
 """Tracking objects from frame to frame. cpp/edgepipe_tracker.h does the same, step for step."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Collection, Mapping
 from typing import Any, cast
@@ -22,20 +20,14 @@ UNCONFIRMED_SECONDS = 0.11  # and how long a track may be missed before it has a
 MIN_CONFIRM_SECONDS, MAX_CONFIRM_SECONDS, ENOUGH_EVIDENCE = 0.09, 0.45, 0.9
 # Added to a pair's cost; the last for a score of 0.
 CLASS_CHANGE_COST, UNCONFIRMED_COST, LOW_SCORE_COST = 4.0, 9.0, 11.0
-DUPLICATE_IOU = 0.6  # a further box on a tracked object, as for another class, starts no track
+DUPLICATE_IOU = 0.6  # a second box on a tracked object, as for another class, starts no track
 RECOVERY_GATE = 6.0  # after a sudden turn
 MAX_RECOVERY_GROWTH = 0.3  # and how far the logarithm of a side may then change
 MAX_LABEL_LEAD = 10.0  # the summed score by which a class can lead, so that a lasting change comes through
 OBJECT_FIELDS = ("scores", "boxes", "keypoints", "corners", "masks", "areas")  # have an item for each label
-TRACK = np.dtype(
-    [
-        *KALMAN_FIELDS,
-        ("id", "i8"),  # 0 until it is confirmed
-        ("label", "O"),
-        *((name, "f8") for name in ("lead", "evidence", "born", "last_seen")),
-        ("origin", "f8", 2),
-    ]
-)
+_SCALAR_FIELDS = [(name, "f8") for name in ("lead", "evidence", "born", "last_seen")]
+# A track's id is 0 until it is confirmed.
+TRACK = np.dtype([*KALMAN_FIELDS, ("id", "i8"), ("label", "O"), *_SCALAR_FIELDS, ("origin", "f8", 2)])
 
 
 class Tracker:
@@ -44,7 +36,7 @@ class Tracker:
     Args:
         threshold: The score from which a detection is trusted. Weaker ones, down to a fifth of it, only keep tracks
             alive.
-        object_fields: An answer's further fields that have an item for each label, and so follow their objects, as
+        object_fields: An answer's other fields that have an item for each label, and so follow their objects, as
             `keypoints`, `corners`, `masks` and `areas` do. All other fields pass through whole.
 
     Example:

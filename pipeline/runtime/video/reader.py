@@ -1,7 +1,5 @@
 """The frames of a video file, a camera or a network stream, decoded on a thread beside the caller's work."""
 
-from __future__ import annotations
-
 import atexit
 import contextlib
 import os

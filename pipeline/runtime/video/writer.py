@@ -1,7 +1,5 @@
 """Writing annotated frames as a video."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 import cv2

@@ -14,7 +14,7 @@ from helpers import assert_same_answers, quick_or_matrix, read_json, scenes, wri
 
 from pipeline import UsageError, load
 from pipeline.exporting.targets.web import runtime
-from pipeline.exporting.targets.web.joining import joined_script
+from pipeline.exporting.targets.web.target import joined_script
 
 PHOTO = cv2.resize(next(scenes(1, seed=9))[0], (334, 200))
 

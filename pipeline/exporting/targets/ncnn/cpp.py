@@ -1,5 +1,6 @@
-"""A bundle's cpp/ folder: writing it with the manifest's figures as constants, and replaying the test vectors."""
+"""A bundle's cpp/ folder: writing it with the manifest's values as constants, and replaying the test vectors."""
 
+import json
 import os
 import re
 import shlex
@@ -26,12 +27,8 @@ COMMON_FIELDS = ("type", "name", "task", "outputs", "class", "settings", "classe
                  "threshold")  # fmt: skip
 
 
-def file_names() -> list[str]:
-    return [f"cpp/{path.name}" for path in SOURCES.iterdir()]
-
-
 def write_cpp(manifest: ManifestStages, bundle: Path) -> None:
-    """Copy the sources into the bundle, and write the manifest's figures into edgepipe_core.h."""
+    """Copy the sources into the bundle, and write the manifest's values into edgepipe_core.h."""
     network, post = manifest
     kind = find_kind(post["task"])
     name = "raw" if kind.load_decoder else kind.name  # a user's decoder is Python
@@ -96,10 +93,6 @@ def _camel(name: str) -> str:
     return name.title().replace("_", "")
 
 
-def _bool_literal(value: bool) -> str:
-    return "true" if value else "false"
-
-
 def _network_constants(network: NetworkStage, post: PostProcess, bundle: Path) -> Iterator[str]:
     yield f"Blob kInputs[] = {_braces(_blob_literal(i['name'], i['name'], i['dims']) for i in network['inputs'])}"
     yield f"Blob kOutputs[] = {_braces(_blob_literal(o['name'], o['blob'], o['dims']) for o in post['outputs'])}"
@@ -107,8 +100,8 @@ def _network_constants(network: NetworkStage, post: PostProcess, bundle: Path) -
         if role != "decoder":
             checksum = zlib.crc32((bundle / entry["name"]).read_bytes())
             yield f"File k{_camel(role)} = {{{_string_literal(entry['name'])}, {entry['bytes']}u, {checksum:#x}u}}"
-    yield f"bool kFp16 = {_bool_literal(network['options']['use_fp16_arithmetic'])}"
-    yield f"bool kWinograd = {_bool_literal(network['options']['use_winograd_convolution'])}"
+    yield f"bool kFp16 = {json.dumps(network['options']['use_fp16_arithmetic'])}"
+    yield f"bool kWinograd = {json.dumps(network['options']['use_winograd_convolution'])}"
     yield "double kSelfTestLimits[] = {{{fp32}, {fp16}}}".format(**network["self_test_limits"])
 
 

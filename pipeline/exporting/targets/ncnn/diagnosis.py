@@ -1,16 +1,16 @@
-"""Finding the layer where a converted model goes wrong, and what is known to help."""
+"""Finding the layer where a converted model goes wrong, or would overflow in fp16, and what is known to help."""
 
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 import onnx
 
-from pipeline.exporting.onnx.graphs import replace_all
-from pipeline.exporting.onnx.session import onnx_runner
+from pipeline.exporting.onnx.graphs import onnx_runner, replace_all
 from pipeline.exporting.proof.job import ProofError
 from pipeline.exporting.proof.process import BundleProcess
 from pipeline.exporting.targets.ncnn.model_files import Layer
-from pipeline.runtime.vectors import relative_error
+from pipeline.runtime.selftest import relative_error
 from pipeline.types import Arrays
 
 KNOWN_CAUSES = {
@@ -23,6 +23,10 @@ KNOWN_CAUSES = {
     ),
     "slice": "a slice may have a step only along an image's height or width",
 }
+FP16_MAX = 65504
+FP16_MARGIN = 4  # other inputs may give larger values than the few that are tried
+NORMS = ("LayerNorm", "InstanceNorm", "GroupNorm", "RMSNorm", "Normalize")
+SQUARING_REDUCTIONS, SUMMING_REDUCTIONS = (2, 8), (0, 1, 3, 7, 9)  # by their operation's number
 
 
 def known_cause(text: str) -> str:
@@ -54,3 +58,56 @@ def find_wrong_layer(onnx_file: Path, layers: list[Layer], process: BundleProces
             inputs_of_right.update(layer.inputs)
             right.add(layer.name)
     return next((layer for layer in computing if layer.name not in right), None)
+
+
+def overflow_warnings(layers: list[Layer], process: BundleProcess, samples: Sequence[Arrays]) -> list[str]:
+    """Return a warning if weights, activations or running sums near fp16's limit. ARM computes in fp16 by default."""
+    peaks = {f"the weights of {layer.name}": _peak(*(x for _, x in layer.arrays)) for layer in layers if layer.arrays}
+    names = [name for layer in layers for name in layer.outputs]
+    for sample in samples:
+        blobs = dict(zip(names, process.activations(sample, names), strict=True))
+        for what, peak in _layer_peaks(layers, blobs):
+            peaks[what] = max(peaks.get(what, 0), peak)
+    risks = []
+    for what, peak in peaks.items():
+        limit = FP16_MAX if "sums" in what else FP16_MAX / FP16_MARGIN
+        if peak > limit:
+            risks.append(f"{what} reach {peak:.3g}")
+    return [f"Near or past fp16's limit of 65504, which overflows on ARM: {'; '.join(risks[:5])}."] if risks else []
+
+
+def _layer_peaks(layers: list[Layer], blobs: dict[str, np.ndarray]) -> Iterator[tuple[str, float]]:
+    for layer in layers:
+        if layer.type == "Split":
+            continue
+        output = blobs[layer.outputs[0]]
+        yield f"the activations of {layer.name}", _peak(output)
+        if layer.inputs:
+            inputs = [np.abs(blobs[name], dtype=float) for name in layer.inputs]
+            yield f"the sums inside {layer.name}", _accumulator_peak(layer, inputs, output)
+
+
+def _accumulator_peak(layer: Layer, inputs: list[np.ndarray], output: np.ndarray) -> float:
+    """Estimate how large a layer's running total can get, before terms cancel or it is divided by their count."""
+    x = inputs[0]
+    by_channel = x.reshape(len(x), -1)
+    if layer.type in ("Convolution", "Convolution1D", "InnerProduct") and layer.arrays:
+        weights = np.abs(layer.weights).reshape(layer.param(0), -1)
+        terms = x.reshape(-1, weights.shape[1]).max(0) if layer.type == "InnerProduct" else by_channel.max(1)
+        return _peak(weights.reshape(len(weights), len(terms), -1).sum(2) @ terms) / 2  # the terms of one sign
+    if layer.type in ("MatMul", "Gemm") and (len(inputs) > 1 or layer.arrays):
+        other = inputs[1] if len(inputs) > 1 else np.abs(layer.weights)
+        return _peak(x.sum(-1)) * float(other.mean()) / 2
+    if layer.type in NORMS:
+        rows = x.reshape(-1, layer.param(0) or x.shape[-1]) if layer.type in ("LayerNorm", "RMSNorm") else by_channel
+        return _peak(np.square(rows).sum(1))
+    is_average_pool = layer.type.startswith("Pooling") and layer.param(0) == 1
+    reduction = layer.param(0) if layer.type == "Reduction" else None
+    if is_average_pool or reduction in SQUARING_REDUCTIONS + SUMMING_REDUCTIONS:
+        power = 2 if reduction in SQUARING_REDUCTIONS else 1
+        return _peak((by_channel**power).mean(1)) * x.size / output.size
+    return 0.0
+
+
+def _peak(*arrays: np.ndarray) -> float:
+    return max(float(np.abs(array).max()) for array in arrays)

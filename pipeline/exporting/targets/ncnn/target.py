@@ -1,20 +1,24 @@
-"""ncnn as a target."""
+"""ncnn as a target. A converter's exit status means little: its result is judged by running."""
 
-from collections.abc import Iterator, Sequence
+import shutil
+import subprocess
+from collections.abc import Sequence
+from importlib.util import find_spec
 from pathlib import Path
 
+from pipeline.errors import UsageError
 from pipeline.exporting.proof.job import ExportJob, ProofError
 from pipeline.exporting.proof.process import BundleProcess
 from pipeline.exporting.proof.target import ConvertedModel, Quantiser, Target
 from pipeline.exporting.targets.ncnn import cpp, model_files
-from pipeline.exporting.targets.ncnn.convert import find_onnx2ncnn, run_converter
-from pipeline.exporting.targets.ncnn.diagnosis import find_wrong_layer, known_cause
-from pipeline.exporting.targets.ncnn.fp16_overflow import overflow_warnings
+from pipeline.exporting.targets.ncnn.diagnosis import find_wrong_layer, known_cause, overflow_warnings
 from pipeline.exporting.targets.ncnn.int8_calibration import NcnnQuantiser
 from pipeline.exporting.targets.ncnn.rewrite import rewrite_patterns
 from pipeline.runtime.backends.ncnn import NcnnBackend
 from pipeline.runtime.types import ManifestStages
 from pipeline.types import Arrays
+
+TIMEOUT_SECONDS = 900
 
 
 class NcnnTarget(Target):
@@ -37,12 +41,10 @@ class NcnnTarget(Target):
     @classmethod
     def file_names(cls, model: str, precision: str) -> list[str]:
         table = [f"{model}.table"] if precision == "int8" else []
-        return [*super().file_names(model, precision), *table, *cpp.file_names()]
+        return [*super().file_names(model, precision), *table, *(f"cpp/{path.name}" for path in cpp.SOURCES.iterdir())]
 
-    def source_variants(self, exported: Path) -> Iterator[Path]:
-        yield exported
-        if exported.suffix == ".onnx" and (rewritten := rewrite_patterns(exported)):
-            yield rewritten
+    def rewrite(self, exported: Path) -> Path | None:
+        return rewrite_patterns(exported) if exported.suffix == ".onnx" else None
 
     def convert(self, source: Path, sample: Arrays) -> ConvertedModel:
         model = model_files.ncnn_model(*run_converter(source, sample, self.onnx2ncnn), "fp32")
@@ -76,3 +78,34 @@ class NcnnTarget(Target):
 
     def replay_ports(self, folder: Path) -> dict[str, str]:
         return {"cpp": cpp.replay(folder)}
+
+
+def find_onnx2ncnn(setting: str) -> str:
+    """Return the absolute path of the older converter that the setting names, or '' if it names none."""
+    if not setting:
+        return ""
+    program = shutil.which(Path(setting).expanduser())
+    if program is None:
+        raise UsageError(f"PIPELINE.DEPLOY.ONNX2NCNN: {setting} is not a program; leave it empty to use pnnx")
+    return str(Path(program).absolute())
+
+
+def run_converter(source: Path, sample: Arrays, onnx2ncnn: str) -> tuple[str, bytes]:
+    """Convert with that onnx2ncnn, or else with pnnx. Returns the .param's text and the .bin's bytes."""
+    param, weights = source.with_name("model.ncnn.param"), source.with_name("model.ncnn.bin")
+    if onnx2ncnn:
+        command = [onnx2ncnn, source.name, param.name, weights.name]
+    else:
+        package = find_spec("pnnx")  # importing it would load torch's C++ frontends a second time
+        assert package and package.origin
+        shapes = ",".join(str([1, *array.shape]).replace(" ", "") for array in sample)
+        command = [str(Path(package.origin).with_name("pnnx")), source.name, f"inputshape={shapes}", "fp16=0"]
+    name = Path(command[0]).name
+    try:
+        result = subprocess.run(command, cwd=source.parent, capture_output=True, timeout=TIMEOUT_SECONDS, check=False)
+    except (OSError, subprocess.TimeoutExpired) as error:
+        raise ProofError(f"conversion: {name} did not finish: {error}") from None
+    if result.returncode or not (param.exists() and weights.exists()):
+        last_lines = " ".join(result.stderr.decode(errors="replace").splitlines()[-2:])[-300:]
+        raise ProofError(f"conversion: {name} {'crashed' if result.returncode < 0 else 'failed'}: {last_lines}")
+    return param.read_text("utf-8", errors="replace"), weights.read_bytes()

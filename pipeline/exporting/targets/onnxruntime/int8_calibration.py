@@ -64,10 +64,8 @@ class OnnxRuntimeQuantiser(Quantiser):
         nodes = self.model.graph.node
         chosen = set(self.graph.with_connectors(layers))
         outputs = {tensor for node in nodes if node.name in chosen for tensor in node.output}
-        return [
-            *chosen,
-            *(node.name for node in nodes if node.op_type in ("Relu", "Clip") and node.input[0] in outputs),
-        ]
+        relus = [node.name for node in nodes if node.op_type in ("Relu", "Clip") and node.input[0] in outputs]
+        return [*chosen, *relus]
 
 
 def _name_nodes_uniquely(graph: onnx.GraphProto) -> None:

@@ -17,7 +17,7 @@ from pipeline.runtime.backends.web import WebBackend
 from pipeline.runtime.image import read_image
 from pipeline.runtime.manifest import Manifest
 from pipeline.runtime.model import find_kind
-from pipeline.runtime.vectors import is_same_input
+from pipeline.runtime.selftest import is_same_input
 from pipeline.types import Answer, Arrays, ImageSource, PostProcess
 
 WORKER = Path(__file__).with_name("worker.mjs")
