@@ -9,8 +9,7 @@ from pathlib import Path
 from pipeline.config.choices import NCNN
 from pipeline.config.resolve import StoredConfig
 from pipeline.errors import UsageError
-from pipeline.exporting.onnx.external import ExternalOnnxModel
-from pipeline.exporting.onnx.layout_errors import require_yolo_table
+from pipeline.exporting.onnx.external import ExternalOnnxModel, require_yolo_table
 from pipeline.exporting.onnx_reference import OnnxModule
 from pipeline.log import log
 from pipeline.networks.hub import read_hub_detector

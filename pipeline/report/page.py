@@ -11,7 +11,7 @@ import jinja2
 from pipeline.config.choices import TARGETS
 from pipeline.config.load import dump_config
 from pipeline.exporting.destinations import run_destinations
-from pipeline.exporting.proof.tables import proof_table, targets_table
+from pipeline.exporting.proof.record import proof_table, targets_table
 from pipeline.imaging.drawing import OUTCOME_COLOURS, SUGGESTION_COLOUR
 from pipeline.report import plots
 from pipeline.report.metrics import class_table, split_by_class

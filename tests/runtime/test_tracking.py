@@ -132,6 +132,18 @@ def test_a_field_of_the_whole_image_stays_whole_though_it_is_as_long_as_the_labe
     assert tracked["ids"] == [1] and tracked[field] is value
 
 
+def test_a_list_that_is_not_named_follows_once_its_length_has_changed_with_the_labels():
+    tracker, of_the_image = Tracker(), {"size": [480, 640], "weather": ["rain"]}
+    tracker.update(answer((200, 200)) | of_the_image | {"depths": [7.0]}, 0)
+    tracked = tracker.update(answer((50, 50), (202, 200)) | of_the_image | {"depths": [3.0, 7.1]}, 0.2)
+    assert (tracked["ids"], tracked["depths"], tracked["size"], tracked["weather"]) == (
+        [1],
+        [7.1],
+        [480, 640],
+        ["rain"],
+    )
+
+
 @pytest.mark.parametrize("field", ["keypoints", "corners", "masks", "areas"])
 def test_each_built_in_field_of_an_object_follows_it(field):
     tracker = Tracker()

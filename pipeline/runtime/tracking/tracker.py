@@ -37,7 +37,8 @@ class Tracker:
         threshold: The score from which a detection is trusted. Weaker ones, down to a fifth of it, only keep tracks
             alive.
         object_fields: An answer's other fields that have an item for each label, and so follow their objects, as
-            `keypoints`, `corners`, `masks` and `areas` do. All other fields pass through whole.
+            `keypoints`, `corners`, `masks` and `areas` do. A list that isn't named follows too, from when its
+            length is seen to change with the number of labels. All else passes through whole.
 
     Example:
         tracker = Tracker(threshold=0.5)
@@ -50,6 +51,7 @@ class Tracker:
             raise ValueError(f"the threshold must be a score from 0 to 1, not {threshold}")
         self.threshold = threshold
         self._object_fields = {*OBJECT_FIELDS, *object_fields}
+        self._lengths: dict[str, set[int]] = {}  # of each list so far, with -1 for any that wasn't the labels'
         self._tracks = np.zeros(0, TRACK)
         self._now = -math.inf
         self._last_id = 0
@@ -86,13 +88,22 @@ class Tracker:
         self._vote_labels(rows, labels[columns], scores[columns])
         self._confirm(rows, scores[columns])
         is_confirmed = self._tracks["id"][rows] > 0
-        tracked = _tracked_answer(answer, self._object_fields, columns[is_confirmed], self._tracks[rows[is_confirmed]])
+        object_fields = self._find_object_fields(answer)
+        tracked = _tracked_answer(answer, object_fields, columns[is_confirmed], self._tracks[rows[is_confirmed]])
 
         rank = np.where(track_of < 0, scores, math.inf)
         new = _drop_duplicates(boxes, measurements, rank, np.flatnonzero(is_trusted & (track_of < 0)))
         if len(new):
             self._start_tracks(measurements[new], labels[new], scores[new])
         return tracked
+
+    def _find_object_fields(self, answer: Mapping[str, Any]) -> set[str]:
+        """Return the fields that follow their objects. One length proves nothing: a size also has two items."""
+        for name, value in answer.items():
+            if isinstance(value, (list, tuple)) or getattr(value, "ndim", 0):
+                self._lengths.setdefault(name, set()).add(len(value) if len(value) == len(answer["labels"]) else -1)
+        varying = {name for name, lengths in self._lengths.items() if len(lengths) > 1 and -1 not in lengths}
+        return self._object_fields | varying
 
     def _predict(self, seconds: float) -> np.ndarray:
         """Drop the tracks that are gone, and move the others on. Return which of those are not lost."""

@@ -93,7 +93,7 @@ def test_breaking_a_link_fails_the_proof(request, tmp_path, monkeypatch, model, 
     def broken_start(bundle, converted):
         if link == "padding":
             source = (bundle.folder / "infer.py").read_text()
-            write(bundle.folder / "infer.py", source.replace("corner(scaled, self.spec)[::-1]", "0"))
+            write(bundle.folder / "infer.py", source.replace("top_left_offset(scaled, self.spec)[::-1]", "0"))
         if link == "weight":
             converted.files["bin"] = converted.files["bin"][:-4] + np.float32(1).tobytes()
         return start(bundle, converted)
