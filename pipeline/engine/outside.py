@@ -132,7 +132,7 @@ def _adapt_detector(config: InferredConfig, model: ExternalOnnxModel, task_name:
     config.dotted_keys |= keys
     if class_count:
         return class_count
-    require_yolo_table(model, model.path, classes, task_name)
+    require_yolo_table(model, classes, task_name)
     config.dotted_keys["MODEL.OUTPUT"] = "yolo"
     return model.output_shapes[0][1] - BOX_ROWS
 

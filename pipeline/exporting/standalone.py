@@ -133,7 +133,7 @@ def _prepare_module(
                 raise UsageError(
                     f"{model.path} gives an end-to-end list, not a table; deploy it with edgepipe --weights"
                 )
-            require_yolo_table(model, model.path, decoder.classes)
+            require_yolo_table(model, decoder.classes)
     return OnnxModule(model)
 
 

@@ -156,7 +156,7 @@ class ExternalOnnxModel:
         onnx.save(onnx.version_converter.convert_version(self.model, opset) if opset else self.model, path)
 
 
-def require_yolo_table(model: ExternalOnnxModel, path: Path, classes: Sequence[str], task: str = "boxes") -> None:
+def require_yolo_table(model: ExternalOnnxModel, classes: Sequence[str], task: str = "boxes") -> None:
     """Refuse any outputs but YOLOv8's table of (4 + classes, cells). With no `classes`, any count will do.
 
     Detectors' tables look much alike, and a guess would decode to wrong boxes with no error.
@@ -166,8 +166,8 @@ def require_yolo_table(model: ExternalOnnxModel, path: Path, classes: Sequence[s
     if cause:
         shapes = " and ".join(str(tuple(shape[1:])) for shape in model.output_shapes)
         raise UsageError(
-            f"{path} gives {shapes}: {cause}. docs/outside.md lists the layouts that are decoded. For another, write "
-            "a decoder, or deploy the raw outputs"
+            f"{model.path} gives {shapes}: {cause}. docs/outside.md lists the layouts that are decoded. For another, "
+            "write a decoder, or deploy the raw outputs"
         )
 
 

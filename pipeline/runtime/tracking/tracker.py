@@ -37,8 +37,8 @@ class Tracker:
         threshold: The score from which a detection is trusted. Weaker ones, down to a fifth of it, only keep tracks
             alive.
         object_fields: An answer's other fields that have an item for each label, and so follow their objects, as
-            `keypoints`, `corners`, `masks` and `areas` do. A list that isn't named follows too, from when its
-            length is seen to change with the number of labels. All else passes through whole.
+            `keypoints`, `corners`, `masks` and `areas` do. A list that isn't named follows too, once its length has
+            been seen to change with the number of labels. All else passes through whole.
 
     Example:
         tracker = Tracker(threshold=0.5)
@@ -100,7 +100,7 @@ class Tracker:
     def _find_object_fields(self, answer: Mapping[str, Any]) -> set[str]:
         """Return the fields that follow their objects. One length proves nothing: a size also has two items."""
         for name, value in answer.items():
-            if isinstance(value, (list, tuple)) or getattr(value, "ndim", 0):
+            if isinstance(value, (list, tuple)) or getattr(value, "ndim", 0) > 0:
                 self._lengths.setdefault(name, set()).add(len(value) if len(value) == len(answer["labels"]) else -1)
         varying = {name for name, lengths in self._lengths.items() if len(lengths) > 1 and -1 not in lengths}
         return self._object_fields | varying
