@@ -15,7 +15,7 @@ from matplotlib.figure import Figure
 from runners import latencies
 
 from pipeline import Prediction, read_image
-from pipeline.dataset.boxes import BoxDataset
+from pipeline.dataset.upright_boxes import BoxDataset
 from pipeline.tasks.boxes.metrics import coco_metrics
 
 PEERS = ("yolo11n", "yolo26n")

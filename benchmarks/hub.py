@@ -8,7 +8,7 @@ from common import CACHE, print_table
 from transformers import AutoImageProcessor, AutoModelForObjectDetection
 
 from pipeline import Prediction, read_image
-from pipeline.dataset.boxes import BoxDataset
+from pipeline.dataset.upright_boxes import BoxDataset
 from pipeline.tasks import Detection
 from pipeline.tasks.boxes.metrics import coco_metrics
 

@@ -16,7 +16,7 @@ import psutil
 from common import in_child, peak_gib, print_table
 from PIL import Image
 
-from pipeline.dataset.boxes import BoxDataset
+from pipeline.dataset.upright_boxes import BoxDataset
 from pipeline.tasks import Detection
 
 BOXES = 7

@@ -17,7 +17,7 @@ from common import CACHE, HERE, peer_python, print_table, train_ours
 from runners import ROUNDS, in_turn
 
 from pipeline import Preprocess, export, read_image
-from pipeline.dataset.boxes import BoxDataset
+from pipeline.dataset.upright_boxes import BoxDataset
 from pipeline.decoders import Boxes
 from pipeline.deploy.infer import Model
 

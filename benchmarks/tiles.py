@@ -13,7 +13,7 @@ import numpy as np
 from common import CACHE, deploy_ours, in_child, peak_gib, print_table, train_ours
 
 from pipeline import load, read_image
-from pipeline.dataset.boxes import BoxDataset
+from pipeline.dataset.upright_boxes import BoxDataset
 
 WIDTH, HEIGHT = 4000, 3200
 

@@ -1,7 +1,9 @@
-# The built-in detector and its recipe. Each format's config adds a reader to it.
+# The built-in detector and its recipe. It reads the format that the folder holds; each format's config names one.
 BASE: _fast.yml
 PIPELINE:
   DATA:
+    SCRIPT: upright_boxes
+    LOADER: BoxDataset
     INPUT_SIZE: [320, 320]
   AUGMENT:
     COLOR: 0.2

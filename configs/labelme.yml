@@ -2,6 +2,4 @@
 BASE: detection.yml
 PIPELINE:
   DATA:
-    SCRIPT: boxes
-    LOADER: BoxDataset
     FORMAT: labelme

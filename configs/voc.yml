@@ -2,8 +2,6 @@
 BASE: detection.yml
 PIPELINE:
   DATA:
-    SCRIPT: boxes
-    LOADER: BoxDataset
     FORMAT: voc
   TEST:
     METRICS: [voc]

@@ -4,8 +4,8 @@ import numpy as np
 from formats import write_labelled
 from helpers import config, dotted, scenes, written_config
 
-from pipeline.dataset.boxes import BoxDataset
 from pipeline.dataset.kitti_object import kittiObjectDataset
+from pipeline.dataset.upright_boxes import BoxDataset
 from pipeline.run.options import Options
 from pipeline.scripts import load_object
 

@@ -109,6 +109,7 @@ def merge_layers(
         checker.merge(values, layer, schema)
     in_files = dict(checker.origins)
     migrate_keys(values["PIPELINE"], {key: node.value for key, node in checker.retired.items()})
+    migrate_loader(values["PIPELINE"]["DATA"])  # already here, so that a flag can choose another FORMAT
     checker.retired.clear()
     for layer in flags:
         checker.merge(values, layer, schema)

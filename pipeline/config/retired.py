@@ -29,10 +29,11 @@ def migrate_keys(pipe: MutableMapping[str, Any], retired: Mapping[str, object]) 
 
 
 def migrate_loader(data: MutableMapping[str, Any]) -> None:
-    """Make a DATA section name BoxDataset in place of a retired script, unless the user has a script of that name."""
+    """Replace a retired script in a DATA section by BoxDataset and its FORMAT, unless the user has such a script."""
     script = data.get("SCRIPT", "")
-    if RETIRED_LOADERS.get(script, "") == data.get("LOADER") and not is_overridden(f"dataset.{script}"):
-        data.update(SCRIPT="boxes", LOADER="BoxDataset", FORMAT=script)
+    loaders = (RETIRED_LOADERS.get(script), "BoxDataset")  # the latter is inherited from a shipped config
+    if script in RETIRED_LOADERS and data.get("LOADER") in loaders and not is_overridden(f"dataset.{script}"):
+        data.update(SCRIPT="upright_boxes", LOADER="BoxDataset", FORMAT=script)
 
 
 def migrate_stored(config: MutableMapping[str, Any]) -> None:

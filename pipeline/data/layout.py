@@ -140,7 +140,7 @@ def find_label_candidates(tree: FileTree) -> list[Candidate]:
                 config = f"{fmt.name}.yml" if spec.config_follows_format else spec.config
                 candidates.append(Candidate(task, config, f"{fmt.title} {spec.labels_noun}", task in defaults))
     if tree.masks:
-        candidates.append(_candidate("masks", "masks"))
+        candidates.append(_candidate("masks", description="masks"))
     candidates.sort(key=lambda candidate: candidate.is_default)  # so that a default one wins its config
     return list({candidate.config: candidate for candidate in candidates}.values())
 

@@ -10,6 +10,7 @@ import yaml
 from pipeline.config.check import flatten_keys
 from pipeline.config.choices import NCNN
 from pipeline.config.nodes import MAX_BYTES
+from pipeline.config.retired import migrate_loader
 from pipeline.errors import UsageError
 from pipeline.log import log, log_table, logging_to
 from pipeline.report.margin import jackknife_margin
@@ -66,6 +67,7 @@ def _read_run(folder: Path) -> StoredRun:
         raise UsageError(f"{folder} is not a results folder: it has no {CONFIG}, {EVAL}/{METRICS} or bundle")
     overall = {name: value for name, value in metrics.items() if "/" not in name}
     bundles = {name: value for proof in proofs for name, value in _bundle_stats(proof).items()}
+    migrate_loader(config.get("PIPELINE", {}).get("DATA", {}))
     settings = {key: value for key, value in flatten_keys(config) if not key.startswith(IGNORED_KEYS)}
     return StoredRun(overall or metrics, bundles, settings, test, summary)
 

@@ -124,7 +124,7 @@ def _eval_files(predictions: list[dict[str, Any]]) -> Iterator[str]:
 
 
 def _predict_files(predictions: list[dict[str, Any]]) -> Iterator[str]:
-    yield "labels/classes.txt"  # version 0.1 wrote YOLO labels there
+    yield "labels/classes.txt"  # PREDICT.YOLO_LABELS, now retired, wrote there
     for prediction in predictions:
         image = PurePosixPath(prediction["file"])
         yield names.annotated_image_name(str(image))

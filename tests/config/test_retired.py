@@ -38,10 +38,23 @@ def test_a_retired_key_in_a_flag_is_refused_with_its_replacement():
 def test_a_retired_script_reads_as_the_shipped_config_of_its_name(script, loader):
     old = written_config(Options({"PIPELINE": {"DATA": {"SCRIPT": script, "LOADER": loader}}})).PIPELINE.DATA
     shipped = written_config(Options(f"{script}.yml")).PIPELINE.DATA
-    assert [(data.SCRIPT, data.LOADER, data.FORMAT) for data in (old, shipped)] == [("boxes", "BoxDataset", script)] * 2
+    assert [(data.SCRIPT, data.LOADER, data.FORMAT) for data in (old, shipped)] == [
+        ("upright_boxes", "BoxDataset", script)
+    ] * 2
 
 
 def test_a_user_s_script_of_a_retired_name_is_still_the_one_that_is_read(tmp_path, monkeypatch):
     monkeypatch.chdir(write(tmp_path / "dataset/voc.py", "").parents[1])
     data = written_config(Options({"PIPELINE": {"DATA": {"SCRIPT": "voc", "LOADER": "VocDataset"}}})).PIPELINE.DATA
     assert (data.SCRIPT, data.LOADER) == ("voc", "VocDataset")
+
+
+def test_a_retired_script_needs_no_loader_of_its_own(tmp_path):
+    old = write(tmp_path / "old.yml", "BASE: voc.yml\nPIPELINE: {DATA: {SCRIPT: coco}}")
+    data = written_config(Options(old)).PIPELINE.DATA
+    assert (data.SCRIPT, data.FORMAT) == ("upright_boxes", "coco")
+
+
+def test_a_flag_chooses_another_format_than_a_retired_script_s():
+    old = {"PIPELINE": {"DATA": {"SCRIPT": "yolo", "LOADER": "YoloDataset"}}}
+    assert written_config(Options(old, opts={"PIPELINE.DATA.FORMAT": "voc"})).PIPELINE.DATA.FORMAT == "voc"

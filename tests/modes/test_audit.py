@@ -23,7 +23,7 @@ from helpers import (
 from rods import write_rods
 
 from pipeline import Prediction, Truth, UsageError
-from pipeline.dataset.boxes import BoxDataset
+from pipeline.dataset.upright_boxes import BoxDataset
 from pipeline.errors import Stopped
 from pipeline.geometry import box_iou
 from pipeline.imaging.near_duplicates import find_near_duplicates, make_thumbnails

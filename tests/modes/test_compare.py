@@ -5,9 +5,11 @@ import re
 import shutil
 
 import pytest
-from helpers import REPOSITORY, from_checkpoint, read_json, results, write
+from helpers import REPOSITORY, from_checkpoint, read_json, results, write, written_config
 
 from pipeline import main
+from pipeline.config.load import dump_config
+from pipeline.run.options import Options
 
 V1 = REPOSITORY / "tests/v1"
 
@@ -65,3 +67,10 @@ def test_nothing_is_claimed_of_an_earlier_release_s_test_data_but_its_size(tmp_p
 
     main([*map(str, flags), "--opts", "PIPELINE.DATA.TEST_SPLIT", "all"])
     assert "the test data differ" in compare(old, new)
+
+
+def test_a_retired_script_is_no_difference(compare, tmp_path):
+    old = V1 / "runs/version_0_2/run"
+    config = shutil.copytree(old, tmp_path / "new") / "config.yml"
+    write(config, dump_config(written_config(Options(config), check=False)))
+    assert "DATA.SCRIPT" not in compare(old, tmp_path / "new") and "upright_boxes" in config.read_text()

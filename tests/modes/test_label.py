@@ -10,8 +10,8 @@ from helpers import ODD_NAMES, config, opts, read_json, results, scenes, write
 from hub_models import write_sam
 
 from pipeline import load, main
-from pipeline.dataset.boxes import BoxDataset
 from pipeline.dataset.instances import InstanceDataset
+from pipeline.dataset.upright_boxes import BoxDataset
 from pipeline.engine.predictor import Predictor
 from pipeline.networks.sam import SamSegmenter, mask_to_polygons
 

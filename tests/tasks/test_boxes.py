@@ -23,7 +23,7 @@ from helpers import (
 )
 
 from pipeline import UsageError
-from pipeline.dataset.boxes import BoxDataset
+from pipeline.dataset.upright_boxes import BoxDataset
 from pipeline.results.checkpoint import find_best_snapshot
 from pipeline.tasks import Detection
 

@@ -31,7 +31,7 @@ from helpers import (
 from rods import write_rods
 
 from pipeline import Preprocess, Truth, UsageError, read_image
-from pipeline.dataset.boxes import BoxDataset
+from pipeline.dataset.upright_boxes import BoxDataset
 from pipeline.engine.tta import choose_zooms
 from pipeline.errors import Stopped
 from pipeline.geometry import box_iou

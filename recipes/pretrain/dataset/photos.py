@@ -11,7 +11,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from pipeline import Preprocess, read_image
 from pipeline.data.samples.detection import IGNORED_ID, MIN_VISIBLE
-from pipeline.dataset.boxes import BoxDataset
+from pipeline.dataset.upright_boxes import BoxDataset
 from pipeline.geometry import Tile, mosaic_tiles, random_view
 
 VOC_CLASSES = {"person", "bicycle", "car", "motorcycle", "airplane", "bus", "train", "boat", "bird", "cat", "dog",

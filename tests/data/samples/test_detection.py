@@ -6,8 +6,9 @@ from formats import write_labelled
 from helpers import config, scenes, write
 
 from pipeline.data.samples.detection import IGNORED_ID
-from pipeline.dataset.boxes import BoxDataset
 from pipeline.dataset.kitti_object import KittiObjectDataset
+from pipeline.dataset.upright_boxes import BoxDataset
+from pipeline.tasks import Detection
 
 KITTI_ROW = "0 0 0 10 10 30 40 1 1 1 1 1 1 1"
 
@@ -28,3 +29,10 @@ def test_kitti_s_dont_care_is_an_ignored_region_and_no_class(tmp_path, loader, l
 def test_dont_care_is_an_ordinary_class_in_other_formats(tmp_path):
     splits = {"train": scenes(3, ["DontCare"]), "val": scenes(1, ["DontCare"])}
     assert BoxDataset(str(write_labelled(tmp_path, "voc", splits)), False, config()).classes == ["DontCare"]
+
+
+@pytest.mark.parametrize("form", ["kitti", "yolo", "coco"])
+def test_the_detector_s_own_config_reads_the_format_that_the_folder_holds(tmp_path, form):
+    data = write_labelled(tmp_path / "data", form, {"train": scenes(3), "val": scenes(2, seed=1)})
+    splits = Detection.from_config("detection.yml", data=data, output=tmp_path / "out").check()["splits"]
+    assert [splits[name]["images"] for name in ("train", "val")] == [3, 2]

@@ -13,8 +13,8 @@ from hypothesis import strategies as st
 from PIL import Image, ImageOps
 
 from pipeline import Preprocess, UsageError, read_image
-from pipeline.dataset.boxes import BoxDataset
 from pipeline.dataset.image_folder import ImageFolderDataset
+from pipeline.dataset.upright_boxes import BoxDataset
 from pipeline.deploy.infer import decode
 from pipeline.engine.loading import load_batches
 from pipeline.engine.sampler import BatchPlan, Position, TrainSampler
