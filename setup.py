@@ -4,7 +4,19 @@ from setuptools import find_namespace_packages, setup
 # The script folders go beneath it, since users have a dataset/ or model/ of their own.
 FOLDERS = ["dataset", "model", "eval", "deploy", "configs"]
 PATTERNS = [pattern for folder in ["pipeline", *FOLDERS] for pattern in (folder, f"{folder}.*")]
-SHIPPED = ["*.pyi", "*.yml", "*.html", "*.mjs", "*.h", "*.cpp", "*.java", "*.safetensors", "CMakeLists.txt", "py.typed"]
+SHIPPED = [
+    "*.pyi",
+    "*.yml",
+    "*.html",
+    "*.css",
+    "*.mjs",
+    "*.h",
+    "*.cpp",
+    "*.java",
+    "*.safetensors",
+    "CMakeLists.txt",
+    "py.typed",
+]
 FOUND = find_namespace_packages(include=PATTERNS)
 
 setup(

@@ -9,6 +9,7 @@ import numpy as np
 
 from pipeline import Truth, UsageError
 from pipeline.data.folder.file_tree import FileTree
+from pipeline.data.folder.named_splits import tidy_splits
 from pipeline.data.folder.names import DEFECT_FOLDER, GOOD_FOLDER, folder_of, is_in_folder, stem
 from pipeline.data.formats.shapes import ImageEntry
 from pipeline.data.samples.image_dataset import ImageDataset, Sample
@@ -35,12 +36,25 @@ class PartDataset(ImageDataset):
         has_good_folder = any(is_in_folder(file, GOOD_FOLDER) for file in photos)
         entries = [_make_entry(tree, file, has_good_folder) for file in photos]
         _attach_masks(tree, entries, self.cfg.PIPELINE.DATA.MAX_MEGAPIXELS)
-        good = [entry for entry in entries if entry.labels[0] == GOOD_CLASS]
-        if all(entry.splits == ("train",) for entry in good):  # then some are held out, in a seeded order
-            good.sort(key=lambda entry: hashlib.sha256(ascii((self.cfg.PIPELINE.SEED, entry.image)).encode()).digest())
-            for entry in good[: max(round(self.cfg.PIPELINE.DATA.VAL_FRACTION * len(good)), 1)]:
-                entry.splits = ("test",)
         return entries
+
+    def make_split(self, tree: FileTree) -> dict[str, list[str]] | None:
+        """Hold out some good photos for the test, if the data has them all in training."""
+        index = self.index
+        train = index.splits.get("train", np.zeros(0, int))
+        if len(train) < 2 or len(train) < index.count_labels(np.arange(len(index.files))).get(GOOD_CLASS, 0):
+            tidy_splits(index, tree, self.cfg)
+            return None
+        keys = [
+            hashlib.sha256(ascii((self.cfg.PIPELINE.SEED, file)).encode()).hexdigest()
+            for file in index.files.take(train)
+        ]
+        one_stratum = np.zeros(len(train), int)
+        made_split = self.hold_out(
+            "train", "test", np.argsort(np.argsort(keys)), one_stratum, np.ones(len(train), bool)
+        )
+        tidy_splits(index, tree, self.cfg)
+        return made_split
 
     def select_split(self, split: str, train: bool) -> None:
         if train and len(self.index.splits.get("train", ())) < MIN_TRAIN_PHOTOS:

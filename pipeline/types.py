@@ -4,7 +4,7 @@ Sizes are (height, width), and boxes are x1, y1, x2, y2 in the pixels of the ori
 """
 
 from collections.abc import Callable, Collection, Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, cast
 
@@ -109,18 +109,6 @@ class Prediction:
             item["mask"] = self.mask
         return cast(Answer, item | self.per_object | self.per_image)
 
-    def above(self, score: float) -> "Prediction":
-        """Return only the objects that have at least that score."""
-        count = int((self.scores >= score).sum())
-        return replace(
-            self,
-            labels=self.labels[:count],
-            scores=self.scores[:count],
-            boxes=None if self.boxes is None else self.boxes[:count],
-            keypoints=None if self.keypoints is None else self.keypoints[:count],
-            per_object={name: items[:count] for name, items in self.per_object.items()},
-        )
-
 
 class Row(TypedDict):
     """What a built-in task keeps of one test image."""
@@ -130,6 +118,7 @@ class Row(TypedDict):
     classes: NotRequired[list[str]]  # classes: the names that the answers use
     scores: NotRequired[np.ndarray | None]  # classes: every class's score
     confusion: NotRequired[np.ndarray]  # masks: rows of true class, predicted class and pixel count
+    thresholds: NotRequired[dict[str, float]]  # boxes: those to judge it at, if not the model's
     levels: NotRequired[np.ndarray]  # anomaly: histograms of the heat outside defects, and inside them
 
 
@@ -150,11 +139,23 @@ class Survey:
     splits: dict[str, SplitCounts]
     problems: list[Problem]
     made_split: dict[str, list[str]] | None = None  # the files on each side, if the data named no split
+    grouping: str = ""  # which photos that split kept together, and by what
     category_ids: dict[str, int] = field(default_factory=dict)  # COCO's id for each class
     fingerprint: str = ""  # changes when the images or labels do
     points: list[str] = field(default_factory=list)  # the names of each object's keypoints
+    has_images: bool = True  # scoring needs only the labels
     photo_size: Size = (0, 0)  # the median
     model_labelled: set[str] = field(default_factory=set)  # the images whose labels are as a model wrote them
+
+
+class Provenance(TypedDict, total=False):
+    """What data went into a model, as its checkpoint holds it. Photos are given as a sample of their ids."""
+
+    label_counts: dict[str, int]  # in training
+    trained_on: list[int]
+    chosen_on: list[int]  # which picked these weights from among others
+    fingerprint: str  # of the whole data, where a checkpoint has nothing else
+    fitted_on: list[int]  # which set the thresholds
 
 
 class Fault(TypedDict):
@@ -182,12 +183,44 @@ class LabelFault(TypedDict):
     box: NotRequired[list[float]]
 
 
+Paths = list[list[float]]  # each is x, y, x, y and so on. One with a single point is a dot
+
+
+class Mark(TypedDict):
+    """A shape that is drawn over a photo."""
+
+    paths: Paths
+    outcome: str  # which gives its colour
+    labels: list[str]  # the classes that it concerns
+    caption: str
+    minor: bool  # whether it is only the context of the mistakes
+
+
+class StoredPanel(TypedDict):
+    size: list[int]  # height and width, in the marks' units
+    marks: list[Mark]
+    title: str
+
+
 class WorstImage(TypedDict):
     index: int  # of the image's row
     file: str
     note: str
     kinds: list[str]  # of its mistakes
     classes: list[str]  # that those concern
+    in_training: NotRequired[bool]  # then only its file counts
+    # Its figure, once it is drawn. Before version 0.3, all was drawn into the one picture.
+    panels: NotRequired[list[StoredPanel]]
+    key: NotRequired[list[tuple[str, tuple[int, ...]]]]
+
+
+class WorstView(TypedDict):
+    """One way to look through the worst images: all of them, one kind of mistake, or one class."""
+
+    by: str  # "", "kind", "class" or "training"
+    name: str
+    count: int  # of all such photos, shown or not
+    shown: list[tuple[int, str]]  # the worst first: each one's position in `worst`, and its caption here
 
 
 class Confusion(TypedDict):
@@ -204,18 +237,13 @@ class RecallBySize(TypedDict):
     found: list[int]
 
 
-class ReportTable(TypedDict):
-    title: str
-    note: str
-    header: list[str]
-    rows: list[list[str | float]]
-
-
 class Details(TypedDict, total=False):
     """What the report shows beyond the metrics, as eval/details.json holds it. Each task fills in its own fields."""
 
     curves: dict[str, list[float]]  # each class's precision at 101 recalls
-    threshold: float  # the score threshold of the next three, the confusion matrix and the worst images
+    matching: str  # what makes an answer right, in words
+    threshold: float  # the score threshold of the classes that have none of their own
+    thresholds: dict[str, float]  # of each class, if they differ
     precision: float
     recall: float
     f1: float
@@ -224,6 +252,6 @@ class Details(TypedDict, total=False):
     sizes: RecallBySize
     label_faults: list[LabelFault]
     worst: list[WorstImage]
+    views: list[WorstView]
     histograms: dict[str, list[float]]  # the scores of good images, and of faulty ones
-    tables: list[ReportTable]
     legend: str

@@ -82,6 +82,7 @@ public final class EdgePipe implements AutoCloseable {
         return mask(model, Objects.requireNonNull(pixels), width, height, format.ordinal(), stride, turns);
     }
 
+    /** Returns the model's own threshold. Given to a detector or a Tracker, it stands for the threshold of each class. */
     public static native double scoreThreshold();
 
     public static String className(int number) {

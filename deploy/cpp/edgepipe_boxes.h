@@ -19,13 +19,13 @@ struct Candidate {
 };
 
 inline std::vector<Candidate> candidates_from_maps(const std::vector<Tensor>& maps, double threshold) {
-    threshold = clip(threshold, 1e-30, 1 - 1e-9);
-    const double min_logit = std::log(threshold / (1 - threshold));
     std::vector<Candidate> candidates;
     for (int level = 0; level < kLevels; ++level) {
         const int columns = kOutputs[level].dims[2], cells = kOutputs[level].dims[1] * columns;
         const float *map = maps[level].data(), stride = kStrides[level];
         for (int label = 0; label < kClassCount; ++label) {
+            const double min_score = clip(class_threshold(threshold, label), 1e-30, 1 - 1e-9);
+            const double min_logit = std::log(min_score / (1 - min_score));
             for (int cell = 0; cell < cells; ++cell) {
                 const float logit = map[(4 + label) * cells + cell];
                 if (logit < min_logit) continue;
@@ -45,7 +45,7 @@ inline std::vector<Candidate> candidates_from_table(const Tensor& table, double 
     for (int label = 0; label < kClassCount; ++label) {
         for (int cell = 0; cell < cells; ++cell) {
             const float score = table[(4 + label) * cells + cell];
-            if (score < threshold) continue;
+            if (score < class_threshold(threshold, label)) continue;
             const double x = table[cell], y = table[cells + cell];
             const double half_width = table[2 * cells + cell] / 2, half_height = table[3 * cells + cell] / 2;
             candidates.push_back({label, 0, cell, score, x - half_width, y - half_height, x + half_width, y + half_height});

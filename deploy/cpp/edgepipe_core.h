@@ -148,6 +148,11 @@ inline void keep_best(std::vector<Answer>& answers, size_t max_kept) {
     answers.resize(std::min(answers.size(), max_kept));
 }
 
+// kScoreThreshold stands for each class's own threshold. Any other value replaces them all.
+inline double class_threshold(double threshold, int label) {
+    return threshold == kScoreThreshold && label >= 0 && label < kClassCount ? kThresholds[label] : threshold;
+}
+
 inline float sigmoid(float logit) { return 1 / (1 + std::exp(-std::max(logit, -80.f))); }
 
 // Maps a point from the upright image's pixels to the buffer's.

@@ -22,7 +22,7 @@ struct QueriesKind : BoxesKind {
             const int best = int(std::max_element(values, values + kClassCount) - values);
             for (int label = 0; label < kClassCount; ++label) {
                 const float score = kExclusive ? std::exp(values[label]) : sigmoid(values[label]);
-                if (score >= threshold && (label == best || !kExclusive))
+                if (score >= class_threshold(threshold, label) && (label == best || !kExclusive))
                     detections.emplace_back(label, kClasses[label], score, clipped.x1, clipped.y1, clipped.x2, clipped.y2);
             }
         }

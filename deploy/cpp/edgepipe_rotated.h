@@ -98,7 +98,7 @@ struct RotatedKind : BoxesKind {
         std::vector<Answer> kept;
         for (const size_t row : greedy_nms(ranked.size(), ranked.size(), is_duplicate)) {
             const double score = ranked[row].penalised_score();
-            if (score >= threshold) kept.push_back(rotated_answer(ranked[row].label, float(score), corners[row]));
+            if (score >= class_threshold(threshold, ranked[row].label)) kept.push_back(rotated_answer(ranked[row].label, float(score), corners[row]));
         }
         keep_best(kept, kept.size());
         return kept;

@@ -17,7 +17,7 @@ struct TagsKind : KindBase {
         std::vector<Answer> tags;
         for (int tag = 0; tag < kClassCount; ++tag) {
             const float score = sigmoid(outputs[0][tag]);
-            if (threshold < 0 || score >= kPostThresholds[tag]) tags.emplace_back(tag, kClasses[tag], score);
+            if (threshold < 0 || score >= kThresholds[tag]) tags.emplace_back(tag, kClasses[tag], score);
         }
         keep_best(tags, tags.size());
         return tags;

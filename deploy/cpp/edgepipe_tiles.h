@@ -106,7 +106,7 @@ inline std::vector<Answer> merge_tile_predictions(const std::vector<Rect>& views
         }
         const double score = best.penalised_score();
         const Rect& b = best.box;
-        if (score >= threshold)
+        if (score >= class_threshold(threshold, best.label))
             kept.push_back({best.label, kClasses[best.label], float(score), float(b[0]), float(b[1]), float(b[2]), float(b[3]), {}});
     }
     keep_best(kept, kept.size());

@@ -135,8 +135,13 @@ struct Track {
 class Tracker {
 public:
     // A detection with a score from `threshold` is trusted. Weaker ones, down to least_score(), only keep tracks alive.
+    // kScoreThreshold stands for each class's own threshold.
     explicit Tracker(double threshold = 0.5) : threshold_(threshold) {}
-    double least_score() const { return detail::kWeakScoreShare * threshold_; }
+    double least_score() const {
+        double lowest = detail::class_threshold(threshold_, 0);
+        for (int label = 1; label < kClassCount; ++label) lowest = std::min(lowest, detail::class_threshold(threshold_, label));
+        return detail::kWeakScoreShare * lowest;
+    }
 
     // Fills `tracked` with the frame's confirmed objects. `seconds` is its time on any clock.
     Error update(const std::vector<Answer>& answers, double seconds, std::vector<Tracked>& tracked) {
@@ -165,8 +170,9 @@ public:
 private:
     using Pair = std::tuple<bool, double, size_t, size_t>;  // whether it is weak, its cost, the track and the answer
 
-    bool is_trusted_and_unmatched(const std::vector<Answer>& answers, size_t n) const { return track_of_[n] < 0 && answers[n].score >= threshold_; }
-    double evidence(const Answer& a) const { return detail::square((a.score - threshold_) / std::max(1 - threshold_, 1e-9)); }
+    double threshold_of(const Answer& a) const { return detail::class_threshold(threshold_, a.label); }
+    bool is_trusted_and_unmatched(const std::vector<Answer>& answers, size_t n) const { return track_of_[n] < 0 && answers[n].score >= threshold_of(answers[n]); }
+    double evidence(const Answer& a) const { return detail::square((a.score - threshold_of(a)) / std::max(1 - threshold_of(a), 1e-9)); }
 
     void predict(double seconds) {
         using namespace detail;
@@ -186,9 +192,9 @@ private:
         for (size_t row = 0; row < tracks_.size(); ++row) {
             const Track& track = tracks_[row];
             measurements.for_each_gated(track.filter, track.is_recent ? kGate : kLostGate, [&](size_t n, double distance, double uncertainty) {
-                const double score = answers[n].score;
-                const bool is_weak = score < threshold_;
-                if (is_weak && !(score >= least_score() && distance <= kWeakGate && track.id && track.is_recent)) return;
+                const double score = answers[n].score, threshold = threshold_of(answers[n]);
+                const bool is_weak = score < threshold;
+                if (is_weak && !(score >= kWeakScoreShare * threshold && distance <= kWeakGate && track.id && track.is_recent)) return;
                 const double penalty = kClassChangeCost * (track.label != answers[n].label) + kUnconfirmedCost * !track.id;
                 pairs.emplace_back(is_weak, distance + uncertainty + kLowScoreCost * (1 - score) + penalty, row, n);
             });

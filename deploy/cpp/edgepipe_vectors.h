@@ -207,7 +207,8 @@ Error replay(const void* data, size_t size, CheckNetwork check_network) {
             if (!is_same_input(input, expected)) return "preprocessing gives another input";
             if (Error error = views.empty() ? nullptr : check_network(expected, views[0])) return error;
         }
-        if (Error error = stored.find("rows") ? replay_decoding(stored, image, views, header[2]) : nullptr) return error;
+        const double threshold = stored.find("thresholds") ? kScoreThreshold : header[2];
+        if (Error error = stored.find("rows") ? replay_decoding(stored, image, views, threshold) : nullptr) return error;
         if (Error error = kHasBoxes && stored.find("sequence") ? replay_sequence(stored, header[2]) : nullptr) return error;
     }
     return nullptr;

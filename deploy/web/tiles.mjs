@@ -1,5 +1,6 @@
 // Detection on overlapping tiles of a large photo. docs/manifest.md gives the steps.
 import { boxIntersection, boxIou } from "./iou.mjs";
+import { classThresholds } from "./thresholds.mjs";
 
 const EDGE_MARGIN = 0.02; // of a tile's size: a box that ends this near to its view's edge is cut there
 export const DUPLICATE_OVERLAP = 0.5; // past this, the boxes of two views show one object
@@ -92,7 +93,8 @@ export async function mergeTilePredictions(whole, size, predict, post) {
     rest = absorbDuplicates(best, others);
     kept.push({ ...best, score: penalisedScore(best) });
   }
-  const confident = kept.filter(({ score }) => score >= post.score_threshold);
+  const thresholds = classThresholds(post);
+  const confident = kept.filter(({ label, score }) => score >= thresholds[post.classes.indexOf(label)]);
   confident.sort((one, other) => other.score - one.score || one.row - other.row);
   return { labels: confident.map(({ label }) => label), scores: confident.map(({ score }) => score), boxes: confident.map(({ box }) => box) };
 }

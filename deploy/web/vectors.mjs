@@ -95,7 +95,9 @@ async function replayCase(model, stored, limit) {
     if (views.length && !(relativeError(await model.forward(expected), views[0]) <= limit)) return "the network gives other outputs";
   }
   if (stored.rows || (stored.json && model.decoder)) {
-    const answer = await decodeViews(model, [height, width], views, { ...model.post, score_threshold: threshold });
+    const post = { ...model.post, score_threshold: threshold };
+    if (stored.thresholds) Object.assign(post, { fitted_threshold: threshold, thresholds: [...toFloats(stored.thresholds)] });
+    const answer = await decodeViews(model, [height, width], views, post);
     if (!isSameAnswer(model, answer, stored)) return "decoding gives another answer";
   }
   return "";

@@ -45,6 +45,7 @@ DATA = {
     "VAL_SPLIT": Key("val", "The split that picks the best checkpoint."),
     "TEST_SPLIT": Key("test", "The split to test, score and verify on. `all` is every labelled image."),
     "VAL_FRACTION": Key(0.2, "The share held out when the data names no split.", low=0.01, high=0.9),
+    "GROUP": Key("", "A regular expression whose first bracket finds a photo's clip or part in its path. '': guess."),
     "SCORE_MODEL_LABELLED": Key(False, "Let photos that a model labelled into validation and test."),
     "SKIP_CORRUPT": Key(False, "Leave out unreadable images, with a count, instead of refusing them."),
     "MAX_MEGAPIXELS": Key(100.0, "Larger images are refused from their header.", low=0.001, high=1000),

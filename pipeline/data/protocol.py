@@ -1,6 +1,6 @@
 """What the core asks of a dataset, and helpers for one that may lack the optional members."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol, cast
 
@@ -8,7 +8,8 @@ import numpy as np
 from easydict import EasyDict
 from typing_extensions import Self
 
-from pipeline.types import ImageSource, PseudoLabel, Survey, Truth
+from pipeline.data.groups.grouping import Grouping
+from pipeline.types import ImageSource, PseudoLabel, Size, Survey, Truth
 
 if TYPE_CHECKING:
     import torch
@@ -64,6 +65,18 @@ class LabelledDataset(Protocol):
             train: Whether its samples are augmented for training.
         """
 
+    def grouping(self) -> Grouping:
+        """Return which samples are related, so that folds and the margin keep those together."""
+
+    def files(self) -> list[str]:
+        """Return each sample's path inside the dataset, without reading any labels or masks."""
+
+    def label_counts(self) -> dict[str, int]:
+        """Return how often each class is labelled, for the report."""
+
+    def photo_ids(self) -> np.ndarray:
+        """Return a number for each sample, from its name and its file, by which a checkpoint knows it again."""
+
     def cache(self, indices: Sequence[int]) -> None:
         """Keep those samples in memory, for DATA.CACHE."""
 
@@ -99,6 +112,7 @@ class UnlabelledPool(Protocol):
     """A folder of photos to pseudo-label, as a dataset's `unlabelled` gives it."""
 
     files: list[str]
+    sizes: Mapping[str, Size]
 
     def source(self, file: str) -> ImageSource: ...
 
@@ -125,8 +139,18 @@ def get_survey(dataset: object) -> Survey:
     return survey if isinstance(survey, Survey) else Survey(list(map(str, getattr(dataset, "classes", []))), {}, [])
 
 
-def iter_sources(dataset: LabelledDataset) -> Iterator[ImageSource]:
-    return map(dataset.source, range(len(dataset)))
+def is_built_in(dataset: object) -> bool:
+    """Return whether the dataset is one of ours, or a subclass of one, and so knows its files."""
+    return has_method(dataset, "photo_ids")
+
+
+def get_grouping(dataset: LabelledDataset) -> Grouping:
+    """Return the dataset's grouping or, if it has none, one in which each sample is alone."""
+    return dataset.grouping() if is_built_in(dataset) else Grouping.unrelated(len(dataset))
+
+
+def image_files(dataset: LabelledDataset) -> list[str]:
+    return dataset.files() if is_built_in(dataset) else [dataset.truth(n).file for n in range(len(dataset))]
 
 
 class Subset:

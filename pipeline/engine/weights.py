@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from pipeline.config.check import flatten_keys
 from pipeline.config.resolve import PREPROCESSING, StoredConfig
 from pipeline.engine import outside
+from pipeline.engine.provenance import read_provenance
 from pipeline.engine.seeding import seed_everything
 from pipeline.engine.snapshots import Snapshots
 from pipeline.errors import RunError, UsageError, suggest
@@ -184,6 +185,7 @@ def load_trained_model(run: Run) -> str:
             weights = task.carry_over(weights, EasyDict(checkpoint.config))
     restore_checkpoint(run, checkpoint, weights)
     run.models.validation = checkpoint.state.get("validation", {})
+    run.models.provenance = read_provenance(checkpoint.state)
     return str(checkpoint)
 
 

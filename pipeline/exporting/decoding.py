@@ -56,7 +56,7 @@ def threshold_overrides(decoder: Decoder, threshold: float, outputs: Arrays, inp
     dims = [output.shape for output in outputs]
     default = dict(decoder.manifest_entry(dims, input_size))
     changed = decoder.at_threshold(threshold).manifest_entry(dims, input_size)
-    return cast(PostProcess, {key: value for key, value in changed.items() if value != default[key]})
+    return cast(PostProcess, {key: value for key, value in changed.items() if value != default.get(key)})
 
 
 def require_same_decoding(decoder: Decoder, runner: BundleRunner, outputs: Arrays, frame: Frame, name: str) -> int:

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from pipeline.config.choices import target_names
+from pipeline.config.resolve import FIT_THRESHOLD_KEY, THRESHOLD
 from pipeline.errors import RunError, UsageError
 from pipeline.exporting.destinations import Destination
 from pipeline.exporting.proof.builder import BundleBuilder
@@ -131,11 +132,14 @@ def _describe_changes(destination: Destination, manifest_file: Path, proof: Proo
     if not (old_proof and old_manifest):
         return ""
     old, new = _summarise(old_manifest, old_proof), _summarise(json.loads(manifest_file.read_bytes()), proof)
+    new.setdefault("thresholds", "none")
     lines = [f"{key}: {old[key]} -> {value}"[:300] for key, value in new.items() if old.get(key, value) != value]
     if not lines:
         return ""
-    opts = []
-    for key, value in old_proof.get("settings", {}).items():
+    opts, settings = [], old_proof.get("settings", {})
+    if settings.get(FIT_THRESHOLD_KEY):  # setting a threshold would switch the fitting off
+        settings.pop(THRESHOLD, None)
+    for key, value in settings.items():
         if proof.get("settings", {}).get(key) != value:
             opts += [key, value if isinstance(value, str) else as_json(value)]
     if opts:

@@ -13,22 +13,12 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont, PngImagePlugin
 
 from pipeline.imaging.images import LUMINANCE
-from pipeline.types import Truth
 
 MIN_WIDTH, MAX_SIDE = 480, 1280  # of a picture that is resized to read well
 GRID_COLUMNS = 4
 MAX_JPEG_SIDE = 65500  # the format's limit
 Colour = tuple[int, ...]
 WHITE: Colour = (255, 255, 255)
-SUGGESTION_COLOUR: Colour = (60, 180, 255)
-# How an answer or a label fared in a test. `found` is a label with a right answer.
-OUTCOME_COLOURS: dict[str, Colour] = {
-    "right": (40, 210, 120),
-    "false": (255, 80, 80),
-    "missed": (255, 205, 0),
-    "found": WHITE,
-    "ignored": (150, 150, 150),
-}
 
 
 @cache
@@ -59,19 +49,7 @@ class Picture:
         return palette_colour(self.classes.index(label) if label in self.classes else len(self.classes))
 
     def colours(self, answer: Mapping[str, Any]) -> list[Colour]:
-        """Return a colour for each of an answer's labels: by its outcome if it has been tested, else by its class."""
-        if "outcomes" in answer:
-            return [OUTCOME_COLOURS[outcome] for outcome in answer["outcomes"]]
         return list(map(self.colour, answer["labels"]))
-
-    def outline(self, shape: np.ndarray, colour: Colour) -> None:
-        """Draw a box or a polygon, given in the answer's pixels. A dark edge makes it show on a pale photo too."""
-        points = np.reshape(shape, (-1, 2)) * self.scale
-        if len(points) == 2:
-            points = points.ravel()[[0, 1, 2, 1, 2, 3, 0, 3]].reshape(4, 2)
-        closed = np.vstack([points, points[:2]]).ravel().tolist()
-        self.pen.line(closed, "black", 4, joint="curve")
-        self.pen.line(closed, colour, 2, joint="curve")
 
     def write(self, x: float, y: float, text: str, colour: Colour) -> None:
         """Write one line on a patch of that colour, moved if need be to start inside the picture."""
@@ -81,17 +59,19 @@ class Picture:
         self.pen.text(origin, text, fill="black" if np.dot(colour, LUMINANCE) > 90 else "white", font=font)
 
 
-# Draws a task's answer, and its truth. Each painter declares the fields that it reads, which may go beyond Answer's.
-Painter = Callable[[Picture, Any, Truth | None], None]
+# Draws a task's answer. Each painter declares the fields that it reads, which may go beyond Answer's.
+Painter = Callable[[Picture, Any], None]
 
 
 def format_captions(answer: Mapping[str, Any]) -> list[str]:
     """Return each label, with its score if the answer has scores."""
     if "scores" not in answer:
         return list(answer["labels"])
-    texts = [f"{label} {score:.2f}" for label, score in zip(answer["labels"], answer["scores"], strict=True)]
-    outcomes = answer.get("outcomes", [""] * len(texts))  # in words too, for those who can't tell red from green
-    return [f"false {text}" if outcome == "false" else text for text, outcome in zip(texts, outcomes, strict=True)]
+    return [f"{label} {score:.2f}" for label, score in zip(answer["labels"], answer["scores"], strict=True)]
+
+
+def readable_scale(size: Sequence[int]) -> float:
+    return min(max(MIN_WIDTH / size[1], 1), MAX_SIDE / max(size[:2]))
 
 
 def annotate(
@@ -99,14 +79,11 @@ def annotate(
     image: np.ndarray,
     answer: Mapping[str, Any],
     classes: Sequence[str],
-    truth: Truth | None = None,
     resize: bool = False,
 ) -> np.ndarray:
     """Return a copy of the image with the answer on it. With `resize`, it gets a size that reads well."""
-    height, width = image.shape[:2]
-    scale = min(max(MIN_WIDTH / width, 1), MAX_SIDE / max(height, width)) if resize else 1
-    picture = Picture(image, classes, scale)
-    paint(picture, answer, truth)
+    picture = Picture(image, classes, readable_scale(image.shape) if resize else 1)
+    paint(picture, answer)
     return np.asarray(picture.image)
 
 

@@ -9,8 +9,9 @@ from typing import Any
 from pipeline.config.load import WrittenConfig
 from pipeline.config.resolve import set_key
 from pipeline.data.drafts import DraftExporter
-from pipeline.data.protocol import LabelledDataset, get_survey, has_method, take_subset
-from pipeline.engine.leaks import distinct_splits, find_leaked_duplicates, image_files
+from pipeline.data.groups.train_val_split import GAP
+from pipeline.data.protocol import LabelledDataset, get_survey, has_method, image_files, take_subset
+from pipeline.engine.leaks import distinct_splits, find_leaks
 from pipeline.engine.predictor import AnswerFormat
 from pipeline.engine.tta import TtaPredictor
 from pipeline.engine.weights import load_trained_model
@@ -21,6 +22,7 @@ from pipeline.log import log, progress_only
 from pipeline.modes.check import log_training_data
 from pipeline.modes.train import train_model
 from pipeline.report.audit_page import write_audit_page
+from pipeline.results.checkpoint import hub_model_name
 from pipeline.results.files import stream_json_list
 from pipeline.results.folder import ResultsDir
 from pipeline.results.names import AUDIT, AUDIT_PAGE, DRAFTS, DUPLICATES, FAULTS, FOLD, HELD_OUT, PREDICTIONS
@@ -66,10 +68,11 @@ def audit(run: Run) -> list[dict[str, Any]]:
         log_training_data(run)
         splits = distinct_splits(run)
         all_photos = run.splits.open("all")
-        rows = _cross_validate(run, _drop_empty_drafts(all_photos), splits)
+        audited = splits | _gap_split(all_photos)
+        rows = _cross_validate(run, _drop_empty_drafts(all_photos), audited)
         faults = auditor.find_faults(rows, getattr(decoder, "classes", ()), run.pipe.SEED)
         entries = [_fault_to_json(fault, rows) for fault in faults]
-        duplicates = find_leaked_duplicates(splits)
+        duplicates = find_leaks(all_photos, splits)
 
         results.clear(AUDIT)
         results.write(f"{AUDIT}/{FAULTS}", stream_json_list(entries))
@@ -82,7 +85,7 @@ def audit(run: Run) -> list[dict[str, Any]]:
         likely = [fault for fault in faults if fault["score"] >= LIKELY_SCORE]
         _log_summary(run, len(rows), likely, len(duplicates))
         if run.pipe.PREDICT.DRAFTS:
-            _write_corrected_copy(run, decoder, auditor, rows, likely, splits)
+            _write_corrected_copy(run, decoder, auditor, rows, likely, audited)
     return entries
 
 
@@ -94,6 +97,12 @@ def _require_auditor(run: Run) -> tuple[Decoder, Auditor]:
     if not all(has_method(run.splits.train, method) for method in ("view", "source", "truth")):
         raise UsageError(f"--mode audit needs a built-in dataset, which {run.pipe.DATA.LOADER} is not")
     return decoder, spec.auditor
+
+
+def _gap_split(dataset: LabelledDataset) -> dict[str, LabelledDataset]:
+    """Return the frames that a made split leaves unused. They are the user's labels too."""
+    gap = set((get_survey(dataset).made_split or {}).get(GAP, ()))
+    return {GAP: take_subset(dataset, [n for n, file in enumerate(image_files(dataset)) if file in gap])} if gap else {}
 
 
 def _drop_empty_drafts(dataset: LabelledDataset) -> LabelledDataset:
@@ -128,7 +137,7 @@ def _log_summary(run: Run, photos: int, likely: Sequence[Fault], duplicates: int
     kinds = Counter(fault["kind"].replace("_", " ") for fault in likely)
     counts = ", ".join(f"{count} {kind}" for kind, count in kinds.most_common())
     log.info(f"Likely faults in the labels of {photos} photos: {counts or 'none'}.")
-    log.info(f"Near-duplicates across splits: {duplicates or 'none'}.")
+    log.info(f"Photos with a copy or a frame of their scene in another split: {duplicates or 'none'}.")
     log.info(f"Look through them, likeliest first, in {run.results.root / AUDIT / AUDIT_PAGE}")
 
 
@@ -156,11 +165,11 @@ def _write_corrected_copy(
     for split, dataset in splits.items():
         for index, file in enumerate(image_files(dataset)):
             row = rows_by_file[file]
-            to_fix = faults_by_file[file] if split == "train" else []
+            to_fix = faults_by_file[file] if split in ("train", GAP) else []
             changes += len(to_fix)
             suffix, content = _as_file(dataset.source(index))
             answer = auditor.correct(row, to_fix, classes)
-            drafts.add(Path(file).stem, suffix, content, row["truth"].size, answer, split)
+            drafts.add(Path(file).stem, suffix, content, row["truth"].size, answer, "train" if split == GAP else split)
     if formats := drafts.finish():
         folders = " and ".join(str(run.results.root / AUDIT / DRAFTS / name) for name in formats)
         log.info(f"A copy with {changes} of the training labels put right by the model is in {folders}")
@@ -200,6 +209,9 @@ def _fold_config(run: Run, photos: int) -> WrittenConfig:
     keys = FOLD_KEYS | {"DATA.CLASSES": run.pipe.DATA.CLASSES, "TRAIN.END_EPOCH": epochs}
     if train.MAX_STEPS > 0:
         keys["TRAIN.MAX_STEPS"] = max(BUDGET_IN_TRAININGS * train.MAX_STEPS // FOLD_COUNT, 1)
+    if train.FINE_TUNE and not hub_model_name(train.FINE_TUNE_MODEL):
+        log.info(f"The folds don't start from {train.FINE_TUNE_MODEL}, which may have learnt the very faults.")
+        keys |= {"TRAIN.FINE_TUNE": False, "TRAIN.FINE_TUNE_MODEL": ""}
     if train.LR_SCHEDULE == "plateau":  # which would need validation
         keys["TRAIN.LR_SCHEDULE"] = "cosine"
     config = copy.deepcopy(run.written)

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from pipeline.data.groups.train_val_split import GAP
 from pipeline.data.protocol import LabelledDataset, get_survey, has_method
 from pipeline.errors import MAX_LISTED, DataError, MissingSplitError
 from pipeline.imaging.drawing import Picture, annotate, encode_jpeg, make_grid
@@ -15,7 +16,7 @@ from pipeline.tasks.classes.decoder import paint_class
 from pipeline.tasks.keypoints.decoder import paint_keypoints
 from pipeline.tasks.masks.decoder import paint_mask
 from pipeline.tasks.registry import TASKS
-from pipeline.types import Answer, Survey, Truth
+from pipeline.types import Answer, Survey
 
 SHEET_SAMPLES = 12
 
@@ -64,8 +65,13 @@ def _log_survey(run: Run, survey: Survey) -> None:
         log.warning(f"and {len(warnings) - MAX_LISTED} more; --mode check writes them all to check.json")
     if survey.made_split and run.world.rank == 0:
         run.results.require_free(SPLIT)
+        made = "the stored one is kept; delete it to split anew" if run.results.read(SPLIT) else "a seeded one was made"
         run.results.write_json(SPLIT, survey.made_split)
-        log.info(f"The data has no held-out split, so a seeded one was made: {run.results.root / SPLIT}")
+        log.info(f"The data has no held-out split, so {made}: {run.results.root / SPLIT}")
+        if gap := survey.made_split.get(GAP):
+            log.info(f"{len(gap)} frames border the held-out ones, and are not used.")
+    if survey.grouping and not run.splits.fold:
+        log.info(f"{survey.grouping} Each group stays on one side; DATA.GROUP names others.")
 
 
 def log_training_data(run: Run) -> None:
@@ -108,10 +114,10 @@ def _draw_sheet(run: Run, all_splits: LabelledDataset) -> None:
     log.info(f"Augmented samples, as training sees them: {run.results.root / CHECK_SHEET}")
 
 
-def _paint_any_fields(picture: Picture, answer: Answer, truth: Truth | None) -> None:
+def _paint_any_fields(picture: Picture, answer: Answer) -> None:
     """Draw a sample of a user's dataset that names no task: its mask, boxes and keypoints, or else its class."""
     if "mask" in answer:
-        paint_mask(picture, answer, truth)
+        paint_mask(picture, answer)
     elif "boxes" not in answer:
-        paint_class(picture, answer, truth)
-    paint_keypoints(picture, answer, truth)
+        paint_class(picture, answer)
+    paint_keypoints(picture, answer)

@@ -104,13 +104,17 @@ def _check_test_data(runs: Sequence[StoredRun]) -> str:
 
 
 def _describe_difference(first: StoredRun, other: StoredRun) -> str:
-    """Say how the main metric differs. Both saw the same photos, so the margin is that of the paired differences."""
+    """Say how the main metric differs. Both saw the same photos, so the margin can pair their errors."""
     before, after = first.summary, other.summary
     if not (before.get("left_out") and after.get("left_out")) or before["metric"] != after["metric"]:
         return ""
     if not (first.test.get("labels_digest") and other.test.get("labels_digest")):
         return "an earlier release's test data can't be checked; run --mode test again to tell a difference from noise."
     difference = after["value"] - before["value"]
-    margin = jackknife_margin(np.subtract(after["left_out"], before["left_out"]), first.test["samples"])
+    if "parts_digest" in before and before["parts_digest"] == after.get("parts_digest"):
+        paired = np.subtract(after["left_out"], before["left_out"])
+        margin = jackknife_margin(paired, before["groups"], before["used_share"])
+    else:  # their parts differ, so the runs can't be paired
+        margin = float(np.hypot(before["margin"] or 0, after["margin"] or 0))
     conclusion = "within the noise" if abs(difference) <= margin else "more than the test split's size explains"
     return f"{before['metric']} differs by {difference:+.3f} +/- {margin:.3f}, which is {conclusion}."

@@ -10,6 +10,7 @@ from pipeline.results.files import non_finite_to_none
 from pipeline.results.names import DETAILS, EVAL, EVAL_RUN, METRICS, VERDICT, WORST
 from pipeline.results.records import EvalRun
 from pipeline.run.run import Run
+from pipeline.run.splits import is_steered_by_validation
 from pipeline.run.task_hooks import overrides
 from pipeline.tasks.boxes import mot
 from pipeline.tasks.registry import evaluator_for
@@ -55,6 +56,8 @@ def _test_truths(run: Run, dataset: LabelledDataset) -> list[Truth]:
     if dataset.survey.made_split and run.pipe.DATA.TEST_SPLIT != "all":
         log.info("The data names no split, so a seeded part is scored; PIPELINE.DATA.TEST_SPLIT all scores it all.")
     test_set = run.splits.held_out("TEST_SPLIT", lambda name: dataset.view(name, train=False))
+    if is_steered_by_validation(run.cfg) and dataset.survey.has_images:
+        test_set = run.splits.test  # of which half may have steered training
     return [test_set.truth(index) for index in range(len(test_set))]
 
 

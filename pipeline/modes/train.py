@@ -33,7 +33,7 @@ from pipeline.training.trainer import Trainer
 from pipeline.types import Metrics
 
 MAX_SUMMARY_ROWS = 30
-COMPARED_SUFFIXES = ("/AP", "/F1", "/IoU")  # each class's metrics that fine-tuning sets side by side
+CLASS_METRICS = ("AP", "F1", "IoU")  # for a task whose main metric has no figure for each class
 
 
 def train(run: Run) -> Metrics:
@@ -53,7 +53,7 @@ def train(run: Run) -> Metrics:
         record = train_model(run)
         run.use_trained_weights()
         metrics = task.test() if can_test else {}
-        _log_old_and_new(record.baseline, metrics)
+        _log_old_and_new(record.baseline, metrics, task.best_metric)
         if run.pipe.DEPLOY.AFTER_TRAIN:
             run.world.on_main(task.deploy)
         elif run.world.rank == 0 and not can_test:
@@ -175,9 +175,10 @@ def _log_validation_summary(record: TrainingRecord, chose_best: bool) -> None:
         log.info(f"Best {model or 'model'}: the {outcome}, in epoch {best['epoch']} at step {best['step']}")
 
 
-def _log_old_and_new(old: Metrics, new: Metrics) -> None:
-    suffixes = tuple(suffix for suffix in COMPARED_SUFFIXES if any(name.endswith(suffix) for name in old))
-    if names := [name for name in new if name.endswith(suffixes)]:
+def _log_old_and_new(old: Metrics, new: Metrics, main_metric: str) -> None:
+    known = {name.rpartition("/")[2] for name in old}
+    compared = next((metric for metric in (main_metric, *CLASS_METRICS) if metric in known), None)
+    if names := [name for name in new if compared and name.endswith(f"/{compared}")]:
         log_table(["on the same test images", "old", "new"], ([name, old.get(name, "-"), new[name]] for name in names))
 
 

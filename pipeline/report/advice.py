@@ -4,6 +4,7 @@ import math
 import shlex
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from textwrap import shorten
 
 from pipeline.results.records import ClassStats, NextStep
 from pipeline.types import LabelFault, RecallBySize
@@ -17,6 +18,7 @@ LATE_SHARE, MIN_GAIN = 0.75, 0.02  # a gain after that share of the epochs shows
 SMALL_SIDE, MIN_SMALL_SHARE = 20, 0.15  # in the input's pixels, and of all objects
 TILING_SCALE = 0.35  # photos that are shrunk by more are better tiled
 MIN_RECALL_GAP = 0.15  # between some objects and the others
+MIN_LEARNT = 0.05  # a class's recall
 RARE_SHARE = 0.5  # of the training labels of the average other class
 
 
@@ -36,6 +38,10 @@ class Diagnostics:
     sizes: RecallBySize | None = None
     input_size: Sequence[int] = ()
     photo_size: Sequence[int] = ()
+    groups: int = 0  # of related photos
+    has_made_split: bool = False
+    can_audit: bool = True
+    epochs: int = 0
     can_tile: bool = False
     program: Sequence[str] = ("edgepipe",)  # with the flags that name this run's config and data
     folder: str = "results"
@@ -46,7 +52,8 @@ class Diagnostics:
 
 def suggest_next_steps(test: Diagnostics) -> list[NextStep]:
     """Return the most urgent steps: first what makes the metric itself untrue, and last what costs the most work."""
-    rules = _check_leaks, _check_margin, _check_labels, _check_convergence, _check_small_objects, _check_rare_classes
+    rules = [_check_leaks, _check_margin, _check_labels, _check_convergence]
+    rules += [_check_small_objects, _check_rare_classes, _check_unlearnt_classes]
     return [step for rule in rules if (step := rule(test))][:MAX_SUGGESTIONS]
 
 
@@ -54,21 +61,32 @@ def _check_leaks(test: Diagnostics) -> NextStep | None:
     leaked = {leak["file"] for leak in test.leaks}
     if not leaked or len(leaked) < MIN_LEAKED_SHARE * test.samples:
         return None
-    first = test.leaks[0]
+    if test.has_made_split:
+        remedy, command = (
+            "This run kept a stored split. A new folder gets a new one:",
+            test.command("train", folder_suffix="_anew"),
+        )
+    elif test.can_audit:
+        remedy, command = "Keep related photos in one split. The audit lists them all:", test.command("audit")
+    else:
+        remedy, command = "Move all the photos into one split's folder, and have them split:", test.command("check")
     evidence = (
-        f"{len(leaked)} of the {test.samples} test photos have a near-duplicate in training, such as {first['file']} "
-        f"and {first['twin']}, so the score is too good. Keep each pair in one split. The audit lists them all:"
+        f"{len(leaked)} of the {test.samples} test photos have a copy or a frame of their scene in training, such as "
+        f"{test.leaks[0]['file']} and {test.leaks[0]['twin']}, so the score may be too good. {remedy}"
     )
-    return NextStep(title="The splits leak", evidence=evidence, command=test.command("audit"))
+    return NextStep(title="The splits leak", evidence=evidence, command=command)
 
 
 def _check_margin(test: Diagnostics) -> NextStep | None:
     if test.margin < WIDE_MARGIN:
         return None
-    needed = math.ceil(test.samples * (test.margin / GOOD_MARGIN) ** 2 / 10) * 10
+    count, noun = (
+        (test.groups, "groups of related photos") if 0 < test.groups < test.samples else (test.samples, "photos")
+    )
+    needed = math.ceil(count * (test.margin / GOOD_MARGIN) ** 2 / 10) * 10
     evidence = (
-        f"On {test.samples} photos, {test.metric} is known only to within {test.margin:.2f}. About {needed} would "
-        f"bring that to {GOOD_MARGIN}. Label more test photos, or cross-validate on those that you have:"
+        f"On {count} {noun}, {test.metric} is known only to within {test.margin:.2f}. About {needed} would bring that "
+        f"to {GOOD_MARGIN}. Label more test photos, of other scenes, or cross-validate on those that you have:"
     )
     command = test.command("train", "--opts", "PIPELINE.TRAIN.KFOLD", 5, folder_suffix="_folds")
     return NextStep(title="The test split is too small to tell", evidence=evidence, command=command)
@@ -141,6 +159,21 @@ def _check_rare_classes(test: Diagnostics) -> NextStep | None:
             flags = "--source", "NEW_PHOTOS", "--opts", "PIPELINE.PREDICT.DRAFTS", "[labelme]"
             return NextStep(title=f"Label more of {name}", evidence=evidence, command=test.command("predict", *flags))
     return None
+
+
+def _check_unlearnt_classes(test: Diagnostics) -> NextStep | None:
+    judged = {name: stats for name, stats in test.classes.items() if "recall" in stats and stats.get("trained")}
+    names = [name for name, stats in judged.items() if stats["recall"] < MIN_LEARNT and stats["tested"] >= MIN_EXAMPLES]
+    if not (names and test.epochs and test.input_size):
+        return None
+    evidence = (
+        f"The model finds next to none of {shorten(', '.join(names), 200)}, though training has examples. Small, thin "
+        "and rare things are learnt last. Look at their worst photos, and try a larger input for twice as long:"
+    )
+    size = "[{},{}]".format(*(32 * round(side * 1.5 / 32) for side in test.input_size))
+    flags = "--epochs", 2 * test.epochs, "--opts", "PIPELINE.DATA.INPUT_SIZE", size
+    title = f"{len(names)} of the classes {'is' if len(names) == 1 else 'are'} not learnt"
+    return NextStep(title=title, evidence=evidence, command=test.command("train", *flags, folder_suffix="_larger"))
 
 
 def _count_hits(classes: Iterable[ClassStats]) -> tuple[float, int]:

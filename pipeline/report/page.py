@@ -3,37 +3,40 @@
 import base64
 import csv
 import io
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import jinja2
+import numpy as np
 
 from pipeline.config.choices import TARGETS
 from pipeline.config.load import dump_config
 from pipeline.exporting.destinations import run_destinations
 from pipeline.exporting.proof.record import proof_table, targets_table
-from pipeline.imaging.drawing import OUTCOME_COLOURS, SUGGESTION_COLOUR
+from pipeline.imaging.figures import OUTCOME_COLOURS
 from pipeline.report import plots
-from pipeline.report.metrics import class_table, split_by_class
+from pipeline.report.metrics import split_by_class
+from pipeline.report.worst import VIEW_HEADINGS, read_gallery
 from pipeline.results.folder import ResultsDir
-from pipeline.results.names import DETAILS, EVAL, EVAL_RUN, METRICS, PROOF, REPORT, SUMMARY, VERDICT, WORST
+from pipeline.results.names import DETAILS, EVAL, EVAL_RUN, METRICS, PROOF, REPORT, SUMMARY, VERDICT
 from pipeline.results.records import ClassStats, EvalSummary
 from pipeline.run.run import Run
-from pipeline.types import Metrics, WorstImage
+from pipeline.types import Details, Metrics, Paths
 
-PICTURES_PER_PAGE = 6
-CLASS_COLUMNS = {"trained": "in training", "tested": "in test", "precision": "precision", "recall": "recall"}
+# The first of these that the classes have leads their table, unless the task's own metric does.
+CLASS_METRICS = ("AP", "F1", "IoU", "recall")
+COUNT_COLUMNS = {"trained": "in training", "tested": "in test"}
+MAX_MATRIX_CLASSES, MAX_CONFUSIONS = 13, 15
 
 
 def write_report(run: Run) -> None:
     results = run.results
     metrics, details, eval_run = (results.read_json(f"{EVAL}/{name}") for name in (METRICS, DETAILS, EVAL_RUN))
     summary: EvalSummary = results.read_json(f"{EVAL}/{VERDICT}")
-    overall, per_class = split_by_class(_class_stats_as_metrics(summary.get("classes", {})) | metrics)
-    worst = []
-    for number, entry in enumerate(details.get("worst", [])):
-        if picture := results.read(f"{EVAL}/{WORST}/{number}.jpg"):
-            worst.append(entry | {"picture": picture})
+    overall, per_class = split_by_class(metrics)
+    photos, views = read_gallery(results, details)
     destinations = run_destinations(results, TARGETS)
     refused = {to.target: proof for to in destinations if (proof := results.read_json(to.refused_name))}
     passed = {to.target: proof for to in destinations if (proof := results.read_json(to.name(PROOF)))}
@@ -44,12 +47,14 @@ def write_report(run: Run) -> None:
         run=eval_run,
         summary=summary,
         overall=overall,
-        per_class=class_table(per_class),
+        per_class=_class_table(per_class, summary.get("classes", {}), details, run.task.best_metric),
         details=details,
-        worst=worst,
-        views=_paginate(worst),
+        confusions=_top_confusions(details),
+        photos=photos,
+        views=views,
+        view_headings=VIEW_HEADINGS,
         training=plots.training(read_history(results), run.best_metric),
-        testing=plots.testing(per_class, details, run.task.best_metric),
+        testing=plots.testing(details),
         targets=targets_table(passed) if len(passed) > 1 else None,
         proofs=[proof | {"runtime": target, "table": proof_table(proof)} for target, proof in proofs],
         config=dump_config(run.cfg),
@@ -66,22 +71,38 @@ def read_history(results: ResultsDir) -> list[Metrics]:
         return []
 
 
-def _class_stats_as_metrics(classes: Mapping[str, ClassStats]) -> dict[str, object]:
-    return {f"{name}/{CLASS_COLUMNS[key]}": value for name, stats in classes.items() for key, value in stats.items()}
+def _class_table(
+    per_class: Mapping[str, Metrics], stats: Mapping[str, ClassStats], details: Details, main_metric: str
+) -> tuple[list[str], list[list[str | float]]]:
+    """Return a header and a row for each class, with the worst class and the main metric first."""
+    table: dict[str, dict[str, Any]] = {name: dict(metrics) for name, metrics in per_class.items()}
+    for name, class_stats in stats.items():
+        table[name] = {COUNT_COLUMNS.get(key, key): value for key, value in class_stats.items()} | table.get(name, {})
+    for name in table.keys() & details.get("thresholds", {}).keys():
+        table[name]["threshold"] = details["thresholds"][name]
+    columns = dict.fromkeys(column for row in table.values() for column in row)
+    leading = [column for column in (main_metric, *CLASS_METRICS) if column in columns][:1]
+    preferred = [*leading, "recall", "precision", "F1", "f1", "threshold", *COUNT_COLUMNS.values()]
+    header = list(dict.fromkeys([*filter(columns.__contains__, preferred), *columns]))
+    names = sorted(
+        table, key=lambda name: [math.inf if (value := table[name].get(key)) is None else value for key in leading]
+    )
+    return ["class", *header], [[name, *(table[name].get(column, "") for column in header)] for name in names]
 
 
-def _paginate(worst: Sequence[WorstImage]) -> dict[str, dict[str, list[list[int]]]]:
-    """Return the ways to look through the worst images (all, by kind of error, by class), as pages of their numbers."""
-
-    def pages(numbers: list[int]) -> list[list[int]]:
-        return [numbers[start : start + PICTURES_PER_PAGE] for start in range(0, len(numbers), PICTURES_PER_PAGE)]
-
-    views = {"": {"all": pages(list(range(len(worst))))}, "kind": {}, "class": {}}
-    kinds, classes = [entry.get("kinds", []) for entry in worst], [entry.get("classes", []) for entry in worst]
-    for view, tags in (("kind", kinds), ("class", classes)):
-        for name in sorted(set().union(*tags)):
-            views[view][name] = pages([number for number, names in enumerate(tags) if name in names])
-    return views
+def _top_confusions(details: Details) -> list[list[str | int]]:
+    """Return the commonest mistakes as rows of true class, answer and count, if the matrix is too large to read."""
+    confusion = details.get("confusion")
+    if not confusion or len(confusion["names"]) <= MAX_MATRIX_CLASSES:
+        return []
+    names, counts = confusion["names"], np.array(confusion["counts"])
+    np.fill_diagonal(counts, 0)
+    cells = np.unravel_index(np.argsort(-counts, axis=None, kind="stable")[:MAX_CONFUSIONS], counts.shape)
+    return [
+        [names[true], names[said], int(counts[true, said])]
+        for true, said in zip(*cells, strict=True)
+        if counts[true, said]
+    ]
 
 
 def render(template: str, **values: object) -> str:
@@ -89,5 +110,14 @@ def render(template: str, **values: object) -> str:
     environment = jinja2.Environment(loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True)
     environment.filters["base64"] = lambda data: base64.b64encode(data).decode()
     environment.filters["figure"] = lambda value: f"{value:.4f}" if isinstance(value, float) else value
-    colours = {name: f"rgb{colour}" for name, colour in (OUTCOME_COLOURS | {"suggested": SUGGESTION_COLOUR}).items()}
-    return environment.get_template(template).render(colours=colours, **values)
+    environment.filters["css"] = lambda colour: "rgb({:d} {:d} {:d})".format(*colour)
+    environment.filters["svg_paths"] = _svg_paths
+    environment.globals.update(colours=OUTCOME_COLOURS, max_matrix_classes=MAX_MATRIX_CLASSES)
+    return environment.get_template(template).render(**values)
+
+
+def _svg_paths(paths: Paths) -> list[tuple[str, str]]:
+    """Return the SVG data of the lines and of the dots. A dot is a line of no length, with a round cap."""
+    lines = "".join("M" + " ".join(f"{value:g}" for value in path) for path in paths if len(path) > 2)
+    dots = "".join(f"M{path[0]:g} {path[1]:g}h0" for path in paths if len(path) == 2)
+    return [(kind, data) for kind, data in (("line", lines), ("dot", dots)) if data]

@@ -1,10 +1,9 @@
-"""The report's plots, each as a title and a PNG."""
+"""The report's plots. They are SVG with no names of the user's in them: the page writes the legends, in any script."""
 
 import io
-import warnings
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -13,37 +12,46 @@ from pipeline.types import Details, Metrics
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-MAX_LINES, MAX_CLASSES = 10, 40
-Plots = dict[str, bytes]
+COLOURS = ("#1f77b4", "#ff7f0e", "#2ca02c", "#d62728", "#9467bd", "#8c564b", "#e377c2", "#17becf")
+INCHES = 4, 2.8  # narrow, so that the text is still 12 pixels high on a phone
+Lines = Mapping[str, Sequence[tuple[float, float]]]
 
 
-@contextmanager
-def _plot(plots: Plots, title: str, xlabel: str, height: float = 3.4) -> Iterator["Axes"]:
-    """Yield the axes of a new figure, and then add its PNG to `plots`."""
+class Plot(NamedTuple):
+    title: str
+    svg: bytes
+    legend: Mapping[str, str]  # each name's colour
+
+
+def _plot(title: str, names: Sequence[str], draw: Callable[["Axes"], None], **settings: Any) -> Plot:
     import matplotlib
     from matplotlib.figure import Figure
 
-    style: Any = {"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False, "font.size": 9}
-    with matplotlib.rc_context(style), warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # a class name may have letters that the font lacks
-        figure = Figure((5, height), layout="constrained")
-        yield figure.add_subplot(xlabel=xlabel)
-        png = io.BytesIO()
-        figure.savefig(png, format="png", dpi=110)
-    plots[title] = png.getvalue()
+    style: Any = {"axes.spines.top": False, "axes.spines.right": False, "font.size": 10, "svg.hashsalt": "edgepipe"}
+    with matplotlib.rc_context(style):
+        figure = Figure(INCHES, layout="constrained")
+        draw(figure.add_subplot(**settings))
+        svg = io.BytesIO()
+        figure.savefig(svg, format="svg", metadata={"Date": None})
+    return Plot(title, svg.getvalue(), dict(zip(names, COLOURS, strict=False)))
 
 
-def _draw_lines(axes: "Axes", lines: Mapping[str, Sequence[tuple[float, float]]]) -> None:
-    """Draw a line through the x, y points of each name."""
-    shown = list(lines)[:MAX_LINES]
-    handles = [axes.plot(*np.transpose(lines[name]), marker="." if len(lines[name]) < 25 else "")[0] for name in shown]
-    axes.legend(handles, [name[:30] for name in shown], frameon=False)
-    axes.grid(alpha=0.25)
+def _plot_lines(title: str, lines: Lines, rule: float | None = None, **settings: Any) -> Plot:
+    """Plot a line through the x, y points of each name, and perhaps a dotted upright rule."""
+
+    def draw(axes: "Axes") -> None:
+        for points, colour in zip(lines.values(), COLOURS, strict=False):
+            axes.plot(*np.transpose(points), color=colour, marker="." if len(points) < 25 else "")
+        if rule is not None:
+            axes.axvline(rule, color="grey", linestyle=":")
+        axes.locator_params("x", integer=settings["xlabel"] == "epoch", min_n_ticks=1)
+        axes.grid(alpha=0.25)
+
+    return _plot(title, list(lines), draw, **settings)
 
 
-def training(history: Sequence[Metrics], best_metric: str) -> Plots:
+def training(history: Sequence[Metrics], best_metric: str) -> list[Plot]:
     """Plot the losses and the two leading validation metrics by epoch."""
-    plots: Plots = {}
     columns = dict.fromkeys(name for row in history for name in row)
     names = [name for name in columns if name not in ("epoch", "step", "lr")]
     overall = [name for name in names if "/" not in name or name == best_metric]
@@ -52,42 +60,31 @@ def training(history: Sequence[Metrics], best_metric: str) -> Plots:
         "Training loss": [name for name in names if name.startswith("loss/")],
         "Validation": [name for name in names if name.removeprefix("ema/") in leading],
     }
-    for title, group in groups.items():
-        if group:
-            lines = {name: [(row["epoch"], row[name]) for row in history if name in row] for name in group}
-            with _plot(plots, title, "epoch") as axes:
-                _draw_lines(axes, lines)
-                axes.locator_params("x", integer=True)
-    return plots
+    by_epoch = {name: [(row["epoch"], row[name]) for row in history if name in row] for name in names}
+    return [
+        _plot_lines(title, {name: by_epoch[name] for name in group}, xlabel="epoch")
+        for title, group in groups.items()
+        if group
+    ]
 
 
-def testing(per_class: Mapping[str, Metrics], details: Details, best_metric: str) -> Plots:
-    """Plot each class's main metric, and whatever the test's details hold."""
-    plots: Plots = {}
-    available = {name for metrics in per_class.values() for name in metrics}
-    metric = next((name for name in (best_metric, "AP", "F1", "IoU", "recall") if name in available), None)
-    if metric is not None and len(per_class) > 1:
-        values = [(metrics.get(metric), label[:30]) for label, metrics in per_class.items()]
-        worst = sorted((value, label) for value, label in values if isinstance(value, float))[:MAX_CLASSES]
-        with _plot(plots, f"{metric} for each class", metric, max(3.4, 0.17 * len(worst))) as axes:
-            axes.barh(range(len(worst)), [value for value, _ in worst], tick_label=[label for _, label in worst])
-            axes.set_xlim(0, 1)
-    if histograms := details.get("histograms"):
-        with _plot(plots, "Scores, and the threshold", "score") as axes:
-            _draw_histograms(axes, {name: scores for name, scores in histograms.items() if scores})
+def testing(details: Details) -> list[Plot]:
+    """Plot whatever the test's details hold."""
+    plots, limits = [], {"xlim": (0, 1), "ylim": (0, 1.02)}
+    if histograms := {name: scores for name, scores in details.get("histograms", {}).items() if scores}:
+        draw = partial(_draw_histograms, scores=histograms)
+        plots.append(_plot("Scores. The dotted line is the threshold", list(histograms), draw, xlabel="score"))
     if curves := details.get("curves"):
-        with _plot(plots, "Precision against recall", "recall") as axes:
-            _draw_lines(axes, {name: _on_unit_interval(curve) for name, curve in curves.items()})
-            axes.set(ylabel="precision", xlim=(0, 1), ylim=(0, 1.02))
+        worst = sorted(curves, key=lambda name: sum(curves[name]))[: len(COLOURS)]
+        title = "Precision against recall" + (
+            f", of the {len(worst)} worst classes" if len(curves) > len(worst) else ""
+        )
+        lines = {name: _on_unit_interval(curves[name]) for name in worst}
+        plots.append(_plot_lines(title, lines, None, xlabel="recall", ylabel="precision", **limits))
     if by_threshold := details.get("by_threshold"):
-        with _plot(plots, "Precision and recall by threshold", "score threshold") as axes:
-            _draw_lines(axes, {name: _on_unit_interval(curve) for name, curve in by_threshold.items()})
-            axes.axvline(details["threshold"], color="grey", linestyle=":")
-            axes.set(xlim=(0, 1), ylim=(0, 1.02))
-    if confusion := details.get("confusion"):
-        with _plot(plots, "Confusion matrix", "predicted", 4.4) as axes:
-            names = [name[:20] for name in confusion["names"]]
-            _draw_confusion(axes, names, np.array(confusion["counts"]), as_shares="as_shares" in confusion)
+        lines = {name: _on_unit_interval(curve) for name, curve in by_threshold.items()}
+        title = "With one threshold for all classes"
+        plots.append(_plot_lines(title, lines, details["threshold"], xlabel="score threshold", **limits))
     return plots
 
 
@@ -100,25 +97,10 @@ def _draw_histograms(axes: "Axes", scores: Mapping[str, Sequence[float]]) -> Non
     pooled = np.concatenate([*scores.values(), [0.8, 1.25]]).clip(1e-3)
     step = np.log2(pooled.max() / pooled.min()) / 40
     edges = 2 ** (step * np.arange(np.floor(np.log2(pooled.min()) / step), np.log2(pooled.max()) / step + 1))
-    for name, values in scores.items():
-        axes.hist(np.clip(values, 1e-3, None), edges, alpha=0.6, label=name)
-    axes.axvline(1, color="black", linestyle=":", label="threshold")
+    for values, colour in zip(scores.values(), COLOURS, strict=False):
+        axes.hist(np.clip(values, 1e-3, None), edges, alpha=0.6, color=colour)
+    axes.axvline(1, color="black", linestyle=":")
     axes.set(xscale="log", ylabel="photos")
     ticks = [tick for tick in (0.1, 0.3, 0.5, 0.7, 1, 1.5, 2, 3, 5, 10, 30, 100) if edges[0] <= tick <= edges[-1]]
     axes.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
     axes.minorticks_off()
-    axes.legend(frameon=False)
-
-
-def _draw_confusion(axes: "Axes", names: list[str], counts: np.ndarray, as_shares: bool) -> None:
-    shares = counts / counts.sum(1, keepdims=True).clip(1)
-    axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
-    axes.set_ylabel("true; percent of its pixels" if as_shares else "true")
-    if len(names) <= MAX_CLASSES:
-        size = 9 if len(names) <= 12 else 5
-        axes.set_xticks(range(len(names)), names, rotation=45, ha="right", size=size)
-        axes.set_yticks(range(len(names)), names, size=size)
-        counts = (100 * shares).round().astype(int) if as_shares else counts
-        for row, column in np.argwhere(counts):
-            colour = "white" if shares[row, column] > 0.5 else "black"
-            axes.text(column, row, counts[row, column], ha="center", va="center", color=colour, size=size)

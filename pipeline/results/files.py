@@ -17,6 +17,11 @@ from pipeline.errors import RunError
 FORMULA_STARTS = tuple("=+-@\t\r")
 
 
+def cache_folder() -> Path:
+    """Return the folder for what all of a user's runs share, and what can be made again."""
+    return Path(os.environ.get("EDGEPIPE_CACHE") or "~/.cache/edgepipe").expanduser()
+
+
 def partial_path(path: Path) -> Path:
     """Return where a file lies until it is whole. The name is cut, since the file's own may be at the limit."""
     return path.with_name(f".{os.fsencode(path.name)[:200].decode(errors='ignore')}.partial")

@@ -73,6 +73,11 @@ def annotated_image_name(image: str) -> str:
     return f"{IMAGES}/{image.removesuffix('.jpg')}.jpg"
 
 
+def panel_name(number: int, place: int) -> str:
+    """Return the name in EVAL of one panel of a worst image, with nothing drawn over it."""
+    return f"{WORST}/panels/{number}_{place}.jpg"
+
+
 def vis_image_name(index: int, file: str | None) -> str:
     """Return the name in VIS of a test sample's picture."""
     return f"{index:05}.jpg" if file is None else f"{index:05}_{Path(file).stem[:50]}.jpg"

@@ -31,6 +31,12 @@ class EvalSummary(TypedDict, total=False):
     metric: str
     value: float
     margin: float | None  # half the width of the 95% interval
-    left_out: list[float]  # the jackknife's values: the metric without each group of photos in turn
+    left_out: list[float]  # the jackknife's values: the metric without each part of the test in turn
+    groups: int  # of related photos, which were dealt into those parts
+    used_share: float  # of the groups
+    parts_digest: int
+    notes: list[str]  # what a reader of the figure must know
+    leaked: int  # test photos with a relative in training
+    unleaked_value: float  # the metric without those
     classes: dict[str, ClassStats]
     steps: list[NextStep]

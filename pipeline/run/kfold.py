@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from pipeline.data.protocol import LabelledDataset, get_survey
+from pipeline.data.groups.grouping import Grouping, members_of
+from pipeline.data.protocol import LabelledDataset, get_grouping, get_survey, image_files
 from pipeline.errors import UsageError
 from pipeline.log import log, log_table
 from pipeline.results.files import non_finite_to_none
 from pipeline.results.folder import ResultsDir
-from pipeline.results.names import EVAL, FOLD, HELD_OUT, KFOLD_SUMMARY, METRICS
+from pipeline.results.names import EVAL, FOLD, HELD_OUT, KFOLD_SUMMARY, METRICS, SNAPSHOTS
 from pipeline.run.run import Run
 from pipeline.run.splits import Fold
 from pipeline.types import Metrics
@@ -31,9 +32,7 @@ def cross_validate(run: Run) -> dict[str, Any]:
         raise UsageError("with TRAIN.KFOLD, each fold resumes from its own newest snapshot; use a bare --resume")
     needed = [] if run.mode == "deploy" else [KFOLD_SUMMARY, f"{EVAL}/{METRICS}"]
     with run.lock_results_dir() if run.mode == "train" else nullcontext(), run.logging(*needed):
-        folds = make_folds(run.splits.plain_train, train.KFOLD, run.pipe.SEED)
-        if not run.pipe.DATA.SCORE_MODEL_LABELLED:
-            folds = _keep_model_labelled_in_training(run.splits.plain_train, folds)
+        folds = _choose_folds(run)
         for number, (trained, held_out) in enumerate(folds, 1):
             log.info(f"Fold {number} of {len(folds)}: {len(trained)} samples to train on, {len(held_out)} held out")
             folder = ResultsDir(run.results.root / FOLD.format(number))
@@ -46,30 +45,70 @@ def cross_validate(run: Run) -> dict[str, Any]:
         return _summarise(run, results)
 
 
+def _choose_folds(run: Run) -> list[Fold]:
+    """Return the folds. Model-labelled samples are only trained on, unless a fold would then hold out nothing."""
+    dataset, count = run.splits.plain_train, run.pipe.TRAIN.KFOLD
+    drafts = set() if run.pipe.DATA.SCORE_MODEL_LABELLED else get_survey(dataset).model_labelled
+    is_draft = np.isin(image_files(dataset), list(drafts)) if drafts else np.zeros(len(dataset), bool)
+    held_out = [held for _, held in make_folds(dataset, count, run.pipe.SEED)]
+    labelled = [[index for index in held if not is_draft[index]] for held in held_out]
+    if not all(labelled):
+        log.warning("the folds are scored on model-labelled images, since people have labelled too few of the others")
+    grouping = get_grouping(dataset).at_least(count)
+    folds = [_fold_around(held, grouping) for held in (labelled if all(labelled) else held_out)]
+    return [_as_trained(run, number, fold, len(dataset)) for number, fold in enumerate(folds, 1)]
+
+
+def _as_trained(run: Run, number: int, fold: Fold, size: int) -> Fold:
+    """Return the fold as its snapshots were trained on it, since any other would hold out samples that they know."""
+    folder = ResultsDir(run.results.root / FOLD.format(number))
+    stored = folder.read_json(HELD_OUT) if (folder.root / SNAPSHOTS).is_dir() else None
+    if not stored or stored == fold[1] or not set(stored) < set(range(size)):
+        return fold
+    log.info(f"Fold {number} keeps the held-out samples that it was trained with.")
+    return sorted(set(range(size)) - set(stored)), stored
+
+
 def make_folds(dataset: LabelledDataset, count: int, seed: int) -> list[Fold]:
-    """Split a dataset into folds, stratified if each sample has a class."""
+    """Split a dataset into folds that keep related photos together, stratified if each sample has a class."""
     from sklearn.model_selection import KFold, StratifiedKFold
 
     if count > len(dataset):
         raise UsageError(f"PIPELINE.TRAIN.KFOLD is {count}, but there are only {len(dataset)} training samples")
-    labels = _class_labels(dataset)
+    if (whole := get_grouping(dataset).count) < count:
+        log.warning(
+            f"the photos are only {whole} groups of related ones, so those are cut to make {count} folds, and the "
+            "figures say nothing of new scenes"
+        )
+    labels, grouping = _class_labels(dataset), get_grouping(dataset).at_least(count)
+    if grouping.count < len(dataset):
+        log.info(f"{grouping.describe(image_files(dataset))} Each group stays in one fold.")
+        folds = _deal_groups(grouping.groups, np.zeros(len(dataset)) if labels is None else labels, count, seed)
+        return [_fold_around(np.flatnonzero(folds == fold).tolist(), grouping) for fold in range(count)]
     is_stratified = labels is not None and np.unique(labels, return_counts=True)[1].max() >= count
     splitter = (StratifiedKFold if is_stratified else KFold)(count, shuffle=True, random_state=seed)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The least populated class")
-        folds = splitter.split(np.zeros(len(dataset)), labels)
-        return [(trained.tolist(), held_out.tolist()) for trained, held_out in folds]
+        splits = splitter.split(np.zeros(len(dataset)), labels)
+        return [(trained.tolist(), held_out.tolist()) for trained, held_out in splits]
 
 
-def _keep_model_labelled_in_training(dataset: LabelledDataset, folds: list[Fold]) -> list[Fold]:
-    """Train on model-labelled samples in every fold, unless a fold would then have nothing to be scored on."""
-    files = get_survey(dataset).model_labelled
-    drafts = {index for index in range(len(dataset)) if dataset.truth(index).file in files} if files else set()
-    moved = [(sorted({*trained} | drafts), sorted({*held} - drafts)) for trained, held in folds]
-    if all(held for _, held in moved):
-        return moved
-    log.warning("the folds are scored on model-labelled images, since people have labelled too few of the others")
+def _deal_groups(groups: np.ndarray, labels: np.ndarray, count: int, seed: int) -> np.ndarray:
+    """Return each sample's fold. The largest groups go first, each to the fold with the least of its class."""
+    classes, class_ids = np.unique(labels, return_inverse=True)
+    held, totals, folds = np.zeros((len(classes), count), int), np.zeros(count, int), np.zeros(len(groups), int)
+    shuffled = np.random.default_rng(seed).permutation(groups.max() + 1)[groups]
+    for members in sorted(members_of(shuffled), key=len, reverse=True):
+        fold = folds[members] = np.lexsort((totals, held[class_ids[members[0]]]))[0]
+        np.add.at(held, (class_ids[members], fold), 1)
+        totals[fold] += len(members)
     return folds
+
+
+def _fold_around(held_out: list[int], grouping: Grouping) -> Fold:
+    """Return the fold that trains on all but those samples, the rest of their groups, and the gap around them."""
+    is_in_group = np.isin(grouping.groups, grouping.groups[held_out])
+    return np.flatnonzero(~is_in_group & ~grouping.gap_around(is_in_group)).tolist(), held_out
 
 
 def _class_labels(dataset: LabelledDataset) -> np.ndarray | None:

@@ -27,7 +27,7 @@ from pipeline.run.world import World
 from pipeline.scripts import metric_function
 from pipeline.tasks.decoder import Decoder
 from pipeline.tasks.user_decoder import get_decoder
-from pipeline.types import Survey
+from pipeline.types import Provenance, Survey
 
 if TYPE_CHECKING:
     from torch import nn
@@ -61,6 +61,7 @@ class Models:
     step: int = 0  # how many steps they have been trained for
     input_shape: list[int] = field(default_factory=list)  # of one training sample
     validation: dict[str, float] = field(default_factory=dict)  # the metrics that came with the loaded weights
+    provenance: Provenance = field(default_factory=Provenance)
 
     def all(self) -> list[nn.Module]:
         return [self.main, *(extra.model for extra in self.extra.values())]

@@ -6,10 +6,12 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from easydict import EasyDict
 
 from pipeline.config.schema import DATA
-from pipeline.data.protocol import LabelledDataset, get_survey, has_method, take_subset
+from pipeline.data.folder.names import canonical_split
+from pipeline.data.protocol import LabelledDataset, get_grouping, get_survey, has_method, take_subset
 from pipeline.errors import MissingSplitError, UsageError
 from pipeline.log import log
 from pipeline.scripts import load_object
@@ -29,6 +31,10 @@ def warn_if_tiny(validation: LabelledDataset) -> None:
             f"the validation split has only {len(validation)} images, too few to choose by: the last weights count as "
             "the best, and no threshold is fitted. Hold out more, by hand or with DATA.VAL_FRACTION"
         )
+
+
+def is_steered_by_validation(cfg: EasyDict) -> bool:
+    return cfg.PIPELINE.TRAIN.LR_SCHEDULE == "plateau" or cfg.PIPELINE.TRAIN.EARLY_STOP_PATIENCE > 0
 
 
 class Splits:
@@ -77,31 +83,56 @@ class Splits:
 
     @cached_property
     def validation(self) -> LabelledDataset:
-        if self.fold:
-            return self.test
-        if not self.takes_split:
-            log.info("The dataset has one held-out split; it serves for both validation and testing.")
-            return self.test
-        return self.held_out("VAL_SPLIT", self.open)
-
-    @cached_property
-    def validates_on_test(self) -> bool:
-        """Whether the data has a test split and no other that is held out, so that nothing may be fitted on it."""
-        if self.fold:
-            return True
-        if not self.takes_split:
-            return False
-        try:
-            self.open(self.data.VAL_SPLIT)
-        except MissingSplitError:
-            return True
-        return False
+        if self._halves:
+            return self._halves[0]
+        return self._whole_test if self.fold or not self.takes_split else self.held_out("VAL_SPLIT", self.open)
 
     @cached_property
     def test(self) -> LabelledDataset:
+        return self._halves[1] if self._halves else self._whole_test
+
+    @cached_property
+    def validation_is_test(self) -> bool:
+        """Whether one split serves as both, so that whatever is chosen on it would flatter the test."""
+        return self._has_one_held_out and not self._halves
+
+    @cached_property
+    def lacks_val_split(self) -> bool:
+        """Whether all that is held out is a test split, or a fold. No threshold is fitted on those."""
+        return not self._halves and (bool(self.fold) or (self.takes_split and not self._has_split("VAL_SPLIT")))
+
+    @cached_property
+    def _whole_test(self) -> LabelledDataset:
         if self.fold:
             return take_subset(self.open(self.data.TRAIN_SPLIT, train=not self.takes_split), self.fold[1])
         return self.held_out("TEST_SPLIT", self.open)
+
+    @cached_property
+    def _has_one_held_out(self) -> bool:
+        if self.fold or not self.takes_split or self.data.TEST_SPLIT == "all":
+            return True
+        is_one_name = canonical_split(self.data.VAL_SPLIT) == canonical_split(self.data.TEST_SPLIT)
+        return is_one_name or not (self._has_split("VAL_SPLIT") and self._has_split("TEST_SPLIT"))
+
+    @cached_property
+    def _halves(self) -> tuple[LabelledDataset, LabelledDataset] | None:
+        """A validation and a test set from a built-in dataset's one held-out split, if validation steers training."""
+        if not (is_steered_by_validation(self.cfg) and hasattr(self.loader, "photo_ids")):
+            return None
+        if not self._has_one_held_out or self.data.TEST_SPLIT == "all" or len(whole := self._whole_test) < 2:
+            return None
+        halves = [np.flatnonzero(get_grouping(whole).deal(2) == half).tolist() for half in (0, 1)]
+        log.info(
+            f"Of the one held-out split, {len(halves[0])} photos steer training, and {len(halves[1])} are the test."
+        )
+        return take_subset(whole, halves[0]), take_subset(whole, halves[1])
+
+    def _has_split(self, key: str) -> bool:
+        try:
+            self.open(self.data[key])
+        except MissingSplitError:
+            return False
+        return True
 
     def held_out(self, key: str, open_split: Callable[[str], LabelledDataset]) -> LabelledDataset:
         """Open the split that the key names, or the other held-out one if the data has only that."""
@@ -112,7 +143,8 @@ class Splits:
             if name != DATA[key].default:  # a name that the user typed is never replaced
                 raise
         opened = open_split(other)
-        log.info(f"There is no labelled {name} split, so {other} serves for both validation and testing.")
+        if key == "TEST_SPLIT":
+            log.info(f"There is no labelled {name} split, so {other} is the test.")
         return opened
 
     def extra_test_sets(self) -> dict[str, str]:

@@ -15,6 +15,7 @@ from .image import Frame, preprocess, read_image
 from .kinds import KINDS
 from .kinds.kind import Kind
 from .manifest import BundleError, Manifest, find_manifest
+from .thresholds import class_thresholds
 from .tracking.counter import Shapes
 from .tracking.scene import Scene
 from .types import Answer, Arrays, ImageSpec, PostProcess, Predict, TrackedAnswer
@@ -126,14 +127,14 @@ class Model:
         """
         has_boxes = "boxes" in self.kind.object_fields
         # A user's decoder has applied its own threshold, so all that it gives is trusted.
-        threshold = self.post["score_threshold"] if has_boxes else 0.0
+        threshold = dict(zip(self.post["classes"], class_thresholds(self.post).tolist())) if has_boxes else 0.0
         try:
             scene = Scene(threshold, lines, zones, object_fields=getattr(self.decoder, "object_fields", ()))
         except ValueError as error:
             raise BundleError(str(error)) from None
         model = copy.copy(self)
         if has_boxes:  # weak detections keep tracks alive
-            model.post = self.post | {"score_threshold": scene.least_score}
+            model.post = self.post | {"score_threshold": scene.tracker.least_score}
         video = source if isinstance(source, VideoReader) else VideoReader(source)
         return Stream(video, partial(model, bgr=True), scene)
 

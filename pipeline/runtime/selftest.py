@@ -233,6 +233,9 @@ def replay_case(model: Model, case: Records, with_network: bool) -> str:
             return "the network gives other outputs"
     if "rows" in case or "json" in case:
         model.post = model.post | {"score_threshold": threshold}
+        if "thresholds" in case:  # as they were proven, since the manifest's may be edited
+            thresholds = np.frombuffer(case["thresholds"], "<f4").tolist()
+            model.post |= {"fitted_threshold": threshold, "thresholds": thresholds}
         if not is_same_answer(model, decode_views(model, size, views), case):
             return "decoding gives another answer"
     if "sequence" not in case:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from .iou import box_intersection, box_iou
+from .thresholds import class_thresholds
 from .types import Answer, PostProcess, Predict
 
 EDGE_MARGIN = 0.02  # of a tile's size: a box that ends this near to its view's edge, or past it, is cut there
@@ -104,6 +105,7 @@ def merge_tile_predictions(whole: Answer, image: np.ndarray, predict: Predict, p
             kept.append(rest[0])
             rest = detections.absorb_duplicates(rest[0], rest[1:])
     scores = detections.penalised_scores()
-    best = sorted((row for row in kept if scores[row] >= post["score_threshold"]), key=lambda row: (-scores[row], row))
+    is_reported = scores >= class_thresholds(post)[detections.class_ids]
+    best = sorted((row for row in kept if is_reported[row]), key=lambda row: (-scores[row], row))
     labels = [post["classes"][class_id] for class_id in detections.class_ids[best]]
     return {"labels": labels, "scores": scores[best].tolist(), "boxes": detections.boxes[best].tolist()}

@@ -126,6 +126,7 @@ class PostProcess(_DecoderClass, total=False):
     threshold: float
     thresholds: list[float]
     score_threshold: float
+    fitted_threshold: float  # what score_threshold is while a detector's `thresholds` hold
     nms_iou: float
     max_candidates: int
     max_detections: int

@@ -11,7 +11,7 @@ from typing_extensions import Self
 from pipeline.imaging.drawing import Picture, annotate
 from pipeline.runtime.image import Frame
 from pipeline.runtime.model import decode
-from pipeline.types import Answer, Arrays, Metrics, PostProcess, Prediction, Row, Save, Truth
+from pipeline.types import Answer, Arrays, Metrics, PostProcess, Prediction, Row, Save
 
 Shapes = Sequence[Sequence[int]]  # of one sample's outputs
 
@@ -31,13 +31,12 @@ class Decoder:
     """The base of the built-in decoders. They decode with the very code of the bundle's infer.py."""
 
     classes: Sequence[str]
-    score_threshold: float  # only of a decoder of boxes
     drawn_fields: ClassVar[Sequence[str]] = ("labels", "scores")  # what `paint` needs of an answer
     rows_hold_answers = True  # if not, a test runs the model again for what it writes and draws
 
     @staticmethod
-    def paint(picture: Picture, answer: Answer, truth: Truth | None) -> None:
-        """Draw an answer, and any ground truth, on a picture."""
+    def paint(picture: Picture, answer: Answer) -> None:
+        """Draw an answer on a picture."""
 
     def manifest_entry(self, shapes: Shapes, input_size: Sequence[int]) -> PostProcess:
         """Return the manifest's fields for decoding outputs of those shapes, or refuse shapes that don't fit."""

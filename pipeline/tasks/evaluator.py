@@ -1,21 +1,18 @@
 """What a task does with many answers at once: those of a test set, and those of --mode predict."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
-from itertools import zip_longest
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Generic, NamedTuple, TypeVar
+from typing import Generic, TypeVar
 
 import numpy as np
 from easydict import EasyDict
 
 from pipeline.errors import UsageError
+from pipeline.imaging.figures import Figure, Panel
 from pipeline.tasks.decoder import Decoder, PredictedImage
-from pipeline.types import Answer, Details, Metrics, Row, Save, Survey, Truth, WorstImage
+from pipeline.types import Answer, Details, Metrics, Row, Save, Survey, Truth
 
 D = TypeVar("D", bound=Decoder)
-MAX_WORST_IMAGES = 36
-LABEL_FAULT = "likely label fault"  # a kind of mistake
 
 
 class Evaluator(Generic[D]):
@@ -34,13 +31,22 @@ class Evaluator(Generic[D]):
         """
         return {}
 
+    def uses_fitted_thresholds(self, fitted: Metrics) -> bool:
+        """Return whether the decoder's thresholds are from those metrics of a validation."""
+        return bool(self.cfg.PIPELINE.PREDICT.FIT_THRESHOLD) and "score_threshold" in fitted
+
+    def cross_fit(self, rows: Sequence[Row], others: Sequence[Row]) -> list[Row]:
+        """Return the rows as they fare with thresholds that are fitted on the `others` alone."""
+        return list(rows)
+
     def details(self, rows: Sequence[Row]) -> Details:
         """Return the curves, the confusion matrix and the worst images."""
         return {}
 
-    def draw(self, image: np.ndarray, row: Row) -> np.ndarray | None:
-        """Return a test image with its answer and its truth drawn on it, at a size that reads well."""
-        return self.decoder.draw(image, row["prediction"].to_json())
+    def figure(self, image: np.ndarray, row: Row) -> Figure | None:
+        """Return a test image with its answer and its mistakes, or None if there is nothing to draw."""
+        drawn = self.decoder.draw(image, row["prediction"].to_json())
+        return None if drawn is None else Figure([Panel(drawn)])
 
     def write_results(self, rows: Sequence[Row], survey: Survey, save: Save) -> None:
         """Save the files that go beside a test's predictions.json."""
@@ -61,36 +67,3 @@ class PredictionWriter(Generic[D]):
 
     def finish(self) -> None:
         """Write the files, after the last image."""
-
-
-class Mistake(NamedTuple):
-    image: int  # the index of its row
-    kind: str
-    label: str  # the class that it concerns
-    weight: float
-
-
-def select_worst_images(
-    mistakes: Iterable[Mistake], files: Sequence[str], describe: Callable[[int], str]
-) -> list[WorstImage]:
-    """Take the worst of each kind of mistake and of each class in turn, so that a common one hides no other."""
-    totals = [0.0] * len(files)
-    by_kind: dict[str, dict[int, float]] = defaultdict(lambda: defaultdict(float))
-    by_class: dict[str, dict[int, float]] = defaultdict(lambda: defaultdict(float))
-    for image, kind, label, weight in mistakes:
-        totals[image] += weight
-        by_kind[kind][image] += weight
-        by_class[label][image] += weight
-    groups = [table[name] for table in (by_kind, by_class) for name in sorted(table, reverse=True)]
-    rankings = [sorted(group, key=group.__getitem__, reverse=True)[:MAX_WORST_IMAGES] for group in groups]
-    in_turn = dict.fromkeys(image for images in zip_longest(*rankings) for image in images if image is not None)
-    return [
-        {
-            "index": image,
-            "file": files[image],
-            "note": describe(image),
-            "kinds": [kind for kind, group in by_kind.items() if image in group],
-            "classes": [label for label, group in by_class.items() if image in group],
-        }
-        for image in sorted(list(in_turn)[:MAX_WORST_IMAGES], key=lambda image: -totals[image])
-    ]

@@ -1,6 +1,6 @@
 """What the tasks' metrics share. A task's own are in the metrics.py of its folder."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -43,3 +43,9 @@ def binary_pr_curve(is_positive: np.ndarray, scores: np.ndarray) -> list[float]:
 
     precision, recall, _ = precision_recall_curve(is_positive, scores)
     return [round(float(precision[recall >= point].max()), 4) for point in GRID]
+
+
+def thresholds_by_class(fitted: Mapping[str, float], classes: Sequence[str], default: float) -> dict[str, float]:
+    """Return each class's fitted threshold. A class that was too rare for one gets that of all classes together."""
+    shared = fitted.get("score_threshold", default)
+    return {name: fitted.get(f"{name}/score_threshold", shared) for name in classes}

@@ -8,6 +8,7 @@ import torch
 
 from pipeline.engine.evaluate import eval_mode
 from pipeline.engine.loading import load_batches
+from pipeline.engine.provenance import record_provenance
 from pipeline.engine.sampler import BatchPlan, Position
 from pipeline.engine.seeding import seed_everything
 from pipeline.engine.snapshots import Snapshots, require_plain
@@ -48,7 +49,7 @@ def fit_and_save(run: Run) -> None:
     with eval_mode(run):
         run.task.fit(FitBatches(run))
     run.models.step = 1
-    state = checkpoint_state(run, Position(epoch=1, step=1), TrainingRecord())
+    state = checkpoint_state(run, Position(epoch=1, step=1), TrainingRecord(), record_provenance(run))
     require_plain(state["task"], "the state_dict() of a task")
     snapshots = Snapshots(run.results, run.pipe.TRAIN.SNAPSHOT_PREFIX)
     snapshots.save(state, [snapshots.path(1)])

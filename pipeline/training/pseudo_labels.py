@@ -4,20 +4,20 @@ import json
 from collections.abc import Generator, Iterable, Sequence
 from contextlib import nullcontext
 from functools import partial
-from itertools import groupby
+from itertools import compress, groupby
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from pipeline.data.protocol import LabelledDataset, UnlabelledPool, has_method, iter_sources
+from pipeline.data.protocol import LabelledDataset, UnlabelledPool, has_method
 from pipeline.engine.loading import fill_cache
 from pipeline.engine.sampler import BatchPlan
 from pipeline.engine.seeding import keeping_random_state
 from pipeline.engine.tta import TtaPredictor
 from pipeline.errors import UsageError
+from pipeline.imaging.copies import find_copies
 from pipeline.imaging.images import load_pixels
-from pipeline.imaging.near_duplicates import find_near_duplicates, make_thumbnails
 from pipeline.log import log
 from pipeline.results.files import as_json
 from pipeline.run.run import Run
@@ -57,11 +57,12 @@ class PseudoLabeler:
 
     def find_new_files(self) -> list[str]:
         """Return the files that are no copy of a labelled photo, which would leak it or contradict its labels."""
-        splits, files = self.run.splits, self.photos.files
-        labelled = {id(dataset): dataset for dataset in (splits.plain_train, splits.validation, splits.test)}
-        known = make_thumbnails(source for dataset in labelled.values() for source in iter_sources(dataset))
-        duplicates = find_near_duplicates(make_thumbnails(map(self.photos.source, files)), known)
-        new = [file for file, duplicate in zip(files, duplicates, strict=True) if duplicate < 0]
+        files = self.photos.files
+        labelled = self.run.splits.open("all")  # with the frames in the gap beside those that are held out
+        sources = [partial(labelled.source, index) for index in range(len(labelled))]
+        sources += [partial(self.photos.source, file) for file in files]
+        sizes = [labelled.truth(n).size for n in range(len(labelled))] + [self.photos.sizes[file] for file in files]
+        new = list(compress(files, ~find_copies(lambda photo: sources[photo](), sizes, len(labelled))))
         if not new:
             raise UsageError(f"every photo in {self.run.pipe.DATA.UNLABELLED} is among the labelled ones already")
         if len(new) < len(files):

@@ -9,7 +9,7 @@ from pipeline.data.protocol import get_survey
 from pipeline.engine.sampler import Position
 from pipeline.errors import UsageError, suggest
 from pipeline.run.run import Run
-from pipeline.types import Metrics
+from pipeline.types import Metrics, Provenance
 
 MAIN_MODEL = ""  # its name among those that `add_model` registers
 
@@ -96,7 +96,7 @@ class TrainingRecord:
         return row
 
 
-def checkpoint_state(run: Run, position: Position, record: TrainingRecord) -> dict[str, Any]:
+def checkpoint_state(run: Run, position: Position, record: TrainingRecord, provenance: Provenance) -> dict[str, Any]:
     """Return what every checkpoint holds, however its model was trained."""
     return {
         **asdict(position),
@@ -107,5 +107,6 @@ def checkpoint_state(run: Run, position: Position, record: TrainingRecord) -> di
         "record": asdict(record),
         "config": to_plain(run.cfg),
         "input_shape": run.models.input_shape,
+        "provenance": provenance,
         "data": get_survey(run.splits.train).fingerprint,
     }

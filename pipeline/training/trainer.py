@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from pipeline.engine.loading import fill_cache
+from pipeline.engine.provenance import record_provenance
 from pipeline.engine.sampler import Position, StepPlan, TrainSampler, evaluation_batches
 from pipeline.engine.seeding import get_random_state, seed_everything, set_random_state
 from pipeline.engine.snapshots import Snapshots, require_plain
@@ -47,6 +48,8 @@ class Trainer:
         self.hooks = load_hooks(run.pipe.HOOKS)
         self.stepper = Stepper(run, cleanup)
         self.validator = Validator(run, self.stepper.objective)
+        chooses = bool(self.validator.goal) and self.validator.selects_best
+        self.provenance = record_provenance(run, self.validator.is_enabled, chooses)
         self.last_validation: Validation | None = None
         self.optimizer = self.stepper.optimizer
         self.peak_lrs = [group["lr"] for group in self.optimizer.param_groups]
@@ -246,7 +249,7 @@ class Trainer:
         self.world.on_main(write)
 
     def state_dict(self) -> dict[str, Any]:
-        state = checkpoint_state(self.run, self.position, self.record)
+        state = checkpoint_state(self.run, self.position, self.record, self.provenance)
         state |= {
             "hooks": {name: hook.state_dict() for name, hook in self.hooks.items()},
             "scheduler": self.scheduler and self.scheduler.state_dict(),

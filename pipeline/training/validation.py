@@ -3,17 +3,19 @@
 import math
 import re
 from dataclasses import dataclass
+from textwrap import shorten
 
 from torch import nn
 
 from pipeline.config.resolve import FIT_THRESHOLD_KEY
 from pipeline.engine.evaluate import evaluate
+from pipeline.engine.provenance import sample_photo_ids
 from pipeline.engine.snapshots import Snapshots
 from pipeline.engine.weights import load_trained_model, restore_checkpoint
 from pipeline.errors import UsageError
 from pipeline.log import log
 from pipeline.run.run import Run
-from pipeline.run.splits import is_tiny, warn_if_tiny
+from pipeline.run.splits import is_steered_by_validation, is_tiny, warn_if_tiny
 from pipeline.tasks.decoder import prediction_rows
 from pipeline.tasks.registry import evaluator_for
 from pipeline.training.ema import Ema
@@ -45,11 +47,11 @@ def validation_metrics(run: Run) -> Metrics:
     """Return the metrics of the validation split, with the score threshold if one is to be fitted."""
     metrics = evaluate(run, run.splits.validation, with_loss=run.pipe.TRAIN.EVAL_LOSS)
     predict = run.pipe.PREDICT
-    if has_too_few_to_fit(run):
+    if has_too_few_to_fit(run) or run.splits.lacks_val_split:
         return {name: value for name, value in metrics.items() if name != BEST_THRESHOLD}
     decoder = run.decoder() if predict.FIT_THRESHOLD else None
     rows = prediction_rows(run.logger.table)
-    if not (decoder and rows) or run.splits.validates_on_test:
+    if not (decoder and rows):
         return metrics
     return metrics | evaluator_for(decoder, run.cfg).fit_thresholds(rows, predict.FIT_THRESHOLD, predict.FIT_TARGET)
 
@@ -60,19 +62,28 @@ class Validator:
         train = run.pipe.TRAIN
         self.is_enabled = train.EVAL_INTERVAL > 0 or train.EVAL_STEPS > 0
         self.goal = best_metric_goal(run)
-        steers_training = train.LR_SCHEDULE == "plateau" or train.EARLY_STOP_PATIENCE > 0
+        steers_training = is_steered_by_validation(run.cfg)
         if steers_training and not (self.is_enabled and self.goal):
             raise UsageError("plateau and early stopping need TRAIN.BEST_METRIC, and EVAL_INTERVAL or EVAL_STEPS")
         if self.goal and self.goal.higher and re.search("loss|err", self.goal.metric, re.IGNORECASE):
             log.warning(f"the highest {self.goal.metric} will count as the best; for the lowest, set BEST_MODE: min")
         # Whether the metrics pick the best weights. If not, the last are the best.
-        self.selects_best = steers_training or not (self.is_enabled and is_tiny(run.splits.validation))
-        if not self.selects_best:
-            warn_if_tiny(run.splits.validation)
+        self.selects_best = steers_training or not self.is_enabled or self._may_choose()
         self.goals = {MAIN_MODEL: self.goal} if self.goal else {}  # for each model that has a best of its own
         for name, extra in run.models.extra.items():
             if extra.best_metric:
                 self.goals[name] = MetricGoal(extra.best_metric, higher=extra.best_mode == "max")
+
+    def _may_choose(self) -> bool:
+        splits = self.run.splits
+        if is_tiny(splits.validation):
+            warn_if_tiny(splits.validation)
+            return False
+        # The built-in recipes end at their best, with a falling rate and an average. A user's own may well not.
+        if not (self.goal and hasattr(self.run.task, "spec") and splits.validation_is_test):
+            return True
+        log.info("One held-out split both validates and tests, so it picks nothing: the last weights are the model.")
+        return False
 
     def validate(self, ema: Ema | None) -> Validation:
         metrics = {"model": self._evaluate()}
@@ -118,6 +129,7 @@ class Validator:
         best.state["record"]["best"][model] = new
         if model == MAIN_MODEL:
             best.state["validation"] = metrics
+            best.state.get("provenance", {}).update(fitted_on=sample_photo_ids(self.run.splits.validation))
         world.on_main(lambda: snapshots.save(best.state, [best.path]))
         return new
 
@@ -139,16 +151,25 @@ def load_with_threshold(run: Run) -> str:
         if FIT_THRESHOLD_KEY in run.written.flagged:
             raise UsageError(f"{FIT_THRESHOLD_KEY}: {obstacle}")
         log.info(f"The score threshold stays at {predict.SCORE_THRESHOLD}, since {obstacle.splitlines()[0]}")
+    elif SCORE_THRESHOLD not in metrics:
+        log.warning(f"the score threshold stays at {predict.SCORE_THRESHOLD}, since no answer in validation is right")
     else:
         goal = "the best F1" if predict.FIT_THRESHOLD == "f1" else f"a {predict.FIT_THRESHOLD} of {predict.FIT_TARGET}"
         log.info(f"The score threshold is {metrics[SCORE_THRESHOLD]:.3f}, fitted for {goal} on validation data.")
+        own = [
+            f"{name.rpartition('/')[0]} {value:.3f}"
+            for name, value in metrics.items()
+            if name.endswith(f"/{SCORE_THRESHOLD}")
+        ]
+        if own:
+            log.info(f"These classes have one of their own: {shorten(', '.join(own), 300)}")
     return weights_name
 
 
 def _fit_threshold(run: Run) -> str:
-    """Add the fitted thresholds to the model's validation metrics. Return the reason if there are none to be had."""
+    """Add the fitted thresholds to the model's validation metrics. Return the reason if the data doesn't allow that."""
     try:
-        if run.splits.validates_on_test:
+        if run.splits.lacks_val_split:
             return "the data has no validation split, and nothing is fitted on a test split"
         if getattr(run.splits.test, "labelled", True) is False:
             return "there are no labels to fit it on"
@@ -158,4 +179,5 @@ def _fit_threshold(run: Run) -> str:
     except UsageError as error:
         return f"fitting it needs the validation data (--data): {error}"
     run.models.validation.update({name: value for name, value in metrics.items() if name.endswith(SCORE_THRESHOLD)})
-    return "" if SCORE_THRESHOLD in metrics else "the model finds no labelled box in the validation data"
+    run.models.provenance = run.models.provenance | {"fitted_on": sample_photo_ids(run.splits.validation)}
+    return ""

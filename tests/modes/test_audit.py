@@ -3,7 +3,6 @@
 import hashlib
 import signal
 
-import cv2
 import numpy as np
 import pytest
 from browser import needs_chromium, opened
@@ -26,7 +25,6 @@ from pipeline import Prediction, Truth, UsageError
 from pipeline.dataset.upright_boxes import BoxDataset
 from pipeline.errors import Stopped
 from pipeline.geometry import box_iou
-from pipeline.imaging.near_duplicates import find_near_duplicates, make_thumbnails
 from pipeline.run.options import Options
 from pipeline.tasks import Classification, Detection, Instances, Keypoints, RotatedBoxes, Segmentation
 from pipeline.tasks.boxes import fusion
@@ -131,14 +129,6 @@ def test_views_are_unmirrored_and_averaged():
     mirrored = {"labels": ["a"], "scores": [0.8], "boxes": [[68, 0, 88, 20]], "areas": [3]}
     found = fusion.fuse_boxes([(plain, False), (mirrored, True)], (20, 100))
     assert found == plain | {"scores": [0.8, 0.2], "boxes": [[11, 0, 31, 20], [50, 0, 60, 20]]}
-
-
-def test_a_copy_is_a_twin_and_a_frame_with_another_object_is_not():
-    photo = cv2.resize(next(scenes(1))[0], (400, 240))
-    smaller = cv2.imencode(".jpg", cv2.resize(photo, (200, 120))[..., ::-1] + 8, [cv2.IMWRITE_JPEG_QUALITY, 60])[1]
-    busier = cv2.rectangle(photo.copy(), (370, 5), (395, 25), (255, 255, 255), -1)
-    others = make_thumbnails([photo[::-1], photo])
-    assert find_near_duplicates(make_thumbnails([smaller.tobytes(), busier]), others).tolist() == [1, -1]
 
 
 def test_polygons_are_audited_as_boxes(tmp_path):

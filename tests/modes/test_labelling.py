@@ -1,4 +1,4 @@
-"""The labelling loop: drafts, doubts, label faults and the threshold; and tiles."""
+"""The labelling loop: drafts and the threshold; and tiles."""
 
 import shutil
 
@@ -7,13 +7,12 @@ import pytest
 from formats import write_labelled
 from helpers import SMALL_DETECTOR, config, dotted, from_checkpoint, read_json, results, scenes, write, written_config
 
-from pipeline import Prediction, Truth, UsageError, load
+from pipeline import UsageError, load
 from pipeline.decoders import Boxes
 from pipeline.run.options import Options
 from pipeline.runtime.tiles import tile_rectangles
 from pipeline.scripts import load_object
 from pipeline.tasks import Detection
-from pipeline.tasks.boxes.error_analysis import analyse_errors, fit_threshold
 from pipeline.tasks.registry import evaluator_for
 
 
@@ -37,38 +36,6 @@ def test_drafts_read_back_as_the_predictions_beside_untouched_photos(request, na
                 assert kept.any() and np.allclose(points[kept, :2], np.array(answer["keypoints"])[kept, :2], atol=1e-3)
     with pytest.raises(UsageError):  # its pictures have boxes drawn into them
         Detection.from_config("yolo.yml", data=tmp_path / "predict/images", output=tmp_path / "x").check()
-
-
-def ranked(hits):
-    """Five true boxes, and answers with the scores 0.9, 0.8 and so on."""
-    boxes, true = np.array([[20.0 * n, 0, 20 * n + 10, 10] for n in range(20)]), iter(range(5))
-    said = boxes[[next(true) if hit else 10 + n for n, hit in enumerate(hits)]]
-    return [Truth("a", ["x"] * 5, boxes[:5])], [
-        Prediction("a", ["x"] * len(hits), 0.9 - 0.1 * np.arange(len(hits)), said)
-    ]
-
-
-@pytest.mark.parametrize(
-    ("goal", "target", "wanted"), [("f1", 0, 0.45), ("precision", 0.9, 0.75), ("recall", 0.4, 0.75)]
-)
-def test_the_threshold_meets_its_goal(goal, target, wanted):
-    assert fit_threshold(*ranked([1, 1, 0, 1, 1, 0, 0, 0]), ["x"], goal, target) == pytest.approx(wanted)
-
-
-def test_confident_answers_against_the_labels_are_listed():
-    truths, predictions = ranked([1, 0, 1, 1, 1, 0])
-    truths[0].labels[0] = "y"
-    found = analyse_errors(truths, predictions, ["x", "y"], 0.3)
-    assert [(fault["label"], fault["said"], fault["score"]) for fault in found["label_faults"]] == [
-        ("y", "x", 0.9),
-        (None, "x", 0.8),
-    ]
-    assert set(found["worst"][0]["kinds"]) == {"missed", "false", "wrong class", "likely label fault"}
-    assert (
-        (found["precision"], found["recall"])
-        == (0.5, 0.6)
-        == tuple(found["by_threshold"][k][30] for k in ("precision", "recall"))
-    )
 
 
 def test_the_fitted_threshold_is_validation_s_and_serves_until_one_is_set(detector, tmp_path):

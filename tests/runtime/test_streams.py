@@ -64,7 +64,8 @@ def test_a_stream_slices_only_the_object_fields_of_a_user_s_decoder(bundle_of, c
             self.frames += 1
             boxes = [[60, 20, 80, 40], [0, 0, 9, 9]]
             count = 1 if self.frames < 5 else 2  # so the fifth frame has an object with no id yet
-            objects = {"labels": ["a", "b"], "scores": [0.9, 0.9], "boxes": boxes, "notes": ["old", "new"]}
+            labels = model.post["classes"][:2]
+            objects = {"labels": labels, "scores": [0.9, 0.9], "boxes": boxes, "notes": ["old", "new"]}
             return {field: values[:count] for field, values in objects.items()} | {"size": list(frame.size)}
 
     model = Model(bundle_of("detector"))

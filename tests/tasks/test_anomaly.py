@@ -34,7 +34,7 @@ def test_it_finds_each_kind_and_its_metrics_are_scikit_learn_s(inspector):
             x1, y1, x2, y2 = np.round(answer["regions"][0]).astype(int)
             assert answer["labels"] == ["defect"] and mask[y1:y2, x1:x2].sum() > 0.8 * mask.sum()
     page = (results(inspector) / "report.html").read_text()
-    assert all(text in page for text in ("Scores, and the threshold", "The oddest of the good", "recall for each"))
+    assert all(text in page for text in ("Scores. The dotted line", "the oddest of the photos", "<th>recall</th>"))
 
 
 def test_the_answer_is_that_worked_out_by_hand():
@@ -85,8 +85,10 @@ def test_a_plain_folder_with_hidden_defects_is_proven_and_they_are_listed(tmp_pa
     for number in range(70):
         write(tmp_path / f"data/{number}.png", part(number, "red" if number in (3, 41) else "")[0])
     task, metrics = fitted(tmp_path / "data", tmp_path / "run", AFTER_TRAIN=True)
-    (table,) = read_json(tmp_path / "run/eval/details.json")["tables"]
-    assert set(metrics) == {"false_alarms"} and {name for name, _ in table["rows"][:2]} == {"3.png", "41.png"}
+    oddest = [
+        entry["file"] for entry in read_json(tmp_path / "run/eval/details.json")["worst"] if "in_training" in entry
+    ]
+    assert set(metrics) == {"false_alarms"} and set(oddest[:2]) == {"3.png", "41.png"}
     assert task.predict(part(500, "red")[0])[0]["labels"] == ["defect"]
     assert read_json(tmp_path / "run/deploy/verification.json")["stages"][-1]["agreement"] == 1
 

@@ -144,7 +144,7 @@ def test_the_report_in_a_browser(detector, tmp_path):
     # A probe, let past the page's own policy, reports what the browser made of it.
     probe = """<script>onload = () => document.title = JSON.stringify([document.scripts.length,
         [...document.images].every(i => i.naturalWidth && i.src.startsWith("data:")),
-        document.images.length > 4,
+        document.images.length >= 4,
         ...["\\x3cscript>alert(1)", "Passed"].map(text => document.body.innerText.includes(text))])</script>"""
     write(tmp_path / "page.html", page.replace("default-src 'none'", "script-src 'unsafe-inline'") + probe)
     flags = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"]

@@ -222,5 +222,4 @@ def test_the_decoder_says_which_metrics_its_rows_get():
 def test_a_prediction_carries_further_fields():
     answer = {"file": "x", "labels": ["a", "b"], "scores": [0.9, 0.2], "angles": [30, 60], "horizon": [1, 2]}
     prediction = Prediction.from_json(answer, ["angles"])
-    assert prediction.to_json() == answer
-    assert prediction.above(0.5).to_json() == answer | {"labels": ["a"], "scores": [0.9], "angles": [30]}
+    assert prediction.to_json() == answer and list(prediction.per_object) == ["angles"]

@@ -45,3 +45,27 @@ def test_a_faulty_line_is_named(tmp_path, capsys, line, message):
     with pytest.raises(SystemExit):
         score(tmp_path / "walk", write(tmp_path / "t.txt", f"1,1,0,0,9,9\n{line}\n"), tmp_path / "out")
     assert message in (said := capsys.readouterr().err) and "t.txt:2" in said
+
+
+def classed_truth(kinds):
+    """A track for each pair of whether it counts and its class, and perfect tracks of them all."""
+    rows = [(frame, n, 100 * n + frame, *kind) for frame in range(1, 11) for n, kind in enumerate(kinds, 1)]
+    truth = "".join(f"{frame},{n},{x},20,30,40,{counts},{label},1.0\n" for frame, n, x, counts, label in rows)
+    return truth, "".join(f"{frame},{n},{x},20,30,40,0.9,-1,-1,-1\n" for frame, n, x, *_ in rows)
+
+
+@pytest.mark.parametrize("kinds", [[(1, 1), (1, 2), (1, 3)], [(1, 0), (1, -1), (1, 40)], [(1, 2), (0, 2), (1, 8)]])
+def test_every_class_of_cvat_s_export_is_scored(tmp_path, kinds):
+    truth, tracks = classed_truth(kinds)
+    write(tmp_path / "yard/gt/gt.txt", truth)
+    assert score(tmp_path / "yard", write(tmp_path / "t.txt", tracks), tmp_path / "out")["MOTA"] == 1
+    without_last = "".join(line for line in tracks.splitlines(keepends=True) if line.split(",")[1] != "3")
+    metrics = score(tmp_path / "yard", write(tmp_path / "t.txt", without_last), tmp_path / "out")
+    assert metrics["MOTA"] == pytest.approx(1 - 1 / sum(counts for counts, _ in kinds))
+
+
+@pytest.mark.parametrize(("folder", "settings"), [("MOT17-02-DPM", ""), ("renamed", "[Sequence]\nname=MOT17-02-DPM\n")])
+def test_mot17_s_own_files_keep_its_rules(tmp_path, folder, settings):
+    truth, tracks = classed_truth([(1, 1), (0, 3), (0, 12)])  # a pedestrian, a car and a reflection
+    write(tmp_path / folder / "gt/gt.txt", truth), write(tmp_path / folder / "seqinfo.ini", settings)
+    assert score(tmp_path / folder, write(tmp_path / "t.txt", tracks), tmp_path / "out")["MOTA"] == 0

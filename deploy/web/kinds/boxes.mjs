@@ -1,6 +1,7 @@
 // A detector's answers: upright boxes, best first.
 import { drawCaption, paletteColour, textSize } from "../drawing.mjs";
 import { nms } from "../nms.mjs";
+import { classThresholds } from "../thresholds.mjs";
 import { mergeTilePredictions } from "../tiles.mjs";
 
 export function sigmoid(logit) {
@@ -9,21 +10,22 @@ export function sigmoid(logit) {
 
 /** Reads a map for each stride: four distances in strides, then a logit for each class. */
 export function candidatesFromMaps(outputs, post) {
-  const threshold = Math.min(Math.max(post.score_threshold, 1e-30), 1 - 1e-9);
-  const minLogit = Math.log(threshold / (1 - threshold));
+  const minScores = classThresholds(post).map((threshold) => Math.min(Math.max(threshold, 1e-30), 1 - 1e-9));
+  const minLogits = minScores.map((score) => Math.log(score / (1 - score)));
   const candidates = [];
   post.strides.forEach((stride, level) => {
     const map = outputs[level];
     const [, rows, columns] = post.outputs[level].dims;
     const cells = rows * columns;
     for (let at = 4 * cells; at < map.length; at++) {
-      if (map[at] < minLogit) continue;
+      const label = Math.floor(at / cells) - 4;
+      if (map[at] < minLogits[label]) continue;
       const cell = at % cells;
       const x = (cell % columns) + 0.5;
       const y = Math.floor(cell / columns) + 0.5;
       const edges = [x - map[cell], y - map[cells + cell], x + map[2 * cells + cell], y + map[3 * cells + cell]];
       const box = edges.map((edge) => edge * stride);
-      candidates.push({ label: Math.floor(at / cells) - 4, score: sigmoid(map[at]), box, level, cell });
+      candidates.push({ label, score: sigmoid(map[at]), box, level, cell });
     }
   });
   return candidates;
@@ -32,13 +34,14 @@ export function candidatesFromMaps(outputs, post) {
 /** Reads YOLO's one table, with a column for each cell: centre, size, then a score for each class. */
 function candidatesFromTable([table], post) {
   const cells = post.outputs[0].dims[1];
-  const threshold = Math.fround(post.score_threshold);
+  const thresholds = classThresholds(post).map(Math.fround);
   const candidates = [];
   for (let at = 4 * cells; at < table.length; at++) {
-    if (table[at] < threshold) continue;
+    const label = Math.floor(at / cells) - 4;
+    if (table[at] < thresholds[label]) continue;
     const [x, y, width, height] = [0, 1, 2, 3].map((row) => table[row * cells + (at % cells)]);
     const box = [x - width / 2, y - height / 2, x + width / 2, y + height / 2];
-    candidates.push({ label: Math.floor(at / cells) - 4, score: table[at], box });
+    candidates.push({ label, score: table[at], box });
   }
   return candidates;
 }

@@ -1,9 +1,11 @@
 // Boxes from queries, each of which looks for one object, so that there is no NMS.
+import { classThresholds } from "../thresholds.mjs";
 import { BOXES, boxAnswer, sigmoid, topCandidates } from "./boxes.mjs";
 
 function decodeQueries([relativeBoxes, values], frame, post) {
   const [[inputHeight, inputWidth], count] = [frame.inputSize, post.classes.length];
   const isExclusive = post.task === "exclusive_queries";
+  const thresholds = classThresholds(post);
   const candidates = [];
   for (let query = 0; query < relativeBoxes.length / 4; query++) {
     const [x, y, width, height] = relativeBoxes.subarray(4 * query, 4 * query + 4);
@@ -13,7 +15,7 @@ function decodeQueries([relativeBoxes, values], frame, post) {
     const best = queryValues.indexOf(Math.max(...queryValues));
     queryValues.forEach((value, label) => {
       const score = isExclusive ? Math.exp(value) : sigmoid(value);
-      if (score >= post.score_threshold && (label === best || !isExclusive)) candidates.push({ label, score, box });
+      if (score >= thresholds[label] && (label === best || !isExclusive)) candidates.push({ label, score, box });
     });
   }
   return boxAnswer(topCandidates(candidates, frame, post).slice(0, post.max_detections), post);

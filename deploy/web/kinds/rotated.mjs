@@ -2,6 +2,7 @@
 import { drawCaption, paletteColour, textSize } from "../drawing.mjs";
 import { clip, rotatedArea, rotatedIntersection } from "../iou.mjs";
 import { greedyNms, rotatedNms } from "../nms.mjs";
+import { classThresholds } from "../thresholds.mjs";
 import { DUPLICATE_OVERLAP, detectOnTiles, penalisedScore } from "../tiles.mjs";
 import { candidatesFromMaps, cellValues, topCandidates } from "./boxes.mjs";
 
@@ -43,7 +44,9 @@ async function mergeRotatedTilePredictions(whole, size, predict, post) {
   const isDuplicate = (a, b) =>
     a.view !== b.view && rotatedIntersection(a.corners, b.corners) > DUPLICATE_OVERLAP * Math.min(rotatedArea(a.corners), rotatedArea(b.corners));
   const kept = greedyNms(detections, isDuplicate).map((detection) => ({ ...detection, score: penalisedScore(detection) }));
-  return rotatedAnswer(kept.filter(({ score }) => score >= post.score_threshold).sort((a, b) => b.score - a.score));
+  const thresholds = classThresholds(post);
+  const confident = kept.filter(({ label, score }) => score >= thresholds[post.classes.indexOf(label)]);
+  return rotatedAnswer(confident.sort((a, b) => b.score - a.score));
 }
 
 function drawRotated(context, { labels, scores, corners }, post) {

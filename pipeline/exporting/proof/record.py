@@ -65,7 +65,10 @@ def targets_table(proofs: Mapping[str, Proof]) -> Table:
 
 
 def _metric_name(proof: Proof) -> str:
-    return str((proof.get("metric") or {}).get("name", "metric"))
+    """Return the column's heading. The proof may have other samples than the test, and so another figure."""
+    metric = proof.get("metric") or {}
+    name = str(metric.get("name", "metric"))
+    return f"{name} on {metric['samples']} samples" if "samples" in metric else name
 
 
 def _row(title: str, stage: ProofStage) -> list[str | float]:

@@ -13,6 +13,7 @@ from pipeline.types import Arrays, ImageSpec, PostProcess, Size
 
 STRETCH = (1.25, 1.5)  # a photo's sides against the input's: unequal, so that it is padded or cropped
 NOISE_TRIES = 8
+SILENT_LOGIT, NEAR_LOGIT = -20.0, 0.05
 NUM_OBJECTS, NUM_FRAMES = 14, 60  # of the tracking case
 
 
@@ -26,6 +27,8 @@ def make_cases(
         cases.append(_decoding_case(process, kind, [process.forward(sample)], size))
     elif kind.object_fields:
         cases.append(_noise_case(process, kind, post, size))
+    if "fitted_threshold" in post and "strides" in post:
+        cases.append(_thresholds_case(process, post, size))
     if "boxes" in kind.object_fields:
         cases.append(_tracking_case())
     return [case for case in cases if case]
@@ -69,6 +72,22 @@ def _noise_case(process: BundleProcess, kind: Kind, post: PostProcess, size: Seq
         if case := _decoding_case(process, kind, views, size):
             return case
     return {}
+
+
+def _thresholds_case(process: BundleProcess, post: PostProcess, size: Sequence[int]) -> Records:
+    """Return a case in which each class has one cell just above its own threshold, and one just below."""
+    rng = np.random.default_rng(0)
+    outputs = _noise_outputs(post, rng)
+    for output in outputs[: len(post["strides"])]:
+        output[4:] = SILENT_LOGIT
+    logits = outputs[0][4:]
+    for class_id, threshold in enumerate(np.clip(post["thresholds"], 1e-4, 1 - 1e-4)):
+        for offset in (NEAR_LOGIT, -NEAR_LOGIT):  # in the middle, clear of the padding
+            row, column = (rng.integers(side // 3, 2 * side // 3 + 1) for side in logits.shape[1:])
+            logits[class_id, row, column] = np.log(threshold / (1 - threshold)) + offset
+    answer = process.stable_answer([outputs], size, post["score_threshold"])
+    case = {"case": float_bytes([*size, post["score_threshold"]]), "thresholds": float_bytes(post["thresholds"])}
+    return {**case, "outputs": float_bytes(*outputs), **answer} if answer else {}
 
 
 def _noise_outputs(post: PostProcess, rng: np.random.Generator) -> Arrays:

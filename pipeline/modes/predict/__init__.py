@@ -203,10 +203,14 @@ def _merging_classes(run: Run, groups: ClassGroups) -> Iterator[None]:
         merged = iter(decoder.merge_classes(outputs, list(groups.values())))
         return map_tensors(lambda _: torch.from_numpy(next(merged))[None], output)
 
-    model_classes = run.pipe.DATA.CLASSES
+    model_classes, fitted = run.pipe.DATA.CLASSES, run.models.validation
     run.pipe.DATA.CLASSES = list(groups)
+    run.models.validation = {name: value for name, value in fitted.items() if "/" not in name}
+    for name, (first, *others) in groups.items():  # a renamed class keeps its threshold, and merged ones the shared one
+        if not others and (own := fitted.get(f"{model_classes[first]}/score_threshold")) is not None:
+            run.models.validation[f"{name}/score_threshold"] = own
     try:
         with run.task.model.register_forward_hook(merge):
             yield
     finally:
-        run.pipe.DATA.CLASSES = model_classes
+        run.pipe.DATA.CLASSES, run.models.validation = model_classes, fitted

@@ -14,8 +14,8 @@ from pipeline.results.names import COUNTS, CROSSINGS, PREDICT, TRACKS
 from pipeline.run.run import Run
 from pipeline.runtime.tracking.scene import Scene
 from pipeline.runtime.types import TrackedAnswer
+from pipeline.tasks.boxes.decoder import Boxes
 from pipeline.tasks.decoder import Decoder, unbatch_outputs
-from pipeline.tasks.registry import spec_for_decoder
 from pipeline.types import Answer, Arrays
 
 EVENT_COLUMNS = ("frame", "seconds", "name", "id", "label", "direction", "stay")
@@ -29,10 +29,9 @@ class VideoTracking:
             raise UsageError("--track, --line and --zone need the times of a video, a camera or a stream")
         self.run, self.task, self.source, self.cleanup = run, run.task, source, cleanup
         decoder = run.decoder()
-        spec = spec_for_decoder(decoder)
         # Any other decoder has applied its own threshold, so all that it gives is trusted.
-        self.box_decoder = decoder if spec and spec.has_boxes else None
-        threshold = self.box_decoder.score_threshold if self.box_decoder else 0.0
+        self.box_decoder = decoder if isinstance(decoder, Boxes) else None
+        threshold = self.box_decoder.thresholds if self.box_decoder else 0.0
         # The hook gives a user's decoder itself, where `decoder` is our wrapper of it.
         object_fields = getattr(type(run.task).decoder(run.task), "object_fields", ()) if decoder else ()
         try:
@@ -94,7 +93,7 @@ class VideoTracking:
 
     def _detect_with_low_scores(self, decoder: Decoder, image: np.ndarray, outputs: Arrays) -> Answer:
         """Decode below the score threshold, since a weak detection keeps a track alive."""
-        decoder = decoder.at_threshold(self.scene.least_score)
+        decoder = decoder.at_threshold(self.scene.tracker.least_score)
         preprocess = self.run.preprocess()
 
         def detect(tile: np.ndarray) -> Answer:

@@ -1,18 +1,16 @@
-"""What a test concludes: the main metric's margin, each class's counts, the next steps, and the labels' digest."""
+"""What a test concludes: the main metric's margin, each class's counts, and the next steps."""
 
-import hashlib
 import math
 import sys
-import zlib
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import compress
 from pathlib import Path
 
-import numpy as np
-
-from pipeline.data.protocol import LabelledDataset, get_survey, has_method, subsample_evenly
-from pipeline.engine.leaks import find_leaked_duplicates
+from pipeline.data.groups.grouping import Grouping
+from pipeline.data.protocol import LabelledDataset, get_grouping, get_survey, image_files, is_built_in
+from pipeline.engine.leaks import find_leaks
+from pipeline.engine.provenance import holds_photos
 from pipeline.errors import UsageError
 from pipeline.log import log, logging_to
 from pipeline.report.advice import Diagnostics, suggest_next_steps
@@ -24,12 +22,21 @@ from pipeline.results.records import ClassStats, EvalSummary
 from pipeline.run.run import Run
 from pipeline.tasks.decoder import prediction_rows
 from pipeline.tasks.registry import spec_for_decoder
-from pipeline.types import Confusion, Details, Metrics, Row, Truth
+from pipeline.types import Confusion, Details, Metrics, Provenance, Row, Truth
 
-MAX_LEAK_PHOTOS, MAX_LEAK_MEGAPIXELS = 5000, 1000  # of each split, in the search for leaks; the audit searches all
+MIN_GROUPS = 3  # for a margin. Fewer are cut into stretches
+CHOSEN_ON_TEST = (
+    "These photos also chose the weights, so the figure is too good. Test on other photos, or give the data a "
+    "validation split beside its test split, and train again."
+)
+SPLIT_UNKNOWN = (
+    "This checkpoint is from before version 0.3, and the split or the data has changed since. So it may have been "
+    "trained on photos of this test. Use the split.json of its own run, or train again."
+)
+ComputeMetric = Callable[[Sequence[Row]], float]
 
 
-def write_summary(run: Run, metrics: Metrics) -> None:
+def write_summary(run: Run, metrics: Metrics, provenance: Provenance, notes: Sequence[str]) -> None:
     """Write verdict.json for the test set in hand, whose rows are in the table and whose details are written."""
     metric = run.best_metric
     value = metrics.get(metric, math.nan)
@@ -37,40 +44,73 @@ def write_summary(run: Run, metrics: Metrics) -> None:
         return
     details: Details = run.results.read_json(f"{EVAL}/{DETAILS}")
     rows = rows_by_sample(run)
-    train_set = _open_train_set(run) if rows else None
-    left_out = _jackknife_metric(run, rows, metric, value)
-    margin = jackknife_margin(left_out, len(rows)) if left_out else 0.0
-    classes = _class_stats(rows, metrics, details, train_set)
-    spec = spec_for_decoder(run.decoder())
-    diagnostics = Diagnostics(
-        metric,
-        value,
-        margin,
-        len(run.test_set),
-        classes,
-        leaks=_find_leaks(run, train_set) if train_set and spec and spec.auditor else (),
+    classes = _class_stats(rows, metrics, details, provenance.get("label_counts", {}))
+    summary = EvalSummary(metric=metric, value=value, margin=None, left_out=[], classes=classes, notes=list(notes))
+    if holds_photos(run.test_set, provenance.get("trained_on", ())):
+        summary["notes"].append("The model was trained on photos of this test, so the figure says little of new ones.")
+    elif holds_photos(run.test_set, provenance.get("chosen_on", ())):
+        summary["notes"].append(CHOSEN_ON_TEST)
+    elif _is_split_unknown(run, provenance):
+        summary["notes"].append(SPLIT_UNKNOWN)
+    leaks = _find_leaks(run, provenance) if rows else []
+    with logging_to(None, speak=False):
+        if compute := _metric_function(run, rows, metric, value):
+            _add_margin(summary, rows, get_grouping(run.test_set), compute)
+        if leaks:
+            _add_unleaked(summary, rows, {leak["file"] for leak in leaks}, compute)
+    # A fold is only a part of the answer, and a model from elsewhere can't be trained here.
+    can_advise = not run.splits.fold and run.models.step
+    summary["steps"] = suggest_next_steps(_diagnose(run, summary, details, leaks)) if can_advise else []
+    run.results.write_json(f"{EVAL}/{VERDICT}", summary)
+
+
+def _is_split_unknown(run: Run, provenance: Provenance) -> bool:
+    """Return whether an old checkpoint was trained on this very folder, but not with the split that is made now."""
+    survey, stored_data = get_survey(run.test_set), run.stored.config["PIPELINE"]["DATA"] if run.stored else {}
+    is_changed = provenance.get("fingerprint", "") not in ("", survey.fingerprint)
+    return is_changed and bool(survey.made_split) and stored_data.get("ROOT") == run.pipe.DATA.ROOT
+
+
+def _diagnose(run: Run, summary: EvalSummary, details: Details, leaks: Sequence[Mapping[str, str]]) -> Diagnostics:
+    spec, train = spec_for_decoder(run.decoder()), run.pipe.TRAIN
+    return Diagnostics(
+        metric=summary["metric"],
+        value=summary["value"],
+        margin=summary["margin"] or 0.0,
+        samples=len(run.test_set),
+        groups=summary.get("groups", 0),
+        classes=summary["classes"],
+        leaks=leaks if _can_mend_leaks(run, leaks) else (),
+        has_made_split=bool(get_survey(run.test_set).made_split),
         label_faults=details.get("label_faults", ()),
-        validation=_validation_history(run, metric),
-        max_steps=run.pipe.TRAIN.MAX_STEPS,
+        validation=_validation_history(run, summary["metric"]),
+        max_steps=train.MAX_STEPS,
+        epochs=train.END_EPOCH if train.MAX_STEPS <= 0 else 0,
         sizes=None if run.pipe.DATA.TILE else details.get("sizes"),
         input_size=run.pipe.DATA.INPUT_SIZE,
         photo_size=get_survey(run.test_set).photo_size,
+        can_audit=bool(spec and spec.auditor),
         can_tile=getattr(run.task, "can_tile", False),
         program=_command_prefix(run),
         folder=str(run.results.root),
     )
-    # A fold is only a part of the answer, and a model from elsewhere can't be trained here.
-    steps = suggest_next_steps(diagnostics) if not run.splits.fold and run.models.step else []
-    summary = EvalSummary(
-        metric=metric, value=value, margin=margin or None, left_out=left_out, classes=classes, steps=steps
-    )
-    run.results.write_json(f"{EVAL}/{VERDICT}", summary)
+
+
+def _can_mend_leaks(run: Run, leaks: Sequence[Mapping[str, str]]) -> bool:
+    """Return False if we made the split and it parts no group. Two stretches of one video may still look the same."""
+    if not (leaks and get_survey(run.test_set).made_split):
+        return True
+    whole = run.splits.open("all")
+    groups = dict(zip(image_files(whole), get_grouping(whole).groups.tolist(), strict=True))
+    return any(groups[leak["file"]] == groups[leak["twin"]] for leak in leaks)
 
 
 def log_summary(run: Run) -> None:
     summary: EvalSummary = run.results.read_json(f"{EVAL}/{VERDICT}")
     if summary.get("margin"):
         log.info("{metric} is {value:.3f} +/- {margin:.3f}, given the size of the test split.".format(**summary))
+    for note in summary.get("notes", ()):
+        log.info(note)
     for number, step in enumerate(summary.get("steps", ()), 1):
         log.info(f"Next step {number}: {step['title']}. {step['evidence']}\n  {step['command']}")
 
@@ -80,36 +120,70 @@ def rows_by_sample(run: Run) -> list[Row]:
     return prediction_rows(run.logger.table) if len(run.logger.table) == len(run.test_set) else []
 
 
-def _jackknife_metric(run: Run, rows: Sequence[Row], metric: str, value: float) -> list[float]:
-    """Return the jackknife's values if the metric is a share from the decoder; a task's own `eval` may do anything."""
+def _metric_function(run: Run, rows: Sequence[Row], metric: str, value: float) -> ComputeMetric | None:
+    """Return what takes the metric of any rows, if it is a share from the decoder. An `eval` may do anything."""
     decoder = run.decoder()
     if not (rows and decoder and 0 <= value <= 1):
-        return []
+        return None
 
     def compute(kept: Sequence[Row]) -> float:
         return (decoder.metrics(kept, run.cfg) or {}).get(metric, math.nan)
 
-    with logging_to(None, speak=False):
-        return jackknife(rows, compute) if math.isclose(compute(rows), value) else []
+    return compute if math.isclose(compute(rows), value) else None
 
 
-def _open_train_set(run: Run) -> LabelledDataset | None:
-    """Return the training photos, or None if they can't be had or are the very ones that were tested."""
-    data = run.pipe.DATA
-    if not has_method(run.test_set, "view") or data.TEST_SPLIT in ("all", data.TRAIN_SPLIT):
+def _add_margin(summary: EvalSummary, rows: Sequence[Row], grouping: Grouping, compute: ComputeMetric) -> None:
+    result = jackknife(rows, grouping.at_least(MIN_GROUPS).groups, compute)
+    if result is None:
+        return
+    summary["left_out"], summary["groups"], summary["used_share"], summary["parts_digest"] = result
+    summary["margin"] = jackknife_margin(result.left_out, result.groups, result.used_share)
+    if grouping.count < min(MIN_GROUPS, len(rows)):
+        source = "one clip or scene" if grouping.count == 1 else "two clips or scenes"
+        summary["notes"].append(f"All the test photos are from {source}, so the margin leaves out how others differ.")
+    elif grouping.count < len(rows):
+        summary["notes"].append(
+            f"Going by {grouping.describe_evidence()}, the {len(rows)} test photos are {grouping.count} groups of "
+            "related ones. The margin counts each group once."
+        )
+
+
+def _find_leaks(run: Run, provenance: Provenance) -> list[dict[str, str]]:
+    """Return the test photos with a relative in the training split, if the model was trained on that."""
+    train_set = open_train_set(run, provenance)
+    if train_set is None or holds_photos(run.test_set, provenance["trained_on"]):
+        return []
+    try:
+        return find_leaks(run.splits.open("all"), {"train": train_set, "test": run.test_set})
+    except KeyError:  # the task has opened a test set of its own
+        return []
+
+
+def open_train_set(run: Run, provenance: Provenance) -> LabelledDataset | None:
+    """Return the data's training split, unaugmented, if it is what the model was trained on."""
+    if not (provenance.get("trained_on") and is_built_in(run.test_set)):
         return None
     try:
-        return run.splits.plain_train
+        return run.splits.plain_train if holds_photos(run.splits.plain_train, provenance["trained_on"]) else None
     except UsageError:
         return None
 
 
+def _add_unleaked(summary: EvalSummary, rows: Sequence[Row], leaked: set[str], compute: ComputeMetric | None) -> None:
+    clean = [row for row in rows if row["truth"].file not in leaked]
+    summary["leaked"] = len(leaked)
+    note = f"Training holds a copy, or a frame of the same scene, for {len(leaked)} of the {len(rows)} test photos."
+    if compute and clean and math.isfinite(value := compute(clean)):
+        summary["unleaked_value"] = value
+        note += f" On the other {len(clean)}, {summary['metric']} is {value:.3f}."
+    summary["notes"].append(note)
+
+
 def _class_stats(
-    rows: Sequence[Row], metrics: Metrics, details: Details, train_set: LabelledDataset | None
+    rows: Sequence[Row], metrics: Metrics, details: Details, trained: Mapping[str, int]
 ) -> dict[str, ClassStats]:
     """Return how often each class is in training and in the test, and its precision and recall where known."""
     tested = _count_labels(row["truth"] for row in rows)
-    trained = _count_labels(map(train_set.truth, range(len(train_set))) if train_set else ())
     _, per_class = split_by_class(metrics)
     classes = {}
     for name in sorted(per_class.keys() & tested.keys()):
@@ -134,21 +208,13 @@ def _precision_recall(name: str, confusion: Confusion | None) -> Metrics:
     return {"precision": gt[index] / max(sum(predicted), 1), "recall": gt[index] / max(sum(gt), 1)}
 
 
-def _find_leaks(run: Run, train_set: LabelledDataset) -> list[dict[str, str]]:
-    megapixels = max(math.prod(get_survey(train_set).photo_size), 1) / 1e6
-    limit = min(math.ceil(MAX_LEAK_MEGAPIXELS / megapixels), MAX_LEAK_PHOTOS)
-    splits = {"train": subsample_evenly(train_set, limit), "test": subsample_evenly(run.test_set, limit)}
-    try:
-        return find_leaked_duplicates(splits)
-    except UsageError:  # a training photo that can't be read is no reason to fail a test
-        return []
-
-
 def _validation_history(run: Run, metric: str) -> dict[int, float]:
     """Return each epoch's better of the model and its EMA, if the weights are this folder's and higher is better."""
     if run.options.weights or run.pipe.TRAIN.BEST_MODE != "max":
         return {}
     rows = (row for row in read_history(run.results) if metric in row and "epoch" in row)
+    if not run.models.provenance.get("chosen_on"):  # then the average is the model
+        return {int(row["epoch"]): row.get(f"ema/{metric}", row[metric]) for row in rows}
     return {int(row["epoch"]): max(row[metric], row.get(f"ema/{metric}", -math.inf)) for row in rows}
 
 
@@ -166,28 +232,3 @@ def _command_prefix(run: Run) -> list[str]:
     if options.data or not has_saved_config:
         words += ["--data", str(options.data or run.splits.root)]
     return [*words, "--cuda"] if options.cuda else words
-
-
-def digest_test_labels(run: Run) -> str:
-    """Return a digest of the test set's labels, which shows two runs to be comparable, or '' if no row holds any."""
-    dataset = run.test_set
-    truths: Iterable[Truth] = [row["truth"] for row in prediction_rows(run.logger.table)]
-    if not truths:
-        return ""
-    if has_method(dataset, "truth"):  # a row's truth has no mask
-        truths = map(dataset.truth, range(len(dataset)))
-    classes, points = run.pipe.DATA.CLASSES, get_survey(dataset).points
-    text = "".join(sorted(_describe_labels(truth, classes, points) for truth in truths))
-    return hashlib.sha256(text.encode()).hexdigest()[:16]
-
-
-def _describe_labels(truth: Truth, classes: Sequence[str], points: Sequence[str]) -> str:
-    """Return an image's labels as text that is the same for any order of the classes and of the keypoints."""
-    fields: list[object] = [Path(truth.file).name, truth.size, truth.labels, np.round(truth.boxes, 1).tolist()]
-    if truth.mask is not None:
-        ranks = np.full(256, 255, np.uint8)
-        ranks[: len(classes)] = np.argsort(np.argsort(classes))
-        fields.append(zlib.crc32(ranks[truth.mask].tobytes()))
-    if (keypoints := truth.details.get("keypoints")) is not None:
-        fields.append(np.round(keypoints[:, np.argsort(points)] if points else keypoints, 1).tolist())
-    return repr(fields)

@@ -8,6 +8,7 @@ import numpy as np
 
 from ..image import Frame
 from ..nms import nms
+from ..thresholds import class_thresholds
 from ..tiles import merge_tile_predictions
 from ..types import Answer, Arrays, PostProcess
 from .kind import Kind, sigmoid
@@ -27,11 +28,11 @@ class Candidates(NamedTuple):
 
 def candidates_from_maps(outputs: Arrays, post: PostProcess) -> Candidates:
     """Read a map for each stride: four distances in strides, then a logit for each class."""
-    threshold = min(max(post["score_threshold"], 1e-30), 1 - 1e-9)
-    min_logit = np.log(threshold / (1 - threshold))
+    thresholds = class_thresholds(post).clip(1e-30, 1 - 1e-9)
+    min_logits = np.log(thresholds / (1 - thresholds))[:, None, None]
     levels = []
     for level, (output, stride) in enumerate(zip(outputs, post["strides"])):
-        class_ids, rows, columns = np.nonzero(output[4:] >= min_logit)
+        class_ids, rows, columns = np.nonzero(output[4:] >= min_logits)
         centres = np.stack([columns, rows, columns, rows], 1) + 0.5
         boxes = (centres + output[:4, rows, columns].T * [-1, -1, 1, 1]) * stride
         cells = np.stack([np.full_like(rows, level), rows, columns], 1)
@@ -42,7 +43,7 @@ def candidates_from_maps(outputs: Arrays, post: PostProcess) -> Candidates:
 def candidates_from_table(outputs: Arrays, post: PostProcess) -> Candidates:
     """Read YOLO's one table, with a column for each cell: centre, size, then a score for each class."""
     table = outputs[0]
-    class_ids, columns = np.nonzero(table[4:] >= post["score_threshold"])
+    class_ids, columns = np.nonzero(table[4:] >= class_thresholds(post).astype(table.dtype)[:, None])
     centres = table[:2, columns].T.astype(np.float64)
     halves = table[2:4, columns].T / 2
     boxes = np.hstack([centres - halves, centres + halves])

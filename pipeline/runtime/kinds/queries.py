@@ -3,6 +3,7 @@
 import numpy as np
 
 from ..image import Frame
+from ..thresholds import class_thresholds
 from ..tiles import merge_tile_predictions
 from ..types import Answer, Arrays, PostProcess
 from .boxes import Candidates, box_answer, top_candidates
@@ -16,7 +17,7 @@ def decode_queries(outputs: Arrays, frame: Frame, post: PostProcess) -> Answer:
         scores = np.where(is_best, np.exp(values), -1)
     else:
         scores = sigmoid(values)
-    queries, class_ids = np.nonzero(scores >= post["score_threshold"])
+    queries, class_ids = np.nonzero(scores >= class_thresholds(post))
     centres, halves = relative_boxes[queries, :2], relative_boxes[queries, 2:] / 2
     boxes = np.hstack([centres - halves, centres + halves]) * np.tile(frame.input_size[::-1], 2)
     candidates = Candidates(class_ids, scores[queries, class_ids], boxes, np.outer(queries, [0, 0, 1]))

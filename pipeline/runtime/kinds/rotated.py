@@ -5,6 +5,7 @@ import numpy as np
 from ..image import Frame
 from ..iou import rotated_area, rotated_intersection
 from ..nms import greedy_nms, rotated_nms
+from ..thresholds import class_thresholds
 from ..tiles import DUPLICATE_OVERLAP, detect_on_tiles
 from ..types import Answer, Arrays, PostProcess, Predict
 from .boxes import Candidates, candidates_from_maps, top_candidates
@@ -61,7 +62,8 @@ def merge_rotated_tile_predictions(whole: Answer, image: np.ndarray, predict: Pr
         return (views[better] != views[worse]) & (shared > DUPLICATE_OVERLAP * np.minimum(areas[better], areas[worse]))
 
     kept = greedy_nms(class_ids, corners, is_duplicate, len(rows))
-    best = sorted((row for row in kept if scores[row] >= post["score_threshold"]), key=lambda row: -scores[row])
+    is_reported = scores >= class_thresholds(post)[class_ids]
+    best = sorted((row for row in kept if is_reported[row]), key=lambda row: -scores[row])
     return _rotated_answer(class_ids[best], scores[best], corners[best], post)
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from ..types import TrackedAnswer
 from .counter import Coordinates, Counter, Line, Shapes, parse_shapes
-from .tracker import WEAK_SCORE_SHARE, Tracker
+from .tracker import Threshold, Tracker
 
 TRAIL_SECONDS = 2.0
 FONT = cv2.FONT_HERSHEY_SIMPLEX
@@ -25,14 +25,13 @@ class Scene:
 
     def __init__(
         self,
-        threshold: float,
+        threshold: Threshold,
         lines: Shapes | None = None,
         zones: Shapes | None = None,
         *,
         object_fields: Collection[str] = (),
     ) -> None:
         lines, zones = parse_shapes(lines), parse_shapes(zones)
-        self.least_score = WEAK_SCORE_SHARE * threshold  # what the frames are to be decoded at
         self.tracker = Tracker(threshold, object_fields)
         self.counter = Counter(lines, zones)
         self._points = {name: np.reshape(points, (-1, 2)) for name, points in (lines | zones).items()}

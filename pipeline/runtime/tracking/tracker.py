@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Collection, Mapping
-from typing import Any, cast
+from typing import Any, Union, cast
 
 import numpy as np
 
@@ -28,14 +28,15 @@ OBJECT_FIELDS = ("scores", "boxes", "keypoints", "corners", "masks", "areas")  #
 _SCALAR_FIELDS = [(name, "f8") for name in ("lead", "evidence", "born", "last_seen")]
 # A track's id is 0 until it is confirmed.
 TRACK = np.dtype([*KALMAN_FIELDS, ("id", "i8"), ("label", "O"), *_SCALAR_FIELDS, ("origin", "f8", 2)])
+Threshold = Union[float, Mapping[str, float]]  # noqa: UP007 (a bundle runs on Python 3.9)
 
 
 class Tracker:
     """Gives each object an id that it keeps while it is in view.
 
     Args:
-        threshold: The score from which a detection is trusted. Weaker ones, down to a fifth of it, only keep tracks
-            alive.
+        threshold: The score from which a detection is trusted, or one for each label. Weaker detections, down to a
+            fifth of it, only keep tracks alive.
         object_fields: An answer's other fields that have an item for each label, and so follow their objects, as
             `keypoints`, `corners`, `masks` and `areas` do. A list that isn't named follows too, once its length has
             been seen to change with the number of labels. All else passes through whole.
@@ -46,10 +47,12 @@ class Tracker:
             print(tracker.update(model(image), seconds)["ids"])
     """
 
-    def __init__(self, threshold: float = 0.5, object_fields: Collection[str] = ()) -> None:
-        if not 0 <= threshold <= 1:
+    def __init__(self, threshold: Threshold = 0.5, object_fields: Collection[str] = ()) -> None:
+        values = list(threshold.values()) if isinstance(threshold, Mapping) else [threshold]
+        if not (values and all(0 <= value <= 1 for value in values)):
             raise ValueError(f"the threshold must be a score from 0 to 1, not {threshold}")
         self.threshold = threshold
+        self.least_score = WEAK_SCORE_SHARE * min(values)  # what the frames are to be decoded at
         self._object_fields = {*OBJECT_FIELDS, *object_fields}
         self._lengths: dict[str, set[int]] = {}  # of each list so far, with -1 for any that wasn't the labels'
         self._tracks = np.zeros(0, TRACK)
@@ -69,15 +72,16 @@ class Tracker:
         """
         boxes, scores, labels = _read_detections(answer)
         require_later_time(seconds, self._now)
-        measurements = measure_boxes(boxes)
+        measurements, thresholds = measure_boxes(boxes), self._thresholds_of(labels)
+        evidence = ((scores - thresholds) / np.maximum(1 - thresholds, 1e-9)) ** 2  # from 0 at the threshold to 1
         previous_time = self._now
         is_recent = self._predict(seconds)
 
         track_of = np.full(len(boxes), -1)  # each detection's row
-        rows, columns = self._match(measurements, scores, labels, is_recent)
+        rows, columns = self._match(measurements, scores, thresholds, labels, is_recent)
         track_of[columns] = rows
         self._tracks["last_seen"][rows] = seconds
-        is_trusted = scores >= self.threshold
+        is_trusted = scores >= thresholds
         rows, columns = self._recover(previous_time, measurements, np.flatnonzero(is_trusted & (track_of < 0)))
         track_of[columns] = rows
         self._tracks["last_seen"][rows] = seconds
@@ -86,7 +90,7 @@ class Tracker:
         rows = track_of[columns]
         kalman_update(self._tracks, rows, measurements[columns])
         self._vote_labels(rows, labels[columns], scores[columns])
-        self._confirm(rows, scores[columns])
+        self._confirm(rows, evidence[columns])
         is_confirmed = self._tracks["id"][rows] > 0
         object_fields = self._find_object_fields(answer)
         tracked = _tracked_answer(answer, object_fields, columns[is_confirmed], self._tracks[rows[is_confirmed]])
@@ -94,8 +98,15 @@ class Tracker:
         rank = np.where(track_of < 0, scores, math.inf)
         new = _drop_duplicates(boxes, measurements, rank, np.flatnonzero(is_trusted & (track_of < 0)))
         if len(new):
-            self._start_tracks(measurements[new], labels[new], scores[new])
+            self._start_tracks(measurements[new], labels[new], scores[new], evidence[new])
         return tracked
+
+    def _thresholds_of(self, labels: np.ndarray) -> np.ndarray:
+        if not isinstance(self.threshold, Mapping):
+            return np.full(len(labels), self.threshold)
+        if unknown := set(labels) - self.threshold.keys():
+            raise ValueError(f"there is no threshold for the label {unknown.pop()!r}")
+        return np.array([self.threshold[label] for label in labels], float)
 
     def _find_object_fields(self, answer: Mapping[str, Any]) -> set[str]:
         """Return the fields that follow their objects. One length proves nothing: a size also has two items."""
@@ -117,14 +128,19 @@ class Tracker:
         return missed_for[is_kept] < RECENT_SECONDS
 
     def _match(
-        self, measurements: np.ndarray, scores: np.ndarray, labels: np.ndarray, is_recent: np.ndarray
+        self,
+        measurements: np.ndarray,
+        scores: np.ndarray,
+        thresholds: np.ndarray,
+        labels: np.ndarray,
+        is_recent: np.ndarray,
     ) -> tuple[np.ndarray, np.ndarray]:
         """Return the rows of tracks and of their detections. Trusted ones go first, and of those the likeliest."""
         tracks = self._tracks
-        usable = np.flatnonzero(scores >= WEAK_SCORE_SHARE * self.threshold)
+        usable = np.flatnonzero(scores >= WEAK_SCORE_SHARE * thresholds)
         rows, columns, distances, uncertainty = gated_pairs(tracks, measurements[usable], GATE)
         columns = usable[columns]
-        is_weak, is_confirmed = scores[columns] < self.threshold, tracks["id"][rows] > 0
+        is_weak, is_confirmed = scores[columns] < thresholds[columns], tracks["id"][rows] > 0
         is_allowed = distances <= np.where(is_weak, WEAK_GATE, np.where(is_recent[rows], GATE, LOST_GATE))
         is_allowed &= ~is_weak | (is_confirmed & is_recent[rows])
         costs = distances + uncertainty + LOW_SCORE_COST * (1 - scores[columns])
@@ -161,31 +177,29 @@ class Tracker:
         tracks["label"][rows[lead < 0]] = labels[lead < 0]
         tracks["lead"][rows] = np.minimum(np.abs(lead), MAX_LABEL_LEAD)
 
-    def _evidence(self, scores: np.ndarray) -> np.ndarray:
-        """Return how much each score speaks for a real object, from 0 at the threshold to 1."""
-        return ((scores - self.threshold) / max(1 - self.threshold, 1e-9)) ** 2
-
-    def _confirm(self, rows: np.ndarray, scores: np.ndarray) -> None:
+    def _confirm(self, rows: np.ndarray, evidence: np.ndarray) -> None:
         """Give an id to those of the matched tracks that have now been seen for long enough."""
         tracks = self._tracks
         is_waiting = tracks["id"][rows] == 0
         waiting = rows[is_waiting]
         if not len(waiting):
             return
-        tracks["evidence"][waiting] += self._evidence(scores[is_waiting])
+        tracks["evidence"][waiting] += evidence[is_waiting]
         needed = np.where(tracks["evidence"][waiting] >= ENOUGH_EVIDENCE, MIN_CONFIRM_SECONDS, MAX_CONFIRM_SECONDS)
         ready = waiting[self._now - tracks["born"][waiting] >= needed]
         tracks["id"][ready] = self._last_id + 1 + np.arange(len(ready))
         self._last_id += len(ready)
 
-    def _start_tracks(self, measurements: np.ndarray, labels: np.ndarray, scores: np.ndarray) -> None:
+    def _start_tracks(
+        self, measurements: np.ndarray, labels: np.ndarray, scores: np.ndarray, evidence: np.ndarray
+    ) -> None:
         old = self._tracks
         self._tracks = np.zeros(len(old) + len(measurements), TRACK)
         self._tracks[: len(old)] = old  # np.concatenate is slow with named fields
         new = self._tracks[len(old) :]
         kalman_init(new, measurements)
         new["label"], new["lead"] = labels, scores
-        new["evidence"] = self._evidence(scores)
+        new["evidence"] = evidence
         new["origin"] = measurements[:, :2]
         new["born"] = new["last_seen"] = self._now
 

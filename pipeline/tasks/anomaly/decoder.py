@@ -11,7 +11,7 @@ from pipeline.errors import UsageError
 from pipeline.imaging.drawing import Picture, encode_png
 from pipeline.tasks.anomaly.metrics import compute_metrics
 from pipeline.tasks.decoder import Decoder, PredictedImage, Shapes
-from pipeline.types import Answer, PostProcess, Save, Truth
+from pipeline.types import Answer, PostProcess, Save
 
 # One scale for every picture: at each level of heat, its red, green, blue and opacity. The threshold is at 128.
 HEAT_STOPS = (96, 127, 128, 160)
@@ -21,21 +21,19 @@ LABEL_COLOURS = {"good": (90, 210, 120), "defect": (220, 0, 30)}
 TOLERANCE = 0.1  # how far two precisions' scores may lie apart, as a share of the threshold or of a higher score
 
 
-def paint_heat(picture: Picture, answer: Answer, truth: Truth | None) -> None:
-    """Draw the heat map, a box around each anomalous region, and the label with the anomaly score."""
+def tint_heat(picture: Picture, answer: Answer) -> None:
     heat = Image.fromarray(answer["heat"]).resize(picture.image.size, Image.Resampling.BILINEAR)
     colours = Image.fromarray(PALETTE[np.asarray(heat)])
     picture.image.paste(colours, mask=colours)
+
+
+def paint_heat(picture: Picture, answer: Answer) -> None:
+    """Draw the heat map, a box around each anomalous region, and the label with the anomaly score."""
+    tint_heat(picture, answer)
     (label,) = answer["labels"]
     for box in np.reshape(answer["regions"], (-1, 4)) * picture.scale:
         picture.pen.rectangle(box.tolist(), outline=LABEL_COLOURS[label], width=2)
     picture.write(2, 2, f"{label} {answer['anomaly']:.2f}", LABEL_COLOURS[label])
-
-
-def paint_gt_defects(picture: Picture, answer: Answer, truth: Truth | None) -> None:
-    if truth and truth.mask is not None:
-        tint = Image.fromarray((truth.mask > 0) * np.uint8(70)).resize(picture.image.size)
-        picture.image.paste("cyan", mask=tint)
 
 
 @dataclass

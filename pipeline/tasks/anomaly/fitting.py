@@ -5,27 +5,52 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from pipeline.data.groups.grouping import Grouping
 from pipeline.tasks.anomaly.threshold import inlier_indices
 
-HOLD_OUT_EVERY, MAX_HELD_OUT = 4, 2000  # images that only the threshold sees
+HOLD_OUT_EVERY, MAX_HELD_OUT = 4, 2000  # parts that only the threshold sees
 MAX_PATCHES, MAX_MAPS = 20_000, 256
 MAX_ODDEST = 12
+
+
+class HoldOut(NamedTuple):
+    """The files that are kept out of the fitting, and those of them whose scores set the threshold."""
+
+    unfitted: set[str]
+    scored: set[str]
+
+    @classmethod
+    def by_group(cls, files: list[str], grouping: Grouping, seed: int) -> "HoldOut":
+        """Hold out every fourth group. A part's other shots would count it again, but a video's frames all count."""
+        order = np.random.default_rng(seed).permutation(len(files))
+        names, grouping = np.array(files)[order], grouping.take(order).at_least(HOLD_OUT_EVERY)
+        is_held_out, counts = grouping.deal(HOLD_OUT_EVERY) == 1, grouping.is_stretch
+        counts[np.unique(grouping.groups, return_index=True)[1]] = True
+        unfitted = names[is_held_out | grouping.gap_around(is_held_out)]
+        return cls(set(unfitted.tolist()), set(names[is_held_out & counts][:MAX_HELD_OUT].tolist()))
 
 
 class TrainingImage(NamedTuple):
     pixels: Tensor  # as a batch of one
     name: str
     is_held_out: bool
+    sets_threshold: bool
 
 
-def fit_memory_banks(model: Any, batches: Iterable[Any], device: torch.device) -> dict[str, list[Any]]:
-    """Fit the model. Return the scores of the `held_out` images, and the `oddest` of all as pairs of score and name."""
+def fit_memory_banks(
+    model: Any, batches: Iterable[Any], device: torch.device, hold_out: HoldOut | None
+) -> dict[str, list[Any]]:
+    """Fit the model. Return the scores of the `held_out` images, and the `oddest` of all as pairs of score and name.
+
+    With no `hold_out`, every fourth image is held out, and sets the threshold.
+    """
 
     def fitted_pixels() -> Iterator[Tensor]:
-        return (image.pixels for image in _unbatch(batches, device) if not image.is_held_out)
+        return (image.pixels for image in _unbatch(batches, device, hold_out) if not image.is_held_out)
 
     model.fit_banks(_sample_patches(map(model.features, fitted_pixels())))
     maps = torch.cat([model.distances(pixels).cpu() for pixels in islice(fitted_pixels(), MAX_MAPS)])
@@ -34,21 +59,22 @@ def fit_memory_banks(model: Any, batches: Iterable[Any], device: torch.device) -
     model.fit_standardisation(maps[inlier_indices(peaks.tolist()).copy()] if len(maps) > 2 else maps)
     held_out = []
     oddest: list[tuple[float, str]] = []
-    for image in _unbatch(batches, device):
+    for image in _unbatch(batches, device, hold_out):
         score = float(model(image.pixels).max())
         oddest = heapq.nlargest(MAX_ODDEST, [*oddest, (score, image.name)])
-        if image.is_held_out:
+        if image.sets_threshold:
             held_out.append(score)
     return {"held_out": held_out, "oddest": list(map(list, oddest))}
 
 
-def _unbatch(batches: Iterable[Any], device: torch.device) -> Iterator[TrainingImage]:
+def _unbatch(batches: Iterable[Any], device: torch.device, hold_out: HoldOut | None) -> Iterator[TrainingImage]:
     index = 0
     for images, _, *meta in batches:
         for row in range(len(images)):
             name = getattr(meta[0][row], "file", "") if meta and isinstance(meta[0], list) else ""
-            is_held_out = index % HOLD_OUT_EVERY == 1 and index < HOLD_OUT_EVERY * MAX_HELD_OUT
-            yield TrainingImage(images[row : row + 1].to(device), name or f"photo {index}", is_held_out)
+            is_fourth = index % HOLD_OUT_EVERY == 1 and index < HOLD_OUT_EVERY * MAX_HELD_OUT
+            roles = (name in hold_out.unfitted, name in hold_out.scored) if hold_out else (is_fourth, is_fourth)
+            yield TrainingImage(images[row : row + 1].to(device), name or f"photo {index}", *roles)
             index += 1
 
 

@@ -4,16 +4,18 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pipeline.imaging.drawing import annotate, make_grid
+from pipeline.imaging.drawing import annotate
+from pipeline.imaging.figures import OUTCOME_COLOURS, Figure, Panel, make_mark, mask_paths
 from pipeline.runtime.kinds.anomaly import ANOMALY
-from pipeline.tasks.anomaly.decoder import Heat, paint_gt_defects, paint_heat
+from pipeline.tasks.anomaly.decoder import Heat, tint_heat
 from pipeline.tasks.anomaly.metrics import image_columns
-from pipeline.tasks.evaluator import Evaluator, Mistake, select_worst_images
+from pipeline.tasks.evaluator import Evaluator
 from pipeline.tasks.spec import ManifestSettings, TaskSpec
-from pipeline.types import Details, ReportTable, Row
+from pipeline.tasks.worst_images import PER_VIEW, Mistake, select_worst_images
+from pipeline.types import Details, Row, WorstImage, WorstView
 
-MAX_CLOSE_CALLS = 6  # for each label: the images that were judged rightly, but nearest to the threshold
-LEGEND = "Heat has one scale: blue to yellow is under the threshold, and red above it. True defects are cyan."
+CLOSE_CALL, ODDEST = "right, but nearest to the threshold", "the oddest of the photos that were given as good"
+LEGEND = "Heat has one scale: blue to yellow is under the threshold, and red above it. True defects are outlined."
 
 
 class AnomalyEvaluator(Evaluator[Heat]):
@@ -22,31 +24,46 @@ class AnomalyEvaluator(Evaluator[Heat]):
         names = np.where(is_defective, defect_types, "good").tolist()
         margins = np.abs(np.log(scores.clip(1e-6)))  # from the threshold, which is 1
         is_wrong = (scores >= 1) != is_defective
-        shown = [
-            Mistake(image, "missed" if is_defective[image] else "false alarm", names[image], 1 + margins[image])
-            for image in np.flatnonzero(is_wrong).tolist()
-        ]
-        for has_label, kind in ((is_defective, "found"), (~is_defective, "passed")):
-            right = sorted(np.flatnonzero(has_label & ~is_wrong).tolist(), key=margins.__getitem__)
-            shown += [Mistake(image, kind, names[image], 1 / (1 + margins[image])) for image in right[:MAX_CLOSE_CALLS]]
-        oddest: ReportTable = {
-            "title": "The oddest of the good photos",
-            "note": "These were given as good. Look at those near 1 or above it, and take out any that has a defect.",
-            "header": ["photo", "score"],
-            "rows": [[name, score / self.decoder.threshold] for score, name in self.decoder.oddest],
-        }
-        files, rounded = [row["truth"].file for row in rows], scores.round(4)
-        return {
-            "histograms": {"good": rounded[~is_defective].tolist(), "faulty": rounded[is_defective].tolist()},
-            "tables": [oddest] if oddest["rows"] else [],
-            "legend": LEGEND,
-            "worst": select_worst_images(shown, files, lambda n: f"{names[n]}, with a score of {scores[n]:.2f}"),
-        }
+        notes = [f"{name}, with a score of {score:.2f}" for name, score in zip(names, scores, strict=True)]
+        mistakes = []
+        for image in np.flatnonzero(is_wrong).tolist():
+            kind = "missed" if is_defective[image] else "false alarm"
+            mistakes.append(
+                Mistake(
+                    image,
+                    kind,
+                    (names[image],) if is_defective[image] else (),
+                    1 + margins[image],
+                    f"{kind}: {notes[image]}",
+                )
+            )
+        for image in sorted(np.flatnonzero(~is_wrong).tolist(), key=margins.__getitem__)[:PER_VIEW]:
+            mistakes.append(Mistake(image, CLOSE_CALL, (), -margins[image], f"right: {notes[image]}", is_aside=True))
+        details = select_worst_images(mistakes, [row["truth"].file for row in rows])
+        self._add_oddest(details)
+        rounded = scores.round(4)
+        histograms = {"good": rounded[~is_defective].tolist(), "faulty": rounded[is_defective].tolist()}
+        return {"histograms": histograms, "legend": LEGEND, **details}
 
-    def draw(self, image: np.ndarray, row: Row) -> np.ndarray:
-        """Return the answer, beside the image with its true defects."""
-        answer, painters = row["prediction"].to_json(), (paint_heat, paint_gt_defects)
-        return make_grid([annotate(paint, image, answer, (), row["truth"], resize=True) for paint in painters])
+    def _add_oddest(self, details: Details) -> None:
+        """Add the training photos that scored highest, which are often defects that slipped in."""
+        shown = []
+        for score, file in self.decoder.oddest:
+            note = f"given as good, with a score of {score / self.decoder.threshold:.2f}"
+            shown.append((len(details["worst"]), note))
+            details["worst"].append(WorstImage(index=-1, file=file, note=note, kinds=[], classes=[], in_training=True))
+        if shown:
+            details["views"].append(WorstView(by="training", name=ODDEST, count=len(shown), shown=shown))
+
+    def figure(self, image: np.ndarray, row: Row) -> Figure:
+        """Return the photo with its true defects outlined, and beside it the heat."""
+        answer, truth = row["prediction"].to_json(), row["truth"]
+        (said,), (label,) = answer["labels"], truth.labels
+        defects = [] if truth.mask is None else [make_mark(mask_paths(truth.mask > 0), "label")]
+        panels = [Panel(image, defects, "photo"), Panel(annotate(tint_heat, image, answer, ()), (), "heat")]
+        outcome = "right" if said == label else "missed" if label == "defect" else "false"
+        verdict = {"right": f"rightly {said}", "missed": "missed defect", "false": "false alarm"}[outcome]
+        return Figure(panels, [(verdict, OUTCOME_COLOURS[outcome])])
 
 
 SPEC = TaskSpec(

@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 from easydict import EasyDict
 
 from pipeline.config.key import Key
+from pipeline.data.protocol import get_grouping, image_files
 from pipeline.log import log
 from pipeline.tasks.anomaly.decoder import Heat
 from pipeline.tasks.anomaly.metrics import heat_histograms
@@ -54,10 +55,14 @@ class Anomaly(ImageTask):
         return self.at_input_sizes([{}], (0.75, 1, 1.5, 2))
 
     def fit(self, batches: Iterable[Any]) -> None:
-        from pipeline.tasks.anomaly.fitting import fit_memory_banks
+        from pipeline.tasks.anomaly.fitting import HoldOut, fit_memory_banks
 
-        log.info(f"The input is {self.pipe_cfg.DATA.INPUT_SIZE}. Every fourth photo is kept for the threshold.")
-        self.__fitted = fit_memory_banks(self.model, batches, self.device)
+        log.info(f"The input is {self.pipe_cfg.DATA.INPUT_SIZE}. Every fourth part is kept for the threshold.")
+        data, hold_out = self.training_data(), None
+        if (grouping := get_grouping(data)).count < len(data):
+            log.info(f"{grouping.describe(image_files(data))} Each group is fitted on, or kept, as a whole.")
+            hold_out = HoldOut.by_group(image_files(data), grouping, self.pipe_cfg.SEED)
+        self.__fitted = fit_memory_banks(self.model, batches, self.device, hold_out)
 
     def state_dict(self) -> dict[str, Any]:
         return dict(self.__fitted)
@@ -68,7 +73,7 @@ class Anomaly(ImageTask):
         count, needed = len(state.get("held_out", ())), min_held_out(rate)
         if count < needed and not self.model_cfg.THRESHOLD:
             log.warning(
-                f"{count} good photos were kept for the threshold, too few for PREDICT.FALSE_ALARMS {rate:g}, which "
+                f"{count} good parts were kept for the threshold, too few for PREDICT.FALSE_ALARMS {rate:g}, which "
                 f"takes {needed}, or {4 * needed} to train on. So it is an estimate"
             )
 

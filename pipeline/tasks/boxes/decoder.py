@@ -1,6 +1,6 @@
 """The decoders of boxes (of maps and YOLO's table, with NMS, and of queries, without), and how boxes are drawn."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 
 import numpy as np
@@ -8,11 +8,11 @@ from typing_extensions import Self
 
 from pipeline.errors import UsageError
 from pipeline.geometry import box_iou
-from pipeline.imaging.drawing import OUTCOME_COLOURS, Picture, format_captions
+from pipeline.imaging.drawing import Picture, format_captions
 from pipeline.runtime.tiles import merge_tile_predictions
 from pipeline.tasks.boxes.metrics import compute_metrics
 from pipeline.tasks.decoder import Decoder, Shapes, merge_logits
-from pipeline.types import Answer, Arrays, PostProcess, Truth
+from pipeline.types import Answer, Arrays, PostProcess
 
 MAX_CANDIDATES = 3000  # that go into NMS
 SCORE_MARGIN = 0.1  # a box whose score is nearer to the threshold may rightly fall under it in another precision
@@ -20,24 +20,12 @@ SAME_OBJECT_IOU = 0.5
 TILE_OVERLAP = 0.25
 
 
-def paint_boxes(picture: Picture, answer: Answer, truth: Truth | None) -> None:
-    """Draw the true boxes, and over them the answer's in colour, with the best on top."""
-    if truth:
-        paint_truth(picture, truth, truth.boxes)
+def paint_boxes(picture: Picture, answer: Answer) -> None:
+    """Draw the boxes, with the best on top."""
     boxes = np.reshape(answer.get("boxes", ()), (-1, 4)) * picture.scale
     for colour, text, box in reversed(list(zip(picture.colours(answer), format_captions(answer), boxes, strict=False))):
         picture.pen.rectangle(box.tolist(), outline=colour, width=max(2, picture.text_size // 7))
         picture.write(box[0], box[1] - picture.text_size - 1, text, colour)
-
-
-def paint_truth(picture: Picture, truth: Truth, shapes: np.ndarray) -> None:
-    """Draw each labelled object's box or corners in the colour of its outcome, and name those that were missed."""
-    outcomes = truth.details.get("outcome", ["found"] * len(truth.labels))
-    for label, shape, outcome in zip(truth.labels, shapes, outcomes, strict=False):
-        picture.outline(shape, OUTCOME_COLOURS[outcome])
-        if outcome == "missed":
-            corners = np.reshape(shape, (-1, 2)) * picture.scale
-            picture.write(corners[:, 0].min(), corners[:, 1].max() + 1, f"missed {label}", OUTCOME_COLOURS[outcome])
 
 
 @dataclass
@@ -49,6 +37,7 @@ class Boxes(Decoder):
         score_threshold: The lowest score that is reported.
         nms_iou: The IoU above which NMS drops the worse of two boxes of one class.
         max_detections: The most boxes in an answer.
+        class_thresholds: The classes that have a threshold of their own, in place of score_threshold.
         tile: The height and width of tiles to run the model on too, in the image's pixels.
         table: Decode one (4 + classes, cells) table of centre, size and scores instead, as YOLO11 exports.
     """
@@ -58,11 +47,17 @@ class Boxes(Decoder):
     nms_iou: float = 0.6
     max_detections: int = 100
     _: KW_ONLY
+    class_thresholds: Mapping[str, float] = field(default_factory=dict)
     tile: Sequence[int] = ()
     table: bool = False
 
     paint = staticmethod(paint_boxes)
     metrics = staticmethod(compute_metrics)
+
+    @property
+    def thresholds(self) -> dict[str, float]:
+        """The lowest score that is reported for each class."""
+        return {name: self.class_thresholds.get(name, self.score_threshold) for name in self.classes}
 
     def manifest_entry(self, shapes: Shapes, input_size: Sequence[int]) -> PostProcess:
         if self.table:
@@ -86,12 +81,14 @@ class Boxes(Decoder):
             "max_candidates": MAX_CANDIDATES,
             "max_detections": self.max_detections,
         }
+        if self.class_thresholds:
+            settings |= {"thresholds": list(self.thresholds.values()), "fitted_threshold": self.score_threshold}
         if self.tile:
             settings |= {"tile": list(self.tile), "tile_overlap": TILE_OVERLAP}
         return settings
 
     def at_threshold(self, score: float) -> Self:
-        return replace(self, score_threshold=score)
+        return replace(self, score_threshold=score, class_thresholds={})
 
     def merge_classes(self, outputs: Sequence[np.ndarray], groups: Sequence[list[int]]) -> Arrays:
         """Return the outputs with one class for each group of classes, for DATA.CLASS_MAP."""
@@ -106,7 +103,8 @@ class Boxes(Decoder):
         """Return the share of either answer's confident objects that the other has too."""
         is_same = self.same_objects(one, other)
         is_matched = np.concatenate([is_same.any(1), is_same.any(0)])
-        is_confident = np.concatenate([one["scores"], other["scores"]]) >= self.score_threshold + SCORE_MARGIN
+        thresholds = np.array([*map(self.thresholds.get, [*one["labels"], *other["labels"]])], float)
+        is_confident = np.concatenate([one["scores"], other["scores"]]) >= thresholds + SCORE_MARGIN
         return float(is_matched[is_confident].mean()) if is_confident.any() else 1.0
 
     def same_objects(self, one: Answer, other: Answer) -> np.ndarray:

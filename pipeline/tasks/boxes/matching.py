@@ -1,7 +1,9 @@
-"""Matching detections with the ground truth, over all the boxes of a test set at once."""
+"""Matching detections with the ground truth, by the task's own shapes, over a whole test set at once."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from operator import attrgetter
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,8 +11,25 @@ from pipeline.geometry import box_iou
 from pipeline.tasks.metrics import PrCurve
 from pipeline.types import Prediction, Truth
 
-MATCH_IOU = 0.5
+MIN_FIT = 0.5  # the IoU, or the OKS, from which an answer is right
+TOUCHING = 1e-9  # an IoU of the upright boxes, without which no two shapes can fit
+MIN_TOUCHING_IOU = 0.1  # under this, a detection that doesn't fit a label has nothing to do with it
+UNPAIRED = -1
 MAX_PAIRS_AT_ONCE = 200_000  # bounds the memory
+
+
+class Matching(NamedTuple):
+    """How a task tells whether an answer fits a label. Its thresholds, curves and mistakes all go by this."""
+
+    measure: str  # in words
+    misfit: str  # the kind of mistake, where an answer is on the right object and doesn't fit it
+    # Takes an image's truth and prediction, and pairs of their objects as two arrays. Returns each pair's fit, up to 1.
+    # None stands for the IoU of the upright boxes.
+    fit: Callable[[Truth, Prediction, np.ndarray, np.ndarray], np.ndarray] | None = None
+    ignored: Callable[[Truth], np.ndarray] = attrgetter("ignored")
+
+
+BY_BOX = Matching("the IoU of the boxes", "bad box")
 
 
 @dataclass
@@ -31,6 +50,15 @@ class FlatBoxes:
         )
 
 
+class Pairs(NamedTuple):
+    """The true objects and the detections that touch, a row for each pair."""
+
+    gt: np.ndarray
+    detection: np.ndarray
+    iou: np.ndarray  # of their upright boxes
+    fit: np.ndarray
+
+
 @dataclass
 class Matches:
     """The outcome of each detection. One on an ignored object is neither a true nor a false positive."""
@@ -39,16 +67,21 @@ class Matches:
     detections: FlatBoxes
     scores: np.ndarray
     is_counted: np.ndarray  # for each true box: whether it can be missed
-    is_tp: np.ndarray
+    pairs: Pairs
+    gt_of: np.ndarray  # for each true positive: the row of its true box. UNPAIRED for the others
     is_fp: np.ndarray
+
+    @property
+    def is_tp(self) -> np.ndarray:
+        return self.gt_of != UNPAIRED
 
     def pr_curves(self) -> dict[int, PrCurve]:
         """Return the precision-recall curve of each class that has a true box to find."""
-        curves = {}
+        curves, is_tp = {}, self.is_tp
         for label, gt_count in zip(*np.unique(self.gt.label[self.is_counted], return_counts=True), strict=True):
-            rows = np.flatnonzero((self.detections.label == label) & (self.is_tp | self.is_fp))
+            rows = np.flatnonzero((self.detections.label == label) & (is_tp | self.is_fp))
             ranked = rows[np.argsort(-self.scores[rows], kind="stable")]
-            curves[int(label)] = PrCurve.from_ranking(self.is_tp[ranked], gt_count)
+            curves[int(label)] = PrCurve.from_ranking(is_tp[ranked], gt_count)
         return curves
 
 
@@ -74,33 +107,54 @@ def overlapping_pairs(a: FlatBoxes, b: FlatBoxes, min_iou: float, *, crowd: bool
     return tuple(map(np.concatenate, zip(*chunks, strict=True)))
 
 
-def match_boxes(
-    truths: Sequence[Truth], predictions: Sequence[Prediction], classes: Sequence[str], pad: int = 0
-) -> Matches:
-    """Match as PASCAL VOC does, on boxes that are `pad` pixels wider and higher.
+class Matcher:
+    """Measures once how well all the touching objects fit, and then matches them at any least fit."""
 
-    Each detection claims the true box of its class that it overlaps most, and the best-scoring claim wins.
-    """
-    gt, detections = FlatBoxes.of(truths, classes), FlatBoxes.of(predictions, classes)
-    gt.xyxy[:, 2:] += pad
-    detections.xyxy[:, 2:] += pad
-    scores = np.concatenate([prediction.scores for prediction in predictions])
-    is_ignored = np.concatenate([truth.ignored for truth in truths])
+    def __init__(
+        self, truths: Sequence[Truth], predictions: Sequence[Prediction], classes: Sequence[str], matching: Matching
+    ) -> None:
+        self.gt, self.detections = gt, detections = FlatBoxes.of(truths, classes), FlatBoxes.of(predictions, classes)
+        self.scores = np.concatenate([prediction.scores for prediction in predictions])
+        self.is_counted = ~np.concatenate([matching.ignored(truth) for truth in truths]) & (gt.label >= 0)
+        gt_rows, det_rows, iou = overlapping_pairs(gt, detections, TOUCHING if matching.fit else MIN_TOUCHING_IOU)
+        fit = iou.copy()
+        if matching.fit:
+            images = np.arange(len(truths) + 1)
+            bounds, gt_starts, det_starts = (
+                np.searchsorted(rows, images) for rows in (gt.image[gt_rows], gt.image, detections.image)
+            )
+            for image, (truth, prediction) in enumerate(zip(truths, predictions, strict=True)):
+                for start in range(bounds[image], bounds[image + 1], MAX_PAIRS_AT_ONCE):
+                    rows = slice(start, min(start + MAX_PAIRS_AT_ONCE, bounds[image + 1]))
+                    objects = gt_rows[rows] - gt_starts[image], det_rows[rows] - det_starts[image]
+                    fit[rows] = matching.fit(truth, prediction, *objects)
+        self.pairs = Pairs(gt_rows, det_rows, iou, fit)
+        self.is_in_crowd = np.zeros(len(self.scores), bool)
+        is_crowd = flat_detail(truths, "crowd") > 0
+        if is_crowd.any():
+            regions, inside, _ = overlapping_pairs(gt, detections, MIN_FIT, crowd=True)
+            self.is_in_crowd[inside[is_crowd[regions] & (gt.label[regions] == detections.label[inside])]] = True
 
-    gt_rows, det_rows, iou = overlapping_pairs(gt, detections, MATCH_IOU)
-    claims = np.lexsort((-iou, det_rows))
-    claims = claims[gt.label[gt_rows[claims]] == detections.label[det_rows[claims]]]
-    claims = claims[np.unique(det_rows[claims], return_index=True)[1]]  # each detection's best overlap
-    claims = claims[np.argsort(-scores[det_rows[claims]], kind="stable")]
-    gt_rows, det_rows = gt_rows[claims], det_rows[claims]
+    def match(self, min_fit: float = MIN_FIT) -> Matches:
+        """Match as COCO does: best first, each detection takes the free object of its class that it fits best."""
+        gt_rows, det_rows, _, fit = self.pairs
+        usable = np.flatnonzero((fit >= min_fit) & (self.gt.label[gt_rows] == self.detections.label[det_rows]))
+        keys = -fit, ~self.is_counted[gt_rows], det_rows, -self.scores[det_rows]  # an ignored object is the last resort
+        order = usable[np.lexsort([key[usable] for key in keys])]
+        gt_of = np.full(len(self.scores), UNPAIRED)
+        taken = take_greedily(gt_rows[order], det_rows[order])
+        gt_of[det_rows[order[taken]]] = gt_rows[order[taken]]
+        is_fp = (gt_of == UNPAIRED) & ~self.is_in_crowd & (self.detections.label >= 0)
+        gt_of[np.isin(gt_of, np.flatnonzero(~self.is_counted))] = UNPAIRED
+        return Matches(self.gt, self.detections, self.scores, self.is_counted, self.pairs, gt_of, is_fp)
 
-    is_tp, is_excused = np.zeros((2, len(scores)), bool)
-    is_tp[det_rows[np.unique(gt_rows, return_index=True)[1]]] = True
-    is_excused[det_rows[is_ignored[gt_rows]]] = True
-    is_tp &= ~is_excused
-    is_crowd = flat_detail(truths, "crowd") > 0
-    if is_crowd.any():
-        regions, inside, _ = overlapping_pairs(gt, detections, MATCH_IOU, crowd=True)
-        is_excused[inside[is_crowd[regions] & (gt.label[regions] == detections.label[inside])]] = True
-    is_fp = ~is_tp & ~is_excused & (detections.label >= 0)
-    return Matches(gt, detections, scores, ~is_ignored & (gt.label >= 0), is_tp, is_fp)
+
+def take_greedily(gt_rows: np.ndarray, det_rows: np.ndarray) -> list[int]:
+    """Return the positions of the pairs, taken in turn, whose true object and detection are both still free."""
+    taken_gt, taken_det, positions = set(), set(), []
+    for position, (gt_row, det_row) in enumerate(zip(gt_rows.tolist(), det_rows.tolist(), strict=True)):
+        if gt_row not in taken_gt and det_row not in taken_det:
+            taken_gt.add(gt_row)
+            taken_det.add(det_row)
+            positions.append(position)
+    return positions

@@ -1,6 +1,7 @@
 """The metrics of boxes: COCO's AP and AR, and PASCAL VOC's AP. KITTI's are in kitti.py, and tracking's in mot.py."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Literal
 
 import hotcoco
@@ -9,7 +10,7 @@ from easydict import EasyDict
 
 from pipeline.geometry import box_area
 from pipeline.tasks.boxes.kitti import kitti_metrics
-from pipeline.tasks.boxes.matching import FlatBoxes, flat_detail, match_boxes
+from pipeline.tasks.boxes.matching import BY_BOX, MIN_FIT, UNPAIRED, FlatBoxes, Matcher, Matches, flat_detail
 from pipeline.tasks.metrics import scored_classes, unzip_rows
 from pipeline.types import Metrics, Prediction, Row, Truth
 
@@ -63,7 +64,7 @@ def coco_metrics(truths: Sequence[Truth], predictions: Sequence[Prediction], cla
 
 def voc_metrics(truths: Sequence[Truth], predictions: Sequence[Prediction], classes: Sequence[str]) -> Metrics:
     """Return PASCAL VOC's AP at an IoU of 0.5: over all points, and over the 11 points of 2007."""
-    curves = match_boxes(truths, predictions, classes, pad=1).pr_curves()  # VOC's kit counts both end pixels of a side
+    curves = _match_as_voc(truths, predictions, classes).pr_curves()
     if not curves:
         return {}
     per_class = {
@@ -72,6 +73,29 @@ def voc_metrics(truths: Sequence[Truth], predictions: Sequence[Prediction], clas
     }
     eleven_points = [curve.precision_at(np.arange(11) / 10).mean() for curve in curves.values()]
     return {"VOC_AP": float(np.mean(list(per_class.values()))), "VOC_AP07": float(np.mean(eleven_points)), **per_class}
+
+
+def _match_as_voc(truths: Sequence[Truth], predictions: Sequence[Prediction], classes: Sequence[str]) -> Matches:
+    """Each detection claims the true box of its class that it overlaps most, and the best-scoring claim wins."""
+    pad = np.array([0, 0, 1, 1])  # VOC's kit counts both end pixels of a side
+    matcher = Matcher(
+        [replace(truth, boxes=truth.boxes + pad) for truth in truths],
+        [replace(prediction, boxes=np.asarray(prediction.boxes) + pad) for prediction in predictions],
+        classes,
+        BY_BOX,
+    )
+    gt, detections, (gt_rows, det_rows, iou, _) = matcher.gt, matcher.detections, matcher.pairs
+    claims = np.lexsort((-iou, det_rows))
+    claims = claims[(iou[claims] >= MIN_FIT) & (gt.label[gt_rows[claims]] == detections.label[det_rows[claims]])]
+    claims = claims[np.unique(det_rows[claims], return_index=True)[1]]  # each detection's best overlap
+    claims = claims[np.argsort(-matcher.scores[det_rows[claims]], kind="stable")]
+    is_counted = matcher.is_counted[gt_rows[claims]]
+    winners = claims[is_counted][np.unique(gt_rows[claims[is_counted]], return_index=True)[1]]
+    gt_of = np.full(len(matcher.scores), UNPAIRED)
+    gt_of[det_rows[winners]] = gt_rows[winners]
+    is_fp = (gt_of == UNPAIRED) & ~matcher.is_in_crowd & (detections.label >= 0)
+    is_fp[det_rows[claims[~is_counted]]] = False
+    return Matches(gt, detections, matcher.scores, matcher.is_counted, matcher.pairs, gt_of, is_fp)
 
 
 def make_coco_eval(

@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import re
 import tempfile
 from collections.abc import Mapping
 from importlib.util import find_spec
@@ -10,12 +11,15 @@ from pathlib import Path
 import numpy as np
 
 from pipeline.errors import DataError, Problem, UsageError
+from pipeline.log import log
 from pipeline.types import Metrics
 
 GT_FILE = "gt/gt.txt"
 TRACKEVAL_CLASS = "pedestrian"  # what TrackEval calls the objects that it scores
 FAMILIES = {"HOTA": "HOTA", "DetA": "HOTA", "AssA": "HOTA", "IDF1": "Identity", "MOTA": "CLEAR", "IDSW": "CLEAR"}
-MOT16_COLUMNS = 9  # from MOT16 on the truth has classes, so that reflections and the like are no mistakes
+CLASSED_COLUMNS = 9  # of MOT16's truth and of CVAT's, whose seventh says if an object counts, and eighth its class
+PEDESTRIAN_BENCHMARK = re.compile(r"(?m)^(?:name\s*=\s*)?(MOT1[67]|MOT20)-\d\d")
+PEDESTRIAN, DISTRACTOR = 1, 8  # TrackEval scores the first class, and excuses a track on the second
 
 
 def find_sequences(root: Path) -> dict[str, Path]:
@@ -86,11 +90,28 @@ def _check_row(row: list[float], length: int, seen: set[tuple[float, float]]) ->
     return f"frame {frame:g} has the id {track_id:g} twice" if (frame, track_id) in seen else ""
 
 
+def _choose_rules(gt_file: Path, gt: np.ndarray) -> str:
+    """Return the benchmark whose rules TrackEval is to follow, and rewrite the truth's classes to suit them."""
+    sequence, has_classes = gt_file.resolve().parents[1], gt.shape[1] == CLASSED_COLUMNS
+    settings = sequence / "seqinfo.ini"
+    names = f"{sequence.name}\n{settings.read_text('utf-8-sig', errors='replace') if settings.is_file() else ''}"
+    is_cvat_export = gt_file.with_name("labels.txt").is_file()
+    if has_classes and not is_cvat_export and (match := PEDESTRIAN_BENCHMARK.search(names)):
+        log.info(f"{sequence.name} is from {match[1]}, whose rules score pedestrians alone.")
+        return match[1]
+    if has_classes:
+        if len(classes := np.unique(gt[gt[:, 6] != 0, 7])) > 1:
+            log.info(f"{sequence.name}: the tracks of all {len(classes)} classes are scored together.")
+        gt[:, 7] = np.where(gt[:, 6] != 0, PEDESTRIAN, DISTRACTOR)
+    return "MOT17" if has_classes else "MOT15"
+
+
 def _load_sequence(gt_file: Path, tracks_file: Path) -> dict[str, object]:
     """Have TrackEval read clean copies of both files, since it knows what the truth marks as not to be scored."""
     import trackeval
 
     gt, tracks = _read_tracks(gt_file), _read_tracks(tracks_file)
+    benchmark = _choose_rules(gt_file, gt)
     frames = np.unique(np.concatenate([gt[:, 0], tracks[:, 0]]))  # an empty frame changes no metric
     with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(io.StringIO()):
         for rows, path in ((gt, Path(folder, "a", GT_FILE)), (tracks[:, :6], Path(folder, "ours/data/a.txt"))):
@@ -99,7 +120,7 @@ def _load_sequence(gt_file: Path, tracks_file: Path) -> dict[str, object]:
             columns = [np.searchsorted(frames, rows[:, 0]) + 1, ids, rows[:, 2:8], np.ones((len(rows), 2))]
             np.savetxt(path, np.column_stack(columns)[:, :8], "%.10g", ",")
         settings = {
-            "BENCHMARK": "MOT17" if gt.shape[1] == MOT16_COLUMNS else "MOT15",
+            "BENCHMARK": benchmark,
             "SEQ_INFO": {"a": len(frames) or 1},
             "GT_FOLDER": folder,
             "TRACKERS_FOLDER": folder,

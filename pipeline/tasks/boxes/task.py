@@ -13,6 +13,7 @@ from pipeline.tasks.boxes.decoder import Boxes
 from pipeline.tasks.boxes.heads import head_for
 from pipeline.tasks.boxes.spec import DETECTION_KEYS, PYRAMID_KEYS, SPEC
 from pipeline.tasks.image_task import PyramidTask
+from pipeline.tasks.metrics import thresholds_by_class
 from pipeline.types import Survey, Truth
 
 if TYPE_CHECKING:
@@ -76,9 +77,14 @@ class Detection(PyramidTask):
     def decoder_settings(self) -> dict[str, Any]:
         """Return the arguments that the config gives any decoder of boxes."""
         test, predict = self.pipe_cfg.TEST, self.pipe_cfg.PREDICT
-        fitted = self.checkpoint_metrics() if predict.FIT_THRESHOLD else {}
+        fitted = self.checkpoint_metrics()
+        if not predict.FIT_THRESHOLD and fitted.get("score_threshold") != predict.SCORE_THRESHOLD:
+            fitted = {}  # the user's threshold replaces them all. An ONNX file's own comes as that key too
+        shared = fitted.get("score_threshold", predict.SCORE_THRESHOLD)
+        thresholds = thresholds_by_class(fitted, self.classes, shared)
         return {
-            "score_threshold": fitted.get("score_threshold", predict.SCORE_THRESHOLD),
+            "score_threshold": shared,
+            "class_thresholds": {name: threshold for name, threshold in thresholds.items() if threshold != shared},
             "nms_iou": test.NMS_IOU,
             "max_detections": test.MAX_DETECTIONS,
             "tile": self.pipe_cfg.DATA.TILE,

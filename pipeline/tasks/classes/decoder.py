@@ -7,24 +7,19 @@ from dataclasses import dataclass
 import numpy as np
 
 from pipeline.errors import UsageError
-from pipeline.imaging.drawing import OUTCOME_COLOURS, Picture, format_captions
+from pipeline.imaging.drawing import WHITE, Picture, format_captions
 from pipeline.runtime.kinds.classes import class_scores
 from pipeline.tasks.classes.metrics import compute_metrics
 from pipeline.tasks.decoder import Decoder, Shapes, merge_logits
-from pipeline.types import Answer, Arrays, PostProcess, Truth
+from pipeline.types import Answer, Arrays, PostProcess
 
 TOP_K = 5
 
 
-def paint_class(picture: Picture, answer: Answer, truth: Truth | None) -> None:
-    """Write the best class in the corner, and under it the true one, if that is another."""
-    outcome = "found"
-    if truth:
-        outcome = "right" if answer["labels"][:1] == truth.labels else "false"
+def paint_class(picture: Picture, answer: Answer) -> None:
+    """Write the best class in the corner."""
     if answer["labels"]:
-        picture.write(2, 2, format_captions(answer)[0], OUTCOME_COLOURS[outcome])
-    if truth and outcome == "false":
-        picture.write(2, picture.text_size + 5, f"missed {truth.labels[0]}", OUTCOME_COLOURS["missed"])
+        picture.write(2, 2, format_captions(answer)[0], WHITE)
 
 
 @dataclass

@@ -1,27 +1,31 @@
 """What shared code may ask of the task `classes`: its evaluator, its shapes for drafts, and its TaskSpec."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from pipeline.data.drafts import ShapeConverter
 from pipeline.data.formats.shapes import TAG, Shape
-from pipeline.imaging.drawing import annotate
+from pipeline.imaging.drawing import format_captions
+from pipeline.imaging.figures import OUTCOME_COLOURS, Figure, Panel
 from pipeline.results.files import as_npz
 from pipeline.results.names import SCORES
 from pipeline.runtime.kinds.classes import CLASSES
 from pipeline.tasks.classes.audit import correct_labels, find_faults, fuse_views, select_pseudo_labels
-from pipeline.tasks.classes.decoder import Classes, paint_class
-from pipeline.tasks.classes.metrics import positive_scores, top_class_ids
+from pipeline.tasks.classes.decoder import Binary, Classes
+from pipeline.tasks.classes.metrics import binary_metrics, positive_scores, top_class_ids
 from pipeline.tasks.decoder import PredictedImage
-from pipeline.tasks.evaluator import LABEL_FAULT, Evaluator, Mistake, PredictionWriter, select_worst_images
+from pipeline.tasks.evaluator import Evaluator, PredictionWriter
 from pipeline.tasks.metrics import binary_pr_curve, unzip_rows
 from pipeline.tasks.result_files import read_results
 from pipeline.tasks.spec import Auditor, ManifestSettings, TaskSpec
-from pipeline.types import Answer, Details, LabelFault, PostProcess, Row, Save, Survey, Truth
+from pipeline.tasks.worst_images import LABEL_FAULT, Mistake, select_worst_images
+from pipeline.types import Answer, Details, LabelFault, Metrics, PostProcess, Row, Save, Survey, Truth
 
 MIN_FAULT_SCORE = 0.8  # of an answer that casts doubt on a label
+MIN_TRUSTED_RECALL = 0.7  # over the classes, of a model whose word counts against a label
 
 
 class ClassEvaluator(Evaluator[Classes]):
@@ -36,24 +40,42 @@ class ClassEvaluator(Evaluator[Classes]):
         if len(classes) == 2 and len(set(gt)) == 2:
             curves[classes[1]] = binary_pr_curve(gt, positive_scores(predictions, classes[1]))
 
-        mistakes, faults, notes = [], [], {}
+        recalls = np.diag(confusion)[confusion.any(1)] / confusion.sum(1)[confusion.any(1)]
+        is_trusted = len(recalls) > 1 and recalls.mean() >= MIN_TRUSTED_RECALL
+        mistakes, faults = [], []
         wrong = np.flatnonzero((gt != predicted) & is_answered).tolist()
         for image in sorted(wrong, key=lambda image: -predictions[image].scores[0]):
             label, said, score = truths[image].labels[0], classes[predicted[image]], float(predictions[image].scores[0])
-            notes[image] = f"is {label}, said {said} ({score:.2f})"
-            mistakes.append(Mistake(image, LABEL_FAULT if score >= MIN_FAULT_SCORE else "wrong class", label, score))
-            if score >= MIN_FAULT_SCORE:
+            mistakes.append(Mistake(image, "wrong class", (label,), score, f"is {label}, said {said} ({score:.2f})"))
+            if is_trusted and score >= MIN_FAULT_SCORE:
+                mistakes.append(mistakes[-1]._replace(kind=LABEL_FAULT, is_aside=True))
                 faults.append(LabelFault(index=image, file=files[image], label=label, said=said, score=score))
         return {
             "curves": curves,
             "confusion": {"names": classes, "counts": confusion.tolist()},
             "label_faults": faults,
-            "worst": select_worst_images(mistakes, files, notes.__getitem__),
+            **select_worst_images(mistakes, files),
         }
 
-    def draw(self, image: np.ndarray, row: Row) -> np.ndarray:
-        answer = row["prediction"].to_json()
-        return annotate(paint_class, image, answer, self.decoder.classes, row["truth"], resize=True)
+    def uses_fitted_thresholds(self, fitted: Metrics) -> bool:
+        return isinstance(self.decoder, Binary) and "best_threshold" in fitted
+
+    def cross_fit(self, rows: Sequence[Row], others: Sequence[Row]) -> list[Row]:
+        """Decide a binary task's sides anew. The scores stay, since AP and ROC AUC rank them across all rows."""
+        sides = self.decoder.classes
+        threshold = binary_metrics(*unzip_rows(others), sides).get("best_threshold", 0.5)
+        judged = []
+        for row, score in zip(rows, positive_scores(unzip_rows(rows)[1], sides[1]), strict=True):
+            order = [1, 0] if score >= threshold else [0, 1]
+            labels, scores = [sides[side] for side in order], np.array([1 - score, score])[order]
+            judged.append(row | {"prediction": replace(row["prediction"], labels=labels, scores=scores)})
+        return judged
+
+    def figure(self, image: np.ndarray, row: Row) -> Figure:
+        answer, label = row["prediction"].to_json(), row["truth"].labels[0]
+        is_right = answer["labels"][:1] == [label]
+        key = [(text, OUTCOME_COLOURS["right" if is_right else "false"]) for text in format_captions(answer)[:1]]
+        return Figure([Panel(image)], key if is_right else [*key, (f"missed {label}", OUTCOME_COLOURS["missed"])])
 
     def write_results(self, rows: Sequence[Row], survey: Survey, save: Save) -> None:
         if rows[0].get("scores") is None:

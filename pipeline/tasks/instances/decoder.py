@@ -5,21 +5,21 @@ from typing import Any
 
 import hotcoco
 import numpy as np
-from PIL import Image, ImageFilter
+from PIL import Image
 
 from pipeline.errors import UsageError
 from pipeline.imaging.drawing import Picture, palette_colour
-from pipeline.tasks.boxes.decoder import SAME_OBJECT_IOU, BoxesWithBranch, paint_boxes, paint_truth
+from pipeline.tasks.boxes.decoder import SAME_OBJECT_IOU, BoxesWithBranch, paint_boxes
 from pipeline.tasks.decoder import Shapes
-from pipeline.tasks.instances.metrics import compute_metrics, gt_mask
-from pipeline.types import Answer, PostProcess, Truth
+from pipeline.tasks.instances.metrics import compute_metrics
+from pipeline.types import Answer, PostProcess
 
 MASK_OPACITY = 128  # of 255
 SHAPE_TERMS = 6  # of a quadratic in the box's own coordinates, which is added to the prototypes
 
 
-def paint_instances(picture: Picture, answer: Answer, truth: Truth | None) -> None:
-    """Tint each mask with a colour of its own, and outline the true masks in white.
+def paint_instances(picture: Picture, answer: Answer) -> None:
+    """Tint each mask with a colour of its own.
 
     A training sample has no masks, but `inside`: the points that were sampled in each object.
     """
@@ -30,21 +30,7 @@ def paint_instances(picture: Picture, answer: Answer, truth: Truth | None) -> No
     for index, points in enumerate(sampled_points):
         for point in points * picture.scale:
             picture.pen.circle(point.tolist(), 1.2, fill=palette_colour(index))
-    if truth:
-        _paint_gt_masks(picture, truth)
-    paint_boxes(picture, answer, None)
-
-
-def _paint_gt_masks(picture: Picture, truth: Truth) -> None:
-    for index in range(len(truth.details.get("masks", ()))):
-        patch, corner = _crop_mask(gt_mask(truth, index), picture.scale)
-        edges = patch.point(lambda level: 255 * (level > 127)).filter(ImageFilter.FIND_EDGES)
-        picture.image.paste("black", corner, edges.filter(ImageFilter.MaxFilter(3)))
-        picture.image.paste("white", corner, edges)
-    if "outcome" in truth.details:  # a label that was found needs no box around its outline
-        missed = np.flatnonzero(truth.details["outcome"] == "missed")
-        labels, outcomes = [truth.labels[index] for index in missed], truth.details["outcome"][missed]
-        paint_truth(picture, Truth("", labels, details={"outcome": outcomes}), truth.boxes[missed])
+    paint_boxes(picture, answer)
 
 
 def _crop_mask(mask: Any, scale: float) -> tuple[Image.Image, tuple[int, int]]:

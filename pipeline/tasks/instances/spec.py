@@ -12,17 +12,27 @@ from pipeline.data.drafts import ShapeConverter
 from pipeline.data.formats import rle
 from pipeline.data.formats.shapes import POLYGON, RLE, ROTATED, Shape
 from pipeline.errors import UsageError
+from pipeline.imaging.figures import mask_paths
 from pipeline.runtime.kinds.instances import INSTANCES
 from pipeline.tasks.boxes.audit import make_auditor
+from pipeline.tasks.boxes.evaluator import BoxEvaluator
+from pipeline.tasks.boxes.matching import Matching
 from pipeline.tasks.boxes.spec import SPEC as BOXES
-from pipeline.tasks.boxes.spec import BoxEvaluator
 from pipeline.tasks.instances.decoder import Outlines
-from pipeline.tasks.instances.metrics import coco_segmentation, gt_mask
+from pipeline.tasks.instances.metrics import BY_MASK, coco_segmentation, gt_mask
 from pipeline.tasks.result_files import ShapeField, read_results
-from pipeline.types import Answer, Prediction, Survey, Truth
+from pipeline.types import Answer, Paths, Prediction, Survey, Truth
 
 
 class InstanceEvaluator(BoxEvaluator[Outlines]):
+    @property
+    def matching(self) -> Matching:
+        return BY_MASK
+
+    def outline(self, record: Truth | Prediction, index: int) -> Paths:
+        mask = gt_mask(record, index) if isinstance(record, Truth) else record.per_object["masks"][index]
+        return mask_paths(rle.decode(mask)) or super().outline(record, index)
+
     def coco_fields(self, prediction: Prediction, index: int) -> Mapping[str, object]:
         return coco_segmentation(prediction, index) if "masks" in prediction.per_object else {}
 

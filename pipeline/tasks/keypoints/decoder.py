@@ -10,21 +10,16 @@ from pipeline.imaging.drawing import Picture, palette_colour
 from pipeline.tasks.boxes.decoder import BoxesWithBranch, paint_boxes
 from pipeline.tasks.decoder import Shapes
 from pipeline.tasks.keypoints.metrics import compute_metrics
-from pipeline.types import Answer, PostProcess, Truth
+from pipeline.types import Answer, PostProcess
 
 MIN_POINT_SCORE = 0.1  # a point with a lower score is not drawn, and is left unlabelled in a draft
 MAX_POINT_DISTANCE = 0.1  # how far the same object's points may lie apart on average, as a share of its diagonal
 
 
-def paint_keypoints(picture: Picture, answer: Answer, truth: Truth | None) -> None:
-    """Draw the boxes, the true points as white rings, and the answer's as dots with a colour for each point."""
-    paint_boxes(picture, answer, truth)
+def paint_keypoints(picture: Picture, answer: Answer) -> None:
+    """Draw the boxes, and the points as dots with a colour for each."""
+    paint_boxes(picture, answer)
     scale, size = picture.scale, picture.text_size
-    if truth and "keypoints" in truth.details:
-        for x, y, visibility in truth.details["keypoints"].reshape(-1, 3):
-            if visibility > 0:
-                picture.pen.circle((x * scale, y * scale), size / 5 + 1, outline="black", width=3)
-                picture.pen.circle((x * scale, y * scale), size / 5, outline="white")
     for points in answer.get("keypoints", ()):
         for index, (x, y, score) in enumerate(points):
             if score >= MIN_POINT_SCORE:

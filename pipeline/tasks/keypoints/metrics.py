@@ -1,12 +1,15 @@
 """The metrics of keypoints: COCO's AP by OKS, and the metrics of their boxes."""
 
 from collections.abc import Sequence
+from functools import partial
 
+import numpy as np
 from easydict import EasyDict
 
 from pipeline.errors import UsageError
-from pipeline.geometry import box_area
+from pipeline.geometry import box_area, box_iou
 from pipeline.tasks.boxes import metrics as boxes
+from pipeline.tasks.boxes.matching import Matching
 from pipeline.tasks.metrics import scored_classes, unzip_rows
 from pipeline.types import Metrics, Prediction, Row, Truth
 
@@ -37,12 +40,38 @@ def oks_sigmas(count: int, given: Sequence[float] = ()) -> list[float]:
     return [sigma / 1000 for sigma in COCO_SIGMAS] if count == len(COCO_SIGMAS) else [1 / count] * count
 
 
+def match_by_pose(cfg: EasyDict) -> Matching:
+    return Matching(
+        "the OKS of the points", "bad pose", partial(_oks, cfg.MODEL.get("SIGMAS", ())), _has_nothing_to_find
+    )
+
+
+def _has_nothing_to_find(truth: Truth) -> np.ndarray:
+    return truth.ignored | ~(truth.details["keypoints"][..., 2] > 0).any(1)
+
+
+def _oks(
+    sigmas: Sequence[float], truth: Truth, prediction: Prediction, gt: np.ndarray, detections: np.ndarray
+) -> np.ndarray:
+    """Return COCO's object keypoint similarity of each pair or, where no point is labelled, the IoU of the boxes."""
+    assert prediction.keypoints is not None and prediction.boxes is not None
+    points = truth.details["keypoints"][gt]
+    is_labelled = points[..., 2] > 0
+    squared_distances = np.square(prediction.keypoints[detections, :, :2] - points[..., :2]).sum(2)
+    variances = np.square(2 * np.array(oks_sigmas(points.shape[1], sigmas))) * _areas(truth)[gt, None]
+    oks = (np.exp(-squared_distances / (2 * variances + 1e-12)) * is_labelled).sum(1) / is_labelled.sum(1).clip(1)
+    return np.where(is_labelled.any(1), oks, box_iou(truth.boxes[gt], prediction.boxes[detections]))
+
+
+def _areas(truth: Truth) -> np.ndarray:
+    return np.where(truth.detail("area") > 0, truth.detail("area"), box_area(truth.boxes))
+
+
 def coco_keypoints(prediction: Prediction, index: int) -> dict[str, object]:
     """Return the field of a COCO result that holds the points of the object at that index."""
     return {} if prediction.keypoints is None else {"keypoints": prediction.keypoints[index].ravel().tolist()}
 
 
 def _coco_annotation(truth: Truth, index: int) -> dict[str, object]:
-    points, stated_area = truth.details["keypoints"][index], truth.detail("area")[index]
-    area = stated_area if stated_area > 0 else box_area(truth.boxes[index])
+    points, area = truth.details["keypoints"][index], _areas(truth)[index]
     return {"area": float(area), "keypoints": points.ravel().tolist(), "num_keypoints": int((points[:, 2] > 0).sum())}

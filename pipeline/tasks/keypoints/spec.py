@@ -10,21 +10,41 @@ from numpy.typing import ArrayLike
 from pipeline.data.drafts import ShapeConverter
 from pipeline.data.formats.shapes import KEYPOINT, SKELETON, Shape
 from pipeline.errors import UsageError
+from pipeline.imaging.figures import make_mark
 from pipeline.results.files import as_json
 from pipeline.results.names import POINT_NAMES
 from pipeline.runtime.kinds.keypoints import KEYPOINTS as KEYPOINTS_KIND
 from pipeline.tasks.boxes.audit import make_auditor
+from pipeline.tasks.boxes.error_analysis import RIGHT, Outcome
+from pipeline.tasks.boxes.evaluator import BoxEvaluator
+from pipeline.tasks.boxes.matching import Matching
 from pipeline.tasks.boxes.spec import SPEC as BOXES
-from pipeline.tasks.boxes.spec import BoxEvaluator, BoxWriter, box_shapes
+from pipeline.tasks.boxes.spec import BoxWriter, box_shapes
 from pipeline.tasks.keypoints.decoder import MIN_POINT_SCORE, Points
-from pipeline.tasks.keypoints.metrics import coco_keypoints
+from pipeline.tasks.keypoints.metrics import coco_keypoints, match_by_pose
 from pipeline.tasks.result_files import ShapeField, parse_names, parse_numbers, read_results
-from pipeline.types import Answer, Prediction, Row, Save, Survey, Truth
+from pipeline.types import Answer, Mark, Prediction, Row, Save, Survey, Truth
 
 VISIBLE, UNLABELLED = 2, (0, 0, 0)
 
 
 class KeypointEvaluator(BoxEvaluator[Points]):
+    @property
+    def matching(self) -> Matching:
+        return match_by_pose(self.cfg)
+
+    def pair_marks(self, row: Row, outcome: Outcome) -> list[Mark]:
+        """Join each of the answer's points to its true place."""
+        assert row["prediction"].keypoints is not None
+        true = row["truth"].details["keypoints"][outcome.gt]
+        said, true = row["prediction"].keypoints[outcome.detection, true[:, 2] > 0, :2], true[true[:, 2] > 0, :2]
+        labels, is_right = [row["truth"].labels[outcome.gt]], outcome.kind == RIGHT
+        lines_and_dots = [*np.hstack([said, true]).tolist(), *said.tolist()]
+        return [
+            make_mark(lines_and_dots, "right" if is_right else "misfit", labels, minor=is_right),
+            make_mark(true.tolist(), "label", labels, minor=is_right),
+        ]
+
     def write_results(self, rows: Sequence[Row], survey: Survey, save: Save) -> None:
         save(POINT_NAMES, as_json(list(self.decoder.points)))
         super().write_results(rows, survey, save)

@@ -13,18 +13,23 @@ from pipeline.errors import UsageError
 from pipeline.imaging.drawing import Picture, encode_png, palette_colour
 from pipeline.tasks.decoder import Decoder, PredictedImage, Shapes, merge_logits
 from pipeline.tasks.masks.metrics import compute_metrics
-from pipeline.types import Answer, Arrays, PostProcess, Save, Truth
+from pipeline.types import Answer, Arrays, PostProcess, Save
 
 CLASSES_CHUNK = "classes"  # the text in a mask's PNG file that names its values, as a JSON list
 
 
-def paint_mask(picture: Picture, answer: Answer, truth: Truth | None) -> None:
-    """Tint each pixel by its class, darken the ignored ones, and list the classes that are present."""
+def tint_mask(picture: Picture, answer: Answer) -> None:
+    """Tint each pixel by its class, and darken the ignored ones."""
     class_ids = Image.fromarray(answer["mask"].astype(np.uint8, copy=False))
     colours = class_ids.resize(picture.image.size, Image.Resampling.NEAREST)
     palette = [palette_colour(index) if index < len(picture.classes) else (0, 0, 0) for index in range(256)]
     colours.putpalette([channel for colour in palette for channel in colour])
     picture.image.paste(Image.blend(picture.image, colours.convert("RGB"), 0.5))
+
+
+def paint_mask(picture: Picture, answer: Answer) -> None:
+    """Tint each pixel by its class, and list the classes that are present."""
+    tint_mask(picture, answer)
     size = picture.text_size
     for line, label in enumerate(answer["labels"][: picture.image.height // (2 * size)]):
         picture.write(2, 2 + line * (size + 3), label, picture.colour(label))

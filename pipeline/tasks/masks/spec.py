@@ -1,6 +1,6 @@
 """What shared code may ask of the task `masks`: its evaluator, its shapes for drafts, and its TaskSpec."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -10,14 +10,19 @@ from pipeline.data.drafts import BACKGROUND_CLASS, ShapeConverter
 from pipeline.data.formats import rle
 from pipeline.data.formats.shapes import IGNORE_INDEX, POLYGON, RLE, ROTATED, Shape
 from pipeline.errors import DataError, Problem, UsageError
-from pipeline.imaging.drawing import annotate, make_grid
+from pipeline.imaging.drawing import annotate, palette_colour
+from pipeline.imaging.figures import Figure, Panel, make_mark, mask_paths
 from pipeline.runtime.kinds.masks import MASKS
-from pipeline.tasks.evaluator import Evaluator, Mistake, select_worst_images
-from pipeline.tasks.masks.decoder import CLASSES_CHUNK, Masks, paint_mask
+from pipeline.tasks.evaluator import Evaluator
+from pipeline.tasks.masks.decoder import CLASSES_CHUNK, Masks, tint_mask
 from pipeline.tasks.masks.metrics import confusion_matrix
 from pipeline.tasks.result_files import ImageFinder, parse_names, read_json_list
 from pipeline.tasks.spec import TaskSpec
-from pipeline.types import Answer, Details, Row, Survey, Truth
+from pipeline.tasks.worst_images import Mistake, select_worst_images
+from pipeline.types import Answer, Details, Mark, Row, Survey, Truth
+
+MAX_OUTLINES = 6  # of one class's wrong regions in an image
+MAJOR_SHARE = 0.01  # of an image
 
 
 class MaskEvaluator(Evaluator[Masks]):
@@ -25,26 +30,23 @@ class MaskEvaluator(Evaluator[Masks]):
         if "confusion" not in rows[0]:  # a subclass of the task may collect other rows
             return {}
         classes = list(self.decoder.classes)
-        mistakes, notes = [], {}
-        for image, row in enumerate(rows):
-            gt, predicted, counts = row["confusion"].T
-            shares = counts * (gt != predicted) / max(counts.sum(), 1)
-            if shares.any():  # an image is filed under the class of its largest mistake
-                mistakes.append(Mistake(image, "wrong pixels", classes[gt[shares.argmax()]], shares.sum()))
-                notes[image] = f"{shares.sum():.0%} of the pixels are wrong; the answer is left, the truth right"
+        mistakes = [mistake for image, row in enumerate(rows) for mistake in _find_mistakes(image, row, classes)]
         confusion = confusion_matrix(rows, len(classes))[:, :-1]
         return {
             "curves": {},
             "confusion": {"names": classes, "counts": confusion.tolist(), "as_shares": True},
-            "worst": select_worst_images(mistakes, [row["truth"].file for row in rows], notes.__getitem__),
+            **select_worst_images(mistakes, [row["truth"].file for row in rows]),
         }
 
-    def draw(self, image: np.ndarray, row: Row) -> np.ndarray:
-        """Return the answer, beside the truth."""
-        answers, truth = [row["prediction"].to_json()], row["truth"]
-        if truth.mask is not None:
-            answers.append({"labels": truth.labels, "mask": truth.mask})
-        return make_grid([annotate(paint_mask, image, answer, self.decoder.classes, resize=True) for answer in answers])
+    def figure(self, image: np.ndarray, row: Row) -> Figure:
+        """Return the answer and the truth as tints, and the photo with each class's wrong pixels outlined."""
+        classes, mask, gt = list(self.decoder.classes), row["prediction"].mask, row["truth"].mask
+        masks = {"answer": mask} if gt is None else {"answer": mask, "truth": gt}
+        panels = [Panel(annotate(tint_mask, image, {"mask": ids}, classes), (), title) for title, ids in masks.items()]
+        if gt is not None and mask is not None:
+            panels.insert(0, Panel(image, list(_outline_mistakes(mask, gt, classes)), "wrong pixels"))
+        present = [index for index in np.unique([*map(np.asarray, masks.values())]).tolist() if index < len(classes)]
+        return Figure(panels, [(classes[index], palette_colour(index)) for index in present])
 
     def read_results(self, source: Path, truths: Sequence[Truth], survey: Survey) -> Iterable[Answer]:
         for truth, file in zip(truths, _find_mask_files(source, truths), strict=True):
@@ -56,6 +58,27 @@ class MaskEvaluator(Evaluator[Masks]):
             except (OSError, ValueError, Image.DecompressionBombError) as error:
                 raise DataError([Problem(str(file), None, f"not a mask of {truth.file}: {error}")]) from None
             yield {"labels": [], "scores": [], "mask": mask}
+
+
+def _find_mistakes(image: int, row: Row, classes: Sequence[str]) -> Iterator[Mistake]:
+    """Yield each class's missed pixels and its false ones, weighed by their share of the image."""
+    gt, predicted, counts = row["confusion"].T
+    shares = counts * (gt != predicted) / max(counts.sum(), 1)
+    for kind, class_ids in (("missed", gt), ("false", predicted)):
+        for index, share in enumerate(np.bincount(class_ids, shares).tolist()[: len(classes)]):
+            if share:
+                size = f"{share:.1%}" if share >= 0.001 else "under 0.1%"
+                yield Mistake(image, kind, (classes[index],), share, f"{kind} {classes[index]}, {size} of the photo")
+
+
+def _outline_mistakes(mask: np.ndarray, gt: np.ndarray, classes: Sequence[str]) -> Iterator[Mark]:
+    is_wrong = (mask != gt) & (gt != IGNORE_INDEX)
+    for outcome, class_ids in (("false", mask), ("missed", gt)):
+        for index in np.unique(class_ids[is_wrong & (class_ids < len(classes))]).tolist():
+            region = is_wrong & (class_ids == index)
+            paths, name = mask_paths(region, MAX_OUTLINES), classes[index]
+            # Each wrong pixel is one class's miss and another's false answer, so the misses alone show them all.
+            yield make_mark(paths, outcome, [name], minor=outcome == "false" or bool(region.mean() < MAJOR_SHARE))
 
 
 def _find_mask_files(source: Path, truths: Sequence[Truth]) -> list[Path]:

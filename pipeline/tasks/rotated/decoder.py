@@ -8,18 +8,16 @@ from pipeline.errors import UsageError
 from pipeline.geometry import rotated_iou
 from pipeline.imaging.drawing import Picture, format_captions
 from pipeline.runtime.kinds.rotated import merge_rotated_tile_predictions
-from pipeline.tasks.boxes.decoder import SAME_OBJECT_IOU, BoxesWithBranch, paint_truth
+from pipeline.tasks.boxes.decoder import SAME_OBJECT_IOU, BoxesWithBranch
 from pipeline.tasks.decoder import Shapes
 from pipeline.tasks.rotated.metrics import compute_metrics
-from pipeline.types import Answer, PostProcess, Truth
+from pipeline.types import Answer, PostProcess
 
 TURN_CHANNELS = 5
 
 
-def paint_rotated(picture: Picture, answer: Answer, truth: Truth | None) -> None:
-    """Draw the true boxes, and over them the answer's in colour, with the best on top."""
-    if truth and "corners" in truth.details:
-        paint_truth(picture, truth, truth.details["corners"])
+def paint_rotated(picture: Picture, answer: Answer) -> None:
+    """Draw the rotated boxes, with the best on top."""
     outlines = np.reshape(answer["corners"], (-1, 4, 2)) * picture.scale
     objects = list(zip(picture.colours(answer), format_captions(answer), outlines, strict=True))
     for colour, text, corners in reversed(objects):

@@ -8,16 +8,26 @@ import numpy as np
 
 from pipeline.data.drafts import ShapeConverter
 from pipeline.data.formats.shapes import POLYGON, RLE, ROTATED, Shape
+from pipeline.imaging.figures import polygon_path
 from pipeline.runtime.kinds.rotated import ROTATED as ROTATED_KIND
 from pipeline.tasks.boxes.audit import make_auditor
+from pipeline.tasks.boxes.evaluator import BoxEvaluator
+from pipeline.tasks.boxes.matching import Matching
 from pipeline.tasks.boxes.spec import SPEC as BOXES
-from pipeline.tasks.boxes.spec import BoxEvaluator
 from pipeline.tasks.result_files import ShapeField, read_results
 from pipeline.tasks.rotated.decoder import Corners
-from pipeline.types import Answer, Survey, Truth
+from pipeline.tasks.rotated.metrics import BY_ROTATED_BOX
+from pipeline.types import Answer, Paths, Prediction, Survey, Truth
 
 
 class RotatedEvaluator(BoxEvaluator[Corners]):
+    @property
+    def matching(self) -> Matching:
+        return BY_ROTATED_BOX
+
+    def outline(self, record: Truth | Prediction, index: int) -> Paths:
+        return polygon_path((record.details if isinstance(record, Truth) else record.per_object)["corners"][index])
+
     def read_results(self, source: Path, truths: Sequence[Truth], survey: Survey) -> Iterable[Answer]:
         field = ShapeField("corners", "segmentation", _parse_corners)
         for answer in read_results(source, truths, self.decoder.classes, survey.category_ids, shape_field=field):

@@ -3,29 +3,21 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import cast
 
 import numpy as np
 
 from pipeline.errors import UsageError
-from pipeline.imaging.drawing import OUTCOME_COLOURS, Picture, format_captions
+from pipeline.imaging.drawing import Picture, format_captions
 from pipeline.tasks.decoder import Decoder, Shapes
 from pipeline.tasks.tags.metrics import compute_metrics
-from pipeline.types import Answer, PostProcess, Truth
+from pipeline.types import Answer, PostProcess
 
 SCORE_MARGIN = 0.05  # a tag whose score is nearer to its threshold may rightly cross it in another precision
 
 
-def paint_tags(picture: Picture, answer: Answer, truth: Truth | None) -> None:
-    """Write the tags in the corner, one below the other, and then those that were missed."""
-    missed = []
-    if truth:
-        outcomes = ["right" if tag in truth.labels else "false" for tag in answer["labels"]]
-        answer = cast(Answer, {**answer, "outcomes": outcomes})
-        missed = [tag for tag in truth.labels if tag in picture.classes and tag not in answer["labels"]]
-    lines = list(zip(format_captions(answer), picture.colours(answer), strict=True))
-    lines += [(f"missed {tag}", OUTCOME_COLOURS["missed"]) for tag in missed]
-    for line, (text, colour) in enumerate(lines):
+def paint_tags(picture: Picture, answer: Answer) -> None:
+    """Write the tags in the corner, one below the other."""
+    for line, (text, colour) in enumerate(zip(format_captions(answer), picture.colours(answer), strict=True)):
         picture.write(2, 2 + line * (picture.text_size + 3), text, colour)
 
 

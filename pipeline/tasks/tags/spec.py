@@ -1,6 +1,7 @@
 """What shared code may ask of the task `tags`: its evaluator, its shapes for drafts, and its TaskSpec."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -8,19 +9,21 @@ import numpy as np
 from pipeline.data.drafts import ShapeConverter
 from pipeline.data.formats.shapes import AREA_KINDS, TAG, Shape
 from pipeline.errors import UsageError
-from pipeline.imaging.drawing import annotate
+from pipeline.imaging.figures import OUTCOME_COLOURS, Figure, Panel
 from pipeline.runtime.kinds.tags import TAGS
-from pipeline.tasks.evaluator import Evaluator, Mistake, select_worst_images
-from pipeline.tasks.metrics import binary_pr_curve
+from pipeline.tasks.evaluator import Evaluator
+from pipeline.tasks.metrics import binary_pr_curve, thresholds_by_class
 from pipeline.tasks.result_files import ImageFinder, parse_numbers, read_json_list, read_results
 from pipeline.tasks.spec import Auditor, ManifestSettings, TaskSpec
 from pipeline.tasks.tags.audit import correct_labels, find_faults, fuse_views
-from pipeline.tasks.tags.decoder import TagScores, paint_tags
+from pipeline.tasks.tags.decoder import TagScores
 from pipeline.tasks.tags.metrics import tag_matrices
+from pipeline.tasks.worst_images import LABEL_FAULT, Mistake, select_worst_images
 from pipeline.types import Answer, Details, LabelFault, Metrics, PostProcess, Row, Survey, Truth
 
 MIN_IMAGES = 10  # with a tag, and without it, for a threshold of its own
 MIN_FAULT_SCORE = 0.95  # for or against a tag, that casts doubt on a label
+MIN_TRUSTED_AUC, MIN_TRUSTED_IMAGES = 0.8, 5  # with the tag, and without it
 
 
 class TagEvaluator(Evaluator[TagScores]):
@@ -35,29 +38,44 @@ class TagEvaluator(Evaluator[TagScores]):
             thresholds[f"{tags[tag]}/score_threshold"] = _fit_threshold(gt[:, tag], scores[:, tag], goal, target)
         return thresholds
 
+    def cross_fit(self, rows: Sequence[Row], others: Sequence[Row]) -> list[Row]:
+        predict = self.cfg.PIPELINE.PREDICT
+        fitted = self.fit_thresholds(others, predict.FIT_THRESHOLD, predict.FIT_TARGET)
+        thresholds = thresholds_by_class(fitted, self.decoder.classes, predict.SCORE_THRESHOLD)
+        judged = []
+        for row in rows:
+            scores = row["prediction"].per_image["all_scores"]
+            tags = sorted((tag for tag in thresholds if scores[tag] >= thresholds[tag]), key=scores.get, reverse=True)
+            prediction = replace(row["prediction"], labels=tags, scores=np.array([scores[tag] for tag in tags]))
+            judged.append(row | {"prediction": prediction})
+        return judged
+
     def details(self, rows: Sequence[Row]) -> Details:
         tags, files = self.decoder.classes, [row["truth"].file for row in rows]
         gt, predicted, scores = tag_matrices(rows, tags)
+        is_trusted = [_tells_apart(gt[:, tag], scores[:, tag]) for tag in range(len(tags))]
         mistakes, faults = [], []
         for image, tag in np.argwhere(gt != predicted).tolist():
             is_missed, error = gt[image, tag], float(abs(gt[image, tag] - scores[image, tag]))
-            mistakes.append(Mistake(image, "missed" if is_missed else "false", tags[tag], error))
-            if error >= MIN_FAULT_SCORE:
+            kind = "missed" if is_missed else "false"
+            mistakes.append(Mistake(image, kind, (tags[tag],), error, f"{kind} {tags[tag]} ({scores[image, tag]:.2f})"))
+            if is_trusted[tag] and error >= MIN_FAULT_SCORE:
                 label, said = (tags[tag], f"no {tags[tag]}") if is_missed else (None, tags[tag])
+                mistakes.append(mistakes[-1]._replace(kind=LABEL_FAULT, is_aside=True))
                 faults.append(LabelFault(index=image, file=files[image], label=label, score=error, said=said))
-
-        def describe(image: int) -> str:
-            return ", ".join(f"{mistake.kind} {mistake.label}" for mistake in mistakes if mistake.image == image)
-
         present = np.flatnonzero(gt.any(0)).tolist()
         return {
             "curves": {tags[tag]: binary_pr_curve(gt[:, tag], scores[:, tag]) for tag in present},
+            "thresholds": dict(zip(tags, self.decoder.thresholds, strict=False)),
             "label_faults": sorted(faults, key=lambda fault: -fault["score"]),
-            "worst": select_worst_images(mistakes, files, describe),
+            **select_worst_images(mistakes, files),
         }
 
-    def draw(self, image: np.ndarray, row: Row) -> np.ndarray:
-        return annotate(paint_tags, image, row["prediction"].to_json(), self.decoder.classes, row["truth"], resize=True)
+    def figure(self, image: np.ndarray, row: Row) -> Figure:
+        said, true = row["prediction"].labels, row["truth"].labels
+        lines = [(tag, "right") if tag in true else (f"false {tag}", "false") for tag in said]
+        lines += [(f"missed {tag}", "missed") for tag in true if tag in self.decoder.classes and tag not in said]
+        return Figure([Panel(image)], [(text, OUTCOME_COLOURS[outcome]) for text, outcome in lines])
 
     def read_results(self, source: Path, truths: Sequence[Truth], survey: Survey) -> Iterable[Answer]:
         """Return the answer for each truth. Where a result has no `all_scores`, the tags that it leaves out score 0."""
@@ -72,6 +90,13 @@ class TagEvaluator(Evaluator[TagScores]):
                 message = f"{source}: `all_scores` of {truths[index].file} must give a number for each tag"
                 raise UsageError(message) from None
             yield answer | {"all_scores": dict(zip(tags, scores, strict=True))}
+
+
+def _tells_apart(gt: np.ndarray, scores: np.ndarray) -> bool:
+    """Return whether the model knows a tag well enough for its word to count against a label."""
+    from sklearn.metrics import roc_auc_score
+
+    return min(gt.sum(), (~gt).sum()) >= MIN_TRUSTED_IMAGES and roc_auc_score(gt, scores) >= MIN_TRUSTED_AUC
 
 
 def _fit_threshold(gt: np.ndarray, scores: np.ndarray, goal: str, target: float) -> float:

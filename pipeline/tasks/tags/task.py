@@ -5,6 +5,7 @@ from typing import Any, ClassVar
 
 from pipeline.config.key import Key
 from pipeline.tasks.image_task import ClassifierTask
+from pipeline.tasks.metrics import thresholds_by_class
 from pipeline.tasks.tags.decoder import TagScores
 from pipeline.tasks.tags.spec import SPEC
 from pipeline.types import Truth
@@ -42,12 +43,12 @@ class Tags(ClassifierTask):
         self.add_loss("bce", binary_cross_entropy_with_logits(output.float(), targets, reduction="none").sum(1))
 
     def decoder(self) -> TagScores:
-        """Return the decoder. A tag that is too rare for a threshold of its own gets the one of all tags together."""
         predict, fitted = self.pipe_cfg.PREDICT, self.checkpoint_metrics()
         if not predict.FIT_THRESHOLD and "mAP" in fitted:  # an ONNX file's own thresholds come with no metrics
             fitted = {}
-        shared = fitted.get("score_threshold", predict.SCORE_THRESHOLD)
-        return TagScores(self.classes, [fitted.get(f"{name}/score_threshold", shared) for name in self.classes])
+        return TagScores(
+            self.classes, list(thresholds_by_class(fitted, self.classes, predict.SCORE_THRESHOLD).values())
+        )
 
     def truths(self, data: Any) -> list[Truth]:
         return [Truth("", [tag for tag, is_set in zip(self.classes, row, strict=True) if is_set]) for row in data[1]]

@@ -24,7 +24,7 @@ EMPTY_PROGRAM = "#include <vector>\nint main() { return int(std::vector<int>().s
 # The fields of the decoding that have a constant in every bundle, or need none. Any other gets one of its own.
 COMMON_FIELDS = ("type", "name", "task", "outputs", "class", "settings", "classes", "points", "strides", "tile",
                  "tile_overlap", "score_threshold", "nms_iou", "max_candidates", "max_detections", "top_k",
-                 "threshold")  # fmt: skip
+                 "threshold", "thresholds", "fitted_threshold")  # fmt: skip
 
 
 def write_cpp(manifest: ManifestStages, bundle: Path) -> None:
@@ -126,6 +126,8 @@ def _decoding_constants(post: PostProcess) -> Iterator[str]:
     yield f"int kLevels = {len(post.get('strides', []))}"
     yield f"float kStrides[] = {_float_array(post.get('strides', [1] * len(post['outputs'])))}"
     yield f"double kScoreThreshold = {post.get('score_threshold', 0.0)}, kNmsIou = {post.get('nms_iou', 1.0)}"
+    thresholds = post.get("thresholds") or [post.get("score_threshold", 0.0)] * max(len(classes), 1)
+    yield f"double kThresholds[] = {_braces(repr(float(threshold)) for threshold in thresholds)}"
     yield f"size_t kMaxCandidates = {post.get('max_candidates', 0)}"
     yield f"size_t kMaxAnswers = {post.get('max_detections', post.get('top_k', 0))}"
     yield f"double kBinaryThreshold = {post.get('threshold', 0.5)}"

@@ -1,7 +1,6 @@
 """onnxruntime-web, which a web bundle carries. npm fetches one pinned release, once, and its files are checked."""
 
 import hashlib
-import os
 import shutil
 import subprocess
 import tarfile
@@ -10,6 +9,7 @@ from pathlib import Path
 
 from pipeline.errors import UsageError
 from pipeline.log import log
+from pipeline.results.files import cache_folder
 
 PACKAGE = "onnxruntime-web@1.31.1"
 CHECKSUMS = {
@@ -35,8 +35,7 @@ def require_node() -> None:
 
 def runtime_folder() -> Path:
     """Return the folder that holds the files of CHECKSUMS, and fetch them first if need be."""
-    cache = Path(os.environ.get("EDGEPIPE_CACHE") or "~/.cache/edgepipe").expanduser()
-    folder = cache / PACKAGE.replace("@", "-")
+    folder = cache_folder() / PACKAGE.replace("@", "-")
     if not _has_valid_files(folder):
         try:
             _fetch(folder)

@@ -10,7 +10,7 @@ from helpers import SMALL_CLASSIFIER, config, dotted, read_json, write_classes
 
 from pipeline import Prediction, Truth, main
 from pipeline.decoders import Boxes
-from pipeline.imaging.drawing import OUTCOME_COLOURS
+from pipeline.imaging.figures import OUTCOME_COLOURS, rasterise
 from pipeline.report.advice import Diagnostics, suggest_next_steps
 from pipeline.report.margin import jackknife, jackknife_margin
 from pipeline.tasks import Classification
@@ -70,6 +70,11 @@ STEPS = {
             for row in ((300, 80, 0.4), (20, 10, 0.9), (20, 1, 0))
         ],
     ),
+    "1 of the classes is not learnt": (
+        {"classes": classes(("a", 200, 100, 0.9), ("b", 200, 80, 0)), "epochs": 20},
+        "--epochs 40 --opts PIPELINE.DATA.INPUT_SIZE '[480,480]'",
+        [{"epochs": 20}, {"classes": classes(("a", 200, 100, 0.9), ("b", 200, 2, 0)), "epochs": 20}],
+    ),
 }
 
 
@@ -88,6 +93,7 @@ def test_a_step_stays_away_without_evidence(title):
 
 def test_there_are_three_steps_at_most_and_names_stay_text():
     everything = {key: value for changes, *_ in STEPS.values() for key, value in changes.items()}
+    del everything["classes"]  # a model with so weak a class has no say on the labels
     steps = suggest_next_steps(replace(HEALTHY, **everything, folder="my $(run)"))
     assert [step["title"] for step in steps] == list(STEPS)[:3] and "my $(run)" in shlex.split(steps[0]["command"])
     assert suggest_next_steps(Diagnostics()) == []
@@ -98,8 +104,12 @@ def test_the_margin_of_a_share_is_the_binomial_one(count):
     rows = [
         {"truth": Truth(str(n), []), "hit": hit} for n, hit in enumerate(np.random.default_rng(0).random(count) < 0.7)
     ]
-    left_out = jackknife(rows, lambda some: np.mean([row["hit"] for row in some]))
-    assert jackknife_margin(left_out, count) == pytest.approx(1.96 * np.sqrt(0.7 * 0.3 / count), rel=0.35)
+    binomial = 1.96 * np.sqrt(0.7 * 0.3 / count)
+    for shots in (1, 5):  # more shots of the same things tell no more
+        found = jackknife(
+            rows * shots, np.tile(np.arange(count), shots), lambda some: np.mean([r["hit"] for r in some])
+        )
+        assert jackknife_margin(*found[:3]) == pytest.approx(binomial, rel=0.35)
     assert jackknife_margin([1.0] * 8, 8) > 0.15
 
 
@@ -121,11 +131,10 @@ def test_a_run_says_that_its_splits_leak_and_its_commands_run(tmp_path, capsys):
     assert read_json(run / "audit/duplicates.json")[0]["twin"] == "train/red/0.png"
 
 
-def test_outcomes_have_their_own_colours_and_truth_shows_on_white():
+def test_outcomes_have_their_own_colours_and_show_on_white():
     truth = Truth("a", ["x", "x"], np.array([[20.0, 40, 100, 120], [200, 40, 280, 120]]), (200, 480))
     answer = Prediction("a", ["x", "x"], np.array([0.9, 0.8]), np.array([[30.0, 40, 110, 120], [380, 40, 460, 120]]))
-    row = evaluator_for(Boxes(["x"]), config()).draw(
-        np.full((200, 480, 3), 255, np.uint8), {"truth": truth, "prediction": answer}
-    )[80]
+    white = np.full((200, 480, 3), 255, np.uint8)
+    row = rasterise(evaluator_for(Boxes(["x"]), config()).figure(white, {"truth": truth, "prediction": answer}))[80]
     assert [tuple(row[x]) for x in (30, 200, 380)] == [OUTCOME_COLOURS[name] for name in ("right", "missed", "false")]
-    assert row[17:24].min() == 0
+    assert row[27:34].min() == 0

@@ -1,6 +1,5 @@
-"""The train/val split: the dataset's splits are tidied, and a val split is made where it has none."""
+"""Tidying the splits that a dataset names."""
 
-import hashlib
 from collections.abc import Collection
 
 import numpy as np
@@ -10,13 +9,12 @@ from pipeline.data.folder.file_tree import FileTree
 from pipeline.data.folder.index import DatasetIndex
 from pipeline.data.folder.names import canonical_split
 from pipeline.errors import UsageError
-from pipeline.results.previous_runs import load_saved_split
 
 MIN_HUMAN_LABELLED = 2  # images: one to hold out, and one to train on
 
 
-def resolve_splits(index: DatasetIndex, tree: FileTree, cfg: EasyDict, stratified: bool) -> dict[str, list[str]] | None:
-    """Rewrite `index.splits` for use. Return the files on each side if a val split had to be made, and else None."""
+def tidy_splits(index: DatasetIndex, tree: FileTree, cfg: EasyDict) -> np.ndarray | None:
+    """Rewrite `index.splits` for use. If that leaves no held-out split, return whether each image may go into one."""
     splits, data_cfg = index.splits, cfg.PIPELINE.DATA
     train, val, test = map(canonical_split, (data_cfg.TRAIN_SPLIT, data_cfg.VAL_SPLIT, data_cfg.TEST_SPLIT))
     unassigned = splits.pop("", np.zeros(0, int))
@@ -48,38 +46,9 @@ def resolve_splits(index: DatasetIndex, tree: FileTree, cfg: EasyDict, stratifie
             tree.warn_files(index.files.take(overlap), f"images are in both {train} and {name}")
     if val in splits or test in splits:
         return None
-
-    images = splits[train]
-    if len(images) < 2:
+    if len(splits[train]) < 2:
         raise UsageError(f"{tree.root} has one labelled image; training and testing need one each at least")
-    is_val = np.zeros(len(images), bool)
-    is_val[may_hold_out[images]] = split_train_val(index, images[may_hold_out[images]], cfg, stratified)
-    splits[train], splits["val"] = images[~is_val], images[is_val]
-    return {name: index.files.take(splits[name]) for name in (train, "val")}
-
-
-def split_train_val(index: DatasetIndex, images: np.ndarray, cfg: EasyDict, stratified: bool) -> np.ndarray:
-    """Return, for each of the images, whether it is held out for validation.
-
-    A seeded hash of each file's name decides, so an image keeps its side when others are added. Images in the results
-    folder's saved split stay where they were. With `stratified`, each class gives DATA.VAL_FRACTION of its images.
-    """
-    files = index.files.take(images)
-    seed, fraction = cfg.PIPELINE.SEED, cfg.PIPELINE.DATA.VAL_FRACTION
-    digests = b"".join(hashlib.sha256(f"{seed}/{file}".encode(errors="replace")).digest()[:4] for file in files)
-    draws = np.frombuffer(digests, "<u4") / 2**32
-    saved = load_saved_split(cfg)
-    is_new = np.array([file not in saved for file in files])
-    is_val = np.array([saved.get(file) == "val" for file in files])
-    strata = index.labels[index.label_starts[images]] if stratified else np.zeros(len(images))
-    for stratum in np.unique(strata):
-        members = np.flatnonzero(strata == stratum)
-        # Exact shares for each class need ranks, which shift as files come; the saved split then holds them still.
-        quota = round(fraction * len(members)) if stratified else (is_val | is_new & (draws < fraction))[members].sum()
-        shortfall = min(max(quota, 1), len(members) - 1) - is_val[members].sum()
-        candidates = members[is_new[members]]
-        is_val[candidates[np.argsort(draws[candidates])][: max(shortfall, 0)]] = True
-    return is_val
+    return may_hold_out
 
 
 def _drop_drafts_from_eval(
