@@ -64,7 +64,7 @@ def link_copies(files: Sequence[str]) -> np.ndarray:
     def are_copies(photos: list[int]) -> bool:  # more only share a common name, such as image.jpg
         return 1 < len(photos) <= MAX_SHOTS and len({stem(files[photo]) for photo in photos}) == len(photos)
 
-    return chain(filter(are_copies, by_original.values()))
+    return chain([members for members in by_original.values() if are_copies(members)])
 
 
 def link_bursts(times: np.ndarray) -> np.ndarray:
