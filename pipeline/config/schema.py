@@ -41,6 +41,8 @@ DATA = {
                 item=Key(1, low=32, high=32768), lengths=(0, 2)),
     "CLASS_MAP": Key({}, "`{old: new}`, to rename and merge classes. `null` drops one, and `\"*\"` is all others."),
     "CLASSES": Key([], "The classes to learn, in order; other labels are left out. Empty: all in the data.", item=TEXT),
+    "GOOD": Key([], "Anomaly: the folders of good parts, by name or path, where their names don't say.", item=TEXT),
+    "DEFECTS": Key([], "Anomaly: the folders of faulty parts, likewise.", item=TEXT),
     "TRAIN_SPLIT": Key("train", "The split to train on."),
     "VAL_SPLIT": Key("val", "The split that picks the best checkpoint."),
     "TEST_SPLIT": Key("test", "The split to test, score and verify on. `all` is every labelled image."),
