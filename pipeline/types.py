@@ -128,7 +128,17 @@ class SplitCounts(TypedDict):
     images: int
     boxes: int
     model_labelled: NotRequired[int]  # images whose labels are as a model wrote them
+    folders: list[FolderRole] = field(default_factory=list)  # where the reader had to tell what each one holds
     classes: dict[str, int]  # the labels of each class
+
+
+class FolderRole(TypedDict):
+    """What some of a folder's images were taken for."""
+
+    folder: str
+    images: int
+    taken_for: str
+    reason: str
 
 
 @dataclass
@@ -146,6 +156,7 @@ class Survey:
     has_images: bool = True  # scoring needs only the labels
     photo_size: Size = (0, 0)  # the median
     model_labelled: set[str] = field(default_factory=set)  # the images whose labels are as a model wrote them
+    folders: list[FolderRole] = field(default_factory=list)  # where the reader had to tell what each one holds
 
 
 class Provenance(TypedDict, total=False):

@@ -71,6 +71,9 @@ class LabelledDataset(Protocol):
     def files(self) -> list[str]:
         """Return each sample's path inside the dataset, without reading any labels or masks."""
 
+    def photo_sizes(self) -> np.ndarray:
+        """Return each sample's height and width, without reading any labels or masks."""
+
     def label_counts(self) -> dict[str, int]:
         """Return how often each class is labelled, for the report."""
 
