@@ -128,7 +128,6 @@ class SplitCounts(TypedDict):
     images: int
     boxes: int
     model_labelled: NotRequired[int]  # images whose labels are as a model wrote them
-    folders: list[FolderRole] = field(default_factory=list)  # where the reader had to tell what each one holds
     classes: dict[str, int]  # the labels of each class
 
 
