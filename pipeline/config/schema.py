@@ -8,7 +8,7 @@ from pipeline.config.key import Key
 FORMAT_VERSION = 1
 ALIASES = {"TB_FLITER": "TB_FILTER"}
 PREPROCESSING_KEYS = ("INPUT_SIZE", "RESIZE", "CROP", "MEAN", "STD", "TILE", "COLOR_ORDER")
-RENAMINGS = ("CLASS_MAP",)  # keys whose value is one table of the user's names, not a section
+RENAMINGS = ("CLASS_MAP", "COLUMNS")  # keys whose value is one table of the user's names, not a section
 TEXT = Key("")
 SHARE: dict[str, Any] = {"low": 0, "high": 1}
 INTERVAL: dict[str, Any] = {"low": 1, "off": True}
@@ -21,6 +21,7 @@ DATA = {
     "FORMAT": Key("", "The label format that BoxDataset reads. '': the one that the folder holds.",
                   choices=("", "box_csv", "coco", "createml", "cvat", "dota", "kitti", "label_studio", "labelme", "voc",
                            "yolo")),
+    "COLUMNS": Key({}, "`{column: meaning}` for a table's columns, by name or number. `null` leaves one out."),
     "NUM_WORKERS": Key(1, "Loader processes; 0 loads in the training process.", low=0, high=256),
     "GPU_WORKERS": Key(0, "With --cuda, NUM_WORKERS is raised to this, unless --opts sets it.", low=0, high=256),
     "WORKER_START": Key("", "How loader processes start; '' is the platform's way.",
@@ -122,12 +123,12 @@ TRAIN = {
     "INIT_GAIN": Key(1.0, "INIT's gain; for normal, the deviation is 0.02 times this.", low=0),
     "FREEZE": Key([], "Modules or parameters not to train, by name or shell-style pattern.", item=TEXT),
     "PRETRAINED": Key(False, "Start from pretrained weights: the detector's in the package, or timm's."),
-    "PRETRAINED_WEIGHT": Key("", "Their file. '': the model finds its own."),
+    "PRETRAINED_WEIGHT": Key("", "Their file, which switches PRETRAINED on. '': the model finds its own."),
     "RESUME": Key(False, "Go on from a snapshot. It overrides fine-tuning."),
     "RESUME_EPOCH": Key(0, "The epoch to go on from; 0 is the newest good snapshot.", low=0),
     "RESUME_OPTIMIZER": Key(True, "false resumes with a fresh optimiser."),
     "FINE_TUNE": Key(False, "Start from the weights in FINE_TUNE_MODEL."),
-    "FINE_TUNE_MODEL": Key("", "A checkpoint or a bare state dict."),
+    "FINE_TUNE_MODEL": Key("", "A checkpoint or a bare state dict, which switches FINE_TUNE on."),
     "FINE_TUNE_STRICT": Key(False, "Refuse a file whose keys don't all fit."),
     "FINE_TUNE_STATE_DICT": Key(True, "Accepted and unused: both kinds of file load."),
     "EMA": Key(False, "Keep a moving average of the weights, and validate it beside them."),
@@ -138,7 +139,8 @@ TRAIN = {
     "EVAL_STEPS": Key(-1, "Validate every N steps, and at the end.", **INTERVAL),
     "EVAL_LOSS": Key(False, "Validation also reports the loss, as the metric `loss`."),
     "BEST_METRIC": Key("", "The metric that picks the best checkpoint. '': the task's own, if it has one."),
-    "BEST_MODE": Key("max", "Whether higher or lower is better.", choices=("max", "min")),
+    "BEST_MODE": Key("", "Whether higher or lower is better. '': lower for a loss or an error, else higher.",
+                     choices=("", "max", "min")),
     "SNAPSHOT_EPOCHS": Key(1, "Save every N epochs, and at the end.", **INTERVAL),
     "SNAPSHOT_INTERVAL": Key(10000, "Also save every N global steps.", **INTERVAL),
     "KEEP_SNAPSHOTS": Key(-1, "Keep only the newest N snapshots, and the best.", **INTERVAL),

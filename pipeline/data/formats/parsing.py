@@ -18,6 +18,10 @@ MALFORMED_ERRORS = (LookupError, TypeError, ValueError, AttributeError, Overflow
 CsvRow = tuple[int, list[str]]  # a line's number, and its cells
 
 
+class OtherFormatError(LabelError):
+    """A file or a row that lacks a format's very outline, as opposed to one that has it and is faulty."""
+
+
 @contextmanager
 def report_faults(tree: FileTree, file: str, summary: str, prefix: str = "", line: int | None = None) -> Iterator[None]:
     """Report a fault in the block, and go on after it. `summary` explains a fault that has no message of ours."""
