@@ -50,7 +50,7 @@ class PartDataset(ImageDataset):
             for file in index.files.take(train)
         ]
         one_stratum = np.zeros(len(train), int)
-        made_split = self.hold_out(
+        made_split = self.splitter.hold_out(
             "train", "test", np.argsort(np.argsort(keys)), one_stratum, np.ones(len(train), bool)
         )
         tidy_splits(index, tree, self.cfg)

@@ -1,6 +1,7 @@
 """TRAIN.KFOLD: the mode once for each fold, each with a fresh model and a folder of its own."""
 
 import warnings
+from collections.abc import Collection
 from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
@@ -46,16 +47,11 @@ def cross_validate(run: Run) -> dict[str, Any]:
 
 
 def _choose_folds(run: Run) -> list[Fold]:
-    """Return the folds. Model-labelled samples are only trained on, unless a fold would then hold out nothing."""
+    """Return the folds of the run's training split."""
     dataset, count = run.splits.plain_train, run.pipe.TRAIN.KFOLD
     drafts = set() if run.pipe.DATA.SCORE_MODEL_LABELLED else get_survey(dataset).model_labelled
     is_draft = np.isin(image_files(dataset), list(drafts)) if drafts else np.zeros(len(dataset), bool)
-    held_out = [held for _, held in make_folds(dataset, count, run.pipe.SEED)]
-    labelled = [[index for index in held if not is_draft[index]] for held in held_out]
-    if not all(labelled):
-        log.warning("the folds are scored on model-labelled images, since people have labelled too few of the others")
-    grouping = get_grouping(dataset).at_least(count)
-    folds = [_fold_around(held, grouping) for held in (labelled if all(labelled) else held_out)]
+    folds = make_folds(dataset, count, run.pipe.SEED, set(np.flatnonzero(is_draft).tolist()))
     return [_as_trained(run, number, fold, len(dataset)) for number, fold in enumerate(folds, 1)]
 
 
@@ -69,28 +65,41 @@ def _as_trained(run: Run, number: int, fold: Fold, size: int) -> Fold:
     return sorted(set(range(size)) - set(stored)), stored
 
 
-def make_folds(dataset: LabelledDataset, count: int, seed: int) -> list[Fold]:
-    """Split a dataset into folds that keep related photos together, stratified if each sample has a class."""
-    from sklearn.model_selection import KFold, StratifiedKFold
+def make_folds(dataset: LabelledDataset, count: int, seed: int, drafts: Collection[int] = ()) -> list[Fold]:
+    """Split a dataset into folds that keep related photos together, stratified if each sample has a class.
 
+    The samples in `drafts` are model-labelled. They are only trained on, unless a fold would then hold out nothing.
+    """
     if count > len(dataset):
         raise UsageError(f"PIPELINE.TRAIN.KFOLD is {count}, but there are only {len(dataset)} training samples")
-    if (whole := get_grouping(dataset).count) < count:
+    whole = get_grouping(dataset)
+    if whole.count < count:
         log.warning(
-            f"the photos are only {whole} groups of related ones, so those are cut to make {count} folds, and the "
-            "figures say nothing of new scenes"
+            f"the photos are only {whole.count} groups of related ones, so those are cut to make {count} folds, and "
+            "the figures say nothing of new scenes"
         )
-    labels, grouping = _class_labels(dataset), get_grouping(dataset).at_least(count)
+    labels, grouping = _class_labels(dataset), whole.at_least(count)
     if grouping.count < len(dataset):
         log.info(f"{grouping.describe(image_files(dataset))} Each group stays in one fold.")
         folds = _deal_groups(grouping.groups, np.zeros(len(dataset)) if labels is None else labels, count, seed)
-        return [_fold_around(np.flatnonzero(folds == fold).tolist(), grouping) for fold in range(count)]
+        held_out = [np.flatnonzero(folds == fold).tolist() for fold in range(count)]
+    else:
+        held_out = _deal_samples(len(dataset), labels, count, seed)
+    labelled = [[index for index in held if index not in drafts] for held in held_out]
+    if not all(labelled):
+        log.warning("the folds are scored on model-labelled images, since people have labelled too few of the others")
+    return [_fold_around(held, grouping) for held in (labelled if all(labelled) else held_out)]
+
+
+def _deal_samples(size: int, labels: np.ndarray | None, count: int, seed: int) -> list[list[int]]:
+    """Return the samples that each fold holds out, where no two are related."""
+    from sklearn.model_selection import KFold, StratifiedKFold
+
     is_stratified = labels is not None and np.unique(labels, return_counts=True)[1].max() >= count
     splitter = (StratifiedKFold if is_stratified else KFold)(count, shuffle=True, random_state=seed)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The least populated class")
-        splits = splitter.split(np.zeros(len(dataset)), labels)
-        return [(trained.tolist(), held_out.tolist()) for trained, held_out in splits]
+        return [held_out.tolist() for _, held_out in splitter.split(np.zeros(size), labels)]
 
 
 def _deal_groups(groups: np.ndarray, labels: np.ndarray, count: int, seed: int) -> np.ndarray:

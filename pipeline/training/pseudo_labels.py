@@ -61,7 +61,7 @@ class PseudoLabeler:
         labelled = self.run.splits.open("all")  # with the frames in the gap beside those that are held out
         sources = [partial(labelled.source, index) for index in range(len(labelled))]
         sources += [partial(self.photos.source, file) for file in files]
-        sizes = [labelled.truth(n).size for n in range(len(labelled))] + [self.photos.sizes[file] for file in files]
+        sizes = [*labelled.photo_sizes().tolist(), *(self.photos.sizes[file] for file in files)]
         new = list(compress(files, ~find_copies(lambda photo: sources[photo](), sizes, len(labelled))))
         if not new:
             raise UsageError(f"every photo in {self.run.pipe.DATA.UNLABELLED} is among the labelled ones already")

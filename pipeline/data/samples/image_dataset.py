@@ -7,7 +7,6 @@ import gc
 import zlib
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import compress
 from pathlib import Path
@@ -21,13 +20,11 @@ from typing_extensions import Self, Unpack
 from pipeline.config.load import default_config
 from pipeline.data.folder.file_tree import FileTree
 from pipeline.data.folder.index import DatasetIndex
-from pipeline.data.folder.named_splits import tidy_splits
 from pipeline.data.folder.names import canonical_split
 from pipeline.data.folder.stores import ImageStore
 from pipeline.data.formats.shapes import ImageEntry
-from pipeline.data.groups.finding import find_groups
 from pipeline.data.groups.grouping import Grouping
-from pipeline.data.groups.train_val_split import GAP, seeded_draws, split_train_val
+from pipeline.data.groups.splitter import Splitter
 from pipeline.data.samples.augment import Canvas, DeviceImage, PixelCanvas, WarpRecorder, chance
 from pipeline.data.samples.cache import ImageCache
 from pipeline.data.samples.checks import check_class_coverage, check_class_names, check_duplicates, check_learnable
@@ -36,7 +33,6 @@ from pipeline.errors import DataError, MissingSplitError, Problem, UsageError
 from pipeline.geometry import Tile, mosaic_tiles, resize
 from pipeline.imaging.images import Preprocess
 from pipeline.log import log
-from pipeline.results.previous_runs import load_saved_split
 from pipeline.types import ImageSource, Size, SplitCounts, Survey, Truth
 
 if TYPE_CHECKING:
@@ -110,8 +106,7 @@ class ImageDataset:
         if not len(index.labels) and not tree.faults:
             warnings = [problem.message.removesuffix(" (this is the first)") for problem in tree.problems]
             tree.report("", "; ".join(["no image here has labels that this task can use", *warnings[:3]]))
-        # The views of the splits share this, so the photos are compared once, and only if someone asks.
-        self._groups = _LazyGroups(index, data.get("GROUP", ""), self.IS_SINGLE_LABEL)
+        self.splitter = Splitter(index, cfg, self.IS_SINGLE_LABEL)
         made_split = None
         if depth == "labels" and not index.has_images and list(index.splits) == [""]:
             index.splits = {used_splits[2]: index.splits[""]}  # labels alone can't have been trained on: score them all
@@ -135,39 +130,8 @@ class ImageDataset:
         self.extend_index()
 
     def make_split(self, tree: FileTree) -> dict[str, list[str]] | None:
-        """Tidy the data's own splits. If they hold nothing out, make a split, and return the files on each side."""
-        may_hold_out = tidy_splits(self.index, tree, self.cfg)
-        if may_hold_out is None:
-            return None
-        train = canonical_split(self.cfg.PIPELINE.DATA.TRAIN_SPLIT)
-        images = self.index.splits[train]
-        strata = self.index.labels[self.index.label_starts[images]] if self.IS_SINGLE_LABEL else None
-        draws = seeded_draws([f"{self.cfg.PIPELINE.SEED}/{file}" for file in self.index.files.take(images)])
-        return self.hold_out(train, "val", draws, strata, may_hold_out[images])
-
-    def hold_out(
-        self, train: str, side: str, draws: np.ndarray, strata: np.ndarray | None, may_hold_out: np.ndarray
-    ) -> dict[str, list[str]]:
-        """Move some images from the split `train` to `side`, and return the files on each side. See split_train_val."""
-        index, data = self.index, self.cfg.PIPELINE.DATA
-        images = index.splits[train]
-        is_held_out, is_gap = split_train_val(
-            index,
-            images,
-            draws=draws,
-            fraction=data.VAL_FRACTION,
-            strata=strata,
-            may_hold_out=may_hold_out,
-            saved=load_saved_split(self.cfg),
-            side=side,
-            find_groups=self._groups.get,
-        )
-        sides = {train: images[~is_held_out & ~is_gap], side: images[is_held_out], GAP: images[is_gap]}
-        index.splits[train], index.splits[side] = (
-            sides[train],
-            np.union1d(index.splits.get(side, images[:0]), sides[side]),
-        )
-        return {name: index.files.take(members) for name, members in sides.items() if len(members) or name != GAP}
+        """Settle the index's splits. If a held-out one had to be made, return the files on each side."""
+        return self.splitter.make_split(tree)
 
     def _make_survey(self, tree: FileTree, used_splits: list[str], made_split: dict[str, list[str]] | None) -> Survey:
         index, metadata = self.index, self.metadata
@@ -180,7 +144,7 @@ class ImageDataset:
             splits={name or "all": self._count_split(index.splits[name]) for name in splits},
             problems=tree.problems,  # the same list, so later checks add to it
             made_split=made_split,
-            grouping=self._groups.found.describe(list(index.files)) if self._groups.found else "",
+            grouping=self.splitter.describe_groups(),
             category_ids={tree.map_class(name) or name: number for name, number in metadata.category_ids.items()},
             fingerprint=index.fingerprint(),
             points=metadata.keypoint_names,
@@ -243,10 +207,13 @@ class ImageDataset:
         return dataset
 
     def grouping(self) -> Grouping:
-        return self._groups.get().take(self.image_indices)
+        return self.splitter.grouping().take(self.image_indices)
 
     def files(self) -> list[str]:
         return self.index.files.take(self.image_indices)
+
+    def photo_sizes(self) -> np.ndarray:
+        return self.index.sizes[self.image_indices]
 
     def label_counts(self) -> dict[str, int]:
         ignored = (self.index.details[name] > 0 for name in ("difficult", "crowd") if name in self.index.details)
@@ -438,18 +405,6 @@ class ImageDataset:
             pixels, dataset.device_images = upload_images(sizes, self.CHANNELS, self.read_resized, device)
             dataset.image_cache = None
         return dataset, DeviceAugmenter(self.preprocess, device, pixels, self.PADDING_ID)
-
-
-@dataclass
-class _LazyGroups:
-    index: DatasetIndex
-    pattern: str
-    stratified: bool
-    found: Grouping | None = None
-
-    def get(self) -> Grouping:
-        self.found = self.found or find_groups(self.index, self.pattern, self.stratified)
-        return self.found
 
 
 def _to_tensor(target: np.ndarray | int) -> Tensor | int:
