@@ -1,8 +1,8 @@
-"""Photos of good parts: a plain folder, or MVTec's layout. Faulty parts and their masks serve only for testing."""
+"""Photos of good parts, to train on. Faulty parts and their masks serve only for testing."""
 
 import hashlib
-from collections import defaultdict
 from collections.abc import Iterable
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -10,12 +10,16 @@ import numpy as np
 from pipeline import Truth, UsageError
 from pipeline.data.folder.file_tree import FileTree
 from pipeline.data.folder.named_splits import tidy_splits
-from pipeline.data.folder.names import DEFECT_FOLDER, GOOD_FOLDER, folder_of, is_in_folder, stem
+from pipeline.data.folder.part_masks import read_mask
+from pipeline.data.folder.part_names import DEFECT, GOOD
+from pipeline.data.folder.parts import PartSorter
 from pipeline.data.formats.shapes import ImageEntry
 from pipeline.data.samples.image_dataset import ImageDataset, Sample
+from pipeline.errors import DataError, Problem
 from pipeline.imaging.images import read_image_size
+from pipeline.types import Size
 
-CLASSES = GOOD_CLASS, DEFECT_CLASS = "good", "defect"
+CLASSES = GOOD, DEFECT
 MIN_TRAIN_PHOTOS = 4
 
 
@@ -31,18 +35,24 @@ class PartDataset(ImageDataset):
     def read(self, tree: FileTree) -> Iterable[ImageEntry]:
         self.require_folder()
         tree.metadata.add_classes(CLASSES)
-        photos = tree.photos()
-        _require_one_category(tree, photos)
-        has_good_folder = any(is_in_folder(file, GOOD_FOLDER) for file in photos)
-        entries = [_make_entry(tree, file, has_good_folder) for file in photos]
-        _attach_masks(tree, entries, self.cfg.PIPELINE.DATA.MAX_MEGAPIXELS)
+        data, test_sets = self.cfg.PIPELINE.DATA, self.cfg.PIPELINE.TEST.SETS
+        # The keys are written for the training data, so a further test set need not have their folders.
+        is_extra = self.root in (Path(name).expanduser().absolute() for name in test_sets)
+        sorter = PartSorter(tree, data.GOOD, data.DEFECTS, data.MAX_MEGAPIXELS, keys_must_match=not is_extra)
+        self.parts = sorter.sort()
+        entries = []
+        for file, part in self.parts.items():
+            entries.append(entry := ImageEntry(file, file, [part.split], [part.verdict]))
+            if part.masks:
+                entry.mask = part.masks[0]
+                entry.size = read_image_size(tree.path(entry.mask), data.MAX_MEGAPIXELS)
         return entries
 
     def make_split(self, tree: FileTree) -> dict[str, list[str]] | None:
         """Hold out some good photos for the test, if the data has them all in training."""
         index = self.index
         train = index.splits.get("train", np.zeros(0, int))
-        if len(train) < 2 or len(train) < index.count_labels(np.arange(len(index.files))).get(GOOD_CLASS, 0):
+        if len(train) < 2 or len(train) < index.count_labels(np.arange(len(index.files))).get(GOOD, 0):
             tidy_splits(index, tree, self.cfg)
             return None
         keys = [
@@ -59,22 +69,27 @@ class PartDataset(ImageDataset):
     def select_split(self, split: str, train: bool) -> None:
         if train and len(self.index.splits.get("train", ())) < MIN_TRAIN_PHOTOS:
             message = f"needs {MIN_TRAIN_PHOTOS} photos of good parts to train on, and one more to test on"
-            raise UsageError(f"{self.root} {message}")
+            raise UsageError(f"{self.root} {message}; DATA.GOOD names their folders")
         super().select_split(split, train)
 
     def needs_labels(self, name: str) -> bool:
-        return name == GOOD_CLASS
+        return name == GOOD
 
     def truth(self, index: int) -> Truth:
-        """Return the label, the `kind` of defect (its folder's name) and any mask, which is 1 on the defect."""
+        """Return the label, the `kind` of defect and any mask, which is 1 on the defects."""
         truth = super().truth(index)
-        truth.details = {"kind": np.array([folder_of(truth.file).rpartition("/")[2]])}
-        if mask_file := self.index.masks[self.image_indices[index]]:
-            levels = self.store.read(mask_file).max(2)
-            threshold = levels.max() // 2 if levels.max() > 127 else 0
-            is_defect = (levels > threshold).astype(np.uint8)
-            truth.mask = cv2.resize(is_defect, truth.size[::-1], interpolation=cv2.INTER_NEAREST_EXACT)
+        part = self.parts[truth.file]
+        truth.details = {"kind": np.array([part.kind])}
+        if part.masks:
+            truth.mask = np.maximum.reduce([self._read_mask(file, truth.size) for file in part.masks])
         return truth
+
+    def _read_mask(self, file: str, size: Size) -> np.ndarray:
+        path = str(self.store.source(file))
+        try:
+            return cv2.resize(read_mask(path).astype(np.uint8), size[::-1], interpolation=cv2.INTER_NEAREST_EXACT)
+        except ValueError as error:
+            raise DataError([Problem(path, None, str(error))]) from None
 
     def __getitem__(self, index: int) -> Sample:
         truth, preprocess = self.truth(index), self.preprocess
@@ -82,38 +97,3 @@ class PartDataset(ImageDataset):
 
     def target_to_answer(self, target: np.ndarray) -> dict[str, object]:
         return {"labels": [CLASSES[int(target)]]}
-
-
-def _require_one_category(tree: FileTree, photos: list[str]) -> None:
-    categories = sorted({file.partition("/train/")[0] for file in photos if "/train/" in file})
-    if len(categories) > 1:
-        raise UsageError(f"{tree.root} holds several kinds of part; give --data one of {', '.join(categories[:20])}")
-    if not photos:
-        raise UsageError(f"{tree.root} holds no photos")
-
-
-def _make_entry(tree: FileTree, file: str, has_good_folder: bool) -> ImageEntry:
-    splits = tree.split_from_folder(file) or ("train",)
-    # Where some folder is named for good parts, the others hold defects, but for photos right in the root or train/.
-    is_loose = not folder_of(file) or tree.split_from_folder(f"{folder_of(file).rpartition('/')[2]}/") == ("train",)
-    looks_faulty = is_in_folder(file, DEFECT_FOLDER) or (has_good_folder and not is_loose)
-    if looks_faulty and not is_in_folder(file, GOOD_FOLDER):
-        return ImageEntry(file, file, ("test",) if splits == ("train",) else splits, [DEFECT_CLASS])
-    return ImageEntry(file, file, splits, [GOOD_CLASS])
-
-
-def _attach_masks(tree: FileTree, entries: list[ImageEntry], max_megapixels: float) -> None:
-    """Give each mask to the faulty photo of its stem and, where several have that, of its folder's name."""
-    faulty_by_stem = defaultdict(list)
-    for entry in entries:
-        if entry.labels[0] == DEFECT_CLASS:
-            faulty_by_stem[stem(entry.image)].append(entry)
-    for mask, photo_stem in tree.masks.items():
-        owners = [] if is_in_folder(mask, GOOD_FOLDER) else faulty_by_stem[photo_stem]
-        if len(owners) > 1:
-            owners = [entry for entry in owners if entry.image.split("/")[-2] in mask.split("/")]
-        if owners:
-            try:
-                owners[0].size, owners[0].mask = read_image_size(tree.path(mask), max_megapixels), mask
-            except ValueError as error:
-                tree.report(mask, str(error))

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from pipeline.data.folder.parts import describe_folders
 from pipeline.data.groups.train_val_split import GAP
 from pipeline.data.protocol import LabelledDataset, get_survey, has_method
 from pipeline.errors import MAX_LISTED, DataError, MissingSplitError
@@ -30,7 +31,9 @@ def check(run: Run) -> dict[str, Any]:
             dataset = loader.inspect(run.splits.root, run.cfg, "pixels") if hasattr(loader, "inspect") else None
         survey = _survey_user_dataset(run) if dataset is None else dataset.survey
         problems = [{"file": p.file, "line": p.line, "message": p.message, "fatal": p.fatal} for p in survey.problems]
-        result = {"splits": survey.splits, "problems": problems}
+        result: dict[str, Any] = {"splits": survey.splits, "problems": problems}
+        if survey.folders:
+            result["folders"] = survey.folders
         run.results.write_json(CHECK, result)
         run.results.remove([CHECK_SHEET])
         _log_survey(run, survey)
@@ -53,6 +56,8 @@ def check(run: Run) -> dict[str, Any]:
 
 def _log_survey(run: Run, survey: Survey) -> None:
     """Show the data's counts and warnings, and save the split that was made for it."""
+    if survey.folders:
+        log.info(f"The folders were taken for:{describe_folders(survey.folders)}")
     splits = survey.splits.values()
     counted = [name for name in ("images", "model_labelled", "boxes") if any(split.get(name) for split in splits)]
     rows = [[name.replace("_", "-"), *(split.get(name, 0) for split in splits)] for name in counted]

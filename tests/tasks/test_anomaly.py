@@ -121,20 +121,6 @@ def test_the_input_follows_the_photos(tmp_path):
     assert task.pipe_cfg.DATA.INPUT_SIZE == [144, 240] and "too few" in (tmp_path / "run/log.txt").read_text()
 
 
-@pytest.mark.parametrize(("good", "bad"), [("OK", "NG"), ("normal", "scratch"), ("line 1", "rejects"), ("", "bad")])
-def test_faulty_parts_are_only_tested_whatever_their_folder_is_called(tmp_path, good, bad):
-    for number in range(12):
-        write(tmp_path / (good if number < 10 else bad) / f"{number}.png", part(number)[0])
-    splits = PartDataset(str(tmp_path)).survey.splits
-    assert (splits["train"]["classes"], splits["test"]["classes"]) == ({"good": 8}, {"defect": 2, "good": 2})
-
-
-def test_several_kinds_of_part_are_refused(tmp_path):
-    write_parts(tmp_path / "nut", 5), write_parts(tmp_path / "screw", 5)
-    with pytest.raises(UsageError, match="one of nut, screw"):
-        PartDataset(str(tmp_path))
-
-
 def test_any_task_can_be_fitted_without_a_loss_or_a_parameter(toy, toy_class):
     from pipeline import Pipeline
 

@@ -2,6 +2,7 @@
 
 import os
 import re
+from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -12,6 +13,7 @@ from pathlib import Path
 from pipeline.data.folder.names import SPLIT_ALIASES, canonical_split, find_masks, folder_of, is_image, is_junk, stem
 from pipeline.errors import Problem, UsageError
 from pipeline.results.previous_runs import find_run_outputs
+from pipeline.types import FolderRole
 
 MAX_TEXT_BYTES = 100_000_000
 HEAD_BYTES = 4096
@@ -31,6 +33,7 @@ class LabelMetadata:
     keypoint_lists: dict[tuple[str, ...], str] = field(default_factory=dict)  # each list of names, and a file with it
     keypoint_flip_map: dict[str, str] = field(default_factory=dict)  # what each keypoint becomes in a flipped image
     keypoint_names: list[str] = field(default_factory=list)  # once a task has chosen among the lists
+    folders: list[FolderRole] = field(default_factory=list)  # where the reader had to tell what each one holds
 
     def add_classes(self, names: Iterable[str]) -> None:
         self.classes = list(dict.fromkeys([*self.classes, *names]))
@@ -56,6 +59,7 @@ class FileTree:
     ) -> None:
         self.root = root
         self.class_map = class_map or {}
+        self.columns: Mapping[str, str | None] = {}  # DATA.COLUMNS
         self.split_names = {*SPLIT_ALIASES.values(), *split_names}
         self.has_custom_splits = self.split_names != set(SPLIT_ALIASES.values())
         self.problems: list[Problem] = []
@@ -243,7 +247,10 @@ class FileTree:
     def read_text(self, file: str) -> str:
         """Return a file's text, or report why it can't be read and return ''."""
         try:
-            return self.read_bytes(file).decode("utf-8-sig")
+            content = self.read_bytes(file)
+            if content.startswith((BOM_UTF16_LE, BOM_UTF16_BE)) or b"\0" in content[:2]:
+                raise LabelError("UTF-16 text, not UTF-8; save the file as UTF-8")
+            return content.decode("utf-8-sig")
         except UnicodeDecodeError:
             self.report(file, "not UTF-8 text; save the file as UTF-8")
         except LabelError as error:

@@ -1,4 +1,4 @@
-"""What the names of files and folders say: the split, photo or mask, good part or defect."""
+"""What the names of files and folders say: the split, and photo or mask."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -10,17 +10,19 @@ SPLIT_ALIASES = {"train": "train", "training": "train", "val": "val", "valid": "
                  "test": "test", "testing": "test", "trainval": "trainval"}  # fmt: skip
 CONTENT_WORD = r"(images?|imgs?|photos?|frames?|masks?|labels?|annotations?|gt|seg|set|data|dataset)"
 SPLIT_AFFIX = re.compile(rf"^{CONTENT_WORD}[_ -]|_?\d{{4}}$|[_ -]?{CONTENT_WORD}$")
-PHOTO_FOLDER = re.compile(r"(?i)(.*[_ -])?(images?|imgs?|photos?|frames?)([_ -]\w*)?|jpegimages")
+PHOTO_WORDS = r"(.*[_ -])?(images?|imgs?|photos?|frames?)([_ -]\w*)?|jpegimages"
+MAY_HOLD_PHOTOS = re.compile(rf"(?i){PHOTO_WORDS}|[a-z]+(?-i:Images)")
+# One frame with another word is a thing, such as picture_frame, and so a class.
+FRAMED_THING = r"(?!train|val|test).+[_ -]frame|frame[_ -](?!train|val|test)[^\W\d]\w*"
+PHOTO_FOLDER = re.compile(rf"(?i)(?!({FRAMED_THING})$)({PHOTO_WORDS})")
 CLASS_NAMES_FILE = re.compile(r"(?i)(^|/)(_?classes|labels|class_names|predefined_classes)\.txt$|\.(names|labels)$")
 GOOD_FOLDER = re.compile(r"(?i)good|ok|okay|normal|pass(ed)?|(defect|fault)[_ -]?free|no[nt]?[_ -]?(defect\w*|faulty?)")
-DEFECT_FOLDER = re.compile(
-    r"(?i)bad|n[_ -]?o?[gk]|not[_ -]?(ok|good)|fail(ed)?|(defect|fault|anomal|abnormal|reject)\w*"
-)
 MASK_FOLDER = re.compile(
     r"(?i)(.*[_ -])?(masks?|labels?|annotations?|ann_dir|gt|ground_?truth)([_ -]\w*)?|.*annot|segmentation\w*"
+    r"|[a-z]+(?-i:Masks)"
 )
 # What a mask's stem and its photo's may have beside the base that they share.
-MASK_AFFIX = re.compile(r"(?i)[_.-](mask|label|gt|seg|segmentation|l)$|^(mask|label|gt|seg)[_-]")
+MASK_AFFIX = re.compile(r"(?i)[_.-](masks?|label|gt|seg|segmentation|l)$|^(mask|label|gt|seg)[_-]")
 PHOTO_AFFIX = re.compile(r"(?i)[_.-](image|img|photo|rgb|sat|input|orig|original)$|^(image|img|photo|input)[_-]")
 
 
@@ -59,7 +61,7 @@ def find_masks(files: Sequence[str], get_split: Callable[[str], Sequence[str]]) 
         parts = folder.split("/")
         if any(map(MASK_FOLDER.fullmatch, parts[-2:])):
             mask_folders.add(folder)
-        elif not folder or get_split(f"{folder}/") or any(map(PHOTO_FOLDER.fullmatch, parts)):
+        elif not folder or get_split(f"{folder}/") or any(map(MAY_HOLD_PHOTOS.fullmatch, parts)):
             photo_folders.add(folder)
     images = [(file, folder_of(file), stem(file)) for file in files if is_image(file)]
     bases = {file: MASK_AFFIX.sub("", name) for file, _, name in images if MASK_AFFIX.search(name)}

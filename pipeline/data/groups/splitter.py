@@ -17,7 +17,7 @@ from pipeline.results.previous_runs import load_saved_split
 
 @dataclass
 class Splitter:
-    """Splits one index by its groups. A dataset's views share it, so the photos are compared once, and only if asked."""
+    """Splits one index by its groups. A dataset's views share it, so photos are compared once at most."""
 
     index: DatasetIndex
     cfg: EasyDict

@@ -96,6 +96,7 @@ class ImageDataset:
         data = cfg.PIPELINE.DATA
         used_splits = [canonical_split(name) for name in (data.TRAIN_SPLIT, data.VAL_SPLIT, data.TEST_SPLIT)]
         tree = FileTree(self.root, [*used_splits, *cfg.PIPELINE.TEST.SETS], data.CLASS_MAP)
+        tree.columns = data.get("COLUMNS", {})
         tree.needs_images = depth != "labels"
         self.store, self.metadata = ImageStore(self.root), tree.metadata
         with _gc_paused():
@@ -151,6 +152,7 @@ class ImageDataset:
             has_images=index.has_images,
             photo_size=(height, width),
             model_labelled=set(compress(index.files, index.is_model_labelled)),
+            folders=metadata.folders,
         )
 
     def _count_split(self, image_indices: np.ndarray) -> SplitCounts:
