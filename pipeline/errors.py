@@ -6,6 +6,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from difflib import get_close_matches
 
+from pipeline.privacy import hide_passwords
+
 MAX_LISTED = 50
 
 
@@ -83,7 +85,7 @@ def exit_on_error() -> Iterator[None]:
     try:
         yield
     except (UsageError, RunError) as error:
-        print(f"error: {error}", file=sys.stderr)
+        print(hide_passwords(f"error: {error}"), file=sys.stderr)
         raise SystemExit(2 if isinstance(error, UsageError) else 1) from None
     except KeyboardInterrupt:
         raise SystemExit(130) from None

@@ -16,6 +16,7 @@ from rich.table import Table
 from rich.text import Text
 
 from pipeline.errors import RunError, UsageError
+from pipeline.privacy import hide_passwords
 
 log = logging.getLogger("edgepipe")
 PLAIN_SECONDS = 10  # between the lines that stand in for a progress bar
@@ -25,11 +26,17 @@ class _Terminal(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         # sys.stdout is looked up each time, because a progress bar stands in for it while it is drawn.
         if record.levelno < logging.ERROR:
-            print(("warning: " if record.levelno == logging.WARNING else "") + record.getMessage(), flush=True)
+            print(
+                ("warning: " if record.levelno == logging.WARNING else "") + hide_passwords(record.getMessage()),
+                flush=True,
+            )
 
 
 class _File(logging.FileHandler):
     """On a full disk it loses lines in silence; the next result that can't be written then gives the message."""
+
+    def format(self, record: logging.LogRecord) -> str:
+        return hide_passwords(super().format(record))
 
     def handleError(self, record: logging.LogRecord) -> None:
         if not isinstance(sys.exc_info()[1], OSError):

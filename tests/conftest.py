@@ -28,6 +28,7 @@ from parts import write_parts
 from rods import write_rods
 from stand_ins import write_yolo
 
+from pipeline.results.names import for_target
 from pipeline.tasks import Anomaly, Classification, Detection, Instances, Keypoints, RotatedBoxes, Segmentation, Tags
 
 CONFIGS = {RotatedBoxes: "rotated.yml", Instances: "instances.yml", Tags: "tags.yml"}
@@ -63,10 +64,15 @@ def toy(toy_class, tmp_path, monkeypatch):
 
 
 @pytest.fixture(scope="session")
-def trained(tmp_path_factory, worker_id, pytestconfig):
-    """Trains a task once for all workers. Each other worker gets a copy of its results, and tests that."""
+def shared(tmp_path_factory, worker_id, pytestconfig):
+    """A folder that all workers see."""
     base = tmp_path_factory.getbasetemp()
-    shared = Path(pytestconfig.getoption("trained") or (base if worker_id == "master" else base.parent) / "trained")
+    return Path(pytestconfig.getoption("trained") or (base if worker_id == "master" else base.parent) / "trained")
+
+
+@pytest.fixture(scope="session")
+def trained(tmp_path_factory, shared):
+    """Trains a task once for all workers. Each other worker gets a copy of its results, and tests that."""
 
     def build(name, kind, write_data, cfg, keys, **flags):
         data, kept, own = shared / name / "data", shared / name / "run", tmp_path_factory.mktemp(name) / "run"
@@ -135,24 +141,26 @@ def yolo_file(detector, tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def bundle_of(request, tmp_path_factory):
+def bundle_of(request, shared):
     """The bundle of each kind of answer: a fixture's name, that after `tiled_`, `tiled` or `yolo`."""
 
     @functools.cache
     def bundle(kind, precision="fp32", target="ncnn"):
         require_target(target)
         task = request.getfixturevalue("detector" if kind in ("tiled", "yolo") else kind.removeprefix("tiled_"))
-        folder, keys = tmp_path_factory.mktemp(kind), {"PRECISION": precision, "TARGETS": [target]}
-        if kind == "yolo":
-            flags = {"weights": request.getfixturevalue("yolo_file"), "data": task.pipe_cfg.DATA.ROOT, "mode": "deploy"}
-            Detection.from_config(None, dotted(keys), output=folder, **flags).deploy()
-        elif "tiled" in kind:
-            from_checkpoint(task, folder, TILE=[60, 100], **keys).deploy()
-        elif (precision, target) != ("fp32", "ncnn"):
-            from_checkpoint(task, folder, **keys).deploy()
-        else:
-            folder = results(task)
-        return folder / ("deploy" if target == "ncnn" else f"deploy_{target}")
+        if (precision, target) == ("fp32", "ncnn") and kind != "yolo" and "tiled" not in kind:
+            return results(task) / "deploy"
+        run, keys = shared / f"{kind}_{precision}_{target}", {"PRECISION": precision, "TARGETS": [target]}
+        folder = run / for_target("deploy", target)
+        with FileLock(f"{run}.lock"):  # one worker deploys for all
+            if folder.exists():
+                return folder
+            if kind == "yolo":
+                flags = {"weights": request.getfixturevalue("yolo_file"), "data": task.pipe_cfg.DATA.ROOT}
+                Detection.from_config(None, dotted(keys), output=run, mode="deploy", **flags).deploy()
+            else:
+                from_checkpoint(task, run, **keys, **({"TILE": [60, 100]} if "tiled" in kind else {})).deploy()
+        return folder
 
     return bundle
 

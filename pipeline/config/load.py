@@ -15,11 +15,13 @@ from pipeline.config.nodes import Node
 from pipeline.config.retired import RETIRED_KEYS, migrate_keys, migrate_loader
 from pipeline.config.schema import FORMAT_VERSION, PIPELINE
 from pipeline.errors import DataError, Problem, UsageError, suggest
+from pipeline.privacy import URL
 from pipeline.scripts import BUILT_IN
 
 SHIPPED_CONFIGS = BUILT_IN / "configs"
 MAX_FILES = 50
 PRETRAINED = "PIPELINE.TRAIN.PRETRAINED"
+WEIGHT_FILES = {"PRETRAINED": "PRETRAINED_WEIGHT", "FINE_TUNE": "FINE_TUNE_MODEL"}  # TRAIN's switches, and their files
 # The shipped configs whose values are defaults. Any other file, even beside them, holds the user's own choices.
 RECIPES = ("_fast", "anomaly", "binary", "box_csv", "coco", "createml", "cvat", "demo", "detection", "dota",
            "imagefolder", "instances", "kitti", "label_studio", "labelme", "mnist", "pose", "rotated", "segment",
@@ -123,6 +125,10 @@ def merge_layers(
     recipes = {layer.file for layer in files if _is_recipe(Path(layer.file))}
     given = flagged | {key for key, node in in_files.items() if node.file not in recipes}
     offers_weights = PRETRAINED in in_files.keys() - given and Path(in_files[PRETRAINED].file).stem == "detection"
+    for switch, file in WEIGHT_FILES.items():  # whoever names a file means it to be used
+        if cfg.PIPELINE.TRAIN[file] and f"PIPELINE.TRAIN.{switch}" not in given:
+            cfg.PIPELINE.TRAIN[switch] = True
+            given.add(f"PIPELINE.TRAIN.{switch}")
     return WrittenConfig(cfg, schema, given, flagged, offers_weights)
 
 
@@ -146,6 +152,9 @@ def _conflicts(pipe: EasyDict) -> Iterator[tuple[str, str]]:
         yield "TRAIN.LR_SCHEDULE", "multistep needs LR_MILESTONES"
     if not train.SNAPSHOT_PREFIX.strip(".") or set(train.SNAPSHOT_PREFIX) & set("/\\:\0"):
         yield "TRAIN.SNAPSHOT_PREFIX", "expected a file name, without folders"
+    for key in ("ROOT", "UNLABELLED"):
+        if URL.match(data[key]):
+            yield f"DATA.{key}", "expected a folder or a file, not a URL"
     if twice := [name for name, count in Counter(data.CLASSES).items() if count > 1]:
         yield "DATA.CLASSES", f"{twice[0]} is listed twice"
     if any(not (hook.SCRIPT and hook.NAME) for hook in pipe.HOOKS):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import reduce
@@ -27,6 +28,7 @@ PREPROCESSING = [f"PIPELINE.DATA.{key}" for key in PREPROCESSING_KEYS]
 MODEL_NAMES = [f"PIPELINE.MODEL.{key}" for key in ("TASK", "SCRIPT", "NAME")]
 READER = [f"PIPELINE.DATA.{key}" for key in ("ROOT", "SCRIPT", "LOADER")]
 SPLITTING = ["PIPELINE.SEED", "PIPELINE.DATA.VAL_FRACTION"]  # what a made split depends on
+LOWER_IS_BETTER = re.compile(r"(?i)(loss|(?<![a-z])(err|error|r?mse|mae))(?![a-z])[^/]*$")  # but not a class's name
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,7 @@ def resolve_config(
     cfg = copy.deepcopy(written.cfg)
     _use_default_model(cfg.PIPELINE.MODEL, task.default_model)
     inherited = _inherited_keys(written, stored, task) if stored and _is_same_task(cfg, stored, task) else {}
-    _overlay(cfg, inherited, written.schema)
+    overlay(cfg, inherited, written.schema)
     if task.has_classes:
         cfg.PIPELINE.DATA.CLASSES = _resolve_classes(written, survey, stored)
     # A resumed run's PRETRAINED counts as the user's, so that the task's own default doesn't replace it.
@@ -59,6 +61,9 @@ def resolve_config(
         cfg.PIPELINE.TRAIN.PRETRAINED = False
     if _threshold_is_set(written):
         cfg.PIPELINE.PREDICT.FIT_THRESHOLD = ""
+    train = cfg.PIPELINE.TRAIN
+    if "PIPELINE.TRAIN.BEST_MODE" not in given and LOWER_IS_BETTER.search(train.BEST_METRIC or task.best_metric):
+        train.BEST_MODE = "min"
     task.complete_config(cfg, survey, given)
     return cfg
 
@@ -128,7 +133,7 @@ def _inherited_keys(written: WrittenConfig, stored: StoredConfig, task: Pipeline
     return {key: values[key] for key in keys if key in values and key not in overruled}
 
 
-def _overlay(cfg: EasyDict, values: Mapping[str, object], schema: Schema) -> None:
+def overlay(cfg: EasyDict, values: Mapping[str, object], schema: Schema) -> None:
     """Set those keys through the checker, which gives a stored list back its declared type."""
     problems: list[Problem] = []
     now, checker = flat_values(cfg), ConfigChecker(schema, problems)

@@ -227,7 +227,7 @@ def _from_hub(run: Run, name: str) -> Checkpoint:
     """Return a transformers detector as a checkpoint, which every mode then takes as it takes one of ours."""
     files = read_hub_detector(name)
     classes = files.classes
-    if run.mode != "predict":  # which renames the answers instead
+    if run.mode not in ("predict", "deploy"):  # which rename the answers instead
         classes = _rename_classes(classes, run.written.cfg.PIPELINE.DATA.CLASS_MAP)
     given = run.written.given
     preprocessing = {key: value for key, value in files.preprocessing.items() if f"PIPELINE.DATA.{key}" not in given}
@@ -242,8 +242,9 @@ def _from_hub(run: Run, name: str) -> Checkpoint:
             "HEAD_CLASSES": classes,
         },
     }
+    origin = Path(name).name if Path(name).expanduser().is_dir() else name
     state = {"format_version": FORMAT_VERSION, "config": config, "labels": classes, "model": files.weights}
-    state |= {"models": {}, "task": {}, "step": 0, "input_shape": [], "origin": f"the transformers detector {name}"}
+    state |= {"models": {}, "task": {}, "step": 0, "input_shape": [], "origin": f"the transformers detector {origin}"}
     return Checkpoint(Path(name), state)
 
 

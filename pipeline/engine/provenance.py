@@ -1,15 +1,21 @@
 """Which photos trained a model, chose it and set its thresholds, so that a test can tell whether they are its own."""
 
+import hashlib
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from pipeline.data.protocol import LabelledDataset, get_survey, is_built_in
 from pipeline.errors import UsageError
+from pipeline.privacy import name_weights
+from pipeline.results.checkpoint import is_onnx
+from pipeline.results.records import WeightsId
 from pipeline.run.run import Run
 from pipeline.run.splits import is_tiny
 from pipeline.run.task_hooks import overrides
+from pipeline.tensors import flatten_tensors
 from pipeline.types import Provenance
 
 SAMPLE_SIZE = 1024
@@ -64,3 +70,13 @@ def resolve_provenance(run: Run) -> Provenance:
         return record_provenance(run, validated, validated and not is_tiny(run.splits.validation)) | provenance
     except UsageError:
         return provenance
+
+
+def identify_weights(run: Run, description: str) -> WeightsId:
+    """Return what tells the loaded weights from any others, and nothing of where they lie."""
+    digest, model = hashlib.sha256(), run.task.model
+    if is_onnx(run.options.weights):
+        digest.update(Path(run.options.weights or "").expanduser().read_bytes())
+    for tensor in flatten_tensors(dict(model.state_dict())):
+        digest.update(tensor.detach().to_dense().float().cpu().numpy().tobytes())
+    return WeightsId(weights=name_weights(description), weights_digest=digest.hexdigest()[:16])

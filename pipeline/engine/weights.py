@@ -17,7 +17,7 @@ from pipeline.engine.seeding import seed_everything
 from pipeline.engine.snapshots import Snapshots
 from pipeline.errors import RunError, UsageError, suggest
 from pipeline.log import log
-from pipeline.results.checkpoint import Checkpoint, is_onnx
+from pipeline.results.checkpoint import Checkpoint, find_best_snapshot, is_onnx
 from pipeline.run.run import Run
 from pipeline.run.task_hooks import overrides
 
@@ -153,6 +153,11 @@ def find_trained(run: Run) -> Checkpoint:
         return snapshots.load_epoch(run.pipe.TEST.TEST_EPOCH)
     if checkpoint := snapshots.load_first_intact([snapshots.best(), *snapshots.positions()]):
         return checkpoint
+    if other := find_best_snapshot(run.results.root):
+        raise UsageError(
+            f"there is no whole snapshot {snapshots.prefix}_*.pth in {snapshots.folder}, which holds {other.name}. "
+            "If that is the model, leave out --cfg and --task, or give it as --weights"
+        )
     raise UsageError(
         f"there is no snapshot {snapshots.prefix}_*.pth in {snapshots.folder}; "
         "run --mode train first, or give that run's --output DIR, or --weights FILE"

@@ -16,8 +16,10 @@ from pipeline.exporting.proof.job import ExportJob, ProofError, is_disk_full
 from pipeline.exporting.proof.record import Proof, proof_table, targets_table
 from pipeline.exporting.targets import TARGETS
 from pipeline.log import log, log_table
+from pipeline.privacy import name_weights
 from pipeline.results.files import as_json
 from pipeline.results.names import PROOF
+from pipeline.results.records import are_same_weights
 from pipeline.runtime.types import ManifestStages
 
 
@@ -83,7 +85,9 @@ def _record_failure(destination: Destination, builder: BundleBuilder, reason: st
             log.info(f"The ONNX file is right: {refused.root / written}")
     record = refused.root / refused.actual_name(destination.refused_name)
     folder = destination.results.root / destination.folder
-    message = f"the model was refused, and {folder} is as it was (see {record}).\n{reason}"
+    earlier = destination.results.read_json(destination.name(PROOF))
+    holding = ", with other weights" if earlier and not are_same_weights(earlier, builder.proof) else ""
+    message = f"the model was refused, and {folder} is as it was{holding} (see {record}).\n{reason}"
     is_static_graph = "own_inputs" in builder.proof  # if not, no runtime can take it
     if is_static_graph and untried:
         message += f"\nAnother target may take it: {', '.join(untried)}. Name one with --target, or in `targets`."
@@ -136,10 +140,8 @@ def _describe_changes(destination: Destination, manifest_file: Path, proof: Proo
     lines = [f"{key}: {old[key]} -> {value}"[:300] for key, value in new.items() if old.get(key, value) != value]
     if not lines:
         return ""
-    opts, settings = [], old_proof.get("settings", {})
-    if settings.get(FIT_THRESHOLD_KEY):  # setting a threshold would switch the fitting off
-        settings.pop(THRESHOLD, None)
-    for key, value in settings.items():
+    opts = []
+    for key, value in settings_to_remake(old_proof).items():
         if proof.get("settings", {}).get(key) != value:
             opts += [key, value if isinstance(value, str) else as_json(value)]
     if opts:
@@ -147,7 +149,16 @@ def _describe_changes(destination: Destination, manifest_file: Path, proof: Proo
     return "\n  ".join(["this replaced a bundle that differs:", *lines])
 
 
+def settings_to_remake(proof: Proof) -> dict[str, object]:
+    """Return the keys to set, for a bundle like the one that has that proof."""
+    settings = dict(proof.get("settings", {}))
+    if settings.get(FIT_THRESHOLD_KEY):  # setting a threshold would switch the fitting off
+        settings.pop(THRESHOLD, None)
+    return settings
+
+
 def _summarise(manifest: ManifestStages, proof: Proof) -> dict[str, object]:
     network, post = manifest
     decoding = {key: value for key, value in post.items() if key not in ("outputs", "strides")}
-    return {"precision": network["precision"], "weights": proof.get("weights", ""), **network["inputs"][0], **decoding}
+    weights = name_weights(proof.get("weights", ""))
+    return {"precision": network["precision"], "weights": weights, **network["inputs"][0], **decoding}

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from pipeline.data.protocol import LabelledDataset
+from pipeline.engine.labels_digest import digest_test_labels
 from pipeline.errors import DataError, UsageError
 from pipeline.log import log
 from pipeline.report.metrics import log_metrics
@@ -14,7 +15,7 @@ from pipeline.run.splits import is_steered_by_validation
 from pipeline.run.task_hooks import overrides
 from pipeline.tasks.boxes import mot
 from pipeline.tasks.registry import evaluator_for
-from pipeline.types import Metrics, Truth
+from pipeline.types import Metrics
 
 OUTPUTS = (f"{EVAL}/{METRICS}", f"{EVAL}/{EVAL_RUN}")
 
@@ -35,7 +36,8 @@ def score(run: Run) -> Metrics:
     source = _require_source(run)
     with run.logging(*OUTPUTS):
         dataset = run.splits.loader.inspect(run.splits.root, run.cfg, "labels")
-        truths = _test_truths(run, dataset)
+        test_set = _open_test_set(run, dataset)
+        truths = [test_set.truth(index) for index in range(len(test_set))]
         run.resolve_classes(list(dataset.classes))
         if (decoder := run.decoder()) is None:
             raise UsageError(f"--mode score needs {type(task).__name__}.decoder()")
@@ -46,11 +48,11 @@ def score(run: Run) -> Metrics:
         run.logger.reset_metrics()
         run.logger.table.decoder = decoder
         task.eval()
-        _write_metrics(run, len(truths))
+        _write_metrics(run, len(truths), digest_test_labels(run, test_set))
     return run.logger.metrics
 
 
-def _test_truths(run: Run, dataset: LabelledDataset) -> list[Truth]:
+def _open_test_set(run: Run, dataset: LabelledDataset) -> LabelledDataset:
     if faults := [problem for problem in dataset.survey.problems if problem.fatal]:
         raise DataError(faults)
     if dataset.survey.made_split and run.pipe.DATA.TEST_SPLIT != "all":
@@ -58,7 +60,7 @@ def _test_truths(run: Run, dataset: LabelledDataset) -> list[Truth]:
     test_set = run.splits.held_out("TEST_SPLIT", lambda name: dataset.view(name, train=False))
     if is_steered_by_validation(run.cfg) and dataset.survey.has_images:
         test_set = run.splits.test  # of which half may have steered training
-    return [test_set.truth(index) for index in range(len(test_set))]
+    return test_set
 
 
 def _require_source(run: Run) -> Path:
@@ -70,11 +72,11 @@ def _require_source(run: Run) -> Path:
     return source
 
 
-def _write_metrics(run: Run, samples: int) -> None:
+def _write_metrics(run: Run, samples: int, labels_digest: str = "") -> None:
     results = run.results
     log_metrics(run.logger.metrics)
     results.write_json(f"{EVAL}/{METRICS}", non_finite_to_none(run.logger.metrics))
-    origin = f"the results in {_require_source(run)}"
-    results.write_json(f"{EVAL}/{EVAL_RUN}", EvalRun(weights=origin, samples=samples))
+    origin = f"the results in {_require_source(run).name}"
+    results.write_json(f"{EVAL}/{EVAL_RUN}", EvalRun(weights=origin, samples=samples, labels_digest=labels_digest))
     # What an earlier test left would no longer match these metrics in the report.
     results.remove([f"{EVAL}/{DETAILS}", f"{EVAL}/{VERDICT}", *results.files_under(f"{EVAL}/{WORST}")])

@@ -8,7 +8,7 @@ from textwrap import shorten
 from easydict import EasyDict
 
 from pipeline.config.check import flatten_keys
-from pipeline.config.load import dump_config, flat_values
+from pipeline.config.load import WEIGHT_FILES, dump_config, flat_values
 from pipeline.config.resolve import PREPROCESSING
 from pipeline.config.schema import AUGMENT
 from pipeline.data.protocol import has_method
@@ -19,6 +19,7 @@ from pipeline.engine.seeding import keeping_random_state, seed_everything
 from pipeline.log import log, log_table, logging_to
 from pipeline.modes import deploy, test
 from pipeline.modes.check import log_training_data
+from pipeline.modes.deploy.renew import renew_bundles
 from pipeline.modes.throughput import count_parameters_and_flops
 from pipeline.report.page import write_report
 from pipeline.results.checkpoint import Checkpoint
@@ -54,11 +55,16 @@ def train(run: Run) -> Metrics:
         run.use_trained_weights()
         metrics = task.test() if can_test else {}
         _log_old_and_new(record.baseline, metrics, task.best_metric)
-        if run.pipe.DEPLOY.AFTER_TRAIN:
-            run.world.on_main(task.deploy)
-        elif run.world.rank == 0 and not can_test:
-            write_report(run)
+        run.world.on_main(lambda: _deploy(run, has_report=can_test))
     return metrics
+
+
+def _deploy(run: Run, has_report: bool) -> None:
+    renew_bundles(run)  # first, since a refused model ends the run
+    if run.pipe.DEPLOY.AFTER_TRAIN:
+        run.task.deploy()
+    elif not has_report:
+        write_report(run)
 
 
 def train_model(run: Run) -> TrainingRecord:
@@ -130,7 +136,7 @@ def _log_inherited_keys(run: Run) -> None:
 def _init_weights(run: Run, old: Checkpoint | None) -> None:
     """Initialise the model, then load the pretrained weights and those of the model that is fine-tuned."""
     settings = run.pipe.TRAIN
-    for switch, file in (("PRETRAINED", "PRETRAINED_WEIGHT"), ("FINE_TUNE", "FINE_TUNE_MODEL")):
+    for switch, file in WEIGHT_FILES.items():
         if settings[file] and not settings[switch]:
             log.warning(f"TRAIN.{file} is not used, since TRAIN.{switch} is false")
     seed_everything(run.pipe.SEED)  # whatever has run since the model was built

@@ -4,24 +4,28 @@ import base64
 import csv
 import io
 import math
-from collections.abc import Mapping
-from pathlib import Path
+import shlex
+from collections.abc import Callable, Mapping
+from itertools import pairwise
+from pathlib import Path, PurePath
 from typing import Any
 
 import jinja2
 import numpy as np
+from easydict import EasyDict
 
 from pipeline.config.choices import TARGETS
-from pipeline.config.load import dump_config
+from pipeline.config.load import dump_config, to_plain
 from pipeline.exporting.destinations import run_destinations
-from pipeline.exporting.proof.record import proof_table, targets_table
+from pipeline.exporting.proof.record import Proof, proof_table, targets_table
 from pipeline.imaging.figures import OUTCOME_COLOURS
+from pipeline.privacy import HIDDEN, hide_locations, hide_passwords, hide_paths, is_location, name_weights
 from pipeline.report import plots
 from pipeline.report.metrics import split_by_class
 from pipeline.report.worst import VIEW_HEADINGS, read_gallery
 from pipeline.results.folder import ResultsDir
-from pipeline.results.names import DETAILS, EVAL, EVAL_RUN, METRICS, PROOF, REPORT, SUMMARY, VERDICT
-from pipeline.results.records import ClassStats, EvalSummary
+from pipeline.results.names import CONFIG, DETAILS, EVAL, EVAL_RUN, METRICS, PROOF, REPORT, SUMMARY, VERDICT
+from pipeline.results.records import ClassStats, EvalRun, EvalSummary, WeightsId, are_same_weights
 from pipeline.run.run import Run
 from pipeline.types import Details, Metrics, Paths
 
@@ -41,10 +45,15 @@ def write_report(run: Run) -> None:
     refused = {to.target: proof for to in destinations if (proof := results.read_json(to.refused_name))}
     passed = {to.target: proof for to in destinations if (proof := results.read_json(to.name(PROOF)))}
     proofs = [*refused.items(), *passed.items()]
+    tested: WeightsId = eval_run or next(iter(passed.values()), WeightsId())
+    comparable = {target: proof for target, proof in passed.items() if are_same_weights(proof, tested)}
+    steps = [step | {"command": _hide_folders(step["command"])} for step in summary.get("steps", [])]
     page = render(
         "report.html",
         title=results.root.resolve().name,
+        finalize=_hide_private,
         run=eval_run,
+        steps=steps,
         summary=summary,
         overall=overall,
         per_class=_class_table(per_class, summary.get("classes", {}), details, run.task.best_metric),
@@ -55,11 +64,32 @@ def write_report(run: Run) -> None:
         view_headings=VIEW_HEADINGS,
         training=plots.training(read_history(results), run.best_metric),
         testing=plots.testing(details),
-        targets=targets_table(passed) if len(passed) > 1 else None,
-        proofs=[proof | {"runtime": target, "table": proof_table(proof)} for target, proof in proofs],
-        config=dump_config(run.cfg),
+        targets=targets_table(comparable) if len(comparable) > 1 else None,
+        proofs=[_proof_section(target, proof, eval_run) for target, proof in proofs],
+        config=dump_config(EasyDict(hide_locations("", to_plain(run.cfg)))),
     )
     results.write(REPORT, page)
+
+
+def _proof_section(target: str, proof: Proof, test: EvalRun) -> dict[str, object]:
+    is_of_others = bool(test) and not are_same_weights(proof, test)
+    return {**proof, "runtime": target, "table": proof_table(proof), "is_of_other_weights": is_of_others}
+
+
+def _hide_private(value: object) -> object:
+    """Reports are passed around, so no text in one may hold a password or an absolute path."""
+    return hide_paths(hide_passwords(value)) if type(value) is str else value
+
+
+def _hide_folders(command: str) -> str:
+    """Return a command with only the last name of each path, but for a plain relative one to the run itself."""
+    words = shlex.split(command)
+    for number, (flag, word) in enumerate(pairwise(words), 1):
+        path, is_config = PurePath(word), flag == "--cfg" and PurePath(word).name == CONFIG
+        is_plain = not (path.anchor or ".." in path.parts)
+        if is_location(word) and not (is_plain and (is_config or flag == "--output")):
+            words[number] = "/".join([HIDDEN, *path.parts[-2 if is_config else -1 :]])
+    return shlex.join(words)
 
 
 def read_history(results: ResultsDir) -> list[Metrics]:
@@ -105,9 +135,11 @@ def _top_confusions(details: Details) -> list[list[str | int]]:
     ]
 
 
-def render(template: str, **values: object) -> str:
-    """Fill in a page. It holds its own pictures and style."""
-    environment = jinja2.Environment(loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True)
+def render(template: str, finalize: Callable[[object], object] | None = None, **values: object) -> str:
+    """Fill in a page. It holds its own pictures and style. `finalize` changes each value that is shown."""
+    loader = jinja2.FileSystemLoader(Path(__file__).parent)
+    environment = jinja2.Environment(loader=loader, autoescape=True, finalize=finalize)
+    environment.filters["weights"] = name_weights
     environment.filters["base64"] = lambda data: base64.b64encode(data).decode()
     environment.filters["figure"] = lambda value: f"{value:.4f}" if isinstance(value, float) else value
     environment.filters["css"] = lambda colour: "rgb({:d} {:d} {:d})".format(*colour)

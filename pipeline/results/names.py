@@ -55,6 +55,7 @@ DUPLICATES = "duplicates.json"
 AUDIT_PAGE = "index.html"
 
 DEPLOY = "deploy"
+SUPERSEDED = "superseded"
 REFUSED = "deploy_failed"
 PROOF = "verification.json"
 

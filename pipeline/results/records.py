@@ -2,11 +2,25 @@
 
 from typing import TypedDict
 
+from pipeline.privacy import name_weights
 
-class EvalRun(TypedDict, total=False):
+
+class WeightsId(TypedDict, total=False):
+    """The weights that were tested, or that a bundle holds."""
+
+    weights: str  # in words
+    weights_digest: str  # absent before version 0.3
+
+
+def are_same_weights(one: WeightsId, other: WeightsId) -> bool:
+    if "weights_digest" in one and "weights_digest" in other:
+        return one["weights_digest"] == other["weights_digest"]
+    return name_weights(one.get("weights", "")) == name_weights(other.get("weights", ""))
+
+
+class EvalRun(WeightsId, total=False):
     """eval/run.json: what was tested, and on what."""
 
-    weights: str
     samples: int
     ms_per_sample: dict[str, float]
     labels_digest: str  # of the test set; empty if the task keeps no truths, and absent before version 0.3

@@ -2,12 +2,19 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from pipeline.config.schema import TRAIN
 from pipeline.data.layout import detect_config
 from pipeline.errors import UsageError
-from pipeline.results.checkpoint import Checkpoint, find_default_weights, hub_model_name, is_onnx
+from pipeline.results.checkpoint import (
+    Checkpoint,
+    CorruptCheckpointError,
+    find_best_snapshot,
+    find_default_weights,
+    hub_model_name,
+    is_onnx,
+)
 from pipeline.run.options import Options
 from pipeline.tasks.boxes import mot
 from pipeline.tasks.registry import TASKS, spec_for_manifest
@@ -31,15 +38,36 @@ def choose_config(options: Options) -> Options:
     if _weights_carry_a_config(options):
         return options
     if options.data:
-        return _for_data(options)
+        return _for_trained_run(options) or _for_data(options)
     if options.mode == "latency" and not options.weights:
         return replace(options, cfg=[TASKS[options.task or DETECTOR.name].config])
     if options.task:
         raise UsageError(f"--task {options.task} says what to learn from the labels, so it needs --data DIR")
     if options.mode in ("predict", "deploy") and not options.weights:
-        results = Path(options.output or TRAIN["RESULTS_ROOT"].default).expanduser()
-        return replace(options, weights=find_default_weights(results))
+        return replace(options, weights=find_default_weights(_results_folder(options)))
     return options
+
+
+def _results_folder(options: Options) -> Path:
+    return Path(options.output or TRAIN["RESULTS_ROOT"].default).expanduser()
+
+
+def _for_trained_run(options: Options) -> Options | None:
+    """A run that is used or resumed has its task already, whatever else the labels of --data allow."""
+    goes_on = options.mode in ("test", "deploy", "predict") or (options.mode == "train" and options.resume is True)
+    snapshot = find_best_snapshot(_results_folder(options)) if goes_on and not options.weights else None
+    try:
+        config = Checkpoint.load(snapshot).config if snapshot else None
+    except CorruptCheckpointError:  # the mode passes over it
+        return None
+    if not config:
+        return None
+    folder, prefix = config["PIPELINE"]["MODEL"]["TASK"], config["PIPELINE"]["TRAIN"]["SNAPSHOT_PREFIX"]
+    task = next((name for name, spec in TASKS.items() if spec.model_folder == folder), None)
+    if not task or options.task not in (None, task):
+        return None
+    chosen = _for_data(replace(options, task=task))
+    return replace(chosen, cfg=[*cast(list[str], chosen.cfg), {"PIPELINE": {"TRAIN": {"SNAPSHOT_PREFIX": prefix}}}])
 
 
 def _weights_carry_a_config(options: Options) -> bool:
@@ -58,7 +86,9 @@ def _for_data(options: Options) -> Options:
     root = Path(options.data or "").expanduser()
     if options.mode == "score" and mot.find_sequences(root):
         return replace(options, cfg=[DETECTOR.config])
-    choice = detect_config(root, options.task or "")
+    keys = list(options.opts or ())
+    implied = (name for name, spec in TASKS.items() if any(key in keys for key in spec.own_keys))
+    choice = detect_config(root, options.task or next(implied, ""))
     if options.mode == "audit" and not options.task and (other := TASKS[choice.task].audited_as):
         choice = detect_config(root, other)
     return replace(options, cfg=[choice.config], note=choice.note)

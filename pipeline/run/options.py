@@ -5,6 +5,8 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 
 from pipeline.config.choices import TARGETS, target_names
+from pipeline.errors import UsageError
+from pipeline.privacy import URL
 from pipeline.tasks.registry import TASKS
 
 ConfigSource = str | Path | Mapping[str, object]  # a file's name, or its content
@@ -37,6 +39,15 @@ class Options:
     zone: Regions | None = None
     unlabelled: str | Path | None = None
     note: str = ""  # what was chosen for the user, to be said when the log opens
+
+    def __post_init__(self) -> None:
+        """Refuse a URL in place of a path, before its password is stored with the config."""
+        paths = {"data": self.data, "unlabelled": self.unlabelled, "output": self.output}
+        if self.mode in ("deploy", "score"):
+            paths["source"] = self.source
+        for flag, path in paths.items():
+            if URL.match(str(path)):
+                raise UsageError(f"--{flag} takes files here, not the address of a stream or a web page")
 
     @classmethod
     def from_args(cls, args: object) -> "Options":

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -208,6 +208,18 @@ class Run:
             yield
         finally:
             self._network = None
+
+    @contextmanager
+    def renamed_classes(self, classes: list[str], class_map: Mapping[str, str | None]) -> Iterator[None]:
+        """Work with other classes than the checkpoint's for a while, in data that is read through that map."""
+        data = self.pipe.DATA
+        before = data.CLASSES, data.CLASS_MAP, self._labels, self._splits
+        data.CLASSES, data.CLASS_MAP, self._labels = classes, class_map, [*self._labels, *classes]
+        self.reopen_data()
+        try:
+            yield
+        finally:
+            data.CLASSES, data.CLASS_MAP, self._labels, self._splits = before
 
     @contextmanager
     def lock_results_dir(self) -> Iterator[None]:

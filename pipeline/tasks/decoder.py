@@ -8,6 +8,7 @@ import numpy as np
 from easydict import EasyDict
 from typing_extensions import Self
 
+from pipeline.class_axes import ClassAxis
 from pipeline.imaging.drawing import Picture, annotate
 from pipeline.runtime.image import Frame
 from pipeline.runtime.model import decode
@@ -62,6 +63,10 @@ class Decoder:
     def at_threshold(self, score: float) -> Self:
         """Return the same decoder, but one that reports every object with at least that score."""
         return self
+
+    def class_axes(self, shapes: Shapes) -> dict[int, ClassAxis]:
+        """Return where the outputs, by their numbers, have their classes. With none, DATA.CLASS_MAP is refused."""
+        return {}
 
     def merge_tile_predictions(
         self, answer: Answer, image: np.ndarray, predict: Callable[[np.ndarray], Answer]
@@ -130,11 +135,6 @@ def unbatch_outputs(output: Any) -> Iterator[Arrays]:
 
     arrays = [tensor.detach().float().cpu().numpy() for tensor in flatten_tensors(output)]
     return map(list, zip(*arrays, strict=True))
-
-
-def merge_logits(logits: np.ndarray, groups: Sequence[list[int]]) -> np.ndarray:
-    """Return a logit for each group of classes, which a softmax turns into the sum of their scores."""
-    return np.stack([np.logaddexp.reduce(logits[group]) for group in groups])
 
 
 def prediction_rows(table: Iterable[Any]) -> list[Row]:

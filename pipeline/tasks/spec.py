@@ -55,6 +55,7 @@ class TaskSpec:
     dataset_scripts: Sequence[str]  # the built-in values of DATA.SCRIPT, which can stand in for each other
     shapes: Collection[str]  # the kinds of drawn shape that it learns from
     labels_noun: str  # what messages call those
+    own_keys: Sequence[str] = ()  # that only its dataset reads, so that setting one chooses the task
 
     # Answers.
     kinds: Sequence[Kind]  # how a bundle decodes them

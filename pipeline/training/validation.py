@@ -1,13 +1,12 @@
 """The validation split's uses: picking the best weights during training, and fitting the score threshold."""
 
 import math
-import re
 from dataclasses import dataclass
 from textwrap import shorten
 
 from torch import nn
 
-from pipeline.config.resolve import FIT_THRESHOLD_KEY
+from pipeline.config.resolve import FIT_THRESHOLD_KEY, LOWER_IS_BETTER
 from pipeline.engine.evaluate import evaluate
 from pipeline.engine.provenance import sample_photo_ids
 from pipeline.engine.snapshots import Snapshots
@@ -65,7 +64,7 @@ class Validator:
         steers_training = is_steered_by_validation(run.cfg)
         if steers_training and not (self.is_enabled and self.goal):
             raise UsageError("plateau and early stopping need TRAIN.BEST_METRIC, and EVAL_INTERVAL or EVAL_STEPS")
-        if self.goal and self.goal.higher and re.search("loss|err", self.goal.metric, re.IGNORECASE):
+        if self.goal and self.goal.higher and LOWER_IS_BETTER.search(self.goal.metric):
             log.warning(f"the highest {self.goal.metric} will count as the best; for the lowest, set BEST_MODE: min")
         # Whether the metrics pick the best weights. If not, the last are the best.
         self.selects_best = steers_training or not self.is_enabled or self._may_choose()

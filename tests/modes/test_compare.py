@@ -74,3 +74,12 @@ def test_a_retired_script_is_no_difference(compare, tmp_path):
     config = shutil.copytree(old, tmp_path / "new") / "config.yml"
     write(config, dump_config(written_config(Options(config), check=False)))
     assert "DATA.SCRIPT" not in compare(old, tmp_path / "new") and "upright_boxes" in config.read_text()
+
+
+@pytest.mark.parametrize("name", ["detector", "classifier", "segmenter", "poser"])
+def test_a_test_and_a_score_of_the_same_data_are_comparable(request, name, compare, tmp_path):
+    task = request.getfixturevalue(name)
+    data = shutil.copytree(task.pipe_cfg.DATA.ROOT, tmp_path / "data")
+    words = ["--data", data, "--source", results(task) / "eval/predictions.json", "--output", tmp_path / "scored"]
+    main(["--mode", "score", *map(str, words)])
+    assert "warning" not in compare(results(task), tmp_path / "scored")

@@ -170,7 +170,7 @@ def test_initialisation(toy, kind, deviation):
 def test_pretrained_weights_survive_initialisation_and_freezing(toy, tmp_path, capsys):
     backbone = toy(SEED=5).model.backbone.state_dict()
     torch.save(backbone, tmp_path / "backbone.pth")
-    task = toy(PRETRAINED=True, PRETRAINED_WEIGHT=tmp_path / "backbone.pth", INIT="normal", FREEZE=["backbone"])
+    task = toy(PRETRAINED_WEIGHT=tmp_path / "backbone.pth", INIT="normal", FREEZE=["backbone"])
     task.train()
     assert_same(task.model.backbone.state_dict(), backbone)
     assert "Frozen: backbone.0.weight, backbone.0.bias" in capsys.readouterr().out
@@ -180,7 +180,7 @@ def test_pretrained_weights_survive_initialisation_and_freezing(toy, tmp_path, c
 def test_fine_tuning_lists_the_keys_that_did_not_load(toy, tmp_path, capsys, wrapped):
     weights = toy(SEED=5).model.state_dict() | {"head.3.bias": torch.zeros(7), "extra": torch.zeros(1)}
     torch.save({"epoch": 1, "model": weights, "optimizer": {}} if wrapped else weights, tmp_path / "old.pth")
-    keys = {"FINE_TUNE": True, "FINE_TUNE_MODEL": tmp_path / "old.pth", "END_EPOCH": 0}
+    keys = {"FINE_TUNE_MODEL": tmp_path / "old.pth", "END_EPOCH": 0}
     task = toy(FINE_TUNE_STATE_DICT=wrapped, LOAD_STATE_DICT=wrapped, **keys)
     task.train()
     assert_same(task.model.head[3].weight.data, weights["head.3.weight"])
@@ -205,10 +205,10 @@ def test_the_moving_average(toy, ramp, decays, on_cpu):
     assert_same(task.model.head[3].weight.data, average, 1e-6)
 
 
-@pytest.mark.parametrize(("mode", "pick"), [("max", max), ("min", min)])
+@pytest.mark.parametrize(("mode", "pick"), [("max", max), (None, min)])
 def test_the_best_is_kept_and_tested(toy, capsys, mode, pick):
-    keys = {"END_EPOCH": 5, "EVAL_INTERVAL": 1, "EVAL_LOSS": True, "BEST_METRIC": "loss", "BEST_MODE": mode}
-    task = toy(KEEP_SNAPSHOTS=2, TEST_SPLIT="val", **keys)
+    keys = {"END_EPOCH": 5, "EVAL_INTERVAL": 1, "EVAL_LOSS": True, "BEST_METRIC": "loss"}
+    task = toy(KEEP_SNAPSHOTS=2, TEST_SPLIT="val", **keys, **({"BEST_MODE": mode} if mode else {}))
     tested = task.train()["ce"]
     rows = list(csv.DictReader((results(task) / "summary.csv").read_text().splitlines()))
     assert [row["epoch"] for row in rows] == list("12345")

@@ -1,15 +1,16 @@
 """An ONNX file from elsewhere, brought to the form of our own exports: fixed shapes, fp32, and no tail of NMS."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 import onnx
 from onnx import TensorProto, helper
 
+from pipeline.class_axes import ClassMerge
 from pipeline.errors import UsageError
 from pipeline.exporting.onnx import graphs
-from pipeline.exporting.onnx.graph_tensor import GraphTensor
+from pipeline.exporting.onnx.graph_tensor import GraphTensor, merge_classes
 from pipeline.exporting.onnx.graphs import onnx_runner
 from pipeline.exporting.onnx.layouts import LAYOUTS, DetectorOutputs, find_strides
 from pipeline.exporting.onnx.metadata import read_class_names, read_description, read_literal
@@ -140,6 +141,16 @@ class ExternalOnnxModel:
         if graphs.op_types(self.model).intersection(TAIL_OPS):  # which ncnn lacks
             keys["PIPELINE.DEPLOY.TARGETS"] = ["onnxruntime"]
         return conversion.num_classes, keys | conversion.keys
+
+    def merge_classes(self, merges: Mapping[int, ClassMerge]) -> None:
+        """Give the outputs of those numbers other classes."""
+        self.model = graphs.with_min_opset(self.model, MIN_OPSET)
+        opset = next(entry.version for entry in self.model.opset_import if entry.domain in ("", "ai.onnx"))
+        tensors = [GraphTensor(self.model.graph, value.name) for value in self.model.graph.output]
+        for number, merge in merges.items():
+            tensors[number] = merge_classes(tensors[number], merge, self.output_ranks[number], opset)
+        graphs.set_outputs(self.model, [tensor.name for tensor in tensors])
+        self._finish_editing(has_new_outputs=False)
 
     def _finish_editing(self, has_new_outputs: bool) -> None:
         graphs.rename_by_position(self.model.graph)

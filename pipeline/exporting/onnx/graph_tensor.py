@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 from onnx import GraphProto, helper, numpy_helper
 
+from pipeline.class_axes import ClassMerge
+
 
 @dataclass(frozen=True)
 class GraphTensor:
@@ -47,6 +49,10 @@ class GraphTensor:
     def slice(self, start: int, end: int, axis: int = 1) -> GraphTensor:
         return self.apply("Slice", *np.array([[start], [end], [axis]], np.int64))
 
+    def reduce(self, op_type: str, axis: int, opset: int) -> GraphTensor:
+        """Apply ReduceMax or its like, and keep the axis."""
+        return self.apply(op_type, axes=[axis]) if opset < 18 else self.apply(op_type, np.array([axis], np.int64))
+
     def reshape(self, *shape: int) -> GraphTensor:
         return self.apply("Reshape", np.array(shape, np.int64))
 
@@ -58,7 +64,20 @@ Operand = GraphTensor | np.ndarray | float
 
 
 def concat(*tensors: GraphTensor, axis: int = 1) -> GraphTensor:
-    return tensors[0].apply("Concat", *tensors[1:], axis=axis)
+    return tensors[0].apply("Concat", *tensors[1:], axis=axis) if len(tensors) > 1 else tensors[0]
+
+
+def merge_classes(tensor: GraphTensor, merge: ClassMerge, rank: int, opset: int) -> GraphTensor:
+    if merge.offsets:
+        tensor = tensor + np.reshape(merge.offsets, (-1, *[1] * (rank - merge.axis - 1)))
+    parts = []
+    for spans, is_reduced in merge.pieces:
+        part = concat(*(tensor.slice(start, end, merge.axis) for start, end in spans), axis=merge.axis)
+        if is_reduced:
+            best = part.reduce("ReduceMax", merge.axis, opset)
+            part = best + (part - best).reduce("ReduceLogSumExp", merge.axis, opset) if merge.is_softmax else best
+        parts.append(part)
+    return concat(*parts, axis=merge.axis)
 
 
 def xyxy_to_cxcywh(table: GraphTensor, axis: int = 1) -> tuple[GraphTensor, GraphTensor]:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, TypedDict
 
 import onnx
+from google.protobuf.message import Message
 
 from pipeline.errors import UsageError
 from pipeline.exporting.proof.job import ExportJob
@@ -30,6 +31,23 @@ def write_description(model: onnx.ModelProto, job: ExportJob) -> None:
     if "classes" in job.post:
         metadata["names"] = json.dumps(job.post["classes"], ensure_ascii=False)
     onnx.helper.set_model_props(model, metadata)
+
+
+def describe_file(path: Path, job: ExportJob) -> None:
+    """Have an exported file describe itself, in place of its exporter's notes, which hold paths and lines of code."""
+    model = onnx.load(path)
+    _remove_notes(model)
+    write_description(model, job)
+    onnx.save(model, path)
+
+
+def _remove_notes(message: Message) -> None:
+    for field, value in message.ListFields():
+        if field.name in ("doc_string", "metadata_props"):
+            message.ClearField(field.name)
+        elif field.message_type:
+            for child in [value] if isinstance(value, Message) else value:
+                _remove_notes(child)
 
 
 def read_description(metadata: Mapping[str, str], path: Path) -> Description:

@@ -10,6 +10,7 @@ import onnx
 
 from pipeline.errors import UsageError
 from pipeline.exporting.onnx.graphs import onnx_runner
+from pipeline.exporting.onnx.metadata import describe_file
 from pipeline.exporting.proof.compare import MAX_ERROR, Comparison, require_limits, synthetic_inputs
 from pipeline.exporting.proof.job import ExportJob, Forward, ProofError
 from pipeline.exporting.proof.process import BundleProcess
@@ -17,6 +18,7 @@ from pipeline.exporting.proof.record import Proof, ProofStage
 from pipeline.exporting.proof.staging import StagedBundle
 from pipeline.exporting.proof.target import ConvertedModel, Quantiser, Target
 from pipeline.log import log
+from pipeline.privacy import hide_paths
 from pipeline.runtime.latency import MIN_HARMLESS_SPEEDUP, MIN_WORTHWHILE_SPEEDUP
 from pipeline.types import Arrays
 
@@ -125,7 +127,7 @@ class BundleBuilder:
                 model = self._convert_by_route(route)
             except ProofError as error:
                 log.info(f"The {route} route failed. {error}")
-                attempts.append({"route": route, "passed": False, "reason": str(error)})
+                attempts.append({"route": route, "passed": False, "reason": hide_paths(str(error))})
                 continue
             attempts.append({"route": route, "passed": True})
             self.proof.update({"route": route, "converter": self.target.converter})
@@ -138,6 +140,7 @@ class BundleBuilder:
         (self.scratch / route).mkdir()
         exported = self.reference.write(route, self.scratch / route)
         if exported.suffix == ".onnx":
+            describe_file(exported, self.job)
             self._prove_onnx(exported)
         try:
             return self._convert_file(exported)
@@ -195,7 +198,7 @@ class BundleBuilder:
         require_limits(self.job, comparison, test.metric, score)
         if "metric" in self.proof and math.isfinite(score):
             self.proof["metric"][self.runtime] = score
-        has_vectors = self.bundle.finish(model, process)
+        has_vectors = self.bundle.finish(model, process, self.samples)
         if fault := process.replay():
             raise ProofError(f"the bundle fails its own test vectors: {fault}")
         self.proof["languages"] = ["python"] if has_vectors else []
@@ -250,7 +253,7 @@ class BundleBuilder:
             return
         for language, why_not in self.target.replay_ports(self.bundle.folder).items():
             if why_not:
-                notes.append(f"The test vectors were not replayed in {language}, since {why_not}.")
+                notes.append(f"The test vectors were not replayed in {language}, since {hide_paths(why_not)}.")
             else:
                 languages.append(language)
         notes.append(f"The test vectors passed in {' and '.join(languages)}.")

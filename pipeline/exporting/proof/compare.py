@@ -98,23 +98,33 @@ def synthetic_inputs(samples: Sequence[Arrays], reference: Reference) -> list[Ar
     rng = np.random.default_rng(0)
     per_input = [_synthesise(np.stack(arrays), rng) for arrays in zip(*samples, strict=True)]
     candidates = map(list, zip(*per_input, strict=True))
-    return [sample for sample in candidates if _is_well_conditioned(sample, reference, rng)]
+    return [sample for sample in candidates if is_well_conditioned(sample, reference, rng)]
 
 
 def _synthesise(batch: np.ndarray, rng: np.random.Generator) -> Arrays:
     """Return five arrays like the batch's: noise over its range, dark, bright, a slope, and noise around zero."""
-    low, high = (batch.min(), batch.max()) if np.ptp(batch) else (batch.min() - 1, batch.max() + 1)
+    low, high = _value_range(batch)
     noise = rng.random((4, *batch.shape[1:]))
     slope = np.linspace(0, 1, noise[0].size).reshape(noise[0].shape)
-    fractions = [noise[0], 0.1 * noise[1], 1 - 0.1 * noise[2], 0.9 * slope + 0.1 * noise[3]]
-    centred = rng.normal(0, max(abs(low), abs(high)) / 2, batch.shape[1:])
-    arrays = [*(low + (high - low) * fraction for fraction in fractions), centred]
+    centred = (rng.normal(0, max(abs(low), abs(high)) / 2, batch.shape[1:]) - low) / (high - low)
+    fractions = [noise[0], 0.1 * noise[1], 1 - 0.1 * noise[2], 0.9 * slope + 0.1 * noise[3], centred]
+    return [to_range(fraction, batch) for fraction in fractions]
+
+
+def _value_range(batch: np.ndarray) -> tuple[float, float]:
+    return (batch.min(), batch.max()) if np.ptp(batch) else (batch.min() - 1, batch.max() + 1)
+
+
+def to_range(fractions: np.ndarray, batch: np.ndarray) -> np.ndarray:
+    """Return values like the batch's, where a fraction of 0 is its lowest and 1 its highest."""
+    low, high = _value_range(batch)
+    values = low + (high - low) * fractions
     if np.ptp(batch) and np.array_equal(batch, batch.round()):  # pixels or indices, which must stay such
-        arrays = [array.round().clip(low, high) for array in arrays]
-    return [array.astype(np.float32) for array in arrays]
+        values = values.round().clip(low, high)
+    return values.astype(np.float32)
 
 
-def _is_well_conditioned(sample: Arrays, reference: Reference, rng: np.random.Generator) -> bool:
+def is_well_conditioned(sample: Arrays, reference: Reference, rng: np.random.Generator) -> bool:
     """Return False if the model rejects the input, or rounding alone moves its outputs: no conversion is to blame."""
     nudged = [np.where(x == x.round(), x, x * (1 + 1e-7 * rng.normal(size=x.shape))).astype("f4") for x in sample]
     try:

@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import TypedDict
 
+from pipeline.results.records import WeightsId
+
 Table = tuple[list[str], list[list[str | float]]]  # the headings, and the rows
 HEADINGS = ["relative error", "same answers", "latency, ms", "size, MB"]
 
@@ -19,12 +21,11 @@ class ProofStage(TypedDict, total=False):
     bytes: int
 
 
-class Proof(TypedDict, total=False):
+class Proof(WeightsId, total=False):
     passed: bool
     reason: str  # why not
     runtime: str
     precision: str
-    weights: str
     settings: dict[str, object]  # the keys that make one bundle of those weights differ from another
     samples: int
     own_inputs: int  # how many synthetic inputs were compared too

@@ -2,10 +2,12 @@
 
 import hashlib
 import json
+from collections.abc import Sequence
 from pathlib import Path
 
 from pipeline.exporting.proof.job import ExportJob
 from pipeline.exporting.proof.process import BundleProcess
+from pipeline.exporting.proof.self_test_input import make_self_test_input
 from pipeline.exporting.proof.target import ConvertedModel, Target
 from pipeline.exporting.proof.vectors import float_bytes, make_cases, serialise_vectors
 from pipeline.runtime.manifest import FORMAT_VERSION
@@ -30,7 +32,8 @@ def bundle_file_names(target: type[Target], model: str, precision: str, decoder_
 
 class StagedBundle:
     def __init__(self, job: ExportJob, target: Target, sample: Arrays, folder: Path) -> None:
-        self.job, self.target, self.sample, self.folder = job, target, sample, folder
+        self.job, self.target, self.folder = job, target, folder
+        self.input_dims = [list(array.shape) for array in sample]
         self.kind = find_kind(job.post["task"])
         outputs = enumerate(zip(job.reference.output_names, job.reference.run(sample), strict=True))
         specs = [OutputSpec(name=name, blob=f"out{n}", dims=list(output.shape)) for n, (name, output) in outputs]
@@ -52,10 +55,14 @@ class StagedBundle:
         self._write_manifest(model)
         return self.target.start(self.folder)
 
-    def finish(self, model: ConvertedModel, process: BundleProcess) -> bool:
-        """Add the self-test's files and the other languages' code. Returns whether there are vectors to replay."""
-        self.add_file("self_test", SELF_TEST, float_bytes(*self.sample, *process.forward(self.sample)))
-        cases = make_cases(process, self.kind, self.job.image, self.post, self.sample)
+    def finish(self, model: ConvertedModel, process: BundleProcess, samples: Sequence[Arrays]) -> bool:
+        """Add the self-test's files and the other languages' code. Returns whether there are vectors to replay.
+
+        Of the real `samples`, only the range of their values and of their outputs goes into the bundle.
+        """
+        made_up = make_self_test_input(samples, self.job.reference)
+        self.add_file("self_test", SELF_TEST, float_bytes(*made_up, *process.forward(made_up)))
+        cases = make_cases(process, self.kind, self.job.image, self.post, made_up, samples)
         self.add_file("vectors", VECTORS, serialise_vectors(self.post, cases))
         for suffix, data in model.extras.items():
             (self.folder / f"{self.job.name}.{suffix}").write_bytes(data)
@@ -67,7 +74,7 @@ class StagedBundle:
         network: NetworkStage = {
             "type": "operator",
             "name": "BackBone",
-            "inputs": [self._input_spec(index, list(array.shape)) for index, array in enumerate(self.sample)],
+            "inputs": [self._input_spec(index, dims) for index, dims in enumerate(self.input_dims)],
             "outputs": [output["blob"] for output in self.post["outputs"]],
             "format_version": FORMAT_VERSION,
             "runtime": self.target.backend.name,

@@ -1,9 +1,11 @@
 """Makes a bundle's test vectors, with the very infer.py whose steps the proof has checked."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 
 import numpy as np
 
+from pipeline.exporting.proof.job import ProofError
 from pipeline.exporting.proof.process import BundleProcess
 from pipeline.runtime.image import resize
 from pipeline.runtime.kinds.kind import Kind
@@ -18,13 +20,18 @@ NUM_OBJECTS, NUM_FRAMES = 14, 60  # of the tracking case
 
 
 def make_cases(
-    process: BundleProcess, kind: Kind, image: ImageSpec, post: PostProcess, sample: Arrays
+    process: BundleProcess, kind: Kind, image: ImageSpec, post: PostProcess, sample: Arrays, real: Sequence[Arrays]
 ) -> list[Records]:
-    """Return the test cases for a manifest's preprocessing (`image`, which may be empty) and decoding (`post`)."""
+    """Return the test cases for a manifest's preprocessing (`image`, which may be empty) and decoding (`post`).
+
+    `sample` is made up. The `real` samples only show what range the outputs have.
+    """
     cases = [_photo_case(process, kind, image, sample)] if image else []
     size = _stretch(image["shape"]) if image else (1, 1, *sample[0].shape)[-2:]
     if kind.load_decoder:
         cases.append(_decoding_case(process, kind, [process.forward(sample)], size))
+        with suppress(ProofError):  # a user's decoder need not take outputs that no input gives
+            cases.append(_decoding_case(process, kind, [_outputs_like(list(map(process.forward, real)))], size))
     elif kind.object_fields:
         cases.append(_noise_case(process, kind, post, size))
     if "fitted_threshold" in post and "strides" in post:
@@ -44,7 +51,7 @@ def float_bytes(*arrays: np.ndarray | Sequence[float]) -> bytes:
 
 
 def _photo_case(process: BundleProcess, kind: Kind, image: ImageSpec, sample: Arrays) -> Records:
-    """Return the photo that a test sample shows, with its input, its outputs and its answer."""
+    """Return the picture that a sample shows, with its input, its outputs and its answer."""
     size = _stretch(image["shape"])
     levels = sample[0].transpose(1, 2, 0) / image["scale"] + image["mean"]
     pixels = np.broadcast_to(levels.round().clip(0, 255).astype(np.uint8), (*levels.shape[:2], 3))
@@ -96,6 +103,16 @@ def _noise_outputs(post: PostProcess, rng: np.random.Generator) -> Arrays:
     if "strides" in post:  # what follows a detector's maps has either sign
         num_levels = len(post["strides"])
         outputs[num_levels:] = [output - 1.25 for output in outputs[num_levels:]]
+    return outputs
+
+
+def _outputs_like(real: Sequence[Arrays]) -> Arrays:
+    """Return random outputs in each channel's real range. They hold objects where a drawn picture may hold none."""
+    rng, outputs = np.random.default_rng(0), []
+    for batch in map(np.stack, zip(*real, strict=True)):
+        axes = (0, *range(2, batch.ndim))
+        low, high = batch.min(axes, keepdims=True)[0], batch.max(axes, keepdims=True)[0]
+        outputs.append((low + (high - low) * rng.random(batch.shape[1:])).astype("f4"))
     return outputs
 
 

@@ -8,8 +8,11 @@ import numpy as np
 import torch
 
 from pipeline.config.load import flat_values
+from pipeline.config.resolve import CLASS_MAP
 from pipeline.data.protocol import LabelledDataset, has_method, subsample_evenly, take_subset
+from pipeline.engine.class_map import ClassMapping
 from pipeline.engine.evaluate import eval_mode
+from pipeline.engine.provenance import identify_weights
 from pipeline.errors import UsageError
 from pipeline.exporting.decoding import attach_decoder
 from pipeline.exporting.destinations import Destination, run_destinations
@@ -20,6 +23,7 @@ from pipeline.exporting.publish import build_bundles, check_targets
 from pipeline.imaging.images import Preprocess
 from pipeline.log import log
 from pipeline.modes.deploy.proof_data import ProofData, load_single_batches, model_call
+from pipeline.privacy import hide_locations
 from pipeline.report.page import write_report
 from pipeline.results.names import REPORT
 from pipeline.run.run import Run
@@ -43,9 +47,11 @@ def deploy(run: Run) -> Proof:
         log.info(f"Deploying {weights}")
         check_deployable(run)
         try:
-            with eval_mode(run):
+            identity, mapping = identify_weights(run, weights), ClassMapping(run)
+            settings = _bundle_settings(run) | ({CLASS_MAP: dict(mapping.class_map)} if mapping.groups else {})
+            with eval_mode(run), mapping.applied():
                 job = _build_job(run)
-                job.provenance = {"weights": weights, "settings": _bundle_settings(run)}
+                job.provenance = Proof(**identity, settings=settings)
                 return build_bundles(job, _destinations(run))
         finally:
             write_report(run)
@@ -66,7 +72,8 @@ def _bundle_settings(run: Run) -> dict[str, object]:
     config = flat_values(run.cfg)
     settings = {key: value for key, value in config.items() if key.startswith(BUNDLE_KEYS) or key in flagged}
     del settings["PIPELINE.DEPLOY.TARGETS"]  # a bundle is the same whichever others are made with it
-    return settings
+    public = {key: value for key, value in settings.items() if hide_locations(key, value) == value}
+    return {key: value for key, value in public.items() if not key.startswith((CLASS_MAP, "PIPELINE.HOOKS"))}
 
 
 def _build_job(run: Run) -> ExportJob:

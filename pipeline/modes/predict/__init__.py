@@ -1,7 +1,7 @@
 """--mode predict: answers for an image, a folder, a video, a camera or a stream, one picture at a time."""
 
 import inspect
-from collections.abc import Generator, Iterator, Mapping
+from collections.abc import Generator, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Any
@@ -10,10 +10,11 @@ import numpy as np
 import torch
 
 from pipeline.data.source import MediaSource
+from pipeline.engine.class_map import ClassMapping
 from pipeline.engine.evaluate import eval_mode, without_tf32
 from pipeline.engine.loading import run_model
 from pipeline.engine.predictor import AnswerFormat, Predictor
-from pipeline.errors import Stopped, UsageError, suggest
+from pipeline.errors import Stopped, UsageError
 from pipeline.log import log, logging_to, progress_bar
 from pipeline.modes.predict.tracking import VideoTracking
 from pipeline.modes.predict.writer import OutputWriter
@@ -22,12 +23,10 @@ from pipeline.results.names import PREDICT, PREDICTIONS
 from pipeline.run.run import Run
 from pipeline.run.signals import handle_stop_signals
 from pipeline.run.task_hooks import misspelling_hint
-from pipeline.tasks.decoder import PredictedImage, unbatch_outputs
-from pipeline.tensors import flatten_tensors, map_tensors, tensor_names
+from pipeline.tasks.decoder import PredictedImage
+from pipeline.tensors import flatten_tensors, tensor_names
 from pipeline.training.validation import load_with_threshold
 from pipeline.types import Answer, Arrays
-
-ClassGroups = dict[str, list[int]]  # each new class, with the indices of the model's classes that it takes in
 
 
 def predict(run: Run) -> Path:
@@ -44,7 +43,7 @@ def predict(run: Run) -> Path:
         with (
             _stop_on_signal(source),
             eval_mode(run),
-            _merging_classes(run, _group_classes(run)),
+            ClassMapping(run).applied(),
             closing(_predict_each(run, source)) as predictions,
         ):
             results.write(listing, stream_json_list(predictions))
@@ -59,15 +58,15 @@ def build_predictor(run: Run) -> Predictor:
     with logging_to(None, speak=False):
         load_with_threshold(run)
         _require_image_input(run)
-        groups = _group_classes(run)
-    with _merging_classes(run, groups):
+        mapping = ClassMapping(run)
+    with mapping.applied():
         preprocess, decoder = run.preprocess(), run.decoder()
     for model in run.models.all():
         model.eval()
 
     @torch.no_grad()
     def predict_image(image: np.ndarray) -> Answer:
-        with without_tf32(task.device), _merging_classes(run, groups):
+        with without_tf32(task.device), mapping.applied():
             output = run_model(task.model, (preprocess(image)[None], None), task.device)
             answer = task.predict_step(image, output)
         if answer is None:
@@ -160,57 +159,3 @@ def _stop_on_signal(source: MediaSource) -> Iterator[None]:
             source.video.close()
     if signals:
         raise Stopped(128 + signals[0])
-
-
-def _group_classes(run: Run) -> ClassGroups:
-    """Return DATA.CLASS_MAP's classes, or nothing if the model's stay, as under the map that it was trained with."""
-    class_map, classes = run.pipe.DATA.CLASS_MAP, run.pipe.DATA.CLASSES
-    trained_with = run.stored.config["PIPELINE"]["DATA"].get("CLASS_MAP") if run.stored else None
-    if not run.task.has_classes or not class_map or class_map == trained_with:
-        return {}
-    for name in class_map.keys() - {*classes, "*"}:
-        log.warning(f"DATA.CLASS_MAP: the model has no class {name}{suggest(name, classes)}")
-    groups: ClassGroups = {}
-    for index, name in enumerate(classes):
-        if (mapped := _map_class(name, class_map)) is not None:
-            groups.setdefault(mapped, []).append(index)
-    if not groups:
-        raise UsageError("DATA.CLASS_MAP drops every class of the model")
-    if list(groups) == list(classes):
-        return {}
-    if getattr(run.decoder(), "merge_classes", None) is None:
-        log.warning("DATA.CLASS_MAP is not applied to the answers, since this task's decoder has no merge_classes")
-        return {}
-    return groups
-
-
-def _map_class(name: str, class_map: Mapping[str, str | None]) -> str | None:
-    """Return a class's new name, or None if it is dropped. `*` doesn't cover a class that the map leads to."""
-    default = name if name in class_map.values() else class_map.get("*", name)
-    return class_map.get(name, default)
-
-
-@contextmanager
-def _merging_classes(run: Run, groups: ClassGroups) -> Iterator[None]:
-    """Merge the model's outputs before they are decoded, so that NMS, tiles and drafts know only the new classes."""
-    if not groups:
-        yield
-        return
-    decoder: Any = run.decoder()
-
-    def merge(_model: object, _inputs: object, output: Any) -> Any:
-        (outputs,) = unbatch_outputs(output)
-        merged = iter(decoder.merge_classes(outputs, list(groups.values())))
-        return map_tensors(lambda _: torch.from_numpy(next(merged))[None], output)
-
-    model_classes, fitted = run.pipe.DATA.CLASSES, run.models.validation
-    run.pipe.DATA.CLASSES = list(groups)
-    run.models.validation = {name: value for name, value in fitted.items() if "/" not in name}
-    for name, (first, *others) in groups.items():  # a renamed class keeps its threshold, and merged ones the shared one
-        if not others and (own := fitted.get(f"{model_classes[first]}/score_threshold")) is not None:
-            run.models.validation[f"{name}/score_threshold"] = own
-    try:
-        with run.task.model.register_forward_hook(merge):
-            yield
-    finally:
-        run.pipe.DATA.CLASSES, run.models.validation = model_classes, fitted

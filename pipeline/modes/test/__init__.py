@@ -8,14 +8,14 @@ from pipeline.data.protocol import get_survey, image_files
 from pipeline.engine import result_cache
 from pipeline.engine.evaluate import collect_rows, evaluate_rows
 from pipeline.engine.fingerprint import Fingerprint
+from pipeline.engine.labels_digest import digest_test_labels
 from pipeline.engine.outside import warn_if_near_chance
-from pipeline.engine.provenance import resolve_provenance
+from pipeline.engine.provenance import identify_weights, resolve_provenance
 from pipeline.imaging.drawing import encode_jpeg
 from pipeline.imaging.figures import rasterise
 from pipeline.log import log
 from pipeline.modes.test.answers import EvalAnswers
 from pipeline.modes.test.cross_fitting import CROSS_FITTED, cross_fit_thresholds
-from pipeline.modes.test.digest import digest_test_labels
 from pipeline.modes.test.summary import log_summary, open_train_set, rows_by_sample, write_summary
 from pipeline.report.metrics import log_metrics
 from pipeline.report.page import write_report
@@ -55,8 +55,10 @@ def test(run: Run) -> Metrics:
             warn_if_near_chance(run, run.task.best_metric, metrics)
             if number == 0:  # nothing of an earlier test may pass for this one's
                 run.results.remove(file for file in run.results.files_under(EVAL) if not file.endswith(f"/{CACHE}"))
-            digest = digest_test_labels(run)
-            record = EvalRun(weights=weights, samples=len(dataset), ms_per_sample=times, labels_digest=digest)
+            digest = digest_test_labels(run, dataset)
+            record = EvalRun(
+                **identify_weights(run, weights), samples=len(dataset), ms_per_sample=times, labels_digest=digest
+            )
             run.results.write_json(f"{folder}/{EVAL_RUN}", record)
             if rows and (decoder := run.decoder()):
                 _write_predictions(EvalAnswers(run, decoder, dataset, rows), folder)

@@ -4,8 +4,11 @@ import math
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from itertools import compress
 from pathlib import Path
+
+import yaml
 
 from pipeline.data.groups.grouping import Grouping
 from pipeline.data.protocol import LabelledDataset, get_grouping, get_survey, image_files, is_built_in
@@ -218,17 +221,24 @@ def _validation_history(run: Run, metric: str) -> dict[int, float]:
     return {int(row["epoch"]): max(row[metric], row.get(f"ema/{metric}", -math.inf)) for row in rows}
 
 
+def _data_root(config: bytes) -> str:
+    """Return a stored config's DATA.ROOT, or '' if the user's edits have left none."""
+    with suppress(yaml.YAMLError, LookupError, TypeError):
+        return yaml.safe_load(config)["PIPELINE"]["DATA"]["ROOT"]
+    return ""
+
+
 def _command_prefix(run: Run) -> list[str]:
     """Return the start of a command that has this run's task, config and data."""
     options = run.options
     is_script = type(run.task).__module__ == "__main__" or Path(sys.argv[0]).name == "run.py"
     words = ["python", sys.argv[0]] if is_script else ["edgepipe"]
-    has_saved_config = bool(run.results.read(CONFIG))
+    saved_config = run.results.read(CONFIG)
     configs = options.cfg if isinstance(options.cfg, list | tuple) else [options.cfg]
-    if has_saved_config:
+    if saved_config:
         words += ["--cfg", str(run.results.root / CONFIG)]
     elif all(isinstance(config, str | Path) for config in configs):
         words += ["--cfg", *map(str, configs)]
-    if options.data or not has_saved_config:
+    if not saved_config or (options.data and _data_root(saved_config) != run.pipe.DATA.ROOT):
         words += ["--data", str(options.data or run.splits.root)]
     return [*words, "--cuda"] if options.cuda else words

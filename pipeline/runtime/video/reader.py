@@ -27,6 +27,7 @@ DEFAULT_FPS = 25.0  # where a source states none
 TIMEOUT_MS = 5000  # a stream that sends nothing for this long has broken
 MIN_RETRY_SECONDS, MAX_RETRY_SECONDS = 0.25, 5.0  # between tries to reconnect
 POLL_SECONDS = 0.05
+FFMPEG_QUIET = "-8"
 
 
 class VideoFrame(NamedTuple):
@@ -132,6 +133,7 @@ class VideoReader:
         if self._camera is not None:
             return cv2.VideoCapture(self._camera)
         if self._scheme:  # only FFmpeg, since other readers print the whole address when they fail
+            os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", FFMPEG_QUIET)  # it prints a playlist's addresses too
             limits = [cv2.CAP_PROP_OPEN_TIMEOUT_MSEC, 2 * TIMEOUT_MS, cv2.CAP_PROP_READ_TIMEOUT_MSEC, TIMEOUT_MS]
             return cv2.VideoCapture(self._scheme + str(self._source)[len(self._scheme) :], cv2.CAP_FFMPEG, limits)
         capture = cv2.VideoCapture(opencv_path(Path(str(self._source))))

@@ -73,6 +73,7 @@ SPEC = TaskSpec(
     dataset_scripts=("anomaly",),
     shapes=(),
     labels_noun="good parts",
+    own_keys=("PIPELINE.DATA.GOOD", "PIPELINE.DATA.DEFECTS"),
     kinds=(ANOMALY,),
     decoder=Heat,
     evaluator=AnomalyEvaluator,

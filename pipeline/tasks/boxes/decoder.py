@@ -6,12 +6,13 @@ from dataclasses import KW_ONLY, dataclass, field, replace
 import numpy as np
 from typing_extensions import Self
 
+from pipeline.class_axes import ClassAxis
 from pipeline.errors import UsageError
 from pipeline.geometry import box_iou
 from pipeline.imaging.drawing import Picture, format_captions
 from pipeline.runtime.tiles import merge_tile_predictions
 from pipeline.tasks.boxes.metrics import compute_metrics
-from pipeline.tasks.decoder import Decoder, Shapes, merge_logits
+from pipeline.tasks.decoder import Decoder, Shapes
 from pipeline.types import Answer, Arrays, PostProcess
 
 MAX_CANDIDATES = 3000  # that go into NMS
@@ -90,9 +91,8 @@ class Boxes(Decoder):
     def at_threshold(self, score: float) -> Self:
         return replace(self, score_threshold=score, class_thresholds={})
 
-    def merge_classes(self, outputs: Sequence[np.ndarray], groups: Sequence[list[int]]) -> Arrays:
-        """Return the outputs with one class for each group of classes, for DATA.CLASS_MAP."""
-        return [np.stack([*output[:4], *(output[4:][group].max(0) for group in groups)]) for output in outputs]
+    def class_axes(self, shapes: Shapes) -> dict[int, ClassAxis]:
+        return dict.fromkeys(range(1 if self.table else len(shapes)), ClassAxis(start=4))
 
     def merge_tile_predictions(
         self, answer: Answer, image: np.ndarray, predict: Callable[[np.ndarray], Answer]
@@ -117,9 +117,8 @@ class Boxes(Decoder):
 class BoxesWithBranch(Boxes):
     """The base for a detector's maps that are followed by another branch's, and perhaps by one map for all."""
 
-    def merge_classes(self, outputs: Sequence[np.ndarray], groups: Sequence[list[int]]) -> Arrays:
-        levels = len(outputs) // 2
-        return [*super().merge_classes(outputs[:levels], groups), *outputs[levels:]]
+    def class_axes(self, shapes: Shapes) -> dict[int, ClassAxis]:
+        return super().class_axes(shapes[: len(shapes) // 2])
 
 
 @dataclass
@@ -141,11 +140,8 @@ class Queries(Boxes):
         del settings["nms_iou"]
         return {"task": "exclusive_queries" if self.exclusive else "queries", **settings}
 
-    def merge_classes(self, outputs: Sequence[np.ndarray], groups: Sequence[list[int]]) -> Arrays:
-        boxes, logits = outputs
-        if self.exclusive:
-            return [boxes, merge_logits(logits.T, groups).T]
-        return [boxes, np.stack([logits[:, group].max(1) for group in groups], 1)]
+    def class_axes(self, shapes: Shapes) -> dict[int, ClassAxis]:
+        return {1: ClassAxis(axis=1, is_softmax=self.exclusive)}
 
     def align_outputs(self, outputs: Sequence[np.ndarray], expected: Sequence[np.ndarray]) -> Arrays:
         """Put the queries in the order of `expected`. Rounding may swap two in a model that ranks them."""

@@ -6,12 +6,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from pipeline.class_axes import ClassAxis
 from pipeline.errors import UsageError
 from pipeline.imaging.drawing import WHITE, Picture, format_captions
 from pipeline.runtime.kinds.classes import class_scores
 from pipeline.tasks.classes.metrics import compute_metrics
-from pipeline.tasks.decoder import Decoder, Shapes, merge_logits
-from pipeline.types import Answer, Arrays, PostProcess
+from pipeline.tasks.decoder import Decoder, Shapes
+from pipeline.types import Answer, PostProcess
 
 TOP_K = 5
 
@@ -45,8 +46,8 @@ class Classes(Decoder):
         """Return every class's score, where an answer has only the best."""
         return class_scores(outputs[0], self.manifest_entry([outputs[0].shape], ())).astype(np.float32)
 
-    def merge_classes(self, outputs: Sequence[np.ndarray], groups: Sequence[list[int]]) -> Arrays:
-        return [merge_logits(outputs[0].ravel(), groups), *outputs[1:]]
+    def class_axes(self, shapes: Shapes) -> dict[int, ClassAxis]:
+        return {0: ClassAxis(int(np.argmax(shapes[0])), is_softmax=True)}
 
     def agreement(self, one: Answer, other: Answer) -> float:
         return float(one["labels"][0] == other["labels"][0])
@@ -63,7 +64,8 @@ class Binary(Classes):
 
     threshold: float = 0.5
 
-    merge_classes = None  # type: ignore[assignment]  # one logit has no classes to merge
+    def class_axes(self, shapes: Shapes) -> dict[int, ClassAxis]:
+        return {}  # one logit has no classes to merge
 
     def manifest_entry(self, shapes: Shapes, input_size: Sequence[int]) -> PostProcess:
         logit_count = math.prod(shapes[0])

@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from pipeline.class_axes import ClassAxis
 from pipeline.data.formats.shapes import IGNORE_INDEX
 from pipeline.errors import UsageError
 from pipeline.imaging.drawing import Picture, encode_png, palette_colour
-from pipeline.tasks.decoder import Decoder, PredictedImage, Shapes, merge_logits
+from pipeline.tasks.decoder import Decoder, PredictedImage, Shapes
 from pipeline.tasks.masks.metrics import compute_metrics
-from pipeline.types import Answer, Arrays, PostProcess, Save
+from pipeline.types import Answer, PostProcess, Save
 
 CLASSES_CHUNK = "classes"  # the text in a mask's PNG file that names its values, as a JSON list
 
@@ -56,8 +57,8 @@ class Masks(Decoder):
             raise UsageError(f"the output must be {expected}, but it is {shapes[0]}")
         return {"task": "segmentation", "classes": list(self.classes)}
 
-    def merge_classes(self, outputs: Sequence[np.ndarray], groups: Sequence[list[int]]) -> Arrays:
-        return [merge_logits(outputs[0], groups), *outputs[1:]]
+    def class_axes(self, shapes: Shapes) -> dict[int, ClassAxis]:
+        return {0: ClassAxis(is_softmax=True)}
 
     def agreement(self, one: Answer, other: Answer) -> float:
         return float(np.mean(one["mask"] == other["mask"]))

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from pipeline.class_axes import ClassAxis
 from pipeline.errors import UsageError
 from pipeline.imaging.drawing import Picture, format_captions
 from pipeline.tasks.decoder import Decoder, Shapes
@@ -43,6 +44,10 @@ class TagScores(Decoder):
             counts = f"{logit_count} logits, {len(self.classes)} tags and {len(thresholds)} thresholds"
             raise UsageError(f"each tag needs a logit and a threshold, but there are {counts}")
         return {"task": "tags", "classes": list(self.classes), "thresholds": thresholds}
+
+    def class_axes(self, shapes: Shapes) -> dict[int, ClassAxis]:
+        thresholds = np.clip(self._tag_thresholds(), 1e-6, 1 - 1e-6)
+        return {0: ClassAxis(int(np.argmax(shapes[0])), cutoffs=np.log(thresholds / (1 - thresholds)).tolist())}
 
     def agreement(self, one: Answer, other: Answer) -> float:
         """Return 1 if each tag is on the same side of its threshold in both answers, or nearly has the same score."""

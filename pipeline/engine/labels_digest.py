@@ -7,15 +7,14 @@ from pathlib import Path
 
 import numpy as np
 
-from pipeline.data.protocol import get_survey, has_method
+from pipeline.data.protocol import LabelledDataset, get_survey, has_method
 from pipeline.run.run import Run
 from pipeline.tasks.decoder import prediction_rows
 from pipeline.types import Truth
 
 
-def digest_test_labels(run: Run) -> str:
+def digest_test_labels(run: Run, dataset: LabelledDataset) -> str:
     """Return a digest of the test set's labels, which shows two runs to be comparable, or '' if no row holds any."""
-    dataset = run.test_set
     truths: Iterable[Truth] = [row["truth"] for row in prediction_rows(run.logger.table)]
     if not truths:
         return ""

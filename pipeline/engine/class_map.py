@@ -1,0 +1,134 @@
+"""DATA.CLASS_MAP on a trained model. It becomes the network's last layer, so every decoder and bundle follows it."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pipeline.class_axes import ClassMerge
+from pipeline.engine.evaluate import eval_mode
+from pipeline.engine.loading import run_model
+from pipeline.errors import UsageError, suggest
+from pipeline.exporting.onnx_reference import OnnxModule
+from pipeline.log import log
+from pipeline.run.run import Run
+from pipeline.tensors import flatten_tensors, unflatten_tensors
+from pipeline.types import Metrics
+
+ClassMap = Mapping[str, str | None]
+
+
+class ClassMapping:
+    """A loaded model's classes under DATA.CLASS_MAP. The map that it was trained with changes nothing."""
+
+    def __init__(self, run: Run) -> None:
+        self.run = run
+        self.class_map: ClassMap = run.pipe.DATA.CLASS_MAP
+        self.trained_with: ClassMap = (run.stored and run.stored.config["PIPELINE"]["DATA"].get("CLASS_MAP")) or {}
+        self.groups = self._group_classes()  # each new class with the model's that it takes in; empty if all stay
+        self.merges: dict[int, ClassMerge] = {}  # by the output's number
+        self.keeps_thresholds = False  # even of merged classes
+        if self.groups:
+            self._plan_merges()
+
+    @contextmanager
+    def applied(self) -> Iterator[None]:
+        """Let the model, its thresholds and its data have the new classes for a while."""
+        run = self.run
+        if not self.groups:
+            yield
+            return
+        fitted, run.models.validation = run.models.validation, self._thresholds()
+        try:
+            with ExitStack() as stack:
+                stack.enter_context(run.renamed_classes(list(self.groups), self._labels_map()))
+                if self.merges:
+                    stack.enter_context(run.task.model.register_forward_hook(partial(_merge_outputs, self.merges)))
+                yield
+        finally:
+            run.models.validation = fitted
+
+    def _new_name(self, name: str) -> str | None:
+        """Return a class's new name, or None if it is dropped. `*` doesn't cover a class that the map leads to."""
+        default = name if name in self.class_map.values() else self.class_map.get("*", name)
+        return self.class_map.get(name, default)
+
+    def _group_classes(self) -> dict[str, list[int]]:
+        run, classes = self.run, self.run.pipe.DATA.CLASSES
+        if not run.task.has_classes or self.class_map in ({}, self.trained_with):
+            return {}
+        for name, new in self.class_map.items():
+            names_a_label = run.mode == "deploy" and (new is None or new in classes)  # the data says if it lacks one
+            if name not in (*classes, "*") and not (names_a_label and run.options.data):
+                log.warning(f"DATA.CLASS_MAP: the model has no class {name}{suggest(name, classes)}")
+        groups: dict[str, list[int]] = {}
+        for index, name in enumerate(classes):
+            if (new := self._new_name(name)) is not None:
+                groups.setdefault(new, []).append(index)
+        if not groups:
+            raise UsageError("DATA.CLASS_MAP drops every class of the model")
+        return {} if list(groups) == list(classes) else groups
+
+    def _plan_merges(self) -> None:
+        run, model = self.run, self.run.task.model
+        with eval_mode(run):
+            output = run_model(model, (run.preprocess()(np.zeros((8, 8, 3), np.uint8))[None], None), run.task.device)
+        decoder = run.decoder()
+        axes = decoder.class_axes([tensor.shape[1:] for tensor in flatten_tensors(output)]) if decoder else {}
+        if not axes:
+            raise UsageError(
+                "DATA.CLASS_MAP can't change this model's answers, since it has no output for each class that "
+                "edgepipe knows of. Leave the map out, or train with it"
+            )
+        groups = list(self.groups.values())
+        self.keeps_thresholds = all(axis.cutoffs for axis in axes.values())
+        if groups == [[index] for index in range(len(run.pipe.DATA.CLASSES))]:  # only the names change
+            return
+        merges = {number: ClassMerge.plan(axis, groups) for number, axis in axes.items()}
+        if isinstance(model, OnnxModule):  # its bundle is made from the graph, which each mode loads anew
+            model.onnx_model.merge_classes(merges)
+        else:
+            self.merges = merges
+
+    def _thresholds(self) -> Metrics:
+        """Return the validation metrics, in which a renamed class keeps its threshold and merged ones share all's."""
+        fitted, classes = self.run.models.validation, self.run.pipe.DATA.CLASSES
+        metrics = {name: value for name, value in fitted.items() if "/" not in name}
+        for name, (first, *others) in self.groups.items():
+            threshold = fitted.get(f"{classes[first]}/score_threshold")
+            if threshold is not None and (self.keeps_thresholds or not others):
+                metrics[f"{name}/score_threshold"] = threshold
+        return metrics
+
+    def _labels_map(self) -> ClassMap:
+        """Return the map for the data, whose labels may still need the one that the model was trained with."""
+        trained = {old: new and self._new_name(new) for old, new in self.trained_with.items()}
+        classes = {name: self._new_name(name) for name in self.run.pipe.DATA.CLASSES}
+        return {**(classes if "*" in trained | dict(self.class_map) else {}), **trained, **self.class_map}
+
+
+def _merge_outputs(merges: Mapping[int, ClassMerge], _model: object, _inputs: object, output: Any) -> Any:
+    tensors = flatten_tensors(output)
+    for number, merge in merges.items():
+        tensors[number] = _merge(tensors[number], merge)
+    return unflatten_tensors(output, tensors)
+
+
+def _merge(tensor: Tensor, merge: ClassMerge) -> Tensor:
+    def join(parts: Sequence[Tensor]) -> Tensor:
+        return torch.cat(list(parts), merge.axis) if len(parts) > 1 else parts[0]
+
+    if merge.offsets:
+        tensor = tensor + tensor.new_tensor(merge.offsets).reshape(-1, *[1] * (tensor.ndim - merge.axis - 1))
+    parts = []
+    for spans, is_reduced in merge.pieces:
+        part = join([tensor.narrow(merge.axis, start, end - start) for start, end in spans])
+        if is_reduced:
+            best = part.amax(merge.axis, keepdim=True)
+            part = best + (part - best).exp().sum(merge.axis, keepdim=True).log() if merge.is_softmax else best
+        parts.append(part)
+    return join(parts)
