@@ -4,10 +4,10 @@ from collections.abc import Collection, Iterable
 
 import numpy as np
 
-from pipeline import Truth, UsageError
+from pipeline import Truth
 from pipeline.data.folder.file_tree import FileTree
 from pipeline.data.formats.shapes import ImageEntry
-from pipeline.data.layout import read_task_labels, refuse_another_layout
+from pipeline.data.layout import read_task_labels
 from pipeline.data.samples.augment import flip_keypoint_indices
 from pipeline.data.samples.detection import DetectionDataset
 from pipeline.data.samples.targets import to_keypoints
@@ -24,14 +24,11 @@ class KeypointDataset(DetectionDataset):
         tree.needs_keypoints = True
         entries = to_keypoints(read_task_labels(tree, "keypoints"), tree, self.cfg.get("MODEL", {}).get("POINTS", ()))
         names, flip_map = tree.metadata.keypoint_names, tree.metadata.keypoint_flip_map
-        if not names and not tree.faults:
-            refuse_another_layout(tree, "keypoints")
-            raise UsageError(f"{self.root} holds no keypoints")
         if flip_map.keys() == set(names):
             self.flip_indices = [names.index(flip_map[name]) for name in names]
         else:
             self.flip_indices = flip_keypoint_indices(names)
-        if not self.can_flip and (self.cfg.PIPELINE.AUGMENT.FLIP or self.cfg.PIPELINE.AUGMENT.FLIP_VERTICAL):
+        if names and not self.can_flip and (self.cfg.PIPELINE.AUGMENT.FLIP or self.cfg.PIPELINE.AUGMENT.FLIP_VERTICAL):
             message = "images are not flipped, since neither flip_idx nor names with left and right say how points swap"
             tree.warn("", message)
         return entries

@@ -1,8 +1,12 @@
 """Rotated boxes, from any format that has them or has outlines. A target's row goes on with the four corners."""
 
+from collections.abc import Iterable, Iterator
+
 import numpy as np
 
 from pipeline import Truth
+from pipeline.data.folder.file_tree import FileTree
+from pipeline.data.formats.shapes import BOX, ImageEntry
 from pipeline.data.samples.detection import IGNORED_ID
 from pipeline.data.samples.outlined import OutlinedDataset
 from pipeline.data.samples.outlines import min_area_rectangle
@@ -11,6 +15,10 @@ from pipeline.geometry import Tile, Warp
 
 class RotatedDataset(OutlinedDataset):
     task = "rotated"
+    stand_ins = (BOX,)
+
+    def read(self, tree: FileTree) -> Iterable[ImageEntry]:
+        return _note_if_all_upright(super().read(tree), tree)
 
     def extend_index(self) -> None:
         index = self.index
@@ -35,3 +43,12 @@ class RotatedDataset(OutlinedDataset):
 
     def extra_fields(self, columns: np.ndarray) -> dict[str, object]:
         return {"corners": columns.reshape(-1, 4, 2)}
+
+
+def _note_if_all_upright(entries: Iterable[ImageEntry], tree: FileTree) -> Iterator[ImageEntry]:
+    kinds = set()
+    for entry in entries:
+        kinds |= {shape.kind for shape in entry.shapes}
+        yield entry
+    if kinds == {BOX}:
+        tree.warn("", "every box is upright, so the labels teach no angle; --task boxes suits them")

@@ -6,11 +6,10 @@ import numpy as np
 
 from pipeline import Truth
 from pipeline.data.folder.file_tree import FileTree
-from pipeline.data.folder.stores import ImageStore
-from pipeline.data.formats.class_lists import find_tag_lists, read_tag_list
 from pipeline.data.formats.kitti import KITTI
+from pipeline.data.formats.recognition import detect_formats
 from pipeline.data.formats.shapes import AREA_KINDS, BACKGROUND_LABEL, IGNORED_LABEL, TAG, ImageEntry
-from pipeline.data.layout import detect_formats, read_task_labels
+from pipeline.data.layout import read_task_labels
 from pipeline.data.samples.augment import Canvas
 from pipeline.data.samples.classification import read_class_labels
 from pipeline.data.samples.image_dataset import ImageDataset
@@ -29,20 +28,16 @@ class TagDataset(ImageDataset):
     augment_keys = (*ImageDataset.augment_keys, "SCALE")
 
     def read(self, tree: FileTree) -> Iterable[ImageEntry]:
-        if self.root.suffix.lower() == ".csv" and self.root.is_file():
-            tree.narrow_to(self.root.parent)
-            self.store = ImageStore(tree.root)
-            return read_tag_list(tree, self.root.name)
+        entries: Iterable[ImageEntry]
         if self.root.is_dir() and detect_formats(tree):
-            return _to_tags(read_task_labels(tree, "tags"), tree)
-        if self.root.is_dir() and (lists := find_tag_lists(tree)):
-            return (entry for file in lists for entry in read_tag_list(tree, file))
-        self.store, entries = read_class_labels(tree)
-        return entries
+            entries = _to_tags(read_task_labels(tree, self.task), tree)
+        else:
+            self.store, entries = read_class_labels(tree, self.task)
+        return _count_merged_once(entries, tree)
 
     def truth(self, index: int) -> Truth:
         truth = super().truth(index)
-        return Truth(truth.file, list(dict.fromkeys(truth.labels)), size=truth.size)
+        return Truth(truth.file, truth.labels, size=truth.size)
 
     def _multi_hot(self, index: int) -> np.ndarray:
         return np.isin(np.arange(len(self.classes)), self.class_ids_in(index)).astype(np.float32)
@@ -66,3 +61,14 @@ def _to_tags(entries: Iterable[ImageEntry], tree: FileTree) -> Iterator[ImageEnt
         entry.shapes, entry.details = [], {}
         yield entry
     tree.metadata.classes = [name for name in tree.metadata.classes if name not in NOT_TAGS]
+
+
+def _count_merged_once(entries: Iterable[ImageEntry], tree: FileTree) -> Iterator[ImageEntry]:
+    """Yield entries that keep one of the labels which DATA.CLASS_MAP gives the same name."""
+    written: set[str] = set()
+    for entry in entries:
+        written.update(entry.labels)
+        entry.labels = list({tree.map_class(label): label for label in entry.labels}.values())
+        yield entry
+    # The map is checked against these names, of which some may be on no entry now.
+    tree.metadata.add_classes(sorted(written, key=lambda label: tree.map_class(label) or ""))

@@ -101,7 +101,7 @@ class ConfigChecker:
         """Return the node's value in the key's type, or note a problem."""
         default, value = key.default, node.value
         if path.startswith("PIPELINE.") and path.endswith(RENAMINGS) and value is not None:
-            return self.convert_class_map(node, path)
+            return self.convert_renaming(node, key, path)
         if default is None or (isinstance(default, Mapping) and isinstance(value, dict | None)):
             return default if value is None else value
         if isinstance(default, list | tuple | np.ndarray):
@@ -123,12 +123,15 @@ class ConfigChecker:
             return value
         return self.refuse(node, path, key.describe(), "; remove the quotes" if node.quoted else "")
 
-    def convert_class_map(self, node: Node, path: str) -> Any:
+    def convert_renaming(self, node: Node, key: Key, path: str) -> Any:
         """Return the map with its names as they were typed, so that `no` and `007` are classes like any other."""
         if not isinstance(node.content, dict) or not all(isinstance(new.content, str) for new in node.content.values()):
             return self.refuse(node, path, "a map from each old name to a new one, or to null")
         pairs = node.content.items()
         renames = {old.strip(): None if new.value is None else str(new.content).strip() for old, new in pairs}
+        for old, new in node.content.items():
+            if key.choices and renames[old.strip()] not in (*key.choices, None):
+                self.refuse(new, f"{path}.{old}", f"null or {key.describe()}", suggest(str(new.content), key.choices))
         return UserDict(renames) or {}  # an EasyDict would take a class named `keys` for its own method
 
     def convert_list(self, node: Node, key: Key, path: str) -> Any:

@@ -16,7 +16,6 @@ MAY_HOLD_PHOTOS = re.compile(rf"(?i){PHOTO_WORDS}|[a-z]+(?-i:Images)")
 FRAMED_THING = r"(?!train|val|test).+[_ -]frame|frame[_ -](?!train|val|test)[^\W\d]\w*"
 PHOTO_FOLDER = re.compile(rf"(?i)(?!({FRAMED_THING})$)({PHOTO_WORDS})")
 CLASS_NAMES_FILE = re.compile(r"(?i)(^|/)(_?classes|labels|class_names|predefined_classes)\.txt$|\.(names|labels)$")
-GOOD_FOLDER = re.compile(r"(?i)good|ok|okay|normal|pass(ed)?|(defect|fault)[_ -]?free|no[nt]?[_ -]?(defect\w*|faulty?)")
 MASK_FOLDER = re.compile(
     r"(?i)(.*[_ -])?(masks?|labels?|annotations?|ann_dir|gt|ground_?truth)([_ -]\w*)?|.*annot|segmentation\w*"
     r"|[a-z]+(?-i:Masks)"
@@ -47,11 +46,6 @@ def folder_of(file: str) -> str:
 def canonical_split(name: str) -> str:
     """Return a split's usual name: `val` for `valid`, `val2017` or `val_images`. Any other name stays as it is."""
     return SPLIT_ALIASES.get(SPLIT_AFFIX.sub("", name.lower()), name)
-
-
-def is_in_folder(file: str, pattern: re.Pattern[str]) -> bool:
-    """Return whether the name of some folder above the file matches the pattern."""
-    return any(map(pattern.fullmatch, file.split("/")[:-1]))
 
 
 def find_masks(files: Sequence[str], get_split: Callable[[str], Sequence[str]]) -> dict[str, str]:

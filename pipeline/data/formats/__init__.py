@@ -11,5 +11,5 @@ from pipeline.data.formats.labelme import LabelMe
 from pipeline.data.formats.voc import Voc
 from pipeline.data.formats.yolo import Yolo
 
-# A file belongs to the first that recognises it.
-FORMATS = (Voc(), Cvat(), LabelMe(), Coco(), CreateMl(), LabelStudio(), BoxCsv(), Dota(), KITTI, Yolo())
+# A file belongs to the first whose reader takes it.
+FORMATS = (Voc(), Cvat(), Coco(), LabelStudio(), CreateMl(), LabelMe(), BoxCsv(), Dota(), Yolo(), KITTI)

@@ -2,12 +2,15 @@
 
 import re
 from collections.abc import Iterator
+from functools import partial
 
 from pipeline.data.folder.file_tree import FileTree, LabelError
 from pipeline.data.folder.names import canonical_split, is_image
 from pipeline.data.formats import parsing
-from pipeline.data.formats.format import LabelFormat, pair_by_name
+from pipeline.data.formats.format import LabelFormat, may_hold_labels, pair_by_name
 from pipeline.data.formats.shapes import BOX, ImageEntry, Shape
+from pipeline.data.formats.table import Column, Table
+from pipeline.data.formats.trial_tree import TrialTree
 
 BOX_COLUMNS = {"xmin": ("xmin", "x1"), "ymin": ("ymin", "y1"), "xmax": ("xmax", "x2"), "ymax": ("ymax", "y2")}
 COLUMN_ALIASES = {
@@ -17,11 +20,14 @@ COLUMN_ALIASES = {
     "height": ("height", "imageheight"),
     "split": ("split", "set", "subset"),
     "crowd": ("isgroupof", "iscrowd"),
+    "difficult": ("difficult",),
     **BOX_COLUMNS,
 }
 REQUIRED_COLUMNS = ("file", *BOX_COLUMNS, "label")  # in the order of a file with no header, such as RetinaNet's
 NUMBER = re.compile(r"(?i)-?\d+([.,]\d+)?(e-?\d+)?")
 SEPARATOR = re.compile(r",|(?<=[1-9])\.(?=\d{3}$)")  # a decimal comma, or a point that could mark thousands
+ANGLE_COLUMN = re.compile(r"angle|rotat|theta|degree|radian|orientation")
+VERDICT_COLUMN = re.compile(r"present|conf(idence)?|score|ignored?|valid|keep|deleted")
 MAX_NORMALISED = 1.5
 
 
@@ -29,23 +35,31 @@ class BoxCsv(LabelFormat):
     name = "box_csv"
     title = "CSV"
     suffix = ".csv"
-    head_pattern = rb"(?is).{0,500}\bx[_ ]?min\b|.{0,500}\bx_?1\W+y_?1\W+x_?2\W+y_?2\b(?!\W+x_?3)"
-    readable_kinds = (BOX,)
 
-    def recognises(self, head: bytes) -> bool:
-        lines = head.decode("latin-1").splitlines()
-        rows = (re.split("[\t;]" if re.search("[\t;]", line) else ",", line) for line in lines)
-        return super().recognises(head) or any(_is_box_row([cell.strip('" ') for cell in row]) for row in rows)
+    def read_file(self, tree: FileTree, file: str) -> list[ImageEntry]:
+        table = _read_table(tree, file)
+        taken = {meaning: table.take_one(meaning, aliases) for meaning, aliases in COLUMN_ALIASES.items()}
+        columns = {meaning: column for meaning, column in taken.items() if column}
+        if missing := [COLUMN_ALIASES[meaning][0] for meaning in REQUIRED_COLUMNS if meaning not in columns]:
+            table.refuse(f"the header has no column {', '.join(missing)}; DATA.COLUMNS can say which that is")
+            return []
+        entries = _read_entries(table, columns)
+        table.settle_spare(partial(_find_risk, labels=columns["label"]))
+        return entries
 
     def read(self, tree: FileTree, files: list[str]) -> Iterator[ImageEntry]:
         # Open Images names its classes by codes, and spells them out in a file of their own.
         class_names: dict[str, str] = {}
-        for file in tree.files_ending(".csv"):
+        for file in files:
             if re.search("class.descriptions|(^|/)classes.csv", file):
                 rows = parsing.read_csv_rows(tree, file)
                 class_names |= {row[0]: row[1] for _, row in rows if row[0].startswith("/") and len(row) > 1}
         for file in files:
-            yield from pair_by_name(tree, file, _read_file(tree, file, class_names))
+            if len(files) == 1 or may_hold_labels(tree, file) or TrialTree(tree).read_text(file):
+                entries = self.read_or_report(tree, file)
+                for shape in (shape for entry in entries for shape in entry.shapes):
+                    shape.label = class_names.get(shape.label, shape.label)
+                yield from pair_by_name(tree, file, entries)
 
 
 def _is_box_row(row: list[str]) -> bool:
@@ -56,32 +70,36 @@ def _is_box_row(row: list[str]) -> bool:
     return x1 < x2 and y1 < y2 and not set(row[1:6]) <= {"0", "1"}
 
 
-def _read_table(tree: FileTree, file: str) -> tuple[dict[str, int], int, list[parsing.CsvRow]]:
-    """Return each column's position, the number of columns, and the rows of boxes."""
+def _read_table(tree: FileTree, file: str) -> Table:
     rows = list(parsing.read_csv_rows(tree, file))
     for number, (line, row) in enumerate(rows):
-        columns = parsing.find_columns(row, COLUMN_ALIASES)
-        if "xmin" in columns and not is_image(row[0]):
-            if missing := [COLUMN_ALIASES[name][0] for name in REQUIRED_COLUMNS if name not in columns]:
-                tree.report(file, f"the header has no column {', '.join(missing)}", line)
-                return {}, 0, []
-            return columns, len(row), rows[number + 1 :]
+        if _is_header(tree, row):
+            return Table(tree, file, (line, row), [other for other in rows[number + 1 :] if other[1] != row])
         if _is_box_row(row):
             start = next(n for n, (_, cells) in enumerate(rows) if is_image(cells[0]))  # past any title
-            return {name: n for n, name in enumerate(REQUIRED_COLUMNS)}, len(REQUIRED_COLUMNS), rows[start:]
-    tree.report(file, "no header names xmin, ymin, xmax and ymax, and no row is a file, those four and a class")
-    return {}, 0, []
+            return Table(tree, file, (rows[start][0], list(REQUIRED_COLUMNS)), rows[start:])
+    raise parsing.OtherFormatError("no header names xmin, ymin, xmax and ymax, and no row is a file, those and a class")
 
 
-def _read_file(tree: FileTree, file: str, class_names: dict[str, str]) -> list[ImageEntry]:
-    columns, num_columns, rows = _read_table(tree, file)
+def _is_header(tree: FileTree, row: list[str]) -> bool:
+    """Return whether a row names a box's sides. With x3 they would be a polygon's corners."""
+    names = set(map(parsing.column_name, row))
+    is_stated = any(meaning == "xmin" and parsing.column_name(key) in names for key, meaning in tree.columns.items())
+    has_sides = "xmin" in names or ({"x1", "y1", "x2", "y2"} <= names and "x3" not in names)
+    return (has_sides or is_stated) and not is_image(row[0])
+
+
+def _read_entries(table: Table, columns: dict[str, Column]) -> list[ImageEntry]:
+    tree, file = table.tree, table.file
+    overflow = table.take([column for column in table.spare if column.number > table.width])
+    flags = {meaning: columns[meaning].truths for meaning in ("crowd", "difficult") if meaning in columns}
     entries: dict[str, ImageEntry] = {}
     separator_lines: dict[str, int] = {}  # the last line with each separator
-    for line, row in rows:
+    for row, line in enumerate(table.lines):
         with parsing.report_faults(tree, file, "not a row of this table", line=line):
-            if any(row[num_columns:]):
-                raise LabelError(f"{len(row)} cells under {num_columns} columns; write decimals with a point")
-            cells = {name: row[position] if position < len(row) else "" for name, position in columns.items()}
+            if any(column.cells[row] for column in overflow):
+                raise LabelError(f"more cells than the table's {table.width} columns; write decimals with a point")
+            cells = {meaning: column.cells[row] for meaning, column in columns.items()}
             if cells["file"] not in entries:
                 entries[cells["file"]] = _make_entry(tree, file, cells)
             entry, coords = entries[cells["file"]], [cells[name] for name in BOX_COLUMNS]
@@ -89,8 +107,9 @@ def _read_file(tree: FileTree, file: str, class_names: dict[str, str]) -> list[I
                 box = parsing.parse_floats(list(map(_with_decimal_point, coords)))
                 label = parsing.parse_label(cells["label"])
                 separator_lines |= {separator: line for cell in coords for separator in SEPARATOR.findall(cell)}
-                entry.shapes.append(Shape(BOX, class_names.get(label, label), box, line))
-                entry.details["crowd"].append(cells.get("crowd") == "1")
+                entry.shapes.append(Shape(BOX, label, box, line))
+                for meaning, values in entry.details.items():
+                    values.append(meaning in flags and flags[meaning][row])
     if len(separator_lines) > 1:
         message = "beside decimal commas, a point may mark thousands; write numbers without it"
         tree.report(file, message, separator_lines["."])
@@ -100,13 +119,26 @@ def _read_file(tree: FileTree, file: str, class_names: dict[str, str]) -> list[I
     return list(entries.values())
 
 
+def _find_risk(column: Column, labels: Column) -> str:
+    """Return how a column that is left over could change the boxes, or ''."""
+    name = parsing.column_name(column.name)
+    if ANGLE_COLUMN.search(name) and any(re.search("[1-9]", value) for value in column.values):
+        return "could turn the boxes, and its unit and pivot are unknown. DOTA's format holds rotated boxes"
+    if VERDICT_COLUMN.fullmatch(name) and len(column.values) > 1:
+        return "could say that some rows are no true boxes"
+    shares_names = any(not parsing.is_number(value) for value in column.values & labels.values)
+    if column.values and (shares_names or column.family == labels.family) and not column.follows(labels.cells):
+        return f"could hold the classes as well as {labels.title}. {column.setting('label')} takes it instead"
+    return ""
+
+
 def _make_entry(tree: FileTree, file: str, cells: dict[str, str]) -> ImageEntry:
     if not cells["file"]:
         raise LabelError("the row names no image")
     splits = (canonical_split(cells["split"]),) if cells.get("split") else tree.split_from_name(file)
     size = parsing.parse_size(*(_with_decimal_point(cells.get(side, "")) for side in ("height", "width")))
     image = cells["file"] if is_image(cells["file"]) else f"{cells['file']}.jpg"
-    return ImageEntry(image, file, splits, size=size, details={"crowd": []})
+    return ImageEntry(image, file, splits, size=size, details={"crowd": [], "difficult": []})
 
 
 def _with_decimal_point(cell: str) -> str:

@@ -1,214 +1,221 @@
 """Lists of images with a class or tags for each: CSV files, or lines of `path label`."""
 
-import os
-import posixpath
 import re
 from collections.abc import Iterable, Iterator
-from pathlib import Path
+from functools import partial
 from typing import NamedTuple
 
-from pipeline.data.folder.file_tree import FULL_HEAD_BYTES, FileTree, LabelError
-from pipeline.data.folder.names import CLASS_NAMES_FILE, canonical_split, folder_of, is_image
-from pipeline.data.formats.parsing import CsvRow, column_name, find_columns, read_csv_rows, report_faults
+from pipeline.data.folder.file_tree import FileTree, LabelError
+from pipeline.data.folder.names import CLASS_NAMES_FILE, canonical_split, is_image
+from pipeline.data.formats.format import may_hold_labels, sample_files
+from pipeline.data.formats.image_table import CLASS_ALIASES, LIST_ALIASES, find_image, read_image_table
+from pipeline.data.formats.label_columns import LabelColumns, find_risk, take_label_columns
+from pipeline.data.formats.parsing import OtherFormatError, column_name, is_number, report_faults
 from pipeline.data.formats.shapes import ImageEntry
+from pipeline.data.formats.table import FLAG_CELLS, Column, Table
+from pipeline.data.formats.tag_cells import SEPARATOR, do_parts_recombine, is_literal, split_names
+from pipeline.data.formats.trial_tree import TrialTree
 
-CLASS_COLUMNS = {
-    "file": ("file", "filename", "filepath", "path", "image", "imagepath", "imagename", "img"),
-    "label": ("label", "class", "classname", "category", "target"),
-    "split": ("split", "set", "subset"),
-}
-PATH_AND_LABEL = re.compile(r"(.+?\.\w{2,4})\s+(\S.*)")
 SHAPE_COLUMNS = ({"x", "y"}, {"x1", "y1"}, {"left", "top"}, {"cx", "cy"}, {"xcenter", "ycenter"}, {"bbox"},
                  {"bboxx", "bboxy"}, {"encodedpixels"}, {"segmentation"}, {"regionshapeattributes"})  # fmt: skip
 MIN_CAPTIONS = 20  # if that many rows all have another text, those are captions
-TAG_COLUMNS = {
-    "file": (*CLASS_COLUMNS["file"], "imageid", "id", "name"),
-    "tags": ("tags", "tag", "labels", "classes", "categories", *CLASS_COLUMNS["label"]),
-    "split": CLASS_COLUMNS["split"],
-}
-TRUE_CELLS = {"1", "1.0", "true", "yes", "y", "x"}
-BOOLEAN_CELLS = TRUE_CELLS | {"0", "0.0", "-1", "false", "no", "n", ""}
-TAG_SEPARATOR = r"[,;|]"
+MAX_LIST_DEPTH = 2  # folders below the root
+ONE_OR_SEVERAL = "a classifier learns one, and --task tags several"
 
 
-def is_image_list(tree: FileTree, file: str) -> bool:
-    """Return whether some row of the file has an image's name and something more."""
-    return any(len(cells) > 1 and any(map(is_image, cells)) for cells in _peek_rows(tree, file))
+class ListFinding(NamedTuple):
+    """What trying the reader on a list of images showed."""
+
+    objection: str = ""  # why it gives no classes, as words that follow its name
+    has_tags: bool = False  # whether its cells are lists
 
 
-def why_not_class_list(tree: FileTree, file: str) -> str:
-    """Return why a list of images doesn't give their classes, as words that follow its name, or '' if it does."""
-    rows = _peek_rows(tree, file)
-    headers = (set(map(column_name, cells)) for cells in rows if not any(map(is_image, cells)))
-    header = next((names for names in headers if names.intersection(CLASS_COLUMNS["file"])), set())
-    for columns in SHAPE_COLUMNS:
-        if columns <= header:
-            return f"has columns of shapes ({', '.join(sorted(columns))}); for boxes, use xmin, ymin, xmax and ymax"
-    label_rows = [[cell for cell in cells if not is_image(cell)] for cells in rows if any(map(is_image, cells))]
-    if header.intersection(CLASS_COLUMNS["label"]) or not label_rows:
+def find_lists(tree: FileTree) -> dict[str, ListFinding]:
+    """Return the files that list images with something more, or that can't be read and may do so."""
+    files = [file for file in tree.files_ending(".csv", ".txt") if file.count("/") <= MAX_LIST_DEPTH]
+    texts = [file for file in files if not file.lower().endswith(".csv") and not tree.has_photo(file)]
+    findings = {}
+    for file in [*(file for file in files if file.lower().endswith(".csv")), *sample_files(texts)]:
+        if finding := try_list(tree, file):
+            findings[file] = finding
+    return findings
+
+
+def try_list(tree: FileTree, file: str) -> ListFinding | None:
+    """Return what the start of a list of images holds, or None if the file is no such list."""
+    trial = TrialTree(tree)
+    try:
+        table, _ = read_image_table(trial, file)
+    except OtherFormatError:
+        is_unreadable = trial.faults and file.lower().endswith(".csv") and may_hold_labels(tree, file)
+        return ListFinding() if is_unreadable else None
+    columns = take_label_columns(table, is_single_label=True)
+    objection = _find_objection(table, columns)
+    return ListFinding(objection, not objection and any(_holds_lists(column, True) for column in columns.names))
+
+
+def read_list(tree: FileTree, file: str, is_single_label: bool) -> Iterable[ImageEntry]:
+    """Return an entry for each image, with the labels of all its rows."""
+    num_faults = len(tree.faults)
+    try:
+        table, images = read_image_table(tree, file)
+    except OtherFormatError as error:
+        if len(tree.faults) == num_faults:
+            tree.report(file, f"this is no list of images and their labels: {error}")
+        return []
+    columns = take_label_columns(table, is_single_label)
+    if is_single_label and (objection := _find_objection(table, columns)):
+        tree.report(file, f"this is no list of classes: it {objection}")
+        return []
+    if not (columns.names or columns.flags):
+        example = f", as in {table.spare[-1].setting('label')}" if table.spare else ""
+        table.refuse(f"it isn't clear which column has the labels; name it `label`, or say so{example}")
+        return []
+    labels = _read_labels(table, columns, is_single_label)
+    table.settle_spare(
+        partial(find_risk, table=table, images=images, columns=columns, labels=labels, is_single_label=is_single_label)
+    )
+    entries = _make_entries(table, images, columns, labels, is_single_label)
+    return _keep_single_labels(table, columns, entries) if is_single_label else [entry for _, entry in entries]
+
+
+def _find_objection(table: Table, columns: LabelColumns) -> str:
+    """Return why a list of images doesn't give their classes, as words that follow its name, or '' if it may."""
+    header = {
+        column_name(column.name) for column in [*table.spare, *columns.names, *columns.flags] if not column.stated
+    }
+    for names in SHAPE_COLUMNS:
+        if names <= header:
+            return f"has columns of shapes ({', '.join(sorted(names))}); for boxes, use xmin, ymin, xmax and ymax"
+    if any(column.stated or column.family in (*CLASS_ALIASES, *LIST_ALIASES) for column in columns.names):
         return ""
-    numbers = [[word for word in " ".join(row).split() if re.fullmatch(r"-?\d+(\.\d+)?", word)] for row in label_rows]
-    is_one_hot = bool(header) and all(float(number) in (0, 1) for row in numbers for number in row)
-    if not is_one_hot and 2 * sum(len(row) > 1 for row in numbers) > len(label_rows):
+    if columns.flags and all(column.is_flags for column in columns.flags):
+        return ""
+    candidates = columns.names or columns.flags or table.spare
+    if not candidates:
+        return "gives only the split of each image"
+    texts = [" ".join(filter(None, cells)) for cells in zip(*(column.cells for column in candidates), strict=True)]
+    texts = list(filter(None, texts))
+    if 2 * sum(sum(map(is_number, re.split(r"[\s,]+", text))) > 1 for text in texts) > len(texts):
         return "has several numbers for each image, as shapes would; a box's row is file, x1, y1, x2, y2, class"
-    labels = [row[0] for row in label_rows if row]
-    if not labels:
+    if all(map(is_image, texts)):
         return "pairs images with other pictures; for masks, put those in a folder named masks"
-    are_decimals = all(re.fullmatch(r"-?\d+\.\d+", label) for label in labels)
-    if not is_one_hot and are_decimals and any(float(label) % 1 for label in labels):
+    if all(re.fullmatch(r"-?\d+\.\d+", text) for text in texts) and any(float(text) % 1 for text in texts):
         return "has fractions for labels, which are no classes"
-    if len(labels) >= MIN_CAPTIONS and len(set(labels)) == len(labels) and all(" " in label for label in labels):
+    if len(set(texts)) == len(texts) >= MIN_CAPTIONS and all(" " in text for text in texts):
         return "has another text for each image, which is no class"
     return ""
 
 
-def _peek_rows(tree: FileTree, file: str) -> list[list[str]]:
-    """Return the cells that aren't blank, for the lines that lie whole in a file's head."""
-    head = tree.head(file)
-    lines = head.decode("latin-1").splitlines()
-    if len(head) > FULL_HEAD_BYTES and b"\n" in head:
-        lines.pop()
-    separators = r'[,;\t"]' if file.lower().endswith(".csv") else r'[,;\t"]|(?<=\.\w{3}) |(?<=\.\w{4}) '
-    return [[cell.strip() for cell in re.split(separators, line) if cell.strip()] for line in lines]
+def _holds_lists(column: Column, is_single_label: bool) -> bool:
+    """Return whether a column's cells are lists. Where a class is expected, that takes evidence."""
+    if column.stated:
+        return column.stated == "tags"
+    if not is_single_label or any(map(is_literal, column.values)):
+        return True
+    if column.family in LIST_ALIASES:
+        return any(map(SEPARATOR.search, column.values)) or _is_parted_by_spaces(column)
+    return do_parts_recombine([part.strip() for part in SEPARATOR.split(value)] for value in column.values)
 
 
-def read_class_csv(tree: FileTree, file: str) -> Iterator[ImageEntry]:
-    """Read rows of file, label and perhaps split, in that order or under a header; or one-hot columns of classes."""
-    columns = {"file": 0, "label": 1, "split": 2}
-    header: list[str] = []
-    header_line = 0
-    in_body = False
-    for line, cells in read_csv_rows(tree, file):
-        if not in_body and not any(map(is_image, cells)):  # a header, or a title above it
-            named = find_columns(cells, CLASS_COLUMNS)
-            if "file" in named and ("label" in named or sum(map(bool, cells)) > 2):
-                columns, header, header_line = named, cells, line
-            continue
-        row = {name: cells[position] for name, position in columns.items() if position < len(cells)}
-        if "label" not in columns:
-            flags = {header[n]: cell for n, cell in enumerate(cells[: len(header)]) if n not in columns.values()}
-            if not set(flags.values()) <= {"0", "1", "0.0", "1.0", ""}:
-                tree.report(file, "it isn't clear which column is the class; name it `label`", header_line)
-                return
-            classes = [name for name, flag in flags.items() if flag.startswith("1")]
-            if len(classes) != 1 and "file" not in row:
-                tree.report(file, "the row names no image", line)
-                continue
-            if len(classes) != 1:
-                several = f"the classes {', '.join(classes)}; a classifier learns one, and --task tags several"
-                tree.report(file, f"{row['file']} has {several if classes else 'no class'}", line, fatal=bool(classes))
-                continue
-            row["label"] = classes[0]
-        in_body = True
+def _is_parted_by_spaces(column: Column) -> bool:
+    if any(SEPARATOR.search(value) or is_literal(value) for value in column.values):
+        return False
+    return column.stated == "tags" or do_parts_recombine(map(str.split, column.values))
+
+
+def _read_labels(table: Table, columns: LabelColumns, is_single_label: bool) -> list[list[str]]:
+    """Return each row's labels."""
+    labels: list[list[str]] = [[] for _ in table.lines]
+    for column in columns.names:
+        for row, names in zip(labels, _read_names(table, column, columns, is_single_label), strict=True):
+            row += names
+    if not is_single_label:
+        table.tree.metadata.add_classes(column.name for column in columns.flags)
+    for column in filter(None, [*columns.flags, columns.present]):
+        for line, cell in zip(table.lines, column.cells, strict=True):
+            if cell and cell.lower() not in FLAG_CELLS:
+                advice = f"such a column holds 0 or 1; {column.setting('null')} leaves it out"
+                table.refuse(f"{column.name} is {cell[:40]!r}, but {advice}", line)
+    for column in columns.flags:
+        for row, is_set in zip(labels, column.truths, strict=True):
+            row += [column.name] * is_set
+    return labels
+
+
+def _read_names(table: Table, column: Column, columns: LabelColumns, is_single_label: bool) -> list[list[str]]:
+    """Return the names in each of a column's cells."""
+    runs_on = columns.runs_on and column is columns.names[-1]
+    if not (runs_on or _holds_lists(column, is_single_label)):
+        return [[" ".join(cell.split())] if cell else [] for cell in column.cells]
+    at_spaces = not columns.present and len(columns.names) == 1 and _is_parted_by_spaces(column)
+    if not column.stated and any(" " in value for value in column.values):
+        if at_spaces:
+            table.note(f"spaces part its tags, since its words recombine; if not, set {column.setting('label')}")
+        elif not any(SEPARATOR.search(value) or is_literal(value) for value in column.values):
+            table.note(f"spaces are taken to lie inside its tags; if they part them, set {column.setting('tags')}")
+    parsed: dict[str, list[str]] = {}
+    for line, cell in zip(table.lines, column.cells, strict=True):
+        if cell not in parsed:
+            parsed[cell] = []
+            with report_faults(table.tree, table.file, "not a list of tags", line=line):
+                parsed[cell] = split_names(cell, at_spaces)
+    lists = [names for names in parsed.values() if names]
+    is_multi_hot = all(re.fullmatch(r"(?i)[01](\.0*)?|true|false", name) for names in lists for name in names)
+    if is_multi_hot and len(set(map(len, lists))) == 1 and len(lists[0]) > 1:
+        table.refuse("its rows of 0 and 1 need a column for each tag, and a first line that names them", table.lines[0])
+    return [parsed[cell] for cell in column.cells]
+
+
+def _make_entries(
+    table: Table, images: Column, columns: LabelColumns, labels: list[list[str]], is_single_label: bool
+) -> list[tuple[int, ImageEntry]]:
+    """Return each image's entry, with the line of its first row."""
+    tree, file = table.tree, table.file
+    class_names = {} if file.lower().endswith(".csv") else _read_class_names(tree, file)
+    entries: dict[tuple[object, ...], tuple[int, ImageEntry]] = {}
+    for row, (line, name, names) in enumerate(zip(table.lines, images.cells, labels, strict=True)):
         with report_faults(tree, file, "not a row of this table", line=line):
-            yield _make_entry(tree, file, row.get("file", ""), [row.get("label", "")], row.get("split", ""))
+            if not name and columns.flags:
+                raise LabelError("the row names no image")
+            if not name or (is_single_label and not names and not columns.flags):
+                raise LabelError(f"expected an image's file and its label, got {name[:80]!r}")
+            if (image := find_image(tree, file, name)) is None:
+                raise LabelError(f"there is no image {name[:200]} (paths start at the list's folder)")
+            split = columns.split.cells[row] if columns.split else ""
+            splits = (canonical_split(split),) if split else tree.split_from_name(file) or tree.split_from_folder(image)
+            _, entry = entries.setdefault((image, *splits), (line, ImageEntry(image, file, splits)))
+            if not columns.present or columns.present.truths[row]:
+                entry.labels = list(dict.fromkeys([*entry.labels, *(_name_class(n, class_names) for n in names)]))
+    return list(entries.values())
 
 
-def read_class_lines(tree: FileTree, file: str) -> Iterator[ImageEntry]:
-    """Read lines of a path and a label, as ImageNet's lists have. A file of class names turns ids into names."""
+def _read_class_names(tree: FileTree, file: str) -> dict[str, str]:
+    """Return the name of each class id in lines of `path label`, if a file gives the names."""
     names_file = next((other for other in tree.files if CLASS_NAMES_FILE.search(other) and other != file), None)
     names = tree.read_names(names_file) if names_file else []
     tree.metadata.add_classes(names)
-    for line, text in tree.lines(file):
-        match = PATH_AND_LABEL.fullmatch(text)
-        image, label = match.groups() if match else (text, "")
-        with report_faults(tree, file, "not a path and a label", line=line):
-            if names and label.isdecimal():
-                if int(label) >= len(names):
-                    known = f"ids count from 0, and {names_file} names {len(names)}"
-                    raise LabelError(f"class id {label} has no class: {known}")
-                label = names[int(label)]
-            yield _make_entry(tree, file, image, [label])
+    return {str(class_id): name for class_id, name in enumerate(names)}
 
 
-def _make_entry(tree: FileTree, file: str, path: str, labels: list[str], split: str = "") -> ImageEntry:
-    """Return a row's entry. Its path starts at the list's folder, or else at its split's folder or images/ there."""
-    path = path.replace("\\", "/")
-    labels = [" ".join(label.split()) for label in labels]
-    if not (is_image(path) and all(labels)):
-        raise LabelError(f"expected an image's file and its label, got {' '.join([path, *labels]).strip()[:80]!r}")
-    file_split = tree.split_from_name(file)
-    for subfolder in ("", *file_split, "images"):
-        candidate = tree.path(posixpath.join(folder_of(file), subfolder, path))
-        if os.path.isfile(candidate):
-            image = Path(os.path.relpath(candidate, tree.root)).as_posix()
-            splits = (canonical_split(split),) if split else file_split or tree.split_from_folder(image)
-            return ImageEntry(image, file, splits, labels)
-    raise LabelError(f"there is no image {path} (paths start at the list's folder)")
+def _name_class(label: str, class_names: dict[str, str]) -> str:
+    if not (class_names and label.isdecimal()):
+        return label
+    if str(int(label)) not in class_names:
+        raise LabelError(f"class id {label} has no class: ids count from 0, and {len(class_names)} classes are named")
+    return class_names[str(int(label))]
 
 
-class _TagTable(NamedTuple):
-    header: list[str]
-    rows: list[CsvRow]
-    columns: dict[str, int]  # the positions of `file` and, if it has them, of `tags` and `split`
-
-
-def find_tag_lists(tree: FileTree) -> list[str]:
-    """Return the CSV files in whose first lines some cell names a photo, with its suffix or without."""
-
-    def names_a_photo(file: str) -> bool:
-        cells = (cell.strip() for cell in re.split(r'[,;\t"\r\n]', tree.head(file).decode(errors="replace")))
-        return any(is_image(cell) or (cell in tree.photos_by_stem and not cell.isdecimal()) for cell in cells)
-
-    return [file for file in tree.files_ending(".csv") if file.count("/") < 3 and names_a_photo(file)]
-
-
-def read_tag_list(tree: FileTree, file: str) -> Iterable[ImageEntry]:
-    """Return an entry for each photo, with the tags of all its rows."""
-    table = _read_tag_table(tree, file)
-    read_tags = _read_list_column if "tags" in table.columns else _read_boolean_columns
-    entries: dict[str, ImageEntry] = {}
-    for (line, cells), tags in zip(table.rows, read_tags(tree, file, table), strict=True):
-        path = cells[table.columns["file"]]
-        photo = None if is_image(path) else tree.find_photo(file, f"{path}.jpg")
-        split = cells[table.columns["split"]] if "split" in table.columns else ""
-        with report_faults(tree, file, "not a row of this table", line=line):
-            entry = _make_entry(tree, file, tree.path(photo) if photo else path, [], split)
-            entry = entries.setdefault(entry.image, entry)
-            entry.labels = list(dict.fromkeys([*entry.labels, *tags]))
-    return entries.values()
-
-
-def _read_tag_table(tree: FileTree, file: str) -> _TagTable:
-    def names_a_photo(cells: list[str]) -> bool:
-        return any(is_image(cell) or cell in tree.photos_by_stem for cell in cells)
-
-    rows = list(read_csv_rows(tree, file))
-    start = next((number for number, (_, cells) in enumerate(rows) if names_a_photo(cells)), 0)
-    header = rows[start - 1][1] if start else []
-    body = [(line, cells + [""] * (max(len(header), 2) - len(cells))) for line, cells in rows[start:]]
-    columns = {"file": 0} | find_columns(header, TAG_COLUMNS)
-    if len(header) <= 2 and "tags" not in columns:
-        other = 1 - columns["file"]
-        if not (header and all(cells[other].lower() in BOOLEAN_CELLS for _, cells in body)):
-            columns["tags"] = other
-    return _TagTable(header, body, columns)
-
-
-def _read_boolean_columns(tree: FileTree, file: str, table: _TagTable) -> Iterator[list[str]]:
-    tags = {n: name for n, name in enumerate(table.header) if name and n not in table.columns.values()}
-    tree.metadata.add_classes(tags.values())
-    for line, cells in table.rows:
-        for column, tag in tags.items():
-            if cells[column].lower() not in BOOLEAN_CELLS:
-                advice = "a tag's column holds 0 or 1; a column of lists is named `tags`"
-                tree.report(file, f"{tag} is {cells[column][:40]!r}, but {advice}", line)
-        yield [tag for column, tag in tags.items() if cells[column].lower() in TRUE_CELLS]
-
-
-def _read_list_column(tree: FileTree, file: str, table: _TagTable) -> Iterator[list[str]]:
-    column = table.columns["tags"]
-    # A list in the last column runs on into further cells, if its commas have no quotes around them.
-    end = None if column >= len(table.header) - 1 else column + 1
-    texts = [",".join(filter(None, cells[column:end])) for _, cells in table.rows]
-    has_row_per_tag = len({cells[table.columns["file"]] for _, cells in table.rows}) < len(texts)
-    is_separated = has_row_per_tag or any(re.search(rf"{TAG_SEPARATOR}|^\[", text) for text in texts)
-    split_at_spaces = not is_separated and any(" " in text for text in texts)
-    if split_at_spaces:
-        message = "spaces are taken to part its tags; if a tag has a space in its name, end some row's list with a |"
-        tree.warn(file, message)
-    if not table.header and all(re.fullmatch(r"[01](,[01])+", text) for text in texts):
-        tree.report(file, "its columns of 0 and 1 need a first line that names them")
-    for text in texts:
-        parts = text.split() if split_at_spaces else re.split(TAG_SEPARATOR, text.strip("[]"))
-        yield list(filter(None, (part.strip().strip("'\"") for part in parts)))
+def _keep_single_labels(
+    table: Table, columns: LabelColumns, entries: list[tuple[int, ImageEntry]]
+) -> Iterator[ImageEntry]:
+    advice = ""
+    if len(columns.names) == 1 and not columns.runs_on and any(map(SEPARATOR.search, columns.names[0].values)):
+        advice = f". If each cell is one class, set {columns.names[0].setting('label')}"
+    for line, entry in entries:
+        if len(entry.labels) == 1:
+            yield entry
+        elif entry.labels:
+            table.refuse(f"{entry.image} has the classes {', '.join(entry.labels)}; {ONE_OR_SEVERAL}{advice}", line)
+        else:
+            table.note(f"{entry.image} has no class", line)

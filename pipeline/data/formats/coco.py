@@ -14,7 +14,7 @@ import numpy as np
 from pipeline.data.folder.file_tree import FileTree, LabelError
 from pipeline.data.folder.names import canonical_split, stem
 from pipeline.data.formats import parsing, rle, shapes
-from pipeline.data.formats.format import Draft, DraftWriter, LabelFormat, pair_by_name
+from pipeline.data.formats.format import Draft, DraftWriter, LabelFormat, may_hold_labels, pair_by_name
 from pipeline.data.formats.shapes import (
     BOX,
     KEYPOINT,
@@ -29,12 +29,9 @@ from pipeline.data.formats.shapes import (
 )
 from pipeline.errors import UsageError
 
-KIND_PATTERNS = {
-    POLYGON: rb'"segmentation"\s*:\s*\[\s*(\[\s*)?-?\d',
-    RLE: rb'"counts"\s*:',
-    SKELETON: rb'"keypoints"\s*:\s*\[\s*[\d"-]',
-}
 MAX_CROWD_SHARE = 1 / 3  # of a file's objects. In COCO's own files, about one in a hundred is a crowd
+ANGLE_KEYS = ("angle", "rotation", "theta")
+JSON_LIST = re.compile(rb"\s*\[\s*[{\]]")  # as a file of results starts
 T = TypeVar("T")
 
 
@@ -67,15 +64,8 @@ class Coco(LabelFormat):
     name = "coco"
     title = "COCO"
     suffix = ".json"
-    head_pattern = rb'(?s)\s*\{.*"(annotations|images|licenses|categories)"\s*:'
-    readable_kinds = (BOX, ROTATED, *KIND_PATTERNS)
-    kind_patterns = KIND_PATTERNS
     writer = CocoWriter
     writable_kinds = (BOX, RLE, KEYPOINT, ROTATED, POLYGON)
-
-    def detect_kinds(self, tree: FileTree, files: list[str]) -> set[str]:
-        by_name = {SKELETON} if any("person_keypoints" in file for file in files) else set()
-        return {BOX, *by_name, *super().detect_kinds(tree, files)}
 
     def default_tasks(self, kinds: Collection[str], files: list[str]) -> list[str]:
         if SKELETON not in kinds:
@@ -83,16 +73,34 @@ class Coco(LabelFormat):
         has_both = all(any(stem(file).startswith(prefix) for file in files) for prefix in ("instances_", "person_key"))
         return ["keypoints", "boxes"] if has_both else ["keypoints"]
 
+    def read_file(self, tree: FileTree, file: str) -> list[ImageEntry]:
+        return _read_file(tree, file, ())
+
     def read(self, tree: FileTree, files: list[str]) -> Iterator[ImageEntry]:
-        for file, splits in _select_files(tree, files).items():
+        for file, splits in _assign_splits(tree, _find_standard_files(tree) or self._find_own(tree, files)).items():
             entries = []
             with parsing.report_faults(tree, file, "not a COCO file"):
                 entries = _read_file(tree, file, splits)
             yield from pair_by_name(tree, file, entries)
 
+    def _find_own(self, tree: FileTree, files: list[str]) -> list[str]:
+        """Return the files that are COCO's, or are broken and may be."""
+        if len(files) == 1:
+            return files
+        own = []
+        for file in files:
+            try:
+                _read_tables(tree, file, skip_key="segmentation")
+            except parsing.OtherFormatError:
+                continue
+            except parsing.UnreadableError:
+                if not may_hold_labels(tree, file):
+                    continue
+            own.append(file)
+        return own
 
-def _select_files(tree: FileTree, recognised: list[str]) -> dict[str, tuple[str, ...]]:
-    files = _find_standard_files(tree) or recognised
+
+def _assign_splits(tree: FileTree, files: list[str]) -> dict[str, tuple[str, ...]]:
     if not files:
         raise UsageError(f"{tree.root} holds no annotations/instances_<split>.json or <split>/_annotations.coco.json")
     names = {file: canonical_split(re.sub(r"^(instances|person_keypoints)_", "", stem(file))) for file in files}
@@ -116,13 +124,20 @@ def _find_standard_files(tree: FileTree) -> list[str]:
         patterns.insert(0, r"(^|/)person_keypoints_[^/]*$")
     for pattern in patterns:
         named = [file for file in tree.files_ending(".json") if re.search(pattern, file)]
-        if files := [file for file in named if not re.match(rb"\s*\[\s*[{\]]", tree.head(file))]:
+        if files := [file for file in named if not JSON_LIST.match(tree.head(file))]:
             return files
     return []
 
 
+def _read_tables(tree: FileTree, file: str, skip_key: str) -> dict[str, Any]:
+    tables = None if JSON_LIST.match(tree.head(file)) else parsing.read_json(tree, file, skip_key)
+    if not (isinstance(tables, dict) and any(isinstance(tables.get(key), list) for key in ("images", "annotations"))):
+        raise parsing.OtherFormatError("a COCO file is a JSON object with `images`, `annotations` and `categories`")
+    return tables
+
+
 def _read_file(tree: FileTree, file: str, splits: tuple[str, ...]) -> list[ImageEntry]:
-    tables = parsing.read_json(tree, file, skip_key="" if tree.needs_outlines else "segmentation")
+    tables = _read_tables(tree, file, skip_key="" if tree.needs_outlines else "segmentation")
     categories = {row["id"]: row for row in sorted(tables["categories"], key=lambda row: row["id"])}
     entries = {row["id"]: _parse_image(row, file, splits) for row in tables["images"]}
     if len(entries) < len(tables["images"]):
@@ -197,6 +212,11 @@ def _look_up(table: Mapping[object, T], row: dict[str, object], key: str) -> T:
 
 def _add_annotation(entry: ImageEntry, row: dict[str, Any], label: str, with_outline: bool) -> Shape:
     bbox = (row.get("bbox") or [0, 0, 0, 0]) if row.get("keypoints") else row["bbox"]  # keypoints can do without one
+    if isinstance(bbox, list) and len(bbox) == 5:
+        raise LabelError(
+            "its bbox has five numbers, as a rotated box would, and tools differ on the angle's unit and pivot; "
+            "give the four corners as its segmentation, and [x, y, width, height] as its bbox"
+        )
     if not isinstance(bbox, list) or len(bbox) != 4:
         raise LabelError("bbox must be [x, y, width, height]")
     attributes = row.get("attributes")
@@ -204,6 +224,8 @@ def _add_annotation(entry: ImageEntry, row: dict[str, Any], label: str, with_out
     values = [*bbox, row.get("iscrowd") or 0, row.get("area") or 0, rotation or 0]
     x, y, width, height, crowd, area, degrees = parsing.parse_floats(values)
     shape = Shape.from_box(label, (x, y, x + width, y + height), degrees)
+    if not row.get("segmentation") and (key := next(filter(row.get, ANGLE_KEYS), None)):
+        raise LabelError(f"its `{key}` has no known unit or pivot; give the box's four corners as its segmentation")
     if segmentation := row.get("segmentation"):
         if not with_outline:  # read_json has kept only its type
             shape.kind = RLE if segmentation is dict else POLYGON

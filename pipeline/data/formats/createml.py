@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from pipeline.data.folder.file_tree import FileTree
 from pipeline.data.formats.format import MultiImageFormat
-from pipeline.data.formats.parsing import parse_floats, parse_label, read_json
+from pipeline.data.formats.parsing import OtherFormatError, parse_floats, parse_label, read_json_items
 from pipeline.data.formats.shapes import BOX, ImageEntry, Shape, cxcywh_to_xyxy
 
 
@@ -12,15 +12,14 @@ class CreateMl(MultiImageFormat):
     name = "createml"
     title = "CreateML"
     suffix = ".json"
-    head_pattern = (
-        rb'(?s)\s*\[\s*\{.*"coordinates"\s*:'
-        rb'|\s*\[\s*\{\s*"image\w*"\s*:\s*"[^"]*",\s*("verified"\s*:\s*\w+,\s*)?"annotations?"\s*:\s*\['
-    )
-    readable_kinds = (BOX,)
 
     def read_file(self, tree: FileTree, file: str) -> Iterator[ImageEntry]:
+        items = read_json_items(tree, file)
+        annotations = items[0].get("annotation", items[0].get("annotations"))
+        if not (isinstance(annotations, list) and {"imagefilename", "image"} & items[0].keys()):
+            raise OtherFormatError("expected a list of images, each with its `annotations`")
         splits = tree.split_from_folder(file) if tree.has_photo(file) else tree.split_from_name(file)
-        for item in read_json(tree, file):
+        for item in items:
             # Apple's own keys are imagefilename and annotation; labelImg and Roboflow write image and annotations.
             image = item["imagefilename"] if "imagefilename" in item else item["image"]
             entry = ImageEntry(image.strip(), file, splits)

@@ -10,13 +10,11 @@ import numpy as np
 from pipeline.data.folder.file_tree import FileTree, LabelError
 from pipeline.data.formats import rle, shapes
 from pipeline.data.formats.format import MultiImageFormat
-from pipeline.data.formats.parsing import parse_floats, parse_label, parse_size, parse_xml, report_faults
-from pipeline.data.formats.shapes import BOX, KEYPOINT, OTHER, POLYGON, RLE, ROTATED, SKELETON, TAG, ImageEntry, Shape
+from pipeline.data.formats.parsing import parse_floats, parse_label, parse_size, read_xml, report_faults
+from pipeline.data.formats.shapes import OTHER, RLE, SKELETON, TAG, ImageEntry, Shape
 
 MAX_BYTES = 500_000_000
 AREA_LABEL_TYPES = (None, "any", "rectangle", "box", "polygon", "ellipse", "mask")
-KIND_PATTERNS = {TAG: rb"<tag ", BOX: rb"<box ", ROTATED: rb'<box [^>]*rotation="', POLYGON: rb"<(polygon|ellipse) ",
-                 RLE: rb"<mask ", KEYPOINT: rb"<points ", SKELETON: rb"<skeleton "}  # fmt: skip
 LabelledElements = list[tuple[str | None, Element]]
 
 
@@ -24,11 +22,9 @@ class Cvat(MultiImageFormat):
     name = "cvat"
     title = "CVAT"
     suffix = ".xml"
-    head_pattern = rb"(?s).*<annotations[\s>]"
-    readable_kinds = kind_patterns = KIND_PATTERNS
 
     def read_file(self, tree: FileTree, file: str) -> Iterator[ImageEntry]:
-        root = parse_xml(tree.read_bytes(file, MAX_BYTES))
+        root, _ = read_xml(tree, file, "annotations", MAX_BYTES)
         skeletons = _read_label_list(tree, root)
         for image, elements in _find_frames(tree, root):
             splits = tree.first_split([image.get("subset", "")]) or tree.split_from_name(file)

@@ -1,40 +1,80 @@
 """DOTA's format: a text file for each image, with four corners, a class and perhaps `difficult` on each row."""
 
+import math
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 
 from pipeline.data.folder.file_tree import FileTree, LabelError
-from pipeline.data.formats.format import LabelFormat, add_rows, pair_by_stem
-from pipeline.data.formats.parsing import parse_floats
-from pipeline.data.formats.shapes import ROTATED, ImageEntry, Shape
+from pipeline.data.formats.format import RowFormat, add_rows, pair_by_stem
+from pipeline.data.formats.parsing import OtherFormatError, is_number, parse_floats, split_words
+from pipeline.data.formats.shapes import ImageEntry, Shape
+from pipeline.data.formats.trial_tree import TrialTree
+from pipeline.data.formats.yolo_rows import MAX_NORMALISED
 
 HEADER_LINE = re.compile(r"(?i)(imagesource|gsd|acquisition dates)\s*:")
+ROW = "x1 y1 x2 y2 x3 y3 x4 y4 class difficult"
+NUM_COORDS = 8
+DIFFICULT = re.compile(r"\d(\.0*)?")
+WHOLE_NUMBER = re.compile(r"\d+(\.0*)?")
 
 
-class Dota(LabelFormat):
+class Dota(RowFormat):
     name = "dota"
     title = "DOTA"
-    suffix = ".txt"
-    head_pattern = rb"\s*((?i:imagesource|gsd)\s*:|(-?[\d.]+(e[-+]?\d+)?[ \t]+){8}[^\s\d.+-])"
-    picks_its_files = True
-    readable_kinds = (ROTATED,)
 
     def default_tasks(self, kinds: Collection[str], files: list[str]) -> list[str]:
         return ["rotated"]
 
+    def read_file(self, tree: FileTree, file: str) -> list[ImageEntry]:
+        entries = super().read_file(tree, file)
+        rows = [split_words(text, NUM_COORDS) for _, text in tree.lines(file)]
+        if 2 * sum(map(_starts_with_class, rows)) > len(rows):
+            raise OtherFormatError("its rows start with the class, as YOLO's do")
+        return entries
+
     def read(self, tree: FileTree, files: list[str]) -> Iterator[ImageEntry]:
-        label_files = [file for file in files if tree.has_photo(file) or self.recognises(tree.head(file))]
+        label_files = [file for file in files if tree.has_photo(file) or self._has_rows(tree, file)]
         for entry in pair_by_stem(tree, label_files, self.title):
             entry.details = {"difficult": []}
-            yield add_rows(tree, entry, _add_row)
+            add_rows(tree, entry, self.add_row)
+            yield entry
+
+    def _has_rows(self, tree: FileTree, file: str) -> bool:
+        return add_rows(TrialTree(tree), ImageEntry("", file), self.add_row)
+
+    def add_row(self, entry: ImageEntry, text: str, line: int) -> None:
+        if HEADER_LINE.match(text):
+            return
+        words = split_words(text, NUM_COORDS)
+        if len(words) < 9:
+            raise OtherFormatError(f"a row is {ROW}, but this has {len(words)} columns")
+        if sum(map(is_number, words[:8])) < 7 or not is_number(words[0]):
+            raise OtherFormatError(f"a row is {ROW}, but this starts with {' '.join(words[:8])[:80]!r}")
+        corners, names = parse_floats(words[:8]), words[8:]
+        difficult = float(names.pop()) if len(names) > 1 and DIFFICULT.fullmatch(names[-1]) else 0
+        if all(map(is_number, names)):
+            # YOLO's long rows are all numbers too, but in shares of the image's size.
+            if len(names) > 1 or not WHOLE_NUMBER.fullmatch(names[0]) or max(corners[1:5]) <= MAX_NORMALISED:
+                raise OtherFormatError(f"a row is {ROW}, with corners in pixels, but this has only other numbers")
+            names = [names[0].partition(".")[0]]
+        elif any(is_number(name) and not name.isdecimal() for name in names[1:]) or all(map(is_number, names[:2])):
+            raise LabelError(
+                f"a row is {ROW}, with 0 or 1 for difficult, but this ends in {' '.join(words[8:])[:80]!r}"
+            )
+        entry.shapes.append(Shape.from_corners(" ".join(names), corners, line))
+        entry.details.setdefault("difficult", []).append(float(difficult > 0))
 
 
-def _add_row(entry: ImageEntry, text: str, line: int) -> None:
-    if HEADER_LINE.match(text):
-        return
-    words = text.split()
-    if len(words) < 9:
-        raise LabelError(f"a row is x1 y1 x2 y2 x3 y3 x4 y4 class difficult, but this has {len(words)} columns")
-    difficult = int(words.pop()) if len(words) > 9 and words[-1].isdecimal() else 0
-    entry.shapes.append(Shape.from_corners(" ".join(words[8:]), parse_floats(words[:8]), line))
-    entry.details["difficult"].append(float(difficult > 0))
+def _starts_with_class(words: list[str]) -> bool:
+    """Return whether a row of numbers is more like a class and then a rectangle, than a rectangle and then a class."""
+    try:
+        values = parse_floats(words[:9])
+    except LabelError:
+        return False
+    return len(values) == 9 and words[0].isdecimal() and _skew(values[1:]) < _skew(values[:8])
+
+
+def _skew(corners: Sequence[float]) -> float:
+    """Return how far four corners are from a parallelogram, whose diagonals meet in their middles."""
+    x1, y1, x2, y2, x3, y3, x4, y4 = corners
+    return math.hypot(x1 + x3 - x2 - x4, y1 + y3 - y2 - y4)

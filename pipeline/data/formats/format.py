@@ -3,16 +3,26 @@
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import ClassVar, NamedTuple
 
 from pipeline.data.folder.file_tree import FileTree, LabelError
 from pipeline.data.folder.names import folder_of, stem
-from pipeline.data.formats.parsing import report_faults
+from pipeline.data.formats.parsing import (
+    MALFORMED_ERRORS,
+    OtherFormatError,
+    UnreadableError,
+    describe_fault,
+)
 from pipeline.data.formats.shapes import AREA_KINDS, KEYPOINT, SKELETON, ImageEntry, Shape
-from pipeline.errors import UsageError
+from pipeline.errors import DataError, UsageError
 
 MAX_SAMPLED_FILES = 100
+PEEKED_BYTES = 65536
+LABEL_WORDS = re.compile(rb"(?i)\.(jpe?g|png|bmp|webp|tiff?)\b|image|annotation|label|filename")
 SaveFile = Callable[[str, str | bytes], object]  # takes a file's name in the draft's folder, and its content
+RowParser = Callable[[ImageEntry, str, int], None]  # takes the entry to fill, a row, and its line
+FileReader = Callable[[str], Iterable[ImageEntry]]
 
 
 class Draft(NamedTuple):
@@ -43,33 +53,14 @@ class DraftWriter:
 
 
 class LabelFormat:
-    """Recognises and reads one format's label files."""
+    """Reads one format's label files. A file is recognised by trying `read_file` on it."""
 
     name: ClassVar[str]  # as DATA.FORMAT has it, and of its config
     title: ClassVar[str]  # for messages
     suffix: ClassVar[str]  # of its label files
-    head_pattern: ClassVar[bytes]  # which the start of such a file matches
-    picks_its_files: ClassVar[bool] = False  # if so, `read` gets every file of the suffix, unrecognised
-    readable_kinds: ClassVar[Collection[str]]  # of shape
-    kind_patterns: ClassVar[dict[str, bytes]] = {}  # what shows that a file has shapes of each kind
-    max_scanned_bytes: ClassVar[int] = 30_000_000  # of each file, for those patterns
     ignored_labels: ClassVar[tuple[str, ...]] = ()  # labels that mark a region to ignore, not a class
     writer: ClassVar[type[DraftWriter] | None] = None
     writable_kinds: ClassVar[Collection[str]] = ()  # of shape, which its drafts hold exactly
-
-    def recognises(self, head: bytes) -> bool:
-        """Return whether a file with this format's suffix and these first bytes is in this format."""
-        return bool(re.match(self.head_pattern, head))
-
-    def detect_kinds(self, tree: FileTree, files: list[str]) -> set[str]:
-        """Return the kinds of shape in those label files, as far as that can be seen without parsing them."""
-        if not self.kind_patterns:
-            return set(self.readable_kinds)
-        kinds: set[str] = set()
-        for file in files:
-            head = tree.head(file, self.max_scanned_bytes)
-            kinds |= {kind for kind in self.kind_patterns.keys() - kinds if re.search(self.kind_patterns[kind], head)}
-        return kinds
 
     def default_tasks(self, kinds: Collection[str], files: list[str]) -> list[str]:
         """Return the task for a folder with those kinds of shape. With more than one, the user must choose."""
@@ -77,12 +68,32 @@ class LabelFormat:
             return ["boxes"]
         return ["keypoints" if {KEYPOINT, SKELETON}.intersection(kinds) else "classes"]
 
+    def read_file(self, tree: FileTree, file: str) -> Iterable[ImageEntry]:
+        """Return one file's entries, with each image's name as the file gives it, or raise OtherFormatError."""
+        raise NotImplementedError
+
+    def file_reader(self, tree: FileTree) -> FileReader:
+        """Return `read_file` for a tree. A format whose files share settings reads those here, once."""
+        return partial(self.read_file, tree)
+
+    def read_or_report(self, tree: FileTree, file: str) -> list[ImageEntry]:
+        """Return a file's entries, or none after reporting its fault. Other formats' files are passed over."""
+        try:
+            return list(self.read_file(tree, file))
+        except MALFORMED_ERRORS as error:
+            is_stray = isinstance(error, OtherFormatError) or (
+                isinstance(error, UnreadableError) and not may_hold_labels(tree, file)
+            )
+            if not is_stray or len(tree.files_ending(self.suffix)) == 1:
+                tree.report(file, describe_fault(error, f"not a {self.title} file"), getattr(error, "lineno", None))
+            return []
+
     def read(self, tree: FileTree, files: list[str]) -> Iterable[ImageEntry]:
         """Read the labels.
 
         Args:
             tree: The dataset's files. Faults are reported to it, and listed classes added to its metadata.
-            files: The label files, by their names in the tree.
+            files: All files with the format's suffix, by their names in the tree.
 
         Returns:
             An entry for each image, with every shape as it was drawn. A task converts those later.
@@ -95,28 +106,51 @@ class MultiImageFormat(LabelFormat):
 
     def read(self, tree: FileTree, files: list[str]) -> Iterator[ImageEntry]:
         for file in files:
-            entries = []
-            with report_faults(tree, file, f"not a {self.title} file"):
-                entries = list(self.read_file(tree, file))
-            yield from pair_by_name(tree, file, entries)
+            yield from pair_by_name(tree, file, self.read_or_report(tree, file))
 
-    def read_file(self, tree: FileTree, file: str) -> Iterable[ImageEntry]:
-        """Return one file's entries, with each image's name as the file gives it."""
+
+class RowFormat(LabelFormat):
+    """A format with a text file for each image, and a row for each object."""
+
+    suffix = ".txt"
+
+    def read_file(self, tree: FileTree, file: str) -> list[ImageEntry]:
+        return read_rows(tree, file, self.add_row)
+
+    def add_row(self, entry: ImageEntry, text: str, line: int) -> None:
+        """Add a row's shape to the entry, or raise OtherFormatError if the row is nothing like this format's."""
         raise NotImplementedError
 
 
-def add_rows(tree: FileTree, entry: ImageEntry, add_row: Callable[[ImageEntry, str, int], None]) -> ImageEntry:
-    """Fill an entry from the text and number of each line in its label file, and report the lines that fail."""
+def add_rows(tree: FileTree, entry: ImageEntry, add_row: RowParser) -> bool:
+    """Fill an entry from its label file, and report the rows that fail. Return whether half are in the format."""
+    num_rows = num_foreign = 0
     for line, text in tree.lines(entry.label_file):
+        num_rows += 1
         try:
             add_row(entry, text, line)
         except LabelError as error:
             tree.report(entry.label_file, str(error), line)
-    return entry
+            num_foreign += isinstance(error, OtherFormatError)
+    return num_rows > 0 and 2 * num_foreign <= num_rows
+
+
+def read_rows(tree: FileTree, file: str, add_row: RowParser) -> list[ImageEntry]:
+    """Return the one entry of a text file, or raise OtherFormatError if its rows don't show it to be in the format."""
+    entry = ImageEntry("", file)
+    if not add_rows(tree, entry, add_row):
+        raise OtherFormatError("it has no rows of this format")
+    return [entry]
 
 
 def sample_files(files: list[str]) -> list[str]:
     return files[:: len(files) // MAX_SAMPLED_FILES + 1]
+
+
+def may_hold_labels(tree: FileTree, file: str) -> bool:
+    """Return whether a file that can't be read is named for a photo or a split, or starts to speak of pictures."""
+    head = tree.head(file, PEEKED_BYTES).replace(b"\0", b"")
+    return bool(tree.has_photo(file) or tree.split_from_name(file) or LABEL_WORDS.search(head))
 
 
 def pair_by_stem(
@@ -124,7 +158,7 @@ def pair_by_stem(
 ) -> Iterator[ImageEntry]:
     """Yield an empty entry for each label file with the image of its stem, or else of its name in `image_names`."""
     if not files:
-        raise UsageError(f"{tree.root} holds no {title} label files")
+        raise DataError(tree.faults) if tree.faults else UsageError(f"{tree.root} holds no {title} label files")
     orphans, paired = [], set()
     for file in files:
         name = (image_names or {}).get(file, "")

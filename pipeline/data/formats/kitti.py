@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from pipeline.data.folder.file_tree import FileTree, LabelError
 from pipeline.data.folder.names import stem
-from pipeline.data.formats.format import LabelFormat, add_rows, pair_by_stem
-from pipeline.data.formats.parsing import find_numeric_words, parse_floats
+from pipeline.data.formats.format import RowFormat, add_rows, pair_by_stem
+from pipeline.data.formats.parsing import OtherFormatError, is_number, parse_floats
 from pipeline.data.formats.shapes import BOX, ImageEntry, Shape
 
 CLASSES = ("Car", "Van", "Truck", "Pedestrian", "Person_sitting", "Cyclist", "Tram", "Misc", "DontCare")
@@ -14,17 +14,10 @@ SPELLINGS = {name.lower(): name for name in CLASSES}
 TRUNCATION = re.compile(r"(?i)-?([01]|[01]?[.,]\d*(e-?\d+)?|nan)")  # the column after the class
 
 
-class Kitti(LabelFormat):
+class Kitti(RowFormat):
     name = "kitti"
     title = "KITTI"
-    suffix = ".txt"
-    picks_its_files = True
-    readable_kinds = (BOX,)
     ignored_labels = ("DontCare",)
-
-    def recognises(self, head: bytes) -> bool:
-        is_numeric = find_numeric_words(head)
-        return len(is_numeric) >= 15 and not is_numeric[0] and all(is_numeric[-14:])
 
     def read(self, tree: FileTree, files: list[str]) -> Iterator[ImageEntry]:
         texts = [file for file in files if stem(file) != "classes"]
@@ -37,19 +30,22 @@ class Kitti(LabelFormat):
             if test_is_unlabelled:
                 entry.splits = [split for split in entry.splits if split != "test"]
             entry.details = {"truncation": [], "occlusion": []}
-            yield add_rows(tree, entry, _add_row)
+            add_rows(tree, entry, self.add_row)
+            yield entry
+
+    def add_row(self, entry: ImageEntry, text: str, line: int) -> None:
+        name, *words = text.split()
+        while len(words) > 14 and not TRUNCATION.fullmatch(words[0]):  # a name with spaces
+            name += f" {words.pop(0)}"
+        if len(words) not in (14, 15):
+            fault = LabelError if len(words) > 15 and all(map(is_number, words)) else OtherFormatError
+            raise fault(f"a KITTI row has 15 or 16 columns, not {len(words) + 1}")
+        if sum(map(is_number, words)) < len(words) - 2:
+            raise OtherFormatError("a KITTI row is a class, and then numbers")
+        values = parse_floats(words)
+        entry.shapes.append(Shape(BOX, SPELLINGS.get(name.lower(), name), values[3:7], line))
+        entry.details.setdefault("truncation", []).append(values[0])
+        entry.details.setdefault("occlusion", []).append(values[1])
 
 
 KITTI = Kitti()
-
-
-def _add_row(entry: ImageEntry, text: str, line: int) -> None:
-    name, *words = text.split()
-    while len(words) > 14 and not TRUNCATION.fullmatch(words[0]):  # a name with spaces
-        name += f" {words.pop(0)}"
-    if len(words) not in (14, 15):
-        raise LabelError(f"a KITTI row has 15 or 16 columns, not {len(words) + 1}")
-    values = parse_floats(words)
-    entry.shapes.append(Shape(BOX, SPELLINGS.get(name.lower(), name), values[3:7], line))
-    entry.details["truncation"].append(values[0])
-    entry.details["occlusion"].append(values[1])

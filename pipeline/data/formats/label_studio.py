@@ -12,42 +12,33 @@ from pipeline.data.folder.file_tree import FileTree, LabelError
 from pipeline.data.folder.names import is_image, stem
 from pipeline.data.formats import rle, shapes
 from pipeline.data.formats.format import MultiImageFormat
-from pipeline.data.formats.parsing import parse_floats, parse_label, parse_size, read_json
-from pipeline.data.formats.shapes import AREA_KINDS, BOX, KEYPOINT, OTHER, POLYGON, RLE, ROTATED, TAG, ImageEntry, Shape
+from pipeline.data.formats.parsing import OtherFormatError, parse_floats, parse_label, parse_size, read_json_items
+from pipeline.data.formats.shapes import AREA_KINDS, BOX, KEYPOINT, OTHER, RLE, TAG, ImageEntry, Shape
 from pipeline.types import Size
 
 LABEL_KEYS = ("rectanglelabels", "polygonlabels", "ellipselabels", "brushlabels", "keypointlabels", "vectorlabels",
               "bitmasklabels", "labels")  # fmt: skip
 UPLOAD_PREFIX = re.compile(r"(?<=/)[0-9a-f]{8}-(?=[^/]+$)")
-KIND_PATTERNS = {
-    TAG: rb'"choices?"\s*:',
-    BOX: rb'"height"\s*:',
-    ROTATED: rb'"rotation"\s*:\s*(0\.0*)?[1-9]',
-    POLYGON: rb'"(points|radiusX)"\s*:',
-    RLE: rb'"rle"\s*:',
-    KEYPOINT: rb'"keypoint(labels)?"',
-}
+TASK_KEYS = {"annotation_id", "file_upload", "completions"}
 
 
 class LabelStudio(MultiImageFormat):
     name = "label_studio"
     title = "Label Studio"
     suffix = ".json"
-    head_pattern = (
-        rb'(?s)\s*\[\s*\{.*"(result|file_upload|original_width|annotation_id|data)"\s*:'
-        rb'|\s*\[\s*\{.*"rle"\s*:\s*\['  # one brush mask can fill the whole head
-    )
-    readable_kinds = kind_patterns = KIND_PATTERNS
 
     def default_tasks(self, kinds: Collection[str], files: list[str]) -> list[str]:
         return ["masks"] if AREA_KINDS.intersection(kinds) == {RLE} else super().default_tasks(kinds, files)
 
     def read_file(self, tree: FileTree, file: str) -> Iterable[ImageEntry]:
+        tasks = read_json_items(tree, file, skip_key="predictions")
+        if not any(map(_is_task, tasks)):
+            raise OtherFormatError("expected a list of tasks, each with its `data` or its `annotation_id`")
         entries: dict[str, ImageEntry] = {}
         unlabelled, relabelled = [], []
         # Uploading turns a name's spaces into underscores, and drops its brackets.
         uploads = {re.sub(r"[^-\w.]", "", s.replace(" ", "_")): photos[0] for s, photos in tree.photos_by_stem.items()}
-        for task in read_json(tree, file, skip_key="predictions"):
+        for task in tasks:
             image = _find_image_name(tree, task.get("data", task), uploads)
             annotations = _read_annotations(task)
             if not annotations:
@@ -60,6 +51,15 @@ class LabelStudio(MultiImageFormat):
         tree.warn_files(unlabelled, "tasks were skipped or not yet labelled, and are not used")
         tree.warn_files(relabelled, "images were labelled more than once; the ground truth or the last is used")
         return entries.values()
+
+
+def _is_task(item: object) -> bool:
+    """Return whether a list's item is a task of a full export, or of a JSON-MIN one, which has its regions in lists."""
+    if not isinstance(item, dict):
+        return False
+    regions = (value[0] for value in item.values() if isinstance(value, list) and value)
+    has_regions = any(isinstance(region, dict) and {"original_width", "rle"} & region.keys() for region in regions)
+    return isinstance(item.get("data"), dict) or bool(TASK_KEYS & item.keys()) or has_regions
 
 
 def _find_image_name(tree: FileTree, data: dict[str, object], uploads: dict[str, str]) -> str:

@@ -14,20 +14,16 @@ from PIL import Image
 from pipeline.data.folder.file_tree import FileTree, LabelError
 from pipeline.data.formats import rle, shapes
 from pipeline.data.formats.format import Draft, DraftWriter, LabelFormat, pair_by_stem
-from pipeline.data.formats.parsing import parse_floats, parse_label, parse_size, read_json, report_faults
+from pipeline.data.formats.parsing import (
+    OtherFormatError,
+    parse_floats,
+    parse_label,
+    parse_size,
+    read_json,
+)
 from pipeline.data.formats.shapes import BOX, KEYPOINT, OTHER, POLYGON, RLE, ROTATED, TAG, ImageEntry, Shape
 
 MAX_BYTES = 200_000_000  # a file may hold its image too
-SHAPE_TYPE = rb'"shape_type"\s*:\s*"(%s)"'
-KIND_PATTERNS = {
-    TAG: rb'(?s)\A\s*\{[^\[]*?"flags"\s*:\s*\{[^}]*true',
-    BOX: SHAPE_TYPE % b"rectangle",
-    ROTATED: SHAPE_TYPE % b"rotation|oriented_rectangle",
-    POLYGON: SHAPE_TYPE % b"polygon",
-    RLE: SHAPE_TYPE % b"mask",
-    KEYPOINT: SHAPE_TYPE % b"point",
-    OTHER: rb'"points"\s*:',
-}
 
 
 class LabelMeWriter(DraftWriter):
@@ -51,9 +47,6 @@ class LabelMe(LabelFormat):
     name = "labelme"
     title = "LabelMe"
     suffix = ".json"
-    head_pattern = rb'(?s)\s*\{.*"(shapes|imagePath|imageData)"\s*:'
-    readable_kinds = kind_patterns = KIND_PATTERNS
-    max_scanned_bytes = 10_000_000
     writer = LabelMeWriter
     writable_kinds = (TAG, BOX, RLE, KEYPOINT, ROTATED, POLYGON)
 
@@ -65,17 +58,16 @@ class LabelMe(LabelFormat):
         return ["classes" if set(kinds) == {TAG} else "boxes"]
 
     def read(self, tree: FileTree, files: list[str]) -> Iterator[ImageEntry]:
-        parsed = {file: _read_file(tree, file) for file in files}
-        for entry in pair_by_stem(tree, files, self.title, {file: parsed[file].image for file in files}):
+        parsed = {file: entry for file in files for entry in self.read_or_report(tree, file)}
+        for entry in pair_by_stem(tree, list(parsed), self.title, {file: parsed[file].image for file in parsed}):
             entry.size = parsed[entry.label_file].size
             entry.shapes = parsed[entry.label_file].shapes
             yield entry
 
-
-def _read_file(tree: FileTree, file: str) -> ImageEntry:
-    """Return a file's labels, with the image's name as the file gives it. A faulty file gives an empty entry."""
-    with report_faults(tree, file, "not a LabelMe file"):
+    def read_file(self, tree: FileTree, file: str) -> list[ImageEntry]:
         content = read_json(tree, file, skip_key="imageData", max_bytes=MAX_BYTES)
+        if not isinstance(content, dict) or not {"shapes", "imagePath", "imageData"} & content.keys():
+            raise OtherFormatError("a LabelMe file is a JSON object with `shapes`")
         drawn = [Shape(TAG, name) for name, is_set in (content.get("flags") or {}).items() if is_set is True]
         for row in content["shapes"]:
             shape = _parse_shape(row, tree.needs_outlines)
@@ -83,8 +75,7 @@ def _read_file(tree: FileTree, file: str) -> ImageEntry:
             hash(shape.group)  # a list must fail here, where the fault is reported with its file
             drawn.append(shape)
         size = parse_size(content.get("imageHeight"), content.get("imageWidth"))
-        return ImageEntry((content.get("imagePath") or "").replace("\\", "/"), file, shapes=drawn, size=size)
-    return ImageEntry("", file)
+        return [ImageEntry((content.get("imagePath") or "").replace("\\", "/"), file, shapes=drawn, size=size)]
 
 
 def _parse_shape(row: dict[str, Any], with_outline: bool) -> Shape:

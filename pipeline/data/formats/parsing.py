@@ -15,6 +15,7 @@ from pipeline.types import Size
 
 MAX_JSON_BYTES = 1_000_000_000
 MALFORMED_ERRORS = (LookupError, TypeError, ValueError, AttributeError, OverflowError, RecursionError)
+NUMBER = re.compile(r"(?i)[-+]?(\d[\d.,]*|[.,]\d+)(e[-+]?\d+)?")
 CsvRow = tuple[int, list[str]]  # a line's number, and its cells
 
 
@@ -22,20 +23,24 @@ class OtherFormatError(LabelError):
     """A file or a row that lacks a format's very outline, as opposed to one that has it and is faulty."""
 
 
+class UnreadableError(LabelError):
+    """A file that can't be parsed at all, so that its format can't be told."""
+
+    def __init__(self, message: str, line: int | None = None) -> None:
+        super().__init__(message)
+        self.lineno = line
+
+
 @contextmanager
 def report_faults(tree: FileTree, file: str, summary: str, prefix: str = "", line: int | None = None) -> Iterator[None]:
     """Report a fault in the block, and go on after it. `summary` explains a fault that has no message of ours."""
     try:
         yield
-    except ElementTree.ParseError as error:
-        tree.report(file, f"broken XML: {str(error).partition(':')[0]}", error.position[0])
-    except (*MALFORMED_ERRORS, csv.Error) as error:
+    except MALFORMED_ERRORS as error:
         tree.report(file, prefix + describe_fault(error, summary), getattr(error, "lineno", line))
 
 
 def describe_fault(error: BaseException, summary: str) -> str:
-    if isinstance(error, json.JSONDecodeError | RecursionError):
-        return f"broken JSON: {getattr(error, 'msg', 'nested too deeply')}"
     if isinstance(error, KeyError):
         return f"{summary}: {error} is missing"
     return str(error) if isinstance(error, LabelError) else f"{summary} ({error})"
@@ -49,13 +54,41 @@ def read_json(tree: FileTree, file: str, skip_key: str = "", max_bytes: int = MA
             item[skip_key] = type(item[skip_key])
         return item
 
-    return json.loads(tree.read_bytes(file, max_bytes), object_hook=drop_value if skip_key else None)
+    try:
+        return json.loads(tree.read_bytes(file, max_bytes), object_hook=drop_value if skip_key else None)
+    except json.JSONDecodeError as error:
+        if error.msg == "Extra data" and error.doc[error.pos] == "{":
+            raise OtherFormatError("it has several JSON values, as JSON Lines does") from None
+        raise UnreadableError(f"broken JSON: {error.msg}", error.lineno) from None
+    except RecursionError:
+        raise UnreadableError("broken JSON: nested too deeply") from None
+    except ValueError as error:
+        raise UnreadableError(str(error) if isinstance(error, LabelError) else f"broken JSON: {error}") from None
 
 
-def parse_xml(content: bytes) -> ElementTree.Element:
-    if b"<!ENTITY" in content.replace(b"\0", b""):
-        raise LabelError("XML entities are not allowed")
-    return ElementTree.fromstring(content)
+def read_json_items(tree: FileTree, file: str, skip_key: str = "") -> list[Any]:
+    """Parse a JSON file that is a list of objects, or raise OtherFormatError."""
+    is_object = tree.head(file).lstrip().startswith(b"{")  # which spares parsing a large COCO file
+    items = None if is_object else read_json(tree, file, skip_key)
+    if not (isinstance(items, list) and items and isinstance(items[0], dict)):
+        raise OtherFormatError("expected a JSON list of objects")
+    return items
+
+
+def read_xml(tree: FileTree, file: str, root_tag: str, max_bytes: int) -> tuple[ElementTree.Element, bytes]:
+    """Return an XML file's root and its bytes, or raise OtherFormatError if the root has another tag."""
+    try:
+        content = tree.read_bytes(file, max_bytes)
+        if b"<!ENTITY" in content.replace(b"\0", b""):
+            raise LabelError("XML entities are not allowed")
+        root = ElementTree.fromstring(content)
+    except ElementTree.ParseError as error:
+        raise UnreadableError(f"broken XML: {str(error).partition(':')[0]}", error.position[0]) from None
+    except (ValueError, LookupError) as error:
+        raise UnreadableError(str(error) if isinstance(error, LabelError) else f"broken XML: {error}") from None
+    if root.tag != root_tag:
+        raise OtherFormatError(f"expected <{root_tag}>, not <{root.tag}>")
+    return root, content
 
 
 def read_csv_rows(tree: FileTree, file: str) -> Iterator[CsvRow]:
@@ -109,7 +142,19 @@ def parse_size(height: object, width: object) -> Size | None:
     return (int(rows), int(columns)) if 1 <= rows < 1e7 and 1 <= columns < 1e7 else None
 
 
-def find_numeric_words(head: bytes) -> list[bool]:
-    """Return, for each word in the first row of a text file, whether it is a number."""
-    row = next((line.split() for line in head.splitlines() if line.strip()), [])
-    return [bool(re.fullmatch(rb"[-+]?[\d.,]+(e[-+]?\d+)?", word, re.IGNORECASE)) for word in row]
+def is_number(word: str) -> bool:
+    """Return whether a word is meant as a number, also if it has a decimal comma."""
+    return bool(NUMBER.fullmatch(word))
+
+
+def split_words(text: str, num_numbers: int) -> list[str]:
+    """Split a row that starts with that many numbers at its spaces, semicolons or commas. Decimal commas stay."""
+    words = text.replace(";", " ").replace('"', " ").split()
+    is_spaced = len(words) >= num_numbers and not any(word.strip(",") != word for word in words[: num_numbers - 1])
+    if not is_spaced and re.match(r"[^\s,]*\s*,", text):
+        return " ".join(words).replace(",", " ").split()
+    return words[:num_numbers] + [part for word in words[num_numbers:] for part in _split_unless_number(word)]
+
+
+def _split_unless_number(word: str) -> list[str]:
+    return [word] if is_number(word) else word.replace(",", " ").split()

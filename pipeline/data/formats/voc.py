@@ -8,11 +8,10 @@ from xml.etree.ElementTree import Element
 
 from pipeline.data.folder.file_tree import FileTree, LabelError
 from pipeline.data.formats.format import LabelFormat, pair_by_stem
-from pipeline.data.formats.parsing import parse_floats, parse_xml, report_faults
-from pipeline.data.formats.shapes import BOX, ROTATED, ImageEntry, Shape, cxcywh_to_xyxy
+from pipeline.data.formats.parsing import parse_floats, read_xml, report_faults
+from pipeline.data.formats.shapes import ImageEntry, Shape, cxcywh_to_xyxy
 
 MAX_BYTES = 10_000_000
-KIND_PATTERNS = {BOX: rb"<bndbox", ROTATED: rb"<robndbox"}
 DIFFICULT_VALUES = {"": 0, "0": 0, "false": 0, "unspecified": 0, "1": 1, "true": 1}
 
 
@@ -20,10 +19,11 @@ class Voc(LabelFormat):
     name = "voc"
     title = "VOC"
     suffix = ".xml"
-    head_pattern = rb"(?s).*<annotation[\s>/]"
-    picks_its_files = True
-    readable_kinds = kind_patterns = KIND_PATTERNS
-    max_scanned_bytes = MAX_BYTES
+
+    def read_file(self, tree: FileTree, file: str) -> list[ImageEntry]:
+        entry = ImageEntry("", file, details={"difficult": []})
+        _fill_entry(tree, entry)
+        return [entry]
 
     def read(self, tree: FileTree, files: list[str]) -> Iterator[ImageEntry]:
         for entry in pair_by_stem(tree, files, self.title):
@@ -34,10 +34,7 @@ class Voc(LabelFormat):
 
 
 def _fill_entry(tree: FileTree, entry: ImageEntry) -> None:
-    content = tree.read_bytes(entry.label_file, MAX_BYTES)
-    root = parse_xml(content)
-    if root.tag != "annotation":
-        raise LabelError(f"expected <annotation>, as VOC has it, not <{root.tag}>")
+    root, content = read_xml(tree, entry.label_file, "annotation", MAX_BYTES)
     sides = [root.findtext(f"size/{side}", "").strip().partition(".")[0] for side in ("height", "width")]
     if all(side.isdecimal() and len(side) < 8 for side in sides):
         entry.size = int(sides[0]), int(sides[1])

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import posixpath
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -12,10 +13,17 @@ from typing_extensions import Self
 from pipeline.data.folder.file_tree import FileTree
 from pipeline.data.folder.names import PHOTO_FOLDER, canonical_split, folder_of, is_image, is_junk
 from pipeline.data.folder.stores import ImageStore, TFRecordStore, ZipStore
-from pipeline.data.formats.class_lists import is_image_list, read_class_csv, read_class_lines, why_not_class_list
+from pipeline.data.formats.class_lists import find_lists, read_list
+from pipeline.data.formats.image_labels import looks_like_mask
 from pipeline.data.formats.shapes import ImageEntry
 from pipeline.data.formats.tfrecord import SHARD_NAME, read_shards
-from pipeline.data.layout import CLASS_LABELS, find_label_candidates, read_task_labels, refuse_another_layout
+from pipeline.data.layout import (
+    CLASS_LABELS,
+    find_label_candidates,
+    read_task_labels,
+    refuse_another_layout,
+    refuse_task,
+)
 from pipeline.data.samples.augment import Canvas, mixup_or_cutmix
 from pipeline.data.samples.image_dataset import Batch, FinishBatch, ImageDataset, Sample
 from pipeline.data.samples.targets import to_classes
@@ -83,8 +91,8 @@ class ClassificationDataset(ImageDataset):
         return dataset, finish_batch
 
 
-def read_class_labels(tree: FileTree) -> tuple[ImageStore, Iterable[ImageEntry]]:
-    """Return the store that holds the images of a folder or a file, and an entry with the class of each."""
+def read_class_labels(tree: FileTree, task: str = "classes") -> tuple[ImageStore, Iterable[ImageEntry]]:
+    """Return the store that holds the images of a folder or a file, and an entry with the class or tags of each."""
     root = tree.root
     if root.name.lower().endswith(".zip") and root.is_file():
         archive = ZipStore(root)
@@ -100,27 +108,42 @@ def read_class_labels(tree: FileTree) -> tuple[ImageStore, Iterable[ImageEntry]]
         return records, read_shards(tree, shards, records)
     if is_file and not root.name.lower().endswith((".csv", ".txt")):
         raise UsageError(f"{root} is not a folder, a .zip, a .csv or .txt list, or a TFRecord shard")
-    return ImageStore(tree.root), _read_lists(tree, [root.name]) if is_file else _read_folder(tree)
+    return ImageStore(tree.root), _read_lists(tree, [root.name], task) if is_file else _read_folder(tree, task)
 
 
-def _read_folder(tree: FileTree) -> Iterable[ImageEntry]:
+def _read_folder(tree: FileTree, task: str) -> Iterable[ImageEntry]:
     """Read a labelling tool's tags, lists or class folders, whichever the folder has the best evidence for."""
     entries, loose_images = _find_class_folders(tree)
-    classes = {entry.labels[0] for entry in entries}
+    # A folder of masks is no class, but photos of face masks may lie in one of that name.
+    are_masks_real = any(looks_like_mask(tree.path(mask)) for mask in islice(tree.masks, 1))
+    classes = {entry.labels[0] for entry in entries if not (are_masks_real and entry.image in tree.masks)}
     are_folders_doubtful = len(classes) < 2 or any(name.lower() in NOT_CLASS_FOLDERS for name in classes)
     tasks = {candidate.task for candidate in find_label_candidates(tree)}
     if "classes" in tasks:
         return to_classes(read_task_labels(tree, "classes"), tree)
-    if are_folders_doubtful and (tasks or not (entries or loose_images)):
+    findings = find_lists(tree)
+    lists = [file for file, finding in findings.items() if not finding.objection]
+    tables = [file for file in lists if file.lower().endswith(".csv")]
+    if are_folders_doubtful and tasks and not (task == "tags" and tables):
+        refuse_task(tree, task)
+    if not (entries or loose_images):
         refuse_another_layout(tree, CLASS_LABELS)
-    lists = [file for file in tree.files_ending(".csv", ".txt") if file.count("/") < 3 and is_image_list(tree, file)]
-    if not are_folders_doubtful:  # class folders may well lie beside a table of something else
-        lists = [file for file in lists if not why_not_class_list(tree, file)] or lists
     split_lists = [file for file in lists if file.endswith(".txt") and tree.split_from_name(file.rpartition("/")[2])]
-    if split_lists or (lists and (are_folders_doubtful or all(map(PHOTO_FOLDER.fullmatch, classes)))):
-        return _read_lists(tree, split_lists or [file for file in lists if file.lower().endswith(".csv")] or lists)
-    tree.warn_files(lists, "lists are not used, since there are class folders; to use one, give it as --data")
-    return _check_class_folders(tree, entries, loose_images)
+    if task == "tags" and tables:  # a folder can give a photo only one tag
+        used = tables
+    elif split_lists or are_folders_doubtful or all(map(PHOTO_FOLDER.fullmatch, classes)):
+        used = split_lists or tables or lists or list(findings)
+    else:
+        used = []
+    if not used:
+        tree.warn_files(
+            list(findings), "lists are not used, since there are class folders; to use one, give it as --data"
+        )
+        return _check_class_folders(tree, entries, loose_images)
+    for file, finding in findings.items():
+        if finding.objection and file not in used:
+            tree.warn(file, f"this is not used, since it {finding.objection}")
+    return _read_lists(tree, used, task)
 
 
 def _find_class_folders(tree: FileTree) -> tuple[list[ImageEntry], list[str]]:
@@ -159,9 +182,6 @@ def _check_class_folders(tree: FileTree, entries: list[ImageEntry], loose_images
     return entries
 
 
-def _read_lists(tree: FileTree, files: list[str]) -> Iterator[ImageEntry]:
+def _read_lists(tree: FileTree, files: list[str], task: str) -> Iterator[ImageEntry]:
     for file in files:
-        if doubt := why_not_class_list(tree, file):
-            tree.report(file, f"this is no list of classes: it {doubt}")
-        else:
-            yield from read_class_csv(tree, file) if file.lower().endswith(".csv") else read_class_lines(tree, file)
+        yield from read_list(tree, file, is_single_label=task == "classes")

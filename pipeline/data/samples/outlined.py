@@ -2,14 +2,16 @@
 
 from collections.abc import Hashable, Iterable, Sequence
 from functools import cached_property
+from typing import ClassVar
 
 import numpy as np
 
 from pipeline.data.folder.file_tree import FileTree
+from pipeline.data.formats.instance_masks import find_instance_masks, read_instance_masks
 from pipeline.data.formats.kitti import KITTI
-from pipeline.data.formats.mask_files import find_instance_masks, read_instance_masks
-from pipeline.data.formats.shapes import BOX, ImageEntry, Shape, bounding_box, box_corners
-from pipeline.data.layout import detect_formats, read_task_labels
+from pipeline.data.formats.recognition import detect_formats
+from pipeline.data.formats.shapes import AREA_KINDS, BOX, ImageEntry, Shape, bounding_box, box_corners
+from pipeline.data.layout import read_task_labels
 from pipeline.data.samples.augment import flip_class_ids
 from pipeline.data.samples.detection import DetectionDataset
 from pipeline.data.samples.outlines import Outline
@@ -20,15 +22,17 @@ from pipeline.geometry import Warp
 class OutlinedDataset(DetectionDataset):
     ignored_labels = (*DetectionDataset.ignored_labels, *KITTI.ignored_labels)
     augment_keys = (*DetectionDataset.augment_keys, "ROTATE")
+    stand_ins: ClassVar[tuple[str, ...]] = ()  # the kinds of shape that will do where the labels have no outline at all
 
     def read(self, tree: FileTree) -> Iterable[ImageEntry]:
         """Read every shape with an area, from label files or else from images of instance ids."""
         self.require_folder()
         tree.needs_outlines = True
-        if not detect_formats(tree) and (tree.masks or find_instance_masks(tree)):
+        has_masks = tree.masks or find_instance_masks(tree)
+        if has_masks and not any(found.kinds & (AREA_KINDS - {BOX}) for found in detect_formats(tree).values()):
             entries: Iterable[ImageEntry] = read_instance_masks(tree, self.cfg.PIPELINE.DATA.MAX_MEGAPIXELS)
         else:
-            entries = read_task_labels(tree, self.task)
+            entries = read_task_labels(tree, self.task, self.stand_ins)
         return map(_merge_groups, to_boxes(entries, tree))
 
     def check(self, tree: FileTree, splits: dict[str, np.ndarray]) -> None:

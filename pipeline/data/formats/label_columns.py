@@ -1,0 +1,129 @@
+"""What each column in a list of images means: their labels, a tag's 0 and 1, their split, or nothing to us."""
+
+import re
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
+
+from pipeline.data.folder.names import canonical_split
+from pipeline.data.formats.image_table import CLASS_ALIASES, FILE_ALIASES, LIST_ALIASES
+from pipeline.data.formats.parsing import column_name, is_number
+from pipeline.data.formats.table import FLAG_CELLS, Column, Table
+from pipeline.data.formats.tag_cells import SEPARATOR, is_literal
+
+SPLIT_ALIASES = ("split", "set", "subset")
+PRESENT_ALIASES = ("present", "confidence")  # the latter is Open Images'
+SHARE = re.compile(r"0?[.,]\d+")
+
+
+@dataclass
+class LabelColumns:
+    names: list[Column] = field(default_factory=list)  # whose cells hold a label, or a list of them
+    flags: list[Column] = field(default_factory=list)  # each named for a label, and saying which images have it
+    split: Column | None = None
+    present: Column | None = None  # whether the image has the row's label, or lacks it
+    runs_on: bool = False  # whether the last of `names` goes on into cells that have no header
+
+
+def take_label_columns(table: Table, is_single_label: bool) -> LabelColumns:
+    """Take the columns that have a meaning from a table, whose column of images is taken already."""
+    columns = LabelColumns(table.take_stated("label", "tags"), table.take_stated("flag"))
+    if not columns.names:
+        aliases = (*CLASS_ALIASES, *LIST_ALIASES) if is_single_label else (*LIST_ALIASES, *CLASS_ALIASES)
+        columns.names = table.take(_find_by_name(table, aliases))
+    columns.split = table.take_one("split", SPLIT_ALIASES, lambda column: not column.is_flags) or _take_splits(table)
+    if not (columns.names or columns.flags):
+        _take_by_content(table, columns, is_single_label)
+    if columns.names:
+        columns.present = table.take_one("present", PRESENT_ALIASES, lambda column: column.is_flags)
+        _join_run_on(table, columns)
+    return columns
+
+
+def _find_by_name(table: Table, aliases: Collection[str]) -> list[Column]:
+    """Return the columns of the first alias that is there, with its numbered ones such as `label 2`."""
+    for alias in aliases:
+        family = [column for column in table.unstated if column.family == alias]
+        if family and not (len(family) > 1 and all(column.is_flags for column in family)):
+            return family
+    return []
+
+
+def _take_splits(table: Table) -> Column | None:
+    """Take a column of any name whose cells are the names of splits."""
+    for column in table.unstated:
+        names = set(map(canonical_split, column.values))
+        splits = names & table.tree.split_names
+        fills_column = bool(splits) and splits == names and "" not in column.cells
+        if (fills_column and len(table.spare) > 1) or (len(splits) > 1 and 2 * len(splits) > len(names)):
+            return table.take([column])[0]
+    return None
+
+
+def _take_by_content(table: Table, columns: LabelColumns, is_single_label: bool) -> None:
+    """Take the labels where no name shows them: from the one column that could hold them, or from columns of flags."""
+    if not table.width:
+        columns.names = table.take(table.unstated[:1])
+        return
+    candidates = [column for column in table.unstated if column.is_named and column.values]
+    if len(candidates) > 1:
+        candidates = [column for column in candidates if not _is_identifier(column)]
+    flags = [column for column in candidates if _is_meant_as_flags(column)]
+    lists = [column for column in candidates if any(map(is_literal, column.values))]
+    if len(lists) == 1:
+        columns.names = table.take(lists)
+    elif len(candidates) == 1 and (is_single_label or not candidates[0].is_flags):
+        columns.names = table.take(candidates)
+    elif len(flags) > 1 or (flags and len(candidates) == 1):
+        columns.flags = table.take(flags)
+
+
+def _is_identifier(column: Column) -> bool:
+    """Return whether a column only numbers its rows, or names them again."""
+    if column.is_flags:
+        return column_name(column.name) in FILE_ALIASES
+    is_unique = len(column.values) == len(column.cells)
+    return is_unique and len(column.cells) > 2 and all(map(str.isdecimal, column.values))
+
+
+def _is_meant_as_flags(column: Column) -> bool:
+    """Return whether many of a column's cells are flags, or scores that stand in for them."""
+    cells = list(filter(None, column.cells))
+    return 2 * sum(cell.lower() in FLAG_CELLS or bool(SHARE.fullmatch(cell)) for cell in cells) >= len(cells) > 0
+
+
+def _join_run_on(table: Table, columns: LabelColumns) -> None:
+    """Join the cells past the header to a list in the last column, which had no quotes around its commas."""
+    last = columns.names[-1]
+    overflow = [column for column in table.unstated if column.number > max(table.width, last.number)]
+    if overflow and last.number >= table.width:
+        rows = zip(last.cells, *(column.cells for column in table.take(overflow)), strict=True)
+        columns.names[-1] = replace(last, cells=[",".join(filter(None, cells)) for cells in rows])
+        columns.runs_on = True
+
+
+def find_risk(
+    column: Column, table: Table, images: Column, columns: LabelColumns, labels: list[list[str]], is_single_label: bool
+) -> str:
+    """Return how a column that is left over could change the labels, and the key that would use it; or ''."""
+    if column.number > table.width:
+        line = next(line for line, cell in zip(table.lines, column.cells, strict=True) if cell)
+        return f"has no header, but line {line} has a cell there; put quotes around a cell with commas"
+    if len(column.values) < 2 and "" not in column.cells:  # the same in every row
+        return ""
+    known = {label for row in labels for label in row}
+    if not columns.names or not column.is_named or column.truths == [column.name in row for row in labels]:
+        return ""
+    is_derived = column.follows(list(map(tuple, labels)))
+    if column.is_flags and any(column.truths) and not (is_derived and len(known) == 2):
+        as_tag, as_present = column.setting("flag"), column.setting("present")
+        return f"holds flags. {as_tag} makes it a tag, and {as_present} says whether the image has its row's label"
+    if column.cells == columns.names[0].cells or _is_identifier(column):
+        return ""
+    words = {word.strip(" '\"[]") for value in column.values for word in SEPARATOR.split(value)}
+    is_named_so = not {*CLASS_ALIASES, *LIST_ALIASES}.isdisjoint(re.split(r"[\W_\d]+", column.name.lower()))
+    if any(not is_number(word) for word in words & known) or (is_named_so and words and not is_single_label):
+        both = column.setting(f"tags, {columns.names[0].name or columns.names[0].number}: tags")
+        return f"could hold labels too. {both} uses both"
+    if not column.follows(images.cells) and not is_derived:
+        return f"differs between one image's rows, so it could say which of them hold, as {column.setting('present')}"
+    return ""
