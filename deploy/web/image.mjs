@@ -1,43 +1,18 @@
-// Reading an image, and making the network's input from it.
+// Making the network's input from an image.
 import { BundleError } from "./files.mjs";
+import { decodePhoto } from "./photo.mjs";
 import { resize } from "./resize.mjs";
 
 const GRAY_WEIGHTS = [9798, 19235, 3735]; // 0.299, 0.587 and 0.114, out of 2 ** 15
 
-let reader = null; // one canvas serves every frame
-
-/** Decodes a file as it is stored: upright, but with no colour profile applied, as in training. */
-export function decodePhoto(blob) {
-  return createImageBitmap(blob, { colorSpaceConversion: "none" }).catch(() => {
-    throw new BundleError("not a readable image");
-  });
-}
-
-/** Returns the width and height of an image, canvas or video, whatever size it is shown at. */
-export function naturalSize(source) {
-  return [
-    source.videoWidth ?? source.naturalWidth ?? source.displayWidth ?? source.width,
-    source.videoHeight ?? source.naturalHeight ?? source.displayHeight ?? source.height,
-  ];
-}
-
-/** Returns the picture in an element, a bitmap, a Blob, or {data, width, height} with RGB or RGBA bytes. */
-export async function readPicture(source) {
-  if (source instanceof Blob) source = await decodePhoto(source);
-  if (source.complete === false) await source.decode();
-  const [width, height] = naturalSize(source);
-  if (!(width > 0 && height > 0)) throw new BundleError("the image has no pixels; has it loaded?");
-  if (!source.data) {
-    reader ??= new OffscreenCanvas(1, 1).getContext("2d", { willReadFrequently: true });
-    Object.assign(reader.canvas, { width, height });
-    reader.drawImage(source, 0, 0, width, height);
-    source = reader.getImageData(0, 0, width, height);
-  }
-  const channels = source.data.length / (width * height);
-  if (source.data.BYTES_PER_ELEMENT !== 1 || ![3, 4].includes(channels)) {
+/** Returns the picture in whatever `decodePhoto` takes, or in {data, width, height} with RGB or RGBA bytes. */
+export async function readPicture(source, options) {
+  const { data, width, height } = source?.data ? source : await decodePhoto(source, options);
+  const channels = data.length / (width * height);
+  if (data.BYTES_PER_ELEMENT !== 1 || ![3, 4].includes(channels)) {
     throw new BundleError("pixels must be RGB or RGBA bytes");
   }
-  return { data: source.data, width, height, channels, stride: width * channels, start: 0 };
+  return { data, width, height, channels, stride: width * channels, start: 0 };
 }
 
 export function cropPicture(picture, [x1, y1, x2, y2]) {

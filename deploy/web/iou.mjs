@@ -4,7 +4,7 @@ export function boxIntersection(one, other) {
   return [Math.max(one[0], other[0]), Math.max(one[1], other[1]), Math.min(one[2], other[2]), Math.min(one[3], other[3])];
 }
 
-function boxArea([x1, y1, x2, y2]) {
+export function boxArea([x1, y1, x2, y2]) {
   return Math.max(x2 - x1, 0) * Math.max(y2 - y1, 0);
 }
 

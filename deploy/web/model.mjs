@@ -1,7 +1,9 @@
 // From an image to its answer.
+import { Pen } from "./drawing.mjs";
 import { BundleError, importRuntime, readCheckedFile, readManifest } from "./files.mjs";
 import { Frame, cropPicture, preprocess, readPicture } from "./image.mjs";
 import { KINDS } from "./kinds/index.mjs";
+import { naturalSize } from "./photo.mjs";
 
 const MANIFEST = "@manifest@";
 
@@ -56,19 +58,26 @@ export class Model {
     return this.decoder ? this.decoder(outputs, frame, post.settings) : this.kind.decode(outputs, frame, post);
   }
 
-  /** Returns the answer for an image, canvas or video element, a bitmap, a Blob, or {data, width, height}. */
-  async run(source, { scoreThreshold = this.post.score_threshold } = {}) {
+  /** Returns the answer for a File or Blob, an image, canvas or video element, a bitmap, or {data, width, height}. */
+  async run(source, { scoreThreshold = this.post.score_threshold, maxMegapixels } = {}) {
     if (!this.spec.resize) throw new BundleError("this model's input is not one image; call forward() with arrays");
     const post = { ...this.post, score_threshold: scoreThreshold };
-    const picture = await readPicture(source);
+    const picture = await readPicture(source, { maxMegapixels });
     const answer = await this.#predictView(picture, post);
     const predictTile = (rectangle) => this.#predictView(cropPicture(picture, rectangle), post);
     return this.kind.mergeTilePredictions?.(answer, [picture.height, picture.width], predictTile, post) ?? answer;
   }
 
-  /** Draws an answer on the 2D context of a canvas that has the image's own size. */
-  draw(context, answer) {
-    this.kind.draw?.(context, answer, this.post);
+  /** Draws an answer on the 2D context of a canvas that its photo fills. Give the photo if the canvas has another size. */
+  draw(context, answer, photo = context.canvas) {
+    context.save();
+    this.kind.draw?.(new Pen(context, naturalSize(photo)), answer, this.post);
+    context.restore();
+  }
+
+  /** Returns an answer as a table: `rows` of {label, colour, figure}, the `measure` that the figures are, and any `note`. */
+  summarise(answer) {
+    return this.kind.summarise?.(answer, this.post) ?? { measure: "", rows: [] };
   }
 
   async #predictView(picture, post) {

@@ -1,9 +1,12 @@
 // Anomaly detection's answers, from a map of anomaly scores. docs/manifest.md gives the steps.
-import { drawCaption, textSize } from "../drawing.mjs";
 import { clip } from "../iou.mjs";
 import { bilinearWeights } from "./masks.mjs";
 
 const VERDICT_COLOURS = [[90, 210, 120], [220, 0, 30]];
+const HEAT_PALETTE = Array.from({ length: 256 }, (_, level) => [
+  ...(level < 128 ? [255, 220, 0] : VERDICT_COLOURS[1]),
+  255 * clip((level - 96) / 80, 0, 0.6),
+]);
 
 /** Returns each pixel's heat, from 0 to 255 on a scale that never saturates, with the threshold at 128. Row by row. */
 function upsampleHeat(ratios, [, rows, columns], frame) {
@@ -51,24 +54,29 @@ function decodeAnomaly([output], frame, post) {
   return { ...verdict, anomaly, regions: anomalousRegions(ratios, dims, frame), heat: upsampleHeat(ratios, dims, frame) };
 }
 
-function drawAnomaly(context, { labels, anomaly, regions, heat }) {
-  const picture = context.getImageData(0, 0, context.canvas.width, context.canvas.height);
-  heat.forEach((level, at) => {
-    const opacity = clip((level - 96) / 80, 0, 0.6);
-    const colour = level < 128 ? [255, 220, 0] : VERDICT_COLOURS[1];
-    for (let part = 0; opacity && part < 3; part++) picture.data[4 * at + part] += opacity * (colour[part] - picture.data[4 * at + part]);
-  });
-  context.putImageData(picture, 0, 0);
-  const colour = VERDICT_COLOURS[Number(anomaly >= 1)];
-  Object.assign(context, { strokeStyle: `rgb(${colour})`, lineWidth: textSize(context) / 7 });
-  for (const [x1, y1, x2, y2] of regions) context.strokeRect(x1, y1, x2 - x1, y2 - y1);
-  drawCaption(context, 0, 0, `${labels[0]} ${anomaly.toFixed(2)}`, colour);
+function verdictRow({ labels: [label], anomaly }) {
+  const isDefect = anomaly >= 1;
+  const shownScore = isDefect ? anomaly : Math.min(anomaly, 0.99); // a good part's is never rounded up to the threshold
+  return { label, colour: VERDICT_COLOURS[Number(isDefect)], figure: shownScore.toFixed(2) };
+}
+
+function drawAnomaly(pen, answer) {
+  const verdict = verdictRow(answer);
+  pen.tint(answer.heat, HEAT_PALETTE);
+  for (const region of answer.regions) pen.box(region, verdict.colour);
+  pen.captionPhoto([{ ...verdict, figure: `(anomaly score ${verdict.figure})` }]);
+}
+
+function summariseAnomaly(answer) {
+  const note = "The threshold is 1. Places that reach it are red, and those that come near it yellow.";
+  return { measure: "anomaly score", rows: [verdictRow(answer)], note };
 }
 
 export const ANOMALY = {
   tasks: ["anomaly"],
   decode: decodeAnomaly,
   draw: drawAnomaly,
+  summarise: summariseAnomaly,
   objectFields: ["scores"],
   imageFields: ["heat"],
   fingerprint: ({ anomaly, regions }) => [anomaly, regions.length, [0, 1, 2, 3].map((side) => regions.reduce((sum, box) => sum + box[side], 0))],

@@ -1,5 +1,5 @@
 // A detector's answers: upright boxes, best first.
-import { drawCaption, paletteColour, textSize } from "../drawing.mjs";
+import { classColour, scoredLabels } from "../drawing.mjs";
 import { nms } from "../nms.mjs";
 import { classThresholds } from "../thresholds.mjs";
 import { mergeTilePredictions } from "../tiles.mjs";
@@ -77,15 +77,15 @@ export function boxAnswer(kept, post) {
   };
 }
 
-export function drawBoxes(context, { labels, scores, boxes }, post) {
-  context.lineWidth = textSize(context) / 7;
-  for (let n = labels.length - 1; n >= 0; n--) {
-    const [x1, y1, x2, y2] = boxes[n];
-    const colour = paletteColour(post.classes.indexOf(labels[n]));
-    context.strokeStyle = `rgb(${colour})`;
-    context.strokeRect(x1, y1, x2 - x1, y2 - y1);
-    drawCaption(context, x1, y1, `${labels[n]} ${scores[n].toFixed(2)}`, colour);
-  }
+export function drawBoxes(pen, answer, post) {
+  const captions = scoredLabels(answer, post);
+  for (let n = captions.length - 1; n >= 0; n--) pen.box(answer.boxes[n], captions[n].colour);
+  pen.captionObjects(captions, answer.boxes);
+}
+
+export function countObjects({ labels }, post) {
+  const count = (label) => String(labels.filter((other) => other === label).length);
+  return { measure: "count", rows: [...new Set(labels)].map((label) => ({ label, colour: classColour(label, post), figure: count(label) })) };
 }
 
 const BOX_LAYOUTS = { detection: candidatesFromMaps, tiled_detection: candidatesFromMaps, yolo_detection: candidatesFromTable };
@@ -94,6 +94,7 @@ export const BOXES = {
   tasks: Object.keys(BOX_LAYOUTS),
   decode: (outputs, frame, post) => boxAnswer(selectBoxes(BOX_LAYOUTS[post.task](outputs, post), frame, post), post),
   draw: drawBoxes,
+  summarise: countObjects,
   objectFields: ["scores", "boxes"],
   mergeTilePredictions: mergeTilePredictions,
 };

@@ -1,5 +1,5 @@
 // A classifier's answers: the best classes, with their scores.
-import { drawCaption } from "../drawing.mjs";
+import { scoredLabels } from "../drawing.mjs";
 
 /** A binary logit is moved so that its threshold lies at 0.5. */
 function decodeClasses([output], frame, post) {
@@ -14,6 +14,7 @@ function decodeClasses([output], frame, post) {
 export const CLASSES = {
   tasks: ["classification", "binary"],
   decode: decodeClasses,
-  draw: (context, { labels, scores }) => drawCaption(context, 0, 0, `${labels[0]} ${scores[0].toFixed(2)}`, [255, 255, 255]),
+  draw: (pen, answer, post) => pen.captionPhoto(scoredLabels(answer, post).slice(0, 1)),
+  summarise: (answer, post) => ({ measure: "score", rows: scoredLabels(answer, post) }),
   objectFields: ["scores"],
 };

@@ -1,5 +1,6 @@
 // Every kind of answer. Each has the manifest's `tasks` that it decodes, and `decode(outputs, frame, post)`.
-// It may have `draw`, `mergeTilePredictions`, and the `objectFields`, `fingerprint` and `imageFields` of the test vectors.
+// It may have `draw(pen, answer, post)`, `summarise(answer, post)`, `mergeTilePredictions`, and the `objectFields`,
+// `fingerprint` and `imageFields` of the test vectors.
 import { ANOMALY } from "./anomaly.mjs";
 import { BOXES } from "./boxes.mjs";
 import { CLASSES } from "./classes.mjs";

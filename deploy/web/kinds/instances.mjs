@@ -1,7 +1,7 @@
 // Boxes, each with a mask as COCO's run lengths. docs/manifest.md gives the steps.
 import { paletteColour } from "../drawing.mjs";
 import { clip } from "../iou.mjs";
-import { boxAnswer, candidatesFromMaps, cellValues, drawBoxes, selectBoxes } from "./boxes.mjs";
+import { boxAnswer, candidatesFromMaps, cellValues, countObjects, drawBoxes, selectBoxes } from "./boxes.mjs";
 
 const FINGERPRINT_PADDING = 2000; // pixels added to a box's area, so that one pixel either way counts as rounding
 
@@ -97,18 +97,21 @@ function maskFingerprint({ masks, areas, boxes }, n) {
   return sums.map((sum) => sum / ((x2 - x1) * (y2 - y1) + FINGERPRINT_PADDING));
 }
 
-function drawInstances(context, answer, post) {
+/** Each mask has a colour of its own, which tells touching objects apart. */
+function drawInstances(pen, answer, post) {
   answer.masks.forEach((mask, n) => {
-    context.fillStyle = `rgba(${paletteColour(n)}, 0.5)`;
-    for (const [x, top, bottom] of maskStretches(mask)) context.fillRect(x, top, 1, bottom - top);
+    const path = new Path2D();
+    for (const [x, top, bottom] of maskStretches(mask)) path.rect(x, top, 1, bottom - top);
+    pen.fill(path, paletteColour(n), 0.5);
   });
-  drawBoxes(context, answer, post);
+  drawBoxes(pen, answer, post);
 }
 
 export const INSTANCES = {
   tasks: ["instances"],
   decode: decodeInstances,
   draw: drawInstances,
+  summarise: countObjects,
   objectFields: ["scores", "boxes"],
   fingerprint: maskFingerprint,
 };

@@ -1,6 +1,6 @@
 // Boxes with keypoints.
-import { paletteColour, textSize } from "../drawing.mjs";
-import { boxAnswer, candidatesFromMaps, drawBoxes, selectBoxes, sigmoid } from "./boxes.mjs";
+import { paletteColour } from "../drawing.mjs";
+import { boxAnswer, candidatesFromMaps, countObjects, drawBoxes, selectBoxes, sigmoid } from "./boxes.mjs";
 
 const MIN_DRAWN_SCORE = 0.1; // the least score of a point that is drawn
 
@@ -18,15 +18,11 @@ function decodeKeypoints(outputs, frame, post) {
   return { ...boxAnswer(kept, post), keypoints };
 }
 
-function drawKeypoints(context, answer, post) {
-  drawBoxes(context, answer, post);
+function drawKeypoints(pen, answer, post) {
+  drawBoxes(pen, answer, post);
   for (const points of answer.keypoints) {
     points.forEach(([x, y, score], number) => {
-      if (score < MIN_DRAWN_SCORE) return;
-      context.fillStyle = `rgb(${paletteColour(number)})`;
-      context.beginPath();
-      context.arc(x, y, textSize(context) / 4, 0, 2 * Math.PI);
-      context.fill();
+      if (score >= MIN_DRAWN_SCORE) pen.dot(x, y, paletteColour(number));
     });
   }
 }
@@ -35,5 +31,6 @@ export const KEYPOINTS = {
   tasks: ["keypoints"],
   decode: decodeKeypoints,
   draw: drawKeypoints,
+  summarise: countObjects,
   objectFields: ["scores", "boxes", "keypoints"],
 };

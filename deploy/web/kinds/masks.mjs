@@ -1,5 +1,5 @@
 // A segmenter's answers: a class for each pixel, row by row, and each class's share of the photo.
-import { paletteColour } from "../drawing.mjs";
+import { classColour, paletteColour } from "../drawing.mjs";
 
 const MASK_OPACITY = 128;
 
@@ -62,22 +62,20 @@ function decodeMasks([logits], frame, post) {
   return { labels: present.map((label) => post.classes[label]), scores, mask };
 }
 
-function drawMask(context, { mask }, post) {
-  const { width, height } = context.canvas;
-  const palette = Uint8Array.from(post.classes.flatMap((_, number) => [...paletteColour(number), MASK_OPACITY]));
-  const colours = new Uint32Array(palette.buffer);
-  const tint = new ImageData(width, height);
-  const pixels = new Uint32Array(tint.data.buffer);
-  for (let at = 0; at < mask.length; at++) pixels[at] = colours[mask[at]];
-  const layer = new OffscreenCanvas(width, height);
-  layer.getContext("2d").putImageData(tint, 0, 0);
-  context.drawImage(layer, 0, 0);
+function drawMask(pen, { mask }, post) {
+  pen.tint(mask, post.classes.map((_, number) => [...paletteColour(number), MASK_OPACITY]));
+}
+
+function summariseMask({ labels, scores }, post) {
+  const rows = labels.map((label, n) => ({ label, colour: classColour(label, post), figure: `${(100 * scores[n]).toFixed(1)}%` }));
+  return { measure: "share of the photo", rows };
 }
 
 export const MASKS = {
   tasks: ["segmentation"],
   decode: decodeMasks,
   draw: drawMask,
+  summarise: summariseMask,
   objectFields: ["scores"],
   imageFields: ["mask"],
 };

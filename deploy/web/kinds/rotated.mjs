@@ -1,10 +1,10 @@
 // Rotated boxes, best first. docs/manifest.md gives the steps.
-import { drawCaption, paletteColour, textSize } from "../drawing.mjs";
+import { scoredLabels } from "../drawing.mjs";
 import { clip, rotatedArea, rotatedIntersection } from "../iou.mjs";
 import { greedyNms, rotatedNms } from "../nms.mjs";
 import { classThresholds } from "../thresholds.mjs";
 import { DUPLICATE_OVERLAP, detectOnTiles, penalisedScore } from "../tiles.mjs";
-import { candidatesFromMaps, cellValues, topCandidates } from "./boxes.mjs";
+import { candidatesFromMaps, cellValues, countObjects, topCandidates } from "./boxes.mjs";
 
 const UNIT_SQUARE = [[-0.5, -0.5], [0.5, -0.5], [0.5, 0.5], [-0.5, 0.5]];
 const MAX_LOG_FACTOR = 8; // of a factor, so that none overflows
@@ -49,21 +49,17 @@ async function mergeRotatedTilePredictions(whole, size, predict, post) {
   return rotatedAnswer(confident.sort((a, b) => b.score - a.score));
 }
 
-function drawRotated(context, { labels, scores, corners }, post) {
-  context.lineWidth = textSize(context) / 7;
-  for (let n = labels.length - 1; n >= 0; n--) {
-    const colour = paletteColour(post.classes.indexOf(labels[n]));
-    context.strokeStyle = `rgb(${colour})`;
-    context.stroke(new Path2D(`M${corners[n].join(" ")}Z`));
-    const top = corners[n].reduce((one, other) => (other[1] < one[1] ? other : one));
-    drawCaption(context, ...top, `${labels[n]} ${scores[n].toFixed(2)}`, colour);
-  }
+function drawRotated(pen, answer, post) {
+  const captions = scoredLabels(answer, post);
+  for (let n = captions.length - 1; n >= 0; n--) pen.outline(answer.corners[n], captions[n].colour);
+  pen.captionObjects(captions, answer.boxes);
 }
 
 export const ROTATED = {
   tasks: ["rotated_boxes"],
   decode: decodeRotated,
   draw: drawRotated,
+  summarise: countObjects,
   objectFields: ["scores", "boxes", "corners"],
   mergeTilePredictions: mergeRotatedTilePredictions,
 };

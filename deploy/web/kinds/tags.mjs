@@ -1,5 +1,5 @@
 // Any number of tags for a photo, each with a threshold of its own.
-import { drawCaption, paletteColour, textSize } from "../drawing.mjs";
+import { scoredLabels } from "../drawing.mjs";
 import { sigmoid } from "./boxes.mjs";
 
 function decodeTags([output], frame, post) {
@@ -13,10 +13,10 @@ function decodeTags([output], frame, post) {
   };
 }
 
-function drawTags(context, { labels, scores }, post) {
-  labels.forEach((label, n) => {
-    drawCaption(context, 0, 1.3 * textSize(context) * (n + 1), `${label} ${scores[n].toFixed(2)}`, paletteColour(post.classes.indexOf(label)));
-  });
-}
-
-export const TAGS = { tasks: ["tags"], decode: decodeTags, draw: drawTags, objectFields: ["scores"] };
+export const TAGS = {
+  tasks: ["tags"],
+  decode: decodeTags,
+  draw: (pen, answer, post) => pen.captionPhoto(scoredLabels(answer, post)),
+  summarise: (answer, post) => ({ measure: "score", rows: scoredLabels(answer, post) }),
+  objectFields: ["scores"],
+};
