@@ -154,6 +154,7 @@ class Survey:
     points: list[str] = field(default_factory=list)  # the names of each object's keypoints
     has_images: bool = True  # scoring needs only the labels
     photo_size: Size = (0, 0)  # the median
+    max_labels: int = 0  # on one photo
     model_labelled: set[str] = field(default_factory=set)  # the images whose labels are as a model wrote them
     folders: list[FolderRole] = field(default_factory=list)  # where the reader had to tell what each one holds
 
