@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from pipeline.data.folder.draft_digests import make_digest_list, sha256_hex
+from pipeline.data.folder.draft_digests import make_digest_line, make_digest_list, sha256_hex
 from pipeline.data.folder.names import folder_of
 from pipeline.data.formats import FORMATS
 from pipeline.data.formats.format import Draft, SaveFile
@@ -48,15 +48,18 @@ class DraftExporter:
             name: capable[name](self.classes, self.keypoint_names, partial(self._save_in_folder, name))
             for name in sorted(capable.keys() & formats)
         }
-        self._digests: dict[str, set[str]] = defaultdict(set)  # of each folder's label files
+        self._digests: dict[str, set[str]] = defaultdict(set)  # the lines for each folder's label files
+        self._photo: bytes | None = None  # the one that is being written
         self._taken_stems = {("", "classes")}  # by split; classes.txt's is taken in all
 
     def add(self, stem: str, suffix: str, content: bytes, size: Sequence[int], answer: Answer, split: str = "") -> None:
         """Write one photo, whose file holds `content`, with the answer as its labels."""
         shapes = self.to_shapes.convert(answer, size, self.classes, self.keypoint_names)
         draft = Draft(self._claim_stem(stem, split), suffix, content, size, shapes, split)
+        self._photo = content
         for writer in self.writers.values():
             writer.add(draft)
+        self._photo = None
 
     def finish(self) -> list[str]:
         """Write what follows the last photo, and return the names of the formats that were written."""
@@ -74,7 +77,7 @@ class DraftExporter:
         file = f"{folder}/{name}"
         self.save(file, content)
         if isinstance(content, str):  # photos come as bytes
-            self._digests[folder_of(file)].add(sha256_hex(content.encode("utf-8", "backslashreplace")))
+            self._digests[folder_of(file)].add(make_digest_line(file, content, self._photo))
 
     def _claim_stem(self, stem: str, split: str) -> str:
         """Return the stem for a photo and its labels: the given one or, if that is long or taken, one with a hash."""

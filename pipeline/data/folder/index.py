@@ -150,7 +150,7 @@ class DatasetIndex:
             self.has_images = True
             columns.append(entry, size, sum(map(self.store.signature, filter(None, (entry.image, entry.mask)))))
         tree.warn_files(corrupt, "unreadable images were left out")
-        self.is_model_labelled = find_model_labelled(tree, columns.label_files)
+        self.is_model_labelled = find_model_labelled(tree, columns.files, columns.label_files)
         tree.warn_files(scaled_masks, "masks are scaled copies, and are brought to the size of their images")
         return columns
 

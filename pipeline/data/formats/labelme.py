@@ -14,16 +14,12 @@ from PIL import Image
 from pipeline.data.folder.file_tree import FileTree, LabelError
 from pipeline.data.formats import rle, shapes
 from pipeline.data.formats.format import Draft, DraftWriter, LabelFormat, pair_by_stem
-from pipeline.data.formats.parsing import (
-    OtherFormatError,
-    parse_floats,
-    parse_label,
-    parse_size,
-    read_json,
-)
+from pipeline.data.formats.parsing import OtherFormatError, parse_floats, parse_label, parse_size, read_json
 from pipeline.data.formats.shapes import BOX, KEYPOINT, OTHER, POLYGON, RLE, ROTATED, TAG, ImageEntry, Shape
+from pipeline.data.formats.tracing import trace_polygons
 
 MAX_BYTES = 200_000_000  # a file may hold its image too
+ROTATED_KEY = "is_rotated_box"  # of a draft's polygon. Both tools keep the keys that they don't know
 
 
 class LabelMeWriter(DraftWriter):
@@ -84,7 +80,7 @@ def _parse_shape(row: dict[str, Any], with_outline: bool) -> Shape:
     coords = parse_floats([value for x, y in row["points"] for value in (x, y)])
     if shape_type == "rectangle":
         return Shape(BOX, label, shapes.bounding_box(coords))
-    if shape_type in ("rotation", "oriented_rectangle"):
+    if shape_type in ("rotation", "oriented_rectangle") or (row.get(ROTATED_KEY) and len(coords) == 8):
         return Shape.from_corners(label, coords)
     if shape_type in ("polygon", "quadrilateral"):
         return Shape.from_polygon(label, coords)
@@ -113,8 +109,11 @@ def _decode_mask(text: str) -> np.ndarray:
 
 
 def _shape_to_rows(shape: Shape, group: int) -> Iterator[dict[str, object]]:
-    """Yield an object's rows for a draft. Its keypoints, or its polygons, share its group."""
-    group_id = group if shape.keypoints is not None or shape.kind == POLYGON else None
+    """Yield an object's rows for a draft. Its keypoints, or its polygons, share its group.
+
+    LabelMe and X-AnyLabeling each refuse the other's rotated boxes, and only LabelMe has masks, so both are polygons.
+    """
+    group_id = group if shape.keypoints is not None or shape.kind in (POLYGON, RLE) else None
 
     def make_row(label: str, vertices: object, shape_type: str) -> dict[str, object]:
         return {"label": label, "points": vertices, "shape_type": shape_type, "group_id": group_id, "flags": {}}
@@ -122,15 +121,12 @@ def _shape_to_rows(shape: Shape, group: int) -> Iterator[dict[str, object]]:
     if shape.kind == BOX:
         yield make_row(shape.label, [shape.box[:2], shape.box[2:]], "rectangle")
     elif isinstance(shape.outline, dict):
-        x1, y1, x2, y2 = map(int, shape.box)
-        png = io.BytesIO()
-        Image.fromarray(rle.decode(shape.outline)[y1:y2, x1:x2].astype(np.uint8)).save(png, "PNG")
-        row = make_row(shape.label, [[x1, y1], [x2 - 1, y2 - 1]], "mask")
-        yield row | {"mask": base64.b64encode(png.getvalue()).decode()}
+        for vertices in trace_polygons(shape.outline):
+            yield make_row(shape.label, vertices.tolist(), "polygon")
     elif shape.outline is not None:
-        shape_type = "oriented_rectangle" if shape.kind == ROTATED else "polygon"
         for polygon in shape.outline:
-            yield make_row(shape.label, np.reshape(polygon, (-1, 2)).tolist(), shape_type)
+            row = make_row(shape.label, np.reshape(polygon, (-1, 2)).tolist(), "polygon")
+            yield row | {ROTATED_KEY: True} if shape.kind == ROTATED else row
     for name, (x, y, visibility) in (shape.keypoints or {}).items():
         if visibility:
             yield make_row(name, [[x, y]], "point")

@@ -122,6 +122,13 @@ def test_one_long_video_gives_whole_stretches_with_a_gap_on_each_side(tmp_path, 
         assert np.abs(frames[trained, None] - frames[held_out]).min() > 1
 
 
+def test_folds_keep_clips_whole_and_hold_out_no_draft(tmp_path):
+    photos = dict(zip([f"clip{n // 4}_{n % 4}.png" for n in range(16)], unrelated(16), strict=True))
+    folds = make_folds(open_photos(tmp_path, photos).view("all", False), 2, seed=0, drafts={5})
+    assert sorted(index for _, held_out in folds for index in held_out) == [n for n in range(16) if n != 5]
+    assert all({n // 4 for n in trained}.isdisjoint(n // 4 for n in held_out) for trained, held_out in folds)
+
+
 def test_the_user_s_pattern_replaces_the_guess(tmp_path):
     photos = {f"{cow}-{n}.png": photo for n, photo in enumerate(pan(0, 4)) for cow in ("daisy", "bella", "molly")}
     dataset = open_photos(tmp_path, photos, GROUP=r"^([a-z]+)-")
