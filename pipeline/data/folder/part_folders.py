@@ -10,7 +10,7 @@ from pipeline.data.folder.file_tree import FileTree
 from pipeline.data.folder.part_names import (
     DEFECT,
     GOOD,
-    PRIVATE,
+    UNLABELLED,
     find_plain_verdicts,
     is_filler,
     is_neutral_path,
@@ -81,7 +81,7 @@ class PartFolders:
     def split_of(self, folder: str) -> str:
         """Return the split that a path names, as `test/good`, `normal_test` and `test_public` do, or ''."""
         names = self.own_names(folder)
-        telling = (name for name in names if name in self._plain or is_filler(name) or PRIVATE in split_words(name))
+        telling = (name for name in names if name in self._plain or is_filler(name) or UNLABELLED.search(name))
         words = (word for name in telling for word in split_words(name))
         return "".join(self.tree.split_from_folder(f"{folder}/") or self.tree.first_split(words))
 

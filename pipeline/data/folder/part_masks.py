@@ -60,7 +60,7 @@ def find_part_masks(tree: FileTree) -> dict[str, list[str]]:
     samples = {series: files[:: -(-len(files) // SAMPLED_IMAGES)] for series, files in members.items()}
     top = posixpath.commonpath(list(map(folder_of, images)) or [""])  # the parts themselves may be masks, or labels
 
-    named, unnamed = [], []
+    named, unnamed = list[Series](), list[Series]()
     for series, files in samples.items():
         has_name = _is_named_as_mask(series.folder.removeprefix(top), series.affix)
         textures = [seen.texture for seen in map(look, files) if seen]

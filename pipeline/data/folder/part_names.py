@@ -17,8 +17,8 @@ VERDICT = re.compile(
     rf"(?P<after> ?({FREE}))?\b"
 )
 CONTAINER = re.compile(r"images?|imgs?|photos?|pictures?|pics|frames|parts?|samples?|data|dataset|set|rgb")
-PRIVATE, PUBLIC = "private", "public"  # a competition's tests, of which only the public one has labels
-SPLIT_WORDS = {*SPLIT_ALIASES, PRIVATE, PUBLIC}
+SPLIT_WORDS = {*SPLIT_ALIASES, "public"}
+UNLABELLED = re.compile(r"(?i)private|unlabell?ed")  # a competition keeps the labels of its private test to itself
 # These tell when or where photos were taken. A bare number doesn't: 0 and 1 are often good and faulty.
 DATE = re.compile(r"(?<!\d)((19|20)\d\d([-_./ T]?\d\d|[-_.]\d)*|\d\d?[-_.]\d\d?[-_.](19|20)?\d\d)(?!\d)")
 OCCASION = re.compile(r"(mon|tues|wednes|thurs|fri|satur|sun)?day|week|shift|session|batch|lot|line|cam|camera")
@@ -43,7 +43,7 @@ def parse_name(name: str) -> Name:
     for match in VERDICT.finditer(text):
         is_negated = bool(match["before"]) != bool(match["after"])
         verdicts.add(GOOD if bool(match["good"]) != is_negated else DEFECT)
-    words = VERDICT.sub(" ", text).split()
+    words = VERDICT.sub(" ", text).removeprefix("with ").split()
     others = tuple(word for word in words if not (word.isdecimal() or _is_neutral(word)))
     if verdicts and any(re.fullmatch(f"{NOT}|{FREE}", word) for word in others):  # as in no_visible_defects
         verdicts = {GOOD, DEFECT}

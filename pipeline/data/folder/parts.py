@@ -10,7 +10,14 @@ from pipeline.data.folder.file_tree import FileTree
 from pipeline.data.folder.names import folder_of, is_image, stem
 from pipeline.data.folder.part_folders import BY_NAME, KEY_NAMES, Finding, FolderKey, PartFolders
 from pipeline.data.folder.part_masks import find_part_masks, is_filed_with, read_mask
-from pipeline.data.folder.part_names import DEFECT, GOOD, PRIVATE, is_filler, is_neutral_path, parse_name, split_words
+from pipeline.data.folder.part_names import (
+    DEFECT,
+    GOOD,
+    UNLABELLED,
+    is_filler,
+    is_neutral_path,
+    parse_name,
+)
 from pipeline.errors import MAX_LISTED, UsageError
 from pipeline.imaging.images import read_image_size
 from pipeline.types import FolderRole
@@ -156,8 +163,8 @@ class PartSorter:
             photos, names, finding = photos_in[folder], self._telling_names(folder), UNKNOWN
             if folders.is_held_out(folder):
                 is_kind = any(parse_name(name).other_words and name not in trained_names for name in names)
-                if PRIVATE in split_words("/".join(folders.own_names(folder))):
-                    finding = Finding(LEFT_OUT, "as a private test with no labels")
+                if any(map(UNLABELLED.search, names)):
+                    finding = Finding(LEFT_OUT, "as a test with no labels")
                 elif is_kind and good_folders and not folders.may_be(GOOD, folder):
                     finding = KIND_OF_DEFECT
             elif has_training:

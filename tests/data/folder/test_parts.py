@@ -51,6 +51,7 @@ def by_folder(**folders):
         by_folder(train="defect-free,NonDefective,no_defects,faultless", faulty="not_ok,NOK,no good,Ungood,ko"),
         by_folder(train="good/left,good/right", faulty="bad/left"),
         by_folder(train="good", faulty="good/rejects"),
+        by_folder(train="without_defects", faulty="with_defects"),
         by_folder(train="widgets"),
         by_folder(train="2024-05-01,20240502,2024/05/03,day 4,monday/images"),
         by_folder(train="2024-05-01/ok,2024-05-02/ok", faulty="2024-05-02/ng"),
