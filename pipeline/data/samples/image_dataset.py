@@ -153,6 +153,7 @@ class ImageDataset:
             photo_size=(height, width),
             model_labelled=set(compress(index.files, index.is_model_labelled)),
             folders=metadata.folders,
+            max_labels=int(np.diff(index.label_starts).max(initial=0)),
         )
 
     def _count_split(self, image_indices: np.ndarray) -> SplitCounts:
