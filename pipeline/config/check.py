@@ -131,7 +131,7 @@ class ConfigChecker:
         renames = {old.strip(): None if new.value is None else str(new.content).strip() for old, new in pairs}
         for old, new in node.content.items():
             if key.choices and renames[old.strip()] not in (*key.choices, None):
-                self.refuse(new, f"{path}.{old}", f"null or {key.describe()}", suggest(str(new.content), key.choices))
+                self.refuse(new, path, key.describe(), suggest(str(new.content), key.choices))
         return UserDict(renames) or {}  # an EasyDict would take a class named `keys` for its own method
 
     def convert_list(self, node: Node, key: Key, path: str) -> Any:

@@ -38,6 +38,8 @@ class Key:
 
     def describe(self) -> str:
         """Return what the key accepts, in words."""
+        if self.choices and isinstance(self.default, Mapping):
+            return "a map to " + ", ".join(self.choices) + " or null"
         if self.choices:
             return "one of " + ", ".join(choice or "''" for choice in self.choices)
         if isinstance(self.default, bool):

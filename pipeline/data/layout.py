@@ -85,7 +85,7 @@ def require_shapes(
     for entry in entries:
         num_entries += 1
         if not seen & usable:
-            seen |= find_kinds([entry], tree.metadata)
+            seen |= find_kinds([entry], tree.metadata) if entry.shapes else set()
         yield entry
     if seen & usable or tree.faults or not num_entries:
         return

@@ -4,6 +4,8 @@ import pytest
 from helpers import read_json, write
 
 from pipeline import main
+from pipeline.errors import DataError
+from pipeline.tasks.boxes.mot import _read_tracks
 
 pytest.importorskip("trackeval")
 TRUTH = "".join(
@@ -22,6 +24,28 @@ def test_one_sequence_gives_the_figures_worked_out_by_hand(tmp_path, text):
     write(tmp_path / "walk/gt/gt.txt", TRUTH)
     metrics = score(tmp_path / "walk", write(tmp_path / "tracks.txt", text), tmp_path / "out")
     assert [metrics[name] for name in ("IDF1", "MOTA", "IDSW", "DetA")] == pytest.approx([0.6, 0.9, 1, 1])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        TRUTH.replace(",", ";"),
+        "Our yard\nframe,id,x,y,w,h\n" + TRUTH,
+        TRUTH.replace(",7,", ',"7",').replace("\n", ",\n"),
+    ],
+    ids=range(3),
+)
+def test_a_spreadsheet_s_truth_reads_as_the_clean_one(tmp_path, text):
+    assert (
+        _read_tracks(write(tmp_path / "a.txt", text)).tolist()
+        == _read_tracks(write(tmp_path / "b.txt", TRUTH)).tolist()
+    )
+
+
+@pytest.mark.parametrize("text", [TRUTH.replace(",5,", ",,"), "id,frame,x,y,w,h\n" + TRUTH], ids=range(2))
+def test_columns_are_never_shifted(tmp_path, text):
+    with pytest.raises(DataError, match=r"gt.txt:1: expected finite numbers"):
+        _read_tracks(write(tmp_path / "gt.txt", text))
 
 
 def test_several_sequences_and_one_with_no_tracks(tmp_path, capsys):

@@ -5,6 +5,7 @@ from pipeline.data.formats.coco import Coco
 from pipeline.data.formats.createml import CreateMl
 from pipeline.data.formats.cvat import Cvat
 from pipeline.data.formats.dota import Dota
+from pipeline.data.formats.format import LabelFormat
 from pipeline.data.formats.kitti import KITTI
 from pipeline.data.formats.label_studio import LabelStudio
 from pipeline.data.formats.labelme import LabelMe
@@ -12,4 +13,6 @@ from pipeline.data.formats.voc import Voc
 from pipeline.data.formats.yolo import Yolo
 
 # A file belongs to the first whose reader takes it.
-FORMATS = (Voc(), Cvat(), Coco(), LabelStudio(), CreateMl(), LabelMe(), BoxCsv(), Dota(), Yolo(), KITTI)
+FORMATS: tuple[LabelFormat, ...] = (
+    Voc(), Cvat(), Coco(), LabelStudio(), CreateMl(), LabelMe(), BoxCsv(), Dota(), Yolo(), KITTI
+)  # fmt: skip

@@ -7,7 +7,7 @@ from functools import partial
 from pipeline.data.folder.file_tree import FileTree, LabelError
 from pipeline.data.folder.names import canonical_split, is_image
 from pipeline.data.formats import parsing
-from pipeline.data.formats.format import LabelFormat, may_hold_labels, pair_by_name
+from pipeline.data.formats.format import MultiImageFormat, may_hold_labels
 from pipeline.data.formats.shapes import BOX, ImageEntry, Shape
 from pipeline.data.formats.table import Column, Table
 from pipeline.data.formats.trial_tree import TrialTree
@@ -31,7 +31,7 @@ VERDICT_COLUMN = re.compile(r"present|conf(idence)?|score|ignored?|valid|keep|de
 MAX_NORMALISED = 1.5
 
 
-class BoxCsv(LabelFormat):
+class BoxCsv(MultiImageFormat):
     name = "box_csv"
     title = "CSV"
     suffix = ".csv"
@@ -54,12 +54,12 @@ class BoxCsv(LabelFormat):
             if re.search("class.descriptions|(^|/)classes.csv", file):
                 rows = parsing.read_csv_rows(tree, file)
                 class_names |= {row[0]: row[1] for _, row in rows if row[0].startswith("/") and len(row) > 1}
-        for file in files:
-            if len(files) == 1 or may_hold_labels(tree, file) or TrialTree(tree).read_text(file):
-                entries = self.read_or_report(tree, file)
-                for shape in (shape for entry in entries for shape in entry.shapes):
-                    shape.label = class_names.get(shape.label, shape.label)
-                yield from pair_by_name(tree, file, entries)
+        # A note in another encoding is no fault of the labels.
+        tables = [file for file in files if may_hold_labels(tree, file) or TrialTree(tree).read_text(file)]
+        for entry in super().read(tree, tables):
+            for shape in entry.shapes:
+                shape.label = class_names.get(shape.label, shape.label)
+            yield entry
 
 
 def _is_box_row(row: list[str]) -> bool:

@@ -12,8 +12,8 @@ from pipeline.data.formats.image_table import CLASS_ALIASES, LIST_ALIASES, find_
 from pipeline.data.formats.label_columns import LabelColumns, find_risk, take_label_columns
 from pipeline.data.formats.parsing import OtherFormatError, column_name, is_number, report_faults
 from pipeline.data.formats.shapes import ImageEntry
-from pipeline.data.formats.table import FLAG_CELLS, Column, Table
-from pipeline.data.formats.tag_cells import SEPARATOR, do_parts_recombine, is_literal, split_names
+from pipeline.data.formats.table import Column, Table, parse_flag
+from pipeline.data.formats.tag_cells import SEPARATOR, are_words_tags, do_parts_recombine, is_literal, split_names
 from pipeline.data.formats.trial_tree import TrialTree
 
 SHAPE_COLUMNS = ({"x", "y"}, {"x1", "y1"}, {"left", "top"}, {"cx", "cy"}, {"xcenter", "ycenter"}, {"bbox"},
@@ -33,12 +33,9 @@ class ListFinding(NamedTuple):
 def find_lists(tree: FileTree) -> dict[str, ListFinding]:
     """Return the files that list images with something more, or that can't be read and may do so."""
     files = [file for file in tree.files_ending(".csv", ".txt") if file.count("/") <= MAX_LIST_DEPTH]
-    texts = [file for file in files if not file.lower().endswith(".csv") and not tree.has_photo(file)]
-    findings = {}
-    for file in [*(file for file in files if file.lower().endswith(".csv")), *sample_files(texts)]:
-        if finding := try_list(tree, file):
-            findings[file] = finding
-    return findings
+    sidecars = sample_files(list(filter(tree.has_photo, files)))
+    findings = {file: try_list(tree, file) for file in files if not tree.has_photo(file) or file in sidecars}
+    return {file: finding for file, finding in findings.items() if finding}
 
 
 def try_list(tree: FileTree, file: str) -> ListFinding | None:
@@ -71,7 +68,7 @@ def read_list(tree: FileTree, file: str, is_single_label: bool) -> Iterable[Imag
         example = f", as in {table.spare[-1].setting('label')}" if table.spare else ""
         table.refuse(f"it isn't clear which column has the labels; name it `label`, or say so{example}")
         return []
-    labels = _read_labels(table, columns, is_single_label)
+    labels = _read_labels(table, images, columns, is_single_label)
     table.settle_spare(
         partial(find_risk, table=table, images=images, columns=columns, labels=labels, is_single_label=is_single_label)
     )
@@ -114,27 +111,38 @@ def _holds_lists(column: Column, is_single_label: bool) -> bool:
     if not is_single_label or any(map(is_literal, column.values)):
         return True
     if column.family in LIST_ALIASES:
-        return any(map(SEPARATOR.search, column.values)) or _is_parted_by_spaces(column)
-    return do_parts_recombine([part.strip() for part in SEPARATOR.split(value)] for value in column.values)
+        return _has_separators(column) or are_words_tags(column.values)
+    return do_parts_recombine(re.split(r"\s*[,;|]\s*", value) for value in column.values)
 
 
-def _is_parted_by_spaces(column: Column) -> bool:
-    if any(SEPARATOR.search(value) or is_literal(value) for value in column.values):
+def _has_separators(column: Column) -> bool:
+    return any(SEPARATOR.search(value) or is_literal(value) for value in column.values)
+
+
+def _is_parted_by_spaces(column: Column, images: Column) -> bool:
+    if _has_separators(column):
         return False
-    return column.stated == "tags" or do_parts_recombine(map(str.split, column.values))
+    if column.stated:
+        return column.stated == "tags"
+    has_row_per_tag = len(images.values) < len(images.cells)
+    return not has_row_per_tag and do_parts_recombine(map(str.split, column.values))
 
 
-def _read_labels(table: Table, columns: LabelColumns, is_single_label: bool) -> list[list[str]]:
+def _read_labels(table: Table, images: Column, columns: LabelColumns, is_single_label: bool) -> list[list[str]]:
     """Return each row's labels."""
     labels: list[list[str]] = [[] for _ in table.lines]
     for column in columns.names:
-        for row, names in zip(labels, _read_names(table, column, columns, is_single_label), strict=True):
+        if _holds_lists(column, is_single_label) or (columns.runs_on and column is columns.names[-1]):
+            lists = _read_lists(table, column, len(columns.names) == 1 and _is_parted_by_spaces(column, images))
+        else:
+            lists = [[" ".join(cell.split())] if cell else [] for cell in column.cells]
+        for row, names in zip(labels, lists, strict=True):
             row += names
     if not is_single_label:
         table.tree.metadata.add_classes(column.name for column in columns.flags)
     for column in filter(None, [*columns.flags, columns.present]):
         for line, cell in zip(table.lines, column.cells, strict=True):
-            if cell and cell.lower() not in FLAG_CELLS:
+            if cell and not column.is_flags and parse_flag(cell) is None:
                 advice = f"such a column holds 0 or 1; {column.setting('null')} leaves it out"
                 table.refuse(f"{column.name} is {cell[:40]!r}, but {advice}", line)
     for column in columns.flags:
@@ -143,23 +151,21 @@ def _read_labels(table: Table, columns: LabelColumns, is_single_label: bool) -> 
     return labels
 
 
-def _read_names(table: Table, column: Column, columns: LabelColumns, is_single_label: bool) -> list[list[str]]:
+def _read_lists(table: Table, column: Column, at_spaces: bool) -> list[list[str]]:
     """Return the names in each of a column's cells."""
-    runs_on = columns.runs_on and column is columns.names[-1]
-    if not (runs_on or _holds_lists(column, is_single_label)):
-        return [[" ".join(cell.split())] if cell else [] for cell in column.cells]
-    at_spaces = not columns.present and len(columns.names) == 1 and _is_parted_by_spaces(column)
     if not column.stated and any(" " in value for value in column.values):
         if at_spaces:
             table.note(f"spaces part its tags, since its words recombine; if not, set {column.setting('label')}")
-        elif not any(SEPARATOR.search(value) or is_literal(value) for value in column.values):
+        elif not _has_separators(column):
             table.note(f"spaces are taken to lie inside its tags; if they part them, set {column.setting('tags')}")
     parsed: dict[str, list[str]] = {}
     for line, cell in zip(table.lines, column.cells, strict=True):
         if cell not in parsed:
             parsed[cell] = []
-            with report_faults(table.tree, table.file, "not a list of tags", line=line):
+            try:
                 parsed[cell] = split_names(cell, at_spaces)
+            except LabelError as error:
+                table.refuse(f"{error}. If each cell is one name, set {column.setting('label')}", line)
     lists = [names for names in parsed.values() if names]
     is_multi_hot = all(re.fullmatch(r"(?i)[01](\.0*)?|true|false", name) for names in lists for name in names)
     if is_multi_hot and len(set(map(len, lists))) == 1 and len(lists[0]) > 1:

@@ -14,6 +14,7 @@ from pipeline.data.formats.yolo_rows import MAX_NORMALISED
 HEADER_LINE = re.compile(r"(?i)(imagesource|gsd|acquisition dates)\s*:")
 ROW = "x1 y1 x2 y2 x3 y3 x4 y4 class difficult"
 NUM_COORDS = 8
+MAX_SKEW = 0.5  # of the shorter diagonal
 DIFFICULT = re.compile(r"\d(\.0*)?")
 WHOLE_NUMBER = re.compile(r"\d+(\.0*)?")
 
@@ -28,8 +29,8 @@ class Dota(RowFormat):
     def read_file(self, tree: FileTree, file: str) -> list[ImageEntry]:
         entries = super().read_file(tree, file)
         rows = [split_words(text, NUM_COORDS) for _, text in tree.lines(file)]
-        if 2 * sum(map(_starts_with_class, rows)) > len(rows):
-            raise OtherFormatError("its rows start with the class, as YOLO's do")
+        if 2 * sum(map(_is_other_numbers, rows)) > len(rows):
+            raise OtherFormatError("its numbers are no corners of rectangles")
         return entries
 
     def read(self, tree: FileTree, files: list[str]) -> Iterator[ImageEntry]:
@@ -46,7 +47,7 @@ class Dota(RowFormat):
         if HEADER_LINE.match(text):
             return
         words = split_words(text, NUM_COORDS)
-        if len(words) < 9:
+        if len(words) <= NUM_COORDS:
             raise OtherFormatError(f"a row is {ROW}, but this has {len(words)} columns")
         if sum(map(is_number, words[:8])) < 7 or not is_number(words[0]):
             raise OtherFormatError(f"a row is {ROW}, but this starts with {' '.join(words[:8])[:80]!r}")
@@ -65,13 +66,16 @@ class Dota(RowFormat):
         entry.details.setdefault("difficult", []).append(float(difficult > 0))
 
 
-def _starts_with_class(words: list[str]) -> bool:
-    """Return whether a row of numbers is more like a class and then a rectangle, than a rectangle and then a class."""
+def _is_other_numbers(words: list[str]) -> bool:
+    """Return whether a row of only numbers starts with no rectangle, or more likely with a class as YOLO's do."""
     try:
-        values = parse_floats(words[:9])
+        values = parse_floats(words)
     except LabelError:
         return False
-    return len(values) == 9 and words[0].isdecimal() and _skew(values[1:]) < _skew(values[:8])
+    if len(values) <= NUM_COORDS:
+        return False
+    diagonal = min(math.dist(values[0:2], values[4:6]), math.dist(values[2:4], values[6:8]))
+    return _skew(values[:8]) > min(MAX_SKEW * diagonal, _skew(values[1:9]))
 
 
 def _skew(corners: Sequence[float]) -> float:

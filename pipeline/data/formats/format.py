@@ -84,7 +84,7 @@ class LabelFormat:
             is_stray = isinstance(error, OtherFormatError) or (
                 isinstance(error, UnreadableError) and not may_hold_labels(tree, file)
             )
-            if not is_stray or len(tree.files_ending(self.suffix)) == 1:
+            if not is_stray:
                 tree.report(file, describe_fault(error, f"not a {self.title} file"), getattr(error, "lineno", None))
             return []
 
@@ -105,8 +105,13 @@ class MultiImageFormat(LabelFormat):
     """A format whose files each label many images."""
 
     def read(self, tree: FileTree, files: list[str]) -> Iterator[ImageEntry]:
+        has_entries = False
         for file in files:
-            yield from pair_by_name(tree, file, self.read_or_report(tree, file))
+            entries = self.read_or_report(tree, file)
+            has_entries |= bool(entries)
+            yield from pair_by_name(tree, file, entries)
+        if not (has_entries or tree.problems):
+            raise UsageError(f"{tree.root} holds no {self.title} file that labels any image")
 
 
 class RowFormat(LabelFormat):

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from pipeline.data.folder.names import canonical_split
 from pipeline.data.formats.image_table import CLASS_ALIASES, FILE_ALIASES, LIST_ALIASES
 from pipeline.data.formats.parsing import column_name, is_number
-from pipeline.data.formats.table import FLAG_CELLS, Column, Table
+from pipeline.data.formats.table import Column, Table, parse_flag
 from pipeline.data.formats.tag_cells import SEPARATOR, is_literal
 
 SPLIT_ALIASES = ("split", "set", "subset")
@@ -86,9 +86,10 @@ def _is_identifier(column: Column) -> bool:
 
 
 def _is_meant_as_flags(column: Column) -> bool:
-    """Return whether many of a column's cells are flags, or scores that stand in for them."""
+    """Return whether a column has a 0 or a 1, or mostly other flags, or scores that stand in for them."""
     cells = list(filter(None, column.cells))
-    return 2 * sum(cell.lower() in FLAG_CELLS or bool(SHARE.fullmatch(cell)) for cell in cells) >= len(cells) > 0
+    num_flags = sum(parse_flag(cell) is not None or bool(SHARE.fullmatch(cell)) for cell in cells)
+    return not column.values.isdisjoint({"0", "1", "0.0", "1.0"}) or 2 * num_flags >= len(cells)
 
 
 def _join_run_on(table: Table, columns: LabelColumns) -> None:
@@ -108,13 +109,14 @@ def find_risk(
     if column.number > table.width:
         line = next(line for line, cell in zip(table.lines, column.cells, strict=True) if cell)
         return f"has no header, but line {line} has a cell there; put quotes around a cell with commas"
-    if len(column.values) < 2 and "" not in column.cells:  # the same in every row
+    if len(set(column.cells)) == 1:
         return ""
     known = {label for row in labels for label in row}
-    if not columns.names or not column.is_named or column.truths == [column.name in row for row in labels]:
+    repeats_a_label = column.is_flags and column.truths == [column.name in row for row in labels]
+    if not columns.names or not column.is_named or repeats_a_label:
         return ""
     is_derived = column.follows(list(map(tuple, labels)))
-    if column.is_flags and any(column.truths) and not (is_derived and len(known) == 2):
+    if column.is_flags and not (is_derived and len(known) == 2):
         as_tag, as_present = column.setting("flag"), column.setting("present")
         return f"holds flags. {as_tag} makes it a tag, and {as_present} says whether the image has its row's label"
     if column.cells == columns.names[0].cells or _is_identifier(column):

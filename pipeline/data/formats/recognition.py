@@ -36,17 +36,17 @@ def detect_formats(tree: FileTree) -> dict[LabelFormat, Finding]:
     """Return each format whose reader takes some of a sample of the files."""
     findings: dict[LabelFormat, Finding] = {}
     for suffix, files in _sample_label_files(tree).items():
-        trial_tree = TrialTree(tree)
-        readers = {fmt: fmt.file_reader(trial_tree) for fmt in FORMATS if fmt.suffix == suffix}
+        trees = {fmt: TrialTree(tree) for fmt in FORMATS if fmt.suffix == suffix}
+        readers = {fmt: (fmt.file_reader(own), own.metadata) for fmt, own in trees.items()}
         versions = {file: _version(tree, file) for file in files}
         for file in sorted(files, key=lambda file: versions[file][1] > LARGE_BYTES):
             if versions[file][1] <= LARGE_BYTES:
-                trial = _try_readers(readers, file, trial_tree)
+                trial = _try_readers(readers, file)
             elif sibling := next((findings[fmt] for fmt in readers if fmt in findings), None):
                 sibling.files.append(file)  # another split of the same export
                 continue
             elif (trial := _large_trials.get(versions[file])) is None:
-                trial = _large_trials[versions[file]] = _try_readers(readers, file, trial_tree)
+                trial = _large_trials[versions[file]] = _try_readers(readers, file)
             if trial:
                 fmt, kinds = trial
                 finding = findings.setdefault(fmt, Finding())
@@ -95,10 +95,10 @@ def _version(tree: FileTree, file: str) -> tuple[str, int, int]:
     return path, 0, 0
 
 
-def _try_readers(readers: Mapping[LabelFormat, FileReader], file: str, tree: FileTree) -> Trial:
-    for fmt, read in readers.items():
+def _try_readers(readers: Mapping[LabelFormat, tuple[FileReader, LabelMetadata]], file: str) -> Trial:
+    for fmt, (read, metadata) in readers.items():
         try:
-            return fmt, find_kinds(read(file), tree.metadata)
+            return fmt, find_kinds(read(file), metadata)
         except (OtherFormatError, UnreadableError):  # the next reader may allow a larger file
             continue
         except MALFORMED_ERRORS:  # it has the format's outline, and reading it in earnest will report the fault

@@ -8,9 +8,17 @@ from functools import cached_property
 from pipeline.data.folder.file_tree import FileTree
 from pipeline.data.formats.parsing import CsvRow, column_name
 
-TRUE_CELLS = {"1", "1.0", "true", "yes", "y", "x"}
-FLAG_CELLS = TRUE_CELLS | {"0", "0.0", "-1", "-1.0", "false", "no", "n"}
+FLAG_WORDS = {"true": True, "yes": True, "y": True, "x": True, "false": False, "no": False, "n": False}
+FLAG_NUMBERS: dict[float, bool] = {1: True, 0: False, -1: False}
 NO_NAME = re.compile(r"Unnamed: \d+")  # as pandas saves a column that had none
+
+
+def parse_flag(cell: str) -> bool | None:
+    """Return what a cell says, or None if it is no flag."""
+    try:
+        return FLAG_NUMBERS.get(float(cell))
+    except ValueError:
+        return FLAG_WORDS.get(cell.lower())
 
 
 @dataclass(eq=False)
@@ -39,11 +47,12 @@ class Column:
 
     @cached_property
     def is_flags(self) -> bool:
-        return bool(self.values) and all(value.lower() in FLAG_CELLS for value in self.values)
+        return bool(self.values) and None not in map(parse_flag, self.values)
 
     @cached_property
     def truths(self) -> list[bool]:
-        return [cell.lower() in TRUE_CELLS for cell in self.cells]
+        true_values = set(filter(parse_flag, self.values))
+        return [cell in true_values for cell in self.cells]
 
     def follows(self, other: Sequence[object]) -> bool:
         """Return whether its cells are equal wherever the other column's are."""
@@ -60,7 +69,8 @@ class Table:
 
     def __init__(self, tree: FileTree, file: str, header: CsvRow | None, rows: Sequence[CsvRow]) -> None:
         self.tree, self.file = tree, file
-        self.header_line, names = header or (None, [])
+        self.header_line = header[0] if header else None
+        names = header[1] if header else []
         self.lines = [line for line, _ in rows]
         self.width = max((number for number, name in enumerate(names, 1) if name), default=0)  # of the header
         stated = {column_name(key): meaning for key, meaning in tree.columns.items()}

@@ -6,8 +6,7 @@ import json
 import re
 import warnings
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Collection, Iterable, Sequence
 
 from pipeline.data.folder.file_tree import LabelError
 
@@ -16,6 +15,9 @@ SEPARATOR = re.compile(r"[,;|\r\n]")
 # A bracket, perhaps after numpy's `array`. A round one alone may also be part of a name, as in "(unknown)".
 LITERAL = re.compile(r"""[\[{]|\(\s*(['")\[]|[^()]*,[^()]*\)$)|(np\.|numpy\.)?(array|set|frozenset|list|tensor)\(""")
 STRING = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
+# A name may have a quote of its own, as in men's or pipe 12", but not at its start or against a bracket.
+STRAY_QUOTE = re.compile(r"""^['"]|['"] +['"]|[\[({]['"]|['"][\]}]|^[^"]*\D"$""")
+CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0e-\x1f]")
 BRACKETS = ("[]", "{}", "()")
 QUOTES = ("''", '""', "\u2018\u2019", "\u201c\u201d")
 
@@ -28,13 +30,15 @@ def split_names(cell: str, at_spaces: bool = False) -> list[str]:
     """Return the names in a cell that holds a list, or raise LabelError."""
     if len(cell) > MAX_LIST_CHARACTERS:
         raise LabelError(f"a list of tags may have {MAX_LIST_CHARACTERS} characters, not {len(cell)}")
+    if CONTROL_CHARACTER.search(cell):
+        raise LabelError(f"{cell[:80]!r} has a control character")
     if is_literal(cell):
         names = _parse_literal(cell)
     else:
         names = list(map(_unquote, cell.split() if at_spaces else SEPARATOR.split(cell)))
     for name in names:
-        has_open_bracket = any(name.count(left) != name.count(right) for left, right in BRACKETS)
-        if has_open_bracket or is_literal(name) or re.search(r"""^['"]|['"] +['"]|^[^"]*\D"$""", name):
+        has_open_bracket = any(name.count(pair[0]) != name.count(pair[1]) for pair in BRACKETS)
+        if has_open_bracket or is_literal(name) or STRAY_QUOTE.search(name):
             raise LabelError(f"{cell[:80]!r} is no list of tags: {name[:40]!r} has a stray bracket or quote")
     return [" ".join(name.split()) for name in names if name.strip()]
 
@@ -50,9 +54,23 @@ def do_parts_recombine(lists: Iterable[Sequence[str]]) -> bool:
     return bool(recur) and 2 * sum(recur) >= len(recur)
 
 
+def are_words_tags(cells: Collection[str]) -> bool:
+    """Return whether distinct cells are surely lists of words, and not names such as "mask" and "no mask"."""
+    lists = [words for words in map(str.split, cells) if len(words) > 1]
+    num_all_alone = sum(all(word in cells for word in words) for words in lists)
+    has_many_combinations = len(lists) >= 2 * len(set().union(*lists))
+    return bool(lists) and (2 * num_all_alone >= len(lists) or has_many_combinations)
+
+
 def _parse_literal(cell: str) -> list[str]:
-    with suppress(json.JSONDecodeError, RecursionError):
-        return _to_names(json.loads(cell), cell)
+    try:
+        value = json.loads(cell)
+    except (ValueError, RecursionError):
+        return _parse_python(cell)
+    return _to_names(value, cell)
+
+
+def _parse_python(cell: str) -> list[str]:
     # numpy prints no commas, and Python would join two strings that have none between them.
     source = re.sub(rf"({STRING})(\s*(?=['\"]))?", lambda match: match[1] + "," * (match[2] is not None), cell)
     try:
@@ -90,7 +108,7 @@ def _to_names(value: object, cell: str) -> list[str]:
 def _parse_bare_list(cell: str) -> list[str]:
     """Parse a list in brackets whose names lack quotes, such as [hard hat, vest], or numpy's [3 17]."""
     inner = cell[1:-1].strip()
-    if cell[0] + cell[-1] not in BRACKETS or re.search(r"[\[{:]|\.\.\.", inner):
+    if cell[0] + cell[-1] not in BRACKETS or re.search(r"[\[{:]|\.\.\.|\b(nan|None)\b", inner):
         raise LabelError(f"{cell[:80]!r} is no list of tags; write their names, as in cat|dog")
     if re.fullmatch(r"[\d.\s]+|((True|False)\s*)+", inner):
         return inner.split()

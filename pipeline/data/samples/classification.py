@@ -133,6 +133,8 @@ def _read_folder(tree: FileTree, task: str) -> Iterable[ImageEntry]:
         used = tables
     elif split_lists or are_folders_doubtful or all(map(PHOTO_FOLDER.fullmatch, classes)):
         used = split_lists or tables or lists or list(findings)
+        if not used and len(classes) < 2:  # the reader says what such a table lacks
+            used = tree.files_ending(".csv")[:1]
     else:
         used = []
     if not used:

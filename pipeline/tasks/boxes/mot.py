@@ -6,17 +6,21 @@ import re
 import tempfile
 from collections.abc import Mapping
 from importlib.util import find_spec
+from itertools import dropwhile
 from pathlib import Path
 
 import numpy as np
 
-from pipeline.errors import DataError, Problem, UsageError
+from pipeline.data.folder.file_tree import FileTree, LabelError
+from pipeline.data.formats.parsing import is_number, parse_floats, read_csv_rows, report_faults
+from pipeline.errors import DataError, UsageError
 from pipeline.log import log
 from pipeline.types import Metrics
 
 GT_FILE = "gt/gt.txt"
 TRACKEVAL_CLASS = "pedestrian"  # what TrackEval calls the objects that it scores
 FAMILIES = {"HOTA": "HOTA", "DetA": "HOTA", "AssA": "HOTA", "IDF1": "Identity", "MOTA": "CLEAR", "IDSW": "CLEAR"}
+MIN_COLUMNS = 6
 CLASSED_COLUMNS = 9  # of MOT16's truth and of CVAT's, whose seventh says if an object counts, and eighth its class
 PEDESTRIAN_BENCHMARK = re.compile(r"(?m)^(?:name\s*=\s*)?(MOT1[67]|MOT20)-\d\d")
 PEDESTRIAN, DISTRACTOR = 1, 8  # TrackEval scores the first class, and excuses a track on the second
@@ -35,6 +39,8 @@ def track_metrics(gt_files: Mapping[str, Path], source: Path) -> Metrics:
     from trackeval.metrics import CLEAR, HOTA, Identity
 
     data = {name: _load_sequence(file, _find_tracks(name, source, len(gt_files))) for name, file in gt_files.items()}
+    if not any(sequence["num_gt_dets"] for sequence in data.values()):
+        raise UsageError(f"{next(iter(gt_files.values()))} has no true track that counts, so there is nothing to score")
     per_sequence, combined = {}, {}
     for scorer in (HOTA(), Identity({"PRINT_CONFIG": False}), CLEAR({"PRINT_CONFIG": False})):
         family = scorer.get_name()
@@ -62,25 +68,39 @@ def _find_tracks(name: str, source: Path, sequence_count: int) -> Path:
 
 def _read_tracks(file: Path) -> np.ndarray:
     """Return rows of frame, id, left, top, width, height, and whatever follows."""
+    tree = FileTree(file.parent)
+    lines = [(line, _split_cells(cells)) for line, cells in read_csv_rows(tree, file.name)]
+    body = list(dropwhile(lambda line: _is_title(line[1]), lines)) or lines
     rows: list[list[float]] = []
     seen: set[tuple[float, float]] = set()
-    for number, line in enumerate(file.read_text("utf-8-sig", errors="replace").splitlines(), 1):
-        if not (words := line.replace(",", " ").split()):
-            continue
-        try:
-            row = list(map(float, words))
-        except ValueError:
-            row = []
-        if problem := _check_row(row, len(rows[0]) if rows else len(row), seen):
-            raise DataError([Problem(str(file), number, problem)])
-        seen.add((row[0], row[1]))
-        rows.append(row)
+    for line, words in body:
+        with report_faults(tree, file.name, "not a track", line=line):
+            row = parse_floats(words)
+            if problem := _check_row(row, len(rows[0] if rows else row), seen):
+                raise LabelError(problem)
+            seen.add((row[0], row[1]))
+            rows.append(row)
+    if tree.faults:
+        raise DataError(tree.faults)
     return np.array(rows) if rows else np.zeros((0, 6))
+
+
+def _split_cells(cells: list[str]) -> list[str]:
+    """Return a row's cells but for empty ones at its end. A row of one cell is parted by spaces."""
+    while not cells[-1]:
+        cells = cells[:-1]
+    return cells[0].split() if len(cells) == 1 else cells
+
+
+def _is_title(words: list[str]) -> bool:
+    """Return whether a row is a title, or a header that starts as MOTChallenge's columns do."""
+    is_other_header = len(words) >= MIN_COLUMNS and "frame" not in words[0].lower() and "id" in map(str.lower, words)
+    return not is_number(words[0]) and sum(map(is_number, words)) < 4 and not is_other_header
 
 
 def _check_row(row: list[float], length: int, seen: set[tuple[float, float]]) -> str:
     """Return what is wrong with the row, or ''."""
-    if len(row) < 6 or len(row) != length or not np.isfinite(row).all():
+    if len(row) < MIN_COLUMNS or len(row) != length:
         return "expected the numbers frame, id, left, top, width and height, and as many more as in the first line"
     frame, track_id = row[:2]
     if frame < 1 or frame % 1:
