@@ -117,7 +117,7 @@ def test_short_lists_and_names_with_marks_of_their_own(cell, names):
     "cell",
     ["['cat', 'dog'", "'cat', 'dog']", "[['cat'], ['dog']]", '[{"taxonomy": [["cat"]]}]', "[0.5, 0.1]", "[None]",
      "['cat', ..., 'dog']", "[open('x')]", "[" * 5000, "a," * 6000, "{'cat': 0.3}", "dict_keys(['cat'])", "[nan]"],
-    ids=range(14),
+    ids=range(13),
 )  # fmt: skip
 def test_what_is_no_list_of_names_is_refused(cell):
     with pytest.raises(LabelError):
