@@ -18,8 +18,7 @@ def _detector(library, kind):
         backbone = library.ResNetConfig(**stages, out_features=["stage4"])
         return library.DetrConfig(backbone_config=backbone, init_std=0.2, **SMALL, **LABELS)
     backbone = library.RTDetrResNetConfig(**stages, out_indices=[2, 3, 4])
-    config = {"rt_detr": library.RTDetrConfig, "d_fine": library.DFineConfig}[kind]
-    return config(backbone_config=backbone, **SMALL, **REAL_TIME, **LABELS)
+    return library.CONFIG_MAPPING[kind](backbone_config=backbone, **SMALL, **REAL_TIME, **LABELS)
 
 
 def write_detector(folder, kind):

@@ -7,7 +7,7 @@ from easydict import EasyDict
 from torch import Tensor, nn
 
 from pipeline import UsageError
-from pipeline.networks.hub import build_detector, find_class_tensors
+from pipeline.networks.hub import build_detector, find_backbones, find_class_tensors
 
 # How such a model is fine-tuned, where the user sets nothing else. Attention needs gentle steps.
 RECIPE = {
@@ -49,8 +49,8 @@ class HubDetector(nn.Module):
     def recipe(cfg: EasyDict) -> dict[str, object]:
         """Return values for keys under PIPELINE, given the MODEL section."""
         recipe = dict(RECIPE)
-        if '"backbone_config": {' in cfg.ARCHITECTURE:  # a few hundred photos would only spoil its features
-            recipe["TRAIN.FREEZE"] = ["*.backbone"]
+        if cfg.ARCHITECTURE:  # a few hundred photos would only spoil the backbone's features
+            recipe["TRAIN.FREEZE"] = [f"net.{name}" for name in find_backbones(cfg.ARCHITECTURE)]
         if cfg.OUTPUT == "exclusive_queries":  # a softmax is sure even of its mistakes
             recipe["PREDICT.SCORE_THRESHOLD"] = 0.8
         return recipe

@@ -102,6 +102,15 @@ def find_class_tensors(architecture: str, num_classes: int) -> list[str]:
     return [name for name, tensor in state.items() if tensor.shape[:1] != larger[name].shape[:1]]
 
 
+def find_backbones(architecture: str) -> list[str]:
+    """Return the names of the outermost modules that are of the library's class for a backbone, or are called one."""
+    with torch.device("meta"):
+        modules = build_detector(architecture, 1).named_modules()
+    backbone_class = import_transformers().BackboneMixin  # DETR takes a backbone of timm's out of that class
+    names = [name for name, module in modules if isinstance(module, backbone_class) or name.endswith(".backbone")]
+    return [name for name in names if not any(name.startswith(f"{other}.") for other in names)]
+
+
 class HubFiles(NamedTuple):
     architecture: str  # as JSON
     classes: list[str]

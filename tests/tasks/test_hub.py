@@ -8,13 +8,16 @@ import sys
 import numpy as np
 import pytest
 import torch
+from easydict import EasyDict
 from formats import write_labelled
 from helpers import assert_same, assert_same_answers, dotted, opts, read_json, require_target, scenes, snapshot, write
 from hub_models import write_detector
 
+from model.detection.hub import HubDetector
 from pipeline import Preprocess, UsageError, load, main
 from pipeline.decoders import Queries
 from pipeline.deploy.infer import Model, self_test
+from pipeline.engine.weights import freeze
 from pipeline.tasks import Detection
 
 CLASSES = ["N/A", "red", "N/A #2", "blue", "green"]
@@ -70,7 +73,19 @@ def test_classes_keep_their_rows_by_name_and_through_the_map(saved, data, tmp_pa
 
 
 @pytest.mark.parametrize(
-    "kind", ["rt_detr", *(pytest.param(kind, marks=pytest.mark.matrix) for kind in ("detr", "d_fine"))]
+    ("kind", "expected"),
+    [("deimv2", ["net.model.conv_encoder.model"]), ("detr", ["net.model.backbone"]), ("yolos", [])],
+)
+def test_the_backbone_is_frozen_whatever_its_name_or_class(kind, expected):
+    architecture = pytest.importorskip("transformers").CONFIG_MAPPING[kind]().to_json_string(use_diff=False)
+    cfg = EasyDict(ARCHITECTURE=architecture, HEAD_CLASSES=["a"], OUTPUT="queries")
+    assert HubDetector.recipe(cfg)["TRAIN.FREEZE"] == expected
+    with torch.device("meta"):
+        freeze({"model": HubDetector(cfg)}, expected)  # which refuses a name that nothing has
+
+
+@pytest.mark.parametrize(
+    "kind", ["rt_detr", *(pytest.param(kind, marks=pytest.mark.matrix) for kind in ("detr", "d_fine", "deimv2"))]
 )
 def test_fine_tuning_resumes_exactly_and_needs_the_first_files_no_more(saved, data, tmp_path, kind):
     first = shutil.copytree(saved(kind), tmp_path / "first")
