@@ -1,6 +1,6 @@
-"""Run an edgepipe bundle. Needs only the bundle's runtime, numpy and OpenCV.
+"""Run an edgepipe bundle. Needs only the bundle's runtime, numpy and OpenCV: pip install -r requirements.txt
 
-    python infer.py IMAGE...        prints the answers as JSON
+    python infer.py IMAGE...        prints the answers as JSON; also for a folder, or a pattern such as *.jpg
     python infer.py VIDEO --line door=0,200,640,200     counts in a file, a camera or a stream
     python infer.py --self-test     checks this device against the proven results
 

@@ -16,6 +16,7 @@ import numpy as np
 from .manifest import BundleError
 from .model import Model
 from .selftest import self_test
+from .sources import expand_sources
 from .types import TrackedAnswer
 from .video.reader import VideoReader, is_video, print_warning
 from .video.writer import VideoWriter
@@ -87,6 +88,12 @@ def _save_png(image: np.ndarray, folder: Path, photo: str) -> str:
     return str(path)
 
 
+def _new_masks_folder() -> str:
+    folder = tempfile.mkdtemp(prefix="masks_", dir=".")
+    Path(folder, ".edgepipe-masks").touch()  # so that a later run on this folder doesn't take them for photos
+    return folder
+
+
 def _predict_files(model: Model, files: list[str], masks: str | None) -> list[dict[str, Any]]:
     """Return the answers for the files that can be read. Masks are saved in that folder, or in a new one."""
     if model.spec.get("assumed"):
@@ -96,7 +103,7 @@ def _predict_files(model: Model, files: list[str], masks: str | None) -> list[di
         try:
             answer: dict[str, Any] = {"file": file, **model(file)}
             for field in model.kind.image_fields:
-                masks = masks or tempfile.mkdtemp(prefix="masks_", dir=".")
+                masks = masks or _new_masks_folder()
                 answer[field] = _save_png(answer[field], Path(masks), file)
             answers.append(answer)
         except (OSError, ValueError) as error:
@@ -111,9 +118,9 @@ def _is_one_video(sources: list[str]) -> bool:
 
 def _build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description="Run an edgepipe bundle on images, a video, a camera or a stream.")
-    parser.add_argument("images", nargs="*", help="image files (for a folder, FOLDER/*), or one video, camera or URL")
+    parser.add_argument("images", nargs="*", help="image files, folders or patterns; or one video, camera or URL")
     parser.add_argument("--bundle", default=Path(__file__).parent, help="its folder or manifest")
-    parser.add_argument("--threads", type=int, default=0)
+    parser.add_argument("--threads", type=int, default=0, help="by default, the runtime chooses")
     parser.add_argument("--provider", action="append", metavar="A,B", help="such as TensorRT,CUDA; in OpenVINO, GPU")
     parser.add_argument("--masks", metavar="FOLDER", help="where masks and heat maps go; by default a new folder here")
     parser.add_argument("--line", action="append", metavar="NAME=x1,y1,x2,y2", help="count what crosses it")
@@ -124,24 +131,29 @@ def _build_parser() -> argparse.ArgumentParser:
     return parser
 
 
+def _run(parser: argparse.ArgumentParser, args: argparse.Namespace) -> int:
+    providers = [name for names in args.provider or () for name in names.split(",")]
+    if args.self_test:
+        return 0 if self_test(args.bundle, args.threads, providers) else 1
+    args.images = expand_sources(args.images, args.masks)
+    needs_video = any(map(is_video, args.images)) or args.line or args.zone or args.track or args.video
+    if needs_video and not _is_one_video(args.images):
+        parser.error("a video, camera or stream must be given by itself, and tracking needs one")
+    model = Model(args.bundle, args.threads, providers=providers)
+    if needs_video:
+        return _run_video(model, args)
+    answers = _predict_files(model, args.images, args.masks)
+    _print_json(answers)
+    return 0 if len(answers) == len(args.images) else 2
+
+
 def main() -> int:
     parser = _build_parser()
     args = parser.parse_args()
-    if not (args.images or args.self_test) or any(Path(file).is_dir() for file in args.images):
-        parser.error("give image files (for a folder, write FOLDER/*), or --self-test")
-    needs_video = any(map(is_video, args.images)) or args.line or args.zone or args.track or args.video
-    if needs_video and not args.self_test and not _is_one_video(args.images):
-        parser.error("a video, camera or stream must be given by itself, and tracking needs one")
-    providers = [name for names in args.provider or () for name in names.split(",")]
+    if not (args.images or args.self_test):
+        parser.error("give images, a folder or a video; or --self-test")
     try:
-        if args.self_test:
-            return 0 if self_test(args.bundle, args.threads, providers) else 1
-        model = Model(args.bundle, args.threads, providers=providers)
-        if needs_video:
-            return _run_video(model, args)
-        answers = _predict_files(model, args.images, args.masks)
+        return _run(parser, args)
     except BundleError as error:
         print(f"error: {error}", file=sys.stderr)
         return 2
-    _print_json(answers)
-    return 0 if len(answers) == len(args.images) else 2

@@ -9,6 +9,12 @@ import numpy as np
 
 from .types import ImageSpec, Size
 
+# Those that OpenCV can't decode are among them, so that such photos are refused by name, not passed over.
+IMAGE_SUFFIXES = frozenset({
+    ".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".dib", ".webp", ".tif", ".tiff", ".gif", ".avif", ".jp2", ".jxl",
+    ".pbm", ".pgm", ".ppm", ".pnm", ".pam", ".pfm", ".ras", ".sr", ".hdr", ".exr", ".heic", ".heif",
+})  # fmt: skip
+
 
 def read_image(source: str | Path | bytes) -> np.ndarray:
     """Return a file, or its bytes, as upright 8-bit RGB."""

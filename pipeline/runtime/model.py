@@ -54,8 +54,8 @@ class Model:
 
     Args:
         bundle: The bundle's folder or its manifest. By default, the folder of this file.
-        threads: How many threads the runtime uses. 0 leaves that to the runtime.
-        fp16: Switches fp16 arithmetic in ncnn and OpenVINO. None keeps what the manifest says.
+        threads: How many threads the runtime uses. 0 leaves that to the runtime, within the cores that are allowed.
+        fp16: Switches fp16 arithmetic in ncnn, OpenVINO and TensorRT. None follows the bundle's precision.
         providers: ONNX Runtime's execution providers, best first, each a name such as "CUDA" or a pair of name and
             options; or OpenVINO's one device.
 

@@ -1,7 +1,6 @@
 """Non-maximum suppression (NMS) within each class, for upright and for rotated boxes that come best first."""
 
 from collections.abc import Callable
-from typing import Any
 
 import cv2
 import numpy as np
@@ -13,10 +12,12 @@ NMS_BLOCK = 128  # rotated boxes that are compared at once
 
 def nms(class_ids: np.ndarray, boxes: np.ndarray, iou_threshold: float) -> np.ndarray:
     """Return the rows of the boxes whose IoU with no better kept box of their class exceeds the threshold."""
-    xywh: Any = np.hstack([boxes[:, :2], boxes[:, 2:] - boxes[:, :2]])  # OpenCV's stubs ask for lists
-    ranks: Any = np.arange(len(boxes), 0, -1, dtype=np.float32)  # so that equal scores keep their order
+    xywh = np.hstack([boxes[:, :2], boxes[:, 2:] - boxes[:, :2]])
+    ranks = np.arange(len(boxes), 0, -1, dtype=np.float32)  # so that equal scores keep their order
     groups = (np.flatnonzero(class_ids == class_id) for class_id in np.unique(class_ids))
-    kept = [rows[np.ravel(cv2.dnn.NMSBoxes(xywh[rows], ranks[rows], 0, iou_threshold))] for rows in groups]
+    kept = [  # as lists, since OpenCV before 4.5.4 takes no array of boxes
+        rows[np.ravel(cv2.dnn.NMSBoxes(xywh[rows].tolist(), ranks[rows].tolist(), 0, iou_threshold))] for rows in groups
+    ]
     return np.sort(np.concatenate([np.zeros(0, int), *kept]))
 
 

@@ -16,7 +16,7 @@ from onnx.utils import Extractor
 
 from pipeline.errors import UsageError
 from pipeline.exporting.proof.job import Forward, ProofError
-from pipeline.runtime.backends.onnxruntime import import_onnxruntime
+from pipeline.runtime.backends.onnxruntime import SESSION_CONFIG, import_onnxruntime
 from pipeline.types import Arrays
 
 onnxruntime = import_onnxruntime()
@@ -30,6 +30,8 @@ def open_session(model: Path | bytes, folded_file: Path | None = None) -> Any:
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4
     options.intra_op_num_threads = 1
+    for key, value in SESSION_CONFIG.items():
+        options.add_session_config_entry(key, value)
     if folded_file:
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
         options.optimized_model_filepath = str(folded_file)

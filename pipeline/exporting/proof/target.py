@@ -16,6 +16,9 @@ from pipeline.runtime.backends.backend import Backend
 from pipeline.runtime.types import ManifestStages
 from pipeline.types import Arrays
 
+REQUIREMENTS = "requirements.txt"
+COMMON_PACKAGES = ("numpy", "opencv-python-headless>=4.5")  # what every infer.py needs beside its runtime
+
 
 @dataclass(frozen=True)
 class ConvertedModel:
@@ -78,7 +81,7 @@ class Target:
     suffixes: ClassVar[Sequence[str]]  # of the model's files
     routes: Sequence[str] = ("onnx", "onnx-dynamo", "onnx-opset17")  # the exports that its converter reads
     required_modules: ClassVar[Sequence[str]] = ()  # from the extra that has its name
-    runner_files: ClassVar[Sequence[str]] = (INFER,)  # what `add_runner` writes
+    runner_files: ClassVar[Sequence[str]] = (INFER, REQUIREMENTS)  # what `add_runner` writes
     latency_script: ClassVar[Path] = Path(__file__).parents[2] / "runtime/latency.py"
 
     def __init__(self, job: ExportJob) -> None:
@@ -129,8 +132,9 @@ class Target:
     # The code that ships with the model.
 
     def add_runner(self, kind: str, folder: Path) -> None:
-        """Write the code that runs a bundle with that kind of answer."""
+        """Write the code that runs a bundle with that kind of answer, and the list of what that code needs."""
         (folder / INFER).write_text(joined_runtime(kind, self.backend), "utf-8")
+        (folder / REQUIREMENTS).write_text("\n".join([self.backend.package, *COMMON_PACKAGES, ""]), "utf-8")
 
     def start(self, folder: Path) -> BundleProcess:
         """Start the code of the bundle in that folder, in another process."""

@@ -1,15 +1,30 @@
 """Running the network with ncnn."""
 
+import os
 from collections.abc import Sequence
+from types import ModuleType
 from typing import ClassVar
 
 import numpy as np
 
 from ..manifest import BundleError, Manifest
+from ..threads import thread_limit
 from ..types import Arrays
 from .backend import Backend, BackendOptions
 
 FP16_OPTIONS = ("use_fp16_packed", "use_fp16_storage", "use_fp16_arithmetic")
+
+
+def import_ncnn() -> ModuleType:
+    """Import it with threads that sleep while they wait: on a busy machine, spinning holds up those at work."""
+    is_set = "OMP_WAIT_POLICY" in os.environ
+    os.environ.setdefault("OMP_WAIT_POLICY", "passive")  # its own copy of OpenMP reads this once, as it is loaded
+    try:
+        import ncnn
+    finally:
+        if not is_set:
+            del os.environ["OMP_WAIT_POLICY"]
+    return ncnn
 
 
 class NcnnBackend(Backend):
@@ -19,8 +34,7 @@ class NcnnBackend(Backend):
     self_test_runs: ClassVar = {"fp16 off": False, "fp16 on ": True}
 
     def __init__(self, manifest: Manifest, options: BackendOptions) -> None:
-        import ncnn
-
+        ncnn = import_ncnn()
         self._network = manifest.network
         self._mat = ncnn.Mat
         param, weights = manifest.file("param"), manifest.file("bin")
@@ -29,8 +43,8 @@ class NcnnBackend(Backend):
         self._net = ncnn.Net()
         for name, value in settings.items():
             setattr(self._net.opt, name, value)  # ncnn reads its options while loading
-        if options.threads:
-            self._net.opt.num_threads = options.threads
+        self._net.opt.num_threads = options.threads or thread_limit() or self._net.opt.num_threads
+        self._net.opt.openmp_blocktime = 0  # the milliseconds of spinning, where it is built with Clang's OpenMP
         if self._net.load_param(str(param)) or self._net.load_model(str(weights)):
             raise BundleError(f"ncnn could not load {param}")
 

@@ -4,7 +4,7 @@ import collections
 import json
 import os
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -12,13 +12,24 @@ from typing import Any
 import numpy as np
 
 from ..manifest import BundleError, Manifest
+from ..threads import thread_limit
 from ..types import Arrays
-from .backend import Backend, BackendOptions, Provider, without_batch_axis
+from .backend import Backend, BackendOptions, without_batch_axis
+from .providers import (
+    CPU_PROVIDER,
+    QNN_PROVIDER,
+    TENSORRT_PROVIDER,
+    UNSIGNED_INT8,
+    available_providers,
+    complete_options,
+    find_provider,
+    qnn_plugin_devices,
+)
 
-PROVIDER_SUFFIX = "ExecutionProvider"
-CPU_PROVIDER = "CPUExecutionProvider"
-PROVIDER_ALIASES = {"directml": "dml"}
-PROVIDER_OPTIONS = {"QNNExecutionProvider": {"backend_type": "htp"}}  # the NPU; QNN has a slow backend on the CPU too
+SESSION_CONFIG = {
+    "session.x64quantprecision": "1",  # or int8 overflows on x86 without VNNI
+    "session.intra_op.allow_spinning": "0",  # on a busy machine, a spinning thread holds up the one that it waits for
+}
 HEAVY_OPERATIONS = ("Conv", "Gemm", "MatMul")  # parts of their names, such as QLinearConv's
 
 
@@ -30,16 +41,6 @@ def import_onnxruntime() -> ModuleType:
     return onnxruntime
 
 
-def find_provider(provider: Provider, available: Sequence[str]) -> tuple[str, Mapping[str, object]]:
-    """Return the full name and the options, for a name such as `cuda`, or for a pair of name and options."""
-    name, options = (provider, {}) if isinstance(provider, str) else provider
-    short = name.replace(" ", "").lower().removesuffix(PROVIDER_SUFFIX.lower())
-    for full in available:
-        if full.removesuffix(PROVIDER_SUFFIX).lower() == PROVIDER_ALIASES.get(short, short):
-            return full, dict(options) or PROVIDER_OPTIONS.get(full, {})
-    raise BundleError(f"the onnxruntime that is installed has no provider {name}; it has {', '.join(available)}")
-
-
 class OnnxRuntimeBackend(Backend):
     name = "onnxruntime"
     suffix = ".onnx"
@@ -49,9 +50,10 @@ class OnnxRuntimeBackend(Backend):
     def __init__(self, manifest: Manifest, options: BackendOptions) -> None:
         self._onnxruntime = import_onnxruntime()
         self._manifest = manifest
-        self._threads = options.threads
-        available = self._onnxruntime.get_available_providers()
-        self._providers = dict(find_provider(provider, available) for provider in options.providers or [CPU_PROVIDER])
+        self._threads = options.threads or thread_limit()
+        available = available_providers(self._onnxruntime)
+        asked = dict(find_provider(provider, available) for provider in options.providers or [CPU_PROVIDER])
+        self._providers = {name: complete_options(name, given, manifest, options.fp16) for name, given in asked.items()}
         self._accelerators = [name for name in self._providers if name != CPU_PROVIDER]
         # An accelerator counts as fp16, since CUDA's TF32 has only as many digits.
         self.arithmetic = "fp16" if self._accelerators or manifest.network["precision"] == "fp16" else "fp32"
@@ -63,16 +65,36 @@ class OnnxRuntimeBackend(Backend):
         settings.log_severity_level = 3
         settings.intra_op_num_threads = self._threads
         settings.enable_profiling, settings.profile_file_prefix = bool(profile), profile
-        settings.add_session_config_entry("session.x64quantprecision", "1")  # or int8 overflows on x86 without VNNI
+        for key, value in SESSION_CONFIG.items():
+            settings.add_session_config_entry(key, value)
+        if TENSORRT_PROVIDER in self._providers:  # that step makes int32 biases, which TensorRT can't dequantise
+            settings.add_session_config_entry("optimization.disable_specified_optimizers", "WeightBiasQuantization")
+        devices = qnn_plugin_devices(self._onnxruntime) if QNN_PROVIDER in self._providers else []
+        if devices and self._accelerators != [QNN_PROVIDER]:
+            raise BundleError("QNN's plugin can share the network only with the provider CPU")
         file = self._manifest.file("onnx")
         try:
-            session = self._onnxruntime.InferenceSession(str(file), settings, list(self._providers.items()))
+            if devices:  # a plugin is chosen by its devices, and is passed over in silence if it is only named
+                options = {key: str(value) for key, value in self._providers[QNN_PROVIDER].items()}
+                settings.add_provider_for_devices(devices, options)
+            providers = None if devices else list(self._providers.items())
+            session = self._onnxruntime.InferenceSession(self._model(file), settings, providers, enable_fallback=False)
         except Exception as error:  # onnxruntime's errors share no base class
             raise BundleError(f"onnxruntime could not load {file}: {error}") from None
         if failed := [name for name in self._providers if name not in session.get_providers()]:
             raise BundleError(f"{failed[0]} did not start, and the processor would have run in its place")
         session.disable_fallback()
         return session
+
+    def _model(self, file: Path) -> str | bytes:
+        """Return the file's path or, for symmetric int8 off TensorRT, its bytes with the activations made unsigned."""
+        replacements = self._manifest.options.get(UNSIGNED_INT8)
+        if not replacements or TENSORRT_PROVIDER in self._providers:
+            return str(file)
+        model = file.read_bytes()
+        for signed, unsigned in replacements:
+            model = model.replace(bytes.fromhex(signed), bytes.fromhex(unsigned))
+        return model
 
     def _feed(self, inputs: Arrays) -> dict[str, np.ndarray]:
         names = (entry["name"] for entry in self._manifest.network["inputs"])

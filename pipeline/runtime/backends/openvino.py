@@ -5,8 +5,11 @@ from collections.abc import Sequence
 from types import ModuleType
 
 from ..manifest import BundleError, Manifest
+from ..threads import thread_limit
 from ..types import Arrays
 from .backend import Backend, BackendOptions, without_batch_axis
+
+PRECISION_HINT = "INFERENCE_PRECISION_HINT"
 
 
 def import_openvino() -> ModuleType:
@@ -15,6 +18,21 @@ def import_openvino() -> ModuleType:
     import openvino
 
     return openvino
+
+
+def _compile_config(device: str, manifest: Manifest, options: BackendOptions) -> dict[str, object]:
+    """Return the properties to compile with. Left alone, a GPU and some processors compute in fp16 or bf16."""
+    config = dict(manifest.options) if device == "CPU" else {}
+    if device == "CPU" and (threads := options.threads or thread_limit()):
+        config["INFERENCE_NUM_THREADS"] = threads
+    if "NPU" in device:  # which refuses the hint f32
+        if options.fp16 is False:
+            raise BundleError("an NPU computes only in fp16; for fp16=False, choose the provider GPU or CPU")
+    elif options.fp16 is not None:
+        config[PRECISION_HINT] = "f16" if options.fp16 else "f32"
+    elif device.startswith("GPU") and manifest.network["precision"] == "fp32":
+        config[PRECISION_HINT] = "f32"  # as it was proven
+    return config
 
 
 class OpenVinoBackend(Backend):
@@ -29,14 +47,8 @@ class OpenVinoBackend(Backend):
             raise BundleError("OpenVINO takes one device as its provider, such as CPU, GPU or NPU")
         self._manifest = manifest
         self._device = str((options.providers or ["CPU"])[0]).upper()
-        is_cpu = self._device == "CPU"
-        # Left alone, it computes in bf16 or fp16 on some processors, which is not what was proven.
-        config = dict(manifest.options) if is_cpu else {}
-        if options.threads and is_cpu:
-            config["INFERENCE_NUM_THREADS"] = options.threads
-        if options.fp16:
-            config["INFERENCE_PRECISION_HINT"] = "f16"
-        self.arithmetic = "fp32" if is_cpu and not options.fp16 else "fp16"
+        config = _compile_config(self._device, manifest, options)
+        self.arithmetic = "fp32" if config.get(PRECISION_HINT) == "f32" else "fp16"
         graph, weights = manifest.file("xml"), manifest.file("bin")
         try:
             self._compiled = core.compile_model(core.read_model(graph, weights), self._device, config)

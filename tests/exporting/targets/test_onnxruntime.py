@@ -10,7 +10,7 @@ from helpers import BUNDLE_KINDS, assert_same_answers, python, read_json, result
 
 from pipeline import UsageError, load, main
 from pipeline.deploy.infer import BundleError, Model
-from pipeline.runtime.backends.onnxruntime import find_provider
+from pipeline.runtime.backends.providers import find_provider
 
 
 @pytest.mark.parametrize("kind", BUNDLE_KINDS)

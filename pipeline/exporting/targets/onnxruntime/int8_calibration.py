@@ -3,6 +3,7 @@
 import copy
 import tempfile
 from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -12,6 +13,8 @@ from onnx import ModelProto
 from pipeline.exporting.onnx.graphs import fold_constants, with_min_opset
 from pipeline.exporting.proof.target import ConvertedModel, Quantiser, refuse_on_error
 from pipeline.exporting.targets.int8_graph import GraphNode, LayerGraph, input_feed
+from pipeline.exporting.targets.onnxruntime.symmetric import adapt_for_tensorrt, unsigned_replacements
+from pipeline.runtime.backends.providers import UNSIGNED_INT8
 from pipeline.types import Arrays
 
 LAYER_OPS = ("Conv", "ConvTranspose", "Gemm", "MatMul")
@@ -22,10 +25,16 @@ PER_CHANNEL_OPSET = 13
 
 
 class OnnxRuntimeQuantiser(Quantiser):
+    """Its activations are symmetric int8, which is all that TensorRT takes, or else uint8 with zero points."""
+
     def __init__(
-        self, model: ModelProto, samples: Sequence[Arrays], serialise: Callable[[ModelProto, str], ConvertedModel]
+        self,
+        model: ModelProto,
+        samples: Sequence[Arrays],
+        serialise: Callable[[ModelProto, str], ConvertedModel],
+        is_symmetric: bool,
     ) -> None:
-        self.serialise = serialise
+        self.serialise, self.is_symmetric = serialise, is_symmetric
         self.model = fold_constants(with_min_opset(model, PER_CHANNEL_OPSET), "the model")
         graph = self.model.graph
         _name_nodes_uniquely(graph)
@@ -48,16 +57,31 @@ class OnnxRuntimeQuantiser(Quantiser):
                 per_channel=True,
                 reduce_range=False,
                 weight_qType=QuantType.QInt8,
-                activation_qType=QuantType.QUInt8,
+                activation_qType=QuantType.QInt8 if self.is_symmetric else QuantType.QUInt8,
                 tensors_range=copy.deepcopy(self.ranges),
                 nodes_to_quantize=self._nodes_to_quantise(layers),
                 nodes_to_exclude=[],
                 op_types_to_quantize=[*LAYER_OPS, *CONNECTOR_OPS],
-                extra_options={},
+                extra_options={"ActivationSymmetric": self.is_symmetric},
             )
             quantiser.quantize_model()
             quantiser.model.topological_sort()
-        return self.serialise(quantiser.model.model, "int8")
+        model = quantiser.model.model
+        if not self.is_symmetric:
+            return self.serialise(model, "int8")
+        adapt_for_tensorrt(model.graph)
+        return replace(self.serialise(model, "int8"), options={UNSIGNED_INT8: unsigned_replacements()})
+
+    def choose_float_layers(
+        self, prove: Callable[[ConvertedModel], None], measure_error: Callable[[ConvertedModel], float]
+    ) -> list[str]:
+        """Prove a symmetric file also as TensorRT reads it, where a ReLU's values saturate sooner than in uint8."""
+
+        def prove_both(model: ConvertedModel) -> None:
+            prove(replace(model, options={}))
+            prove(model)
+
+        return super().choose_float_layers(prove_both if self.is_symmetric else prove, measure_error)
 
     def _nodes_to_quantise(self, layers: Collection[str]) -> list[str]:
         """Return those layers and their connectors. A ReLU goes with the node before it, whose range it halves."""

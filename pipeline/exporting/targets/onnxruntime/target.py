@@ -36,8 +36,10 @@ class OnnxRuntimeTarget(Target):
         return self._serialise(fp16, "fp16")
 
     def calibrate(self, model: ConvertedModel, process: BundleProcess, samples: Sequence[Arrays]) -> Quantiser:
+        is_symmetric = self.backend is OnnxRuntimeBackend  # a browser has no TensorRT, and is quicker with uint8
         with refuse_on_error("onnxruntime's calibration"):
-            return OnnxRuntimeQuantiser(onnx.load_model_from_string(model.files["onnx"]), samples, self._serialise)
+            fp32 = onnx.load_model_from_string(model.files["onnx"])
+            return OnnxRuntimeQuantiser(fp32, samples, self._serialise, is_symmetric)
 
     def _serialise(self, model: onnx.ModelProto, precision: str) -> ConvertedModel:
         write_description(model, self.job)
