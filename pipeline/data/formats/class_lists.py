@@ -13,7 +13,14 @@ from pipeline.data.formats.label_columns import LabelColumns, find_risk, take_la
 from pipeline.data.formats.parsing import OtherFormatError, column_name, is_number, report_faults
 from pipeline.data.formats.shapes import ImageEntry
 from pipeline.data.formats.table import Column, Table, parse_flag
-from pipeline.data.formats.tag_cells import SEPARATOR, are_words_tags, do_parts_recombine, is_literal, split_names
+from pipeline.data.formats.tag_cells import (
+    SEPARATOR,
+    do_parts_recombine,
+    do_words_mix_freely,
+    do_words_stand_alone,
+    is_literal,
+    split_names,
+)
 from pipeline.data.formats.trial_tree import TrialTree
 
 SHAPE_COLUMNS = ({"x", "y"}, {"x1", "y1"}, {"left", "top"}, {"cx", "cy"}, {"xcenter", "ycenter"}, {"bbox"},
@@ -86,7 +93,7 @@ def _find_objection(table: Table, columns: LabelColumns) -> str:
             return f"has columns of shapes ({', '.join(sorted(names))}); for boxes, use xmin, ymin, xmax and ymax"
     if any(column.stated or column.family in (*CLASS_ALIASES, *LIST_ALIASES) for column in columns.names):
         return ""
-    if columns.flags and all(column.is_flags for column in columns.flags):
+    if 2 * sum(column.is_flags for column in columns.flags) > len(columns.flags):
         return ""
     candidates = columns.names or columns.flags or table.spare
     if not candidates:
@@ -108,10 +115,10 @@ def _holds_lists(column: Column, is_single_label: bool) -> bool:
     """Return whether a column's cells are lists. Where a class is expected, that takes evidence."""
     if column.stated:
         return column.stated == "tags"
-    if not is_single_label or any(map(is_literal, column.values)):
+    if not is_single_label or any(map(is_literal, column.values)) or do_words_stand_alone(column.values):
         return True
     if column.family in LIST_ALIASES:
-        return _has_separators(column) or are_words_tags(column.values)
+        return _has_separators(column) or do_words_mix_freely(column.values)
     return do_parts_recombine(re.split(r"\s*[,;|]\s*", value) for value in column.values)
 
 
@@ -125,7 +132,8 @@ def _is_parted_by_spaces(column: Column, images: Column) -> bool:
     if column.stated:
         return column.stated == "tags"
     has_row_per_tag = len(images.values) < len(images.cells)
-    return not has_row_per_tag and do_parts_recombine(map(str.split, column.values))
+    may_be_lists = not has_row_per_tag and (column.is_named or do_words_mix_freely(column.values))
+    return do_words_stand_alone(column.values) or (may_be_lists and do_parts_recombine(map(str.split, column.values)))
 
 
 def _read_labels(table: Table, images: Column, columns: LabelColumns, is_single_label: bool) -> list[list[str]]:

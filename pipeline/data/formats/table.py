@@ -8,7 +8,7 @@ from functools import cached_property
 from pipeline.data.folder.file_tree import FileTree
 from pipeline.data.formats.parsing import CsvRow, column_name
 
-FLAG_WORDS = {"true": True, "yes": True, "y": True, "x": True, "false": False, "no": False, "n": False}
+FLAG_WORDS = dict.fromkeys(("true", "yes", "y", "x", "✓", "✔"), True) | dict.fromkeys(("false", "no", "n"), False)
 FLAG_NUMBERS: dict[float, bool] = {1: True, 0: False, -1: False}
 NO_NAME = re.compile(r"Unnamed: \d+")  # as pandas saves a column that had none
 

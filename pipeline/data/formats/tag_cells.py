@@ -5,7 +5,7 @@ import csv
 import json
 import re
 import warnings
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
 
 from pipeline.data.folder.file_tree import LabelError
@@ -54,12 +54,19 @@ def do_parts_recombine(lists: Iterable[Sequence[str]]) -> bool:
     return bool(recur) and 2 * sum(recur) >= len(recur)
 
 
-def are_words_tags(cells: Collection[str]) -> bool:
-    """Return whether distinct cells are surely lists of words, and not names such as "mask" and "no mask"."""
+def do_words_stand_alone(cells: Collection[str]) -> bool:
+    """Return whether most cells of several words are made of class ids, or of words that are whole cells too."""
     lists = [words for words in map(str.split, cells) if len(words) > 1]
-    num_all_alone = sum(all(word in cells for word in words) for words in lists)
-    has_many_combinations = len(lists) >= 2 * len(set().union(*lists))
-    return bool(lists) and (2 * num_all_alone >= len(lists) or has_many_combinations)
+    are_tags = [all(map(str.isdecimal, words)) or all(word in cells for word in words) for words in lists]
+    return 2 * sum(are_tags) >= len(lists) > 0
+
+
+def do_words_mix_freely(cells: Collection[str]) -> bool:
+    """Return whether distinct cells combine their words in more ways than names such as "no mask" and "no hat" do."""
+    lists = [words for words in map(str.split, cells) if len(words) > 1]
+    counts = Counter(word for words in lists for word in words)
+    changes_place = not {words[0] for words in lists}.isdisjoint(words[-1] for words in lists)
+    return len(lists) >= 2 * len(counts) > 0 or (changes_place and min(counts.values()) > 1)
 
 
 def _parse_literal(cell: str) -> list[str]:

@@ -69,7 +69,7 @@ def test_a_row_with_no_file_is_quoted_as_it_is(tmp_path):
 
 @pytest.mark.parametrize(
     ("column", "join"),
-    [("labels", ",".join), ("labels", " ".join), ("label", ", ".join), ("class", "|".join), ("animals", json.dumps)],
+    [("labels", ",".join), ("target", " ".join), ("label", ", ".join), ("class", "|".join), ("animals", json.dumps)],
 )
 def test_lists_give_tags_unasked_and_never_classes(tmp_path, column, join):
     table(tmp_path, f"image,{column}", lambda file, tags: [[file, join(tags)]])
@@ -77,6 +77,12 @@ def test_lists_give_tags_unasked_and_never_classes(tmp_path, column, join):
         assert (open_detected(data).task, labels_of(open_detected(data))) == ("tags", TAGS)
     with pytest.raises(DataError, match=r"tags.csv:3: .* has the classes cat, dog; .*--task tags"):
         open_detected(tmp_path, "classes")
+
+
+@pytest.mark.parametrize("text", ["labels\na,cat dog\nb,dog bird\nc,cat bird", "Target\na,16 0\nb,7 1 2\nc,5"])
+def test_words_that_never_stand_alone_may_still_be_tags(tmp_path, text):
+    dataset = open_detected(write_table(tmp_path, f"id,{text}", "abc"))
+    assert dataset.task == "tags" and len(dataset.truth(0).labels) == 2
 
 
 def test_a_name_may_hold_a_comma_or_a_space(tmp_path):
