@@ -169,7 +169,8 @@ TEST = {
                    item=Key("", choices=("coco", "kitti"))),
     "MIN_SCORE": Key(0.001, "Detection: the least score that is scored.", **SHARE),
     "NMS_IOU": Key(0.6, "Detection: boxes of a class that overlap a better one by more are dropped.", **SHARE),
-    "MAX_DETECTIONS": Key(100, "Detection: the most boxes in an image.", low=1),
+    "MAX_DETECTIONS": Key(100, "Detection: the most boxes in an image. Unless you set it, it grows with crowds in the "
+                          "data.", low=1),
     "WRITE_CACHE": Key(True, "Keep the rows that `eval_step` gave."),
     "EVAL_USE_CACHE": Key(False, "Reuse those rows if the weights, data, settings and code are the same."),
     "TEST_EPOCH": Key(-1, "The snapshot to use. -1: the best if there is one, else the newest.", low=0, off=True),
