@@ -17,7 +17,6 @@ from pipeline.types import FolderRole
 
 MAX_TEXT_BYTES = 100_000_000
 HEAD_BYTES = 4096
-FULL_HEAD_BYTES = 4000  # a longer head may end in the middle of a line
 
 
 class LabelError(ValueError):
