@@ -24,9 +24,11 @@ if TYPE_CHECKING:
 
 CLASSES, CLASS_MAP = "PIPELINE.DATA.CLASSES", "PIPELINE.DATA.CLASS_MAP"
 THRESHOLD, FIT_THRESHOLD_KEY = "PIPELINE.PREDICT.SCORE_THRESHOLD", "PIPELINE.PREDICT.FIT_THRESHOLD"
+MAX_DETECTIONS = "PIPELINE.TEST.MAX_DETECTIONS"
 PREPROCESSING = [f"PIPELINE.DATA.{key}" for key in PREPROCESSING_KEYS]
 MODEL_NAMES = [f"PIPELINE.MODEL.{key}" for key in ("TASK", "SCRIPT", "NAME")]
 READER = [f"PIPELINE.DATA.{key}" for key in ("ROOT", "SCRIPT", "LOADER")]
+FOLDER_KEYS = [f"PIPELINE.DATA.{key}" for key in ("GOOD", "DEFECTS", "COLUMNS", "GROUP")]  # how to read one dataset
 SPLITTING = ["PIPELINE.SEED", "PIPELINE.DATA.VAL_FRACTION"]  # what a made split depends on
 LOWER_IS_BETTER = re.compile(r"(?i)(loss|(?<![a-z])(err|error|r?mse|mae))(?![a-z])[^/]*$")  # but not a class's name
 
@@ -123,8 +125,10 @@ def _inherited_keys(written: WrittenConfig, stored: StoredConfig, task: Pipeline
     keys = [*PREPROCESSING, *MODEL_NAMES, *(name for name, key in model if key.inherit or stored.use != "fine_tune")]
     if adopts:
         keys += SPLITTING
-    if stored.use != "fine_tune" and CLASS_MAP not in written.given:
-        keys.append(CLASS_MAP)
+    if stored.use != "fine_tune":
+        keys += [key for key in (CLASS_MAP, MAX_DETECTIONS) if key not in written.given]
+        if stored.config["PIPELINE"]["DATA"]["ROOT"] == written.cfg.PIPELINE.DATA.ROOT:
+            keys += [key for key in FOLDER_KEYS if key not in written.given]
     overruled = written.flagged if adopts else written.given
     if stored.use == "resume":  # how a run began can't change
         keys.append(PRETRAINED)

@@ -33,6 +33,7 @@ ALWAYS_DECODED = ("JPEG", "MPO", "PNG", "BMP", "WEBP")  # by any build of OpenCV
 HAS_AVIF = bool(find_spec("PIL.AvifImagePlugin"))
 PIL_FORMATS = ("JPEG", "PNG", "BMP", "WEBP", "TIFF", "GIF", "JPEG2000", "PPM", "SUN", *(["AVIF"] if HAS_AVIF else []))
 OPENCV_ONLY = (b"#?RADIANCE", b"#?RGBE", b"P7\n", b"v/1\x01", b"\xff\x0a", b"\0\0\0\x0cJXL")
+EXIF_HEADER = b"Exif\0\0"
 EXIF_ORIENTATION = 0x0112
 LUMINANCE = (0.299, 0.587, 0.114)  # of red, green and blue
 
@@ -86,8 +87,9 @@ def read_image_size(source: str | Path | bytes, max_megapixels: float, decode: b
             if image.format not in ALWAYS_DECODED:
                 return _decoded_size(source, f"this {image.format}")
             orientation = image.getexif().get(EXIF_ORIENTATION, 1) if "exif" in image.info else 1
-            if orientation != 1 and image.format == "WEBP" and not _opencv_rotates_webp():
-                raise ValueError("this OpenCV can't apply a WebP file's rotation; upgrade it, or convert the file")
+            is_turned_webp = orientation != 1 and image.format == "WEBP"
+            if is_turned_webp and not _opencv_rotates_webp(image.info["exif"].startswith(EXIF_HEADER)):
+                raise ValueError("this OpenCV can't apply a WebP file's rotation in this form; convert it to PNG")
             if decode or not is_complete:
                 image.draft(None, (1, 1))
                 image.load()
@@ -101,10 +103,11 @@ def read_image_size(source: str | Path | bytes, max_megapixels: float, decode: b
 
 
 @cache
-def _opencv_rotates_webp() -> bool:
+def _opencv_rotates_webp(has_header: bool) -> bool:
+    """Some writers start a WebP file's EXIF with JPEG's header. Pillow takes one such header off as it saves."""
     exif, file = Image.Exif(), io.BytesIO()
     exif[EXIF_ORIENTATION] = 6
-    Image.new("RGB", (2, 1)).save(file, "WEBP", exif=exif)
+    Image.new("RGB", (2, 1)).save(file, "WEBP", exif=(EXIF_HEADER if has_header else b"") + exif.tobytes())
     return runtime.read_image(file.getvalue()).shape[0] == 2
 
 

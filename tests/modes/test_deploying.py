@@ -7,6 +7,7 @@ import pytest
 from helpers import (
     ODD_NAMES,
     SMALL_CLASSIFIER,
+    SMALL_INSPECTOR,
     assert_same_answers,
     dotted,
     from_checkpoint,
@@ -120,3 +121,12 @@ def test_training_on_renews_other_targets_bundles_or_moves_them_away(tmp_path, c
     assert list(bundle.iterdir()) == [notes] and not (run / "deploy").exists() and not list(run.glob("*.onnx"))
     assert read_json(run / "superseded/deploy_onnxruntime/verification.json") == proof
     assert load(run / "superseded/deploy")(PHOTO)["labels"] and "Deploy proof" not in (run / "report.html").read_text()
+
+
+def test_a_run_remembers_what_its_folders_hold(tmp_path):
+    data, run = write_classes(tmp_path / "data", {"": 8}, names=("gut", "Riss")), tmp_path / "run"
+    words = ["--data", str(data), "--output", str(run)]
+    main(["--mode", "train", *words, *opts(**SMALL_INSPECTOR, GOOD=["gut"], AFTER_TRAIN=False)])
+    metrics = read_json(run / "eval/metrics.json")
+    main(["--mode", "test", *words])
+    assert read_json(run / "eval/metrics.json") == metrics and "Riss/recall" in metrics

@@ -169,3 +169,15 @@ def test_tiles_with_a_user_s_decoder_are_refused_in_plain_words(detector, tmp_pa
     task = Mine.from_config(None, dotted({"TILE": [64, 64]}), weights=weights, output=tmp_path / "out", mode="test")
     with pytest.raises(UsageError, match=r"DATA\.TILE needs a built-in decoder.*NoBoxes"):
         task.test() if mode == "test" else task.predict(photo)
+
+
+def test_an_answer_has_room_for_the_crowds_in_the_data(tmp_path):
+    crowd = [("red", [x, y, x + 4, y + 4]) for x in range(0, 90, 6) for y in range(0, 54, 6)]  # of 135
+    photos = [(image, crowd) for image, _ in scenes(2)]
+    data = write_labelled(tmp_path / "data", "voc", {"train": photos[:1], "val": photos[1:]})
+    keys = dotted(SMALL_DETECTOR | {"AFTER_TRAIN": False})
+    Detection.from_config(None, keys, data=data, output=tmp_path / "run", epochs=1).train()
+    for keys, limit in (({}, 300), ({"MAX_DETECTIONS": 50}, 50)):
+        task = Detection.from_config(None, dotted(keys), data=data, output=tmp_path / "run", mode="predict")
+        task.predictor()
+        assert task.decoder().max_detections == limit

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -9,7 +10,8 @@ import numpy as np
 from easydict import EasyDict
 
 from pipeline.config.key import Key
-from pipeline.tasks.boxes.decoder import Boxes
+from pipeline.config.resolve import MAX_DETECTIONS
+from pipeline.tasks.boxes.decoder import MAX_CANDIDATES, Boxes
 from pipeline.tasks.boxes.heads import head_for
 from pipeline.tasks.boxes.spec import DETECTION_KEYS, PYRAMID_KEYS, SPEC
 from pipeline.tasks.image_task import PyramidTask
@@ -22,6 +24,7 @@ if TYPE_CHECKING:
     from pipeline.tasks.boxes.loss import Assignment
 
 SILENT_LOGIT = -7.0  # a score just under TEST.MIN_SCORE's default
+CROWD_ROOM = 1.5  # a new photo may hold more objects than the fullest labelled one
 
 
 class Detection(PyramidTask):
@@ -45,6 +48,9 @@ class Detection(PyramidTask):
 
     def complete_config(self, cfg: EasyDict, survey: Survey | None, given: Collection[str]) -> None:
         super().complete_config(cfg, survey, given)
+        test = cfg.PIPELINE.TEST
+        if survey and survey.max_labels * CROWD_ROOM > test.MAX_DETECTIONS and MAX_DETECTIONS not in given:
+            test.MAX_DETECTIONS = min(math.ceil(survey.max_labels * CROWD_ROOM / 100) * 100, MAX_CANDIDATES)
         head_for(cfg.MODEL).complete_config(cfg, given, self.mode)
 
     def setup(self) -> None:

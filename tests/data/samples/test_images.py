@@ -175,3 +175,14 @@ def test_with_a_cache_of_its_own_part_a_process_keeps_to_it():
         seen.append(sorted(index for step in plan.steps(Position()) for each in step.batches for index in each.indices))
         assert set(seen[-1]) == set(plan.shard(rank))
     assert sorted(seen[0] + seen[1]) == sorted([*range(23)] * 2)
+
+
+@pytest.mark.parametrize("header", [b"", b"Exif\0\0"])
+def test_a_rotated_webp_is_upright_or_refused(tmp_path, header):
+    exif = Image.Exif()
+    exif[0x112] = 6
+    Image.new("RGB", (8, 4)).save(tmp_path / "a.webp", exif=header + exif.tobytes())
+    try:
+        assert read_image_size(tmp_path / "a.webp", 1) == read_image(tmp_path / "a.webp").shape[:2] == (8, 4)
+    except ValueError as error:
+        assert "rotation" in str(error) and read_image(tmp_path / "a.webp").shape[:2] == (4, 8)
