@@ -15,6 +15,7 @@ from onnx import GraphProto, ModelProto, NodeProto, TensorProto, external_data_h
 from onnx.utils import Extractor
 
 from pipeline.errors import UsageError
+from pipeline.exporting.onnx.int8_constants import unshare_int8_constants
 from pipeline.exporting.proof.job import Forward, ProofError
 from pipeline.runtime.backends.onnxruntime import SESSION_CONFIG, import_onnxruntime
 from pipeline.types import Arrays
@@ -156,6 +157,7 @@ def fold_constants(model: ModelProto, name: str | Path) -> ModelProto:
         folded = onnx.load(file)
     if op_types(folded) - op_types(model) - SAFE_FUSIONS:
         folded = onnxscript.optimizer.optimize(model, input_size_limit=MAX_BYTES, output_size_limit=MAX_BYTES)
+    unshare_int8_constants(folded.graph)
     domains = {"", *(node.domain for node in folded.graph.node)}
     replace_all(folded.opset_import, [entry for entry in folded.opset_import if entry.domain in domains])
     return onnx.shape_inference.infer_shapes(folded)

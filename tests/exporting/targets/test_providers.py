@@ -28,12 +28,12 @@ SAMPLES = torch.rand(4, 3, 12, 16, generator=torch.Generator().manual_seed(1)) -
 
 
 class Residual(nn.Module):
-    """Its first ReLU, once pooled, has two readers."""
+    """Its first ReLU, once pooled, has two readers, and so have the weights of one layer."""
 
     def __init__(self):
         super().__init__()
         self.stem = nn.Sequential(nn.Conv2d(3, 8, 3), nn.ReLU(), nn.MaxPool2d(2))
-        self.body = nn.Sequential(nn.Conv2d(8, 8, 1), nn.ReLU6(), nn.Conv2d(8, 8, 1))
+        self.body = nn.Sequential(shared := nn.Conv2d(8, 8, 1), nn.ReLU6(), shared)
         self.head = nn.Sequential(nn.ReLU(), nn.Conv2d(8, 8, 1), nn.ReLU(), nn.Conv2d(8, 2, 1))
 
     def forward(self, x):

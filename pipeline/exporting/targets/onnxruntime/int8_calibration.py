@@ -11,6 +11,7 @@ import onnx
 from onnx import ModelProto
 
 from pipeline.exporting.onnx.graphs import fold_constants, with_min_opset
+from pipeline.exporting.onnx.int8_constants import unshare_int8_constants
 from pipeline.exporting.proof.target import ConvertedModel, Quantiser, refuse_on_error
 from pipeline.exporting.targets.int8_graph import GraphNode, LayerGraph, input_feed
 from pipeline.exporting.targets.onnxruntime.symmetric import adapt_for_tensorrt, unsigned_replacements
@@ -67,6 +68,7 @@ class OnnxRuntimeQuantiser(Quantiser):
             quantiser.quantize_model()
             quantiser.model.topological_sort()
         model = quantiser.model.model
+        unshare_int8_constants(model.graph)
         if not self.is_symmetric:
             return self.serialise(model, "int8")
         adapt_for_tensorrt(model.graph)
