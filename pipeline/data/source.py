@@ -10,10 +10,11 @@ import numpy as np
 
 from pipeline.data.folder.file_tree import walk_folders
 from pipeline.errors import UsageError
-from pipeline.imaging.images import IMAGE_SUFFIXES, read_image, read_image_size
+from pipeline.imaging.images import read_image, read_image_size
 from pipeline.log import log
 from pipeline.results.names import PREDICT
 from pipeline.results.previous_runs import find_run_outputs
+from pipeline.runtime.image import IMAGE_SUFFIXES
 from pipeline.runtime.manifest import BundleError
 from pipeline.runtime.video.reader import VideoReader, is_video
 

@@ -24,11 +24,6 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 HEIC_ADVICE = "HEIC photos can't be read; convert them to JPEG first, for example with `heif-convert IN.heic OUT.jpg`"
-# Those that OpenCV can't decode are among them, so that such photos are refused by name, not passed over.
-IMAGE_SUFFIXES = frozenset({
-    ".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".dib", ".webp", ".tif", ".tiff", ".gif", ".avif", ".jp2", ".jxl",
-    ".pbm", ".pgm", ".ppm", ".pnm", ".pam", ".pfm", ".ras", ".sr", ".hdr", ".exr", ".heic", ".heif",
-})  # fmt: skip
 ALWAYS_DECODED = ("JPEG", "MPO", "PNG", "BMP", "WEBP")  # by any build of OpenCV
 HAS_AVIF = bool(find_spec("PIL.AvifImagePlugin"))
 PIL_FORMATS = ("JPEG", "PNG", "BMP", "WEBP", "TIFF", "GIF", "JPEG2000", "PPM", "SUN", *(["AVIF"] if HAS_AVIF else []))

@@ -34,7 +34,7 @@ def self_test(bundle: str | Path, threads: int = 0, providers: Sequence[Provider
 
     Args:
         bundle: The bundle's folder or its manifest.
-        threads: How many threads the runtime uses. 0 leaves that to the runtime.
+        threads: How many threads the runtime uses. 0 leaves that to the runtime, within the allowed cores.
         providers: The providers to test, as `Model` takes them.
 
     Returns:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 
-from pipeline.imaging.images import IMAGE_SUFFIXES
+from pipeline.runtime.image import IMAGE_SUFFIXES
 
 SPLIT_ALIASES = {"train": "train", "training": "train", "val": "val", "valid": "val", "validation": "val",
                  "test": "test", "testing": "test", "trainval": "trainval"}  # fmt: skip

@@ -5,6 +5,7 @@ import io
 import json
 import math
 from collections.abc import Collection, Iterator
+from dataclasses import replace
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -15,7 +16,7 @@ from pipeline.data.folder.file_tree import FileTree, LabelError
 from pipeline.data.formats import rle, shapes
 from pipeline.data.formats.format import Draft, DraftWriter, LabelFormat, pair_by_stem
 from pipeline.data.formats.parsing import OtherFormatError, parse_floats, parse_label, parse_size, read_json
-from pipeline.data.formats.shapes import BOX, KEYPOINT, OTHER, POLYGON, RLE, ROTATED, TAG, ImageEntry, Shape
+from pipeline.data.formats.shapes import BOX, KEYPOINT, OTHER, POLYGON, RLE, ROTATED, TAG, TRACED, ImageEntry, Shape
 from pipeline.data.formats.tracing import trace_polygons
 
 MAX_BYTES = 200_000_000  # a file may hold its image too
@@ -49,7 +50,7 @@ class LabelMe(LabelFormat):
     def default_tasks(self, kinds: Collection[str], files: list[str]) -> list[str]:
         if KEYPOINT in kinds:
             return ["keypoints"]
-        if POLYGON in kinds and not {BOX, ROTATED}.intersection(kinds):
+        if TRACED in kinds and not {BOX, ROTATED}.intersection(kinds):
             return ["masks"]
         return ["classes" if set(kinds) == {TAG} else "boxes"]
 
@@ -83,7 +84,7 @@ def _parse_shape(row: dict[str, Any], with_outline: bool) -> Shape:
     if shape_type in ("rotation", "oriented_rectangle") or (row.get(ROTATED_KEY) and len(coords) == 8):
         return Shape.from_corners(label, coords)
     if shape_type in ("polygon", "quadrilateral"):
-        return Shape.from_polygon(label, coords)
+        return replace(Shape.from_polygon(label, coords), is_traced=row.get("shape_type") == "polygon")
     if shape_type == "circle":
         radius = math.dist(coords[:2], coords[2:4])
         return Shape.from_polygon(label, shapes.ellipse_polygon(coords[0], coords[1], radius, radius))

@@ -10,7 +10,7 @@ from pipeline.data.folder.file_tree import FileTree, LabelMetadata
 from pipeline.data.formats import FORMATS, cvat
 from pipeline.data.formats.format import FileReader, LabelFormat, may_hold_labels, sample_files
 from pipeline.data.formats.parsing import MALFORMED_ERRORS, OtherFormatError, UnreadableError, read_json, read_xml
-from pipeline.data.formats.shapes import AREA_KINDS, SKELETON, ImageEntry
+from pipeline.data.formats.shapes import AREA_KINDS, SKELETON, TRACED, ImageEntry
 from pipeline.data.formats.trial_tree import TrialTree
 from pipeline.errors import Problem
 
@@ -71,9 +71,14 @@ def find_unreadable(tree: FileTree) -> list[Problem]:
 
 def find_kinds(entries: Iterable[ImageEntry], metadata: LabelMetadata) -> set[str]:
     """Return the kinds of shape in the entries. Keypoints count also where the labels only name them."""
-    drawn = {(shape.kind, shape.keypoints is not None) for entry in entries for shape in entry.shapes}
-    has_skeletons = metadata.keypoint_lists or any(has_points and kind in AREA_KINDS for kind, has_points in drawn)
-    return {kind for kind, _ in drawn} | ({SKELETON} if has_skeletons else set())
+    kinds = set()
+    for shape in (shape for entry in entries for shape in entry.shapes):
+        kinds.add(shape.kind)
+        if shape.is_traced:
+            kinds.add(TRACED)
+        if shape.keypoints is not None and shape.kind in AREA_KINDS:
+            kinds.add(SKELETON)
+    return kinds | {SKELETON} if metadata.keypoint_lists else kinds
 
 
 def _sample_label_files(tree: FileTree) -> dict[str, list[str]]:

@@ -19,6 +19,7 @@ RLE = "painted masks"
 KEYPOINT = "single points"  # its label is the keypoint's name
 SKELETON = "skeletons"  # the keypoints of one object, with nothing drawn around them
 OTHER = "lines and other shapes"
+TRACED = "traced polygons"  # no shape has this kind, but a folder with such polygons does
 AREA_KINDS = frozenset({BOX, ROTATED, POLYGON, RLE})
 
 IGNORED_LABEL, BACKGROUND_LABEL = "__ignore__", "_background_"  # LabelMe's, which other tools' users have taken up
@@ -45,6 +46,7 @@ class Shape:
     outline: Sequence[Sequence[float]] | MaskRle | None = None  # polygons, of which a rotated box has one, or a mask
     keypoints: Keypoints | None = None
     group: Hashable = None  # shapes of one group are one object
+    is_traced: bool = False  # a polygon that the file calls one, and so follows an edge, as a circle need not
 
     @classmethod
     def from_polygon(cls, label: str, coords: Sequence[float], line: int = 0) -> Self:

@@ -134,8 +134,11 @@ class VideoReader:
             return cv2.VideoCapture(self._camera)
         if self._scheme:  # only FFmpeg, since other readers print the whole address when they fail
             os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", FFMPEG_QUIET)  # it prints a playlist's addresses too
+            address = self._scheme + str(self._source)[len(self._scheme) :]
+            if not hasattr(cv2, "CAP_PROP_OPEN_TIMEOUT_MSEC"):  # before 4.5.4, OpenCV has only its own limit of 30 s
+                return cv2.VideoCapture(address, cv2.CAP_FFMPEG)
             limits = [cv2.CAP_PROP_OPEN_TIMEOUT_MSEC, 2 * TIMEOUT_MS, cv2.CAP_PROP_READ_TIMEOUT_MSEC, TIMEOUT_MS]
-            return cv2.VideoCapture(self._scheme + str(self._source)[len(self._scheme) :], cv2.CAP_FFMPEG, limits)
+            return cv2.VideoCapture(address, cv2.CAP_FFMPEG, limits)
         capture = cv2.VideoCapture(opencv_path(Path(str(self._source))))
         # OpenCV 4.11 leaves a phone's upright video on its side otherwise.
         capture.set(cv2.CAP_PROP_ORIENTATION_AUTO, 1)

@@ -10,6 +10,7 @@ from formats import write_labelled
 from helpers import read_json, scenes, write, write_classes
 
 from pipeline import UsageError, main
+from pipeline.data.layout import detect_config
 from pipeline.errors import DataError
 
 
@@ -104,3 +105,11 @@ def test_nothing_to_learn_from_is_said_and_refused_for_the_whole_set(tmp_path, c
     assert cause in capsys.readouterr().err
     with pytest.raises(DataError, match="nothing to learn from at all"):
         open_detected(root, task).view("train", train=True)
+
+
+@pytest.mark.parametrize(("shape_type", "task"), [("circle", "boxes"), ("polygon", "masks")])
+def test_labelme_s_circles_are_objects_and_its_polygons_are_masks(tmp_path, shape_type, task):
+    write(tmp_path / "a.png", np.zeros((60, 100, 3), np.uint8))
+    shape = {"label": "cell", "shape_type": shape_type, "points": [[50, 30], [50, 40], [40, 40]]}
+    write(tmp_path / "a.json", json.dumps({"shapes": [shape]}))
+    assert detect_config(tmp_path, "").task == task
