@@ -2,6 +2,7 @@ import functools
 import os
 import shutil
 from pathlib import Path
+from unittest import mock
 
 # Before torch is imported: tests run side by side, and threads that wait for a busy core slow them tenfold.
 os.environ |= {"OMP_NUM_THREADS": "1", "WANDB_MODE": "offline", "WANDB_ERROR_REPORTING": "false"}
@@ -31,6 +32,7 @@ from stand_ins import write_yolo
 from pipeline.results.names import for_target
 from pipeline.tasks import Anomaly, Classification, Detection, Instances, Keypoints, RotatedBoxes, Segmentation, Tags
 
+CXX = os.environ.get("CXX", "")
 CONFIGS = {RotatedBoxes: "rotated.yml", Instances: "instances.yml", Tags: "tags.yml"}
 EXAMPLES = {"max_examples": 25, "derandomize": True, "database": None, "phases": [Phase.explicit, Phase.generate]}
 settings.register_profile("quick", deadline=None, suppress_health_check=list(HealthCheck), **EXAMPLES)
@@ -39,6 +41,20 @@ settings.load_profile("quick")
 
 def pytest_addoption(parser):
     parser.addoption("--trained", metavar="DIR", help="keep the trained fixtures there, and reuse them in later runs")
+
+
+@pytest.fixture(autouse=True)
+def compiler(request, monkeypatch):
+    """Compiling the C++ replay is nearly half of a small deploy, so only its own tests and the shared bundles do."""
+    markers = {marker.name for marker in request.node.iter_markers()}
+    if "compiler" in markers and not shutil.which("g++"):
+        pytest.skip("g++ is not installed")
+    if not markers & {"compiler", "matrix", "device"}:
+        monkeypatch.setenv("CXX", "none")
+
+
+def with_compiler():
+    return mock.patch.dict(os.environ, CXX=CXX)
 
 
 @pytest.fixture
@@ -76,7 +92,7 @@ def trained(tmp_path_factory, shared):
 
     def build(name, kind, write_data, cfg, keys, **flags):
         data, kept, own = shared / name / "data", shared / name / "run", tmp_path_factory.mktemp(name) / "run"
-        with FileLock(shared / f"{name}.lock"):
+        with FileLock(shared / f"{name}.lock"), with_compiler():
             if not kept.exists():
                 task = kind.from_config(cfg, dotted(keys), data=write_data(data), output=own, **flags)
                 task.train()
@@ -152,7 +168,7 @@ def bundle_of(request, shared):
             return results(task) / "deploy"
         run, keys = shared / f"{kind}_{precision}_{target}", {"PRECISION": precision, "TARGETS": [target]}
         folder = run / for_target("deploy", target)
-        with FileLock(f"{run}.lock"):  # one worker deploys for all
+        with FileLock(f"{run}.lock"), with_compiler():  # one worker deploys for all
             if folder.exists():
                 return folder
             if kind == "yolo":

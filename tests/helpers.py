@@ -25,7 +25,7 @@ REPOSITORY = Path(__file__).parent.parent
 PROJECT = REPOSITORY / "tests/project"
 SHARED = REPOSITORY.parent / "shared/data"
 needs_real_data = pytest.mark.skipif(not SHARED.is_dir(), reason=f"the real datasets are not in {SHARED}")
-needs_compiler = pytest.mark.skipif(not shutil.which("g++"), reason="g++ is not installed")
+needs_compiler = pytest.mark.compiler
 needs_right_pooling = pytest.mark.skipif(
     version("onnxruntime").startswith("1.20."), reason="it gets ceil_mode wrong too, so the refusal comes earlier"
 )

@@ -57,9 +57,13 @@ def _read_reference(model: Model) -> tuple[Arrays, Arrays]:
     return tensors[: len(inputs)], tensors[len(inputs) :]
 
 
+def _network_error(model: Model, inputs: Arrays, stored: Arrays) -> float:
+    return relative_error(model.kind.align_outputs(model.forward(*inputs), stored), stored)
+
+
 def _check_network(model: Model, title: str) -> bool:
     inputs, outputs = _read_reference(model)
-    error = relative_error(model.forward(*inputs), outputs)
+    error = _network_error(model, inputs, outputs)
     limit = model.network["self_test_limits"][model.backend.arithmetic]
     start = time.perf_counter()
     for _ in range(TIMED_RUNS):
@@ -229,7 +233,7 @@ def replay_case(model: Model, case: Records, with_network: bool) -> str:
         if not is_same_input(actual, expected, model.spec):
             return "preprocessing gives another input"
         limit = model.network["self_test_limits"][model.backend.arithmetic]
-        if with_network and views and not relative_error(model.forward(expected), views[0]) <= limit:
+        if with_network and views and not _network_error(model, [expected], views[0]) <= limit:
             return "the network gives other outputs"
     if "rows" in case or "json" in case:
         model.post = model.post | {"score_threshold": threshold}

@@ -10,7 +10,18 @@ import pytest
 import torch
 from easydict import EasyDict
 from formats import write_labelled
-from helpers import assert_same, assert_same_answers, dotted, opts, read_json, require_target, scenes, snapshot, write
+from helpers import (
+    REPOSITORY,
+    assert_same,
+    assert_same_answers,
+    dotted,
+    opts,
+    read_json,
+    require_target,
+    scenes,
+    snapshot,
+    write,
+)
 from hub_models import write_detector
 
 from model.detection.hub import HubDetector
@@ -176,3 +187,14 @@ def test_the_plain_install_does_without_transformers(tmp_path):
     code = f"import sys; sys.modules['transformers'] = None; import edgepipe; edgepipe.load()({str(photo)!r}); "
     done = subprocess.run([sys.executable, "-c", code + "edgepipe.load('hf://a/b')"], capture_output=True, text=True)
     assert "pip install 'edgepipe[hub]'" in done.stderr.splitlines()[-1]
+
+
+@pytest.mark.parametrize(("rows", "passes"), [(lambda count: np.arange(count)[::-1], True), (np.zeros, False)])
+def test_a_self_test_takes_the_queries_in_any_order_but_needs_them_all(monkeypatch, rows, passes):
+    forward = Model.forward
+
+    def reordered(model, *inputs):
+        return [output[rows(len(output)).astype(int)] for output in forward(model, *inputs)]
+
+    monkeypatch.setattr(Model, "forward", reordered)
+    assert self_test(REPOSITORY / "tests/v1/queries/bundle", 1) == passes

@@ -24,6 +24,8 @@ class Kind(NamedTuple):
     fingerprints: Callable[[Answer], list[list[float]]] | None = None
     # The score thresholds that the test vectors try, exact in float32. The first with a steady answer is used.
     thresholds: tuple[float, ...] = (0.0, 2**-6, 2**-4, 0.25, 0.5, 0.875)
+    # For the self-test, where the order of the outputs' rows is free: puts them into that of the stored outputs.
+    align_outputs: Callable[[Arrays, Arrays], Arrays] = lambda outputs, stored: outputs
     load_decoder: Callable[[Manifest], Any] | None = None  # for a bundle that carries a user's decoder
 
 

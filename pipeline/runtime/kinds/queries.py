@@ -26,10 +26,21 @@ def decode_queries(outputs: Arrays, frame: Frame, post: PostProcess) -> Answer:
     return box_answer(candidates.take(best), clipped_boxes[best], post)
 
 
+def align_queries(outputs: Arrays, stored: Arrays) -> Arrays:
+    """Give each stored query the nearest one left. Rounding may swap two in a model that ranks them."""
+    rows, order = np.hstack(outputs), []
+    for row in np.hstack(stored):
+        distances = np.square(rows - row).sum(1)
+        distances[order] = np.inf
+        order.append(int(distances.argmin()))
+    return [output[order] for output in outputs]
+
+
 QUERIES = Kind(
     "queries",
     ("queries", "exclusive_queries"),
     decode_queries,
     object_fields=("scores", "boxes"),
     merge_tile_predictions=merge_tile_predictions,
+    align_outputs=align_queries,
 )
