@@ -44,7 +44,7 @@ def test_a_spreadsheet_s_truth_reads_as_the_clean_one(tmp_path, text):
 
 @pytest.mark.parametrize("text", [TRUTH.replace(",5,", ",,"), "id,frame,x,y,w,h\n" + TRUTH], ids=range(2))
 def test_columns_are_never_shifted(tmp_path, text):
-    with pytest.raises(DataError, match=r"gt.txt:1: expected finite numbers"):
+    with pytest.raises(DataError, match=r"gt.txt:1: (expected finite numbers|these columns are not)"):
         _read_tracks(write(tmp_path / "gt.txt", text))
 
 
@@ -93,3 +93,17 @@ def test_mot17_s_own_files_keep_its_rules(tmp_path, folder, settings):
     truth, tracks = classed_truth([(1, 1), (0, 3), (0, 12)])  # a pedestrian, a car and a reflection
     write(tmp_path / folder / "gt/gt.txt", truth), write(tmp_path / folder / "seqinfo.ini", settings)
     assert score(tmp_path / folder, write(tmp_path / "t.txt", tracks), tmp_path / "out")["MOTA"] == 0
+
+
+def test_a_score_in_the_seventh_column_counts(tmp_path):
+    truth, tracks = classed_truth([(0.87, 3), (1, 3)])
+    write(tmp_path / "yard/gt/gt.txt", truth)
+    assert score(tmp_path / "yard", write(tmp_path / "t.txt", tracks), tmp_path / "out")["MOTA"] == 1
+
+
+@pytest.mark.parametrize("header", ["frame,id,x1,y1,x2,y2", "frame,id,x,y,w,h,class,conf,visibility"])
+def test_a_header_of_other_columns_is_refused(tmp_path, header):
+    truth, tracks = classed_truth([(1, 1)])
+    write(tmp_path / "yard/gt/gt.txt", f"{header}\n{truth}")
+    with pytest.raises(DataError, match=r"gt.txt:1: these columns are not MOTChallenge's"):
+        score(tmp_path / "yard", write(tmp_path / "t.txt", tracks), tmp_path / "out")

@@ -30,7 +30,7 @@ from pipeline.data.formats.shapes import (
 from pipeline.errors import UsageError
 
 MAX_CROWD_SHARE = 1 / 3  # of a file's objects. In COCO's own files, about one in a hundred is a crowd
-ANGLE_KEYS = ("angle", "rotation", "theta")
+ANGLE_KEYS = ("angle", "rotation", "theta", "rbbox", "rbox", "obb")
 JSON_LIST = re.compile(rb"\s*\[\s*[{\]]")  # as a file of results starts
 T = TypeVar("T")
 

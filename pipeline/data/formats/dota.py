@@ -15,7 +15,7 @@ HEADER_LINE = re.compile(r"(?i)(imagesource|gsd|acquisition dates)\s*:")
 ROW = "x1 y1 x2 y2 x3 y3 x4 y4 class difficult"
 NUM_COORDS = 8
 MAX_SKEW = 0.5  # of the shorter diagonal
-DIFFICULT = re.compile(r"\d(\.0*)?")
+DIFFICULT = re.compile(r"(?i)\d(\.0*)?|true|false")
 WHOLE_NUMBER = re.compile(r"\d+(\.0*)?")
 
 
@@ -52,7 +52,7 @@ class Dota(RowFormat):
         if sum(map(is_number, words[:8])) < 7 or not is_number(words[0]):
             raise OtherFormatError(f"a row is {ROW}, but this starts with {' '.join(words[:8])[:80]!r}")
         corners, names = parse_floats(words[:8]), words[8:]
-        difficult = float(names.pop()) if len(names) > 1 and DIFFICULT.fullmatch(names[-1]) else 0
+        difficult = names.pop().lower() if len(names) > 1 and DIFFICULT.fullmatch(names[-1]) else "0"
         if all(map(is_number, names)):
             # YOLO's long rows are all numbers too, but in shares of the image's size.
             if len(names) > 1 or not WHOLE_NUMBER.fullmatch(names[0]) or max(corners[1:5]) <= MAX_NORMALISED:
@@ -63,7 +63,7 @@ class Dota(RowFormat):
                 f"a row is {ROW}, with 0 or 1 for difficult, but this ends in {' '.join(words[8:])[:80]!r}"
             )
         entry.shapes.append(Shape.from_corners(" ".join(names), corners, line))
-        entry.details.setdefault("difficult", []).append(float(difficult > 0))
+        entry.details.setdefault("difficult", []).append(float(not difficult.startswith(("0", "false"))))
 
 
 def _is_other_numbers(words: list[str]) -> bool:

@@ -20,7 +20,6 @@ INSTANCE_FOLDER = re.compile(r"(?i)(^|/)(SegmentationObject|instances?(_\w+)?)/"
 NUMBERED_MASKS = re.compile(r"(?i)(^|/)PedMasks/|_masks\.\w+$")  # as Penn-Fudan and Cellpose name masks of objects
 MAX_TRIED_MASKS, MAX_TRIED_MEGAPIXELS = 30, 30
 MIN_WHOLE_OBJECTS = 0.75  # the share of the numbers that mark one piece, if those are objects rather than classes
-MIN_OBJECT_COUNTS = 4  # how many different counts, each from 1 with no gap, show that numbers are no classes
 DEFAULT_CLASS = "object"
 VOID_ID = 255  # VOC draws it around each object
 IDS_PER_CLASS = 1000  # Cityscapes and MOTS number an object class * 1000 + instance
@@ -37,10 +36,9 @@ def do_masks_number_objects(tree: FileTree) -> bool:
     """Return whether the masks give each object a number of its own, rather than each class."""
     if find_instance_masks(tree):
         return all(map(NOT_CLASS_MASKS.search, tree.masks))
-    if not tree.masks or len(read_palette(TrialTree(tree)).names) > 1:
+    if not (tree.masks and all(map(NUMBERED_MASKS.search, tree.masks))) or len(read_palette(TrialTree(tree)).names) > 1:
         return False
-    is_named_so = all(map(NUMBERED_MASKS.search, tree.masks))
-    counts, is_whole = set(), []
+    has_several, is_whole = False, []
     for file in list(tree.masks)[:: len(tree.masks) // MAX_TRIED_MASKS + 1]:
         try:
             read_image_size(tree.path(file), MAX_TRIED_MEGAPIXELS)
@@ -48,13 +46,10 @@ def do_masks_number_objects(tree: FileTree) -> bool:
         except (ValueError, OSError, Image.DecompressionBombError):
             continue
         present = np.unique(ids[ids > 0])
-        if not is_named_so and present.max(initial=0) != len(present):
-            return False
-        counts.add(len(present))
+        has_several |= len(present) > 1
         pieces = (cv2.connectedComponents((ids == number).astype(np.uint8))[0] - 1 for number in present[:10])
         is_whole += [count == 1 for count in pieces]
-    do_counts_fit = max(counts, default=0) > 1 if is_named_so else len(counts - {0}) >= MIN_OBJECT_COUNTS
-    return do_counts_fit and sum(is_whole) >= MIN_WHOLE_OBJECTS * len(is_whole)
+    return has_several and sum(is_whole) >= MIN_WHOLE_OBJECTS * len(is_whole)
 
 
 def read_instance_masks(tree: FileTree, max_megapixels: float) -> Iterator[ImageEntry]:

@@ -12,6 +12,7 @@ from pipeline.data.formats.parsing import parse_floats, read_xml, report_faults
 from pipeline.data.formats.shapes import ImageEntry, Shape, cxcywh_to_xyxy
 
 MAX_BYTES = 10_000_000
+COORDINATE = re.compile(r"[xy]\d*")
 DIFFICULT_VALUES = {"": 0, "0": 0, "false": 0, "unspecified": 0, "1": 1, "true": 1}
 
 
@@ -44,7 +45,7 @@ def _fill_entry(tree: FileTree, entry: ImageEntry) -> None:
         with report_faults(tree, entry.label_file, "not an object", line=line or None):
             if difficult.lower() not in DIFFICULT_VALUES:
                 raise LabelError(f"<difficult> must be 0 or 1, not {difficult[:40]!r}")
-            entry.shapes.append(_parse_shape(element, name, line))
+            entry.shapes.append(_parse_shape(element, name, line, tree.needs_outlines))
             entry.details["difficult"].append(DIFFICULT_VALUES[difficult.lower()])
 
 
@@ -55,7 +56,7 @@ def _find_object_lines(content: bytes, num_objects: int) -> list[int]:
     return lines if len(lines) == num_objects else [0] * num_objects
 
 
-def _parse_shape(element: Element, name: str, line: int) -> Shape:
+def _parse_shape(element: Element, name: str, line: int, with_outline: bool) -> Shape:
     def values(box: Element, *tags: str) -> list[float]:
         return parse_floats([box.findtext(tag, f"<no {tag}>") for tag in tags])
 
@@ -65,5 +66,13 @@ def _parse_shape(element: Element, name: str, line: int) -> Shape:
         return Shape.from_box(name, cxcywh_to_xyxy(*cxcywh), math.degrees(radians), line)
     if not name or box is None:
         raise LabelError("an <object> needs a <name> and a <bndbox>")
+    if with_outline and (polygon := element.find("polygon")) is not None:  # Roboflow's x1, y1...; or points with x, y
+        coords = parse_floats([tag.text or "" for tag in polygon.iter() if COORDINATE.fullmatch(tag.tag)])
+        if len(coords) >= 6 and len(coords) % 2 == 0:
+            return Shape.from_polygon(name, coords, line)
+    if any(values(owner, "angle")[0] for owner in (element, box) if owner.findtext("angle", "").strip()):
+        raise LabelError(
+            "its <angle> has no known unit or pivot; a rotated box is a <robndbox>, as roLabelImg writes it"
+        )
     degrees = element.findtext("attributes/attribute[name='rotation']/value") or 0  # CVAT's
     return Shape.from_box(name, values(box, "xmin", "ymin", "xmax", "ymax"), parse_floats([degrees])[0], line)

@@ -1,5 +1,6 @@
 """The rows of YOLO's label files, whose numbers may be a box, keypoints, a polygon or a rotated box's corners."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -22,6 +23,7 @@ class _SixthColumn(NamedTuple):
     line: int
     class_id: str
     word: str
+    box: Sequence[float]  # its centre and its size
 
 
 class YoloRowParser:
@@ -55,7 +57,7 @@ class YoloRowParser:
             return
         entry.shapes.append(self._parse_shape(self._parse_label(class_id, names), values, entry.label_file, line))
         if len(values) == 5:
-            self.sixth_columns.append(_SixthColumn(entry.label_file, line, words[0], words[5]))
+            self.sixth_columns.append(_SixthColumn(entry.label_file, line, words[0], words[5], values[:4]))
 
     def report_ambiguous_rows(self) -> None:
         """Report a sixth column that could be an angle, and polygons of one length that could be poses."""
@@ -165,4 +167,16 @@ def _are_track_ids(cells: Sequence[_SixthColumn]) -> bool:
         return True
     are_unique = len({(cell.file, cell.class_id, cell.word) for cell in tracked}) == len(tracked)
     have_few_gaps = 2 * len(ids) > max(ids) - min(ids)
-    return are_unique and have_few_gaps and any(number % ROUND_DEGREES for number in ids)
+    have_odd_values = any(number % ROUND_DEGREES for number in ids)
+    return are_unique and have_odd_values and (have_few_gaps or _follow_moving_boxes(tracked))
+
+
+def _follow_moving_boxes(cells: Sequence[_SixthColumn]) -> bool:
+    """Return whether most numbers come again on a box that has moved a little, as in a video's next frame."""
+    last_boxes: dict[str, Sequence[float]] = {}
+    num_moves = 0
+    for cell in cells:
+        if last := last_boxes.get(cell.word):
+            num_moves += 0 < math.dist(last[:2], cell.box[:2]) < max(last[2:])
+        last_boxes[cell.word] = cell.box
+    return 2 * num_moves > len(cells)

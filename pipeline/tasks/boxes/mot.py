@@ -21,6 +21,8 @@ GT_FILE = "gt/gt.txt"
 TRACKEVAL_CLASS = "pedestrian"  # what TrackEval calls the objects that it scores
 FAMILIES = {"HOTA": "HOTA", "DetA": "HOTA", "AssA": "HOTA", "IDF1": "Identity", "MOTA": "CLEAR", "IDSW": "CLEAR"}
 MIN_COLUMNS = 6
+COLUMNS = "frame, id, left, top, width, height, and then 0 for a true object that doesn't count"
+HEADER = re.compile(r"(?i)[^,]*frame[^,]*,[^,]*,[^,]*,[^,]*,[^,]*w[^,]*,[^,]*h[^,]*($|,(?![^,]*(class|label|categ)))")
 CLASSED_COLUMNS = 9  # of MOT16's truth and of CVAT's, whose seventh says if an object counts, and eighth its class
 PEDESTRIAN_BENCHMARK = re.compile(r"(?m)^(?:name\s*=\s*)?(MOT1[67]|MOT20)-\d\d")
 PEDESTRIAN, DISTRACTOR = 1, 8  # TrackEval scores the first class, and excuses a track on the second
@@ -71,6 +73,9 @@ def _read_tracks(file: Path) -> np.ndarray:
     tree = FileTree(file.parent)
     lines = [(line, _split_cells(cells)) for line, cells in read_csv_rows(tree, file.name)]
     body = list(dropwhile(lambda line: _is_title(line[1]), lines)) or lines
+    for line, words in lines[: len(lines) - len(body)]:
+        if len(words) >= MIN_COLUMNS and "id" in ",".join(words).lower() and not HEADER.match(",".join(words)):
+            tree.report(file.name, f"these columns are not MOTChallenge's, which are {COLUMNS}", line)
     rows: list[list[float]] = []
     seen: set[tuple[float, float]] = set()
     for line, words in body:
@@ -93,9 +98,8 @@ def _split_cells(cells: list[str]) -> list[str]:
 
 
 def _is_title(words: list[str]) -> bool:
-    """Return whether a row is a title, or a header that starts as MOTChallenge's columns do."""
-    is_other_header = len(words) >= MIN_COLUMNS and "frame" not in words[0].lower() and "id" in map(str.lower, words)
-    return not is_number(words[0]) and sum(map(is_number, words)) < 4 and not is_other_header
+    """Return whether a row is a title or a header."""
+    return not is_number(words[0]) and sum(map(is_number, words)) < 4
 
 
 def _check_row(row: list[float], length: int, seen: set[tuple[float, float]]) -> str:
@@ -131,6 +135,10 @@ def _load_sequence(gt_file: Path, tracks_file: Path) -> dict[str, object]:
     import trackeval
 
     gt, tracks = _read_tracks(gt_file), _read_tracks(tracks_file)
+    if gt.shape[1] > MIN_COLUMNS:
+        gt[:, 6] = gt[:, 6] != 0  # TrackEval would cut a score of 0.9 to 0
+        if num_left_out := int((gt[:, 6] == 0).sum()):
+            log.info(f"{gt_file}: {num_left_out} of {len(gt)} boxes don't count, since their seventh column is 0.")
     benchmark = _choose_rules(gt_file, gt)
     frames = np.unique(np.concatenate([gt[:, 0], tracks[:, 0]]))  # an empty frame changes no metric
     with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(io.StringIO()):

@@ -184,8 +184,7 @@ def numbered_mask(count):
         ("PNGImages/{}.png", "PedMasks/{}_mask.png", [2, 2], "instances"),
         ("{}_img.png", "{}_masks.png", [1, 3], "instances"),
         ("images/{}.png", "instances/{}.png", [1, 1], "instances"),
-        ("images/{}.png", "masks/{}.png", [1, 2, 3, 4], "instances"),
-        ("images/{}.png", "masks/{}.png", [1, 2], "masks"),
+        ("images/{}.png", "masks/{}.png", [1, 2, 3, 4], "masks"),
         ("{}.png", "{}_masks.png", [1, 1], "masks"),
     ],
 )
@@ -205,3 +204,28 @@ def test_masks_of_objects_go_before_the_boxes_around_them(tmp_path):
         write(photo.parents[1] / "SegmentationObject" / photo.name, numbered_mask(3))
     assert len(open_detected(tmp_path, "instances").truth(0).labels) == 3
     assert len(open_format(tmp_path, "voc").truth(0).labels) == 2
+
+
+def test_track_ids_with_gaps_are_known_by_the_boxes_that_they_follow(tmp_path):
+    for frame, stem in enumerate("abcd"):
+        rows = "".join(f"0 {x + frame / 100} .5 .2 .2 {track}\n" for x, track in ((0.2, 3), (0.5, 17), (0.8, 88)))
+        write_files(tmp_path, {"labels/{}.txt": rows}, stem)
+    assert "taken for a track id" in problems_text(open_detected(tmp_path))
+
+
+def test_dota_s_difficult_may_be_a_word(tmp_path):
+    write_files(tmp_path, {"labelTxt/{}.txt": f"{SPACED} car False\n{SPACED} car True\n"})
+    truth = next(iter(open_detected(tmp_path).truths()))
+    assert truth.labels == ["car", "car"] and truth.ignored.tolist() == [False, True]
+
+
+def test_voc_s_polygon_is_read_and_its_bare_angle_is_refused(tmp_path):
+    box = "<bndbox><xmin>9</xmin><ymin>9</ymin><xmax>50</xmax><ymax>50</ymax>{}</bndbox>"
+    voc = "<annotation><object><name>car</name>{}</object></annotation>"
+    corners = "".join(f"<{'xy'[n % 2]}{n // 2}>{value}</{'xy'[n % 2]}{n // 2}>" for n, value in enumerate(COORDS))
+    write_files(tmp_path, {"Annotations/{}.xml": voc.format(box.format("") + f"<polygon>{corners}</polygon>")})
+    (found,) = next(iter(open_detected(tmp_path, "rotated").truths())).details["corners"]
+    assert rotated_iou(found[None], CORNERS[None]) > 0.99
+    write_files(tmp_path, {"Annotations/{}.xml": voc.format(box.format("<angle>30</angle>"))})
+    with pytest.raises(UsageError, match="<angle> has no known unit"):
+        open_detected(tmp_path)
