@@ -39,7 +39,7 @@ class PartDataset(ImageDataset):
         # The keys are written for the training data, so a further test set need not have their folders.
         is_extra = self.root in (Path(name).expanduser().absolute() for name in test_sets)
         sorter = PartSorter(tree, data.GOOD, data.DEFECTS, data.MAX_MEGAPIXELS, keys_must_match=not is_extra)
-        self.parts = sorter.sort()
+        self.parts, self.mask_background = sorter.sort(), sorter.mask_background
         entries = []
         for file, part in self.parts.items():
             entries.append(entry := ImageEntry(file, file, [part.split], [part.verdict]))
@@ -87,9 +87,10 @@ class PartDataset(ImageDataset):
     def _read_mask(self, file: str, size: Size) -> np.ndarray:
         path = str(self.store.source(file))
         try:
-            return cv2.resize(read_mask(path).astype(np.uint8), size[::-1], interpolation=cv2.INTER_NEAREST_EXACT)
+            mask = read_mask(path, self.mask_background).astype(np.uint8)
         except ValueError as error:
             raise DataError([Problem(path, None, str(error))]) from None
+        return cv2.resize(mask, size[::-1], interpolation=cv2.INTER_NEAREST_EXACT)
 
     def __getitem__(self, index: int) -> Sample:
         truth, preprocess = self.truth(index), self.preprocess

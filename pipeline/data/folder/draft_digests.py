@@ -29,6 +29,7 @@ class DraftPhoto(NamedTuple):
     digest: str
     length: int  # in bytes, so that few other photos have to be read
     label_name: str
+    list_folder: str
 
 
 def sha256_hex(content: bytes) -> str:
@@ -53,7 +54,7 @@ def find_model_labelled(tree: FileTree, photos: Sequence[str], label_files: Sequ
     for file in filter(LIST_NAME.search, tree.files_ending(SUFFIX)):
         for line in tree.read_names(file):
             if match := PHOTO_LINE.fullmatch(line):
-                draft_photos[match[1]].add(DraftPhoto(match[2], int(match[3]), match[4]))
+                draft_photos[match[1]].add(DraftPhoto(match[2], int(match[3]), match[4], folder_of(file)))
             else:
                 list_folders[line].add(folder_of(file))
     if not (draft_photos or list_folders):
@@ -78,9 +79,20 @@ def _match_by_photo(
     likely = (file for file, path in paths.items() if path.is_file() and path.stat().st_size in lengths)
     found = {file: _file_digest(paths[file]) for file in likely}
     wanted, present = {photo.digest for photo in written_for}, set(found.values())
-    # A photo that has been converted is known by its name, which is too little where the labels say nothing.
-    names = {photo.label_name for photo in written_for if photo.digest not in present and not is_empty}
-    return {file for file in paths if found.get(file) in wanted or _label_name(file) in names}
+    names = {photo.label_name for photo in written_for if photo.digest not in present}
+    converted = {file for file in paths if _label_name(file) in names}  # their photos are known only by their names
+    if not is_empty:
+        return converted | {file for file in found if found[file] in wanted}
+
+    # A person would have left the same photo's file empty too, so its name or its place must agree as well.
+    named = {(photo.digest, photo.label_name) for photo in written_for}
+    placed = {(photo.digest, photo.list_folder) for photo in written_for}
+    drafts = {f for f, digest in found.items() if (digest, _label_name(f)) in named or (digest, folder_of(f)) in placed}
+    doubt = (
+        "empty label files have the names of drafts but other photos, and count as yours; remove any that are drafts"
+    )
+    tree.warn_files(sorted(converted - drafts), doubt)
+    return drafts
 
 
 def _match_by_labels_alone(tree: FileTree, digests: dict[str, str], list_folders: dict[str, set[str]]) -> set[str]:

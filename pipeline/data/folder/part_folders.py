@@ -55,6 +55,7 @@ class PartFolders:
 
     def __init__(self, tree: FileTree, folders: Iterable[str], keys: Sequence[FolderKey] = ()) -> None:
         self.tree, self.folders = tree, list(dict.fromkeys(folders))
+        self._has_photos = set(self.folders)
         self.keys = [key for key in keys if any(key.find_end(folder) is not None for folder in self.folders)]
         self._unmatched = [key for key in keys if key not in self.keys]
         self._plain = find_plain_verdicts({name for folder in self.folders for name in folder.split("/")})
@@ -119,8 +120,16 @@ class PartFolders:
         if key and possible <= {key.verdict}:
             return Finding(key.verdict, f"by {KEY_NAMES[key.verdict]}")
         if len(possible) == 1 and any(name in self._plain for name in names):
-            return Finding(possible.pop(), BY_NAME)
+            return None if GOOD in possible and self._is_set_apart(folder) else Finding(possible.pop(), BY_NAME)
         return None
+
+    def _is_set_apart(self, folder: str) -> bool:
+        """Return whether a folder of an unknown name lies among photos, as `good/dented` does if `good` has some."""
+        parent, _, name = folder.rpartition("/")
+        if not parent or name in self._plain:
+            return False
+        is_among_photos = parent in self._has_photos and self.may_be(GOOD, parent)
+        return (is_among_photos and not is_neutral_path(name)) or self._is_set_apart(parent)
 
     def _find_key(self, folder: str) -> tuple[FolderKey | None, int]:
         """Return the key that reaches deepest into a path, and how deep. A path goes before a bare name."""

@@ -1,11 +1,12 @@
 """Telling masks of defects from photos of parts, by where they lie and what they show, and finding each one's photo."""
 
+import os
 import posixpath
 import re
 import warnings
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache, lru_cache
 from typing import NamedTuple
 
@@ -19,6 +20,7 @@ from pipeline.data.folder.part_names import CONTAINER, parse_name, split_words
 MASK_WORD = re.compile(r"(?i)(^|[_. -])(masks?|labels?|gt|ground[_ -]?truth|seg|segmentation)(?![a-z])")
 LAST_WORD = re.compile(r"[_. -]?[^\W\d_]+$")
 SAMPLED_IMAGES = 3  # of each series
+SAMPLED_MASKS = 15  # of a dataset, for their background
 SAMPLED_SIDE = 512  # pixels, to which a large JPEG may shrink as it is decoded
 MAX_SAMPLED_PIXELS = 10**8
 WHITE = 255
@@ -26,6 +28,9 @@ MIN_BLACK_SHARE = 0.3
 MAX_MASK_LEVELS = 32
 MAX_MASK_TEXTURE = 0.2  # which soft edges and JPEG's ringing give
 MIN_CONTRAST = 4  # times a mask's texture, which its photo must have if no name says that it is a mask
+MAX_DRAWING_TEXTURE = MAX_MASK_TEXTURE / MIN_CONTRAST
+Colour = tuple[float, ...]
+BLACK: Colour = (0, 0, 0)
 
 
 class Series(NamedTuple):
@@ -37,16 +42,51 @@ class Series(NamedTuple):
 
 
 class Look(NamedTuple):
-    texture: float  # the share of the pixels that are neither black nor white; 0 for a few flat colours on black
+    texture: float  # the share of the pixels that are neither black nor white; 0 for a few flat colours
     shows_region: bool  # a bright one, on black
+    is_blank: bool  # as a dead frame is
 
 
-def read_mask(path: str) -> np.ndarray:
+def read_mask(path: str, background: Colour) -> np.ndarray:
     """Return where a mask marks a defect, or raise ValueError."""
     with _open(path) as image:
-        levels = _to_levels(image)
+        channels = zip(_to_channels(image), background, strict=False)
+    levels = np.maximum.reduce([np.abs(channel.astype(np.float32) - level) for channel, level in channels])
     is_soft = levels.max() > WHITE // 2  # low levels are the numbers of defects, and never an edge
     return np.asarray(levels > (levels.max() // 2 if is_soft else 0))
+
+
+def find_background(paths: Sequence[str]) -> Colour:
+    """Return the colour that most masks have along their borders. One mask can't tell, as a defect may fill it."""
+    votes = Counter[Colour]()
+    for path in paths[:: len(paths) // SAMPLED_MASKS + 1]:
+        if (look := _look_at(path)) and not look.is_blank:
+            with _open(path) as image:
+                channels = _to_channels(image)
+            borders = (np.concatenate([*channel[[0, -1]], *channel.T[[0, -1]]]) for channel in channels)
+            colour = tuple(float(np.quantile(border, 0.5, method="lower")) for border in borders)
+            votes[colour * (len(BLACK) // len(colour))] += 1
+    return max([BLACK, *votes], key=lambda colour: votes[colour])
+
+
+def find_drawing(tree: FileTree, photos: Iterable[str]) -> str | None:
+    """Return a picture that looks like a mask, if there is one among textured photos."""
+    look = cache(lambda file: _look_at(tree.path(file)))
+    groups = defaultdict(list)
+    for photo in photos:
+        with suppress(OSError):  # which is reported when the file is indexed
+            groups[folder_of(photo), photo.rpartition(".")[2]].append((os.path.getsize(tree.path(photo)), photo))
+    # Flat pictures compress best. Uncompressed ones are of one size, so they come first or last by their names.
+    orders = [[photo for _, photo in sorted(group, reverse=rev)] for group in groups.values() for rev in (True, False)]
+    if not any((seen := look(files[0])) and seen.texture > MAX_MASK_TEXTURE for files in orders):
+        return None
+    for files in orders:
+        for file in files:
+            if not (seen := look(file)) or seen.texture > MAX_DRAWING_TEXTURE:
+                break
+            if not seen.is_blank:
+                return file
+    return None
 
 
 def find_part_masks(tree: FileTree) -> dict[str, list[str]]:
@@ -147,13 +187,16 @@ def _look_at(path: str) -> Look | None:
             if image.width * image.height > MAX_SAMPLED_PIXELS:
                 return None
             image.draft(None, (SAMPLED_SIDE, SAMPLED_SIDE))
-            levels = _to_levels(image)
+            channels = _to_channels(image)
     except ValueError:  # which is reported when the file is indexed
         return None
+    levels = np.maximum.reduce(channels)
     counts = np.bincount(levels.astype(np.uint16).ravel(), minlength=WHITE + 1)
     black, white = counts[[0, -1]] / levels.size
-    is_flat = black > 0 and np.count_nonzero(counts) <= MAX_MASK_LEVELS
-    return Look(0.0 if is_flat else 1 - black - white, black > MIN_BLACK_SHARE and levels.max() > WHITE // 2)
+    edges = np.count_nonzero(levels[:, 1:] != levels[:, :-1]) / levels.size
+    is_flat = np.count_nonzero(counts) <= MAX_MASK_LEVELS and edges <= MAX_MASK_TEXTURE
+    shows_region = black > MIN_BLACK_SHARE and levels.max() > WHITE // 2
+    return Look(0.0 if is_flat else 1 - black - white, shows_region, not any(map(np.ptp, channels)))
 
 
 @contextmanager
@@ -167,11 +210,10 @@ def _open(path: str) -> Iterator[Image.Image]:
         raise ValueError(f"a corrupt image ({str(error).partition(' <')[0]})") from None
 
 
-def _to_levels(image: Image.Image) -> np.ndarray:
-    """Return each pixel's highest channel or, if nothing but the alpha channel varies, that."""
+def _to_channels(image: Image.Image) -> list[np.ndarray]:
+    """Return the grey channel, or the three of colour or, if nothing but the alpha channel varies, that."""
     image = ImageOps.exif_transpose(image)
     if len(image.getbands()) == 1 and image.mode not in ("P", "1"):
-        return np.asarray(image)
+        return [np.asarray(image)]
     *colours, alpha = map(np.asarray, image.convert("RGBA").split())
-    levels: np.ndarray = np.maximum.reduce(colours)
-    return alpha if alpha.min() == 0 and levels.min() == levels.max() else levels
+    return [alpha] if alpha.min() == 0 and not np.ptp(np.maximum.reduce(colours)) else colours

@@ -1,7 +1,7 @@
 """What a folder's name says of the parts in it. A name with a word that we don't know says little: it may be `not`."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -22,13 +22,14 @@ UNLABELLED = re.compile(r"(?i)private|unlabell?ed")  # a competition keeps the l
 # These tell when or where photos were taken. A bare number doesn't: 0 and 1 are often good and faulty.
 DATE = re.compile(r"(?<!\d)((19|20)\d\d([-_./ T]?\d\d|[-_.]\d)*|\d\d?[-_.]\d\d?[-_.](19|20)?\d\d)(?!\d)")
 OCCASION = re.compile(r"(mon|tues|wednes|thurs|fri|satur|sun)?day|week|shift|session|batch|lot|line|cam|camera")
-WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+|[^\W\d_a-zA-Z]+")
+SIGN = r"[^\w\s.,:#+&()\[\]-]"  # which counts as a word, since `!` and `~` may mean not
+WORD = re.compile(rf"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+|[^\W\d_a-zA-Z]+|{SIGN}")
+SERIAL = re.compile(r"\d+|[a-z]")  # of a batch or a line
 
 
 class Name(NamedTuple):
     verdicts: frozenset[str]  # those that its words may mean
     other_words: tuple[str, ...]  # which are unknown
-    starts_with_verdict: bool
 
 
 def split_words(name: str) -> list[str]:
@@ -47,10 +48,10 @@ def parse_name(name: str) -> Name:
     others = tuple(word for word in words if not (word.isdecimal() or _is_neutral(word)))
     if verdicts and any(re.fullmatch(f"{NOT}|{FREE}", word) for word in others):  # as in no_visible_defects
         verdicts = {GOOD, DEFECT}
-    return Name(frozenset(verdicts), others, bool(VERDICT.match(text)))
+    return Name(frozenset(verdicts), others)
 
 
-def find_plain_verdicts(names: Iterable[str]) -> dict[str, str]:
+def find_plain_verdicts(names: Collection[str]) -> dict[str, str]:
     """Return the verdict of each of a dataset's folder names that plainly gives one."""
     parsed = {name: parse_name(name) for name in names}
     forms = {(name.verdicts, name.other_words) for name in parsed.values()}
@@ -59,10 +60,15 @@ def find_plain_verdicts(names: Iterable[str]) -> dict[str, str]:
         if len(name.verdicts) == 1:
             (verdict,) = name.verdicts
             has_twin = (frozenset([OPPOSITE[verdict]]), name.other_words) in forms  # ok_front and ng_front
-            names_a_kind = verdict == DEFECT and name.starts_with_verdict  # defect_blob
-            if not name.other_words or has_twin or names_a_kind:
+            if (has_twin or not name.other_words) and not _ends_in_flag(text, names):
                 plain[text] = verdict
     return plain
+
+
+def _ends_in_flag(name: str, names: Collection[str]) -> bool:
+    """Return whether a name is one of a pair such as `ok_0` and `ok_1`, whose numbers may mean no and yes."""
+    base = name[:-1]
+    return name.endswith(("0", "1")) and f"{base}0" in names and f"{base}1" in names and f"{base}2" not in names
 
 
 def is_filler(name: str) -> bool:
@@ -76,7 +82,9 @@ def is_neutral_path(folder: str) -> bool:
     for name in DATE.sub(" day ", folder).split("/"):
         words = split_words(name)
         has_occasion = any(map(OCCASION.fullmatch, words))
-        if name and not (words and all(_is_neutral(word) or (has_occasion and word.isdecimal()) for word in words)):
+        if name and not (
+            words and all(_is_neutral(word) or (has_occasion and SERIAL.fullmatch(word)) for word in words)
+        ):
             return False
     return True
 

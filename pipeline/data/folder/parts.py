@@ -9,15 +9,16 @@ from typing import NamedTuple
 from pipeline.data.folder.file_tree import FileTree
 from pipeline.data.folder.names import folder_of, is_image, stem
 from pipeline.data.folder.part_folders import BY_NAME, KEY_NAMES, Finding, FolderKey, PartFolders
-from pipeline.data.folder.part_masks import find_part_masks, is_filed_with, read_mask
-from pipeline.data.folder.part_names import (
-    DEFECT,
-    GOOD,
-    UNLABELLED,
-    is_filler,
-    is_neutral_path,
-    parse_name,
+from pipeline.data.folder.part_labels import find_sign_of_labels
+from pipeline.data.folder.part_masks import (
+    BLACK,
+    find_background,
+    find_drawing,
+    find_part_masks,
+    is_filed_with,
+    read_mask,
 )
+from pipeline.data.folder.part_names import DEFECT, GOOD, UNLABELLED, is_filler, is_neutral_path
 from pipeline.errors import MAX_LISTED, UsageError
 from pipeline.imaging.images import read_image_size
 from pipeline.types import FolderRole
@@ -28,6 +29,7 @@ MARKED = Finding(DEFECT, "by masks that mark a defect")
 UNMARKED = Finding(GOOD, "by empty masks")
 MOSTLY_MARKED = Finding(DEFECT, "since nearly all have masks that mark a defect")
 PLAIN = Finding(GOOD, "as a plain folder of photos")
+REMAINING = Finding(GOOD, "as the one folder that DATA.DEFECTS leaves")
 KIND_OF_DEFECT = Finding(DEFECT, "as a kind of defect in a held-out split")
 MIN_MARKED_SHARE = 0.75  # of a folder's photos, from which an empty or missing mask is a slip
 MAX_STRAY_PHOTOS = 3  # such as a dataset's cover picture
@@ -81,6 +83,7 @@ class PartSorter:
         self.folders = PartFolders(tree, map(folder_of, self.photos), keys)
         if keys_must_match and self.photos:
             self.folders.require_keys_to_match()
+        self.mask_background = BLACK
         self._masks: dict[str, list[str]] = defaultdict(list)  # of each photo
         self._unused_masks: list[str] = []
         self._findings: dict[str, Finding] = {}
@@ -88,6 +91,7 @@ class PartSorter:
     def sort(self) -> dict[str, Part]:
         """Return each photo that is used, and put what each folder was taken for into the tree's metadata."""
         self._require_one_kind_of_part()
+        self._require_no_drawings()
         self._pair_masks()
         photos_in = defaultdict(list)
         for photo in self.photos:
@@ -95,6 +99,7 @@ class PartSorter:
         self._judge_by_paths_and_masks(photos_in)
         self._judge_by_layout(photos_in)
         self._judge_by_one_key()
+        self._require_no_labels()
         self.tree.metadata.folders = roles = self._list_roles()
         if UNKNOWN in self._findings.values():
             raise UsageError(self._describe_doubt(roles))
@@ -112,6 +117,24 @@ class PartSorter:
                 "If they are of one kind, give DATA.GOOD the path of each folder of good parts"
             )
 
+    def _require_no_drawings(self) -> None:
+        if drawing := find_drawing(self.tree, self.photos):
+            raise UsageError(
+                f"{self.tree.path(drawing)} has a few flat colours, as a mask has, but its name fits no photo. "
+                "Name each mask for its photo, as x_mask.png for x.png, or move such pictures away"
+            )
+
+    def _require_no_labels(self) -> None:
+        """Refuse photos that are good only since nothing says otherwise, if something does."""
+        photos = [photo for photo, finding in self._findings.items() if finding in (PLAIN, REMAINING)]
+        if photos and (sign := find_sign_of_labels(self.tree, photos)):
+            folders = list(dict.fromkeys(folder_of(photo) or "." for photo in photos))
+            raise UsageError(
+                f"{self.tree.root} is no plain folder of good parts, since {sign}. Sort the photos into good/ and "
+                "bad/; or, to train on labels, leave out --task, and --mode check says which tasks they serve.\n"
+                f"If these folders do hold only good parts, add: {_format_options({GOOD: folders})}"
+            )
+
     def _is_stated(self, verdict: str, folder: str) -> bool:
         return self.folders.stated.get(folder, UNKNOWN).verdict == verdict
 
@@ -126,11 +149,13 @@ class PartSorter:
                 (self._masks[photos[0]] if len(photos) == 1 else self._unused_masks).append(mask)
             except ValueError as error:
                 self.tree.report(mask, str(error))
+        paired = [self.tree.path(mask) for masks in self._masks.values() for mask in masks]
+        self.mask_background = find_background(paired)
 
     def _has_marks(self, photo: str) -> bool:
         for mask in self._masks[photo]:
             try:
-                if read_mask(self.tree.path(mask)).any():
+                if read_mask(self.tree.path(mask), self.mask_background).any():
                     return True
             except ValueError as error:
                 self.tree.report(mask, str(error))
@@ -159,13 +184,16 @@ class PartSorter:
         has_training = not all(map(folders.is_held_out, good_folders))
         training = (folder for folder in photos_in if not folders.is_held_out(folder))
         trained_names = {name for folder in training for name in folders.own_names(folder)}
+        good_splits, marked_folders = set(map(folders.split_of, good_folders)), set(self._folders_with(DEFECT))
         for folder in self._folders_with(UNKNOWN.verdict):
             photos, names, finding = photos_in[folder], self._telling_names(folder), UNKNOWN
             if folders.is_held_out(folder):
-                is_kind = any(parse_name(name).other_words and name not in trained_names for name in names)
+                is_kind = not trained_names.issuperset(names)
+                # With neither sign, it may be the good parts of its split, under a name that we don't know.
+                has_sign = folders.split_of(folder) in good_splits or folder in marked_folders
                 if any(map(UNLABELLED.search, names)):
                     finding = Finding(LEFT_OUT, "as a test with no labels")
-                elif is_kind and good_folders and not folders.may_be(GOOD, folder):
+                elif is_kind and has_sign and good_folders and not folders.may_be(GOOD, folder):
                     finding = KIND_OF_DEFECT
             elif has_training:
                 if folder == folders.top and len(photos) <= MAX_STRAY_PHOTOS:
@@ -184,9 +212,9 @@ class PartSorter:
         given = {key.verdict for key in folders.keys}
         if given == {GOOD} and Finding(GOOD, BY_NAME) not in folders.stated.values():
             finding = Finding(DEFECT, "since DATA.GOOD names other folders")
-            settled = {folder for folder in unknown if folder != folders.top and not folders.may_be(GOOD, folder)}
+            settled = {folder for folder in unknown if self._telling_names(folder) and not folders.may_be(GOOD, folder)}
         elif given == {DEFECT} and not self._folders_with(GOOD) and len(set(map(self._telling_names, unknown))) == 1:
-            finding = Finding(GOOD, "as the one folder that DATA.DEFECTS leaves")
+            finding = REMAINING
             settled = {folder for folder in unknown if not folders.may_be(DEFECT, folder)}
         else:
             return
@@ -212,10 +240,11 @@ class PartSorter:
 
     def _list_roles(self) -> list[FolderRole]:
         counts = Counter((folder_of(photo), *finding) for photo, finding in self._findings.items())
+        reason = "by their paths and pictures" + ("" if self.mask_background == BLACK else ", on their borders' colour")
         for mask, photos in self.owners.items():
             folder = folder_of(mask)
             has_own_folder = any(f"/{folder}".endswith(f"/{stem(photo)}") for photo in photos)
-            counts[folder_of(folder) if has_own_folder else folder, MASKS, "by their paths and pictures"] += 1
+            counts[folder_of(folder) if has_own_folder else folder, MASKS, reason] += 1
         return [
             FolderRole(folder=folder or ".", images=count, taken_for=verdict, reason=reason)
             for (folder, verdict, reason), count in counts.items()
@@ -225,15 +254,11 @@ class PartSorter:
         """Return the list of folders, and the options to paste."""
         unknown = [role for role in roles if role["taken_for"] == UNKNOWN.verdict]
         listed = describe_folders(unknown + [role for role in roles if role not in unknown])
-        opts = " ".join(
-            f"PIPELINE.{KEY_NAMES[verdict]} {shlex.quote(json.dumps(texts, ensure_ascii=False))}"
-            for verdict, texts in self._guess_keys().items()
-        )
         lines = [
             f"{self.tree.root} has folders that may hold good parts or faulty ones:{listed}",
-            f"Move each to its right side in this guess, and add it: --task anomaly --opts {opts}",
+            f"Move each to its right side in this guess, and add it: {_format_options(self._guess_keys())}",
         ]
-        if not self._folders_with(DEFECT):
+        if not (self._folders_with(DEFECT) or any(self.folders.may_be(DEFECT, role["folder"]) for role in unknown)):
             lines.append(
                 "If all the photos are of good parts, add only: --task anomaly --opts PIPELINE.DATA.GOOD '[.]'"
             )
@@ -244,12 +269,23 @@ class PartSorter:
         folders = self.folders
         sides = {verdict: [key.text for key in folders.keys if key.verdict == verdict] for verdict in KEY_NAMES}
         counts = Counter((folder_of(photo), finding) for photo, finding in self._findings.items())
-        needs_good = all(map(folders.is_held_out, self._folders_with(GOOD)))
-        for (folder, finding), _ in counts.most_common():
+        good_splits = set(map(folders.split_of, self._folders_with(GOOD)))
+        for folder, finding in sorted(counts, key=lambda row: (not folders.may_be(GOOD, row[0]), -counts[row])):
             if finding is UNKNOWN:
-                is_good = (needs_good or folders.may_be(GOOD, folder)) and not folders.may_be(DEFECT, folder)
-                needs_good &= not is_good
+                split = folders.split_of(folder)
+                may_be_good = folders.may_be(GOOD, folder) or not folders.is_held_out(folder)
+                is_first_good = may_be_good and split not in good_splits and not folders.may_be(DEFECT, folder)
+                is_unsorted = (folder, MARKED) in counts and not self._telling_names(folder)  # marked ones stay faulty
+                if is_good := is_first_good or is_unsorted:
+                    good_splits.add(split)
                 sides[GOOD if is_good else DEFECT].append(folder or ".")
             elif finding in (PLAIN, KIND_OF_DEFECT):
                 sides[finding.verdict].append(folder or ".")
         return sides
+
+
+def _format_options(sides: dict[str, list[str]]) -> str:
+    return "--task anomaly --opts " + " ".join(
+        f"PIPELINE.{KEY_NAMES[verdict]} {shlex.quote(json.dumps(texts, ensure_ascii=False))}"
+        for verdict, texts in sides.items()
+    )

@@ -53,10 +53,24 @@ def move(root, old, new):
 
 def test_a_draft_marks_only_its_own_photo_wherever_it_goes(data):
     assert model_labelled(data) == {"train/empty", "train/box"}
-    move(data, "train/empty", "val/moved"), move(data, "train/box", "train/renamed")
-    assert model_labelled(data) == {"val/moved", "train/renamed"}
-    write(data / "labels/val/moved.txt", ROW)
-    assert model_labelled(data) == {"train/renamed"}
+    move(data, "train/empty", "train/moved"), move(data, "train/box", "val/renamed")
+    assert model_labelled(data) == {"train/moved", "val/renamed"}
+    move(data, "train/moved", "val/empty")
+    assert model_labelled(data) == {"val/empty", "val/renamed"}
+    write(data / "labels/val/empty.txt", ROW)
+    assert model_labelled(data) == {"val/renamed"}
+
+
+def test_a_person_s_background_stays_theirs_although_the_model_saw_its_photo(data):
+    move(data, "train/empty", "val/own")
+    assert model_labelled(data) == {"train/box"}
+    assert "names of drafts" not in problems_text(open_format(data, "yolo"))
+
+
+def test_an_empty_draft_whose_photo_was_saved_again_is_warned_of(data):
+    move(data, "val/empty", "val/own"), write(data / "images/train/empty.png", PHOTOS[7])
+    assert model_labelled(data) == {"train/box"}
+    assert "train/empty.txt: 1 empty label files have the names of drafts" in problems_text(open_format(data, "yolo"))
 
 
 def test_a_converted_photo_is_known_by_its_name(data):

@@ -1,5 +1,6 @@
 """Good and faulty parts: a folder is taken for either only on evidence, and masks are never photos."""
 
+import json
 import shlex
 from collections import Counter
 
@@ -47,7 +48,7 @@ def by_folder(**folders):
         by_folder(train="OK_images", faulty="NG_images"),
         by_folder(train="ok_front", faulty="ng_front"),
         by_folder(train="train_good", faulty="test_bad"),
-        by_folder(train="good,good_2", test="normal_test", faulty="abnormal,defect_blob"),
+        by_folder(train="good,good_2", test="normal_test", faulty="abnormal"),
         by_folder(train="defect-free,NonDefective,no_defects,faultless", faulty="not_ok,NOK,no good,Ungood,ko"),
         by_folder(train="good/left,good/right", faulty="bad/left"),
         by_folder(train="good", faulty="good/rejects"),
@@ -57,8 +58,11 @@ def by_folder(**folders):
         by_folder(train="2024-05-01/ok,2024-05-02/ok", faulty="2024-05-02/ng"),
         by_folder(train="train/ok", test="test/ok", faulty="test/ko,test/poke,test/missing_label,test/no_thread"),
         by_folder(train="train", test="test/good", faulty="test/poke"),
-        by_folder(train="anomaly_data/train/good", faulty="anomaly_data/test/poke"),
-        by_folder(train="masks/train/good", faulty="masks/test/torn"),
+        by_folder(train="train/good", test="test/good", faulty="test/broken_large,test/defect_0,test/defect_1,test/7"),
+        by_folder(train="anomaly_data/train/good", test="anomaly_data/test/good", faulty="anomaly_data/test/poke"),
+        by_folder(train="masks/train/good", test="masks/test/good", faulty="masks/test/torn"),
+        by_folder(train="batch_A/OK,batch_B/OK", faulty="batch_A/NG,batch_B/NG"),
+        by_folder(train="good_1,good_2,ok_0,ok_1,ok_2,good,good/day 2"),
     ],
     ids=" ".join,
 )
@@ -86,6 +90,14 @@ def test_folders_that_say_what_they_hold_are_read(tmp_path, wanted):
         ("train/good,train/extra", "test/poke", "train/extra"),
         ("train/good", "test", "test"),
         ("good/day1", "good/NG品,bad/normal", "bad/normal"),
+        ("train/good,test/gut", "test/Riss", "test/gut"),
+        ("train/good,test/good,val/golden", "test/chip", "val/golden"),
+        ("good,crack_negative", "crack_positive", "crack_negative"),
+        ("ok_1", "ok_0", "ok_0"),
+        ("good,defect_0", "defect_1", "defect_0"),
+        ("OK", "!OK", "!OK"),
+        ("good", "good/dented", "good/dented"),
+        ("good/front", "good/front/不良/images", "good/front/不良/images"),
     ],
 )
 def test_other_folders_are_refused_and_the_keys_settle_them(tmp_path, good, faulty, doubted):
@@ -108,6 +120,59 @@ def test_the_refusal_s_options_can_be_pasted_and_the_check_shows_each_folder(tmp
         {"folder": "it's 0", "images": 2, "taken_for": "defect", "reason": "by DATA.DEFECTS"},
         {"folder": "良品", "images": 8, "taken_for": "good", "reason": "by DATA.GOOD"},
     ]
+
+
+def sort_as_suggested(root):
+    with pytest.raises(UsageError) as refusal:
+        sort_folders(root)
+    words = shlex.split(str(refusal.value).partition("--opts ")[2].splitlines()[0])
+    return PartSorter(FileTree(root), *map(json.loads, words[1::2])).sort()
+
+
+@pytest.mark.parametrize(
+    ("good", "faulty"),
+    [("train/ok_front,test/ok_front", "train/def_front,test/def_front"), ("OK", "!OK"), ("good", "good/dented")],
+)
+def test_the_suggested_keys_train_on_no_doubtful_folder(tmp_path, good, faulty):
+    write_folders(write_folders(tmp_path, *good.split(","), count=2), *faulty.split(","), count=3)
+    found = {file.rpartition("/")[0] for file, found in sort_as_suggested(tmp_path).items() if found.verdict == "good"}
+    assert found == set(good.split(","))
+
+
+def test_the_suggested_keys_leave_splits_with_a_few_masks_to_those(tmp_path):
+    for split in ("Test", "Train"):
+        write(write_folders(tmp_path, split) / split / "Label/001_label.png", part(1, "red")[1])
+    found = Counter((found.verdict, found.split) for found in sort_as_suggested(tmp_path).values())
+    assert found == {("good", "train"): 4, ("good", "test"): 4, ("defect", "test"): 2}
+
+
+@pytest.mark.parametrize(
+    ("file", "content"),
+    [
+        ("labels.csv", "image,label\nimages/000.png,good\nimages/001.png,defect\n"),
+        ("train.csv", "ImageId,EncodedPixels\n001,200 12\n"),
+        ("faulty.txt", "001.png 1\n"),
+        ("coco.json", '{"images": [{"file_name": "001.png"}]}'),
+        ("labels.xlsx", "PK"),
+        ("images/001.json", '{"shapes": [{"label": "crack"}]}'),
+        ("images/001.png.json", '{"objects": [{"label": "crack"}]}'),
+        ("labels/001.txt", "0 .5 .5 .2 .2\n"),
+        ("images/NG_000.png", part(9)[0]),
+        ("images/OK_000.png", part(9)[0]),
+    ],
+    ids=lambda value: value[:20] if isinstance(value, str) else "",
+)
+def test_a_folder_with_labels_is_not_plain_unless_the_key_says_so(tmp_path, file, content):
+    write(write_folders(tmp_path, "images", count=2) / file, content)
+    with pytest.raises(UsageError, match=f"no plain folder .*{file}"):
+        sort_folders(tmp_path)
+    assert {found.verdict for found in sort_as_suggested(tmp_path).values()} == {"good"}
+
+
+def test_notes_empty_labels_and_random_names_leave_a_folder_plain(tmp_path):
+    write(write_folders(tmp_path, "images", count=2) / "readme.txt", "Taken on line 1, in May.\n")
+    write(tmp_path / "labels/001.txt", ""), write(tmp_path / f"images/{'01bad234' * 4}.png", part(9)[0])
+    assert sort_folders(tmp_path) == by_folder(train="images")
 
 
 def test_one_key_settles_what_it_can_and_must_match(tmp_path):
@@ -182,6 +247,36 @@ def test_a_photo_s_several_masks_are_joined_whatever_their_levels(tmp_path):
     assert list(found) == ["test/logical/001.png"] and np.array_equal(found["test/logical/001.png"], masks.any(0))
 
 
+@pytest.mark.parametrize(
+    "colours", [(255, 0), (1, 2), ((68, 1, 84), (253, 231, 36)), ((0, 0, 255), (255, 0, 0))], ids=str
+)
+def test_masks_may_have_any_background(tmp_path, colours):
+    wanted = [part(0, "red")[1] > 0, part(1, "red")[1] > 0, EMPTY > 0, EMPTY == 0]
+    write_folders(tmp_path, "train/good", "test/bad", count=4)
+    for number, mask in enumerate(wanted):
+        write(tmp_path / f"ground_truth/bad/00{number}_mask.png", np.array(colours, np.uint8)[mask.astype(int)])
+    found = [truth.mask for truth in PartDataset(str(tmp_path), False).truths() if truth.labels == ["defect"]]
+    assert np.array_equal(found, wanted)
+
+
+@pytest.mark.parametrize(
+    ("photos", "mask", "background"),
+    [("img_{}.png", "ann_1.png", 0), ("bad/img{}.png", "bad/z1.jpg", 0), ("good/{}.bmp", "good/x.bmp", 200)],
+)
+def test_a_mask_that_fits_no_photo_s_name_is_refused_whatever_the_keys(tmp_path, photos, mask, background):
+    for number in range(8):
+        write(tmp_path / photos.format(number), part(number)[0])
+    write(tmp_path / mask, np.dstack([np.maximum(part(1, "red")[1], background)] * 3))
+    with pytest.raises(UsageError, match=f"{mask} has a few flat colours"):
+        sort_folders(tmp_path, ["."])
+
+
+def test_silhouettes_alone_are_photos(tmp_path):
+    for number in range(3):
+        write(tmp_path / f"good/{number}.png", part(number, "red")[1])
+    assert sort_folders(tmp_path) == by_folder(train="good")
+
+
 def test_one_empty_mask_among_a_kind_of_defect_and_a_cover_picture_are_no_good_parts(tmp_path):
     write(write_layout(tmp_path, "tiles") / "MT_Fray/Imgs/003.png", EMPTY), write(tmp_path / "cover.jpg", part(9)[0])
     parts = PartSorter(FileTree(tmp_path)).sort()
@@ -197,13 +292,13 @@ def test_photos_with_no_mask_among_marked_ones_need_the_key_which_leaves_those_f
 
 
 def test_flat_photos_are_no_masks_and_a_stray_mask_makes_no_good_part_faulty(tmp_path):
-    write_folders(tmp_path, "train/good", "test/poke")
+    write_folders(tmp_path, "train/good", "test/good", "test/poke")
     for number in range(3):
         write(tmp_path / f"test/dark/00{number}.png", EMPTY), write(tmp_path / f"test/gone/00{number}.png", ~EMPTY)
     write(tmp_path / "train/good/007.png", part(7)[0])
     write(tmp_path / "ground_truth/poke/007_mask.png", part(7, "red")[1])
     survey = PartDataset(str(tmp_path)).survey
-    assert sum((Counter(split["classes"]) for split in survey.splits.values()), Counter()) == {"good": 6, "defect": 11}
+    assert sum((Counter(split["classes"]) for split in survey.splits.values()), Counter()) == {"good": 11, "defect": 11}
     assert "1 masks belong to no one photo" in str(survey.problems)
 
 
