@@ -21,7 +21,7 @@ MASK_FOLDER = re.compile(
     r"|[a-z]+(?-i:Masks)"
 )
 # What a mask's stem and its photo's may have beside the base that they share.
-MASK_AFFIX = re.compile(r"(?i)[_.-](masks?|label|gt|seg|segmentation|l)$|^(mask|label|gt|seg)[_-]")
+MASK_AFFIX = re.compile(r"(?i)[_.-](cp_masks|masks?|label|gt|seg|segmentation|l)$|^(mask|label|gt|seg)[_-]")
 PHOTO_AFFIX = re.compile(r"(?i)[_.-](image|img|photo|rgb|sat|input|orig|original)$|^(image|img|photo|input)[_-]")
 
 

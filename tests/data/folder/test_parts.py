@@ -341,3 +341,8 @@ def test_some_good_parts_are_held_out_beside_the_faulty_ones(tmp_path):
 @pytest.mark.parametrize("name", ["picture_frame", "photo_frame", "door frame", "frame_bent"])
 def test_a_frame_may_be_a_class(tmp_path, name):
     assert open_detected(write_folders(tmp_path, name, "vase")).classes == [name, "vase"]
+
+
+def test_cellpose_s_own_masks_are_no_photos(tmp_path):
+    write(write_folders(tmp_path, "", count=2) / "001_cp_masks.png", EMPTY)
+    assert FileTree(tmp_path).masks == {"001_cp_masks.png": "001"}
