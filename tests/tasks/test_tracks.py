@@ -102,8 +102,9 @@ def test_a_score_in_the_seventh_column_counts(tmp_path):
 
 
 @pytest.mark.parametrize("header", ["frame,id,x1,y1,x2,y2", "frame,id,x,y,w,h,class,conf,visibility"])
-def test_a_header_of_other_columns_is_refused(tmp_path, header):
+def test_a_header_of_other_columns_is_refused(tmp_path, capsys, header):
     truth, tracks = classed_truth([(1, 1)])
     write(tmp_path / "yard/gt/gt.txt", f"{header}\n{truth}")
-    with pytest.raises(DataError, match=r"gt.txt:1: these columns are not MOTChallenge's"):
+    with pytest.raises(SystemExit, match="2"):
         score(tmp_path / "yard", write(tmp_path / "t.txt", tracks), tmp_path / "out")
+    assert "gt.txt:1: these columns are not MOTChallenge's" in capsys.readouterr().err

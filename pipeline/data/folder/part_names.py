@@ -16,6 +16,7 @@ VERDICT = re.compile(
     r"|bad|n ?g|ko|fail|failed|broken|(defect|fault|anomal|abnormal|reject|damage|scratch|crack)[a-z]*?)"
     rf"(?P<after> ?({FREE}))?\b"
 )
+KIND_OF_DEFECT = re.compile(r"(defect|fault|anomaly|bad|ng)s? (?!neg|absent)[a-z]")  # as in defect_blob
 CONTAINER = re.compile(r"images?|imgs?|photos?|pictures?|pics|frames|parts?|samples?|data|dataset|set|rgb")
 SPLIT_WORDS = {*SPLIT_ALIASES, "public"}
 UNLABELLED = re.compile(r"(?i)private|unlabell?ed")  # a competition keeps the labels of its private test to itself
@@ -60,7 +61,8 @@ def find_plain_verdicts(names: Collection[str]) -> dict[str, str]:
         if len(name.verdicts) == 1:
             (verdict,) = name.verdicts
             has_twin = (frozenset([OPPOSITE[verdict]]), name.other_words) in forms  # ok_front and ng_front
-            if (has_twin or not name.other_words) and not _ends_in_flag(text, names):
+            names_a_kind = KIND_OF_DEFECT.match(" ".join(split_words(text))) and verdict == DEFECT
+            if (has_twin or names_a_kind or not name.other_words) and not _ends_in_flag(text, names):
                 plain[text] = verdict
     return plain
 

@@ -28,7 +28,8 @@ def decode_queries(outputs: Arrays, frame: Frame, post: PostProcess) -> Answer:
 
 def align_queries(outputs: Arrays, stored: Arrays) -> Arrays:
     """Give each stored query the nearest one left. Rounding may swap two in a model that ranks them."""
-    rows, order = np.hstack(outputs), []
+    rows = np.hstack(outputs)
+    order: list[int] = []
     for row in np.hstack(stored):
         distances = np.square(rows - row).sum(1)
         distances[order] = np.inf

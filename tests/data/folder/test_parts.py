@@ -48,7 +48,7 @@ def by_folder(**folders):
         by_folder(train="OK_images", faulty="NG_images"),
         by_folder(train="ok_front", faulty="ng_front"),
         by_folder(train="train_good", faulty="test_bad"),
-        by_folder(train="good,good_2", test="normal_test", faulty="abnormal"),
+        by_folder(train="good,good_2", test="normal_test", faulty="abnormal,defect_blob"),
         by_folder(train="defect-free,NonDefective,no_defects,faultless", faulty="not_ok,NOK,no good,Ungood,ko"),
         by_folder(train="good/left,good/right", faulty="bad/left"),
         by_folder(train="good", faulty="good/rejects"),
