@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple, NoReturn
 
@@ -36,14 +36,16 @@ class ConfigChoice(NamedTuple):
     note: str  # for the user: what was found and chosen, and which other tasks the labels allow
 
 
-def detect_config(root: Path, task: str) -> ConfigChoice:
+def detect_config(root: Path, task: str, columns: Mapping[str, str | None] | None = None) -> ConfigChoice:
     """Return the one config that reads a folder, or a list of images, for that task. '' is its default task.
 
     A task that is asked for gets its config whatever a sample of the files shows, so only its reader can refuse it.
+    `columns` is DATA.COLUMNS.
     """
     if not root.exists():
         raise UsageError(f"the data {root} doesn't exist; give its folder with --data DIR")
     tree = FileTree(root)
+    tree.columns = columns or {}
     candidates = _find_file_candidates(tree) if root.is_file() else _find_candidates(tree)
     fitting = [candidate for candidate in candidates if (candidate.task == task if task else candidate.is_default)]
     if len(fitting) > 1:

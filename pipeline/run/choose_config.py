@@ -16,6 +16,7 @@ from pipeline.results.checkpoint import (
     is_onnx,
 )
 from pipeline.run.options import Options
+from pipeline.run.read_config import read_config
 from pipeline.tasks.boxes import mot
 from pipeline.tasks.registry import TASKS, spec_for_manifest
 
@@ -88,9 +89,10 @@ def _for_data(options: Options) -> Options:
         return replace(options, cfg=[DETECTOR.config])
     keys = list(options.opts or ())
     implied = (name for name, spec in TASKS.items() if any(key in keys for key in spec.own_keys))
-    choice = detect_config(root, options.task or next(implied, ""))
+    columns = read_config(replace(options, cfg={}), {}, check=False).cfg.PIPELINE.DATA.COLUMNS
+    choice = detect_config(root, options.task or next(implied, ""), columns)
     if options.mode == "audit" and not options.task and (other := TASKS[choice.task].audited_as):
-        choice = detect_config(root, other)
+        choice = detect_config(root, other, columns)
     return replace(options, cfg=[choice.config], note=choice.note)
 
 

@@ -60,9 +60,9 @@ def test_a_classifier_s_refusal_names_the_task(tmp_path, capsys):
     table_in(tmp_path / "data", TABLES["columns"])
     flags = ["--mode", "check", "--data", str(tmp_path / "data"), "--output", str(tmp_path / "out")]
     with pytest.raises(SystemExit):
-        main(flags)
+        main([*flags, "--task", "classes"])
     assert "--task tags" in capsys.readouterr().err
-    main([*flags, "--task", "tags"])
+    main(flags)
 
 
 def rows_of(scores, true, said=()):

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from pipeline.data.folder.file_tree import FileTree, LabelError
-from pipeline.data.folder.names import canonical_split, is_image
+from pipeline.data.folder.names import is_image
 from pipeline.data.formats import parsing
 from pipeline.data.formats.format import MultiImageFormat, may_hold_labels
 from pipeline.data.formats.shapes import BOX, ImageEntry, Shape
@@ -26,7 +26,7 @@ COLUMN_ALIASES = {
 REQUIRED_COLUMNS = ("file", *BOX_COLUMNS, "label")  # in the order of a file with no header, such as RetinaNet's
 NUMBER = re.compile(r"(?i)-?\d+([.,]\d+)?(e-?\d+)?")
 SEPARATOR = re.compile(r",|(?<=[1-9])\.(?=\d{3}$)")  # a decimal comma, or a point that could mark thousands
-ANGLE_COLUMN = re.compile(r"angle|rotat|theta|degree|radian|orientation")
+ANGLE_COLUMN = re.compile(r"angle|^rot|rotat|theta|degree|radian|orientation|heading|yaw")
 VERDICT_COLUMN = re.compile(r"present|conf(idence)?|score|ignored?|valid|keep|deleted")
 MAX_NORMALISED = 1.5
 
@@ -40,11 +40,12 @@ class BoxCsv(MultiImageFormat):
         table = _read_table(tree, file)
         taken = {meaning: table.take_one(meaning, aliases) for meaning, aliases in COLUMN_ALIASES.items()}
         columns = {meaning: column for meaning, column in taken.items() if column}
-        if missing := [COLUMN_ALIASES[meaning][0] for meaning in REQUIRED_COLUMNS if meaning not in columns]:
-            table.refuse(f"the header has no column {', '.join(missing)}; DATA.COLUMNS can say which that is")
+        if missing := [meaning for meaning in REQUIRED_COLUMNS if meaning not in columns]:
+            option = table.option({"NAME": missing[0]})
+            table.refuse(f"the header has no column for {', '.join(missing)}. To say which that is: {option}")
             return []
         entries = _read_entries(table, columns)
-        table.settle_spare(partial(_find_risk, labels=columns["label"]))
+        table.settle_spare(partial(_find_risk, table=table, labels=columns["label"]))
         return entries
 
     def read(self, tree: FileTree, files: list[str]) -> Iterator[ImageEntry]:
@@ -93,6 +94,7 @@ def _read_entries(table: Table, columns: dict[str, Column]) -> list[ImageEntry]:
     tree, file = table.tree, table.file
     overflow = table.take([column for column in table.spare if column.number > table.width])
     flags = {meaning: columns[meaning].truths for meaning in ("crowd", "difficult") if meaning in columns}
+    splits = table.read_splits(columns.get("split"))
     entries: dict[str, ImageEntry] = {}
     separator_lines: dict[str, int] = {}  # the last line with each separator
     for row, line in enumerate(table.lines):
@@ -101,7 +103,7 @@ def _read_entries(table: Table, columns: dict[str, Column]) -> list[ImageEntry]:
                 raise LabelError(f"more cells than the table's {table.width} columns; write decimals with a point")
             cells = {meaning: column.cells[row] for meaning, column in columns.items()}
             if cells["file"] not in entries:
-                entries[cells["file"]] = _make_entry(tree, file, cells)
+                entries[cells["file"]] = _make_entry(tree, file, cells, splits[row])
             entry, coords = entries[cells["file"]], [cells[name] for name in BOX_COLUMNS]
             if cells["label"] or any(coords):  # else an image with nothing in it
                 box = parsing.parse_floats(list(map(_with_decimal_point, coords)))
@@ -119,23 +121,27 @@ def _read_entries(table: Table, columns: dict[str, Column]) -> list[ImageEntry]:
     return list(entries.values())
 
 
-def _find_risk(column: Column, labels: Column) -> str:
+def _find_risk(column: Column, table: Table, labels: Column) -> str:
     """Return how a column that is left over could change the boxes, or ''."""
     name = parsing.column_name(column.name)
-    if ANGLE_COLUMN.search(name) and any(re.search("[1-9]", value) for value in column.values):
-        return "could turn the boxes, and its unit and pivot are unknown. DOTA's format holds rotated boxes"
-    if VERDICT_COLUMN.fullmatch(name) and len(column.values) > 1:
+    varies = len(column.values) > 1
+    if VERDICT_COLUMN.fullmatch(name) and column.is_flags and varies:
         return "could say that some rows are no true boxes"
-    shares_names = any(not parsing.is_number(value) for value in column.values & labels.values)
-    if column.values and (shares_names or column.family == labels.family) and not column.follows(labels.cells):
-        return f"could hold the classes as well as {labels.title}. {column.setting('label')} takes it instead"
+    is_photos_orientation = "orientation" in name and not varies
+    is_named_as_angle = ANGLE_COLUMN.search(name) and any(re.search("[1-9]", value) for value in column.values)
+    is_angle_wanted = table.tree.needs_outlines and column.is_named and column.is_numbers and varies
+    if (is_named_as_angle and not is_photos_orientation) or is_angle_wanted:
+        return "could turn the boxes, and its unit and pivot are unknown. DOTA's format holds rotated boxes"
+    if column.values and column.family == labels.family and not column.follows(labels.cells):
+        option = table.option({column.key: "label"})
+        return f"could hold the classes as well as {labels.title}. To take it instead: {option}"
     return ""
 
 
-def _make_entry(tree: FileTree, file: str, cells: dict[str, str]) -> ImageEntry:
+def _make_entry(tree: FileTree, file: str, cells: dict[str, str], split: str) -> ImageEntry:
     if not cells["file"]:
         raise LabelError("the row names no image")
-    splits = (canonical_split(cells["split"]),) if cells.get("split") else tree.split_from_name(file)
+    splits = (split,) if split else tree.split_from_name(file)
     size = parsing.parse_size(*(_with_decimal_point(cells.get(side, "")) for side in ("height", "width")))
     image = cells["file"] if is_image(cells["file"]) else f"{cells['file']}.jpg"
     return ImageEntry(image, file, splits, size=size, details={"crowd": [], "difficult": []})

@@ -8,7 +8,8 @@ from itertools import product, zip_longest
 from pathlib import Path
 
 from pipeline.data.folder.file_tree import FileTree
-from pipeline.data.folder.names import folder_of, is_image
+from pipeline.data.folder.names import folder_of, is_image, stem
+from pipeline.data.formats.label_studio import UPLOAD_PREFIX
 from pipeline.data.formats.parsing import CsvRow, OtherFormatError, column_name, read_csv_rows
 from pipeline.data.formats.table import Column, Table
 from pipeline.data.formats.trial_tree import TrialTree
@@ -55,14 +56,29 @@ def read_image_table(tree: FileTree, file: str) -> tuple[Table, Column]:
 
 
 def find_image(tree: FileTree, file: str, name: str) -> str | None:
-    """Return the image that a list names. Its path starts at the list's folder, or its split's or images/ there."""
+    """Return the image that a list names. Its path starts at the list's folder, or else its name is looked for."""
     name = name.replace("\\", "/")
     suffixes = ("",) if is_image(name) else USUAL_SUFFIXES
     for subfolder, suffix in product(("", *tree.split_from_name(file), "images"), suffixes):
         candidate = tree.path(posixpath.join(folder_of(file), subfolder, name + suffix))
         if name and os.path.isfile(candidate):
             return Path(os.path.relpath(candidate, tree.root)).as_posix()
-    return tree.find_photo(file, f"{name}.jpg") if name and not is_image(name) else None
+    return _search_by_name(tree, file, name) if name else None
+
+
+def _search_by_name(tree: FileTree, file: str, name: str) -> str | None:
+    """Return the photo with that name, unless the list means another of the folders or splits that are here."""
+    path, list_splits = name if is_image(name) else f"{name}.jpg", tree.split_from_name(file)
+    if not tree.has_photo(path):
+        path = UPLOAD_PREFIX.sub("", f"/{path}")[1:]
+    photo = tree.find_photo("/".join([*list_splits, file]), path)
+    parent = posixpath.basename(folder_of(path))
+    if photo is None or parent in photo.split("/") or name == stem(photo):
+        return photo
+    if parent and parent in map(posixpath.basename, tree.folders):
+        return None
+    is_in_another_split = tree.split_from_folder(photo) not in ((), list_splits)
+    return None if is_in_another_split and tree.splits_with_folders.intersection(list_splits) else photo
 
 
 def _find_first_image(tree: FileTree, file: str, rows: Sequence[list[str]]) -> tuple[int, int]:
@@ -76,11 +92,12 @@ def _find_first_image(tree: FileTree, file: str, rows: Sequence[list[str]]) -> t
         start = next((row for row, cell in enumerate(cells) if cell in images), 0)
         titles = set(map(column_name, cells[:start]))
         meanings = {stated[key] for key in (*titles, str(position + 1)) if key in stated}
-        has_alias = "file" in meanings or not titles.isdisjoint(FILE_ALIASES)
+        alias_rank = max((len(FILE_ALIASES) - FILE_ALIASES.index(t) for t in titles if t in FILE_ALIASES), default=0)
         # Any table has numbers, so those need more evidence.
-        is_chance = all(map(str.isdecimal, images)) and not has_alias and 2 * len(images) <= len(names)
+        is_chance = all(map(str.isdecimal, images)) and not (meanings or alias_rank) and 2 * len(images) <= len(names)
         if images and not is_chance and meanings <= {"file"}:
-            rank = bool(meanings), any(map(is_image, found)), has_alias, len(found), len(images)
+            counts_rows = all(cell == str(number) for number, cell in enumerate(cells[start:]))
+            rank = bool(meanings), any(map(is_image, found)), alias_rank, len(found), len(images), not counts_rows
             ranked.append((rank, -position, start))
     if not ranked:
         raise OtherFormatError("none of its columns names an image that is here")

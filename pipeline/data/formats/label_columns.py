@@ -6,9 +6,9 @@ from dataclasses import dataclass, field, replace
 
 from pipeline.data.folder.names import canonical_split
 from pipeline.data.formats.image_table import CLASS_ALIASES, FILE_ALIASES, LIST_ALIASES
-from pipeline.data.formats.parsing import column_name, is_number
+from pipeline.data.formats.parsing import column_name
 from pipeline.data.formats.table import Column, Table, parse_flag
-from pipeline.data.formats.tag_cells import SEPARATOR, is_literal
+from pipeline.data.formats.tag_cells import is_literal
 
 SPLIT_ALIASES = ("split", "set", "subset")
 PRESENT_ALIASES = ("present", "confidence")  # the latter is Open Images'
@@ -66,18 +66,20 @@ def _take_by_content(table: Table, columns: LabelColumns, is_single_label: bool)
         return
     candidates = [column for column in table.unstated if column.is_named and column.values]
     if len(candidates) > 1:
-        candidates = [column for column in candidates if not _is_identifier(column)]
+        candidates = [column for column in candidates if not is_identifier(column)]
     flags = [column for column in candidates if _is_meant_as_flags(column)]
+    if not all(column_name(column.name).startswith("is") for column in flags):  # as in is_car, is_train
+        flags = [column for column in flags if not table.marked_split(column)]
     lists = [column for column in candidates if any(map(is_literal, column.values))]
     if len(lists) == 1:
         columns.names = table.take(lists)
     elif len(candidates) == 1 and (is_single_label or not candidates[0].is_flags):
         columns.names = table.take(candidates)
-    elif len(flags) > 1 or (flags and len(candidates) == 1):
+    elif (len(flags) > 1 or len(candidates) == 1) and any(column.is_flags for column in flags):
         columns.flags = table.take(flags)
 
 
-def _is_identifier(column: Column) -> bool:
+def is_identifier(column: Column) -> bool:
     """Return whether a column only numbers its rows, or names them again."""
     if column.is_flags:
         return column_name(column.name) in FILE_ALIASES
@@ -86,10 +88,10 @@ def _is_identifier(column: Column) -> bool:
 
 
 def _is_meant_as_flags(column: Column) -> bool:
-    """Return whether a column has a 0 or a 1, or mostly other flags, or scores that stand in for them."""
+    """Return whether a column has mostly flags, or scores that stand in for them."""
     cells = list(filter(None, column.cells))
     num_flags = sum(parse_flag(cell) is not None or bool(SHARE.fullmatch(cell)) for cell in cells)
-    return not column.values.isdisjoint({"0", "1", "0.0", "1.0"}) or 2 * num_flags >= len(cells)
+    return 2 * num_flags >= len(cells)
 
 
 def _join_run_on(table: Table, columns: LabelColumns) -> None:
@@ -100,32 +102,3 @@ def _join_run_on(table: Table, columns: LabelColumns) -> None:
         rows = zip(last.cells, *(column.cells for column in table.take(overflow)), strict=True)
         columns.names[-1] = replace(last, cells=[",".join(filter(None, cells)) for cells in rows])
         columns.runs_on = True
-
-
-def find_risk(
-    column: Column, table: Table, images: Column, columns: LabelColumns, labels: list[list[str]], is_single_label: bool
-) -> str:
-    """Return how a column that is left over could change the labels, and the key that would use it; or ''."""
-    if column.number > table.width:
-        line = next(line for line, cell in zip(table.lines, column.cells, strict=True) if cell)
-        return f"has no header, but line {line} has a cell there; put quotes around a cell with commas"
-    if len(set(column.cells)) == 1:
-        return ""
-    known = {label for row in labels for label in row}
-    repeats_a_label = column.is_flags and column.truths == [column.name in row for row in labels]
-    if not columns.names or not column.is_named or repeats_a_label:
-        return ""
-    is_derived = column.follows(list(map(tuple, labels)))
-    if column.is_flags and not (is_derived and len(known) == 2):
-        as_tag, as_present = column.setting("flag"), column.setting("present")
-        return f"holds flags. {as_tag} makes it a tag, and {as_present} says whether the image has its row's label"
-    if column.cells == columns.names[0].cells or _is_identifier(column):
-        return ""
-    words = {word.strip(" '\"[]") for value in column.values for word in SEPARATOR.split(value)}
-    is_named_so = not {*CLASS_ALIASES, *LIST_ALIASES}.isdisjoint(re.split(r"[\W_\d]+", column.name.lower()))
-    if any(not is_number(word) for word in words & known) or (is_named_so and words and not is_single_label):
-        both = column.setting(f"tags, {columns.names[0].name or columns.names[0].number}: tags")
-        return f"could hold labels too. {both} uses both"
-    if not column.follows(images.cells) and not is_derived:
-        return f"differs between one image's rows, so it could say which of them hold, as {column.setting('present')}"
-    return ""

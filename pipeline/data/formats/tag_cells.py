@@ -5,13 +5,11 @@ import csv
 import json
 import re
 import warnings
-from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Sequence
 
 from pipeline.data.folder.file_tree import LabelError
 
 MAX_LIST_CHARACTERS = 10_000
-SEPARATOR = re.compile(r"[,;|\r\n]")
+SEPARATOR = re.compile(r"[,;|\r\n\uff0c\uff1b\uff5c\u3001]")  # with the wide forms of Chinese and Japanese
 # A bracket, perhaps after numpy's `array`. A round one alone may also be part of a name, as in "(unknown)".
 LITERAL = re.compile(r"""[\[{]|\(\s*(['")\[]|[^()]*,[^()]*\)$)|(np\.|numpy\.)?(array|set|frozenset|list|tensor)\(""")
 STRING = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
@@ -26,8 +24,8 @@ def is_literal(cell: str) -> bool:
     return bool(LITERAL.match(cell))
 
 
-def split_names(cell: str, at_spaces: bool = False) -> list[str]:
-    """Return the names in a cell that holds a list, or raise LabelError."""
+def split_names(cell: str, mark: str = "") -> list[str]:
+    """Return the names in a cell that holds a list, or raise LabelError. `mark` replaces the usual separators."""
     if len(cell) > MAX_LIST_CHARACTERS:
         raise LabelError(f"a list of tags may have {MAX_LIST_CHARACTERS} characters, not {len(cell)}")
     if CONTROL_CHARACTER.search(cell):
@@ -35,38 +33,12 @@ def split_names(cell: str, at_spaces: bool = False) -> list[str]:
     if is_literal(cell):
         names = _parse_literal(cell)
     else:
-        names = list(map(_unquote, cell.split() if at_spaces else SEPARATOR.split(cell)))
+        names = list(map(_unquote, cell.split(mark) if mark else SEPARATOR.split(cell)))
     for name in names:
         has_open_bracket = any(name.count(pair[0]) != name.count(pair[1]) for pair in BRACKETS)
         if has_open_bracket or is_literal(name) or STRAY_QUOTE.search(name):
             raise LabelError(f"{cell[:80]!r} is no list of tags: {name[:40]!r} has a stray bracket or quote")
     return [" ".join(name.split()) for name in names if name.strip()]
-
-
-def do_parts_recombine(lists: Iterable[Sequence[str]]) -> bool:
-    """Return whether cells are lists, rather than names such as "tench, Tinca tinca": their parts turn up elsewhere."""
-    distinct = set(map(tuple, lists))
-    places = defaultdict(set)
-    for parts in distinct:
-        for position, part in enumerate(parts):
-            places[part].add((position, len(parts)))
-    recur = [any(len(places[part]) > 1 for part in parts) for parts in distinct if len(parts) > 1]
-    return bool(recur) and 2 * sum(recur) >= len(recur)
-
-
-def do_words_stand_alone(cells: Collection[str]) -> bool:
-    """Return whether most cells of several words are made of class ids, or of words that are whole cells too."""
-    lists = [words for words in map(str.split, cells) if len(words) > 1]
-    are_tags = [all(map(str.isdecimal, words)) or all(word in cells for word in words) for words in lists]
-    return 2 * sum(are_tags) >= len(lists) > 0
-
-
-def do_words_mix_freely(cells: Collection[str]) -> bool:
-    """Return whether distinct cells combine their words in more ways than names such as "no mask" and "no hat" do."""
-    lists = [words for words in map(str.split, cells) if len(words) > 1]
-    counts = Counter(word for words in lists for word in words)
-    changes_place = not {words[0] for words in lists}.isdisjoint(words[-1] for words in lists)
-    return len(lists) >= 2 * len(counts) > 0 or (changes_place and min(counts.values()) > 1)
 
 
 def _parse_literal(cell: str) -> list[str]:

@@ -5,9 +5,12 @@
 import csv
 import io
 import json
+import re
+import shlex
 
 import numpy as np
 import pytest
+import yaml
 from dataset_helpers import BLANK, open_detected, problems_text
 from formats import write_labelled
 from helpers import config, scenes, write, write_classes
@@ -75,6 +78,9 @@ def test_lists_give_tags_unasked_and_never_classes(tmp_path, column, join):
     table(tmp_path, f"image,{column}", lambda file, tags: [[file, join(tags)]])
     for data in (tmp_path, tmp_path / "tags.csv"):
         assert (open_detected(data).task, labels_of(open_detected(data))) == ("tags", TAGS)
+    if " " in join("ab") and join is not json.dumps:  # which a class's name may have too
+        assert "if they are lists, use --task tags" in problems_text(open_detected(tmp_path, "classes"))
+        return
     with pytest.raises(DataError, match=r"tags.csv:3: .* has the classes cat, dog; .*--task tags"):
         open_detected(tmp_path, "classes")
 
@@ -93,7 +99,7 @@ def test_a_name_may_hold_a_comma_or_a_space(tmp_path):
     assert open_detected(tmp_path, "tags").classes == ["hat", "no hat"]
     write_table(tmp_path, "file,tags\na.png,hard hat\nb.png,cat")
     assert labels_of(dataset := open_detected(tmp_path, "tags")) == [["hard hat"], ["cat"]]
-    assert "DATA.COLUMNS: {tags: tags}" in problems_text(dataset)
+    assert "--opts PIPELINE.DATA.COLUMNS '{tags: tags}'" in problems_text(dataset)
     assert open_detected(tmp_path, "tags", COLUMNS={"tags": "tags"}).classes == ["cat", "hard", "hat"]
 
 
@@ -203,8 +209,127 @@ def test_a_table_of_classes_accounts_for_its_columns_too(tmp_path):
     )
     assert "not used: `category`, `label_id`" in problems_text(dataset)
     assert labels_of(open_detected(table(tmp_path, "file,label,present", a_row_each, CLASSES))) == CLASSES
-    with pytest.raises(DataError, match=r"`wrong` holds flags"):
-        open_detected(table(tmp_path, "file,label,wrong", lambda file, tags: [[file, tags[0], len(tags) - 1]]))
+
+
+def write_cells(root, header, rows):
+    """Write a table with a photo for each row, which is the text that follows the photo's name."""
+    lines = [f"p{number}.png,{row}" for number, row in enumerate(rows)]
+    return write_table(root, "\n".join([header, *lines]), [f"p{number}" for number in range(len(rows))])
+
+
+def pasted(error, number=0):
+    """Return the DATA.COLUMNS that a shell makes of an option in a message."""
+    option = re.findall(r"--opts PIPELINE.DATA.COLUMNS ('.*?')", str(error.value))[number]
+    return yaml.safe_load(shlex.split(option)[0])
+
+
+@pytest.mark.parametrize(
+    ("header", "row"),
+    [("id,filename", "{row},{photo}.png"), ("id,photo", "{row},/home/me/{photo}.png"), ("id,image_id", "{row},{photo}"),
+     ("id,image", "{row},/data/upload/1/ab12cd0{row}-{photo}.png"), (",photo", "{row},{photo}")],
+)  # fmt: skip
+def test_a_row_s_number_is_not_taken_for_its_photo(tmp_path, header, row):
+    for photo in range(3):
+        write(tmp_path / f"photos/{photo}.png", BLANK)
+    rows = [f"{row.format(row=number, photo=photo)},{NAMES[photo]}" for number, photo in enumerate([1, 2, 0])]
+    write(tmp_path / "labels.csv", "\n".join([f"{header},label", *rows]))
+    assert {t.file: t.labels for t in open_detected(tmp_path).truths()} == {
+        f"photos/{n}.png": [NAMES[n]] for n in range(3)
+    }
+
+
+def test_a_name_is_looked_for_only_where_the_list_could_mean_it(tmp_path):
+    for file in ("train_images/a", "train_images/b", "test_images/a", "test_images/c"):
+        write(tmp_path / f"{file}.png", BLANK)
+    write(tmp_path / "sample_submission.csv", "image_id,label\nc.png,cat")
+    write(tmp_path / "train.csv", text := "image_id,label\na.png,cat\nb.png,dog\n")
+    assert open_detected(tmp_path).files() == ["train_images/a.png", "train_images/b.png"]
+    for rows, message in [
+        ("c.png", "no image c.png"),
+        ("test_images/b.png", "no image"),
+        ("x/b.png,dog\ny/b.png", "both x/b.png and y"),
+    ]:
+        write(tmp_path / "train.csv", text.replace("b.png", rows))
+        with pytest.raises(DataError, match=message):
+            open_detected(tmp_path)
+
+
+@pytest.mark.parametrize(
+    "names",
+    [["glass", "bottle", "glass bottle", "paper"], ["glass", "plastic", "bottle", "glass bottle", "plastic bottle"],
+     ["bread, white", "bread, white, toasted", "rice, white", "milk"], ["bread", "bread, white", "rice", "rice, white"],
+     ["red apple", "green apple", "red pepper", "green pepper"], ["pet/cat", "pet/dog", "N/A", "A+"], ["black", "white", "black/white"]],
+)  # fmt: skip
+def test_names_that_only_look_like_lists_stay_classes(tmp_path, names):
+    dataset = open_detected(write_cells(tmp_path, "file,label", [f'"{name}"' for name in names]))
+    assert (dataset.task, dataset.classes) == ("classes", sorted(names))
+
+
+@pytest.mark.parametrize(
+    ("header", "cells", "tags"),
+    [("tags", ["haze primary", "farm clear primary road", "clear primary", "farm clear primary"], "clear farm haze primary road"),
+     ("label", ['"red,hat"', '"red,cap"', '"blue,hat"', '"blue,cap"'], "blue cap hat red"),
+     ("labels", ["a\uff0cb", "b\u3001c"], "a b c"), ("tags", ["a/b", "b/c", "c", "a"], "a b c"), ("tags", ["a+b", "b+a"], "a b"),
+     ("tags", ["a|b", "nan", "None", "NA", "-"], "a b"), ("a,b,c", ["1.0,-1.0,T", "1.0,,F", "0.0,1.0,F"], "a b c"),
+     ("Age,a,b", ["40,1,1", "41,0,1", "40,1,"], "a b")],
+)  # fmt: skip
+def test_other_forms_of_tags_need_no_task(tmp_path, header, cells, tags):
+    dataset = open_detected(write_cells(tmp_path, f"file,{header}", cells))
+    assert (dataset.task, dataset.classes) == ("tags", tags.split())
+
+
+@pytest.mark.parametrize("task", [None, "tags"])
+@pytest.mark.parametrize(
+    ("name", "cells"),
+    [("fold", "0 1 1 0"), ("is_valid", "True False False False"), ("predicted", "cat cat bird cat"),
+     ("supercategory", "pet pet bird pet"), ("notes", ' "dark,dog"  '), ("label_id", "0 1 2 0")],
+)  # fmt: skip
+def test_one_more_column_beside_a_photo_s_one_class_is_only_named(tmp_path, name, cells, task):
+    labels = [*NAMES, "cat"]
+    rows = list(map(",".join, zip(labels, cells.split(" "), strict=True)))
+    dataset = open_detected(write_cells(tmp_path, f"file,label,{name}", rows), task)
+    assert labels_of(dataset) == [[label] for label in labels] and f"not used: `{name}`" in problems_text(dataset)
+
+
+def test_flags_may_mark_a_split_and_are_then_no_tag(tmp_path):
+    write_cells(tmp_path, "file,cat,dog,is_valid", ["1,1,True", "0,1,False", "1,0,False"])
+    with pytest.raises(DataError, match="`is_valid` could be a tag or the split") as error:
+        open_detected(tmp_path)
+    dataset = open_detected(tmp_path, None, "val", COLUMNS=pasted(error))
+    assert (dataset.files(), dataset.classes) == (["images/p0.png"], ["cat", "dog"])
+
+
+@pytest.mark.parametrize("task", [None, "tags"])
+@pytest.mark.parametrize(
+    ("header", "rows", "message"),
+    [("species,is_blurry,is_dark", ["cat,1,0", "dog,0,1", "cat,0,0"], "`species` could hold the labels"),
+     ("label,state", ["cat,present", "dog,absent"], "`state` could say whether"),
+     ("label,value", ["cat,1", "dog,0"], "`value` could say whether"),
+     ("tags", ["cat:0;dog:1", "cat:1;dog:1"], "its tags have scores"),
+     ("tags", ["-1 1", "1 -1"], "need a column for each tag")],
+)  # fmt: skip
+def test_a_table_that_could_mean_something_else_is_refused(tmp_path, header, rows, message, task):
+    with pytest.raises(DataError, match=message):
+        open_detected(write_cells(tmp_path, f"file,{header}", rows), task)
+
+
+@pytest.mark.parametrize("task", [None, "tags"])
+def test_the_columns_are_shown_and_the_one_that_is_chosen_settles_the_task(tmp_path, task):
+    write_cells(tmp_path, "file,Finding Labels,Visit,Patient,View", ["a|b,0,1,PA", "b,1,1,AP", "a,2,2,AP", "a,3,3,PA"])
+    with pytest.raises(UsageError, match=r"`Finding Labels` \(a\|b\), `Visit` \(0\).*COLUMNS '\{NAME: label\}'"):
+        open_detected(tmp_path, task)
+    dataset = open_detected(tmp_path, task, COLUMNS={"Finding Labels": "tags"})
+    assert (dataset.task, dataset.classes) == ("tags", ["a", "b"])
+    dataset = open_detected(tmp_path, task, COLUMNS={"Finding Labels": "label"})
+    assert (dataset.task, dataset.classes) == (task or "classes", ["a", "a|b", "b"])
+
+
+def test_an_option_in_a_message_keeps_the_columns_that_are_stated(tmp_path):
+    write_cells(tmp_path, "file,kind (main),dark,wet", ["cat,1,0", "dog,1,1", "cat,0,0"])
+    with pytest.raises(DataError, match="could be a tag") as error:
+        open_detected(tmp_path, "tags", COLUMNS={"kind (main)": "label"})
+    assert pasted(error, 1) == {"kind (main)": "label", "dark": None, "wet": None}
+    assert labels_of(open_detected(tmp_path, "tags", COLUMNS=pasted(error)))[1] == ["dog", "dark", "wet"]
 
 
 def test_a_meaning_that_is_unknown_is_refused():
@@ -228,3 +353,21 @@ def test_the_class_map_merges_and_drops_tags(tmp_path, source):
     dataset = open_detected(tmp_path, "tags", CLASS_MAP={"cat": "pet", "dog": "pet", "bird": None})
     assert dataset.classes == ["pet"] and "CLASS_MAP" not in problems_text(dataset)
     assert dataset.label_counts() == {"pet": 4} and labels_of(dataset).count(["pet"]) == 4 < len(dataset)
+
+
+def write_boxes(root, name, cells):
+    rows = [f"car,1,2,30,40,{cell}" for cell in cells]
+    return write_cells(root, f"filename,class,xmin,ymin,xmax,ymax,{name}", rows)
+
+
+@pytest.mark.parametrize(
+    ("name", "cells"), [("confidence", [0.6, 0.9]), ("orientation", [1, 1]), ("guess", ["car", "bus"])]
+)
+def test_a_column_that_can_t_move_a_box_is_only_named(tmp_path, name, cells):
+    assert f"not used: `{name}`" in problems_text(open_detected(write_boxes(tmp_path, name, cells)))
+
+
+@pytest.mark.parametrize(("name", "task"), [("rot", None), ("heading", None), ("phi", "rotated")])
+def test_numbers_that_could_turn_a_box_are_refused(tmp_path, name, task):
+    with pytest.raises(DataError, match=f"`{name}` could turn the boxes"):
+        open_detected(write_boxes(tmp_path, name, [148, 32]), task)
