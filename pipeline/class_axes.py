@@ -1,9 +1,11 @@
 """Where a network's outputs have their classes, and the slices that rename, merge and drop those."""
 
+import math
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 Span = tuple[int, int]  # a start and an end
+EPSILON = 1e-9
 
 
 class ClassAxis(NamedTuple):
@@ -32,7 +34,7 @@ class ClassMerge(NamedTuple):
 
     @classmethod
     def plan(cls, place: ClassAxis, groups: Sequence[list[int]]) -> "ClassMerge":
-        """Plan one class for each group of classes. With cutoffs, that class has the cutoff of the group's first."""
+        """Plan one class for each group of classes. With cutoffs, its parts are raised to share the highest."""
         pieces = [Piece([(0, place.start)], is_reduced=False)] if place.start else []
         offsets = [0.0] * (place.start + len(place.cutoffs))
         for group in groups:
@@ -41,9 +43,15 @@ class ClassMerge(NamedTuple):
                 spans = _join_neighbours(pieces.pop().spans + spans)
             pieces.append(Piece(spans, is_reduced=len(group) > 1))
             if place.cutoffs:
+                highest = max(place.cutoffs[index] for index in group)
                 for index in group:
-                    offsets[place.start + index] = place.cutoffs[group[0]] - place.cutoffs[index]
+                    offsets[place.start + index] = highest - place.cutoffs[index]
         return cls(place.axis + 1, pieces, place.is_softmax, offsets if any(offsets) else [])
+
+
+def to_cutoffs(thresholds: Iterable[float]) -> list[float]:
+    """Return the logit at which each score threshold is reached."""
+    return [math.log((threshold + EPSILON) / (1 - threshold + EPSILON)) for threshold in thresholds]
 
 
 def _join_neighbours(spans: Iterable[Span]) -> list[Span]:

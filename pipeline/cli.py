@@ -7,6 +7,7 @@ from pathlib import Path
 
 from pipeline.config.choices import MODES, TARGETS, TASK_NAMES, target_names
 from pipeline.errors import exit_on_error, suggest
+from pipeline.runtime.passwords import DiscreetParser
 from pipeline.version import __version__
 
 
@@ -22,7 +23,7 @@ def parse_args(argv: Sequence[str] | None = None) -> argparse.Namespace:
     Example:
         >>> MyTask(parse_args())
     """
-    parser = argparse.ArgumentParser(
+    parser = DiscreetParser(
         description="Train a small vision model and deploy it, proven to give the same answers.",
         epilog="`edgepipe init DIR` writes a small project to start from; `edgepipe compare DIR...` compares runs.",
         allow_abbrev=False,

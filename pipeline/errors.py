@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from difflib import get_close_matches
 
-from pipeline.privacy import hide_passwords
+from pipeline.runtime.passwords import hide_passwords
 
 MAX_LISTED = 50
 

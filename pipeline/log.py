@@ -16,7 +16,7 @@ from rich.table import Table
 from rich.text import Text
 
 from pipeline.errors import RunError, UsageError
-from pipeline.privacy import hide_passwords
+from pipeline.runtime.passwords import hide_passwords
 
 log = logging.getLogger("edgepipe")
 PLAIN_SECONDS = 10  # between the lines that stand in for a progress bar

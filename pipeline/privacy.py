@@ -1,20 +1,13 @@
-"""Keeping passwords out of every message, and this machine's paths out of what is passed on: bundles and reports."""
+"""Keeping this machine's paths out of what is passed on: bundles and reports."""
 
 import os
 import re
 from pathlib import PureWindowsPath
 
 HIDDEN = "..."
-# Whatever may be a user and a password, even in a URL that was mistyped or taken for a path; and a URL's query.
-CREDENTIALS = re.compile(r"(?:(?<=:/)|(?<=://)|(?<![^\s'\"]))[^\s/\\:]{0,200}:(?![/\\])\S{1,500}@")
-URL_QUERY = re.compile(r"(\w:/+[^\s?]{1,2000}\?)\S+")
 URL = re.compile(r"\w{2,}://")
 PATH_START = re.compile(r"(?<![^\s'\"(=:,\[])(?:[A-Za-z]:)?[/\\](?=[^\s/\\])")
 FOLDERS_OF_FILE = re.compile(r"^.*[/\\](?=[^/\\]*\.\w+( \(.*\))?$)")
-
-
-def hide_passwords(text: str) -> str:
-    return URL_QUERY.sub(rf"\1{HIDDEN}", CREDENTIALS.sub(f"{HIDDEN}@", text))
 
 
 def hide_paths(text: str) -> str:

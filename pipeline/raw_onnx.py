@@ -22,6 +22,8 @@ class RawOnnx(Pipeline):
         precision, targets = self.pipe_cfg.DEPLOY.PRECISION, self.pipe_cfg.DEPLOY.TARGETS
         if precision == "int8":
             raise UsageError("int8 is calibrated on real inputs: give --data, or a task's --cfg and --source PHOTOS")
+        if self.pipe_cfg.DATA.CLASS_MAP:
+            raise UsageError("DATA.CLASS_MAP needs a model with classes: give its task's --cfg, and DATA.CLASSES")
         preprocess = Preprocess.from_config(self.cfg) if self.pipe_cfg.DATA.INPUT_SIZE else None
         folder = Path(self.pipe_cfg.TRAIN.RESULTS_ROOT) / DEPLOY
         return export(self.onnx_file, None, folder, preprocess=preprocess, precision=precision, targets=targets)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
+from textwrap import shorten
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from pipeline.errors import UsageError, suggest
 from pipeline.exporting.onnx_reference import OnnxModule
 from pipeline.log import log
 from pipeline.run.run import Run
+from pipeline.tasks.metrics import thresholds_by_class
 from pipeline.tensors import flatten_tensors, unflatten_tensors
 from pipeline.types import Metrics
 
@@ -34,6 +36,7 @@ class ClassMapping:
         self.keeps_thresholds = False  # even of merged classes
         if self.groups:
             self._plan_merges()
+            log.info(self.describe())
 
     @contextmanager
     def applied(self) -> Iterator[None]:
@@ -57,21 +60,38 @@ class ClassMapping:
         default = name if name in self.class_map.values() else self.class_map.get("*", name)
         return self.class_map.get(name, default)
 
+    def describe(self) -> str:
+        """Return a sentence on the new classes."""
+        classes = self.run.pipe.DATA.CLASSES
+        parts = {name: [classes[index] for index in group] for name, group in self.groups.items()}
+        listed = [name if old == [name] else f"{name} ({shorten(' + '.join(old), 100)})" for name, old in parts.items()]
+        num_dropped = len(classes) - sum(map(len, parts.values()))
+        dropped = f", and drops {num_dropped} of the model's" if num_dropped else ""
+        return f"DATA.CLASS_MAP gives the classes {shorten(', '.join(listed), 500)}{dropped}."
+
     def _group_classes(self) -> dict[str, list[int]]:
-        run, classes = self.run, self.run.pipe.DATA.CLASSES
-        if not run.task.has_classes or self.class_map in ({}, self.trained_with):
+        classes = self.run.pipe.DATA.CLASSES
+        if not self.run.task.has_classes or self.class_map in ({}, self.trained_with):
             return {}
-        for name, new in self.class_map.items():
-            names_a_label = run.mode == "deploy" and (new is None or new in classes)  # the data says if it lacks one
-            if name not in (*classes, "*") and not (names_a_label and run.options.data):
-                log.warning(f"DATA.CLASS_MAP: the model has no class {name}{suggest(name, classes)}")
+        for name in self.class_map:
+            if name not in (*classes, "*"):
+                self._check_other_name(name)
         groups: dict[str, list[int]] = {}
         for index, name in enumerate(classes):
             if (new := self._new_name(name)) is not None:
                 groups.setdefault(new, []).append(index)
         if not groups:
-            raise UsageError("DATA.CLASS_MAP drops every class of the model")
+            raise UsageError(f"DATA.CLASS_MAP drops every class of the model: {shorten(', '.join(classes), 300)}")
         return {} if list(groups) == list(classes) else groups
+
+    def _check_other_name(self, name: str) -> None:
+        """Look at a name that is no class of the model's. It may be a label of the data."""
+        learnt_as = self.trained_with.get(name)
+        if learnt_as is None:
+            hint = suggest(name, self.run.pipe.DATA.CLASSES)
+            log.warning(f"DATA.CLASS_MAP: the model has no class {name}, so that entry changes no answer{hint}")
+        elif self._new_name(learnt_as) != self.class_map[name]:
+            raise UsageError(f"DATA.CLASS_MAP: the model has learnt {name} as {learnt_as}, so map it by that name")
 
     def _plan_merges(self) -> None:
         run, model = self.run, self.run.task.model
@@ -95,13 +115,15 @@ class ClassMapping:
             self.merges = merges
 
     def _thresholds(self) -> Metrics:
-        """Return the validation metrics, in which a renamed class keeps its threshold and merged ones share all's."""
+        """Return the validation metrics, with each new class's threshold where it has one of its own."""
         fitted, classes = self.run.models.validation, self.run.pipe.DATA.CLASSES
         metrics = {name: value for name, value in fitted.items() if "/" not in name}
-        for name, (first, *others) in self.groups.items():
-            threshold = fitted.get(f"{classes[first]}/score_threshold")
-            if threshold is not None and (self.keeps_thresholds or not others):
-                metrics[f"{name}/score_threshold"] = threshold
+        if not any(name.endswith("/score_threshold") for name in fitted):
+            return metrics
+        thresholds = list(thresholds_by_class(fitted, classes, self.run.pipe.PREDICT.SCORE_THRESHOLD).values())
+        for name, group in self.groups.items():
+            if self.keeps_thresholds or len(group) == 1:
+                metrics[f"{name}/score_threshold"] = max(thresholds[index] for index in group)
         return metrics
 
     def _labels_map(self) -> ClassMap:

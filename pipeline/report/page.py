@@ -16,10 +16,12 @@ from easydict import EasyDict
 
 from pipeline.config.choices import TARGETS
 from pipeline.config.load import dump_config, to_plain
+from pipeline.config.resolve import CLASS_MAP
+from pipeline.config.schema import TRAIN
 from pipeline.exporting.destinations import run_destinations
-from pipeline.exporting.proof.record import Proof, proof_table, targets_table
+from pipeline.exporting.proof.record import Proof, holds_a_sample, proof_table, targets_table
 from pipeline.imaging.figures import OUTCOME_COLOURS
-from pipeline.privacy import HIDDEN, hide_locations, hide_passwords, hide_paths, is_location, name_weights
+from pipeline.privacy import HIDDEN, hide_locations, hide_paths, is_location, name_weights
 from pipeline.report import plots
 from pipeline.report.metrics import split_by_class
 from pipeline.report.worst import VIEW_HEADINGS, read_gallery
@@ -27,6 +29,7 @@ from pipeline.results.folder import ResultsDir
 from pipeline.results.names import CONFIG, DETAILS, EVAL, EVAL_RUN, METRICS, PROOF, REPORT, SUMMARY, VERDICT
 from pipeline.results.records import ClassStats, EvalRun, EvalSummary, WeightsId, are_same_weights
 from pipeline.run.run import Run
+from pipeline.runtime.passwords import hide_passwords
 from pipeline.types import Details, Metrics, Paths
 
 # The first of these that the classes have leads their table, unless the task's own metric does.
@@ -47,6 +50,7 @@ def write_report(run: Run) -> None:
     proofs = [*refused.items(), *passed.items()]
     tested: WeightsId = eval_run or next(iter(passed.values()), WeightsId())
     comparable = {target: proof for target, proof in passed.items() if are_same_weights(proof, tested)}
+    is_one_model = len({str(proof.get("settings", {}).get(CLASS_MAP)) for proof in comparable.values()}) == 1
     steps = [step | {"command": _hide_folders(step["command"])} for step in summary.get("steps", [])]
     page = render(
         "report.html",
@@ -64,7 +68,7 @@ def write_report(run: Run) -> None:
         view_headings=VIEW_HEADINGS,
         training=plots.training(read_history(results), run.best_metric),
         testing=plots.testing(details),
-        targets=targets_table(comparable) if len(comparable) > 1 else None,
+        targets=targets_table(comparable) if len(comparable) > 1 and is_one_model else None,
         proofs=[_proof_section(target, proof, eval_run) for target, proof in proofs],
         config=dump_config(EasyDict(hide_locations("", to_plain(run.cfg)))),
     )
@@ -72,8 +76,13 @@ def write_report(run: Run) -> None:
 
 
 def _proof_section(target: str, proof: Proof, test: EvalRun) -> dict[str, object]:
-    is_of_others = bool(test) and not are_same_weights(proof, test)
-    return {**proof, "runtime": target, "table": proof_table(proof), "is_of_other_weights": is_of_others}
+    return {
+        **proof,
+        "runtime": target,
+        "table": proof_table(proof),
+        "is_of_other_weights": bool(test) and not are_same_weights(proof, test),
+        "holds_a_sample": holds_a_sample(proof),
+    }
 
 
 def _hide_private(value: object) -> object:
@@ -82,13 +91,16 @@ def _hide_private(value: object) -> object:
 
 
 def _hide_folders(command: str) -> str:
-    """Return a command with only the last name of each path, but for a plain relative one to the run itself."""
+    """Return a command without the user's folders. The run keeps its name, and the default folder above it."""
     words = shlex.split(command)
     for number, (flag, word) in enumerate(pairwise(words), 1):
-        path, is_config = PurePath(word), flag == "--cfg" and PurePath(word).name == CONFIG
-        is_plain = not (path.anchor or ".." in path.parts)
-        if is_location(word) and not (is_plain and (is_config or flag == "--output")):
-            words[number] = "/".join([HIDDEN, *path.parts[-2 if is_config else -1 :]])
+        if flag == "--data":
+            words[number] = f"{HIDDEN}/DATA"
+        elif is_location(word):
+            path = PurePath(word)
+            num_kept = 2 if flag == "--cfg" and path.name == CONFIG else 1
+            if path.parts[:-num_kept] not in ((), (TRAIN["RESULTS_ROOT"].default,)):
+                words[number] = "/".join([HIDDEN, *path.parts[-num_kept:]])
     return shlex.join(words)
 
 

@@ -15,6 +15,7 @@ import numpy as np
 
 from .manifest import BundleError
 from .model import Model
+from .passwords import DiscreetParser, hide_passwords
 from .selftest import self_test
 from .sources import expand_sources
 from .types import TrackedAnswer
@@ -107,7 +108,7 @@ def _predict_files(model: Model, files: list[str], masks: str | None) -> list[di
                 answer[field] = _save_png(answer[field], Path(masks), file)
             answers.append(answer)
         except (OSError, ValueError) as error:
-            print(f"error: {file}: {error}", file=sys.stderr)
+            print(hide_passwords(f"error: {file}: {error}"), file=sys.stderr)
     return answers
 
 
@@ -117,7 +118,7 @@ def _is_one_video(sources: list[str]) -> bool:
 
 
 def _build_parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(description="Run an edgepipe bundle on images, a video, a camera or a stream.")
+    parser = DiscreetParser(description="Run an edgepipe bundle on images, a video, a camera or a stream.")
     parser.add_argument("images", nargs="*", help="image files, folders or patterns; or one video, camera or URL")
     parser.add_argument("--bundle", default=Path(__file__).parent, help="its folder or manifest")
     parser.add_argument("--threads", type=int, default=0, help="by default, the runtime chooses")
@@ -155,5 +156,5 @@ def main() -> int:
     try:
         return _run(parser, args)
     except BundleError as error:
-        print(f"error: {error}", file=sys.stderr)
+        print(hide_passwords(f"error: {error}"), file=sys.stderr)
         return 2

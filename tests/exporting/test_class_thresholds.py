@@ -4,6 +4,7 @@ import json
 import shutil
 import subprocess
 
+import numpy as np
 import pytest
 import torch
 from buffers import STRICT, run
@@ -98,3 +99,13 @@ def test_the_trackers_trust_each_class_from_its_own(deaf, tmp_path):
     source = write(tmp_path / "track.cpp", TRACKING)
     run("g++", *STRICT, "-DEDGEPIPE_NO_NCNN", "-I", deaf / "run/deploy/cpp", source, "-o", tmp_path / "track")
     assert subprocess.run(tmp_path / "track").returncode == 0
+
+
+def test_a_merged_box_is_given_whenever_one_of_its_parts_would_be(deaf, detector):
+    def boxes(model):
+        return [sorted(np.round(answer["boxes"], 1).tolist()) for answer in model(list(PHOTOS))]
+
+    first, second, _ = detector.classes  # of which the first never reaches its threshold
+    merged = load(deaf / "deaf.pth", opts=dotted({"CLASS_MAP": {first: "both", second: "both", "*": None}}))
+    alone = load(deaf / "deaf.pth", opts=dotted({"CLASS_MAP": {second: "both", "*": None}}))
+    assert boxes(merged) == boxes(alone) and any(boxes(alone))

@@ -16,9 +16,10 @@ from pipeline import export, main, read_image
 from pipeline.config.choices import TARGETS
 from pipeline.deploy.infer import self_test
 from pipeline.exporting.targets.onnxruntime.target import OnnxRuntimeTarget
-from pipeline.privacy import hide_locations, hide_passwords, hide_paths, name_weights
+from pipeline.privacy import hide_locations, hide_paths, name_weights
 from pipeline.results.checkpoint import find_best_snapshot
 from pipeline.results.names import BUNDLE_DIRS
+from pipeline.runtime.passwords import hide_passwords
 from pipeline.runtime.selftest import read_vectors
 from pipeline.tasks import Classification
 
@@ -89,6 +90,8 @@ def test_the_newer_exporter_s_stack_traces_stay_out(tmp_path, monkeypatch):
         ["deploy", "--source", f"rtsp://camera/user=admin&password={PASSWORD}"],
         ["deploy", "--source", f"rtsp:/admin:{PASSWORD}@camera/live"],
         ["predict", "--source", f"admin:{PASSWORD}@camera/live"],
+        ["predict", "--source", f"camera/video.cgi?user=admin&pwd={PASSWORD}"],
+        ["predict", "--oops", f"rtsp://admin:{PASSWORD}@camera/live"],
         ["check", "--data", f"https://admin:{PASSWORD}@server/data"],
         ["check", "--cfg", "voc.yml", "--opts", "PIPELINE.DATA.ROOT", f"https://server/data/{PASSWORD}"],
         ["predict", "--source", ".", "--weights", f"https://server/best.pth?token={PASSWORD}"],
@@ -128,3 +131,11 @@ def test_only_paths_and_passwords_are_hidden(tmp_path):
     assert name_weights("the transformers detector owner/name") == "the transformers detector owner/name"
     settings = {"CLASSES": ["/m/01g317"], "ARCH": "torchvision/resnet18", "FILES": ["~/a", "D:/b", "../c"]}
     assert hide_locations("", settings) == settings | {"FILES": ["..."] * 3}
+
+
+@pytest.mark.parametrize(
+    "words", [[f"camera/live?pwd={PASSWORD}"], ["--oops", "a", "-x", f"rtsp://a:{PASSWORD}@camera"]]
+)
+def test_infer_py_repeats_no_password_of_a_mistyped_command(bundle_of, words):
+    done = python(bundle_of("classifier") / "infer.py", *words, check=2)
+    assert "camera" in done.stderr and PASSWORD not in done.stdout + done.stderr

@@ -4,6 +4,7 @@ import shutil
 
 import numpy as np
 import pytest
+import torch
 from helpers import (
     ODD_NAMES,
     SMALL_CLASSIFIER,
@@ -20,8 +21,10 @@ from helpers import (
     write,
     write_classes,
 )
+from stand_ins import write_onnx
 
 from pipeline import UsageError, load, main
+from pipeline.results.checkpoint import find_best_snapshot
 from pipeline.results.names import for_target
 from pipeline.tasks import Classification, Detection
 
@@ -130,3 +133,23 @@ def test_a_run_remembers_what_its_folders_hold(tmp_path):
     metrics = read_json(run / "eval/metrics.json")
     main(["--mode", "test", *words])
     assert read_json(run / "eval/metrics.json") == metrics and "Riss/recall" in metrics
+
+
+def test_a_class_map_goes_by_the_model_s_names(classifier, tmp_path, capsys):
+    state = torch.load(find_best_snapshot(results(classifier)), weights_only=True)
+    state["config"]["PIPELINE"]["DATA"]["CLASS_MAP"] = {"navy": "blue"}
+    torch.save(state, weights := tmp_path / "mapped.pth")
+    with pytest.raises(UsageError, match="has learnt navy as blue"):
+        load(weights, opts=dotted({"CLASS_MAP": {"navy": "green"}}))
+    keys = opts(CLASS_MAP={"navy": "cool", "blue": "cool", "Red": None}, TARGETS=["onnxruntime"])
+    words = ["--weights", weights, "--data", classifier.pipe_cfg.DATA.ROOT, "--output", tmp_path, *keys]
+    main(["--mode", "deploy", *map(str, words)])
+    assert "no class Red, so that entry changes no answer; did you mean red?" in capsys.readouterr().out
+    assert "gives the classes cool (blue), green, red." in (tmp_path / "report.html").read_text()
+
+
+def test_a_class_map_for_raw_outputs_is_refused(tmp_path, capsys):
+    file = write_onnx(tmp_path / "raw.onnx", torch.nn.Conv2d(3, 2, 3), (1, 3, 8, 12))
+    with pytest.raises(SystemExit, match="2"):
+        main(["--mode", "deploy", "--weights", str(file), "--output", str(tmp_path / "run"), *opts(CLASS_MAP=MERGED)])
+    assert "CLASS_MAP needs a model with classes" in capsys.readouterr().err

@@ -49,6 +49,7 @@ export async function showAnswer({ model, photo, answer, milliseconds }, signal)
   showSummary(model.summarise(answer));
   element("time").textContent = `${milliseconds.toFixed(0)} ms for ${width} × ${height} pixels. Click the picture to enlarge it.`;
   element("json").textContent = JSON.stringify(answer, (_, value) => (ArrayBuffer.isView(value) ? `${value.length} values` : value));
+  if (!answer.labels) element("json").parentElement.open = true; // raw outputs have nothing else to show
   drawShown();
 }
 

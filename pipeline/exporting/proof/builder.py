@@ -38,8 +38,10 @@ class BundleBuilder:
         self.samples = list(_require_one_shape(job.test.samples(ROUTE_SAMPLES)))
         self.synthetic_samples: list[Arrays] = []
         self.bundle = StagedBundle(job, target, self.samples[0], scratch / "bundle")
-        self.proof = Proof(passed=False, runtime=self.runtime, precision=job.precision, weights="") | job.provenance
-        self.proof |= Proof(samples=len(self.samples), routes=[], stages=[{"name": job.reference.name}], notes=[])
+        self.proof = Proof(passed=False, runtime=self.runtime, precision=job.precision, weights="", weights_digest="")
+        self.proof |= job.provenance
+        self.proof |= Proof(samples=len(self.samples), routes=[], stages=[{"name": job.reference.name}])
+        self.proof["notes"] = list(job.provenance.get("notes", []))
 
     def build(self) -> None:
         """Finish the bundle in the job's precision, or raise at the first part of the proof that fails."""

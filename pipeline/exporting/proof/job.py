@@ -113,4 +113,4 @@ class ExportJob:
     calibration: Callable[[], list[Arrays]] = list
     validation: Callable[[], ProofSplit] | None = None  # for choosing which layers int8 leaves out
     check_links: Callable[[BundleRunner], dict[str, int]] | None = None  # compares preprocessing and decoding
-    provenance: Proof = field(default_factory=Proof)  # the proof's `weights` and `settings`
+    provenance: Proof = field(default_factory=Proof)  # the proof's `weights`, `settings` and first `notes`

@@ -46,6 +46,11 @@ class Proof(WeightsId, total=False):
     targets: dict[str, "Proof"]  # never in the file: only in what deploying to several targets returns
 
 
+def holds_a_sample(proof: Proof) -> bool:
+    """Return whether a run's bundle is from before version 0.3, when the self-test ran one of the user's samples."""
+    return bool(proof.get("passed")) and "weights_digest" not in proof
+
+
 def proof_table(proof: Proof) -> Table:
     """Return a table with a row for each stage of one proof."""
     return ["", _metric_name(proof), *HEADINGS], [_row(stage["name"], stage) for stage in proof.get("stages", [])]

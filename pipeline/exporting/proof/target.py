@@ -17,7 +17,7 @@ from pipeline.runtime.types import ManifestStages
 from pipeline.types import Arrays
 
 REQUIREMENTS = "requirements.txt"
-COMMON_PACKAGES = ("numpy", "opencv-python-headless>=4.5")  # what every infer.py needs beside its runtime
+COMMON_PACKAGES = ("numpy", "opencv-python-headless>=4.5.1")  # what every infer.py needs beside its runtime
 
 
 @dataclass(frozen=True)

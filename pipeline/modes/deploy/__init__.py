@@ -7,6 +7,7 @@ from functools import cache, partial
 import numpy as np
 import torch
 
+from pipeline.config.choices import TARGETS
 from pipeline.config.load import flat_values
 from pipeline.config.resolve import CLASS_MAP
 from pipeline.data.protocol import LabelledDataset, has_method, subsample_evenly, take_subset
@@ -18,14 +19,14 @@ from pipeline.exporting.decoding import attach_decoder
 from pipeline.exporting.destinations import Destination, run_destinations
 from pipeline.exporting.onnx_reference import OnnxModule, make_reference
 from pipeline.exporting.proof.job import ExportJob
-from pipeline.exporting.proof.record import Proof
+from pipeline.exporting.proof.record import Proof, holds_a_sample
 from pipeline.exporting.publish import build_bundles, check_targets
 from pipeline.imaging.images import Preprocess
 from pipeline.log import log
 from pipeline.modes.deploy.proof_data import ProofData, load_single_batches, model_call
 from pipeline.privacy import hide_locations
 from pipeline.report.page import write_report
-from pipeline.results.names import REPORT
+from pipeline.results.names import PROOF, REPORT
 from pipeline.run.run import Run
 from pipeline.tensors import flatten_tensors
 from pipeline.training.validation import load_with_threshold
@@ -46,12 +47,16 @@ def deploy(run: Run) -> Proof:
         weights = load_with_threshold(run)
         log.info(f"Deploying {weights}")
         check_deployable(run)
+        _warn_of_photos_in_bundles(run)
         try:
             identity, mapping = identify_weights(run, weights), ClassMapping(run)
-            settings = _bundle_settings(run) | ({CLASS_MAP: dict(mapping.class_map)} if mapping.groups else {})
+            provenance = Proof(**identity, settings=_bundle_settings(run))
+            if mapping.groups:
+                provenance["settings"][CLASS_MAP] = dict(mapping.class_map)
+                provenance["notes"] = [mapping.describe()]
             with eval_mode(run), mapping.applied():
                 job = _build_job(run)
-                job.provenance = Proof(**identity, settings=settings)
+                job.provenance = provenance
                 return build_bundles(job, _destinations(run))
         finally:
             write_report(run)
@@ -61,6 +66,13 @@ def check_deployable(run: Run) -> None:
     """Refuse now what would stop deploying."""
     for destination in _destinations(run):
         destination.require_free(run.pipe.TRAIN.SNAPSHOT_PREFIX, run.pipe.DEPLOY.PRECISION, run.decoder())
+
+
+def _warn_of_photos_in_bundles(run: Run) -> None:
+    for destination in run_destinations(run.results, [name for name in TARGETS if name not in run.pipe.DEPLOY.TARGETS]):
+        if holds_a_sample(run.results.read_json(destination.name(PROOF))):
+            advice = f"--target {destination.target} makes it anew"
+            log.warning(f"{destination.folder} is from an earlier release, and holds one of your photos; {advice}")
 
 
 def _destinations(run: Run) -> list[Destination]:

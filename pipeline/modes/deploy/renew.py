@@ -6,6 +6,7 @@ from pipeline.engine.provenance import identify_weights
 from pipeline.engine.weights import load_trained_model
 from pipeline.errors import RunError, UsageError
 from pipeline.exporting.destinations import Destination, run_destinations
+from pipeline.exporting.proof.job import ProofError
 from pipeline.exporting.proof.record import Proof
 from pipeline.exporting.publish import settings_to_remake
 from pipeline.log import log, logging_to
@@ -47,6 +48,8 @@ def _remake(run: Run, destination: Destination, proof: Proof) -> str:
     try:
         overlay(child.cfg, settings | {"PIPELINE.DEPLOY.TARGETS": [destination.target]}, child.written.schema)
         child.task.deploy()
+    except ProofError:
+        return f"the new model was refused; see {destination.refused_name}"
     except (UsageError, RunError) as error:
         return str(error)
     return ""

@@ -6,7 +6,7 @@ from dataclasses import KW_ONLY, dataclass, field, replace
 import numpy as np
 from typing_extensions import Self
 
-from pipeline.class_axes import ClassAxis
+from pipeline.class_axes import ClassAxis, to_cutoffs
 from pipeline.errors import UsageError
 from pipeline.geometry import box_iou
 from pipeline.imaging.drawing import Picture, format_captions
@@ -92,7 +92,9 @@ class Boxes(Decoder):
         return replace(self, score_threshold=score, class_thresholds={})
 
     def class_axes(self, shapes: Shapes) -> dict[int, ClassAxis]:
-        return dict.fromkeys(range(1 if self.table else len(shapes)), ClassAxis(start=4))
+        if self.table:  # of scores, not logits
+            return {0: ClassAxis(start=4)}
+        return dict.fromkeys(range(len(shapes)), ClassAxis(start=4, cutoffs=to_cutoffs(self.thresholds.values())))
 
     def merge_tile_predictions(
         self, answer: Answer, image: np.ndarray, predict: Callable[[np.ndarray], Answer]
@@ -141,7 +143,8 @@ class Queries(Boxes):
         return {"task": "exclusive_queries" if self.exclusive else "queries", **settings}
 
     def class_axes(self, shapes: Shapes) -> dict[int, ClassAxis]:
-        return {1: ClassAxis(axis=1, is_softmax=self.exclusive)}
+        cutoffs = () if self.exclusive else to_cutoffs(self.thresholds.values())
+        return {1: ClassAxis(axis=1, is_softmax=self.exclusive, cutoffs=cutoffs)}
 
     def align_outputs(self, outputs: Sequence[np.ndarray], expected: Sequence[np.ndarray]) -> Arrays:
         """Put the queries in the order of `expected`. Rounding may swap two in a model that ranks them."""

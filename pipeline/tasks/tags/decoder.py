@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pipeline.class_axes import ClassAxis
+from pipeline.class_axes import ClassAxis, to_cutoffs
 from pipeline.errors import UsageError
 from pipeline.imaging.drawing import Picture, format_captions
 from pipeline.tasks.decoder import Decoder, Shapes
@@ -46,8 +46,7 @@ class TagScores(Decoder):
         return {"task": "tags", "classes": list(self.classes), "thresholds": thresholds}
 
     def class_axes(self, shapes: Shapes) -> dict[int, ClassAxis]:
-        thresholds = np.clip(self._tag_thresholds(), 1e-6, 1 - 1e-6)
-        return {0: ClassAxis(int(np.argmax(shapes[0])), cutoffs=np.log(thresholds / (1 - thresholds)).tolist())}
+        return {0: ClassAxis(int(np.argmax(shapes[0])), cutoffs=to_cutoffs(self._tag_thresholds()))}
 
     def agreement(self, one: Answer, other: Answer) -> float:
         """Return 1 if each tag is on the same side of its threshold in both answers, or nearly has the same score."""

@@ -188,7 +188,7 @@ def test_openvino_s_npu_refuses_to_do_without_fp16(monkeypatch):
 
 
 def test_a_bundle_lists_what_it_needs_and_a_user_s_own_list_stays(int8, tmp_path):
-    assert (int8 / "requirements.txt").read_text().split() == ["onnxruntime", "numpy", "opencv-python-headless>=4.5"]
+    assert (int8 / "requirements.txt").read_text().split() == ["onnxruntime", "numpy", "opencv-python-headless>=4.5.1"]
     assert "requirements.txt" in read_json(int8 / "verification.json")["files"]
     mine = write(tmp_path / "requirements.txt", "flask\n")
     with pytest.raises(UsageError, match=r"holds requirements\.txt"):
