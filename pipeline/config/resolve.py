@@ -127,7 +127,7 @@ def _inherited_keys(written: WrittenConfig, stored: StoredConfig, task: Pipeline
         keys += SPLITTING
     if stored.use != "fine_tune":
         keys += [key for key in (CLASS_MAP, MAX_DETECTIONS) if key not in written.given]
-        if stored.config["PIPELINE"]["DATA"]["ROOT"] == written.cfg.PIPELINE.DATA.ROOT:
+        if stored.config["PIPELINE"]["DATA"].get("ROOT") == written.cfg.PIPELINE.DATA.ROOT:
             keys += [key for key in FOLDER_KEYS if key not in written.given]
     overruled = written.flagged if adopts else written.given
     if stored.use == "resume":  # how a run began can't change

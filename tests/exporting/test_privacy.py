@@ -23,7 +23,7 @@ from pipeline.runtime.passwords import hide_passwords
 from pipeline.runtime.selftest import read_vectors
 from pipeline.tasks import Classification
 
-PASSWORD, CLIENT = "s3cret", "acme client"
+PASSWORD, CLIENT = "s3cret", "acme widgets"
 
 
 def likeness(picture, photo):

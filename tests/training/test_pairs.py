@@ -49,8 +49,14 @@ class Further(Classification):
         self.add_loss("second", (self.second(output) - output).square())
 """
 PAIRS = [pytest.param(pair, marks=pytest.mark.matrix, id="+".join(pair)) for pair in combinations(FEATURES, 2)]
-# Spawned workers take seconds to start, many times over in a k-fold run, so CI has those two apart.
-TOGETHER = [[name for name in FEATURES if name != "spawn"], ["spawn", "zip", "cache"]]
+# Workers and ranks take seconds to start, many times over in a k-fold run that resumes, so CI has those apart.
+ALL_BUT_SPAWN = [name for name in FEATURES if name != "spawn"]
+TOGETHER = [
+    [name for name in ALL_BUT_SPAWN if name != "processes"],
+    [name for name in ALL_BUT_SPAWN if name not in ("resume", "int8")],
+    ["spawn", "zip", "cache"],
+    pytest.param(ALL_BUT_SPAWN, marks=pytest.mark.matrix),
+]
 
 
 @pytest.mark.parametrize("names", [*TOGETHER, *PAIRS])
