@@ -8,9 +8,11 @@ setup: .venv/.ready
 
 .venv/.ready: setup.py pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[clip,hub,litert,openvino,tfrecord,wandb,test]"
+	$(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt --editable ".[clip,hub,litert,openvino,tfrecord,wandb,test]"
 # TrackEval's own requirements would put opencv-python over the headless one.
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --no-deps trackeval
+# pip would compile on one core. A few libraries ship files that don't compile, and that are never imported.
+	$(BIN)/python -m compileall -qq -j0 .venv/lib pipeline || true
 	touch $@
 
 demo: setup

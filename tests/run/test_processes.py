@@ -22,7 +22,7 @@ def test_two_processes_match_one_with_a_double_batch(toy, tmp_path, size):
     assert done.stdout.count("Testing") == (tmp_path / "two/log.txt").read_text().count("Testing") == 1
 
 
-@pytest.mark.parametrize(("processes", "size"), [(2, 23), (3, 23), (3, 2)])
+@pytest.mark.parametrize(("processes", "size"), [pytest.param(2, 23, marks=pytest.mark.matrix), (3, 23), (3, 2)])
 def test_metrics_are_the_same_on_any_number_of_processes(toy, tmp_path, processes, size):
     wanted = toy(ROOT=str(size), TEST__BATCH_SIZE=1).train()
     command = toy_command(tmp_path / "run", "--nproc", processes, mode="test", ROOT=str(size), TEST__BATCH_SIZE=1)

@@ -15,6 +15,7 @@ from helpers import (
     assert_same,
     assert_same_answers,
     dotted,
+    needs_compiler,
     opts,
     read_json,
     require_target,
@@ -120,7 +121,7 @@ def test_fine_tuning_resumes_exactly_and_needs_the_first_files_no_more(saved, da
 
 @pytest.mark.parametrize(
     ("kind", "target"),
-    [("rt_detr", ""), ("detr", "web"), ("detr", "ncnn")]
+    [("rt_detr", ""), ("detr", "web"), pytest.param("detr", "ncnn", marks=needs_compiler)]
     + [
         pytest.param(*case, marks=pytest.mark.matrix)
         for case in [("d_fine", ""), ("rt_detr", "openvino"), ("rt_detr", "web")]
