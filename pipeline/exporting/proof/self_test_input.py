@@ -12,11 +12,11 @@ from pipeline.types import Arrays
 
 NUM_PICTURES, NUM_SHAPES = 6, 12
 USUAL_SAMPLES = 2
-NEAR_ENOUGH = math.log(2)  # outputs of half to twice their usual size
+BEST_SIZE = 1.5  # of the outputs, against their usual size. Within this factor of that will do
 
 
 def make_self_test_input(samples: Sequence[Arrays], reference: Reference) -> Arrays:
-    """Return a made-up sample in the real ones' range, whose outputs are about as large as theirs.
+    """Return a made-up sample in the real ones' range, whose outputs are as large as theirs or a little larger.
 
     A self-test's limits are relative, so rounding would fail outputs near zero, and fp16 would fail very large ones.
     """
@@ -28,10 +28,10 @@ def make_self_test_input(samples: Sequence[Arrays], reference: Reference) -> Arr
     for candidate in _candidates(samples, rng):
         if not is_well_conditioned(candidate, reference, rng):
             continue
-        distance = np.abs(np.log(_output_sizes(candidate, reference) / usual)).max()
+        distance = np.abs(np.log(_output_sizes(candidate, reference) / (BEST_SIZE * usual))).max()
         if distance < best_distance:
             best, best_distance = candidate, distance
-        if distance <= NEAR_ENOUGH:
+        if distance <= math.log(BEST_SIZE):
             break
     return best
 
