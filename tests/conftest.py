@@ -30,6 +30,7 @@ from rods import write_rods
 from stand_ins import write_yolo
 
 from pipeline.results.names import for_target
+from pipeline.scripts import load_object
 from pipeline.tasks import Anomaly, Classification, Detection, Instances, Keypoints, RotatedBoxes, Segmentation, Tags
 
 CXX = os.environ.get("CXX", "")
@@ -61,9 +62,7 @@ def with_compiler():
 def toy_class(monkeypatch):
     monkeypatch.chdir(PROJECT)
     monkeypatch.syspath_prepend(PROJECT)
-    from toy_task import Toy
-
-    return Toy
+    return load_object("toy_task", "Toy", "")  # which puts aside any copy that an earlier test has imported
 
 
 @pytest.fixture
