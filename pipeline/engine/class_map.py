@@ -145,7 +145,9 @@ def _merge(tensor: Tensor, merge: ClassMerge) -> Tensor:
         return torch.cat(list(parts), merge.axis) if len(parts) > 1 else parts[0]
 
     if merge.offsets:
-        tensor = tensor + tensor.new_tensor(merge.offsets).reshape(-1, *[1] * (tensor.ndim - merge.axis - 1))
+        # Shaped beforehand, since LiteRT's converter fails on a view of a constant.
+        offsets = np.reshape(merge.offsets, (-1, *[1] * (tensor.ndim - merge.axis - 1)))
+        tensor = tensor + tensor.new_tensor(offsets.tolist())
     parts = []
     for spans, is_reduced in merge.pieces:
         part = join([tensor.narrow(merge.axis, start, end - start) for start, end in spans])
