@@ -1,8 +1,7 @@
 """DATA.CLASS_MAP on a trained model. It becomes the network's last layer, so every decoder and bundle follows it."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from functools import partial
 from textwrap import shorten
 from typing import Any
 
@@ -50,7 +49,7 @@ class ClassMapping:
             with ExitStack() as stack:
                 stack.enter_context(run.renamed_classes(list(self.groups), self._labels_map()))
                 if self.merges:
-                    stack.enter_context(run.task.model.register_forward_hook(partial(_merge_outputs, self.merges)))
+                    stack.enter_context(run.task.model.register_forward_hook(_merging_hook(self.merges)))
                 yield
         finally:
             run.models.validation = fitted
@@ -133,21 +132,25 @@ class ClassMapping:
         return {**(classes if "*" in trained | dict(self.class_map) else {}), **trained, **self.class_map}
 
 
-def _merge_outputs(merges: Mapping[int, ClassMerge], _model: object, _inputs: object, output: Any) -> Any:
-    tensors = flatten_tensors(output)
-    for number, merge in merges.items():
-        tensors[number] = _merge(tensors[number], merge)
-    return unflatten_tensors(output, tensors)
+def _merging_hook(merges: Mapping[int, ClassMerge]) -> Callable[[object, object, Any], Any]:
+    # Made beforehand, since LiteRT's converter fails on a constant that a forward pass makes.
+    offsets = {number: torch.tensor(merge.offsets) for number, merge in merges.items()}
+
+    def merge_outputs(_model: object, _inputs: object, output: Any) -> Any:
+        tensors = flatten_tensors(output)
+        for number, merge in merges.items():
+            tensors[number] = _merge(tensors[number], merge, offsets[number])
+        return unflatten_tensors(output, tensors)
+
+    return merge_outputs
 
 
-def _merge(tensor: Tensor, merge: ClassMerge) -> Tensor:
+def _merge(tensor: Tensor, merge: ClassMerge, offsets: Tensor) -> Tensor:
     def join(parts: Sequence[Tensor]) -> Tensor:
         return torch.cat(list(parts), merge.axis) if len(parts) > 1 else parts[0]
 
     if merge.offsets:
-        # Shaped beforehand, since LiteRT's converter fails on a view of a constant.
-        offsets = np.reshape(merge.offsets, (-1, *[1] * (tensor.ndim - merge.axis - 1)))
-        tensor = tensor + tensor.new_tensor(offsets.tolist())
+        tensor = tensor + offsets.to(tensor.device).reshape(-1, *[1] * (tensor.ndim - merge.axis - 1))
     parts = []
     for spans, is_reduced in merge.pieces:
         part = join([tensor.narrow(merge.axis, start, end - start) for start, end in spans])
