@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import cached_property
 from textwrap import shorten
 from typing import Any
 
@@ -21,6 +22,7 @@ from pipeline.tensors import flatten_tensors, unflatten_tensors
 from pipeline.types import Metrics
 
 ClassMap = Mapping[str, str | None]
+MergingHook = Callable[[object, object, Any], Any]  # a forward hook: from a model, its inputs and its output
 
 
 class ClassMapping:
@@ -31,7 +33,7 @@ class ClassMapping:
         self.class_map: ClassMap = run.pipe.DATA.CLASS_MAP
         self.trained_with: ClassMap = (run.stored and run.stored.config["PIPELINE"]["DATA"].get("CLASS_MAP")) or {}
         self.groups = self._group_classes()  # each new class with the model's that it takes in; empty if all stay
-        self.merges: dict[int, ClassMerge] = {}  # by the output's number
+        self.hook: MergingHook | None = None  # unless only the names change, or the graph itself merges
         self.keeps_thresholds = False  # even of merged classes
         if self.groups:
             self._plan_merges()
@@ -44,12 +46,12 @@ class ClassMapping:
         if not self.groups:
             yield
             return
-        fitted, run.models.validation = run.models.validation, self._thresholds()
+        fitted, run.models.validation = run.models.validation, self._thresholds
         try:
             with ExitStack() as stack:
-                stack.enter_context(run.renamed_classes(list(self.groups), self._labels_map()))
-                if self.merges:
-                    stack.enter_context(run.task.model.register_forward_hook(_merging_hook(self.merges)))
+                stack.enter_context(run.renamed_classes(list(self.groups), self._labels_map))
+                if self.hook:
+                    stack.enter_context(run.task.model.register_forward_hook(self.hook))
                 yield
         finally:
             run.models.validation = fitted
@@ -111,10 +113,11 @@ class ClassMapping:
         if isinstance(model, OnnxModule):  # its bundle is made from the graph, which each mode loads anew
             model.onnx_model.merge_classes(merges)
         else:
-            self.merges = merges
+            self.hook = _merging_hook(merges)
 
+    @cached_property
     def _thresholds(self) -> Metrics:
-        """Return the validation metrics, with each new class's threshold where it has one of its own."""
+        """The validation metrics, with each new class's threshold where it has one of its own."""
         fitted, classes = self.run.models.validation, self.run.pipe.DATA.CLASSES
         metrics = {name: value for name, value in fitted.items() if "/" not in name}
         if not any(name.endswith("/score_threshold") for name in fitted):
@@ -125,14 +128,15 @@ class ClassMapping:
                 metrics[f"{name}/score_threshold"] = max(thresholds[index] for index in group)
         return metrics
 
+    @cached_property
     def _labels_map(self) -> ClassMap:
-        """Return the map for the data, whose labels may still need the one that the model was trained with."""
+        """The map for the data, whose labels may still need the one that the model was trained with."""
         trained = {old: new and self._new_name(new) for old, new in self.trained_with.items()}
         classes = {name: self._new_name(name) for name in self.run.pipe.DATA.CLASSES}
         return {**(classes if "*" in trained | dict(self.class_map) else {}), **trained, **self.class_map}
 
 
-def _merging_hook(merges: Mapping[int, ClassMerge]) -> Callable[[object, object, Any], Any]:
+def _merging_hook(merges: Mapping[int, ClassMerge]) -> MergingHook:
     # Made beforehand, since LiteRT's converter fails on a constant that a forward pass makes.
     offsets = {number: torch.tensor(merge.offsets) for number, merge in merges.items()}
 

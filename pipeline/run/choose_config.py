@@ -87,9 +87,9 @@ def _for_data(options: Options) -> Options:
     root = Path(options.data or "").expanduser()
     if options.mode == "score" and mot.find_sequences(root):
         return replace(options, cfg=[DETECTOR.config])
-    keys = list(options.opts or ())
-    implied = (name for name, spec in TASKS.items() if any(key in keys for key in spec.own_keys))
-    columns = read_config(replace(options, cfg={}), {}, check=False).cfg.PIPELINE.DATA.COLUMNS
+    flags = read_config(replace(options, cfg={}), {}, check=False)
+    implied = (name for name, spec in TASKS.items() if flags.flagged.intersection(spec.own_keys))
+    columns = flags.cfg.PIPELINE.DATA.COLUMNS
     choice = detect_config(root, options.task or next(implied, ""), columns)
     if options.mode == "audit" and not options.task and (other := TASKS[choice.task].audited_as):
         choice = detect_config(root, other, columns)
