@@ -221,7 +221,7 @@ class Pipeline(OriginalMembers):
         raise NotImplementedError
 
     def ladder(self) -> Sequence[Mapping[str, object]]:
-        """Return the models that --mode latency times, each as the dotted keys that make it."""
+        """Return the models that `latency` times, each as the dotted keys that make it."""
         return [{}]
 
     def open_test_set(self, name: str) -> LabelledDataset | None:
@@ -411,7 +411,7 @@ class Pipeline(OriginalMembers):
             return copy.copy(self).__attach(child)  # noqa: SLF001
 
         if options.mode == "label":
-            raise UsageError("--mode label needs no task of your own: run it with edgepipe, and a bundle as --teacher")
+            raise UsageError("`label` needs no task of your own: run it with edgepipe, and a bundle as --teacher")
         if options.mode not in MODES:
             raise UsageError(f"the mode must be one of {', '.join(MODES)}, not {options.mode!r}")
         options = choose_config(options)

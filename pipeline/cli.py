@@ -5,7 +5,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from pipeline.config.choices import MODES, TARGETS, TASK_NAMES, target_names
+from pipeline.config.choices import MODES, TARGETS, TASK_NAMES, listed_names
 from pipeline.errors import exit_on_error, suggest
 from pipeline.runtime.passwords import DiscreetParser
 from pipeline.version import __version__
@@ -60,6 +60,7 @@ def parse_args(argv: Sequence[str] | None = None) -> argparse.Namespace:
     add("--target", type=_parse_targets, metavar="A,B", help=f"the runtimes to deploy to or time: {', '.join(TARGETS)}")
     add("--nproc", type=int, metavar="N", help="processes on this machine (with --cuda, one for each GPU by default)")
     add("--budget", type=float, metavar="MS", help="latency: name the largest model that takes no longer")
+    add("--verbose", action="store_true")
     add("--local-rank", "--local_rank", type=int, help=argparse.SUPPRESS)  # older launchers pass it
     add("--version", action="version", version=f"edgepipe {__version__}")
     args = parser.parse_args(argv)
@@ -76,7 +77,7 @@ def parse_args(argv: Sequence[str] | None = None) -> argparse.Namespace:
 
 
 def _parse_targets(text: str) -> list[str]:
-    names = target_names(text)
+    names = listed_names(text)
     for name in names or [""]:
         if name not in TARGETS:
             raise argparse.ArgumentTypeError(f"{name!r} is not one of {', '.join(TARGETS)}{suggest(name, TARGETS)}")

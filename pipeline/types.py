@@ -142,7 +142,7 @@ class FolderRole(TypedDict):
 
 @dataclass
 class Survey:
-    """What a dataset found in its folder, for `--mode check`, `--mode score` and the start of training."""
+    """What a dataset found in its folder, for `check`, `score` and the start of training."""
 
     classes: list[str]
     splits: dict[str, SplitCounts]
@@ -170,7 +170,7 @@ class Provenance(TypedDict, total=False):
 
 
 class Fault(TypedDict):
-    """A label that --mode audit doubts."""
+    """A label that `audit` doubts."""
 
     index: int  # of the image's row
     kind: str  # missing, spurious, wrong_class or bad_box

@@ -6,7 +6,7 @@ NCNN = "ncnn"
 TARGETS = (NCNN, "onnxruntime", "openvino", "litert", "web")
 
 
-def target_names(given: object) -> list[str]:
-    """Return each target once, from a list or from names joined by commas."""
+def listed_names(given: object) -> list[str]:
+    """Return each name once, from a list or from names joined by commas."""
     words = given if isinstance(given, list | tuple) else str(given or "").split(",")
     return list(dict.fromkeys(filter(None, (str(word).strip() for word in words))))

@@ -85,7 +85,7 @@ def refuse_classes(lacking: list[str], classes: list[str]) -> None:
         raise UsageError(
             f"the checkpoint has no class {', '.join(lacking)}"
             f"{suggest(lacking[0], classes) or '.'} Its classes are {', '.join(classes)}. "
-            "To add classes, fine-tune: --mode train --weights FILE --output NEW_DIR. "
+            "To add classes, fine-tune: edgepipe train --weights FILE --output NEW_DIR. "
             "For one that it knows by another name, set PIPELINE.DATA.CLASS_MAP, which in a test renames only labels"
         )
 

@@ -48,7 +48,7 @@ class LabelledDataset(Protocol):
         """Return a sample's labels in the original's pixels, so that the bundle is scored from file to answer."""
 
     def shown(self, index: int) -> tuple[np.ndarray, dict[str, object]]:
-        """Return a sample for the sheet of --mode check.
+        """Return a sample for the sheet of `check`.
 
         Returns:
             Its RGB pixels, and its targets in the form of an answer.
@@ -99,7 +99,7 @@ class LabelledDataset(Protocol):
 
     @classmethod
     def inspect(cls, root: str, cfg: EasyDict, depth: str) -> Self:
-        """Open the data for --mode check or score, without raising for its faults.
+        """Open the data for `check` or `score`, without raising for its faults.
 
         Args:
             root: DATA.ROOT.

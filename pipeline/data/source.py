@@ -1,4 +1,4 @@
-"""What --mode predict reads: an image, a folder of them, a video, a camera or a stream."""
+"""What `predict` reads: an image, a folder of them, a video, a camera or a stream."""
 
 import os
 from collections import Counter

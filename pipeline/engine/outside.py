@@ -199,7 +199,7 @@ def _imagenet_names(data_classes: list[str]) -> list[str]:
             return list(names)
     raise UsageError(
         f"the model has {IMAGENET_CLASSES} classes, and the data's {len(data_classes)} are not among ImageNet's. Name "
-        "the model's in PIPELINE.DATA.CLASSES, fine-tune with --mode train, or deploy with --source PHOTOS in place of "
+        "the model's in PIPELINE.DATA.CLASSES, fine-tune with `train`, or deploy with --source PHOTOS in place of "
         "--data"
     )
 

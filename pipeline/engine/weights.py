@@ -160,7 +160,7 @@ def find_trained(run: Run) -> Checkpoint:
         )
     raise UsageError(
         f"there is no snapshot {snapshots.prefix}_*.pth in {snapshots.folder}; "
-        "run --mode train first, or give that run's --output DIR, or --weights FILE"
+        "run `train` first, or give that run's --output DIR, or --weights FILE"
         + (". Without --cfg and --data, the pretrained detector is used" if run.mode in ("predict", "deploy") else "")
     )
 

@@ -1,4 +1,4 @@
-"""The folder that --mode latency times: a manifest for each model and precision. Untrained models get no proof."""
+"""The folder that `latency` times: a manifest for each model and precision. Untrained models get no proof."""
 
 import hashlib
 import json

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from pipeline.config.choices import target_names
+from pipeline.config.choices import listed_names
 from pipeline.config.resolve import FIT_THRESHOLD_KEY, THRESHOLD
 from pipeline.errors import RunError, UsageError
 from pipeline.exporting.destinations import Destination
@@ -25,7 +25,7 @@ from pipeline.runtime.types import ManifestStages
 
 def check_targets(setting: object, converter: str = "") -> list[str]:
     """Return each named target once. Refuses one that is unknown, or whose converter or runtime is missing."""
-    targets = target_names(setting)
+    targets = listed_names(setting)
     if not targets or set(targets) - set(TARGETS):
         raise UsageError(f"the targets must be one or more of {', '.join(TARGETS)}, not {targets}")
     for target in targets:

@@ -1,4 +1,4 @@
-"""--mode audit: the labels that are likeliest to be wrong, and the photos that are in two splits."""
+"""The audit command: the labels that are likeliest to be wrong, and the photos that are in two splits."""
 
 import copy
 from collections import Counter, defaultdict
@@ -59,7 +59,7 @@ FOLD_KEYS = {
 def audit(run: Run) -> list[dict[str, Any]]:
     """Judge each label by a model that didn't train on it, write audit/, and return what faults.json holds."""
     if run.options.weights:
-        raise UsageError("--mode audit trains its own models, since --weights may have learnt the very faults")
+        raise UsageError("`audit` trains its own models, since --weights may have learnt the very faults")
     results = run.results
     outputs = [f"{AUDIT}/{name}" for name in (FAULTS, DUPLICATES, PREDICTIONS, AUDIT_PAGE)]
     with run.lock_results_dir(), run.logging(*outputs):
@@ -93,9 +93,9 @@ def _require_auditor(run: Run) -> tuple[Decoder, Auditor]:
     decoder = run.decoder()
     spec = spec_for_decoder(decoder)
     if not (decoder and spec and spec.auditor and overrides(run.task, "loss") and overrides(run.task, "eval_answer")):
-        raise UsageError("--mode audit is for boxes, rotated boxes, instances, keypoints, classes and tags")
+        raise UsageError("`audit` is for boxes, rotated boxes, instances, keypoints, classes and tags")
     if not all(has_method(run.splits.train, method) for method in ("view", "source", "truth")):
-        raise UsageError(f"--mode audit needs a built-in dataset, which {run.pipe.DATA.LOADER} is not")
+        raise UsageError(f"`audit` needs a built-in dataset, which {run.pipe.DATA.LOADER} is not")
     return decoder, spec.auditor
 
 
@@ -119,7 +119,7 @@ def _cross_validate(run: Run, dataset: LabelledDataset, splits: Mapping[str, Lab
     files = {file for split in splits.values() for file in image_files(split)}
     indices = [index for index, file in enumerate(image_files(dataset)) if file in files]
     if len(indices) < MIN_PHOTOS:
-        raise UsageError(f"--mode audit needs at least {MIN_PHOTOS} labelled photos, and there are {len(indices)}")
+        raise UsageError(f"`audit` needs at least {MIN_PHOTOS} labelled photos, and there are {len(indices)}")
     answers = _predict_out_of_fold(run, dataset, indices)
     run.logger.table.clear()
     for index in indices:

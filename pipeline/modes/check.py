@@ -1,4 +1,4 @@
-"""--mode check: what the data holds and what is wrong with it, with no model."""
+"""The check command: what the data holds and what is wrong with it, with no model."""
 
 from typing import Any
 
@@ -67,7 +67,7 @@ def _log_survey(run: Run, survey: Survey) -> None:
     for problem in sorted(warnings, key=lambda problem: not problem.question)[:MAX_LISTED]:
         log.warning(problem)
     if len(warnings) > MAX_LISTED:
-        log.warning(f"and {len(warnings) - MAX_LISTED} more; --mode check writes them all to check.json")
+        log.warning(f"and {len(warnings) - MAX_LISTED} more; `check` writes them all to check.json")
     if survey.made_split and run.world.rank == 0:
         run.results.require_free(SPLIT)
         made = "the stored one is kept; delete it to split anew" if run.results.read(SPLIT) else "a seeded one was made"

@@ -109,7 +109,7 @@ def _describe_difference(first: StoredRun, other: StoredRun) -> str:
     if not (before.get("left_out") and after.get("left_out")) or before["metric"] != after["metric"]:
         return ""
     if not (first.test.get("labels_digest") and other.test.get("labels_digest")):
-        return "an earlier release's test data can't be checked; run --mode test again to tell a difference from noise."
+        return "an earlier release's test data can't be checked; run `test` again to tell a difference from noise."
     difference = after["value"] - before["value"]
     if "parts_digest" in before and before["parts_digest"] == after.get("parts_digest"):
         paired = np.subtract(after["left_out"], before["left_out"])

@@ -1,4 +1,4 @@
-"""--mode label: drafts for a folder of photos from a teacher, and outlines for boxes from Segment Anything."""
+"""The label command: drafts for a folder of photos from a teacher, and outlines for boxes from Segment Anything."""
 
 import hashlib
 import json
@@ -71,10 +71,10 @@ def label(options: Options, teacher: str | Path | None, outlines: str | None, lo
     """Write label/. `load` is `pipeline.load`, which opens the teacher."""
     teacher = teacher or options.weights
     if bool(options.source) == bool(options.data):
-        raise UsageError("--mode label takes --source PHOTOS with a --teacher, or else --data DIR with --outlines")
+        raise UsageError("`label` takes --source PHOTOS with a --teacher, or else --data DIR with --outlines")
     if options.data and (teacher or not outlines):
         raise UsageError(
-            "with --data, --mode label outlines your own boxes: give --outlines hf://OWNER/NAME, and no teacher"
+            "with --data, `label` outlines your own boxes: give --outlines hf://OWNER/NAME, and no teacher"
         )
     run = _start_run(options)
     cuda = options.cuda or torch.cuda.is_available()

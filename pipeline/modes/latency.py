@@ -1,4 +1,4 @@
-"""--mode latency: each target's time for a ladder of models, input sizes and precisions, before any training."""
+"""The latency command: each target's time for a ladder of models, input sizes and precisions, before any training."""
 
 import copy
 import json

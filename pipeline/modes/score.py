@@ -1,4 +1,4 @@
-"""--mode score: anyone's results against the test split, with no model."""
+"""The score command: anyone's results against the test split, with no model."""
 
 from pathlib import Path
 
@@ -32,7 +32,7 @@ def score(run: Run) -> Metrics:
             _write_metrics(run, len(sequences))
         return run.logger.metrics
     if not (overrides(task, "eval_answer") and hasattr(run.splits.loader, "inspect")):
-        raise UsageError("--mode score is for the built-in tasks and datasets, whose results have a known format")
+        raise UsageError("`score` is for the built-in tasks and datasets, whose results have a known format")
     source = _require_source(run)
     with run.logging(*OUTPUTS):
         dataset = run.splits.loader.inspect(run.splits.root, run.cfg, "labels")
@@ -40,7 +40,7 @@ def score(run: Run) -> Metrics:
         truths = [test_set.truth(index) for index in range(len(test_set))]
         run.resolve_classes(list(dataset.classes))
         if (decoder := run.decoder()) is None:
-            raise UsageError(f"--mode score needs {type(task).__name__}.decoder()")
+            raise UsageError(f"`score` needs {type(task).__name__}.decoder()")
         run.logger.table.clear()
         answers = evaluator_for(decoder, run.cfg).read_results(source, truths, dataset.survey)
         for truth, answer in zip(truths, answers, strict=True):
@@ -65,7 +65,7 @@ def _open_test_set(run: Run, dataset: LabelledDataset) -> LabelledDataset:
 
 def _require_source(run: Run) -> Path:
     if not run.options.source:
-        raise UsageError("--mode score needs --source: a JSON file of results, or KITTI's or MOTChallenge's files")
+        raise UsageError("`score` needs --source: a JSON file of results, or KITTI's or MOTChallenge's files")
     source = Path(run.options.source).expanduser()
     if not source.exists():
         raise UsageError(f"there is no {source}")

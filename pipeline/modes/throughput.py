@@ -1,4 +1,4 @@
-"""--mode throughput: how large the model is, how quickly it loads, runs and trains, and which is the limit."""
+"""The throughput command: how large the model is, how quickly it loads, runs and trains, and which is the limit."""
 
 import itertools
 import sys

@@ -1,4 +1,4 @@
-"""--mode train: get the weights to start from, train, then test and deploy."""
+"""The train command: get the weights to start from, train, then test and deploy."""
 
 import dataclasses
 import inspect

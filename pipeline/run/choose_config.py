@@ -102,7 +102,7 @@ def _for_hub_detector(options: Options) -> Options:
     if options.data:
         return _for_data(replace(options, task=DETECTOR.name))
     if options.mode not in ("predict", "deploy", "latency"):
-        raise UsageError(f"--mode {options.mode} needs --data DIR")
+        raise UsageError(f"`{options.mode}` needs --data DIR")
     return replace(options, cfg=[DETECTOR.config, {"PIPELINE": {"DATA": UNLABELLED}}])
 
 

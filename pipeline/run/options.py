@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
 
-from pipeline.config.choices import TARGETS, target_names
+from pipeline.config.choices import TARGETS, listed_names
 from pipeline.errors import UsageError
 from pipeline.privacy import URL
 from pipeline.tasks.registry import TASKS
@@ -38,6 +38,12 @@ class Options:
     line: Regions | None = None
     zone: Regions | None = None
     unlabelled: str | Path | None = None
+    input_size: int | str | Sequence[int] | None = None  # one side, "HEIGHTxWIDTH", or the two
+    precision: str | None = None
+    threshold: float | None = None
+    classes: str | Sequence[str] | Mapping[str, str | None] | None = None  # "old=new,...", or the map itself
+    drafts: str | Sequence[str] | None = None
+    verbose: bool = False
     note: str = ""  # what was chosen for the user, to be said when the log opens
 
     def __post_init__(self) -> None:
@@ -57,7 +63,7 @@ class Options:
         given = {field.name: getattr(args, field.name) for field in fields(cls) if hasattr(args, field.name)}
         is_ours = {
             "task": str(given.get("task")) in TASKS,
-            "target": set(target_names(given.get("target"))) <= set(TARGETS),
+            "target": set(listed_names(given.get("target"))) <= set(TARGETS),
             "unlabelled": isinstance(given.get("unlabelled"), str | Path),
             **dict.fromkeys(("track", "line", "zone"), getattr(args, "tracks", False)),
         }

@@ -71,7 +71,7 @@ class Run:
     """A task with its config, processes, data, models and results folder.
 
     Args:
-        task: The task. --mode label has none.
+        task: The task. `label` has none.
         make_task: Makes a task of the same class for a child run.
         fold: The samples to train on and those to hold out, in place of the data's own splits.
         world: The processes. By default, only this one.
@@ -305,7 +305,7 @@ class Run:
         for hook in hooks:
             if not overrides(self.task, hook):
                 needed = f"{type(self.task).__name__}.{hook}(self, data, output)"
-                raise UsageError(f"--mode {self.mode} needs {needed}{misspelling_hint(self.task, hook)}")
+                raise UsageError(f"`{self.mode}` needs {needed}{misspelling_hint(self.task, hook)}")
         if "eval_step" in hooks and not overrides(self.task, "eval"):
             metric_function(self.pipe)
 

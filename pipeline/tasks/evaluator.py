@@ -1,4 +1,4 @@
-"""What a task does with many answers at once: those of a test set, and those of --mode predict."""
+"""What a task does with many answers at once: those of a test set, and those of `predict`."""
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -52,12 +52,12 @@ class Evaluator(Generic[D]):
         """Save the files that go beside a test's predictions.json."""
 
     def read_results(self, source: Path, truths: Sequence[Truth], survey: Survey) -> Iterable[Answer]:
-        """Return the answer for each truth from anyone's result files, for --mode score."""
-        raise UsageError("--mode score needs a built-in decoder, whose results have a known format")
+        """Return the answer for each truth from anyone's result files, for `score`."""
+        raise UsageError("`score` needs a built-in decoder, whose results have a known format")
 
 
 class PredictionWriter(Generic[D]):
-    """Writes what --mode predict keeps of all its answers together. This base writes nothing."""
+    """Writes what `predict` keeps of all its answers together. This base writes nothing."""
 
     def __init__(self, decoder: D, save: Save) -> None:
         self.decoder, self.save = decoder, save

@@ -1,4 +1,4 @@
-"""Reading anyone's results for --mode score: our predictions.json, COCO's results JSON and KITTI's result folders."""
+"""Reading anyone's results for `score`: our predictions.json, COCO's results JSON and KITTI's result folders."""
 
 import json
 import math

@@ -26,7 +26,7 @@ SelectPseudoLabels = Callable[[Sequence[Answer], Sequence[Truth], float], list[P
 
 
 class Auditor(NamedTuple):
-    """How --mode audit checks a task's labels."""
+    """How `audit` checks a task's labels."""
 
     # Takes rows of out-of-fold predictions, the classes and a seed, and returns the labels to doubt, likeliest first.
     find_faults: Callable[[Sequence[Row], Sequence[str], int], list[Fault]]
@@ -65,7 +65,7 @@ class TaskSpec:
     manifest_settings: Callable[[PostProcess], ManifestSettings] = lambda post: ManifestSettings()
     to_shapes: ShapeConverter | None = None  # for drafts
 
-    # For --mode audit and DATA.UNLABELLED.
+    # For `audit` and DATA.UNLABELLED.
     fuse_views: FuseViews | None = None
     auditor: Auditor | None = None
     audited_as: str = ""  # another task, which can audit the same labels

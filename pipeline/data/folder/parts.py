@@ -131,7 +131,7 @@ class PartSorter:
             folders = list(dict.fromkeys(folder_of(photo) or "." for photo in photos))
             raise UsageError(
                 f"{self.tree.root} is no plain folder of good parts, since {sign}. Sort the photos into good/ and "
-                "bad/; or, to train on labels, leave out --task, and --mode check says which tasks they serve.\n"
+                "bad/; or, to train on labels, leave out --task, and `check` says which tasks they serve.\n"
                 f"If these folders do hold only good parts, add: {_format_options({GOOD: folders})}"
             )
 
@@ -259,9 +259,7 @@ class PartSorter:
             f"Move each to its right side in this guess, and add it: {_format_options(self._guess_keys())}",
         ]
         if not (self._folders_with(DEFECT) or any(self.folders.may_be(DEFECT, role["folder"]) for role in unknown)):
-            lines.append(
-                "If all the photos are of good parts, add only: --task anomaly --opts PIPELINE.DATA.GOOD '[.]'"
-            )
+            lines.append("If all the photos are of good parts, add only: --task anomaly --opts DATA.GOOD='[.]'")
         return "\n".join(lines)
 
     def _guess_keys(self) -> dict[str, list[str]]:
@@ -286,6 +284,5 @@ class PartSorter:
 
 def _format_options(sides: dict[str, list[str]]) -> str:
     return "--task anomaly --opts " + " ".join(
-        f"PIPELINE.{KEY_NAMES[verdict]} {shlex.quote(json.dumps(texts, ensure_ascii=False))}"
-        for verdict, texts in sides.items()
+        f"{KEY_NAMES[verdict]}={shlex.quote(json.dumps(texts, ensure_ascii=False))}" for verdict, texts in sides.items()
     )

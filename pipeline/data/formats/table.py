@@ -129,7 +129,7 @@ class Table:
             f"{key if PLAIN_KEY.fullmatch(key) else json.dumps(key)}: {meaning or 'null'}"
             for key, meaning in {**self.tree.columns, **meanings}.items()
         ]
-        return "--opts PIPELINE.DATA.COLUMNS " + shlex.quote("{" + ", ".join(entries) + "}")
+        return "--opts DATA.COLUMNS=" + shlex.quote("{" + ", ".join(entries) + "}")
 
     def ask_for_labels(self, columns: Collection[Column]) -> str:
         """Return a sentence that shows a cell of each column, and how to choose one."""

@@ -68,7 +68,7 @@ class YoloRowParser:
                 message = (
                     f"the sixth column, {first.word}, could be an angle, whose unit and direction YOLO doesn't fix; "
                     "a rotated box's row is its class and four corners. "
-                    "If it is a track id or a score, --opts PIPELINE.DATA.COLUMNS '{6: null}' leaves it out"
+                    "If it is a track id or a score, --opts DATA.COLUMNS='{6: null}' leaves it out"
                 )
                 tree.report(first.file, message, first.line)
             else:

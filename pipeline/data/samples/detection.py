@@ -74,7 +74,7 @@ class DetectionDataset(ImageDataset):
             zoom = max(np.median(sides[is_object]) / GOOD_SIDE, 1)
             height, width = (32 * round(side * zoom / 32) for side in input_size)
             message = f"most boxes are under {GOOD_SIDE // 2} pixels at INPUT_SIZE {input_size}"
-            tree.warn("", f"{message}; try --opts PIPELINE.DATA.TILE [{height},{width}]")
+            tree.warn("", f"{message}; try --opts DATA.TILE=[{height},{width}]")
 
     @property
     def targets(self) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""--mode deploy: hand the trained task to the exporter, with real inputs and the means to judge each bundle."""
+"""The deploy command: hand the trained task to the exporter, with real inputs and the means to judge each bundle."""
 
 import copy
 from collections import Counter

@@ -1,4 +1,4 @@
-"""--mode predict: answers for an image, a folder, a video, a camera or a stream, one picture at a time."""
+"""The predict command: answers for an image, a folder, a video, a camera or a stream, one picture at a time."""
 
 import inspect
 from collections.abc import Generator, Iterator
@@ -32,7 +32,7 @@ from pipeline.types import Answer, Arrays
 def predict(run: Run) -> Path:
     """Write predict/ for --source, and return the path of its predictions.json."""
     if run.options.source is None or run.options.source == "":
-        raise UsageError("--mode predict needs --source: an image, a folder, a video, a camera's number or a URL")
+        raise UsageError("`predict` needs --source: an image, a folder, a video, a camera's number or a URL")
     results = run.results
     listing = f"{PREDICT}/{PREDICTIONS}"
     with run.logging(listing):
@@ -133,7 +133,7 @@ def _require_image_input(run: Run) -> None:
         log.warning("PIPELINE.DATA.INPUT_SIZE is not set, so images are taken to be stretched and scaled to 0..1")
     meta = inspect.signature(run.task.model.forward).parameters.get("meta")
     if (meta and meta.default is meta.empty) or (run.models.step and len(run.models.input_shape) != 3):
-        raise UsageError("--mode predict gives a model one image, but this one was trained on other inputs")
+        raise UsageError("`predict` gives a model one image, but this one was trained on other inputs")
 
 
 def _to_arrays(output: Any) -> Arrays:

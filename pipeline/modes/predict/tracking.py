@@ -1,4 +1,4 @@
-"""--track, --line and --zone in --mode predict: the bundle's tracker and counter, and the files that they fill."""
+"""--track, --line and --zone in `predict`: the bundle's tracker and counter, and the files that they fill."""
 
 from contextlib import ExitStack
 from typing import IO, Any

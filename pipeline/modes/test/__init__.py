@@ -1,4 +1,4 @@
-"""--mode test: each test set through the trained model."""
+"""The test command: each test set through the trained model."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial

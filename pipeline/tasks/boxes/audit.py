@@ -1,4 +1,4 @@
-"""--mode audit for the tasks with boxes: ranking the likely faults in their labels, and putting them right.
+"""`audit` for the tasks with boxes: ranking the likely faults in their labels, and putting them right.
 
 A fixed score can't tell a fault from the model's own mistake, since those differ with each dataset and class. So faults
 are planted in a copy of the labels, and a small classifier learns to tell them from the labels as they are.

@@ -128,6 +128,6 @@ def _require_same_names(of_data: list[str], of_model: list[str]) -> None:
     if not _are_unnamed(of_model):
         raise UsageError(
             f"the data's keypoints are {', '.join(of_data)}, but the model's (MODEL.POINTS) are {', '.join(of_model)}. "
-            "To learn other points, fine-tune: --mode train --weights FILE --output NEW_DIR"
+            "To learn other points, fine-tune: edgepipe train --weights FILE --output NEW_DIR"
         )
     log.warning(f"the model's points have no names, so they are taken to be, in this order: {', '.join(of_data)}")

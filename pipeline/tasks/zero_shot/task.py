@@ -29,14 +29,14 @@ class ZeroShot(Classification):
         }
 
     def train(self) -> Metrics:
-        raise UsageError("a zero-shot model has nothing to train; use --mode test, predict or deploy")
+        raise UsageError("a zero-shot model has nothing to train; use `test`, `predict` or `deploy`")
 
     def complete_config(self, cfg: EasyDict, survey: Survey | None, given: Collection[str]) -> None:
         if not cfg.MODEL.TEMPLATES or any("{}" not in template for template in cfg.MODEL.TEMPLATES):
             raise UsageError("MODEL.TEMPLATES: each prompt needs {} where the class name goes")
 
     def ladder(self) -> Sequence[Mapping[str, object]]:
-        raise UsageError("a zero-shot model has one size; --mode deploy gives its latency")
+        raise UsageError("a zero-shot model has one size; `deploy` gives its latency")
 
     def load_own_weights(self, file: str) -> str:
         self.model_cfg.WEIGHTS = file or self.model_cfg.WEIGHTS

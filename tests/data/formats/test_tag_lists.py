@@ -99,7 +99,7 @@ def test_a_name_may_hold_a_comma_or_a_space(tmp_path):
     assert open_detected(tmp_path, "tags").classes == ["hat", "no hat"]
     write_table(tmp_path, "file,tags\na.png,hard hat\nb.png,cat")
     assert labels_of(dataset := open_detected(tmp_path, "tags")) == [["hard hat"], ["cat"]]
-    assert "--opts PIPELINE.DATA.COLUMNS '{tags: tags}'" in problems_text(dataset)
+    assert "--opts DATA.COLUMNS='{tags: tags}'" in problems_text(dataset)
     assert open_detected(tmp_path, "tags", COLUMNS={"tags": "tags"}).classes == ["cat", "hard", "hat"]
 
 
@@ -219,7 +219,7 @@ def write_cells(root, header, rows):
 
 def pasted(error, number=0):
     """Return the DATA.COLUMNS that a shell makes of an option in a message."""
-    option = re.findall(r"--opts PIPELINE.DATA.COLUMNS ('.*?')", str(error.value))[number]
+    option = re.findall(r"--opts DATA.COLUMNS=('.*?')", str(error.value))[number]
     return yaml.safe_load(shlex.split(option)[0])
 
 
