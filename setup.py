@@ -53,6 +53,7 @@ setup(
     ],
     extras_require={
         "clip": ["open_clip_torch>=2.32.0"],
+        "docs": ["furo", "myst-parser", "sphinx"],
         "hub": ["transformers>=5.27.0"],
         "litert": ["litert-torch>=0.10.0", "ai-edge-litert>=2.3.0", "ai-edge-quantizer>=0.10.0"],
         "openvino": ["openvino>=2026.5.1", "nncf>=3.4.0"],
@@ -62,7 +63,10 @@ setup(
         "test": [
             "hypothesis",
             "import-linter",
+            "ipykernel",
             "mypy",
+            "nbclient",
+            "pandas",
             "playwright",
             "psutil",
             "pycocotools",
@@ -71,6 +75,7 @@ setup(
             "ruff",
             "setuptools>=77",
             "shapely",
+            "supervision",
             "types-PyYAML",
         ],
     },
