@@ -1,17 +1,20 @@
-"""What a run says, on the terminal and in log.txt."""
+"""What a run says. log.txt gets all of it, and the screen gets `log.debug` only with --verbose."""
 
 import io
 import logging
 import os
+import shutil
 import sys
+import textwrap
 import time
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, redirect_stderr, redirect_stdout, suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from rich import progress
 from rich.console import Console
+from rich.live import Live
 from rich.table import Table
 from rich.text import Text
 
@@ -19,17 +22,31 @@ from pipeline.errors import RunError, UsageError
 from pipeline.runtime.passwords import hide_passwords
 
 log = logging.getLogger("edgepipe")
-PLAIN_SECONDS = 10  # between the lines that stand in for a progress bar
+LIVE_SECONDS = 0.2  # between two drawings of a progress bar
+PLAIN_SECONDS = 30  # at least, between the lines that stand in for one
+BAR_CELLS = 14
 
 
 class _Terminal(logging.Handler):
+    """Unless it is verbose it says each thing once, though training, testing and deploying may all come upon it."""
+
+    def __init__(self, verbose: bool, said: set[str]) -> None:
+        super().__init__(logging.DEBUG if verbose else logging.INFO)
+        self.said = said
+
     def emit(self, record: logging.LogRecord) -> None:
+        text = ("warning: " if record.levelno == logging.WARNING else "") + hide_passwords(record.getMessage())
+        if record.levelno >= logging.ERROR or (text in self.said and self.level > logging.DEBUG):
+            return
+        self.said.add(text)
         # sys.stdout is looked up each time, because a progress bar stands in for it while it is drawn.
-        if record.levelno < logging.ERROR:
-            print(
-                ("warning: " if record.levelno == logging.WARNING else "") + hide_passwords(record.getMessage()),
-                flush=True,
-            )
+        print(_wrap(text) if sys.stdout.isatty() else text, flush=True)
+
+
+def _wrap(text: str) -> str:
+    """Break long lines between words. An indented one is a command or a table's row, and stays whole."""
+    wrapper = textwrap.TextWrapper(shutil.get_terminal_size().columns, break_long_words=False, break_on_hyphens=False)
+    return "\n".join(line if line.startswith(" ") else wrapper.fill(line) for line in text.split("\n"))
 
 
 class _File(logging.FileHandler):
@@ -48,12 +65,13 @@ class _File(logging.FileHandler):
 
 
 @contextmanager
-def logging_to(file: Path | None, speak: bool = True) -> Iterator[None]:
+def logging_to(file: Path | None, speak: bool = True, verbose: bool = False) -> Iterator[None]:
     """Send the log to the terminal, and to the file if there is one. A failure is logged on its way out."""
     if isinstance(sys.stdout, io.TextIOWrapper):  # a name that the terminal can't show must not end a run
         sys.stdout.reconfigure(errors="backslashreplace")
     before = log.handlers, log.level, log.propagate
-    handlers: list[logging.Handler] = [_Terminal() if speak else logging.NullHandler()]
+    said = next((outer.said for outer in log.handlers if isinstance(outer, _Terminal)), set[str]())
+    handlers: list[logging.Handler] = [_Terminal(verbose, said) if speak else logging.NullHandler()]
     if file and speak:
         try:
             handlers.append(_File(file, encoding="utf-8", errors="backslashreplace"))
@@ -61,7 +79,7 @@ def logging_to(file: Path | None, speak: bool = True) -> Iterator[None]:
             raise UsageError(f"can't write to {file}: {error.strerror}") from None
         handlers[-1].setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s", "%Y-%m-%d %H:%M:%S"))
     log.handlers, log.propagate = handlers, False
-    log.setLevel(logging.INFO if speak else logging.ERROR)
+    log.setLevel(logging.DEBUG if speak else logging.ERROR)
     try:
         yield
     except Exception as error:
@@ -102,43 +120,123 @@ def progress_only() -> AbstractContextManager[None]:
     return _filtering(lambda record: record.levelno >= logging.ERROR)
 
 
-def log_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+def log_table(header: Sequence[str], rows: Iterable[Sequence[object]], level: int = logging.INFO) -> None:
     table = Table(box=None, header_style=None)
     for number, name in enumerate(header):
         table.add_column(Text(name), justify="right" if number else "left")
     for row in rows:
         table.add_row(*(Text(f"{cell:.4f}" if isinstance(cell, float) else str(cell)) for cell in row))
-    console = Console(width=200, color_system=None)
-    with console.capture() as captured:
-        console.print(table)
-    log.info("\n" + captured.get())
+    text = io.StringIO()
+    Console(file=text, width=200, color_system=None, force_jupyter=False).print(table)
+    log.log(level, "".join(f"\n{line.rstrip()}" for line in text.getvalue().splitlines()))
+
+
+def format_duration(seconds: float) -> str:
+    """Return minutes and seconds as a clock shows them, with the hours if there are any."""
+    minutes, rest = divmod(max(round(seconds), 0), 60)
+    return f"{minutes // 60}:{minutes % 60:02}:{rest:02}" if minutes >= 60 else f"{minutes}:{rest:02}"
+
+
+@dataclass(eq=False)
+class _Progress:
+    """How far one piece of work has come."""
+
+    title: str
+    total: int | None
+    done: int
+    done_before: int  # by an earlier run, so it says nothing of the speed
+    note: str = ""  # its parts are two spaces apart, the most telling first
+    start: float = field(default_factory=time.monotonic)
+
+    @property
+    def share(self) -> float:
+        return min(self.done / self.total, 1.0) if self.total else 0.0
+
+    @property
+    def count(self) -> str:
+        return f"{self.done}/{self.total}" if self.total else str(self.done or "")
+
+    def line(self, width: int, cells: str = "", inner: "_Progress | None" = None) -> str:
+        """Return the progress in one line, without what doesn't fit. `cells` are a bar's full and empty characters."""
+        rate = (self.done - self.done_before) / max(time.monotonic() - self.start, 1e-9)
+        filled = round(self.share * BAR_CELLS)
+        bar = f"{cells[0] * filled}{cells[1] * (BAR_CELLS - filled)} " if cells else ""
+        head = [self.title, f"{bar}{self.share:.0%}" if self.total else self.count]
+        left = f"{format_duration((self.total - self.done) / rate)} left" if self.total and rate else ""
+        parts = self.note.split("  ") if self.note or not rate else [f"{rate:.1f}/s"]
+        if inner:
+            parts.insert(1, f"{inner.title} {inner.count}".strip())
+        while len(line := "  ".join(filter(None, [*head, *parts, left]))) > width and parts:
+            parts.pop()
+        return line[:width]
+
+
+Draw = Callable[[_Progress, _Progress | None], None]  # takes the work, and the work within it
+
+
+@contextmanager
+def _terminal_display() -> Iterator[Draw]:
+    console = Console(file=sys.stdout, soft_wrap=True, force_jupyter=False)
+    cells = "#-" if console.options.ascii_only else "█░"
+    with Live(console=console, auto_refresh=False, transient=True) as live:
+        yield lambda work, inner: live.update(Text(work.line(console.width - 1, cells, inner)), refresh=True)
+
+
+@contextmanager
+def _notebook_display() -> Iterator[Draw]:
+    handle = sys.modules["IPython"].display.display({"text/plain": ""}, raw=True, display_id=True)
+    try:
+        yield lambda work, inner: handle.update({"text/plain": work.line(100, "█░", inner)}, raw=True)
+    finally:
+        handle.update({"text/plain": ""}, raw=True)
+
+
+@contextmanager
+def _plain_display() -> Iterator[Draw]:
+    """For a file or a pipe: a line for each tenth of the work, and more only if a tenth takes long."""
+    last_time, last_share = time.monotonic(), -1.0
+
+    def draw(work: _Progress, inner: _Progress | None) -> None:
+        nonlocal last_time, last_share
+        if time.monotonic() - last_time >= PLAIN_SECONDS * (1 if work.share - last_share >= 0.1 else 20):
+            last_time, last_share = time.monotonic(), work.share
+            print(f"progress: {work.line(70, inner=inner)}", flush=True)
+
+    yield draw
+
+
+def _open_display() -> AbstractContextManager[Draw]:
+    ipython = sys.modules.get("IPython")  # a kernel has imported it, and nothing else needs it
+    if ipython and hasattr(ipython.get_ipython(), "kernel"):
+        return _notebook_display()
+    is_live = sys.stdout.isatty() and os.environ.get("TERM") != "dumb"
+    return _terminal_display() if is_live else _plain_display()
+
+
+_open_bars: list[tuple[_Progress, Draw]] = []  # the outermost first, since a screen has one line for them all
 
 
 @contextmanager
 def progress_bar(title: str, total: int | None, done: int = 0) -> Iterator[Callable[..., None]]:
-    """Show a progress bar, and yield `advance(count=1, note="")`. Off a terminal, print a line now and then."""
-    live = sys.stdout.isatty() and log.isEnabledFor(logging.INFO)
-    start, first, shown = time.monotonic(), done, time.monotonic()
+    """Show a bar, and yield `advance(count=1, note="", title="")`. One within another is shown in that one's line."""
+    if not log.isEnabledFor(logging.INFO):
+        yield lambda *_, **__: None
+        return
+    work, drawn = _Progress(title, total, done, done), time.monotonic()
     with ExitStack() as stack:
-        if live:
-            note_column = progress.TextColumn("{task.fields[note]}", markup=False)
-            columns = title, progress.BarColumn(20), progress.MofNCompleteColumn(), note_column
-            bar = stack.enter_context(progress.Progress(*columns, transient=True, refresh_per_second=4))
-            line = bar.add_task(title, total=total, completed=done, note="")
+        outer, draw = _open_bars[0] if _open_bars else (work, stack.enter_context(_open_display()))
+        inner = None if outer is work else work
+        _open_bars.append((work, draw))
+        stack.callback(_open_bars.remove, (work, draw))
 
-        def advance(count: int = 1, note: str = "") -> None:
-            nonlocal done, shown
-            done, now = done + count, time.monotonic()
-            if now - shown < (0.2 if live else PLAIN_SECONDS):
-                return
-            shown, rate = now, (done - first) / (now - start)
-            left = "  {}:{:02} left".format(*divmod(max(round((total - done) / rate), 0), 60)) if total and rate else ""
-            text = f"{note}  {rate:.1f}/s{left}"
-            if live:
-                bar.update(line, completed=done, note=text)
-            elif log.isEnabledFor(logging.INFO):
-                print(f"{title} {done}/{total or '?'}  {text.strip()}", flush=True)
+        def advance(count: int = 1, note: str = "", title: str = "") -> None:
+            nonlocal drawn
+            work.done, work.note, work.title = work.done + count, note, title or work.title
+            if not count or time.monotonic() - drawn >= LIVE_SECONDS:
+                drawn = time.monotonic()
+                draw(outer, inner)
 
+        draw(outer, inner)
         yield advance
 
 

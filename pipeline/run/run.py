@@ -235,7 +235,7 @@ class Run:
         if self.world.rank == 0:
             self.results.require_free(LOG, *needed)
             self.results.open_log()
-        with logging_to(self.results.root / LOG, speak=self.world.rank == 0):
+        with logging_to(self.results.root / LOG, speak=self.world.rank == 0, verbose=self._options.verbose):
             if self._options.note:
                 log.info(self._options.note)
                 self._options = replace(self._options, note="")
