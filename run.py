@@ -1,4 +1,4 @@
-"""The command line in a checkout: python run.py --cfg demo.yml --mode train"""
+"""The command line in a checkout: python run.py train --cfg demo.yml"""
 
 from pipeline import main
 

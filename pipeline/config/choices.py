@@ -4,6 +4,8 @@ MODES = ("train", "test", "deploy", "predict", "check", "score", "throughput", "
 TASK_NAMES = ("classes", "tags", "boxes", "rotated", "keypoints", "masks", "instances", "anomaly")
 NCNN = "ncnn"
 TARGETS = (NCNN, "onnxruntime", "openvino", "litert", "web")
+PRECISIONS = ("fp32", "fp16", "int8")
+DRAFT_FORMATS = ("yolo", "coco", "labelme")
 
 
 def listed_names(given: object) -> list[str]:

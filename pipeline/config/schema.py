@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from pipeline.config.choices import NCNN, TARGETS
+from pipeline.config.choices import DRAFT_FORMATS, NCNN, PRECISIONS, TARGETS
 from pipeline.config.key import Key
 
 FORMAT_VERSION = 1
@@ -186,14 +186,14 @@ PREDICT = {
     "FALSE_ALARMS": Key(0.05, "Anomaly: the share of good parts that may be flagged.", low=0.0001, high=0.5),
     "PICTURES": Key(True, "Write annotated pictures or video."),
     "DRAFTS": Key([], "Also write answers and photos in these label formats, for a person to correct.",
-                  item=Key("", choices=("yolo", "coco", "labelme"))),
+                  item=Key("", choices=DRAFT_FORMATS)),
 }  # fmt: skip
 
 DEPLOY = {
     "ONNX2NCNN": Key("", "The path of that older converter. '': pnnx."),
     "AFTER_TRAIN": Key(True, "Deploy when training ends."),
     "TARGETS": Key([NCNN], "The runtimes to make a bundle for.", item=Key(NCNN, choices=TARGETS)),
-    "PRECISION": Key("fp32", "The deployed model's precision.", choices=("fp32", "fp16", "int8")),
+    "PRECISION": Key("fp32", "The deployed model's precision.", choices=PRECISIONS),
     "MAX_LOSS": {
         "FP32": Key(0.1, "What fp32 may lose of the metric: percentage points of a share, else percent.", low=0),
         "FP16": Key(0.3, "The same for fp16.", low=0),

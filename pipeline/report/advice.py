@@ -1,11 +1,11 @@
 """What to do next. Each rule speaks only where a test's diagnostics give it evidence."""
 
 import math
-import shlex
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from textwrap import shorten
 
+from pipeline.report.commands import Commands
 from pipeline.results.records import ClassStats, NextStep
 from pipeline.types import LabelFault, RecallBySize
 
@@ -43,11 +43,7 @@ class Diagnostics:
     can_audit: bool = True
     epochs: int = 0
     can_tile: bool = False
-    program: Sequence[str] = ("edgepipe",)  # with the flags that name this run's config and data
-    folder: str = "results"
-
-    def command(self, mode: str, *flags: object, folder_suffix: str = "") -> str:
-        return shlex.join([*self.program, "--mode", mode, "--output", self.folder + folder_suffix, *map(str, flags)])
+    commands: Commands = field(default_factory=Commands)
 
 
 def suggest_next_steps(test: Diagnostics) -> list[NextStep]:
@@ -62,14 +58,14 @@ def _check_leaks(test: Diagnostics) -> NextStep | None:
     if not leaked or len(leaked) < MIN_LEAKED_SHARE * test.samples:
         return None
     if test.has_made_split:
-        remedy, command = (
-            "This run kept a stored split. A new folder gets a new one:",
-            test.command("train", folder_suffix="_anew"),
-        )
+        remedy = "This run kept a stored split. A new folder gets a new one:"
+        command = test.commands.new_run("_anew")
     elif test.can_audit:
-        remedy, command = "Keep related photos in one split. The audit lists them all:", test.command("audit")
+        remedy = "Keep related photos in one split. The audit lists them all:"
+        command = test.commands.on_this_run("audit")
     else:
-        remedy, command = "Move all the photos into one split's folder, and have them split:", test.command("check")
+        remedy = "Move all the photos into one split's folder, and have them split:"
+        command = test.commands.on_this_run("check")
     evidence = (
         f"{len(leaked)} of the {test.samples} test photos have a copy or a frame of their scene in training, such as "
         f"{test.leaks[0]['file']} and {test.leaks[0]['twin']}, so the score may be too good. {remedy}"
@@ -88,7 +84,7 @@ def _check_margin(test: Diagnostics) -> NextStep | None:
         f"On {count} {noun}, {test.metric} is known only to within {test.margin:.2f}. About {needed} would bring that "
         f"to {GOOD_MARGIN}. Label more test photos, of other scenes, or cross-validate on those that you have:"
     )
-    command = test.command("train", "--opts", "PIPELINE.TRAIN.KFOLD", 5, folder_suffix="_folds")
+    command = test.commands.new_run("_folds", "--opts", "TRAIN.KFOLD=5")
     return NextStep(title="The test split is too small to tell", evidence=evidence, command=command)
 
 
@@ -102,7 +98,7 @@ def _check_labels(test: Diagnostics) -> NextStep | None:
         f"lack or contradict, such as {test.label_faults[0]['said']} in {test.label_faults[0]['file']}. "
         "Wrong labels lower the score and mislead training. The audit checks every split:"
     )
-    return NextStep(title="Fix the labels first", evidence=evidence, command=test.command("audit"))
+    return NextStep(title="Fix the labels first", evidence=evidence, command=test.commands.on_this_run("audit"))
 
 
 def _check_convergence(test: Diagnostics) -> NextStep | None:
@@ -115,8 +111,9 @@ def _check_convergence(test: Diagnostics) -> NextStep | None:
         f"Validation was still rising when training ended: {test.metric} went from {history[best_early]:.3f} in epoch "
         f"{best_early} to {history[last]:.3f} in epoch {last}. This goes on for twice as long:"
     )
-    flags = ["--opts", "PIPELINE.TRAIN.MAX_STEPS", 2 * test.max_steps] if test.max_steps > 0 else ["--epochs", 2 * last]
-    return NextStep(title="Train longer", evidence=evidence, command=test.command("train", "--resume", *flags))
+    flags = ["--opts", f"TRAIN.MAX_STEPS={2 * test.max_steps}"] if test.max_steps > 0 else ["--epochs", 2 * last]
+    command = test.commands.on_this_run("train", "--resume", *flags)
+    return NextStep(title="Train longer", evidence=evidence, command=command)
 
 
 def _check_small_objects(test: Diagnostics) -> NextStep | None:
@@ -137,9 +134,8 @@ def _check_small_objects(test: Diagnostics) -> NextStep | None:
         "Looking closer makes the model slower, too:"
     )
     use_tiles = test.can_tile and scale < TILING_SCALE
-    key, factor = ("TILE", 0.4 / scale) if use_tiles else ("INPUT_SIZE", 1.5)
-    height, width = (32 * round(side * factor / 32) for side in test.input_size)
-    command = test.command("train", "--opts", f"PIPELINE.DATA.{key}", f"[{height},{width}]", folder_suffix="_closer")
+    tile_flags = "--opts", "DATA.TILE=[{},{}]".format(*_enlarge(test.input_size, 0.4 / scale))
+    command = test.commands.new_run("_closer", *(tile_flags if use_tiles else _larger_input_flags(test)))
     return NextStep(title="Use tiles" if use_tiles else "Use a larger input", evidence=evidence, command=command)
 
 
@@ -156,8 +152,8 @@ def _check_rare_classes(test: Diagnostics) -> NextStep | None:
                 f"{hits / total:.0%} for the other classes. Training has {stats['trained']} of them, where the others "
                 f"average {usual:.0f}. Take more photos of it; this drafts their labels:"
             )
-            flags = "--source", "NEW_PHOTOS", "--opts", "PIPELINE.PREDICT.DRAFTS", "[labelme]"
-            return NextStep(title=f"Label more of {name}", evidence=evidence, command=test.command("predict", *flags))
+            command = test.commands.on_this_run("predict", "NEW_PHOTOS", "--drafts", "labelme")
+            return NextStep(title=f"Label more of {name}", evidence=evidence, command=command)
     return None
 
 
@@ -170,10 +166,18 @@ def _check_unlearnt_classes(test: Diagnostics) -> NextStep | None:
         f"The model finds next to none of {shorten(', '.join(names), 200)}, though training has examples. Small, thin "
         "and rare things are learnt last. Look at their worst photos, and try a larger input for twice as long:"
     )
-    size = "[{},{}]".format(*(32 * round(side * 1.5 / 32) for side in test.input_size))
-    flags = "--epochs", 2 * test.epochs, "--opts", "PIPELINE.DATA.INPUT_SIZE", size
+    command = test.commands.new_run("_larger", "--epochs", 2 * test.epochs, *_larger_input_flags(test))
     title = f"{len(names)} of the classes {'is' if len(names) == 1 else 'are'} not learnt"
-    return NextStep(title=title, evidence=evidence, command=test.command("train", *flags, folder_suffix="_larger"))
+    return NextStep(title=title, evidence=evidence, command=command)
+
+
+def _enlarge(size: Sequence[int], factor: float) -> list[int]:
+    return [32 * round(side * factor / 32) for side in size]
+
+
+def _larger_input_flags(test: Diagnostics) -> tuple[str, str]:
+    height, width = _enlarge(test.input_size, 1.5)
+    return "--input-size", str(height) if height == width else f"{height}x{width}"
 
 
 def _count_hits(classes: Iterable[ClassStats]) -> tuple[float, int]:

@@ -123,14 +123,19 @@ def hub_model_name(file: str | Path | None) -> str:
     return ""
 
 
-def find_best_snapshot(folder: Path) -> Path | None:
-    """Return a results folder's best snapshot or, if it has none, its newest."""
+def list_snapshots(folder: Path) -> list[Path]:
+    """Return a results folder's snapshots from the newest to the oldest, and then its best."""
     ranks = {}
     for path in folder.glob(f"{SNAPSHOTS}/*"):
         if match := re.search(r"_(?:(best)|(\d+)(?:_step(\d+))?)\.pth$", path.name):
             best, epoch, step = match.groups()
-            ranks[path] = bool(best), int(epoch or 0), int(step or 0)
-    return max(ranks, key=ranks.__getitem__, default=None)
+            ranks[path] = not best, int(epoch or 0), int(step or 0)
+    return sorted(ranks, key=ranks.__getitem__, reverse=True)
+
+
+def find_best_snapshot(folder: Path) -> Path | None:
+    """Return a results folder's best snapshot or, if it has none, its newest."""
+    return max(list_snapshots(folder), key=lambda path: path.stem.endswith("_best"), default=None)
 
 
 def resolve_weights(given: str | Path) -> str | Path | None:

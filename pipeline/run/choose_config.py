@@ -4,12 +4,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
-from pipeline.config.schema import TRAIN
 from pipeline.data.layout import detect_config
 from pipeline.errors import UsageError
 from pipeline.results.checkpoint import (
     Checkpoint,
-    CorruptCheckpointError,
     find_best_snapshot,
     find_default_weights,
     hub_model_name,
@@ -17,6 +15,7 @@ from pipeline.results.checkpoint import (
 )
 from pipeline.run.options import Options
 from pipeline.run.read_config import read_config
+from pipeline.run.trained_run import TrainedRun, holds_a_run, results_folder
 from pipeline.tasks.boxes import mot
 from pipeline.tasks.registry import TASKS, spec_for_manifest
 
@@ -25,11 +24,16 @@ if TYPE_CHECKING:
 
 RAW = "raw"  # PIPELINE.MODEL.TASK for an ONNX model whose outputs mean nothing known
 UNLABELLED = {"SCRIPT": "unlabelled", "LOADER": "UnlabelledPhotos"}
+MODEL_MODES = ("test", "deploy", "predict")  # which use a trained model
 DETECTOR = TASKS["boxes"]  # what the pretrained detector and those of the hub give
 
 
 def choose_config(options: Options) -> Options:
-    """Return the options with the `cfg`, or else the `weights`, that --data, --task and --weights call for."""
+    """Return the options with the `cfg`, or else the `weights`, that the other flags call for."""
+    if options.data and holds_a_run(Path(options.data).expanduser()):
+        raise UsageError(f"{options.data} is a run's folder, not labelled photos; name it as --output {options.data}")
+    if options.weights and (snapshot := find_best_snapshot(Path(options.weights).expanduser())):
+        options = replace(options, weights=snapshot)
     if options.cfg is not None:
         return options
     if hub_model_name(options.weights):
@@ -38,37 +42,53 @@ def choose_config(options: Options) -> Options:
         return _for_onnx(options)
     if _weights_carry_a_config(options):
         return options
+    if run := _run_to_take_up(options):
+        return _for_trained_run(options, run)
     if options.data:
-        return _for_trained_run(options) or _for_data(options)
+        return _for_data(options)
     if options.mode == "latency" and not options.weights:
         return replace(options, cfg=[TASKS[options.task or DETECTOR.name].config])
     if options.task:
-        raise UsageError(f"--task {options.task} says what to learn from the labels, so it needs --data DIR")
-    if options.mode in ("predict", "deploy") and not options.weights:
-        return replace(options, weights=find_default_weights(_results_folder(options)))
-    return options
+        raise UsageError(f"--task {options.task} says what to learn from the labels, so name their folder too")
+    if options.mode in ("predict", "deploy"):
+        return replace(options, weights=find_default_weights(results_folder(options)))
+    raise UsageError(_describe_missing_data(options))
 
 
-def _results_folder(options: Options) -> Path:
-    return Path(options.output or TRAIN["RESULTS_ROOT"].default).expanduser()
+def _run_to_take_up(options: Options) -> TrainedRun | None:
+    """Return the run in --output, if the command is about its model, or else needs its data."""
+    if options.mode == "train":
+        is_wanted = options.resume is True
+    else:
+        is_wanted = options.mode in MODEL_MODES or (options.mode != "latency" and not options.data)
+    run = TrainedRun.find(results_folder(options)) if is_wanted and not options.weights else None
+    return run if run and options.task in (None, run.task) else None
 
 
-def _for_trained_run(options: Options) -> Options | None:
-    """A run that is used or resumed has its task already, whatever else the labels of --data allow."""
-    goes_on = options.mode in ("test", "deploy", "predict") or (options.mode == "train" and options.resume is True)
-    snapshot = find_best_snapshot(_results_folder(options)) if goes_on and not options.weights else None
-    try:
-        config = Checkpoint.load(snapshot).config if snapshot else None
-    except CorruptCheckpointError:  # the mode passes over it
-        return None
-    if not config:
-        return None
-    folder, prefix = config["PIPELINE"]["MODEL"]["TASK"], config["PIPELINE"]["TRAIN"]["SNAPSHOT_PREFIX"]
-    task = next((name for name, spec in TASKS.items() if spec.model_folder == folder), None)
-    if not task or options.task not in (None, task):
-        return None
-    chosen = _for_data(replace(options, task=task))
+def _for_trained_run(options: Options, run: TrainedRun) -> Options:
+    """With no data, and to go on training, a run has its own config. Else it keeps only its built-in task."""
+    if not options.data:
+        if options.mode == "audit" and run.task and TASKS[run.task].audited_as:
+            return _for_data(replace(options, data=run.data_root))
+        needs_data = options.mode != "predict" and run.pipe["DATA"]["ROOT"]
+        note = f"The data is that of the run in {run.folder}: {run.data_root}" if needs_data else ""
+        return replace(options, cfg=[run.config_for(options.mode)], note=note)
+    is_own_data = Path(options.data).expanduser().resolve() == run.data_root.resolve()
+    if not run.task or (options.mode == "train" and is_own_data):
+        return replace(options, cfg=[run.config_for(options.mode)])
+    chosen, prefix = _for_data(replace(options, task=run.task)), run.pipe["TRAIN"]["SNAPSHOT_PREFIX"]
     return replace(chosen, cfg=[*cast(list[str], chosen.cfg), {"PIPELINE": {"TRAIN": {"SNAPSHOT_PREFIX": prefix}}}])
+
+
+def _describe_missing_data(options: Options) -> str:
+    folder, way = results_folder(options), f"edgepipe {options.mode} DIR"
+    if options.mode == "train" and not options.resume:
+        return f"name a folder of labelled photos, as in {way}, or give --cfg FILE"
+    if others := sorted(filter(holds_a_run, folder.glob("*/"))):
+        return f"there is no run in {folder} itself; name one, as in --output {others[0]}"
+    if options.mode == "test":
+        return f"there is no run in {folder}; train first, or give a run's --output DIR, or --weights FILE"
+    return f"there is no run in {folder} whose data could be used; name the labelled photos, as in {way}"
 
 
 def _weights_carry_a_config(options: Options) -> bool:
@@ -102,7 +122,9 @@ def _for_hub_detector(options: Options) -> Options:
     if options.data:
         return _for_data(replace(options, task=DETECTOR.name))
     if options.mode not in ("predict", "deploy", "latency"):
-        raise UsageError(f"`{options.mode}` needs --data DIR")
+        raise UsageError(
+            f"{options.mode} needs labelled photos: edgepipe {options.mode} DIR --weights {options.weights}"
+        )
     return replace(options, cfg=[DETECTOR.config, {"PIPELINE": {"DATA": UNLABELLED}}])
 
 

@@ -53,7 +53,7 @@ def _read_opts(opts: Opts | None, problems: list[Problem]) -> Iterator[tuple[str
         key, equals, text = str(word).partition("=")
         value = text if equals else next(words, missing)
         if value is missing:
-            raise UsageError(f"--opts takes KEY=VALUE or KEY VALUE, but {word!r} has no value")
+            raise UsageError(f"--opts takes KEY=VALUE or KEY VALUE, but {word!r} has no value; a folder goes before it")
         is_text = isinstance(value, str)
         yield (
             key,

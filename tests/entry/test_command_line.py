@@ -21,10 +21,10 @@ from pipeline import main, parse_args
     ("words", "message"),
     [
         ("--cfg kiti.yml --mode train", "did you mean kitti.yml"),
-        ("--mode train", "give --cfg"),
+        ("--mode train", "or give --cfg"),
         ("--cfg voc.yml --mode train --data nowhere", "nowhere doesn't exist"),
         ("--cfg yolo.yml --mode train --data data", "use --cfg voc.yml"),
-        ("--cfg voc.yml --mode test --data data", "run --mode train first"),
+        ("--cfg voc.yml --mode test --data data", "run `train` first"),
         ("--cfg voc.yml --mode test --weights gone.pth", "no checkpoint gone.pth"),
         ("--cfg voc.yml --mode train --data data --weights data", "data is a folder"),
         ("--cfg voc.yml --mode predict", "needs --source"),

@@ -8,10 +8,11 @@ import numpy as np
 import pytest
 from helpers import SMALL_CLASSIFIER, config, dotted, read_json, write_classes
 
-from pipeline import Prediction, Truth, main
+from pipeline import Prediction, Truth, main, parse_args
 from pipeline.decoders import Boxes
 from pipeline.imaging.figures import OUTCOME_COLOURS, rasterise
 from pipeline.report.advice import Diagnostics, suggest_next_steps
+from pipeline.report.commands import Commands
 from pipeline.report.margin import jackknife, jackknife_margin
 from pipeline.tasks import Classification
 from pipeline.tasks.registry import evaluator_for
@@ -38,33 +39,37 @@ LEAK = {"file": "a.jpg", "twin": "b.jpg"}
 STEPS = {
     "The splits leak": (
         {"leaks": [LEAK, LEAK | {"file": "c.jpg"}]},
-        "--mode audit",
+        "edgepipe audit",
         [{"leaks": [LEAK], "samples": 1000}],
     ),
-    "The test split is too small to tell": ({"margin": 0.15}, "PIPELINE.TRAIN.KFOLD 5", [{"margin": 0.08}]),
+    "The test split is too small to tell": (
+        {"margin": 0.15},
+        "edgepipe train --cfg results/config.yml --opts TRAIN.KFOLD=5 --output results_folds",
+        [{"margin": 0.08}],
+    ),
     "Fix the labels first": (
         {"label_faults": faults(20)},
-        "--mode audit",
+        "edgepipe audit",
         [{"label_faults": faults(4)}, {"label_faults": faults(20), "classes": classes(("a", 200, 100, 0.3))}],
     ),
     "Train longer": (
         {"validation": {5: 0.3, 10: 0.4, 15: 0.5, 20: 0.56}},
-        "--resume --epochs 40",
+        "edgepipe train --resume --epochs 40",
         [{"validation": {20: 0.6}}, {"validation": {5: 0.6, 10: 0.4, 15: 0.5, 20: 0.56}}],
     ),
     "Use a larger input": (
         {"sizes": sizes(50, 20), "can_tile": True},
-        "INPUT_SIZE '[480,480]'",
+        "--input-size 480 ",
         [{"sizes": sizes(5, 0)}, {"sizes": sizes(50, 20), "input_size": (1280, 1280)}],
     ),
     "Use tiles": (
         {"sizes": sizes(50, 20), "photo_size": (3000, 4000), "can_tile": True},
-        "TILE '[1600,1600]'",
+        "'DATA.TILE=[1600,1600]'",
         [{"photo_size": (3000, 4000), "can_tile": True}],
     ),
     "Label more of b": (
         {"classes": classes(("a", 200, 100, 0.9), ("b", 20, 10, 0.4))},
-        "--mode predict",
+        "edgepipe predict NEW_PHOTOS --drafts labelme",
         [
             {"classes": classes(("a", 200, 100, 0.9), ("b", *row))}
             for row in ((300, 80, 0.4), (20, 10, 0.9), (20, 1, 0))
@@ -72,7 +77,7 @@ STEPS = {
     ),
     "1 of the classes is not learnt": (
         {"classes": classes(("a", 200, 100, 0.9), ("b", 200, 80, 0)), "epochs": 20},
-        "--epochs 40 --opts PIPELINE.DATA.INPUT_SIZE '[480,480]'",
+        "--epochs 40 --input-size 480 ",
         [{"epochs": 20}, {"classes": classes(("a", 200, 100, 0.9), ("b", 200, 2, 0)), "epochs": 20}],
     ),
 }
@@ -82,6 +87,7 @@ STEPS = {
 def test_a_step_appears_with_its_evidence(title):
     (step,) = suggest_next_steps(replace(HEALTHY, **STEPS[title][0]))
     assert step["title"] == title and STEPS[title][1] in step["command"]
+    assert len(step["command"]) < 100 and parse_args(shlex.split(step["command"])[1:])
 
 
 @pytest.mark.parametrize("title", STEPS)
@@ -94,7 +100,7 @@ def test_a_step_stays_away_without_evidence(title):
 def test_there_are_three_steps_at_most_and_names_stay_text():
     everything = {key: value for changes, *_ in STEPS.values() for key, value in changes.items()}
     del everything["classes"]  # a model with so weak a class has no say on the labels
-    steps = suggest_next_steps(replace(HEALTHY, **everything, folder="my $(run)"))
+    steps = suggest_next_steps(replace(HEALTHY, **everything, commands=Commands(folder="my $(run)")))
     assert [step["title"] for step in steps] == list(STEPS)[:3] and "my $(run)" in shlex.split(steps[0]["command"])
     assert suggest_next_steps(Diagnostics()) == []
 

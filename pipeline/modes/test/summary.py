@@ -1,14 +1,9 @@
 """What a test concludes: the main metric's margin, each class's counts, and the next steps."""
 
 import math
-import sys
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import suppress
 from itertools import compress
-from pathlib import Path
-
-import yaml
 
 from pipeline.data.groups.grouping import Grouping
 from pipeline.data.protocol import LabelledDataset, get_grouping, get_survey, image_files, is_built_in
@@ -17,10 +12,11 @@ from pipeline.engine.provenance import holds_photos
 from pipeline.errors import UsageError
 from pipeline.log import log, logging_to
 from pipeline.report.advice import Diagnostics, suggest_next_steps
+from pipeline.report.commands import Commands
 from pipeline.report.margin import jackknife, jackknife_margin
 from pipeline.report.metrics import split_by_class
 from pipeline.report.page import read_history
-from pipeline.results.names import CONFIG, DETAILS, EVAL, VERDICT
+from pipeline.results.names import DETAILS, EVAL, VERDICT
 from pipeline.results.records import ClassStats, EvalSummary
 from pipeline.run.run import Run
 from pipeline.tasks.decoder import prediction_rows
@@ -94,8 +90,7 @@ def _diagnose(run: Run, summary: EvalSummary, details: Details, leaks: Sequence[
         photo_size=get_survey(run.test_set).photo_size,
         can_audit=bool(spec and spec.auditor),
         can_tile=getattr(run.task, "can_tile", False),
-        program=_command_prefix(run),
-        folder=str(run.results.root),
+        commands=Commands.of(run),
     )
 
 
@@ -219,26 +214,3 @@ def _validation_history(run: Run, metric: str) -> dict[int, float]:
     if not run.models.provenance.get("chosen_on"):  # then the average is the model
         return {int(row["epoch"]): row.get(f"ema/{metric}", row[metric]) for row in rows}
     return {int(row["epoch"]): max(row[metric], row.get(f"ema/{metric}", -math.inf)) for row in rows}
-
-
-def _data_root(config: bytes) -> str:
-    """Return a stored config's DATA.ROOT, or '' if the user's edits have left none."""
-    with suppress(yaml.YAMLError, LookupError, TypeError):
-        return yaml.safe_load(config)["PIPELINE"]["DATA"]["ROOT"]
-    return ""
-
-
-def _command_prefix(run: Run) -> list[str]:
-    """Return the start of a command that has this run's task, config and data."""
-    options = run.options
-    is_script = type(run.task).__module__ == "__main__" or Path(sys.argv[0]).name == "run.py"
-    words = ["python", sys.argv[0]] if is_script else ["edgepipe"]
-    saved_config = run.results.read(CONFIG)
-    configs = options.cfg if isinstance(options.cfg, list | tuple) else [options.cfg]
-    if saved_config:
-        words += ["--cfg", str(run.results.root / CONFIG)]
-    elif all(isinstance(config, str | Path) for config in configs):
-        words += ["--cfg", *map(str, configs)]
-    if not saved_config or (options.data and _data_root(saved_config) != run.pipe.DATA.ROOT):
-        words += ["--data", str(options.data or run.splits.root)]
-    return [*words, "--cuda"] if options.cuda else words
