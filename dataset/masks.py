@@ -61,7 +61,8 @@ class MaskDataset(ImageDataset):
 
     def _class_id(self, name: str | None) -> int:
         if len(self.classes) > IGNORE_INDEX:
-            raise UsageError(f"a mask has room for {IGNORE_INDEX} classes, not {len(self.classes)}; see DATA.CLASS_MAP")
+            message = f"a mask has room for {IGNORE_INDEX} classes, not {len(self.classes)}"
+            raise UsageError(f"{message}; merge or drop some with --classes old=new,dropped=")
         return self.classes.index(name) if name in self.classes else IGNORE_INDEX
 
     def read_mask(self, image_index: int) -> np.ndarray:

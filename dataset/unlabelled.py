@@ -11,6 +11,7 @@ from easydict import EasyDict
 from pipeline import Preprocess, UsageError, read_image
 from pipeline.data.folder.file_tree import FileTree
 from pipeline.data.folder.names import is_image
+from pipeline.imaging.file_kinds import find_kind
 from pipeline.imaging.images import load_pixels
 from pipeline.log import log
 from pipeline.types import ImageSource
@@ -41,6 +42,8 @@ class UnlabelledPhotos:
 
 
 def _list_photos(root: Path) -> list[str]:
+    if root.is_file() and not is_image(root.name) and (kind := find_kind(root)):
+        raise UsageError(f"{root} is {kind.value}; a bundle is proven on a photo, or a folder of them")
     tree = FileTree(root)
     photos = [str(root)] if root.is_file() else [tree.path(file) for file in tree.files if is_image(file)]
     if not photos:

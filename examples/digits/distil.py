@@ -1,4 +1,4 @@
-"""Teaches a narrow network from the one that task.py trained: python distil.py --cfg distil.yml --mode train"""
+"""Teaches a narrow network from the one that task.py trained: python distil.py train --cfg distil.yml"""
 
 from pathlib import Path
 from typing import Any

@@ -1,4 +1,4 @@
-"""Classifies scikit-learn's handwritten digits: python task.py --cfg digits.yml --mode train"""
+"""Classifies scikit-learn's handwritten digits: python task.py train --cfg digits.yml"""
 
 from typing import Any
 

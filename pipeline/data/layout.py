@@ -1,19 +1,21 @@
 """The tasks that a folder's labels allow, and so the shipped config that reads it."""
 
 import re
-from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple, NoReturn
 
+from pipeline.data.dead_ends import describe_file, describe_unknown_layout, require_data
 from pipeline.data.folder.file_tree import FileTree
 from pipeline.data.folder.parts import recognise_parts
 from pipeline.data.formats.class_lists import try_list
+from pipeline.data.formats.format import LabelFormat
 from pipeline.data.formats.image_labels import Guess, guess_image_labels
 from pipeline.data.formats.instance_masks import do_masks_number_objects, find_instance_masks
-from pipeline.data.formats.recognition import detect_formats, find_kinds, find_unreadable
+from pipeline.data.formats.recognition import detect_formats, find_kinds
 from pipeline.data.formats.shapes import ImageEntry
-from pipeline.errors import MAX_LISTED, UsageError
+from pipeline.data.formats.tfrecord import SHARD_NAME
+from pipeline.errors import UsageError
 from pipeline.tasks.registry import TASKS
 
 IDX_FILE = re.compile(r"idx3.ubyte")
@@ -28,6 +30,22 @@ class Candidate(NamedTuple):
     config: str
     description: str  # of the labels, for messages
     is_default: bool = True  # whether the folder gets it without --task
+    label_format: LabelFormat | None = None  # if its labels are files of one
+
+
+class AmbiguousLayoutError(UsageError):
+    """A folder can be read in several ways, of which the user must choose one."""
+
+    def __init__(self, root: Path, candidates: Sequence[Candidate]) -> None:
+        super().__init__(root, candidates)
+        self.root, self.candidates = root, candidates
+
+    def describe(self, how_to_choose: Callable[[Candidate], str]) -> str:
+        ways = "; ".join(f"{how_to_choose(way)} for its {way.description}" for way in self.candidates)
+        return f"{self.root} can be read in {len(self.candidates)} ways, so choose one: {ways}"
+
+    def __str__(self) -> str:
+        return self.describe(lambda way: f"--cfg {way.config}")
 
 
 class ConfigChoice(NamedTuple):
@@ -37,28 +55,40 @@ class ConfigChoice(NamedTuple):
 
 
 def detect_config(root: Path, task: str, columns: Mapping[str, str | None] | None = None) -> ConfigChoice:
-    """Return the one config that reads a folder, or a list of images, for that task. '' is its default task.
+    """Return the config of `choose_candidate`'s choice, with a note that tells the user of it."""
+    chosen, others = choose_candidate(root, task, columns)
+    if not chosen.description:
+        return ConfigChoice(task, chosen.config, f"For --task {task}, the config is {chosen.config}.")
+    note = f"{root} holds {chosen.description}, so the config is {chosen.config}."
+    if others:
+        note += f" They also serve {_task_flags(others)}."
+    return ConfigChoice(chosen.task, chosen.config, note)
+
+
+def choose_candidate(
+    root: Path, task: str, columns: Mapping[str, str | None] | None = None
+) -> tuple[Candidate, list[Candidate]]:
+    """Return the one way to read a folder, or a list of images, for that task, and the others. '' is its default task.
 
     A task that is asked for gets its config whatever a sample of the files shows, so only its reader can refuse it.
     `columns` is DATA.COLUMNS.
     """
-    if not root.exists():
-        raise UsageError(f"the data {root} doesn't exist; give its folder with --data DIR")
+    require_data(root)
     tree = FileTree(root)
     tree.columns = columns or {}
     candidates = _find_file_candidates(tree) if root.is_file() else _find_candidates(tree)
     fitting = [candidate for candidate in candidates if (candidate.task == task if task else candidate.is_default)]
+    others = [other for other in candidates if other not in fitting]
     if len(fitting) > 1:
-        ways = "; ".join(f"--cfg {candidate.config} for its {candidate.description}" for candidate in fitting)
-        raise UsageError(f"{root} can be read in {len(fitting)} ways, so choose one: {ways}")
-    if not fitting and task:
-        return ConfigChoice(task, TASKS[task].config, f"For --task {task}, the config is {TASKS[task].config}.")
-    others = _task_flags(other for other in candidates if other not in fitting)
-    if not fitting:
-        raise UsageError(_describe_unknown_layout(tree, others))
-    chosen = fitting[0]
-    note = f"{root} holds {chosen.description}, so the config is {chosen.config}."
-    return ConfigChoice(chosen.task, chosen.config, f"{note} They also serve {others}." if others else note)
+        raise AmbiguousLayoutError(root, fitting)
+    if not (fitting or task):
+        raise UsageError(describe_unknown_layout(tree, _task_flags(others)))
+    return fitting[0] if fitting else _candidate(task, ""), others
+
+
+def may_label_images(file: Path) -> bool:
+    """Return whether a file is named as one that is a dataset by itself: a zip archive, a list or a shard."""
+    return file.name.lower().endswith((".zip", ".csv", ".txt")) or bool(SHARD_NAME.search(file.name))
 
 
 def find_fitting_configs(root: Path) -> list[str]:
@@ -72,7 +102,7 @@ def read_task_labels(tree: FileTree, task: str, stand_ins: Collection[str] = ())
     formats = [fmt for fmt, finding in findings.items() if kinds & finding.kinds]
     if len(formats) > 1:
         titles = " and ".join(fmt.title for fmt in formats)
-        raise UsageError(f"{tree.root} holds both {titles} labels; give --data a folder with only one kind")
+        raise UsageError(f"{tree.root} holds both {titles} labels; give a folder with only one kind")
     if not formats and len(findings) != 1:
         refuse_task(tree, task)
     (fmt,) = formats or findings  # the files outside the sample may well have such shapes
@@ -103,7 +133,7 @@ def refuse_task(tree: FileTree, task: str) -> NoReturn:
     candidates = [candidate for candidate in _find_candidates(tree) if candidate.task != task]
     defaults = [candidate for candidate in candidates if candidate.is_default]
     if not defaults:
-        raise UsageError(_describe_unknown_layout(tree, _task_flags(candidates)))
+        raise UsageError(describe_unknown_layout(tree, _task_flags(candidates)))
     labels, configs = _describe(defaults)
     allowed = f"they allow {_task_flags(candidates)}. For a config, use {configs}"
     raise UsageError(f"{tree.root} holds {labels}, which don't serve --task {task}; {allowed}")
@@ -124,7 +154,7 @@ def find_label_candidates(tree: FileTree) -> list[Candidate]:
         for task, spec in TASKS.items():
             if task in defaults or finding.kinds.intersection(spec.shapes):
                 config = f"{fmt.name}.yml" if spec.config_follows_format else spec.config
-                candidates.append(Candidate(task, config, f"{fmt.title} {spec.labels_noun}", task in defaults))
+                candidates.append(Candidate(task, config, f"{fmt.title} {spec.labels_noun}", task in defaults, fmt))
     if tree.masks or find_instance_masks(tree):
         are_objects = do_masks_number_objects(tree)
         description = "masks that number their objects" if are_objects else "masks"
@@ -167,8 +197,8 @@ def _find_file_candidates(tree: FileTree) -> list[Candidate]:
     file = tree.root
     tree.narrow_to(file.parent)
     tree.files = [file.name]
-    if detect_formats(tree):
-        raise UsageError(f"{file} is a label file; give --data the folder that holds it and the images")
+    if not may_label_images(file) or detect_formats(tree):
+        raise UsageError(describe_file(file))
     finding = try_list(tree, file.name) if file.suffix.lower() in (".csv", ".txt") else None
     return _image_label_candidates(Guess(True, are_tags=bool(finding and finding.has_tags)))
 
@@ -178,16 +208,3 @@ def _image_label_candidates(guess: Guess) -> list[Candidate]:
         return [_candidate("tags", TAG_LABELS)]
     classes = _candidate("classes", CLASS_LABELS, is_default=not guess.objection)
     return [classes, _candidate("tags", TAG_LABELS, is_default=False)]
-
-
-def _describe_unknown_layout(tree: FileTree, task_flags: str) -> str:
-    suffixes = Counter(Path(file).suffix.lower() or "other" for file in tree.files)
-    counts = ", ".join(f"{count} {suffix}" for suffix, count in suffixes.most_common(6)) or "no"
-    lines = [f"{tree.root} holds no labels that edgepipe knows, nor plain folders of classes. It has {counts} files."]
-    if faults := find_unreadable(tree):
-        lines += map(str, faults[:MAX_LISTED])
-    elif objection := guess_image_labels(tree).objection:
-        lines.append(f"It is not taken for {CLASS_LABELS}, since {objection}.")
-    if task_flags:
-        lines.append(f"If that is what it holds all the same, add {task_flags}.")
-    return "\n  ".join([*lines, "docs/data.md lists the layouts."])

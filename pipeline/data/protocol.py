@@ -1,6 +1,7 @@
 """What the core asks of a dataset, and helpers for one that may lack the optional members."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol, cast
 
@@ -137,9 +138,16 @@ def has_method(dataset: object, method: str) -> bool:
 
 
 def get_survey(dataset: object) -> Survey:
-    """Return the dataset's survey or, if it has none, one that holds its classes."""
-    survey = getattr(dataset, "survey", None)
-    return survey if isinstance(survey, Survey) else Survey(list(map(str, getattr(dataset, "classes", []))), {}, [])
+    """Return the dataset's survey, or that of the photos which it has read, or else one that holds its classes."""
+    if isinstance(survey := getattr(dataset, "survey", None), Survey):
+        return survey
+    classes = list(map(str, getattr(dataset, "classes", [])))
+    # Without this a run would not save the split that `read_dataset` made, which could then change before the test.
+    for member in getattr(dataset, "__dict__", {}).values():
+        if isinstance(member, Sequence) and is_built_in(member):
+            survey = get_survey(member)
+            return replace(survey, classes=classes or survey.classes, model_labelled=set())  # its files are unknown
+    return Survey(classes, {}, [])
 
 
 def is_built_in(dataset: object) -> bool:

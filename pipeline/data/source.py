@@ -1,6 +1,7 @@
 """What `predict` reads: an image, a folder of them, a video, a camera or a stream."""
 
 import os
+import shlex
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
@@ -10,13 +11,13 @@ import numpy as np
 
 from pipeline.data.folder.file_tree import walk_folders
 from pipeline.errors import UsageError
-from pipeline.imaging.images import read_image, read_image_size
+from pipeline.imaging.images import describe_non_image, read_image, read_image_size
 from pipeline.log import log
 from pipeline.results.names import PREDICT
 from pipeline.results.previous_runs import find_run_outputs
 from pipeline.runtime.image import IMAGE_SUFFIXES
 from pipeline.runtime.manifest import BundleError
-from pipeline.runtime.video.reader import VideoReader, is_video
+from pipeline.runtime.video.reader import VIDEO_SUFFIXES, VideoReader, is_video
 
 
 class MediaSource:
@@ -63,12 +64,26 @@ def _list_files(path: Path, results: Path) -> dict[str, Path]:
     if not path.exists():
         raise UsageError(f"there is no {path}")
     output = (results / PREDICT).resolve()
-    files = {path.name: path} if path.is_file() else dict(_walk_images(path, {results.resolve(), output}))
+    if path.is_file():
+        files, videos = {path.name: path}, []
+        _refuse_non_image(path)
+    else:
+        found = dict(_walk_files(path, {results.resolve(), output}))
+        files = {name: file for name, file in found.items() if file.suffix.lower() in IMAGE_SUFFIXES}
+        videos = [file for file in found.values() if file.suffix.lower() in VIDEO_SUFFIXES]
     if any(file.resolve().is_relative_to(output) for file in [path, *files.values()]):
         raise UsageError(f"{path} lies in {output}, or links to it, and that is written anew; choose another --output")
     if not files:
-        raise UsageError(f"{path} holds no images, other than what a run wrote; a video must be given by itself")
+        way_on = f"; a video must be given by itself, such as {shlex.quote(str(videos[0]))}" if videos else ""
+        raise UsageError(f"{path} holds no images, other than what a run wrote{way_on}")
+    if videos:
+        log.warning(f"{len(videos)} videos are left out; give each by itself, such as {shlex.quote(str(videos[0]))}")
     return files
+
+
+def _refuse_non_image(file: Path) -> None:
+    if file.suffix.lower() not in IMAGE_SUFFIXES and (reason := describe_non_image(file)):
+        raise UsageError(f"{file} is {reason}. The source is a photo, a folder of them, a video, a camera or a stream")
 
 
 def _open_video(source: str) -> VideoReader:
@@ -78,8 +93,8 @@ def _open_video(source: str) -> VideoReader:
         raise UsageError(str(error)) from None
 
 
-def _walk_images(top: Path, skipped: set[Path]) -> Iterator[tuple[str, Path]]:
-    """Yield each image with its name, but for hidden ones, what a run wrote, and those in the skipped folders."""
+def _walk_files(top: Path, skipped: set[Path]) -> Iterator[tuple[str, Path]]:
+    """Yield each file with its name, but for hidden ones, what a run wrote, and those in the skipped folders."""
     for folder, subfolders, names in walk_folders(top):
         ancestors = {path.resolve() for path in (Path(folder), *Path(folder).parents)}  # a link to one would never end
         written = find_run_outputs(os.path.realpath(folder), subfolders + names, is_root=Path(folder) == top)
@@ -87,5 +102,4 @@ def _walk_images(top: Path, skipped: set[Path]) -> Iterator[tuple[str, Path]]:
         closed = skipped | ancestors
         subfolders[:] = sorted(sub for sub in set(subfolders) - excluded if Path(folder, sub).resolve() not in closed)
         for file in (Path(folder, name) for name in sorted(set(names) - excluded)):
-            if file.suffix.lower() in IMAGE_SUFFIXES:
-                yield file.relative_to(top).as_posix(), file
+            yield file.relative_to(top).as_posix(), file

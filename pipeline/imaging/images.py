@@ -2,6 +2,7 @@
 
 import io
 import os
+import shlex
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -16,6 +17,7 @@ from PIL import Image
 
 from pipeline.errors import DataError, Problem, UsageError
 from pipeline.geometry import Warp
+from pipeline.imaging.file_kinds import FileKind, find_kind, kind_by_name
 from pipeline.runtime import image as runtime
 from pipeline.runtime.image import Frame
 from pipeline.types import ImageSource, ImageSpec, Size
@@ -50,7 +52,28 @@ def read_image(source: str | Path | bytes, name: str = "") -> np.ndarray:
         return runtime.read_image(source)
     except (OSError, ValueError) as error:
         file = name or ("an image" if isinstance(source, bytes) else str(source))
-        raise DataError([Problem(file, None, getattr(error, "strerror", None) or str(error))]) from None
+        reason = describe_non_image(source) or getattr(error, "strerror", None) or str(error)
+        raise DataError([Problem(file, None, reason)]) from None
+
+
+def describe_non_image(source: str | Path | bytes) -> str:
+    """Return what a file that can't be decoded really is, and the way on; or '' if it may be a damaged image."""
+    if not isinstance(source, bytes) and os.path.isdir(source):
+        return "a folder, not a photo; give the photos in it, or run `edgepipe predict` on it"
+    kind = find_kind(source)
+    if kind is FileKind.VIDEO:
+        is_named = not isinstance(source, bytes) and kind_by_name(str(source)) is kind
+        first = "" if is_named else "once it is a file with a video's suffix, such as .mp4, "
+        path = shlex.quote(str(source)) if is_named else "FILE"
+        return f"a video, not a photo; {first}`edgepipe predict {path}` or a model's stream() answers for its frames"
+    return f"{kind.value}, not a photo{'; unpack it first' if kind is FileKind.ARCHIVE else ''}" if kind else ""
+
+
+def describe_unreadable(source: str | Path | bytes, error: Exception) -> str:
+    """Return why Pillow failed on a file. Only what could be opened, and is nothing else, counts as corrupt."""
+    if isinstance(error, PermissionError):
+        return f"the file can't be opened: {error.strerror}"
+    return describe_non_image(source) or f"a corrupt image ({str(error).partition(' <')[0]})"
 
 
 def load_pixels(source: ImageSource) -> np.ndarray:
@@ -92,7 +115,7 @@ def read_image_size(source: str | Path | bytes, max_megapixels: float, decode: b
     except FileNotFoundError:
         raise ValueError("the file is missing") from None
     except (OSError, SyntaxError) as error:
-        raise ValueError(f"a corrupt image ({str(error).partition(' <')[0]})") from None
+        raise ValueError(describe_unreadable(source, error)) from None
     finally:
         Image.MAX_IMAGE_PIXELS = limit
 
@@ -162,7 +185,7 @@ class Preprocess:
         """
         data = cfg.PIPELINE.DATA
         if not (data.INPUT_SIZE or size):
-            raise UsageError("set PIPELINE.DATA.INPUT_SIZE to the network's [height, width]")
+            raise UsageError("give --input-size HEIGHTxWIDTH, or set PIPELINE.DATA.INPUT_SIZE in the config")
         height, width = data.INPUT_SIZE or size
         mean, std = data.MEAN or cls.mean, data.STD or cls.std
         color = data.get("COLOR_ORDER", "RGB")

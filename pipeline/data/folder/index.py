@@ -138,8 +138,8 @@ class DatasetIndex:
                 if data_cfg.SKIP_CORRUPT:
                     corrupt.append(entry.image)
                 else:
-                    is_damaged = "corrupt" in str(error) or "empty" in str(error)
-                    advice = "; DATA.SKIP_CORRUPT leaves such files out" if is_damaged else ""
+                    is_damaged = any(words in str(error) for words in ("corrupt", "empty", "not a photo"))
+                    advice = "; --opts DATA.SKIP_CORRUPT=true leaves such files out" if is_damaged else ""
                     tree.report(entry.image, f"{error}{advice}")
                 continue
             if entry.size and entry.size != size:

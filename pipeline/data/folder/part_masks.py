@@ -16,6 +16,7 @@ from PIL import Image, ImageOps
 from pipeline.data.folder.file_tree import FileTree
 from pipeline.data.folder.names import MASK_FOLDER, PHOTO_AFFIX, canonical_split, folder_of, is_image, stem
 from pipeline.data.folder.part_names import CONTAINER, parse_name, split_words
+from pipeline.imaging.images import describe_unreadable
 
 MASK_WORD = re.compile(r"(?i)(^|[_. -])(masks?|labels?|gt|ground[_ -]?truth|seg|segmentation)(?![a-z])")
 LAST_WORD = re.compile(r"[_. -]?[^\W\d_]+$")
@@ -207,7 +208,7 @@ def _open(path: str) -> Iterator[Image.Image]:
             with Image.open(path) as image:
                 yield image
     except (OSError, SyntaxError, Image.DecompressionBombError) as error:
-        raise ValueError(f"a corrupt image ({str(error).partition(' <')[0]})") from None
+        raise ValueError(describe_unreadable(path, error)) from None
 
 
 def _to_channels(image: Image.Image) -> list[np.ndarray]:

@@ -113,7 +113,7 @@ class PartSorter:
             raise UsageError(f"{self.tree.root} holds no photos")
         if len(kinds := self.folders.find_kinds_of_part()) > 1:
             raise UsageError(
-                f"{self.tree.root} holds several kinds of part; give --data one of {', '.join(kinds[:MAX_LISTED])}. "
+                f"{self.tree.root} holds several kinds of part; give one of {', '.join(kinds[:MAX_LISTED])}. "
                 "If they are of one kind, give DATA.GOOD the path of each folder of good parts"
             )
 

@@ -111,7 +111,7 @@ def _assign_splits(tree: FileTree, files: list[str]) -> dict[str, tuple[str, ...
     if not any(splits.values()):
         raise UsageError(
             f"{tree.root} holds several COCO files, and none is named for a split; "
-            f"set PIPELINE.DATA.TRAIN_SPLIT (and VAL_SPLIT) to one of {', '.join(names.values())}"
+            f"add --opts DATA.TRAIN_SPLIT=NAME (and DATA.VAL_SPLIT=NAME), with one of {', '.join(names.values())}"
         )
     # val.json goes before val_small.json.
     return {file: split for file, split in splits.items() if file in exact or (split and split not in exact.values())}

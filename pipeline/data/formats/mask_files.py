@@ -64,7 +64,7 @@ def read_class_masks(tree: FileTree, max_megapixels: float) -> tuple[Palette, li
     for entry in entries:
         entry.labels = [names[class_id] for class_id in ids_in[entry.mask] if class_id in names]
         if unnamed := sorted(set(ids_in[entry.mask]) - {*names, IGNORE_INDEX}):
-            advice = f"DATA.CLASS_MAP can name it or, as in {{{unnamed[0]}: null}}, ignore it"
+            advice = f"--classes {unnamed[0]}=NAME names it, and --classes {unnamed[0]}= ignores it"
             tree.report(entry.mask, f"class number {unnamed[0]} has no name among the {len(names)}; {advice}")
     warn_unpaired_photos(tree, mask_of_photo, "mask")
     tree.metadata.add_classes(names.values())

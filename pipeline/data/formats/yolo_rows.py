@@ -88,7 +88,7 @@ class YoloRowParser:
         known = f"{len(names)} classes are named" if names else f"the most is {MAX_UNNAMED_ID}"
         message = f"class id {class_id:g} has no class: ids count from 0, and {known}"
         if names and is_id:
-            message += f". DATA.CLASS_MAP can name it, as in {{{class_id:g}: {next(iter(names.values()))}}}"
+            message += f". --classes {class_id:g}=NAME names it, and --classes {class_id:g}= drops it"
         raise LabelError(message)
 
     def _parse_shape(self, label: str, values: list[float], file: str, line: int) -> Shape:

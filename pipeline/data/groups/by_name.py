@@ -34,16 +34,16 @@ def link_by_pattern(files: Sequence[str], pattern: str) -> np.ndarray:
     try:
         expression = re.compile(pattern)
     except re.error as error:
-        raise UsageError(f"PIPELINE.DATA.GROUP: {pattern} is not a regular expression: {error}") from None
+        raise UsageError(f"DATA.GROUP: {pattern} is not a regular expression: {error}") from None
     if not expression.groups:
-        raise UsageError(f"PIPELINE.DATA.GROUP: put brackets around the part of {pattern} that names a photo's group")
+        raise UsageError(f"DATA.GROUP: put brackets around the part of {pattern} that names a photo's group")
     groups = defaultdict(list)
     for photo, file in enumerate(files):
         match = expression.search(file) or expression.search(file.rpartition("/")[2])
         if match and match[1] is not None:
             groups[match[1]].append(photo)
     if not groups:
-        raise UsageError(f"PIPELINE.DATA.GROUP: {pattern} matches no photo's path, such as {files[0]}")
+        raise UsageError(f"DATA.GROUP: {pattern} matches no photo's path, such as {files[0]}")
     return chain(groups.values())
 
 

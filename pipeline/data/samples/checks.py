@@ -2,6 +2,8 @@
 
 import hashlib
 import json
+import re
+import shlex
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
@@ -23,14 +25,20 @@ def check_class_names(tree: FileTree, index: DatasetIndex, classes: Sequence[str
         spellings[name.casefold()].append(name)
     for first, *others in spellings.values():
         if others:
-            class_map = json.dumps(dict.fromkeys(others, first), ensure_ascii=False)
-            advice = f"DATA.CLASS_MAP: {class_map} makes them one class"
+            advice = f"{_class_map_option(dict.fromkeys(others, first))} makes them one class"
             tree.warn("", f"{first} and {', '.join(others)} differ only in case; {advice}")
     written = [*tree.metadata.classes, *index.raw_class_names]
     for name in tree.class_map:
         was_never_indexed = is_single_label and tree.map_class(name) is None  # its images were dropped with it
         if name not in (*written, "*", *tree.class_map.values()) and not was_never_indexed:
             tree.warn("", f"DATA.CLASS_MAP: the data has no {name}{suggest(name, written)}")
+
+
+def _class_map_option(class_map: Mapping[str, str]) -> str:
+    """Return the words that give that map on the command line. --classes can't take a name with its separators."""
+    if any(re.search("[,=]", name) for pair in class_map.items() for name in pair):
+        return f"--opts DATA.CLASS_MAP={shlex.quote(json.dumps(class_map, ensure_ascii=False))}"
+    return f"--classes {shlex.quote(','.join(f'{old}={new}' for old, new in class_map.items()))}"
 
 
 def check_class_coverage(

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import posixpath
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import islice
 from typing import TYPE_CHECKING
 
 import numpy as np
 from typing_extensions import Self
 
+from pipeline.data.dead_ends import describe_file, describe_unknown_layout
 from pipeline.data.folder.file_tree import FileTree
 from pipeline.data.folder.names import PHOTO_FOLDER, canonical_split, folder_of, is_image, is_junk
 from pipeline.data.folder.stores import ImageStore, TFRecordStore, ZipStore
@@ -20,6 +21,7 @@ from pipeline.data.formats.tfrecord import SHARD_NAME, read_shards
 from pipeline.data.layout import (
     CLASS_LABELS,
     find_label_candidates,
+    may_label_images,
     read_task_labels,
     refuse_another_layout,
     refuse_task,
@@ -99,16 +101,28 @@ def read_class_labels(tree: FileTree, task: str = "classes") -> tuple[ImageStore
         members = [name for name in archive.archive.namelist() if not any(map(is_junk, name.split("/")))]
         tree.folders = [name.rstrip("/") for name in members if name.endswith("/")]
         tree.files = sorted(members)
+        if _holds_other_labels(tree):
+            raise UsageError(describe_file(root))
         return archive, _check_class_folders(tree, *_find_class_folders(tree))
     is_file = root.is_file()
+    if is_file and not may_label_images(root):
+        raise UsageError(describe_file(root))
     if is_file:
         tree.narrow_to(root.parent)
     if shards := list(filter(SHARD_NAME.search, [root.name] if is_file else tree.files)):
         records = TFRecordStore(tree.root)
         return records, read_shards(tree, shards, records)
-    if is_file and not root.name.lower().endswith((".csv", ".txt")):
-        raise UsageError(f"{root} is not a folder, a .zip, a .csv or .txt list, or a TFRecord shard")
     return ImageStore(tree.root), _read_lists(tree, [root.name], task) if is_file else _read_folder(tree, task)
+
+
+def _holds_other_labels(archive: FileTree) -> bool:
+    """Return whether an archive's names show it to be a labelling tool's export, and no folders of classes."""
+    classes = {entry.labels[0] for entry in _find_class_folders(archive)[0]}
+    return _are_doubtful(classes) and bool(archive.masks or archive.files_ending(".xml", ".json", ".txt", ".csv"))
+
+
+def _are_doubtful(class_folders: Collection[str]) -> bool:
+    return len(class_folders) < 2 or any(name.lower() in NOT_CLASS_FOLDERS for name in class_folders)
 
 
 def _read_folder(tree: FileTree, task: str) -> Iterable[ImageEntry]:
@@ -117,7 +131,7 @@ def _read_folder(tree: FileTree, task: str) -> Iterable[ImageEntry]:
     # A folder of masks is no class, but photos of face masks may lie in one of that name.
     are_masks_real = any(looks_like_mask(tree.path(mask)) for mask in islice(tree.masks, 1))
     classes = {entry.labels[0] for entry in entries if not (are_masks_real and entry.image in tree.masks)}
-    are_folders_doubtful = len(classes) < 2 or any(name.lower() in NOT_CLASS_FOLDERS for name in classes)
+    are_folders_doubtful = _are_doubtful(classes)
     tasks = {candidate.task for candidate in find_label_candidates(tree)}
     if "classes" in tasks:
         return to_classes(read_task_labels(tree, "classes"), tree)
@@ -139,7 +153,7 @@ def _read_folder(tree: FileTree, task: str) -> Iterable[ImageEntry]:
         used = []
     if not used:
         tree.warn_files(
-            list(findings), "lists are not used, since there are class folders; to use one, give it as --data"
+            list(findings), "lists are not used, since there are class folders; to use one, give it as the data"
         )
         return _check_class_folders(tree, entries, loose_images)
     for file, finding in findings.items():
@@ -171,6 +185,8 @@ def _find_class_folders(tree: FileTree) -> tuple[list[ImageEntry], list[str]]:
 
 
 def _check_class_folders(tree: FileTree, entries: list[ImageEntry], loose_images: list[str]) -> list[ImageEntry]:
+    if tree.root.is_dir() and not entries and not tree.faults:
+        raise UsageError(describe_unknown_layout(tree, ""))
     if not (entries or loose_images):
         raise UsageError(f"{tree.root} holds no images")
     if len({entry.labels[0] for entry in entries}) < 2:

@@ -63,18 +63,18 @@ class DetectionDataset(ImageDataset):
             self._check_box_sizes(tree)
 
     def _check_box_sizes(self, tree: FileTree) -> None:
-        index, input_size = self.index, list(self.preprocess.size)
+        index, input_size = self.index, "x".join(map(str, self.preprocess.size))
         image_scales = np.array([np.divide(self.resized_size(size), size).min() for size in index.sizes.tolist()])
         scales = image_scales[index.image_of_label]
         is_object = ~np.isin(index.class_names, self.ignored_labels)[index.labels]
         sides = (index.boxes[:, 2:] - index.boxes[:, :2]).min(1)
         too_small = index.files.take(index.image_of_label[is_object & (sides * scales < MIN_SIDE)])
-        tree.warn_files(too_small, f"boxes are too small to learn: under {MIN_SIDE} pixels at INPUT_SIZE {input_size}")
+        tree.warn_files(too_small, f"boxes are too small to learn: under {MIN_SIDE} pixels at input size {input_size}")
         if is_object.any() and np.median((sides * scales)[is_object]) < GOOD_SIDE / 2 and np.median(scales) < 0.5:
             zoom = max(np.median(sides[is_object]) / GOOD_SIDE, 1)
             height, width = (32 * round(side * zoom / 32) for side in input_size)
-            message = f"most boxes are under {GOOD_SIDE // 2} pixels at INPUT_SIZE {input_size}"
-            tree.warn("", f"{message}; try --opts DATA.TILE=[{height},{width}]")
+            message = f"most boxes are under {GOOD_SIDE // 2} pixels at input size {input_size}"
+            tree.warn("", f"{message}; try a larger --input-size, or --opts DATA.TILE='[{height},{width}]'")
 
     @property
     def targets(self) -> np.ndarray:

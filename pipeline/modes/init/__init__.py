@@ -16,4 +16,4 @@ def init(folder: Path) -> None:
         shutil.copytree(starter, folder, ignore=shutil.ignore_patterns("__pycache__"), dirs_exist_ok=True)
     except OSError as error:
         raise UsageError(f"could not write {folder}: {error}") from None
-    print(f"Wrote {folder}. Next:\n  cd {shlex.quote(str(folder))}\n  python task.py --cfg task.yml --mode train")
+    print(f"Wrote {folder}. Next:\n  cd {shlex.quote(str(folder))}\n  python task.py train --cfg task.yml")

@@ -1,6 +1,6 @@
 """A task of your own: find a disc's centre, and say whether it is filled.
 
-python task.py --cfg task.yml --mode train
+python task.py train --cfg task.yml
 """
 
 from typing import Any

@@ -1,4 +1,7 @@
-"""Drawn discs, so that the project runs at once. For your own files, use pipeline.read_image under `root`."""
+"""Drawn discs, so that the project runs at once.
+
+For your own labelled folder, `read_dataset(root, split, cfg=cfg)` gives each photo with its shapes, in any format.
+"""
 
 import cv2
 import numpy as np
