@@ -8,6 +8,7 @@ from pathlib import Path
 
 from pipeline.cli.commands import COMMANDS
 from pipeline.cli.flags import FLAGS
+from pipeline.config.choices import Arguments
 from pipeline.errors import suggest
 from pipeline.runtime.passwords import DiscreetParser
 from pipeline.version import __version__
@@ -24,7 +25,7 @@ OTHER_NAMES = {"val": "test", "export": "deploy", "track": "predict", "benchmark
 def parse(argv: Sequence[str] | None, names: Collection[str]) -> argparse.Namespace:
     """Parse a line with one of those commands, as its first word or after --mode. The result has every flag."""
     front = _front_parser(names)
-    args, words = front.parse_known_args(argv)
+    args, words = front.parse_known_args(argv, Arguments())
     is_script_form = args.mode is not None
     if not is_script_form:
         if not words or words[0] in ("-h", "--help"):
@@ -42,7 +43,6 @@ def parse(argv: Sequence[str] | None, names: Collection[str]) -> argparse.Namesp
         _refuse_idle_flags(args, parser, SCRIPT_FLAGS if is_script_form else ())
         if args.task and args.cfg:
             parser.error("--task picks a config, so give either it or --cfg")
-        args.tracks = bool(args.track or args.line or args.zone)
     return args
 
 

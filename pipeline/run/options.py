@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
 
-from pipeline.config.choices import TARGETS, listed_names
+from pipeline.config.choices import TARGETS, Arguments, listed_names
 from pipeline.errors import UsageError
 from pipeline.privacy import URL
 from pipeline.tasks.registry import TASKS
@@ -12,6 +12,8 @@ from pipeline.tasks.registry import TASKS
 ConfigSource = str | Path | Mapping[str, object]  # a file's name, or its content
 Opts = Sequence[object] | Mapping[str, object]  # pairs of a dotted key and its value
 Regions = Sequence[str] | Mapping[str, Sequence[float]]  # the words of --line or --zone, or a dict as Counter takes it
+# A parser of the user's own may well have these, with another meaning.
+AMBIGUOUS_NAMES = ("track", "line", "zone", "input_size", "precision", "threshold", "classes", "drafts")
 
 
 @dataclass(frozen=True)
@@ -61,11 +63,13 @@ class Options:
         if isinstance(args, cls):
             return args
         given = {field.name: getattr(args, field.name) for field in fields(cls) if hasattr(args, field.name)}
+        if isinstance(args, Arguments):
+            return cls(**given)
         is_ours = {
             "task": str(given.get("task")) in TASKS,
             "target": set(listed_names(given.get("target"))) <= set(TARGETS),
             "unlabelled": isinstance(given.get("unlabelled"), str | Path),
-            **dict.fromkeys(("track", "line", "zone"), getattr(args, "tracks", False)),
+            **dict.fromkeys(AMBIGUOUS_NAMES, False),
         }
         return cls(**{name: value for name, value in given.items() if is_ours.get(name, True)})
 

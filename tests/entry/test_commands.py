@@ -3,6 +3,7 @@
 import re
 import shlex
 import shutil
+from argparse import Namespace
 
 import pytest
 from formats import write_labelled
@@ -131,6 +132,11 @@ def test_a_flag_sets_its_key(words, key, value):
 def test_a_task_s_own_model_key_comes_before_the_pipeline_s():
     cfg = written_config(Options({}, opts=["MODEL.NAME=mine"]), {"NAME": ""})
     assert (cfg.MODEL.NAME, cfg.PIPELINE.MODEL.NAME) == ("mine", "")
+
+
+def test_a_user_s_own_parser_keeps_its_own_meanings():
+    args = Namespace(cfg="voc.yml", mode="train", epochs=3, precision="16-mixed", classes=10, threshold=128, line=2)
+    assert Options.from_args(args) == Options("voc.yml", epochs=3)
 
 
 @pytest.fixture
