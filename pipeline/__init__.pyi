@@ -6,6 +6,8 @@ from .base import Pipeline as Pipeline
 from .cli import main as main
 from .cli import parse_args as parse_args
 from .config.key import Key as Key
+from .data.photo import Photo as Photo
+from .data.photos import Photos as Photos
 from .data.protocol import LabelledDataset as LabelledDataset
 from .errors import MissingSplitError as MissingSplitError
 from .errors import RunError as RunError
@@ -13,6 +15,7 @@ from .errors import UsageError as UsageError
 from .exporting.standalone import export as export
 from .imaging.images import Preprocess as Preprocess
 from .imaging.images import read_image as read_image
+from .reading import read_dataset as read_dataset
 from .run.logger import Logger as Logger
 from .run.table import Table as Table
 from .runtime.tracking.counter import Counter as Counter

@@ -5,7 +5,7 @@ from collections import Counter
 from pathlib import Path
 
 from pipeline.data.folder.file_tree import FileTree
-from pipeline.data.folder.names import is_image, is_junk
+from pipeline.data.folder.names import SPLIT_ALIASES, canonical_split, is_image, is_junk
 from pipeline.data.formats.image_labels import guess_image_labels
 from pipeline.data.formats.recognition import find_unreadable
 from pipeline.errors import MAX_LISTED, UsageError, suggest
@@ -63,6 +63,12 @@ def describe_file(file: Path) -> str:
     return "\n  ".join(lines)
 
 
+def is_unlabelled(tree: FileTree) -> bool:
+    """Return whether a folder has files, and all are photos, videos, sound files or archives."""
+    media = (FileKind.VIDEO, FileKind.SOUND, FileKind.ARCHIVE)
+    return bool(tree.files) and all(is_image(file) or kind_by_name(file) in media for file in tree.files)
+
+
 def describe_unknown_layout(tree: FileTree, task_flags: str) -> str:
     """Return what a folder holds that no task takes unasked, and the ways on. `task_flags` are tasks that could."""
     suffixes = Counter(Path(file).suffix.lower() or "other" for file in tree.files)
@@ -106,8 +112,9 @@ def _ways_on_for_video(video: Path) -> list[str]:
 
 
 def _folder_with_photos(file: Path) -> Path:
-    """Return the label file's folder or, since labels often have a folder to themselves, the one above that."""
-    return next((folder.parent for folder in file.parents[:2] if folder.name.lower() in LABEL_FOLDERS), file.parent)
+    """Return the folder above a label file that is neither the labels' own nor one split's."""
+    folder = next((folder.parent for folder in file.parents[:2] if folder.name.lower() in LABEL_FOLDERS), file.parent)
+    return folder.parent if canonical_split(folder.name) in SPLIT_ALIASES else folder
 
 
 def _is_config(file: Path) -> bool:

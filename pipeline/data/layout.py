@@ -5,9 +5,10 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from pathlib import Path
 from typing import NamedTuple, NoReturn
 
-from pipeline.data.dead_ends import describe_file, describe_unknown_layout, require_data
+from pipeline.data.dead_ends import describe_file, describe_unknown_layout, is_unlabelled, require_data
 from pipeline.data.folder.file_tree import FileTree
 from pipeline.data.folder.parts import recognise_parts
+from pipeline.data.formats.class_folders import open_archive
 from pipeline.data.formats.class_lists import try_list
 from pipeline.data.formats.format import LabelFormat
 from pipeline.data.formats.image_labels import Guess, guess_image_labels
@@ -140,10 +141,12 @@ def refuse_task(tree: FileTree, task: str) -> NoReturn:
 
 
 def refuse_another_layout(tree: FileTree, expected: str) -> None:
-    """Raise an error that names the right config, if the folder holds other labels than those expected."""
+    """Raise an error that names the right config, if the folder holds other labels than those expected, or none."""
     if defaults := [candidate for candidate in _find_candidates(tree) if candidate.is_default]:
         labels, configs = _describe(defaults)
         raise UsageError(f"{tree.root} holds {labels}, not {expected}; use {configs}")
+    if is_unlabelled(tree):
+        raise UsageError(describe_unknown_layout(tree, ""))
 
 
 def find_label_candidates(tree: FileTree) -> list[Candidate]:
@@ -195,6 +198,8 @@ def _find_candidates(tree: FileTree) -> list[Candidate]:
 def _find_file_candidates(tree: FileTree) -> list[Candidate]:
     """Return the candidates for data that is one file: a list of images, an archive or a shard."""
     file = tree.root
+    if file.suffix.lower() == ".zip" and open_archive(FileTree(file)) is None:
+        raise UsageError(describe_file(file))
     tree.narrow_to(file.parent)
     tree.files = [file.name]
     if not may_label_images(file) or detect_formats(tree):

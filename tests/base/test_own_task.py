@@ -1,14 +1,18 @@
 """A user's task can have all that a built-in one has."""
 
 import inspect
+import io
 import json
+import re
 import shutil
+from contextlib import redirect_stdout
 
 import cv2
 import numpy as np
 import pytest
 import torch
 from helpers import (
+    REPOSITORY,
     SMALL_CLASSIFIER,
     SMALL_DETECTOR,
     dotted,
@@ -40,10 +44,11 @@ def test_a_built_in_task_works_the_same_in_a_user_s_project(request, name, tmp_p
 @pytest.fixture(scope="module")
 def starter(tmp_path_factory):
     project = tmp_path_factory.mktemp("starter")
-    main(["init", str(project)])
-    python(
-        "task.py", "--cfg", "task.yml", "--mode", "train", "--opts", "PIPELINE.TEST.VIS", "true", cwd=project, check=0
-    )
+    with redirect_stdout(io.StringIO()) as said:
+        main(["init", str(project)])
+    program, *words = said.getvalue().splitlines()[-1].split()
+    assert program == "python"
+    python(*words, "--opts", "TEST.VIS=true", cwd=project, check=0)
     return project
 
 
@@ -54,7 +59,7 @@ def test_the_starter_s_bundle_and_predict_give_points_in_the_photo_s_pixels(star
     assert read_json(starter / "results/eval/metrics.json")["pixel_error"] < 4
     assert not read_json(bundle / "discs.json")[0]["inputs"][0]["assumed"]
     assert answer["filled"] is True and np.abs(np.subtract(answer["centre"], [400, 150])).max() < 40
-    python("task.py", "--cfg", "task.yml", "--mode", "predict", "--source", photo, cwd=starter, check=0)
+    python("task.py", "predict", photo, cwd=starter, check=0)
     (predicted,) = read_json(starter / "results/predict/predictions.json")
     assert predicted["centre"] == pytest.approx(answer["centre"], abs=0.01)
     x, y = map(round, answer["centre"])
@@ -84,6 +89,12 @@ def test_no_underscore_name_is_taken(kind):
     assert [name for name in dir(task) if name[0] == "_" and not name.startswith(("__", *mangled))] == [
         "_eval_table"
     ]  # the original's
+
+
+@pytest.mark.parametrize("kind", [Pipeline, *(getattr(tasks, name) for name in tasks.__all__)])
+def test_the_guide_names_every_hook_and_member(kind):
+    quoted = set(re.findall(r"`(\w+)[`(]", (REPOSITORY / "docs/task.md").read_text()))
+    assert {name for name in dir(kind) if name[0] != "_"} | {"cfg", "pipe_cfg", "model_cfg", "mode"} <= quoted
 
 
 def test_a_subclass_s_own_members_never_collide(classifier, tmp_path):

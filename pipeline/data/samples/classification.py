@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import posixpath
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from typing import TYPE_CHECKING
 
@@ -12,8 +11,9 @@ from typing_extensions import Self
 
 from pipeline.data.dead_ends import describe_file, describe_unknown_layout
 from pipeline.data.folder.file_tree import FileTree
-from pipeline.data.folder.names import PHOTO_FOLDER, canonical_split, folder_of, is_image, is_junk
-from pipeline.data.folder.stores import ImageStore, TFRecordStore, ZipStore
+from pipeline.data.folder.names import PHOTO_FOLDER, is_image
+from pipeline.data.folder.stores import ImageStore, TFRecordStore
+from pipeline.data.formats.class_folders import are_doubtful_classes, find_class_folders, open_archive
 from pipeline.data.formats.class_lists import find_lists, read_list
 from pipeline.data.formats.image_labels import looks_like_mask
 from pipeline.data.formats.shapes import ImageEntry
@@ -35,7 +35,6 @@ from pipeline.types import Truth
 
 if TYPE_CHECKING:
     import torch
-NOT_CLASS_FOLDERS = {"images", "jpegimages", "image_2", "obj_train_data"}
 
 
 class ClassificationDataset(ImageDataset):
@@ -97,13 +96,9 @@ def read_class_labels(tree: FileTree, task: str = "classes") -> tuple[ImageStore
     """Return the store that holds the images of a folder or a file, and an entry with the class or tags of each."""
     root = tree.root
     if root.name.lower().endswith(".zip") and root.is_file():
-        archive = ZipStore(root)
-        members = [name for name in archive.archive.namelist() if not any(map(is_junk, name.split("/")))]
-        tree.folders = [name.rstrip("/") for name in members if name.endswith("/")]
-        tree.files = sorted(members)
-        if _holds_other_labels(tree):
+        if (archive := open_archive(tree)) is None:
             raise UsageError(describe_file(root))
-        return archive, _check_class_folders(tree, *_find_class_folders(tree))
+        return archive, _check_class_folders(tree, *find_class_folders(tree))
     is_file = root.is_file()
     if is_file and not may_label_images(root):
         raise UsageError(describe_file(root))
@@ -115,23 +110,13 @@ def read_class_labels(tree: FileTree, task: str = "classes") -> tuple[ImageStore
     return ImageStore(tree.root), _read_lists(tree, [root.name], task) if is_file else _read_folder(tree, task)
 
 
-def _holds_other_labels(archive: FileTree) -> bool:
-    """Return whether an archive's names show it to be a labelling tool's export, and no folders of classes."""
-    classes = {entry.labels[0] for entry in _find_class_folders(archive)[0]}
-    return _are_doubtful(classes) and bool(archive.masks or archive.files_ending(".xml", ".json", ".txt", ".csv"))
-
-
-def _are_doubtful(class_folders: Collection[str]) -> bool:
-    return len(class_folders) < 2 or any(name.lower() in NOT_CLASS_FOLDERS for name in class_folders)
-
-
 def _read_folder(tree: FileTree, task: str) -> Iterable[ImageEntry]:
     """Read a labelling tool's tags, lists or class folders, whichever the folder has the best evidence for."""
-    entries, loose_images = _find_class_folders(tree)
+    entries, loose_images = find_class_folders(tree)
     # A folder of masks is no class, but photos of face masks may lie in one of that name.
     are_masks_real = any(looks_like_mask(tree.path(mask)) for mask in islice(tree.masks, 1))
     classes = {entry.labels[0] for entry in entries if not (are_masks_real and entry.image in tree.masks)}
-    are_folders_doubtful = _are_doubtful(classes)
+    are_folders_doubtful = are_doubtful_classes(classes)
     tasks = {candidate.task for candidate in find_label_candidates(tree)}
     if "classes" in tasks:
         return to_classes(read_task_labels(tree, "classes"), tree)
@@ -160,28 +145,6 @@ def _read_folder(tree: FileTree, task: str) -> Iterable[ImageEntry]:
         if finding.objection and file not in used:
             tree.warn(file, f"this is not used, since it {finding.objection}")
     return _read_lists(tree, used, task)
-
-
-def _find_class_folders(tree: FileTree) -> tuple[list[ImageEntry], list[str]]:
-    """Return an entry for each image in a class folder, with that folder as its label file; and the images in none."""
-    images = list(filter(is_image, tree.files))
-    # An archive often wraps everything in one folder.
-    shared = posixpath.commonpath([folder_of(image) for image in images] or [""]).split("/")
-    ends = (depth for depth, part in enumerate(shared) if not part or canonical_split(part) in tree.split_names)
-    top = next(ends, len(shared))
-    paths = {image: image.split("/")[top:-1] for image in images}
-    in_splits = [folders for folders in paths.values() if folders and canonical_split(folders[0]) in tree.split_names]
-    # `train` beside `car` and `ship`, with no classes inside it, is a class itself.
-    has_splits = any(len(folders) > 1 for folders in in_splits) or len(in_splits) == sum(map(bool, paths.values()))
-    entries, loose_images = [], []
-    for image, folders in paths.items():
-        splits = tree.split_from_folder("/".join([*folders[:1], ""])) if has_splits else ()
-        if len(folders) > len(splits):
-            class_folder = "/".join(image.split("/")[: top + len(splits) + 1])
-            entries.append(ImageEntry(image, class_folder, splits, [folders[len(splits)]]))
-        else:
-            loose_images.append(image)
-    return entries, loose_images
 
 
 def _check_class_folders(tree: FileTree, entries: list[ImageEntry], loose_images: list[str]) -> list[ImageEntry]:

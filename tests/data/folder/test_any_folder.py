@@ -65,7 +65,7 @@ def one_image(root, files):
 
 def test_the_class_map_names_ids_that_the_names_file_lacks(tmp_path):
     one_image(tmp_path, {"data.yaml": "names: [ship]", "val/labels/a.txt": "0 .5 .5 .2 .2\n4 .2 .5 .2 .2"})
-    with pytest.raises(UsageError, match=r"a\.txt:2: class id 4.*CLASS_MAP"):
+    with pytest.raises(UsageError, match=r"a\.txt:2: class id 4.*--classes 4=NAME"):
         open_format(tmp_path, "yolo")
     for table in ({4: "ship"}, {"*": "ship"}):
         assert labels_and_boxes(open_format(tmp_path, "yolo", CLASS_MAP=table))[0][0] == ["ship", "ship"]
@@ -131,9 +131,7 @@ def test_names_that_differ_in_case_crowds_and_jfif(tmp_path):
     write(tmp_path / "val/images/a.jpg", BLANK).rename(tmp_path / "val/images/val000.jfif")
     dataset = open_format(tmp_path, "voc")
     assert dataset.classes == ["Cat", "cat"] and len(dataset) == 1
-    assert 'DATA.CLASS_MAP: {"cat": "Cat"}' in problems_text(dataset) and "more than 100 objects" in problems_text(
-        dataset
-    )
+    assert "--classes cat=Cat " in problems_text(dataset) and "more than 100 objects" in problems_text(dataset)
 
 
 def test_a_coco_image_is_never_borrowed_from_another_split(tmp_path):

@@ -126,7 +126,7 @@ def sort_as_suggested(root):
     with pytest.raises(UsageError) as refusal:
         sort_folders(root)
     words = shlex.split(str(refusal.value).partition("--opts ")[2].splitlines()[0])
-    return PartSorter(FileTree(root), *map(json.loads, words[1::2])).sort()
+    return PartSorter(FileTree(root), *(json.loads(word.partition("=")[2]) for word in words)).sort()
 
 
 @pytest.mark.parametrize(

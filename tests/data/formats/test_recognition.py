@@ -116,7 +116,7 @@ def write_sixth_column(root, words):
 
 @pytest.mark.parametrize("words", ["0.52", "-20", "30", "17.0", "17 64 131", "7 7"])
 def test_a_sixth_column_that_could_be_an_angle_is_never_dropped_unasked(tmp_path, words):
-    with pytest.raises(UsageError, match=r"a.txt:1: the sixth column.*DATA.COLUMNS '\{6: null\}'"):
+    with pytest.raises(UsageError, match=r"a.txt:1: the sixth column.*DATA.COLUMNS='\{6: null\}'"):
         open_detected(write_sixth_column(tmp_path, words))
     assert labels_and_boxes(open_detected(tmp_path, COLUMNS={"6": None}))[0][1][0] == [40, 24, 60, 36]
 

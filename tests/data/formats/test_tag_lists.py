@@ -316,7 +316,7 @@ def test_a_table_that_could_mean_something_else_is_refused(tmp_path, header, row
 @pytest.mark.parametrize("task", [None, "tags"])
 def test_the_columns_are_shown_and_the_one_that_is_chosen_settles_the_task(tmp_path, task):
     write_cells(tmp_path, "file,Finding Labels,Visit,Patient,View", ["a|b,0,1,PA", "b,1,1,AP", "a,2,2,AP", "a,3,3,PA"])
-    with pytest.raises(UsageError, match=r"`Finding Labels` \(a\|b\), `Visit` \(0\).*COLUMNS '\{NAME: label\}'"):
+    with pytest.raises(UsageError, match=r"`Finding Labels` \(a\|b\), `Visit` \(0\).*COLUMNS='\{NAME: label\}'"):
         open_detected(tmp_path, task)
     dataset = open_detected(tmp_path, task, COLUMNS={"Finding Labels": "tags"})
     assert (dataset.task, dataset.classes) == ("tags", ["a", "b"])
