@@ -22,21 +22,26 @@ from pipeline.errors import RunError, UsageError
 from pipeline.runtime.passwords import hide_passwords
 
 log = logging.getLogger("edgepipe")
+# A level for what a command shows when it was asked for, but not as a step of another, as testing is of training.
+STANDALONE = logging.INFO - 5
+COLUMNS = 80  # that tables keep to, where they can
 LIVE_SECONDS = 0.2  # between two drawings of a progress bar
 PLAIN_SECONDS = 30  # at least, between the lines that stand in for one
-BAR_CELLS = 14
+BAR_CELLS = 10
 
 
 class _Terminal(logging.Handler):
     """Unless it is verbose it says each thing once, though training, testing and deploying may all come upon it."""
 
-    def __init__(self, verbose: bool, said: set[str]) -> None:
-        super().__init__(logging.DEBUG if verbose else logging.INFO)
-        self.said = said
+    def __init__(self, verbose: bool, outer: "_Terminal | None") -> None:
+        super().__init__(logging.DEBUG if verbose else logging.INFO if outer else STANDALONE)
+        self.verbose = verbose
+        self.said: set[str] = outer.said if outer else set()
 
     def emit(self, record: logging.LogRecord) -> None:
-        text = ("warning: " if record.levelno == logging.WARNING else "") + hide_passwords(record.getMessage())
-        if record.levelno >= logging.ERROR or (text in self.said and self.level > logging.DEBUG):
+        message = record.getMessage() if self.verbose else getattr(record, "brief", record.getMessage())
+        text = ("warning: " if record.levelno == logging.WARNING else "") + hide_passwords(message)
+        if record.levelno >= logging.ERROR or not message or (text in self.said and not self.verbose):
             return
         self.said.add(text)
         # sys.stdout is looked up each time, because a progress bar stands in for it while it is drawn.
@@ -53,6 +58,7 @@ class _File(logging.FileHandler):
     """On a full disk it loses lines in silence; the next result that can't be written then gives the message."""
 
     def format(self, record: logging.LogRecord) -> str:
+        record.levelname = logging.getLevelName(max(record.levelno, logging.INFO))  # the lower ones are for the screen
         return hide_passwords(super().format(record))
 
     def handleError(self, record: logging.LogRecord) -> None:
@@ -70,8 +76,8 @@ def logging_to(file: Path | None, speak: bool = True, verbose: bool = False) -> 
     if isinstance(sys.stdout, io.TextIOWrapper):  # a name that the terminal can't show must not end a run
         sys.stdout.reconfigure(errors="backslashreplace")
     before = log.handlers, log.level, log.propagate
-    said = next((outer.said for outer in log.handlers if isinstance(outer, _Terminal)), set[str]())
-    handlers: list[logging.Handler] = [_Terminal(verbose, said) if speak else logging.NullHandler()]
+    outer = next((handler for handler in log.handlers if isinstance(handler, _Terminal)), None)
+    handlers: list[logging.Handler] = [_Terminal(verbose, outer) if speak else logging.NullHandler()]
     if file and speak:
         try:
             handlers.append(_File(file, encoding="utf-8", errors="backslashreplace"))
@@ -120,15 +126,32 @@ def progress_only() -> AbstractContextManager[None]:
     return _filtering(lambda record: record.levelno >= logging.ERROR)
 
 
+def log_briefly(message: object, brief: str, level: int = logging.INFO) -> None:
+    """Log a message, of which the screen shows only the brief form, or nothing if that is empty."""
+    log.log(level, message, extra={"brief": brief})
+
+
+def format_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    """Return a table's lines, each after a line break. Where it is too wide, its headings are broken."""
+    cells = [[f"{cell:.4f}" if isinstance(cell, float) else str(cell) for cell in row] for row in rows]
+
+    def render(headings: Iterable[str]) -> list[str]:
+        table, text = Table(box=None, header_style=None), io.StringIO()
+        for number, heading in enumerate(headings):
+            table.add_column(Text(heading), justify="right" if number else "left")
+        for row in cells:
+            table.add_row(*map(Text, row))
+        Console(file=text, width=200, color_system=None, force_jupyter=False).print(table)
+        return [line.rstrip() for line in text.getvalue().splitlines()]
+
+    lines = render(header)
+    if max(map(len, lines), default=0) > COLUMNS:
+        lines = render(textwrap.fill(heading, 10, break_long_words=False) for heading in header)
+    return "".join(f"\n{line}" for line in lines)
+
+
 def log_table(header: Sequence[str], rows: Iterable[Sequence[object]], level: int = logging.INFO) -> None:
-    table = Table(box=None, header_style=None)
-    for number, name in enumerate(header):
-        table.add_column(Text(name), justify="right" if number else "left")
-    for row in rows:
-        table.add_row(*(Text(f"{cell:.4f}" if isinstance(cell, float) else str(cell)) for cell in row))
-    text = io.StringIO()
-    Console(file=text, width=200, color_system=None, force_jupyter=False).print(table)
-    log.log(level, "".join(f"\n{line.rstrip()}" for line in text.getvalue().splitlines()))
+    log.log(level, format_table(header, rows))
 
 
 def format_duration(seconds: float) -> str:
@@ -145,7 +168,7 @@ class _Progress:
     total: int | None
     done: int
     done_before: int  # by an earlier run, so it says nothing of the speed
-    note: str = ""  # its parts are two spaces apart, the most telling first
+    notes: Sequence[str] = ()  # ways to say how it is going, of which the first that fits is shown
     start: float = field(default_factory=time.monotonic)
 
     @property
@@ -154,21 +177,19 @@ class _Progress:
 
     @property
     def count(self) -> str:
-        return f"{self.done}/{self.total}" if self.total else str(self.done or "")
+        return f"{min(self.done, self.total)}/{self.total}" if self.total else str(self.done or "")
 
     def line(self, width: int, cells: str = "", inner: "_Progress | None" = None) -> str:
-        """Return the progress in one line, without what doesn't fit. `cells` are a bar's full and empty characters."""
+        """Return the progress in one line. `cells` are a bar's full and empty characters; a percentage needs none."""
         rate = (self.done - self.done_before) / max(time.monotonic() - self.start, 1e-9)
         filled = round(self.share * BAR_CELLS)
-        bar = f"{cells[0] * filled}{cells[1] * (BAR_CELLS - filled)} " if cells else ""
-        head = [self.title, f"{bar}{self.share:.0%}" if self.total else self.count]
+        bar = cells[0] * filled + cells[1] * (BAR_CELLS - filled) if cells else f"{self.share:.0%}"
         left = f"{format_duration((self.total - self.done) / rate)} left" if self.total and rate else ""
-        parts = self.note.split("  ") if self.note or not rate else [f"{rate:.1f}/s"]
-        if inner:
-            parts.insert(1, f"{inner.title} {inner.count}".strip())
-        while len(line := "  ".join(filter(None, [*head, *parts, left]))) > width and parts:
-            parts.pop()
-        return line[:width]
+        notes = self.notes or ([f"{self.count}  {rate:.1f}/s"] if rate else [])
+        within = f"{inner.title} {inner.count}".strip() if inner else ""
+        parts = ([self.title, bar if self.total else "", note, within, left] for note in (*notes, ""))
+        lines = ["  ".join(filter(None, part)) for part in parts]
+        return next((line for line in lines if len(line) <= width), lines[-1][:width])
 
 
 Draw = Callable[[_Progress, _Progress | None], None]  # takes the work, and the work within it
@@ -179,6 +200,7 @@ def _terminal_display() -> Iterator[Draw]:
     console = Console(file=sys.stdout, soft_wrap=True, force_jupyter=False)
     cells = "#-" if console.options.ascii_only else "█░"
     with Live(console=console, auto_refresh=False, transient=True) as live:
+        console.show_cursor()  # a run that is killed could not bring it back
         yield lambda work, inner: live.update(Text(work.line(console.width - 1, cells, inner)), refresh=True)
 
 
@@ -196,11 +218,11 @@ def _plain_display() -> Iterator[Draw]:
     """For a file or a pipe: a line for each tenth of the work, and more only if a tenth takes long."""
     last_time, last_share = time.monotonic(), -1.0
 
-    def draw(work: _Progress, inner: _Progress | None) -> None:
+    def draw(work: _Progress, _inner: _Progress | None) -> None:
         nonlocal last_time, last_share
         if time.monotonic() - last_time >= PLAIN_SECONDS * (1 if work.share - last_share >= 0.1 else 20):
             last_time, last_share = time.monotonic(), work.share
-            print(f"progress: {work.line(70, inner=inner)}", flush=True)
+            print(f"progress: {work.line(COLUMNS - 10)}", flush=True)
 
     yield draw
 
@@ -218,7 +240,7 @@ _open_bars: list[tuple[_Progress, Draw]] = []  # the outermost first, since a sc
 
 @contextmanager
 def progress_bar(title: str, total: int | None, done: int = 0) -> Iterator[Callable[..., None]]:
-    """Show a bar, and yield `advance(count=1, note="", title="")`. One within another is shown in that one's line."""
+    """Show a bar, and yield `advance(count=1, notes=(), title="")`. One within another is shown in that one's line."""
     if not log.isEnabledFor(logging.INFO):
         yield lambda *_, **__: None
         return
@@ -229,9 +251,9 @@ def progress_bar(title: str, total: int | None, done: int = 0) -> Iterator[Calla
         _open_bars.append((work, draw))
         stack.callback(_open_bars.remove, (work, draw))
 
-        def advance(count: int = 1, note: str = "", title: str = "") -> None:
+        def advance(count: int = 1, notes: Sequence[str] = (), title: str = "") -> None:
             nonlocal drawn
-            work.done, work.note, work.title = work.done + count, note, title or work.title
+            work.done, work.notes, work.title = work.done + count, notes, title or work.title
             if not count or time.monotonic() - drawn >= LIVE_SECONDS:
                 drawn = time.monotonic()
                 draw(outer, inner)

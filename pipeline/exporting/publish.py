@@ -1,9 +1,11 @@
 """Building a bundle for each target, and putting each in its place only if it has passed its proof."""
 
 import json
+import logging
+import re
 import shlex
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -13,14 +15,16 @@ from pipeline.errors import RunError, UsageError
 from pipeline.exporting.destinations import Destination
 from pipeline.exporting.proof.builder import BundleBuilder
 from pipeline.exporting.proof.job import ExportJob, ProofError, is_disk_full
-from pipeline.exporting.proof.record import Proof, proof_table, targets_table
+from pipeline.exporting.proof.record import VECTORS_PASSED, Proof, proof_table, targets_table
 from pipeline.exporting.targets import TARGETS
-from pipeline.log import log, log_table
+from pipeline.log import STANDALONE, log, log_table
 from pipeline.privacy import name_weights
 from pipeline.results.files import as_json
 from pipeline.results.names import PROOF
 from pipeline.results.records import are_same_weights
 from pipeline.runtime.types import ManifestStages
+
+NEEDLESS_PREFIX = r"^PIPELINE\.(?!MODEL\.)"
 
 
 def check_targets(setting: object, converter: str = "") -> list[str]:
@@ -101,13 +105,21 @@ def _publish(destination: Destination, builder: BundleBuilder) -> None:
     destination.refused.remove([destination.refused_name])
     if destination.refused is not destination.results:
         destination.refused.remove(destination.onnx_names(job.name))
-    log_table(*proof_table(proof))
-    for note in proof["notes"]:
-        log.info(note)
+    _log_proof(proof)
     if changes:
         log.warning(changes)
-    folder = destination.results.root / destination.folder
-    log.info(f"The bundle passed its proof ({job.precision}, by the {proof['route']} route): {folder}")
+    log.info(f"Bundle: {destination.results.root / destination.folder}")
+
+
+def _log_proof(proof: Proof) -> None:
+    """Say that the bundle passed, with its size and time. A lower precision costs something, which the table shows."""
+    log_table(*proof_table(proof), level=STANDALONE if proof["precision"] == "fp32" else logging.INFO)
+    log.debug(f"The model was converted by the {proof['route']} route.")
+    for note in proof["notes"]:
+        log.log(STANDALONE if note.startswith(VECTORS_PASSED) else logging.INFO, note)
+    final = proof["stages"][-1]
+    figures = f"{final['bytes'] / 1e6:.2f} MB, {final['latency_ms']:.2f} ms on this machine"
+    log.info(f"The bundle passed its proof: {final['name']}, {figures}.")
 
 
 def _replace_files(destination: Destination, builder: BundleBuilder) -> None:
@@ -140,13 +152,19 @@ def _describe_changes(destination: Destination, manifest_file: Path, proof: Proo
     lines = [f"{key}: {old[key]} -> {value}"[:300] for key, value in new.items() if old.get(key, value) != value]
     if not lines:
         return ""
-    opts = []
-    for key, value in settings_to_remake(old_proof).items():
-        if proof.get("settings", {}).get(key) != value:
-            opts += [key, value if isinstance(value, str) else as_json(value)]
-    if opts:
-        lines.append(f"To have the earlier settings again, add --opts {shlex.join(opts)}")
+    settings = proof.get("settings", {})
+    if earlier := {key: value for key, value in settings_to_remake(old_proof).items() if settings.get(key) != value}:
+        lines.append(f"To have the earlier settings again, add --opts {shlex.join(opts_words(earlier))}")
     return "\n  ".join(["this replaced a bundle that differs:", *lines])
+
+
+def opts_value(value: object) -> str:
+    return value if isinstance(value, str) else json.dumps(value, separators=(",", ":"))
+
+
+def opts_words(settings: Mapping[str, object]) -> list[str]:
+    """Return the words for --opts. Only PIPELINE.MODEL keeps its prefix, since MODEL is another section."""
+    return [f"{re.sub(NEEDLESS_PREFIX, '', key)}={opts_value(value)}" for key, value in settings.items()]
 
 
 def settings_to_remake(proof: Proof) -> dict[str, object]:

@@ -130,9 +130,7 @@ def _prepare_module(
         if isinstance(decoder, Boxes) and decoder.table and len(model.output_shapes[0]) == 3:
             _, keys = model.convert_layout("boxes", len(decoder.classes))  # YOLOv5's and YOLOX's tables become YOLOv8's
             if keys.get("MODEL.OUTPUT", "yolo") != "yolo":
-                raise UsageError(
-                    f"{model.path} gives an end-to-end list, not a table; deploy it with edgepipe --weights"
-                )
+                raise UsageError(f"{model.path} gives an end-to-end list, not a table; use `edgepipe deploy --weights`")
             require_yolo_table(model, decoder.classes)
     return OnnxModule(model)
 

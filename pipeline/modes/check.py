@@ -1,5 +1,7 @@
 """The check command: what the data holds and what is wrong with it, with no model."""
 
+import logging
+from textwrap import shorten
 from typing import Any
 
 import numpy as np
@@ -9,7 +11,7 @@ from pipeline.data.groups.train_val_split import GAP
 from pipeline.data.protocol import LabelledDataset, get_survey, has_method
 from pipeline.errors import MAX_LISTED, DataError, MissingSplitError
 from pipeline.imaging.drawing import Picture, annotate, encode_jpeg, make_grid
-from pipeline.log import log, log_table, record_warnings
+from pipeline.log import COLUMNS, format_table, log, log_briefly, record_warnings
 from pipeline.results.names import CHECK, CHECK_SHEET, SPLIT
 from pipeline.run.run import Run
 from pipeline.run.splits import warn_if_tiny
@@ -20,6 +22,7 @@ from pipeline.tasks.registry import TASKS
 from pipeline.types import Answer, Survey
 
 SHEET_SAMPLES = 12
+MAX_TRAINING_WARNINGS = 3  # on the screen
 
 
 def check(run: Run) -> dict[str, Any]:
@@ -36,7 +39,7 @@ def check(run: Run) -> dict[str, Any]:
             result["folders"] = survey.folders
         run.results.write_json(CHECK, result)
         run.results.remove([CHECK_SHEET])
-        _log_survey(run, survey)
+        _log_survey(run, survey, brief=False)
         if faults := [problem for problem in survey.problems if problem.fatal]:
             raise DataError(faults)
 
@@ -54,20 +57,13 @@ def check(run: Run) -> dict[str, Any]:
     return result
 
 
-def _log_survey(run: Run, survey: Survey) -> None:
+def _log_survey(run: Run, survey: Survey, brief: bool) -> None:
     """Show the data's counts and warnings, and save the split that was made for it."""
     if survey.folders:
         log.info(f"The folders were taken for:{describe_folders(survey.folders)}")
-    splits = survey.splits.values()
-    counted = [name for name in ("images", "model_labelled", "boxes") if any(split.get(name) for split in splits)]
-    rows = [[name.replace("_", "-"), *(split.get(name, 0) for split in splits)] for name in counted]
-    rows += [[name, *(split["classes"].get(name, 0) for split in splits)] for name in survey.classes[:MAX_LISTED]]
-    log_table(["", *survey.splits], rows)
-    warnings = [problem for problem in survey.problems if not problem.fatal]
-    for problem in sorted(warnings, key=lambda problem: not problem.question)[:MAX_LISTED]:
-        log.warning(problem)
-    if len(warnings) > MAX_LISTED:
-        log.warning(f"and {len(warnings) - MAX_LISTED} more; `check` writes them all to check.json")
+    table = _count_table(survey)
+    log_briefly(table, _describe_counts(survey) if brief else table)
+    _log_warnings(survey, MAX_TRAINING_WARNINGS if brief else MAX_LISTED)
     if survey.made_split and run.world.rank == 0:
         run.results.require_free(SPLIT)
         made = "the stored one is kept; delete it to split anew" if run.results.read(SPLIT) else "a seeded one was made"
@@ -76,13 +72,44 @@ def _log_survey(run: Run, survey: Survey) -> None:
         if gap := survey.made_split.get(GAP):
             log.info(f"{len(gap)} frames border the held-out ones, and are not used.")
     if survey.grouping and not run.splits.fold:
-        log.info(f"{survey.grouping} Each group stays on one side; DATA.GROUP names others.")
+        remark = "Each group stays on one side; DATA.GROUP names others."
+        shown = survey.grouping.partition(". ")[0] + "." if brief else survey.grouping
+        log_briefly(f"{survey.grouping} {remark}", f"{shown} {remark}")
+
+
+def _count_table(survey: Survey) -> str:
+    splits = survey.splits.values()
+    counted = [name for name in ("images", "model_labelled", "boxes") if any(split.get(name) for split in splits)]
+    rows = [[name.replace("_", "-"), *(split.get(name, 0) for split in splits)] for name in counted]
+    rows += [[name, *(split["classes"].get(name, 0) for split in splits)] for name in survey.classes[:MAX_LISTED]]
+    return format_table(["", *survey.splits], rows)
+
+
+def _describe_counts(survey: Survey) -> str:
+    text = "Images: " + ", ".join(f"{split.get('images', 0)} {name}" for name, split in survey.splits.items())
+    if drafts := sum(split.get("model_labelled", 0) for split in survey.splits.values()):
+        text += f" ({drafts} model-labelled)"
+    if survey.classes:
+        text += "\n" + shorten(f"Classes ({len(survey.classes)}): {', '.join(survey.classes)}", COLUMNS)
+    return text
+
+
+def _log_warnings(survey: Survey, shown: int) -> None:
+    """Log the data's warnings with the open questions first, and show only so many."""
+    warnings = sorted((problem for problem in survey.problems if not problem.fatal), key=lambda one: not one.question)
+    for number, problem in enumerate(warnings[:MAX_LISTED]):
+        log_briefly(problem, str(problem) if number < shown else "", logging.WARNING)
+    if len(warnings) > shown:
+        more = "and {} more; `check` writes them all to check.json".format
+        unlisted = len(warnings) - MAX_LISTED
+        message = more(unlisted) if unlisted > 0 else f"those are {len(warnings)} warnings about the data"
+        log_briefly(message, more(len(warnings) - shown), logging.WARNING)
 
 
 def log_training_data(run: Run) -> None:
     """Show the survey of the training data, if it has one. Faults were refused when it was opened."""
     if (survey := get_survey(run.splits.train)).splits:
-        _log_survey(run, survey)
+        _log_survey(run, survey, brief=True)
 
 
 def _survey_user_dataset(run: Run) -> Survey:
@@ -91,6 +118,8 @@ def _survey_user_dataset(run: Run) -> Survey:
     for dataset in datasets.values():
         for index in (0, len(dataset) - 1):
             _ = dataset[index]
+    if (survey := get_survey(run.splits.train)).splits:
+        return survey
     return Survey([], {name: {"images": len(data), "boxes": 0, "classes": {}} for name, data in datasets.items()}, [])
 
 

@@ -1,7 +1,6 @@
 """The latency command: each target's time for a ladder of models, input sizes and precisions, before any training."""
 
 import copy
-import json
 from collections.abc import Mapping
 from itertools import islice
 from pathlib import Path
@@ -22,7 +21,7 @@ from pipeline.errors import UsageError
 from pipeline.exporting.decoding import attach_decoder
 from pipeline.exporting.ladder import Rung, add_rungs, ladder_files, time_rungs
 from pipeline.exporting.proof.job import ExportJob, ProofSplit
-from pipeline.exporting.publish import check_targets
+from pipeline.exporting.publish import check_targets, opts_value, opts_words
 from pipeline.exporting.torch_reference import TorchReference
 from pipeline.log import log, progress_bar
 from pipeline.modes.deploy.proof_data import model_call
@@ -129,12 +128,7 @@ def _convert_model(
             attach_decoder(job, decoder, reference.sample, preprocess)
             job.image = preprocess.spec if preprocess else {}
         rungs = add_rungs(target, job, folder)
-    flag_values = {
-        key: value if isinstance(value, str) else json.dumps(value, separators=(",", ":"))
-        for key, value in model_keys.items()
-    }
-    about = Rung(name=" ".join(flag_values.values()) or "as configured", flops=flops, settings=dict(model_keys))
-    opts = [word for pair in flag_values.items() for word in pair]
-    if target != NCNN:
-        opts += ["PIPELINE.DEPLOY.TARGETS", f"[{target}]"]
-    return [about | rung | {"opts": [*opts, "PIPELINE.DEPLOY.PRECISION", rung["precision"]]} for rung in rungs]
+    about = Rung(name=" ".join(map(opts_value, model_keys.values())) or "as configured", flops=flops)
+    about["settings"] = dict(model_keys)
+    keys = {**model_keys, **({} if target == NCNN else {"DEPLOY.TARGETS": f"[{target}]"})}
+    return [about | rung | {"opts": opts_words(keys | {"DEPLOY.PRECISION": rung["precision"]})} for rung in rungs]

@@ -56,7 +56,7 @@ def _open_test_set(run: Run, dataset: LabelledDataset) -> LabelledDataset:
     if faults := [problem for problem in dataset.survey.problems if problem.fatal]:
         raise DataError(faults)
     if dataset.survey.made_split and run.pipe.DATA.TEST_SPLIT != "all":
-        log.info("The data names no split, so a seeded part is scored; PIPELINE.DATA.TEST_SPLIT all scores it all.")
+        log.info("The data names no split, so a seeded part is scored; --opts DATA.TEST_SPLIT=all scores all.")
     test_set = run.splits.held_out("TEST_SPLIT", lambda name: dataset.view(name, train=False))
     if is_steered_by_validation(run.cfg) and dataset.survey.has_images:
         test_set = run.splits.test  # of which half may have steered training
@@ -80,3 +80,4 @@ def _write_metrics(run: Run, samples: int, labels_digest: str = "") -> None:
     results.write_json(f"{EVAL}/{EVAL_RUN}", EvalRun(weights=origin, samples=samples, labels_digest=labels_digest))
     # What an earlier test left would no longer match these metrics in the report.
     results.remove([f"{EVAL}/{DETAILS}", f"{EVAL}/{VERDICT}", *results.files_under(f"{EVAL}/{WORST}")])
+    run.log_locations(Metrics=f"{EVAL}/{METRICS}")

@@ -67,10 +67,11 @@ def throughput(run: Run) -> dict[str, Any]:
         rows += [(f"{name}, images a second", f"{rate:.1f}") for name, rate in rates.items()]
         rows += [(f"training at batch {batch}", f"{rate:.1f}") for batch, rate in by_size.items() if batch != size]
         log_table([f"batch {size} on {task.device.type}", ""], [*rows, ("peak memory, MB", peak_mb or "unknown")])
-        log.info(f"{ADVICE[limit]} The smallest batch that trains at about full speed is {proposed}.")
+        log.info(f"{ADVICE[limit]}\nThe smallest batch that trains at about full speed is {proposed}.")
         result = {"parameters": parameters, "flops": flops, "images_per_second": rates, "limit": limit}
         result |= {"peak_memory_mb": peak_mb, "proposed_batch_size": proposed}
         run.results.write_json(THROUGHPUT, result)
+        run.log_locations(Figures=THROUGHPUT)
     return result
 
 

@@ -2,6 +2,9 @@
 
 import dataclasses
 import inspect
+import logging
+import math
+import time
 from contextlib import ExitStack
 from textwrap import shorten
 
@@ -16,14 +19,14 @@ from pipeline.engine import weights
 from pipeline.engine.evaluate import evaluate
 from pipeline.engine.outside import open_weights
 from pipeline.engine.seeding import keeping_random_state, seed_everything
-from pipeline.log import log, log_table, logging_to
+from pipeline.log import STANDALONE, format_duration, format_table, log, log_briefly, log_table, logging_to
 from pipeline.modes import deploy, test
 from pipeline.modes.check import log_training_data
 from pipeline.modes.deploy.renew import renew_bundles
 from pipeline.modes.throughput import count_parameters_and_flops
 from pipeline.report.page import write_report
 from pipeline.results.checkpoint import Checkpoint
-from pipeline.results.names import CONFIG, REPORT, SNAPSHOTS
+from pipeline.results.names import CONFIG, LOG, REPORT, SNAPSHOTS
 from pipeline.run.run import Run
 from pipeline.run.task_hooks import overrides
 from pipeline.training import writers
@@ -34,6 +37,7 @@ from pipeline.training.trainer import Trainer
 from pipeline.types import Metrics
 
 MAX_SUMMARY_ROWS = 30
+MAX_COMPARED_CLASSES = 5  # on the screen
 CLASS_METRICS = ("AP", "F1", "IoU")  # for a task whose main metric has no figure for each class
 
 
@@ -61,10 +65,13 @@ def train(run: Run) -> Metrics:
 
 def _deploy(run: Run, has_report: bool) -> None:
     renew_bundles(run)  # first, since a refused model ends the run
-    if run.pipe.DEPLOY.AFTER_TRAIN:
-        run.task.deploy()
-    elif not has_report:
-        write_report(run)
+    try:
+        if run.pipe.DEPLOY.AFTER_TRAIN:
+            run.task.deploy()
+        elif not has_report:
+            write_report(run)
+    finally:
+        run.log_locations(Report=REPORT, Log=LOG)
 
 
 def train_model(run: Run) -> TrainingRecord:
@@ -89,7 +96,7 @@ def train_model(run: Run) -> TrainingRecord:
     baseline = _evaluate_old_model(run, old) if old and "origin" not in old.state else {}
     parameters, flops = count_parameters_and_flops(run)
     devices = f"{run.world.size} x {run.task.device.type}"
-    log.info(f"{parameters:,} parameters, {flops / 1e9:.3g} GFLOPs a sample, on {devices}")
+    log.log(STANDALONE, f"{parameters:,} parameters, {flops / 1e9:.3g} GFLOPs a sample, on {devices}")
     if trains_by_fit(run.task):
         _fit(run, snapshot)
         return TrainingRecord(baseline=baseline)
@@ -100,7 +107,10 @@ def train_model(run: Run) -> TrainingRecord:
             resume(trainer, snapshot)
         del snapshot, old
         run.world.on_main(lambda: run.results.write(CONFIG, dump_config(run.cfg)))
+        start, first_step = time.monotonic(), trainer.position.step
         trainer.fit()
+    if trainer.position.step > first_step:
+        _log_last_epoch(trainer.record.history[-1], time.monotonic() - start)
     _log_validation_summary(trainer.record, chose_best=trainer.validator.selects_best)
     return trainer.record
 
@@ -168,24 +178,36 @@ def _evaluate_old_model(run: Run, old: Checkpoint) -> Metrics:
     return {name: value for name, value in metrics.items() if name.rpartition("/")[0] in stored.classes}
 
 
+def _log_last_epoch(row: Metrics, seconds: float) -> None:
+    losses = [f"{name.removeprefix('loss/')} {value:.4g}" for name, value in row.items() if name.startswith("loss/")]
+    log.log(STANDALONE, f"Trained to epoch {row['epoch']} in {format_duration(seconds)}. Loss: {', '.join(losses)}")
+
+
 def _log_validation_summary(record: TrainingRecord, chose_best: bool) -> None:
     if record.ranges:  # the task knows which way is better only for the metric that picks the checkpoint
         overall = {name: pair for name, pair in record.ranges.items() if "/" not in name.removeprefix("ema/")}
         shown = record.ranges if len(record.ranges) <= MAX_SUMMARY_ROWS else overall
-        log_table(["validation metric", "lowest", "highest"], ([name, *pair] for name, pair in shown.items()))
+        rows = ([name, *pair] for name, pair in shown.items())
+        log_table(["validation metric", "lowest", "highest"], rows, logging.DEBUG)
     if not chose_best:
         return
     for model, best in record.best.items():
         value = best["score"] if best["higher"] else -best["score"]
         outcome = f"{'highest' if best['higher'] else 'lowest'} {best['metric']}, {value:.4f}"
-        log.info(f"Best {model or 'model'}: the {outcome}, in epoch {best['epoch']} at step {best['step']}")
+        when = f"in epoch {best['epoch']} at step {best['step']}"
+        log.log(STANDALONE, f"Best {model or 'model'} in validation: the {outcome}, {when}")
 
 
 def _log_old_and_new(old: Metrics, new: Metrics, main_metric: str) -> None:
     known = {name.rpartition("/")[2] for name in old}
     compared = next((metric for metric in (main_metric, *CLASS_METRICS) if metric in known), None)
     if names := [name for name in new if compared and name.endswith(f"/{compared}")]:
-        log_table(["on the same test images", "old", "new"], ([name, old.get(name, "-"), new[name]] for name in names))
+        header = ["on the same test images", "old", "new"]
+        rows = {name: [name, old.get(name, "-"), new[name]] for name in names}
+        by_change = sorted(names, key=lambda name: new[name] - old.get(name, math.inf))  # new classes, then losses
+        shown = [rows[name] for name in names if name in by_change[:MAX_COMPARED_CLASSES]]
+        rest = f"\nThe other {len(rows) - len(shown)} classes are in the log." if len(shown) < len(rows) else ""
+        log_briefly(format_table(header, rows.values()), format_table(header, shown) + rest)
 
 
 def _warn_of_unused_keys(run: Run) -> None:

@@ -11,13 +11,15 @@ import numpy as np
 from pipeline.data.groups.grouping import Grouping, members_of
 from pipeline.data.protocol import LabelledDataset, get_grouping, get_survey, image_files
 from pipeline.errors import UsageError
-from pipeline.log import log, log_table
+from pipeline.log import format_table, log, log_briefly
 from pipeline.results.files import non_finite_to_none
 from pipeline.results.folder import ResultsDir
-from pipeline.results.names import EVAL, FOLD, HELD_OUT, KFOLD_SUMMARY, METRICS, SNAPSHOTS
+from pipeline.results.names import EVAL, FOLD, HELD_OUT, KFOLD_SUMMARY, METRICS, REPORT, SNAPSHOTS
 from pipeline.run.run import Run
 from pipeline.run.splits import Fold
 from pipeline.types import Metrics
+
+SHOWN_METRICS = 5  # and the main one
 
 
 def is_cross_validated(run: Run) -> bool:
@@ -140,10 +142,16 @@ def _summarise(run: Run, results: list[Metrics]) -> Metrics:
     values = {name: [metrics[name] for metrics in results if name in metrics] for name in names}
     mean = {name: float(np.mean(by_fold)) for name, by_fold in values.items()}
     std = {name: float(np.std(by_fold, ddof=1 if len(by_fold) > 1 else 0)) for name, by_fold in values.items()}
-    log_table([f"over {len(results)} folds", "mean", "deviation"], ([n, mean[n], std[n]] for n in names))
+    header, rows = (
+        [f"over {len(results)} folds", "mean", "deviation"],
+        [[name, mean[name], std[name]] for name in names],
+    )
+    leading = [row for number, row in enumerate(rows) if number < SHOWN_METRICS or row[0] == run.best_metric]
+    log_briefly(format_table(header, rows), format_table(header, leading))
     if run.world.rank == 0:
         folds = list(map(non_finite_to_none, results))
         summary = {"folds": folds, "mean": non_finite_to_none(mean), "std": non_finite_to_none(std)}
         run.results.write_json(KFOLD_SUMMARY, summary)
         run.results.write_json(f"{EVAL}/{METRICS}", non_finite_to_none(mean))
+    run.log_locations(Folds=KFOLD_SUMMARY, Reports=f"{FOLD.format('*')}/{REPORT}")
     return mean

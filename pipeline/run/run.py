@@ -16,7 +16,7 @@ from pipeline.config.resolve import LiveConfig, StoredConfig, refuse_classes, re
 from pipeline.data.protocol import LabelledDataset, get_survey
 from pipeline.errors import UsageError
 from pipeline.imaging.images import Preprocess
-from pipeline.log import log, logging_to
+from pipeline.log import STANDALONE, log, logging_to
 from pipeline.results.folder import ResultsDir
 from pipeline.results.names import LOG
 from pipeline.run.logger import Logger
@@ -240,6 +240,11 @@ class Run:
                 log.info(self._options.note)
                 self._options = replace(self._options, note="")
             yield
+
+    def log_locations(self, **files: str) -> None:
+        """End a command by saying where those files of the results folder are, each after its title."""
+        for title, name in files.items():
+            log.log(STANDALONE, f"{title}: {self.results.root / self.results.actual_name(name)}")
 
     def resolve_config(self, stored: StoredConfig | None = None, open_data: bool = True) -> None:
         """Resolve the config for this mode, and for a checkpoint if one is to be loaded.

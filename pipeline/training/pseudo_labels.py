@@ -77,7 +77,7 @@ class PseudoLabeler:
         selected = self._select(answers, [labelled.truth(index) for index in range(len(labelled))], share)
         by_file = {file: labels for file, labels in zip(files, selected, strict=True) if labels}
         count = sum(len(labels["sure"]["labels"]) for labels in by_file.values())
-        log.info(f"{len(by_file)} of {len(files)} unlabelled photos are now model-labelled, with {count} labels.")
+        log.debug(f"{len(by_file)} of {len(files)} unlabelled photos are now model-labelled, with {count} labels.")
         return by_file
 
 
@@ -132,9 +132,10 @@ class SelfTrainingSource(BatchSource):
         self.max_files = round(self.size * max(mixed_epochs / self.rounds / MIN_ROUND_EPOCHS, 1))
         self.round = 0
         self.labels_json = "{}"  # the round's pseudo-labels, as snapshots hold them
-        log.info(
-            f"Also learning from {len(self.files)} unlabelled photos, which the model labels as it trains. They are "
-            f"never validated or tested on. An epoch has {self.size} samples, where the labels alone give {labelled}."
+        log.info(f"Also learning from {len(self.files)} unlabelled photos, which the model labels as it trains.")
+        log.debug(
+            f"They are never validated or tested on. An epoch has {self.size} samples, where the labels alone give "
+            f"{labelled}."
         )
 
     def fill_cache(self, rank_indices: Iterable[int]) -> None:

@@ -67,7 +67,7 @@ def resume(trainer: Trainer, snapshot: Checkpoint) -> None:
         _rescore_bests(trainer, snapshot)
     log.info(f"Resuming from {snapshot.path}: {position.epoch} epochs and {position.step} steps are done.")
     if position.step >= trainer.sampler.total_steps(position):
-        log.info("That run is finished; raise END_EPOCH (or MAX_STEPS) to train it further.")
+        log.info("That run is finished; raise --epochs (or TRAIN.MAX_STEPS) to train it further.")
 
 
 def _resume_foreign(trainer: Trainer, snapshot: Checkpoint) -> None:

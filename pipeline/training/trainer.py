@@ -159,7 +159,7 @@ class Trainer:
 
     def _count_losses(self, step: StepPlan, losses: Metrics) -> None:
         self.record.add_losses(losses, step.samples)
-        self._write(lambda writer: writer.advance(losses))
+        self._write(lambda writer: writer.advance(losses, self.epoch))
 
     def _report_step(self, step: StepPlan, losses: Metrics, lr: float) -> None:
         scalars = losses | {"lr": lr}

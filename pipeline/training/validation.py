@@ -1,5 +1,6 @@
 """The validation split's uses: picking the best weights during training, and fitting the score threshold."""
 
+import logging
 import math
 from dataclasses import dataclass
 from textwrap import shorten
@@ -12,7 +13,7 @@ from pipeline.engine.provenance import sample_photo_ids
 from pipeline.engine.snapshots import Snapshots
 from pipeline.engine.weights import load_trained_model, restore_checkpoint
 from pipeline.errors import UsageError
-from pipeline.log import log
+from pipeline.log import COLUMNS, log, log_briefly
 from pipeline.run.run import Run
 from pipeline.run.splits import is_steered_by_validation, is_tiny, warn_if_tiny
 from pipeline.tasks.decoder import prediction_rows
@@ -81,7 +82,7 @@ class Validator:
         # The built-in recipes end at their best, with a falling rate and an average. A user's own may well not.
         if not (self.goal and hasattr(self.run.task, "spec") and splits.validation_is_test):
             return True
-        log.info("One held-out split both validates and tests, so it picks nothing: the last weights are the model.")
+        log.info("One held-out split both validates and tests, so the last weights are the model.")
         return False
 
     def validate(self, ema: Ema | None) -> Validation:
@@ -154,14 +155,16 @@ def load_with_threshold(run: Run) -> str:
         log.warning(f"the score threshold stays at {predict.SCORE_THRESHOLD}, since no answer in validation is right")
     else:
         goal = "the best F1" if predict.FIT_THRESHOLD == "f1" else f"a {predict.FIT_THRESHOLD} of {predict.FIT_TARGET}"
-        log.info(f"The score threshold is {metrics[SCORE_THRESHOLD]:.3f}, fitted for {goal} on validation data.")
+        level = logging.DEBUG if run.splits.fold else logging.INFO  # each fold has its own
+        log.log(level, f"The score threshold is {metrics[SCORE_THRESHOLD]:.3f}, fitted for {goal} on validation data.")
         own = [
             f"{name.rpartition('/')[0]} {value:.3f}"
             for name, value in metrics.items()
             if name.endswith(f"/{SCORE_THRESHOLD}")
         ]
         if own:
-            log.info(f"These classes have one of their own: {shorten(', '.join(own), 300)}")
+            sentence = f"These classes have one of their own: {shorten(', '.join(own), 300)}"
+            log_briefly(sentence, shorten(sentence, COLUMNS), level)
     return weights_name
 
 

@@ -26,7 +26,7 @@ class Writer:
     def open(self, total_steps: int, cleanup: ExitStack) -> None:
         """Get ready to go on from the models' step."""
 
-    def advance(self, losses: Metrics) -> None:
+    def advance(self, losses: Metrics, epoch: int) -> None:
         """Count a step."""
 
     def write_training(self, scalars: Metrics, means: Metrics, epoch: int, ends_epoch: bool) -> None:
@@ -54,22 +54,46 @@ def _format(scalars: Metrics) -> str:
     return "  ".join(f"{name} {value:.4g}" for name, value in scalars.items())
 
 
+def _short(value: float) -> str:
+    """Return a figure whose width seldom changes, so that the bar's line stays still."""
+    return f"{value:.3f}" if 0.001 <= abs(value) < 10 else f"{value:#.3g}"
+
+
 class TerminalWriter(Writer):
+    """Draws the progress bar, and logs a line of losses or metrics, which only --verbose also shows."""
+
     def open(self, total_steps: int, cleanup: ExitStack) -> None:
         self.advance_bar = cleanup.enter_context(progress_bar("train", total_steps, self.models.step))
+        self.validation = ""  # the latest figure
 
-    def advance(self, losses: Metrics) -> None:
-        self.advance_bar(note=_format(losses))
+    def advance(self, losses: Metrics, epoch: int) -> None:
+        terms = " ".join(f"{name} {_short(value)}" for name, value in losses.items())
+        total, figure = f"loss {_short(sum(losses.values()))}", self.validation
+        in_full = (terms if "loss" in terms else f"loss: {terms}") + (f"  val {figure}" if figure else "")
+        notes = [note.strip() for note in (in_full, f"{terms}  {figure}", f"{total}  {figure}", total)]
+        title = f"epoch {epoch}" if self.train.MAX_STEPS > 0 else f"epoch {epoch}/{self.train.END_EPOCH}"
+        self.advance_bar(notes=notes, title=title)
+
+    def write_history(self, rows: list[Metrics]) -> None:
+        if not self.validation:  # a resumed run shows the figure that it had
+            for row in rows:
+                self._note_validation(row, self.run.best_metric)
+
+    def _note_validation(self, metrics: Metrics, name: str) -> None:
+        if values := [metrics[key] for key in (name, f"ema/{name}") if key in metrics]:
+            better = max if self.train.BEST_MODE == "max" else min
+            self.validation = f"{name} {_short(better(values))}"
 
     def write_training(self, scalars: Metrics, means: Metrics, epoch: int, ends_epoch: bool) -> None:
         stage = "train" if ends_epoch else "train so far"
-        log.info(f"epoch {epoch}  step {self.models.step}  {stage}  {_format(means)}")
+        log.debug(f"epoch {epoch}  step {self.models.step}  {stage}  {_format(means)}")
 
     def write_validation(self, metrics: Metrics, epoch: int) -> None:
         names = [name for name in metrics if not name.startswith("ema/")]
         leading = {*names[:3], self.run.best_metric, "loss"}  # of many metrics, these say enough
         shown = {name: value for name, value in metrics.items() if name.removeprefix("ema/") in leading}
-        log.info(f"epoch {epoch}  step {self.models.step}  validation  {_format(shown)}")
+        log.debug(f"epoch {epoch}  step {self.models.step}  validation  {_format(shown)}")
+        self._note_validation(metrics, self.run.best_metric or next(iter(names), ""))
 
 
 class CsvWriter(Writer):

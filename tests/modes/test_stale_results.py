@@ -98,7 +98,7 @@ def test_a_second_deploy_says_what_changes_and_how_to_have_the_first_again(detec
 
 
 def test_an_epoch_s_line_shows_the_epoch_s_mean(toy, tmp_path, capsys):
-    toy().train()
+    toy(verbose=True).train()
     shown = re.findall(r"epoch \d  step \d+  train  ce (\S+)", capsys.readouterr().out)
     rows = csv.DictReader((tmp_path / "run/summary.csv").read_text().splitlines())
     assert list(map(float, shown)) == pytest.approx([float(row["loss/ce"]) for row in rows], rel=1e-3)

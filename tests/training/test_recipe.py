@@ -214,8 +214,8 @@ def test_the_best_is_kept_and_tested(toy, capsys, mode, pick):
     assert [row["epoch"] for row in rows] == list("12345")
     assert tested == pytest.approx(pick(float(row["loss"]) for row in rows))
     assert snapshot_names(results(task)) == ["4", "5", "best"]
-    said = capsys.readouterr().out
-    assert "toy_best.pth (raw weights" in said and ("set BEST_MODE: min" in said) == (mode == "max")
+    assert "toy_best.pth (raw weights" in (results(task) / "log.txt").read_text()
+    assert ("set BEST_MODE: min" in capsys.readouterr().out) == (mode == "max")
     assert toy(TEST_EPOCH=4, TEST_SPLIT="val").test()["ce"] == pytest.approx(float(rows[3]["ce"]))
 
 

@@ -1,7 +1,6 @@
 """Learning from unlabelled photos, and keeping model-labelled ones out of the scores."""
 
 import json
-import re
 import shutil
 import signal
 
@@ -59,7 +58,8 @@ def test_the_teacher_s_labels_are_right_and_copies_are_left_out(tmp_path, capsys
     Detection.from_config(None, keys, data=data, unlabelled=photos, output=tmp_path / "run", epochs=30).train()
     said = capsys.readouterr().out
     assert "1 of the unlabelled photos are copies" in said and "1 unlabelled photos can't be read" in said
-    assert "from 12 unlabelled" in said and len(re.findall("of 12 unlabelled photos are now model-labelled", said)) == 2
+    assert "from 12 unlabelled" in said
+    assert (tmp_path / "run/log.txt").read_text().count("of 12 unlabelled photos are now model-labelled") == 2
     assert [answer["file"][:3] for answer in read_json(tmp_path / "run/eval/predictions.json")] == ["val"] * 2
     lessons = json.loads(snapshot(tmp_path / "run", 30)["feed"]["lessons"])
     right = [
@@ -154,7 +154,7 @@ def test_two_processes_share_one_teacher(tmp_path):
     data = write_classes(tmp_path / "data", {"train": 6, "val": 1})
     photos = write_photos(tmp_path / "photos", scenes(9))
     flags = "--mode", "train", "--data", data, "--unlabelled", photos, "--nproc", 2, "--output", tmp_path / "run"
-    done = python(REPOSITORY / "run.py", *flags, *opts(**SMALL_CLASSIFIER | QUIET), cwd=tmp_path, check=0)
+    done = python(REPOSITORY / "run.py", *flags, "--verbose", *opts(**SMALL_CLASSIFIER | QUIET), cwd=tmp_path, check=0)
     assert done.stdout.count("are now model-labelled") == 1
 
 

@@ -177,8 +177,9 @@ def require_yolo_table(model: ExternalOnnxModel, classes: Sequence[str], task: s
     if cause:
         shapes = " and ".join(str(tuple(shape[1:])) for shape in model.output_shapes)
         raise UsageError(
-            f"{model.path} gives {shapes}: {cause}. docs/outside.md lists the layouts that are decoded. For another, "
-            "write a decoder, or deploy the raw outputs"
+            f"{model.path} gives {shapes}: {cause}. The layouts that are decoded are those of YOLOv5, v8, v10, 11 and "
+            "26, YOLOX and RT-DETR, and YOLO's segment, pose and OBB tables. For another, write a decoder, "
+            "or deploy the raw outputs"
         )
 
 

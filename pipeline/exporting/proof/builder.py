@@ -14,7 +14,7 @@ from pipeline.exporting.onnx.metadata import describe_file
 from pipeline.exporting.proof.compare import MAX_ERROR, Comparison, require_limits, synthetic_inputs
 from pipeline.exporting.proof.job import ExportJob, Forward, ProofError
 from pipeline.exporting.proof.process import BundleProcess
-from pipeline.exporting.proof.record import Proof, ProofStage
+from pipeline.exporting.proof.record import VECTORS_PASSED, Proof, ProofStage
 from pipeline.exporting.proof.staging import StagedBundle
 from pipeline.exporting.proof.target import ConvertedModel, Quantiser, Target
 from pipeline.log import log
@@ -160,7 +160,7 @@ class BundleBuilder:
             opset = model.opset_import[0].version
             counts = dict(Counter(node.op_type for node in model.graph.node).most_common())
             self.proof["onnx"] = {"opset": opset, "nodes": len(model.graph.node), "operators": counts}
-            log.info(f"The ONNX graph (opset {opset}) has {', '.join(f'{n} {name}' for name, n in counts.items())}")
+            log.debug(f"The ONNX graph (opset {opset}) has {', '.join(f'{n} {name}' for name, n in counts.items())}")
 
     def _convert_file(self, source: Path) -> ConvertedModel:
         model = self.target.convert(source, self.samples[0])
@@ -258,7 +258,7 @@ class BundleBuilder:
                 notes.append(f"The test vectors were not replayed in {language}, since {hide_paths(why_not)}.")
             else:
                 languages.append(language)
-        notes.append(f"The test vectors passed in {' and '.join(languages)}.")
+        notes.append(f"{VECTORS_PASSED} {' and '.join(languages)}.")
 
 
 def _require_one_shape(samples: Iterable[Arrays]) -> Iterable[Arrays]:

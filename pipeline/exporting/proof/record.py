@@ -7,6 +7,7 @@ from pipeline.results.records import WeightsId
 
 Table = tuple[list[str], list[list[str | float]]]  # the headings, and the rows
 HEADINGS = ["relative error", "same answers", "latency, ms", "size, MB"]
+VECTORS_PASSED = "The test vectors passed in"  # starts the one note that is no caveat
 
 
 class ProofStage(TypedDict, total=False):

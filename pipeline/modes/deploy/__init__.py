@@ -22,7 +22,7 @@ from pipeline.exporting.proof.job import ExportJob
 from pipeline.exporting.proof.record import Proof, holds_a_sample
 from pipeline.exporting.publish import build_bundles, check_targets
 from pipeline.imaging.images import Preprocess
-from pipeline.log import log
+from pipeline.log import STANDALONE, log, progress_bar
 from pipeline.modes.deploy.proof_data import ProofData, load_single_batches, model_call
 from pipeline.privacy import hide_locations
 from pipeline.report.page import write_report
@@ -45,7 +45,7 @@ def deploy(run: Run) -> Proof:
     """Build and prove a bundle for each target, and return what verification.json holds."""
     with run.logging(REPORT), run.single_process():
         weights = load_with_threshold(run)
-        log.info(f"Deploying {weights}")
+        log.log(STANDALONE, f"Deploying {weights}")
         check_deployable(run)
         _warn_of_photos_in_bundles(run)
         try:
@@ -54,12 +54,13 @@ def deploy(run: Run) -> Proof:
             if mapping.groups:
                 provenance["settings"][CLASS_MAP] = dict(mapping.class_map)
                 provenance["notes"] = [mapping.describe()]
-            with eval_mode(run), mapping.applied():
+            with progress_bar("export and proof", None), eval_mode(run), mapping.applied():
                 job = _build_job(run)
                 job.provenance = provenance
                 return build_bundles(job, _destinations(run))
         finally:
             write_report(run)
+            run.log_locations(Report=REPORT)
 
 
 def check_deployable(run: Run) -> None:

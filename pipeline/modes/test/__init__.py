@@ -1,9 +1,11 @@
 """The test command: each test set through the trained model."""
 
+import logging
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
+from pipeline.config.schema import TEST
 from pipeline.data.protocol import get_survey, image_files
 from pipeline.engine import result_cache
 from pipeline.engine.evaluate import collect_rows, evaluate_rows
@@ -13,7 +15,7 @@ from pipeline.engine.outside import warn_if_near_chance
 from pipeline.engine.provenance import identify_weights, resolve_provenance
 from pipeline.imaging.drawing import encode_jpeg
 from pipeline.imaging.figures import rasterise
-from pipeline.log import log
+from pipeline.log import STANDALONE, log
 from pipeline.modes.test.answers import EvalAnswers
 from pipeline.modes.test.cross_fitting import CROSS_FITTED, cross_fit_thresholds
 from pipeline.modes.test.summary import log_summary, open_train_set, rows_by_sample, write_summary
@@ -25,6 +27,7 @@ from pipeline.results.names import CACHE, DETAILS, EVAL, EVAL_RUN, METRICS, PRED
 from pipeline.results.records import EvalRun
 from pipeline.run.run import Run
 from pipeline.run.table import Table
+from pipeline.run.task_hooks import overrides
 from pipeline.training.validation import load_with_threshold
 from pipeline.types import Metrics, Provenance, StoredPanel
 
@@ -37,7 +40,7 @@ def test(run: Run) -> Metrics:
     run.require("eval_step")
     with run.logging(REPORT, *OUTPUTS):
         weights = load_with_threshold(run)
-        log.info(f"Testing {weights}")
+        log.log(STANDALONE, f"Testing {weights}")
         all_metrics: Metrics = {}
         for number, (name, dataset) in enumerate(run.test_sets()):
             folder = f"{EVAL}/{name}" if name else EVAL
@@ -51,7 +54,7 @@ def test(run: Run) -> Metrics:
             all_metrics |= {f"{name}/{key}" if name else key: value for key, value in metrics.items()}
             if run.world.rank != 0:
                 continue
-            log_metrics(metrics, name)
+            log_metrics(metrics, name, logging.INFO if name or _has_own_metrics(run) else STANDALONE)
             warn_if_near_chance(run, run.task.best_metric, metrics)
             if number == 0:  # nothing of an earlier test may pass for this one's
                 run.results.remove(file for file in run.results.files_under(EVAL) if not file.endswith(f"/{CACHE}"))
@@ -84,6 +87,13 @@ def draw_test_set(run: Run, folder: Path) -> None:
         (folder / names.vis_image_name(index, file)).write_bytes(encode_jpeg(rasterise(figure)))
 
 
+def _has_own_metrics(run: Run) -> bool:
+    """Return whether the user has chosen the metrics, and so wants to see them all at the end of training."""
+    has_script = TEST["EVAL_SCRIPT"].default != run.pipe.TEST.EVAL_SCRIPT
+    is_own = has_script or overrides(run.task, "eval") or not hasattr(run.task, "spec")
+    return is_own and not run.splits.fold
+
+
 def _collect_rows(run: Run, cache: str) -> dict[str, float]:
     """Fill the table, and return the milliseconds that each stage took for a sample, unless the cache served."""
     settings, dataset = run.pipe.TEST, run.test_set
@@ -92,7 +102,8 @@ def _collect_rows(run: Run, cache: str) -> dict[str, float]:
     fingerprint = Fingerprint(run) if settings.WRITE_CACHE else None
     seconds = collect_rows(run, dataset, watch=fingerprint.add if fingerprint else None)
     times = {stage: 1000 * seconds[stage] / len(dataset) for stage in ("data", "network", "post-processing")}
-    log.info(f"{len(dataset)} samples; ms for each: " + ", ".join(f"{name} {ms:.2f}" for name, ms in times.items()))
+    stages = ", ".join(f"{name} {ms:.2f}" for name, ms in times.items())
+    log.log(STANDALONE, f"{len(dataset)} samples; ms for each: {stages}")
     if fingerprint and (key := fingerprint.key()) and run.world.rank == 0:
         result_cache.save_rows(run, cache, key)
     return times
@@ -141,3 +152,4 @@ def _report(run: Run, metrics: Metrics) -> None:
     run.results.write_json(f"{EVAL}/{METRICS}", non_finite_to_none(metrics))
     write_report(run)
     log_summary(run)
+    run.log_locations(Report=REPORT, Metrics=f"{EVAL}/{METRICS}")

@@ -1,5 +1,6 @@
 """What a test concludes: the main metric's margin, each class's counts, and the next steps."""
 
+import logging
 import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -10,7 +11,8 @@ from pipeline.data.protocol import LabelledDataset, get_grouping, get_survey, im
 from pipeline.engine.leaks import find_leaks
 from pipeline.engine.provenance import holds_photos
 from pipeline.errors import UsageError
-from pipeline.log import log, logging_to
+from pipeline.log import STANDALONE, log, log_briefly, logging_to
+from pipeline.modes.test.cross_fitting import CROSS_FITTED
 from pipeline.report.advice import Diagnostics, suggest_next_steps
 from pipeline.report.commands import Commands
 from pipeline.report.margin import jackknife, jackknife_margin
@@ -32,6 +34,7 @@ SPLIT_UNKNOWN = (
     "This checkpoint is from before version 0.3, and the split or the data has changed since. So it may have been "
     "trained on photos of this test. Use the split.json of its own run, or train again."
 )
+MARGIN_BY_GROUP = "The margin counts each group once."
 ComputeMetric = Callable[[Sequence[Row]], float]
 
 
@@ -105,12 +108,19 @@ def _can_mend_leaks(run: Run, leaks: Sequence[Mapping[str, str]]) -> bool:
 
 def log_summary(run: Run) -> None:
     summary: EvalSummary = run.results.read_json(f"{EVAL}/{VERDICT}")
-    if summary.get("margin"):
-        log.info("{metric} is {value:.3f} +/- {margin:.3f}, given the size of the test split.".format(**summary))
+    if summary:
+        figure = "{metric} is {value:.3f}".format(**summary)
+        margin = f" +/- {summary['margin']:.3f}" if summary.get("margin") else ""
+        split = run.results.root.name if run.splits.fold else "the test split"
+        log.info(f"{figure}{margin}, given the size of {split}." if margin else f"{figure} on {split}.")
     for note in summary.get("notes", ()):
-        log.info(note)
+        is_about_method = note == CROSS_FITTED or note.endswith(MARGIN_BY_GROUP)  # the others qualify the figure
+        log.log(STANDALONE if is_about_method else logging.INFO, note)
+    if summary.get("steps"):
+        log.info("Next steps (the report says why):")
     for number, step in enumerate(summary.get("steps", ()), 1):
-        log.info(f"Next step {number}: {step['title']}. {step['evidence']}\n  {step['command']}")
+        title, command = step["title"], step["command"]
+        log_briefly(f"Next step {number}: {title}. {step['evidence']}\n  {command}", f"  {number}. {title}: {command}")
 
 
 def rows_by_sample(run: Run) -> list[Row]:
@@ -142,7 +152,7 @@ def _add_margin(summary: EvalSummary, rows: Sequence[Row], grouping: Grouping, c
     elif grouping.count < len(rows):
         summary["notes"].append(
             f"Going by {grouping.describe_evidence()}, the {len(rows)} test photos are {grouping.count} groups of "
-            "related ones. The margin counts each group once."
+            f"related ones. {MARGIN_BY_GROUP}"
         )
 
 

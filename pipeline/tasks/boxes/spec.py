@@ -62,7 +62,7 @@ class BoxWriter(PredictionWriter[B]):
     def finish(self) -> None:
         lowest, highest = min(self.decoder.thresholds.values()), max(self.decoder.thresholds.values())
         least = f"{lowest:.3g}" if lowest == highest else f"{lowest:.3g} to {highest:.3g}, by their class"
-        log.info(f"Found {self.box_count} boxes with a score of at least {least}; PREDICT.SCORE_THRESHOLD sets another")
+        log.info(f"Found {self.box_count} boxes with a score of at least {least}; --threshold sets another")
 
 
 def _manifest_settings(post: PostProcess) -> ManifestSettings:
