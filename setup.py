@@ -1,3 +1,5 @@
+import sys
+
 from setuptools import find_namespace_packages, setup
 
 # Only `pipeline` is installed, with its alias `edgepipe`.
@@ -17,12 +19,18 @@ SHIPPED = [
     "CMakeLists.txt",
     "py.typed",
 ]
+DOCS = ["furo", "myst-parser", "sphinx"]
 FOUND = find_namespace_packages(include=PATTERNS)
+PACKAGES = ["edgepipe", *(name if name.startswith("pipeline") else f"pipeline.{name}" for name in FOUND)]
+PACKAGE_DIR = {"pipeline": "pipeline", **{f"pipeline.{folder}": folder for folder in FOLDERS}}
+# For that layout, `pip install -e` would use an import hook, which type checkers and editors can't follow. For a plain
+# one it puts the checkout on the path, where the package finds the script folders beside it.
+if "editable_wheel" in sys.argv:
+    PACKAGES, PACKAGE_DIR = ["edgepipe", "pipeline"], {"": "."}
 
 setup(
-    packages=[name if name.startswith("pipeline") else f"pipeline.{name}" for name in FOUND],
-    py_modules=["edgepipe"],
-    package_dir={"pipeline": "pipeline", **{f"pipeline.{folder}": folder for folder in FOLDERS}},
+    packages=PACKAGES,
+    package_dir=PACKAGE_DIR,
     package_data={"": SHIPPED},
     # `make test-oldest` installs exactly these lowest versions.
     install_requires=[
@@ -53,7 +61,7 @@ setup(
     ],
     extras_require={
         "clip": ["open_clip_torch>=2.32.0"],
-        "docs": ["furo", "myst-parser", "sphinx"],
+        "docs": DOCS,
         "hub": ["transformers>=5.27.0"],
         "litert": ["litert-torch>=0.10.0", "ai-edge-litert>=2.3.0", "ai-edge-quantizer>=0.10.0"],
         "openvino": ["openvino>=2026.5.1", "nncf>=3.4.0"],
@@ -61,6 +69,7 @@ setup(
         "tracking": ["trackeval>=1.3.0"],
         "wandb": ["wandb>=0.19.11"],
         "test": [
+            *DOCS,  # a test builds the site
             "hypothesis",
             "import-linter",
             "ipykernel",

@@ -2,6 +2,7 @@ from . import decoders as decoders
 from . import geometry as geometry
 from . import tasks as tasks
 from .api import load as load
+from .api import train as train
 from .base import Pipeline as Pipeline
 from .cli import main as main
 from .cli import parse_args as parse_args
@@ -9,6 +10,9 @@ from .config.key import Key as Key
 from .data.photo import Photo as Photo
 from .data.photos import Photos as Photos
 from .data.protocol import LabelledDataset as LabelledDataset
+from .engine.answer import ModelAnswer as ModelAnswer
+from .engine.model import Model as Model
+from .engine.stream import Stream as Stream
 from .errors import MissingSplitError as MissingSplitError
 from .errors import RunError as RunError
 from .errors import UsageError as UsageError

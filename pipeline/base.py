@@ -35,7 +35,7 @@ if TYPE_CHECKING:
     from torch import Tensor, nn
 
     from pipeline.data.protocol import LabelledDataset
-    from pipeline.engine.predictor import Predictor
+    from pipeline.engine.model import Model
 
 T = TypeVar("T")
 M = TypeVar("M", bound="nn.Module")
@@ -142,7 +142,7 @@ class Pipeline(OriginalMembers):
 
     def predict_step(self, image: np.ndarray, output: Any) -> Answer | None:
         """Return the answer for one RGB image, by default the decoder's, or None to have the raw outputs saved."""
-        from pipeline.modes.predict import decode_output
+        from pipeline.modes.predict.inference import decode_output
 
         return decode_output(self.__run, image, output)
 
@@ -359,11 +359,11 @@ class Pipeline(OriginalMembers):
         answers = self.predictor()(source)
         return answers if isinstance(answers, list) else [answers]
 
-    def predictor(self) -> Predictor:
-        """Return the trained model as a function, which is what `load` gives."""
-        from pipeline.modes.predict import build_predictor
+    def predictor(self) -> Model:
+        """Return the trained model, as `load` gives it."""
+        from pipeline.modes.predict.task_model import TaskModel
 
-        return self.__run_mode("predict", build_predictor)
+        return self.__run_mode("predict", TaskModel)
 
     def check(self) -> Mapping[str, Any]:
         """Check the data, and return what check.json holds."""

@@ -17,6 +17,7 @@ from pipeline.runtime.types import Arrays as Arrays
 from pipeline.runtime.types import ImageSpec as ImageSpec
 from pipeline.runtime.types import PostProcess as PostProcess
 from pipeline.runtime.types import Size as Size
+from pipeline.runtime.types import TrackedAnswer as TrackedAnswer
 
 ImageSource = str | Path | bytes | np.ndarray  # a path, a file's bytes or RGB pixels
 Metrics = dict[str, float]

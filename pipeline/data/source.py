@@ -9,21 +9,21 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from pipeline.data.folder.file_tree import walk_folders
-from pipeline.errors import UsageError
+from pipeline.errors import RunError, UsageError
 from pipeline.imaging.images import describe_non_image, read_image, read_image_size
 from pipeline.log import log
 from pipeline.results.names import PREDICT
 from pipeline.results.previous_runs import find_run_outputs
 from pipeline.runtime.image import IMAGE_SUFFIXES
 from pipeline.runtime.manifest import BundleError
+from pipeline.runtime.sources import walk_files
 from pipeline.runtime.video.reader import VIDEO_SUFFIXES, VideoReader, is_video
 
 
 class MediaSource:
-    """The pictures of a --source, each with its name."""
+    """The pictures of a --source, each with its name. `results` is the folder that is written to, if one is."""
 
-    def __init__(self, source: str | Path | int, results: Path, max_megapixels: float) -> None:
+    def __init__(self, source: str | Path | int, results: Path | None, max_megapixels: float) -> None:
         location = os.path.expanduser(str(source))
         self.max_megapixels, self.skipped = max_megapixels, 0
         has_frames = is_video(location)
@@ -45,8 +45,11 @@ class MediaSource:
         return self._read_frames(self.video) if self.video else self._read_images()
 
     def _read_frames(self, video: VideoReader) -> Iterator[tuple[str, np.ndarray]]:
-        for self.frame, self.seconds, bgr in video:
-            yield f"{self.title}/{self.frame:06}", cv2.cvtColor(bgr, cv2.COLOR_BGR2RGB, dst=bgr)
+        try:
+            for self.frame, self.seconds, bgr in video:
+                yield f"{self.title}/{self.frame:06}", cv2.cvtColor(bgr, cv2.COLOR_BGR2RGB, dst=bgr)
+        except BundleError as error:
+            raise RunError(str(error)) from None
 
     def _read_images(self) -> Iterator[tuple[str, np.ndarray]]:
         for name, file in self.files.items():
@@ -60,18 +63,18 @@ class MediaSource:
             yield name, image
 
 
-def _list_files(path: Path, results: Path) -> dict[str, Path]:
+def _list_files(path: Path, results: Path | None) -> dict[str, Path]:
     if not path.exists():
         raise UsageError(f"there is no {path}")
-    output = (results / PREDICT).resolve()
+    output = results and (results / PREDICT).resolve()
     if path.is_file():
         files, videos = {path.name: path}, []
         _refuse_non_image(path)
     else:
-        found = dict(_walk_files(path, {results.resolve(), output}))
+        found = _files_under(path, {folder.resolve() for folder in (results, output) if folder})
         files = {name: file for name, file in found.items() if file.suffix.lower() in IMAGE_SUFFIXES}
         videos = [file for file in found.values() if file.suffix.lower() in VIDEO_SUFFIXES]
-    if any(file.resolve().is_relative_to(output) for file in [path, *files.values()]):
+    if output and any(file.resolve().is_relative_to(output) for file in [path, *files.values()]):
         raise UsageError(f"{path} lies in {output}, or links to it, and that is written anew; choose another --output")
     if not files:
         way_on = f"; a video must be given by itself, such as {shlex.quote(str(videos[0]))}" if videos else ""
@@ -93,13 +96,16 @@ def _open_video(source: str) -> VideoReader:
         raise UsageError(str(error)) from None
 
 
-def _walk_files(top: Path, skipped: set[Path]) -> Iterator[tuple[str, Path]]:
-    """Yield each file with its name, but for hidden ones, what a run wrote, and those in the skipped folders."""
-    for folder, subfolders, names in walk_folders(top):
-        ancestors = {path.resolve() for path in (Path(folder), *Path(folder).parents)}  # a link to one would never end
-        written = find_run_outputs(os.path.realpath(folder), subfolders + names, is_root=Path(folder) == top)
-        excluded = written | {name for name in subfolders + names if name.startswith(".")}
-        closed = skipped | ancestors
-        subfolders[:] = sorted(sub for sub in set(subfolders) - excluded if Path(folder, sub).resolve() not in closed)
-        for file in (Path(folder, name) for name in sorted(set(names) - excluded)):
-            yield file.relative_to(top).as_posix(), file
+def _files_under(top: Path, skipped: set[Path]) -> dict[str, Path]:
+    """Return a folder's files by their names, but for what a run wrote, and those in the skipped folders."""
+
+    def left_out(folder: str, names: list[str]) -> set[str]:
+        place = Path(folder).resolve()
+        if place in skipped and Path(folder) != top:
+            return set(names)
+        return find_run_outputs(str(place), names, is_root=Path(folder) == top)
+
+    try:
+        return {file.relative_to(top).as_posix(): file for file in map(Path, walk_files(str(top), left_out))}
+    except BundleError as error:
+        raise UsageError(str(error)) from None

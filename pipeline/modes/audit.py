@@ -11,8 +11,8 @@ from pipeline.config.resolve import set_key
 from pipeline.data.drafts import DraftExporter
 from pipeline.data.groups.train_val_split import GAP
 from pipeline.data.protocol import LabelledDataset, get_survey, has_method, image_files, take_subset
+from pipeline.engine.answer import AnswerFormat
 from pipeline.engine.leaks import distinct_splits, find_leaks
-from pipeline.engine.predictor import AnswerFormat
 from pipeline.engine.tta import TtaPredictor
 from pipeline.engine.weights import load_trained_model
 from pipeline.errors import UsageError

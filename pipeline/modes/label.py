@@ -17,11 +17,12 @@ from pipeline.data.drafts import DraftExporter, ShapeConverter
 from pipeline.data.formats.shapes import BOX, POLYGON, Shape
 from pipeline.data.protocol import LabelledDataset
 from pipeline.data.source import MediaSource
-from pipeline.engine.predictor import Predictor
+from pipeline.engine.model import Model
 from pipeline.errors import Stopped, UsageError
 from pipeline.imaging.drawing import encode_jpeg
 from pipeline.imaging.images import read_image
 from pipeline.log import log, progress_bar
+from pipeline.modes.predict.tally import Tally
 from pipeline.networks.sam import SamSegmenter
 from pipeline.results.checkpoint import find_default_weights, hub_model_name, resolve_weights
 from pipeline.results.files import as_json
@@ -32,6 +33,7 @@ from pipeline.run.read_config import read_config
 from pipeline.run.run import Run
 from pipeline.run.signals import handle_stop_signals
 from pipeline.tasks.boxes.spec import DETECTION_KEYS, box_shapes
+from pipeline.tasks.registry import TASKS
 from pipeline.types import Answer
 
 # The settings that change a teacher's answers.
@@ -67,7 +69,7 @@ class LabellingJob(NamedTuple):
     has_boxes: bool = True
 
 
-def label(options: Options, teacher: str | Path | None, outlines: str | None, load: Callable[..., Predictor]) -> None:
+def label(options: Options, teacher: str | Path | None, outlines: str | None, load: Callable[..., Model]) -> None:
     """Write label/. `load` is `pipeline.load`, which opens the teacher."""
     teacher = teacher or options.weights
     if bool(options.source) == bool(options.data):
@@ -88,7 +90,7 @@ def label(options: Options, teacher: str | Path | None, outlines: str | None, lo
             job = _job_from_teacher(run, teacher or find_default_weights(run.results.root), load, cuda)
         if outlines:
             job = _with_outlines(job, hub_model_name(outlines) or outlines, "cuda" if cuda else "cpu")
-        log.info(f"Labelling on {'the GPU' if cuda else 'the processor'}. A run that is stopped goes on from there.")
+        log.debug(f"Labelling on {'the GPU' if cuda else 'the processor'}")
         _write_drafts(run, job)
 
 
@@ -107,7 +109,7 @@ def _stop(number: int, _frame: object) -> None:
     raise Stopped(128 + number)
 
 
-def _job_from_teacher(run: Run, teacher: str | Path, load: Callable[..., Predictor], cuda: bool) -> LabellingJob:
+def _job_from_teacher(run: Run, teacher: str | Path, load: Callable[..., Model], cuda: bool) -> LabellingJob:
     assert run.options.source
     source = MediaSource(run.options.source, run.results.root, run.pipe.DATA.MAX_MEGAPIXELS)
     if source.video and source.video.is_live:
@@ -118,15 +120,17 @@ def _job_from_teacher(run: Run, teacher: str | Path, load: Callable[..., Predict
     opts = {key: value for key, value in config if key in TEACHER_KEYS and key in run.written.given}
     weights = resolve_weights(teacher)
     model = load(teacher, opts=opts or None, cuda=cuda and weights is not None)
-    spec, classes, points = model.answer_format
+    spec = TASKS.get(model.task)
     if not (spec and spec.to_shapes):
         raise UsageError(f"{teacher} gives answers that no label format holds")
-    log.info(f"The teacher is {teacher}")
+    log.info(f"Labelling with {teacher}")
     images = (ImageToLabel(source.stem(name), pixels, source.files.get(name)) for name, pixels in source)
     key = [str(teacher), _stat_weights(Path(weights or teacher).expanduser()), opts]
-    return LabellingJob(
-        images, source.count, lambda image: model(image.pixels), key, spec.to_shapes, classes, points, spec.has_boxes
-    )
+
+    def answer(image: ImageToLabel) -> Answer:
+        return cast(Answer, model(image.pixels))
+
+    return LabellingJob(images, source.count, answer, key, spec.to_shapes, model.classes, model.points, spec.has_boxes)
 
 
 def _stat_weights(path: Path) -> list[tuple[str, int, int]]:
@@ -200,7 +204,7 @@ def _write_drafts(run: Run, job: LabellingJob) -> None:
     drafts = DraftExporter(run.pipe.PREDICT.DRAFTS or ["coco"], job.to_shapes, job.classes, job.points, save)
     if not drafts.writers:
         raise UsageError("none of the formats in PIPELINE.PREDICT.DRAFTS can hold these labels")
-    photos = labels = cache_hits = 0
+    photos, cache_hits, tally = 0, 0, Tally(best_only=False)
     with progress_bar("label", job.total) as advance:
         for image in job.images:
             suffix = image.file.suffix if image.file else ".jpg"
@@ -217,7 +221,7 @@ def _write_drafts(run: Run, job: LabellingJob) -> None:
                     results.write(cache_name, as_json(answer))
             drafts.add(image.stem, suffix, content, image.pixels.shape[:2], answer, image.split)
             photos += 1
-            labels += len(answer["labels"])
+            tally.add(answer)
             advance()
     if not photos:
         raise UsageError("none of the photos could be read")
@@ -227,4 +231,5 @@ def _write_drafts(run: Run, job: LabellingJob) -> None:
     results.clear(LABEL, keep=written)
     if cache_hits:
         log.info(f"{cache_hits} photos were answered in an earlier run")
-    log.info(f"Wrote {labels} labels for {photos} photos, as model-labelled, to {folders}")
+    log.info(tally.describe(photos, "photo"))
+    log.info(f"Drafts to correct, marked as model-labelled: {folders}")

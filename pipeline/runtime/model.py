@@ -107,6 +107,21 @@ class Model:
             return self.kind.merge_tile_predictions(answer, image, predict, self.post)
         return answer
 
+    @property
+    def thresholds(self) -> dict[str, float]:
+        """The least score that is reported for each class, if the model gives boxes or tags."""
+        has_boxes = "boxes" in self.kind.object_fields
+        scores = class_thresholds(self.post).tolist() if has_boxes else self.post.get("thresholds", ())
+        return dict(zip(self.post.get("classes", ()), scores))
+
+    def at_threshold(self, score: float) -> Model:
+        """Return the same model, but with that score in place of each of its `thresholds`."""
+        if not self.thresholds:
+            raise BundleError("a threshold is the least score of a box or a tag, and this model gives neither")
+        model, scores = copy.copy(self), [score] * len(self.post["classes"])
+        model.post = self.post | {"score_threshold": score, "fitted_threshold": score, "thresholds": scores}
+        return model
+
     def stream(
         self, source: str | Path | int | VideoReader, lines: Shapes | None = None, zones: Shapes | None = None
     ) -> Stream:
@@ -126,15 +141,12 @@ class Model:
                     print(answer["ids"], answer["counts"])
         """
         has_boxes = "boxes" in self.kind.object_fields
-        # A user's decoder has applied its own threshold, so all that it gives is trusted.
-        threshold = dict(zip(self.post["classes"], class_thresholds(self.post).tolist())) if has_boxes else 0.0
+        threshold = self.thresholds if has_boxes else 0.0  # a user's decoder has applied its own, so all is trusted
         try:
             scene = Scene(threshold, lines, zones, object_fields=getattr(self.decoder, "object_fields", ()))
         except ValueError as error:
             raise BundleError(str(error)) from None
-        model = copy.copy(self)
-        if has_boxes:  # weak detections keep tracks alive
-            model.post = self.post | {"score_threshold": scene.tracker.least_score}
+        model = self.at_threshold(scene.tracker.least_score) if has_boxes else self  # weak detections keep tracks alive
         video = source if isinstance(source, VideoReader) else VideoReader(source)
         return Stream(video, partial(model, bgr=True), scene)
 
@@ -187,7 +199,7 @@ class Stream:
         """Return a copy of the latest frame, in BGR, with its boxes, ids, trails, lines and counts."""
         picture = self.image.copy()
         if "ids" in self._answer:
-            self._scene.draw(picture, self._answer)
+            self._scene.overlay(self._answer).draw(picture)
         return picture
 
     def close(self) -> None:

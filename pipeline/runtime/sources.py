@@ -2,7 +2,7 @@
 
 import glob
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
 
 from .image import IMAGE_SUFFIXES
@@ -44,21 +44,25 @@ def _files_matching(pattern: str, masks: str | None) -> Iterator[str]:
             yield from _files_under(match, masks)
 
 
-def _files_under(folder: str, masks: str | None) -> Iterator[str]:
-    """Yield a folder's files and then its sub-folders', by name, without the hidden ones."""
+def _files_under(top: str, masks: str | None) -> Iterator[str]:
+    return walk_files(top, lambda folder, names: names if folder != top and _is_output(folder, masks) else ())
+
+
+def walk_files(top: str, left_out: Callable[[str, list[str]], Collection[str]]) -> Iterator[str]:
+    """Yield a folder's files and then its sub-folders', by name, through links too, without the hidden ones.
+
+    `left_out` takes each folder and the names in it, and returns those that are to be passed over.
+    """
 
     def refuse(error: OSError) -> None:
         raise BundleError(f"{error.filename} can't be listed: {error.strerror}")
 
-    visited = set()
-    for parent, folders, files in os.walk(folder, onerror=refuse, followlinks=True):
-        real = os.path.realpath(parent)
-        if real in visited or (parent != folder and _is_output(parent, masks)):  # a link may lead back up
-            folders.clear()
-            continue
-        visited.add(real)
-        folders[:] = sorted(name for name in folders if not name.startswith("."))
-        yield from (os.path.join(parent, name) for name in sorted(files) if not name.startswith("."))
+    for folder, subfolders, files in os.walk(top, onerror=refuse, followlinks=True):
+        names = subfolders + files
+        unwanted = {*left_out(folder, names), *(name for name in names if name.startswith("."))}
+        ancestors = {path.resolve() for path in (Path(folder), *Path(folder).parents)}  # a link to one would never end
+        subfolders[:] = sorted(sub for sub in {*subfolders} - unwanted if Path(folder, sub).resolve() not in ancestors)
+        yield from (os.path.join(folder, name) for name in sorted(set(files) - unwanted))
 
 
 def _is_output(folder: str, masks: str | None) -> bool:

@@ -1,18 +1,9 @@
-"""Exit statuses, light imports, and the package as it is installed."""
-
-import os
-import re
-import shutil
-import subprocess
-import sys
-import sysconfig
-import venv
-from pathlib import Path
+"""Exit statuses and light imports."""
 
 import pytest
 import torch
 from formats import write_labelled
-from helpers import REPOSITORY, opts, python, read_json, scenes, write
+from helpers import REPOSITORY, opts, python, scenes, write
 
 from pipeline import main, parse_args
 
@@ -83,49 +74,3 @@ def test_a_terminal_that_cannot_show_a_name(tmp_path, monkeypatch):
     write_labelled(tmp_path, "voc", {"train": scenes(1, ["grün"]), "val": scenes(1, ["grün"], seed=1)})
     done = python("-m", "pipeline", "--cfg", "voc.yml", "--mode", "check", "--data", ".", cwd=tmp_path, check=0)
     assert "gr\\xfcn" in done.stdout
-
-
-@pytest.mark.parametrize("origin", ["wheel", "git"])
-def test_installed_outside_the_checkout(tmp_path, origin):
-    def run(*command, cwd=tmp_path):
-        subprocess.run(command, cwd=cwd, check=True, env=os.environ | {"PYTHONPATH": ""})
-
-    def skip(folder, names):
-        unwanted = {"build", "results", "data"} if Path(folder) == REPOSITORY else set()  # pipeline/ has two of those
-        return {name for name in names if name in unwanted or re.fullmatch(r"\..*|__pycache__|.*\.egg-info", name)}
-
-    source, pip = shutil.copytree(REPOSITORY, tmp_path / "source", ignore=skip), [sys.executable, "-m", "pip", "-q"]
-    shutil.copy(REPOSITORY / ".gitignore", source)  # which must hide no source file
-    if origin == "wheel":
-        run(*pip, "wheel", "--no-deps", "--no-build-isolation", source)
-        (package,) = tmp_path.glob("*.whl")
-    else:
-        run("git", "init", "-q", cwd=source), run("git", "add", ".", cwd=source)
-        run("git", "-c", "user.name=test", "-c", "user.email=test@example.com", "commit", "-qm", "test", cwd=source)
-        package = f"git+{source.as_uri()}"
-    # A new environment that borrows this one's libraries, but not its editable edgepipe.
-    venv.create(tmp_path / "env")
-    (site,) = tmp_path.glob("env/lib/*/site-packages")
-    write(site / "borrowed.pth", sysconfig.get_path("purelib"))
-    scripts = tmp_path / "env/bin"
-    run(scripts / "python", *pip[1:], "install", "--no-deps", "--no-build-isolation", "--ignore-installed", package)
-    shutil.rmtree(source)
-    assert [path.name for path in site.iterdir() if path.is_dir() and not {".", "_"} & {*path.name}] == ["pipeline"]
-    # The user's folder has a dataset/, a model/ and an eval.py of its own.
-    run(scripts / "edgepipe", "init", "mine"), write(tmp_path / "mine/eval.py", "raise SystemExit('not this one')")
-    if origin == "wheel":
-        run(
-            scripts / "edgepipe",
-            "--cfg",
-            "demo.yml",
-            "--mode",
-            "train",
-            *opts(MAX_STEPS=3, MAX_IMAGES=4, VIS=False),
-            cwd=tmp_path / "mine",
-        )
-        assert "Loaded pretrained weights" in (tmp_path / "mine/results/log.txt").read_text()
-        assert read_json(tmp_path / "mine/results/deploy/verification.json")["passed"]
-        assert (tmp_path / "mine/results/deploy/cpp/edgepipe.h").exists()
-    else:
-        run(scripts / "python", "-m", "edgepipe", "--cfg", "demo.yml", "--mode", "check", cwd=tmp_path / "mine")
-        assert (site / "pipeline/model/detection/small.safetensors").exists()

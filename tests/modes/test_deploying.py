@@ -45,7 +45,7 @@ def test_a_bundle_follows_the_class_map_as_predict_does(request, tmp_path, case)
     task = from_checkpoint(trained, tmp_path, CLASS_MAP=class_map, TARGETS=[target])
     proof, bundle = task.deploy(), load(tmp_path / for_target("deploy", target))
     assert proof["settings"]["PIPELINE.DATA.CLASS_MAP"] == class_map and task.classes == trained.classes
-    classes = bundle.answer_format.classes
+    classes = bundle.classes
     assert "both" in classes and len(classes) == len(trained.classes) - 1
     assert proof["metric"]["pytorch"] > 0.3  # so the labels were merged too
     photo = trained.training_data().source(0)
@@ -110,7 +110,7 @@ def test_training_on_renews_other_targets_bundles_or_moves_them_away(tmp_path, c
 
     second, proof = train(2), read_json(bundle / "verification.json")
     assert proof["weights_digest"] == second != first and proof["precision"] == "fp16"
-    assert load(bundle).answer_format.classes == ["blue", "green", "warm"]
+    assert load(bundle).classes == ["blue", "green", "warm"]
     assert read_json(run / "deploy/verification.json")["precision"] == "fp32"
     assert "other weights" not in (run / "report.html").read_text()
 

@@ -12,7 +12,7 @@ from hub_models import write_sam
 from pipeline import load, main
 from pipeline.dataset.instances import InstanceDataset
 from pipeline.dataset.upright_boxes import BoxDataset
-from pipeline.engine.predictor import Predictor
+from pipeline.engine.model import Model
 from pipeline.networks.sam import SamSegmenter, mask_to_polygons
 
 FORMATS = {"coco": BoxDataset, "yolo": BoxDataset, "labelme": BoxDataset}
@@ -60,7 +60,7 @@ def test_a_photo_in_which_the_teacher_found_nothing_is_not_taught_as_background(
 
 
 def test_a_stopped_run_goes_on_and_other_settings_start_anew(detector, photos, tmp_path, monkeypatch):
-    calls, answer = [], Predictor.__call__
+    calls, answer = [], Model.__call__
 
     def counted(model, image):
         calls.append(image)
@@ -68,7 +68,7 @@ def test_a_stopped_run_goes_on_and_other_settings_start_anew(detector, photos, t
             os.kill(os.getpid(), signal.SIGTERM)
         return answer(model, image)
 
-    monkeypatch.setattr(Predictor, "__call__", counted)
+    monkeypatch.setattr(Model, "__call__", counted)
     flags = "--source", photos, "--teacher", results(detector)
     with pytest.raises(SystemExit, match=str(128 + signal.SIGTERM)):
         label(tmp_path, *flags)

@@ -11,11 +11,11 @@ import numpy as np
 
 from pipeline.data.drafts import DraftExporter
 from pipeline.data.source import MediaSource
-from pipeline.engine.predictor import AnswerFormat
+from pipeline.engine.answer import AnswerFormat
 from pipeline.errors import RunError
 from pipeline.imaging.drawing import encode_jpeg
 from pipeline.log import log
-from pipeline.results.names import DRAFTS, PREDICT, annotated_image_name
+from pipeline.results.names import DRAFTS, IMAGES, PREDICT, annotated_image_name
 from pipeline.run.run import Run
 from pipeline.runtime.manifest import BundleError
 from pipeline.runtime.video.reader import VideoReader
@@ -33,6 +33,7 @@ class OutputWriter:
         self.results, self.source, self.cleanup = run.results, source, cleanup
         self.used_names: set[str] = set()
         self.video_writer: VideoWriter | None = None
+        self.pictures = ""  # the name of the annotated image or video, or of the images' folder
         spec, classes, points = AnswerFormat.of(decoder)
         self.task_writer = spec.prediction_writer(decoder, self.save) if spec else None
         self.drafts: DraftExporter | None = None
@@ -58,8 +59,10 @@ class OutputWriter:
             self.task_writer.finish()
         if self.drafts and (formats := self.drafts.finish()):
             self.drafts.mark_as_model_labelled()
-            folders = ", ".join(f"{DRAFTS}/{name}" for name in formats)
-            log.info(f"Drafts to correct in a labelling tool are in {folders}")
+            folders = ", ".join(str(self.results.root / PREDICT / DRAFTS / name) for name in formats)
+            log.info(f"Drafts to correct in a labelling tool: {folders}")
+        if self.pictures:
+            log.info(f"Pictures: {self.results.root / PREDICT / self.pictures}")
 
     def save(self, name: str, content: str | bytes | Iterable[str]) -> str:
         """Write a file, and return its name in predict/."""
@@ -80,14 +83,16 @@ class OutputWriter:
     def save_picture(self, name: str, picture: np.ndarray) -> None:
         """Write an annotated RGB image, or add it to the video."""
         if not self.source.video:
-            self.save(annotated_image_name(name), encode_jpeg(picture))
+            saved = self.save(annotated_image_name(name), encode_jpeg(picture))
+            self.pictures = IMAGES if self.pictures else saved
             return
         self.video_writer = self.video_writer or self.cleanup.enter_context(self._open_video(self.source.video))
         self.video_writer.add(cv2.cvtColor(picture, cv2.COLOR_RGB2BGR), self.source.seconds)
 
     @contextmanager
     def _open_video(self, video: VideoReader) -> Iterator[VideoWriter]:
-        name = f"{PREDICT}/{self._unique_name(f'{self.source.title}.mp4')}"
+        self.pictures = self._unique_name(f"{self.source.title}.mp4")
+        name = f"{PREDICT}/{self.pictures}"
         with self.results.writing_path(name) as path:
             writer = VideoWriter(path, video)
             try:

@@ -18,6 +18,7 @@ FONT = cv2.FONT_HERSHEY_SIMPLEX
 BLACK, WHITE, MAGENTA = (0, 0, 0), (255, 255, 255), (255, 80, 255)  # the same in RGB and in BGR
 HUE_STEP = 0.618  # of the colour wheel between one id and the next, so that neighbours differ
 MAX_COORDINATE = 1e5  # pixels; OpenCV draws only what fits an int
+Centres = dict[int, tuple[int, int]]  # of one frame's objects, by their ids
 
 
 class Scene:
@@ -35,7 +36,7 @@ class Scene:
         self.tracker = Tracker(threshold, object_fields)
         self.counter = Counter(lines, zones)
         self._points = {name: np.reshape(points, (-1, 2)) for name, points in (lines | zones).items()}
-        self._overlay = Overlay(self.counter)
+        self._trails: deque[tuple[float, Centres]] = deque()  # each recent frame's time and centres
 
     def placement_warnings(self, size: Sequence[int]) -> list[str]:
         """Return a warning for each line and zone that can hardly be meant for frames of that (height, width)."""
@@ -57,9 +58,13 @@ class Scene:
         """Return a copy of the counter's `counts` and `inside`, as they stand now."""
         return {"counts": copy.deepcopy(self.counter.counts), "inside": self.counter.inside}
 
-    def draw(self, picture: np.ndarray, tracked: TrackedAnswer, with_boxes: bool = True) -> None:
-        """Draw in place. Without boxes, for a picture that has them already, each id stands at its centre."""
-        self._overlay.draw(picture, tracked, with_boxes)
+    def overlay(self, tracked: TrackedAnswer) -> "Overlay":
+        """Return what draws the latest frame, now or later. The trails go through the frames that had one."""
+        centres = np.reshape(tracked["boxes"], (-1, 2, 2)).mean(1)
+        self._trails.append((tracked["seconds"], dict(zip(tracked["ids"], map(_to_pixel, centres)))))
+        while tracked["seconds"] - self._trails[0][0] > TRAIL_SECONDS:
+            self._trails.popleft()
+        return Overlay(self.counter, tracked | self.totals(), [centres for _, centres in self._trails])
 
 
 def _to_pixel(point: Coordinates) -> tuple[int, int]:
@@ -72,14 +77,14 @@ def _id_colour(track_id: int) -> list[int]:
 
 
 class Overlay:
-    """Annotates the frames of one video, and remembers the last seconds of them for the trails."""
+    """Annotates one frame. The counter gives only the lines and zones, since its counts move on."""
 
-    def __init__(self, counter: Counter) -> None:
-        self.counter = counter
-        self.trails: deque[tuple[float, dict[int, tuple[int, int]]]] = deque()  # each frame's time and centres
+    def __init__(self, counter: Counter, tracked: TrackedAnswer, trails: Sequence[Centres]) -> None:
+        self.counter, self.tracked, self.trails = counter, tracked, trails
         self.scale = 1.0  # lines and text grow with the frame
 
-    def draw(self, picture: np.ndarray, tracked: TrackedAnswer, with_boxes: bool) -> None:
+    def draw(self, picture: np.ndarray, with_boxes: bool = True) -> None:
+        """Draw in place. Without boxes, for a picture that has them already, each id stands at its centre."""
         self.scale = max(1.0, max(picture.shape[:2]) / 800)
         for name, zone in self.counter.zones.items():
             for edge in zone.edges:
@@ -87,7 +92,7 @@ class Overlay:
             self._draw_text(picture, str(name), zone.edges[0][:2], MAGENTA)
         for name, line in self.counter.lines.items():
             self._draw_line(picture, name, line)
-        self._draw_objects(picture, tracked, with_boxes)
+        self._draw_objects(picture, self.tracked, with_boxes)
         for row, text in enumerate(self._format_counts()):
             self._draw_text(picture, text, (4, 4 + 20 * self.scale * row), WHITE)
 
@@ -102,12 +107,9 @@ class Overlay:
 
     def _draw_objects(self, picture: np.ndarray, tracked: TrackedAnswer, with_boxes: bool) -> None:
         boxes = np.reshape(tracked["boxes"], (-1, 2, 2))
-        self.trails.append((tracked["seconds"], dict(zip(tracked["ids"], map(_to_pixel, boxes.mean(1))))))
-        while tracked["seconds"] - self.trails[0][0] > TRAIL_SECONDS:
-            self.trails.popleft()
         for track_id, label, (start, end) in zip(tracked["ids"], tracked["labels"], boxes):
             colour, width = _id_colour(track_id), round(2 * self.scale)
-            trail = np.array([centres[track_id] for _, centres in self.trails if track_id in centres], np.int32)
+            trail = np.array([centres[track_id] for centres in self.trails if track_id in centres], np.int32)
             cv2.polylines(picture, [trail], False, colour, width, cv2.LINE_AA)
             if with_boxes:
                 cv2.rectangle(picture, _to_pixel(start), _to_pixel(end), colour, width)
@@ -116,9 +118,9 @@ class Overlay:
                 self._draw_text(picture, f"#{track_id}", trail[-1], colour)
 
     def _format_counts(self) -> list[str]:
-        inside = self.counter.inside
+        inside = self.tracked["inside"]
         rows = []
-        for name, labels in self.counter.counts.items():
+        for name, labels in self.tracked["counts"].items():
             now = f", {len(inside[name])} inside" if name in inside else ""
             totals = [sum(count[direction] for count in labels.values()) for direction in ("in", "out")]
             rows.append(f"{name}: {totals[0]} in, {totals[1]} out{now}")

@@ -5,9 +5,13 @@ from importlib import import_module
 from importlib.machinery import ModuleSpec
 from importlib.util import find_spec
 from types import ModuleType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pipeline
+
+if TYPE_CHECKING:  # a type checker can't follow sys.modules. The .pyi files beside this one serve it likewise
+    from pipeline import *  # noqa: F403
+    from pipeline import __version__ as __version__
 
 
 class _Alias:
@@ -15,7 +19,8 @@ class _Alias:
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
         loader: Any = self
-        return ModuleSpec(name, loader) if name.startswith("edgepipe.") and find_spec(_real(name)) else None
+        is_ours = name.startswith("edgepipe.") and name != "edgepipe.__main__"  # `python -m` needs that one's code
+        return ModuleSpec(name, loader) if is_ours and find_spec(_real(name)) else None
 
     def create_module(self, spec: ModuleSpec) -> None:
         return None
@@ -28,8 +33,5 @@ def _real(name: str) -> str:
     return "pipeline" + name.removeprefix("edgepipe")
 
 
-if __name__ == "__main__":
-    pipeline.main()
-else:
-    sys.meta_path.insert(0, _Alias())
-    sys.modules[__name__] = pipeline
+sys.meta_path.insert(0, _Alias())
+sys.modules[__name__] = pipeline

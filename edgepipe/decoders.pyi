@@ -1,0 +1,1 @@
+from pipeline.decoders import *  # noqa: F403

@@ -1,0 +1,1 @@
+from pipeline.geometry import *  # noqa: F403

@@ -1,0 +1,1 @@
+from pipeline.tasks import *  # noqa: F403
