@@ -18,10 +18,14 @@ def test_every_name_that_the_manual_takes_from_the_package_is_listed_by_dir():
     assert len(names) > 10 and names <= set(dir(pipeline))
 
 
-def test_every_member_in_the_manual_s_tables_of_hooks_exists():
-    section = re.search(r"## The Pipeline class(.*?)## Decoders", MANUAL, re.DOTALL)[1]
+@pytest.mark.parametrize(
+    ("heading", "owner", "least"),
+    [("The Pipeline class", pipeline.Pipeline, 20), ("Subclassing a built-in task", pipeline.tasks.Keypoints, 5)],
+)
+def test_every_member_in_the_manual_s_tables_of_hooks_exists(heading, owner, least):
+    section = re.search(rf"## {heading}(.*?)\n## ", MANUAL, re.DOTALL)[1]
     hooks = re.findall(r"`(\w+)\(", "".join(re.findall(r"(?m)^\| (.*?) \|", section)))
-    assert len(hooks) > 20 and set(hooks) <= set(dir(pipeline.Pipeline))
+    assert len(hooks) > least and set(hooks) <= set(dir(owner))
 
 
 @pytest.mark.parametrize("name", [name for name in pipeline.__all__ if inspect.isfunction(getattr(pipeline, name))])

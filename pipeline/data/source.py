@@ -85,7 +85,7 @@ def _list_files(path: Path, results: Path | None) -> dict[str, Path]:
 
 
 def _refuse_non_image(file: Path) -> None:
-    if file.suffix.lower() not in IMAGE_SUFFIXES and (reason := describe_non_image(file)):
+    if file.suffix.lower() not in (*IMAGE_SUFFIXES, *VIDEO_SUFFIXES) and (reason := describe_non_image(file)):
         raise UsageError(f"{file} is {reason}. The source is a photo, a folder of them, a video, a camera or a stream")
 
 

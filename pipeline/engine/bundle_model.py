@@ -25,7 +25,7 @@ class BundleModel(Model):
 
     def __init__(self, bundle: runtime.Model, advice: str) -> None:
         post = bundle.post
-        classes = post.get("classes") or getattr(bundle.decoder, "classes", ())
+        classes = post.get("classes", getattr(bundle.decoder, "classes", []))
         super().__init__(AnswerFormat(spec_for_manifest(post), classes, post.get("points", ())), bundle.thresholds)
         self._bundle, self._advice = bundle, advice
         self._name, self._max_megapixels = str(bundle.folder), DATA["MAX_MEGAPIXELS"].default
