@@ -32,7 +32,9 @@ FLAGS = {
     "--input-size": _flag("SIZE", "the network's input: one side, as in 416, or height and width, as in 256x416"),
     "--classes": _flag("A=B,...", "old=new renames or merges, old= drops, and names alone keep only those"),
     "--weights": _flag("FILE", "another model: a run's folder, a checkpoint, an ONNX file or hf://OWNER/NAME"),
-    "--resume": _flag("FILE", "go on from the run's newest checkpoint, or from FILE", nargs="?", const=True),
+    "--resume": _flag(
+        "FILE", "go on from the newest checkpoint, or from FILE; with no DATA, as the run began", nargs="?", const=True
+    ),
     "--unlabelled": _flag("DIR", "photos without labels, to learn from as well"),
     "--threshold": _flag("SCORE", "the least score to report, from 0 to 1, in place of the fitted ones", type=float),
     "--drafts": _flag("A,B", f"also write labels to correct, as {', '.join(DRAFT_FORMATS)}"),

@@ -66,15 +66,14 @@ def _run_to_take_up(options: Options) -> TrainedRun | None:
 
 
 def _for_trained_run(options: Options, run: TrainedRun) -> Options:
-    """With no data, and to go on training, a run has its own config. Else it keeps only its built-in task."""
+    """With no data, a run has its own config. With data, it keeps its task, whatever else the labels allow."""
     if not options.data:
         if options.mode == "audit" and run.task and TASKS[run.task].audited_as:
             return _for_data(replace(options, data=run.data_root))
         needs_data = options.mode != "predict" and run.pipe["DATA"]["ROOT"]
         note = f"The data is that of the run in {run.folder}: {run.data_root}" if needs_data else ""
         return replace(options, cfg=[run.config_for(options.mode)], note=note)
-    is_own_data = Path(options.data).expanduser().resolve() == run.data_root.resolve()
-    if not run.task or (options.mode == "train" and is_own_data):
+    if not run.task:
         return replace(options, cfg=[run.config_for(options.mode)])
     chosen, prefix = _for_data(replace(options, task=run.task)), run.pipe["TRAIN"]["SNAPSHOT_PREFIX"]
     return replace(chosen, cfg=[*cast(list[str], chosen.cfg), {"PIPELINE": {"TRAIN": {"SNAPSHOT_PREFIX": prefix}}}])

@@ -156,10 +156,9 @@ def test_a_run_remembers_its_data(run, classifier, capsys):
     assert read_json(run / "deploy_onnxruntime/verification.json")["passed"]
 
 
-@pytest.mark.parametrize("names_data", [False, True])
-def test_resuming_keeps_the_run_s_settings(run, classifier, names_data):
+def test_resuming_keeps_the_run_s_settings(run, classifier):
     before = classifier.pipe_cfg
-    options = choose_config(Options(resume=True, epochs=99, data=before.DATA.ROOT if names_data else None))
+    options = choose_config(Options(resume=True, epochs=99))
     after = written_config(options, check=False).PIPELINE
     assert (after.TRAIN.END_EPOCH, after.TRAIN.RESULTS_ROOT, after.DATA.CROP) == (99, "results", 0.8)
     assert (after.TRAIN.BATCH_SIZE, after.DATA.ROOT) == (before.TRAIN.BATCH_SIZE, before.DATA.ROOT)
