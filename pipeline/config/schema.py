@@ -148,7 +148,7 @@ TRAIN = {
     "KEEP_SNAPSHOTS": Key(-1, "Keep only the newest N snapshots, and the best.", **INTERVAL),
     "SNAPSHOT_PREFIX": Key("tinyyolo", "The name of snapshots and exported files."),
     "RESULTS_ROOT": Key("results", "The folder that the run writes to."),
-    "DISP_INTERVAL": Key(200, "Write the losses to log.txt and the writers every N steps, and after each epoch.", **INTERVAL),
+    "DISP_INTERVAL": Key(200, "Write the losses to log.txt and the writers every N steps and each epoch.", **INTERVAL),
     "WRITERS": Key(["terminal", "csv", "jsonl", "tensorboard"],
                    "Where training figures go. `terminal` is the progress bar and the lines of log.txt.",
                    item=Key("", choices=("terminal", "csv", "jsonl", "tensorboard", "wandb"))),
