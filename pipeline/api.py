@@ -187,13 +187,16 @@ def load(
         if opts or cuda:
             raise UsageError(f"{path} is a bundle, which runs as it was proven: without opts, on the processor")
         return _load_bundle(path, "load the run or the checkpoint that it was made from")
+    options = Options(weights=weights, mode="predict", opts=opts, cuda=cuda)
     try:
-        task = task or task_class(choose_config(Options(weights=weights, mode="predict", opts=opts)))
+        opened = (task or task_class(choose_config(options))).from_config(**vars(options))
     except UsageError as error:
-        if _find_bundle(path) and not opts:  # a task of one's own needs no class there
+        if task or opts:  # then those may be at fault
+            raise
+        if _find_bundle(path):  # a task of one's own needs no class there
             return _load_bundle(path, f"load {path} with its task's class as task=")
         raise UsageError(f"{error}. For a task of your own, give its class as task=") from None
-    return task.from_config(None, opts, weights=weights, mode="predict", cuda=cuda).predictor()
+    return opened.predictor()
 
 
 def task_class(options: Options) -> type[Pipeline]:
@@ -206,7 +209,7 @@ def task_class(options: Options) -> type[Pipeline]:
         return RawOnnx
     if pipe.CLASS:
         return _import_task_class(pipe.CLASS)
-    built_in = {task.default_model[0]: task for task in (getattr(tasks, name) for name in tasks.__all__)}
+    built_in = {task.default_model[0]: task for task in (getattr(tasks, name) for name in dir(tasks))}
     if pipe.MODEL.TASK not in built_in:
         hint = suggest(pipe.MODEL.TASK, built_in) or "; for a task of your own, run its script or set PIPELINE.CLASS"
         raise UsageError(f"PIPELINE.MODEL.TASK: {pipe.MODEL.TASK!r} is not one of {', '.join(built_in)}{hint}")

@@ -7,5 +7,3 @@ from .masks.task import Segmentation as Segmentation
 from .rotated.task import RotatedBoxes as RotatedBoxes
 from .tags.task import Tags as Tags
 from .zero_shot.task import ZeroShot as ZeroShot
-
-__all__: list[str]

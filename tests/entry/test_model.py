@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 import pytest
 import supervision as sv
+import torch
 from helpers import ODD_NAMES, passing_frames, python, read_json, results, scenes, write, write_video
 
-import edgepipe
 from edgepipe import Model, UsageError, load, main
 from pipeline.engine import stream
-from pipeline.results.checkpoint import find_best_snapshot
+from pipeline.results.checkpoint import PRETRAINED_DETECTOR, find_best_snapshot
 from pipeline.tasks import Detection
 
 IMAGE, BLANK = next(scenes(1, seed=3))[0], np.full((60, 100, 3), 110, np.uint8)
@@ -159,8 +159,10 @@ def test_a_model_tests_and_deploys_in_its_own_run_from_any_directory(run, tmp_pa
 
 
 def test_other_weights_get_neither_a_run_s_metrics_nor_its_folder(run, detector):
-    other = load(shutil.copy(edgepipe.api.PRETRAINED_DETECTOR, run / "snapshots/other.safetensors"))
+    other = load(shutil.copy(PRETRAINED_DETECTOR, run / "snapshots/other.safetensors"))
     assert other.metrics == {} and len(other.classes) == 80
+    with pytest.raises(UsageError, match="no labelled photos"):
+        other.test()
     before, model = contents(run), load(shutil.copy(find_best_snapshot(run), "copy.pth"))
     assert model.metrics == {} and model.test()["AP"] == load(run).metrics["AP"]
     (spare,) = run.glob("copy_*/eval/metrics.json")
@@ -170,3 +172,14 @@ def test_other_weights_get_neither_a_run_s_metrics_nor_its_folder(run, detector)
     shutil.copy(run / "snapshots/other.safetensors", "copy.pth")
     with pytest.raises(UsageError, match="has changed"):
         model.test()
+
+
+def test_a_run_of_one_s_own_task_opens_as_its_bundle_without_the_class(run):
+    best = find_best_snapshot(run)
+    state = torch.load(best, weights_only=True)
+    state["config"]["MODEL"]["MY_KEY"] = 1  # as a subclass would declare it
+    torch.save(state, best)
+    with pytest.raises(UsageError, match="with its task's class as task="):
+        load(run).test()
+    with pytest.raises(UsageError, match=r"MY_KEY.*give its class as task="):
+        load(best)

@@ -25,6 +25,7 @@ from pipeline.results.checkpoint import PRETRAINED_DETECTOR, find_best_snapshot,
 from pipeline.results.folder import ResultsDir
 from pipeline.results.names import DEPLOY, EVAL, EVAL_RUN, HELD_OUT, METRICS, SNAPSHOTS, for_target
 from pipeline.results.records import WeightsId, are_same_weights
+from pipeline.run.choose_config import UNLABELLED
 from pipeline.run.run import Run
 from pipeline.run.trained_run import holds_a_run
 from pipeline.tensors import tensor_names
@@ -81,6 +82,8 @@ class TaskModel(Model):
         return self._decoder.draw(image, answer) if self._decoder else None
 
     def _test(self, data: str | Path | None, output: str | Path | None) -> Metrics:
+        if not data and UNLABELLED["SCRIPT"] == self._run.pipe.DATA.SCRIPT:
+            raise UsageError("this model has no labelled photos of its own; name a folder of them, as in test(DIR)")
         return self._new_task("test", data, output, {}).test()
 
     def _deploy(self, data: str | Path | None, output: str | Path | None, flags: Mapping[str, object]) -> Path:
