@@ -27,6 +27,8 @@ def require_data(root: Path) -> None:
     """Refuse a path at which there is nothing."""
     if root.exists():
         return
+    if root == Path("data").absolute():  # where a run looks if nothing names its data
+        raise UsageError(f"no data was given, and {root} doesn't exist; give its folder, as in `train DIR`")
     try:
         hint = suggest(root.name, (path.name for path in root.parent.iterdir() if not is_junk(path.name)))
     except OSError:

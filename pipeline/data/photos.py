@@ -12,7 +12,7 @@ from pipeline.data.groups.grouping import Grouping
 from pipeline.data.photo import Photo
 from pipeline.data.protocol import LabelledDataset
 from pipeline.data.samples.indexed_dataset import IndexedDataset
-from pipeline.data.samples.outlines import Outline
+from pipeline.data.samples.outlines import Outline, OutlinePart
 from pipeline.types import ImageSource, Survey, Truth
 
 T = TypeVar("T")
@@ -145,7 +145,9 @@ def _make_photo(dataset: IndexedDataset, index: int) -> Photo:
 def _outlines_in_pixels(dataset: IndexedDataset, index: int) -> list[Outline]:
     image_index = dataset.image_indices[index]
     units = dataset.index.pixels_per_unit[image_index]
-    return [
-        [part if isinstance(part, dict) else (np.reshape(part, (-1, 2)) * units).ravel().tolist() for part in outline]
-        for outline in dataset.index.outlines_of(image_index)
-    ]
+    outlines = dataset.index.outlines_of(image_index)
+    return [[_part_in_pixels(part, units) for part in outline] for outline in outlines]
+
+
+def _part_in_pixels(part: OutlinePart, units: np.ndarray) -> OutlinePart:
+    return part if isinstance(part, dict) else (np.reshape(part, (-1, 2)) * units).ravel().tolist()

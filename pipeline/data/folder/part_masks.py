@@ -3,31 +3,23 @@
 import os
 import posixpath
 import re
-import warnings
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from functools import cache, lru_cache
 from typing import NamedTuple
 
 import numpy as np
-from PIL import Image, ImageOps
 
 from pipeline.data.folder.file_tree import FileTree
+from pipeline.data.folder.looks import MAX_MASK_TEXTURE, WHITE, Look, look_at, open_picture, to_channels
 from pipeline.data.folder.names import MASK_FOLDER, PHOTO_AFFIX, canonical_split, folder_of, is_image, stem
 from pipeline.data.folder.part_names import CONTAINER, parse_name, split_words
-from pipeline.imaging.images import describe_unreadable
 
 MASK_WORD = re.compile(r"(?i)(^|[_. -])(masks?|labels?|gt|ground[_ -]?truth|seg|segmentation)(?![a-z])")
 LAST_WORD = re.compile(r"[_. -]?[^\W\d_]+$")
 SAMPLED_IMAGES = 3  # of each series
 SAMPLED_MASKS = 15  # of a dataset, for their background
-SAMPLED_SIDE = 512  # pixels, to which a large JPEG may shrink as it is decoded
-MAX_SAMPLED_PIXELS = 10**8
-WHITE = 255
-MIN_BLACK_SHARE = 0.3
-MAX_MASK_LEVELS = 32
-MAX_MASK_TEXTURE = 0.2  # which soft edges and JPEG's ringing give
 MIN_CONTRAST = 4  # times a mask's texture, which its photo must have if no name says that it is a mask
 MAX_DRAWING_TEXTURE = MAX_MASK_TEXTURE / MIN_CONTRAST
 Colour = tuple[float, ...]
@@ -42,16 +34,10 @@ class Series(NamedTuple):
     suffix: str
 
 
-class Look(NamedTuple):
-    texture: float  # the share of the pixels that are neither black nor white; 0 for a few flat colours
-    shows_region: bool  # a bright one, on black
-    is_blank: bool  # as a dead frame is
-
-
 def read_mask(path: str, background: Colour) -> np.ndarray:
     """Return where a mask marks a defect, or raise ValueError."""
-    with _open(path) as image:
-        channels = zip(_to_channels(image), background, strict=False)
+    with open_picture(path) as image:
+        channels = zip(to_channels(image), background, strict=False)
     levels = np.maximum.reduce([np.abs(channel.astype(np.float32) - level) for channel, level in channels])
     is_soft = levels.max() > WHITE // 2  # low levels are the numbers of defects, and never an edge
     return np.asarray(levels > (levels.max() // 2 if is_soft else 0))
@@ -61,9 +47,9 @@ def find_background(paths: Sequence[str]) -> Colour:
     """Return the colour that most masks have along their borders. One mask can't tell, as a defect may fill it."""
     votes = Counter[Colour]()
     for path in paths[:: len(paths) // SAMPLED_MASKS + 1]:
-        if (look := _look_at(path)) and not look.is_blank:
-            with _open(path) as image:
-                channels = _to_channels(image)
+        if (look := look_at(path)) and not look.is_blank:
+            with open_picture(path) as image:
+                channels = to_channels(image)
             borders = (np.concatenate([*channel[[0, -1]], *channel.T[[0, -1]]]) for channel in channels)
             colour = tuple(float(np.quantile(border, 0.5, method="lower")) for border in borders)
             votes[colour * (len(BLACK) // len(colour))] += 1
@@ -72,7 +58,7 @@ def find_background(paths: Sequence[str]) -> Colour:
 
 def find_drawing(tree: FileTree, photos: Iterable[str]) -> str | None:
     """Return a picture that looks like a mask, if there is one among textured photos."""
-    look = cache(lambda file: _look_at(tree.path(file)))
+    look = cache(lambda file: look_at(tree.path(file)))
     groups = defaultdict(list)
     for photo in photos:
         with suppress(OSError):  # which is reported when the file is indexed
@@ -97,7 +83,7 @@ def find_part_masks(tree: FileTree) -> dict[str, list[str]]:
     members: dict[Series, list[str]] = defaultdict(list)
     for file in images:
         members[Series(folder_of(file), _find_affix(stem(file), stems), file.rpartition(".")[2])].append(file)
-    look = cache(lambda file: _look_at(tree.path(file)))
+    look = cache(lambda file: look_at(tree.path(file)))
     samples = {series: files[:: -(-len(files) // SAMPLED_IMAGES)] for series, files in members.items()}
     top = posixpath.commonpath(list(map(folder_of, images)) or [""])  # the parts themselves may be masks, or labels
 
@@ -180,41 +166,3 @@ def _belongs_to_photos(
         return True
     has_verdict = parse_name(series.folder.rpartition("/")[2]).verdicts
     return not has_verdict and any(flat.shows_region for flat, _ in looks)
-
-
-def _look_at(path: str) -> Look | None:
-    try:
-        with _open(path) as image:
-            if image.width * image.height > MAX_SAMPLED_PIXELS:
-                return None
-            image.draft(None, (SAMPLED_SIDE, SAMPLED_SIDE))
-            channels = _to_channels(image)
-    except ValueError:  # which is reported when the file is indexed
-        return None
-    levels = np.maximum.reduce(channels)
-    counts = np.bincount(levels.astype(np.uint16).ravel(), minlength=WHITE + 1)
-    black, white = counts[[0, -1]] / levels.size
-    edges = np.count_nonzero(levels[:, 1:] != levels[:, :-1]) / levels.size
-    is_flat = np.count_nonzero(counts) <= MAX_MASK_LEVELS and edges <= MAX_MASK_TEXTURE
-    shows_region = black > MIN_BLACK_SHARE and levels.max() > WHITE // 2
-    return Look(0.0 if is_flat else 1 - black - white, shows_region, not any(map(np.ptp, channels)))
-
-
-@contextmanager
-def _open(path: str) -> Iterator[Image.Image]:
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # we have our own limit on the size
-            with Image.open(path) as image:
-                yield image
-    except (OSError, SyntaxError, Image.DecompressionBombError) as error:
-        raise ValueError(describe_unreadable(path, error)) from None
-
-
-def _to_channels(image: Image.Image) -> list[np.ndarray]:
-    """Return the grey channel, or the three of colour or, if nothing but the alpha channel varies, that."""
-    image = ImageOps.exif_transpose(image)
-    if len(image.getbands()) == 1 and image.mode not in ("P", "1"):
-        return [np.asarray(image)]
-    *colours, alpha = map(np.asarray, image.convert("RGBA").split())
-    return [alpha] if alpha.min() == 0 and not np.ptp(np.maximum.reduce(colours)) else colours

@@ -4,17 +4,14 @@ import re
 from collections import defaultdict
 from typing import NamedTuple
 
-from PIL import Image
-
 from pipeline.data.folder.file_tree import FileTree
+from pipeline.data.folder.looks import has_mask_colours
 from pipeline.data.folder.names import PHOTO_FOLDER, canonical_split, folder_of, is_image, stem
 from pipeline.data.formats.class_lists import find_lists
 from pipeline.data.formats.format import sample_files
 from pipeline.data.formats.recognition import find_unreadable
 from pipeline.data.formats.tfrecord import SHARD_NAME
 
-MAX_MASK_COLOURS = 32
-MAX_OPENED_PIXELS = 30_000_000
 MAX_OPENED_PAIRS = 3  # of images, for each pair of folders
 
 
@@ -75,19 +72,8 @@ def _describe_unnamed_masks(tree: FileTree) -> str:
         for other in others[:MAX_OPENED_PAIRS]:
             pairs_by_folders[folder_of(first), folder_of(other)].append((first, other))
     for pairs in list(pairs_by_folders.values())[: 3 * MAX_OPENED_PAIRS]:
-        verdicts = {tuple(looks_like_mask(tree.path(file)) for file in pair) for pair in pairs[:MAX_OPENED_PAIRS]}
+        verdicts = {tuple(has_mask_colours(tree.path(file)) for file in pair) for pair in pairs[:MAX_OPENED_PAIRS]}
         if verdicts in ({(True, False)}, {(False, True)}):
             photo, mask = pairs[0] if verdicts == {(False, True)} else pairs[0][::-1]
             return f"{mask} looks like a mask of {photo}; for masks, name the two folders images and masks"
     return ""
-
-
-def looks_like_mask(path: str) -> bool | None:
-    """Return whether an image has as few colours as a mask, or None if that can't be told."""
-    try:
-        with Image.open(path) as image:
-            if image.width * image.height > MAX_OPENED_PIXELS:
-                return None
-            return image.format != "JPEG" and image.convert("RGB").getcolors(MAX_MASK_COLOURS) is not None
-    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError):
-        return None

@@ -11,11 +11,11 @@ from typing_extensions import Self
 
 from pipeline.data.dead_ends import describe_file, describe_unknown_layout
 from pipeline.data.folder.file_tree import FileTree
+from pipeline.data.folder.looks import has_mask_colours
 from pipeline.data.folder.names import PHOTO_FOLDER, is_image
 from pipeline.data.folder.stores import ImageStore, TFRecordStore
 from pipeline.data.formats.class_folders import are_doubtful_classes, find_class_folders, open_archive
 from pipeline.data.formats.class_lists import find_lists, read_list
-from pipeline.data.formats.image_labels import looks_like_mask
 from pipeline.data.formats.shapes import ImageEntry
 from pipeline.data.formats.tfrecord import SHARD_NAME, read_shards
 from pipeline.data.layout import (
@@ -114,7 +114,7 @@ def _read_folder(tree: FileTree, task: str) -> Iterable[ImageEntry]:
     """Read a labelling tool's tags, lists or class folders, whichever the folder has the best evidence for."""
     entries, loose_images = find_class_folders(tree)
     # A folder of masks is no class, but photos of face masks may lie in one of that name.
-    are_masks_real = any(looks_like_mask(tree.path(mask)) for mask in islice(tree.masks, 1))
+    are_masks_real = any(has_mask_colours(tree.path(mask)) for mask in islice(tree.masks, 1))
     classes = {entry.labels[0] for entry in entries if not (are_masks_real and entry.image in tree.masks)}
     are_folders_doubtful = are_doubtful_classes(classes)
     tasks = {candidate.task for candidate in find_label_candidates(tree)}

@@ -72,7 +72,7 @@ class DetectionDataset(ImageDataset):
         tree.warn_files(too_small, f"boxes are too small to learn: under {MIN_SIDE} pixels at input size {input_size}")
         if is_object.any() and np.median((sides * scales)[is_object]) < GOOD_SIDE / 2 and np.median(scales) < 0.5:
             zoom = max(np.median(sides[is_object]) / GOOD_SIDE, 1)
-            height, width = (32 * round(side * zoom / 32) for side in input_size)
+            height, width = (32 * round(side * zoom / 32) for side in self.preprocess.size)
             message = f"most boxes are under {GOOD_SIDE // 2} pixels at input size {input_size}"
             tree.warn("", f"{message}; try a larger --input-size, or --opts DATA.TILE='[{height},{width}]'")
 
