@@ -54,7 +54,7 @@ class Pipeline(OriginalMembers):
         >>> class Regression(Pipeline):
         ...     def loss(self, data, output):
         ...         self.add_loss("l1", (output - data[1].to(self.device)).abs())
-        >>> Regression(parse_args())
+        >>> Regression(parse_args())  # doctest: +SKIP
     """
 
     best_metric = ""  # what picks the best checkpoint, unless TRAIN.BEST_METRIC names another

@@ -124,6 +124,7 @@ def test_predict_s_source_says_what_it_leaves_out(caplog):
         MediaSource("noise.wav", Path("results"), 100)
     with pytest.raises(UsageError, match=r"by itself.*my clip\.avi"):
         MediaSource("clips", Path("results"), 100)
+    assert len(list(MediaSource("clips/my clip.avi", Path("results"), 100))) == 2
     shutil.copy("photo.jpg", "clips")
     assert [name for name, _ in MediaSource("clips", Path("results"), 100)] == ["photo.jpg"]
     assert re.search("videos.* left out", caplog.text)

@@ -1,6 +1,7 @@
 """read_dataset gives a user's own task what the built-in ones read."""
 
 import json
+import pickle
 import shutil
 
 import cv2
@@ -30,6 +31,7 @@ def test_every_format_gives_the_boxes_that_were_written_and_its_folder_stays_as_
         assert np.array_equal(photo.read(), image) and photo.size == (60, 100)
         assert np.array_equal(photo.object_masks.any(0), mask_of(image, objects) > 0)
         assert [len(polygons) for polygons in photo.polygons] == [form == "dota"] * 2
+    assert pickle.loads(pickle.dumps(photos)).files() == photos.files()  # as a spawned loader worker gets them
     assert len(read_dataset(root)) == 5 and photos[1:].files() == [photos[-1].file]
     assert sorted(root.rglob("*")) == before
 

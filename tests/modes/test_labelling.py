@@ -90,7 +90,7 @@ def mosaic(seed, side=6):
 def test_a_tiled_run_finds_small_objects_in_test_predict_and_the_bundle(tmp_path, capsys):
     data = write_labelled(tmp_path / "data", "yolo", {"train": [mosaic(0)], "val": [mosaic(1, 4)]})
     Detection.from_config(None, dotted({"INPUT_SIZE": [64, 96]}), data=data, output=tmp_path / "check").check()
-    assert "try --opts DATA.TILE=[64,96]" in capsys.readouterr().out
+    assert "try --opts DATA.TILE='[64,96]'" in capsys.readouterr().out
     keys = dotted(SMALL_DETECTOR | {"TILE": [64, 96], "EVAL_INTERVAL": 12})
     assert Detection.from_config(None, keys, data=data, output=tmp_path / "run", epochs=12).train()["AP50"] > 0.8
     proof = read_json(tmp_path / "run/deploy/verification.json")["metric"]

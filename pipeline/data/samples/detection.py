@@ -74,7 +74,7 @@ class DetectionDataset(ImageDataset):
             zoom = max(np.median(sides[is_object]) / GOOD_SIDE, 1)
             height, width = (32 * round(side * zoom / 32) for side in self.preprocess.size)
             message = f"most boxes are under {GOOD_SIDE // 2} pixels at input size {input_size}"
-            tree.warn("", f"{message}; try a larger --input-size, or --opts DATA.TILE='[{height},{width}]'")
+            tree.warn("", f"{message}; try --opts DATA.TILE='[{height},{width}]' or a larger --input-size")
 
     @property
     def targets(self) -> np.ndarray:

@@ -103,7 +103,7 @@ def test_folders_that_say_what_they_hold_are_read(tmp_path, wanted):
 def test_other_folders_are_refused_and_the_keys_settle_them(tmp_path, good, faulty, doubted):
     good, faulty = good.split(","), faulty.split(",")
     write_folders(tmp_path, *good, *faulty, count=4)
-    with pytest.raises(UsageError, match=rf"(?s)\n  {doubted}: 4 unknown.*DATA.GOOD .*DATA.DEFECTS "):
+    with pytest.raises(UsageError, match=rf"(?s)\n  {doubted}: 4 unknown.*DATA.GOOD=.*DATA.DEFECTS="):
         sort_folders(tmp_path)
     found = sort_folders(tmp_path, [folder or "." for folder in good], faulty)
     assert {folder for folder, role in found.items() if role.startswith("good")} == set(good)
