@@ -131,9 +131,12 @@ class Counter:
         zones: Each zone by name, as [[x, y], ...].
 
     Example:
-        counter = Counter(lines={"door": [0, 100, 200, 100]})
-        counter.update(tracker.update(answer, seconds), seconds)  # for each frame
-        print(counter.counts)  # {"door": {"person": {"in": 1, "out": 0}}}
+        >>> tracker, counter = Tracker(), Counter(lines={"door": [0, 100, 200, 100]})
+        >>> for frame in range(12):
+        ...     answer = {"labels": ["person"], "scores": [0.9], "boxes": [[80, 12 * frame, 110, 12 * frame + 40]]}
+        ...     events = counter.update(tracker.update(answer, frame / 5), frame / 5)
+        >>> counter.counts
+        {'door': {'person': {'in': 1, 'out': 0}}}
     """
 
     def __init__(

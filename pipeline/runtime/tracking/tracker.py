@@ -42,9 +42,10 @@ class Tracker:
             been seen to change with the number of labels. All else passes through whole.
 
     Example:
-        tracker = Tracker(threshold=0.5)
-        for seconds, image in frames:
-            print(tracker.update(model(image), seconds)["ids"])
+        >>> tracker = Tracker(threshold=0.5)
+        >>> for frame in range(3):
+        ...     answer = {"labels": ["person"], "scores": [0.9], "boxes": [[80, 20, 110, 60]]}
+        ...     print(tracker.update(answer, seconds=frame / 5)["ids"])
     """
 
     def __init__(self, threshold: Threshold = 0.5, object_fields: Collection[str] = ()) -> None:
