@@ -74,9 +74,10 @@ def export(
         RunError: A target's model failed its proof. The other targets' bundles are still written.
 
     Example:
-        >>> preprocess = edgepipe.Preprocess((48, 64))
-        >>> edgepipe.export(model, samples, "bundle", preprocess=preprocess, classes=["cat", "dog"])["passed"]
-        True
+        >>> import torch
+        >>> model = torch.nn.Sequential(torch.nn.Conv2d(3, 2, 3), torch.nn.AdaptiveAvgPool2d(1), torch.nn.Flatten())
+        >>> samples, preprocess = torch.randn(8, 3, 48, 64), Preprocess((48, 64))
+        >>> export(model, samples, "bundle", preprocess=preprocess, classes=["cat", "dog"])
     """
     if precision not in ("fp32", "fp16", "int8") or Path(name).name != name:
         raise UsageError("precision must be fp32, fp16 or int8, and name a plain file name")

@@ -164,7 +164,7 @@ def load_with_threshold(run: Run) -> str:
         ]
         if own:
             sentence = f"These classes have one of their own: {shorten(', '.join(own), 300)}"
-            log_briefly(sentence, shorten(sentence, COLUMNS), level)
+            log_briefly(sentence, shorten(sentence, COLUMNS), logging.DEBUG if run.mode == "predict" else level)
     return weights_name
 
 

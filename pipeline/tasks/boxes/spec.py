@@ -61,8 +61,8 @@ class BoxWriter(PredictionWriter[B]):
 
     def finish(self) -> None:
         lowest, highest = min(self.decoder.thresholds.values()), max(self.decoder.thresholds.values())
-        least = f"{lowest:.3g}" if lowest == highest else f"{lowest:.3g} to {highest:.3g}, by their class"
-        log.info(f"Found {self.box_count} boxes with a score of at least {least}; --threshold sets another")
+        least = f"{lowest:.3g}" if lowest == highest else f"{lowest:.3g} to {highest:.3g}"
+        log.info(f"Found {self.box_count} boxes scoring at least {least}; --threshold changes that")
 
 
 def _manifest_settings(post: PostProcess) -> ManifestSettings:

@@ -34,7 +34,7 @@ class Detection(PyramidTask):
     are rows of class, x1, y1, x2, y2 in the input's pixels.
 
     Example:
-        >>> Detection.from_config("detection.yml", data="my_data", output="results/mine").train()["AP"]
+        >>> Detection.from_config("detection.yml", data="my_export").check()
     """
 
     best_metric = "AP"
