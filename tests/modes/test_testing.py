@@ -5,9 +5,10 @@ import shutil
 import numpy as np
 import pytest
 import torch
-from helpers import PROJECT, read_json, results, write
+from helpers import PROJECT, REPOSITORY, read_json, results, write
 
 from pipeline import Pipeline, UsageError
+from pipeline.cli import main
 from pipeline.engine import loading
 from pipeline.engine.sampler import BatchPlan
 
@@ -129,3 +130,9 @@ def test_predict_saves_raw_outputs_or_asks_the_hook(toy, toy_class, tmp_path, ca
     assert "DATA.MEAN is [], but the model was trained with [0.2, 0.2, 0.2]" in capsys.readouterr().out
     task.deploy()  # the toy's tensors are no 8-bit images
     assert read_json(results(task) / "deploy/toy.json")[0]["inputs"][0]["assumed"]
+
+
+def test_a_test_with_no_labels_is_refused_and_gives_no_figure(tmp_path, capsys):
+    with pytest.raises(SystemExit, match="2"):
+        main(["test", "--weights", str(REPOSITORY / "model/detection/small.safetensors"), "--output", str(tmp_path)])
+    assert "no labels to test on" in capsys.readouterr().err and not (tmp_path / "eval/metrics.json").exists()

@@ -13,6 +13,7 @@ from pipeline.engine.fingerprint import Fingerprint
 from pipeline.engine.labels_digest import digest_test_labels
 from pipeline.engine.outside import warn_if_near_chance
 from pipeline.engine.provenance import identify_weights, resolve_provenance
+from pipeline.errors import UsageError
 from pipeline.imaging.drawing import encode_jpeg
 from pipeline.imaging.figures import rasterise
 from pipeline.log import STANDALONE, log
@@ -43,6 +44,8 @@ def test(run: Run) -> Metrics:
         log.log(STANDALONE, f"Testing {weights}")
         all_metrics: Metrics = {}
         for number, (name, dataset) in enumerate(run.test_sets()):
+            if getattr(dataset, "labelled", True) is False:
+                raise UsageError("there are no labels to test on; name a folder of labelled photos, in one format")
             folder = f"{EVAL}/{name}" if name else EVAL
             run.start_test(dataset)
             times = _collect_rows(run, f"{folder}/{CACHE}")
