@@ -19,7 +19,7 @@ def parse_args(argv: Sequence[str] | None = None) -> argparse.Namespace:
         What a Pipeline subclass is constructed with.
 
     Example:
-        >>> MyTask(parse_args())
+        >>> MyTask(parse_args())  # doctest: +SKIP
     """
     return parse(argv, MODES)
 
