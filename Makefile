@@ -8,7 +8,7 @@ setup: .venv/.ready
 
 .venv/.ready: setup.py pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt --editable ".[clip,hub,litert,openvino,tfrecord,wandb,test]"
+	$(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt --editable ".[clip,docs,hub,litert,openvino,tfrecord,wandb,test]"
 # TrackEval's own requirements would put opencv-python over the headless one.
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --no-deps trackeval
 # pip would compile on one core. A few libraries ship files that don't compile, and that are never imported.
@@ -16,7 +16,7 @@ setup: .venv/.ready
 	touch $@
 
 demo: setup
-	$(BIN)/python run.py --cfg demo.yml --mode train --output results/demo --resume
+	$(BIN)/python run.py train --cfg demo.yml --output results/demo --resume
 	@echo "The detections are in results/demo/eval/vis/, and the report is results/demo/report.html"
 
 test: setup
@@ -46,4 +46,6 @@ test-newest:
 	bash tests/in_environment.sh newest 3.14 "$(CACHE)"
 
 docs: setup
-	$(BIN)/python docs/write_config_page.py
+	$(BIN)/python docs/write_references.py
+	$(BIN)/sphinx-build --quiet --fresh-env --fail-on-warning --conf-dir docs --doctree-dir build/doctrees . build/site
+	@echo "The site is build/site/index.html"

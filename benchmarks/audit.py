@@ -1,4 +1,4 @@
-"""How many planted label faults --mode audit finds, beside cleanlab: python benchmarks/audit.py DATA_DIR [NAME...]
+"""How many planted label faults the audit finds, beside cleanlab: python benchmarks/audit.py DATA_DIR [NAME...]
 
 DATA_DIR holds tools and kitti. A tenth of the photos get one fault each, of the four kinds in turn. cleanlab, in an
 environment of its own, ranks the very same held-out predictions. Finished audits are kept in the cache folder.
@@ -118,7 +118,7 @@ def main() -> None:
         planted = with_faults(args.data.resolve() / name, config, folder / "data", seed)
         if not (folder / "run/audit/faults.json").exists():
             flags = ["--cfg", config, "--data", folder / "data", "--output", folder / "run", *["--cuda"] * args.cuda]
-            run_ours("--mode", "audit", "--epochs", args.epochs, "--resume", *flags)
+            run_ours("audit", "--epochs", args.epochs, "--resume", *flags)
         rankings = {"edgepipe": json.loads((folder / "run/audit/faults.json").read_text())}
         rankings |= {} if args.no_peer else by_cleanlab(folder, config)
         for tool, rows in rankings.items():

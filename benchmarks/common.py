@@ -60,8 +60,7 @@ def train_peer(folder: Path, model: str, data: Path, epochs: int, *flags: str, t
 
 def deploy_ours(folder: Path, precision: str) -> dict[str, Any]:
     """Deploy a run again. Returns its proof."""
-    flags = ["--cfg", folder / "config.yml", "--mode", "deploy", "--opts", "PIPELINE.DEPLOY.PRECISION", precision]
-    run_ours(*flags)
+    run_ours("deploy", "--cfg", folder / "config.yml", "--precision", precision)
     return json.loads((folder / "deploy/verification.json").read_text())
 
 

@@ -1,4 +1,4 @@
-"""DETR through --mode test, against transformers' own processing: python benchmarks/hub.py SHIPS_DIR [SIDE]"""
+"""DETR through `edgepipe test`, against transformers' own processing: python benchmarks/hub.py SHIPS_DIR [SIDE]"""
 
 import sys
 from pathlib import Path

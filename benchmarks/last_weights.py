@@ -27,12 +27,12 @@ def with_test_split(data: Path, copy: Path) -> Path:
 
 def best_and_last(data: Path, folder: Path, metric: str, *opts: object) -> list[float]:
     if not (folder / "eval/metrics.json").exists():
-        run_ours("--mode", "train", "--data", data, "--output", folder, "--resume", "--opts", *NO_BUNDLE, *opts)
+        run_ours("train", data, "--output", folder, "--resume", "--opts", *NO_BUNDLE, *opts)
     newest = max(folder.glob("snapshots/*_[0-9]*.pth"), key=lambda path: path.stat().st_mtime)
     last = folder.with_name(f"{folder.name}-last")
     last.mkdir(exist_ok=True)
     torch.save(torch.load(newest) | {"chosen": "ema"}, last / "last.pth")
-    run_ours("--mode", "test", "--data", data, "--output", last, "--weights", last / "last.pth")
+    run_ours("test", data, "--output", last, "--weights", last / "last.pth")
     return [json.loads((run / "eval/metrics.json").read_text())[metric] for run in (folder, last)]
 
 

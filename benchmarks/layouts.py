@@ -68,7 +68,7 @@ def compare(name: str) -> list[Any]:
     found = np.array([differences(*pair, row) for pair in pairs for row in range(len(pair[1]["labels"]))])
     is_same = (found[:, 0] < 0.1) & (found[:, 1] < 0.1)
     try:
-        edgepipe(["--mode", "deploy", "--weights", str(file), "--output", str(out / "ours")])
+        edgepipe(["deploy", "--weights", str(file), "--output", str(out / "ours")])
     except SystemExit:
         proven = "refused"
     else:

@@ -18,8 +18,8 @@ def main() -> None:
     bench, name = Benchmark(args.data.resolve(), threads=1), f"yolo11n-{args.epochs}"
     own, folder = bench.peer(name, "yolo11n", args.epochs)["AP"], bench.folder / name
     flags = ["--weights", folder / "run/weights/last.onnx", "--data", bench.data, "--output", folder / "edgepipe"]
-    settings = ["PIPELINE.DEPLOY.PRECISION", "int8", "PIPELINE.TEST.NMS_IOU", "0.7"]  # the peer's own IoU
-    subprocess.run([sys.executable, "-m", "pipeline", "--mode", "deploy", *flags, "--opts", *settings], check=True)
+    settings = ["--precision", "int8", "--opts", "TEST.NMS_IOU=0.7"]  # the peer's own IoU
+    subprocess.run([sys.executable, "-m", "pipeline", "deploy", *flags, *settings], check=True)
     metric = json.loads((folder / "edgepipe/deploy/verification.json").read_text())["metric"]
     rows = {"the peer's own answers": own, "its ONNX file, here": metric["pytorch"], "the int8 bundle": metric["ncnn"]}
     print_table(["", "test AP"], ([what, f"{value:.4f}"] for what, value in rows.items()))

@@ -28,7 +28,7 @@ SETTINGS = {
 
 def start(folder: Path, workers: int) -> subprocess.Popen[bytes]:
     opts = [word for key, value in SETTINGS.items() for word in (f"PIPELINE.TRAIN.{key}", value)]
-    flags = ["--cfg", "toy.yml", "--mode", "train", "--resume", "--output", folder, "--epochs", EPOCHS]
+    flags = ["train", "--cfg", "toy.yml", "--verbose", "--resume", "--output", folder, "--epochs", EPOCHS]
     command = map(str, [sys.executable, "toy_task.py", *flags, "--opts", *opts, "PIPELINE.DATA.NUM_WORKERS", workers])
     return subprocess.Popen(
         list(command), cwd=HERE.parent / "tests/project", stdout=subprocess.PIPE, start_new_session=True

@@ -64,7 +64,7 @@ def peer_in_litert(peer: Path) -> Model:
 def main(data: Path) -> None:
     ours, peer = CACHE / "targets/ours", CACHE / "targets/peer"
     train_ours(ours, "voc.yml", data, 15)
-    flags = ["--cfg", ours / "config.yml", "--mode", "deploy", "--target", ",".join(FOLDERS)]
+    flags = ["deploy", "--cfg", ours / "config.yml", "--target", ",".join(FOLDERS)]
     if not (ours / FOLDERS["web"]).exists():
         subprocess.run([sys.executable, "-m", "pipeline", *flags], check=True, stdout=subprocess.DEVNULL)
     test = BoxDataset(str(data), train=False)

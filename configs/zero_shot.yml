@@ -1,4 +1,4 @@
-# Classification with no training, by an open_clip model. --data is a folder of class folders, or the
+# Classification with no training, by an open_clip model. The data is a folder of class folders, or the
 # root of the named datasets in TEST.SETS, such as cifar10+dtd.
 PIPELINE:
   DATA:

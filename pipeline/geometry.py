@@ -4,7 +4,9 @@ Sizes are (height, width), and points are x, y. All randomness is numpy's global
 each sample.
 
 Example:
-    >>> warp = random_view(image.shape, (320, 320), cfg.PIPELINE.AUGMENT)
+    >>> image, boxes = read_image("photo.jpg"), np.array([[10.0, 10.0, 40.0, 30.0]])
+    >>> augment = Detection.from_config("detection.yml").pipe_cfg.AUGMENT  # a dataset has it in its `cfg`
+    >>> warp = random_view(image.shape, (320, 320), augment)
     >>> image, (boxes, visible_shares) = warp.image(image, pad=114), warp.boxes(boxes)
 """
 
