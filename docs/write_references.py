@@ -62,7 +62,8 @@ def as_markdown(text: str) -> str:
 
 
 def command_section(name: str, command: Command) -> Iterator[str]:
-    yield f"\n## {name}\n\n{command.summary}.\n\n<!-- not run: the help's examples name the reader's own files and runs -->\n```sh"
+    yield f"\n## {name}\n\n{command.summary}.\n"
+    yield "<!-- not run: the help's examples name the reader's own files and runs -->\n```sh"
     yield from (f"edgepipe {name} {words}".rstrip() for words in command.examples)
     yield "```"
     if flags := command.own_flags.split():
