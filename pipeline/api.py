@@ -21,6 +21,7 @@ from pipeline.runtime import model as runtime
 from pipeline.runtime.manifest import BundleError
 from pipeline.scripts import load_object
 from pipeline.tasks.registry import TASKS
+from pipeline.tasks.spec import TaskSpec
 
 
 def train(
@@ -211,9 +212,20 @@ def task_class(options: Options) -> type[Pipeline]:
         return _import_task_class(pipe.CLASS)
     built_in = {task.default_model[0]: task for task in (getattr(tasks, name) for name in dir(tasks))}
     if pipe.MODEL.TASK not in built_in:
-        hint = suggest(pipe.MODEL.TASK, built_in) or "; for a task of your own, run its script or set PIPELINE.CLASS"
+        own = f". A task of your own is run by its script, as in python task.py {options.mode}, or by PIPELINE.CLASS"
+        hint = suggest(pipe.MODEL.TASK, built_in) or own
         raise UsageError(f"PIPELINE.MODEL.TASK: {pipe.MODEL.TASK!r} is not one of {', '.join(built_in)}{hint}")
-    return built_in[pipe.MODEL.TASK]
+    chosen = built_in[pipe.MODEL.TASK]
+    if spec := getattr(chosen, "spec", None):
+        _refuse_idle_flags(options, spec)
+    return chosen
+
+
+def _refuse_idle_flags(options: Options, spec: TaskSpec) -> None:
+    if options.threshold is not None and spec.instead_of_threshold:
+        raise UsageError(f"--threshold does nothing for the task {spec.name}: {spec.instead_of_threshold}")
+    if options.drafts and not spec.to_shapes:
+        raise UsageError(f"--drafts does nothing for the task {spec.name}, whose answers no label format holds")
 
 
 def _import_task_class(setting: str) -> type[Pipeline]:

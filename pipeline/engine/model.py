@@ -194,7 +194,8 @@ class Model:
         if threshold is None:
             return
         if not self.thresholds:
-            gives = self.task if self._spec else "answers of its own; set any threshold in their decoder"
+            own = "answers of its own; set any threshold in their decoder"
+            gives = f"{self.task}: {self._spec.instead_of_threshold}" if self._spec else own
             raise UsageError(f"a threshold is the least score of a box or a tag, but this model gives {gives}")
         if not (isinstance(threshold, Real) and 0 <= threshold <= 1):
             raise UsageError(f"the threshold must be a score from 0 to 1, not {threshold!r}")

@@ -64,6 +64,7 @@ class TaskSpec:
     prediction_writer: type[PredictionWriter[Any]] = PredictionWriter
     manifest_settings: Callable[[PostProcess], ManifestSettings] = lambda post: ManifestSettings()
     to_shapes: ShapeConverter | None = None  # for drafts
+    instead_of_threshold: str = ""  # why PREDICT.SCORE_THRESHOLD means nothing to it, if it doesn't
 
     # For `audit` and DATA.UNLABELLED.
     fuse_views: FuseViews | None = None

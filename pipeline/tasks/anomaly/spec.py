@@ -78,4 +78,5 @@ SPEC = TaskSpec(
     decoder=Heat,
     evaluator=AnomalyEvaluator,
     manifest_settings=lambda post: ManifestSettings({"MODEL.THRESHOLD": post["score_threshold"]}),
+    instead_of_threshold="set the share of good parts that may be flagged, as in PREDICT.FALSE_ALARMS=0.01",
 )

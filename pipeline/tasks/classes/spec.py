@@ -136,6 +136,7 @@ SPEC = TaskSpec(
     prediction_writer=ScoreWriter,
     manifest_settings=_manifest_settings,
     to_shapes=ShapeConverter(TAG, class_shapes),
+    instead_of_threshold="it always gives the likeliest classes, each with its score",
     fuse_views=fuse_views,
     auditor=Auditor(find_faults, correct_labels),
     select_pseudo_labels=select_pseudo_labels,

@@ -128,5 +128,6 @@ SPEC = TaskSpec(
     decoder=Masks,
     evaluator=MaskEvaluator,
     to_shapes=ShapeConverter(RLE, mask_shapes),
+    instead_of_threshold="each pixel gets its likeliest class",
     audited_as="boxes",
 )

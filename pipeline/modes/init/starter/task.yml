@@ -4,7 +4,7 @@ PIPELINE:
     LOADER: Discs
     INPUT_SIZE: [48, 64]  # with RESIZE, MEAN and STD, this tells predict and the bundle how to prepare an image
   MODEL:
-    TASK: keypoints  # model/keypoints/net.py
+    TASK: centres  # model/centres/net.py
     SCRIPT: net
     NAME: Net
   TRAIN:
