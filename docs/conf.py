@@ -7,8 +7,10 @@ show, the navigation and the API reference, is added to a page as it is read.
 import inspect
 import shutil
 from collections.abc import Iterator
+from functools import partial
 from operator import attrgetter
 from pathlib import Path
+from typing import Any
 
 from sphinx.application import Sphinx
 
@@ -89,6 +91,13 @@ def extend_page(app: Sphinx, name: str, source: list[str]) -> None:
         source[0] = "\n\n".join([source[0], *additions()])
 
 
+def swap_in_properties(old: str, new: str, app: Sphinx, kind: str, *details: Any) -> None:
+    """Replace text in a property's docstring, whose lines are the event's last argument."""
+    if kind in ("property", "attribute"):
+        lines = details[-1]
+        lines[:] = [line.replace(old, new) for line in lines]
+
+
 def write_index(app: Sphinx, error: Exception | None) -> None:
     """Put the front page where a web server looks for it."""
     if not error:
@@ -97,4 +106,7 @@ def write_index(app: Sphinx, error: Exception | None) -> None:
 
 def setup(app: Sphinx) -> None:
     app.connect("source-read", extend_page)
+    # Napoleon, at priority 500, would take all that comes before a colon for the property's type.
+    app.connect("autodoc-process-docstring", partial(swap_in_properties, ":", "<colon>"), priority=400)
+    app.connect("autodoc-process-docstring", partial(swap_in_properties, "<colon>", ":"), priority=600)
     app.connect("build-finished", write_index)

@@ -27,6 +27,7 @@ def test_the_site_builds_without_a_warning_has_every_public_name_and_needs_no_ot
         value = getattr(pipeline, name)
         for full_name in [f"{name}.{member}" for member in value.__all__] if inspect.ismodule(value) else [name]:
             assert f'id="edgepipe.{full_name}"' in reference and f'"edgepipe.{full_name}"' in index
+    assert '<dt class="field-odd">Type' not in reference, "a property's sentence was taken for its type"
     loads_from_elsewhere = r"""(src=|<link[^>]* href=|url\(|@import )["']?(https?:)?//"""
     for file in (*site.rglob("*.html"), *site.rglob("*.css")):
         assert not re.search(loads_from_elsewhere, text := file.read_text()) and str(REPOSITORY) not in text, file
