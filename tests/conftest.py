@@ -44,6 +44,11 @@ def pytest_addoption(parser):
     parser.addoption("--trained", metavar="DIR", help="keep the trained fixtures there, and reuse them in later runs")
 
 
+def pytest_xdist_auto_num_workers():
+    """One more than the cores, since a worker often waits for a browser, a child process or a shared fixture."""
+    return (os.cpu_count() or 1) + 1
+
+
 @pytest.fixture(autouse=True)
 def compiler(request, monkeypatch):
     """Compiling the C++ replay is nearly half of a small deploy, so only its own tests and the shared bundles do."""

@@ -66,8 +66,12 @@ COMMANDS = {
     "audit": Command(
         "Find labels that are likely to be wrong",
         ("my_export", "my_export --epochs 10 --drafts coco"),
-        "--data --task --epochs --batch-size --input-size --classes --drafts --cuda",
-        {"--data": RUN_S_DATA, "--drafts": "also write a corrected copy, as yolo, coco, labelme"},
+        "--data --task --epochs --batch-size --input-size --classes --drafts --resume --cuda",
+        {
+            "--data": RUN_S_DATA,
+            "--drafts": "also write a corrected copy, as yolo, coco, labelme",
+            "--resume": "go on with an audit that was stopped",
+        },
     ),
     "score": Command(
         "Measure any program's results against labelled photos",

@@ -11,7 +11,8 @@ def _target_list(text: str) -> list[str]:
     names = listed_names(text)
     for name in names or [""]:
         if name not in TARGETS:
-            raise argparse.ArgumentTypeError(f"{name!r} is not one of {', '.join(TARGETS)}{suggest(name, TARGETS)}")
+            hint = suggest("onnxruntime" if name == "onnx" else name, TARGETS)
+            raise argparse.ArgumentTypeError(f"{name!r} is not one of {', '.join(TARGETS)}{hint}")
     return names
 
 

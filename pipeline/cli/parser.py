@@ -20,6 +20,7 @@ SCRIPT_FLAGS = ("--data", "--source", "--task", "--epochs", "--batch-size", "--w
 OTHER_NAMES = {"val": "test", "export": "deploy", "track": "predict", "benchmark": "latency", "--imgsz": "--input-size",
                "--conf": "--threshold", "--device": "--cuda", "--format": "--target", "--model": "--weights",
                "--name": "--output", "--int8": "--precision", "--half": "--precision"}  # fmt: skip
+OTHER_TASKS = ("detect", "segment", "classify", "pose", "obb")
 
 
 def parse(argv: Sequence[str] | None, names: Collection[str]) -> argparse.Namespace:
@@ -41,6 +42,8 @@ def parse(argv: Sequence[str] | None, names: Collection[str]) -> argparse.Namesp
     if COMMANDS[args.mode].flags:
         _take_first_word(args, parser)
         _refuse_idle_flags(args, parser, SCRIPT_FLAGS if is_script_form else ())
+        if isinstance(args.resume, str) and os.path.isdir(args.resume):
+            parser.error("--resume takes only a checkpoint; the data goes before it, and a run's folder after --output")
         if args.task and args.cfg:
             parser.error("--task picks a config, so give either it or --cfg")
     return args
@@ -122,6 +125,8 @@ def _refuse_idle_flags(args: argparse.Namespace, parser: argparse.ArgumentParser
 def _describe_unknown_command(word: str, names: Collection[str]) -> str:
     if word.startswith("-"):
         return f"the command comes first, and is one of {', '.join(names)}"
+    if word in OTHER_TASKS:
+        return f"leave out {word}, since the labels decide the task"
     hint = f"; did you mean {OTHER_NAMES[word]}?" if word in OTHER_NAMES else suggest(word, names)
     return f"there is no command {word}" + (hint or f"; there are {', '.join(names)}")
 

@@ -30,7 +30,9 @@ MODEL_NAMES = [f"PIPELINE.MODEL.{key}" for key in ("TASK", "SCRIPT", "NAME")]
 READER = [f"PIPELINE.DATA.{key}" for key in ("ROOT", "SCRIPT", "LOADER")]
 FOLDER_KEYS = [f"PIPELINE.DATA.{key}" for key in ("GOOD", "DEFECTS", "COLUMNS", "GROUP")]  # how to read one dataset
 SPLITTING = ["PIPELINE.SEED", "PIPELINE.DATA.VAL_FRACTION"]  # what a made split depends on
-LOWER_IS_BETTER = re.compile(r"(?i)(loss|(?<![a-z])(err|error|r?mse|mae))(?![a-z])[^/]*$")  # but not a class's name
+LOWER_IS_BETTER = re.compile(
+    r"(?i)(loss|(?<![a-z])(err|error|r?mse|mae|dist|distance))(?![a-z])[^/]*$"
+)  # but not a class's name
 
 
 @dataclass(frozen=True)

@@ -141,7 +141,7 @@ TRAIN = {
     "EVAL_STEPS": Key(-1, "Validate every N steps, and at the end.", **INTERVAL),
     "EVAL_LOSS": Key(False, "Validation also reports the loss, as the metric `loss`."),
     "BEST_METRIC": Key("", "The metric that picks the best checkpoint. '': the task's own, if it has one."),
-    "BEST_MODE": Key("max", "Whether higher or lower is better. Unless you set it, a loss or an error gets min.",
+    "BEST_MODE": Key("max", "Which way is better. Unless you set it, a loss, an error or a distance gets min.",
                      choices=("max", "min")),
     "SNAPSHOT_EPOCHS": Key(1, "Save every N epochs, and at the end.", **INTERVAL),
     "SNAPSHOT_INTERVAL": Key(10000, "Also save every N global steps.", **INTERVAL),

@@ -61,8 +61,8 @@ def detect_config(root: Path, task: str, columns: Mapping[str, str | None] | Non
     if not chosen.description:
         return ConfigChoice(task, chosen.config, f"For --task {task}, the config is {chosen.config}.")
     note = f"{root} holds {chosen.description}, so the config is {chosen.config}."
-    if others:
-        note += f" They also serve {_task_flags(others)}."
+    if others and not task:
+        note += f" They also serve --task {', '.join(dict.fromkeys(other.task for other in others))}."
     return ConfigChoice(chosen.task, chosen.config, note)
 
 

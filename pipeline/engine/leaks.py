@@ -1,10 +1,13 @@
 """Related photos across splits, which make a score look better than the model is."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
 
+from pipeline.data.groups.by_name import find_jumps
+from pipeline.data.groups.grouping import Evidence, Grouping
 from pipeline.data.protocol import LabelledDataset, get_grouping, image_files
 from pipeline.run.run import Run
 
@@ -19,7 +22,8 @@ def distinct_splits(run: Run) -> dict[str, LabelledDataset]:
 
 def find_leaks(whole: LabelledDataset, splits: Mapping[str, LabelledDataset]) -> list[dict[str, str]]:
     """Return each photo that has a relative, or is itself, in an earlier split. All are parts of `whole`."""
-    files, grouping = image_files(whole), get_grouping(whole)
+    files = image_files(whole)
+    grouping = _without_jumps(get_grouping(whole), files)
     positions = {file: position for position, file in enumerate(files)}
     members = {name: np.array([positions[file] for file in image_files(split)]) for name, split in splits.items()}
     return [
@@ -28,3 +32,10 @@ def find_leaks(whole: LabelledDataset, splits: Mapping[str, LabelledDataset]) ->
         for photo, twin in zip(members[later], grouping.find_relatives(members[later], members[earlier]), strict=True)
         if twin >= 0
     ]
+
+
+def _without_jumps(grouping: Grouping, files: Sequence[str]) -> Grouping:
+    """A shared name is reason enough to keep two recordings on one side, but not to say that they show one scene."""
+    is_kept = grouping.evidence != Evidence.NAMES
+    is_kept[~is_kept] = ~find_jumps(files, grouping.links[~is_kept])
+    return replace(grouping, links=grouping.links[is_kept], evidence=grouping.evidence[is_kept])

@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Callable, Mapping, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
+from textwrap import shorten
 from typing import Any, Literal
 
 from easydict import EasyDict
@@ -16,7 +17,7 @@ from pipeline.engine.provenance import read_provenance
 from pipeline.engine.seeding import seed_everything
 from pipeline.engine.snapshots import Snapshots
 from pipeline.errors import RunError, UsageError, suggest
-from pipeline.log import log
+from pipeline.log import COLUMNS, log, log_briefly
 from pipeline.results.checkpoint import Checkpoint, find_best_snapshot, is_onnx
 from pipeline.run.run import Run
 from pipeline.run.task_hooks import overrides
@@ -138,7 +139,8 @@ def freeze(models: Mapping[str, nn.Module], patterns: Sequence[str]) -> list[nn.
     for name in frozen:
         parameters[name].requires_grad_(False)
     if frozen:
-        log.info(f"Frozen: {_first_names(list(dict.fromkeys(frozen)))}")
+        sentence = f"Frozen: {_first_names(list(dict.fromkeys(frozen)))}"
+        log_briefly(sentence, shorten(sentence, COLUMNS))
     frozen_ids = {id(parameters[name]) for name in frozen}
     norms = [m for model in models.values() for m in model.modules() if isinstance(m, BATCH_NORMS)]
     return [norm for norm in norms if id(norm.weight) in frozen_ids]

@@ -59,7 +59,7 @@ def read_image(source: str | Path | bytes, name: str = "") -> np.ndarray:
 def describe_non_image(source: str | Path | bytes) -> str:
     """Return what a file that can't be decoded really is, and the way on; or '' if it may be a damaged image."""
     if not isinstance(source, bytes) and os.path.isdir(source):
-        return "a folder, not a photo; give the photos in it, or run `edgepipe predict` on it"
+        return "a folder, not a photo; `edgepipe predict` or a model's stream() answers for the photos in it"
     kind = find_kind(source)
     if kind is FileKind.VIDEO:
         is_named = not isinstance(source, bytes) and kind_by_name(str(source)) is kind

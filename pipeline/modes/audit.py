@@ -15,7 +15,7 @@ from pipeline.engine.answer import AnswerFormat
 from pipeline.engine.leaks import distinct_splits, find_leaks
 from pipeline.engine.tta import TtaPredictor
 from pipeline.engine.weights import load_trained_model
-from pipeline.errors import UsageError
+from pipeline.errors import Stopped, UsageError
 from pipeline.imaging.drawing import encode_png
 from pipeline.imaging.images import load_pixels
 from pipeline.log import log, progress_only
@@ -231,8 +231,12 @@ def _open_fold_folder(run: Run, number: int, held_out: list[str]) -> ResultsDir:
 
 
 def _train_and_predict(run: Run, sources: Iterable[ImageSource]) -> list[Answer]:
-    with progress_only():
-        train_model(run)
+    try:
+        with progress_only():
+            train_model(run)
+    except Stopped:
+        log.info("Stopped and saved. Add --resume to go on.")
+        raise
         run.use_trained_weights()
         load_trained_model(run)
     decoder = run.decoder()

@@ -53,7 +53,8 @@ def check(run: Run) -> dict[str, Any]:
         questions = sum(problem.question for problem in survey.problems)
         plural = "s" if questions > 1 else ""
         outcome = f"{questions} open question{plural} to settle before training" if questions else "No faults"
-        log.info(f"{outcome}, {len(problems) + len(warnings)} warnings. All are in {run.results.root / CHECK}")
+        count = len(problems) + len(warnings)
+        log.info(f"{outcome}, {count} warning{'' if count == 1 else 's'}. All are in {run.results.root / CHECK}")
     return result
 
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import shlex
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -24,7 +25,13 @@ from pipeline.imaging.images import read_image
 from pipeline.log import log, progress_bar
 from pipeline.modes.predict.tally import Tally
 from pipeline.networks.sam import SamSegmenter
-from pipeline.results.checkpoint import find_default_weights, hub_model_name, resolve_weights
+from pipeline.results.checkpoint import (
+    PRETRAINED_DESCRIPTION,
+    PRETRAINED_DETECTOR,
+    find_default_weights,
+    hub_model_name,
+    resolve_weights,
+)
 from pipeline.results.files import as_json
 from pipeline.results.names import ANSWER_CACHE, LABEL
 from pipeline.run.choose_config import choose_config
@@ -123,7 +130,7 @@ def _job_from_teacher(run: Run, teacher: str | Path, load: Callable[..., Model],
     spec = TASKS.get(model.task)
     if not (spec and spec.to_shapes):
         raise UsageError(f"{teacher} gives answers that no label format holds")
-    log.info(f"Labelling with {teacher}")
+    log.info(f"Labelling with {PRETRAINED_DESCRIPTION if teacher == PRETRAINED_DETECTOR else teacher}")
     images = (ImageToLabel(source.stem(name), pixels, source.files.get(name)) for name, pixels in source)
     key = [str(teacher), _stat_weights(Path(weights or teacher).expanduser()), opts]
 
@@ -226,10 +233,11 @@ def _write_drafts(run: Run, job: LabellingJob) -> None:
     if not photos:
         raise UsageError("none of the photos could be read")
 
-    folders = " and ".join(str(results.root / LABEL / name) for name in drafts.finish())
+    folders = [str(results.root / LABEL / name) for name in drafts.finish()]
     drafts.mark_as_model_labelled()
     results.clear(LABEL, keep=written)
     if cache_hits:
         log.info(f"{cache_hits} photos were answered in an earlier run")
     log.info(tally.describe(photos, "photo"))
-    log.info(f"Drafts to correct, marked as model-labelled: {folders}")
+    log.info(f"Drafts to correct, marked as model-labelled: {' and '.join(folders)}")
+    log.info(f"Once you have corrected them, train on them:\n  edgepipe train {shlex.quote(folders[0])}")

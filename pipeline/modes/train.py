@@ -112,11 +112,15 @@ def train_model(run: Run) -> TrainingRecord:
     if trainer.position.step > first_step:
         _log_last_epoch(trainer.record.history[-1], time.monotonic() - start)
     _log_validation_summary(trainer.record, chose_best=trainer.validator.selects_best)
+    if trainer.validator.selects_best:
+        _warn_of_guessed_direction(run, trainer.record)
     return trainer.record
 
 
 def _fit(run: Run, snapshot: Checkpoint | None) -> None:
     """Fit a model that needs no gradients, on one process. That is one step, so a snapshot leaves nothing to do."""
+    if run.options.epochs is not None:
+        log.warning("--epochs does nothing here, since this model is fitted in one go")
     if snapshot and snapshot.path.parent.resolve() == (run.results.root / SNAPSHOTS).resolve():
         log.info(f"{snapshot.path} is fitted already. To fit again, choose another --output.")
         return
@@ -196,6 +200,17 @@ def _log_validation_summary(record: TrainingRecord, chose_best: bool) -> None:
         outcome = f"{'highest' if best['higher'] else 'lowest'} {best['metric']}, {value:.4f}"
         when = f"in epoch {best['epoch']} at step {best['step']}"
         log.log(STANDALONE, f"Best {model or 'model'} in validation: the {outcome}, {when}")
+
+
+def _warn_of_guessed_direction(run: Run, record: TrainingRecord) -> None:
+    """A metric that only fell while the model learnt is likely one of which less is better."""
+    is_guessed = "PIPELINE.TRAIN.BEST_MODE" not in run.written.given and not hasattr(run.task, "spec")
+    values = [row[run.best_metric] for row in record.history if run.best_metric in row]
+    if is_guessed and run.pipe.TRAIN.BEST_MODE == "max" and len(values) > 1 and values[0] > max(values[1:]):
+        log.warning(
+            f"{run.best_metric} was highest at the first validation, so those weights count as the best. "
+            "If lower is better, train again with --opts TRAIN.BEST_MODE=min"
+        )
 
 
 def _log_old_and_new(old: Metrics, new: Metrics, main_metric: str) -> None:

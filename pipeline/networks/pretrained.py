@@ -7,6 +7,7 @@ PIPELINE section and the keys that the user set, and returns other values for ke
 import json
 from collections.abc import Collection, Sequence
 from pathlib import Path
+from textwrap import shorten
 
 import torch
 from easydict import EasyDict
@@ -14,7 +15,7 @@ from safetensors import SafetensorError, safe_open
 from torch import Tensor, nn
 
 from pipeline.errors import UsageError
-from pipeline.log import log
+from pipeline.log import COLUMNS, log, log_briefly
 from pipeline.scripts import BUILT_IN
 
 PACKAGED_WEIGHTS = BUILT_IN / "model/detection/small.safetensors"
@@ -45,7 +46,8 @@ def load_matching_layers(model: nn.Module, path: Path, classes: Sequence[str], s
     model.load_state_dict({key: value for key, value in weights.items() if key not in mismatched}, strict=False)
     kept = [name for name in classes if _normalise(name) in old_classes]
     if kept and hasattr(model, "heads"):
-        log.info(f"These classes start from what the pretrained detector knows of them: {', '.join(kept)}")
+        sentence = f"These classes start from what the pretrained detector knows of them: {', '.join(kept)}"
+        log_briefly(sentence, shorten(sentence, 2 * COLUMNS))
 
 
 def _read_weights(path: Path) -> tuple[dict[str, Tensor], list[str]]:

@@ -57,6 +57,7 @@ def _check_leaks(test: Diagnostics) -> NextStep | None:
     leaked = {leak["file"] for leak in test.leaks}
     if not leaked or len(leaked) < MIN_LEAKED_SHARE * test.samples:
         return None
+    title = "The splits leak"
     if test.has_made_split:
         remedy = "This run kept a stored split. A new folder gets a new one:"
         command = test.commands.new_run("_anew")
@@ -65,12 +66,12 @@ def _check_leaks(test: Diagnostics) -> NextStep | None:
         command = test.commands.on_this_run("audit")
     else:
         remedy = "Move all the photos into one split's folder, and have them split:"
-        command = test.commands.on_this_run("check")
+        title, command = f"{title}; put all photos in one, and check", test.commands.on_this_run("check")
     evidence = (
         f"{len(leaked)} of the {test.samples} test photos have a copy or a frame of their scene in training, such as "
         f"{test.leaks[0]['file']} and {test.leaks[0]['twin']}, so the score may be too good. {remedy}"
     )
-    return NextStep(title="The splits leak", evidence=evidence, command=command)
+    return NextStep(title=title, evidence=evidence, command=command)
 
 
 def _check_margin(test: Diagnostics) -> NextStep | None:

@@ -10,7 +10,8 @@ from pathlib import Path
 import yaml
 
 from pipeline.config.schema import TRAIN
-from pipeline.results.names import CONFIG
+from pipeline.results.folder import ResultsDir
+from pipeline.results.names import CONFIG, SNAPSHOTS
 from pipeline.run.run import Run
 
 DEFAULT_FOLDER = TRAIN["RESULTS_ROOT"].default
@@ -28,12 +29,13 @@ class Commands:
 
     @classmethod
     def of(cls, run: Run) -> "Commands":
-        options, saved_config = run.options, run.results.read(CONFIG)
+        options, trained_in = run.options, _training_folder(run)
+        saved_config = trained_in.read(CONFIG)
         is_script = type(run.task).__module__ == "__main__" or Path(sys.argv[0]).name == "run.py"
         configs = options.cfg if isinstance(options.cfg, list | tuple) else [options.cfg]
         settings = []
         if saved_config:
-            settings += ["--cfg", str(run.results.root / CONFIG)]
+            settings += ["--cfg", str(trained_in.root / CONFIG)]
         elif all(isinstance(config, str | Path) for config in configs):
             settings += ["--cfg", *map(str, configs)]
         has_own_data = bool(saved_config) and (not options.data or _data_root(saved_config) == run.pipe.DATA.ROOT)
@@ -56,6 +58,12 @@ class Commands:
     def _join(self, command: str, *words: object) -> str:
         cuda = ["--cuda"] if self.cuda and command != "check" else []
         return shlex.join([*self.program, command, *map(str, words), *cuda])
+
+
+def _training_folder(run: Run) -> ResultsDir:
+    """Return the results folder that the model was trained in, which for --weights may be another."""
+    folder = Path(run.options.weights or "").expanduser().parent
+    return ResultsDir(folder.parent) if folder.name == SNAPSHOTS else run.results
 
 
 def _data_root(config: bytes) -> str:

@@ -46,7 +46,8 @@ class Checkpoint:
         """Read a .pth or .safetensors file, without running any code that it holds."""
         path = Path(file).expanduser()
         if path.is_dir():
-            raise UsageError(f"{path} is a folder. Give a checkpoint's file; a run keeps those in snapshots/")
+            way = "a bundle is run by its own infer.py, or by edgepipe.load" if (path / PROOF).is_file() else ""
+            raise UsageError(f"{path} is a folder with no snapshots; {way or 'give a run, or a checkpoint'}")
         if not path.is_file():
             raise UsageError(f"there is no checkpoint {path}")
         if is_onnx(path):

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, cast
 from pipeline.data.layout import detect_config
 from pipeline.errors import UsageError
 from pipeline.results.checkpoint import (
+    PRETRAINED_DETECTOR,
     Checkpoint,
     find_best_snapshot,
     find_default_weights,
@@ -15,7 +16,7 @@ from pipeline.results.checkpoint import (
 )
 from pipeline.run.options import Options
 from pipeline.run.read_config import read_config
-from pipeline.run.trained_run import TrainedRun, holds_a_run, results_folder
+from pipeline.run.trained_run import TrainedRun, find_meant_run, holds_a_run, results_folder
 from pipeline.tasks.boxes import mot
 from pipeline.tasks.registry import TASKS, spec_for_manifest
 
@@ -31,7 +32,8 @@ DETECTOR = TASKS["boxes"]  # what the pretrained detector and those of the hub g
 def choose_config(options: Options) -> Options:
     """Return the options with the `cfg`, or else the `weights`, that the other flags call for."""
     if options.data and holds_a_run(Path(options.data).expanduser()):
-        raise UsageError(f"{options.data} is a run's folder, not labelled photos; name it as --output {options.data}")
+        way = "to go on with it, give --resume" if options.mode == "train" else "name it as"
+        raise UsageError(f"{options.data} is a run's folder, not labelled photos; {way} --output {options.data}")
     if options.weights and (snapshot := find_best_snapshot(Path(options.weights).expanduser())):
         options = replace(options, weights=snapshot)
     if options.cfg is not None:
@@ -51,14 +53,15 @@ def choose_config(options: Options) -> Options:
     if options.task:
         raise UsageError(f"--task {options.task} says what to learn from the labels, so name their folder too")
     if options.mode in ("predict", "deploy"):
-        return replace(options, weights=find_default_weights(results_folder(options)))
+        return _for_default_weights(options)
+    read_config(replace(options, cfg={}), {}, check=False)  # which says so if --opts has taken the folder
     raise UsageError(_describe_missing_data(options))
 
 
 def _run_to_take_up(options: Options) -> TrainedRun | None:
     """Return the run in --output, if the command is about its model, or else needs its data."""
     if options.mode == "train":
-        is_wanted = options.resume is True
+        is_wanted = options.resume is True or bool(options.resume and not options.data)
     else:
         is_wanted = options.mode in MODEL_MODES or (options.mode != "latency" and not options.data)
     run = TrainedRun.find(results_folder(options)) if is_wanted and not options.weights else None
@@ -68,9 +71,14 @@ def _run_to_take_up(options: Options) -> TrainedRun | None:
 def _for_trained_run(options: Options, run: TrainedRun) -> Options:
     """With no data, a run has its own config. With data, it keeps its task, whatever else the labels allow."""
     if not options.data:
+        needs_data = options.mode != "predict" and run.data_root.is_absolute()  # a relative root may be no path at all
+        if needs_data and not run.data_root.exists() and not options.opts:
+            raise UsageError(
+                f"the run in {run.folder} was trained on {run.data_root}, which is gone; "
+                f"name the folder where it is now, as in `{options.mode} DIR`"
+            )
         if options.mode == "audit" and run.task and TASKS[run.task].audited_as:
             return _for_data(replace(options, data=run.data_root))
-        needs_data = options.mode != "predict" and run.pipe["DATA"]["ROOT"]
         note = f"The data is that of the run in {run.folder}: {run.data_root}" if needs_data else ""
         return replace(options, cfg=[run.config_for(options.mode)], note=note)
     if not run.task:
@@ -79,12 +87,24 @@ def _for_trained_run(options: Options, run: TrainedRun) -> Options:
     return replace(chosen, cfg=[*cast(list[str], chosen.cfg), {"PIPELINE": {"TRAIN": {"SNAPSHOT_PREFIX": prefix}}}])
 
 
+def _for_default_weights(options: Options) -> Options:
+    """With no run in --output the model is the pretrained detector, unless it looks as if a run nearby was meant."""
+    folder = results_folder(options)
+    weights, meant = find_default_weights(folder), find_meant_run(folder)
+    if weights != PRETRAINED_DETECTOR or not meant:
+        return replace(options, weights=weights)
+    hint = f"no run in {folder}; for your own model, give --output {meant}"
+    if options.mode == "deploy" and not options.source:
+        raise UsageError(f"there is {hint}. For the pretrained detector, give photos to prove it on, as --source DIR")
+    return replace(options, weights=weights, note=f"There is {hint}")
+
+
 def _describe_missing_data(options: Options) -> str:
     folder, way = results_folder(options), f"edgepipe {options.mode} DIR"
     if options.mode == "train" and not options.resume:
         return f"name a folder of labelled photos, as in {way}, or give --cfg FILE"
-    if others := sorted(filter(holds_a_run, folder.glob("*/"))):
-        return f"there is no run in {folder} itself; name one, as in --output {others[0]}"
+    if meant := find_meant_run(folder):
+        return f"there is no run in {folder}; name one, as in --output {meant}"
     if options.mode == "test":
         return f"there is no run in {folder}; train first, or give a run's --output DIR, or --weights FILE"
     return f"there is no run in {folder} whose data could be used; name the labelled photos, as in {way}"

@@ -143,7 +143,7 @@ class Splits:
             if name != DATA[key].default:  # a name that the user typed is never replaced
                 raise
         opened = open_split(other)
-        if key == "TEST_SPLIT":
+        if key == "TEST_SPLIT" and not get_survey(opened).made_split:
             log.info(f"There is no labelled {name} split, so {other} is the test.")
         return opened
 

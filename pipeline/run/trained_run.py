@@ -1,6 +1,8 @@
 """The run that lies in --output already, whose task, settings and data later commands take up."""
 
+import os
 from dataclasses import dataclass
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +20,15 @@ def results_folder(options: Options) -> Path:
 
 def holds_a_run(folder: Path) -> bool:
     return bool(list_snapshots(folder) or list_snapshots(folder / FOLD.format(1)))
+
+
+def find_meant_run(folder: Path) -> Path | None:
+    """Return the run that a folder without one may stand for: the newest in it, or else one of nearly its name."""
+    if inside := list(filter(holds_a_run, folder.glob("*/"))):
+        return max(inside, key=os.path.getmtime)
+    beside = {path.name: path for path in folder.parent.glob("*/")}
+    near = (beside[name] for name in get_close_matches(folder.name, beside, cutoff=0.75))
+    return next(filter(holds_a_run, near), None)
 
 
 @dataclass

@@ -21,7 +21,8 @@ def find_manifest(bundle: Path, suffixes: Sequence[str]) -> Path:
     named = {path.with_suffix(".json") for suffix in suffixes for path in bundle.glob(f"*{suffix}")}
     manifests = list(filter(Path.is_file, named)) or list(named)
     if len(manifests) != 1:
-        raise BundleError(f"{bundle} holds {len(manifests)} {' or '.join(suffixes)} files; give the manifest's path")
+        kinds = " or ".join(dict.fromkeys(suffixes))
+        raise BundleError(f"{bundle} holds {len(manifests)} {kinds} files; give the manifest's path")
     return manifests[0]
 
 

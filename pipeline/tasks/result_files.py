@@ -109,7 +109,7 @@ def read_results(
     if (unknown_images or unknown_classes) and not by_image:
         raise UsageError(f"none of the results in {source} is for an image and a class of the test split")
     if len(by_image) < len(truths):
-        log.info(f"{len(truths) - len(by_image)} of the {len(truths)} test images have no results.")
+        log.info(f"{len(truths) - len(by_image)} of the {len(truths)} test images have nothing found in them.")
     return (_to_answer(by_image.pop(index, []), has_boxes, shape_field) for index in range(len(truths)))
 
 

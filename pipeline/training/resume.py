@@ -1,5 +1,6 @@
 """Finding the snapshot to go on from, and saying what has changed since."""
 
+import logging
 import math
 from pathlib import Path
 
@@ -47,7 +48,8 @@ def find_snapshot(run: Run) -> Checkpoint | None:
             f"{snapshots.folder} holds {files[0].name}, but SNAPSHOT_PREFIX is {snapshots.prefix}; "
             "if that is another model's, choose another --output"
         )
-    log.info(f"There is no checkpoint to resume from in {snapshots.folder} yet; starting from the beginning.")
+    level = logging.INFO if run.options.resume else logging.DEBUG  # a resumed run's config.yml has the key too
+    log.log(level, f"There is no checkpoint to resume from in {snapshots.folder} yet; starting from the beginning.")
     return None
 
 

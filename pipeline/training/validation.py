@@ -173,7 +173,7 @@ def _fit_threshold(run: Run) -> str:
     try:
         if run.splits.lacks_val_split:
             return "the data has no validation split, and nothing is fitted on a test split"
-        if getattr(run.splits.test, "labelled", True) is False:
+        if getattr(run.splits.validation, "labelled", True) is False:
             return "there are no labels to fit it on"
         if has_too_few_to_fit(run):
             return "the validation split has too few images to fit it on"

@@ -15,8 +15,10 @@ from pipeline.cli.flags import FLAGS
 from pipeline.cli.parser import parse
 from pipeline.config.choices import MODES
 from pipeline.config.load import flat_values
+from pipeline.results.checkpoint import PRETRAINED_DETECTOR
 from pipeline.run.choose_config import choose_config
 from pipeline.run.options import Options
+from pipeline.run.trained_run import TrainedRun
 
 
 def refusal(capsys, words):
@@ -75,6 +77,10 @@ def test_a_command_is_its_mode(short, long):
         ("--mode test --track", "--track does nothing in test; it is for predict"),
         ("--mode test --precision int8", "--precision does nothing in test"),
         ("train x --data y", "x stands for --data, which is given too"),
+        ("detect train x", "leave out detect"),
+        ("deploy --target onnx", "did you mean onnxruntime?"),
+        ("train --resume .", "the data goes before it"),
+        ("check --opts SEED=1 x", "a folder goes before it"),
         ("train my photos", "photos is one word too many"),
         ("train data=x", "did you mean --data?"),
         ("train x imgsz=416", "did you mean --input-size?"),
@@ -133,6 +139,15 @@ def test_a_flag_sets_its_key(words, key, value):
     assert flat_values(written_config(options))[f"PIPELINE.{key}"] == value
 
 
+def test_a_misspelt_class_to_keep_is_refused(capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_labelled(tmp_path / "boxes", "voc", {"train": scenes(4)})
+    assert "the data has no gren; did you mean green?" in refusal(capsys, "check boxes --classes gren,red")
+    assert "CLASS_MAP drops blue, green, red" in refusal(capsys, "check boxes --classes cat")
+    main(["check", "boxes", "--classes", "cat,red"])
+    assert "the data has no cat" in capsys.readouterr().out
+
+
 def test_a_task_s_own_model_key_comes_before_the_pipeline_s():
     cfg = written_config(Options({}, opts=["MODEL.NAME=mine"]), {"NAME": ""})
     assert (cfg.MODEL.NAME, cfg.PIPELINE.MODEL.NAME) == ("mine", "")
@@ -170,10 +185,23 @@ def test_resuming_keeps_the_run_s_settings(run, classifier):
 
 def test_a_run_s_folder_is_told_from_data_and_serves_as_weights(run, capsys, tmp_path):
     assert "name it as --output results" in refusal(capsys, "test results")
+    assert "give --resume --output results" in refusal(capsys, "train results")
     assert "name one, as in --output results" in refusal(capsys, "test --output .")
     assert choose_config(Options(mode="test", weights="results")).weights.name.endswith("_best.pth")
     write_labelled(tmp_path / "boxes", "voc", {"train": scenes(2)})
     assert "already holds snapshots" in refusal(capsys, "train boxes")
+
+
+@pytest.mark.parametrize("output", ["resutls", "."])
+def test_the_pretrained_detector_is_not_taken_for_a_run_nearby(run, capsys, output):
+    assert "for your own model, give --output results" in refusal(capsys, f"deploy --output {output}")
+    assert choose_config(Options(mode="predict", output=output)).note.endswith("give --output results")
+    assert choose_config(Options(mode="deploy", output="everyday")).weights == PRETRAINED_DETECTOR
+
+
+def test_data_that_has_moved_is_asked_for(run, capsys, monkeypatch):
+    monkeypatch.setattr(TrainedRun, "data_root", run / "moved")
+    assert "which is gone; name the folder where it is now, as in `deploy DIR`" in refusal(capsys, "deploy")
 
 
 def test_a_task_s_script_remembers_its_config_and_its_folds(toy, toy_class, tmp_path):

@@ -9,7 +9,8 @@ import torch
 from footage import unrelated
 from helpers import SMALL_CLASSIFIER, dotted, from_checkpoint, read_json, results, snapshot, write, write_classes
 
-from pipeline import main
+from pipeline import main, read_dataset
+from pipeline.engine.leaks import find_leaks
 from pipeline.modes import audit
 from pipeline.tasks import Classification
 
@@ -132,6 +133,41 @@ def test_leaked_splits_are_kept_and_the_figure_without_the_leaks_stands_beside(t
     found = verdict(tmp_path / "run")
     assert (found["value"], found["leaked"], found["unleaked_value"], found["groups"]) == (2 / 12, 2, 0, 11)
     assert "On the other 10, top1 is 0.000" in (tmp_path / "run/report.html").read_text()
+
+
+def test_recordings_that_share_a_name_but_lie_far_apart_in_its_numbers_are_no_leak(tmp_path):
+    numbers = {"train": range(100, 106), "val": range(106, 108), "test": range(5000, 5003)}
+    photos = iter(unrelated(11))
+    for split, frames in numbers.items():
+        for number in frames:
+            write(tmp_path / split / "images" / f"clip_{number}.png", next(photos))
+            write(tmp_path / split / "labels" / f"clip_{number}.txt", "0 0.5 0.5 0.5 0.5")
+    whole = read_dataset(tmp_path)
+    assert len(whole.grouping().links) == 10  # one chain, by the names
+    assert [leak["split"] for leak in find_leaks(whole, whole.splits)] == ["val"]
+
+
+def test_a_new_folder_with_no_splits_is_tested_whole(classifier, tmp_path):
+    for number, photo in enumerate(unrelated(10)):
+        write(tmp_path / "new" / ("red", "blue")[number % 2] / f"x{number}.png", photo)
+    from_checkpoint(classifier, tmp_path / "out", data=tmp_path / "new").test()
+    assert read_json(tmp_path / "out/eval/run.json")["samples"] == 10
+
+
+def test_next_steps_go_by_how_the_model_was_trained_whatever_data_is_named(classifier, tmp_path, monkeypatch):
+    seen = []
+    monkeypatch.setattr("pipeline.modes.test.summary.suggest_next_steps", lambda test: seen.append(test.epochs) or [])
+    run = shutil.copytree(results(classifier), tmp_path / "run")
+    Classification.from_config(mode="test", data=classifier.pipe_cfg.DATA.ROOT, output=run, epochs=77).test()
+    assert seen == [classifier.pipe_cfg.TRAIN.END_EPOCH]
+
+
+@pytest.mark.parametrize(
+    ("mode", "is_warned"), [({}, True), ({"BEST_MODE": "max"}, False), ({"BEST_MODE": "min"}, False)]
+)
+def test_a_metric_that_only_falls_is_doubted_unless_its_direction_is_given(toy, capsys, mode, is_warned):
+    toy(BEST_METRIC="ce", EVAL_INTERVAL=1, END_EPOCH=3, **mode).train()
+    assert ("train again with --opts TRAIN.BEST_MODE=min" in capsys.readouterr().out) == is_warned
 
 
 def test_in_training_counts_what_the_model_trained_on(classifier, tmp_path):

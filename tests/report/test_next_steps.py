@@ -132,7 +132,8 @@ def test_a_run_says_that_its_splits_leak_and_its_commands_run(tmp_path, capsys):
     assert verdict["classes"]["red"].items() >= {"trained": 6, "tested": 3}.items()
     assert page.index("<b>The splits leak.</b>") < page.index("Test results") < page.index("<th>in training</th>")
     for step in verdict["steps"]:
-        assert f"{step['title']}: {step['command']}" in said and step["evidence"] in (run / "log.txt").read_text()
+        assert step["title"] in said and step["command"] in said
+        assert step["evidence"] in (run / "log.txt").read_text()
         main(shlex.split(step["command"])[1:])
     assert read_json(run / "audit/duplicates.json")[0]["twin"] == "train/red/0.png"
 

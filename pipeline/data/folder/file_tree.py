@@ -58,6 +58,7 @@ class FileTree:
     ) -> None:
         self.root = root
         self.class_map = class_map or {}
+        self.dropped_classes: set[str] = set()  # of the labels so far, by that map
         self.columns: Mapping[str, str | None] = {}  # DATA.COLUMNS
         self.split_names = {*SPLIT_ALIASES.values(), *split_names}
         self.has_custom_splits = self.split_names != set(SPLIT_ALIASES.values())
@@ -73,7 +74,10 @@ class FileTree:
     def map_class(self, name: str) -> str | None:
         """Return a label's class after DATA.CLASS_MAP, or None if the map drops it."""
         name = name.replace("\xa0", " ").strip()
-        return self.class_map.get(name, self.class_map.get("*", name))
+        new_name = self.class_map.get(name, self.class_map.get("*", name))
+        if new_name is None:
+            self.dropped_classes.add(name)
+        return new_name
 
     @cached_property
     def files(self) -> list[str]:

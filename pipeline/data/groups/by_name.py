@@ -20,6 +20,7 @@ LAG = 15  # in a clip, the next frame is more alike than the one this far on
 MIN_SMOOTH_SHARE = 0.8  # of the frames for which that holds. For unrelated photos it is a half
 MIN_STEPS = 10  # from one frame to the next, to judge by
 CUT_RATIO = 2  # of a step to the steps before and after it
+JUMP_RATIO = 50  # of a step in the numbering to the usual one
 BURST_SECONDS = 2
 MAX_PER_SECOND = 60  # more photos with one time mean that the camera's clock was not running
 
@@ -100,6 +101,13 @@ def link_sequences(files: Sequence[str], strata: np.ndarray, gallery: Gallery) -
         if is_named or (len(steps) >= MIN_STEPS and _changes_smoothly(gallery, steps, _strangers(steps[:, 0], strata))):
             links.append(steps)
     return np.vstack(links)
+
+
+def find_jumps(files: Sequence[str], steps: np.ndarray) -> np.ndarray:
+    """Return whether each step of `link_sequences` skips so many numbers that it may lead to another recording."""
+    matches = (LAST_NUMBER.fullmatch(ROBOFLOW_SUFFIX.sub("", stem(files[photo]))) for photo in steps.ravel())
+    gaps = np.ptp(np.reshape([int(match[2]) if match else 0 for match in matches], (-1, 2)), axis=1)
+    return gaps > JUMP_RATIO * np.median(gaps) if len(gaps) else gaps > 0
 
 
 def _is_cut(gallery: Gallery, steps: np.ndarray, controls: np.ndarray) -> np.ndarray:

@@ -6,6 +6,7 @@ import re
 import shlex
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
+from difflib import get_close_matches
 from pathlib import Path
 from textwrap import shorten
 
@@ -17,8 +18,10 @@ from pipeline.data.folder.index import DatasetIndex
 from pipeline.data.folder.names import canonical_split
 from pipeline.errors import Problem, suggest
 
+MISSPELLING = 0.8  # how alike two names are, by difflib, if one was meant for the other
 
-def check_class_names(tree: FileTree, index: DatasetIndex, classes: Sequence[str], is_single_label: bool) -> None:
+
+def check_class_names(tree: FileTree, index: DatasetIndex, classes: Sequence[str]) -> None:
     """Warn of classes that differ only in case, and of names in DATA.CLASS_MAP that the data lacks."""
     spellings = defaultdict(list)
     for name in classes:
@@ -27,11 +30,13 @@ def check_class_names(tree: FileTree, index: DatasetIndex, classes: Sequence[str
         if others:
             advice = f"{_class_map_option(dict.fromkeys(others, first))} makes them one class"
             tree.warn("", f"{first} and {', '.join(others)} differ only in case; {advice}")
-    written = [*tree.metadata.classes, *index.raw_class_names]
-    for name in tree.class_map:
-        was_never_indexed = is_single_label and tree.map_class(name) is None  # its images were dropped with it
-        if name not in (*written, "*", *tree.class_map.values()) and not was_never_indexed:
-            tree.warn("", f"DATA.CLASS_MAP: the data has no {name}{suggest(name, written)}")
+    written = [*tree.metadata.classes, *index.raw_class_names, *sorted(tree.dropped_classes)]
+    new_names = [new for old, new in tree.class_map.items() if new != old]
+    unnamed = [name.lower() for name in tree.dropped_classes if name not in tree.class_map]  # which "*" has dropped
+    for name, new_name in tree.class_map.items():
+        if name not in (*written, "*", *new_names):
+            loses_a_class = bool(new_name and get_close_matches(name.lower(), unnamed, cutoff=MISSPELLING))
+            tree.report("", f"DATA.CLASS_MAP: the data has no {name}{suggest(name, written)}", fatal=loses_a_class)
 
 
 def _class_map_option(class_map: Mapping[str, str]) -> str:
@@ -54,6 +59,8 @@ def check_class_coverage(
         return
     if absent := [name for name in data.CLASSES if name not in classes]:
         message = f"the data has no {', '.join(absent)} of DATA.CLASSES; its classes are {', '.join(classes)}"
+        if all(map(str.isdigit, classes)):
+            message += f". Give the folder that has their names, or name them, as in --classes {classes[0]}={absent[0]}"
         tree.report("", message, fatal=len(absent) == len(data.CLASSES))
     if left_out := [name for name in classes if name not in data.CLASSES]:
         tree.warn("", f"labels that are not in DATA.CLASSES are left out: {', '.join(left_out)}")
@@ -66,7 +73,7 @@ def check_learnable(
     causes = []
     for cause, learnable in learnable_by_cause.items():
         if lacking := [name for name in classes if name not in learnable]:
-            causes.append(f"{shorten(', '.join(lacking), 300)}: {cause}")
+            causes.append(f"{shorten(', '.join(lacking), 120)}: {cause}")
             classes = [name for name in classes if name in learnable]
     if not causes:
         return None

@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from functools import cached_property
 from itertools import compress
 from pathlib import Path
+from textwrap import shorten
 from typing import ClassVar
 
 import numpy as np
@@ -85,6 +86,8 @@ class IndexedDataset:
             self.index = index = DatasetIndex(entries, tree, self.store, data, decode=depth == "pixels")
         if not len(index.labels) and not tree.faults:
             warnings = [problem.message.removesuffix(" (this is the first)") for problem in tree.problems]
+            if tree.dropped_classes:
+                warnings.insert(0, f"DATA.CLASS_MAP drops {shorten(', '.join(sorted(tree.dropped_classes)), 120)}")
             tree.report("", "; ".join(["no image here has labels that this task can use", *warnings[:3]]))
         self.splitter = Splitter(index, cfg, self.IS_SINGLE_LABEL)
         made_split = None
@@ -95,7 +98,7 @@ class IndexedDataset:
         self.survey = self._make_survey(tree, used_splits, made_split)
 
         splits = {name: index.splits[name] for name in used_splits if name in index.splits}
-        check_class_names(tree, index, self.survey.classes, self.IS_SINGLE_LABEL)
+        check_class_names(tree, index, self.survey.classes)
         if self.TRAINS_ON_ALL_CLASSES:
             counts = self.survey.splits
             split_classes = {name: counts[name]["classes"] for name in used_splits if name in counts}

@@ -7,6 +7,7 @@ from functools import cache, partial
 import numpy as np
 import torch
 
+from pipeline.config.check import flatten_keys
 from pipeline.config.choices import TARGETS
 from pipeline.config.load import flat_values
 from pipeline.config.resolve import CLASS_MAP
@@ -82,7 +83,8 @@ def _destinations(run: Run) -> list[Destination]:
 
 def _bundle_settings(run: Run) -> dict[str, object]:
     flagged = {key for key in run.written.flagged if not key.startswith(("PIPELINE.TRAIN.", "PIPELINE.DATA.ROOT"))}
-    config = flat_values(run.cfg)
+    config, trained_with = flat_values(run.cfg), dict(flatten_keys(run.stored.config if run.stored else {}))
+    flagged = {key for key in flagged if config.get(key) != trained_with.get(key)}  # the checkpoint gives the others
     settings = {key: value for key, value in config.items() if key.startswith(BUNDLE_KEYS) or key in flagged}
     del settings["PIPELINE.DEPLOY.TARGETS"]  # a bundle is the same whichever others are made with it
     public = {key: value for key, value in settings.items() if hide_locations(key, value) == value}

@@ -42,7 +42,9 @@ def _remake(run: Run, destination: Destination, proof: Proof) -> str:
     """Deploy to that target with the settings that its bundle had. Return why that failed, or ''."""
     log.info(f"{destination.folder} holds older weights, so it is made anew, with its own settings.")
     stored = settings_to_remake(proof)
-    settings = {key: stored[key] for key in stored if key.startswith((*BUNDLE_KEYS, CLASS_MAP))}
+    settings = {
+        key: stored[key] for key in stored if key.startswith((*BUNDLE_KEYS, CLASS_MAP, "PIPELINE.DATA.INPUT_SIZE"))
+    }
     settings = {key: value for key, value in settings.items() if key not in NEVER_REUSED}
     child = run.child(mode="deploy")
     try:

@@ -5,14 +5,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
-from pipeline.config.schema import TEST
-from pipeline.data.protocol import get_survey, image_files
+from pipeline.config.schema import DATA, TEST
+from pipeline.data.protocol import LabelledDataset, get_survey, image_files
 from pipeline.engine import result_cache
 from pipeline.engine.evaluate import collect_rows, evaluate_rows
 from pipeline.engine.fingerprint import Fingerprint
 from pipeline.engine.labels_digest import digest_test_labels
 from pipeline.engine.outside import warn_if_near_chance
-from pipeline.engine.provenance import identify_weights, resolve_provenance
+from pipeline.engine.provenance import holds_photos, identify_weights, resolve_provenance
 from pipeline.errors import UsageError
 from pipeline.imaging.drawing import encode_jpeg
 from pipeline.imaging.figures import rasterise
@@ -46,6 +46,8 @@ def test(run: Run) -> Metrics:
         for number, (name, dataset) in enumerate(run.test_sets()):
             if getattr(dataset, "labelled", True) is False:
                 raise UsageError("there are no labels to test on; name a folder of labelled photos, in one format")
+            if not name and get_survey(dataset).made_split:
+                dataset = _widen_made_split(run, dataset)
             folder = f"{EVAL}/{name}" if name else EVAL
             run.start_test(dataset)
             times = _collect_rows(run, f"{folder}/{CACHE}")
@@ -88,6 +90,23 @@ def draw_test_set(run: Run, folder: Path) -> None:
             return
         file = answers.rows[index]["truth"].file if answers.rows else None
         (folder / names.vis_image_name(index, file)).write_bytes(encode_jpeg(rasterise(figure)))
+
+
+def _widen_made_split(run: Run, part: LabelledDataset) -> LabelledDataset:
+    """Return all the photos of a folder with no splits if they are known to be new to the model, and else that part."""
+    trained_on = run.models.provenance.get("trained_on")
+    is_default = DATA["TEST_SPLIT"].default == run.pipe.DATA.TEST_SPLIT
+    if run.splits.fold or not is_default or part is not run.splits.test:
+        return part
+    whole = run.splits.open("all")
+    if trained_on and not holds_photos(whole, trained_on):
+        log.info(f"The folder has no splits and is new to the model, so all {len(whole)} photos are tested.")
+        return whole
+    advice = "" if trained_on else "; --opts DATA.TEST_SPLIT=all tests them all"
+    log.log(
+        STANDALONE, f"The folder has no splits, so a seeded {len(part)} of its {len(whole)} photos are tested{advice}."
+    )
+    return part
 
 
 def _has_own_metrics(run: Run) -> bool:

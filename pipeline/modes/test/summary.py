@@ -11,7 +11,7 @@ from pipeline.data.protocol import LabelledDataset, get_grouping, get_survey, im
 from pipeline.engine.leaks import find_leaks
 from pipeline.engine.provenance import holds_photos
 from pipeline.errors import UsageError
-from pipeline.log import STANDALONE, log, log_briefly, logging_to
+from pipeline.log import COLUMNS, STANDALONE, log, log_briefly, logging_to
 from pipeline.modes.test.cross_fitting import CROSS_FITTED
 from pipeline.report.advice import Diagnostics, suggest_next_steps
 from pipeline.report.commands import Commands
@@ -30,6 +30,7 @@ CHOSEN_ON_TEST = (
     "These photos also chose the weights, so the figure is too good. Test on other photos, or give the data a "
     "validation split beside its test split, and train again."
 )
+MODEL_LABELLED = "Test photos are model-labelled, so the figure says only how well the two models agree."
 SPLIT_UNKNOWN = (
     "This checkpoint is from before version 0.3, and the split or the data has changed since. So it may have been "
     "trained on photos of this test. Use the split.json of its own run, or train again."
@@ -54,6 +55,8 @@ def write_summary(run: Run, metrics: Metrics, provenance: Provenance, notes: Seq
         summary["notes"].append(CHOSEN_ON_TEST)
     elif _is_split_unknown(run, provenance):
         summary["notes"].append(SPLIT_UNKNOWN)
+    if (drafts := get_survey(run.test_set).model_labelled) and not drafts.isdisjoint(image_files(run.test_set)):
+        summary["notes"].append(MODEL_LABELLED)
     leaks = _find_leaks(run, provenance) if rows else []
     with logging_to(None, speak=False):
         if compute := _metric_function(run, rows, metric, value):
@@ -74,7 +77,8 @@ def _is_split_unknown(run: Run, provenance: Provenance) -> bool:
 
 
 def _diagnose(run: Run, summary: EvalSummary, details: Details, leaks: Sequence[Mapping[str, str]]) -> Diagnostics:
-    spec, train = spec_for_decoder(run.decoder()), run.pipe.TRAIN
+    spec = spec_for_decoder(run.decoder())
+    train = run.stored.config["PIPELINE"].get("TRAIN", run.pipe.TRAIN) if run.stored else run.pipe.TRAIN  # as trained
     return Diagnostics(
         metric=summary["metric"],
         value=summary["value"],
@@ -86,8 +90,8 @@ def _diagnose(run: Run, summary: EvalSummary, details: Details, leaks: Sequence[
         has_made_split=bool(get_survey(run.test_set).made_split),
         label_faults=details.get("label_faults", ()),
         validation=_validation_history(run, summary["metric"]),
-        max_steps=train.MAX_STEPS,
-        epochs=train.END_EPOCH if train.MAX_STEPS <= 0 else 0,
+        max_steps=train["MAX_STEPS"],
+        epochs=train["END_EPOCH"] if train["MAX_STEPS"] <= 0 else 0,
         sizes=None if run.pipe.DATA.TILE else details.get("sizes"),
         input_size=run.pipe.DATA.INPUT_SIZE,
         photo_size=get_survey(run.test_set).photo_size,
@@ -120,7 +124,9 @@ def log_summary(run: Run) -> None:
         log.info("Next steps (the report says why):")
     for number, step in enumerate(summary.get("steps", ()), 1):
         title, command = step["title"], step["command"]
-        log_briefly(f"Next step {number}: {title}. {step['evidence']}\n  {command}", f"  {number}. {title}: {command}")
+        brief = f"  {number}. {title}: {command}"
+        brief = brief if len(brief) <= COLUMNS else f"  {number}. {title}:\n     {command}"
+        log_briefly(f"Next step {number}: {title}. {step['evidence']}\n  {command}", brief)
 
 
 def rows_by_sample(run: Run) -> list[Row]:

@@ -16,7 +16,6 @@ from pipeline.tasks.boxes.decoder import Boxes
 from pipeline.tasks.boxes.evaluator import BoxEvaluator
 from pipeline.tasks.boxes.fusion import fuse_boxes
 from pipeline.tasks.boxes.pseudo_labels import select_pseudo_labels
-from pipeline.tasks.decoder import PredictedImage
 from pipeline.tasks.evaluator import PredictionWriter
 from pipeline.tasks.spec import ManifestSettings, TaskSpec
 from pipeline.types import Answer, PostProcess
@@ -52,17 +51,12 @@ B = TypeVar("B", bound=Boxes)
 
 
 class BoxWriter(PredictionWriter[B]):
-    """Says how many boxes were found."""
-
-    box_count = 0
-
-    def add(self, answer: Answer, image: PredictedImage) -> None:
-        self.box_count += len(answer.get("boxes", ()))
+    """Says which scores were reported."""
 
     def finish(self) -> None:
         lowest, highest = min(self.decoder.thresholds.values()), max(self.decoder.thresholds.values())
         least = f"{lowest:.3g}" if lowest == highest else f"{lowest:.3g} to {highest:.3g}"
-        log.info(f"Found {self.box_count} boxes scoring at least {least}; --threshold changes that")
+        log.info(f"Boxes that score under {least} are left out; --threshold changes that")
 
 
 def _manifest_settings(post: PostProcess) -> ManifestSettings:

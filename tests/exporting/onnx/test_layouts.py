@@ -122,7 +122,7 @@ def test_another_layout_is_refused_by_name(tmp_path, capsys, tables, metadata, c
 
 def test_the_known_layout_is_decoded_and_the_metadata_believed_with_no_config(tmp_path, capsys):
     predict(tmp_path, constant_model(tmp_path / "m.onnx", [rows(0.1, 0.9).T], NAMES))
-    assert "Found 1 boxes" in capsys.readouterr().out
+    assert "In 1 photo: 1 " in capsys.readouterr().out
     with pytest.raises(SystemExit, match="2"):
         predict(tmp_path, constant_model(tmp_path / "m.onnx", [rows(0.1, 0.9).T], POSE))
     assert "table with keypoints" in capsys.readouterr().err

@@ -10,10 +10,10 @@ from decoder import Disc
 from torch import Tensor
 from torch.nn import functional as F
 
-from pipeline import Pipeline, parse_args
+from edgepipe import Pipeline, parse_args
 
 
-class Keypoints(Pipeline):
+class DiscCentres(Pipeline):
     def load_default_model_cfg(self) -> dict[str, int]:
         return {"WIDTH": 16}  # the keys of the MODEL section, with their defaults
 
@@ -39,4 +39,4 @@ class Keypoints(Pipeline):
 
 
 if __name__ == "__main__":
-    Keypoints(parse_args())
+    DiscCentres(parse_args())

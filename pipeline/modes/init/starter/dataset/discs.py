@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from easydict import EasyDict
 
-from pipeline import Preprocess
+from edgepipe import Preprocess
 
 SPLITS = {"train": range(1000), "val": range(1000, 1100), "test": range(1100, 1200)}
 
