@@ -8,8 +8,9 @@ import textwrap
 import pytest
 from helpers import dotted, read_json, results
 
-from pipeline import log as log_module
-from pipeline.log import STANDALONE, format_table, log, log_briefly, logging_to, progress_bar
+from pipeline import progress
+from pipeline.log import STANDALONE, format_table, log, log_briefly, logging_to
+from pipeline.progress import progress_bar
 from pipeline.report.metrics import log_metrics
 from pipeline.results.checkpoint import find_best_snapshot
 
@@ -20,7 +21,7 @@ def terminal(capsys, monkeypatch):
 
     def start():
         monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
-        monkeypatch.setattr(log_module, "LIVE_SECONDS", 0)
+        monkeypatch.setattr(progress, "LIVE_SECONDS", 0)
         for name, value in {"COLUMNS": "80", "TERM": "xterm"}.items():
             monkeypatch.setenv(name, value)
         return lambda: [line for line in re.split(r"[\r\n]|\x1b\[[?\d]*\w", capsys.readouterr().out) if "░" in line]
@@ -84,7 +85,7 @@ def test_a_step_of_another_command_is_brief_and_repeats_nothing(tmp_path, capsys
 
 
 def test_a_pipe_gets_a_line_for_each_tenth(capsys, monkeypatch):
-    monkeypatch.setattr(log_module.time, "monotonic", itertools.count().__next__)
+    monkeypatch.setattr(progress.time, "monotonic", itertools.count().__next__)
     with logging_to(None), progress_bar("work", 1000) as advance:
         for _ in range(1000):
             advance()

@@ -12,7 +12,7 @@ from pipeline.data.protocol import LabelledDataset
 from pipeline.engine.loading import load_batches, run_model
 from pipeline.engine.sampler import evaluation_batches
 from pipeline.errors import UsageError
-from pipeline.log import progress_bar
+from pipeline.progress import progress_bar
 from pipeline.run.run import Network, Run
 from pipeline.run.task_hooks import overrides
 from pipeline.tensors import map_tensors

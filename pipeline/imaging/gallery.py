@@ -13,7 +13,7 @@ from PIL import ExifTags, Image
 from pipeline.errors import UsageError
 from pipeline.imaging import alignment, descriptors
 from pipeline.imaging.images import read_image
-from pipeline.log import progress_bar
+from pipeline.progress import progress_bar
 from pipeline.types import ImageSource
 
 DETAIL_SIDE, DETAIL_SIGMA = 32, 4  # of the grey thumbnails that are kept, and of the blur that is taken off them

@@ -22,9 +22,10 @@ from pipeline.engine.model import Model
 from pipeline.errors import Stopped, UsageError
 from pipeline.imaging.drawing import encode_jpeg
 from pipeline.imaging.images import read_image
-from pipeline.log import log, progress_bar
+from pipeline.log import log
 from pipeline.modes.predict.tally import Tally
 from pipeline.networks.sam import SamSegmenter
+from pipeline.progress import progress_bar
 from pipeline.results.checkpoint import (
     PRETRAINED_DESCRIPTION,
     PRETRAINED_DETECTOR,
@@ -80,7 +81,7 @@ def label(options: Options, teacher: str | Path | None, outlines: str | None, lo
     """Write label/. `load` is `pipeline.load`, which opens the teacher."""
     teacher = teacher or options.weights
     if bool(options.source) == bool(options.data):
-        raise UsageError("`label` takes --source PHOTOS with a --teacher, or else --data DIR with --outlines")
+        raise UsageError("`label` takes --source, the photos or video after it, or else --data DIR with --outlines")
     if options.data and (teacher or not outlines):
         raise UsageError(
             "with --data, `label` outlines your own boxes: give --outlines hf://OWNER/NAME, and no teacher"

@@ -23,9 +23,10 @@ from pipeline.exporting.ladder import Rung, add_rungs, ladder_files, time_rungs
 from pipeline.exporting.proof.job import ExportJob, ProofSplit
 from pipeline.exporting.publish import check_targets, opts_value, opts_words
 from pipeline.exporting.torch_reference import TorchReference
-from pipeline.log import log, progress_bar
+from pipeline.log import log
 from pipeline.modes.deploy.proof_data import model_call
 from pipeline.modes.throughput import count_flops
+from pipeline.progress import progress_bar
 from pipeline.results.files import as_json
 from pipeline.results.names import LATENCY, LATENCY_TIMES, for_target
 from pipeline.run.run import Run

@@ -19,11 +19,12 @@ from pipeline.engine import weights
 from pipeline.engine.evaluate import evaluate
 from pipeline.engine.outside import open_weights
 from pipeline.engine.seeding import keeping_random_state, seed_everything
-from pipeline.log import STANDALONE, format_duration, format_table, log, log_briefly, log_table, logging_to
+from pipeline.log import STANDALONE, format_table, log, log_briefly, log_table, logging_to
 from pipeline.modes import deploy, test
 from pipeline.modes.check import log_training_data
 from pipeline.modes.deploy.renew import renew_bundles
 from pipeline.modes.throughput import count_parameters_and_flops
+from pipeline.progress import format_duration
 from pipeline.report.page import write_report
 from pipeline.results.checkpoint import Checkpoint
 from pipeline.results.names import CONFIG, LOG, REPORT, SNAPSHOTS

@@ -12,7 +12,7 @@ from pipeline.engine.provenance import record_provenance
 from pipeline.engine.sampler import BatchPlan, Position
 from pipeline.engine.seeding import seed_everything
 from pipeline.engine.snapshots import Snapshots, require_plain
-from pipeline.log import progress_bar
+from pipeline.progress import progress_bar
 from pipeline.run.run import Run
 from pipeline.run.task_hooks import overrides
 from pipeline.training.record import TrainingRecord, checkpoint_state

@@ -8,7 +8,8 @@ from contextlib import ExitStack, contextmanager, suppress
 
 from pipeline.config.load import to_plain
 from pipeline.errors import RunError, UsageError
-from pipeline.log import log, progress_bar
+from pipeline.log import log
+from pipeline.progress import progress_bar
 from pipeline.results.files import as_csv, non_finite_to_none
 from pipeline.results.names import STEP_LOG, SUMMARY, TENSORBOARD_DIR, WANDB_ID
 from pipeline.run.run import Run

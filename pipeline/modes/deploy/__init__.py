@@ -23,9 +23,10 @@ from pipeline.exporting.proof.job import ExportJob
 from pipeline.exporting.proof.record import Proof, holds_a_sample
 from pipeline.exporting.publish import build_bundles, check_targets
 from pipeline.imaging.images import Preprocess
-from pipeline.log import STANDALONE, log, progress_bar
+from pipeline.log import STANDALONE, log
 from pipeline.modes.deploy.proof_data import ProofData, load_single_batches, model_call
 from pipeline.privacy import hide_locations
+from pipeline.progress import progress_bar
 from pipeline.report.page import write_report
 from pipeline.results.names import PROOF, REPORT
 from pipeline.run.run import Run

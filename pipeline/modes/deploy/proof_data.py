@@ -18,7 +18,8 @@ from pipeline.exporting.decoding import LINK_SAMPLES, require_same_decoding, thr
 from pipeline.exporting.proof.job import BundleRunner, MetricCheck, ProofError, ProofSplit
 from pipeline.exporting.torch_reference import ModelArguments, TorchReference
 from pipeline.imaging.images import read_image
-from pipeline.log import log, progress_bar
+from pipeline.log import log
+from pipeline.progress import progress_bar
 from pipeline.run.run import Run
 from pipeline.run.task_hooks import overrides, still_applies
 from pipeline.tasks.decoder import Decoder

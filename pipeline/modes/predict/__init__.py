@@ -8,11 +8,12 @@ from pipeline.data.source import MediaSource
 from pipeline.engine.class_map import ClassMapping
 from pipeline.engine.evaluate import eval_mode
 from pipeline.errors import Stopped, UsageError
-from pipeline.log import log, progress_bar
+from pipeline.log import log
 from pipeline.modes.predict.inference import forward_image, require_image_input, to_arrays
 from pipeline.modes.predict.tally import Tally
 from pipeline.modes.predict.tracking import VideoTracking
 from pipeline.modes.predict.writer import OutputWriter
+from pipeline.progress import progress_bar
 from pipeline.results.files import as_npz, stream_json_list
 from pipeline.results.names import PREDICT, PREDICTIONS
 from pipeline.run.run import Run
@@ -26,7 +27,9 @@ from pipeline.training.validation import load_with_threshold
 def predict(run: Run) -> Path:
     """Write predict/ for --source, and return the path of its predictions.json."""
     if run.options.source is None or run.options.source == "":
-        raise UsageError("`predict` needs --source: an image, a folder, a video, a camera's number or a URL")
+        raise UsageError(
+            "`predict` needs --source, the word after it: an image, a folder, a video, a camera's number or a URL"
+        )
     results = run.results
     listing = f"{PREDICT}/{PREDICTIONS}"
     with run.logging(listing):
