@@ -1,8 +1,9 @@
 PYTHON ?= python3
 CACHE ?= $(HOME)/.cache/edgepipe
 BIN := .venv/bin
+NEVER_IMPORTED := /tests/|/debugpy/|/transformers/models/[^/]+/(modular|convert)_
 
-.PHONY: setup demo test test-matrix test-device test-gpu test-oldest test-newest docs
+.PHONY: setup demo test mypy pytest test-matrix test-device test-gpu test-oldest test-newest docs
 
 setup: .venv/.ready
 
@@ -12,7 +13,7 @@ setup: .venv/.ready
 # TrackEval's own requirements would put opencv-python over the headless one.
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --no-deps trackeval
 # pip would compile on one core. A few libraries ship files that don't compile, and that are never imported.
-	$(BIN)/python -m compileall -qq -j0 .venv/lib pipeline || true
+	$(BIN)/python -m compileall -qq -j0 -x "$(NEVER_IMPORTED)" .venv/lib pipeline dataset model eval deploy || true
 	touch $@
 
 demo: setup
@@ -23,7 +24,12 @@ test: setup
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/lint-imports --no-logo
+	$(MAKE) --jobs 2 --keep-going --no-print-directory mypy pytest
+
+mypy:
 	$(BIN)/mypy
+
+pytest:
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
 test-matrix: setup

@@ -29,11 +29,13 @@ from parts import write_parts
 from rods import write_rods
 from stand_ins import write_yolo
 
+from pipeline.report import plots as report_plots
 from pipeline.results.names import for_target
 from pipeline.scripts import load_object
 from pipeline.tasks import Anomaly, Classification, Detection, Instances, Keypoints, RotatedBoxes, Segmentation, Tags
 
 CXX = os.environ.get("CXX", "")
+PLOTS = {"training": report_plots.training, "testing": report_plots.testing}
 CONFIGS = {RotatedBoxes: "rotated.yml", Instances: "instances.yml", Tags: "tags.yml"}
 EXAMPLES = {"max_examples": 25, "derandomize": True, "database": None, "phases": [Phase.explicit, Phase.generate]}
 settings.register_profile("quick", deadline=None, suppress_health_check=list(HealthCheck), **EXAMPLES)
@@ -44,11 +46,6 @@ def pytest_addoption(parser):
     parser.addoption("--trained", metavar="DIR", help="keep the trained fixtures there, and reuse them in later runs")
 
 
-def pytest_xdist_auto_num_workers():
-    """One more than the cores, since a worker often waits for a browser, a child process or a shared fixture."""
-    return (os.cpu_count() or 1) + 1
-
-
 @pytest.fixture(autouse=True)
 def compiler(request, monkeypatch):
     """Compiling the C++ replay is nearly half of a small deploy, so only its own tests and the shared bundles do."""
@@ -57,6 +54,18 @@ def compiler(request, monkeypatch):
         pytest.skip("g++ is not installed")
     if not markers & {"compiler", "matrix", "device"}:
         monkeypatch.setenv("CXX", "none")
+
+
+@pytest.fixture(autouse=True)
+def plots(request, monkeypatch):
+    """A report's plots are most of a small run's time, so only the report's own tests and the shared runs draw them."""
+    if request.path.parent.name != "report" and not request.node.get_closest_marker("plots"):
+        for name in PLOTS:
+            monkeypatch.setattr(report_plots, name, lambda *_: {})
+
+
+def with_plots():
+    return mock.patch.multiple(report_plots, **PLOTS)
 
 
 def with_compiler():
@@ -71,10 +80,8 @@ def toy_class(monkeypatch):
 
 
 @pytest.fixture
-def toy(toy_class, tmp_path, monkeypatch):
+def toy(toy_class, tmp_path):
     """Builds the toy task: lower-case arguments are flags, and upper-case ones config keys."""
-    for module in ("pipeline.report.plots.training", "pipeline.report.plots.testing"):
-        monkeypatch.setattr(module, lambda *_: {})  # most of a toy run's time, and tested with the report
 
     def build(name="run", kind=toy_class, **settings):
         flags = {key: settings.pop(key) for key in list(settings) if key.islower()}
@@ -96,14 +103,15 @@ def trained(tmp_path_factory, shared):
 
     def build(name, kind, write_data, cfg, keys, **flags):
         data, kept, own = shared / name / "data", shared / name / "run", tmp_path_factory.mktemp(name) / "run"
-        with FileLock(shared / f"{name}.lock"), with_compiler():
+        with FileLock(shared / f"{name}.lock"), with_compiler(), with_plots():
             if not kept.exists():
                 task = kind.from_config(cfg, dotted(keys), data=write_data(data), output=own, **flags)
                 task.train()
                 shutil.copytree(own, kept)
                 return task
         task = kind.from_config(cfg, dotted(keys), data=data, output=shutil.copytree(kept, own), **flags)
-        task.test()
+        with with_plots():
+            task.test()
         return task
 
     return build

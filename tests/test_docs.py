@@ -77,8 +77,6 @@ def run_script(script, *words):
 def folder(tmp_path, monkeypatch):
     """The reader's working directory. What has tests of its own, and takes long, is cut short."""
     monkeypatch.chdir(tmp_path)
-    for plots in ("pipeline.report.plots.training", "pipeline.report.plots.testing"):
-        monkeypatch.setattr(plots, lambda *_: {})
     ladder = Detection.ladder
     monkeypatch.setattr(Detection, "ladder", lambda task: ladder(task)[:1])
     return tmp_path

@@ -6,11 +6,13 @@ import runpy
 import subprocess
 import sys
 import tempfile
+from contextlib import nullcontext
 from pathlib import Path
+from unittest import mock
 
 CONTEXT = multiprocessing.get_context("forkserver")
 CONTEXT.set_forkserver_preload(
-    ["torch", "torch._dynamo", "tensorboardX", "matplotlib.figure", "onnx", "sklearn.metrics"]
+    ["torch", "torch._dynamo", "timm", "tensorboardX", "matplotlib.figure", "onnx", "sklearn.metrics", "scipy.stats"]
 )
 
 
@@ -39,4 +41,6 @@ def _child(words, cwd, environment, output):
     script = os.path.abspath(words[0])
     libraries = [entry for entry in sys.path if entry.startswith((sys.prefix, sys.base_prefix))]
     sys.argv, sys.path[:] = words, [os.path.dirname(script), *libraries, str(Path(__file__).parent.parent)]
-    runpy.run_path(script, run_name="__main__")
+    # The ranks of --nproc are forked, and so are warm too. With `fresh` they are spawned, as a user's are.
+    with mock.patch("pipeline.run.launch.START_METHOD", "fork") if "--nproc" in words else nullcontext():
+        runpy.run_path(script, run_name="__main__")

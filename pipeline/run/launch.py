@@ -18,6 +18,7 @@ from pipeline.run.world import join_process_group
 PARALLEL_MODES = ("train", "test")
 STORE_VARIABLE = "EDGEPIPE_STORE"
 GRACE_SECONDS = 10
+START_METHOD = "spawn"  # CUDA doesn't survive a fork
 
 
 def launch(run: Run, task_class: Callable[[Options], object], start: Callable[[], object]) -> None:
@@ -50,7 +51,7 @@ def launch(run: Run, task_class: Callable[[Options], object], start: Callable[[]
 
 def _spawn(task_class: Callable[[Options], object], options: Options, count: int) -> None:
     """Run the ranks to their end, pass signals on to them, and exit as the first that fails does."""
-    context = multiprocessing.get_context("spawn")
+    context = multiprocessing.get_context(START_METHOD)
     with tempfile.TemporaryDirectory() as folder:
         store = os.path.join(folder, "store")
         ranks = [

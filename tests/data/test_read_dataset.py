@@ -174,8 +174,6 @@ class Recorder(Pipeline):
 
 @pytest.fixture
 def recorder(tmp_path, monkeypatch):
-    for module in ("pipeline.report.plots.training", "pipeline.report.plots.testing"):
-        monkeypatch.setattr(module, lambda *_: {})
     monkeypatch.chdir(tmp_path)
     write(tmp_path / "dataset/masks.py", LOADERS)  # a built-in script's name, which the reader must not mind
 

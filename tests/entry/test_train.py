@@ -32,8 +32,6 @@ def test_train_has_a_keyword_for_each_flag_of_the_command():
 
 def test_train_gives_the_command_s_weights_and_never_trains_over_a_run(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    for module in ("pipeline.report.plots.training", "pipeline.report.plots.testing"):
-        monkeypatch.setattr(module, lambda *_: {})  # most of the time, and tested with the report
     data, keys = write_classes(tmp_path / "data", {"train": 4, "val": 2}), dotted(SMALL_CLASSIFIER) | NO_BUNDLE
     words = [f"{key}={value}" for key, value in keys.items() if "AMP" not in key]
     flags = "--epochs 1 --batch-size 4 --input-size 16x32 --classes red=warm --output command --opts"

@@ -32,6 +32,7 @@ def likeness(picture, photo):
     return np.corrcoef((one - one.mean((0, 1))).ravel(), (other - other.mean((0, 1))).ravel())[0, 1]
 
 
+@pytest.mark.plots
 def test_no_bundle_or_report_holds_a_password_a_path_or_a_photo(classifier, tmp_path):
     for target in TARGETS:
         require_target(target)

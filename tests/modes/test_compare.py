@@ -63,7 +63,7 @@ def test_nothing_is_claimed_of_an_earlier_release_s_test_data_but_its_size(tmp_p
     main(list(map(str, flags)))
     said = compare(old, new)
     assert "AP50" in said and "test data differ" not in said and "differs by" not in said
-    assert ("run --mode test again" in said) == (version == "0_2")
+    assert ("run `test` again" in said) == (version == "0_2")
 
     main([*map(str, flags), "--opts", "PIPELINE.DATA.TEST_SPLIT", "all"])
     assert "the test data differ" in compare(old, new)

@@ -44,7 +44,7 @@ def test_a_missing_hook_or_checkpoint_is_refused_before_any_work(toy, toy_class,
         with pytest.raises(UsageError, match=f"needs Bare.{hook}"):
             getattr(toy(kind=Bare), mode)()
     assert not (tmp_path / "run").exists()
-    with pytest.raises(UsageError, match="run --mode train first"):
+    with pytest.raises(UsageError, match="run `train` first"):
         toy().test()
 
 

@@ -16,7 +16,8 @@ PLAIN = {"MODEL__NORM": False, "MODEL__DROPOUT": 0.0, "LOADER": "Toy", "MODEL__S
 @pytest.mark.parametrize("size", ["23", "17"])  # 17 leaves the second process without samples in the last step
 def test_two_processes_match_one_with_a_double_batch(toy, tmp_path, size):
     toy("one", BATCH_SIZE=8, ROOT=size, **PLAIN).train()
-    done = python(*toy_command(tmp_path / "two", "--nproc", 2, "--verbose", BATCH_SIZE=4, ROOT=size, **PLAIN), check=0)
+    command = toy_command(tmp_path / "two", "--nproc", 2, "--verbose", BATCH_SIZE=4, ROOT=size, **PLAIN)
+    done = python(*command, check=0, fresh=size == "23")
     for key in ("model", "models"):
         assert_same(snapshot(tmp_path / "one", 2)[key], snapshot(tmp_path / "two", 2)[key], 1e-5)
     assert done.stdout.count("Testing") == (tmp_path / "two/log.txt").read_text().count("Testing") == 1

@@ -70,7 +70,7 @@ def test_the_last_line_counts_every_warning(tmp_path, capsys):
     said = checked(root, capsys)
     warned = [line for line in said if line.startswith("warning:")]
     assert "the validation split has only 3 images" in warned[-1]
-    assert said[-1].startswith(f"No faults, {len(warned)} warnings")
+    assert said[-1].startswith(f"No faults, {len(warned)} warning")
 
 
 def test_data_yaml_goes_before_a_classes_txt_that_disagrees(tmp_path):
