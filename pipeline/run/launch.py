@@ -8,6 +8,7 @@ import tempfile
 from collections.abc import Callable
 from dataclasses import replace
 from multiprocessing.connection import wait
+from typing import Final
 
 from pipeline.errors import UsageError
 from pipeline.run.options import Options
@@ -18,7 +19,7 @@ from pipeline.run.world import join_process_group
 PARALLEL_MODES = ("train", "test")
 STORE_VARIABLE = "EDGEPIPE_STORE"
 GRACE_SECONDS = 10
-START_METHOD = "spawn"  # CUDA doesn't survive a fork
+START_METHOD: Final = "spawn"  # CUDA doesn't survive a fork
 
 
 def launch(run: Run, task_class: Callable[[Options], object], start: Callable[[], object]) -> None:
