@@ -9,10 +9,10 @@ import shutil
 from pathlib import Path
 from statistics import mean
 
-import numpy as np
 from common import CACHE, SCRATCH, deploy_ours, print_table, train_ours, train_peer
 from matplotlib.figure import Figure
 from runners import latencies
+from subsets import as_yolo
 
 from pipeline import Prediction, read_image
 from pipeline.dataset.upright_boxes import BoxDataset
@@ -31,7 +31,7 @@ class Benchmark:
 
     def peer(self, name: str, model: str, epochs: int, *flags: str) -> dict[str, float]:
         folder = self.folder / name
-        cost = train_peer(folder, model, self.as_yolo(), epochs, *flags, threads=self.threads)
+        cost = train_peer(folder, model, as_yolo(self.data, self.folder / "yolo"), epochs, *flags, threads=self.threads)
         if flags:
             return cost
         found = {
@@ -39,25 +39,6 @@ class Benchmark:
         }
         truths = list(self.test.truths())
         return cost | coco_metrics(truths, [found[Path(truth.file).name] for truth in truths], self.test.classes)
-
-    def as_yolo(self) -> Path:
-        root, classes = self.folder / "yolo", self.test.classes
-        for split in ("train", "val", "test"):
-            for kind in ("images", "labels"):
-                (root / split / kind).mkdir(parents=True, exist_ok=True)
-            for truth in self.test.view(split, train=False).truths():
-                shutil.copyfile(self.data / truth.file, root / split / "images" / Path(truth.file).name)
-                shares = truth.boxes / np.tile(truth.size[::-1], 2)
-                columns = [
-                    list(map(classes.index, truth.labels)),
-                    (shares[:, :2] + shares[:, 2:]) / 2,
-                    shares[:, 2:] - shares[:, :2],
-                ]
-                np.savetxt(root / split / "labels" / f"{Path(truth.file).stem}.txt", np.column_stack(columns), "%g")
-        (root / "data.yaml").write_text(
-            json.dumps({"path": str(root), "train": "train/images", "val": "val/images", "names": classes})
-        )
-        return root
 
     def speeds(self, epochs: int) -> dict[str, dict[str, float]]:
         shutil.rmtree(self.folder / "timed", ignore_errors=True)

@@ -1,6 +1,7 @@
 """Train with a shipped config, and print what the training cost and the test metrics as a line of JSON.
 
-As for the peers, validation is off, loading runs in the training process, and the last weights are tested.
+As for the peers, validation is off, loading runs in the training process, the input does not follow the data, and the
+last weights are tested.
 """
 
 import json
@@ -13,11 +14,13 @@ from common import peak_gib
 from pipeline import parse_args, tasks
 
 PLAIN = {"TRAIN.EVAL_INTERVAL": "-1", "DATA.NUM_WORKERS": "0", "DEPLOY.AFTER_TRAIN": "no", "TEST.WRITE_CACHE": "no"}
-PLAIN |= {"TRAIN.SNAPSHOT_EPOCHS": "-1"}
+PLAIN |= {"TRAIN.SNAPSHOT_EPOCHS": "-1", "DATA.FIT_INPUT_SIZE": "no"}
 TASKS = {
     "segment.yml": tasks.Segmentation,
     "pose.yml": tasks.Keypoints,
     "instances.yml": tasks.Instances,
+    "imagefolder.yml": tasks.Classification,
+    "tags.yml": tasks.Tags,
     "rotated.yml": tasks.RotatedBoxes,
 }
 

@@ -5,6 +5,7 @@ PIPELINE:
     SCRIPT: digits
     LOADER: DigitScenes
     INPUT_SIZE: [96, 160]
+    FIT_INPUT_SIZE: false
   AUGMENT:
     FLIP: 0.0  # a mirrored digit is no digit
     SCALE: 0.2

@@ -5,6 +5,7 @@ PIPELINE:
     SCRIPT: upright_boxes
     LOADER: BoxDataset
     INPUT_SIZE: [320, 320]
+    FIT_INPUT_SIZE: true
   AUGMENT:
     COLOR: 0.2
     SCALE: 0.5

@@ -5,5 +5,6 @@ PIPELINE:
     SCRIPT: kitti_object
     LOADER: kittiObjectDataset
     INPUT_SIZE: [192, 640]
+    FIT_INPUT_SIZE: false
   TEST:
     METRICS: [kitti]

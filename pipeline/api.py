@@ -35,6 +35,7 @@ def train(
     weights: str | Path | None = None,
     resume: bool | str | Path = False,
     unlabelled: str | Path | None = None,
+    teacher: str | Path | None = None,
     threshold: float | None = None,
     target: str | Sequence[str] | None = None,
     precision: str | None = None,
@@ -52,11 +53,12 @@ def train(
         task: What to learn, where the labels allow several: a name such as "boxes", or your own Pipeline subclass.
         epochs: How many times to go through the training photos.
         batch_size: Photos in a training batch.
-        input_size: The network's input: one side, or its height and width.
+        input_size: The network's input: one side, or its height and width. By default, what suits the photos.
         classes: A dict of old names and new ones, where None drops a class; or a list of the only ones to keep.
-        weights: A model to fine-tune: a run's folder, a checkpoint or hf://OWNER/NAME.
+        weights: A model to fine-tune: a run's folder, a checkpoint, a detector's ONNX file or hf://OWNER/NAME.
         resume: Whether to go on with the run in `output`, if there is one; or the checkpoint to go on from.
         unlabelled: A folder of photos without labels, to learn from as well.
+        teacher: A stronger model to label those, named as `weights` is.
         threshold: The least score to report, in place of the thresholds that would be fitted.
         target: The runtime to deploy to, or a list of them. By default, "ncnn".
         precision: The bundle's: "fp32", "fp16" or "int8".
@@ -89,6 +91,7 @@ def train(
         weights=weights,
         resume=resume or None,
         unlabelled=unlabelled,
+        teacher=teacher,
         threshold=threshold,
         target=target,
         precision=precision,

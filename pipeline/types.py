@@ -6,7 +6,7 @@ Sizes are (height, width), and boxes are x1, y1, x2, y2 in the pixels of the ori
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from typing_extensions import NotRequired, TypedDict
@@ -141,6 +141,14 @@ class FolderRole(TypedDict):
     reason: str
 
 
+class TrainingSizes(NamedTuple):
+    """How large the training photos and their objects are, in the photos' pixels."""
+
+    photos: np.ndarray  # a height and a width for each
+    object_sides: np.ndarray  # the root of each box's area
+    photo_of_object: np.ndarray
+
+
 @dataclass
 class Survey:
     """What a dataset found in its folder, for `check`, `score` and the start of training."""
@@ -156,6 +164,7 @@ class Survey:
     has_images: bool = True  # scoring needs only the labels
     photo_size: Size = (0, 0)  # the median
     max_labels: int = 0  # on one photo
+    sizes: TrainingSizes | None = field(default=None, compare=False)
     model_labelled: set[str] = field(default_factory=set)  # the images whose labels are as a model wrote them
     folders: list[FolderRole] = field(default_factory=list)  # where the reader had to tell what each one holds
 

@@ -1,22 +1,15 @@
 """The built-in detector: an anchor-free head on each level of the pyramid."""
 
-from easydict import EasyDict
-from torch import Tensor, nn
+from torch import Tensor
 
-from pipeline.networks.blocks import DetectionHead
-from pipeline.networks.fpn_model import HEAD_CLASS_LAYERS, STRIDES, FpnModel
+from pipeline.networks.fpn_model import FpnDetector
 from pipeline.networks.pretrained import long_ema_recipe
 
 
-class Detector(FpnModel):
+class Detector(FpnDetector):
     """Returns one map of shape (batch, 4 + classes, height, width) for each stride."""
 
-    class_layers = HEAD_CLASS_LAYERS
     fine_tuning = staticmethod(long_ema_recipe)
-
-    def __init__(self, cfg: EasyDict) -> None:
-        super().__init__(cfg)
-        self.heads = nn.ModuleList(DetectionHead(self.width, cfg.NUM_CLASSES) for _ in STRIDES)
 
     def forward(self, images: Tensor) -> list[Tensor]:
         _, levels = self.features(images)

@@ -3,21 +3,21 @@
 from easydict import EasyDict
 from torch import Tensor, nn
 
-from pipeline.networks.blocks import DetectionHead, regression_head
-from pipeline.networks.fpn_model import HEAD_CLASS_LAYERS, STRIDES, FpnModel
+from pipeline.networks.blocks import regression_head
+from pipeline.networks.fpn_model import FpnDetector
 from pipeline.networks.pretrained import long_ema_recipe
 
 
-class RotatedDetector(FpnModel):
+class RotatedDetector(FpnDetector):
     """Returns the detector's maps, then one of (batch, 5, height, width) for each stride."""
 
-    class_layers = HEAD_CLASS_LAYERS
     fine_tuning = staticmethod(long_ema_recipe)
 
     def __init__(self, cfg: EasyDict) -> None:
         super().__init__(cfg)
-        self.heads = nn.ModuleList(DetectionHead(self.width, cfg.NUM_CLASSES) for _ in STRIDES)
-        self.turn_heads = nn.ModuleList(regression_head(self.width, self.width, out_channels=5) for _ in STRIDES)
+        self.turn_heads = nn.ModuleList(
+            regression_head(level, self.width, out_channels=5) for level in self.level_widths
+        )
 
     def forward(self, images: Tensor) -> list[Tensor]:
         _, levels = self.features(images)

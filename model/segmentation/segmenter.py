@@ -13,11 +13,12 @@ class Segmenter(FpnModel):
 
     class_layers = ("out",)
     strides = (4, *STRIDES)
+    reads_all_levels = False
 
     def __init__(self, cfg: EasyDict) -> None:
         super().__init__(cfg)
         width = self.width * 2 // 3
-        self.coarse = conv_bn(self.width, width, relu=False)
+        self.coarse = conv_bn(self.level_widths[0], width, relu=False)
         self.fine = conv_bn(self.channels[0], width, kernel=1, relu=False)
         self.blend = conv_bn(width, width)
         self.out = Fp32Conv(width, cfg.NUM_CLASSES)

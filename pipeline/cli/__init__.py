@@ -53,7 +53,7 @@ def _run_task(args: argparse.Namespace) -> None:
     if args.mode == "label":  # it has a teacher in place of a task
         from pipeline.modes.label import label
 
-        label(options, args.teacher, args.outlines, load)
+        label(options, args.outlines, load)
         return
     options = choose_config(options)
     vars(args).update(vars(options))  # a task's own __init__ may read either kind of member

@@ -25,9 +25,13 @@ COMMANDS = {
     "train": Command(
         "Train a model on labelled photos, then test and deploy it",
         ("my_export", "my_export --epochs 30 --input-size 416 --output results/larger"),
-        "--data --task --epochs --batch-size --input-size --classes --weights --resume --unlabelled --threshold "
-        "--target --precision --cuda --nproc",
-        {"--weights": "a model to fine-tune: a run's folder, a checkpoint or hf://OWNER/NAME"},
+        "--data --task --epochs --batch-size --input-size --classes --weights --resume --unlabelled --teacher "
+        "--threshold --target --precision --cuda --nproc",
+        {
+            "--weights": "a model to fine-tune: a run's folder, a checkpoint, a detector's ONNX file or hf://OWNER/NAME",
+            "--teacher": "a stronger model, to label the --unlabelled photos",
+            "--input-size": "the network's input, as in 416 or 256x416 (default: what suits the photos)",
+        },
     ),
     "test": Command(
         "Measure a trained model on test photos, and write its report",

@@ -108,7 +108,7 @@ class ConfigChecker:
             return self.convert_list(node, key, path)
         if key.choices and isinstance(node.content, str):
             written = "off" if value is False else node.content
-            for choice in key.choices:
+            for choice in (*key.choices, *key.retired):
                 if choice.lower() == written.lower():
                     return choice
             return self.refuse(node, path, key.describe(), suggest(written, key.choices))

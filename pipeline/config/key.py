@@ -1,7 +1,7 @@
 """The declaration of one setting."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
 
@@ -20,6 +20,7 @@ class Key:
         lengths: The lengths that a list may have.
         inherit: Whether fine-tuning takes it from the old checkpoint. False suits a key that belongs to the new data
             or to the training.
+        retired: Former choices, each with what to do instead. A file may still have one, but a flag may not.
 
     Example:
         >>> {"WIDTH": Key(16, "Channels in the first layer.", low=1)}
@@ -35,6 +36,7 @@ class Key:
     item: "Key | Mapping[str, Key] | None" = None
     lengths: Sequence[int] = ()
     inherit: bool = True
+    retired: Mapping[str, str] = field(default_factory=dict)
 
     def describe(self) -> str:
         """Return what the key accepts, in words."""

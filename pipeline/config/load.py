@@ -122,6 +122,9 @@ def merge_layers(
         origin = checker.origins.get(f"PIPELINE.{key}", Node("", "the config", None))
         problems.append(origin.problem(f"PIPELINE.{key}: {message}"))
     flagged = {key for key, node in checker.origins.items() if node is not in_files.get(key)}
+    for name, key in flatten_keys(schema):
+        if name in flagged and (choice := str(checker.origins[name].content).lower()) in getattr(key, "retired", ()):
+            problems.append(checker.origins[name].problem(f"{name} {choice} is retired; {key.retired[choice]}"))
     recipes = {layer.file for layer in files if _is_recipe(Path(layer.file))}
     given = flagged | {key for key, node in in_files.items() if node.file not in recipes}
     offers_weights = PRETRAINED in in_files.keys() - given and Path(in_files[PRETRAINED].file).stem == "detection"
@@ -155,6 +158,8 @@ def _conflicts(pipe: EasyDict) -> Iterator[tuple[str, str]]:
     for key in ("ROOT", "UNLABELLED"):
         if URL.match(data[key]):
             yield f"DATA.{key}", "expected a folder or a file, not a URL"
+    if data.TEACHER and not data.UNLABELLED:
+        yield "DATA.TEACHER", "needs photos to label: give --unlabelled DIR"
     if twice := [name for name, count in Counter(data.CLASSES).items() if count > 1]:
         yield "DATA.CLASSES", f"{twice[0]} is listed twice"
     if any(not (hook.SCRIPT and hook.NAME) for hook in pipe.HOOKS):

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 CLASSES, CLASS_MAP = "PIPELINE.DATA.CLASSES", "PIPELINE.DATA.CLASS_MAP"
 THRESHOLD, FIT_THRESHOLD_KEY = "PIPELINE.PREDICT.SCORE_THRESHOLD", "PIPELINE.PREDICT.FIT_THRESHOLD"
-MAX_DETECTIONS = "PIPELINE.TEST.MAX_DETECTIONS"
+INPUT_SIZE, MAX_DETECTIONS = "PIPELINE.DATA.INPUT_SIZE", "PIPELINE.TEST.MAX_DETECTIONS"
 PREPROCESSING = [f"PIPELINE.DATA.{key}" for key in PREPROCESSING_KEYS]
 MODEL_NAMES = [f"PIPELINE.MODEL.{key}" for key in ("TASK", "SCRIPT", "NAME")]
 READER = [f"PIPELINE.DATA.{key}" for key in ("ROOT", "SCRIPT", "LOADER")]
@@ -42,6 +42,7 @@ class StoredConfig:
     use: Literal["evaluate", "resume", "fine_tune", "outside"]  # the last: what little an outside file tells
     config: Mapping[str, Any]
     labels: list[str]  # every label that its training data had, learnt or not
+    is_rebuilt: bool = False  # from an ONNX file, whose network no config file can have been written for
 
     @property
     def classes(self) -> list[str]:
@@ -65,6 +66,8 @@ def resolve_config(
         cfg.PIPELINE.TRAIN.PRETRAINED = False
     if _threshold_is_set(written):
         cfg.PIPELINE.PREDICT.FIT_THRESHOLD = ""
+    if INPUT_SIZE in written.given or INPUT_SIZE in inherited:
+        cfg.PIPELINE.DATA.FIT_INPUT_SIZE = False
     train = cfg.PIPELINE.TRAIN
     if "PIPELINE.TRAIN.BEST_MODE" not in given and LOWER_IS_BETTER.search(train.BEST_METRIC or task.best_metric):
         train.BEST_MODE = "min"
@@ -131,7 +134,7 @@ def _inherited_keys(written: WrittenConfig, stored: StoredConfig, task: Pipeline
         keys += [key for key in (CLASS_MAP, MAX_DETECTIONS) if key not in written.given]
         if stored.config["PIPELINE"]["DATA"].get("ROOT") == written.cfg.PIPELINE.DATA.ROOT:
             keys += [key for key in FOLDER_KEYS if key not in written.given]
-    overruled = written.flagged if adopts else written.given
+    overruled = written.flagged if adopts or stored.is_rebuilt else written.given
     if stored.use == "resume":  # how a run began can't change
         keys.append(PRETRAINED)
         overruled = overruled - {PRETRAINED}

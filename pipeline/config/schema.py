@@ -16,6 +16,7 @@ INTERVAL: dict[str, Any] = {"low": 1, "off": True}
 DATA = {
     "ROOT": Key("", "The dataset's folder or file. A relative one lies under `./data`."),
     "UNLABELLED": Key("", "A folder of photos without labels, which training also learns from."),
+    "TEACHER": Key("", "What labels those: a run, a checkpoint, an ONNX file or hf://OWNER/NAME. '': the model."),
     "SCRIPT": Key("kitti_object", "The dataset script, `dataset/<SCRIPT>.py`."),
     "LOADER": Key("kittiObjectDataset", "The dataset class in that script."),
     "FORMAT": Key("", "The label format that BoxDataset reads. '': the one that the folder holds.",
@@ -31,6 +32,8 @@ DATA = {
     "PIN_MEMORY": Key(True, "Load into pinned memory when training on a GPU."),
     "INPUT_SIZE": Key([], "The network's input, [height, width]. Empty: the model's own.",
                       item=Key(1, low=1, high=8192), lengths=(0, 2)),
+    "FIT_INPUT_SIZE": Key(False, "Unless you set INPUT_SIZE, a built-in model takes the photos' proportions, and up to "
+                          "twice its area for small objects."),
     "RESIZE": Key("", "How an image is brought to the input size. '': the task's own way.",
                   choices=("", "letterbox", "crop", "stretch")),
     "CROP": Key(-1.0, "The share of the image that a centre crop keeps. -1: the model's own.",
@@ -130,7 +133,7 @@ TRAIN = {
     "RESUME_EPOCH": Key(0, "The epoch to go on from; 0 is the newest good snapshot.", low=0),
     "RESUME_OPTIMIZER": Key(True, "false resumes with a fresh optimiser."),
     "FINE_TUNE": Key(False, "Start from the weights in FINE_TUNE_MODEL."),
-    "FINE_TUNE_MODEL": Key("", "A checkpoint or a bare state dict, which switches FINE_TUNE on."),
+    "FINE_TUNE_MODEL": Key("", "A checkpoint, a state dict or a detector's ONNX file, which switches FINE_TUNE on."),
     "FINE_TUNE_STRICT": Key(False, "Refuse a file whose keys don't all fit."),
     "FINE_TUNE_STATE_DICT": Key(True, "Accepted and unused: both kinds of file load."),
     "EMA": Key(False, "Keep a moving average of the weights, and validate it beside them."),

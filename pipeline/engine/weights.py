@@ -49,7 +49,7 @@ def resolve_and_build_model(run: Run) -> None:
 
 def stored_config(file: Checkpoint | None, use: Literal["evaluate", "resume", "fine_tune"]) -> StoredConfig | None:
     """Return what a checkpoint of ours says of its config, or None for bare weights."""
-    return StoredConfig(use, file.config, file.state["labels"]) if file and file.config else None
+    return StoredConfig(use, file.config, file.state["labels"], is_onnx(file.path)) if file and file.config else None
 
 
 def initialise_weights(model: nn.Module, train: EasyDict) -> None:

@@ -22,7 +22,7 @@ from pipeline.log import log, progress_only
 from pipeline.modes.check import log_training_data
 from pipeline.modes.train import train_model
 from pipeline.report.audit_page import write_audit_page
-from pipeline.results.checkpoint import hub_model_name
+from pipeline.results.checkpoint import hub_model_name, is_onnx
 from pipeline.results.files import stream_json_list
 from pipeline.results.folder import ResultsDir
 from pipeline.results.names import AUDIT, AUDIT_PAGE, DRAFTS, DUPLICATES, FAULTS, FOLD, HELD_OUT, PREDICTIONS
@@ -43,6 +43,7 @@ BUDGET_IN_TRAININGS = 2  # what all the folds cost together
 FOLD_KEYS = {
     "DATA.TRAIN_SPLIT": "all",
     "DATA.UNLABELLED": "",
+    "DATA.TEACHER": "",
     "TRAIN.KFOLD": -1,
     "TRAIN.EVAL_INTERVAL": -1,
     "TRAIN.EVAL_STEPS": -1,
@@ -209,7 +210,7 @@ def _fold_config(run: Run, photos: int) -> WrittenConfig:
     keys = FOLD_KEYS | {"DATA.CLASSES": run.pipe.DATA.CLASSES, "TRAIN.END_EPOCH": epochs}
     if train.MAX_STEPS > 0:
         keys["TRAIN.MAX_STEPS"] = max(BUDGET_IN_TRAININGS * train.MAX_STEPS // FOLD_COUNT, 1)
-    if train.FINE_TUNE and not hub_model_name(train.FINE_TUNE_MODEL):
+    if train.FINE_TUNE and (is_onnx(train.FINE_TUNE_MODEL) or not hub_model_name(train.FINE_TUNE_MODEL)):
         log.info(f"The folds don't start from {train.FINE_TUNE_MODEL}, which may have learnt the very faults.")
         keys |= {"TRAIN.FINE_TUNE": False, "TRAIN.FINE_TUNE_MODEL": ""}
     if train.LR_SCHEDULE == "plateau":  # which would need validation
@@ -217,6 +218,11 @@ def _fold_config(run: Run, photos: int) -> WrittenConfig:
     config = copy.deepcopy(run.written)
     for key, value in keys.items():
         set_key(config.cfg, f"PIPELINE.{key}", value)
+    if config.cfg.MODEL.get("GRAPH"):  # which has no weights but its file's, so the packaged detector stands in
+        config.cfg.MODEL.update(GRAPH="", STARTED_FROM=[])
+        config.cfg.PIPELINE.DATA.update(MEAN=[], STD=[], COLOR_ORDER="RGB")
+        config.cfg.PIPELINE.TRAIN.PRETRAINED = True
+        config.given -= {key for key in config.given - config.flagged if key.startswith("PIPELINE.TRAIN.")}
     return config
 
 

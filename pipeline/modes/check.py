@@ -1,6 +1,7 @@
 """The check command: what the data holds and what is wrong with it, with no model."""
 
 import logging
+from dataclasses import replace
 from textwrap import shorten
 from typing import Any
 
@@ -16,6 +17,7 @@ from pipeline.results.names import CHECK, CHECK_SHEET, SPLIT
 from pipeline.run.run import Run
 from pipeline.run.splits import warn_if_tiny
 from pipeline.tasks.classes.decoder import paint_class
+from pipeline.tasks.input_size import describe_input_size
 from pipeline.tasks.keypoints.decoder import paint_keypoints
 from pipeline.tasks.masks.decoder import paint_mask
 from pipeline.tasks.registry import TASKS
@@ -31,6 +33,8 @@ def check(run: Run) -> dict[str, Any]:
         with record_warnings() as opening_warnings:
             run.resolve_config(open_data=False)
             loader = run.splits.loader
+            if run.pipe.DATA.FIT_INPUT_SIZE and hasattr(loader, "inspect"):  # some checks are of the size in training
+                run.follow_survey(replace(loader.inspect(run.splits.root, run.cfg, "headers").survey, classes=[]))
             dataset = loader.inspect(run.splits.root, run.cfg, "pixels") if hasattr(loader, "inspect") else None
         survey = _survey_user_dataset(run) if dataset is None else dataset.survey
         problems = [{"file": p.file, "line": p.line, "message": p.message, "fatal": p.fatal} for p in survey.problems]
@@ -65,6 +69,8 @@ def _log_survey(run: Run, survey: Survey, brief: bool) -> None:
     table = _count_table(survey)
     log_briefly(table, _describe_counts(survey) if brief else table)
     _log_warnings(survey, MAX_TRAINING_WARNINGS if brief else MAX_LISTED)
+    if run.pipe.DATA.FIT_INPUT_SIZE and survey.sizes:
+        log.info(describe_input_size(survey.sizes, run.pipe.DATA.INPUT_SIZE, run.written.cfg.PIPELINE.DATA.INPUT_SIZE))
     if survey.made_split and run.world.rank == 0:
         run.results.require_free(SPLIT)
         made = "the stored one is kept; delete it to split anew" if run.results.read(SPLIT) else "a seeded one was made"

@@ -77,9 +77,9 @@ class LabellingJob(NamedTuple):
     has_boxes: bool = True
 
 
-def label(options: Options, teacher: str | Path | None, outlines: str | None, load: Callable[..., Model]) -> None:
+def label(options: Options, outlines: str | None, load: Callable[..., Model]) -> None:
     """Write label/. `load` is `pipeline.load`, which opens the teacher."""
-    teacher = teacher or options.weights
+    teacher = options.teacher or options.weights
     if bool(options.source) == bool(options.data):
         raise UsageError("`label` takes --source, the photos or video after it, or else --data DIR with --outlines")
     if options.data and (teacher or not outlines):
@@ -104,7 +104,7 @@ def label(options: Options, teacher: str | Path | None, outlines: str | None, lo
 
 def _start_run(options: Options) -> Run:
     """Return a run that has a config and a results folder, but no task."""
-    options = replace(options, mode="predict", weights=None)
+    options = replace(options, mode="predict", weights=None, teacher=None)
     if options.data:
         options = replace(options, task="boxes", cfg=options.cfg or None)
     else:

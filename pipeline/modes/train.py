@@ -17,6 +17,7 @@ from pipeline.config.schema import AUGMENT
 from pipeline.data.protocol import has_method
 from pipeline.engine import weights
 from pipeline.engine.evaluate import evaluate
+from pipeline.engine.onnx_start import open_onnx_detector, start_from_onnx
 from pipeline.engine.outside import open_weights
 from pipeline.engine.seeding import keeping_random_state, seed_everything
 from pipeline.log import STANDALONE, format_table, log, log_briefly, log_table, logging_to
@@ -26,7 +27,7 @@ from pipeline.modes.deploy.renew import renew_bundles
 from pipeline.modes.throughput import count_parameters_and_flops
 from pipeline.progress import format_duration
 from pipeline.report.page import write_report
-from pipeline.results.checkpoint import Checkpoint
+from pipeline.results.checkpoint import Checkpoint, is_onnx
 from pipeline.results.names import CONFIG, LOG, REPORT, SNAPSHOTS
 from pipeline.run.run import Run
 from pipeline.run.task_hooks import overrides
@@ -79,7 +80,8 @@ def train_model(run: Run) -> TrainingRecord:
     """Train from a snapshot, an old model or new weights, with no test or deployment afterwards."""
     settings = run.pipe.TRAIN
     snapshot = run.world.on_main(lambda: find_snapshot(run))  # other machines may not see the file
-    old = open_weights(run, settings.FINE_TUNE_MODEL) if settings.FINE_TUNE and not snapshot else None
+    open_old = open_onnx_detector if is_onnx(settings.FINE_TUNE_MODEL) else open_weights
+    old = open_old(run, settings.FINE_TUNE_MODEL) if settings.FINE_TUNE and not snapshot else None
     run.reopen_data()  # it may have changed since an earlier call
     run.resolve_config(weights.stored_config(snapshot, "resume") or weights.stored_config(old, "fine_tune"))
     weights.ensure_model(run)
@@ -139,10 +141,13 @@ def _check_later_stages(run: Run) -> None:
 
 def _log_inherited_keys(run: Run) -> None:
     """Name each key that has the checkpoint's value in place of the config's."""
+    if run.stored and run.stored.is_rebuilt:
+        return
     written = flat_values(run.written.cfg)
     stored = dict(flatten_keys(run.stored.config if run.stored else {}))
     keys = [key for key in PREPROCESSING if written[key] not in ("", [], -1)]  # an open one is no surprise
     keys += [name for name, key in flatten_keys(run.written.schema["MODEL"], "MODEL.") if key.inherit]
+    keys = [key for key in keys if key not in ("MODEL.GRAPH", "MODEL.STARTED_FROM")]  # which no one sets by hand
     for key, value in flat_values(run.cfg).items():
         if key in keys and value == stored.get(key) and value != written[key]:
             log.info(f"{key} is {shorten(repr(value), 80)}, as in the checkpoint; set it yourself to change it.")
@@ -159,8 +164,12 @@ def _init_weights(run: Run, old: Checkpoint | None) -> None:
         weights.initialise_weights(run.task.model, settings)
     if settings.PRETRAINED and (settings.PRETRAINED_WEIGHT or not old):
         weights.load_pretrained(run.task.model, settings.PRETRAINED_WEIGHT, run.pipe.DATA.CLASSES)
-    if old:
-        log.info(f"Fine-tuning from {old}")
+    if not old:
+        return
+    log.info(f"Fine-tuning from {old}")
+    if is_onnx(old.path):
+        start_from_onnx(run, old)
+    else:
         carried = run.task.carry_over(old.weights, old.config and EasyDict(old.config))
         weights.load_matching_weights(run.task.model, carried, old.path, settings.FINE_TUNE_STRICT)
 

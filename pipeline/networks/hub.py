@@ -14,6 +14,7 @@ from torch import Tensor
 
 from pipeline.errors import UsageError
 from pipeline.log import log, suppress_output
+from pipeline.results.checkpoint import hub_model_name
 
 if TYPE_CHECKING:
     from transformers import PreTrainedModel
@@ -49,17 +50,36 @@ def find_model_folder(name: str) -> Path:
     return folder
 
 
+def find_onnx_file(name: str | Path) -> Path:
+    """Return the path of an ONNX file, which for hf://OWNER/NAME/FILE.onnx is fetched from the hub."""
+    if not (on_hub := hub_model_name(name)):
+        return Path(name).expanduser()
+    from huggingface_hub import hf_hub_download
+
+    *repository, file = on_hub.split("/", 2)
+    if len(repository) < 2:
+        raise UsageError(f"a file on the hub is named as hf://OWNER/NAME/FILE.onnx, not hf://{on_hub}")
+    with _explaining_download(on_hub, f"hf download {'/'.join(repository)} {file} --local-dir FOLDER", "file"):
+        return Path(hf_hub_download("/".join(repository), file))
+
+
 def _download(name: str) -> Path:
     from huggingface_hub import snapshot_download
 
+    with _explaining_download(name, f"hf download {name} --local-dir FOLDER", "folder"):
+        return Path(snapshot_download(name, allow_patterns=FETCHED_FILES))
+
+
+@contextmanager
+def _explaining_download(name: str, command: str, noun: str) -> Iterator[None]:
     log.info(f"Looking for {name} on the Hugging Face hub, and in its cache")
     try:
-        return Path(snapshot_download(name, allow_patterns=FETCHED_FILES))
+        yield
     except Exception as error:  # the hub's errors, its HTTP client's and the disk's share no base class
         cause = str(error).strip().partition("\n")[0][:200]
         raise UsageError(
-            f"{name} is no folder, and could not be fetched from the Hugging Face hub ({cause}). Check the name. "
-            f"With no network here, run `hf download {name} --local-dir FOLDER` elsewhere, and give that folder"
+            f"{name} is no {noun}, and could not be fetched from the Hugging Face hub ({cause}). Check the name. "
+            f"With no network here, run `{command}` elsewhere, and give that {noun}"
         ) from None
 
 

@@ -1,7 +1,8 @@
-"""The weights that ship in the package, and how they are fine-tuned. recipes/pretrain/ makes them.
+"""The weights that ship in the package, and how those and a public detector's are fine-tuned.
 
-docs/model_card.md describes them. A shipped config's own settings are for training from scratch, so a recipe takes the
-PIPELINE section and the keys that the user set, and returns other values for keys under PIPELINE.
+recipes/pretrain/ makes ours, and docs/model_card.md describes them. A shipped config's own settings are for training
+from scratch, so a recipe takes the PIPELINE section and the keys that the user set, and returns other values for keys
+under PIPELINE.
 """
 
 import json
@@ -38,14 +39,25 @@ def load_matching_layers(model: nn.Module, path: Path, classes: Sequence[str], s
     state = model.state_dict()
     for key in weights:
         if key in state and ".out." in key:
-            weights[key] = _remap_class_rows(weights[key].float(), old_classes, classes)
+            box_rows, old_rows = weights[key].float().split([4, len(old_classes)])
+            rows = keep_known_classes(common_class_rows(old_rows, len(classes)), classes, old_rows, old_classes)
+            weights[key] = torch.cat([box_rows, rows])
     if mismatched := [key for key in state if key in weights and state[key].shape != weights[key].shape]:
         if strict:
             raise UsageError(f"{path} is of a detector of another size: {mismatched[0]} doesn't fit")
         log.warning(f"{len(mismatched)} pretrained tensors don't fit {type(model).__name__}, such as {mismatched[0]}")
     model.load_state_dict({key: value for key, value in weights.items() if key not in mismatched}, strict=False)
-    kept = [name for name in classes if _normalise(name) in old_classes]
-    if kept and hasattr(model, "heads"):
+    if hasattr(model, "heads"):
+        log_known_classes(classes, old_classes)
+
+
+def packaged_classes() -> list[str]:
+    """Return COCO's 80 classes, in the order that public detectors have them in."""
+    return _read_weights(PACKAGED_WEIGHTS)[1]
+
+
+def log_known_classes(classes: Sequence[str], old_classes: Sequence[str]) -> None:
+    if kept := [classes[class_id] for class_id in _old_rows_by_class(classes, old_classes)]:
         sentence = f"These classes start from what the pretrained detector knows of them: {', '.join(kept)}"
         log_briefly(sentence, shorten(sentence, 2 * COLUMNS))
 
@@ -54,20 +66,27 @@ def _read_weights(path: Path) -> tuple[dict[str, Tensor], list[str]]:
     try:
         with safe_open(path, "pt") as file:
             classes = json.loads(file.metadata()["edgepipe"])["labels"]
-            return {key: file.get_tensor(key) for key in file.keys()}, list(map(_normalise, classes))  # noqa: SIM118
+            return {key: file.get_tensor(key) for key in file.keys()}, classes  # noqa: SIM118
     except (SafetensorError, OSError, TypeError, KeyError):
         raise UsageError(f"{path} is not a pretrained detector; to start from a checkpoint, use --weights") from None
 
 
-def _remap_class_rows(tensor: Tensor, old_classes: list[str], classes: Sequence[str]) -> Tensor:
-    """Return a head's last weight or bias with the four rows of the box, then one for each of the new classes."""
-    box_rows, old_rows = tensor[:4], tensor[4:]
-    rows = old_rows.mean(0).repeat(len(classes), *[1] * (tensor.ndim - 1))
-    rows += NEW_CLASS_BIAS if tensor.ndim == 1 else NEW_CLASS_STD * torch.randn_like(rows)
-    for class_id, name in enumerate(map(_normalise, classes)):
-        if name in old_classes:
-            rows[class_id] = old_rows[old_classes.index(name)]
-    return torch.cat([box_rows, rows])
+def common_class_rows(old_rows: Tensor, count: int) -> Tensor:
+    """Return a last layer's weights or biases for new classes, from what its old ones have in common."""
+    rows = old_rows.mean(0).repeat(count, *[1] * (old_rows.ndim - 1))
+    return rows + (NEW_CLASS_BIAS if rows.ndim == 1 else NEW_CLASS_STD * torch.randn_like(rows))
+
+
+def keep_known_classes(rows: Tensor, classes: Sequence[str], old_rows: Tensor, old_classes: Sequence[str]) -> Tensor:
+    """Return the classes' rows, with the old row for each that the old model has too."""
+    for class_id, old_id in _old_rows_by_class(classes, old_classes).items():
+        rows[class_id] = old_rows[old_id]
+    return rows
+
+
+def _old_rows_by_class(classes: Sequence[str], old_classes: Sequence[str]) -> dict[int, int]:
+    old_ids = {key: old_id for old_id, key in enumerate(map(_normalise, old_classes)) if key}
+    return {class_id: old_ids[key] for class_id, key in enumerate(map(_normalise, classes)) if key in old_ids}
 
 
 def _normalise(name: str) -> str:

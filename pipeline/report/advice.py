@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from textwrap import shorten
 
 from pipeline.report.commands import Commands
+from pipeline.results.checkpoint import YOLOX_FILE, YOLOX_URL
 from pipeline.results.records import ClassStats, NextStep
 from pipeline.types import LabelFault, RecallBySize
 
@@ -43,6 +44,7 @@ class Diagnostics:
     can_audit: bool = True
     epochs: int = 0
     can_tile: bool = False
+    has_packaged_start: bool = False  # whether it is our own detector, fine-tuned from the packaged weights
     commands: Commands = field(default_factory=Commands)
 
 
@@ -50,7 +52,9 @@ def suggest_next_steps(test: Diagnostics) -> list[NextStep]:
     """Return the most urgent steps: first what makes the metric itself untrue, and last what costs the most work."""
     rules = [_check_leaks, _check_margin, _check_labels, _check_convergence]
     rules += [_check_small_objects, _check_rare_classes, _check_unlearnt_classes]
-    return [step for rule in rules if (step := rule(test))][:MAX_SUGGESTIONS]
+    steps = [step for rule in rules if (step := rule(test))]
+    offers = [_offer_stronger_start(test)] if test.has_packaged_start else []
+    return steps[: MAX_SUGGESTIONS - len(offers)] + offers
 
 
 def _check_leaks(test: Diagnostics) -> NextStep | None:
@@ -170,6 +174,16 @@ def _check_unlearnt_classes(test: Diagnostics) -> NextStep | None:
     command = test.commands.new_run("_larger", "--epochs", 2 * test.epochs, *_larger_input_flags(test))
     title = f"{len(names)} of the classes {'is' if len(names) == 1 else 'are'} not learnt"
     return NextStep(title=title, evidence=evidence, command=command)
+
+
+def _offer_stronger_start(test: Diagnostics) -> NextStep:
+    evidence = (
+        "This model started from the packaged weights, which are quick and need no download. YOLOX-Nano has learnt "
+        "from far more photos, and is usually more accurate, above all with few labels. It takes about half as long "
+        f"again, in training and on a device. Download it from its publisher (Apache-2.0), at {YOLOX_URL}, and run:"
+    )
+    command = test.commands.new_run("_yolox", "--weights", YOLOX_FILE)
+    return NextStep(title="Start from a stronger detector", evidence=evidence, command=command)
 
 
 def _enlarge(size: Sequence[int], factor: float) -> list[int]:

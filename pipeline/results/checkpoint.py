@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 FORMAT_VERSION = 1
 PRETRAINED_DETECTOR = BUILT_IN / "model/detection/small.safetensors"
 PRETRAINED_DESCRIPTION = "the pretrained detector, which knows COCO's 80 classes"  # also identifies its bundles
+YOLOX_FILE = "yolox_nano.onnx"  # the public start that we recommend
+YOLOX_URL = f"https://github.com/Megvii-BaseDetection/YOLOX/releases/download/0.1.1rc0/{YOLOX_FILE}"
 BUNDLE_SUFFIXES = (".json", ".param", ".xml", ".tflite")  # an ONNX file is opened as weights
 RUN_SPECIFIC_KEYS = ("RESUME", "RESUME_EPOCH", "START_EPOCH", "FINE_TUNE", "FINE_TUNE_MODEL", "RESULTS_ROOT", "KFOLD")
 MODEL_FILES = ("*.onnx", "*.param", *(f"{DEPLOY}*/*.{suffix}" for suffix in ("onnx", "param", "xml", "tflite")))
@@ -51,7 +53,7 @@ class Checkpoint:
         if not path.is_file():
             raise UsageError(f"there is no checkpoint {path}")
         if is_onnx(path):
-            raise UsageError(f"{path} is an ONNX model, which can be tested and deployed, but not trained further")
+            raise UsageError(f"{path} is an ONNX model, not a checkpoint; to train from it, give it as --weights")
         try:
             state = _read_safetensors(path) if path.suffix == ".safetensors" else _read_pth(path)
         except Exception as error:  # a damaged file can fail anywhere in the unpickler

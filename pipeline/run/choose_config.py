@@ -36,12 +36,18 @@ def choose_config(options: Options) -> Options:
         raise UsageError(f"{options.data} is a run's folder, not labelled photos; {way} --output {options.data}")
     if options.weights and (snapshot := find_best_snapshot(Path(options.weights).expanduser())):
         options = replace(options, weights=snapshot)
+    if is_onnx(options.weights) and hub_model_name(options.weights) and options.mode != "train":
+        from pipeline.networks.hub import find_onnx_file
+
+        options = replace(options, weights=find_onnx_file(str(options.weights)))
     if options.cfg is not None:
         return options
-    if hub_model_name(options.weights):
-        return _for_hub_detector(options)
+    if is_onnx(options.weights) and options.mode == "train":
+        return _for_onnx_start(options)
     if is_onnx(options.weights):
         return _for_onnx(options)
+    if hub_model_name(options.weights):
+        return _for_hub_detector(options)
     if _weights_carry_a_config(options):
         return options
     if run := _run_to_take_up(options):
@@ -145,6 +151,15 @@ def _for_hub_detector(options: Options) -> Options:
             f"{options.mode} needs labelled photos: edgepipe {options.mode} DIR --weights {options.weights}"
         )
     return replace(options, cfg=[DETECTOR.config, {"PIPELINE": {"DATA": UNLABELLED}}])
+
+
+def _for_onnx_start(options: Options) -> Options:
+    """The file only gives the first weights, so the data, or else the run to resume, says what to learn."""
+    if run := _run_to_take_up(replace(options, weights=None)):
+        return _for_trained_run(options, run)
+    if not options.data:
+        raise UsageError(f"train needs labelled photos: edgepipe train DIR --weights {options.weights}")
+    return _for_data(options)
 
 
 def _for_onnx(options: Options) -> Options:

@@ -23,6 +23,7 @@ def flag_layers(options: Options, model_keys: Mapping[str, object], problems: li
     short_flags = [
         ("--data", "DATA.ROOT", data and Path(data).expanduser().absolute()),
         ("--unlabelled", "DATA.UNLABELLED", options.unlabelled and Path(options.unlabelled).expanduser().absolute()),
+        ("--teacher", "DATA.TEACHER", _lasting_name(options.teacher)),
         ("--input-size", "DATA.INPUT_SIZE", _height_and_width(options.input_size)),
         ("--classes", "DATA.CLASS_MAP", _class_map(options.classes)),
         ("--output", "TRAIN.RESULTS_ROOT", options.output),
@@ -67,6 +68,11 @@ def _full_name(key: str, model_keys: Mapping[str, object]) -> str:
     if section == "MODEL":
         return f"PIPELINE.{key}" if name in MODEL and name not in model_keys else key
     return key if section == "PIPELINE" else f"PIPELINE.{key}"
+
+
+def _lasting_name(model: str | Path | None) -> str | Path | None:
+    """Return a model's name in a form that still finds it when a run is resumed from another folder."""
+    return Path(model).expanduser().absolute() if model and Path(model).expanduser().exists() else model
 
 
 def _height_and_width(size: object) -> object:

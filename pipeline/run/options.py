@@ -13,7 +13,7 @@ ConfigSource = str | Path | Mapping[str, object]  # a file's name, or its conten
 Opts = Sequence[object] | Mapping[str, object]  # pairs of a dotted key and its value
 Regions = Sequence[str] | Mapping[str, Sequence[float]]  # the words of --line or --zone, or a dict as Counter takes it
 # A parser of the user's own may well have these, with another meaning.
-AMBIGUOUS_NAMES = ("track", "line", "zone", "input_size", "precision", "threshold", "classes", "drafts")
+AMBIGUOUS_NAMES = ("track", "line", "zone", "input_size", "precision", "threshold", "classes", "drafts", "teacher")
 
 
 @dataclass(frozen=True)
@@ -45,6 +45,7 @@ class Options:
     threshold: float | None = None
     classes: str | Sequence[str] | Mapping[str, str | None] | None = None  # "old=new,...", or the map itself
     drafts: str | Sequence[str] | None = None
+    teacher: str | Path | None = None
     verbose: bool = False
     note: str = ""  # what was chosen for the user, to be said when the log opens
 

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Final
 from easydict import EasyDict
 
 from pipeline.config.load import WrittenConfig, flat_values
-from pipeline.config.resolve import LiveConfig, StoredConfig, refuse_classes, resolve_config
+from pipeline.config.resolve import INPUT_SIZE, LiveConfig, StoredConfig, refuse_classes, resolve_config
 from pipeline.data.protocol import LabelledDataset, get_survey
 from pipeline.errors import UsageError
 from pipeline.imaging.images import Preprocess
@@ -38,7 +38,7 @@ if TYPE_CHECKING:
 Network = Callable[[Any], Any]  # from a batch to the model's output
 DATA_KEYS = ("PIPELINE.DATA.", "PIPELINE.SEED", "MODEL.POINTS")  # what an opened dataset may have read
 TRAINING_MODES = ("train", "throughput", "audit")
-MODEL_KEYS = ("MODEL.", "PIPELINE.MODEL.", "PIPELINE.DATA.CLASSES", "PIPELINE.DATA.INPUT_SIZE")
+MODEL_KEYS = ("MODEL.", "PIPELINE.MODEL.", "PIPELINE.DATA.CLASSES", INPUT_SIZE)
 
 
 @dataclass
@@ -179,11 +179,12 @@ class Run:
         fold: Fold | None = None,
         results: ResultsDir | None = None,
         mode: str | None = None,
+        weights: str | Path | None = None,
     ) -> Run:
         """Return a run with a task of its own, as for a fold. What is not given is as in this run."""
         self._config.keep_edits()
         return Run(
-            replace(self._options, mode=mode or self.mode),
+            replace(self._options, mode=mode or self.mode, weights=weights or self._options.weights),
             copy.deepcopy(written or self.written),
             make_task=self._make_task,
             fold=fold or self.splits.fold,
@@ -261,14 +262,20 @@ class Run:
         if task.has_classes and open_data and lacks_classes:
             survey = self._survey()
             self._labels = survey.classes
-            # The open data stays, being the survey's source.
-            self._config.update(resolve_config(self.written, survey, stored, task))
+            self.follow_survey(survey, stored)
 
         is_other_model = self._is_resolved and self._config.differs(before, MODEL_KEYS)
         was_tested = task.has_classes and self._stored and self._stored.use in ("evaluate", "outside")
         if is_other_model or (was_tested and self.mode == "train"):
             self._models = Models()
         self._stored, self._is_resolved = stored, True
+
+    def follow_survey(self, survey: Survey, stored: StoredConfig | None = None) -> None:
+        """Resolve the keys that follow the data. The open data stays, unless it was opened for another input size."""
+        before = self._config.last_resolved
+        self._config.update(resolve_config(self.written, survey, stored, self.task))
+        if self._config.differs(before, (INPUT_SIZE,)):
+            self.reopen_data()
 
     def resolve_classes(self, classes: list[str]) -> None:
         """Resolve only the classes, for scoring, which has no model and mustn't import one."""

@@ -96,7 +96,11 @@ class FileEntry(TypedDict):
     sha256: str
 
 
-class NetworkStage(TypedDict):
+class _Start(TypedDict, total=False):
+    started_from: dict[str, str]  # the `name` and `sha256` of the ONNX file that the model was fine-tuned from
+
+
+class NetworkStage(_Start):
     """The manifest's first stage: the model, its inputs and its files."""
 
     type: str

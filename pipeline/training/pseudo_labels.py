@@ -1,4 +1,4 @@
-"""DATA.UNLABELLED: self-training. The moving average pseudo-labels the photos, anew in each of several rounds."""
+"""DATA.UNLABELLED: a teacher pseudo-labels the photos once, or else the moving average does, in several rounds."""
 
 import json
 from collections.abc import Generator, Iterable, Sequence
@@ -25,6 +25,7 @@ from pipeline.tasks.registry import spec_for_decoder
 from pipeline.training.batch_source import BatchSource
 from pipeline.training.ema import Ema
 from pipeline.training.on_device import training_dataset
+from pipeline.training.teacher import Teacher
 from pipeline.types import PseudoLabel
 
 BURN_IN = 0.25  # the share of training with only the labelled photos, so that the teacher knows something
@@ -39,7 +40,7 @@ MAX_EPOCH_GROWTH = 4  # times the labelled samples
 
 
 class PseudoLabeler:
-    """Labels the unlabelled photos with the model that is being trained, under test-time augmentation."""
+    """Labels the photos with DATA.TEACHER or with the model that is being trained, under test-time augmentation."""
 
     def __init__(self, run: Run) -> None:
         decoder = run.decoder()
@@ -52,7 +53,8 @@ class PseudoLabeler:
             raise UsageError(f"DATA.UNLABELLED can't teach {unknown[0]!r}, which is no class of the data")
         self.run = run
         self.photos: UnlabelledPool = run.splits.train.unlabelled(Path(run.pipe.DATA.UNLABELLED).expanduser())
-        self._make_predictor = partial(TtaPredictor, run, decoder, spec.fuse_views, MIN_SCORE)
+        predictor = partial(Teacher, run) if run.pipe.DATA.TEACHER else partial(TtaPredictor, run, decoder)
+        self._make_predictor = partial(predictor, spec.fuse_views, MIN_SCORE)
         self._select = spec.select_pseudo_labels
 
     def find_new_files(self) -> list[str]:
@@ -71,9 +73,9 @@ class PseudoLabeler:
 
     def select(self, files: Sequence[str], share: float, ema: Ema | None) -> dict[str, PseudoLabel]:
         """Return the files' surest pseudo-labels, up to that share of what the labelled photos lead one to expect."""
-        labelled, predictor = self.run.splits.plain_train, self._make_predictor()
+        labelled = self.run.splits.plain_train
         with keeping_random_state(), ema.applied() if ema else nullcontext():
-            answers = list(predictor.answers(load_pixels(self.photos.source(file)) for file in files))
+            answers = list(self._make_predictor().answers(load_pixels(self.photos.source(file)) for file in files))
         selected = self._select(answers, [labelled.truth(index) for index in range(len(labelled))], share)
         by_file = {file: labels for file, labels in zip(files, selected, strict=True) if labels}
         count = sum(len(labels["sure"]["labels"]) for labels in by_file.values())
@@ -126,13 +128,16 @@ class SelfTrainingSource(BatchSource):
         self.size = min(labelled + len(self.files), MAX_EPOCH_GROWTH * labelled)
         step_size = train.BATCH_SIZE * train.ACCUMULATE * run.world.size
         epochs = train.MAX_STEPS * step_size / self.size if train.MAX_STEPS > 0 else train.END_EPOCH
-        mixed_epochs = (1 - BURN_IN) * epochs
-        self.rounds = int(np.clip(mixed_epochs // MIN_ROUND_EPOCHS, 1, MAX_ROUNDS))
+        self.has_teacher = bool(run.pipe.DATA.TEACHER)
+        self.burn_in = 0.0 if self.has_teacher else BURN_IN
+        mixed_epochs = (1 - self.burn_in) * epochs
+        self.rounds = 1 if self.has_teacher else int(np.clip(mixed_epochs // MIN_ROUND_EPOCHS, 1, MAX_ROUNDS))
         # A round labels no more photos than it can learn from, so a large folder costs no more than a small one.
         self.max_files = round(self.size * max(mixed_epochs / self.rounds / MIN_ROUND_EPOCHS, 1))
         self.round = 0
         self.labels_json = "{}"  # the round's pseudo-labels, as snapshots hold them
-        log.info(f"Also learning from {len(self.files)} unlabelled photos, which the model labels as it trains.")
+        labeller = "the teacher labels first" if self.has_teacher else "the model labels as it trains"
+        log.info(f"Also learning from {len(self.files)} unlabelled photos, which {labeller}.")
         log.debug(
             f"They are never validated or tested on. An epoch has {self.size} samples, where the labels alone give "
             f"{labelled}."
@@ -156,18 +161,19 @@ class SelfTrainingSource(BatchSource):
 
     def _round_of(self, plan: BatchPlan) -> int:
         """Return the batch's round, counted from 1. The burn-in is 0."""
-        progress = (plan.progress - BURN_IN) / (1 - BURN_IN)
+        progress = (plan.progress - self.burn_in) / (1 - self.burn_in)
         return 1 + int(progress * self.rounds) if progress >= 0 else 0
 
     def _start_round(self, number: int, ema: Ema | None) -> None:
         # Many steps on few labels wear away what pretraining taught, above all of rare classes.
-        if ema:
+        if ema and not self.has_teacher:
             ema.anchor()
         if number == self.round:  # resumed, with its pseudo-labels
             return
         order = np.random.default_rng([self.run.pipe.SEED, number]).permutation(len(self.files))
         files = [self.files[index] for index in sorted(order[: self.max_files])]
-        share = FIRST_SHARE + (LAST_SHARE - FIRST_SHARE) * (number - 0.5) / self.rounds
+        trust = 1 if self.has_teacher else (number - 0.5) / self.rounds
+        share = FIRST_SHARE + (LAST_SHARE - FIRST_SHARE) * trust
         self.labels_json = self.run.world.on_main(lambda: as_json(self.labeler.select(files, share, ema)))
         self.round = number
 

@@ -70,6 +70,37 @@ def test_the_teacher_s_labels_are_right_and_copies_are_left_out(tmp_path, capsys
     assert len(right) >= 15 and np.mean(right) > 0.9
 
 
+def test_another_model_teaches_from_the_first_step_under_the_data_s_names(detector, tmp_path):
+    names = [*ODD_NAMES[:2], "other"]
+    data = write_labelled(tmp_path / "data", "voc", {"train": scenes(3, names), "val": scenes(2, names, seed=1)})
+    unseen = list(scenes(6, names, seed=2))
+    teacher = shutil.copytree(results(detector), tmp_path / "teacher")
+    flags = {"data": data, "unlabelled": write_photos(tmp_path / "photos", unseen), "teacher": teacher}
+    keys = dotted(SMALL_DETECTOR | QUIET | {"INPUT_SIZE": [32, 32]})  # which the teacher doesn't take over
+    with pytest.raises(UsageError, match="has no class other"):
+        Detection.from_config(None, keys, output=tmp_path / "refused", epochs=1, **flags).train()
+    flags |= {"classes": {ODD_NAMES[2]: "other"}, "output": tmp_path / "run"}
+    Detection.from_config(None, keys, epochs=1, **flags).train()
+    lessons = json.loads(snapshot(tmp_path / "run", 1)["feed"]["lessons"])
+    right = [
+        any(name == label and box_iou(np.array(true), np.array(box)) > 0.6 for name, true in unseen[int(file[3:-4])][1])
+        for file, lesson in lessons.items()
+        for label, box in zip(lesson["sure"]["labels"], lesson["sure"]["boxes"], strict=True)
+    ]
+    assert len(right) >= 10 and all(right)
+    shutil.rmtree(teacher)  # its labels are in the snapshot
+    Detection.from_config(output=tmp_path / "run", epochs=2, resume=True).train()
+
+
+def test_a_teacher_needs_photos_and_the_same_task(classifier, tmp_path):
+    data = write_labelled(tmp_path / "data", "voc", {"train": scenes(3), "val": scenes(2, seed=1)})
+    flags = {"data": data, "teacher": results(classifier), "output": tmp_path / "run"}
+    with pytest.raises(UsageError, match="give --unlabelled DIR"):
+        Detection.from_config(**flags)
+    with pytest.raises(UsageError, match="can't be the teacher of this task: the checkpoint is of a classification"):
+        Detection.from_config(unlabelled=write_photos(tmp_path / "photos", scenes(2, seed=2)), **flags).train()
+
+
 CASES = {
     "classifier": (Classification, lambda root: write_classes(root, {"train": 4, "val": 1})),
     "detector": (Detection, None),

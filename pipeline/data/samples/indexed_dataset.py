@@ -28,7 +28,8 @@ from pipeline.data.groups.grouping import Grouping
 from pipeline.data.groups.splitter import Splitter
 from pipeline.data.samples.checks import check_class_coverage, check_class_names, check_duplicates, check_learnable
 from pipeline.errors import DataError, MissingSplitError, Problem, UsageError
-from pipeline.types import ImageSource, SplitCounts, Survey, Truth
+from pipeline.geometry import box_area
+from pipeline.types import ImageSource, SplitCounts, Survey, TrainingSizes, Truth
 
 
 class IndexedDataset:
@@ -136,7 +137,19 @@ class IndexedDataset:
             model_labelled=set(compress(index.files, index.is_model_labelled)),
             folders=metadata.folders,
             max_labels=int(np.diff(index.label_starts).max(initial=0)),
+            sizes=self._measure_sizes(index.splits[used_splits[0]]) if used_splits[0] in index.splits else None,
         )
+
+    def _measure_sizes(self, image_indices: np.ndarray) -> TrainingSizes | None:
+        index = self.index
+        image_indices = np.unique(image_indices[index.sizes[image_indices].all(1)])
+        if not len(image_indices):
+            return None
+        learnt = [name for name in index.class_names if name not in self.ignored_labels]
+        is_learnt = np.isin(index.class_names, self.cfg.PIPELINE.DATA.CLASSES or learnt)[index.labels]
+        rows = np.flatnonzero((is_learnt & np.isin(index.image_of_label, image_indices))[: len(index.boxes)])
+        sides = np.sqrt(box_area(index.boxes[rows])) if len(rows) else np.zeros(0)
+        return TrainingSizes(index.sizes[image_indices], sides, image_indices.searchsorted(index.image_of_label[rows]))
 
     def _count_split(self, image_indices: np.ndarray) -> SplitCounts:
         counts = self.index.count_labels(image_indices)

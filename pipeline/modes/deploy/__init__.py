@@ -106,7 +106,7 @@ def _build_job(run: Run) -> ExportJob:
     decoder = run.decoder()
     data = ProofData(run, reference, decoder)
     job = ExportJob(reference, data.proof_split(dataset), run.pipe.TRAIN.SNAPSHOT_PREFIX, settings.PRECISION)
-    job.onnx2ncnn = settings.ONNX2NCNN
+    job.onnx2ncnn, job.started_from = settings.ONNX2NCNN, run.cfg.MODEL.get("STARTED_FROM", ())
     job.min_agreement = settings.MIN_AGREEMENT[settings.PRECISION.upper()]
     job.calibration = lambda: list(data.samples(run.splits.plain_train, settings.CALIBRATION_IMAGES))
     if getattr(dataset, "labelled", True) is not False:

@@ -97,8 +97,14 @@ def _diagnose(run: Run, summary: EvalSummary, details: Details, leaks: Sequence[
         photo_size=get_survey(run.test_set).photo_size,
         can_audit=bool(spec and spec.auditor),
         can_tile=getattr(run.task, "can_tile", False),
+        has_packaged_start=bool(spec and spec.has_boxes) and _has_packaged_start(run, train),
         commands=Commands.of(run),
     )
+
+
+def _has_packaged_start(run: Run, train: Mapping[str, object]) -> bool:
+    is_built_in = hasattr(run.task.model, "load_rebuilt") and not (run.cfg.MODEL.BACKBONE or run.cfg.MODEL.get("GRAPH"))
+    return is_built_in and bool(train["PRETRAINED"]) and not (train["FINE_TUNE"] or train["PRETRAINED_WEIGHT"])
 
 
 def _can_mend_leaks(run: Run, leaks: Sequence[Mapping[str, str]]) -> bool:

@@ -20,11 +20,17 @@ from pipeline.tasks.evaluator import PredictionWriter
 from pipeline.tasks.spec import ManifestSettings, TaskSpec
 from pipeline.types import Answer, PostProcess
 
-SIZES = ("small", "large")
 # The MODEL section of every task on the detector's pyramid, and that of the detector itself.
 PYRAMID_KEYS = {
-    "SIZE": Key("small", "The built-in model's size.", choices=SIZES),
+    "SIZE": Key(
+        "small",
+        "The built-in model's size.",
+        choices=("small",),
+        retired={"large": "for more accuracy, start from a public detector: --weights yolox_nano.onnx"},
+    ),
     "BACKBONE": Key("", "A timm model to use as the backbone. '': the built-in one."),
+    "GRAPH": Key("", "The layers of a detector from an ONNX file, as JSON. Set from --weights FILE.onnx."),
+    "STARTED_FROM": Key([], "That file's name and SHA-256. Set likewise.", item=Key(""), lengths=(0, 2)),
     "NUM_CLASSES": Key(0, "Set from the classes.", low=0, inherit=False),
 }
 DETECTION_KEYS = PYRAMID_KEYS | {

@@ -14,8 +14,8 @@ from pipeline.config.resolve import MAX_DETECTIONS
 from pipeline.tasks.boxes.decoder import MAX_CANDIDATES, Boxes
 from pipeline.tasks.boxes.heads import head_for
 from pipeline.tasks.boxes.spec import DETECTION_KEYS, PYRAMID_KEYS, SPEC
-from pipeline.tasks.image_task import PyramidTask
 from pipeline.tasks.metrics import thresholds_by_class
+from pipeline.tasks.pyramid_task import PyramidTask
 from pipeline.types import Survey, Truth
 
 if TYPE_CHECKING:

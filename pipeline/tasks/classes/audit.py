@@ -44,7 +44,8 @@ def select_pseudo_labels(
     counts = Counter(truth.labels[0] for truth in labelled)
     quotas = {label: np.ceil(share * count * len(answers) / len(labelled)) for label, count in counts.items()}
     pseudo_labels: list[PseudoLabel | None] = [None] * len(answers)
-    for index in sorted(range(len(answers)), key=lambda index: -answers[index]["scores"][0]):
+    answered = [index for index, answer in enumerate(answers) if answer["labels"]]  # a teacher may know other classes
+    for index in sorted(answered, key=lambda index: -answers[index]["scores"][0]):
         label, score = answers[index]["labels"][0], answers[index]["scores"][0]
         if score >= MIN_PSEUDO_LABEL_SCORE and quotas.get(label, 0) > 0:
             quotas[label] -= 1

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from pipeline.tasks.image_task import PyramidTask
 from pipeline.tasks.masks.decoder import Masks
 from pipeline.tasks.masks.metrics import count_pixels
 from pipeline.tasks.masks.spec import SPEC
+from pipeline.tasks.pyramid_task import PyramidTask
 from pipeline.types import Answer, Prediction, Truth
 
 

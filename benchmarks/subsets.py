@@ -1,0 +1,52 @@
+"""Other forms of a dataset, made of links to its photos."""
+
+import json
+import random
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from pipeline.dataset.upright_boxes import BoxDataset
+
+FEW = 30
+
+
+def keep_few(data: Path, out: Path, seed: int) -> tuple[Path, Path]:
+    """Return the data in its own format with only a few random training photos, and a folder of the others."""
+    photos = [data / truth.file for truth in BoxDataset(str(data)).truths()]
+    random.Random(seed).shuffle(photos)
+    stems = {photo.stem for photo in photos[FEW:]}
+    for photo in photos[FEW:]:
+        _link(out / "rest" / photo.name, photo)
+    for file in (file for file in data.rglob("*") if file.is_file() and file.stem not in stems):
+        to = out / "few" / file.relative_to(data)
+        if "ImageSets" in file.parts:
+            to.parent.mkdir(parents=True, exist_ok=True)
+            to.write_text("".join(f"{stem}\n" for stem in file.read_text().split() if stem not in stems))
+        else:
+            _link(to, file)
+    return out / "few", out / "rest"
+
+
+def as_yolo(data: Path, out: Path, classes: Sequence[str] = ()) -> Path:
+    """Return the boxes of those classes, or of all, in YOLO's format."""
+    dataset = BoxDataset(str(data))
+    classes, splits = list(classes or dataset.classes), list(dataset.survey.splits)
+    for split in splits:
+        (out / split / "labels").mkdir(parents=True, exist_ok=True)
+        for truth in dataset.view(split, train=False).truths():
+            _link(out / split / "images" / Path(truth.file).name, data / truth.file)
+            ids = [classes.index(name) for name in truth.labels if name in classes]
+            start, end = np.hsplit(truth.boxes[np.isin(truth.labels, classes)] / np.tile(truth.size[::-1], 2), 2)
+            rows = np.column_stack([ids, (start + end) / 2, end - start])
+            np.savetxt(out / split / "labels" / f"{Path(truth.file).stem}.txt", rows, "%g")
+    folders = {split: f"{split}/images" for split in splits}
+    (out / "data.yaml").write_text(json.dumps({"path": str(out), **folders, "names": classes}))
+    return out
+
+
+def _link(path: Path, target: Path) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if not path.exists():
+        path.symlink_to(target)
