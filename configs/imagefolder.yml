@@ -21,6 +21,6 @@ PIPELINE:
   TEST:
     BATCH_SIZE: 32
 MODEL:
-  ARCH: resnet18.a1_in1k
+  ARCH: mobilenetv3_large_100.ra_in1k
   FROZEN_STRIDE: 4  # edges and textures carry over, and these layers are the slowest to train
   LABEL_SMOOTHING: 0.1

@@ -24,5 +24,5 @@ PIPELINE:
   PREDICT:
     FIT_THRESHOLD: f1
 MODEL:
-  ARCH: resnet18.a1_in1k
+  ARCH: mobilenetv3_large_100.ra_in1k
   FROZEN_STRIDE: 4

@@ -33,10 +33,10 @@ PIPELINE:
   DATA: {INPUT_SIZE: [256, 416], CLASSES: [cat, dog, '007']}
   TRAIN: {END_EPOCH: 50, LEARNING_RATE: 4e-3}
 MODEL:
-  SIZE: large
+  BACKBONE: resnet18
 ```
 
-On the command line, write a key as messages print it: `--opts TRAIN.END_EPOCH=50 MODEL.SIZE=large`. `PIPELINE.` may be
+On the command line, write a key as messages print it: `--opts TRAIN.END_EPOCH=50 MODEL.BACKBONE=resnet18`. `PIPELINE.` may be
 left out, and a space may stand for the `=`. A value is YAML, so put a list or a map in quotes.
 
 An unknown or doubled key, a wrong type and a value out of range are refused, all together, with file and line. Text

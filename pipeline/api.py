@@ -12,7 +12,7 @@ from pipeline.engine.bundle_model import BundleModel
 from pipeline.engine.model import Model
 from pipeline.errors import RunError, UsageError, suggest
 from pipeline.log import log, logging_to
-from pipeline.results.checkpoint import PRETRAINED_DETECTOR, find_best_snapshot, is_onnx, resolve_weights
+from pipeline.results.checkpoint import PRETRAINED_DETECTOR, find_best_snapshot, is_onnx, refuse_folds, resolve_weights
 from pipeline.results.names import BUNDLE_DIRS, DEPLOY, FOLD, KFOLD_SUMMARY, PROOF
 from pipeline.run.choose_config import RAW, choose_config
 from pipeline.run.options import ConfigSource, Options, Opts
@@ -186,8 +186,7 @@ def load(
         raise UsageError(f"a model knows its task; task= is only for your own subclass of Pipeline, not {task!r}")
     weights, path = resolve_weights(path), Path(path).expanduser()
     if weights is None:
-        if find_best_snapshot(path / FOLD.format(1)):
-            raise UsageError(f"{path} holds a model for each fold; name one, such as {path / FOLD.format(1)}")
+        refuse_folds(path)
         if opts or cuda:
             raise UsageError(f"{path} is a bundle, which runs as it was proven: without opts, on the processor")
         return _load_bundle(path, "load the run or the checkpoint that it was made from")

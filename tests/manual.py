@@ -10,6 +10,7 @@ from formats import write_labelled
 from helpers import REPOSITORY, passing_frames, scenes, write, write_classes, write_video
 from parts import part
 from stand_ins import write_onnx
+from yolos import write_tiny_yolo
 
 PAGES = [
     REPOSITORY / "README.md",
@@ -81,6 +82,7 @@ INPUTS = {
     "MOT15": lambda path: write(path / "train/walk/gt/gt.txt", TRACK),
     "my_tracks": lambda path: write(path / "walk.txt", TRACK),
     "features.onnx": lambda path: write_onnx(path, torch.nn.Conv2d(3, 2, 1), (1, 3, 8, 8)),
+    "yolox_nano.onnx": lambda path: write_tiny_yolo(path, "yolox", ["person"]),
     "resnet.pth": lambda path: torch.save(timm.create_model("test_resnet").state_dict(), path),
 }
 

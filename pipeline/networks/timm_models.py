@@ -66,6 +66,7 @@ class TimmModel(nn.Module):
         if timm_cfg.fixed_input_size:  # a transformer's position table follows the input size
             self.options["img_size"] = tuple(cfg.INPUT_SIZE)
         self.net = create_model(self.arch, **self.options)
+        self.has_new_classes = timm_cfg.num_classes != cfg.NUM_CLASSES
         layers = [timm_cfg.classifier] if isinstance(timm_cfg.classifier, str) else timm_cfg.classifier or ()
         self.class_layers = [f"net.{layer}" for layer in layers]
         crop = "" if timm_cfg.crop_mode == "center" else f", and crops in its `{timm_cfg.crop_mode}` mode"
@@ -94,3 +95,7 @@ class TimmModel(nn.Module):
 
     def load_pretrained(self, file: str) -> None:
         self.net.load_state_dict(create_model(self.arch, pretrained=True, file=file, **self.options).state_dict())
+        if self.has_new_classes:
+            # timm draws a MobileNet's last layer the larger the fewer its classes, and the first steps then wreck it.
+            for layer in self.class_layers:
+                nn.init.zeros_(self.get_parameter(f"{layer}.weight"))

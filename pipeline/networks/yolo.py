@@ -50,7 +50,10 @@ class YoloArchitecture(NamedTuple):
             if parts["version"] > VERSION:
                 raise UsageError(f"MODEL.GRAPH has the newer format {parts['version']}; upgrade edgepipe to open it")
             layers = [Layer(*layer) for layer in parts["layers"]]
-            heads = [HeadSpec(head[0], *map(Feature._make, head[1:4]), *head[4:]) for head in parts["heads"]]
+            heads = [
+                HeadSpec(stride, Feature(*level), Feature(*box), Feature(*classes), coding, sizes)
+                for stride, level, box, classes, coding, sizes in parts["heads"]
+            ]
             if {layer.op for layer in layers} <= {"Conv", *FUNCTIONS}:
                 return cls(layers, Feature(*parts["fine"]), heads)
         except (ValueError, LookupError, TypeError):

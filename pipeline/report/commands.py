@@ -10,8 +10,9 @@ from pathlib import Path
 import yaml
 
 from pipeline.config.schema import TRAIN
+from pipeline.results.checkpoint import find_run_folder
 from pipeline.results.folder import ResultsDir
-from pipeline.results.names import CONFIG, SNAPSHOTS
+from pipeline.results.names import CONFIG
 from pipeline.run.run import Run
 
 DEFAULT_FOLDER = TRAIN["RESULTS_ROOT"].default
@@ -29,7 +30,8 @@ class Commands:
 
     @classmethod
     def of(cls, run: Run) -> "Commands":
-        options, trained_in = run.options, _training_folder(run)
+        options, other_run = run.options, find_run_folder(run.options.weights)
+        trained_in = ResultsDir(other_run) if other_run else run.results
         saved_config = trained_in.read(CONFIG)
         is_script = type(run.task).__module__ == "__main__" or Path(sys.argv[0]).name == "run.py"
         configs = options.cfg if isinstance(options.cfg, list | tuple) else [options.cfg]
@@ -58,12 +60,6 @@ class Commands:
     def _join(self, command: str, *words: object) -> str:
         cuda = ["--cuda"] if self.cuda and command != "check" else []
         return shlex.join([*self.program, command, *map(str, words), *cuda])
-
-
-def _training_folder(run: Run) -> ResultsDir:
-    """Return the results folder that the model was trained in, which for --weights may be another."""
-    folder = Path(run.options.weights or "").expanduser().parent
-    return ResultsDir(folder.parent) if folder.name == SNAPSHOTS else run.results
 
 
 def _data_root(config: bytes) -> str:

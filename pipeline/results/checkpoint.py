@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any
 from pipeline.config.retired import migrate_stored
 from pipeline.errors import UsageError
 from pipeline.results.folder import ResultsDir
-from pipeline.results.names import DEPLOY, PROOF, SNAPSHOTS
+from pipeline.results.names import DEPLOY, FOLD, PROOF, SNAPSHOTS
 from pipeline.scripts import BUILT_IN
 
 if TYPE_CHECKING:
@@ -48,6 +48,7 @@ class Checkpoint:
         """Read a .pth or .safetensors file, without running any code that it holds."""
         path = Path(file).expanduser()
         if path.is_dir():
+            refuse_folds(path)
             way = "a bundle is run by its own infer.py, or by edgepipe.load" if (path / PROOF).is_file() else ""
             raise UsageError(f"{path} is a folder with no snapshots; {way or 'give a run, or a checkpoint'}")
         if not path.is_file():
@@ -139,6 +140,18 @@ def list_snapshots(folder: Path) -> list[Path]:
 def find_best_snapshot(folder: Path) -> Path | None:
     """Return a results folder's best snapshot or, if it has none, its newest."""
     return max(list_snapshots(folder), key=lambda path: path.stem.endswith("_best"), default=None)
+
+
+def find_run_folder(weights: str | Path | None) -> Path | None:
+    """Return the results folder among whose snapshots those weights lie."""
+    folder = Path(weights or "").expanduser().parent
+    return folder.parent if folder.name == SNAPSHOTS else None
+
+
+def refuse_folds(folder: Path) -> None:
+    """Refuse a cross-validated run where one model is needed."""
+    if find_best_snapshot(first := folder / FOLD.format(1)) and not find_best_snapshot(folder):
+        raise UsageError(f"{folder} holds a model for each fold; name one, as in --weights {first}")
 
 
 def resolve_weights(given: str | Path) -> str | Path | None:

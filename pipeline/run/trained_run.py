@@ -8,7 +8,7 @@ from typing import Any
 
 from pipeline.config.schema import TRAIN
 from pipeline.errors import UsageError
-from pipeline.results.checkpoint import Checkpoint, CorruptCheckpointError, list_snapshots
+from pipeline.results.checkpoint import Checkpoint, CorruptCheckpointError, list_snapshots, refuse_folds
 from pipeline.results.names import CONFIG, FOLD, SNAPSHOTS
 from pipeline.run.options import Options
 from pipeline.tasks.registry import TASKS
@@ -77,9 +77,8 @@ class TrainedRun:
             raise UsageError(
                 f"the run in {self.folder} has hooks; to go on with them, add --cfg {self.folder / CONFIG}"
             )
-        if mode == "predict" and self.is_cross_validated:
-            first = self.folder / FOLD.format(1)
-            raise UsageError(f"{self.folder} holds a model for each fold; name one, as in --weights {first}")
+        if mode == "predict":
+            refuse_folds(self.folder)
         config = self.checkpoint.portable_config()
         config["PIPELINE"]["TRAIN"]["KFOLD"] = self.pipe["TRAIN"]["KFOLD"] if self.is_cross_validated else -1
         return config

@@ -6,6 +6,7 @@ from helpers import write, written_config
 from pipeline import UsageError
 from pipeline.config.retired import RETIRED_LOADERS
 from pipeline.run.options import Options
+from pipeline.tasks import Detection
 
 
 @pytest.mark.parametrize(
@@ -58,3 +59,11 @@ def test_a_retired_script_needs_no_loader_of_its_own(tmp_path):
 def test_a_flag_chooses_another_format_than_a_retired_script_s():
     old = {"PIPELINE": {"DATA": {"SCRIPT": "yolo", "LOADER": "YoloDataset"}}}
     assert written_config(Options(old, opts={"PIPELINE.DATA.FORMAT": "voc"})).PIPELINE.DATA.FORMAT == "voc"
+
+
+def test_the_large_model_opens_from_a_file_and_is_refused_as_a_flag(tmp_path):
+    old = write(tmp_path / "old.yml", "BASE: voc.yml\nPIPELINE: {DATA: {CLASSES: [a]}}\nMODEL: {SIZE: large}")
+    task = Detection.from_config(old, mode="test")
+    assert task.model.width == 96 and not task.pipe_cfg.TRAIN.PRETRAINED
+    with pytest.raises(UsageError, match=r"MODEL.SIZE large is retired; .* --weights yolox_nano.onnx"):
+        Detection.from_config("voc.yml", {"MODEL.SIZE": "large"})

@@ -61,6 +61,13 @@ def test_a_pretrained_model_s_early_layers_are_frozen(tmp_path, stride, frozen):
     assert {name.split(".")[1] for name, p in task.model.named_parameters() if not p.requires_grad} == frozen
 
 
+def test_a_pretrained_model_s_new_classes_start_equally_likely(tmp_path):
+    torch.save(timm.create_model("test_efficientnet").state_dict(), file := tmp_path / "mobile.pth")
+    task = timm_task(tmp_path, MODEL__ARCH="test_efficientnet", PRETRAINED_WEIGHT=file)
+    task.train()
+    assert_same(task.model(torch.rand(2, 3, 32, 48)).softmax(1), torch.full((2, 3), 1 / 3), 1e-6)
+
+
 def test_weights_that_cannot_be_fetched_stop_the_run(tmp_path, monkeypatch):
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))

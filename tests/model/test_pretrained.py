@@ -46,7 +46,6 @@ def test_its_fp16_file_can_be_fine_tuned_like_any_checkpoint(detector, tmp_path)
         ({}, True, "muon"),
         ({"OPTIMIZER": "sgd"}, True, "sgd"),
         ({"PRETRAINED": False}, False, "adamw"),
-        ({"MODEL__SIZE": "large"}, False, "adamw"),
         ({"MODEL__BACKBONE": "test_resnet"}, False, "adamw"),
     ],
 )

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from helpers import SMALL_CLASSIFIER, config, dotted, read_json, write_classes
+from helpers import SMALL_CLASSIFIER, config, dotted, read_json, results, write_classes
 
 from pipeline import Prediction, Truth, main, parse_args
 from pipeline.decoders import Boxes
@@ -95,6 +95,15 @@ def test_a_step_stays_away_without_evidence(title):
     assert [suggest_next_steps(replace(HEALTHY, **changes)) for changes in STEPS[title][2]] == [[]] * len(
         STEPS[title][2]
     )
+
+
+def test_the_stronger_start_is_always_offered_after_the_packaged_one(detector, classifier):
+    everything = {key: value for changes, *_ in STEPS.values() for key, value in changes.items()}
+    *others, offer = suggest_next_steps(replace(HEALTHY, **everything, has_packaged_start=True))
+    assert len(others) == 2 and "--weights yolox_nano.onnx" in offer["command"] and "https://" in offer["evidence"]
+    for task, is_offered in ((detector, True), (classifier, False)):
+        titles = [step["title"] for step in read_json(results(task) / "eval/verdict.json")["steps"]]
+        assert (offer["title"] in titles) == is_offered
 
 
 def test_there_are_three_steps_at_most_and_names_stay_text():

@@ -57,8 +57,6 @@ def test_files_scattered_through_the_folder_survive_every_mode(classifier, tmp_p
         try:
             with pytest.MonkeyPatch.context() as patch:
                 patch.setattr("pipeline.modes.throughput.SECONDS", 0)
-                for plots in ("training", "testing"):
-                    patch.setattr(f"pipeline.report.plots.{plots}", lambda *_: {})
                 getattr(Classification.from_config("imagefolder.yml", keys, data=data, output=folder, **flags), mode)()
         except UsageError as error:
             assert any(name in str(error) for name in names)

@@ -74,7 +74,8 @@ class LayerReader:
 
     def _read_conv(self, node: NodeProto, group: int = 1, **window: Any) -> None:
         source, (weight, bias) = node.input[0], self.weight_and_bias(node)
-        kernel, stride, pad = _square_window(**window | {"kernel_shape": weight.shape[2:]})
+        window["kernel_shape"] = weight.shape[2:]
+        kernel, stride, pad = _square_window(**window)
         if offsets := self._focus_offsets(source):
             # Dealing each 2x2 pixels out to channels, and then convolving, is one convolution of twice the size.
             _require(group == 1)

@@ -21,9 +21,9 @@ from pipeline.engine.provenance import identify_weights
 from pipeline.errors import UsageError
 from pipeline.log import logging_to
 from pipeline.modes.predict import inference
-from pipeline.results.checkpoint import PRETRAINED_DETECTOR, find_best_snapshot, hub_model_name
+from pipeline.results.checkpoint import PRETRAINED_DETECTOR, find_best_snapshot, find_run_folder, hub_model_name
 from pipeline.results.folder import ResultsDir
-from pipeline.results.names import DEPLOY, EVAL, EVAL_RUN, HELD_OUT, METRICS, SNAPSHOTS, for_target
+from pipeline.results.names import DEPLOY, EVAL, EVAL_RUN, HELD_OUT, METRICS, for_target
 from pipeline.results.records import WeightsId, are_same_weights
 from pipeline.run.choose_config import UNLABELLED
 from pipeline.run.run import Run
@@ -114,15 +114,9 @@ class TaskModel(Model):
     def _identity(self) -> WeightsId:
         return identify_weights(self._run, self._description)
 
-    @property
-    def _run_folder(self) -> Path | None:
-        """The results folder among whose snapshots the weights lie."""
-        folder = Path(self._weights).parent
-        return folder.parent if folder.name == SNAPSHOTS else None
-
     def _find_own_run(self) -> Path | None:
         """Return the run whose report and bundles are about these weights. A fold's are about its held-out part."""
-        folder = self._run_folder
+        folder = find_run_folder(self._weights)
         if not folder or (folder / HELD_OUT).exists() or self._run.pipe.TEST.TEST_EPOCH >= 0:
             return None
         return folder if find_best_snapshot(folder) == self._weights else None
@@ -135,8 +129,8 @@ class TaskModel(Model):
 
     def _read_metrics(self) -> Metrics:
         """Return the metrics in the weights' results folder, if its latest test was of them."""
-        if self._run_folder:
-            results = ResultsDir(self._run_folder)
+        if folder := find_run_folder(self._weights):
+            results = ResultsDir(folder)
             with suppress(OSError, ValueError):
                 tested = results.read_json(f"{EVAL}/{EVAL_RUN}")
                 if tested and are_same_weights(tested, self._identity):

@@ -20,7 +20,9 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 LADDER_ARCHS = ("mobilenetv3_small_100", "mobilenetv3_large_100")  # timed beside the configured model
-ARCH_KEY = Key("resnet18.a1_in1k", "Any timm model, with its weights' tag if wanted; or torchvision/<name>.")
+ARCH_KEY = Key(
+    "mobilenetv3_large_100.ra_in1k", "Any timm model, with its weights' tag if wanted; or torchvision/<name>."
+)
 RUN_KEYS = {  # which a run doesn't inherit from a checkpoint that it fine-tunes
     "FROZEN_STRIDE": Key(0, "With PRETRAINED, a timm model's layers up to this stride are not trained.", low=0),
     "DROPOUT": Key(0.0, "Dropout before the last layer.", low=0, high=0.9),

@@ -35,7 +35,7 @@ def test_masks_points_and_classes_are_recognised(tmp_path):
     assert chosen(write_masks(tmp_path / "a", {"train": 2})) == "segment"
     assert chosen(write_poses(tmp_path / "b", {"train": 2})) == "pose"
     assert chosen(write_classes(tmp_path / "c", {"": 2})) == "imagefolder"
-    assert {path.stem for path in SHIPPED_CONFIGS.glob("*.yml")} == {*RECIPES, "pretrained_backbone"}
+    assert {path.stem for path in SHIPPED_CONFIGS.glob("*.yml")} == set(RECIPES)
 
 
 def test_two_readings_or_none_are_refused(tmp_path):
