@@ -36,7 +36,7 @@ MODEL:
   BACKBONE: resnet18
 ```
 
-On the command line, write a key as messages print it: `--opts TRAIN.END_EPOCH=50 MODEL.BACKBONE=resnet18`. `PIPELINE.` may be
+On the command line, write a key as messages print it: `--opts TRAIN.END_EPOCH=50 AUGMENT.FLIP=0`. `PIPELINE.` may be
 left out, and a space may stand for the `=`. A value is YAML, so put a list or a map in quotes.
 
 An unknown or doubled key, a wrong type and a value out of range are refused, all together, with file and line. Text
