@@ -24,6 +24,16 @@ class Fp32Conv(nn.Conv2d):
             return super().forward(x.float())
 
 
+class DepthwiseConv(nn.Conv2d):
+    """Stays in fp32 under a CPU's autocast, where bf16 depthwise convolutions are the slower ones."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        if not torch.is_autocast_enabled("cpu"):
+            return super().forward(x)
+        with torch.autocast("cpu", enabled=False):
+            return super().forward(x.float()).to(x.dtype)
+
+
 class ResidualBlock(nn.Module):
     def __init__(self, width: int, hidden_width: int) -> None:
         super().__init__()

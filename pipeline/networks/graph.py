@@ -9,6 +9,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from pipeline.networks.blocks import DepthwiseConv
+
 FILTER_NORM = 2.0  # before a BatchNorm it changes no answer, but it sets how far a step turns the filter
 
 
@@ -23,7 +25,8 @@ class Layer(NamedTuple):
 class ConvNorm(nn.Sequential):
     def __init__(self, in_channels: int, out_channels: int, kernel: int, stride: int, pad: int, groups: int) -> None:
         super().__init__()
-        self.conv = nn.Conv2d(in_channels, out_channels, kernel, stride, pad, groups=groups, bias=False)
+        kind = DepthwiseConv if groups == in_channels > 1 else nn.Conv2d
+        self.conv = kind(in_channels, out_channels, kernel, stride, pad, groups=groups, bias=False)
         self.norm = nn.BatchNorm2d(out_channels)
 
     @torch.no_grad()
@@ -56,6 +59,7 @@ FUNCTIONS: dict[str, Callable[..., Tensor]] = {
     "MatMul": torch.matmul,
     "MaxPool": F.max_pool2d,
     "Mul": torch.mul,
+    "PixelUnshuffle": F.pixel_unshuffle,
     "Relu": F.relu,
     "Resize": lambda x, scale: F.interpolate(x, scale_factor=float(scale)),
     "Sigmoid": torch.sigmoid,

@@ -4,12 +4,12 @@ from difflib import get_close_matches
 from typing import Any
 
 import timm
-import torch
 from easydict import EasyDict
 from timm.models import PretrainedCfg
-from torch import Tensor, nn
+from torch import nn
 
 from pipeline.errors import UsageError
+from pipeline.networks.blocks import DepthwiseConv
 
 
 def get_pretrained_cfg(name: str, key: str) -> PretrainedCfg:
@@ -42,16 +42,6 @@ def create_model(name: str, pretrained: bool = False, file: str = "", **options:
         if type(module) is nn.Conv2d and module.groups == module.in_channels > 1:
             module.__class__ = DepthwiseConv
     return model
-
-
-class DepthwiseConv(nn.Conv2d):
-    """Stays in fp32 under a CPU's autocast, where bf16 depthwise convolutions are the slower ones."""
-
-    def forward(self, x: Tensor) -> Tensor:
-        if not torch.is_autocast_enabled("cpu"):
-            return super().forward(x)
-        with torch.autocast("cpu", enabled=False):
-            return super().forward(x.float()).to(x.dtype)
 
 
 class TimmModel(nn.Module):

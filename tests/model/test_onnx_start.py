@@ -123,7 +123,7 @@ def test_the_other_tasks_start_from_it_too(kind, write_data, family, tmp_path):
     )
     task.train()
     trained = snapshot(tmp_path / "run", 1)
-    assert "backbone.convs.1.conv.weight" in trained["model"]
+    assert any(key.startswith("backbone.convs.") for key in trained["model"])
     # A layer that no loss reaches would stop training on several processes.
     assert len(trained["optimizer"]["state"]) == len(list(task.model.parameters()))
 

@@ -77,12 +77,11 @@ class LayerReader:
         window["kernel_shape"] = weight.shape[2:]
         kernel, stride, pad = _square_window(**window)
         if offsets := self._focus_offsets(source):
-            # Dealing each 2x2 pixels out to channels, and then convolving, is one convolution of twice the size.
-            _require(group == 1)
-            parts, weight = np.split(weight, len(offsets), 1), np.zeros((len(weight), 3, 2 * kernel, 2 * kernel), "f4")
-            for part, (top, left) in zip(parts, offsets, strict=True):
-                weight[:, :, top::2, left::2] += part
-            source, kernel, stride, pad = self.image, 2 * kernel, 2 * stride, 2 * pad
+            # Its slices are slow in every runtime, and one operator does the same with the channels in another order.
+            _require(group == 1 and sorted(offsets) == [(0, 0), (0, 1), (1, 0), (1, 1)])
+            parts = dict(zip(offsets, np.split(weight, 4, axis=1), strict=True))
+            weight = np.stack([parts[offset] for offset in sorted(parts)], axis=2).reshape(weight.shape)
+            self._add(source, "PixelUnshuffle", [self.image], 2)
         self._add(node.output[0], "Conv", [source], weight.shape[1] * group, len(weight), kernel, stride, pad, group)
         self.convs[len(self.layers)] = weight, bias
 
