@@ -84,20 +84,20 @@ COMMANDS = {
         {"--data": RUN_S_DATA, "--source": "the results: a JSON file, or KITTI's or MOTChallenge's files"},
     ),
     "latency": Command(
-        "Time each size of model in a runtime, before training any",
+        "Time the model at several sizes in a runtime, before training any",
         ("--budget 20", "my_export --target onnxruntime"),
         "--data --task --budget --target --source --weights",
         {
             "--data": "labelled photos, for their task, classes and sizes",
             "--source": "with DATA.TILE, a photo of the size to time",
-            "--weights": "a checkpoint whose config to start from",
+            "--weights": "a checkpoint whose config to start from, or a detector's ONNX file to fine-tune",
         },
     ),
     "throughput": Command(
         "Time loading and training, and name the bottleneck",
         ("my_export", "my_export --batch-size 32 --cuda"),
         "--data --task --batch-size --input-size --weights --cuda",
-        {"--weights": "a checkpoint whose config to use"},
+        {"--weights": "a checkpoint whose config to use, or a detector's ONNX file to fine-tune"},
     ),
     "compare": Command("Show runs side by side", ("results/first results/larger", "results/*")),
     "init": Command("Write a small project, as the start of a task of your own", ("my_project", "~/work/counter")),

@@ -29,6 +29,7 @@ PREPROCESSING = [f"PIPELINE.DATA.{key}" for key in PREPROCESSING_KEYS]
 MODEL_NAMES = [f"PIPELINE.MODEL.{key}" for key in ("TASK", "SCRIPT", "NAME")]
 READER = [f"PIPELINE.DATA.{key}" for key in ("ROOT", "SCRIPT", "LOADER")]
 FOLDER_KEYS = [f"PIPELINE.DATA.{key}" for key in ("GOOD", "DEFECTS", "COLUMNS", "GROUP")]  # how to read one dataset
+START_KEYS = [PRETRAINED, "PIPELINE.TRAIN.FINE_TUNE", "PIPELINE.TRAIN.FINE_TUNE_MODEL"]
 SPLITTING = ["PIPELINE.SEED", "PIPELINE.DATA.VAL_FRACTION"]  # what a made split depends on
 LOWER_IS_BETTER = re.compile(
     r"(?i)(loss|(?<![a-z])(err|error|r?mse|mae|dist|distance))(?![a-z])[^/]*$"
@@ -136,8 +137,8 @@ def _inherited_keys(written: WrittenConfig, stored: StoredConfig, task: Pipeline
             keys += [key for key in FOLDER_KEYS if key not in written.given]
     overruled = written.flagged if adopts or stored.is_rebuilt else written.given
     if stored.use == "resume":  # how a run began can't change
-        keys.append(PRETRAINED)
-        overruled = overruled - {PRETRAINED}
+        keys += START_KEYS
+        overruled = overruled - set(START_KEYS)
     values = dict(flatten_keys(stored.config))
     return {key: values[key] for key in keys if key in values and key not in overruled}
 

@@ -8,6 +8,7 @@ import numpy as np
 from pipeline.engine.evaluate import eval_mode
 from pipeline.engine.loading import load_batches, run_model
 from pipeline.engine.sampler import BatchPlan
+from pipeline.engine.weights import stored_config
 from pipeline.errors import UsageError
 from pipeline.exporting.onnx.external import ExternalOnnxModel
 from pipeline.exporting.onnx.rebuild import rebuild_detector
@@ -15,10 +16,11 @@ from pipeline.log import log, logging_to
 from pipeline.networks.graph import calibrating_norms
 from pipeline.networks.hub import find_onnx_file
 from pipeline.networks.pretrained import packaged_classes
-from pipeline.results.checkpoint import FORMAT_VERSION, YOLOX_FILE, YOLOX_URL, Checkpoint, hub_model_name
+from pipeline.results.checkpoint import FORMAT_VERSION, YOLOX_FILE, YOLOX_URL, Checkpoint, hub_model_name, is_onnx
 from pipeline.run.run import Run
 
 CALIBRATION_BATCHES, CALIBRATION_BATCH_SIZE = 4, 8
+MAX_LICENCE_LENGTH = 80
 
 
 def open_onnx_detector(run: Run, name: str | Path) -> Checkpoint:
@@ -34,7 +36,7 @@ def open_onnx_detector(run: Run, name: str | Path) -> Checkpoint:
     file = ExternalOnnxModel(path)
     with logging_to(None, speak=False):  # how its tail would be decoded is of no interest
         detector = rebuild_detector(file)
-    coco = packaged_classes()
+    coco, licence = packaged_classes(), file.metadata.get("license", "")[:MAX_LICENCE_LENGTH]
     classes = file.classes or (coco if detector.num_classes == len(coco) else [""] * detector.num_classes)
     origin = f"hf://{hub_model_name(name)}" if hub_model_name(name) else path.name
     digest = hashlib.sha256(path.read_bytes()).hexdigest()
@@ -43,13 +45,20 @@ def open_onnx_detector(run: Run, name: str | Path) -> Checkpoint:
             "MODEL": {"TASK": run.task.default_model[0]},
             "DATA": {**detector.preprocessing, "CLASSES": classes},
         },
-        "MODEL": {"GRAPH": detector.architecture.to_json(), "STARTED_FROM": [origin, digest]},
+        "MODEL": {"GRAPH": detector.architecture.to_json(), "STARTED_FROM": [origin, digest, licence]},
     }
-    licence = f", whose licence is {file.metadata['license'][:80]}" if "license" in file.metadata else ""
+    terms = f", whose licence is {licence}" if licence else ""
     state = {"format_version": FORMAT_VERSION, "config": config, "labels": classes, "model": detector.weights}
     if file.task not in ("", "boxes"):
         log.info(f"Only the detector in {origin} is kept. The branch for {file.task} is not.")
-    return Checkpoint(path, state | {"origin": f"the detector in {origin}{licence}"})
+    return Checkpoint(path, state | {"origin": f"the detector in {origin}{terms}"})
+
+
+def resolve_for_onnx_start(run: Run) -> None:
+    """Resolve the config, for the model that training would make if --weights is an ONNX file."""
+    weights = run.options.weights
+    detector = open_onnx_detector(run, weights) if weights and is_onnx(weights) else None
+    run.resolve_config(stored_config(detector, "fine_tune") or run.stored)
 
 
 def start_from_onnx(run: Run, detector: Checkpoint) -> None:

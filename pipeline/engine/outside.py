@@ -9,10 +9,11 @@ from pathlib import Path
 from pipeline.config.choices import NCNN
 from pipeline.config.resolve import StoredConfig
 from pipeline.errors import UsageError
-from pipeline.exporting.onnx.external import ExternalOnnxModel, require_yolo_table
+from pipeline.exporting.onnx.external import COCO_CLASSES, ExternalOnnxModel, require_yolo_table
 from pipeline.exporting.onnx_reference import OnnxModule
 from pipeline.log import log
 from pipeline.networks.hub import read_hub_detector
+from pipeline.networks.pretrained import packaged_classes
 from pipeline.results.checkpoint import FORMAT_VERSION, Checkpoint, hub_model_name
 from pipeline.run.choose_config import UNLABELLED
 from pipeline.run.run import Run
@@ -128,6 +129,10 @@ def _adapt_detector(config: InferredConfig, model: ExternalOnnxModel, task_name:
     """Recognise the layout of a detector's output, and note the keys that decode it. Return its number of classes."""
     # The number of classes tells many layouts apart, so they come first.
     classes = config.user_classes() or model.classes or config.read_data_classes()
+    # Data of about as many classes may be the very data that the model has learnt.
+    if model.may_know_coco and task_name == "boxes" and not config.user_classes() and len(classes) < COCO_CLASSES:
+        log.info(f"{model.path.name} doesn't name its {COCO_CLASSES} classes, so they are taken to be COCO's.")
+        model.name_classes(classes := packaged_classes())
     class_count, keys = model.convert_layout(task_name, len(classes))
     config.dotted_keys |= keys
     if class_count:

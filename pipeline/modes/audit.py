@@ -219,6 +219,7 @@ def _fold_config(run: Run, photos: int) -> WrittenConfig:
     for key, value in keys.items():
         set_key(config.cfg, f"PIPELINE.{key}", value)
     if config.cfg.MODEL.get("GRAPH"):  # which has no weights but its file's, so the packaged detector stands in
+        log.info("The folds start from the packaged weights: the run's ONNX file may have learnt the very faults.")
         config.cfg.MODEL.update(GRAPH="", STARTED_FROM=[])
         config.cfg.PIPELINE.DATA.update(MEAN=[], STD=[], COLOR_ORDER="RGB")
         config.cfg.PIPELINE.TRAIN.PRETRAINED = True

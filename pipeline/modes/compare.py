@@ -18,7 +18,7 @@ from pipeline.results.folder import ResultsDir
 from pipeline.results.names import BUNDLE_DIRS, CONFIG, DEPLOY, EVAL, EVAL_RUN, METRICS, PROOF, VERDICT
 from pipeline.results.records import EvalRun, EvalSummary
 
-IGNORED_KEYS = tuple(f"PIPELINE.TRAIN.{key}" for key in ("RESULTS_ROOT", "RESUME", "START_EPOCH"))
+IGNORED_KEYS = ("MODEL.GRAPH", *(f"PIPELINE.TRAIN.{key}" for key in ("RESULTS_ROOT", "RESUME", "START_EPOCH")))
 MAX_SETTING_LENGTH = 40
 
 

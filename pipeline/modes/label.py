@@ -104,7 +104,7 @@ def label(options: Options, outlines: str | None, load: Callable[..., Model]) ->
 
 def _start_run(options: Options) -> Run:
     """Return a run that has a config and a results folder, but no task."""
-    options = replace(options, mode="predict", weights=None, teacher=None)
+    options = replace(options, mode="predict", weights=None)
     if options.data:
         options = replace(options, task="boxes", cfg=options.cfg or None)
     else:

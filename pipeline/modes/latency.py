@@ -10,11 +10,12 @@ import torch
 
 from pipeline.config.choices import NCNN
 from pipeline.config.load import flat_values
-from pipeline.config.resolve import set_key
+from pipeline.config.resolve import CLASSES, set_key
 from pipeline.data.protocol import has_method
 from pipeline.data.source import MediaSource
 from pipeline.engine.evaluate import eval_mode
 from pipeline.engine.loading import load_batches
+from pipeline.engine.onnx_start import resolve_for_onnx_start
 from pipeline.engine.sampler import BatchPlan
 from pipeline.engine.weights import resolve_and_build_model
 from pipeline.errors import UsageError
@@ -79,9 +80,9 @@ def _resolve_data_keys(run: Run) -> dict[str, object]:
     if run.task.has_classes and not (run.pipe.DATA.ROOT or run.pipe.DATA.CLASSES):
         log.info(f"With no --data, the models are timed with {DEFAULT_CLASS_COUNT} classes.")
         run.pipe.DATA.CLASSES = [f"class {number}" for number in range(DEFAULT_CLASS_COUNT)]
-    run.resolve_config()
+    resolve_for_onnx_start(run)
     config = flat_values(run.cfg).items()
-    return {key: value for key, value in config if key.startswith(("PIPELINE.DATA.CLASSES", "MODEL.POINTS"))}
+    return {key: value for key, value in config if key in (CLASSES, "MODEL.POINTS", "MODEL.GRAPH")}
 
 
 def _count_passes(run: Run) -> int:

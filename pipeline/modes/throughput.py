@@ -14,9 +14,10 @@ from torch.utils.flop_counter import FlopCounterMode
 from pipeline.data.protocol import LabelledDataset
 from pipeline.engine.evaluate import eval_mode
 from pipeline.engine.loading import fill_cache, load_batches, run_model
+from pipeline.engine.onnx_start import resolve_for_onnx_start
 from pipeline.engine.sampler import BatchPlan, StepPlan
 from pipeline.engine.seeding import keeping_random_state
-from pipeline.engine.weights import resolve_and_build_model
+from pipeline.engine.weights import ensure_model
 from pipeline.log import log, log_table
 from pipeline.results.names import THROUGHPUT
 from pipeline.run.run import Run
@@ -39,7 +40,8 @@ def throughput(run: Run) -> dict[str, Any]:
     """Time loading, inference and training, name the bottleneck, and return what throughput.json holds."""
     task = run.task
     with run.logging(THROUGHPUT):
-        resolve_and_build_model(run)
+        resolve_for_onnx_start(run)
+        ensure_model(run)
         parameters, flops = count_parameters_and_flops(run)
         samples = len(run.splits.train)
         size = min(run.pipe.TRAIN.BATCH_SIZE, samples)

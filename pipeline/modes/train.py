@@ -27,7 +27,7 @@ from pipeline.modes.deploy.renew import renew_bundles
 from pipeline.modes.throughput import count_parameters_and_flops
 from pipeline.progress import format_duration
 from pipeline.report.page import write_report
-from pipeline.results.checkpoint import Checkpoint, is_onnx
+from pipeline.results.checkpoint import Checkpoint, is_onnx, lasting_name
 from pipeline.results.names import CONFIG, LOG, REPORT, SNAPSHOTS
 from pipeline.run.run import Run
 from pipeline.run.task_hooks import overrides
@@ -51,7 +51,7 @@ def train(run: Run) -> Metrics:
     if not trains_by_fit(task):
         run.require("loss")
     if run.options.weights:
-        settings.update(FINE_TUNE=True, FINE_TUNE_MODEL=str(run.options.weights))
+        settings.update(FINE_TUNE=True, FINE_TUNE_MODEL=str(lasting_name(run.options.weights)))
     validates = settings.EVAL_INTERVAL > 0 or settings.EVAL_STEPS > 0
     if can_test or (validates and not settings.EVAL_LOSS):
         run.require("eval_step")

@@ -179,8 +179,8 @@ def _check_unlearnt_classes(test: Diagnostics) -> NextStep | None:
 def _offer_stronger_start(test: Diagnostics) -> NextStep:
     evidence = (
         "This model started from the packaged weights, which are quick and need no download. YOLOX-Nano has learnt "
-        "from far more photos, and is usually more accurate, above all with few labels. It takes about half as long "
-        f"again, in training and on a device. Download it from its publisher (Apache-2.0), at {YOLOX_URL}, and run:"
+        "from far more photos, and is usually more accurate, above all with few labels. It takes two to three times "
+        f"as long on a device. Download it from its publisher (Apache-2.0), at {YOLOX_URL}, and run:"
     )
     command = test.commands.new_run("_yolox", "--weights", YOLOX_FILE)
     return NextStep(title="Start from a stronger detector", evidence=evidence, command=command)

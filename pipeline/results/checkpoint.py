@@ -127,6 +127,11 @@ def hub_model_name(file: str | Path | None) -> str:
     return ""
 
 
+def lasting_name(model: str | Path | None) -> str | Path | None:
+    """Return a model's name in a form that still finds it when a run is resumed or repeated from another folder."""
+    return Path(model).expanduser().absolute() if model and Path(model).expanduser().exists() else model
+
+
 def list_snapshots(folder: Path) -> list[Path]:
     """Return a results folder's snapshots from the newest to the oldest, and then its best."""
     ranks = {}

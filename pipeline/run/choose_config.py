@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 RAW = "raw"  # PIPELINE.MODEL.TASK for an ONNX model whose outputs mean nothing known
 UNLABELLED = {"SCRIPT": "unlabelled", "LOADER": "UnlabelledPhotos"}
 MODEL_MODES = ("test", "deploy", "predict")  # which use a trained model
+STARTING_MODES = ("train", "throughput", "latency")  # for which an ONNX file is the start of a new one
 DETECTOR = TASKS["boxes"]  # what the pretrained detector and those of the hub give
 
 
@@ -42,7 +43,7 @@ def choose_config(options: Options) -> Options:
         options = replace(options, weights=find_onnx_file(str(options.weights)))
     if options.cfg is not None:
         return options
-    if is_onnx(options.weights) and options.mode == "train":
+    if is_onnx(options.weights) and options.mode in STARTING_MODES:
         return _for_onnx_start(options)
     if is_onnx(options.weights):
         return _for_onnx(options)
@@ -157,9 +158,11 @@ def _for_onnx_start(options: Options) -> Options:
     """The file only gives the first weights, so the data, or else the run to resume, says what to learn."""
     if run := _run_to_take_up(replace(options, weights=None)):
         return _for_trained_run(options, run)
-    if not options.data:
-        raise UsageError(f"train needs labelled photos: edgepipe train DIR --weights {options.weights}")
-    return _for_data(options)
+    if options.data:
+        return _for_data(options)
+    if options.mode == "latency":
+        return replace(options, cfg=[TASKS[options.task or DETECTOR.name].config])
+    raise UsageError(f"{options.mode} needs labelled photos: edgepipe {options.mode} DIR --weights {options.weights}")
 
 
 def _for_onnx(options: Options) -> Options:
@@ -178,6 +181,8 @@ def _for_onnx(options: Options) -> Options:
         return replace(options, task=task, cfg=[TASKS[task].config], note=note)
     if config := _config_by_outputs(model):
         return replace(options, cfg=[config], note=f"{options.weights} names its classes, so the config is {config}.")
+    if model.may_know_coco and options.mode != "deploy":  # whose bundle would otherwise keep the guess
+        return replace(options, cfg=[DETECTOR.config])
     return replace(options, cfg={"PIPELINE": {"MODEL": {"TASK": RAW}}})
 
 

@@ -10,20 +10,22 @@ from pipeline.config.load import dotted_key_layer
 from pipeline.config.nodes import Node
 from pipeline.config.schema import MODEL
 from pipeline.errors import Problem, UsageError
-from pipeline.results.checkpoint import PRETRAINED_DETECTOR, hub_model_name
+from pipeline.results.checkpoint import PRETRAINED_DETECTOR, hub_model_name, lasting_name
 from pipeline.run.options import Options, Opts
 
 
 def flag_layers(options: Options, model_keys: Mapping[str, object], problems: list[Problem]) -> list[Node]:
     """Return a layer for each key of --opts, and then for each flag that is short for a key."""
-    fine_tune = options.weights if options.mode == "train" else None
+    fine_tune, teacher = (
+        lasting_name(name) if options.mode == "train" else None for name in (options.weights, options.teacher)
+    )
     # A pretrained detector has no data of its own, so its bundle is proven on any photos.
     is_pretrained = options.weights == PRETRAINED_DETECTOR or hub_model_name(options.weights)
     data = options.data or (options.source if is_pretrained and options.mode == "deploy" else None)
     short_flags = [
         ("--data", "DATA.ROOT", data and Path(data).expanduser().absolute()),
         ("--unlabelled", "DATA.UNLABELLED", options.unlabelled and Path(options.unlabelled).expanduser().absolute()),
-        ("--teacher", "DATA.TEACHER", _lasting_name(options.teacher)),
+        ("--teacher", "DATA.TEACHER", teacher),
         ("--input-size", "DATA.INPUT_SIZE", _height_and_width(options.input_size)),
         ("--classes", "DATA.CLASS_MAP", _class_map(options.classes)),
         ("--output", "TRAIN.RESULTS_ROOT", options.output),
@@ -68,11 +70,6 @@ def _full_name(key: str, model_keys: Mapping[str, object]) -> str:
     if section == "MODEL":
         return f"PIPELINE.{key}" if name in MODEL and name not in model_keys else key
     return key if section == "PIPELINE" else f"PIPELINE.{key}"
-
-
-def _lasting_name(model: str | Path | None) -> str | Path | None:
-    """Return a model's name in a form that still finds it when a run is resumed from another folder."""
-    return Path(model).expanduser().absolute() if model and Path(model).expanduser().exists() else model
 
 
 def _height_and_width(size: object) -> object:

@@ -81,4 +81,6 @@ class TrainedRun:
             refuse_folds(self.folder)
         config = self.checkpoint.portable_config()
         config["PIPELINE"]["TRAIN"]["KFOLD"] = self.pipe["TRAIN"]["KFOLD"] if self.is_cross_validated else -1
+        if mode == "train":  # the folds that have not begun need the same start
+            config["PIPELINE"]["TRAIN"] |= {key: self.pipe["TRAIN"][key] for key in ("FINE_TUNE", "FINE_TUNE_MODEL")}
         return config

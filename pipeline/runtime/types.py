@@ -97,7 +97,7 @@ class FileEntry(TypedDict):
 
 
 class _Start(TypedDict, total=False):
-    started_from: dict[str, str]  # the `name` and `sha256` of the ONNX file that the model was fine-tuned from
+    started_from: dict[str, str]  # the `name`, `sha256` and `licence` of the ONNX file that it was fine-tuned from
 
 
 class NetworkStage(_Start):

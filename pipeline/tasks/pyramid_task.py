@@ -7,6 +7,7 @@ from easydict import EasyDict
 
 from pipeline.config.key import Key
 from pipeline.config.load import flat_values
+from pipeline.errors import UsageError
 from pipeline.log import log
 from pipeline.scripts import model_class
 from pipeline.tasks.boxes.spec import PYRAMID_KEYS
@@ -48,10 +49,11 @@ class PyramidTask(ImageTask):
 
     def prepare_model(self) -> Sequence[str]:
         is_untrained = not (self.global_step or self.pipe_cfg.TRAIN.FINE_TUNE or self.pipe_cfg.TRAIN.PRETRAINED)
-        packaged, size, graph = self.__packaged_sizes(self.cfg), self.model_cfg.get("SIZE"), self.model_cfg.get("GRAPH")
-        if is_untrained and (graph or (packaged and size not in packaged)):
-            key = "MODEL.GRAPH" if graph else f"MODEL.SIZE {size}"
-            log.warning(f"{key} has no weights, so it starts from scratch; give a detector's ONNX file as --weights")
+        if is_untrained and self.mode == "train" and self.model_cfg.get("GRAPH"):
+            raise UsageError("MODEL.GRAPH has no weights of its own; give its ONNX file, or a run, as --weights")
+        packaged, size = self.__packaged_sizes(self.cfg), self.model_cfg.get("SIZE")
+        if is_untrained and packaged and size not in packaged:
+            log.warning(f"MODEL.SIZE {size} has no weights, so it starts from scratch, and the default does better")
         return []
 
     def __builds_own_model(self) -> bool:

@@ -79,7 +79,8 @@ class PseudoLabeler:
         selected = self._select(answers, [labelled.truth(index) for index in range(len(labelled))], share)
         by_file = {file: labels for file, labels in zip(files, selected, strict=True) if labels}
         count = sum(len(labels["sure"]["labels"]) for labels in by_file.values())
-        log.debug(f"{len(by_file)} of {len(files)} unlabelled photos are now model-labelled, with {count} labels.")
+        say = log.info if self.run.pipe.DATA.TEACHER else log.debug  # a teacher labels only once
+        say(f"{len(by_file)} of {len(files)} unlabelled photos are now model-labelled, with {count} labels.")
         return by_file
 
 

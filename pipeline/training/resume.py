@@ -21,7 +21,7 @@ from pipeline.training.trainer import Trainer
 
 # Settings that have no bearing on the weights that training ends with.
 HARMLESS_PREFIXES = (
-    "PIPELINE.TEST.", "PIPELINE.PREDICT.", "PIPELINE.DEPLOY.",
+    "PIPELINE.TEST.", "PIPELINE.PREDICT.", "PIPELINE.DEPLOY.", "PIPELINE.DATA.FIT_INPUT_SIZE",
     *(f"PIPELINE.DATA.{key}" for key in ("NUM_WORKERS", "GPU_WORKERS", "WORKER_START", "PIN_MEMORY", "CACHE_MB")),
     *(f"PIPELINE.TRAIN.{key}" for key in ("RESUME", "START_EPOCH", "FINE_TUNE", "PRETRAINED", "SNAPSHOT_", "KEEP_",
                                           "RESULTS_ROOT", "DISP_INTERVAL", "WRITERS", "TB_", "WANDB_")),

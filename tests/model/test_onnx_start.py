@@ -20,6 +20,7 @@ from helpers import (
     scenes,
     snapshot,
 )
+from onnxruntime.quantization import quantize_dynamic
 from rods import write_rods
 from stand_ins import write_onnx
 from torch import nn
@@ -28,7 +29,6 @@ from yolos import FAMILIES, write_tiny_yolo
 from pipeline import UsageError, load, read_image
 from pipeline.config.choices import TARGETS
 from pipeline.modes.audit import _fold_config
-from pipeline.networks.pretrained import packaged_classes
 from pipeline.tasks import Classification, Detection, Instances, Keypoints, RotatedBoxes, Segmentation
 
 CLASSES = list(COLOURS)
@@ -77,9 +77,7 @@ def test_yolox_nano_keeps_its_answers_for_coco_s_classes(tmp_path):
     start(file, data, tmp_path / "run").train()
     image = read_image(min(SHARED.glob("voc100/voc/JPEGImages/*")))
     found = load(tmp_path / "run", opts=dotted({"INPUT_SIZE": [416, 416]}))(image)
-    wanted = Detection.from_config(
-        "yolo.yml", dotted({"CLASSES": packaged_classes()}), weights=file, mode="predict"
-    ).predictor()(image)
+    wanted = load(file)(image)
     known = np.isin(wanted["labels"], names)
     assert_same_answers(found, {key: np.array(wanted[key])[known] for key in found}, pixels=0.05, score=1e-3)
 
@@ -94,6 +92,19 @@ def test_a_run_resumes_exactly_and_needs_the_file_no_more(data, tmp_path):
     assert_same(parts["model"], whole["model"])
     assert parts["config"]["PIPELINE"]["TRAIN"]["LEARNING_RATE"] == 0.001
     assert load(tmp_path / "parts").classes == CLASSES
+    with pytest.raises(UsageError, match=r"there is no model .*a\.onnx"):  # its config still says how it began
+        Detection.from_config(tmp_path / "parts/config.yml", {"TRAIN.RESUME": False}, output=tmp_path / "again").train()
+    with pytest.raises(UsageError, match="has no weights of its own"):
+        Detection.from_config(
+            "voc.yml", {"MODEL.GRAPH": whole["config"]["MODEL"]["GRAPH"]}, data=data, output=tmp_path / "bare"
+        ).train()
+
+
+def test_latency_times_the_file_s_network(tmp_path, monkeypatch):
+    monkeypatch.setattr(Detection, "ladder", lambda task: [{"PIPELINE.DATA.INPUT_SIZE": [32, 32]}])
+    file = write_tiny_yolo(tmp_path / "a.onnx", "yolov5", CLASSES)
+    task = Detection.from_config(weights=file, output=tmp_path / "run", mode="latency", target="onnxruntime")
+    assert task.latency()["rungs"][0]["flops"] < 1e6  # the built-in detector has 7e6
 
 
 @pytest.mark.parametrize("case", quick_or_matrix([f"{f} {t}" for f in FAMILIES for t in TARGETS], ["yolox ncnn"]))
@@ -104,7 +115,7 @@ def test_it_deploys_and_the_manifest_names_the_file(case, data, tmp_path):
     start(file, data, tmp_path / "run", epochs=1, keys={"AFTER_TRAIN": True}, target=target).train()
     (manifest,) = (tmp_path / "run").glob("deploy*/detector.json")
     digest = hashlib.sha256(file.read_bytes()).hexdigest()
-    assert read_json(manifest)[0]["started_from"] == {"name": "a.onnx", "sha256": digest}
+    assert read_json(manifest)[0]["started_from"] == {"name": "a.onnx", "sha256": digest, "licence": ""}
 
 
 @pytest.mark.parametrize(
@@ -160,8 +171,10 @@ def test_a_file_on_the_hub_is_fetched_by_its_name(data, tmp_path, monkeypatch):
 
 def test_what_cannot_be_trained_is_refused_with_the_cause(data, detector, tmp_path):
     classifier = nn.Sequential(nn.Conv2d(3, 4, 32, 32), nn.Flatten())
+    quantize_dynamic(write_tiny_yolo(tmp_path / "a.onnx", "yolox", CLASSES), quantised := tmp_path / "int8.onnx")
     files = {
         "the operator Elu": write_tiny_yolo(tmp_path / "elu.onnx", "yolox", CLASSES, activation=nn.ELU),
+        "quantised, by the operator DynamicQuantizeLinear": quantised,
         "no detector's table": write_onnx(tmp_path / "classes.onnx", classifier, (1, 3, 32, 32)),
         "give its run as --weights": f"{detector.pipe_cfg.TRAIN.RESULTS_ROOT}/detector.onnx",
         "download it from its publisher": tmp_path / "yolox_nano.onnx",

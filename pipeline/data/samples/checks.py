@@ -21,7 +21,7 @@ from pipeline.errors import Problem, suggest
 MISSPELLING = 0.8  # how alike two names are, by difflib, if one was meant for the other
 
 
-def check_class_names(tree: FileTree, index: DatasetIndex, classes: Sequence[str]) -> None:
+def check_class_names(tree: FileTree, index: DatasetIndex, classes: Sequence[str], has_teacher: bool) -> None:
     """Warn of classes that differ only in case, and of names in DATA.CLASS_MAP that the data lacks."""
     spellings = defaultdict(list)
     for name in classes:
@@ -36,7 +36,8 @@ def check_class_names(tree: FileTree, index: DatasetIndex, classes: Sequence[str
     for name, new_name in tree.class_map.items():
         if name not in (*written, "*", *new_names):
             loses_a_class = bool(new_name and get_close_matches(name.lower(), unnamed, cutoff=MISSPELLING))
-            tree.report("", f"DATA.CLASS_MAP: the data has no {name}{suggest(name, written)}", fatal=loses_a_class)
+            if loses_a_class or not has_teacher:  # whose classes the map renames too
+                tree.report("", f"DATA.CLASS_MAP: the data has no {name}{suggest(name, written)}", fatal=loses_a_class)
 
 
 def _class_map_option(class_map: Mapping[str, str]) -> str:

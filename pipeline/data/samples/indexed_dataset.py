@@ -99,7 +99,7 @@ class IndexedDataset:
         self.survey = self._make_survey(tree, used_splits, made_split)
 
         splits = {name: index.splits[name] for name in used_splits if name in index.splits}
-        check_class_names(tree, index, self.survey.classes)
+        check_class_names(tree, index, self.survey.classes, has_teacher=bool(data.get("TEACHER")))
         if self.TRAINS_ON_ALL_CLASSES:
             counts = self.survey.splits
             split_classes = {name: counts[name]["classes"] for name in used_splits if name in counts}

@@ -20,6 +20,7 @@ from pipeline.types import Arrays
 
 MIN_OPSET = 11  # of the nodes that a layout's conversion appends
 SCORE_TOLERANCE = 1e-3
+COCO_CLASSES = 80
 
 
 class ExternalOnnxModel:
@@ -46,6 +47,16 @@ class ExternalOnnxModel:
     @property
     def classes(self) -> list[str]:
         return self.description["decoding"].get("classes", []) if self.description else read_class_names(self.metadata)
+
+    @property
+    def may_know_coco(self) -> bool:
+        """Whether it names no classes, and has a YOLO's table for as many as COCO has."""
+        shape = self.output_shapes[0][1:]
+        is_a_table = len(shape) == 2 and self.task in ("", "boxes")
+        return is_a_table and not self.classes and (shape[0] == 4 + COCO_CLASSES or shape[1] == 5 + COCO_CLASSES)
+
+    def name_classes(self, names: Sequence[str]) -> None:
+        self.metadata["names"] = repr(list(names))
 
     @property
     def input_shapes(self) -> list[list[int]]:

@@ -11,6 +11,7 @@ from pipeline.errors import UsageError
 from pipeline.exporting.onnx.graphs import tensor_shapes
 from pipeline.networks.graph import Layer
 
+FAMILIES = "The detectors that can be trained from ONNX are YOLOX, and YOLOv5, v8, v10, 11 and 26"
 PLAIN_OPS = ("Add", "HardSwish", "MatMul", "Relu", "Sigmoid")  # which have no settings
 
 
@@ -52,8 +53,8 @@ class LayerReader:
             except (UnsupportedNodeError, KeyError):  # the latter: a constant where we take a tensor, or the reverse
                 where = f", in the node {node.name}" if node.name else ""
                 form = "a form of the operator" if self._is_known(node.op_type) else "the operator"
-                hint = "; give the file that is not quantised" if "Linear" in node.op_type else ""
-                raise UsageError(f"{self.path} can't be trained: it has {form} {node.op_type}{where}{hint}") from None
+                cause = f"it has {form} {node.op_type}{where}"
+                raise UsageError(f"{self.path} can't be trained: {cause}. {FAMILIES}") from None
 
     def _is_known(self, op_type: str) -> bool:
         return op_type in PLAIN_OPS or hasattr(self, f"_read_{op_type.lower()}")

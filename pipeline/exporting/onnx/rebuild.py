@@ -16,8 +16,8 @@ from torch import Tensor, nn
 
 from pipeline.errors import UsageError
 from pipeline.exporting.onnx.external import ExternalOnnxModel
-from pipeline.exporting.onnx.graphs import upstream_nodes
-from pipeline.exporting.onnx.layers import LayerReader
+from pipeline.exporting.onnx.graphs import op_types, upstream_nodes
+from pipeline.exporting.onnx.layers import FAMILIES, LayerReader
 from pipeline.exporting.onnx.layouts import YOLOV5_ANCHORS
 from pipeline.networks.graph import Graph, upstream
 from pipeline.networks.yolo import Feature, HeadSpec, YoloArchitecture, YoloHead
@@ -25,7 +25,6 @@ from pipeline.networks.yolo import Feature, HeadSpec, YoloArchitecture, YoloHead
 PROBE_SIZE = [320, 384]  # for a file whose axes are dynamic
 FINE_STRIDE = 4
 BOX_TOLERANCE, SCORE_TOLERANCE = {"rtol": 1e-2, "atol": 0.1}, {"rtol": 1e-2, "atol": 1e-5}
-FAMILIES = "The detectors that can be trained from ONNX are YOLOX, and YOLOv5, v8, v10, 11 and 26"
 
 Rows = tuple[np.ndarray, np.ndarray]  # a last convolution's weight and bias, or some of their rows
 HeadGuess = tuple[HeadSpec, dict[str, Rows]]  # the rows by their layer's name in a YoloHead
@@ -44,6 +43,10 @@ def rebuild_detector(file: ExternalOnnxModel) -> RebuiltDetector:
         raise UsageError(f"{file.path} is an export of edgepipe's; to train further, give its run as --weights")
     if [shape[1:2] for shape in file.input_shapes] not in ([[3]], [[0]]):
         raise UsageError(f"{file.path} doesn't take one colour image as (batch, 3, height, width). {FAMILIES}")
+    if file.task == "rotated":
+        raise UsageError(f"{file.path} gives rotated boxes; --task rotated starts from a detector of upright ones")
+    if rounding := sorted(op for op in op_types(file.model) if "Quantize" in op):
+        raise UsageError(f"{file.path} is quantised, by the operator {rounding[0]}; give the file in floating point")
     file.make_static([[3, *(file.image_size or PROBE_SIZE)]], for_decoder=True)
     reader = LayerReader(file.model, file.path)
     last_convs = _find_last_convs(file.model, reader)

@@ -105,7 +105,7 @@ class ExportJob:
     image: ImageSpec = field(default_factory=ImageSpec)  # the manifest's preprocessing, if the input is one image
     post: PostProcess = field(default_factory=lambda: PostProcess(task="raw"))  # and its decoding
     decoder_file: Path | None = None
-    started_from: Sequence[str] = ()  # the name and SHA-256 of the ONNX file that the model was fine-tuned from
+    started_from: Sequence[str] = ()  # MODEL.STARTED_FROM: the ONNX file that the model was fine-tuned from
     # Both take a sample's outputs and the reference's. One says how far their answers agree; the other puts the
     # outputs into the reference's order, for a model whose order is free.
     agreement: Callable[[Arrays, Arrays], float] | None = None

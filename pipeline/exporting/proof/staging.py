@@ -84,7 +84,7 @@ class StagedBundle:
             "self_test_limits": SELF_TEST_LIMITS[model.precision],
         }
         if self.job.started_from:
-            network["started_from"] = dict(zip(("name", "sha256"), self.job.started_from, strict=True))
+            network["started_from"] = dict(zip(("name", "sha256", "licence"), self.job.started_from, strict=True))
         return network, self.post
 
     def _write_manifest(self, model: ConvertedModel) -> None:

@@ -30,7 +30,9 @@ PYRAMID_KEYS = {
     ),
     "BACKBONE": Key("", "A timm model to use as the backbone. '': the built-in one."),
     "GRAPH": Key("", "The layers of a detector from an ONNX file, as JSON. Set from --weights FILE.onnx."),
-    "STARTED_FROM": Key([], "That file's name and SHA-256. Set likewise.", item=Key(""), lengths=(0, 2)),
+    "STARTED_FROM": Key(
+        [], "That file's name, SHA-256 and stated licence. Set likewise.", item=Key(""), lengths=(0, 3)
+    ),
     "NUM_CLASSES": Key(0, "Set from the classes.", low=0, inherit=False),
 }
 DETECTION_KEYS = PYRAMID_KEYS | {
