@@ -69,7 +69,9 @@ def ours(args: argparse.Namespace) -> dict[str, float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="train/ and val/, each with a folder for each class")
-    parser.add_argument("--arch", default="resnet18.a1_in1k", help="without a tag of weights, it trains from scratch")
+    parser.add_argument(
+        "--arch", default="mobilenetv3_large_100.ra_in1k", help="without a tag of weights, it trains from scratch"
+    )
     parser.add_argument("--epochs", type=int, default=5)
     parser.add_argument("--only", choices=["plain", "ours"])
     args = parser.parse_args()

@@ -16,7 +16,7 @@ from starts import train
 from pipeline import read_image
 from pipeline.deploy import infer
 
-PEER, TIMED_EPOCHS = "yolo11n", 2
+PEER, TIMED_EPOCHS = "yolo11n", 3
 TITLES = {"packaged": "the packaged weights", "yolox": "YOLOX-Nano"}
 PLOTTED = {"ships": "127 labelled photos", "ships30": "30 labelled photos"}
 
@@ -28,7 +28,7 @@ def plot(latencies: dict[str, float], scores: dict[str, dict[str, float]], path:
         axes.plot([latencies[start] for start in by_start], list(by_start.values()), "o-", label=PLOTTED[name])
     for start, title in TITLES.items():
         top = latencies[start], max(by_start[start] for by_start in scores.values())
-        axes.annotate(title, top, (0, 8), textcoords="offset points", ha="center")
+        axes.annotate(title, top, (10, 10), textcoords="offset points", ha="right")
     axes.axvline(1, color="grey", linestyle=":", label="YOLO11n's time")
     axes.set(xlim=(0, 1.1), ylim=(0, 0.55))
     axes.grid(alpha=0.25)

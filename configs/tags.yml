@@ -24,5 +24,5 @@ PIPELINE:
   PREDICT:
     FIT_THRESHOLD: f1
 MODEL:
-  ARCH: mobilenetv3_large_100.ra_in1k
+  ARCH: resnet18.a1_in1k  # MobileNetV3 found rare tags less well
   FROZEN_STRIDE: 4

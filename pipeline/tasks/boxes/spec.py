@@ -28,7 +28,7 @@ PYRAMID_KEYS = {
         choices=("small",),
         retired={"large": "for more accuracy, start from a public detector: --weights yolox_nano.onnx"},
     ),
-    "BACKBONE": Key("", "A timm model to use as the backbone. '': the built-in one."),
+    "BACKBONE": Key("", "A channels-first timm model to use as the backbone. '': the built-in one."),
     "GRAPH": Key("", "The layers of a detector from an ONNX file, as JSON. Set from --weights FILE.onnx."),
     "STARTED_FROM": Key(
         [], "That file's name, SHA-256 and stated licence. Set likewise.", item=Key(""), lengths=(0, 3)

@@ -26,7 +26,7 @@ class Tags(ClassifierTask):
     def load_default_model_cfg(self) -> dict[str, Key]:
         frozen_help = "With PRETRAINED, the model's layers up to this stride are not trained."
         return {
-            "ARCH": Key("mobilenetv3_large_100.ra_in1k", "Any timm model, with its weights' tag if wanted."),
+            "ARCH": Key("resnet18.a1_in1k", "Any timm model, with its weights' tag if wanted."),
             "FROZEN_STRIDE": Key(0, frozen_help, low=0, inherit=False),
             "DROPOUT": Key(0.0, "Dropout before the last layer.", low=0, high=0.9, inherit=False),
             "NUM_CLASSES": Key(0, "Set from the tags.", low=0, inherit=False),
