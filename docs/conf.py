@@ -17,7 +17,7 @@ from sphinx.application import Sphinx
 import edgepipe
 
 NAVIGATION = {
-    "Train": ["data", "training", "python", "report", "better_data", "anomaly", "recipes"],
+    "Train": ["data", "training", "starts", "python", "report", "better_data", "anomaly", "recipes"],
     "Other models": ["teachers", "outside", "task"],
     "Deploy": ["deploying", "runtimes", "cameras", "manifest"],
     "Reference": ["commands", "config", "api", "benchmarks", "model_card"],

@@ -16,7 +16,7 @@ from pipeline.log import log, logging_to
 from pipeline.networks.graph import calibrating_norms
 from pipeline.networks.hub import find_onnx_file
 from pipeline.networks.pretrained import packaged_classes
-from pipeline.results.checkpoint import FORMAT_VERSION, YOLOX_FILE, YOLOX_URL, Checkpoint, hub_model_name, is_onnx
+from pipeline.results.checkpoint import FORMAT_VERSION, Checkpoint, hub_model_name, is_onnx
 from pipeline.run.run import Run
 
 CALIBRATION_BATCHES, CALIBRATION_BATCH_SIZE = 4, 8
@@ -31,8 +31,6 @@ def open_onnx_detector(run: Run, name: str | Path) -> Checkpoint:
             "from one. For other tasks it can be tested and deployed"
         )
     path = find_onnx_file(name)
-    if path.name == YOLOX_FILE and not path.exists():
-        raise UsageError(f"there is no {path}; download it from its publisher (Apache-2.0), at {YOLOX_URL}")
     file = ExternalOnnxModel(path)
     with logging_to(None, speak=False):  # how its tail would be decoded is of no interest
         detector = rebuild_detector(file)

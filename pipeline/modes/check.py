@@ -17,7 +17,7 @@ from pipeline.results.names import CHECK, CHECK_SHEET, SPLIT
 from pipeline.run.run import Run
 from pipeline.run.splits import warn_if_tiny
 from pipeline.tasks.classes.decoder import paint_class
-from pipeline.tasks.input_size import describe_input_size
+from pipeline.tasks.input_size import USUAL_SIZE, describe_input_size
 from pipeline.tasks.keypoints.decoder import paint_keypoints
 from pipeline.tasks.masks.decoder import paint_mask
 from pipeline.tasks.registry import TASKS
@@ -70,7 +70,8 @@ def _log_survey(run: Run, survey: Survey, brief: bool) -> None:
     log_briefly(table, _describe_counts(survey) if brief else table)
     _log_warnings(survey, MAX_TRAINING_WARNINGS if brief else MAX_LISTED)
     if run.pipe.DATA.FIT_INPUT_SIZE and survey.sizes:
-        log.info(describe_input_size(survey.sizes, run.pipe.DATA.INPUT_SIZE, run.written.cfg.PIPELINE.DATA.INPUT_SIZE))
+        usual = run.written.cfg.PIPELINE.DATA.INPUT_SIZE or USUAL_SIZE
+        log.info(describe_input_size(survey.sizes, run.pipe.DATA.INPUT_SIZE, usual))
     if survey.made_split and run.world.rank == 0:
         run.results.require_free(SPLIT)
         made = "the stored one is kept; delete it to split anew" if run.results.read(SPLIT) else "a seeded one was made"

@@ -1,4 +1,4 @@
-"""Models in transformers' form. Only JSON and safetensors files are fetched or read, and none of their code is run."""
+"""Models from the Hugging Face hub. Only JSON, safetensors and ONNX files are read, and none of their code is run."""
 
 import json
 import os
@@ -14,11 +14,12 @@ from torch import Tensor
 
 from pipeline.errors import UsageError
 from pipeline.log import log, suppress_output
-from pipeline.results.checkpoint import hub_model_name
+from pipeline.results.checkpoint import YOLOX_FILE, hub_model_name
 
 if TYPE_CHECKING:
     from transformers import PreTrainedModel
 
+YOLOX_URL = f"https://github.com/Megvii-BaseDetection/YOLOX/releases/download/0.1.1rc0/{YOLOX_FILE}"
 FETCHED_FILES = ["*.json", "*.safetensors"]
 # A config could otherwise name code on the hub: as its class, as a kernel, or as its attention.
 NO_REMOTE_CODE = {"trust_remote_code": False, "attn_implementation": "eager"}
@@ -53,7 +54,10 @@ def find_model_folder(name: str) -> Path:
 def find_onnx_file(name: str | Path) -> Path:
     """Return the path of an ONNX file, which for hf://OWNER/NAME/FILE.onnx is fetched from the hub."""
     if not (on_hub := hub_model_name(name)):
-        return Path(name).expanduser()
+        path = Path(name).expanduser()
+        if path.name == YOLOX_FILE and not path.exists():  # which the next steps name
+            raise UsageError(f"there is no {path}; download it from its publisher (Apache-2.0), at {YOLOX_URL}")
+        return path
     from huggingface_hub import hf_hub_download
 
     *repository, file = on_hub.split("/", 2)

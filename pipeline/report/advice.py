@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from textwrap import shorten
 
 from pipeline.report.commands import Commands
-from pipeline.results.checkpoint import YOLOX_FILE, YOLOX_URL
+from pipeline.results.checkpoint import YOLOX_FILE
 from pipeline.results.records import ClassStats, NextStep
 from pipeline.types import LabelFault, RecallBySize
 
@@ -180,7 +180,7 @@ def _offer_stronger_start(test: Diagnostics) -> NextStep:
     evidence = (
         "This model started from the packaged weights, which are quick and need no download. YOLOX-Nano has learnt "
         "from far more photos, and is usually more accurate, above all with few labels. It takes two to three times "
-        f"as long on a device. Download it from its publisher (Apache-2.0), at {YOLOX_URL}, and run:"
+        "as long on a device. Megvii publishes the file, under Apache-2.0. If you lack it, this says where:"
     )
     command = test.commands.new_run("_yolox", "--weights", YOLOX_FILE)
     return NextStep(title="Start from a stronger detector", evidence=evidence, command=command)

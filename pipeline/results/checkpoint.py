@@ -26,7 +26,6 @@ FORMAT_VERSION = 1
 PRETRAINED_DETECTOR = BUILT_IN / "model/detection/small.safetensors"
 PRETRAINED_DESCRIPTION = "the pretrained detector, which knows COCO's 80 classes"  # also identifies its bundles
 YOLOX_FILE = "yolox_nano.onnx"  # the public start that we recommend
-YOLOX_URL = f"https://github.com/Megvii-BaseDetection/YOLOX/releases/download/0.1.1rc0/{YOLOX_FILE}"
 BUNDLE_SUFFIXES = (".json", ".param", ".xml", ".tflite")  # an ONNX file is opened as weights
 RUN_SPECIFIC_KEYS = ("RESUME", "RESUME_EPOCH", "START_EPOCH", "FINE_TUNE", "FINE_TUNE_MODEL", "RESULTS_ROOT", "KFOLD")
 MODEL_FILES = ("*.onnx", "*.param", *(f"{DEPLOY}*/*.{suffix}" for suffix in ("onnx", "param", "xml", "tflite")))

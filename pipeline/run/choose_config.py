@@ -26,7 +26,6 @@ if TYPE_CHECKING:
 RAW = "raw"  # PIPELINE.MODEL.TASK for an ONNX model whose outputs mean nothing known
 UNLABELLED = {"SCRIPT": "unlabelled", "LOADER": "UnlabelledPhotos"}
 MODEL_MODES = ("test", "deploy", "predict")  # which use a trained model
-STARTING_MODES = ("train", "throughput", "latency")  # for which an ONNX file is the start of a new one
 DETECTOR = TASKS["boxes"]  # what the pretrained detector and those of the hub give
 
 
@@ -43,10 +42,9 @@ def choose_config(options: Options) -> Options:
         options = replace(options, weights=find_onnx_file(str(options.weights)))
     if options.cfg is not None:
         return options
-    if is_onnx(options.weights) and options.mode in STARTING_MODES:
-        return _for_onnx_start(options)
     if is_onnx(options.weights):
-        return _for_onnx(options)
+        resumed = _run_to_take_up(replace(options, weights=None)) if options.mode == "train" else None
+        return _for_trained_run(options, resumed) if resumed else _for_onnx(options)
     if hub_model_name(options.weights):
         return _for_hub_detector(options)
     if _weights_carry_a_config(options):
@@ -154,25 +152,15 @@ def _for_hub_detector(options: Options) -> Options:
     return replace(options, cfg=[DETECTOR.config, {"PIPELINE": {"DATA": UNLABELLED}}])
 
 
-def _for_onnx_start(options: Options) -> Options:
-    """The file only gives the first weights, so the data, or else the run to resume, says what to learn."""
-    if run := _run_to_take_up(replace(options, weights=None)):
-        return _for_trained_run(options, run)
-    if options.data:
-        return _for_data(options)
-    if options.mode == "latency":
-        return replace(options, cfg=[TASKS[options.task or DETECTOR.name].config])
-    raise UsageError(f"{options.mode} needs labelled photos: edgepipe {options.mode} DIR --weights {options.weights}")
-
-
 def _for_onnx(options: Options) -> Options:
     """A file that names its task has that one, whatever else the labels of --data allow."""
     if options.task:
         return _for_data(options) if options.data else replace(options, cfg=[TASKS[options.task].config])
 
     from pipeline.exporting.onnx.external import ExternalOnnxModel
+    from pipeline.networks.hub import find_onnx_file
 
-    model = ExternalOnnxModel(Path(options.weights or "").expanduser())
+    model = ExternalOnnxModel(find_onnx_file(options.weights or ""))
     task = _stated_task(model, has_data=bool(options.data))
     if options.data:
         return _for_data(replace(options, task=task))

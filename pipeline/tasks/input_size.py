@@ -6,6 +6,7 @@ import numpy as np
 
 from pipeline.types import TrainingSizes
 
+USUAL_SIZE = [320, 320]
 GOOD_SIDE = 32  # in the input's pixels. An object of less spans under four cells of the finest map
 SMALL_QUANTILE = 0.25  # the objects that the area is chosen for
 MAX_GROWTH = 2.0  # of the area, and so of the time

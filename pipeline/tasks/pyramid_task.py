@@ -12,7 +12,7 @@ from pipeline.log import log
 from pipeline.scripts import model_class
 from pipeline.tasks.boxes.spec import PYRAMID_KEYS
 from pipeline.tasks.image_task import ImageTask, apply_recipe
-from pipeline.tasks.input_size import choose_input_size
+from pipeline.tasks.input_size import USUAL_SIZE, choose_input_size
 from pipeline.types import Survey
 
 SIZING_MODES = ("train", "check", "audit", "throughput", "latency")  # which make a new model, or speak of one
@@ -21,7 +21,8 @@ PUBLIC_RATE_SHARE = 0.25  # a detector that has learnt from all of COCO has more
 
 
 class PyramidTask(ImageTask):
-    data_defaults: ClassVar = {"INPUT_SIZE": [320, 320], "RESIZE": "letterbox"}
+    can_fit_input_size = True
+    data_defaults: ClassVar = {"INPUT_SIZE": USUAL_SIZE, "RESIZE": "letterbox"}
 
     def load_default_model_cfg(self) -> dict[str, Key]:
         return dict(PYRAMID_KEYS)

@@ -100,7 +100,7 @@ def test_a_step_stays_away_without_evidence(title):
 def test_the_stronger_start_is_always_offered_after_the_packaged_one(detector, classifier):
     everything = {key: value for changes, *_ in STEPS.values() for key, value in changes.items()}
     *others, offer = suggest_next_steps(replace(HEALTHY, **everything, has_packaged_start=True))
-    assert len(others) == 2 and "--weights yolox_nano.onnx" in offer["command"] and "https://" in offer["evidence"]
+    assert len(others) == 2 and "--weights yolox_nano.onnx" in offer["command"]
     for task, is_offered in ((detector, True), (classifier, False)):
         titles = [step["title"] for step in read_json(results(task) / "eval/verdict.json")["steps"]]
         assert (offer["title"] in titles) == is_offered
