@@ -55,7 +55,7 @@ def assert_replays(bundle, capsys):
     assert "test vectors: every step gives the proven result" in capsys.readouterr().out
 
 
-@pytest.mark.parametrize("name", [*KINDS, "yolo_labels"])
+@pytest.mark.parametrize("name", [*KINDS, "yolo_labels", "from_yolox", "from_yolov5", "from_yolo11"])
 def test_a_stored_checkpoint_gives_its_answer(name):
     if name == "queries":
         pytest.importorskip("transformers")
