@@ -1,8 +1,8 @@
-"""The weights that ship in the package, and how those and a public detector's are fine-tuned.
+"""The weights that ship in the package, and the recipes that fine-tune them.
 
-recipes/pretrain/ makes ours, and docs/model_card.md describes them. A shipped config's own settings are for training
-from scratch, so a recipe takes the PIPELINE section and the keys that the user set, and returns other values for keys
-under PIPELINE.
+recipes/pretrain/ makes the weights, and docs/model_card.md describes them. A shipped config's own settings are for
+training from scratch, so a recipe takes the PIPELINE section and the keys that the user set, and returns other values
+for keys under PIPELINE.
 """
 
 import json

@@ -16,11 +16,12 @@ from pipeline.data.samples.augment import Canvas, DeviceImage, chance
 from pipeline.data.samples.image_dataset import ImageDataset
 from pipeline.data.samples.targets import to_boxes
 from pipeline.geometry import Tile, Warp, random_view
+from pipeline.tasks.input_size import GOOD_SIDE
 from pipeline.types import Size, Truth
 
 IGNORED_ID = -2  # the class id of a region that is neither object nor background
 MIN_VISIBLE = 0.3  # a box cut to less of itself is no longer an object to learn
-MIN_SIDE, GOOD_SIDE = 4, 32  # in pixels of the input; the finest stride is 8
+MIN_SIDE = 4  # in pixels of the input; the finest stride is 8
 MAX_COCO_OBJECTS = 100  # in an image, that COCO's AP counts
 ROTATED_SHARE = 0.5  # of the samples; the others keep the angles that the camera really sees
 WHOLE_SHARE = 0.1  # of the samples of tiled photos, which show the whole photo

@@ -64,12 +64,13 @@ def rebuild_detector(file: ExternalOnnxModel) -> RebuiltDetector:
 
     heads = _HeadFinder(reader, torch.from_numpy(image)[None], num_classes, file.path).find(last_convs, table)
     specs = [head.spec for head in heads]
-    body = upstream(reader.layers, [spec.level.tensor for spec in specs])
+    levels = [spec.level.tensor for spec in specs]
+    body = upstream(reader.layers, levels)
     maps = [name for name, number in reader.numbers.items() if number in body and reader.stride(name) == FINE_STRIDE]
     if not maps:
         raise UsageError(f"{file.path} has no features at a stride of {FINE_STRIDE}. {FAMILIES}")
     architecture = YoloArchitecture(reader.layers, _feature(reader, maps[-1]), specs)
-    backbone = _unfolded(Graph(reader.layers, [spec.level.tensor for spec in specs]), reader)
+    backbone = _unfolded(Graph(reader.layers, levels), reader)
     weights = nn.ModuleDict({"backbone": backbone, "heads": nn.ModuleList(heads)}).state_dict()
     return RebuiltDetector(architecture, weights, num_classes, preprocessing)
 
