@@ -59,6 +59,7 @@ class Pipeline(OriginalMembers):
 
     best_metric = ""  # what picks the best checkpoint, unless TRAIN.BEST_METRIC names another
     has_classes = False  # whether DATA.CLASSES comes from the data, and then from the checkpoint
+    can_fit_input_size = False  # whether `complete_config` chooses the input size when DATA.FIT_INPUT_SIZE asks
     capturable = False  # whether `loss` has fixed shapes and reads no value, so that a CUDA graph can hold it
     default_model: tuple[str, str, str] | None = None  # PIPELINE.MODEL's TASK, SCRIPT and NAME, if it names no script
 

@@ -67,7 +67,7 @@ def resolve_config(
         cfg.PIPELINE.TRAIN.PRETRAINED = False
     if _threshold_is_set(written):
         cfg.PIPELINE.PREDICT.FIT_THRESHOLD = ""
-    if INPUT_SIZE in written.given or INPUT_SIZE in inherited or not getattr(task, "can_fit_input_size", False):
+    if INPUT_SIZE in written.given or INPUT_SIZE in inherited or not task.can_fit_input_size:
         cfg.PIPELINE.DATA.FIT_INPUT_SIZE = False
     train = cfg.PIPELINE.TRAIN
     if "PIPELINE.TRAIN.BEST_MODE" not in given and LOWER_IS_BETTER.search(train.BEST_METRIC or task.best_metric):
