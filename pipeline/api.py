@@ -10,7 +10,7 @@ from pipeline import tasks
 from pipeline.base import Pipeline
 from pipeline.engine.bundle_model import BundleModel
 from pipeline.engine.model import Model
-from pipeline.errors import RunError, UsageError, suggest
+from pipeline.errors import DataError, RunError, UsageError, suggest
 from pipeline.log import log, logging_to
 from pipeline.results.checkpoint import PRETRAINED_DETECTOR, find_best_snapshot, is_onnx, refuse_folds, resolve_weights
 from pipeline.results.names import BUNDLE_DIRS, DEPLOY, FOLD, KFOLD_SUMMARY, PROOF
@@ -150,7 +150,7 @@ def _explaining_flags() -> Iterator[None]:
     except UsageError as error:
         named = (flag.replace("-", "_") for flag in re.findall(r"--([a-z-]+)", str(error)))
         keywords = [name for name in dict.fromkeys(named) if name in train.__annotations__]
-        if keywords and type(error) is UsageError:
+        if keywords and not isinstance(error, DataError):
             spelt = (f"{name}={'True' if name in ('resume', 'cuda') else '...'}" for name in keywords)
             error.args = (f"{error}\nIn Python: {', '.join(spelt)}",)
         raise

@@ -19,6 +19,14 @@ class MissingSplitError(UsageError):
     """A dataset has no labelled split of that name. Validation and test splits then stand in for each other."""
 
 
+class OtherTaskError(UsageError):
+    """A checkpoint is of another task than the config."""
+
+    def __init__(self, task: str) -> None:
+        super().__init__(f"the checkpoint is of a {task} model; leave --cfg out to use the config that it carries")
+        self.task = task
+
+
 class RunError(Exception):
     """The run itself failed (a non-finite loss, conversion, verification): exit status 1."""
 

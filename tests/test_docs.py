@@ -125,7 +125,7 @@ def runnable(page):
     return [block for block in blocks(page) if not block.reason and block.language not in ("text", "json")]
 
 
-@pytest.mark.parametrize("page", filter(runnable, PAGES), ids=page_name)
+@pytest.mark.parametrize("page", list(filter(runnable, PAGES)), ids=page_name)
 def test_a_page_s_examples_run(page, folder, run_command, request):
     write_inputs(folder, "".join(block.text for block in runnable(page)))
     if page.name == "outside.md":  # whose models bring their own configs and classes

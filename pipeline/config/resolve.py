@@ -16,7 +16,7 @@ from pipeline.config.check import ConfigChecker, Schema, flatten_keys
 from pipeline.config.load import PRETRAINED, WrittenConfig, dotted_key_layer, flat_values
 from pipeline.config.nodes import from_value
 from pipeline.config.schema import PREDICT, PREPROCESSING_KEYS
-from pipeline.errors import DataError, Problem, UsageError, suggest
+from pipeline.errors import DataError, OtherTaskError, Problem, UsageError, suggest
 from pipeline.types import Survey
 
 if TYPE_CHECKING:
@@ -114,9 +114,7 @@ def _is_same_task(cfg: EasyDict, stored: StoredConfig, task: Pipeline) -> bool:
         return True
     stored_task = stored.config["PIPELINE"]["MODEL"]["TASK"]
     if stored_task != cfg.PIPELINE.MODEL.TASK and task.has_classes and stored.use != "fine_tune":
-        raise UsageError(
-            f"the checkpoint is of a {stored_task} model; leave --cfg out to use the config that it carries"
-        )
+        raise OtherTaskError(stored_task)
     return stored_task == cfg.PIPELINE.MODEL.TASK
 
 

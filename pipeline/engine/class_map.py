@@ -25,6 +25,12 @@ ClassMap = Mapping[str, str | None]
 MergingHook = Callable[[object, object, Any], Any]  # a forward hook: from a model, its inputs and its output
 
 
+def map_class(class_map: ClassMap, name: str) -> str | None:
+    """Return the new name of a model's class, or None if it is dropped. `*` doesn't cover one that the map leads to."""
+    default = name if name in class_map.values() else class_map.get("*", name)
+    return class_map.get(name, default)
+
+
 class ClassMapping:
     """A loaded model's classes under DATA.CLASS_MAP. The map that it was trained with changes nothing."""
 
@@ -56,11 +62,6 @@ class ClassMapping:
         finally:
             run.models.validation = fitted
 
-    def _new_name(self, name: str) -> str | None:
-        """Return a class's new name, or None if it is dropped. `*` doesn't cover a class that the map leads to."""
-        default = name if name in self.class_map.values() else self.class_map.get("*", name)
-        return self.class_map.get(name, default)
-
     def describe(self) -> str:
         """Return a sentence on the new classes."""
         classes = self.run.pipe.DATA.CLASSES
@@ -79,7 +80,7 @@ class ClassMapping:
                 self._check_other_name(name)
         groups: dict[str, list[int]] = {}
         for index, name in enumerate(classes):
-            if (new := self._new_name(name)) is not None:
+            if (new := map_class(self.class_map, name)) is not None:
                 groups.setdefault(new, []).append(index)
         if not groups:
             raise UsageError(f"DATA.CLASS_MAP drops every class of the model: {shorten(', '.join(classes), 300)}")
@@ -91,7 +92,7 @@ class ClassMapping:
         if learnt_as is None:
             hint = suggest(name, self.run.pipe.DATA.CLASSES)
             log.warning(f"DATA.CLASS_MAP: the model has no class {name}, so that entry changes no answer{hint}")
-        elif self._new_name(learnt_as) != self.class_map[name]:
+        elif map_class(self.class_map, learnt_as) != self.class_map[name]:
             raise UsageError(f"DATA.CLASS_MAP: the model has learnt {name} as {learnt_as}, so map it by that name")
 
     def _plan_merges(self) -> None:
@@ -131,8 +132,8 @@ class ClassMapping:
     @cached_property
     def _labels_map(self) -> ClassMap:
         """The map for the data, whose labels may still need the one that the model was trained with."""
-        trained = {old: new and self._new_name(new) for old, new in self.trained_with.items()}
-        classes = {name: self._new_name(name) for name in self.run.pipe.DATA.CLASSES}
+        trained = {old: new and map_class(self.class_map, new) for old, new in self.trained_with.items()}
+        classes = {name: map_class(self.class_map, name) for name in self.run.pipe.DATA.CLASSES}
         return {**(classes if "*" in trained | dict(self.class_map) else {}), **trained, **self.class_map}
 
 

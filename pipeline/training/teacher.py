@@ -9,9 +9,10 @@ from typing import Any, cast
 
 import numpy as np
 
+from pipeline.engine.class_map import map_class
 from pipeline.engine.tta import TtaPredictor
 from pipeline.engine.weights import load_trained_model
-from pipeline.errors import UsageError
+from pipeline.errors import OtherTaskError, UsageError
 from pipeline.log import log, logging_to
 from pipeline.networks.hub import find_onnx_file
 from pipeline.results.checkpoint import find_best_snapshot, is_onnx
@@ -26,7 +27,7 @@ class Teacher:
     def __init__(self, student: Run, fuse: FuseViews, min_score: float) -> None:
         name, data = student.pipe.DATA.TEACHER, student.pipe.DATA
         run = _load(student, name)
-        self.names = {old: data.CLASS_MAP.get(old, old) for old in run.pipe.DATA.CLASSES}
+        self.names = {old: map_class(data.CLASS_MAP, old) for old in run.pipe.DATA.CLASSES}
         # The student would learn that the objects of such a class are background.
         if unknown := [name for name in data.CLASSES if name not in self.names.values()]:
             raise UsageError(
@@ -59,6 +60,8 @@ def _load(student: Run, name: str) -> Run:
     try:
         with logging_to(None, speak=False), run.single_process():
             load_trained_model(run)
+    except OtherTaskError as error:
+        raise UsageError(f"{name} can't be the teacher of this task: it is a {error.task} model") from None
     except UsageError as error:
-        raise UsageError(f"{name} can't be the teacher of this task: {str(error).partition('; leave')[0]}") from None
+        raise UsageError(f"{name} can't be the teacher of this task: {error}") from None
     return run

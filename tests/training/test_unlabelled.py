@@ -79,7 +79,7 @@ def test_another_model_teaches_from_the_first_step_under_the_data_s_names(detect
     keys = dotted(SMALL_DETECTOR | QUIET | {"INPUT_SIZE": [32, 32]})  # which the teacher doesn't take over
     with pytest.raises(UsageError, match="has no class other"):
         Detection.from_config(None, keys, output=tmp_path / "refused", epochs=1, **flags).train()
-    flags |= {"classes": {ODD_NAMES[2]: "other"}, "output": tmp_path / "run"}
+    flags |= {"classes": {name: name for name in names} | {"*": "other"}, "output": tmp_path / "run"}
     Detection.from_config(None, keys, epochs=1, **flags).train()
     lessons = json.loads(snapshot(tmp_path / "run", 1)["feed"]["lessons"])
     right = [
@@ -97,7 +97,7 @@ def test_a_teacher_needs_photos_and_the_same_task(classifier, tmp_path):
     flags = {"data": data, "teacher": results(classifier), "output": tmp_path / "run"}
     with pytest.raises(UsageError, match="give --unlabelled DIR"):
         Detection.from_config(**flags)
-    with pytest.raises(UsageError, match="can't be the teacher of this task: the checkpoint is of a classification"):
+    with pytest.raises(UsageError, match=r"can't be the teacher of this task: it is a classification model$"):
         Detection.from_config(unlabelled=write_photos(tmp_path / "photos", scenes(2, seed=2)), **flags).train()
 
 

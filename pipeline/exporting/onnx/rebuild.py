@@ -104,6 +104,7 @@ class _HeadFinder:
     def __init__(self, reader: LayerReader, image: Tensor, num_classes: int, path: Path) -> None:
         self.reader, self.image, self.num_classes, self.path = reader, image, num_classes, path
         self.names = {number: name for name, number in reader.numbers.items()}
+        self.features: dict[int, Tensor] = {}  # which a level's guesses share
 
     @torch.no_grad()
     def find(self, last_convs: Sequence[NodeProto], table: np.ndarray) -> list[YoloHead]:
@@ -150,7 +151,7 @@ class _HeadFinder:
 
     def _verify(self, spec: HeadSpec, layers: dict[str, Rows], expected: Tensor) -> YoloHead | None:
         """Return that head, if it gives those columns of the file's table."""
-        (level,) = _unfolded(Graph(self.reader.layers, [spec.level.tensor]), self.reader)(self.image)
+        level = self._features(spec.level.tensor)
         head = self._build(spec, layers)
         table = _to_table(head(level), spec.stride)
         if table.shape != expected.shape:
@@ -162,6 +163,11 @@ class _HeadFinder:
         has_boxes = np.allclose(table[:4], expected[:4], **BOX_TOLERANCE)  # type: ignore[arg-type]
         has_scores = np.allclose(table[4:], expected[4:], **SCORE_TOLERANCE)  # type: ignore[arg-type]
         return head if has_boxes and has_scores else None
+
+    def _features(self, tensor: int) -> Tensor:
+        if tensor not in self.features:
+            (self.features[tensor],) = _unfolded(Graph(self.reader.layers, [tensor]), self.reader)(self.image)
+        return self.features[tensor]
 
     def _build(self, spec: HeadSpec, layers: dict[str, Rows]) -> YoloHead:
         head = YoloHead(self.reader.layers, spec, self.num_classes)
