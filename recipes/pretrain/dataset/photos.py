@@ -27,6 +27,8 @@ def load(root: str, train: bool, cfg: EasyDict, split: str) -> "Photos | BoxData
 class Photos:
     """A sample's meta says which classes its photos were labelled for."""
 
+    augment_keys = ("FLIP", "FLIP_VERTICAL", "COLOR", "SHIFT", "SCALE", "MOSAIC", "CALM_FINISH")
+
     def __init__(self, labelled: BoxDataset, cfg: EasyDict) -> None:
         self.labelled, self.classes, self.settings = labelled, labelled.classes, cfg.PIPELINE.AUGMENT
         self.preprocess, self.photo_side = Preprocess.from_config(cfg), cfg.MODEL.PHOTO_SIDE
