@@ -10,13 +10,16 @@ USUAL_SIZE = [320, 320]
 GOOD_SIDE = 32  # in the input's pixels. An object of less spans under four cells of the finest map
 SMALL_QUANTILE = 0.25  # the objects that the area is chosen for
 MAX_GROWTH = 2.0  # of the area, and so of the time
+MIN_ENLARGEMENT = 1.15  # a tenth gained nothing on three datasets, and shrinks the photos of another shape
 
 
 def choose_input_size(sizes: TrainingSizes, usual: Sequence[int], step: int) -> list[int]:
     """Return a height and width in multiples of `step`, with from once to twice the area of the `usual` size."""
     area = usual[0] * usual[1]
     growth = (GOOD_SIDE / small_object_side(sizes, _best_shape(sizes.photos, area, step))) ** 2
-    return _best_shape(sizes.photos, area * float(np.clip(growth, 1, MAX_GROWTH)), step)
+    best = _best_shape(sizes.photos, area * float(np.clip(growth, 1, MAX_GROWTH)), step)
+    enlargements = (best / sizes.photos).min(1) / (usual / sizes.photos).min(1)
+    return best if np.log(enlargements).mean() >= np.log(MIN_ENLARGEMENT) else list(usual)
 
 
 def small_object_side(sizes: TrainingSizes, input_size: Sequence[int]) -> float:
