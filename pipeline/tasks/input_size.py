@@ -18,13 +18,13 @@ def choose_input_size(sizes: TrainingSizes, usual: Sequence[int], step: int) -> 
     area = usual[0] * usual[1]
     growth = (GOOD_SIDE / small_object_side(sizes, _best_shape(sizes.photos, area, step))) ** 2
     best = _best_shape(sizes.photos, area * float(np.clip(growth, 1, MAX_GROWTH)), step)
-    enlargements = (best / sizes.photos).min(1) / (usual / sizes.photos).min(1)
+    enlargements = _scales(sizes.photos, best) / _scales(sizes.photos, usual)
     return best if np.log(enlargements).mean() >= np.log(MIN_ENLARGEMENT) else list(usual)
 
 
 def small_object_side(sizes: TrainingSizes, input_size: Sequence[int]) -> float:
     """Return the side, in the input's pixels, that a quarter of the objects are under. With no objects, infinity."""
-    sides = sizes.object_sides * (input_size / sizes.photos).min(1)[sizes.photo_of_object]
+    sides = sizes.object_sides * _scales(sizes.photos, input_size)[sizes.photo_of_object]
     return max(float(np.quantile(sides, SMALL_QUANTILE)), 1.0) if len(sides) else np.inf
 
 
@@ -39,13 +39,18 @@ def describe_input_size(sizes: TrainingSizes, chosen: Sequence[int], usual: Sequ
     return f"The input is {names[0]}, for {reason}: {cost:.1f} times the work of --input-size {names[1]}."
 
 
+def _scales(photos: np.ndarray, size: Sequence[int]) -> np.ndarray:
+    """Return the scale at which each photo fits an input of that size."""
+    return (size / photos).min(1)
+
+
 def _best_shape(photos: np.ndarray, area: float, step: int) -> list[int]:
     """Return the size within that area at which the photos are largest, on a geometric average."""
     cells = max(int(area / step**2), 1)
     shapes, counts = np.unique(photos, axis=0, return_counts=True)
 
     def merit(size: list[int]) -> tuple[float, int]:
-        log_scale = np.average(np.log((size / shapes).min(1)), weights=counts)
+        log_scale = np.average(np.log(_scales(shapes, size)), weights=counts)
         return round(float(log_scale), 6), -size[0] * size[1]
 
     sizes = ([rows * step, columns * step] for rows in range(1, cells + 1) for columns in range(1, cells // rows + 1))
