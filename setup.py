@@ -16,6 +16,7 @@ SHIPPED = [
     "*.cpp",
     "*.java",
     "*.safetensors",
+    "*.service",
     "CMakeLists.txt",
     "py.typed",
 ]
@@ -34,8 +35,10 @@ setup(
     package_data={"": SHIPPED},
     # `make test-oldest` installs exactly these lowest versions.
     install_requires=[
+        "av>=15.1.0",
         "easydict>=1.13",
         "filelock>=3.13.1",
+        "flask>=3.0.0",
         "hotcoco>=1.3.0",
         "jinja2>=3.1.4",
         "lazy-loader>=0.4",
@@ -46,6 +49,7 @@ setup(
         "onnxruntime>=1.20.1",
         "onnxscript>=0.2.2",
         "opencv-python-headless>=4.10.0.84",
+        "paho-mqtt>=2.0.0",
         "pillow>=10.4.0",
         "pnnx>=20261020",
         "pyyaml>=6.0.1",
@@ -58,6 +62,7 @@ setup(
         "torch>=2.6.0",
         "torchvision>=0.21.0",
         "typing-extensions>=4.12.2",
+        "waitress>=3.0.2",
     ],
     extras_require={
         "clip": ["open_clip_torch>=2.32.0"],

@@ -17,7 +17,8 @@ from pipeline.results.previous_runs import find_run_outputs
 from pipeline.runtime.image import IMAGE_SUFFIXES
 from pipeline.runtime.manifest import BundleError
 from pipeline.runtime.sources import walk_files
-from pipeline.runtime.video.reader import VIDEO_SUFFIXES, VideoReader, is_video
+from pipeline.runtime.video.addresses import VIDEO_SUFFIXES, is_video
+from pipeline.runtime.video.reader import VideoReader
 
 
 class MediaSource:

@@ -9,7 +9,7 @@ from PIL import Image, ImageOps
 
 from pipeline.errors import DataError, Problem, UsageError
 from pipeline.imaging.images import read_image, read_image_size
-from pipeline.runtime.video.reader import is_video, redact_source
+from pipeline.runtime.video.addresses import is_video, redact_source
 
 MAX_KEPT_BYTES = 4_000_000  # an answer keeps a file up to this size, and only the path of a larger one
 ImageInput = str | Path | bytes | bytearray | np.ndarray | Image.Image

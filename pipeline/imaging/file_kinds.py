@@ -5,7 +5,7 @@ import re
 from enum import Enum
 from pathlib import Path
 
-from pipeline.runtime.video.reader import VIDEO_SUFFIXES
+from pipeline.runtime.video.addresses import VIDEO_SUFFIXES
 
 HEAD_BYTES = 16
 

@@ -1,6 +1,5 @@
 """Serialising results, and writing them atomically, so that a crash or a full disk never leaves half a file."""
 
-import csv
 import io
 import json
 import math
@@ -13,8 +12,7 @@ from typing import IO, Any
 import numpy as np
 
 from pipeline.errors import RunError
-
-FORMULA_STARTS = tuple("=+-@\t\r")
+from pipeline.runtime.spreadsheet import csv_line
 
 
 def cache_folder() -> Path:
@@ -65,14 +63,6 @@ def non_finite_to_none(values: Mapping[str, float]) -> dict[str, float | None]:
 def as_csv(rows: Sequence[Mapping[str, object]]) -> str:
     names = list(dict.fromkeys(name for row in rows for name in row))
     return csv_line(names) + "".join(csv_line(row.get(name, "") for name in names) for row in rows)
-
-
-def csv_line(cells: Iterable[object]) -> str:
-    """Return a line of CSV, in which an apostrophe keeps a spreadsheet from running a name such as =1+1."""
-    text = io.StringIO()
-    escaped = (f"'{cell}" if isinstance(cell, str) and cell.startswith(FORMULA_STARTS) else cell for cell in cells)
-    csv.writer(text).writerow(escaped)
-    return text.getvalue()
 
 
 def as_npz(**arrays: Any) -> bytes:

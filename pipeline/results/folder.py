@@ -14,8 +14,8 @@ from filelock import FileLock, Timeout
 
 from pipeline.errors import RunError, UsageError
 from pipeline.log import log
-from pipeline.results.files import as_json, atomic_write, partial_path
-from pipeline.results.names import CONFIG, LEDGER, LOCK, LOG, REPORT, SNAPSHOTS, SPLIT, STEP_LOG, SUMMARY
+from pipeline.results.files import as_json, atomic_write
+from pipeline.results.names import CONFIG, LEDGER, LOCK, LOG, PREDICT_LOCK, REPORT, SNAPSHOTS, SPLIT, STEP_LOG, SUMMARY
 from pipeline.results.without_ledger import find_result_files, has_our_header, is_inside, is_snapshot
 
 EDITABLE = (CONFIG, SUMMARY, REPORT, SPLIT)  # editing one of these must not stop a run from going on
@@ -46,12 +46,12 @@ class ResultsDir:
             self.record(LOG)
 
     @contextmanager
-    def locked(self) -> Iterator[None]:
+    def locked(self, name: str = LOCK) -> Iterator[None]:
         """Hold the folder against a second run. The system frees it if this process dies."""
         self._create()
-        self.require_free(LOCK)
+        self.require_free(name)
         try:
-            lock = FileLock(self.root / LOCK, timeout=1).acquire()
+            lock = FileLock(self.root / name, timeout=1).acquire()
         except Timeout:
             raise UsageError(f"another run is using {self.root}; wait, or choose another --output") from None
         except OSError as error:
@@ -66,7 +66,7 @@ class ResultsDir:
         path = self.root / name
         if os.path.islink(path) or not os.path.isfile(path):
             return False
-        if name in (LOCK, LOG, STEP_LOG):
+        if name in (LOCK, PREDICT_LOCK, LOG, STEP_LOG):
             return has_our_header(path)
         digests = self._digests.get(name)
         if digests is None:  # snapshots are often copied without the rest
@@ -140,18 +140,19 @@ class ResultsDir:
                 self.record(name, _digest(source))
 
     @contextmanager
-    def writing_path(self, name: str) -> Iterator[Path]:
-        """Yield a path for a library to write to. The file takes its name only if the block ends well."""
+    def growing(self, name: str) -> Iterator[Path]:
+        """Yield the path of a file that is written bit by bit, and is worth keeping however the block ends."""
         actual = self.actual_name(name)
         path = self.root / actual
-        partial = partial_path(path).with_suffix(f".partial{path.suffix}")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        self.record(actual)
         try:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            yield partial
-            self.record(actual, _digest(partial))
-            partial.replace(path)
+            yield path
         finally:
-            partial.unlink(missing_ok=True)
+            with suppress(RunError):  # on a full disk, it only stays ours whatever is changed in it
+                self.record(actual, None)
+                if path.is_file():
+                    self.record(actual, _digest(path))
 
     @contextmanager
     def staging(self, folder: str) -> Iterator[Path]:
@@ -234,4 +235,8 @@ def _apply_entry(digests: dict[str, list[str]], name: str, digest: str | None) -
 
 
 def _digest(path: Path) -> str:
-    return hashlib.sha256(path.read_bytes()).hexdigest()[:16]
+    digest = hashlib.sha256()
+    with path.open("rb") as file:
+        while block := file.read(1 << 20):  # a camera's video may not fit in memory
+            digest.update(block)
+    return digest.hexdigest()[:16]

@@ -6,6 +6,7 @@ from pipeline.config.choices import NCNN, TARGETS
 
 LEDGER = ".edgepipe"
 LOCK = ".lock"
+PREDICT_LOCK = ".predict.lock"  # its own, since a run may be tried out while it trains
 LOG = "log.txt"
 CONFIG = "config.yml"
 REPORT = "report.html"
@@ -45,6 +46,7 @@ DRAFTS = "drafts"
 COUNTS = "counts.json"
 CROSSINGS = "events.csv"
 TRACKS = "tracks.txt"
+EARLIER_EVENTS = "earlier_events"  # beside PREDICT
 
 LABEL = "label"
 ANSWER_CACHE = ".answered"  # lets a stopped run go on

@@ -18,6 +18,7 @@ from pipeline.results.names import EVAL, PREDICT, REFUSED, SNAPSHOTS, TENSORBOAR
 
 HEADERS = {
     names.LOCK: rb"\Z",
+    names.PREDICT_LOCK: rb"\Z",
     names.LOG: rb"\Z|\d{4}-\d\d-\d\d \d\d:\d\d:\d\d (INFO|WARNING|ERROR) ",
     names.STEP_LOG: rb'\Z|\{"step": \d+, "epoch": \d+, "(training_losses|test_metrics)/',
     names.CONFIG: rb"VERSION: 1\nPIPELINE:\n  SEED: \d+\n  CLASS: ",

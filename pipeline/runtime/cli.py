@@ -6,7 +6,7 @@ import json
 import signal
 import sys
 import tempfile
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +19,8 @@ from .passwords import DiscreetParser, hide_passwords
 from .selftest import self_test
 from .sources import expand_sources
 from .types import TrackedAnswer
-from .video.reader import VideoReader, is_video, print_warning
+from .video.addresses import is_video
+from .video.reader import VideoReader, print_warning
 from .video.writer import VideoWriter
 
 
@@ -27,22 +28,10 @@ def _print_json(value: object) -> None:
     print(json.dumps(value, default=lambda array: array.tolist()), flush=True)
 
 
-def _open_writer(path: Path, video: VideoReader, cleanup: ExitStack) -> VideoWriter:
-    """Return a writer whose file gets its name on cleanup, once it is whole."""
+def _open_writer(path: Path, video: VideoReader) -> VideoWriter:
     if path.exists() or path.suffix.lower() != ".mp4" or not path.parent.is_dir():
         raise BundleError(f"--video needs the name of a new .mp4 file in a folder that exists, not {path}")
-    partial = path.with_name(f".{path.stem}.partial.mp4")
-    writer = VideoWriter(partial, video)
-
-    def finish() -> None:
-        writer.release()
-        if partial.exists():
-            writer.finish()
-            partial.replace(path)
-
-    cleanup.callback(partial.unlink, missing_ok=True)
-    cleanup.callback(finish)
-    return writer
+    return VideoWriter(path, video)
 
 
 def _run_video(model: Model, args: argparse.Namespace) -> int:
@@ -61,7 +50,7 @@ def _run_video(model: Model, args: argparse.Namespace) -> int:
     answer: TrackedAnswer = {}
     with ExitStack() as cleanup:
         stream = cleanup.enter_context(model.stream(video, args.line, args.zone))
-        writer = _open_writer(Path(args.video), video, cleanup) if args.video else None
+        writer = cleanup.enter_context(closing(_open_writer(Path(args.video), video))) if args.video else None
         for answer in stream:
             frames += 1
             if args.track or not is_counting:

@@ -7,7 +7,8 @@ from pathlib import Path
 
 from .image import IMAGE_SUFFIXES
 from .manifest import BundleError
-from .video.reader import is_video, print_warning
+from .video.addresses import is_video
+from .video.reader import print_warning
 
 OUTPUT_MARK = ".edgepipe*"  # a file of such a name marks a folder of results, whose pictures are no photos
 

@@ -210,7 +210,7 @@ def test_a_video_is_playable_or_absent(detector, tmp_path, clip, trouble):
 
     class Troubled(Detection):
         def predict_step(self, image, output):
-            if trouble == "SIGTERM" and list(tmp_path.glob("out/predict/.*.mp4")):
+            if trouble == "SIGTERM" and list(tmp_path.glob("out/predict/*.mp4")):
                 signal.raise_signal(signal.SIGTERM)
             elif trouble != "SIGTERM":
                 resource.setrlimit(resource.RLIMIT_FSIZE, (4000, limits[1]))

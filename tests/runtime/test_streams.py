@@ -9,7 +9,6 @@ import subprocess
 import sys
 import threading
 import time
-from unittest.mock import MagicMock
 
 import cv2
 import numpy as np
@@ -21,7 +20,8 @@ from pipeline import UsageError, main
 from pipeline.deploy.infer import BundleError, Model
 from pipeline.errors import Stopped
 from pipeline.runtime.image import resize
-from pipeline.runtime.video.reader import VideoReader, redact_source
+from pipeline.runtime.video.addresses import redact_source
+from pipeline.runtime.video.reader import VideoReader
 
 RED = ODD_NAMES[2]
 GATE = "gate=50,60,50,0"  # upwards, so "in" is to the right
@@ -179,7 +179,7 @@ def test_a_signal_ends_predict_on_a_stream_with_all_its_files(detector, tmp_path
     task = type(detector).from_config(weights=best, output=tmp_path, line=[GATE])
 
     def stop_soon():
-        while not list(tmp_path.glob("predict/.camera*")):
+        while not list(tmp_path.glob("predict/camera.mp4")):
             time.sleep(0.05)
         os.kill(os.getpid(), signal.SIGTERM)
 
@@ -190,9 +190,3 @@ def test_a_signal_ends_predict_on_a_stream_with_all_its_files(detector, tmp_path
     assert frames_in(tmp_path / "predict/camera.mp4") and read_json(tmp_path / "predict/predictions.json")
     written = b"".join(path.read_bytes() for path in tmp_path.rglob("*") if path.is_file())
     assert b"dropped" in written and PASSWORD.encode() not in written and PASSWORD not in "".join(capfd.readouterr())
-
-
-def test_a_stream_opens_on_an_opencv_with_no_time_limits(monkeypatch):
-    monkeypatch.delattr(cv2, "CAP_PROP_OPEN_TIMEOUT_MSEC")
-    monkeypatch.setattr(cv2, "VideoCapture", lambda address, reader: MagicMock(get=lambda _: 0))
-    assert VideoReader("rtsp://127.0.0.1/a").is_live

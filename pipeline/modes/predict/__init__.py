@@ -11,11 +11,11 @@ from pipeline.errors import Stopped, UsageError
 from pipeline.log import log
 from pipeline.modes.predict.inference import forward_image, require_image_input, to_arrays
 from pipeline.modes.predict.tally import Tally
-from pipeline.modes.predict.tracking import VideoTracking
+from pipeline.modes.predict.tracking import VideoTracking, set_aside_events
 from pipeline.modes.predict.writer import OutputWriter
 from pipeline.progress import progress_bar
 from pipeline.results.files import as_npz, stream_json_list
-from pipeline.results.names import PREDICT, PREDICTIONS
+from pipeline.results.names import PREDICT, PREDICT_LOCK, PREDICTIONS
 from pipeline.run.run import Run
 from pipeline.run.signals import handle_stop_signals
 from pipeline.run.task_hooks import misspelling_hint
@@ -32,7 +32,7 @@ def predict(run: Run) -> Path:
         )
     results = run.results
     listing = f"{PREDICT}/{PREDICTIONS}"
-    with run.logging(listing):
+    with results.locked(PREDICT_LOCK), run.logging(listing):
         results.require_free(*results.files_under(PREDICT))  # a corrected label would otherwise pass for a new answer
         source = MediaSource(run.options.source, results.root, run.pipe.DATA.MAX_MEGAPIXELS)
         log.info(f"Predicting with {load_with_threshold(run)}")
@@ -63,6 +63,7 @@ def _predict_each(run: Run, source: MediaSource) -> Generator[dict[str, object],
             output = forward_image(run, preprocess, image)
             outputs = to_arrays(output)
             if count == 1:  # the last results stay until there is something to replace them
+                set_aside_events(run.results)
                 run.results.clear(PREDICT)
             answer = tracking.update(image, output) if tracking else task.predict_step(image, output)
             tally.add(answer)

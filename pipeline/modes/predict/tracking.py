@@ -1,5 +1,7 @@
 """--track, --line and --zone in `predict`: the bundle's tracker and counter, and the files that they fill."""
 
+import itertools
+import os
 from contextlib import ExitStack
 from typing import IO, Any
 
@@ -10,9 +12,10 @@ from pipeline.engine.stream import Tracking, draw_tracks
 from pipeline.errors import RunError
 from pipeline.log import log
 from pipeline.modes.predict.inference import class_thresholds, decode_at_threshold, object_fields
-from pipeline.results.files import csv_line
-from pipeline.results.names import COUNTS, CROSSINGS, PREDICT, TRACKS
+from pipeline.results.folder import ResultsDir
+from pipeline.results.names import COUNTS, CROSSINGS, EARLIER_EVENTS, PREDICT, TRACKS
 from pipeline.run.run import Run
+from pipeline.runtime.spreadsheet import csv_line
 from pipeline.runtime.tracking.scene import Overlay
 from pipeline.runtime.types import TrackedAnswer
 
@@ -40,12 +43,12 @@ class VideoTracking:
         if not self.files:
             self._open_files()
         frame = self.source.frame
-        for track_id, score, (x1, y1, x2, y2) in zip(tracked["ids"], tracked["scores"], tracked["boxes"], strict=True):
-            mot_box = f"{x1:.2f},{y1:.2f},{x2 - x1:.2f},{y2 - y1:.2f}"
-            self._append(TRACKS, f"{frame + 1},{track_id},{mot_box},{score:.4f},-1,-1,-1\n")
         for event in tracked["events"]:
             cells = [{"frame": frame, **event}.get(column, "") for column in EVENT_COLUMNS]
             self._append(CROSSINGS, csv_line(round(cell, 3) if isinstance(cell, float) else cell for cell in cells))
+        for track_id, score, (x1, y1, x2, y2) in zip(tracked["ids"], tracked["scores"], tracked["boxes"], strict=True):
+            mot_box = f"{x1:.2f},{y1:.2f},{x2 - x1:.2f},{y2 - y1:.2f}"
+            self._append(TRACKS, f"{frame + 1},{track_id},{mot_box},{score:.4f},-1,-1,-1\n")
         self.last_id = max([self.last_id, *tracked["ids"]])
         return tracked
 
@@ -66,12 +69,29 @@ class VideoTracking:
 
     def _open_files(self) -> None:
         for name in (TRACKS, CROSSINGS):
-            path = self.cleanup.enter_context(self.run.results.writing_path(f"{PREDICT}/{name}"))
+            path = self.cleanup.enter_context(self.run.results.growing(f"{PREDICT}/{name}"))
             self.files[name] = self.cleanup.enter_context(path.open("wb", buffering=0))
         self._append(CROSSINGS, csv_line(EVENT_COLUMNS))
 
-    def _append(self, name: str, text: str) -> None:
+    def _append(self, name: str, line: str) -> None:
+        """Write a whole line or none of it. An event is on the disk when this returns."""
+        file, rest = self.files[name], line.encode("utf-8", "backslashreplace")
+        length = file.tell()
         try:
-            self.files[name].write(text.encode("utf-8", "backslashreplace"))
+            while rest:  # a disk that fills up takes a part, and refuses only the next
+                rest = rest[file.write(rest) :]
+            if name == CROSSINGS:
+                os.fsync(file.fileno())
         except OSError as error:
+            file.truncate(length)
             raise RunError(f"could not write {self.run.results.root / PREDICT / name}: {error.strerror}") from None
+
+
+def set_aside_events(results: ResultsDir) -> None:
+    """Move the last count's events out of predict/, since a camera won't show them again."""
+    name = f"{PREDICT}/{CROSSINGS}"
+    if results.owns(name) and results.read(name).count(b"\n") > 1:
+        numbered = (f"{EARLIER_EVENTS}/{number}.csv" for number in itertools.count(1))
+        target = next(name for name in numbered if not os.path.lexists(results.root / name))
+        results.move(name, target)
+        log.info(f"The events of the count before are now in {results.root / target}")

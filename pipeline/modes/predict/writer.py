@@ -3,7 +3,7 @@
 import hashlib
 import os
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 import cv2
@@ -92,13 +92,8 @@ class OutputWriter:
     @contextmanager
     def _open_video(self, video: VideoReader) -> Iterator[VideoWriter]:
         self.pictures = self._unique_name(f"{self.source.title}.mp4")
-        name = f"{PREDICT}/{self.pictures}"
-        with self.results.writing_path(name) as path:
-            writer = VideoWriter(path, video)
-            try:
+        try:
+            with self.results.growing(f"{PREDICT}/{self.pictures}") as path, closing(VideoWriter(path, video)) as writer:
                 yield writer
-                writer.finish()
-            except BundleError:
-                raise RunError(f"could not write all of {self.results.root / name}; is the disk full?") from None
-            finally:
-                writer.release()
+        except BundleError as error:
+            raise RunError(str(error)) from None

@@ -4,12 +4,11 @@ import atexit
 import contextlib
 import os
 import queue
-import re
-import shutil
 import sys
-import tempfile
 import threading
 import time
+import zlib
+from collections import deque
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -18,52 +17,19 @@ import cv2
 import numpy as np
 
 from ..manifest import BundleError
+from .addresses import SCHEMES, URL, is_camera, redact_source
+from .capture import DEFAULT_FPS, SILENT_SECONDS, CameraCapture, Capture, FfmpegCapture, import_pyav
+from .timeline import Timeline
 
-VIDEO_SUFFIXES = (".mp4", ".avi", ".mov", ".mkv", ".webm", ".m4v", ".mpg", ".mpeg", ".ts", ".mts", ".m2ts", ".3gp",
-                  ".wmv", ".asf", ".flv", ".ogv", ".mxf", ".vob", ".h264", ".h265", ".hevc", ".mjpeg")  # fmt: skip
-SCHEMES = ("rtsp", "rtsps", "http", "https")
-URL = re.compile(r"(\w+)://(?:.*@)?([^?#]*)", re.DOTALL)  # a password may itself hold @, / or #
-DEFAULT_FPS = 25.0  # where a source states none
-TIMEOUT_MS = 5000  # a stream that sends nothing for this long has broken
 MIN_RETRY_SECONDS, MAX_RETRY_SECONDS = 0.25, 5.0  # between tries to reconnect
 POLL_SECONDS = 0.05
-FFMPEG_QUIET = "-8"
+REMEMBERED_PICTURES = 1000  # more than the three segments by which HLS goes back when it is opened
 
 
 class VideoFrame(NamedTuple):
-    number: int  # from 0, counting dropped frames too
+    number: int  # from 0, counting dropped and damaged frames too
     seconds: float  # from the start
     bgr: np.ndarray
-
-
-def is_video(source: str | Path | int) -> bool:
-    """Return whether the source names a camera, a stream or a video file. A file's name comes first."""
-    text = str(source)
-    if os.path.isfile(text) or os.path.isdir(text):
-        return os.path.isfile(text) and Path(text).suffix.lower() in VIDEO_SUFFIXES
-    return text.isdecimal() or bool(URL.match(text)) or Path(text).is_char_device()
-
-
-def redact_source(source: str | Path | int) -> str:
-    """Return a name for messages: of a URL only its host, since cameras take passwords in its path and query too."""
-    url = URL.match(str(source))
-    if not url:
-        return str(source)
-    if re.search("[/?#].*@", str(source).partition("://")[2]):  # what looks like the host may be a password's end
-        return f"{url[1]}://..."
-    return f"{url[1]}://{url[2].partition('/')[0]}"
-
-
-def opencv_path(path: Path) -> str:
-    """Return a path that OpenCV can open. It crashes on a name that isn't UTF-8, so it gets a link to such a file."""
-    name = str(path.absolute())
-    if name == name.encode(errors="replace").decode():
-        return name
-    folder = tempfile.mkdtemp()
-    atexit.register(shutil.rmtree, folder, ignore_errors=True)
-    link = Path(folder, f"video{path.suffix}")
-    link.symlink_to(name)
-    return str(link)
 
 
 def print_warning(message: str) -> None:
@@ -71,38 +37,44 @@ def print_warning(message: str) -> None:
 
 
 class VideoReader:
-    """Iterates once over every frame of a file, or over the newest frames of a live source.
+    """Iterates once over a source's frames, all in the size of the first, so that lines keep their place.
 
-    A live source is opened again whenever it breaks. `stop()` ends at the next frame, also from a signal handler.
+    A live source is opened again whenever it breaks, and its frames are dropped while the caller is behind.
+    `stop()` ends at the next frame, also from a signal handler.
+
+    Args:
+        is_patient: Whether to wait for a camera or a stream that is not there yet, or that says that it has ended.
     """
 
-    def __init__(self, source: str | Path | int, warn: Callable[[str], None] = print_warning) -> None:
-        self._source = source
-        self._warn = warn
-        text = str(source)
-        is_camera = isinstance(source, int) or (text.isdecimal() and not os.path.isfile(text))
-        self._camera = int(text) if is_camera else None
-        url = URL.match(text)
-        self._scheme = url[1].lower() if url else ""
-        self.name = f"camera {source}" if is_camera else redact_source(source)
-        if self._scheme and self._scheme not in SCHEMES:
+    def __init__(
+        self, source: str | Path | int, warn: Callable[[str], None] = print_warning, is_patient: bool = False
+    ) -> None:
+        self._source, self._warn, self._is_camera = str(source), warn, is_camera(source)
+        self.name = f"camera {source}" if self._is_camera else redact_source(source)
+        url = URL.match(self._source)
+        if url and url[1].lower() not in SCHEMES:
             raise BundleError(f"{self.name}: a stream's address starts with one of {', '.join(SCHEMES)}")
-        if not (is_camera or self._scheme or os.path.exists(text)):
+        if not (self._is_camera or url or os.path.exists(self._source)):
             raise BundleError(f"there is no {self.name}")
-        self._capture = self._open()
-        if not self._capture.isOpened():
-            advice = "; check its address, user and password" if self._scheme else ""
-            raise BundleError(f"nothing in {self.name} could be read{advice}")
-        fps, count = (self._capture.get(field) for field in (cv2.CAP_PROP_FPS, cv2.CAP_PROP_FRAME_COUNT))
-        is_download = self._scheme.startswith("http") and count > 0
-        self.is_live = is_camera or not (is_download or os.path.isfile(text))
-        self.fps = fps if 0 < fps <= 1000 else DEFAULT_FPS
-        self.count = 0 if self.is_live else max(int(count), 0)  # the frames that it states
-        self.dropped = 0
+        if not self._is_camera:
+            import_pyav()  # which no waiting would bring
+        self.is_live, self.fps, self.count, self.silent_seconds = True, DEFAULT_FPS, 0, SILENT_SECONDS
+        self.dropped = self.damaged = 0
+        self.trouble = ""  # why a live source gives no frames now
+        self._is_patient = is_patient and bool(url or self._is_camera)
         self._is_stopped = False
+        self._number = 0
+        self._size = self._latest_size = (0, 0)  # width and height
+        self._timeline = Timeline()
+        self._given: deque[tuple[float | None, int]] = deque(maxlen=REMEMBERED_PICTURES)  # stamps and checksums
+        self._first_given: tuple[float | None, int] | None = None
         self._queue: queue.Queue[VideoFrame] = queue.Queue(1)
         self._failure: Exception | None = None
         self._thread = threading.Thread(target=self._read, daemon=True)
+        try:
+            self._capture = None if self._is_patient else self._open()
+        except BundleError as error:
+            raise BundleError(f"nothing in {self.name} could be read: {error}") from None
 
     def __iter__(self) -> Iterator[VideoFrame]:
         self._thread.start()
@@ -117,7 +89,8 @@ class VideoReader:
         finally:
             self.close()
         if self._failure:
-            raise BundleError(f"reading {self.name} failed: {type(self._failure).__name__}")
+            reason = self._failure if isinstance(self._failure, BundleError) else type(self._failure).__name__
+            raise BundleError(f"reading {self.name} failed after {self._number} frames: {reason}")
 
     def stop(self) -> None:
         self._is_stopped = True
@@ -125,78 +98,103 @@ class VideoReader:
     def close(self) -> None:
         self.stop()
         atexit.unregister(self.close)
-        if self._thread.is_alive():
-            self._thread.join()
-        self._capture.release()
+        if self._thread.is_alive():  # it lets go of the source itself; a silent stream isn't worth waiting for
+            self._thread.join(None if self._is_camera else 1)
+        elif self._capture:
+            self._capture.close()
 
-    def _open(self) -> cv2.VideoCapture:
-        if self._camera is not None:
-            return cv2.VideoCapture(self._camera)
-        if self._scheme:  # only FFmpeg, since other readers print the whole address when they fail
-            os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", FFMPEG_QUIET)  # it prints a playlist's addresses too
-            address = self._scheme + str(self._source)[len(self._scheme) :]
-            if not hasattr(cv2, "CAP_PROP_OPEN_TIMEOUT_MSEC"):  # before 4.5.4, OpenCV has only its own limit of 30 s
-                return cv2.VideoCapture(address, cv2.CAP_FFMPEG)
-            limits = [cv2.CAP_PROP_OPEN_TIMEOUT_MSEC, 2 * TIMEOUT_MS, cv2.CAP_PROP_READ_TIMEOUT_MSEC, TIMEOUT_MS]
-            return cv2.VideoCapture(address, cv2.CAP_FFMPEG, limits)
-        capture = cv2.VideoCapture(opencv_path(Path(str(self._source))))
-        # OpenCV 4.11 leaves a phone's upright video on its side otherwise.
-        capture.set(cv2.CAP_PROP_ORIENTATION_AUTO, 1)
+    def _open(self) -> Capture:
+        capture = CameraCapture(self._source) if self._is_camera else FfmpegCapture(self._source)
+        if not self._number:
+            self.is_live, self.fps, self.count = capture.is_live, capture.fps, capture.count
+            self.silent_seconds = capture.silent_seconds
         return capture
 
     def _read(self) -> None:
         try:
-            if self.is_live:
-                self._read_live()
-            else:
-                self._read_file()
+            pause, frames = 0.0, -1
+            while not (self._is_stopped or self._read_until_break()):
+                pause = MIN_RETRY_SECONDS if self._number > frames else min(2 * pause, MAX_RETRY_SECONDS)
+                until, frames = time.monotonic() + pause, self._number
+                while not self._is_stopped and time.monotonic() < until:
+                    time.sleep(POLL_SECONDS)
         except Exception as error:  # for the caller's thread to raise
             self._failure = error
+        if self.damaged and not self.is_live:  # a stream that is joined between two key frames always has some
+            self._warn(f"{self.name} has damaged frames: {self.damaged} of {self._number} were skipped")
 
-    def _read_file(self) -> None:
-        number, seconds = 0, -1 / self.fps
-        while not self._is_stopped:
-            _, bgr = self._capture.read()
-            if bgr is None:
-                break
-            stamp = self._capture.get(cv2.CAP_PROP_POS_MSEC) / 1000  # phones film at an uneven rate
-            seconds = stamp if stamp > seconds else seconds + 1 / self.fps
-            self._enqueue(VideoFrame(number, seconds, bgr))
-            number += 1
-        if number < self.count and not self._is_stopped:
+    def _read_until_break(self) -> bool:
+        """Read one opening of the source. Return whether the source has ended for good."""
+        try:
+            with contextlib.closing(self._capture or self._open()) as capture:
+                self._capture = None
+                is_new = self._hand_over_all(capture)
+        except BundleError as error:
+            if not self.is_live:
+                raise
+            self._note_trouble(str(error))
+            return False
+        if capture.is_cut_short:
             self._warn(
-                f"{self.name} seems to be cut short: {number} frames were read, of the {self.count} that it states"
+                f"{self.name} seems to be cut short: {self._number} frames were read, "
+                f"of the {self.count} that it states"
             )
+        if self._is_stopped or not self.is_live or not (is_new or self._is_patient):
+            return True
+        self._note_trouble("it has ended")
+        return False
 
-    def _enqueue(self, frame: VideoFrame) -> None:
+    def _note_trouble(self, reason: str) -> None:
+        if not self.trouble:
+            state = "has broken off" if self._number else "can't be read"
+            self._warn(f"{self.name} {state} ({reason}); trying to reconnect")
+        self.trouble = reason
+
+    def _hand_over_all(self, capture: Capture) -> bool:
+        """Hand over the pictures that are new. Return False for a stream that turns out to be a finished recording."""
+        if self.is_live and not capture.is_live:
+            return False
+        self._timeline.restart(capture.is_live, capture.fps)
+        is_catching_up = capture.has_history
+        for bgr, stamp in capture.pictures():
+            if self._is_stopped:
+                break
+            if bgr is None:
+                self.damaged += 1
+                self._number += 1
+                continue
+            identity = stamp, zlib.crc32(bgr[::16, ::16].tobytes())
+            if is_catching_up and identity == self._first_given and not capture.is_segmented:
+                return False
+            if is_catching_up and identity in self._given:  # giving it again would count its objects twice
+                self._timeline.stamp = stamp
+                continue
+            is_catching_up, self._first_given = False, self._first_given or identity
+            self._given.append(identity)
+            self._hand_over(bgr, stamp)
+            self._number += 1
+        return True
+
+    def _hand_over(self, bgr: np.ndarray, stamp: float | None) -> None:
+        """Wait for the caller to take the frame before, but of a live source only until this one is due."""
+        if self.trouble:
+            self.trouble = ""
+            self._warn(f"{self.name} is back")
+        frame = VideoFrame(self._number, self._timeline.place(stamp, self._number), self._resize(bgr))
         while not self._is_stopped:
+            wait = min(self._timeline.seconds_until_due(), POLL_SECONDS) if self.is_live else POLL_SECONDS
+            if wait <= 0:
+                with contextlib.suppress(queue.Empty):
+                    self._queue.get_nowait()
+                    self.dropped += 1
             with contextlib.suppress(queue.Full):
-                self._queue.put(frame, timeout=POLL_SECONDS)
+                self._queue.put(frame, timeout=max(wait, 0))
                 return
 
-    def _read_live(self) -> None:
-        start = time.monotonic()
-        number, pause = 0, 0.0
-        while not self._is_stopped:
-            _, bgr = self._capture.read()
-            if bgr is None:
-                if not pause:
-                    self._warn(f"{self.name} has broken off; trying to reconnect")
-                pause = min(2 * pause, MAX_RETRY_SECONDS) or MIN_RETRY_SECONDS
-                self._reconnect(pause)
-                continue
-            if pause:
-                self._warn(f"{self.name} is back")
-            with contextlib.suppress(queue.Empty):
-                self._queue.get_nowait()
-                self.dropped += 1
-            self._queue.put(VideoFrame(number, time.monotonic() - start, bgr))
-            number, pause = number + 1, 0.0
-
-    def _reconnect(self, pause: float) -> None:
-        self._capture.release()
-        until = time.monotonic() + pause
-        while not self._is_stopped and time.monotonic() < until:
-            time.sleep(POLL_SECONDS)
-        if not self._is_stopped:
-            self._capture = self._open()
+    def _resize(self, bgr: np.ndarray) -> np.ndarray:
+        size = bgr.shape[1], bgr.shape[0]
+        self._size = self._size if any(self._size) else size
+        if size not in (self._size, self._latest_size):
+            self._warn("{} now has {} by {} pixels, which are resized to {} by {}".format(self.name, *size, *self._size))
+        self._latest_size = size
+        return bgr if size == self._size else cv2.resize(bgr, self._size, interpolation=cv2.INTER_AREA)
