@@ -17,6 +17,7 @@ SHIPPED = [
     "*.java",
     "*.safetensors",
     "*.service",
+    "requirements.txt",
     "CMakeLists.txt",
     "py.typed",
 ]

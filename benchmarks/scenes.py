@@ -146,9 +146,17 @@ def on_the_line(random: Random, breadth: float) -> Layout:
     return Layout(random.choice([2, 5, 10, 30]), _waiting(random, breadth, LINES[1], (0, 0)))
 
 
-def hidden(random: Random, breadth: float) -> Layout:
+def hidden_standing(random: Random, breadth: float) -> Layout:
     """Objects that stand in the zone, and are not seen for up to five seconds."""
     return Layout(random.choice([2, 5, 10, 30]), _waiting(random, breadth, LINES[1], (1, 5)))
+
+
+def hidden_walking(random: Random, breadth: float) -> Layout:
+    """Slow objects that go on through the zone, and are not seen for up to five seconds of their way."""
+    traffic = _lanes(random, breadth, _between(random, 0.04, 0.12), random.uniform(0.03, 0.05), (3, 8))[::2]
+    halves = random.uniform(0.5, 2.5, (len(traffic), 1)) * [-1, 1]
+    unseen = [own._replace(hidden=tuple(np.mean(own.times) + half)) for own, half in zip(traffic, halves, strict=True)]
+    return Layout(random.choice([2, 5, 10]), unseen)
 
 
 def pillar(random: Random, breadth: float) -> Layout:
@@ -160,7 +168,7 @@ def pillar(random: Random, breadth: float) -> Layout:
 
 FAMILIES: dict[str, Callable[[Random, float], Layout]] = {
     family.__name__.replace("_", " "): family
-    for family in (walkers, crowd, large, fast, slow_camera, belt, on_the_line, hidden, pillar)
+    for family in (walkers, crowd, large, fast, slow_camera, belt, on_the_line, hidden_standing, hidden_walking, pillar)
 }
 
 

@@ -26,7 +26,7 @@ struct Count {
 
 namespace detail {
 
-constexpr double kMargin = 0.35, kRememberedSeconds = 30;
+constexpr double kMargin = 0.35, kSettleSeconds = 0.5, kSettleMargin = 0.15, kRememberedSeconds = 30;
 
 struct Line {
     double x1, y1, x2, y2;
@@ -77,7 +77,9 @@ struct Side {
 };
 
 struct ObjectState {
-    double x, y, last_seen;
+    long long id;
+    int label;
+    double x, y, width, height, last_seen;
     std::vector<Side> sides;
 };
 
@@ -114,30 +116,31 @@ public:
         std::map<long long, double> dwell_times;
         for (const detail::Zone& zone : zones_)
             for (const auto& stay : zone.stays)
-                if (zone.name == name) dwell_times[stay.first] = now_ - stay.second.since;
+                if (zone.name == name) dwell_times[stay.first] = clock_.now - stay.second.since;
         return dwell_times;
     }
 
-    // Counts one frame, and gives its events. An object that is lost inside a zone has left it.
+    // Counts one frame, and gives its events. An object that is lost inside a zone for six seconds has left it.
     Error update(const std::vector<Tracked>& tracked, double seconds, std::vector<Event>& events) {
         events.clear();
-        if (!(seconds >= now_ && detail::is_finite(float(seconds)))) return "time must go on";
-        now_ = seconds;
+        if (Error error = clock_.advance(seconds)) return error;
         for (const Tracked& object : tracked) {
+            if (object.id < 0) continue;
             const double x = (double(object.x1) + object.x2) / 2, y = (double(object.y1) + object.y2) / 2;
             detail::ObjectState& state = state_of(object);
-            state.last_seen = seconds;
-            for (size_t n = 0; n < lines_.size(); ++n) update_line(state, n, object, x, y, events);
-            for (detail::Zone& zone : zones_) update_zone(zone, object, x, y, events);
-            state.x = x, state.y = y;
+            for (size_t n = 0; n < lines_.size(); ++n) state.sides[n].crossings += lines_[n].second.crossing(state.x, state.y, x, y);
+            state.x = x, state.y = y, state.width = double(object.x2) - object.x1, state.height = double(object.y2) - object.y1;
+            state.label = object.label, state.last_seen = seconds;
+            for (size_t n = 0; n < lines_.size(); ++n) update_line(state, n, detail::kMargin, events);
+            for (detail::Zone& zone : zones_) update_zone(state, zone, events);
         }
-        drop_lost_objects(events);
+        settle_unseen_objects(events);
         return nullptr;
     }
 
 private:
     Error add_name(const std::string& name) {
-        if (now_ != detail::kNever) return "lines and zones come before the first frame";
+        if (clock_.now != detail::kNever) return "lines and zones come before the first frame";
         if (counts_.count(name)) return "each line and zone needs a name of its own";
         counts_[name];
         return nullptr;
@@ -145,60 +148,59 @@ private:
 
     detail::ObjectState& state_of(const Tracked& object) {
         if (!objects_.count(object.id)) {
-            detail::ObjectState state = {object.origin_x, object.origin_y, now_, {}};
+            detail::ObjectState state = {object.id, object.label, object.origin_x, object.origin_y, 0, 0, clock_.now, {}};
             for (const auto& line : lines_) state.sides.push_back({line.second.signed_distance(state.x, state.y) > 0, 0});
             objects_[object.id] = state;
         }
         return objects_[object.id];
     }
 
-    void update_line(detail::ObjectState& state, size_t number, const Tracked& object, double x, double y, std::vector<Event>& events) {
+    void update_line(detail::ObjectState& state, size_t number, double margin, std::vector<Event>& events) {
         const detail::Line& line = lines_[number].second;
         detail::Side& side = state.sides[number];
-        side.crossings += line.crossing(state.x, state.y, x, y);
-        const double distance = line.signed_distance(x, y), width = double(object.x2) - object.x1, height = double(object.y2) - object.y1;
-        if (std::abs(distance) <= detail::kMargin * (std::abs(line.normal_x()) * width + std::abs(line.normal_y()) * height)) return;
-        if (side.is_in != (distance > 0) && side.crossings * distance > 0) count(lines_[number].first, object.id, object.label, distance > 0, 0, events);
+        const double distance = line.signed_distance(state.x, state.y);
+        if (std::abs(distance) <= margin * (std::abs(line.normal_x()) * state.width + std::abs(line.normal_y()) * state.height)) return;
+        if (side.is_in != (distance > 0) && side.crossings * distance > 0) count(lines_[number].first, state.id, state.label, distance > 0, 0, events);
         side = {distance > 0, 0};
     }
 
-    void update_zone(detail::Zone& zone, const Tracked& object, double x, double y, std::vector<Event>& events) {
-        const bool is_inside = zone.contains(x, y), is_staying = zone.stays.count(object.id);
-        const double reach = detail::kMargin * std::min(double(object.x2) - object.x1, double(object.y2) - object.y1);
+    void update_zone(const detail::ObjectState& state, detail::Zone& zone, std::vector<Event>& events) {
+        const bool is_inside = zone.contains(state.x, state.y), is_staying = zone.stays.count(state.id);
         if (is_inside && !is_staying) {
-            zone.stays[object.id] = {now_, object.label};
-            count(zone.name, object.id, object.label, true, 0, events);
-        } else if (!is_inside && is_staying && !zone.is_near(x, y, reach)) {
-            leave_zone(zone, object.id, events);
+            zone.stays[state.id] = {clock_.now, state.label};
+            count(zone.name, state.id, state.label, true, 0, events);
+        } else if (!is_inside && is_staying && !zone.is_near(state.x, state.y, detail::kMargin * std::min(state.width, state.height))) {
+            leave_zone(state, zone, events);
         }
     }
 
-    void leave_zone(detail::Zone& zone, long long id, std::vector<Event>& events) {
-        count(zone.name, id, zone.stays[id].label, false, objects_[id].last_seen - zone.stays[id].since, events);
-        zone.stays.erase(id);
+    void leave_zone(const detail::ObjectState& state, detail::Zone& zone, std::vector<Event>& events) {
+        count(zone.name, state.id, zone.stays[state.id].label, false, state.last_seen - zone.stays[state.id].since, events);
+        zone.stays.erase(state.id);
     }
 
-    void drop_lost_objects(std::vector<Event>& events) {
-        for (detail::Zone& zone : zones_) {
-            for (auto stay = zone.stays.begin(); stay != zone.stays.end();) {
-                const long long id = (stay++)->first;
-                if (now_ - objects_[id].last_seen > detail::kLostSeconds) leave_zone(zone, id, events);
-            }
+    void settle_unseen_objects(std::vector<Event>& events) {
+        for (auto at = objects_.begin(); at != objects_.end();) {
+            detail::ObjectState& state = at->second;
+            const double unseen = clock_.now - state.last_seen;
+            for (size_t n = 0; n < lines_.size() && unseen > detail::kSettleSeconds; ++n)
+                if (state.sides[n].crossings) update_line(state, n, detail::kSettleMargin, events);
+            for (detail::Zone& zone : zones_)
+                if (unseen > clock_.patience && zone.stays.count(state.id)) leave_zone(state, zone, events);
+            at = unseen > clock_.patience && unseen > detail::kRememberedSeconds ? objects_.erase(at) : std::next(at);
         }
-        for (auto at = objects_.begin(); at != objects_.end();)
-            at = now_ - at->second.last_seen > detail::kRememberedSeconds ? objects_.erase(at) : std::next(at);
     }
 
     void count(const std::string& name, long long id, int label, bool is_in, double stay, std::vector<Event>& events) {
         ++(is_in ? counts_[name][label].in : counts_[name][label].out);
-        events.push_back({name, id, label, is_in, now_, stay});
+        events.push_back({name, id, label, is_in, clock_.now, stay});
     }
 
     std::vector<std::pair<std::string, detail::Line>> lines_;
     std::vector<detail::Zone> zones_;
     std::map<long long, detail::ObjectState> objects_;
     std::map<std::string, std::map<int, Count>> counts_;
-    double now_ = detail::kNever;
+    detail::FrameClock clock_;
 };
 
 }  // namespace edgepipe

@@ -24,14 +24,31 @@ namespace detail {
 
 using Measurement = std::array<double, 4>;  // a box's centre, and the logarithms of its width and height
 constexpr double kMeasurementStd[] = {0.14, 0.08, 0.25, 0.1}, kInitialSpeedStd[] = {2.0, 2.0, 0.25, 0.25};
-constexpr double kAccelerationStd[] = {0.35, 0.12, 0.07, 0.07}, kDriftStd = 0.08, kBrakingStd = 0.3;
-constexpr double kWeakScoreShare = 0.2, kGate = 13, kWeakGate = 9, kLostGate = 4, kRecoveryGate = 6, kMaxRecoveryGrowth = 0.3;
-constexpr double kRecentSeconds = 0.42, kLostSeconds = 2, kUnconfirmedSeconds = 0.11;
+constexpr double kAccelerationStd[] = {0.35, 0.12, 0.07, 0.07}, kClippingStd[] = {0.3, 0.3, 0.15, 0.15};
+constexpr double kDriftStd = 0.08, kBrakingStd = 0.3, kMaxStepSeconds = 0.55;
+constexpr double kWeakScoreShare = 0.2, kGate = 20, kWeakGate = 9, kLostGate = 4, kRecoveryGate = 6;
+constexpr double kRecentSeconds = 0.5, kLostSeconds = 6, kLostIntervals = 2.5, kUnconfirmedSeconds = 0.11;
+constexpr double kNewObjectCost = 21, kArrivalDiscount = 4, kArrivalSeconds = 10, kLeastArrivals = 0.3;
 constexpr double kMinConfirmSeconds = 0.09, kMaxConfirmSeconds = 0.45, kEnoughEvidence = 0.9;
-constexpr double kClassChangeCost = 4, kUnconfirmedCost = 9, kLowScoreCost = 11, kDuplicateIou = 0.6, kMaxLabelLead = 10;
+constexpr double kClassChangeCost = 4, kUnconfirmedCost = 15, kLowScoreCost = 15, kDuplicateIou = 0.6, kMaxLabelLead = 10;
+constexpr double kJumpStd = 1.3, kStandingSpeed = 0.3, kMaxRecoveryGrowth = 0.4;
 constexpr double kNever = -1e300;
 
 inline double square(double value) { return value * value; }
+inline double tempo(double elapsed) { return kMaxStepSeconds / (elapsed > kMaxStepSeconds ? elapsed : kMaxStepSeconds); }
+
+struct FrameClock {
+    double now = kNever, previous = kNever, interval = 0;
+    double patience = kLostSeconds;  // an object that has not been seen for longer is gone
+
+    Error advance(double seconds) {
+        if (!(seconds >= now && is_finite(float(seconds)))) return "time must go on";
+        const double next = now == kNever ? 0 : seconds - now;
+        patience = std::max(double(kLostSeconds), kLostIntervals * std::min(next, interval));
+        previous = now, now = seconds, interval = next;
+        return nullptr;
+    }
+};
 
 inline Measurement measure_box(const Answer& a) {
     const double width = std::max(double(a.x2) - a.x1, 1e-6), height = std::max(double(a.y2) - a.y1, 1e-6);
@@ -47,16 +64,19 @@ inline double box_iou(const Answer& a, const Answer& b) {
 // A Kalman filter of constant velocity for each part of a measurement.
 struct KalmanFilter {
     Measurement mean, measured, speed{}, variance{}, covariance{}, speed_variance{};
+    std::array<double, 2> sides;  // as filtered when it was last seen
 
     explicit KalmanFilter(const Measurement& measurement) : mean(measurement), measured(measurement) {
+        sides = {{std::exp(mean[2]), std::exp(mean[3])}};
         for (int n = 0; n < 4; ++n) {
             variance[n] = measurement_variance(n);
             speed_variance[n] = square(kInitialSpeedStd[n]) * squared_size(n);
         }
     }
 
-    double measurement_variance(int n) const { return square(kMeasurementStd[n]) * (n < 2 ? std::exp(2 * mean[n + 2]) : 1); }
-    double squared_size(int n) const { return n < 2 ? std::exp(mean[2] + mean[3]) : 1; }
+    double measurement_variance(int n) const { return square(kMeasurementStd[n] * (n < 2 ? sides[n] : 1)); }
+    double squared_size(int n) const { return n < 2 ? sides[0] * sides[1] : 1; }
+    double squared_speed() const { return square(speed[0]) + square(speed[1]); }
     Measurement innovation_variance() const {
         Measurement sum = variance;
         for (int n = 0; n < 4; ++n) sum[n] += measurement_variance(n);
@@ -64,11 +84,14 @@ struct KalmanFilter {
     }
 
     void predict(double elapsed) {
-        const double braking = square(kBrakingStd) * (square(speed[0]) + square(speed[1]));
-        for (int n = 0; n < 4; ++n) {  // the centre comes first, so it sees the size from before
-            const double size = squared_size(n), change = (square(kAccelerationStd[n]) * size + (n < 2 ? braking : 0)) * elapsed;
+        const double slowing = tempo(elapsed), braking = square(kBrakingStd) * slowing * squared_speed();
+        for (int n = 0; n < 4; ++n) {
+            const double size = squared_size(n), drift = square(kDriftStd) * slowing * size;
+            const double change = (square(kAccelerationStd[n]) * std::pow(slowing, 3) * size + (n < 2 ? braking : 0)) * elapsed;
+            const double moved = std::min(std::abs(speed[n % 2]) * elapsed, std::max(sides[0], sides[1]));
+            const double clipping = square(kClippingStd[n] * moved / (n < 2 ? 1 : sides[n - 2]));
             mean[n] += speed[n] * elapsed;
-            variance[n] += elapsed * (2 * covariance[n] + elapsed * (speed_variance[n] + change / 3) + square(kDriftStd) * size);
+            variance[n] += elapsed * (2 * covariance[n] + elapsed * (speed_variance[n] + change / 3) + drift) + clipping;
             covariance[n] += elapsed * (speed_variance[n] + change / 2);
             speed_variance[n] += change;
         }
@@ -85,6 +108,7 @@ struct KalmanFilter {
             covariance[n] *= 1 - gain;
         }
         measured = measurement;
+        sides = {{std::exp(mean[2]), std::exp(mean[3])}};
     }
 };
 
@@ -127,7 +151,7 @@ struct Track {
     int label;
     const char* name;
     double lead, evidence, born, last_seen, origin_x, origin_y;
-    bool is_recent, is_matched;
+    bool is_recent, is_matched, is_recovered;
 };
 
 }  // namespace detail
@@ -146,15 +170,14 @@ public:
     // Fills `tracked` with the frame's confirmed objects. `seconds` is its time on any clock.
     Error update(const std::vector<Answer>& answers, double seconds, std::vector<Tracked>& tracked) {
         tracked.clear();
-        if (!(seconds >= now_ && detail::is_finite(float(seconds)))) return "time must go on";
         for (const Answer& a : answers)
             if (!detail::is_finite(a.score + a.x1 + a.y1 + a.x2 + a.y2)) return "each object needs a finite score and box";
-        const double previous_time = now_;
+        if (Error error = clock_.advance(seconds)) return error;
         const detail::Measurements measurements(answers);
-        predict(seconds);
+        predict();
         track_of_.assign(answers.size(), -1);
         greedy_match(match(answers, measurements));
-        recover(answers, measurements, previous_time);
+        recover(answers, measurements);
         for (size_t n = 0; n < answers.size(); ++n) {
             if (track_of_[n] < 0) continue;
             detail::Track& track = tracks_[track_of_[n]];
@@ -168,33 +191,39 @@ public:
     }
 
 private:
-    using Pair = std::tuple<bool, double, size_t, size_t>;  // whether it is weak, its cost, the track and the answer
+    using Pair = std::tuple<bool, double, size_t, size_t>;  // whether it comes second, its cost, the track and the answer
 
     double threshold_of(const Answer& a) const { return detail::class_threshold(threshold_, a.label); }
     bool is_trusted_and_unmatched(const std::vector<Answer>& answers, size_t n) const { return track_of_[n] < 0 && answers[n].score >= threshold_of(answers[n]); }
-    double evidence(const Answer& a) const { return detail::square((a.score - threshold_of(a)) / std::max(1 - threshold_of(a), 1e-9)); }
+    double evidence(const Answer& a) const { return detail::square(std::max(a.score - threshold_of(a), 0.0) / std::max(1 - threshold_of(a), 1e-9)); }
 
-    void predict(double seconds) {
+    void predict() {
         using namespace detail;
-        const auto is_gone = [&](const Track& t) { return seconds - t.last_seen > kLostSeconds || (!t.id && now_ - t.last_seen >= kUnconfirmedSeconds); };
+        const auto is_gone = [&](const Track& t) {
+            return clock_.now - t.last_seen > clock_.patience || (!t.id && clock_.previous - t.last_seen >= kUnconfirmedSeconds);
+        };
         tracks_.erase(std::remove_if(tracks_.begin(), tracks_.end(), is_gone), tracks_.end());
         for (Track& track : tracks_) {
-            track.filter.predict(seconds - now_);
-            track.is_recent = now_ - track.last_seen < kRecentSeconds;
-            track.is_matched = false;
+            if (track.born == clock_.previous)
+                for (double& variance : track.filter.speed_variance) variance *= square(tempo(clock_.interval));
+            track.filter.predict(clock_.interval);
+            track.is_recent = clock_.previous - track.last_seen < kRecentSeconds;
+            track.is_matched = track.is_recovered = false;
         }
-        now_ = seconds;
+        arrivals_ *= std::exp(-clock_.interval / kArrivalSeconds);
     }
 
     std::vector<Pair> match(const std::vector<Answer>& answers, const detail::Measurements& measurements) const {
         using namespace detail;
+        const double new_object_cost = kNewObjectCost - kArrivalDiscount * std::log(kLeastArrivals + arrivals_);
         std::vector<Pair> pairs;
         for (size_t row = 0; row < tracks_.size(); ++row) {
             const Track& track = tracks_[row];
             measurements.for_each_gated(track.filter, track.is_recent ? kGate : kLostGate, [&](size_t n, double distance, double uncertainty) {
                 const double score = answers[n].score, threshold = threshold_of(answers[n]);
                 const bool is_weak = score < threshold;
-                if (is_weak && !(score >= kWeakScoreShare * threshold && distance <= kWeakGate && track.id && track.is_recent)) return;
+                if (is_weak && !(score >= kWeakScoreShare * threshold && distance <= kWeakGate && track.is_recent)) return;
+                if (!track.is_recent && distance + uncertainty > new_object_cost) return;
                 const double penalty = kClassChangeCost * (track.label != answers[n].label) + kUnconfirmedCost * !track.id;
                 pairs.emplace_back(is_weak, distance + uncertainty + kLowScoreCost * (1 - score) + penalty, row, n);
             });
@@ -202,24 +231,31 @@ private:
         return pairs;
     }
 
-    // Matches missed tracks again as if their speed were unknown, for an object that suddenly stops, starts or turns.
-    void recover(const std::vector<Answer>& answers, const detail::Measurements& measurements, double previous_time) {
+    // Matches tracks again from where they were last seen, as if their speed were unknown.
+    void recover(const std::vector<Answer>& answers, const detail::Measurements& measurements) {
         using namespace detail;
-        const auto restarted = [&](size_t row) {
-            KalmanFilter filter(tracks_[row].filter.measured);
-            filter.predict(now_ - previous_time);
+        const auto restarted = [&](const Track& track) {
+            KalmanFilter filter(track.filter.measured);
+            for (int n = 0; n < 4; ++n) {
+                const double speed_std = n < 2 && !track.id ? kJumpStd / clock_.interval : kInitialSpeedStd[n] * tempo(clock_.interval);
+                filter.speed_variance[n] = square(speed_std) * filter.squared_size(n);
+            }
+            filter.predict(clock_.interval);
             return filter;
         };
         std::vector<Pair> pairs;
-        for (size_t row = 0; row < tracks_.size() && previous_time < now_; ++row) {
-            if (tracks_[row].is_matched || tracks_[row].last_seen != previous_time || !tracks_[row].id) continue;
-            const Measurement& predicted = tracks_[row].filter.mean;
-            measurements.for_each_gated(restarted(row), kRecoveryGate, [&](size_t n, double distance, double) {
-                const double growth = std::max(std::abs(measurements.all[n][2] - predicted[2]), std::abs(measurements.all[n][3] - predicted[3]));
-                if (is_trusted_and_unmatched(answers, n) && growth <= kMaxRecoveryGrowth) pairs.emplace_back(false, distance, row, n);
+        for (size_t row = 0; row < tracks_.size() && clock_.interval > 0; ++row) {
+            const Track& track = tracks_[row];
+            const bool is_standing = track.id && track.filter.squared_speed() < square(kStandingSpeed) * track.filter.squared_size(0);
+            if (track.is_matched || (track.last_seen < clock_.previous && !is_standing)) continue;
+            const KalmanFilter filter = restarted(track);
+            measurements.for_each_gated(filter, kRecoveryGate, [&](size_t n, double distance, double) {
+                const auto change = [&](int side) { return std::abs(std::exp(measurements.all[n][side + 2]) - filter.sides[side]); };
+                const double growth = std::max(change(0), change(1)) / std::sqrt(filter.squared_size(0));
+                if (is_trusted_and_unmatched(answers, n) && (!track.id || growth <= kMaxRecoveryGrowth)) pairs.emplace_back(!track.id, distance, row, n);
             });
         }
-        for (size_t row : greedy_match(pairs)) tracks_[row].filter = restarted(row);
+        for (size_t row : greedy_match(pairs)) tracks_[row].filter = restarted(tracks_[row]), tracks_[row].is_recovered = true;
     }
 
     // Takes each pair, the best first, whose track and answer are both still free. Returns those tracks.
@@ -238,13 +274,14 @@ private:
 
     void vote_and_confirm(detail::Track& track, const Answer& answer) {
         using namespace detail;
-        track.last_seen = now_;
+        track.last_seen = clock_.now;
         const double lead = track.lead + (track.label == answer.label ? answer.score : -answer.score);
         if (lead < 0) track.label = answer.label, track.name = answer.name;
         track.lead = std::min(std::abs(lead), kMaxLabelLead);
         if (track.id) return;
         track.evidence += evidence(answer);
-        if (now_ - track.born >= (track.evidence >= kEnoughEvidence ? kMinConfirmSeconds : kMaxConfirmSeconds)) track.id = ++last_id_;
+        const double needed = track.evidence >= kEnoughEvidence ? kMinConfirmSeconds : kMaxConfirmSeconds;
+        if (clock_.now - track.born >= needed && !track.is_recovered) track.id = ++last_id_, ++arrivals_;
     }
 
     static Tracked as_tracked(const Answer& answer, size_t index, const detail::Track& track) {
@@ -266,10 +303,11 @@ private:
     }
 
     void start_track(const Answer& a, const detail::Measurement& measurement) {
-        tracks_.push_back({detail::KalmanFilter(measurement), 0, a.label, a.name, a.score, evidence(a), now_, now_, measurement[0], measurement[1], true, true});
+        tracks_.push_back({detail::KalmanFilter(measurement), 0, a.label, a.name, a.score, evidence(a), clock_.now, clock_.now, measurement[0], measurement[1], true, true, false});
     }
 
-    double threshold_, now_ = detail::kNever;
+    double threshold_, arrivals_ = 0;
+    detail::FrameClock clock_;
     long long last_id_ = 0;
     std::vector<detail::Track> tracks_;
     std::vector<std::ptrdiff_t> track_of_;  // for each of the frame's answers, or -1

@@ -40,6 +40,11 @@ def main(argv: Sequence[str] | None = None) -> None:
             from pipeline.modes.compare import compare
 
             compare(args.folders)
+        elif args.mode == "serve":
+            from pipeline.api import load
+            from pipeline.modes.serve import serve
+
+            serve(args, load)
         else:
             _run_task(args)
 

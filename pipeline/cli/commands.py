@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from pipeline.runtime.service.flags import SERVICE_FLAGS, SOURCE_HELP
+
 COMMON_FLAGS = "--output --cfg --opts --verbose"
 RUN_S_DATA = "the labelled photos; by default, those of the run in --output"
 
@@ -15,10 +17,11 @@ class Command:
     examples: tuple[str, str]  # the words after its name
     own_flags: str = ""  # the first is the one that the word after the command stands for
     help: Mapping[str, str] = field(default_factory=dict)  # for the flags that mean something particular here
+    common_flags: str = COMMON_FLAGS
 
     @property
     def flags(self) -> list[str]:
-        return f"{self.own_flags} {COMMON_FLAGS}".split() if self.own_flags else []
+        return f"{self.own_flags} {self.common_flags}".split() if self.own_flags else []
 
 
 COMMANDS = {
@@ -50,6 +53,13 @@ COMMANDS = {
         ("--target web", "--target ncnn,onnxruntime --precision int8"),
         "--data --target --precision --weights --threshold --classes --input-size --source --task --cuda",
         {"--data": RUN_S_DATA, "--source": "photos for the proof, for a model that has no labelled ones"},
+    ),
+    "serve": Command(
+        "Watch a camera for good: count, show a page, tell other programs",
+        ("0", "rtsp://camera.local/main --line door=0,200,640,200 --mqtt mqtt://broker.local/shop"),
+        f"--source --line --zone {' '.join(SERVICE_FLAGS)} --weights --threshold --cuda",
+        {"--source": SOURCE_HELP, "--weights": "another model: a bundle, or any that `predict` takes"},
+        common_flags="--output --opts",
     ),
     "check": Command(
         "Read every photo and label, and list the faults",

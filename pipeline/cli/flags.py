@@ -5,6 +5,7 @@ from typing import Any
 
 from pipeline.config.choices import DRAFT_FORMATS, PRECISIONS, TARGETS, TASK_NAMES, listed_names
 from pipeline.errors import suggest
+from pipeline.runtime.service.flags import SERVICE_FLAGS
 
 
 def _target_list(text: str) -> list[str]:
@@ -44,6 +45,7 @@ FLAGS = {
     "--track": _switch("give each object of a video an id"),
     "--line": _flag("NAME=x1,y1,x2,y2", "count the objects that cross it", action="append"),
     "--zone": _flag("NAME=x,y,x,y,...", "count the objects that enter and leave it", action="append"),
+    **SERVICE_FLAGS,
     "--teacher": _flag("MODEL", "what drafts: a run's folder, a checkpoint, a bundle or hf://OWNER/NAME"),
     "--outlines": _flag("hf://OWNER/NAME", "a Segment Anything model, to turn boxes into polygons"),
     "--budget": _flag("MS", "name the largest model that takes no longer", type=float),

@@ -5,8 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
+from pipeline.data.formats.rle import trace_polygons
 from pipeline.data.formats.shapes import box_corners
-from pipeline.data.formats.tracing import trace_polygons
 from pipeline.data.samples.outlines import Outline, min_area_rectangle, outline_to_mask, outline_to_rle
 from pipeline.imaging.images import load_pixels
 from pipeline.types import ImageSource, Size

@@ -14,8 +14,8 @@ from pipeline.engine.answer import AnswerFormat, ModelAnswer
 from pipeline.engine.pixels import ImageInput, Reload, open_image, reload_from
 from pipeline.engine.stream import RecentFrames, Stream, Tracking, draw_tracks
 from pipeline.errors import UsageError
-from pipeline.runtime.tracking.counter import Shapes
 from pipeline.runtime.tracking.scene import Overlay
+from pipeline.runtime.tracking.shapes import Shapes
 from pipeline.types import Answer, Metrics
 
 CUSTOM = "custom"  # the `task` of a model whose answers are not those of a built-in one

@@ -11,8 +11,8 @@ from pipeline.engine.answer import ModelAnswer
 from pipeline.engine.pixels import Reload
 from pipeline.errors import UsageError
 from pipeline.log import log
-from pipeline.runtime.tracking.counter import Shapes
 from pipeline.runtime.tracking.scene import Overlay, Scene
+from pipeline.runtime.tracking.shapes import Shapes
 from pipeline.types import Answer, TrackedAnswer
 
 MAX_KEPT_BYTES = 200_000_000  # of a video's latest frames, for their answers' pictures

@@ -16,8 +16,8 @@ from .kinds import KINDS
 from .kinds.kind import Kind
 from .manifest import BundleError, Manifest, find_manifest
 from .thresholds import class_thresholds
-from .tracking.counter import Shapes
 from .tracking.scene import Scene
+from .tracking.shapes import Shapes
 from .types import Answer, Arrays, ImageSpec, PostProcess, Predict, TrackedAnswer
 from .video.reader import VideoReader, print_warning
 

@@ -20,6 +20,7 @@ from .tracking.tracker import Tracker
 from .types import Answer, Arrays, ImageSpec, OutputSpec, PostProcess
 
 TIMED_RUNS = 5
+TRACKER_VERSION = b"2"  # of the rules by which the vectors' ids and events were made; the first had no such record
 VECTORS_HEADER = b"edgepipe test vectors 1\n"
 # How near a port must come. Rounding while resizing may move a pixel by a level or two, but few of them.
 MAX_LEVEL_ERROR, MAX_MEAN_LEVEL_ERROR = 2.01, 0.25
@@ -219,7 +220,8 @@ def track_sequence(case: Records) -> Records:
         tracks += zip(tracked["rows"], tracked["ids"], tracked["labels"])
         for event in counter.update(tracked, seconds):
             events.append((frame, int(event["name"]), event["id"], event["label"], event["direction"] == "in"))
-    return {"tracks": np.array(tracks, "<f4").tobytes(), "events": np.array(events, "<f4").tobytes()}
+    results = {"tracks": np.array(tracks, "<f4").tobytes(), "events": np.array(events, "<f4").tobytes()}
+    return results | {"tracker": TRACKER_VERSION}
 
 
 def replay_case(model: Model, case: Records, with_network: bool) -> str:
@@ -242,7 +244,7 @@ def replay_case(model: Model, case: Records, with_network: bool) -> str:
             model.post |= {"fitted_threshold": threshold, "thresholds": thresholds}
         if not is_same_answer(model, decode_views(model, size, views), case):
             return "decoding gives another answer"
-    if "sequence" not in case:
+    if case.get("tracker") != TRACKER_VERSION:  # an older bundle's ids are those of its own code
         return ""
     records = track_sequence(case)
     if records["tracks"] != case["tracks"]:

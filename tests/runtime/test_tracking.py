@@ -158,7 +158,7 @@ def test_a_zone_knows_who_is_inside_and_for_how_long(rate):
     assert events[-1]["stay"] == pytest.approx(4.2, abs=0.6) and counter.inside == {
         "bay": {2: pytest.approx(7.4, abs=0.7)}
     }
-    (lost,) = counter.update({"ids": [], "labels": [], "boxes": []}, 11)
+    (lost,) = counter.update({"ids": [], "labels": [], "boxes": []}, 15)
     assert (lost["id"], lost["direction"], counter.inside) == (2, "out", {"bay": {}})
     assert len(track_and_count(lambda t: answer((100, 200)), 9, rate, {}, BAY, jitter=2.5)[1]) == 1
 
@@ -208,7 +208,7 @@ def test_a_crowd_keeps_its_ids_and_pairs_are_found_as_by_trying_all(monkeypatch)
 @pytest.mark.parametrize(
     ("files", "constants", "step"),
     [
-        (("infer.py", "cpp/edgepipe_tracker.h"), ("LOST_SECONDS = 2.0", "kLostSeconds = 2"), "tracking"),
+        (("infer.py", "cpp/edgepipe_tracker.h"), ("LOST_SECONDS = 6.0", "kLostSeconds = 6"), "tracking"),
         (("infer.py", "cpp/edgepipe_counter.h"), ("MARGIN = 0.35", "kMargin = 0.35"), "counting"),
     ],
 )

@@ -18,7 +18,7 @@ from pipeline import Preprocess
 from pipeline.dataset.instances import InstanceDataset
 from pipeline.decoders import Outlines
 from pipeline.errors import DataError
-from pipeline.runtime.kinds.instances import decode_rle
+from pipeline.runtime.rle import decode_rle
 from pipeline.tasks import Instances
 
 

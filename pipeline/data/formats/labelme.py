@@ -17,7 +17,6 @@ from pipeline.data.formats import rle, shapes
 from pipeline.data.formats.format import Draft, DraftWriter, LabelFormat, pair_by_stem
 from pipeline.data.formats.parsing import OtherFormatError, parse_floats, parse_label, parse_size, read_json
 from pipeline.data.formats.shapes import BOX, KEYPOINT, OTHER, POLYGON, RLE, ROTATED, TAG, TRACED, ImageEntry, Shape
-from pipeline.data.formats.tracing import trace_polygons
 
 MAX_BYTES = 200_000_000  # a file may hold its image too
 ROTATED_KEY = "is_rotated_box"  # of a draft's polygon. Both tools keep the keys that they don't know
@@ -122,7 +121,7 @@ def _shape_to_rows(shape: Shape, group: int) -> Iterator[dict[str, object]]:
     if shape.kind == BOX:
         yield make_row(shape.label, [shape.box[:2], shape.box[2:]], "rectangle")
     elif isinstance(shape.outline, dict):
-        for vertices in trace_polygons(shape.outline):
+        for vertices in rle.trace_polygons(shape.outline):
             yield make_row(shape.label, vertices.tolist(), "polygon")
     elif shape.outline is not None:
         for polygon in shape.outline:

@@ -9,6 +9,7 @@ import numpy as np
 
 from pipeline.data.folder.file_tree import LabelError
 from pipeline.data.formats.shapes import RLE, MaskRle, Shape
+from pipeline.runtime.tracing import trace_pixels
 from pipeline.runtime.types import Rle
 from pipeline.types import Size
 
@@ -61,3 +62,8 @@ def mask_to_shape(
     if origin is not None:
         rle["origin"] = [left, top]
     return Shape(RLE, label, np.divide(box, mask.shape[::-1] * 2).tolist() if normalised else box, outline=rle)
+
+
+def trace_polygons(mask: MaskRle) -> list[np.ndarray]:
+    """Return the (N, 2) vertices of polygons that cover exactly the mask's pixels."""
+    return trace_pixels(decode(mask), mask.get("origin", (0, 0)))

@@ -1,10 +1,11 @@
-"""Joins deploy/infer.py and the modules of runtime/ that a bundle needs into its one infer.py.
+"""Joins deploy/infer.py and the modules of runtime/ that a bundle needs into its one infer.py; likewise serve.py.
 
 Those modules import each other only as `from module import name`, and no two define the same name. So, without
 those imports and in the right order, they are one valid file.
 """
 
 import ast
+import textwrap
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from functools import cache
@@ -14,10 +15,12 @@ from pathlib import Path
 from pipeline.runtime.backends.backend import Backend
 from pipeline.scripts import BUILT_IN
 
-INFER = "infer.py"
-FRONT = BUILT_IN / "deploy" / INFER
+INFER, SERVE = "infer.py", "serve.py"
+FRONTS = BUILT_IN / "deploy"
 RUNTIME = Path(__file__).parents[2] / "runtime"
 PACKAGE = "pipeline.runtime."
+MISSING_PACKAGE = """except ImportError as error:
+    raise SystemExit(f"error: {error}; the service needs: pip install -r service/requirements.txt") from None"""
 MAIN_GUARD = '\n\nif __name__ == "__main__":'
 
 
@@ -27,11 +30,33 @@ def joined_runtime(kind: str, backend: type[Backend]) -> str:
         RUNTIME / "kinds/__init__.py": _list_of_one("KINDS", kind, kind.upper()),
         RUNTIME / "backends/__init__.py": _list_of_one("BACKENDS", backend.name, backend.__name__),
     }
+    modules = list(_read_modules(FRONTS / INFER, stand_ins).values())
+    return _join(modules, _merge_imports(modules))
+
+
+@cache
+def joined_service() -> str:
+    """Return the text of serve.py, which is the same in every bundle. It imports what every infer.py holds."""
+    stand_ins = {RUNTIME / f"{folder}/__init__.py": "import sys" for folder in ("kinds", "backends")}
+    in_infer = _read_modules(FRONTS / INFER, stand_ins)
+    modules = [module for path, module in _read_modules(FRONTS / SERVE, stand_ins).items() if path not in in_infer]
+    shared = {name for module in modules for path, names in module.imported if path in in_infer for name in names}
+    imports = f"{_merge_imports(modules)}\n\nfrom infer import {', '.join(sorted(shared))}"
+    return _join(modules, f"try:\n{textwrap.indent(imports, '    ')}\n{MISSING_PACKAGE}")
+
+
+def _read_modules(front: Path, stand_ins: dict[Path, str]) -> dict[Path, "_Module"]:
+    """Return all that a front imports from runtime/, in an order that works, and last the front itself."""
     read = cache(lambda path: _Module(path, stand_ins.get(path) or path.read_text("utf-8")))
-    *modules, front = map(read, import_order(FRONT, lambda path: read(path).dependencies))
+    return {path: read(path) for path in import_order(front, lambda path: [file for file, _ in read(path).imported])}
+
+
+def _join(modules: list["_Module"], imports: str) -> str:
+    *others, front = modules
     public_names, guard, main_call = front.body.partition(MAIN_GUARD)
-    head = f'"""{front.docstring}\n"""\n\n{_merge_imports([*modules, front])}\n\n{public_names}'
-    sections = [f"# {'-' * 78}\n{module.comment}\n\n\n{module.body}" for module in modules]
+    # Python 3.9 needs that import for the `|` in annotations.
+    head = f'"""{front.docstring}\n"""\n\nfrom __future__ import annotations\n\n{imports}\n\n{public_names}'
+    sections = [f"# {'-' * 78}\n{module.comment}\n\n\n{module.body}" for module in others]
     return "\n\n\n".join([head, *sections]) + f"\n{guard}{main_call}\n"
 
 
@@ -49,7 +74,7 @@ class _Module:
         files = {node: _imported_file(path, node) for node in imports}
         self.docstring = ast.get_docstring(tree) or ""
         self.comment = "\n".join(f"# {line}".rstrip() for line in self.docstring.splitlines())
-        self.dependencies = [file for file in files.values() if file]
+        self.imported = [(file, [alias.name for alias in node.names]) for node, file in files.items() if file]
         self.library_imports = [node for node, file in files.items() if not file]
         self.body = "\n".join(text.splitlines()[imports[-1].end_lineno :]).strip()
 
@@ -88,6 +113,6 @@ def _merge_imports(modules: Iterable[_Module]) -> str:
                 names[node.module or ""].update(map(ast.unparse, node.names))
             else:
                 plain.add(ast.unparse(node))
-    names.pop("__future__", None)  # which must come first. Python 3.9 needs it for the `|` in annotations
+    names.pop("__future__", None)  # which must come first
     froms = (f"from {library} import {', '.join(sorted(names[library]))}" for library in sorted(names))
-    return "\n".join(["from __future__ import annotations", "", *sorted(plain), *froms])
+    return "\n".join([*sorted(plain), *froms])

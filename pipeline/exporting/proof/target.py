@@ -11,6 +11,7 @@ from pipeline.errors import UsageError
 from pipeline.exporting.proof.infer_file import INFER, joined_runtime
 from pipeline.exporting.proof.job import ExportJob, ProofError
 from pipeline.exporting.proof.process import BundleProcess
+from pipeline.exporting.proof.service_files import SERVICE_FILES, write_service
 from pipeline.log import log, suppress_output
 from pipeline.runtime.backends.backend import Backend
 from pipeline.runtime.types import ManifestStages
@@ -82,6 +83,7 @@ class Target:
     routes: Sequence[str] = ("onnx", "onnx-dynamo", "onnx-opset17")  # the exports that its converter reads
     required_modules: ClassVar[Sequence[str]] = ()  # from the extra that has its name
     runner_files: ClassVar[Sequence[str]] = (INFER, REQUIREMENTS)  # what `add_runner` writes
+    port_files: ClassVar[Sequence[str]] = SERVICE_FILES  # and `add_ports`
     latency_script: ClassVar[Path] = Path(__file__).parents[2] / "runtime/latency.py"
 
     def __init__(self, job: ExportJob) -> None:
@@ -97,7 +99,7 @@ class Target:
     @classmethod
     def file_names(cls, model: str, precision: str) -> list[str]:
         """Return the names of the files that it adds to a bundle."""
-        return [*(f"{model}.{suffix}" for suffix in cls.suffixes), *cls.runner_files]
+        return [*(f"{model}.{suffix}" for suffix in cls.suffixes), *cls.runner_files, *cls.port_files]
 
     # Converting.
 
@@ -141,7 +143,8 @@ class Target:
         return BundleProcess(folder, self.backend.name)
 
     def add_ports(self, manifest: ManifestStages, folder: Path) -> None:
-        """Write what else a finished bundle holds, such as its code in other languages."""
+        """Write what else a finished bundle holds: the service, and its code in other languages."""
+        write_service(folder)
 
     def replay_ports(self, folder: Path) -> dict[str, str]:
         """Replay the test vectors in those languages. Returns each with '', or with why it could not be run."""

@@ -31,7 +31,6 @@ class VideoTracking:
         self.tracking = Tracking(source, thresholds, options.line, options.zone, object_fields(self.decoder))
         self.files: dict[str, IO[bytes]] = {}
         self.overlay: Overlay | None = None
-        self.last_id = 0
 
     def update(self, image: np.ndarray, output: Any) -> TrackedAnswer:
         """Return the tracked objects in the model's output for a frame, and write them down."""
@@ -49,7 +48,6 @@ class VideoTracking:
         for track_id, score, (x1, y1, x2, y2) in zip(tracked["ids"], tracked["scores"], tracked["boxes"], strict=True):
             mot_box = f"{x1:.2f},{y1:.2f},{x2 - x1:.2f},{y2 - y1:.2f}"
             self._append(TRACKS, f"{frame + 1},{track_id},{mot_box},{score:.4f},-1,-1,-1\n")
-        self.last_id = max([self.last_id, *tracked["ids"]])
         return tracked
 
     def draw(self, image: np.ndarray, annotated: np.ndarray | None) -> np.ndarray:
@@ -60,7 +58,7 @@ class VideoTracking:
     def finish(self, frames: int) -> None:
         totals = self.tracking.scene.totals()
         self.run.results.write_json(f"{PREDICT}/{COUNTS}", totals["counts"])
-        log.info(f"Tracked {self.last_id} objects in {frames} frames")
+        log.info(f"Tracked {self.tracking.scene.tracker.last_id} objects in {frames} frames")
         for name, labels in totals["counts"].items():
             counts = [f"{label} {count['in']} in, {count['out']} out" for label, count in labels.items()]
             inside = f"; {len(totals['inside'][name])} inside at the end" if name in totals["inside"] else ""

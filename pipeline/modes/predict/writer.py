@@ -93,7 +93,10 @@ class OutputWriter:
     def _open_video(self, video: VideoReader) -> Iterator[VideoWriter]:
         self.pictures = self._unique_name(f"{self.source.title}.mp4")
         try:
-            with self.results.growing(f"{PREDICT}/{self.pictures}") as path, closing(VideoWriter(path, video)) as writer:
+            with (
+                self.results.growing(f"{PREDICT}/{self.pictures}") as path,
+                closing(VideoWriter(path, video)) as writer,
+            ):
                 yield writer
         except BundleError as error:
             raise RunError(str(error)) from None

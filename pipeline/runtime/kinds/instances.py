@@ -9,12 +9,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..image import Frame
+from ..rle import decode_rle, encode_rle
 from ..types import Answer, Arrays, PostProcess, Rle
 from .boxes import candidates_from_maps, select_boxes
 from .kind import Kind
 
 SHAPE_TERMS = 6  # of a quadratic in the place within the box, whose weights follow those of the prototypes
-SHIFTS = np.arange(0, 35, 5)  # COCO writes a number in groups of five bits
 FINGERPRINT_PADDING = 2000  # pixels added to a box's area, so that one pixel either way counts as rounding
 
 
@@ -57,30 +57,6 @@ def _run_lengths(
     edges, repeats = np.unique((left + column) * size[0] + rows.astype(np.int64), return_counts=True)
     lengths = np.diff(np.concatenate([[0], edges[repeats % 2 == 1], [size[0] * size[1]]]))
     return lengths if lengths[-1] else lengths[:-1]
-
-
-def encode_rle(lengths: np.ndarray) -> str:
-    """Return run lengths as COCO's compressed text."""
-    values = lengths.copy()
-    values[3:] -= lengths[1:-2]
-    groups, rest = values[:, None] >> SHIFTS & 31, values[:, None] >> SHIFTS + 5
-    continues = rest != np.where(groups & 16, -1, 0)
-    is_written = np.ones_like(continues)
-    is_written[:, 1:] = continues[:, :-1]
-    return (48 + groups + 32 * continues)[is_written].astype(np.uint8).tobytes().decode()
-
-
-def decode_rle(mask: Rle) -> np.ndarray:
-    """Return one of an answer's `masks` as booleans, at the photo's size."""
-    lengths: list[int] = []
-    value = shift = 0
-    for group in (ord(letter) - 48 for letter in mask["counts"]):
-        value, shift = value | (group & 31) << shift, shift + 5
-        if not group & 32:
-            value -= 1 << shift if group & 16 else 0
-            lengths.append(value + (lengths[-2] if len(lengths) > 2 else 0))
-            value = shift = 0
-    return np.repeat(np.arange(len(lengths)) % 2 == 1, lengths).reshape(mask["size"][::-1]).T
 
 
 def decode_instances(outputs: Arrays, frame: Frame, post: PostProcess) -> Answer:

@@ -1,125 +1,41 @@
-"""Lines and zones, and counting tracked objects at them. cpp/edgepipe_counter.h does the same, step for step."""
+"""Counting tracked objects at lines and in zones. cpp/edgepipe_counter.h does the same, step for step."""
 
-import math
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NamedTuple, Union
-
-import numpy as np
+from typing import Any, NamedTuple
 
 from ..types import Counts, DwellTimes, Event
-from .tracker import LOST_SECONDS, require_later_time
+from .clock import FrameClock
+from .shapes import Coordinates, Line, Point, Zone, make_line, make_zone
 
-Point = Sequence[float]
-# Python 3.9 can't use `|` in these.
-Coordinates = Union[Sequence[float], Sequence[Point], np.ndarray]  # noqa: UP007
-# Lines or zones: the points of each by name, or the words of --line or --zone.
-Shapes = Union[Mapping[str, Coordinates], Sequence[str]]  # noqa: UP007
 MARGIN = 0.35  # of its box: how far a centre must get past a line, or out of a zone, so that jitter counts nothing
+# An object that has not been seen for this long may never get so far, so a smaller margin does for where it last was.
+SETTLE_SECONDS, SETTLE_MARGIN = 0.5, 0.15
 REMEMBERED_SECONDS = 30.0  # how long an unseen object's side of each line is kept
 
 
-class Line(NamedTuple):
-    """A segment. "In" is to the right of someone who walks from its start to its end, as the frame is seen."""
+class Stay(NamedTuple):
+    """An object that is in a zone."""
 
-    x1: float
-    y1: float
-    x2: float
-    y2: float
-
-    def normal(self) -> tuple[float, float]:
-        """Return the unit vector that points to the side that is in."""
-        length = math.hypot(self.x2 - self.x1, self.y2 - self.y1)
-        return (self.y1 - self.y2) / length, (self.x2 - self.x1) / length
-
-    def signed_distance(self, point: Point) -> float:
-        """Return how far a point lies on the side that is "in"; negative on the other."""
-        dx, dy = self.normal()
-        return (point[0] - self.x1) * dx + (point[1] - self.y1) * dy
-
-    def projection(self, point: Point) -> float:
-        """Return where along the line a point lies: 0 level with its start, and 1 with its end."""
-        dx, dy = self.x2 - self.x1, self.y2 - self.y1
-        return ((point[0] - self.x1) * dx + (point[1] - self.y1) * dy) / (dx**2 + dy**2)
-
-    def crossing(self, start: Point, end: Point) -> int:
-        """Return 1 for a straight step that goes in between the line's ends, -1 for one that goes out, or else 0."""
-        before, after = self.signed_distance(start), self.signed_distance(end)
-        if (before > 0) == (after > 0):
-            return 0
-        share = (self.projection(start) * after - self.projection(end) * before) / (after - before)
-        return (1 if after > 0 else -1) if 0 <= share <= 1 else 0
-
-    def distance(self, point: Point) -> float:
-        share = min(max(self.projection(point), 0), 1)
-        nearest = self.x1 + share * (self.x2 - self.x1), self.y1 + share * (self.y2 - self.y1)
-        return math.dist(point, nearest)
-
-
-class Zone(NamedTuple):
-    edges: list[Line]  # of a polygon
-
-    def contains(self, point: Point) -> bool:
-        """Return whether a point is inside, where a ray from it meets an odd number of edges."""
-        x, y = point
-        spanning = (edge for edge in self.edges if (edge.y1 > y) != (edge.y2 > y))
-        return sum(x < x1 + (y - y1) * (x2 - x1) / (y2 - y1) for x1, y1, x2, y2 in spanning) % 2 == 1
-
-    def distance(self, point: Point) -> float:
-        return min(edge.distance(point) for edge in self.edges)
-
-
-def _as_points(name: str, given: Coordinates) -> list[list[float]]:
-    try:
-        points = np.array(given, float).reshape(-1, 2)
-    except (TypeError, ValueError):
-        raise ValueError(f"{name} must be pairs of x and y, not {given!r}") from None
-    if not np.isfinite(points).all():
-        raise ValueError(f"{name} must be finite numbers, not {given!r}")
-    return points.tolist()
-
-
-def make_line(name: str, given: Coordinates) -> Line:
-    points = _as_points(f"the line {name}", given)
-    if len(points) != 2 or points[0] == points[1]:
-        raise ValueError(f"the line {name} needs two different ends, as x1, y1, x2, y2; it has {given!r}")
-    return Line(*points[0], *points[1])
-
-
-def make_zone(name: str, given: Coordinates) -> Zone:
-    points = _as_points(f"the zone {name}", given)
-    edges = [Line(*start, *end) for start, end in zip(points, points[1:] + points[:1]) if start != end]
-    if not edges or all(abs(edges[0].signed_distance(point)) < 1e-9 for point in points):
-        raise ValueError(f"the zone {name} needs three or more corners around an area; it has {given!r}")
-    return Zone(edges)
-
-
-def parse_shapes(given: Shapes | None) -> dict[str, Coordinates]:
-    """Return the points of each name, from words of the form NAME=x,y,x,y,... or from a dict."""
-    if isinstance(given, Mapping):
-        return dict(given)
-    shapes: dict[str, Coordinates] = {}
-    words = [given] if isinstance(given, str) else given
-    for word in words or ():
-        name, _, numbers = word.rpartition("=")
-        if not name.strip() or name.strip() in shapes:
-            raise ValueError(f"each line and zone needs a name of its own, as in door=0,200,640,200; not {word!r}")
-        try:
-            shapes[name.strip()] = [float(number) for number in numbers.split(",")]
-        except ValueError:
-            raise ValueError(f"{word!r} must have numbers between commas after its =, in pixels") from None
-    return shapes
+    zone: str
+    id: int
+    label: str
+    box: Sequence[float]
+    seconds: float  # so far
 
 
 class _ObjectState:
     """What the counter remembers of one id."""
 
-    def __init__(self, track_id: int, centre: Point, lines: Mapping[str, Line]) -> None:
-        self.id = track_id
-        self.centre = centre
-        self.label = ""
-        self.last_seen = -math.inf
-        self.is_in = {name: line.signed_distance(centre) > 0 for name, line in lines.items()}  # when last clear of it
-        self.crossings = dict.fromkeys(lines, 0)  # since then: those that went in, less those that went out
+    def __init__(self, track_id: int, centre: Point) -> None:
+        self.id, self.centre = track_id, centre
+        self.label, self.last_seen = "", 0.0
+        self.box: Sequence[float] = ()
+        self.is_in: dict[str, bool] = {}  # when it was last clear of each line
+        self.crossings: dict[str, int] = {}  # since then: those that went in, less those that went out
+
+    @property
+    def sides(self) -> Point:
+        return self.box[2] - self.box[0], self.box[3] - self.box[1]
 
 
 class Counter:
@@ -142,28 +58,55 @@ class Counter:
     def __init__(
         self, lines: Mapping[str, Coordinates] | None = None, zones: Mapping[str, Coordinates] | None = None
     ) -> None:
-        self.lines = {name: make_line(name, points) for name, points in (lines or {}).items()}
-        self.zones = {name: make_zone(name, points) for name, points in (zones or {}).items()}
-        if both := self.lines.keys() & self.zones.keys():
+        self.counts: Counts = {}
+        self.lines: dict[str, Line] = {}
+        self.zones: dict[str, Zone] = {}
+        self._objects: dict[int, _ObjectState] = {}
+        self._stays: dict[str, dict[int, tuple[float, str]]] = {}  # for each zone and id: since when, and the label
+        self._clock = FrameClock()
+        self.set_shapes(lines or {}, zones or {})
+
+    def set_shapes(self, lines: Mapping[str, Coordinates], zones: Mapping[str, Coordinates]) -> None:
+        """Count at these from the next frame on. A name that stays keeps its counts, and a zone those inside it."""
+        if both := lines.keys() & zones.keys():
             raise ValueError(f"{min(both)} names both a line and a zone")
-        self.counts: Counts = {name: {} for name in (*self.lines, *self.zones)}
-        self._objects: dict[int, _ObjectState] = {}  # the one that was seen longest ago comes first
-        self._stays: dict[str, dict[int, tuple[float, str]]] = {name: {} for name in self.zones}  # since, and label
-        self._now = -math.inf
+        made = {name: make_line(name, points) for name, points in lines.items()}
+        self.zones = {name: make_zone(name, points) for name, points in zones.items()}
+        unmoved = {name for name, line in made.items() if self.lines.get(name) == line}
+        self.lines = made
+        self.counts = {name: self.counts.get(name, {}) for name in (*lines, *zones)}
+        self._stays = {name: self._stays.get(name, {}) for name in zones}
+        for state in self._objects.values():  # a line that is moved over an object counts nothing
+            state.is_in = {name: side for name, side in state.is_in.items() if name in unmoved}
+            state.crossings = {name: state.crossings[name] for name in state.is_in}
 
     @property
     def inside(self) -> DwellTimes:
         """For each zone, the ids in it and the seconds that each has spent there."""
         return {
-            zone: {track_id: self._now - since for track_id, (since, _) in stays.items()}
+            zone: {track_id: self._clock.now - since for track_id, (since, _) in stays.items()}
             for zone, stays in self._stays.items()
         }
 
+    def open_stays(self) -> list[Stay]:
+        """Return who is in each zone, for `resume`."""
+        return [
+            Stay(zone, track_id, label, self._objects[track_id].box, self._objects[track_id].last_seen - since)
+            for zone, stays in self._stays.items()
+            for track_id, (since, label) in stays.items()
+        ]
+
+    def resume(self, stay: Stay, seconds: float) -> None:
+        """Take over a stay from an earlier counter, as if its object had been seen at that time."""
+        state = self._objects[stay.id] = _ObjectState(stay.id, _centre(stay.box))
+        state.label, state.box, state.last_seen = stay.label, stay.box, seconds
+        self._stays[stay.zone][stay.id] = seconds - stay.seconds, stay.label
+
     def update(self, tracked: Mapping[str, Any], seconds: float) -> list[Event]:
-        """Count one frame. An object that is lost inside a zone has left it.
+        """Count one frame. An object that is lost inside a zone for six seconds has left it.
 
         Args:
-            tracked: What `Tracker.update` returned for the frame.
+            tracked: What `Tracker.update` returned for the frame. Objects with a negative id are passed over.
             seconds: The frame's time, on the tracker's clock.
 
         Returns:
@@ -172,29 +115,30 @@ class Counter:
         """
         if "ids" not in tracked:
             raise ValueError("counting needs the ids that Tracker.update adds to an answer")
-        require_later_time(seconds, self._now)
-        self._now = seconds
+        self._clock.advance(seconds)
         events: list[Event] = []
         for row, (track_id, label, box) in enumerate(zip(tracked["ids"], tracked["labels"], tracked["boxes"])):
-            x1, y1, x2, y2 = map(float, box)
-            centre, sides = ((x1 + x2) / 2, (y1 + y2) / 2), (x2 - x1, y2 - y1)
+            if track_id < 0:  # as other trackers mark all that they don't follow yet
+                continue
+            box = [*map(float, box)]
             # On a slow camera, an object may be over a line by the time that it gets its id.
-            origin = tracked["origins"][row] if "origins" in tracked else centre
-            state = self._objects.pop(track_id, None) or _ObjectState(track_id, origin, self.lines)
-            self._objects[track_id] = state
-            state.label, state.last_seen = label, seconds
+            origin = tracked["origins"][row] if "origins" in tracked else _centre(box)
+            state = self._objects.setdefault(track_id, _ObjectState(track_id, origin))
+            before, state.centre = state.centre, _centre(box)
+            state.label, state.box, state.last_seen = label, box, seconds
             for name, line in self.lines.items():
-                events += self._update_line(state, name, line, centre, sides)
+                state.is_in.setdefault(name, line.signed_distance(before) > 0)
+                state.crossings[name] = state.crossings.get(name, 0) + line.crossing(before, state.centre)
+                events += self._update_line(state, name, MARGIN)
             for name, zone in self.zones.items():
-                events += self._update_zone(state, name, zone, centre, sides)
-            state.centre = centre
-        return [*events, *self._drop_lost_objects()]
+                events += self._update_zone(state, name, zone)
+        return [*events, *self._settle_unseen_objects()]
 
-    def _update_line(self, state: _ObjectState, name: str, line: Line, centre: Point, sides: Point) -> list[Event]:
-        state.crossings[name] += line.crossing(state.centre, centre)
+    def _update_line(self, state: _ObjectState, name: str, margin: float) -> list[Event]:
+        line, (width, height) = self.lines[name], state.sides
         normal_x, normal_y = line.normal()
-        distance = line.signed_distance(centre)
-        if abs(distance) <= MARGIN * (abs(normal_x) * sides[0] + abs(normal_y) * sides[1]):
+        distance = line.signed_distance(state.centre)
+        if abs(distance) <= margin * (abs(normal_x) * width + abs(normal_y) * height):
             return []
         was_in, crossings = state.is_in[name], state.crossings[name]
         state.is_in[name], state.crossings[name] = distance > 0, 0
@@ -202,13 +146,13 @@ class Counter:
             return []
         return [self._count(name, state.id, state.label, "in" if distance > 0 else "out")]
 
-    def _update_zone(self, state: _ObjectState, name: str, zone: Zone, centre: Point, sides: Point) -> list[Event]:
+    def _update_zone(self, state: _ObjectState, name: str, zone: Zone) -> list[Event]:
         stays = self._stays[name]
-        is_inside = zone.contains(centre)
+        is_inside = zone.contains(state.centre)
         if is_inside and state.id not in stays:
-            stays[state.id] = self._now, state.label
+            stays[state.id] = self._clock.now, state.label
             return [self._count(name, state.id, state.label, "in")]
-        if not is_inside and state.id in stays and zone.distance(centre) > MARGIN * min(sides):
+        if not is_inside and state.id in stays and zone.distance(state.centre) > MARGIN * min(state.sides):
             return [self._leave_zone(name, state)]
         return []
 
@@ -217,17 +161,21 @@ class Counter:
         since, label = self._stays[name].pop(state.id)
         return self._count(name, state.id, label, "out") | {"stay": state.last_seen - since}
 
-    def _drop_lost_objects(self) -> Iterator[Event]:
-        for name, stays in self._stays.items():
-            for track_id in sorted(stays):
-                if self._now - self._objects[track_id].last_seen > LOST_SECONDS:
-                    yield self._leave_zone(name, self._objects[track_id])
-        while self._objects:
-            oldest = next(iter(self._objects.values()))
-            if self._now - oldest.last_seen <= REMEMBERED_SECONDS:
-                break
-            del self._objects[oldest.id]
+    def _settle_unseen_objects(self) -> Iterator[Event]:
+        for track_id, state in sorted(self._objects.items()):
+            unseen = self._clock.now - state.last_seen
+            if unseen > SETTLE_SECONDS:
+                for name in filter(state.crossings.get, self.lines):
+                    yield from self._update_line(state, name, SETTLE_MARGIN)
+            if unseen > self._clock.patience:
+                yield from [self._leave_zone(name, state) for name, stays in self._stays.items() if track_id in stays]
+            if unseen > max(self._clock.patience, REMEMBERED_SECONDS):
+                del self._objects[track_id]
 
     def _count(self, name: str, track_id: int, label: str, direction: str) -> Event:
         self.counts[name].setdefault(label, {"in": 0, "out": 0})[direction] += 1
-        return {"seconds": self._now, "name": name, "id": track_id, "label": label, "direction": direction}
+        return {"seconds": self._clock.now, "name": name, "id": track_id, "label": label, "direction": direction}
+
+
+def _centre(box: Sequence[float]) -> Point:
+    return (box[0] + box[2]) / 2, (box[1] + box[3]) / 2

@@ -10,13 +10,16 @@ import numpy as np
 MEASUREMENT_STD = np.array([0.14, 0.08, 0.25, 0.1])  # of a detection
 INITIAL_SPEED_STD = np.array([2.0, 2.0, 0.25, 0.25])  # in a second, before a track has shown its own
 ACCELERATION_STD = np.array([0.35, 0.12, 0.07, 0.07])  # after a second
-DRIFT_STD = np.array([0.08, 0.08, 0.08, 0.08])  # after a second, beside its speed
+DRIFT_STD = 0.08  # after a second, beside its speed
 BRAKING_STD = 0.3  # extra change of the centre's speed after a second, as a share of that speed
-# A measurement times one of these is the logarithm of each of its four parts' squared unit.
-TO_SQUARED_SIDES = np.array([[0, 0, 0, 0], [0, 0, 0, 0], [2, 0, 0, 0], [0, 2, 0, 0]], float)
-TO_AREA = np.array([[0, 0, 0, 0], [0, 0, 0, 0], [1, 1, 0, 0], [1, 1, 0, 0]], float)
+# The frame's edge, or a pillar, can stop one side of a box while the other goes on. As shares of the way that it moves:
+CLIPPING_STD = np.array([0.3, 0.3, 0.15, 0.15])
+MAX_STEP_SECONDS = 0.55  # objects that a slower camera can follow are slow too, so its noise is that of this interval
 MAX_BRUTE_FORCE_PAIRS = 2000  # up to here, it is quicker to try them all
-KALMAN_FIELDS = [(name, "f8", 4) for name in ("mean", "measured", "speed", "variance", "covariance", "speed_variance")]
+KALMAN_FIELDS = [
+    *((name, "f8", 4) for name in ("mean", "measured", "speed", "variance", "covariance", "speed_variance")),
+    ("sides", "f8", 2),  # as filtered when it was last seen, since a prediction of them can run away
+]
 
 
 def measure_boxes(boxes: np.ndarray) -> np.ndarray:
@@ -24,29 +27,44 @@ def measure_boxes(boxes: np.ndarray) -> np.ndarray:
     return np.concatenate([(boxes[:, :2] + boxes[:, 2:]) / 2, np.log(sides)], 1)
 
 
-def measurement_variance(measurements: np.ndarray) -> np.ndarray:
+def tempo(elapsed: float) -> float:
+    """Return the factor on the speeds to expect between frames that are so far apart."""
+    return MAX_STEP_SECONDS / max(elapsed, MAX_STEP_SECONDS)
+
+
+def squared_sizes(tracks: np.ndarray) -> np.ndarray:
+    """Return the square of each part's unit: the box's area for its centre, and 1 for its sides."""
+    units = np.ones((len(tracks), 4))
+    units[:, :2] = tracks["sides"].prod(1, keepdims=True)
+    return units
+
+
+def squared_speeds(tracks: np.ndarray) -> np.ndarray:
+    return (tracks["speed"][:, :2] ** 2).sum(1)
+
+
+def measurement_variance(sides: np.ndarray) -> np.ndarray:
     """Return the noise of detections. A centre is as unsure as its box is wide or high."""
-    return np.exp(measurements @ TO_SQUARED_SIDES) * MEASUREMENT_STD**2
+    return (np.concatenate([sides, np.ones_like(sides)], 1) * MEASUREMENT_STD) ** 2
 
 
-def _squared_sizes(measurements: np.ndarray) -> np.ndarray:
-    return np.exp(measurements @ TO_AREA)
-
-
-def kalman_init(tracks: np.ndarray, measurements: np.ndarray) -> None:
+def kalman_init(tracks: np.ndarray, measurements: np.ndarray, speed_std: np.ndarray = INITIAL_SPEED_STD) -> None:
     tracks["mean"] = tracks["measured"] = measurements
+    tracks["sides"] = np.exp(measurements[:, 2:])
     tracks["speed"] = tracks["covariance"] = 0
-    tracks["variance"] = measurement_variance(measurements)
-    tracks["speed_variance"] = INITIAL_SPEED_STD**2 * _squared_sizes(measurements)
+    tracks["variance"] = measurement_variance(tracks["sides"])
+    tracks["speed_variance"] = speed_std**2 * squared_sizes(tracks)
 
 
 def kalman_predict(tracks: np.ndarray, elapsed: float) -> None:
-    sizes = _squared_sizes(tracks["mean"])
-    change = ACCELERATION_STD**2 * sizes * elapsed
-    change[:, :2] += BRAKING_STD**2 * elapsed * (tracks["speed"][:, :2] ** 2).sum(1, keepdims=True)
-    covariance, speed_variance = tracks["covariance"], tracks["speed_variance"]
+    sizes, sides, slowing = squared_sizes(tracks), tracks["sides"], tempo(elapsed)
+    change = ACCELERATION_STD**2 * slowing**3 * elapsed * sizes
+    change[:, :2] += BRAKING_STD**2 * slowing * elapsed * squared_speeds(tracks)[:, None]
+    moved = np.minimum(np.abs(tracks["speed"][:, :2]) * elapsed, sides.max(1, keepdims=True))
+    clipping = (CLIPPING_STD * np.concatenate([moved, moved / sides], 1)) ** 2
+    covariance, speed_variance, drift = tracks["covariance"], tracks["speed_variance"], DRIFT_STD**2 * slowing * sizes
     tracks["mean"] += tracks["speed"] * elapsed
-    tracks["variance"] += elapsed * (2 * covariance + elapsed * (speed_variance + change / 3) + DRIFT_STD**2 * sizes)
+    tracks["variance"] += elapsed * (2 * covariance + elapsed * (speed_variance + change / 3) + drift) + clipping
     covariance += elapsed * (speed_variance + change / 2)
     speed_variance += change
 
@@ -54,10 +72,11 @@ def kalman_predict(tracks: np.ndarray, elapsed: float) -> None:
 def kalman_update(tracks: np.ndarray, rows: np.ndarray, measurements: np.ndarray) -> None:
     """Move those tracks towards their measurements."""
     mean, variance, covariance = (tracks[field][rows] for field in ("mean", "variance", "covariance"))
-    innovation_variance = variance + measurement_variance(mean)
+    innovation_variance = variance + measurement_variance(tracks["sides"][rows])
     gain, speed_gain = variance / innovation_variance, covariance / innovation_variance
     tracks["measured"][rows] = measurements
     tracks["mean"][rows] = mean + gain * (measurements - mean)
+    tracks["sides"][rows] = np.exp(tracks["mean"][rows, 2:])
     tracks["speed"][rows] += speed_gain * (measurements - mean)
     tracks["variance"][rows] = variance * (1 - gain)
     tracks["covariance"][rows] = covariance * (1 - gain)
@@ -88,7 +107,7 @@ def gated_pairs(tracks: np.ndarray, measurements: np.ndarray, gate: float) -> tu
 
     The distance is Mahalanobis', squared. With the uncertainty, it makes twice the negative log likelihood.
     """
-    noise = measurement_variance(tracks["mean"])
+    noise = measurement_variance(tracks["sides"])
     innovation_variance = tracks["variance"] + noise
     rows, columns = pairs_within(tracks["mean"], np.sqrt(gate * innovation_variance), measurements)
     distances = ((measurements[columns] - tracks["mean"][rows]) ** 2 / innovation_variance[rows]).sum(1)

@@ -10,7 +10,8 @@ import cv2
 import numpy as np
 
 from ..types import TrackedAnswer
-from .counter import Coordinates, Counter, Line, Shapes, parse_shapes
+from .counter import Counter
+from .shapes import Coordinates, Line, Shapes, parse_shapes, placement_warnings
 from .tracker import Threshold, Tracker
 
 TRAIL_SECONDS = 2.0
@@ -35,19 +36,11 @@ class Scene:
         lines, zones = parse_shapes(lines), parse_shapes(zones)
         self.tracker = Tracker(threshold, object_fields)
         self.counter = Counter(lines, zones)
-        self._points = {name: np.reshape(points, (-1, 2)) for name, points in (lines | zones).items()}
+        self._points = lines | zones
         self._trails: deque[tuple[float, Centres]] = deque()  # each recent frame's time and centres
 
     def placement_warnings(self, size: Sequence[int]) -> list[str]:
-        """Return a warning for each line and zone that can hardly be meant for frames of that (height, width)."""
-        frame = f"the frame is {size[1]} by {size[0]} pixels"
-        warnings = []
-        for name, points in self._points.items():
-            if np.abs(points).max() <= 1:
-                warnings.append(f"{name} lies within one pixel; give pixels, not shares: {frame}")
-            elif (points.max(0) <= 0).any() or (points.min(0) >= (size[1], size[0])).any():
-                warnings.append(f"{name} lies outside the picture, so it will count nothing: {frame}")
-        return warnings
+        return placement_warnings(self._points, size)
 
     def update(self, answer: Mapping[str, Any], seconds: float) -> TrackedAnswer:
         """Return a frame's tracked objects, with its `seconds` and its `events`."""
@@ -72,7 +65,7 @@ def _to_pixel(point: Coordinates) -> tuple[int, int]:
     return x, y
 
 
-def _id_colour(track_id: int) -> list[int]:
+def id_colour(track_id: int) -> list[int]:
     return [round(255 * part) for part in colorsys.hsv_to_rgb(track_id * HUE_STEP % 1, 0.6, 1)]
 
 
@@ -108,7 +101,7 @@ class Overlay:
     def _draw_objects(self, picture: np.ndarray, tracked: TrackedAnswer, with_boxes: bool) -> None:
         boxes = np.reshape(tracked["boxes"], (-1, 2, 2))
         for track_id, label, (start, end) in zip(tracked["ids"], tracked["labels"], boxes):
-            colour, width = _id_colour(track_id), round(2 * self.scale)
+            colour, width = id_colour(track_id), round(2 * self.scale)
             trail = np.array([centres[track_id] for centres in self.trails if track_id in centres], np.int32)
             cv2.polylines(picture, [trail], False, colour, width, cv2.LINE_AA)
             if with_boxes:

@@ -1,28 +1,42 @@
 """Tracking objects from frame to frame. cpp/edgepipe_tracker.h does the same, step for step."""
 
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, Union, cast
 
 import numpy as np
 
 from ..iou import box_iou
 from ..types import TrackedAnswer
-from .kalman import KALMAN_FIELDS, gated_pairs, kalman_init, kalman_predict, kalman_update, measure_boxes, pairs_within
+from .clock import FrameClock
+from .kalman import (
+    INITIAL_SPEED_STD,
+    KALMAN_FIELDS,
+    gated_pairs,
+    kalman_init,
+    kalman_predict,
+    kalman_update,
+    measure_boxes,
+    pairs_within,
+    squared_speeds,
+    tempo,
+)
 
 WEAK_SCORE_SHARE = 0.2  # of the threshold: the least score that can keep a track alive
 # How far a detection may lie from its track, squared, in standard deviations.
-GATE, WEAK_GATE, LOST_GATE = 13.0, 9.0, 4.0
-RECENT_SECONDS = 0.42  # a track that has been missed for longer is lost: only a trusted detection nearby revives it
-LOST_SECONDS = 2.0  # the longest occlusion that is bridged
-UNCONFIRMED_SECONDS = 0.11  # and how long a track may be missed before it has an id
-# An id takes two trusted detections and this long; longer, unless the scores add up to that much evidence.
+GATE, WEAK_GATE, LOST_GATE, RECOVERY_GATE = 20.0, 9.0, 4.0, 6.0
+RECENT_SECONDS = 0.5  # a track that has been missed for longer is lost: only a trusted detection nearby revives it
+# And only if that is likelier than a new object, which is the cheaper the more have come in about that many seconds.
+NEW_OBJECT_COST, ARRIVAL_DISCOUNT, ARRIVAL_SECONDS, LEAST_ARRIVALS = 21.0, 4.0, 10.0, 0.3
+UNCONFIRMED_SECONDS = 0.11  # how long a track may be missed before it has an id
+# An id takes two detections and this long; longer, unless the scores add up to that much evidence.
 MIN_CONFIRM_SECONDS, MAX_CONFIRM_SECONDS, ENOUGH_EVIDENCE = 0.09, 0.45, 0.9
 # Added to a pair's cost; the last for a score of 0.
-CLASS_CHANGE_COST, UNCONFIRMED_COST, LOW_SCORE_COST = 4.0, 9.0, 11.0
+CLASS_CHANGE_COST, UNCONFIRMED_COST, LOW_SCORE_COST = 4.0, 15.0, 15.0
 DUPLICATE_IOU = 0.6  # a second box on a tracked object, as for another class, starts no track
-RECOVERY_GATE = 6.0  # after a sudden turn
-MAX_RECOVERY_GROWTH = 0.3  # and how far the logarithm of a side may then change
+JUMP_STD = 1.3  # of a fast object between its first two frames, in box sizes
+STANDING_SPEED = 0.3  # in box sizes a second: a slower object that is hidden may come back where it was
+MAX_RECOVERY_GROWTH = 0.4  # by which a side may change after a sudden turn, in box sizes
 MAX_LABEL_LEAD = 10.0  # the summed score by which a class can lead, so that a lasting change comes through
 OBJECT_FIELDS = ("scores", "boxes", "keypoints", "corners", "masks", "areas")  # have an item for each label
 _SCALAR_FIELDS = [(name, "f8") for name in ("lead", "evidence", "born", "last_seen")]
@@ -57,8 +71,9 @@ class Tracker:
         self._object_fields = {*OBJECT_FIELDS, *object_fields}
         self._lengths: dict[str, set[int]] = {}  # of each list so far, with -1 for any that wasn't the labels'
         self._tracks = np.zeros(0, TRACK)
-        self._now = -math.inf
-        self._last_id = 0
+        self._clock = FrameClock()
+        self._arrivals = 0.0  # the ids that were given lately
+        self.last_id = 0
 
     def update(self, answer: Mapping[str, Any], seconds: float) -> TrackedAnswer:
         """Match one frame's detections to the tracks.
@@ -72,26 +87,25 @@ class Tracker:
             Each label is the one that its track has mostly had.
         """
         boxes, scores, labels = _read_detections(answer)
-        require_later_time(seconds, self._now)
+        self._clock.advance(seconds)
         measurements, thresholds = measure_boxes(boxes), self._thresholds_of(labels)
-        evidence = ((scores - thresholds) / np.maximum(1 - thresholds, 1e-9)) ** 2  # from 0 at the threshold to 1
-        previous_time = self._now
-        is_recent = self._predict(seconds)
+        evidence = ((scores - thresholds).clip(0) / np.maximum(1 - thresholds, 1e-9)) ** 2  # from 0 to 1
+        is_recent = self._predict()
 
         track_of = np.full(len(boxes), -1)  # each detection's row
         rows, columns = self._match(measurements, scores, thresholds, labels, is_recent)
         track_of[columns] = rows
         self._tracks["last_seen"][rows] = seconds
         is_trusted = scores >= thresholds
-        rows, columns = self._recover(previous_time, measurements, np.flatnonzero(is_trusted & (track_of < 0)))
-        track_of[columns] = rows
-        self._tracks["last_seen"][rows] = seconds
+        recovered, columns = self._recover(measurements, np.flatnonzero(is_trusted & (track_of < 0)))
+        track_of[columns] = recovered
+        self._tracks["last_seen"][recovered] = seconds
 
         columns = np.flatnonzero(track_of >= 0)
         rows = track_of[columns]
         kalman_update(self._tracks, rows, measurements[columns])
         self._vote_labels(rows, labels[columns], scores[columns])
-        self._confirm(rows, evidence[columns])
+        self._confirm(rows, evidence[columns], recovered)
         is_confirmed = self._tracks["id"][rows] > 0
         object_fields = self._find_object_fields(answer)
         tracked = _tracked_answer(answer, object_fields, columns[is_confirmed], self._tracks[rows[is_confirmed]])
@@ -101,6 +115,13 @@ class Tracker:
         if len(new):
             self._start_tracks(measurements[new], labels[new], scores[new], evidence[new])
         return tracked
+
+    def resume(self, track_id: int, label: str, box: Sequence[float], seconds: float) -> None:
+        """Take over a standing object from an earlier tracker, as if it had been seen at that time."""
+        self._start_tracks(measure_boxes(np.array([box], float)), np.array([label], object), np.ones(1), np.ones(1))
+        track = self._tracks[-1:]
+        track["id"], track["born"], track["last_seen"], track["speed_variance"] = track_id, seconds, seconds, 0
+        self.last_id = max(self.last_id, track_id)
 
     def _thresholds_of(self, labels: np.ndarray) -> np.ndarray:
         if not isinstance(self.threshold, Mapping):
@@ -117,15 +138,17 @@ class Tracker:
         varying = {name for name, lengths in self._lengths.items() if len(lengths) > 1 and -1 not in lengths}
         return self._object_fields | varying
 
-    def _predict(self, seconds: float) -> np.ndarray:
+    def _predict(self) -> np.ndarray:
         """Drop the tracks that are gone, and move the others on. Return which of those are not lost."""
-        tracks = self._tracks
-        missed_for = self._now - tracks["last_seen"]  # up to the frame before, so 0 however far apart the frames are
+        tracks, clock = self._tracks, self._clock
+        missed_for = clock.previous - tracks["last_seen"]  # up to the frame before, so 0 however far apart frames are
         is_kept = (tracks["id"] > 0) | (missed_for < UNCONFIRMED_SECONDS)
-        is_kept &= seconds - tracks["last_seen"] <= LOST_SECONDS
-        self._tracks = tracks if is_kept.all() else tracks[is_kept]
-        kalman_predict(self._tracks, min(seconds - self._now, LOST_SECONDS))
-        self._now = seconds
+        is_kept &= clock.now - tracks["last_seen"] <= clock.patience
+        self._tracks = tracks = tracks if is_kept.all() else tracks[is_kept]
+        if len(tracks):
+            tracks["speed_variance"][tracks["born"] == clock.previous] *= tempo(clock.interval) ** 2
+            kalman_predict(tracks, clock.interval)
+        self._arrivals *= math.exp(-clock.interval / ARRIVAL_SECONDS)
         return missed_for[is_kept] < RECENT_SECONDS
 
     def _match(
@@ -142,33 +165,42 @@ class Tracker:
         rows, columns, distances, uncertainty = gated_pairs(tracks, measurements[usable], GATE)
         columns = usable[columns]
         is_weak, is_confirmed = scores[columns] < thresholds[columns], tracks["id"][rows] > 0
-        is_allowed = distances <= np.where(is_weak, WEAK_GATE, np.where(is_recent[rows], GATE, LOST_GATE))
-        is_allowed &= ~is_weak | (is_confirmed & is_recent[rows])
-        costs = distances + uncertainty + LOW_SCORE_COST * (1 - scores[columns])
+        costs = distances + uncertainty
+        new_object_cost = NEW_OBJECT_COST - ARRIVAL_DISCOUNT * math.log(LEAST_ARRIVALS + self._arrivals)
+        is_revived = ~is_weak & (distances <= LOST_GATE) & (costs <= new_object_cost)
+        is_allowed = np.where(is_recent[rows], distances <= np.where(is_weak, WEAK_GATE, GATE), is_revived)
+        costs += LOW_SCORE_COST * (1 - scores[columns])
         costs += CLASS_CHANGE_COST * (tracks["label"][rows] != labels[columns]) + UNCONFIRMED_COST * ~is_confirmed
         allowed = np.flatnonzero(is_allowed)
         order = allowed[np.lexsort([key[allowed] for key in (columns, rows, costs, is_weak)])]
         return _greedy_match(rows[order], columns[order])
 
-    def _recover(
-        self, previous_time: float, measurements: np.ndarray, unmatched: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Match again the tracks that were last seen in the frame before, as if their speed were unknown.
+    def _recover(self, measurements: np.ndarray, unmatched: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Match tracks again from where they were last seen, as if their speed were unknown.
 
-        So an object that suddenly stops, starts or turns keeps its id. Return the rows of tracks and detections.
+        That is for an object that suddenly stops, starts or turns, a new one that is fast, and one that stood hidden.
+        Return the rows of tracks and detections.
         """
-        missed = np.flatnonzero((self._tracks["last_seen"] == previous_time) & (self._tracks["id"] > 0))
-        if not (len(missed) and len(unmatched) and previous_time < self._now):
-            return missed[:0], unmatched[:0]
-        restarted = self._tracks[missed]
-        kalman_init(restarted, restarted["measured"])
-        kalman_predict(restarted, self._now - previous_time)
+        tracks, clock = self._tracks, self._clock
+        if not (len(unmatched) and clock.interval):
+            return unmatched[:0], unmatched[:0]
+        is_standing = (tracks["id"] > 0) & (squared_speeds(tracks) < STANDING_SPEED**2 * tracks["sides"].prod(1))
+        missed = np.flatnonzero(
+            np.where(tracks["last_seen"] < clock.previous, is_standing, tracks["last_seen"] < clock.now)
+        )
+        restarted = tracks[missed]
+        is_new = restarted["id"] == 0
+        speed_std = np.tile(INITIAL_SPEED_STD * tempo(clock.interval), (len(missed), 1))
+        speed_std[is_new, :2] = JUMP_STD / clock.interval
+        kalman_init(restarted, restarted["measured"], speed_std)
+        kalman_predict(restarted, clock.interval)
         rows, columns, distances, _ = gated_pairs(restarted, measurements[unmatched], RECOVERY_GATE)
-        growth = np.abs(measurements[unmatched[columns], 2:] - self._tracks["mean"][missed[rows], 2:]).max(1)
-        allowed = np.flatnonzero((distances <= RECOVERY_GATE) & (growth <= MAX_RECOVERY_GROWTH))
-        order = allowed[np.lexsort([key[allowed] for key in (columns, rows, distances)])]
+        sides = restarted["sides"][rows]
+        growth = np.abs(np.exp(measurements[unmatched[columns], 2:]) - sides).max(1) / np.sqrt(sides.prod(1))
+        allowed = np.flatnonzero((distances <= RECOVERY_GATE) & (is_new[rows] | (growth <= MAX_RECOVERY_GROWTH)))
+        order = allowed[np.lexsort([key[allowed] for key in (columns, rows, distances, is_new[rows])])]
         rows, columns = _greedy_match(rows[order], columns[order])
-        self._tracks[missed[rows]] = restarted[rows]
+        tracks[missed[rows]] = restarted[rows]
         return missed[rows], unmatched[columns]
 
     def _vote_labels(self, rows: np.ndarray, labels: np.ndarray, scores: np.ndarray) -> None:
@@ -178,8 +210,8 @@ class Tracker:
         tracks["label"][rows[lead < 0]] = labels[lead < 0]
         tracks["lead"][rows] = np.minimum(np.abs(lead), MAX_LABEL_LEAD)
 
-    def _confirm(self, rows: np.ndarray, evidence: np.ndarray) -> None:
-        """Give an id to those of the matched tracks that have now been seen for long enough."""
+    def _confirm(self, rows: np.ndarray, evidence: np.ndarray, recovered: np.ndarray) -> None:
+        """Give an id to the matched tracks that have now been seen for long enough, unless they have just jumped."""
         tracks = self._tracks
         is_waiting = tracks["id"][rows] == 0
         waiting = rows[is_waiting]
@@ -187,9 +219,10 @@ class Tracker:
             return
         tracks["evidence"][waiting] += evidence[is_waiting]
         needed = np.where(tracks["evidence"][waiting] >= ENOUGH_EVIDENCE, MIN_CONFIRM_SECONDS, MAX_CONFIRM_SECONDS)
-        ready = waiting[self._now - tracks["born"][waiting] >= needed]
-        tracks["id"][ready] = self._last_id + 1 + np.arange(len(ready))
-        self._last_id += len(ready)
+        ready = waiting[(self._clock.now - tracks["born"][waiting] >= needed) & ~np.isin(waiting, recovered)]
+        tracks["id"][ready] = self.last_id + 1 + np.arange(len(ready))
+        self.last_id += len(ready)
+        self._arrivals += len(ready)
 
     def _start_tracks(
         self, measurements: np.ndarray, labels: np.ndarray, scores: np.ndarray, evidence: np.ndarray
@@ -202,12 +235,7 @@ class Tracker:
         new["label"], new["lead"] = labels, scores
         new["evidence"] = evidence
         new["origin"] = measurements[:, :2]
-        new["born"] = new["last_seen"] = self._now
-
-
-def require_later_time(seconds: float, previous: float) -> None:
-    if not (math.isfinite(seconds) and seconds >= previous):
-        raise ValueError(f"time must go on, but {seconds} seconds follows {previous}")
+        new["born"] = new["last_seen"] = self._clock.now
 
 
 def _read_detections(answer: Mapping[str, Any]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

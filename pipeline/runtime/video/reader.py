@@ -195,6 +195,8 @@ class VideoReader:
         size = bgr.shape[1], bgr.shape[0]
         self._size = self._size if any(self._size) else size
         if size not in (self._size, self._latest_size):
-            self._warn("{} now has {} by {} pixels, which are resized to {} by {}".format(self.name, *size, *self._size))
+            self._warn(
+                "{} now has {} by {} pixels, which are resized to {} by {}".format(self.name, *size, *self._size)
+            )
         self._latest_size = size
         return bgr if size == self._size else cv2.resize(bgr, self._size, interpolation=cv2.INTER_AREA)

@@ -74,6 +74,7 @@ class NcnnTarget(Target):
         return overflow_warnings(layers, process, samples)
 
     def add_ports(self, manifest: ManifestStages, folder: Path) -> None:
+        super().add_ports(manifest, folder)
         cpp.write_cpp(manifest, folder)
 
     def replay_ports(self, folder: Path) -> dict[str, str]:

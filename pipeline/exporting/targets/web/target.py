@@ -23,16 +23,13 @@ PYTHON_DECODER = (
 class WebTarget(OnnxRuntimeTarget):
     backend = WebBackend
     runner_files = (SCRIPT, *CHECKSUMS)
+    port_files = (PAGE,)
     latency_script = SOURCES / "latency.mjs"
 
     @classmethod
     def require_installed(cls, converter: str) -> None:
         require_node()
         runtime_folder()
-
-    @classmethod
-    def file_names(cls, model: str, precision: str) -> list[str]:
-        return [*super().file_names(model, precision), PAGE]
 
     def add_runner(self, kind: str, folder: Path) -> None:
         (folder / SCRIPT).write_text(joined_script(f"{self.job.name}.json"), "utf-8")
