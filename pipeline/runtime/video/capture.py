@@ -1,6 +1,7 @@
 """One opening of a camera, a file or a stream, which gives its pictures until it ends or breaks."""
 
 import os
+import time
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -14,6 +15,7 @@ DEFAULT_FPS = 25.0  # where a source states none
 SILENT_SECONDS = 5  # a stream that sends nothing for this long has broken
 HLS_SILENT_SECONDS = 20  # which comes a segment at a time, each of up to ten seconds
 OPEN_SECONDS = 10
+SILENT = "it is silent"
 # FFmpeg would otherwise study a stream for five seconds, and take a camera's sound for a sign of life.
 STREAM_OPTIONS = {"analyzeduration": "500000", "rtsp_flags": "prefer_tcp", "allowed_media_types": "video"}
 RIBBON_CAMERA_ADVICE = (
@@ -114,13 +116,15 @@ class FfmpegCapture(Capture):
         start, packets = (self._container.start_time or 0) / self._av.time_base, 0
         end = start  # of all that was read, with the sound, which may go on for longer
         try:
-            for packet in self._container.demux():
+            for packet in self._packets():
                 if packet.pts is not None:
                     end = max(end, float((packet.pts + (packet.duration or 0)) * packet.time_base))
                 if packet.stream is self._stream:
                     packets += packet.size > 0
                     yield from self._decode(packet)
         except self._av.FFmpegError as error:
+            if not isinstance(error, self._av.error.ExitError):  # after a silence, the decoder's last frames are stale
+                yield from self._decode(None)
             raise BundleError(self._describe(error)) from None
         # Neither alone proves it: an AVI file counts the frames that were left out, and a rate may be uneven.
         stated_end = self._stream.frames / self.fps or self._duration - 1
@@ -129,16 +133,26 @@ class FfmpegCapture(Capture):
     def close(self) -> None:
         self._container.close()
 
+    def _packets(self) -> Iterator[Any]:
+        asked_at = time.monotonic()
+        for packet in self._container.demux():
+            # When FFmpeg's time limit ends a wait, it gives what its parser still held, and then waits again.
+            if self.is_live and time.monotonic() - asked_at >= self.silent_seconds:
+                raise BundleError(SILENT)
+            yield packet
+            asked_at = time.monotonic()
+
     def _decode(self, packet: Any) -> Iterator[Picture]:
         try:
-            frames = packet.decode()
+            frames = self._stream.decode(packet)
         except self._av.FFmpegError:
             yield Picture(None)
             return
         for frame in frames:
             bgr = self._reformatter.reformat(frame, format="bgr24").to_ndarray()
             upright = np.ascontiguousarray(np.rot90(bgr, round(frame.rotation / 90)))  # as a phone was held
-            yield Picture(upright, frame.time if self._has_stamps else None)
+            stamp = float(frame.pts * self._stream.time_base) if self._has_stamps and frame.pts is not None else None
+            yield Picture(upright, stamp)
 
     def _describe(self, error: Any) -> str:
-        return "it is silent" if isinstance(error, self._av.error.ExitError) else str(error.strerror)
+        return SILENT if isinstance(error, self._av.error.ExitError) else str(error.strerror)
