@@ -161,7 +161,9 @@ class Service:
             data, headers["Content-Type"] = json.dumps(data).encode(), "application/json"
         opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
         try:
-            with opener.open(urllib.request.Request(self.url + path, data, headers, method=method), timeout=30) as reply:
+            with opener.open(
+                urllib.request.Request(self.url + path, data, headers, method=method), timeout=30
+            ) as reply:
                 return reply.status, reply.read()
         except urllib.error.HTTPError as error:
             with error:

@@ -24,8 +24,9 @@ namespace detail {
 
 using Measurement = std::array<double, 4>;  // a box's centre, and the logarithms of its width and height
 constexpr double kMeasurementStd[] = {0.14, 0.08, 0.25, 0.1}, kInitialSpeedStd[] = {2.0, 2.0, 0.25, 0.25};
-constexpr double kAccelerationStd[] = {0.35, 0.12, 0.07, 0.07}, kClippingStd[] = {0.3, 0.3, 0.15, 0.15};
-constexpr double kDriftStd = 0.08, kBrakingStd = 0.3, kMaxStepSeconds = 0.55;
+constexpr double kAccelerationStd[] = {0.35, 0.12, 0.07, 0.07}, kBrakingStd[] = {0.3, 0.3, 0.5, 0.5};
+constexpr double kDriftStd = 0.08, kMaxStepSeconds = 0.55;
+constexpr double kSliverShare = 0.55, kSliverSpeedup = 1.6, kSliverPlaceStd = 0.35, kSliverSideStd = 0.35, kShrinkRate = 0.2;
 constexpr double kWeakScoreShare = 0.2, kGate = 20, kWeakGate = 9, kLostGate = 4, kRecoveryGate = 6;
 constexpr double kRecentSeconds = 0.5, kLostSeconds = 6, kLostIntervals = 2.5, kUnconfirmedSeconds = 0.11;
 constexpr double kNewObjectCost = 21, kArrivalDiscount = 4, kArrivalSeconds = 10, kLeastArrivals = 0.3;
@@ -64,10 +65,10 @@ inline double box_iou(const Answer& a, const Answer& b) {
 // A Kalman filter of constant velocity for each part of a measurement.
 struct KalmanFilter {
     Measurement mean, measured, speed{}, variance{}, covariance{}, speed_variance{};
-    std::array<double, 2> sides;  // as filtered when it was last seen
+    std::array<double, 2> sides, whole_sides;  // as filtered when it was last seen, and the largest of late
 
     explicit KalmanFilter(const Measurement& measurement) : mean(measurement), measured(measurement) {
-        sides = {{std::exp(mean[2]), std::exp(mean[3])}};
+        sides = whole_sides = {{std::exp(mean[2]), std::exp(mean[3])}};
         for (int n = 0; n < 4; ++n) {
             variance[n] = measurement_variance(n);
             speed_variance[n] = square(kInitialSpeedStd[n]) * squared_size(n);
@@ -84,20 +85,19 @@ struct KalmanFilter {
     }
 
     void predict(double elapsed) {
-        const double slowing = tempo(elapsed), braking = square(kBrakingStd) * slowing * squared_speed();
+        const double slowing = tempo(elapsed);
         for (int n = 0; n < 4; ++n) {
             const double size = squared_size(n), drift = square(kDriftStd) * slowing * size;
-            const double change = (square(kAccelerationStd[n]) * std::pow(slowing, 3) * size + (n < 2 ? braking : 0)) * elapsed;
-            const double moved = std::min(std::abs(speed[n % 2]) * elapsed, std::max(sides[0], sides[1]));
-            const double clipping = square(kClippingStd[n] * moved / (n < 2 ? 1 : sides[n - 2]));
+            const double braking = square(kBrakingStd[n]) * (n < 2 ? squared_speed() : square(speed[n]));
+            const double change = (square(kAccelerationStd[n] * slowing) * size + braking) * slowing * elapsed;
             mean[n] += speed[n] * elapsed;
-            variance[n] += elapsed * (2 * covariance[n] + elapsed * (speed_variance[n] + change / 3) + drift) + clipping;
+            variance[n] += elapsed * (2 * covariance[n] + elapsed * (speed_variance[n] + change / 3) + drift);
             covariance[n] += elapsed * (speed_variance[n] + change / 2);
             speed_variance[n] += change;
         }
     }
 
-    void update(const Measurement& measurement) {
+    void update(const Measurement& measurement, double elapsed) {
         const Measurement innovation = innovation_variance();
         for (int n = 0; n < 4; ++n) {
             const double gain = variance[n] / innovation[n], speed_gain = covariance[n] / innovation[n];
@@ -109,6 +109,19 @@ struct KalmanFilter {
         }
         measured = measurement;
         sides = {{std::exp(mean[2]), std::exp(mean[3])}};
+        for (int n = 0; n < 2; ++n) whole_sides[n] = std::max(whole_sides[n] * std::exp(-kShrinkRate * elapsed), sides[n]);
+    }
+
+    // Moves a sliver that has just vanished on: its rear was the last to show, its front is next.
+    void expect_beyond_occluder() {
+        const int axis = std::abs(speed[1]) > std::abs(speed[0]);
+        const double shown = std::exp(measured[axis + 2]), whole = whole_sides[axis];
+        if (shown >= kSliverShare * whole) return;
+        mean[axis] += std::copysign(whole - shown, speed[axis]);
+        variance[axis] += square(kSliverPlaceStd * (whole - shown));
+        speed[axis] *= kSliverSpeedup;
+        mean[axis + 2] = measured[axis + 2], speed[axis + 2] = 0;
+        variance[axis + 2] += square(kSliverSideStd);
     }
 };
 
@@ -181,10 +194,12 @@ public:
         for (size_t n = 0; n < answers.size(); ++n) {
             if (track_of_[n] < 0) continue;
             detail::Track& track = tracks_[track_of_[n]];
-            track.filter.update(measurements.all[n]);
+            track.filter.update(measurements.all[n], clock_.interval);
             vote_and_confirm(track, answers[n]);
             if (track.id) tracked.push_back(as_tracked(answers[n], n, track));
         }
+        for (detail::Track& track : tracks_)
+            if (track.id && track.last_seen == clock_.previous && clock_.interval > 0) track.filter.expect_beyond_occluder();
         for (size_t n = 0; n < answers.size(); ++n)
             if (is_trusted_and_unmatched(answers, n) && !is_duplicate(answers, measurements, n)) start_track(answers[n], measurements.all[n]);
         return nullptr;
@@ -241,6 +256,7 @@ private:
                 filter.speed_variance[n] = square(speed_std) * filter.squared_size(n);
             }
             filter.predict(clock_.interval);
+            filter.whole_sides = track.filter.whole_sides;
             return filter;
         };
         std::vector<Pair> pairs;

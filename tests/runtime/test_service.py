@@ -176,9 +176,13 @@ def test_a_broker_gets_retained_counts_discovery_a_will_and_what_it_missed(serve
         with broker.listening() as messages:
             wait_for(lambda: len(messages) >= 12)
     retained = dict(messages)
-    configs = {config["name"]: config for config in (json.loads(retained[t]) for t in retained if t.endswith("/config"))}
+    configs = {
+        config["name"]: config for config in (json.loads(retained[t]) for t in retained if t.endswith("/config"))
+    }
     assert configs.keys() == {"problem", "gate in", "gate out", f"gate {RED} in", f"gate {RED} out"}
-    assert int(retained[configs["gate in"]["state_topic"]]) == json.loads(retained["shop/counts"])["gate"][RED]["in"] > 1
+    assert (
+        int(retained[configs["gate in"]["state_topic"]]) == json.loads(retained["shop/counts"])["gate"][RED]["in"] > 1
+    )
     assert retained[configs["gate in"]["availability_topic"]] == "offline"
 
 

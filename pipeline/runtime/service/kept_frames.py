@@ -41,10 +41,10 @@ class FrameKeeper:
         (folder / DIGEST_LIST).touch()
         ours = set((folder / DIGEST_LIST).read_text().split())
         self._kept = {}
-        for photo in folder.glob("*.jpg"):
-            digest = self._digest_of(photo.stem)
+        for stem in self._stems():
+            photo, digest = folder / f"{stem}.jpg", self._digest_of(stem)
             doubt = json.loads(photo.with_suffix(".json").read_bytes())["doubt"] if digest in ours else math.inf
-            self._kept[photo.stem] = KeptFrame(doubt, _thumbnail(read_image(photo)), digest if digest in ours else "")
+            self._kept[stem] = KeptFrame(doubt, _thumbnail(read_image(photo)), digest if digest in ours else "")
 
     def consider(self, rgb: np.ndarray, answer: Mapping[str, Any], seconds: float) -> None:
         """Keep the frame if it is worth it. A detector's answer must have its weak detections too."""
@@ -79,7 +79,7 @@ class FrameKeeper:
     def _make_room(self, doubt: float, thumbnail: np.ndarray) -> bool:
         """Remove what the frame is to replace: those that look like it or, for want of room, the surest one."""
         alike = [stem for stem, kept in self._kept.items() if _are_alike(kept.thumbnail, thumbnail)]
-        present = {path.stem for path in self._folder.glob("*.jpg")} if len(self._kept) >= self._limit else self._kept
+        present = self._stems() if len(self._kept) >= self._limit else self._kept
         self._kept = {stem: kept for stem, kept in self._kept.items() if stem in present}  # the user may take some
         by_doubt = sorted(self._kept, key=lambda stem: self._kept[stem].doubt)
         replaced = [stem for stem in alike if stem in self._kept] or by_doubt[: len(by_doubt) >= self._limit]
@@ -95,13 +95,16 @@ class FrameKeeper:
         return True
 
     def _write(self, rgb: np.ndarray, answer: Mapping[str, Any], doubt: float, thumbnail: np.ndarray) -> None:
-        stem = f"{datetime.now():%Y%m%d_%H%M%S_%f}"
+        stem = name = f"{datetime.now():%Y%m%d_%H%M%S_%f}"
+        if "anomaly" in answer:  # which learns from folders
+            stem = f"{'defect' if answer['anomaly'] >= 1 else 'good'}/{name}"
+            (self._folder / stem).parent.mkdir(exist_ok=True)
         rows = list(range(len(answer["labels"])))
         if "boxes" in answer:
             rows = [row for row in rows if answer["scores"][row] >= self._threshold_of(answer["labels"][row])]
         elif not {"mask", "all_scores"} & answer.keys():
             rows = rows[:1]
-        draft = labelme_draft(answer, rows, self._model, f"{stem}.jpg", rgb.shape[:2]) | {"doubt": float(doubt)}
+        draft = labelme_draft(answer, rows, self._model, f"{name}.jpg", rgb.shape[:2]) | {"doubt": float(doubt)}
         text = json.dumps(draft, indent=1).encode()
         self._kept[stem] = KeptFrame(doubt, thumbnail, hashlib.sha256(text).hexdigest())
         # The photo comes last, so that a kill leaves none that would pass for empty, or for a person's work.
@@ -115,6 +118,9 @@ class FrameKeeper:
             file.flush()
             os.fsync(file.fileno())
         os.replace(file.name, self._folder / name)
+
+    def _stems(self) -> set[str]:
+        return {photo.relative_to(self._folder).with_suffix("").as_posix() for photo in self._folder.rglob("*.jpg")}
 
     def _digest_of(self, stem: str) -> str | None:
         draft = self._folder / f"{stem}.json"

@@ -4,6 +4,8 @@ A measurement is a box's centre and the logarithms of its width and height. Each
 filter of its own. Noise grows with the box, so nothing depends on the frame's resolution.
 """
 
+import math
+
 import numpy as np
 
 # Standard deviations, for the centre in box sizes and for the sides as shares.
@@ -11,14 +13,17 @@ MEASUREMENT_STD = np.array([0.14, 0.08, 0.25, 0.1])  # of a detection
 INITIAL_SPEED_STD = np.array([2.0, 2.0, 0.25, 0.25])  # in a second, before a track has shown its own
 ACCELERATION_STD = np.array([0.35, 0.12, 0.07, 0.07])  # after a second
 DRIFT_STD = 0.08  # after a second, beside its speed
-BRAKING_STD = 0.3  # extra change of the centre's speed after a second, as a share of that speed
-# The frame's edge, or a pillar, can stop one side of a box while the other goes on. As shares of the way that it moves:
-CLIPPING_STD = np.array([0.3, 0.3, 0.15, 0.15])
+BRAKING_STD = np.array([0.3, 0.3, 0.5, 0.5])  # extra change of a speed after a second, as a share of that speed
 MAX_STEP_SECONDS = 0.55  # objects that a slower camera can follow are slow too, so its noise is that of this interval
+# A box that shrank to this share of its length before it vanished has gone behind something, or out of the picture.
+SLIVER_SHARE, SLIVER_SPEEDUP = 0.55, 1.6  # only its rear moved then, so its centre seemed slower than it is
+SLIVER_PLACE_STD, SLIVER_SIDE_STD = 0.35, 0.35  # of where it comes out, as a share of its hidden length; of its length
+SHRINK_RATE = 0.2  # in a second: what perspective can do to a whole object
 MAX_BRUTE_FORCE_PAIRS = 2000  # up to here, it is quicker to try them all
 KALMAN_FIELDS = [
     *((name, "f8", 4) for name in ("mean", "measured", "speed", "variance", "covariance", "speed_variance")),
     ("sides", "f8", 2),  # as filtered when it was last seen, since a prediction of them can run away
+    ("whole_sides", "f8", 2),  # the largest of late
 ]
 
 
@@ -50,37 +55,51 @@ def measurement_variance(sides: np.ndarray) -> np.ndarray:
 
 def kalman_init(tracks: np.ndarray, measurements: np.ndarray, speed_std: np.ndarray = INITIAL_SPEED_STD) -> None:
     tracks["mean"] = tracks["measured"] = measurements
-    tracks["sides"] = np.exp(measurements[:, 2:])
+    tracks["sides"] = tracks["whole_sides"] = np.exp(measurements[:, 2:])
     tracks["speed"] = tracks["covariance"] = 0
     tracks["variance"] = measurement_variance(tracks["sides"])
     tracks["speed_variance"] = speed_std**2 * squared_sizes(tracks)
 
 
 def kalman_predict(tracks: np.ndarray, elapsed: float) -> None:
-    sizes, sides, slowing = squared_sizes(tracks), tracks["sides"], tempo(elapsed)
-    change = ACCELERATION_STD**2 * slowing**3 * elapsed * sizes
-    change[:, :2] += BRAKING_STD**2 * slowing * elapsed * squared_speeds(tracks)[:, None]
-    moved = np.minimum(np.abs(tracks["speed"][:, :2]) * elapsed, sides.max(1, keepdims=True))
-    clipping = (CLIPPING_STD * np.concatenate([moved, moved / sides], 1)) ** 2
+    sizes, slowing = squared_sizes(tracks), tempo(elapsed)
+    speeds = tracks["speed"] ** 2
+    speeds[:, :2] = squared_speeds(tracks)[:, None]  # a centre may also turn
+    change = (ACCELERATION_STD**2 * slowing**2 * sizes + BRAKING_STD**2 * speeds) * slowing * elapsed
     covariance, speed_variance, drift = tracks["covariance"], tracks["speed_variance"], DRIFT_STD**2 * slowing * sizes
     tracks["mean"] += tracks["speed"] * elapsed
-    tracks["variance"] += elapsed * (2 * covariance + elapsed * (speed_variance + change / 3) + drift) + clipping
+    tracks["variance"] += elapsed * (2 * covariance + elapsed * (speed_variance + change / 3) + drift)
     covariance += elapsed * (speed_variance + change / 2)
     speed_variance += change
 
 
-def kalman_update(tracks: np.ndarray, rows: np.ndarray, measurements: np.ndarray) -> None:
+def kalman_update(tracks: np.ndarray, rows: np.ndarray, measurements: np.ndarray, elapsed: float) -> None:
     """Move those tracks towards their measurements."""
     mean, variance, covariance = (tracks[field][rows] for field in ("mean", "variance", "covariance"))
     innovation_variance = variance + measurement_variance(tracks["sides"][rows])
     gain, speed_gain = variance / innovation_variance, covariance / innovation_variance
     tracks["measured"][rows] = measurements
     tracks["mean"][rows] = mean + gain * (measurements - mean)
-    tracks["sides"][rows] = np.exp(tracks["mean"][rows, 2:])
+    tracks["sides"][rows] = sides = np.exp(tracks["mean"][rows, 2:])
+    tracks["whole_sides"][rows] = np.maximum(tracks["whole_sides"][rows] * math.exp(-SHRINK_RATE * elapsed), sides)
     tracks["speed"][rows] += speed_gain * (measurements - mean)
     tracks["variance"][rows] = variance * (1 - gain)
     tracks["covariance"][rows] = covariance * (1 - gain)
     tracks["speed_variance"][rows] -= speed_gain * covariance
+
+
+def expect_beyond_occluder(tracks: np.ndarray, rows: np.ndarray) -> None:
+    """Of those tracks, which have just vanished, move each sliver on: its rear was the last to show, its front is next."""
+    for row in rows.tolist():
+        track = tracks[row]
+        axis = int(abs(track["speed"][1]) > abs(track["speed"][0]))
+        shown, whole = math.exp(track["measured"][axis + 2]), track["whole_sides"][axis]
+        if shown < SLIVER_SHARE * whole:
+            track["mean"][axis] += math.copysign(whole - shown, track["speed"][axis])
+            track["variance"][axis] += (SLIVER_PLACE_STD * (whole - shown)) ** 2
+            track["speed"][axis] *= SLIVER_SPEEDUP
+            track["mean"][axis + 2], track["speed"][axis + 2] = track["measured"][axis + 2], 0
+            track["variance"][axis + 2] += SLIVER_SIDE_STD**2
 
 
 def pairs_within(centres: np.ndarray, reach: np.ndarray, others: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -12,6 +12,7 @@ from .clock import FrameClock
 from .kalman import (
     INITIAL_SPEED_STD,
     KALMAN_FIELDS,
+    expect_beyond_occluder,
     gated_pairs,
     kalman_init,
     kalman_predict,
@@ -103,7 +104,10 @@ class Tracker:
 
         columns = np.flatnonzero(track_of >= 0)
         rows = track_of[columns]
-        kalman_update(self._tracks, rows, measurements[columns])
+        kalman_update(self._tracks, rows, measurements[columns], self._clock.interval)
+        has_vanished = (self._tracks["last_seen"] == self._clock.previous) & (self._tracks["id"] > 0)
+        if self._clock.interval:
+            expect_beyond_occluder(self._tracks, np.flatnonzero(has_vanished))
         self._vote_labels(rows, labels[columns], scores[columns])
         self._confirm(rows, evidence[columns], recovered)
         is_confirmed = self._tracks["id"][rows] > 0
@@ -200,6 +204,7 @@ class Tracker:
         allowed = np.flatnonzero((distances <= RECOVERY_GATE) & (is_new[rows] | (growth <= MAX_RECOVERY_GROWTH)))
         order = allowed[np.lexsort([key[allowed] for key in (columns, rows, distances, is_new[rows])])]
         rows, columns = _greedy_match(rows[order], columns[order])
+        restarted["whole_sides"] = tracks["whole_sides"][missed]
         tracks[missed[rows]] = restarted[rows]
         return missed[rows], unmatched[columns]
 
