@@ -19,7 +19,7 @@ import edgepipe
 NAVIGATION = {
     "Train": ["data", "training", "starts", "python", "report", "better_data", "anomaly", "recipes"],
     "Other models": ["teachers", "outside", "task"],
-    "Deploy": ["deploying", "runtimes", "cameras", "manifest"],
+    "Deploy": ["deploying", "runtimes", "cameras", "service", "manifest"],
     "Reference": ["commands", "config", "api", "benchmarks", "model_card"],
     "Project": ["../CHANGELOG", "architecture", "../CONTRIBUTING", "../recipes/pretrain/README"],
 }

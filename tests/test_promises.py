@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -13,6 +14,7 @@ from pipeline import UsageError, load, read_image
 from pipeline.deploy.infer import BundleError, Model, self_test
 from pipeline.model.keypoints.pose import PoseDetector
 from pipeline.model.segmentation.segmenter import Segmenter
+from pipeline.runtime.service.store import Store
 
 V1 = REPOSITORY / "tests/v1"
 SAMPLES = ("masks", "keypoints", "tiles", "own_decoder")
@@ -30,6 +32,13 @@ def test_a_version_1_config_and_checkpoint_test_and_resume(toy_class, tmp_path):
         assert resumed["accuracy"] == wanted["accuracy"]
         pytest.skip("this torch draws other dropout masks than the one that made the sample, so the loss differs")
     assert resumed == pytest.approx(wanted, abs=1e-4)
+
+
+def test_a_version_1_state_of_the_service_opens(tmp_path):
+    store = Store(Path(shutil.copy(V1 / "state.sqlite", tmp_path)))
+    assert store.counts() == {"door": {"car": {"in": 1, "out": 0}}, "bay": {"car": {"in": 1, "out": 0}}}
+    assert store.shapes[1].points_in([800, 800]) == [[0, 400], [800, 400]] and store.last_id == 1
+    assert [event.name for event in store.events_after(0, 9)] == ["bay", "door"] and store.settings["stays"]
 
 
 def test_a_version_1_bundle_runs():

@@ -2,7 +2,7 @@
 import { byId, drawing, element, paths, placeAt } from "./elements.mjs";
 
 const LEAST_POINT_SCORE = 0.1;
-const idColour = (id) => `hsl(${((id * 0.618) % 1) * 360} 100% 70%)`;
+const idColour = (id) => `hsl(${((id * 0.618) % 1) * 240} 100% 70%)`; // never the magenta of lines and zones
 const boxCorners = ([x1, y1, x2, y2]) => [[x1, y1], [x2, y1], [x2, y2], [x1, y2]];
 
 export function showAnswer({ answer, size }) {

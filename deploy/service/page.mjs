@@ -9,8 +9,9 @@ const editor = new Editor();
 const shown = { frame: null, history: "", historyAt: -Infinity };
 
 async function showFrame(frame) {
-  byId("picture").src = frame.picture;
-  await byId("picture").decode();
+  const loaded = Object.assign(new Image(), { src: frame.picture });
+  await loaded.decode(); // so that the picture and its answer change together
+  byId("picture").src = loaded.src;
   byId("stage").style.setProperty("--aspect", frame.size[1] / frame.size[0]);
   byId("backdrop").hidden = false;
   byId("tools").hidden = !("boxes" in frame.answer);
@@ -22,7 +23,7 @@ async function showFrame(frame) {
 async function refresh() {
   const revision = editor.revision;
   const live = await call(`api/live?has=${shown.frame?.number ?? ""}`);
-  byId("source").textContent = document.title = live.source ?? "edgepipe";
+  byId("source").textContent = document.title = live.source?.split("/").at(-1) ?? "edgepipe";
   byId("troubles").textContent = live.troubles.join("\n");
   byId("idle").hidden = Boolean(live.source);
   byId("past").hidden = !live.events;

@@ -128,7 +128,7 @@ class Model:
         """Run the model on a video, tracking and counting its objects if it gives boxes.
 
         Args:
-            source: A video file, a camera's number, or an RTSP or HTTP address. A live one gives its newest frame.
+            source: A video file, a camera's number, or an RTSP or HTTP address.
             lines: The lines to count at, as `Counter` takes them.
             zones: The zones to count in, likewise.
 

@@ -34,6 +34,15 @@ def test_it_is_python_3_9_and_defines_no_name_twice(kind, backend):
     assert not [node for node in ast.walk(module) if isinstance(node, ast.ImportFrom) and node.level]
 
 
+def test_serve_py_is_python_3_9_too_and_holds_nothing_of_infer_py():
+    module = ast.parse(joining.joined_service(), feature_version=(3, 9))
+    names = [node.name for node in module.body if isinstance(node, ast.FunctionDef | ast.ClassDef)]
+    names += [alias.asname or alias.name for node in module.body[2].body for alias in node.names]
+    names += [node.id for own in module.body for target in getattr(own, "targets", ()) for node in ast.walk(target)
+              if isinstance(node, ast.Name)]  # fmt: skip
+    assert {"Tracker", "Watcher"} <= set(names) and max(Counter(names).values()) == 1
+
+
 def test_a_new_kind_is_joined_only_where_it_is_needed(tmp_path, monkeypatch):
     runtime = shutil.copytree(joining.RUNTIME, tmp_path / "runtime")
     write(runtime / "kinds/depth.py", DEPTH)

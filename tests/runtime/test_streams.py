@@ -15,8 +15,9 @@ import numpy as np
 import pytest
 from camera import PASSWORD, camera
 from helpers import ODD_NAMES, passing_frames, python, read_json, results, write, write_video
+from servers import wait_for
 
-from pipeline import UsageError, main
+from pipeline import RunError, UsageError, main
 from pipeline.deploy.infer import BundleError, Model
 from pipeline.errors import Stopped
 from pipeline.runtime.image import resize
@@ -190,3 +191,38 @@ def test_a_signal_ends_predict_on_a_stream_with_all_its_files(detector, tmp_path
     assert frames_in(tmp_path / "predict/camera.mp4") and read_json(tmp_path / "predict/predictions.json")
     written = b"".join(path.read_bytes() for path in tmp_path.rglob("*") if path.is_file())
     assert b"dropped" in written and PASSWORD.encode() not in written and PASSWORD not in "".join(capfd.readouterr())
+
+
+def test_a_killed_count_keeps_its_events_and_its_video_and_refuses_a_second(detector, clip, tmp_path):
+    (best,) = results(detector).glob("snapshots/*_best.pth")
+    flags, events = ["--weights", best, "--output", tmp_path, "--line", GATE], tmp_path / "predict/events.csv"
+    with (
+        camera(passing_frames(60) + passing_frames(60)[::-1]) as address,
+        subprocess.Popen([sys.executable, "-m", "pipeline", "predict", address, *flags]) as process,
+    ):
+        try:
+            wait_for(lambda: events.exists() and events.read_text().count("gate") > 1, 120)
+            with pytest.raises(UsageError, match="another run is using"):
+                type(detector).from_config(weights=best, output=tmp_path, mode="predict").predict(clip)
+        finally:
+            process.kill()
+    counted = events.read_text()
+    assert frames_in(tmp_path / "predict/camera.mp4")
+    main(["predict", str(clip), *map(str, flags)])
+    assert (tmp_path / "earlier_events/1.csv").read_text() == counted and events.read_text().count("gate") == 1
+    assert not (tmp_path / "predict/camera.mp4").exists()
+
+
+def test_a_full_disk_leaves_the_events_so_far(detector, tmp_path):
+    resource = pytest.importorskip("resource")
+    (best,) = results(detector).glob("snapshots/*_best.pth")
+    clip = write_video(tmp_path / "clip.avi", (passing_frames() + passing_frames()[::-1]) * 5)
+    keys, limits = {"PIPELINE.PREDICT.PICTURES": False}, resource.getrlimit(resource.RLIMIT_FSIZE)
+    task = type(detector).from_config(None, keys, weights=best, output=tmp_path / "out", line=[GATE], mode="predict")
+    resource.setrlimit(resource.RLIMIT_FSIZE, (5000, limits[1]))
+    try:
+        with pytest.raises(RunError, match="could not write"):
+            task.predict(clip)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert (tmp_path / "out/predict/events.csv").read_text().count("gate") >= 1

@@ -8,6 +8,7 @@ import pytest
 from buffers import SANITISERS, STRICT, run
 from helpers import SHARED, needs_compiler, needs_real_data, python, read_json, write
 
+from benchmarks.scenes import FAMILIES, make_scene
 from pipeline import Counter, Tracker
 from pipeline.exporting.proof.vectors import serialise_vectors
 from pipeline.exporting.targets.ncnn import cpp
@@ -86,6 +87,65 @@ def test_one_that_passes_beyond_an_end_is_not_counted_until_it_comes_back_throug
     assert track_and_count(lambda t: answer((430, 50 + 60 * t)), 5, rate)[1] == []
     _, events, _ = track_and_count(lambda t: answer((400 + 90 * np.sin(t / 2), 200 - 90 * np.cos(t / 2))), 13, rate)
     assert [event["direction"] for event in events] == ["out"]
+
+
+@pytest.mark.parametrize("length", [100, 200, 300, 500])
+@pytest.mark.parametrize("speed", [10, 14, 20, 40])
+def test_a_car_that_the_frame_s_edges_cut_keeps_its_id_and_counts_at_every_line(length, speed):
+    tracker, ids = Tracker(), []
+    counter = Counter({str(y): [0, y, 768, y] for y in (120, 216, 320)})
+    for frame, front in enumerate(range(30, 402 + length, speed)):
+        box = [100, max(front - length, 0), 100 + length * 2 / 3, min(front, 432)]
+        tracked = tracker.update({"labels": ["car"], "scores": [0.9], "boxes": [box]}, frame / 12.5)
+        counter.update(tracked, frame / 12.5)
+        ids.append(tracked["ids"])
+    assert distinct(ids) == {1} and list(counter.counts.values()) == [{"car": {"in": 1, "out": 0}}] * 3
+
+
+@pytest.mark.parametrize("interval", [2.5, 5, 30])
+def test_a_slow_camera_gives_one_id_and_one_count_but_a_break_joins_no_one(interval):
+    def count(times):
+        tracker, counter = Tracker(), Counter(DOOR)
+        frames = [tracker.update(answer((80, 40 * frame)), now) for frame, now in enumerate(times)]
+        events = [event for tracked, now in zip(frames, times, strict=True) for event in counter.update(tracked, now)]
+        return distinct(tracked["ids"] for tracked in frames), len(events)
+
+    assert count(interval * np.arange(10)) == ({1}, 1)
+    assert count(np.arange(10) / 2 + 600 * (np.arange(10) > 5)) == ({1, 2}, 0)
+
+
+@pytest.mark.parametrize("rate", RATES)
+@pytest.mark.parametrize("hidden", [2.5, 5])
+def test_one_that_stands_hidden_in_a_zone_has_one_stay_though_many_pass(rate, hidden):
+    def scene(t):
+        passing = [(60 * (t - start), 500) for start in range(-5, 25) if 0 < t - start < 6]
+        return answer(*passing, *[(min(20 + 60 * t, 200), 200)] * int(t % 10 < 10 - hidden))
+
+    events = track_and_count(scene, 24, rate, {}, BAY)[1]
+    assert [event["direction"] for event in events] == ["in"]
+
+
+@pytest.mark.parametrize(("last", "count"), [(203, 0), (210, 1)])
+def test_one_that_vanishes_just_past_the_line_counts_soon_after(last, count):
+    events = track_and_count(lambda t: answer(*[(80, last + 30 * (t - 3))] * int(t < 3.05)), 4, 10, jitter=0)[1]
+    assert len(events) == count
+
+
+def test_another_tracker_s_objects_with_no_id_are_not_counted():
+    counter = Counter(DOOR, BAY)
+    assert not any(counter.update(answer((200, y)) | {"ids": [-1]}, now) for now, y in enumerate([150, 250, 150]))
+
+
+def test_clean_boxes_give_the_true_counts_of_simulated_scenes():
+    wrong = crossings = 0
+    for scene in (make_scene(family, seed, is_clean=True) for family in FAMILIES for seed in (500, 501)):
+        tracker, counter = Tracker(), Counter(scene.lines)
+        for detections, now in zip(scene.answers(), scene.times, strict=True):
+            counter.update(tracker.update(detections, now), now)
+        for line, counts in counter.counts.items():
+            wrong += np.abs(np.subtract([*counts.get("a", {0: 0}).values()], scene.counts[line])).sum()
+            crossings += sum(scene.counts[line])
+    assert wrong <= 0.01 * crossings > 5
 
 
 def test_weak_detections_keep_a_track_but_start_none():
@@ -223,15 +283,21 @@ def test_a_changed_tracker_or_counter_fails_the_self_test(bundle_of, tmp_path, f
 
 @needs_compiler
 @needs_real_data
-def test_cpp_gives_python_s_ids_and_events_on_real_detections(bundle_of, tmp_path):
-    bundle, cases = shutil.copytree(bundle_of("detector"), tmp_path / "copy"), []
+def test_cpp_gives_python_s_ids_and_events_on_real_and_simulated_detections(bundle_of, tmp_path):
+    bundle, sequences, cases = shutil.copytree(bundle_of("detector"), tmp_path / "copy"), [], []
     for name, rate, step in [("ETH-Bahnhof", 14, 1), ("ADL-Rundle-8", 30, 5), ("PETS09-S2L1", 7, 3)]:
         rows = np.loadtxt(SHARED / f"mot15/{name}/det/det.txt", delimiter=",")
         rows = rows[rows[:, 0] % step == 0]
         labels, corners = rows[:, 4].round() % 2, rows[:, 2:4]
         sequence = np.column_stack([rows[:, 0] / rate, labels, rows[:, 6], corners, corners + rows[:, 4:6]])
+        sequences.append(sequence)
+    for family in ("large", "fast", "slow camera", "pillar", "hidden standing"):
+        scene = make_scene(family, 3, is_clean=False)
+        times = np.repeat(scene.times, list(map(len, scene.frames)))
+        sequences.append(np.column_stack([times, 0 * times, np.roll(np.vstack(scene.frames), 1, 1)]))
+    for sequence in sequences:
         parts = {
-            "case": [1, 1, 0.8],
+            "case": [1, 1, 0.8 if len(cases) < 3 else 0.5],
             "sequence": sequence,
             "line": [320, 0, 400, 600],
             "zone": [0, 0, 500, 99, 300, 600],
@@ -242,4 +308,4 @@ def test_cpp_gives_python_s_ids_and_events_on_real_detections(bundle_of, tmp_pat
     manifest[0]["files"]["vectors"]["bytes"] = len(vectors := serialise_vectors(manifest[1], cases))
     write(bundle / "self_test.vectors", vectors), cpp.write_cpp(manifest, bundle)
     run("g++", *STRICT, *SANITISERS, bundle / "cpp/replay.cpp", "-o", bundle / "replay")
-    assert all(len(case["events"]) > 200 for case in cases) and "proven" in run(bundle / "replay", bundle)
+    assert all(len(case["events"]) > 200 for case in cases[:3]) and "proven" in run(bundle / "replay", bundle)

@@ -89,7 +89,7 @@ def kalman_update(tracks: np.ndarray, rows: np.ndarray, measurements: np.ndarray
 
 
 def expect_beyond_occluder(tracks: np.ndarray, rows: np.ndarray) -> None:
-    """Of those tracks, which have just vanished, move each sliver on: its rear was the last to show, its front is next."""
+    """Move on those of the vanished tracks that were slivers: the rear showed last, and the front will show next."""
     for row in rows.tolist():
         track = tracks[row]
         axis = int(abs(track["speed"][1]) > abs(track["speed"][0]))
