@@ -23,16 +23,15 @@ struct Tracked : Answer {
 namespace detail {
 
 using Measurement = std::array<double, 4>;  // a box's centre, and the logarithms of its width and height
-constexpr double kMeasurementStd[] = {0.14, 0.08, 0.25, 0.1}, kInitialSpeedStd[] = {2.0, 2.0, 0.25, 0.25};
-constexpr double kAccelerationStd[] = {0.35, 0.12, 0.07, 0.07}, kBrakingStd[] = {0.3, 0.3, 0.5, 0.5};
-constexpr double kDriftStd = 0.08, kMaxStepSeconds = 0.55;
-constexpr double kSliverShare = 0.55, kSliverSpeedup = 1.6, kSliverPlaceStd = 0.35, kSliverSideStd = 0.35, kShrinkRate = 0.2;
-constexpr double kWeakScoreShare = 0.2, kGate = 20, kWeakGate = 9, kLostGate = 4, kRecoveryGate = 6;
-constexpr double kRecentSeconds = 0.5, kLostSeconds = 6, kLostIntervals = 2.5, kUnconfirmedSeconds = 0.11;
-constexpr double kNewObjectCost = 21, kArrivalDiscount = 4, kArrivalSeconds = 10, kLeastArrivals = 0.3;
-constexpr double kMinConfirmSeconds = 0.09, kMaxConfirmSeconds = 0.45, kEnoughEvidence = 0.9;
-constexpr double kClassChangeCost = 4, kUnconfirmedCost = 15, kLowScoreCost = 15, kDuplicateIou = 0.6, kMaxLabelLead = 10;
-constexpr double kJumpStd = 1.3, kStandingSpeed = 0.3, kMaxRecoveryGrowth = 0.4;
+constexpr double kMeasurementStd[] = {0.15, 0.087, 0.4, 0.11}, kInitialSpeedStd[] = {2.0, 2.0, 0.2, 0.2};
+constexpr double kAccelerationStd[] = {0.3, 0.17, 0.065, 0.036}, kDriftStd = 0.05, kBrakingStd = 0.3, kMaxStepSeconds = 0.5;
+constexpr double kSliverShare = 0.6, kSliverSpeedup = 1.5, kSliverPlaceStd = 0.35, kSliverSideStd = 0.3, kShrinkRate = 0.2;
+constexpr double kWeakScoreShare = 0.2, kGate = 15, kLostGate = 8, kRecoveryGate = 8;
+constexpr double kRecentSeconds = 0.42, kLostSeconds = 6, kLostIntervals = 2.5, kUnconfirmedSeconds = 0.11;
+constexpr double kNewObjectCost = 19, kArrivalDiscount = 3, kArrivalSeconds = 10, kLeastArrivals = 0.3;
+constexpr double kMinConfirmSeconds = 0.09, kMaxConfirmSeconds = 0.38, kEnoughEvidence = 0.9;
+constexpr double kClassChangeCost = 4, kUnconfirmedCost = 20, kLowScoreCost = 15, kDuplicateIou = 0.6, kMaxLabelLead = 10;
+constexpr double kJumpStd = 1.2, kStandingSpeed = 0.3, kMaxRecoveryGrowth = 0.4;
 constexpr double kNever = -1e300;
 
 inline double square(double value) { return value * value; }
@@ -88,7 +87,7 @@ struct KalmanFilter {
         const double slowing = tempo(elapsed);
         for (int n = 0; n < 4; ++n) {
             const double size = squared_size(n), drift = square(kDriftStd) * slowing * size;
-            const double braking = square(kBrakingStd[n]) * (n < 2 ? squared_speed() : square(speed[n]));
+            const double braking = square(kBrakingStd) * (n < 2 ? squared_speed() : square(speed[n]));
             const double change = (square(kAccelerationStd[n] * slowing) * size + braking) * slowing * elapsed;
             mean[n] += speed[n] * elapsed;
             variance[n] += elapsed * (2 * covariance[n] + elapsed * (speed_variance[n] + change / 3) + drift);
@@ -237,7 +236,7 @@ private:
             measurements.for_each_gated(track.filter, track.is_recent ? kGate : kLostGate, [&](size_t n, double distance, double uncertainty) {
                 const double score = answers[n].score, threshold = threshold_of(answers[n]);
                 const bool is_weak = score < threshold;
-                if (is_weak && !(score >= kWeakScoreShare * threshold && distance <= kWeakGate && track.is_recent)) return;
+                if (is_weak && !(score >= kWeakScoreShare * threshold && track.is_recent)) return;
                 if (!track.is_recent && distance + uncertainty > new_object_cost) return;
                 const double penalty = kClassChangeCost * (track.label != answers[n].label) + kUnconfirmedCost * !track.id;
                 pairs.emplace_back(is_weak, distance + uncertainty + kLowScoreCost * (1 - score) + penalty, row, n);

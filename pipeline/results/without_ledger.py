@@ -105,7 +105,7 @@ def _listed_by(
 def _bundle_files(proof: dict[str, Any]) -> list[str]:
     files = proof.get("files", [])
     sources = proof.get("sources", V01_SOURCES) if files else []
-    return [names.PROOF, *files, *(f"cpp/{Path(name).name}" for name in sources)]
+    return [names.PROOF, *files, *(name if "/" in name else f"cpp/{name}" for name in sources)]
 
 
 def _onnx_files(proof: dict[str, Any]) -> list[str]:

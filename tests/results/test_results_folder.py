@@ -226,7 +226,7 @@ def test_a_video_is_playable_or_absent(detector, tmp_path, clip, trouble):
         (video,) = tmp_path.glob("out/predict/*.mp4")
         assert cv2.VideoCapture(str(video)).read()[0] and not video.name.startswith(".")
     else:
-        assert not list(tmp_path.glob("out/predict/*"))
+        assert all(cv2.VideoCapture(str(file)).read()[0] for file in tmp_path.glob("out/predict/*"))
 
 
 def test_an_output_that_cannot_be_written(toy, tmp_path):

@@ -9,15 +9,15 @@ import math
 import numpy as np
 
 # Standard deviations, for the centre in box sizes and for the sides as shares.
-MEASUREMENT_STD = np.array([0.14, 0.08, 0.25, 0.1])  # of a detection
-INITIAL_SPEED_STD = np.array([2.0, 2.0, 0.25, 0.25])  # in a second, before a track has shown its own
-ACCELERATION_STD = np.array([0.35, 0.12, 0.07, 0.07])  # after a second
-DRIFT_STD = 0.08  # after a second, beside its speed
-BRAKING_STD = np.array([0.3, 0.3, 0.5, 0.5])  # extra change of a speed after a second, as a share of that speed
-MAX_STEP_SECONDS = 0.55  # objects that a slower camera can follow are slow too, so its noise is that of this interval
+MEASUREMENT_STD = np.array([0.15, 0.087, 0.4, 0.11])  # of a detection
+INITIAL_SPEED_STD = np.array([2.0, 2.0, 0.2, 0.2])  # in a second, before a track has shown its own
+ACCELERATION_STD = np.array([0.3, 0.17, 0.065, 0.036])  # after a second
+DRIFT_STD = 0.05  # after a second, beside its speed
+BRAKING_STD = 0.3  # extra change of a speed after a second, as a share of that speed
+MAX_STEP_SECONDS = 0.5  # objects that a slower camera can follow are slow too, so its noise is that of this interval
 # A box that shrank to this share of its length before it vanished has gone behind something, or out of the picture.
-SLIVER_SHARE, SLIVER_SPEEDUP = 0.55, 1.6  # only its rear moved then, so its centre seemed slower than it is
-SLIVER_PLACE_STD, SLIVER_SIDE_STD = 0.35, 0.35  # of where it comes out, as a share of its hidden length; of its length
+SLIVER_SHARE, SLIVER_SPEEDUP = 0.6, 1.5  # only its rear moved then, so its centre seemed slower than it is
+SLIVER_PLACE_STD, SLIVER_SIDE_STD = 0.35, 0.3  # of where it comes out, as a share of its hidden length; of its length
 SHRINK_RATE = 0.2  # in a second: what perspective can do to a whole object
 MAX_BRUTE_FORCE_PAIRS = 2000  # up to here, it is quicker to try them all
 KALMAN_FIELDS = [

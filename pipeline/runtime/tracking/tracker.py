@@ -25,17 +25,17 @@ from .kalman import (
 
 WEAK_SCORE_SHARE = 0.2  # of the threshold: the least score that can keep a track alive
 # How far a detection may lie from its track, squared, in standard deviations.
-GATE, WEAK_GATE, LOST_GATE, RECOVERY_GATE = 20.0, 9.0, 4.0, 6.0
-RECENT_SECONDS = 0.5  # a track that has been missed for longer is lost: only a trusted detection nearby revives it
+GATE, LOST_GATE, RECOVERY_GATE = 15.0, 8.0, 8.0
+RECENT_SECONDS = 0.42  # a track that has been missed for longer is lost: only a trusted detection nearby revives it
 # And only if that is likelier than a new object, which is the cheaper the more have come in about that many seconds.
-NEW_OBJECT_COST, ARRIVAL_DISCOUNT, ARRIVAL_SECONDS, LEAST_ARRIVALS = 21.0, 4.0, 10.0, 0.3
+NEW_OBJECT_COST, ARRIVAL_DISCOUNT, ARRIVAL_SECONDS, LEAST_ARRIVALS = 19.0, 3.0, 10.0, 0.3
 UNCONFIRMED_SECONDS = 0.11  # how long a track may be missed before it has an id
 # An id takes two detections and this long; longer, unless the scores add up to that much evidence.
-MIN_CONFIRM_SECONDS, MAX_CONFIRM_SECONDS, ENOUGH_EVIDENCE = 0.09, 0.45, 0.9
+MIN_CONFIRM_SECONDS, MAX_CONFIRM_SECONDS, ENOUGH_EVIDENCE = 0.09, 0.38, 0.9
 # Added to a pair's cost; the last for a score of 0.
-CLASS_CHANGE_COST, UNCONFIRMED_COST, LOW_SCORE_COST = 4.0, 15.0, 15.0
+CLASS_CHANGE_COST, UNCONFIRMED_COST, LOW_SCORE_COST = 4.0, 20.0, 15.0
 DUPLICATE_IOU = 0.6  # a second box on a tracked object, as for another class, starts no track
-JUMP_STD = 1.3  # of a fast object between its first two frames, in box sizes
+JUMP_STD = 1.2  # of a fast object between its first two frames, in box sizes
 STANDING_SPEED = 0.3  # in box sizes a second: a slower object that is hidden may come back where it was
 MAX_RECOVERY_GROWTH = 0.4  # by which a side may change after a sudden turn, in box sizes
 MAX_LABEL_LEAD = 10.0  # the summed score by which a class can lead, so that a lasting change comes through
@@ -172,7 +172,7 @@ class Tracker:
         costs = distances + uncertainty
         new_object_cost = NEW_OBJECT_COST - ARRIVAL_DISCOUNT * math.log(LEAST_ARRIVALS + self._arrivals)
         is_revived = ~is_weak & (distances <= LOST_GATE) & (costs <= new_object_cost)
-        is_allowed = np.where(is_recent[rows], distances <= np.where(is_weak, WEAK_GATE, GATE), is_revived)
+        is_allowed = np.where(is_recent[rows], distances <= GATE, is_revived)
         costs += LOW_SCORE_COST * (1 - scores[columns])
         costs += CLASS_CHANGE_COST * (tracks["label"][rows] != labels[columns]) + UNCONFIRMED_COST * ~is_confirmed
         allowed = np.flatnonzero(is_allowed)
