@@ -15,7 +15,7 @@ from common import HERE, peer_python, print_table
 from pipeline.deploy.infer import Model
 from pipeline.tasks.boxes.mot import find_sequences, track_metrics
 
-PEERS = ["trackers==2.6.1", "supervision==0.34.1"]
+PEERS = ["trackers==2.6.1", "supervision==0.34.1", "lazy-loader"]  # the last is for importing our tracker
 TRACKERS = ("edgepipe", "ByteTrack", "OC-SORT")
 
 
