@@ -23,13 +23,12 @@ def compare(data: Path, step: int, out: Path) -> None:
     command = [peer_python("peer-trackers", PEERS), HERE / "peer_trackers.py", data, out, str(step)]
     found = json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
     truths = find_sequences(out / "truth")
-    halves = [dict(list(truths.items())[start::2]) for start in (0, 1)]
     rows = []
     for name in TRACKERS:
-        scores = [track_metrics(part, out / name) for part in (truths, *halves)]
+        scores = track_metrics(truths, out / name)
         seconds = found[f"seconds/{name}"] / found["seconds/ByteTrack"]
-        rows.append([name, *(score["IDF1"] for score in scores), scores[0]["HOTA"], scores[0]["MOTA"], seconds])
-    print_table([f"step {step}", "IDF1", "tuned half", "other half", "HOTA", "MOTA", "time"], rows)
+        rows.append([name, scores["IDF1"], scores["HOTA"], scores["MOTA"], seconds])
+    print_table([f"step {step}", "IDF1", "HOTA", "MOTA", "time"], rows)
     rows = [
         [
             name,

@@ -23,15 +23,15 @@ struct Tracked : Answer {
 namespace detail {
 
 using Measurement = std::array<double, 4>;  // a box's centre, and the logarithms of its width and height
-constexpr double kMeasurementStd[] = {0.15, 0.087, 0.4, 0.11}, kInitialSpeedStd[] = {2.0, 2.0, 0.2, 0.2};
+constexpr double kMeasurementStd[] = {0.15, 0.087, 0.4, 0.1}, kInitialSpeedStd[] = {2.0, 2.0, 0.2, 0.2};
 constexpr double kAccelerationStd[] = {0.3, 0.17, 0.065, 0.036}, kDriftStd = 0.05, kBrakingStd = 0.3, kMaxStepSeconds = 0.5;
 constexpr double kSliverShare = 0.6, kSliverSpeedup = 1.5, kSliverPlaceStd = 0.35, kSliverSideStd = 0.3, kShrinkRate = 0.2;
 constexpr double kWeakScoreShare = 0.2, kGate = 15, kLostGate = 8, kRecoveryGate = 8;
 constexpr double kRecentSeconds = 0.42, kLostSeconds = 6, kLostIntervals = 2.5, kUnconfirmedSeconds = 0.11;
-constexpr double kNewObjectCost = 19, kArrivalDiscount = 3, kArrivalSeconds = 10, kLeastArrivals = 0.3;
+constexpr double kNewObjectCost = 20, kCrowdingDiscount = 4, kArrivalSeconds = 10, kLeastCrowding = 0.3;
 constexpr double kMinConfirmSeconds = 0.09, kMaxConfirmSeconds = 0.38, kEnoughEvidence = 0.9;
 constexpr double kClassChangeCost = 4, kUnconfirmedCost = 20, kLowScoreCost = 15, kDuplicateIou = 0.6, kMaxLabelLead = 10;
-constexpr double kJumpStd = 1.2, kStandingSpeed = 0.3, kMaxRecoveryGrowth = 0.4;
+constexpr double kJumpStd = 1.2, kStandingSpeed = 0.3, kMaxRecoveryGrowth = 0.6;
 constexpr double kNever = -1e300;
 
 inline double square(double value) { return value * value; }
@@ -229,7 +229,7 @@ private:
 
     std::vector<Pair> match(const std::vector<Answer>& answers, const detail::Measurements& measurements) const {
         using namespace detail;
-        const double new_object_cost = kNewObjectCost - kArrivalDiscount * std::log(kLeastArrivals + arrivals_);
+        const double new_object_cost = kNewObjectCost - kCrowdingDiscount * std::log(kLeastCrowding + arrivals_);
         std::vector<Pair> pairs;
         for (size_t row = 0; row < tracks_.size(); ++row) {
             const Track& track = tracks_[row];
@@ -266,7 +266,7 @@ private:
             const KalmanFilter filter = restarted(track);
             measurements.for_each_gated(filter, kRecoveryGate, [&](size_t n, double distance, double) {
                 const auto change = [&](int side) { return std::abs(std::exp(measurements.all[n][side + 2]) - filter.sides[side]); };
-                const double growth = std::max(change(0), change(1)) / std::sqrt(filter.squared_size(0));
+                const double growth = std::max(change(0), change(1)) / std::sqrt(filter.squared_size(0)) * std::sqrt(kLeastCrowding + arrivals_);
                 if (is_trusted_and_unmatched(answers, n) && (!track.id || growth <= kMaxRecoveryGrowth)) pairs.emplace_back(!track.id, distance, row, n);
             });
         }

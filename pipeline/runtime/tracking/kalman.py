@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 # Standard deviations, for the centre in box sizes and for the sides as shares.
-MEASUREMENT_STD = np.array([0.15, 0.087, 0.4, 0.11])  # of a detection
+MEASUREMENT_STD = np.array([0.15, 0.087, 0.4, 0.1])  # of a detection
 INITIAL_SPEED_STD = np.array([2.0, 2.0, 0.2, 0.2])  # in a second, before a track has shown its own
 ACCELERATION_STD = np.array([0.3, 0.17, 0.065, 0.036])  # after a second
 DRIFT_STD = 0.05  # after a second, beside its speed

@@ -27,8 +27,9 @@ WEAK_SCORE_SHARE = 0.2  # of the threshold: the least score that can keep a trac
 # How far a detection may lie from its track, squared, in standard deviations.
 GATE, LOST_GATE, RECOVERY_GATE = 15.0, 8.0, 8.0
 RECENT_SECONDS = 0.42  # a track that has been missed for longer is lost: only a trusted detection nearby revives it
-# And only if that is likelier than a new object, which is the cheaper the more have come in about that many seconds.
-NEW_OBJECT_COST, ARRIVAL_DISCOUNT, ARRIVAL_SECONDS, LEAST_ARRIVALS = 19.0, 3.0, 10.0, 0.3
+# And only if that is likelier than a new object, whose cost falls with the logarithm of the crowding.
+NEW_OBJECT_COST, CROWDING_DISCOUNT = 20.0, 4.0
+ARRIVAL_SECONDS, LEAST_CROWDING = 10.0, 0.3  # the crowding is the number of ids that were given in about that time
 UNCONFIRMED_SECONDS = 0.11  # how long a track may be missed before it has an id
 # An id takes two detections and this long; longer, unless the scores add up to that much evidence.
 MIN_CONFIRM_SECONDS, MAX_CONFIRM_SECONDS, ENOUGH_EVIDENCE = 0.09, 0.38, 0.9
@@ -37,7 +38,7 @@ CLASS_CHANGE_COST, UNCONFIRMED_COST, LOW_SCORE_COST = 4.0, 20.0, 15.0
 DUPLICATE_IOU = 0.6  # a second box on a tracked object, as for another class, starts no track
 JUMP_STD = 1.2  # of a fast object between its first two frames, in box sizes
 STANDING_SPEED = 0.3  # in box sizes a second: a slower object that is hidden may come back where it was
-MAX_RECOVERY_GROWTH = 0.4  # by which a side may change after a sudden turn, in box sizes
+MAX_RECOVERY_GROWTH = 0.6  # of a side after a sudden turn, in box sizes; divided by the crowding's square root
 MAX_LABEL_LEAD = 10.0  # the summed score by which a class can lead, so that a lasting change comes through
 OBJECT_FIELDS = ("scores", "boxes", "keypoints", "corners", "masks", "areas")  # have an item for each label
 _SCALAR_FIELDS = [(name, "f8") for name in ("lead", "evidence", "born", "last_seen")]
@@ -170,7 +171,7 @@ class Tracker:
         columns = usable[columns]
         is_weak, is_confirmed = scores[columns] < thresholds[columns], tracks["id"][rows] > 0
         costs = distances + uncertainty
-        new_object_cost = NEW_OBJECT_COST - ARRIVAL_DISCOUNT * math.log(LEAST_ARRIVALS + self._arrivals)
+        new_object_cost = NEW_OBJECT_COST - CROWDING_DISCOUNT * math.log(LEAST_CROWDING + self._arrivals)
         is_revived = ~is_weak & (distances <= LOST_GATE) & (costs <= new_object_cost)
         is_allowed = np.where(is_recent[rows], distances <= GATE, is_revived)
         costs += LOW_SCORE_COST * (1 - scores[columns])
@@ -192,6 +193,8 @@ class Tracker:
         missed = np.flatnonzero(
             np.where(tracks["last_seen"] < clock.previous, is_standing, tracks["last_seen"] < clock.now)
         )
+        if not len(missed):
+            return missed, missed
         restarted = tracks[missed]
         is_new = restarted["id"] == 0
         speed_std = np.tile(INITIAL_SPEED_STD * tempo(clock.interval), (len(missed), 1))
@@ -201,6 +204,7 @@ class Tracker:
         rows, columns, distances, _ = gated_pairs(restarted, measurements[unmatched], RECOVERY_GATE)
         sides = restarted["sides"][rows]
         growth = np.abs(np.exp(measurements[unmatched[columns], 2:]) - sides).max(1) / np.sqrt(sides.prod(1))
+        growth *= math.sqrt(LEAST_CROWDING + self._arrivals)
         allowed = np.flatnonzero((distances <= RECOVERY_GATE) & (is_new[rows] | (growth <= MAX_RECOVERY_GROWTH)))
         order = allowed[np.lexsort([key[allowed] for key in (columns, rows, distances, is_new[rows])])]
         rows, columns = _greedy_match(rows[order], columns[order])
@@ -224,7 +228,8 @@ class Tracker:
             return
         tracks["evidence"][waiting] += evidence[is_waiting]
         needed = np.where(tracks["evidence"][waiting] >= ENOUGH_EVIDENCE, MIN_CONFIRM_SECONDS, MAX_CONFIRM_SECONDS)
-        ready = waiting[(self._clock.now - tracks["born"][waiting] >= needed) & ~np.isin(waiting, recovered)]
+        has_jumped = (waiting[:, None] == recovered).any(1)
+        ready = waiting[(self._clock.now - tracks["born"][waiting] >= needed) & ~has_jumped]
         tracks["id"][ready] = self.last_id + 1 + np.arange(len(ready))
         self.last_id += len(ready)
         self._arrivals += len(ready)
