@@ -12,9 +12,11 @@ import threading
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
+from typing import Any
 
 import waitress
 from filelock import FileLock, Timeout
+from waitress.wasyncore import close_all
 
 from ..manifest import BundleError
 from ..tracking.counter import Counter
@@ -34,7 +36,7 @@ from .web import MAX_IMAGE_BYTES, MAX_WAITING_ANSWERS, Site
 from .webhook import WEBHOOK_SCHEMES, Webhook
 
 STATE_FILE, KEPT_FOLDER = "state.sqlite", "kept"
-FAREWELL_SECONDS = 3  # for each receiver to get the last events
+FAREWELL_SECONDS = 3  # for each receiver to get the last events, and for the last requests
 
 
 def run_service(model: ServedModel, args: argparse.Namespace, page: Mapping[str, str]) -> None:
@@ -74,7 +76,7 @@ def run_service(model: ServedModel, args: argparse.Namespace, page: Mapping[str,
 
         for number in (signal.SIGINT, signal.SIGTERM):
             cleanup.callback(signal.signal, number, signal.signal(number, on_signal))
-        address = _serve_site(Site(watcher, store, outboxes, page), listener, store)
+        address = cleanup.enter_context(_serve_site(Site(watcher, store, outboxes, page), listener, store))
         print(f"The page is at {address} (Ctrl-C stops the service)", flush=True)
         watcher.run(stop)
         while not stop.wait(1):  # Windows lets no signal interrupt an endless wait
@@ -130,15 +132,21 @@ def _listen(host: str, port: int | None) -> socket.socket:
         raise BundleError(f"can't listen on {host}, port {port}: {reason}; choose another --host or --port") from None
 
 
-def _serve_site(site: Site, listener: socket.socket, store: Store) -> str:
-    """Answer requests on threads of their own, and return the address to open."""
+@contextmanager
+def _serve_site(site: Site, listener: socket.socket, store: Store) -> Iterator[str]:
+    """Answer requests on threads of their own, and yield the address to open."""
     host, port = listener.getsockname()[:2]
     token = None if is_loopback(host) else store.settings["token"]
     guard(site.app, token, cookie=f"edgepipe_{store.settings['device']}")
     logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # it would report each request that has to wait
-    server = waitress.create_server(
-        site.app, sockets=[listener.dup()], threads=MAX_WAITING_ANSWERS + 4, max_request_body_size=MAX_IMAGE_BYTES
-    )
-    threading.Thread(target=server.run, daemon=True).start()
+    channels: dict[int, Any] = {}
+    limits = {"threads": MAX_WAITING_ANSWERS + 4, "max_request_body_size": MAX_IMAGE_BYTES}
+    server = waitress.create_server(site.app, channels, sockets=[listener], **limits)
+    (thread := threading.Thread(target=server.run, daemon=True)).start()
     name = socket.gethostname() if host in ("0.0.0.0", "::") else f"[{host}]" if ":" in host else host
-    return f"http://{name}:{port}/" + (f"?token={token}" if token else "")
+    try:
+        yield f"http://{name}:{port}/" + (f"?token={token}" if token else "")
+    finally:
+        server.task_dispatcher.shutdown(timeout=FAREWELL_SECONDS)
+        server.trigger.pull_trigger(lambda: close_all(channels))  # on the server's own thread, which then ends
+        thread.join(FAREWELL_SECONDS)
