@@ -99,6 +99,21 @@ def large(random: Random, breadth: float) -> Layout:
     return Layout(random.choice([5, 10, 12.5, 30]), traffic)
 
 
+def one_by_one(random: Random, breadth: float) -> Layout:
+    """People near the camera, who pause and go on. The next comes a few seconds after the last has left."""
+    length = _between(random, 0.15, 0.3)
+    sides, travellers, start = (length, min(length * random.uniform(1, 2.5), breadth)), [], 0.0
+    for _ in range(8):
+        speed, place = _between(random, 0.1, 0.4), random.choice([0.39, 0.61])
+        times = start + np.cumsum(
+            [0, (place + length / 2) / speed, random.uniform(0, 3), (1 - place + length / 2) / speed]
+        )
+        across = breadth * random.uniform(0.4, 0.6, 2)
+        travellers.append(Traveller(times.tolist(), [-length / 2, place, place, 1 + length / 2], tuple(across), sides))
+        start = times[-1] + random.uniform(0, 5)
+    return Layout(random.choice([2, 3, 5, 10, 30]), travellers)
+
+
 def fast(random: Random, breadth: float) -> Layout:
     """Objects that move by up to twice their length between two frames."""
     rate, length = random.choice([5, 10, 15, 30]), _between(random, 0.03, 0.15)
@@ -168,7 +183,19 @@ def pillar(random: Random, breadth: float) -> Layout:
 
 FAMILIES: dict[str, Callable[[Random, float], Layout]] = {
     family.__name__.replace("_", " "): family
-    for family in (walkers, crowd, large, fast, slow_camera, belt, on_the_line, hidden_standing, hidden_walking, pillar)
+    for family in (
+        walkers,
+        crowd,
+        large,
+        fast,
+        slow_camera,
+        belt,
+        on_the_line,
+        hidden_standing,
+        hidden_walking,
+        pillar,
+        one_by_one,
+    )
 }
 
 
@@ -204,8 +231,20 @@ def _visible_boxes(layout: Layout, times: np.ndarray, breadth: float, least_shar
     return boxes, is_seen
 
 
+def _echoes(random: Random, boxes: np.ndarray, rate: float, breadth: float) -> np.ndarray:
+    """Return further boxes around parts of those objects and their surroundings, which NMS leaves. Most are weak."""
+    boxes = boxes.repeat(random.poisson(rate, len(boxes)), 0)
+    sides = boxes[:, 2:] - boxes[:, :2]
+    centres = boxes[:, :2] + sides * random.uniform(0, 1, sides.shape)
+    half = sides / 2 * np.exp(random.normal(0, 0.5, sides.shape))
+    echoes = np.hstack([centres - half, centres + half]).clip(0, [1, breadth, 1, breadth])
+    shared = _areas(np.hstack([np.maximum(boxes, echoes)[:, :2], np.minimum(boxes, echoes)[:, 2:]]))
+    is_left = shared < 0.5 * (_areas(boxes) + _areas(echoes) - shared)
+    return np.column_stack([echoes, (0.1 + random.exponential(0.1, len(boxes))).clip(0, 0.7)])[is_left]
+
+
 def _detect_badly(random: Random, boxes: np.ndarray, is_seen: np.ndarray, breadth: float) -> list[np.ndarray]:
-    """Return each frame's detections with jitter, runs of misses, weak scores and some false boxes."""
+    """Return each frame's detections with jitter, runs of misses, weak scores, echoes and some false boxes."""
     sides = np.tile(boxes[..., 2:] - boxes[..., :2], 2)
     noise = random.standard_t(5, boxes.shape).clip(-4, 4) * _between(random, 0.015, 0.08)
     boxes = (boxes + noise * sides).clip(0, [1, breadth, 1, breadth])
@@ -213,11 +252,12 @@ def _detect_badly(random: Random, boxes: np.ndarray, is_seen: np.ndarray, breadt
     is_missed[1:] |= is_missed[:-1] & (random.random(is_seen.shape)[1:] < 0.5)
     scores = random.normal(random.uniform(0.65, 0.9, is_seen.shape[1]), 0.12, is_seen.shape).clip(0.05, 1)
     rows, usual = np.concatenate([boxes, scores[..., None]], -1), np.median(sides[is_seen], 0)
-    frames = []
+    frames, echo_rate = [], random.uniform(0, 1.5)
     for own, is_kept in zip(rows, is_seen & ~is_missed & (_areas(boxes) > 0), strict=True):
         centres = np.tile(random.uniform(0, [1, breadth], (random.poisson(0.08), 2)), 2)
         false = (centres + usual * [-1, -1, 1, 1] * random.uniform(0.15, 0.6)).clip(0, [1, breadth, 1, breadth])
-        frames.append(np.vstack([own[is_kept], np.column_stack([false, random.uniform(0.1, 0.7, len(false))])]))
+        false = np.column_stack([false, random.uniform(0.1, 0.7, len(false))])
+        frames.append(np.vstack([own[is_kept], false, _echoes(random, own[is_kept, :4], echo_rate, breadth)]))
     return frames
 
 

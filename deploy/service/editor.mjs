@@ -114,6 +114,7 @@ export class Editor {
     if (shape) return shape.points === points || this.#save(shape);
     if (!sketch) return this.#isTap(from, to) && byId("backdrop").classList.toggle("enlarged");
     if (sketch.points.length > 2 && this.#isTap(sketch.points[0], to)) return this.#finish();
+    if (sketch.points.length && this.#isTap(from, to) && this.#isTap(sketch.points.at(-1), to)) return; // a double tap
     if (sketch.kind === "zone" || sketch.points.length < 2) sketch.points.push(to);
     return sketch.kind === "line" && sketch.points.length === 2 ? this.#finish() : this.#setSketch(sketch);
   }

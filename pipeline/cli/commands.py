@@ -57,7 +57,7 @@ COMMANDS = {
     "serve": Command(
         "Watch a camera for good: count, show a page, tell other programs",
         ("0", "rtsp://camera.local/main --line door=0,200,640,200 --mqtt mqtt://broker.local/shop"),
-        f"--source --line --zone {' '.join(SERVICE_FLAGS)} --weights --threshold --cuda",
+        f"--source --line --zone {' '.join(SERVICE_FLAGS)} --weights --classes --threshold --cuda",
         {"--source": SOURCE_HELP, "--weights": "another model: a bundle, or any that `predict` takes"},
         common_flags="--output --opts",
     ),

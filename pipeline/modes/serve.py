@@ -1,6 +1,7 @@
 """The serve command: the bundle's service, with any model that `load` opens."""
 
 import argparse
+import json
 from collections.abc import Callable
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from pipeline.errors import UsageError
 from pipeline.exporting.proof.service_files import service_page
 from pipeline.results.checkpoint import PRETRAINED_DESCRIPTION, PRETRAINED_DETECTOR, find_default_weights
 from pipeline.results.names import BUNDLE_DIRS, DEPLOY, PROOF, for_target
+from pipeline.run.flags import parse_class_map
 from pipeline.runtime import model as runtime
 from pipeline.runtime.manifest import BundleError
 from pipeline.runtime.service.run import run_service
@@ -33,11 +35,13 @@ def _open_model(args: argparse.Namespace, load: Callable[..., Model]) -> ServedM
         raise UsageError(f"there is no {given}")
     places = [given, *(given / name for name in BUNDLE_DIRS if name != for_target(DEPLOY, "web"))]
     bundle = next((place for place in places if (place / PROOF).is_file()), None)
-    if bundle and not (args.opts or args.cuda):
+    class_map = [f"DATA.CLASS_MAP={json.dumps(parse_class_map(args.classes))}"] if args.classes else []
+    opts = [*(args.opts or ()), *class_map]
+    if bundle and not (opts or args.cuda):
         print(f"Serving {bundle}")
         return serve_bundle(runtime.Model(bundle))
     weights = args.weights or find_default_weights(given)
-    model = load(weights, opts=args.opts, cuda=args.cuda)
+    model = load(weights, opts=opts or None, cuda=args.cuda)
     print(f"Serving {PRETRAINED_DESCRIPTION if weights == PRETRAINED_DETECTOR else weights}")
     has_boxes = TASKS[model.task].has_boxes if model.task in TASKS else None
     return ServedModel(

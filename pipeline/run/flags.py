@@ -27,7 +27,7 @@ def flag_layers(options: Options, model_keys: Mapping[str, object], problems: li
         ("--unlabelled", "DATA.UNLABELLED", options.unlabelled and Path(options.unlabelled).expanduser().absolute()),
         ("--teacher", "DATA.TEACHER", teacher),
         ("--input-size", "DATA.INPUT_SIZE", _height_and_width(options.input_size)),
-        ("--classes", "DATA.CLASS_MAP", _class_map(options.classes)),
+        ("--classes", "DATA.CLASS_MAP", parse_class_map(options.classes)),
         ("--output", "TRAIN.RESULTS_ROOT", options.output),
         ("--epochs", "TRAIN.END_EPOCH", options.epochs),
         ("--batch-size", "TRAIN.BATCH_SIZE", options.batch_size),
@@ -80,7 +80,7 @@ def _height_and_width(size: object) -> object:
     return [int(match[1]), int(match[2] or match[1])]
 
 
-def _class_map(classes: object) -> object:
+def parse_class_map(classes: object) -> object:
     """Read `old=new,...`. `old=` drops a class, and a name alone keeps it and drops all that are not named."""
     if classes is None or isinstance(classes, Mapping):
         return classes

@@ -29,7 +29,9 @@ def _print_json(value: object) -> None:
 
 
 def _open_writer(path: Path, video: VideoReader) -> VideoWriter:
-    if path.exists() or path.suffix.lower() != ".mp4" or not path.parent.is_dir():
+    if path.exists():
+        raise BundleError(f"{path} exists already; --video needs the name of a new .mp4 file")
+    if path.suffix.lower() != ".mp4" or not path.parent.is_dir():
         raise BundleError(f"--video needs the name of a new .mp4 file in a folder that exists, not {path}")
     return VideoWriter(path, video)
 

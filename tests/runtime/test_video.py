@@ -117,6 +117,23 @@ def test_a_damaged_frame_is_skipped_and_counted(tmp_path):
     assert "1 of 30 were skipped" in warning
 
 
+def test_the_frames_that_build_on_a_damaged_one_are_counted_with_it(tmp_path):
+    content = bytearray(film(tmp_path / "a.mp4", STEADY).read_bytes())
+    with av.open(str(tmp_path / "a.mp4")) as video:
+        key_frame = [packet for packet in video.demux() if packet.is_keyframe][1]
+    content[key_frame.pos : key_frame.pos + key_frame.size] = b"\xff" * key_frame.size
+    frames, (warning,), _ = read_all(write(tmp_path / "a.mp4", bytes(content)))
+    assert number_of(frames[-1]) == 29 > len(frames) and f"{30 - len(frames)} of 30 were skipped" in warning
+
+
+@pytest.mark.parametrize("password", ["p@ss#1", "p/w", "p?w", "p@s/s", "12#3"])
+def test_a_password_that_would_be_taken_for_the_host_is_refused(password, monkeypatch):
+    monkeypatch.setattr(av, "open", None)
+    with pytest.raises(BundleError, match="write / as %2F"):
+        VideoReader(f"rtsp://admin:{password}@127.0.0.1:1/a")
+    VideoReader("rtsp://127.0.0.1:1/a?password=p@ss", is_patient=True)
+
+
 @pytest.mark.parametrize(
     ("name", "codec", "with_length"), [("a.ts", "h264", True), ("a.ts", "h264", False), ("a.mjpeg", "mjpeg", True)]
 )

@@ -50,11 +50,14 @@ def downwards(x=50):
     return [[(x, y)] for y in range(100, 300, 10)]
 
 
-def test_after_a_restart_one_who_stayed_keeps_its_id_and_one_who_left_is_counted_out(tmp_path):
+def test_after_a_restart_one_who_stayed_keeps_its_id_and_one_who_left_is_counted_out(tmp_path, monkeypatch):
     before = Camera(tmp_path, zones=BAY).show([[(150, 150), (250, 250)]] * 5)
     assert before == [("bay", 1, "in"), ("bay", 2, "in")]
-    after = Camera(tmp_path, side=800).show([[(151, 150)]] * 70 + [[(150, 150), (250, 250)]] * 3)
-    assert after == [*before, ("bay", 2, "out"), ("bay", 3, "in")]
+    monkeypatch.setattr(time, "time", lambda later=time.time() + 60: later)  # noqa: B008
+    camera = Camera(tmp_path, side=800)
+    after = camera.show([[(151, 150)]] * 70 + [[(250, 250)]] * 70)
+    assert after == [*before, ("bay", 2, "out"), ("bay", 3, "in"), ("bay", 1, "out")]
+    assert [event.stay for event in camera.store.events_after(2, 9)] == [0, None, pytest.approx(67, abs=1)]
 
 
 def test_a_clock_that_jumps_disturbs_no_track(tmp_path, monkeypatch):
@@ -68,7 +71,8 @@ def test_a_clock_that_jumps_disturbs_no_track(tmp_path, monkeypatch):
 def test_events_wait_for_a_full_disk_and_the_counting_goes_on(tmp_path, monkeypatch):
     camera = Camera(tmp_path, DOOR)
     with monkeypatch.context() as full:
-        full.setattr(camera.store, "save", MagicMock(side_effect=sqlite3.OperationalError("disk is full")))
+        for writing in ("save", "editing_shapes"):
+            full.setattr(camera.store, writing, MagicMock(side_effect=sqlite3.OperationalError("disk is full")))
         assert camera.show(downwards() + downwards(350)) == [] and "disk is full" in camera.watcher.trouble
     monkeypatch.setattr(watcher, "RETRY_SECONDS", 0)
     assert camera.show([[]]) == [("door", 1, "in"), ("door", 2, "in")] and not camera.watcher.trouble

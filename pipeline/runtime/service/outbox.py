@@ -22,7 +22,7 @@ def clock_time(seconds: float) -> str:
 
 def event_fields(event: StoredEvent) -> dict[str, Any]:
     """Return an event as other programs get it, without the fields that it has no use for."""
-    fields = event._asdict() | {"time": clock_time(event.time), "stay": event.stay and round(event.stay, 3)}
+    fields = event._asdict() | {"time": clock_time(event.time)}
     return {name: value for name, value in fields.items() if value not in (None, "")}
 
 
@@ -58,9 +58,9 @@ class Outbox(threading.Thread):
                     self.trouble = ""
             except (OSError, sqlite3.Error) as error:
                 if not self.trouble:
-                    print_warning(f"{self.receiver} can't be reached ({error}); events wait for it")
+                    print_warning(f"{self.receiver} takes no events ({error}); they wait for it")
                 pause = min(2 * pause, LONGEST_PAUSE_SECONDS) if self.trouble else FIRST_PAUSE_SECONDS
-                self.trouble = f"{self.receiver} can't be reached: {error}"
+                self.trouble = f"{self.receiver} takes no events: {error}"
             finally:
                 self.disconnect()
 

@@ -128,7 +128,7 @@ def _listen(host: str, port: int | None) -> socket.socket:
     try:
         return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except (OSError, OverflowError) as error:
-        reason = str(getattr(error, "strerror", error)).partition(" (while")[0]
+        reason = str(getattr(error, "strerror", error)).partition(" (while")[0].rstrip(".")
         raise BundleError(f"can't listen on {host}, port {port}: {reason}; choose another --host or --port") from None
 
 

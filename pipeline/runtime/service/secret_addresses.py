@@ -6,7 +6,7 @@ from collections.abc import Collection
 from urllib.parse import SplitResult, urlsplit
 
 from ..manifest import BundleError
-from ..video.addresses import URL
+from ..video.addresses import ESCAPING, URL, has_unescaped_password
 
 FROM_VARIABLE = "env:"
 
@@ -24,12 +24,12 @@ def read_address(given: str | None) -> str | None:
 def split_address(flag: str, address: str, schemes: Collection[str]) -> SplitResult:
     try:
         url = urlsplit(address)
-        if url.scheme in schemes and url.hostname and url.port != 0 and "@" not in url.path + url.fragment:
+        if url.scheme in schemes and url.hostname and url.port != 0 and not has_unescaped_password(address):
             return url
     except ValueError:
         pass
     form = " or ".join(f"{scheme}://" for scheme in schemes)
-    raise BundleError(f"{flag} takes {form} and a host. In a password, write / as %2F, # as %23 and ? as %3F")
+    raise BundleError(f"{flag} takes {form} and a host. {ESCAPING}")
 
 
 def hide_addresses(**addresses: str | None) -> None:

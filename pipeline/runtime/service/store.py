@@ -92,8 +92,9 @@ class Store:
             self._database.close()
 
     def save(self, events: Sequence[NewEvent] = (), **settings: Any) -> None:
-        """Add events and change settings, all or none."""
+        """Add events and change settings, all or none. With nothing new, it needs no room on the disk."""
         with self._lock:
+            settings = {name: value for name, value in settings.items() if self.settings.get(name, ...) != value}
             with self._database as database:
                 database.executemany("INSERT INTO events VALUES (NULL, ?, ?, ?, ?, ?, ?)", events)
                 rows = [(name, json.dumps(value)) for name, value in settings.items()]

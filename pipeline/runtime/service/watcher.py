@@ -5,6 +5,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import cv2
@@ -125,7 +126,8 @@ class Watcher:
         if unsized := {shape.name: shape.points for shape in self._store.shapes.values() if not shape.size}:
             for warning in placement_warnings(unsized, size):
                 print_warning(warning)
-            with self._store.editing_shapes() as shapes:
+            # On a full disk they stay without a size, which means the size of any frame, until the next start.
+            with suppress(sqlite3.Error), self._store.editing_shapes() as shapes:
                 shapes.update({key: shape._replace(size=shape.size or list(size)) for key, shape in shapes.items()})
         self._shapes = self._store.shapes
         active = [shape for shape in self._shapes.values() if not shape.is_removed]
@@ -137,11 +139,12 @@ class Watcher:
 
     def _resume_stays(self, seconds: float, size: tuple[int, ...]) -> None:
         """Expect those who were in a zone before the restart, so that each goes on with its id, or is counted out."""
+        downtime = max(time.time() - self._store.settings.get("saved_at", 0.0), 0.0)
         for stay in map(Stay._make, self._store.settings.get("stays", ())):
             if stay.zone in self._counter.zones:
                 box = np.multiply(stay.box, size[::-1] * 2).tolist()
                 self._tracker.resume(stay.id, stay.label, box, seconds)
-                self._counter.resume(stay._replace(box=box), seconds)
+                self._counter.resume(stay._replace(box=box), seconds - downtime, seconds)
 
     def _follow_verdict(self, answer: Mapping[str, Any], seconds: float) -> list[NewEvent]:
         if (verdict := verdict_of(answer)) != self._candidate:
@@ -156,7 +159,7 @@ class Watcher:
         self._saved_at = time.monotonic()
         stays = [own._replace(box=np.divide(own.box, size[::-1] * 2).tolist()) for own in self._counter.open_stays()]
         try:
-            self._store.save(self._unsaved, stays=stays, verdict=self.verdict)
+            self._store.save(self._unsaved, stays=stays, saved_at=time.time(), verdict=self.verdict)
         except sqlite3.Error as error:
             if not self._disk_trouble:
                 print_warning(f"events can't be stored, and wait in memory: {error}")

@@ -6,7 +6,6 @@ import math
 import sqlite3
 import threading
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
 
 import numpy as np
 from flask import Flask, Response, abort, request
@@ -142,7 +141,10 @@ class Site:
 def _posted_image() -> np.ndarray:
     """Return the request's body, or the one file of its form, as RGB. Its size is checked before it is decoded."""
     is_form = request.mimetype == "multipart/form-data"
-    data: Any = next((file.read() for file in request.files.values()), b"") if is_form else request.get_data()
+    files = [file.read() for _, file in request.files.items(multi=True)] if is_form else [request.get_data()]
+    if len(files) != 1:
+        abort(400, f"a form must hold one file, not {len(files)}")
+    (data,) = files
     try:
         with Image.open(io.BytesIO(data), formats=IMAGE_FORMATS) as header:
             is_too_large = header.width * header.height > MAX_IMAGE_PIXELS
@@ -151,5 +153,5 @@ def _posted_image() -> np.ndarray:
     except Image.DecompressionBombError:
         pass
     except (OSError, ValueError):
-        abort(400, f"send a whole image, as one of {', '.join(IMAGE_FORMATS)}")
+        abort(400, f"send a whole image, as one of {', '.join(IMAGE_FORMATS)}; with curl, as --data-binary @FILE")
     abort(413, f"an image may have {MAX_IMAGE_PIXELS // 1_000_000} megapixels at most")

@@ -1,5 +1,6 @@
 """Counting tracked objects at lines and in zones. cpp/edgepipe_counter.h does the same, step for step."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -29,6 +30,7 @@ class _ObjectState:
     def __init__(self, track_id: int, centre: Point) -> None:
         self.id, self.centre = track_id, centre
         self.label, self.last_seen = "", 0.0
+        self.awaited_since = -math.inf  # for one that a restart has hidden
         self.box: Sequence[float] = ()
         self.is_in: dict[str, bool] = {}  # when it was last clear of each line
         self.crossings: dict[str, int] = {}  # since then: those that went in, less those that went out
@@ -96,11 +98,11 @@ class Counter:
             for track_id, (since, label) in stays.items()
         ]
 
-    def resume(self, stay: Stay, seconds: float) -> None:
-        """Take over a stay from an earlier counter, as if its object had been seen at that time."""
+    def resume(self, stay: Stay, last_seen: float, seconds: float) -> None:
+        """Take over a stay from an earlier counter, and wait for its object from `seconds` on."""
         state = self._objects[stay.id] = _ObjectState(stay.id, _centre(stay.box))
-        state.label, state.box, state.last_seen = stay.label, stay.box, seconds
-        self._stays[stay.zone][stay.id] = seconds - stay.seconds, stay.label
+        state.label, state.box, state.last_seen, state.awaited_since = stay.label, stay.box, last_seen, seconds
+        self._stays[stay.zone][stay.id] = last_seen - stay.seconds, stay.label
 
     def update(self, tracked: Mapping[str, Any], seconds: float) -> list[Event]:
         """Count one frame. An object that is lost inside a zone for six seconds has left it.
@@ -159,11 +161,11 @@ class Counter:
     def _leave_zone(self, name: str, state: _ObjectState) -> Event:
         """Count an object out under the label that it came with, so that the counts add up."""
         since, label = self._stays[name].pop(state.id)
-        return self._count(name, state.id, label, "out") | {"stay": state.last_seen - since}
+        return self._count(name, state.id, label, "out") | {"stay": round(state.last_seen - since, 3)}
 
     def _settle_unseen_objects(self) -> Iterator[Event]:
         for track_id, state in sorted(self._objects.items()):
-            unseen = self._clock.now - state.last_seen
+            unseen = self._clock.now - max(state.last_seen, state.awaited_since)
             if unseen > SETTLE_SECONDS:
                 for name in filter(state.crossings.get, self.lines):
                     yield from self._update_line(state, name, SETTLE_MARGIN)

@@ -9,6 +9,8 @@ VIDEO_SUFFIXES = (".mp4", ".avi", ".mov", ".mkv", ".webm", ".m4v", ".mpg", ".mpe
                   ".mjpg")  # fmt: skip
 SCHEMES = ("rtsp", "rtsps", "http", "https")
 URL = re.compile(r"(\w+)://(?:.*@)?([^?#]*)", re.DOTALL)  # a password may itself hold @, / or #
+HOST_AND_PORT = re.compile(r"(\S*@)?[\w.-]+(:\d+/|\.\d+/)")  # of an address whose scheme was left out
+ESCAPING = "In a password, write / as %2F, # as %23 and ? as %3F"
 
 
 def is_camera(source: str | Path | int) -> bool:
@@ -27,11 +29,21 @@ def is_video(source: str | Path | int) -> bool:
     return is_camera(source) or bool(URL.match(text))
 
 
+def is_ambiguous(url: str) -> bool:
+    """Return whether what looks like the host may be a part of a password."""
+    return bool(re.search("[/?#].*@", url.partition("://")[2]))
+
+
+def has_unescaped_password(url: str) -> bool:
+    """Return whether it surely is, so that opening the address would send the password's rest to a stranger."""
+    return is_ambiguous(url) and not re.fullmatch(r"\w+://([\w.-]+|\[.*\])(:\d+)?[/?][^#]*", url)
+
+
 def redact_source(source: str | Path | int) -> str:
     """Return a name for messages: of a URL only its host, since cameras take passwords in its path and query too."""
     url = URL.match(str(source))
     if not url:
         return str(source)
-    if re.search("[/?#].*@", str(source).partition("://")[2]):  # what looks like the host may be a password's end
+    if is_ambiguous(str(source)):
         return f"{url[1]}://..."
     return f"{url[1]}://{url[2].partition('/')[0]}"

@@ -114,6 +114,7 @@ class FfmpegCapture(Capture):
 
     def pictures(self) -> Iterator[Picture]:
         start, packets = (self._container.start_time or 0) / self._av.time_base, 0
+        given = damaged = 0
         end = start  # of all that was read, with the sound, which may go on for longer
         try:
             for packet in self._packets():
@@ -121,11 +122,15 @@ class FfmpegCapture(Capture):
                     end = max(end, float((packet.pts + (packet.duration or 0)) * packet.time_base))
                 if packet.stream is self._stream:
                     packets += packet.size > 0
-                    yield from self._decode(packet)
+                    for picture in self._decode(packet):
+                        given, damaged = given + 1, damaged + (picture.bgr is None)
+                        yield picture
         except self._av.FFmpegError as error:
             if not isinstance(error, self._av.error.ExitError):  # after a silence, the decoder's last frames are stale
                 yield from self._decode(None)
             raise BundleError(self._describe(error)) from None
+        if damaged:  # the decoder drops the frames that build on a damaged one, without a word
+            yield from [Picture(None)] * (packets - given)
         # Neither alone proves it: an AVI file counts the frames that were left out, and a rate may be uneven.
         stated_end = self._stream.frames / self.fps or self._duration - 1
         self.is_cut_short = packets < self.count and end - start < stated_end - 0.5 / self.fps

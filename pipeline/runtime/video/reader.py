@@ -17,7 +17,7 @@ import cv2
 import numpy as np
 
 from ..manifest import BundleError
-from .addresses import SCHEMES, URL, is_camera, redact_source
+from .addresses import ESCAPING, HOST_AND_PORT, SCHEMES, URL, has_unescaped_password, is_camera, redact_source
 from .capture import DEFAULT_FPS, SILENT_SECONDS, CameraCapture, Capture, FfmpegCapture, import_pyav
 from .timeline import Timeline
 
@@ -55,7 +55,10 @@ class VideoReader:
         if url and url[1].lower() not in SCHEMES:
             raise BundleError(f"{self.name}: a stream's address starts with one of {', '.join(SCHEMES)}")
         if not (self._is_camera or url or os.path.exists(self._source)):
-            raise BundleError(f"there is no {self.name}")
+            advice = "; a stream's address starts with rtsp:// or http://" if HOST_AND_PORT.match(self._source) else ""
+            raise BundleError(f"there is no {self.name}{advice}")
+        if url and has_unescaped_password(self._source):
+            raise BundleError(f"the stream's address can't be told from its password. {ESCAPING}")
         if not self._is_camera:
             import_pyav()  # which no waiting would bring
         self.is_live, self.fps, self.count, self.silent_seconds = True, DEFAULT_FPS, 0, SILENT_SECONDS
