@@ -105,9 +105,8 @@ def one_by_one(random: Random, breadth: float) -> Layout:
     sides, travellers, start = (length, min(length * random.uniform(1, 2.5), breadth)), [], 0.0
     for _ in range(8):
         speed, place = _between(random, 0.1, 0.4), random.choice([0.39, 0.61])
-        times = start + np.cumsum(
-            [0, (place + length / 2) / speed, random.uniform(0, 3), (1 - place + length / 2) / speed]
-        )
+        legs = np.add([place, 1 - place], length / 2) / speed
+        times = start + np.cumsum([0, legs[0], random.uniform(0, 3), legs[1]])
         across = breadth * random.uniform(0.4, 0.6, 2)
         travellers.append(Traveller(times.tolist(), [-length / 2, place, place, 1 + length / 2], tuple(across), sides))
         start = times[-1] + random.uniform(0, 5)

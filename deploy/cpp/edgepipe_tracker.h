@@ -23,15 +23,16 @@ struct Tracked : Answer {
 namespace detail {
 
 using Measurement = std::array<double, 4>;  // a box's centre, and the logarithms of its width and height
-constexpr double kMeasurementStd[] = {0.15, 0.087, 0.4, 0.1}, kInitialSpeedStd[] = {2.0, 2.0, 0.2, 0.2};
-constexpr double kAccelerationStd[] = {0.3, 0.17, 0.065, 0.036}, kDriftStd = 0.05, kBrakingStd = 0.3, kMaxStepSeconds = 0.5;
+constexpr double kMeasurementStd[] = {0.12, 0.1, 0.33, 0.1}, kInitialSpeedStd[] = {1.8, 1.8, 0.22, 0.22};
+constexpr double kAccelerationStd[] = {0.23, 0.15, 0.1, 0.018}, kDriftStd = 0.032, kBrakingStd = 0.24, kMaxStepSeconds = 0.5;
+constexpr double kManoeuvreGate = 3, kManoeuvreShare = 0.4, kManoeuvreSeconds = 0.2;
 constexpr double kSliverShare = 0.6, kSliverSpeedup = 1.5, kSliverPlaceStd = 0.35, kSliverSideStd = 0.3, kShrinkRate = 0.2;
-constexpr double kWeakScoreShare = 0.2, kGate = 15, kLostGate = 8, kRecoveryGate = 8;
+constexpr double kWeakScoreShare = 0.2, kGate = 18, kWeakGate = 6.5, kLostGate = 6, kRecoveryGate = 8.5, kLostReach = 0.55, kLostWay = 0.9;
 constexpr double kRecentSeconds = 0.42, kLostSeconds = 6, kLostIntervals = 2.5, kUnconfirmedSeconds = 0.11;
-constexpr double kNewObjectCost = 20, kCrowdingDiscount = 4, kArrivalSeconds = 10, kLeastCrowding = 0.3;
+constexpr double kNewObjectCost = 20, kCrowdingDiscount = 3.3, kArrivalSeconds = 10, kLeastCrowding = 0.3;
 constexpr double kMinConfirmSeconds = 0.09, kMaxConfirmSeconds = 0.38, kEnoughEvidence = 0.9;
-constexpr double kClassChangeCost = 4, kUnconfirmedCost = 20, kLowScoreCost = 15, kDuplicateIou = 0.6, kMaxLabelLead = 10;
-constexpr double kJumpStd = 1.2, kStandingSpeed = 0.3, kMaxRecoveryGrowth = 0.6;
+constexpr double kClassChangeCost = 4, kUnconfirmedCost = 27, kLowScoreCost = 26, kDuplicateIou = 0.6, kMaxLabelLead = 10;
+constexpr double kJumpStd = 1.2, kStandingSpeed = 0.3, kMaxRecoveryGrowth = 0.5;
 constexpr double kNever = -1e300;
 
 inline double square(double value) { return value * value; }
@@ -100,9 +101,12 @@ struct KalmanFilter {
         const Measurement innovation = innovation_variance();
         for (int n = 0; n < 4; ++n) {
             const double gain = variance[n] / innovation[n], speed_gain = covariance[n] / innovation[n];
-            speed[n] += speed_gain * (measurement[n] - mean[n]);
-            mean[n] += gain * (measurement[n] - mean[n]);
+            const double error = measurement[n] - mean[n];
+            speed[n] += speed_gain * error;
+            mean[n] += gain * error;
             speed_variance[n] -= speed_gain * covariance[n];
+            if (n < 2 && square(error) > kManoeuvreGate * innovation[n])
+                speed_variance[n] += square(error * kManoeuvreShare / std::max(elapsed, double(kManoeuvreSeconds)));
             variance[n] *= 1 - gain;
             covariance[n] *= 1 - gain;
         }
@@ -209,12 +213,12 @@ private:
 
     double threshold_of(const Answer& a) const { return detail::class_threshold(threshold_, a.label); }
     bool is_trusted_and_unmatched(const std::vector<Answer>& answers, size_t n) const { return track_of_[n] < 0 && answers[n].score >= threshold_of(answers[n]); }
-    double evidence(const Answer& a) const { return detail::square(std::max(a.score - threshold_of(a), 0.0) / std::max(1 - threshold_of(a), 1e-9)); }
+    double evidence(const Answer& a) const { return detail::square((a.score - threshold_of(a)) / std::max(1 - threshold_of(a), 1e-9)); }
 
     void predict() {
         using namespace detail;
         const auto is_gone = [&](const Track& t) {
-            return clock_.now - t.last_seen > clock_.patience || (!t.id && clock_.previous - t.last_seen >= kUnconfirmedSeconds);
+            return clock_.now - t.last_seen > clock_.patience || (!t.id && clock_.previous - t.last_seen >= kUnconfirmedSeconds + t.last_seen - t.born);
         };
         tracks_.erase(std::remove_if(tracks_.begin(), tracks_.end(), is_gone), tracks_.end());
         for (Track& track : tracks_) {
@@ -229,20 +233,28 @@ private:
 
     std::vector<Pair> match(const std::vector<Answer>& answers, const detail::Measurements& measurements) const {
         using namespace detail;
-        const double new_object_cost = kNewObjectCost - kCrowdingDiscount * std::log(kLeastCrowding + arrivals_);
         std::vector<Pair> pairs;
         for (size_t row = 0; row < tracks_.size(); ++row) {
             const Track& track = tracks_[row];
             measurements.for_each_gated(track.filter, track.is_recent ? kGate : kLostGate, [&](size_t n, double distance, double uncertainty) {
                 const double score = answers[n].score, threshold = threshold_of(answers[n]);
                 const bool is_weak = score < threshold;
-                if (is_weak && !(score >= kWeakScoreShare * threshold && track.is_recent)) return;
-                if (!track.is_recent && distance + uncertainty > new_object_cost) return;
+                if (is_weak && !(score >= kWeakScoreShare * threshold && distance <= kWeakGate && track.id && track.is_recent)) return;
+                if (!track.is_recent && !can_revive(track, measurements.all[n], distance + uncertainty)) return;
                 const double penalty = kClassChangeCost * (track.label != answers[n].label) + kUnconfirmedCost * !track.id;
                 pairs.emplace_back(is_weak, distance + uncertainty + kLowScoreCost * (1 - score) + penalty, row, n);
             });
         }
         return pairs;
+    }
+
+    bool can_revive(const detail::Track& track, const detail::Measurement& measurement, double cost) const {
+        using namespace detail;
+        const KalmanFilter& filter = track.filter;
+        const double way = std::sqrt(filter.squared_speed()) * (clock_.now - track.last_seen);
+        const double reach = kLostReach * std::sqrt(filter.whole_sides[0] * filter.whole_sides[1]) + kLostWay * way;
+        const bool is_in_reach = std::hypot(measurement[0] - filter.mean[0], measurement[1] - filter.mean[1]) <= reach;
+        return is_in_reach && cost <= kNewObjectCost - kCrowdingDiscount * std::log(kLeastCrowding + arrivals_);
     }
 
     // Matches tracks again from where they were last seen, as if their speed were unknown.

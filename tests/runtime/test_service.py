@@ -72,12 +72,13 @@ def test_counts_ids_and_lines_outlast_a_kill_and_another_resolution(serve, tmp_p
 
 def test_the_command_serves_a_run_s_bundle_or_a_checkpoint(detector, tmp_path):
     clip, (best,) = write_video(tmp_path / "clip.avi", PASSING), results(detector).glob("snapshots/*_best.pth")
-    for count, model in enumerate(
-        [("--output", results(detector)), ("--weights", best, "--classes", f"{ODD_NAMES[0]}=other")], 1
-    ):
+    models = [("--output", results(detector)), ("--weights", best, "--classes", f"{RED}=red")]
+    for count, model in enumerate(models, 1):
         with Service("-m", "pipeline", "serve", clip, "--line", GATE, *model, state=tmp_path / "state") as service:
             wait_for(lambda: total(service.get("api/counts")) == count)  # noqa: B023
             assert ("deploy" in service.output) == (count == 1) and b"<main>" in service.request("")[1]
+            labels = service.get("api/counts")["gate"].keys()
+    assert labels == {RED, "red"}
 
 
 def test_an_image_gets_the_bundle_s_answer_within_limits(serve, bundle_of):

@@ -125,6 +125,26 @@ def test_one_that_stands_hidden_in_a_zone_has_one_stay_though_many_pass(rate, hi
     assert [event["direction"] for event in events] == ["in"]
 
 
+@pytest.mark.parametrize("rate", RATES)
+@pytest.mark.parametrize("gap", [1, 3, 5])
+def test_the_next_large_one_to_come_in_is_not_taken_for_the_one_that_left(rate, gap):
+    def scene(t):
+        front = 250 * (t % (4 + gap))
+        box = [max(front - 250, 0), 20, min(front, 750), 420]
+        return {key: value * int(box[2] - box[0] > 30) for key, value in (answer((0, 0)) | {"boxes": [box]}).items()}
+
+    ids, _, counter = track_and_count(scene, 4 * (4 + gap), rate, {"door": [380, 440, 380, 0]})
+    assert len(distinct(ids)) == 4 and counter.counts == {"door": {"car": {"in": 4, "out": 0}}}
+
+
+def test_weak_echoes_of_an_object_confirm_no_second_track():
+    def scene(t):
+        echo = answer((105, 50 + 30 * t), score=0.6 if 0.95 < t < 1.05 else 0.2)
+        return {key: value + echo[key] for key, value in answer((80, 50 + 30 * t)).items()}
+
+    assert distinct(track_and_count(scene, 4, 10, jitter=0)[0]) == {1}
+
+
 @pytest.mark.parametrize(("last", "count"), [(203, 0), (210, 1)])
 def test_one_that_vanishes_just_past_the_line_counts_soon_after(last, count):
     events = track_and_count(lambda t: answer(*[(80, last + 30 * (t - 3))] * int(t < 3.05)), 4, 10, jitter=0)[1]

@@ -9,11 +9,14 @@ import math
 import numpy as np
 
 # Standard deviations, for the centre in box sizes and for the sides as shares.
-MEASUREMENT_STD = np.array([0.15, 0.087, 0.4, 0.1])  # of a detection
-INITIAL_SPEED_STD = np.array([2.0, 2.0, 0.2, 0.2])  # in a second, before a track has shown its own
-ACCELERATION_STD = np.array([0.3, 0.17, 0.065, 0.036])  # after a second
-DRIFT_STD = 0.05  # after a second, beside its speed
-BRAKING_STD = 0.3  # extra change of a speed after a second, as a share of that speed
+MEASUREMENT_STD = np.array([0.12, 0.1, 0.33, 0.1])  # of a detection
+INITIAL_SPEED_STD = np.array([1.8, 1.8, 0.22, 0.22])  # in a second, before a track has shown its own
+ACCELERATION_STD = np.array([0.23, 0.15, 0.1, 0.018])  # after a second
+DRIFT_STD = 0.032  # after a second, beside its speed
+BRAKING_STD = 0.24  # extra change of a speed after a second, as a share of that speed
+# A centre that is off by more than this, squared, in standard deviations, may be starting or stopping. Its speed is
+# then in doubt by that share of the error, in each interval or at least that time.
+MANOEUVRE_GATE, MANOEUVRE_SHARE, MANOEUVRE_SECONDS = 3.0, 0.4, 0.2
 MAX_STEP_SECONDS = 0.5  # objects that a slower camera can follow are slow too, so its noise is that of this interval
 # A box that shrank to this share of its length before it vanished has gone behind something, or out of the picture.
 SLIVER_SHARE, SLIVER_SPEEDUP = 0.6, 1.5  # only its rear moved then, so its centre seemed slower than it is
@@ -86,6 +89,9 @@ def kalman_update(tracks: np.ndarray, rows: np.ndarray, measurements: np.ndarray
     tracks["variance"][rows] = variance * (1 - gain)
     tracks["covariance"][rows] = covariance * (1 - gain)
     tracks["speed_variance"][rows] -= speed_gain * covariance
+    errors = (measurements - mean)[:, :2] ** 2
+    errors *= errors > MANOEUVRE_GATE * innovation_variance[:, :2]
+    tracks["speed_variance"][rows, :2] += errors * (MANOEUVRE_SHARE / max(elapsed, MANOEUVRE_SECONDS)) ** 2
 
 
 def expect_beyond_occluder(tracks: np.ndarray, rows: np.ndarray) -> None:

@@ -25,20 +25,23 @@ from .kalman import (
 
 WEAK_SCORE_SHARE = 0.2  # of the threshold: the least score that can keep a track alive
 # How far a detection may lie from its track, squared, in standard deviations.
-GATE, LOST_GATE, RECOVERY_GATE = 15.0, 8.0, 8.0
+GATE, WEAK_GATE, LOST_GATE, RECOVERY_GATE = 18.0, 6.5, 6.0, 8.5
 RECENT_SECONDS = 0.42  # a track that has been missed for longer is lost: only a trusted detection nearby revives it
 # And only if that is likelier than a new object, whose cost falls with the logarithm of the crowding.
-NEW_OBJECT_COST, CROWDING_DISCOUNT = 20.0, 4.0
+NEW_OBJECT_COST, CROWDING_DISCOUNT = 20.0, 3.3
 ARRIVAL_SECONDS, LEAST_CROWDING = 10.0, 0.3  # the crowding is the number of ids that were given in about that time
-UNCONFIRMED_SECONDS = 0.11  # how long a track may be missed before it has an id
-# An id takes two detections and this long; longer, unless the scores add up to that much evidence.
+# Nor may it lie further from where it is expected than these shares of its size and of the way that it should have
+# gone. So the next to come in is never taken for one that has left.
+LOST_REACH, LOST_WAY = 0.55, 0.9
+UNCONFIRMED_SECONDS = 0.11  # a track with no id may be missed for this long, and for as long as it has been seen
+# An id takes two trusted detections and this long; longer, unless the scores add up to that much evidence.
 MIN_CONFIRM_SECONDS, MAX_CONFIRM_SECONDS, ENOUGH_EVIDENCE = 0.09, 0.38, 0.9
 # Added to a pair's cost; the last for a score of 0.
-CLASS_CHANGE_COST, UNCONFIRMED_COST, LOW_SCORE_COST = 4.0, 20.0, 15.0
+CLASS_CHANGE_COST, UNCONFIRMED_COST, LOW_SCORE_COST = 4.0, 27.0, 26.0
 DUPLICATE_IOU = 0.6  # a second box on a tracked object, as for another class, starts no track
 JUMP_STD = 1.2  # of a fast object between its first two frames, in box sizes
 STANDING_SPEED = 0.3  # in box sizes a second: a slower object that is hidden may come back where it was
-MAX_RECOVERY_GROWTH = 0.6  # of a side after a sudden turn, in box sizes; divided by the crowding's square root
+MAX_RECOVERY_GROWTH = 0.5  # of a side after a sudden turn, in box sizes; divided by the crowding's square root
 MAX_LABEL_LEAD = 10.0  # the summed score by which a class can lead, so that a lasting change comes through
 OBJECT_FIELDS = ("scores", "boxes", "keypoints", "corners", "masks", "areas")  # have an item for each label
 _SCALAR_FIELDS = [(name, "f8") for name in ("lead", "evidence", "born", "last_seen")]
@@ -91,7 +94,7 @@ class Tracker:
         boxes, scores, labels = _read_detections(answer)
         self._clock.advance(seconds)
         measurements, thresholds = measure_boxes(boxes), self._thresholds_of(labels)
-        evidence = ((scores - thresholds).clip(0) / np.maximum(1 - thresholds, 1e-9)) ** 2  # from 0 to 1
+        evidence = ((scores - thresholds) / np.maximum(1 - thresholds, 1e-9)) ** 2  # from 0 at the threshold to 1
         is_recent = self._predict()
 
         track_of = np.full(len(boxes), -1)  # each detection's row
@@ -147,7 +150,7 @@ class Tracker:
         """Drop the tracks that are gone, and move the others on. Return which of those are not lost."""
         tracks, clock = self._tracks, self._clock
         missed_for = clock.previous - tracks["last_seen"]  # up to the frame before, so 0 however far apart frames are
-        is_kept = (tracks["id"] > 0) | (missed_for < UNCONFIRMED_SECONDS)
+        is_kept = (tracks["id"] > 0) | (missed_for < UNCONFIRMED_SECONDS + tracks["last_seen"] - tracks["born"])
         is_kept &= clock.now - tracks["last_seen"] <= clock.patience
         self._tracks = tracks = tracks if is_kept.all() else tracks[is_kept]
         if len(tracks):
@@ -171,14 +174,22 @@ class Tracker:
         columns = usable[columns]
         is_weak, is_confirmed = scores[columns] < thresholds[columns], tracks["id"][rows] > 0
         costs = distances + uncertainty
-        new_object_cost = NEW_OBJECT_COST - CROWDING_DISCOUNT * math.log(LEAST_CROWDING + self._arrivals)
-        is_revived = ~is_weak & (distances <= LOST_GATE) & (costs <= new_object_cost)
-        is_allowed = np.where(is_recent[rows], distances <= GATE, is_revived)
+        is_allowed = is_recent[rows] & (distances <= np.where(is_weak, WEAK_GATE, GATE)) & (is_confirmed | ~is_weak)
+        lost = np.flatnonzero(~is_recent[rows] & ~is_weak & (distances <= LOST_GATE))
+        if len(lost):
+            is_allowed[lost] = self._can_revive(tracks[rows[lost]], measurements[columns[lost]], costs[lost])
         costs += LOW_SCORE_COST * (1 - scores[columns])
         costs += CLASS_CHANGE_COST * (tracks["label"][rows] != labels[columns]) + UNCONFIRMED_COST * ~is_confirmed
         allowed = np.flatnonzero(is_allowed)
         order = allowed[np.lexsort([key[allowed] for key in (columns, rows, costs, is_weak)])]
         return _greedy_match(rows[order], columns[order])
+
+    def _can_revive(self, tracks: np.ndarray, measurements: np.ndarray, costs: np.ndarray) -> np.ndarray:
+        """Return for each lost track whether its detection is the same object, rather than a new one."""
+        way = np.sqrt(squared_speeds(tracks)) * (self._clock.now - tracks["last_seen"])
+        reach = LOST_REACH * np.sqrt(tracks["whole_sides"].prod(1)) + LOST_WAY * way
+        is_in_reach = np.linalg.norm(measurements[:, :2] - tracks["mean"][:, :2], axis=1) <= reach
+        return is_in_reach & (costs <= NEW_OBJECT_COST - CROWDING_DISCOUNT * math.log(LEAST_CROWDING + self._arrivals))
 
     def _recover(self, measurements: np.ndarray, unmatched: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Match tracks again from where they were last seen, as if their speed were unknown.
