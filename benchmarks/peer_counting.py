@@ -9,7 +9,7 @@ import trackers
 from peer_trackers import Counter, Tracker, detections, track_peer
 from scenes import FAMILIES, Scene, make_scene
 
-SEEDS = range(2000, 2020)  # the tracker's constants were chosen on seeds below 200
+SEEDS = range(3000, 3020)  # the tracker's constants were chosen on seeds below 200
 ANCHORS = {"corners": {}, "centre": {"triggering_anchors": [sv.Position.CENTER]}}  # the first is its default
 
 

@@ -32,7 +32,7 @@ constexpr double kRecentSeconds = 0.42, kLostSeconds = 6, kLostIntervals = 2.5, 
 constexpr double kNewObjectCost = 20, kCrowdingDiscount = 3.3, kArrivalSeconds = 10, kLeastCrowding = 0.3;
 constexpr double kMinConfirmSeconds = 0.09, kMaxConfirmSeconds = 0.38, kEnoughEvidence = 0.9;
 constexpr double kClassChangeCost = 4, kUnconfirmedCost = 27, kLowScoreCost = 26, kDuplicateIou = 0.6, kMaxLabelLead = 10;
-constexpr double kJumpStd = 1.2, kStandingSpeed = 0.3, kMaxRecoveryGrowth = 0.5;
+constexpr double kJumpStd = 1.2, kSamePlace = 0.3, kMaxRecoveryGrowth = 0.5;
 constexpr double kNever = -1e300;
 
 inline double square(double value) { return value * value; }
@@ -66,6 +66,7 @@ inline double box_iou(const Answer& a, const Answer& b) {
 struct KalmanFilter {
     Measurement mean, measured, speed{}, variance{}, covariance{}, speed_variance{};
     std::array<double, 2> sides, whole_sides;  // as filtered when it was last seen, and the largest of late
+    bool is_beyond = false;                    // whether it is expected beyond an occluder
 
     explicit KalmanFilter(const Measurement& measurement) : mean(measurement), measured(measurement) {
         sides = whole_sides = {{std::exp(mean[2]), std::exp(mean[3])}};
@@ -98,6 +99,8 @@ struct KalmanFilter {
     }
 
     void update(const Measurement& measurement, double elapsed) {
+        if (is_beyond) mean = measurement;
+        is_beyond = false;
         const Measurement innovation = innovation_variance();
         for (int n = 0; n < 4; ++n) {
             const double gain = variance[n] / innovation[n], speed_gain = covariance[n] / innovation[n];
@@ -115,6 +118,8 @@ struct KalmanFilter {
         for (int n = 0; n < 2; ++n) whole_sides[n] = std::max(whole_sides[n] * std::exp(-kShrinkRate * elapsed), sides[n]);
     }
 
+    bool is_sliver() const { return std::exp(measured[2]) < kSliverShare * whole_sides[0] || std::exp(measured[3]) < kSliverShare * whole_sides[1]; }
+
     // Moves a sliver that has just vanished on: its rear was the last to show, its front is next.
     void expect_beyond_occluder() {
         const int axis = std::abs(speed[1]) > std::abs(speed[0]);
@@ -122,6 +127,7 @@ struct KalmanFilter {
         if (shown >= kSliverShare * whole) return;
         mean[axis] += std::copysign(whole - shown, speed[axis]);
         variance[axis] += square(kSliverPlaceStd * (whole - shown));
+        is_beyond = true;
         speed[axis] *= kSliverSpeedup;
         mean[axis + 2] = measured[axis + 2], speed[axis + 2] = 0;
         variance[axis + 2] += square(kSliverSideStd);
@@ -273,13 +279,17 @@ private:
         std::vector<Pair> pairs;
         for (size_t row = 0; row < tracks_.size() && clock_.interval > 0; ++row) {
             const Track& track = tracks_[row];
-            const bool is_standing = track.id && track.filter.squared_speed() < square(kStandingSpeed) * track.filter.squared_size(0);
-            if (track.is_matched || (track.last_seen < clock_.previous && !is_standing)) continue;
+            const bool is_hidden = track.last_seen < clock_.previous;
+            if (track.is_matched || (is_hidden && (!track.id || track.filter.is_sliver()))) continue;
             const KalmanFilter filter = restarted(track);
             measurements.for_each_gated(filter, kRecoveryGate, [&](size_t n, double distance, double) {
-                const auto change = [&](int side) { return std::abs(std::exp(measurements.all[n][side + 2]) - filter.sides[side]); };
-                const double growth = std::max(change(0), change(1)) / std::sqrt(filter.squared_size(0)) * std::sqrt(kLeastCrowding + arrivals_);
-                if (is_trusted_and_unmatched(answers, n) && (!track.id || growth <= kMaxRecoveryGrowth)) pairs.emplace_back(!track.id, distance, row, n);
+                const Measurement& found = measurements.all[n];
+                const auto change = [&](int side) { return std::abs(std::exp(found[side + 2]) - filter.sides[side]); };
+                const double size = std::sqrt(filter.squared_size(0));
+                const double growth = std::max(change(0), change(1)) / size * std::sqrt(kLeastCrowding + arrivals_);
+                const double shift = std::hypot(found[0] - filter.measured[0], found[1] - filter.measured[1]) / size;
+                const bool is_alike = growth <= kMaxRecoveryGrowth && (!is_hidden || shift <= kSamePlace);
+                if (is_trusted_and_unmatched(answers, n) && (!track.id || is_alike)) pairs.emplace_back(!track.id, distance, row, n);
             });
         }
         for (size_t row : greedy_match(pairs)) tracks_[row].filter = restarted(tracks_[row]), tracks_[row].is_recovered = true;

@@ -137,6 +137,18 @@ def test_the_next_large_one_to_come_in_is_not_taken_for_the_one_that_left(rate, 
     assert len(distinct(ids)) == 4 and counter.counts == {"door": {"car": {"in": 4, "out": 0}}}
 
 
+@pytest.mark.parametrize("rate", RATES)
+@pytest.mark.parametrize(("back_at", "ids_and_counts"), [(170, (1, 0)), (230, (2, 0))])
+def test_one_that_is_hidden_as_it_stops_comes_back_only_where_it_was(rate, back_at, ids_and_counts):
+    stop = 2 if back_at == 170 else 5  # the first is hidden at once, and the second only after it has stood
+
+    def scene(t):
+        return answer((80, min(50 + 60 * t, 170))) if t < stop + 0.2 else answer(*[(80, back_at)] * int(t > stop + 3))
+
+    ids, events, _ = track_and_count(scene, 10, rate, jitter=0.3)
+    assert (len(distinct(ids)), len(events)) == ids_and_counts
+
+
 def test_weak_echoes_of_an_object_confirm_no_second_track():
     def scene(t):
         echo = answer((105, 50 + 30 * t), score=0.6 if 0.95 < t < 1.05 else 0.2)

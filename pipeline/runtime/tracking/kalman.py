@@ -27,6 +27,7 @@ KALMAN_FIELDS = [
     *((name, "f8", 4) for name in ("mean", "measured", "speed", "variance", "covariance", "speed_variance")),
     ("sides", "f8", 2),  # as filtered when it was last seen, since a prediction of them can run away
     ("whole_sides", "f8", 2),  # the largest of late
+    ("is_beyond", "?"),  # whether it is expected beyond an occluder
 ]
 
 
@@ -59,7 +60,7 @@ def measurement_variance(sides: np.ndarray) -> np.ndarray:
 def kalman_init(tracks: np.ndarray, measurements: np.ndarray, speed_std: np.ndarray = INITIAL_SPEED_STD) -> None:
     tracks["mean"] = tracks["measured"] = measurements
     tracks["sides"] = tracks["whole_sides"] = np.exp(measurements[:, 2:])
-    tracks["speed"] = tracks["covariance"] = 0
+    tracks["speed"] = tracks["covariance"] = tracks["is_beyond"] = 0
     tracks["variance"] = measurement_variance(tracks["sides"])
     tracks["speed_variance"] = speed_std**2 * squared_sizes(tracks)
 
@@ -79,6 +80,9 @@ def kalman_predict(tracks: np.ndarray, elapsed: float) -> None:
 def kalman_update(tracks: np.ndarray, rows: np.ndarray, measurements: np.ndarray, elapsed: float) -> None:
     """Move those tracks towards their measurements."""
     mean, variance, covariance = (tracks[field][rows] for field in ("mean", "variance", "covariance"))
+    # Where a sliver shows again says nothing of its speed: if it was only missed, it would seem to have turned back.
+    mean = np.where(tracks["is_beyond"][rows, None], measurements, mean)
+    tracks["is_beyond"][rows] = False
     innovation_variance = variance + measurement_variance(tracks["sides"][rows])
     gain, speed_gain = variance / innovation_variance, covariance / innovation_variance
     tracks["measured"][rows] = measurements
@@ -94,6 +98,10 @@ def kalman_update(tracks: np.ndarray, rows: np.ndarray, measurements: np.ndarray
     tracks["speed_variance"][rows, :2] += errors * (MANOEUVRE_SHARE / max(elapsed, MANOEUVRE_SECONDS)) ** 2
 
 
+def are_slivers(tracks: np.ndarray) -> np.ndarray:
+    return (np.exp(tracks["measured"][:, 2:]) < SLIVER_SHARE * tracks["whole_sides"]).any(1)
+
+
 def expect_beyond_occluder(tracks: np.ndarray, rows: np.ndarray) -> None:
     """Move on those of the vanished tracks that were slivers: the rear showed last, and the front will show next."""
     for row in rows.tolist():
@@ -103,6 +111,7 @@ def expect_beyond_occluder(tracks: np.ndarray, rows: np.ndarray) -> None:
         if shown < SLIVER_SHARE * whole:
             track["mean"][axis] += math.copysign(whole - shown, track["speed"][axis])
             track["variance"][axis] += (SLIVER_PLACE_STD * (whole - shown)) ** 2
+            track["is_beyond"] = True
             track["speed"][axis] *= SLIVER_SPEEDUP
             track["mean"][axis + 2], track["speed"][axis + 2] = track["measured"][axis + 2], 0
             track["variance"][axis + 2] += SLIVER_SIDE_STD**2

@@ -12,6 +12,7 @@ from .clock import FrameClock
 from .kalman import (
     INITIAL_SPEED_STD,
     KALMAN_FIELDS,
+    are_slivers,
     expect_beyond_occluder,
     gated_pairs,
     kalman_init,
@@ -40,7 +41,7 @@ MIN_CONFIRM_SECONDS, MAX_CONFIRM_SECONDS, ENOUGH_EVIDENCE = 0.09, 0.38, 0.9
 CLASS_CHANGE_COST, UNCONFIRMED_COST, LOW_SCORE_COST = 4.0, 27.0, 26.0
 DUPLICATE_IOU = 0.6  # a second box on a tracked object, as for another class, starts no track
 JUMP_STD = 1.2  # of a fast object between its first two frames, in box sizes
-STANDING_SPEED = 0.3  # in box sizes a second: a slower object that is hidden may come back where it was
+SAME_PLACE = 0.3  # in box sizes: an object may have stopped as it was hidden, and come back within this
 MAX_RECOVERY_GROWTH = 0.5  # of a side after a sudden turn, in box sizes; divided by the crowding's square root
 MAX_LABEL_LEAD = 10.0  # the summed score by which a class can lead, so that a lasting change comes through
 OBJECT_FIELDS = ("scores", "boxes", "keypoints", "corners", "masks", "areas")  # have an item for each label
@@ -125,7 +126,7 @@ class Tracker:
         return tracked
 
     def resume(self, track_id: int, label: str, box: Sequence[float], seconds: float) -> None:
-        """Take over a standing object from an earlier tracker, as if it had been seen at that time."""
+        """Take over an object from an earlier tracker, as if it had been seen at that time."""
         self._start_tracks(measure_boxes(np.array([box], float)), np.array([label], object), np.ones(1), np.ones(1))
         track = self._tracks[-1:]
         track["id"], track["born"], track["last_seen"], track["speed_variance"] = track_id, seconds, seconds, 0
@@ -200,10 +201,9 @@ class Tracker:
         tracks, clock = self._tracks, self._clock
         if not (len(unmatched) and clock.interval):
             return unmatched[:0], unmatched[:0]
-        is_standing = (tracks["id"] > 0) & (squared_speeds(tracks) < STANDING_SPEED**2 * tracks["sides"].prod(1))
-        missed = np.flatnonzero(
-            np.where(tracks["last_seen"] < clock.previous, is_standing, tracks["last_seen"] < clock.now)
-        )
+        may_return = (tracks["id"] > 0) & ~are_slivers(tracks)
+        is_hidden = tracks["last_seen"] < clock.previous
+        missed = np.flatnonzero(np.where(is_hidden, may_return, tracks["last_seen"] < clock.now))
         if not len(missed):
             return missed, missed
         restarted = tracks[missed]
@@ -213,10 +213,12 @@ class Tracker:
         kalman_init(restarted, restarted["measured"], speed_std)
         kalman_predict(restarted, clock.interval)
         rows, columns, distances, _ = gated_pairs(restarted, measurements[unmatched], RECOVERY_GATE)
-        sides = restarted["sides"][rows]
-        growth = np.abs(np.exp(measurements[unmatched[columns], 2:]) - sides).max(1) / np.sqrt(sides.prod(1))
-        growth *= math.sqrt(LEAST_CROWDING + self._arrivals)
-        allowed = np.flatnonzero((distances <= RECOVERY_GATE) & (is_new[rows] | (growth <= MAX_RECOVERY_GROWTH)))
+        found, sides = measurements[unmatched[columns]], restarted["sides"][rows]
+        sizes = np.sqrt(sides.prod(1))
+        growth = np.abs(np.exp(found[:, 2:]) - sides).max(1) / sizes * math.sqrt(LEAST_CROWDING + self._arrivals)
+        shift = np.linalg.norm(found[:, :2] - restarted["measured"][rows, :2], axis=1) / sizes
+        is_alike = (growth <= MAX_RECOVERY_GROWTH) & (~is_hidden[missed[rows]] | (shift <= SAME_PLACE))
+        allowed = np.flatnonzero((distances <= RECOVERY_GATE) & (is_new[rows] | is_alike))
         order = allowed[np.lexsort([key[allowed] for key in (columns, rows, distances, is_new[rows])])]
         rows, columns = _greedy_match(rows[order], columns[order])
         restarted["whole_sides"] = tracks["whole_sides"][missed]
