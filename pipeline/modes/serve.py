@@ -2,8 +2,11 @@
 
 import argparse
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from pipeline.engine.model import Model
 from pipeline.errors import UsageError
@@ -44,6 +47,8 @@ def _open_model(args: argparse.Namespace, load: Callable[..., Model]) -> ServedM
     model = load(weights, opts=opts or None, cuda=args.cuda)
     print(f"Serving {PRETRAINED_DESCRIPTION if weights == PRETRAINED_DETECTOR else weights}")
     has_boxes = TASKS[model.task].has_boxes if model.task in TASKS else None
-    return ServedModel(
-        lambda rgb, threshold: model(rgb, threshold=threshold), model.classes, model.points, model.thresholds, has_boxes
-    )
+
+    def predict(bgr: np.ndarray, threshold: float | None) -> Mapping[str, Any]:
+        return model(bgr[..., ::-1], threshold=threshold)
+
+    return ServedModel(predict, model.classes, model.points, model.thresholds, has_boxes)

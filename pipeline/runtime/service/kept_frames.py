@@ -46,15 +46,15 @@ class FrameKeeper:
             doubt = json.loads(photo.with_suffix(".json").read_bytes())["doubt"] if digest in ours else math.inf
             self._kept[stem] = KeptFrame(doubt, _thumbnail(read_image(photo)), digest if digest in ours else "")
 
-    def consider(self, rgb: np.ndarray, answer: Mapping[str, Any], seconds: float) -> None:
+    def consider(self, bgr: np.ndarray, answer: Mapping[str, Any], seconds: float) -> None:
         """Keep the frame if it is worth it. A detector's answer must have its weak detections too."""
         doubt = self._doubt(answer)
         if doubt < MIN_DOUBT or seconds - self._looked_at < LOOK_SECONDS:
             return
-        self._looked_at, thumbnail = seconds, _thumbnail(rgb)
+        self._looked_at, thumbnail = seconds, _thumbnail(bgr)
         try:
             if self._make_room(doubt, thumbnail):
-                self._write(rgb, answer, doubt, thumbnail)
+                self._write(bgr, answer, doubt, thumbnail)
         except OSError as error:  # the counting matters more
             if not self._has_failed:
                 print_warning(f"frames can't be kept in {self._folder}: {error.strerror}")
@@ -94,7 +94,7 @@ class FrameKeeper:
                 (self._folder / f"{stem}{suffix}").unlink(missing_ok=True)
         return True
 
-    def _write(self, rgb: np.ndarray, answer: Mapping[str, Any], doubt: float, thumbnail: np.ndarray) -> None:
+    def _write(self, bgr: np.ndarray, answer: Mapping[str, Any], doubt: float, thumbnail: np.ndarray) -> None:
         stem = name = f"{datetime.now():%Y%m%d_%H%M%S_%f}"
         if "anomaly" in answer:  # which learns from folders
             stem = f"{'defect' if answer['anomaly'] >= 1 else 'good'}/{name}"
@@ -104,13 +104,13 @@ class FrameKeeper:
             rows = [row for row in rows if answer["scores"][row] >= self._threshold_of(answer["labels"][row])]
         elif not {"mask", "all_scores"} & answer.keys():
             rows = rows[:1]
-        draft = labelme_draft(answer, rows, self._model, f"{name}.jpg", rgb.shape[:2]) | {"doubt": float(doubt)}
+        draft = labelme_draft(answer, rows, self._model, f"{name}.jpg", bgr.shape[:2]) | {"doubt": float(doubt)}
         text = json.dumps(draft, indent=1).encode()
         self._kept[stem] = KeptFrame(doubt, thumbnail, hashlib.sha256(text).hexdigest())
         # The photo comes last, so that a kill leaves none that would pass for empty, or for a person's work.
         self._replace(DIGEST_LIST, "".join(f"{kept.digest}\n" for kept in self._kept.values() if kept.digest).encode())
         self._replace(f"{stem}.json", text)
-        self._replace(f"{stem}.jpg", cv2.imencode(".jpg", cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR))[1].tobytes())
+        self._replace(f"{stem}.jpg", cv2.imencode(".jpg", bgr)[1].tobytes())
 
     def _replace(self, name: str, content: bytes) -> None:
         with (self._folder / ".partial").open("wb") as file:
@@ -132,9 +132,9 @@ def _nearness(score: float, threshold: float) -> float:
     return score / threshold if score < threshold else (1 - score) / max(1 - threshold, 1e-9)
 
 
-def _thumbnail(rgb: np.ndarray) -> np.ndarray:
+def _thumbnail(bgr: np.ndarray) -> np.ndarray:
     """Return a small grey copy, without the brightness that an exposure changes."""
-    grey = cv2.resize(rgb, THUMBNAIL_SIZE, interpolation=cv2.INTER_AREA).mean(2, dtype=np.float32)
+    grey = cv2.resize(bgr, THUMBNAIL_SIZE, interpolation=cv2.INTER_AREA).mean(2, dtype=np.float32)
     return grey - np.median(grey)
 
 

@@ -35,16 +35,16 @@ class LiveView:
         with self._lock:
             if sighting.answered_at - self._answered_at >= VIEW_SECONDS:
                 answer = {field: sighting.answer[field] for field in SHOWN_FIELDS if field in sighting.answer}
-                picture = data_url(_picture(sighting.rgb, sighting.answer), "jpeg", cv2.IMWRITE_JPEG_QUALITY, 80)
-                size, self._answered_at = sighting.rgb.shape[:2], sighting.answered_at
+                picture = data_url(_picture(sighting.bgr, sighting.answer), "jpeg", cv2.IMWRITE_JPEG_QUALITY, 80)
+                size, self._answered_at = sighting.bgr.shape[:2], sighting.answered_at
                 self._view = {"number": sighting.number, "size": size, "picture": picture, "answer": answer}
             return self._view
 
 
-def _picture(rgb: np.ndarray, answer: Mapping[str, Any]) -> np.ndarray:
-    """Return the frame in BGR, tinted with what the answer says of each pixel. The page draws all else."""
-    scale = min(MAX_VIEW_SIDE / max(rgb.shape), 1)
-    bgr = cv2.cvtColor(cv2.resize(rgb, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA), cv2.COLOR_RGB2BGR)
+def _picture(frame: np.ndarray, answer: Mapping[str, Any]) -> np.ndarray:
+    """Return a copy of the frame, tinted with what the answer says of each pixel. The page draws all else."""
+    scale = min(MAX_VIEW_SIDE / max(frame.shape), 1)
+    bgr = cv2.resize(frame, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
 
     def shrink(plane: np.ndarray) -> np.ndarray:
         return cv2.resize(plane.astype(np.uint8), bgr.shape[1::-1], interpolation=cv2.INTER_NEAREST)

@@ -9,7 +9,7 @@ from ..model import Model
 
 
 class ServedModel(NamedTuple):
-    # Takes RGB pixels, and a least score in place of the model's own, if it has thresholds.
+    # Takes BGR pixels, and a least score in place of the model's own, if it has thresholds.
     predict: Callable[[np.ndarray, "float | None"], Mapping[str, Any]]
     classes: Sequence[str]
     points: Sequence[str]
@@ -19,8 +19,8 @@ class ServedModel(NamedTuple):
 
 
 def serve_bundle(bundle: Model) -> ServedModel:
-    def predict(rgb: np.ndarray, threshold: float | None) -> Mapping[str, Any]:
-        return (bundle if threshold is None else bundle.at_threshold(threshold))(rgb)
+    def predict(bgr: np.ndarray, threshold: float | None) -> Mapping[str, Any]:
+        return (bundle if threshold is None else bundle.at_threshold(threshold))(bgr, bgr=True)
 
     return ServedModel(
         predict,

@@ -8,7 +8,6 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-import cv2
 import numpy as np
 
 from ..tracking.counter import Counter, Stay
@@ -29,7 +28,7 @@ class Sighting(NamedTuple):
     """The latest frame, with all that is known of it."""
 
     number: int
-    rgb: np.ndarray
+    bgr: np.ndarray
     answer: Mapping[str, Any]
     inside: "dict[int, int]"  # how many objects each zone holds, by its key
     answered_at: float  # on the monotonic clock
@@ -59,10 +58,10 @@ class Watcher:
         self._saved_at, self._disk_trouble = time.monotonic(), ""
         self._model_lock = threading.Lock()
 
-    def answer(self, rgb: np.ndarray) -> Mapping[str, Any]:
+    def answer(self, bgr: np.ndarray) -> Mapping[str, Any]:
         """Return the model's answer for any image, between two frames."""
         with self._model_lock:
-            return self.model.predict(rgb, self._threshold)
+            return self.model.predict(bgr, self._threshold)
 
     @property
     def trouble(self) -> str:
@@ -86,15 +85,15 @@ class Watcher:
                 self.step(frame)
         finally:
             if self.latest:
-                self._save(self.latest.rgb.shape[:2])
+                self._save(self.latest.bgr.shape[:2])
 
     def step(self, frame: VideoFrame) -> None:
         """Answer one frame, and store what happened in it."""
-        rgb = cv2.cvtColor(frame.bgr, cv2.COLOR_BGR2RGB, dst=frame.bgr)
+        bgr = frame.bgr
         with self._model_lock:  # weak detections keep tracks alive
-            found = self.model.predict(rgb, self._tracker.least_score if self.model.has_boxes else self._threshold)
+            found = self.model.predict(bgr, self._tracker.least_score if self.model.has_boxes else self._threshold)
         if "boxes" in found:
-            answer, events = self._count(found, frame.seconds, rgb.shape[:2])
+            answer, events = self._count(found, frame.seconds, bgr.shape[:2])
         else:
             answer, events = found, self._follow_verdict(found, frame.seconds)
         self._seconds = frame.seconds
@@ -103,10 +102,10 @@ class Watcher:
         waited = time.monotonic() - self._saved_at
         is_due = self._unsaved and (waited > RETRY_SECONDS or not self._disk_trouble)
         if is_due or (waited > SAVE_STAYS_SECONDS and any(inside.values())):
-            self._save(rgb.shape[:2])
-        self.latest = Sighting(frame.number, rgb, answer, inside, time.monotonic())
+            self._save(bgr.shape[:2])
+        self.latest = Sighting(frame.number, bgr, answer, inside, time.monotonic())
         if self._keeper:
-            self._keeper.consider(rgb, found, frame.seconds)
+            self._keeper.consider(bgr, found, frame.seconds)
 
     def _count(
         self, detections: Mapping[str, Any], seconds: float, size: tuple[int, ...]

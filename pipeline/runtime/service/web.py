@@ -120,7 +120,7 @@ class Site:
             abort(400, "a shape is an object with a name, a kind and points")
         name, kind, points = map(given.get, ("name", "kind", "points"))
         try:
-            shape = put_shape(self._store, key, name, kind, points, list(latest.rgb.shape[:2]))
+            shape = put_shape(self._store, key, name, kind, points, list(latest.bgr.shape[:2]))
         except ValueError as error:
             abort(400, str(error))
         return json_response(shape._asdict())
@@ -139,7 +139,7 @@ class Site:
 
 
 def _posted_image() -> np.ndarray:
-    """Return the request's body, or the one file of its form, as RGB. Its size is checked before it is decoded."""
+    """Return the request's body, or the one file of its form, as BGR. Its size is checked before it is decoded."""
     is_form = request.mimetype == "multipart/form-data"
     files = [file.read() for _, file in request.files.items(multi=True)] if is_form else [request.get_data()]
     if len(files) != 1:
@@ -149,7 +149,7 @@ def _posted_image() -> np.ndarray:
         with Image.open(io.BytesIO(data), formats=IMAGE_FORMATS) as header:
             is_too_large = header.width * header.height > MAX_IMAGE_PIXELS
         if not is_too_large:
-            return read_image(data)
+            return np.ascontiguousarray(read_image(data)[..., ::-1])
     except Image.DecompressionBombError:
         pass
     except (OSError, ValueError):
