@@ -9,6 +9,7 @@ import numpy as np
 from ..iou import box_iou
 from ..types import TrackedAnswer
 from .clock import FrameClock
+from .fields import ObjectFields, read_detections
 from .kalman import (
     INITIAL_SPEED_STD,
     KALMAN_FIELDS,
@@ -44,7 +45,6 @@ JUMP_STD = 1.2  # of a fast object between its first two frames, in box sizes
 SAME_PLACE = 0.3  # in box sizes: an object may have stopped as it was hidden, and come back within this
 MAX_RECOVERY_GROWTH = 0.5  # of a side after a sudden turn, in box sizes; divided by the crowding's square root
 MAX_LABEL_LEAD = 10.0  # the summed score by which a class can lead, so that a lasting change comes through
-OBJECT_FIELDS = ("scores", "boxes", "keypoints", "corners", "masks", "areas")  # have an item for each label
 _SCALAR_FIELDS = [(name, "f8") for name in ("lead", "evidence", "born", "last_seen")]
 # A track's id is 0 until it is confirmed.
 TRACK = np.dtype([*KALMAN_FIELDS, ("id", "i8"), ("label", "O"), *_SCALAR_FIELDS, ("origin", "f8", 2)])
@@ -74,8 +74,7 @@ class Tracker:
             raise ValueError(f"the threshold must be a score from 0 to 1, not {threshold}")
         self.threshold = threshold
         self.least_score = WEAK_SCORE_SHARE * min(values)  # what the frames are to be decoded at
-        self._object_fields = {*OBJECT_FIELDS, *object_fields}
-        self._lengths: dict[str, set[int]] = {}  # of each list so far, with -1 for any that wasn't the labels'
+        self._fields = ObjectFields(object_fields)
         self._tracks = np.zeros(0, TRACK)
         self._clock = FrameClock()
         self._arrivals = 0.0  # the ids that were given lately
@@ -92,7 +91,7 @@ class Tracker:
             The answer's confirmed objects, with their `ids`, and the centres where they first showed as `origins`.
             Each label is the one that its track has mostly had.
         """
-        boxes, scores, labels = _read_detections(answer)
+        boxes, scores, labels = read_detections(answer)
         self._clock.advance(seconds)
         measurements, thresholds = measure_boxes(boxes), self._thresholds_of(labels)
         evidence = ((scores - thresholds) / np.maximum(1 - thresholds, 1e-9)) ** 2  # from 0 at the threshold to 1
@@ -116,14 +115,15 @@ class Tracker:
         self._vote_labels(rows, labels[columns], scores[columns])
         self._confirm(rows, evidence[columns], recovered)
         is_confirmed = self._tracks["id"][rows] > 0
-        object_fields = self._find_object_fields(answer)
-        tracked = _tracked_answer(answer, object_fields, columns[is_confirmed], self._tracks[rows[is_confirmed]])
+        tracked = self._fields.select(answer, columns[is_confirmed].tolist())
+        shown = self._tracks[rows[is_confirmed]]
+        tracked.update(labels=shown["label"].tolist(), ids=shown["id"].tolist(), origins=shown["origin"].tolist())
 
         rank = np.where(track_of < 0, scores, math.inf)
         new = _drop_duplicates(boxes, measurements, rank, np.flatnonzero(is_trusted & (track_of < 0)))
         if len(new):
             self._start_tracks(measurements[new], labels[new], scores[new], evidence[new])
-        return tracked
+        return cast(TrackedAnswer, tracked)
 
     def resume(self, track_id: int, label: str, box: Sequence[float], seconds: float) -> None:
         """Take over an object from an earlier tracker, as if it had been seen at that time."""
@@ -138,14 +138,6 @@ class Tracker:
         if unknown := set(labels) - self.threshold.keys():
             raise ValueError(f"there is no threshold for the label {unknown.pop()!r}")
         return np.array([self.threshold[label] for label in labels], float)
-
-    def _find_object_fields(self, answer: Mapping[str, Any]) -> set[str]:
-        """Return the fields that follow their objects. One length proves nothing: a size also has two items."""
-        for name, value in answer.items():
-            if isinstance(value, (list, tuple)) or getattr(value, "ndim", 0) > 0:
-                self._lengths.setdefault(name, set()).add(len(value) if len(value) == len(answer["labels"]) else -1)
-        varying = {name for name, lengths in self._lengths.items() if len(lengths) > 1 and -1 not in lengths}
-        return self._object_fields | varying
 
     def _predict(self) -> np.ndarray:
         """Drop the tracks that are gone, and move the others on. Return which of those are not lost."""
@@ -261,15 +253,6 @@ class Tracker:
         new["born"] = new["last_seen"] = self._clock.now
 
 
-def _read_detections(answer: Mapping[str, Any]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    if not {"labels", "scores", "boxes"} <= answer.keys():
-        raise ValueError(f"tracking needs labels, scores and boxes, but the answer has {list(answer)}")
-    boxes, scores = np.asarray(answer["boxes"], float).reshape(-1, 4), np.asarray(answer["scores"], float)
-    if not (len(boxes) == len(scores) == len(answer["labels"]) and np.isfinite(boxes.sum() + scores.sum())):
-        raise ValueError("each object needs a label, a finite score, and a box of four finite numbers")
-    return boxes, scores, np.array(answer["labels"], object)
-
-
 def _greedy_match(rows: np.ndarray, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Take each pair, in turn, whose track and detection are both still free."""
     track_of: dict[int, int] = {}
@@ -293,19 +276,3 @@ def _drop_duplicates(
     if not is_better.any():
         return unmatched
     return np.delete(unmatched, rows[is_better & (box_iou(boxes[new], boxes[others]) > DUPLICATE_IOU)])
-
-
-def _tracked_answer(
-    answer: Mapping[str, Any], object_fields: Collection[str], kept: np.ndarray, tracks: np.ndarray
-) -> TrackedAnswer:
-    """Return the answer with only the kept rows of its object fields. All other fields stay whole."""
-    tracked = dict(answer)
-    count = len(answer["labels"])
-    for name in object_fields:
-        value = answer.get(name)
-        if isinstance(value, np.ndarray) and value.shape[:1] == (count,):
-            tracked[name] = value[kept]
-        elif isinstance(value, (list, tuple)) and len(value) == count:
-            tracked[name] = [value[row] for row in kept.tolist()]
-    tracked.update(labels=tracks["label"].tolist(), ids=tracks["id"].tolist(), origins=tracks["origin"].tolist())
-    return cast(TrackedAnswer, tracked)
