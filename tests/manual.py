@@ -18,7 +18,7 @@ PAGES = [
     *sorted(REPOSITORY.glob("docs/*.md")),
     *sorted(REPOSITORY.glob("recipes/*/README.md")),
 ]
-FENCE = re.compile(r"^(?:<!-- not run: (.+) -->\n)?( *)```(\w*)\n((?s:.*?))^\2```", re.MULTILINE)
+FENCE = re.compile(r"^(?: *<!-- not run: (.+) -->\n)?( *)```(\w*)\n((?s:.*?))^\2```", re.MULTILINE)
 
 
 class Block(NamedTuple):

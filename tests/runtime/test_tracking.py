@@ -149,6 +149,18 @@ def test_one_that_is_hidden_as_it_stops_comes_back_only_where_it_was(rate, back_
     assert (len(distinct(ids)), len(events)) == ids_and_counts
 
 
+@pytest.mark.parametrize("seed", range(50, 60))
+def test_a_sliver_that_is_missed_as_it_leaves_does_not_turn_back_to_the_next_one(seed):
+    tracker, counter, random = Tracker(), Counter({"door": [320, 480, 320, 0]}), np.random.default_rng(seed)
+    for frame in range(194):
+        front = 20 * (frame % 97)
+        box = ([front - 800, -60, front, 540] + random.normal(0, 16, 4)).clip(0, [640, 480, 640, 480])
+        count = int(box[2] - box[0] >= 10 and random.random() > 0.1)
+        detections = {"labels": ["car"] * count, "scores": [0.9] * count, "boxes": [box] * count}
+        counter.update(tracker.update(detections, frame / 10), frame / 10)
+    assert counter.counts == {"door": {"car": {"in": 2, "out": 0}}}
+
+
 def test_weak_echoes_of_an_object_confirm_no_second_track():
     def scene(t):
         echo = answer((105, 50 + 30 * t), score=0.6 if 0.95 < t < 1.05 else 0.2)

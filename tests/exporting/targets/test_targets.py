@@ -90,7 +90,7 @@ def export_tiny(folder, targets, model=None, **settings):
 def test_a_refused_target_leaves_its_old_folder_and_the_others_go_on(tmp_path, monkeypatch, capsys):
     folder = tmp_path / "out"
     assert set(export_tiny(folder, ["onnxruntime", "ncnn"])["targets"]) == {"ncnn", "onnxruntime"}
-    before = {path: path.read_bytes() for path in (folder / "deploy_onnxruntime").iterdir()}
+    before = {path: path.read_bytes() for path in (folder / "deploy_onnxruntime").rglob("*.*")}
 
     def refuse(*_):
         raise ProofError("no fp16 today")
@@ -98,7 +98,7 @@ def test_a_refused_target_leaves_its_old_folder_and_the_others_go_on(tmp_path, m
     monkeypatch.setattr(TARGETS["onnxruntime"], "to_fp16", refuse)
     with pytest.raises(RunError, match=r"(?s)no fp16 today.*Another target may take it: openvino, litert, web"):
         export_tiny(folder, ["onnxruntime", "ncnn"], precision="fp16")
-    assert {path: path.read_bytes() for path in (folder / "deploy_onnxruntime").iterdir()} == before
+    assert {path: path.read_bytes() for path in (folder / "deploy_onnxruntime").rglob("*.*")} == before
     assert read_json(folder / "verification.json")["precision"] == "fp16"
     table = capsys.readouterr().out
     assert "ncnn fp16" in table and "refused" in table
