@@ -6,7 +6,6 @@ import cv2
 import numpy as np
 
 from pipeline import Truth, UsageError
-from pipeline.data.drafts import BACKGROUND_CLASS
 from pipeline.data.folder.file_tree import FileTree
 from pipeline.data.formats import mask_files
 from pipeline.data.formats.shapes import BACKGROUND_LABEL, IGNORE_INDEX, IGNORED_LABEL, ImageEntry
@@ -17,6 +16,7 @@ from pipeline.data.samples.outlines import outline_to_mask
 from pipeline.data.samples.targets import to_outlines
 from pipeline.errors import DataError, Problem
 from pipeline.geometry import random_view
+from pipeline.runtime.draft_rules import BACKGROUND_CLASS
 
 
 class MaskDataset(ImageDataset):

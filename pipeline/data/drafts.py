@@ -15,7 +15,6 @@ from pipeline.log import log
 from pipeline.types import Answer
 
 MAX_STEM_BYTES = 200
-BACKGROUND_CLASS = "background"  # of the pixels that no shape covers
 
 
 class ShapeConverter(NamedTuple):

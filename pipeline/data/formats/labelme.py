@@ -17,9 +17,9 @@ from pipeline.data.formats import rle, shapes
 from pipeline.data.formats.format import Draft, DraftWriter, LabelFormat, pair_by_stem
 from pipeline.data.formats.parsing import OtherFormatError, parse_floats, parse_label, parse_size, read_json
 from pipeline.data.formats.shapes import BOX, KEYPOINT, OTHER, POLYGON, RLE, ROTATED, TAG, TRACED, ImageEntry, Shape
+from pipeline.runtime.draft_rules import ROTATED_KEY
 
 MAX_BYTES = 200_000_000  # a file may hold its image too
-ROTATED_KEY = "is_rotated_box"  # of a draft's polygon. Both tools keep the keys that they don't know
 
 
 class LabelMeWriter(DraftWriter):

@@ -68,21 +68,24 @@ class FrameKeeper:
         scores = answer.get("scores", ())
         if "mask" in answer:  # it has no scores, so go by how much of what it marks has changed since the frame before
             before, self._mask = self._mask, answer["mask"][::4, ::4]
-            return 0.0 if before is None else (before != self._mask).sum() / max((before | self._mask > 0).sum(), 1)
+            if before is None:
+                return 0.0
+            return np.count_nonzero(before != self._mask) / max(int(np.count_nonzero(before | self._mask)), 1)
         if "anomaly" in answer:
             return 1 - 2 * abs(answer["anomaly"] - 1)
         if "boxes" in answer or "all_scores" in answer:
             pairs = answer["all_scores"].items() if "all_scores" in answer else zip(answer["labels"], scores)
             return max((_nearness(score, self._threshold_of(label)) for label, score in pairs), default=0.0)
-        return 2 * (1 - scores[0]) if len(scores) and scores[0] > 0.5 else float(len(scores) > 0)
+        return min(2 * (1 - scores[0]), 1.0) if len(scores) else 0.0
 
     def _make_room(self, doubt: float, thumbnail: np.ndarray) -> bool:
         """Remove what the frame is to replace: those that look like it or, for want of room, the surest one."""
-        alike = [stem for stem, kept in self._kept.items() if _are_alike(kept.thumbnail, thumbnail)]
-        present = self._stems() if len(self._kept) >= self._limit else self._kept
-        self._kept = {stem: kept for stem, kept in self._kept.items() if stem in present}  # the user may take some
-        by_doubt = sorted(self._kept, key=lambda stem: self._kept[stem].doubt)
-        replaced = [stem for stem in alike if stem in self._kept] or by_doubt[: len(by_doubt) >= self._limit]
+        if len(self._kept) >= self._limit:  # the user may have taken some
+            present = self._stems()
+            self._kept = {stem: kept for stem, kept in self._kept.items() if stem in present}
+        replaced = [stem for stem, kept in self._kept.items() if _are_alike(kept.thumbnail, thumbnail)]
+        if not replaced and len(self._kept) >= self._limit:
+            replaced = [min(self._kept, key=lambda stem: self._kept[stem].doubt)]
         for stem in replaced:
             if self._digest_of(stem) != self._kept[stem].digest:  # corrected meanwhile
                 self._kept[stem] = self._kept[stem]._replace(doubt=math.inf)

@@ -5,11 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from ..draft_rules import BACKGROUND_CLASS, MIN_POINT_SCORE, ROTATED_KEY
 from ..rle import decode_rle
 from ..tracing import trace_pixels
 from .served_model import ServedModel
-
-LEAST_POINT_SCORE = 0.1  # a keypoint with a lower one is left unlabelled
 
 
 def labelme_draft(
@@ -39,14 +38,14 @@ def _drawn_shapes(
 
     label = answer["labels"][row]
     if "mask" in answer:
-        pieces = trace_pixels(answer["mask"] == model.classes.index(label)) if label != "background" else []
+        pieces = trace_pixels(answer["mask"] == model.classes.index(label)) if label != BACKGROUND_CLASS else []
         yield from (drawn(label, "polygon", piece) for piece in pieces)
     elif "masks" in answer:
         yield from (drawn(label, "polygon", piece) for piece in trace_pixels(decode_rle(answer["masks"][row])))
     elif "corners" in answer:
-        yield drawn(label, "polygon", answer["corners"][row]) | {"is_rotated_box": True}
+        yield drawn(label, "polygon", answer["corners"][row]) | {ROTATED_KEY: True}
     else:
         yield drawn(label, "rectangle", answer["boxes"][row])
     for name, (x, y, score) in zip(model.points, answer["keypoints"][row] if "keypoints" in answer else ()):
-        if score >= LEAST_POINT_SCORE and 0 <= x <= size[1] and 0 <= y <= size[0]:
+        if score >= MIN_POINT_SCORE and 0 <= x <= size[1] and 0 <= y <= size[0]:
             yield drawn(name, "point", [x, y])

@@ -7,12 +7,12 @@ import numpy as np
 
 from pipeline.errors import UsageError
 from pipeline.imaging.drawing import Picture, palette_colour
+from pipeline.runtime.draft_rules import MIN_POINT_SCORE
 from pipeline.tasks.boxes.decoder import BoxesWithBranch, paint_boxes
 from pipeline.tasks.decoder import Shapes
 from pipeline.tasks.keypoints.metrics import compute_metrics
 from pipeline.types import Answer, PostProcess
 
-MIN_POINT_SCORE = 0.1  # a point with a lower score is not drawn, and is left unlabelled in a draft
 MAX_POINT_DISTANCE = 0.1  # how far the same object's points may lie apart on average, as a share of its diagonal
 
 

@@ -13,6 +13,7 @@ from pipeline.errors import UsageError
 from pipeline.imaging.figures import make_mark
 from pipeline.results.files import as_json
 from pipeline.results.names import POINT_NAMES
+from pipeline.runtime.draft_rules import MIN_POINT_SCORE
 from pipeline.runtime.kinds.keypoints import KEYPOINTS as KEYPOINTS_KIND
 from pipeline.tasks.boxes.audit import make_auditor
 from pipeline.tasks.boxes.error_analysis import RIGHT, Outcome
@@ -20,7 +21,7 @@ from pipeline.tasks.boxes.evaluator import BoxEvaluator
 from pipeline.tasks.boxes.matching import Matching
 from pipeline.tasks.boxes.spec import SPEC as BOXES
 from pipeline.tasks.boxes.spec import BoxWriter, box_shapes
-from pipeline.tasks.keypoints.decoder import MIN_POINT_SCORE, Points
+from pipeline.tasks.keypoints.decoder import Points
 from pipeline.tasks.keypoints.metrics import coco_keypoints, match_by_pose
 from pipeline.tasks.result_files import ShapeField, parse_names, parse_numbers, read_results
 from pipeline.types import Answer, Mark, Prediction, Row, Save, Survey, Truth

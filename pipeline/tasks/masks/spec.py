@@ -6,12 +6,13 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from pipeline.data.drafts import BACKGROUND_CLASS, ShapeConverter
+from pipeline.data.drafts import ShapeConverter
 from pipeline.data.formats import rle
 from pipeline.data.formats.shapes import IGNORE_INDEX, POLYGON, RLE, ROTATED, Shape
 from pipeline.errors import DataError, Problem, UsageError
 from pipeline.imaging.drawing import annotate, palette_colour
 from pipeline.imaging.figures import Figure, Panel, make_mark, mask_paths
+from pipeline.runtime.draft_rules import BACKGROUND_CLASS
 from pipeline.runtime.kinds.masks import MASKS
 from pipeline.tasks.evaluator import Evaluator
 from pipeline.tasks.masks.decoder import CLASSES_CHUNK, Masks, tint_mask
