@@ -1,4 +1,4 @@
-"""Photos of good parts, to train on. Faulty parts and their masks serve only for testing."""
+"""Photos of good parts to train on, and of faulty ones: some as examples for the model, and the others to test on."""
 
 import hashlib
 from collections.abc import Iterable
@@ -6,6 +6,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+from typing_extensions import Self
 
 from pipeline import Truth, UsageError
 from pipeline.data.folder.file_tree import FileTree
@@ -14,6 +15,7 @@ from pipeline.data.folder.part_masks import read_mask
 from pipeline.data.folder.part_names import DEFECT, GOOD
 from pipeline.data.folder.parts import PartSorter
 from pipeline.data.formats.shapes import ImageEntry
+from pipeline.data.groups.defect_split import EXAMPLES, split_defects
 from pipeline.data.samples.image_dataset import ImageDataset, Sample
 from pipeline.errors import DataError, Problem
 from pipeline.imaging.images import read_image_size
@@ -24,7 +26,7 @@ MIN_TRAIN_PHOTOS = 4
 
 
 class PartDataset(ImageDataset):
-    """A target is 0 for a good part and 1 for a faulty one. Nothing is augmented, since any change may be a defect."""
+    """A target is 0 for a good part and 1 for a faulty one. The task makes its own changes to the photos."""
 
     RESIZE = "stretch"
     INPUT_SIZE = (256, 256)
@@ -35,10 +37,12 @@ class PartDataset(ImageDataset):
     def read(self, tree: FileTree) -> Iterable[ImageEntry]:
         self.require_folder()
         tree.metadata.add_classes(CLASSES)
-        data, test_sets = self.cfg.PIPELINE.DATA, self.cfg.PIPELINE.TEST.SETS
+        if isinstance(region := self.cfg.MODEL.get("REGION"), str):  # its file may lie among the photos
+            region_path = Path(region).expanduser().absolute()
+            tree.files = [file for file in tree.files if Path(tree.path(file)).absolute() != region_path]
+        data = self.cfg.PIPELINE.DATA
         # The keys are written for the training data, so a further test set need not have their folders.
-        is_extra = self.root in (Path(name).expanduser().absolute() for name in test_sets)
-        sorter = PartSorter(tree, data.GOOD, data.DEFECTS, data.MAX_MEGAPIXELS, keys_must_match=not is_extra)
+        sorter = PartSorter(tree, data.GOOD, data.DEFECTS, data.MAX_MEGAPIXELS, keys_must_match=not self._is_extra)
         self.parts, self.mask_background = sorter.sort(), sorter.mask_background
         entries = []
         for file, part in self.parts.items():
@@ -48,7 +52,18 @@ class PartDataset(ImageDataset):
                 entry.size = read_image_size(tree.path(entry.mask), data.MAX_MEGAPIXELS)
         return entries
 
+    @property
+    def _is_extra(self) -> bool:
+        return self.root in (Path(name).expanduser().absolute() for name in self.cfg.PIPELINE.TEST.SETS)
+
     def make_split(self, tree: FileTree) -> dict[str, list[str]] | None:
+        defects = split_defects(self.splitter, may_learn=not self._is_extra)
+        made_split = self._split_good(tree)
+        if made_split:
+            made_split |= {side: [*made_split.get(side, ()), *files] for side, files in defects.items()}
+        return made_split
+
+    def _split_good(self, tree: FileTree) -> dict[str, list[str]] | None:
         """Hold out some good photos for the test, if the data has them all in training."""
         index = self.index
         train = index.splits.get("train", np.zeros(0, int))
@@ -71,6 +86,10 @@ class PartDataset(ImageDataset):
             message = f"needs {MIN_TRAIN_PHOTOS} photos of good parts to train on, and one more to test on"
             raise UsageError(f"{self.root} {message}; DATA.GOOD names their folders")
         super().select_split(split, train)
+
+    def examples(self) -> Self | None:
+        """Return the faulty parts that the model may learn from. None of them is tested on."""
+        return self.view(EXAMPLES, train=False) if EXAMPLES in self.index.splits else None
 
     def needs_labels(self, name: str) -> bool:
         return name == GOOD

@@ -258,6 +258,21 @@ class RecallBySize(TypedDict):
     found: list[int]
 
 
+class ToleranceRow(TypedDict):
+    """How many photos were flagged after one change. An unusable one is flagged, too."""
+
+    change: str
+    false_alarms: int
+    found: int
+    unusable: int
+
+
+class Tolerance(TypedDict):
+    good: int  # how many photos were tried
+    faulty: int
+    changes: list[ToleranceRow]
+
+
 class Details(TypedDict, total=False):
     """What the report shows beyond the metrics, as eval/details.json holds it. Each task fills in its own fields."""
 
@@ -276,3 +291,4 @@ class Details(TypedDict, total=False):
     views: list[WorstView]
     histograms: dict[str, list[float]]  # the scores of good images, and of faulty ones
     legend: str
+    tolerance: Tolerance

@@ -28,6 +28,8 @@ public final class EdgePipe implements AutoCloseable {
         public final float anomaly;
         /** The boxes that reach it, the most anomalous first. */
         public final float[][] regions;
+        /** "", or why it can't judge the picture: "dark", "bright" or "blurred". The label is then never good. */
+        public final String unusable;
 
         private Answer(DoubleBuffer values) {
             label = (int) values.get();
@@ -43,6 +45,7 @@ public final class EdgePipe implements AutoCloseable {
             runs = new int[(int) values.get()];
             for (int n = 0; n < runs.length; n++) runs[n] = (int) values.get();
             anomaly = (float) values.get();
+            unusable = new String[] {"", "dark", "bright", "blurred"}[(int) values.get()];
             regions = rows(values, 4);
         }
 

@@ -8,6 +8,14 @@ namespace edgepipe {
 namespace detail {
 
 constexpr int kRows = kOutputs[0].dims[1], kColumns = kOutputs[0].dims[2];
+constexpr int kSecond = kOutputCount > 1 ? 1 : 0;
+constexpr bool kHasMargins = kSecond && kOutputs[kSecond].dims[0] == 3 && kOutputs[kSecond].dims[1] == 1 && kOutputs[kSecond].dims[2] == 1;
+
+inline Unusable unusable_reason(const std::vector<Tensor>& outputs) {
+    for (int n = 0; kHasMargins && n < 3; ++n)
+        if (outputs[kSecond][n] < 1) return Unusable(n + 1);
+    return Unusable::No;
+}
 
 inline std::vector<double> threshold_ratios(const Tensor& scores, double threshold) {
     std::vector<double> ratios;
@@ -48,9 +56,12 @@ struct AnomalyKind : KindBase {
 
     static std::vector<Answer> answers(const std::vector<Tensor>& outputs, const Image& image, double threshold) {
         const std::vector<double> ratios = threshold_ratios(outputs[0], threshold);
-        const double anomaly = *std::max_element(ratios.begin(), ratios.end());
+        const Unusable unusable = unusable_reason(outputs);
+        const double least = unusable == Unusable::No ? 0 : 1;  // so that it is never passed
+        const double anomaly = std::max(*std::max_element(ratios.begin(), ratios.end()), least);
         Answer verdict(anomaly >= 1, kClasses[anomaly >= 1], float(std::max(anomaly, 1.0) / (1 + anomaly)));
         verdict.anomaly = float(anomaly);
+        verdict.unusable = unusable;
         for (const Answer& region : anomalous_regions(ratios, image)) verdict.regions.push_back({{region.x1, region.y1, region.x2, region.y2}});
         return {verdict};
     }
@@ -82,6 +93,7 @@ struct AnomalyKind : KindBase {
         Tensor numbers = {verdict.anomaly, float(verdict.regions.size()), 0, 0, 0, 0};
         for (const std::array<float, 4>& region : verdict.regions)
             for (int side = 0; side < 4; ++side) numbers[2 + side] += region[side];
+        if (kHasMargins) numbers.push_back(float(verdict.unusable));
         return numbers;
     }
 };

@@ -17,6 +17,7 @@ using Error = const char*;           // null when all went well
 using Tensor = std::vector<float>;  // dense, with the last axis running quickest
 
 enum class Task { Detection, Classification, Binary, Raw, Keypoints, Segmentation, Tags, RotatedBoxes, Instances, Anomaly };
+enum class Unusable { No, Dark, Bright, Blurred };
 enum class Resize { Letterbox, Crop, Stretch, None };
 enum class Color { Rgb, Bgr, Gray };
 enum class Pixels { Rgb, Bgr, Rgba, Bgra };
@@ -78,7 +79,13 @@ struct Answer {
     size_t area = 0;  // its pixels
     float anomaly = 0;  // an inspector's score, whose threshold is 1
     std::vector<std::array<float, 4>> regions;  // and the boxes that reach it, the most anomalous first
+    Unusable unusable = Unusable::No;  // or why it can't judge the picture, whose label is then never good
 };
+
+inline const char* name_of(Unusable reason) {
+    const char* const names[] = {"", "dark", "bright", "blurred"};
+    return names[int(reason)];
+}
 
 // A place in kClasses, or an inspector's heat, for each pixel of the buffer, row by row, with no padding.
 using Mask = std::vector<unsigned char>;

@@ -88,7 +88,7 @@ JNIEXPORT jdoubleArray JNICALL Java_edgepipe_EdgePipe_run(JNIEnv* env, jclass, j
         for (const edgepipe::Point& p : a.corners) flat.insert(flat.end(), {p.x, p.y});
         flat.push_back(double(a.runs.size()));
         flat.insert(flat.end(), a.runs.begin(), a.runs.end());
-        flat.insert(flat.end(), {a.anomaly, double(a.regions.size())});
+        flat.insert(flat.end(), {a.anomaly, double(a.unusable), double(a.regions.size())});
         for (const std::array<float, 4>& region : a.regions) flat.insert(flat.end(), region.begin(), region.end());
     }
     jdoubleArray array = env->NewDoubleArray(jsize(flat.size()));

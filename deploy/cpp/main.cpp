@@ -69,6 +69,7 @@ void print_answers(const std::vector<edgepipe::Answer>& answers, const edgepipe:
     print_list("scores", answers, [](const Answer& a) { std::printf("%.6g", a.score); });
     if (edgepipe::kTask == edgepipe::Task::Anomaly) {
         std::printf(", \"anomaly\": %.6g, ", answers[0].anomaly);
+        if (edgepipe::kOutputCount > 1) std::printf("\"unusable\": \"%s\", ", edgepipe::name_of(answers[0].unusable));
         print_list("regions", answers[0].regions, [](const std::array<float, 4>& r) { std::printf("[%.3f, %.3f, %.3f, %.3f]", r[0], r[1], r[2], r[3]); });
     }
     if (!edgepipe::kHasBoxes) return;

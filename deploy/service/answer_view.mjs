@@ -7,7 +7,7 @@ const boxCorners = ([x1, y1, x2, y2]) => [[x1, y1], [x2, y1], [x2, y2], [x1, y2]
 
 export function showAnswer({ answer, size }) {
   const outline = (corners, colour, ...more) => element("g", "mark", { colour }, ...paths(corners, true, "line edge", "line"), ...more);
-  const marks = (answer.regions ?? []).map((box) => outline(boxCorners(box), "#ff6060"));
+  const marks = ((!answer.unusable && answer.regions) || []).map((box) => outline(boxCorners(box), "#ff6060"));
   const captions = [];
   (answer.boxes ?? []).forEach((box, row) => {
     const colour = idColour(answer.ids[row]);
@@ -26,5 +26,6 @@ export function showVerdict(verdict, answer) {
   const scores = (answer.labels ?? []).slice(0, 3).map((label, row) => `${label} ${answer.scores?.[row]?.toFixed(2) ?? ""}`);
   byId("verdict").hidden = !verdict || "boxes" in answer;
   words.textContent = verdict;
-  figures.textContent = "anomaly" in answer ? `anomaly ${answer.anomaly.toFixed(2)}, where 1 is the threshold` : scores.join(", ");
+  const anomaly = answer.unusable ? "check the lamp and the lens" : `anomaly ${answer.anomaly?.toFixed(2)}, where 1 is the threshold`;
+  figures.textContent = "anomaly" in answer ? anomaly : scores.join(", ");
 }

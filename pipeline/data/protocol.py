@@ -160,6 +160,11 @@ def get_grouping(dataset: LabelledDataset) -> Grouping:
     return dataset.grouping() if is_built_in(dataset) else Grouping.unrelated(len(dataset))
 
 
+def get_examples(dataset: object) -> LabelledDataset | None:
+    """Return the photos that a model learns from beside those of a training set, as an inspector does from defects."""
+    return dataset.examples() if hasattr(dataset, "examples") and is_built_in(dataset) else None
+
+
 def image_files(dataset: LabelledDataset) -> list[str]:
     return dataset.files() if is_built_in(dataset) else [dataset.truth(n).file for n in range(len(dataset))]
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from pipeline.data.protocol import LabelledDataset, get_survey, is_built_in
+from pipeline.data.protocol import LabelledDataset, get_examples, get_survey, is_built_in
 from pipeline.errors import UsageError
 from pipeline.privacy import name_weights
 from pipeline.results.checkpoint import is_onnx
@@ -45,6 +45,8 @@ def record_provenance(run: Run, validates: bool = False, chooses: bool = False) 
     splits, provenance = run.splits, Provenance()
     if is_built_in(train := splits.train):
         provenance["label_counts"], provenance["trained_on"] = train.label_counts(), sample_photo_ids(train)
+        if examples := get_examples(train):
+            provenance["trained_on"] = sorted({*provenance["trained_on"], *sample_photo_ids(examples)})[:SAMPLE_SIZE]
     if not (validates and overrides(run.task, "eval_step")):
         return provenance
     # Two splits of a user's own dataset can be equally long, so it is named only where it has just one.

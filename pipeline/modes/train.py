@@ -240,7 +240,7 @@ def _warn_of_unused_keys(run: Run) -> None:
     dataset, data = run.splits.train, run.pipe.DATA
     if data.CACHE != "off" and not has_method(dataset, "cache"):
         log.warning(f"DATA.CACHE has no effect, since {data.LOADER} has no cache(indices)")
-    read = getattr(dataset, "augment_keys", ())
+    read = [*getattr(dataset, "augment_keys", ()), *getattr(getattr(run.task, "spec", None), "augment_keys", ())]
     unread = ", ".join(f"AUGMENT.{key}" for key in _changed_augment_keys(run) if key not in read)
     if not unread:
         return

@@ -31,6 +31,7 @@ class Answer(TypedDict, total=False):
     mask: np.ndarray  # each pixel's place in the list of classes
     all_scores: dict[str, float]
     anomaly: float  # 1 is the threshold
+    unusable: str  # "", or why the picture can't be judged
     heat: np.ndarray
     regions: list[list[float]]
     outputs: dict[str, np.ndarray]  # of a model with no decoder

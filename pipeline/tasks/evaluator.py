@@ -1,6 +1,6 @@
 """What a task does with many answers at once: those of a test set, and those of `predict`."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Generic, TypeVar
 
@@ -9,6 +9,7 @@ from easydict import EasyDict
 
 from pipeline.errors import UsageError
 from pipeline.imaging.figures import Figure, Panel
+from pipeline.runtime.types import Predict
 from pipeline.tasks.decoder import Decoder, PredictedImage
 from pipeline.types import Answer, Details, Metrics, Row, Save, Survey, Truth
 
@@ -41,6 +42,10 @@ class Evaluator(Generic[D]):
 
     def details(self, rows: Sequence[Row]) -> Details:
         """Return the curves, the confusion matrix and the worst images."""
+        return {}
+
+    def trials(self, rows: Sequence[Row], read: Callable[[int], np.ndarray], predict: Predict) -> Details:
+        """Return the details that take more runs of the model. `read` gives a row's photo, by its position."""
         return {}
 
     def figure(self, image: np.ndarray, row: Row) -> Figure | None:

@@ -55,7 +55,8 @@ class TaskSpec:
     dataset_scripts: Sequence[str]  # the built-in values of DATA.SCRIPT, which can stand in for each other
     shapes: Collection[str]  # the kinds of drawn shape that it learns from
     labels_noun: str  # what messages call those
-    own_keys: Sequence[str] = ()  # that only its dataset reads, so that setting one chooses the task
+    own_keys: Sequence[str] = ()  # that only it reads, so that setting one chooses the task
+    augment_keys: Sequence[str] = ()  # those of AUGMENT that the task acts on itself, whatever the dataset
 
     # Answers.
     kinds: Sequence[Kind]  # how a bundle decodes them

@@ -2,6 +2,8 @@
 import { clip } from "../iou.mjs";
 import { bilinearWeights } from "./masks.mjs";
 
+const UNUSABLE_REASONS = ["dark", "bright", "blurred"]; // in the order of the second output's margins
+const UNUSABLE_COLOUR = [255, 190, 0];
 const VERDICT_COLOURS = [[90, 210, 120], [220, 0, 30]];
 const HEAT_PALETTE = Array.from({ length: 256 }, (_, level) => [
   ...(level < 128 ? [255, 220, 0] : VERDICT_COLOURS[1]),
@@ -47,14 +49,18 @@ function anomalousRegions(ratios, [, rows, columns], frame) {
   return boxes.map((box) => box.map((edge, side) => clip(edge, 0, frame.size[1 - (side % 2)])));
 }
 
-function decodeAnomaly([output], frame, post) {
+function decodeAnomaly([output, margins], frame, post) {
   const ratios = Float64Array.from(output, (score) => Math.max(score, 0) / Math.max(post.score_threshold, 1e-6));
-  const [anomaly, { dims }] = [ratios.reduce((one, other) => Math.max(one, other)), post.outputs[0]];
+  const { dims } = post.outputs[0];
+  const hasMargins = post.outputs[1]?.dims.join() === "3,1,1";
+  const light = hasMargins ? { unusable: UNUSABLE_REASONS.find((_, n) => margins[n] < 1) ?? "" } : {};
+  const anomaly = ratios.reduce((one, other) => Math.max(one, other), light.unusable ? 1 : 0); // so that it is never passed
   const verdict = { labels: [post.classes[Number(anomaly >= 1)]], scores: [Math.max(anomaly, 1) / (1 + anomaly)] };
-  return { ...verdict, anomaly, regions: anomalousRegions(ratios, dims, frame), heat: upsampleHeat(ratios, dims, frame) };
+  return { ...verdict, anomaly, regions: anomalousRegions(ratios, dims, frame), heat: upsampleHeat(ratios, dims, frame), ...light };
 }
 
-function verdictRow({ labels: [label], anomaly }) {
+function verdictRow({ labels: [label], anomaly, unusable }) {
+  if (unusable) return { label: `unusable: ${unusable}`, colour: UNUSABLE_COLOUR, figure: "" };
   const isDefect = anomaly >= 1;
   const shownScore = isDefect ? anomaly : Math.min(anomaly, 0.99); // a good part's is never rounded up to the threshold
   return { label, colour: VERDICT_COLOURS[Number(isDefect)], figure: shownScore.toFixed(2) };
@@ -62,13 +68,16 @@ function verdictRow({ labels: [label], anomaly }) {
 
 function drawAnomaly(pen, answer) {
   const verdict = verdictRow(answer);
+  if (answer.unusable) return pen.captionPhoto([verdict]); // its heat says nothing
   pen.tint(answer.heat, HEAT_PALETTE);
   for (const region of answer.regions) pen.box(region, verdict.colour);
   pen.captionPhoto([{ ...verdict, figure: `(anomaly score ${verdict.figure})` }]);
 }
 
 function summariseAnomaly(answer) {
-  const note = "The threshold is 1. Places that reach it are red, and those that come near it yellow.";
+  const note = answer.unusable
+    ? `This picture is too ${answer.unusable} to judge. Check the lamp and the lens.`
+    : "The threshold is 1. Places that reach it are red, and those that come near it yellow.";
   return { measure: "anomaly score", rows: [verdictRow(answer)], note };
 }
 
@@ -79,5 +88,10 @@ export const ANOMALY = {
   summarise: summariseAnomaly,
   objectFields: ["scores"],
   imageFields: ["heat"],
-  fingerprint: ({ anomaly, regions }) => [anomaly, regions.length, [0, 1, 2, 3].map((side) => regions.reduce((sum, box) => sum + box[side], 0))],
+  fingerprint: ({ anomaly, regions, unusable }) => [
+    anomaly,
+    regions.length,
+    [0, 1, 2, 3].map((side) => regions.reduce((sum, box) => sum + box[side], 0)),
+    unusable === undefined ? [] : UNUSABLE_REASONS.indexOf(unusable) + 1,
+  ],
 };

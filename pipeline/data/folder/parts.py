@@ -236,7 +236,7 @@ class PartSorter:
         if finding.verdict == GOOD:
             return Part(GOOD, split, GOOD, ())
         names = [] if is_among_good else [name for name in folder.split("/") if name and not is_filler(name)]
-        return Part(DEFECT, "test" if split == "train" else split, [DEFECT, *names][-1], self._masks.get(photo, ()))
+        return Part(DEFECT, split, [DEFECT, *names][-1], self._masks.get(photo, ()))
 
     def _list_roles(self) -> list[FolderRole]:
         counts = Counter((folder_of(photo), *finding) for photo, finding in self._findings.items())

@@ -18,6 +18,8 @@ class Tally:
     def add(self, answer: Answer | None) -> None:
         if answer and isinstance(labels := answer.get("labels"), list):
             self.has_labels = True
+            if answer.get("unusable"):
+                labels = [f"unusable ({answer['unusable']})"]
             self.counts.update(map(str, labels[:1] if self.best_only else labels))
 
     def describe(self, count: int, noun: str) -> str:

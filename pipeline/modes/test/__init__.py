@@ -149,7 +149,7 @@ def _write_predictions(answers: EvalAnswers, folder: str) -> None:
 
 def _write_details(answers: EvalAnswers, folder: str, provenance: Provenance) -> None:
     """Write details.json and the worst images: each once with all drawn in, and its panels bare, for the report."""
-    run, details = answers.run, answers.evaluator.details(answers.rows)
+    run, details = answers.run, answers.details()
     worst = details.get("worst", [])
     train_set = open_train_set(run, provenance) if any(entry.get("in_training") for entry in worst) else None
     trained = {file: index for index, file in enumerate(image_files(train_set))} if train_set else {}

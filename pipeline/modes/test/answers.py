@@ -12,10 +12,11 @@ from pipeline.engine.loading import load_batches, run_model
 from pipeline.engine.sampler import BatchPlan
 from pipeline.imaging.figures import Figure, Panel
 from pipeline.imaging.images import load_pixels
+from pipeline.modes.predict.inference import forward_image, to_arrays
 from pipeline.run.run import Run
 from pipeline.tasks.decoder import Decoder, PredictedImage, unbatch_outputs
 from pipeline.tasks.registry import evaluator_for
-from pipeline.types import Answer, Prediction, Row, Save
+from pipeline.types import Answer, Details, Prediction, Row, Save
 
 
 class EvalAnswers:
@@ -50,6 +51,15 @@ class EvalAnswers:
         return self.evaluator.figure(
             image, {"truth": truth, "prediction": Prediction.from_json({"file": "", **answer})}
         )
+
+    def details(self) -> Details:
+        return self.evaluator.details(self.rows) | self.evaluator.trials(self.rows, self._read_image, self._answer_for)
+
+    def _answer_for(self, image: np.ndarray) -> Answer:
+        preprocess = self.run.preprocess()
+        with eval_mode(self.run):
+            outputs = to_arrays(forward_image(self.run, preprocess, image))
+        return self.decoder.decode(outputs, preprocess.frame(image.shape))
 
     def _read_image(self, index: int) -> np.ndarray:
         if not has_method(self.dataset, "source"):

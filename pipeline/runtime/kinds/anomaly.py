@@ -8,6 +8,8 @@ from ..types import Answer, Arrays, PostProcess
 from .kind import Kind
 from .masks import STRIP_PIXELS, bilinear_weights
 
+UNUSABLE_REASONS = ("dark", "bright", "blurred")  # in the order of the second output's margins
+
 
 def upsample_heat(ratios: np.ndarray, frame: Frame) -> np.ndarray:
     """Return each pixel's heat, from 0 to 255 on a scale that never saturates, with the threshold at 128."""
@@ -35,18 +37,25 @@ def anomalous_regions(ratios: np.ndarray, frame: Frame) -> list[list[float]]:
 
 def decode_anomaly(outputs: Arrays, frame: Frame, post: PostProcess) -> Answer:
     ratios = outputs[0][0].astype(np.float64).clip(0) / max(post["score_threshold"], 1e-6)
-    anomaly = float(ratios.max())
-    return {
+    has_margins = len(outputs) > 1 and outputs[1].shape == (len(UNUSABLE_REASONS), 1, 1)
+    margins = outputs[1].ravel() if has_margins else ()
+    unusable = next((reason for reason, margin in zip(UNUSABLE_REASONS, margins) if margin < 1), "")
+    anomaly = max(float(ratios.max()), 1.0 if unusable else 0.0)  # so that it is never passed
+    answer: Answer = {
         "labels": [post["classes"][1 if anomaly >= 1 else 0]],
         "scores": [max(anomaly, 1) / (1 + anomaly)],
         "anomaly": anomaly,
         "regions": anomalous_regions(ratios, frame),
         "heat": upsample_heat(ratios, frame),
     }
+    if has_margins:
+        answer["unusable"] = unusable
+    return answer
 
 
 def region_fingerprints(answer: Answer) -> list[list[float]]:
-    return [[answer["anomaly"], len(answer["regions"]), *np.reshape(answer["regions"], (-1, 4)).sum(0)]]
+    reason = [("", *UNUSABLE_REASONS).index(answer["unusable"])] if "unusable" in answer else []
+    return [[answer["anomaly"], len(answer["regions"]), *np.reshape(answer["regions"], (-1, 4)).sum(0), *reason]]
 
 
 ANOMALY = Kind(

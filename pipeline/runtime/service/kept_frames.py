@@ -72,7 +72,7 @@ class FrameKeeper:
                 return 0.0
             return np.count_nonzero(before != self._mask) / max(int(np.count_nonzero(before | self._mask)), 1)
         if "anomaly" in answer:
-            return 1 - 2 * abs(answer["anomaly"] - 1)
+            return 0.0 if answer.get("unusable") else 1 - 2 * abs(answer["anomaly"] - 1)
         if "boxes" in answer or "all_scores" in answer:
             pairs = answer["all_scores"].items() if "all_scores" in answer else zip(answer["labels"], scores)
             return max((_nearness(score, self._threshold_of(label)) for label, score in pairs), default=0.0)

@@ -14,7 +14,7 @@ from .watcher import Sighting
 
 MAX_VIEW_SIDE = 1280
 VIEW_SECONDS = 0.08  # the least between two pictures, however many look
-SHOWN_FIELDS = ("labels", "scores", "boxes", "ids", "corners", "keypoints", "regions", "anomaly")
+SHOWN_FIELDS = ("labels", "scores", "boxes", "ids", "corners", "keypoints", "regions", "anomaly", "unusable")
 TINT = 0.45
 
 
@@ -52,7 +52,7 @@ def _picture(frame: np.ndarray, answer: Mapping[str, Any]) -> np.ndarray:
     def tint(where: np.ndarray, colour: Any) -> None:
         bgr[where] = (1 - TINT) * bgr[where] + TINT * np.asarray(colour)[::-1]
 
-    if "heat" in answer:
+    if "heat" in answer and not answer.get("unusable"):
         tint(shrink(answer["heat"]) >= 128, (255, 0, 0))  # the threshold
     if "mask" in answer:
         mask = shrink(answer["mask"])

@@ -34,6 +34,8 @@ def serve_bundle(bundle: Model) -> ServedModel:
 
 def verdict_of(answer: Mapping[str, Any]) -> str:
     """Return an answer with no boxes in a few words: its best class, or all its tags, or all that its mask shows."""
+    if answer.get("unusable"):
+        return f"unusable: {answer['unusable']}"
     labels = [str(label) for label in answer.get("labels", ())]
     has_several = "all_scores" in answer or "mask" in answer
     return ", ".join(sorted(labels) if has_several else labels[:1]) or "nothing"

@@ -18,6 +18,7 @@ HEAT_STOPS = (96, 127, 128, 160)
 HEAT_COLOURS = np.array([(40, 90, 255, 0), (255, 220, 0, 110), (255, 90, 0, 140), (220, 0, 30, 170)])
 PALETTE = np.stack([np.interp(range(256), HEAT_STOPS, channel) for channel in HEAT_COLOURS.T], 1).astype(np.uint8)
 LABEL_COLOURS = {"good": (90, 210, 120), "defect": (220, 0, 30)}
+UNUSABLE_COLOUR = (255, 190, 0)
 TOLERANCE = 0.1  # how far two precisions' scores may lie apart, as a share of the threshold or of a higher score
 
 
@@ -29,6 +30,9 @@ def tint_heat(picture: Picture, answer: Answer) -> None:
 
 def paint_heat(picture: Picture, answer: Answer) -> None:
     """Draw the heat map, a box around each anomalous region, and the label with the anomaly score."""
+    if reason := answer.get("unusable"):  # its heat says nothing
+        picture.write(2, 2, f"unusable: {reason}", UNUSABLE_COLOUR)
+        return
     tint_heat(picture, answer)
     (label,) = answer["labels"]
     for box in np.reshape(answer["regions"], (-1, 4)) * picture.scale:
@@ -39,6 +43,8 @@ def paint_heat(picture: Picture, answer: Answer) -> None:
 @dataclass
 class Heat(Decoder):
     """Decodes one map of anomaly scores. An answer has `good` or `defect`, its `anomaly`, `heat` and `regions`.
+
+    A second output of shape (3, 1, 1) adds `unusable`. Its values are under 1 for a dark, a bright and a blurred picture.
 
     Args:
         threshold: An image has a defect if any place of its map reaches this.

@@ -1,18 +1,23 @@
 """What shared code may ask of the task `anomaly`: its evaluator, and its TaskSpec."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
 
 import numpy as np
 
 from pipeline.imaging.drawing import annotate
 from pipeline.imaging.figures import OUTCOME_COLOURS, Figure, Panel, make_mark, mask_paths
 from pipeline.runtime.kinds.anomaly import ANOMALY
+from pipeline.runtime.types import Predict
+from pipeline.tasks.anomaly.changes import TOLERANCE
 from pipeline.tasks.anomaly.decoder import Heat, tint_heat
 from pipeline.tasks.anomaly.metrics import image_columns
+from pipeline.tasks.anomaly.results import read_answers
+from pipeline.tasks.anomaly.tolerance import measure_tolerance
 from pipeline.tasks.evaluator import Evaluator
 from pipeline.tasks.spec import ManifestSettings, TaskSpec
 from pipeline.tasks.worst_images import PER_VIEW, Mistake, select_worst_images
-from pipeline.types import Details, Row, WorstImage, WorstView
+from pipeline.types import Answer, Details, Row, Survey, Truth, WorstImage, WorstView
 
 CLOSE_CALL, ODDEST = "right, but nearest to the threshold", "the oddest of the photos that were given as good"
 LEGEND = "Heat has one scale: blue to yellow is under the threshold, and red above it. True defects are outlined."
@@ -25,6 +30,9 @@ class AnomalyEvaluator(Evaluator[Heat]):
         margins = np.abs(np.log(scores.clip(1e-6)))  # from the threshold, which is 1
         is_wrong = (scores >= 1) != is_defective
         notes = [f"{name}, with a score of {score:.2f}" for name, score in zip(names, scores, strict=True)]
+        for image, row in enumerate(rows):
+            if reason := row["prediction"].per_image.get("unusable"):
+                notes[image] = f"{names[image]}, but too {reason} to judge"
         mistakes = []
         for image in np.flatnonzero(is_wrong).tolist():
             kind = "missed" if is_defective[image] else "false alarm"
@@ -45,6 +53,13 @@ class AnomalyEvaluator(Evaluator[Heat]):
         histograms = {"good": rounded[~is_defective].tolist(), "faulty": rounded[is_defective].tolist()}
         return {"histograms": histograms, "legend": LEGEND, **details}
 
+    def trials(self, rows: Sequence[Row], read: Callable[[int], np.ndarray], predict: Predict) -> Details:
+        max_photos = self.cfg.PIPELINE.TEST.TOLERANCE_PHOTOS
+        return {"tolerance": measure_tolerance(rows, max_photos, read, predict)} if max_photos else {}
+
+    def read_results(self, source: Path, truths: Sequence[Truth], survey: Survey) -> Iterable[Answer]:
+        return read_answers(source, truths)
+
     def _add_oddest(self, details: Details) -> None:
         """Add the training photos that scored highest, which are often defects that slipped in."""
         shown = []
@@ -63,6 +78,8 @@ class AnomalyEvaluator(Evaluator[Heat]):
         panels = [Panel(image, defects, "photo"), Panel(annotate(tint_heat, image, answer, ()), (), "heat")]
         outcome = "right" if said == label else "missed" if label == "defect" else "false"
         verdict = {"right": f"rightly {said}", "missed": "missed defect", "false": "false alarm"}[outcome]
+        if reason := answer.get("unusable"):
+            verdict = f"unusable: {reason}"
         return Figure(panels, [(verdict, OUTCOME_COLOURS[outcome])])
 
 
@@ -73,7 +90,8 @@ SPEC = TaskSpec(
     dataset_scripts=("anomaly",),
     shapes=(),
     labels_noun="good parts",
-    own_keys=("PIPELINE.DATA.GOOD", "PIPELINE.DATA.DEFECTS"),
+    own_keys=("PIPELINE.DATA.GOOD", "PIPELINE.DATA.DEFECTS", "MODEL.REGION"),
+    augment_keys=tuple(TOLERANCE),
     kinds=(ANOMALY,),
     decoder=Heat,
     evaluator=AnomalyEvaluator,
