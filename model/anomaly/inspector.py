@@ -15,9 +15,10 @@ from pipeline.networks.inspection.patch_features import PatchModel, to_fine
 
 BANK_SIZES = (192, 448)
 FINE_SHARE = 1 / 3  # of a place's distance. The fine bank finds specks, and the coarse one is the steadier
-MAX_PATCHES, MAX_MAPS = 20_000, 256  # that are fitted on
-USUAL_SCORE = 4.0  # of a usual place; each standard deviation adds 1
-MIN_STD = 0.02  # of a distance. Photos that are all but the same have next to none
+MAX_PATCHES, MAX_MAPS = 20_000, 400  # that are fitted on
+USUAL_SCORE = 4.0  # of a usual place; each spread adds 1
+SPREAD_QUANTILE = 0.95  # which lies two spreads above the mean
+MIN_SPREAD = 0.02  # of a distance. Photos that are all but the same have next to none
 
 Features = Sequence[Tensor]  # the fine and the coarse patches of some pictures
 
@@ -71,16 +72,21 @@ class Inspector(PatchModel):
         self.counted[:] = F.max_pool2d(self.light.region, 2)
         self.counted_share[:] = self.counted.mean()
 
-    def fit_good(self, pictures: Sequence[Features], max_clusters: int | None = None) -> None:
-        """Fit the banks, and standardise each place. No place gets more sensitive than the average one."""
+    def fit_good(self, trusted: Sequence[Features], pictures: Sequence[Features], max_clusters: int | None = None) -> None:
+        """Fit the banks to the trusted pictures, and standardise each place by them all.
+
+        A place's spread is what a twentieth of the pictures reach there. So it allows for a glint that is rare, but
+        not for a defect that slipped in, which is rarer. No place gets more sensitive than the average one.
+        """
         for level, bank in enumerate(self.banks):
             assert isinstance(bank, MemoryBank)
-            bank.fit(self._sample_patches(pictures, level), max_clusters)
+            bank.fit(self._sample_patches(trusted, level), max_clusters)
         sample = (pictures[index] for index in torch.randperm(len(pictures))[:MAX_MAPS])
         distances = torch.cat([self.distances(self.loaded(picture)) for picture in sample])
-        std = F.avg_pool2d(distances.std(0, keepdim=True), 3, 1, 1, count_include_pad=False)
-        self.gain[:] = 1 / std.clamp(min=max(float(std[self.counted > 0].mean()), MIN_STD))
-        self.offset[:] = USUAL_SCORE - distances.mean(0, keepdim=True) * self.gain
+        mean, high = distances.mean(0), distances.sort(0).values[int(SPREAD_QUANTILE * len(distances))]
+        spread = F.avg_pool2d((high - mean) / 2, 3, 1, 1, count_include_pad=False)
+        self.gain[:] = 1 / spread.clamp(min=max(float(spread[self.counted[0] > 0].mean()), MIN_SPREAD))
+        self.offset[:] = USUAL_SCORE - mean * self.gain
         self.head_gain[:] = 0
 
     def fit_defects(self, good: Sequence[Features], faulty: Sequence[Features]) -> None:

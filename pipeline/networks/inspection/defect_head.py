@@ -10,7 +10,7 @@ HIDDEN = 32
 PATCHES_PER_PICTURE = 3  # that are taken to show its defect
 GOOD_BATCH, DEFECT_BATCH, DEFECT_WEIGHT = 512, 128, 0.1
 LOCATING_STEPS, STEPS = 100, 300
-LOGIT_GAIN, LOGIT_OFFSET = 2.0, 4.0  # from a logit to what is added to a score, which is in standard deviations
+LOGIT_GAIN, LOGIT_OFFSET = 2.0, 4.0  # from a logit to what is added to a score
 
 
 class DefectHead(nn.Module):

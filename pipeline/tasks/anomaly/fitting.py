@@ -97,7 +97,7 @@ def fit_inspector(
         plain, taught = _cross_validate(model, parts, is_trusted, defects)
 
     trusted = list(compress(seen, is_trusted))
-    model.fit_good(all_views(trusted))
+    model.fit_good(all_views(trusted), all_views(seen))
     model.light.fit_limits(torch.cat([photo.readings for photo in trusted]), evens_new_light=viewer.augment.COLOR > 0)
     scores = plain
     if taught and taught.separation() > plain.separation():
@@ -140,8 +140,8 @@ def _score(model: Any, photos: Iterable[SeenPhoto]) -> np.ndarray:
 
 
 def _screen(model: Any, photos: list[SeenPhoto]) -> np.ndarray:
-    """Return whether each photo is to be fitted on: all but the oddest."""
-    model.fit_good(all_views(photos), SCREENING_CLUSTERS)
+    """Return whether the banks may learn from each photo: all but the oddest."""
+    model.fit_good(all_views(photos), all_views(photos), SCREENING_CLUSTERS)
     ranks = np.argsort(np.argsort(-_score(model, photos).mean(1)))
     return ranks >= int(SUSPECT_SHARE * len(photos))
 
@@ -163,7 +163,7 @@ def _cross_validate(
         for fold in range(FOLDS):
             is_unseen = (good_folds == fold) | parts.grouping.gap_around(good_folds == fold)
             fitted = all_views(compress(parts.photos, is_trusted & ~is_unseen))
-            model.fit_good(fitted)
+            model.fit_good(fitted, all_views(compress(parts.photos, ~is_unseen)))
             score_fold(plain, fold)
             if can_teach:
                 model.fit_defects(fitted, all_views(compress(defects.photos, defect_folds != fold)))
