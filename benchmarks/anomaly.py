@@ -88,7 +88,7 @@ def fitted(folder: Path, data: Path, good: Sequence[Path], examples: Sequence[Pa
 
 
 def figures(scores: Scores) -> list[float]:
-    """Return AUROC, the false alarms and the recall at the threshold, and the recall where 5% of the good are flagged."""
+    """Return AUROC, the false alarms and the recall at the threshold, and the recall at 5% false alarms."""
     is_faulty, values = np.array([Path(file).parent.name != "good" for file in scores]), np.array(list(scores.values()))
     good, faulty = values[~is_faulty], values[is_faulty]
     at_5_percent = np.sort(good)[-1 - int(0.05 * len(good))]

@@ -1,4 +1,4 @@
-"""anomalib's PatchCore on resnet18. Runs in the peer's environment: DATA HEIGHT WIDTH, then `time BUNDLE` or `score DIR`
+"""anomalib's PatchCore on resnet18. Runs in its environment: DATA HEIGHT WIDTH, then `time BUNDLE` or `score DIR`
 
 It is timed with its default bank, a tenth of the patches, which are drawn at random: its own greedy choice of so many
 takes hours, and doesn't change a photo's time. It is scored with its greedy choice of a hundredth, as in its paper.
@@ -56,7 +56,9 @@ def score(folder: Path, data: Path, size: list[int]) -> dict[str, float]:
     good = sorted(data.glob("train/good/*"))
     peer = Peer([file for file in good if file not in good[1::4]], size)
     peer.model.subsample_embedding(SCORED_SHARE)
-    threshold = np.quantile([float(peer(read(file)).pred_score) for file in good[1::4]], 1 - FALSE_ALARMS, method="higher")
+    threshold = np.quantile(
+        [float(peer(read(file)).pred_score) for file in good[1::4]], 1 - FALSE_ALARMS, method="higher"
+    )
     return {str(file): float(peer(read(file)).pred_score) / threshold for file in sorted(folder.rglob("*.png"))}
 
 
@@ -66,4 +68,6 @@ if __name__ == "__main__":
     torch.manual_seed(0)
     cv2.setNumThreads(1)
     data, height, width, action, folder = sys.argv[1:]
-    print(json.dumps({"time": time_beside, "score": score}[action](Path(folder), Path(data), [int(height), int(width)])))
+    print(
+        json.dumps({"time": time_beside, "score": score}[action](Path(folder), Path(data), [int(height), int(width)]))
+    )

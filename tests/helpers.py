@@ -157,6 +157,7 @@ def write_classes(root, counts, names=tuple(COLOURS)):
 
 SMALL_DETECTOR = {"INPUT_SIZE": [64, 96], "NUM_WORKERS": 0, "AMP": "off", "WARMUP_STEPS": 5, "COLOR": 0.05}
 SMALL_INSPECTOR = {"MODEL__ARCH": "test_resnet", "PRETRAINED": False, "INPUT_SIZE": [64, 96]}
+SMALL_INSPECTOR |= {"TOLERANCE_PHOTOS": 2}
 SMALL_CLASSIFIER = {"MODEL__SCRIPT": "small", "MODEL__NAME": "SmallNet", "PRETRAINED": False, "INPUT_SIZE": [16, 24]}
 SMALL_CLASSIFIER |= {"NUM_WORKERS": 0, "AMP": "off", "BATCH_SIZE": 8, "WARMUP_STEPS": 2, "END_EPOCH": 5}
 

@@ -1,5 +1,6 @@
 """Grey parts in MVTec's layout. A defect is a patch of colour, whose name is its kind."""
 
+import cv2
 import numpy as np
 from helpers import COLOURS, write
 
@@ -24,3 +25,17 @@ def write_parts(root, good=80):
             if mask.any():
                 write(root / f"ground_truth/{kind}/{number:03}_mask.png", mask)
     return root
+
+
+def washer(seed, dent=False, speck=False):
+    """A ring in a jig, shot with no noise at all. A speck is harmless, but more striking than a dent."""
+    random, scale = np.random.default_rng(seed), 4
+    image = np.full((64 * scale, 96 * scale, 3), 70, np.uint8)
+    colour = (150 + random.integers(-3, 4, 3)).tolist()
+    cv2.circle(image, (48 * scale, 32 * scale), 18 * scale + int(random.integers(3)), colour, 14 * scale)
+    for is_drawn, colour, radius in ((speck, (250, 240, 60), 5), (dent, (120, 130, 190), 4)):
+        turn = random.uniform(0, 2 * np.pi)
+        if is_drawn:
+            centre = np.array([48 + 18 * np.cos(turn), 32 + 18 * np.sin(turn)]) * scale
+            cv2.circle(image, centre.astype(int).tolist(), radius * scale, colour, -1)
+    return cv2.resize(image, (96, 64), interpolation=cv2.INTER_AREA)

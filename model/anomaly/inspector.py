@@ -72,7 +72,9 @@ class Inspector(PatchModel):
         self.counted[:] = F.max_pool2d(self.light.region, 2)
         self.counted_share[:] = self.counted.mean()
 
-    def fit_good(self, trusted: Sequence[Features], pictures: Sequence[Features], max_clusters: int | None = None) -> None:
+    def fit_good(
+        self, trusted: Sequence[Features], pictures: Sequence[Features], max_clusters: int | None = None
+    ) -> None:
         """Fit the banks to the trusted pictures, and standardise each place by them all.
 
         A place's spread is what a twentieth of the pictures reach there. So it allows for a glint that is rare, but

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -14,10 +15,11 @@ from pipeline import Preprocess, UsageError, load, read_image
 from pipeline.dataset.anomaly import PartDataset
 from pipeline.decoders import Heat
 from pipeline.deploy.infer import self_test
+from pipeline.model.anomaly.inspector import Inspector
 from pipeline.tasks import Anomaly
 from pipeline.tasks.anomaly import fitting
 from pipeline.tasks.anomaly.task import choose_input_size
-from pipeline.tasks.anomaly.threshold import fit_threshold
+from pipeline.tasks.anomaly.threshold import fit_threshold, threshold_for_recall
 
 
 def test_it_finds_each_kind_and_its_metrics_are_scikit_learn_s(inspector):
@@ -34,7 +36,7 @@ def test_it_finds_each_kind_and_its_metrics_are_scikit_learn_s(inspector):
             x1, y1, x2, y2 = np.round(answer["regions"][0]).astype(int)
             assert answer["labels"] == ["defect"] and mask[y1:y2, x1:x2].sum() > 0.8 * mask.sum()
     page = (results(inspector) / "report.html").read_text()
-    assert all(text in page for text in ("Scores. The dotted line", "the oddest of the photos", "<th>recall</th>"))
+    assert all(text in page for text in ("Scores. The dotted line", "the oddest of the photos", "<h2>Tolerance</h2>"))
 
 
 def test_the_answer_is_that_worked_out_by_hand():
@@ -51,6 +53,25 @@ def test_the_threshold_flags_about_the_share_that_was_asked_for(count, share):
     scores = np.random.default_rng(0).lognormal(2, 0.12, (400, count + 200))
     flagged = np.mean([(row[count:] >= fit_threshold(row[:count], share)).mean() for row in scores])
     assert 0.5 * share < flagged < 1.15 * share
+
+
+@pytest.mark.parametrize(("count", "recall"), [(9, 0.9), (10, 0.8), (50, 0.95)])
+def test_the_threshold_finds_at_least_the_share_that_was_asked_for(count, recall):
+    scores = np.random.default_rng(0).lognormal(2, 0.3, (400, count + 200))
+    found = np.mean([(row[count:] >= threshold_for_recall(row[:count], recall, 100)).mean() for row in scores])
+    assert recall - 0.01 < found < recall + 0.03
+    assert threshold_for_recall([36] * count, recall, 4) == pytest.approx(12, rel=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("margins", "reason"),
+    [((1, 1, 1), ""), ((0.9, 2, 0.5), "dark"), ((2, 0.9, 0.5), "bright"), ((2, 2, 0.9), "blurred")],
+)
+def test_an_unusable_picture_is_never_good(margins, reason):
+    outputs = [np.full((1, 4, 6), 2.0, "f4"), np.reshape(margins, (3, 1, 1))]
+    answer = Heat(8.0).decode(outputs, Preprocess((32, 48)).frame((4, 6)))
+    wanted = (["defect"], 1) if reason else (["good"], 0.25)
+    assert (answer["unusable"], answer["labels"], answer["anomaly"]) == (reason, *wanted)
 
 
 def test_defects_among_the_held_out_photos_do_not_raise_the_threshold():
@@ -103,13 +124,26 @@ def test_fitting_is_seeded_and_done_once(inspector, tmp_path):
     assert "is fitted already" in (tmp_path / "log.txt").read_text()
 
 
-def test_the_sample_of_patches_is_even_and_of_a_fixed_size(monkeypatch):
-    monkeypatch.setattr(fitting, "MAX_PATCHES", 1000), torch.manual_seed(0)
-    reservoir = fitting.Reservoir(1)
-    for rows in torch.arange(50_000.0)[:, None].split(700):
-        reservoir.add(rows)
-    counts = torch.histc(reservoir.rows, 5, 0, 50_000)
-    assert len(reservoir.rows.unique()) == 1000 and 160 < counts.min() <= counts.max() < 240
+def test_photos_that_there_is_no_room_for_are_still_scored(tmp_path, monkeypatch):
+    monkeypatch.setattr(fitting, "MAX_GOOD_BYTES", 0)
+    for number in range(30):
+        write(tmp_path / f"data/train/good/{number}.png", part(number, "red" if number == 7 else "")[0])
+    write(tmp_path / "data/test/good/0.png", part(99)[0])
+    with mock.patch.object(Inspector, "fit_good", autospec=True, side_effect=Inspector.fit_good) as fit_good:
+        state = fitted(tmp_path / "data", tmp_path / "run")[0].state_dict()
+    assert max(len(call.args[2]) for call in fit_good.call_args_list) == fitting.MIN_PHOTOS * fitting.MOST_VIEWS
+    assert len(state["held_out"]) == 30 and state["oddest"][0][1] == "train/good/7.png"
+
+
+def test_a_config_of_version_0_2_trains_today_s_model_with_today_s_tolerance(tmp_path):
+    old = {"MODEL": {"SCRIPT": "banks", "NAME": "PatchBanks"}, "AUGMENT": {"FLIP": 0.5, "SHIFT": 0.1, "ROTATE": 20}}
+    keys = dotted(SMALL_INSPECTOR | {"AFTER_TRAIN": False})
+    task = Anomaly.from_config(
+        ["anomaly.yml", {"PIPELINE": old}], keys, data=write_parts(tmp_path / "data", 6), output=tmp_path / "run"
+    )
+    task.train()
+    assert isinstance(task.model, Inspector)
+    assert "shifts of 3%, turns of 20 degrees, 25% more" in (tmp_path / "run/log.txt").read_text()
 
 
 def test_the_input_follows_the_photos(tmp_path):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pipeline.data.folder.names import canonical_split
+from pipeline.data.folder.names import canonical_split, folder_of
 from pipeline.data.folder.part_names import DEFECT
 from pipeline.data.groups.splitter import Splitter
 from pipeline.data.groups.train_val_split import seeded_draws
@@ -58,5 +58,5 @@ def _choose_half(splitter: Splitter, images: np.ndarray) -> np.ndarray:
     if len(images) < MIN_PARTS_TO_HALVE or splitter.grouping().take(images).count < MIN_PARTS_TO_HALVE:
         return np.zeros(len(images), bool)
     draws = seeded_draws([f"{splitter.cfg.PIPELINE.SEED}/{file}" for file in files])
-    order = np.lexsort((draws, [file.rpartition("/")[0] for file in files]))
+    order = np.lexsort((draws, np.array(list(map(folder_of, files)))))
     return (splitter.grouping().take(images[order]).deal(2) == 1)[np.argsort(order)]

@@ -65,7 +65,7 @@ class LightMeter(nn.Module):
         return ((readings + READING_FLOOR) / self.limits).clamp(max=MAX_MARGIN)
 
     def prepare(self, preprocess: Preprocess, region: Tensor, samples: Sequence[Tensor]) -> None:
-        """Take whether each pixel of the input is in the region, and some good inputs. Any exposure is then evened out."""
+        """Take whether each pixel is in the region, and some good inputs. Any exposure is then evened out."""
         self.mean[0, :, 0, 0], self.std[0, :, 0, 0] = torch.tensor(preprocess.mean), torch.tensor(preprocess.std)
         outside = F.max_pool2d((~region).float()[None, None], REGION_STRIDE)
         if outside.all():
@@ -77,7 +77,7 @@ class LightMeter(nn.Module):
         self.usual[:] = torch.stack([self(sample[None].to(self.mean))[1][0, 0] for sample in samples]).median()
 
     def fit_limits(self, readings: Tensor, evens_new_light: bool) -> None:
-        """Set the limits from good pictures' readings. Light that none of them had is evened out only if that is asked."""
+        """Set the limits from good pictures' readings, and which exposures are evened out: all usable, or theirs."""
         least = readings.amin(0).flatten()
         limits = least * torch.tensor(LIMIT_SHARES)
         self.limits[0, :, 0, 0] = limits + 0.5 * READING_FLOOR

@@ -42,7 +42,7 @@ class Change(NamedTuple):
         """Return the changed pixels. The steps come in a camera's order: the part, the lens, the sensor, the file."""
         height, width = image.shape[:2]
         matrix = cv2.getRotationMatrix2D(((width - 1) / 2, (height - 1) / 2), self.turn, self.zoom)
-        matrix[:, 2] += np.round(np.multiply(self.shift, (width, height)))  # a part of a pixel would blur, too
+        matrix[:, 2] += round(self.shift[0] * width), round(self.shift[1] * height)  # a part of a pixel would blur, too
         moved = cv2.warpAffine(np.flip(image, self.flipped_axes), matrix, (width, height), borderMode=self.border)
         levels = np.minimum(moved * np.float32(self.gain), 255)
         if self.blur:

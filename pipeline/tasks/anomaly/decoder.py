@@ -44,7 +44,7 @@ def paint_heat(picture: Picture, answer: Answer) -> None:
 class Heat(Decoder):
     """Decodes one map of anomaly scores. An answer has `good` or `defect`, its `anomaly`, `heat` and `regions`.
 
-    A second output of shape (3, 1, 1) adds `unusable`. Its values are under 1 for a dark, a bright and a blurred picture.
+    A second output of shape (3, 1, 1) adds `unusable`. A value under 1 means dark, bright or blurred, in that order.
 
     Args:
         threshold: An image has a defect if any place of its map reaches this.

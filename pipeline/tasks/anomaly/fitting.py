@@ -82,7 +82,7 @@ def fit_inspector(
 ) -> dict[str, Any]:
     """Fit the viewer's model on `count` good photos, and on any faulty ones, whose relations are `kin`.
 
-    Return the scores of `held_out` good parts and of `defects`, and the `oddest` good photos as pairs of score and name.
+    Return the scores of `held_out` good parts and of `defects`, and the `oddest` good photos as [score, name].
     """
     model, good = viewer.model, iter(good)
     seen = _see_some(viewer, good, min(max(math.ceil(WANTED_VIEWS / count), VIEWS), MOST_VIEWS), MAX_GOOD_BYTES)
@@ -101,12 +101,14 @@ def fit_inspector(
     model.light.fit_limits(torch.cat([photo.readings for photo in trusted]), evens_new_light=viewer.augment.COLOR > 0)
     scores = plain
     if taught and taught.separation() > plain.separation():
-        log.info(f"The known defects raise AUROC in cross-validation from {plain.separation():.3f} to {taught.separation():.3f}.")
+        log.info(
+            f"The examples raise AUROC in cross-validation from {plain.separation():.3f} to {taught.separation():.3f}."
+        )
         model.fit_defects(all_views(trusted), all_views(examples))
         scores = taught
     elif examples:
         reason = "they add nothing in cross-validation" if taught else f"that takes {FOLDS} faulty parts"
-        log.info(f"The model doesn't learn the known defects, since {reason}.")
+        log.info(f"The model doesn't learn from the examples, since {reason}.")
 
     # A good part is to pass in every view.
     held_out = parts.one_for_each(scores.good[:, :VIEWS].max(1))
@@ -156,7 +158,9 @@ def _cross_validate(
     good_folds, defect_folds = parts.folds(), defects.folds()
 
     def score_fold(scores: UnseenScores, fold: int) -> None:
-        for table, photos, folds in zip(scores, (parts.photos, defects.photos), (good_folds, defect_folds), strict=True):
+        for table, photos, folds in zip(
+            scores, (parts.photos, defects.photos), (good_folds, defect_folds), strict=True
+        ):
             table[folds == fold] = _score(model, compress(photos, folds == fold)).reshape(-1, table.shape[1])
 
     with progress_bar("cross-validate", FOLDS) as advance:

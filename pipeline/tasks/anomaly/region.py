@@ -66,6 +66,8 @@ def _draw_polygon(region: object, photo_size: Sequence[int]) -> np.ndarray:
     sides = np.array(photo_size[::-1])
     corners = corners * sides if corners.max() <= 1 else corners
     if (np.abs(corners - sides / 2) > 0.6 * sides).any():
-        raise UsageError(f"{KEY} has a corner far outside the photos, which are {sides[0]}x{sides[1]}. A corner is x, y")
+        raise UsageError(
+            f"{KEY} has a corner far outside the photos, which are {sides[0]}x{sides[1]}. A corner is x, y"
+        )
     mask = np.zeros(photo_size[:2], np.uint8)
     return cv2.fillPoly(mask, [corners.round().astype(np.int32)], (1,)) > 0

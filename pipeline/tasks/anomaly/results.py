@@ -29,7 +29,9 @@ def read_answers(source: Path, truths: Sequence[Truth]) -> Iterator[Answer]:
         by_stem.setdefault(_path_parts(item["file"])[-1], []).append(item)
     matched = [_find_item(truth.file, by_stem.get(_path_parts(truth.file)[-1], []), source) for truth in truths]
     if missing := [truth.file for truth, item in zip(truths, matched, strict=True) if item is None]:
-        raise UsageError(f"{source} has no result for {len(missing)} of the {len(truths)} test photos, such as {missing[0]}")
+        raise UsageError(
+            f"{source} has no result for {len(missing)} of the {len(truths)} test photos, such as {missing[0]}"
+        )
     owners: dict[int, str] = {}
     for truth, item in zip(truths, matched, strict=True):
         if (other := owners.setdefault(id(item), truth.file)) != truth.file:

@@ -83,12 +83,15 @@ class Anomaly(ImageTask):
 
         data, examples = self.training_data(), get_examples(self.training_data())
         if not hasattr(self.model, "fit_good"):
-            raise UsageError(f"{type(self.model).__name__} can't be fitted; leave out --resume and PIPELINE.MODEL.SCRIPT")
+            raise UsageError(
+                f"{type(self.model).__name__} can't be fitted; leave out --resume and PIPELINE.MODEL.SCRIPT"
+            )
         if len(data) < FOLDS:
             raise UsageError(f"fitting needs {FOLDS} photos of good parts, and there are {len(data)}")
         if self.pipe_cfg.PREDICT.RECALL and not examples:
             raise UsageError(NO_EXAMPLES)
-        log.info(f"The input is {self.pipe_cfg.DATA.INPUT_SIZE}. It is to tolerate {describe_tolerance(self.pipe_cfg.AUGMENT)}.")
+        tolerance = describe_tolerance(self.pipe_cfg.AUGMENT)
+        log.info(f"The input is {self.pipe_cfg.DATA.INPUT_SIZE}. The AUGMENT keys allow for {tolerance}.")
         if examples:
             log.info(f"{len(examples)} photos of defects serve as examples, and are never tested on.")
         if (grouping := get_grouping(data)).count < len(data):
@@ -102,7 +105,9 @@ class Anomaly(ImageTask):
         self.model.prepare(preprocess, torch.from_numpy(region), [photo.inputs for photo in first])
         del first
 
-        viewer = Viewer(self.model, self.device, preprocess, self.pipe_cfg.AUGMENT, np.random.default_rng(self.pipe_cfg.SEED))
+        viewer = Viewer(
+            self.model, self.device, preprocess, self.pipe_cfg.AUGMENT, np.random.default_rng(self.pipe_cfg.SEED)
+        )
         faulty = unbatch(self.__batches_of(examples))
         scores = fit_inspector(viewer, unbatch(batches), len(data), Relations.of(data), faulty, Relations.of(examples))
         self.__fitted = {**scores, "region": repr(self.model_cfg.REGION or None)}
@@ -118,7 +123,9 @@ class Anomaly(ImageTask):
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.__fitted = state
         if repr(self.model_cfg.REGION or None) != state.get("region", "None"):
-            raise UsageError("MODEL.REGION is fitted into the model, so another one needs training again, into a new --output")
+            raise UsageError(
+                "MODEL.REGION is fitted into the model, so another one needs training again, into a new --output"
+            )
         if state.get("held_out") and not self.model_cfg.THRESHOLD:
             self.__explain_threshold(state["held_out"], state.get("defects", []))
 
@@ -148,7 +155,9 @@ class Anomaly(ImageTask):
         if self.model_cfg.THRESHOLD or not good:
             return self.model_cfg.THRESHOLD or UNFITTED_THRESHOLD
         threshold = _cached_threshold(good, predict.FALSE_ALARMS)
-        return threshold_for_recall(self.__fitted["defects"], predict.RECALL, threshold) if predict.RECALL else threshold
+        return (
+            threshold_for_recall(self.__fitted["defects"], predict.RECALL, threshold) if predict.RECALL else threshold
+        )
 
     def decoder(self) -> Heat:
         return Heat(self.__threshold(), oddest=self.__fitted.get("oddest", ()))

@@ -33,7 +33,7 @@ def fit_threshold(scores: Sequence[float], false_alarm_rate: float) -> float:
 
 
 def threshold_for_recall(scores: Sequence[float], recall: float, usual_threshold: float) -> float:
-    """Return the threshold for the scores of held-out defects. If they clear the usual one, both sides get half the room."""
+    """Return the threshold for the scores of held-out defects. Any room above the usual one is halved."""
     num_missed = max(math.floor((len(scores) + 1) * (1 - recall) + 1e-9) - 1, 0)
     highest = max(sorted(scores)[num_missed] / HEADROOM, 1e-6)
     return min(highest, (highest * usual_threshold) ** 0.5)

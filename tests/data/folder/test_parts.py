@@ -30,11 +30,12 @@ def write_folders(root, *folders, count=5):
 
 def sort_folders(root, good=(), defects=()):
     parts = PartSorter(FileTree(root), good, defects).sort()
-    return {file.rpartition("/")[0]: f"{found.verdict} {found.split}" for file, found in parts.items()}
+    verdicts = {file: "defect" if found.verdict == "defect" else f"good {found.split}" for file, found in parts.items()}
+    return {file.rpartition("/")[0]: verdict for file, verdict in verdicts.items()}
 
 
 def by_folder(**folders):
-    verdicts = {"train": "good train", "test": "good test", "val": "good val", "faulty": "defect test"}
+    verdicts = {"train": "good train", "test": "good test", "val": "good val", "faulty": "defect"}
     return {folder: verdicts[side] for side, names in folders.items() for folder in names.split(",")}
 
 
@@ -143,7 +144,7 @@ def test_the_suggested_keys_leave_splits_with_a_few_masks_to_those(tmp_path):
     for split in ("Test", "Train"):
         write(write_folders(tmp_path, split) / split / "Label/001_label.png", part(1, "red")[1])
     found = Counter((found.verdict, found.split) for found in sort_as_suggested(tmp_path).values())
-    assert found == {("good", "train"): 4, ("good", "test"): 4, ("defect", "test"): 2}
+    assert found == {("good", "train"): 4, ("good", "test"): 4, ("defect", "train"): 1, ("defect", "test"): 1}
 
 
 @pytest.mark.parametrize(

@@ -20,7 +20,7 @@ from pipeline.dataset.upright_boxes import BoxDataset
 from pipeline.imaging import descriptors
 from pipeline.imaging.copies import find_copies
 from pipeline.run.kfold import make_folds
-from pipeline.tasks.anomaly.fitting import HoldOut
+from pipeline.tasks.anomaly.fitting import Parts
 
 
 def open_photos(root, photos, labels=None, **keys):
@@ -223,10 +223,11 @@ def test_the_gap_never_takes_a_class_s_last_photo(tmp_path):
 
 def test_a_part_s_shots_set_the_threshold_once_and_a_video_s_frames_all_do():
     files, chain = list(map(str, range(200))), np.column_stack([np.arange(199), np.arange(1, 200)])
-    for links, scored, has_gap in ((chain[chain[:, 1] % 5 > 0], 10, False), (chain, 50, True)):
+    for links, scored in ((chain[chain[:, 1] % 5 > 0], 40), (chain, 200)):
         grouping = Grouping.from_links(links, np.full(len(links), Evidence.NAMES), np.zeros(200, int))
-        hold_out = HoldOut.by_group(files, grouping, seed=0)
-        assert (len(hold_out.scored), len(hold_out.unfitted) > 50) == (scored, has_gap)
+        parts = Parts(files, grouping)
+        assert len(parts.one_for_each(np.zeros(200))) == scored
+        assert len(set(zip(grouping.groups, parts.folds(), strict=True))) == grouping.count
 
 
 def test_augmented_copies_are_known_by_their_original_s_name(tmp_path):

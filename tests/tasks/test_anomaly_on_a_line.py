@@ -1,0 +1,131 @@
+"""An inspector under a line's changes: tolerance, unusable pictures, a region, and examples of defects."""
+
+import cv2
+import numpy as np
+import pytest
+from helpers import SMALL_INSPECTOR, dotted, read_json, write
+from parts import washer
+from PIL import Image
+
+from pipeline import Preprocess, UsageError, load
+from pipeline.tasks import Anomaly
+from pipeline.tasks.anomaly.changes import TOLERANCE, Change
+from pipeline.tasks.anomaly.region import region_in_input
+from pipeline.tasks.anomaly.tolerance import CHANGES
+
+RIGID = dict.fromkeys(TOLERANCE, 0)
+
+
+def fit(folder, photos=None, **keys):
+    """Fit on good washers, or on those photos."""
+    tested = {"test/good/0.png": washer(500), "test/dent/0.png": washer(501, dent=True)}
+    for name, photo in (tested | (photos or {f"train/good/{n}.png": washer(n) for n in range(24)})).items():
+        write(folder / "data" / name, photo)
+    keys = SMALL_INSPECTOR | {"AFTER_TRAIN": False, "TOLERANCE_PHOTOS": 0, "GROUP": "(.*)"} | keys
+    Anomaly.from_config("anomaly.yml", dotted(keys), data=folder / "data", output=folder / "run").train()
+    return load(folder / "run")
+
+
+def flagged(model, change, **flaws):
+    rng = np.random.default_rng(0)
+    return sum(model(change.apply(washer(100 + n, **flaws), rng))["labels"] == ["defect"] for n in range(8))
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("line")
+    fit(folder, TOLERANCE_PHOTOS=1)
+    return folder
+
+
+def test_by_default_it_tolerates_what_a_rigid_one_flags(folder, tmp_path):
+    tolerant, rigid = load(folder / "run"), fit(tmp_path, **RIGID)
+    assert flagged(rigid, Change()) <= 1
+    for change in (Change((0.03, -0.03)), Change(gain=0.75), Change(blur=1), Change(noise=3), Change(quality=80)):
+        assert flagged(tolerant, change) <= 1 and flagged(tolerant, change, speck=True) == 8, change
+        assert flagged(rigid, change) == 8, change
+
+
+def test_a_picture_that_can_t_be_judged_says_why(folder):
+    model, rng = load(folder / "run"), np.random.default_rng(0)
+    changes = Change(gain=0.6), Change(gain=0.3), Change(gain=0), Change(gain=2.5), Change(blur=4, noise=3)
+    answers = [model(change.apply(washer(100), rng)) for change in changes]
+    assert [answer["unusable"] for answer in answers] == ["", "dark", "dark", "bright", "blurred"]
+    assert [answer["labels"] for answer in answers] == [["good"], *[["defect"]] * 4]
+    assert model(washer(100, speck=True))["unusable"] == ""
+
+
+def test_the_report_counts_what_the_model_says_of_changed_photos(folder):
+    tolerance = read_json(folder / "run/eval/details.json")["tolerance"]
+    rows = {row.pop("change"): row for row in tolerance["changes"]}
+    assert list(rows) == list(CHANGES) and (tolerance["good"], tolerance["faulty"]) == (1, 1)
+    assert rows["25% darker"]["false_alarms"] == rows["25% darker"]["unusable"] == 0
+    assert rows["blurred by 2 pixels"] == {"false_alarms": 1, "found": 1, "unusable": 2}
+
+
+def test_nothing_outside_the_region_counts(tmp_path):
+    mask = np.zeros((64, 96), np.uint8)
+    mask[:, 20:76] = 255
+    model = fit(tmp_path, MODEL__REGION=str(write(tmp_path / "data/region.png", mask)))
+    (tmp_path / "data/region.png").unlink()
+    photo, cluttered = washer(100), washer(100)
+    cluttered[:, :20], cluttered[:, 76:] = 255, np.random.default_rng(0).integers(0, 255, (64, 20, 3))
+    answer = model(cluttered)
+    assert answer["anomaly"] == model(photo)["anomaly"] < 1 and not answer["heat"][:, :12].any()
+    assert flagged(model, Change(), speck=True) == 8
+    with pytest.raises(UsageError, match="needs training again"):
+        load(tmp_path / "run", opts={"MODEL.REGION": [0, 0, 50, 50]})
+
+
+def test_each_way_to_write_a_region_gives_the_same(tmp_path):
+    wanted = np.zeros((50, 100), bool)
+    wanted[10:31, 20:61] = True
+    painted_black = np.zeros((50, 100, 4), np.uint8)
+    painted_black[wanted, 3] = 255
+    Image.fromarray(painted_black).save(tmp_path / "clear.png")
+    files = [tmp_path / "clear.png", write(tmp_path / "ones.png", wanted.astype(np.uint8))]
+    files.append(write(tmp_path / "large.jpg", np.kron(wanted, np.full((4, 4), 255, np.uint8))))
+    polygon = [[20, 10], [60, 10], [60, 30], [20, 30]]
+    written = [polygon, np.ravel(polygon).tolist(), [20, 10, 60, 30], "20,10,60,30", [0.2, 0.2, 0.6, 0.6], str(polygon)]
+    for region in (*map(str, files), *written):
+        np.testing.assert_array_equal(region_in_input(region, (50, 100), Preprocess((50, 100))), wanted, str(region))
+
+
+@pytest.mark.parametrize(
+    ("region", "message"),
+    [
+        ("absent.png", "there is no file"),
+        ("square.png", "must have the photos' shape"),
+        ("photo.png", "is no mask"),
+        ("black.png", "covers nothing"),
+        ([1, 2, 3], "must be a mask's file"),
+        ([[1, 2, 3], [4, 5, 6]], "must be a mask's file"),
+        ({"x": 1}, "must be a mask's file"),
+        ([10, 20, 40, 90], "far outside the photos"),
+    ],
+)
+def test_a_region_that_can_t_be_meant_is_refused(region, message, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write(tmp_path / "square.png", np.full((50, 50), 255, np.uint8))
+    write(tmp_path / "photo.png", cv2.resize(washer(0), (100, 50)))
+    write(tmp_path / "black.png", np.zeros((50, 100), np.uint8))
+    with pytest.raises(UsageError, match=message):
+        region_in_input(region, (50, 100), Preprocess((50, 100)))
+
+
+def test_examples_teach_a_faint_defect_and_choose_the_threshold(tmp_path):
+    good = {f"train/good/{n}.png": washer(n, speck=n % 4 == 0) for n in range(24)}
+    examples = {f"train/defect/{n}.png": washer(200 + n, dent=True) for n in range(8)}
+    alone, taught = fit(tmp_path / "alone", good), fit(tmp_path, good | examples)
+    assert flagged(alone, Change(), dent=True) <= 1 and flagged(taught, Change(), dent=True) >= 5
+    assert flagged(taught, Change(), speck=True) <= 1
+    assert [answer["file"] for answer in read_json(tmp_path / "run/eval/predictions.json")] == [
+        "test/dent/0.png",
+        "test/good/0.png",
+    ]
+    keen, slack = (
+        load(tmp_path / "run", opts={"PREDICT.RECALL": recall})(washer(1))["anomaly"] for recall in (0.88, 0.3)
+    )
+    assert keen > slack
+    with pytest.raises(UsageError, match="examples of defects"):
+        load(tmp_path / "alone/run", opts={"PREDICT.RECALL": 0.9})
