@@ -42,6 +42,7 @@ class Diagnostics:
     groups: int = 0  # of related photos
     has_made_split: bool = False
     can_audit: bool = True
+    can_cross_validate: bool = True  # not if the training split lacks a class that the metric needs
     epochs: int = 0
     can_tile: bool = False
     has_packaged_start: bool = False  # whether it is our own detector, fine-tuned from the packaged weights
@@ -87,9 +88,14 @@ def _check_margin(test: Diagnostics) -> NextStep | None:
     needed = math.ceil(count * (test.margin / GOOD_MARGIN) ** 2 / 10) * 10
     evidence = (
         f"On {count} {noun}, {test.metric} is known only to within {test.margin:.2f}. About {needed} would bring that "
-        f"to {GOOD_MARGIN}. Label more test photos, of other scenes, or cross-validate on those that you have:"
+        f"to {GOOD_MARGIN}. Label more test photos, of other scenes, "
     )
-    command = test.commands.new_run("_folds", "--opts", "TRAIN.KFOLD=5")
+    if test.can_cross_validate:
+        evidence += "or cross-validate on those that you have:"
+        command = test.commands.new_run("_folds", "--opts", "TRAIN.KFOLD=5")
+    else:
+        evidence += "and test on those:"
+        command = test.commands.on_this_run("test", "NEW_PHOTOS")
     return NextStep(title="The test split is too small to tell", evidence=evidence, command=command)
 
 

@@ -96,6 +96,7 @@ def _diagnose(run: Run, summary: EvalSummary, details: Details, leaks: Sequence[
         input_size=run.pipe.DATA.INPUT_SIZE,
         photo_size=get_survey(run.test_set).photo_size,
         can_audit=bool(spec and spec.auditor),
+        can_cross_validate=getattr(run.test_set, "TRAINS_ON_ALL_CLASSES", True),
         can_tile=getattr(run.task, "can_tile", False),
         has_packaged_start=bool(spec and spec.has_boxes) and _has_packaged_start(run, train),
         commands=Commands.of(run),
