@@ -44,6 +44,8 @@ class Key:
             return "a map to " + ", ".join(self.choices) + " or null"
         if self.choices:
             return "one of " + ", ".join(choice or "''" for choice in self.choices)
+        if self.default is None:
+            return "any value"
         if isinstance(self.default, bool):
             return "true or false"
         if isinstance(self.default, int | float):

@@ -70,8 +70,8 @@ AUGMENT = {
                  low=0, high=0.9),
     "SCALE": Key(0.4, "Boxes, masks and anomaly: zoom by up to this share, in or out.", low=0, high=0.9),
     "SHIFT": Key(0.1, "Move the image by up to this share of its size.", low=0, high=0.5),
-    "ROTATE": Key(0.0, "Rotated boxes, instances and anomaly: turn images by up to this many degrees.",
-                  low=0, high=180),
+    "ROTATE": Key(0.0, "Rotated boxes and instances: turn half of the images by up to this many degrees. "
+                  "Anomaly: likewise, all.", low=0, high=180),
     "MOSAIC": Key(0.0, "Boxes and masks: chance of joining parts of four images.", **SHARE),
     "MIN_AREA": Key(0.5, "Classification: the least share of the image that a random crop keeps.", low=0.01, high=1),
     "MIXUP": Key(0.0, "Classification: mixup's alpha; 0 is off.", low=0),

@@ -9,6 +9,7 @@ from PIL import Image
 
 from pipeline import Preprocess, UsageError, load
 from pipeline.tasks import Anomaly
+from pipeline.tasks.anomaly import fitting
 from pipeline.tasks.anomaly.changes import TOLERANCE, Change
 from pipeline.tasks.anomaly.region import region_in_input
 from pipeline.tasks.anomaly.tolerance import CHANGES
@@ -129,3 +130,19 @@ def test_examples_teach_a_faint_defect_and_choose_the_threshold(tmp_path):
     assert keen > slack
     with pytest.raises(UsageError, match="examples of defects"):
         load(tmp_path / "alone/run", opts={"PREDICT.RECALL": 0.9})
+
+
+def test_a_tested_copy_of_an_example_is_a_leak(tmp_path):
+    photos = {f"train/good/{n}.png": washer(n) for n in range(4)} | {"train/defect/part7_a.png": washer(7, dent=True)}
+    fit(tmp_path, photos | {"test/dent/part7_b.png": washer(7, dent=True)}, GROUP="(part7|^.*/[0-9].png)")
+    assert read_json(tmp_path / "run/eval/verdict.json")["leaked"] == 1
+
+
+def test_the_banks_learn_nothing_from_faulty_photos_among_the_good(tmp_path, monkeypatch):
+    last_fitted, all_views = [], fitting.all_views
+    monkeypatch.setattr(
+        fitting, "all_views", lambda photos: last_fitted.append(list(photos)) or all_views(last_fitted[-1])
+    )
+    fit(tmp_path, {f"train/good/{n}.png": washer(n, speck=n < 2) for n in range(50)})
+    in_banks, in_places = ({photo.name for photo in photos} for photos in last_fitted[-2:])
+    assert (len(in_banks), len(in_places)) == (45, 50) and not in_banks & {"train/good/0.png", "train/good/1.png"}

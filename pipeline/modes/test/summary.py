@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import compress
 
 from pipeline.data.groups.grouping import Grouping
-from pipeline.data.protocol import LabelledDataset, get_grouping, get_survey, image_files, is_built_in
+from pipeline.data.protocol import LabelledDataset, get_examples, get_grouping, get_survey, image_files, is_built_in
 from pipeline.engine.leaks import find_leaks
 from pipeline.engine.provenance import holds_photos
 from pipeline.errors import UsageError
@@ -174,8 +174,10 @@ def _find_leaks(run: Run, provenance: Provenance) -> list[dict[str, str]]:
     train_set = open_train_set(run, provenance)
     if train_set is None or holds_photos(run.test_set, provenance["trained_on"]):
         return []
+    learnt = filter(None, (train_set, get_examples(train_set)))
     try:
-        return find_leaks(run.splits.open("all"), {"train": train_set, "test": run.test_set})
+        whole = run.splits.open("all")
+        return [leak for photos in learnt for leak in find_leaks(whole, {"train": photos, "test": run.test_set})]
     except KeyError:  # the task has opened a test set of its own
         return []
 
