@@ -8,10 +8,11 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from pipeline import Preprocess
+from pipeline.networks.inspection.colour_template import ColourTemplate
 from pipeline.networks.inspection.defect_head import DefectHead
 from pipeline.networks.inspection.light_meter import LightMeter
 from pipeline.networks.inspection.memory_bank import MemoryBank
-from pipeline.networks.inspection.patch_features import PatchModel, to_fine
+from pipeline.networks.inspection.patch_features import STRIDES, PatchModel, to_fine
 
 BANK_SIZES = (192, 448)
 FINE_SHARE = 1 / 3  # of a place's distance. The fine bank finds specks, and the coarse one is the steadier
@@ -20,7 +21,7 @@ USUAL_SCORE = 4.0  # of a usual place; each spread adds 1
 SPREAD_QUANTILE = 0.95  # which lies two spreads above the mean
 MIN_SPREAD = 0.02  # of a distance. Photos that are all but the same have next to none
 
-Features = Sequence[Tensor]  # the fine and the coarse patches of some pictures
+Features = Sequence[Tensor]  # some pictures' fine patches, coarse patches and coarse colours
 
 
 class Inspector(PatchModel):
@@ -36,6 +37,7 @@ class Inspector(PatchModel):
         super().__init__(cfg)
         self.light = LightMeter(cfg.INPUT_SIZE)
         self.banks = nn.ModuleList(map(MemoryBank, self.channels, BANK_SIZES))
+        self.template = ColourTemplate([side // STRIDES[1] for side in cfg.INPUT_SIZE])
         self.head = DefectHead(self.channels[1])
         self.register_buffer("counted", torch.ones(self.map_shape))  # the places that lie in the region
         self.register_buffer("gain", torch.ones(self.map_shape))
@@ -48,19 +50,19 @@ class Inspector(PatchModel):
         return self.scores(features), self.light.margins(readings)
 
     def look(self, images: Tensor) -> tuple[Features, Tensor]:
-        """Return the patches, and the light meter's readings."""
+        """Return the features, and the light meter's readings."""
         evened, readings = self.light(images)
-        return self.features(evened), readings
+        return [*self.features(evened), F.avg_pool2d(evened, STRIDES[1]) * self.light.std], readings
 
     def scores(self, features: Features) -> Tensor:
         return (self.oddness(features) + to_fine(self.head(features[1])) * self.head_gain) * self.counted
 
     def oddness(self, features: Features) -> Tensor:
-        return self.distances(features) * self.gain + self.offset
+        return torch.maximum(self.distances(features) * self.gain + self.offset, to_fine(self.template(features[2])))
 
     def distances(self, features: Features) -> Tensor:
         """Return the banks' distances, less half of what a blur or a rougher surface does to the whole picture."""
-        fine, coarse = (bank(patches) for bank, patches in zip(self.banks, features, strict=True))
+        fine, coarse = (bank(patches) for bank, patches in zip(self.banks, features[:2], strict=True))
         distances = FINE_SHARE * fine + (1 - FINE_SHARE) * to_fine(coarse)
         return distances / (F.adaptive_avg_pool2d(distances * self.counted, 1) / self.counted_share).sqrt()
 
@@ -89,6 +91,7 @@ class Inspector(PatchModel):
         spread = F.avg_pool2d((high - mean) / 2, 3, 1, 1, count_include_pad=False)
         self.gain[:] = 1 / spread.clamp(min=max(float(spread[self.counted[0] > 0].mean()), MIN_SPREAD))
         self.offset[:] = USUAL_SCORE - mean * self.gain
+        self.template.fit(torch.cat([picture[2] for picture in trusted]).to(self.gain))
         self.head_gain[:] = 0
 
     def fit_defects(self, good: Sequence[Features], faulty: Sequence[Features]) -> None:

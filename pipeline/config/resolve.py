@@ -15,6 +15,7 @@ from easydict import EasyDict
 from pipeline.config.check import ConfigChecker, Schema, flatten_keys
 from pipeline.config.load import PRETRAINED, WrittenConfig, dotted_key_layer, flat_values
 from pipeline.config.nodes import from_value
+from pipeline.config.retired import unchosen_keys
 from pipeline.config.schema import PREDICT, PREPROCESSING_KEYS
 from pipeline.errors import DataError, OtherTaskError, Problem, UsageError, suggest
 from pipeline.types import Survey
@@ -62,7 +63,7 @@ def resolve_config(
         cfg.PIPELINE.DATA.CLASSES = _resolve_classes(written, survey, stored)
     # A resumed run's PRETRAINED counts as the user's, so that the task's own default doesn't replace it.
     set_by_user, fixed_by_checkpoint = written.given - inherited.keys(), inherited.keys() & {PRETRAINED}
-    given = set_by_user | fixed_by_checkpoint
+    given = (set_by_user | fixed_by_checkpoint) - (unchosen_keys(written.cfg.PIPELINE) - written.flagged)
     if written.offers_weights and PRETRAINED not in given and not task.has_classes:
         cfg.PIPELINE.TRAIN.PRETRAINED = False
     if _threshold_is_set(written):

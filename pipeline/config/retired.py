@@ -3,6 +3,7 @@
 from collections.abc import Mapping, MutableMapping
 from typing import Any
 
+from pipeline.config.schema import AUGMENT
 from pipeline.scripts import is_overridden
 
 YOLO_LABELS = "PIPELINE.PREDICT.YOLO_LABELS"
@@ -34,6 +35,19 @@ def migrate_loader(data: MutableMapping[str, Any]) -> None:
     loaders = (RETIRED_LOADERS.get(script), "BoxDataset")  # the latter is inherited from a shipped config
     if script in RETIRED_LOADERS and data.get("LOADER") in loaders and not is_overridden(f"dataset.{script}"):
         data.update(SCRIPT="upright_boxes", LOADER="BoxDataset", FORMAT=script)
+
+
+def names_first_inspector(pipe: Mapping[str, Any]) -> bool:
+    """Return whether a PIPELINE section names the anomaly model of version 0.2, and the user has no such script."""
+    names = pipe["MODEL"]
+    return (names["SCRIPT"], names["NAME"]) == ("banks", "PatchBanks") and not is_overridden("model.anomaly.banks")
+
+
+def unchosen_keys(pipe: Mapping[str, Any]) -> set[str]:
+    """Return the keys that such a run's config lists only since it lists all, at a default for other tasks."""
+    if not names_first_inspector(pipe):
+        return set()
+    return {f"PIPELINE.AUGMENT.{name}" for name, key in AUGMENT.items() if pipe["AUGMENT"][name] == key.default}
 
 
 def migrate_stored(config: MutableMapping[str, Any]) -> None:

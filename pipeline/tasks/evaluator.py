@@ -48,6 +48,10 @@ class Evaluator(Generic[D]):
         """Return the details that take more runs of the model. `read` gives a row's photo, by its position."""
         return {}
 
+    def conclusion(self, metrics: Metrics) -> str:
+        """Return what a user must know of a test beside its main figure, if anything."""
+        return ""
+
     def figure(self, image: np.ndarray, row: Row) -> Figure | None:
         """Return a test image with its answer and its mistakes, or None if there is nothing to draw."""
         drawn = self.decoder.draw(image, row["prediction"].to_json())

@@ -22,7 +22,7 @@ from pipeline.results.names import DETAILS, EVAL, VERDICT
 from pipeline.results.records import ClassStats, EvalSummary
 from pipeline.run.run import Run
 from pipeline.tasks.decoder import prediction_rows
-from pipeline.tasks.registry import spec_for_decoder
+from pipeline.tasks.registry import evaluator_for, spec_for_decoder
 from pipeline.types import Confusion, Details, Metrics, Provenance, Row, Truth
 
 MIN_GROUPS = 3  # for a margin. Fewer are cut into stretches
@@ -49,6 +49,8 @@ def write_summary(run: Run, metrics: Metrics, provenance: Provenance, notes: Seq
     rows = rows_by_sample(run)
     classes = _class_stats(rows, metrics, details, provenance.get("label_counts", {}))
     summary = EvalSummary(metric=metric, value=value, margin=None, left_out=[], classes=classes, notes=list(notes))
+    if rows and (decoder := run.decoder()) and (conclusion := evaluator_for(decoder, run.cfg).conclusion(metrics)):
+        summary["notes"].append(conclusion)
     if holds_photos(run.test_set, provenance.get("trained_on", ())):
         summary["notes"].append("The model was trained on photos of this test, so the figure says little of new ones.")
     elif holds_photos(run.test_set, provenance.get("chosen_on", ())):

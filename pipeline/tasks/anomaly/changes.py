@@ -20,7 +20,7 @@ TOLERANCE = {
 }
 MAX_BLUR, MAX_QUALITY_LOSS = 2.0, 70  # at a BLUR or JPEG of 1; as in the other tasks
 OVERSHOOT = 1.15  # so that the very end of a range is still familiar
-MIN_GAIN = 0.1
+MIN_GAIN, MIN_KEPT_CONTRAST = 0.1, 0.5
 # What comes into the frame is unknown. With only one way to make it up, the other would pass for a defect.
 BORDERS = (cv2.BORDER_REPLICATE, cv2.BORDER_REFLECT_101)
 
@@ -76,6 +76,15 @@ def random_change(augment: EasyDict, rng: np.random.Generator) -> Change:
         quality=100 - round(up_to(augment.JPEG * MAX_QUALITY_LOSS)),
         border=BORDERS[rng.integers(len(BORDERS))],
     )
+
+
+def without_washout(change: Change, image: np.ndarray) -> Change:
+    """Return the change with no more light than the picture can take. A blank view would teach that blank is good."""
+    levels = image[::2, ::2].astype(np.float32)
+    gain, contrast = change.gain, levels.std()
+    while gain > 1 and np.minimum(levels * gain, 255).std() < MIN_KEPT_CONTRAST * contrast:
+        gain = max(gain - 0.02, 1)
+    return change._replace(gain=gain)
 
 
 def describe_tolerance(augment: EasyDict) -> str:

@@ -14,7 +14,6 @@ from pipeline.data.protocol import LabelledDataset, is_built_in
 from pipeline.log import log
 from pipeline.progress import progress_bar
 from pipeline.tasks.anomaly.photos import Photo, SeenPhoto, Viewer, all_views
-from pipeline.tasks.anomaly.threshold import MAX_OUTLIER_SHARE, count_outliers
 
 FOLDS = 4
 # The pictures of good parts that are fitted on. Each photo gives a few views, and more if there are few photos.
@@ -91,10 +90,6 @@ def fit_inspector(
 
     is_trusted = _screen(model, seen)
     plain, taught = _cross_validate(model, parts, is_trusted, defects)
-    if count_outliers(plain.good.max(1)) > math.ceil(MAX_OUTLIER_SHARE * len(seen)):
-        log.info("Too many photos are unlike the rest to have slipped in, so all are taken to be good.")
-        is_trusted[:] = True
-        plain, taught = _cross_validate(model, parts, is_trusted, defects)
 
     trusted = list(compress(seen, is_trusted))
     model.fit_good(all_views(trusted), all_views(seen))

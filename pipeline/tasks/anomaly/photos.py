@@ -11,7 +11,7 @@ from torch import Tensor
 
 from pipeline.imaging.images import Preprocess
 from pipeline.runtime.image import resize
-from pipeline.tasks.anomaly.changes import random_change
+from pipeline.tasks.anomaly.changes import random_change, without_washout
 from pipeline.types import Size, Truth
 
 
@@ -63,7 +63,8 @@ class Viewer:
         pixels = self.preprocess.denormalize(photo.inputs)
         scales = np.minimum(np.divide(photo.size, self.preprocess.scaled_size(photo.size)), 1)
         height, width = np.ceil(scales * pixels.shape[:2]).astype(int).tolist()
-        changed = random_change(self.augment, self.rng).apply(resize(pixels, (height, width)), self.rng)
+        change = without_washout(random_change(self.augment, self.rng), pixels)
+        changed = change.apply(resize(pixels, (height, width)), self.rng)
         return self.preprocess.normalize(resize(changed, pixels.shape[:2]))
 
 

@@ -13,9 +13,10 @@ from pipeline.errors import UsageError
 from pipeline.imaging.images import Preprocess, read_image
 
 KEY = "MODEL.REGION"
-FORMS = "a mask's file, a polygon such as [[10, 20], [200, 20], [100, 150]], or a box such as [10, 20, 200, 150]"
+FORMS = "a mask's file, a polygon such as [[10, 20], [200, 20], [100, 150]], or a box as [x1, y1, x2, y2]"
 NUMBERS = re.compile(r"[-+\d.,;\s()\[\]]+")
 MAX_ASPECT_ERROR = 0.02
+MIN_CLEAR_SHARE = 0.01
 MAX_MIDTONE_SHARE = 0.2  # of a mask's pixels; a soft brush leaves some
 
 
@@ -34,11 +35,11 @@ def region_in_input(region: object, photo_size: Sequence[int], preprocess: Prepr
 def _read_mask(path: Path, photo_size: Sequence[int]) -> np.ndarray:
     """Return what is painted: the opaque pixels of a picture that has clear ones, and else the bright ones."""
     if not path.is_file():
-        raise UsageError(f"{KEY}: there is no file {path}. It takes {FORMS}")
+        raise UsageError(f"{KEY}: there is no file {path.absolute()}. It takes {FORMS}")
     levels = read_image(path).max(2)
     with Image.open(path) as picture:
         opacity = np.asarray(picture.convert("RGBA").getchannel("A"))
-    if opacity.min() < 128:
+    if np.mean(opacity < 128) > MIN_CLEAR_SHARE:
         levels = opacity
     if abs(math.log(levels.shape[1] / levels.shape[0] * photo_size[0] / photo_size[1])) > MAX_ASPECT_ERROR:
         sizes = f"{levels.shape[1]}x{levels.shape[0]}, but the photos are {photo_size[1]}x{photo_size[0]}"
@@ -58,10 +59,12 @@ def _draw_polygon(region: object, photo_size: Sequence[int]) -> np.ndarray:
         corners = np.zeros(0)
     is_pairs = corners.size % 2 == 0 if corners.ndim == 1 else corners.shape[1:] == (2,)
     if not (is_pairs and corners.size >= 4 and np.isfinite(corners).all()):
-        raise UsageError(f"{KEY} must be {FORMS}, not {region}")
+        raise UsageError(f"{KEY} must be {FORMS}, not {region}. Several areas need a mask")
     corners = corners.reshape(-1, 2)
     if len(corners) == 2:
         (x1, y1), (x2, y2) = corners
+        if x2 <= x1 or y2 <= y1:
+            raise UsageError(f"{KEY}: a box is [x1, y1, x2, y2], its top left and bottom right corners, not {region}")
         corners = np.array([(x1, y1), (x2, y1), (x2, y2), (x1, y2)])
     sides = np.array(photo_size[::-1])
     corners = corners * sides if corners.max() <= 1 else corners

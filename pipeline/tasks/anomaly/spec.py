@@ -17,7 +17,7 @@ from pipeline.tasks.anomaly.tolerance import measure_tolerance
 from pipeline.tasks.evaluator import Evaluator
 from pipeline.tasks.spec import ManifestSettings, TaskSpec
 from pipeline.tasks.worst_images import PER_VIEW, Mistake, select_worst_images
-from pipeline.types import Answer, Details, Row, Survey, Truth, WorstImage, WorstView
+from pipeline.types import Answer, Details, Metrics, Row, Survey, Truth, WorstImage, WorstView
 
 CLOSE_CALL, ODDEST = "right, but nearest to the threshold", "the oddest of the photos that were given as good"
 LEGEND = "Heat has one scale: blue to yellow is under the threshold, and red above it. True defects are outlined."
@@ -56,6 +56,11 @@ class AnomalyEvaluator(Evaluator[Heat]):
     def trials(self, rows: Sequence[Row], read: Callable[[int], np.ndarray], predict: Predict) -> Details:
         max_photos = self.cfg.PIPELINE.TEST.TOLERANCE_PHOTOS
         return {"tolerance": measure_tolerance(rows, max_photos, read, predict)} if max_photos else {}
+
+    def conclusion(self, metrics: Metrics) -> str:
+        shares = {"false_alarms": "of the good parts are flagged", "recall": "of the defects are found"}
+        told = " and ".join(f"{metrics[name]:.0%} {words}" for name, words in shares.items() if name in metrics)
+        return told and f"At the threshold, {told}."
 
     def read_results(self, source: Path, truths: Sequence[Truth], survey: Survey) -> Iterable[Answer]:
         return read_answers(source, truths)

@@ -10,12 +10,11 @@ import numpy as np
 from easydict import EasyDict
 
 from pipeline.config.key import Key
-from pipeline.config.schema import AUGMENT
+from pipeline.config.retired import names_first_inspector
 from pipeline.data.protocol import get_examples, get_grouping, image_files
 from pipeline.errors import UsageError
 from pipeline.imaging.images import Preprocess
 from pipeline.log import log
-from pipeline.scripts import is_overridden
 from pipeline.tasks.anomaly.changes import TOLERANCE, describe_tolerance
 from pipeline.tasks.anomaly.decoder import Heat
 from pipeline.tasks.anomaly.metrics import heat_histograms
@@ -28,7 +27,6 @@ from pipeline.types import Answer, Prediction, Survey, Truth
 SIDE_STEP, MAX_SIDE, MIN_PIXELS = 16, 8192, 192 * 192  # of the input
 UNFITTED_THRESHOLD = 8.0  # for timing a model that has seen no images
 METERED_PHOTOS = 32  # from which the usual brightness is taken
-STORED_MODEL = "banks", "PatchBanks"  # which configs and checkpoints of version 0.2 name
 NO_EXAMPLES = (
     "PREDICT.RECALL needs a model that was trained with examples of defects: photos in train/defect/ beside a test "
     "split that has defects too, or 8 faulty parts in a plain defect/ folder"
@@ -62,10 +60,8 @@ class Anomaly(ImageTask):
 
     def complete_config(self, cfg: EasyDict, survey: Survey | None, given: Collection[str]) -> None:
         pipe = cfg.PIPELINE
-        if self.mode == "train" and not pipe.TRAIN.RESUME and _names_stored_model(pipe.MODEL):
+        if self.mode == "train" and not pipe.TRAIN.RESUME and names_first_inspector(pipe):
             _, pipe.MODEL.SCRIPT, pipe.MODEL.NAME = self.default_model
-            # Such a config lists every AUGMENT key, at a default that is meant for other tasks.
-            given = set(given) - {f"PIPELINE.AUGMENT.{k}" for k in TOLERANCE if pipe.AUGMENT[k] == AUGMENT[k].default}
         apply_recipe(cfg, {f"AUGMENT.{key}": value for key, value in TOLERANCE.items()}, given)
         if survey and all(survey.photo_size) and not pipe.DATA.INPUT_SIZE:
             pipe.DATA.INPUT_SIZE = choose_input_size(survey.photo_size, cfg.MODEL.MOST_PIXELS)
@@ -170,10 +166,6 @@ class Anomaly(ImageTask):
         prediction = Prediction.from_json({"file": truth.file, **answer})
         levels = heat_histograms(prediction.per_image.pop("heat", None), truth)
         self.add_eval({"truth": replace(truth, mask=None), "prediction": prediction, "levels": levels})
-
-
-def _names_stored_model(names: EasyDict) -> bool:
-    return (names.SCRIPT, names.NAME) == STORED_MODEL and not is_overridden(f"model.{names.TASK}.{names.SCRIPT}")
 
 
 def choose_input_size(image_size: Sequence[int], max_pixels: int) -> list[int]:

@@ -10,10 +10,6 @@ MAX_OUTLIER_SHARE = 0.05
 HEADROOM = 1.001  # so that the image which sets the threshold is itself under it
 
 
-def count_outliers(scores: Sequence[float] | np.ndarray) -> int:
-    return int((np.array(scores) > OUTLIER_FACTOR * np.median(scores)).sum())
-
-
 def min_held_out(error_rate: float) -> int:
     """Return how many scores that rate takes. A new part tops n others with a chance of 1 / (n + 1)."""
     return math.ceil(1 / error_rate - 1 - 1e-9)
@@ -21,7 +17,8 @@ def min_held_out(error_rate: float) -> int:
 
 def fit_threshold(scores: Sequence[float], false_alarm_rate: float) -> float:
     """Return the threshold for the scores of held-out good images. Too few are extended by a log-normal tail."""
-    count = len(scores) - min(count_outliers(scores), math.ceil(MAX_OUTLIER_SHARE * len(scores)), len(scores) - 1)
+    outliers = int((np.array(scores) > OUTLIER_FACTOR * np.median(scores)).sum())
+    count = len(scores) - min(outliers, math.ceil(MAX_OUTLIER_SHARE * len(scores)), len(scores) - 1)
     ranked = np.sort(scores)[:count]
     if count >= min_held_out(false_alarm_rate):
         return HEADROOM * float(ranked[math.ceil((count + 1) * (1 - false_alarm_rate) - 1e-9) - 1])

@@ -25,7 +25,7 @@ CHANGES = {
     "blurred by 2 pixels": Change(blur=2),
     "JPEG at quality 80": Change(quality=80),
     "JPEG at quality 50": Change(quality=50),
-    "all the smaller ones, darker": Change((0.03, 0.03), 5, gain=0.75, blur=1, noise=3, quality=80),
+    "3%, 5°, 25% darker, noise 3, blur 1 and JPEG 80": Change((0.03, 0.03), 5, gain=0.75, blur=1, noise=3, quality=80),
 }
 
 
