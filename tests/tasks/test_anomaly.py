@@ -137,13 +137,13 @@ def test_photos_that_there_is_no_room_for_are_still_scored(tmp_path, monkeypatch
 
 def test_a_config_of_version_0_2_trains_today_s_model_with_today_s_tolerance(tmp_path):
     old = {"MODEL": {"SCRIPT": "banks", "NAME": "PatchBanks"}, "AUGMENT": {"FLIP": 0.5, "SHIFT": 0.1, "ROTATE": 20}}
-    keys = dotted(SMALL_INSPECTOR | {"AFTER_TRAIN": False})
+    keys = dotted(SMALL_INSPECTOR | {"AFTER_TRAIN": False, "BLUR": 0})
     task = Anomaly.from_config(
         ["anomaly.yml", {"PIPELINE": old}], keys, data=write_parts(tmp_path / "data", 6), output=tmp_path / "run"
     )
     task.train()
     assert isinstance(task.model, Inspector)
-    assert "shifts of 3%, turns of 20 degrees, 25% more" in (tmp_path / "run/log.txt").read_text()
+    assert "shifts of 3%, turns of 20 degrees, 25% more or less light, noise" in (tmp_path / "run/log.txt").read_text()
 
 
 def test_the_input_follows_the_photos(tmp_path):

@@ -56,7 +56,23 @@ def test_a_picture_that_can_t_be_judged_says_why(folder):
     assert model(washer(100, speck=True))["unusable"] == ""
 
 
+def test_a_sharp_photo_of_a_broken_or_dull_part_is_a_defect_and_a_smeared_one_is_not_judged(folder):
+    model, photo = load(folder / "run"), washer(100)
+    broken, dull = photo.copy(), (70 + 0.4 * (photo - 70.0)).astype(np.uint8)
+    broken[:, 48:] = 70
+    for answer in map(model, (broken, dull)):
+        assert (answer["labels"], answer["unusable"]) == (["defect"], "")
+    assert model(cv2.blur(photo, (1, 15)))["unusable"] == "blurred"
+
+
+def test_a_pale_part_is_not_washed_out_in_training_so_that_blank_would_pass(tmp_path):
+    pale = {f"train/good/{n}.png": (190 + washer(n) // 6).astype(np.uint8) for n in range(12)}
+    model = fit(tmp_path, pale)
+    assert [model(np.full((64, 96, 3), level, np.uint8))["unusable"] for level in (255, 200)] == ["bright", "blurred"]
+
+
 def test_the_report_counts_what_the_model_says_of_changed_photos(folder):
+    assert "At the threshold, 0% of the good parts are flagged and" in (folder / "run/report.html").read_text()
     tolerance = read_json(folder / "run/eval/details.json")["tolerance"]
     rows = {row.pop("change"): row for row in tolerance["changes"]}
     assert list(rows) == list(CHANGES) and (tolerance["good"], tolerance["faulty"]) == (1, 1)
@@ -86,6 +102,10 @@ def test_each_way_to_write_a_region_gives_the_same(tmp_path):
     Image.fromarray(painted_black).save(tmp_path / "clear.png")
     files = [tmp_path / "clear.png", write(tmp_path / "ones.png", wanted.astype(np.uint8))]
     files.append(write(tmp_path / "large.jpg", np.kron(wanted, np.full((4, 4), 255, np.uint8))))
+    nearly_opaque = np.dstack([wanted * np.uint8(255), np.full((50, 100), 255, np.uint8)])
+    nearly_opaque[0, 0, 1] = 0
+    Image.fromarray(nearly_opaque).save(tmp_path / "speck.png")
+    files.append(tmp_path / "speck.png")
     polygon = [[20, 10], [60, 10], [60, 30], [20, 30]]
     written = [polygon, np.ravel(polygon).tolist(), [20, 10, 60, 30], "20,10,60,30", [0.2, 0.2, 0.6, 0.6], str(polygon)]
     for region in (*map(str, files), *written):
@@ -102,6 +122,7 @@ def test_each_way_to_write_a_region_gives_the_same(tmp_path):
         ([1, 2, 3], "must be a mask's file"),
         ([[1, 2, 3], [4, 5, 6]], "must be a mask's file"),
         ({"x": 1}, "must be a mask's file"),
+        ([45, 30, 20, 10], "top left and bottom right"),
         ([10, 20, 40, 90], "far outside the photos"),
     ],
 )
@@ -119,7 +140,8 @@ def test_examples_teach_a_faint_defect_and_choose_the_threshold(tmp_path):
     examples = {f"train/defect/{n}.png": washer(200 + n, dent=True) for n in range(8)}
     alone, taught = fit(tmp_path / "alone", good), fit(tmp_path, good | examples)
     assert flagged(alone, Change(), dent=True) <= 1 and flagged(taught, Change(), dent=True) >= 5
-    assert flagged(taught, Change(), speck=True) <= 1
+    assert flagged(taught, Change()) == 0
+    assert flagged(taught, Change(), speck=True) <= flagged(alone, Change(), speck=True)
     assert [answer["file"] for answer in read_json(tmp_path / "run/eval/predictions.json")] == [
         "test/dent/0.png",
         "test/good/0.png",

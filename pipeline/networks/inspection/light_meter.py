@@ -12,9 +12,9 @@ from pipeline.imaging.images import Preprocess
 REGION_STRIDE = 4
 BLACK = 0.01  # a brightness under this is not amplified further
 # How far a usable picture's readings may lie under the least of those that were fitted on. The first four are its
-# brightness, its distance from white, and its detail across and down. A faulty part can lower those too, by being broken
-# or dull. So each must be confirmed by one of the next four: the brightest cell, the darkest cell's distance from white,
-# and the two details for the picture's contrast.
+# brightness, its distance from white, and its detail across and down. A broken or dull part lowers those too, so each
+# must be confirmed by one of the next four: the brightest cell, the darkest cell's distance from white, and the two
+# details for the picture's contrast. A share above 1 lets a background that is always black, or white, confirm.
 LIMIT_SHARES = (0.7, 0.8, 0.85, 0.85, 1.02, 1.02, 1.0, 1.0)
 READING_FLOOR = 0.002  # so that a picture as white, or as flat, as one that was fitted on is usable
 CONTRAST_FLOOR = 0.02  # so that a blank picture has no detail, whatever its noise
