@@ -19,6 +19,7 @@ FINE_SHARE = 1 / 3  # of a place's distance. The fine bank finds specks, and the
 MAX_PATCHES, MAX_MAPS = 20_000, 400  # that are fitted on
 USUAL_SCORE = 4.0  # of a usual place; each spread adds 1
 SPREAD_QUANTILE = 0.95  # which lies two spreads above the mean
+LEAST_SPREAD_SHARE = 0.8  # of the mean spread, which the made-up borders of shifted pictures raise
 MIN_SPREAD = 0.02  # of a distance. Photos that are all but the same have next to none
 
 Features = Sequence[Tensor]  # some pictures' fine patches, coarse patches and coarse colours
@@ -80,7 +81,7 @@ class Inspector(PatchModel):
         """Fit the banks to the trusted pictures, and standardise each place by them all.
 
         A place's spread is what a twentieth of the pictures reach there. So it allows for a glint that is rare, but
-        not for a defect that slipped in, which is rarer. No place gets more sensitive than the average one.
+        not for a defect that slipped in, which is rarer. No place gets much more sensitive than the average one.
         """
         for level, bank in enumerate(self.banks):
             assert isinstance(bank, MemoryBank)
@@ -89,7 +90,8 @@ class Inspector(PatchModel):
         distances = torch.cat([self.distances(self.loaded(picture)) for picture in sample])
         mean, high = distances.mean(0), distances.sort(0).values[int(SPREAD_QUANTILE * len(distances))]
         spread = F.avg_pool2d((high - mean) / 2, 3, 1, 1, count_include_pad=False)
-        self.gain[:] = 1 / spread.clamp(min=max(float(spread[self.counted[0] > 0].mean()), MIN_SPREAD))
+        least_spread = LEAST_SPREAD_SHARE * float(spread[self.counted[0] > 0].mean())
+        self.gain[:] = 1 / spread.clamp(min=max(least_spread, MIN_SPREAD))
         self.offset[:] = USUAL_SCORE - mean * self.gain
         self.template.fit(torch.cat([picture[2] for picture in trusted]).to(self.gain))
         self.head_gain[:] = 0

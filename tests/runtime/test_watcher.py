@@ -167,3 +167,10 @@ def test_every_task_is_shown_and_its_kept_frames_are_a_dataset(kind, task, reque
     main(["check", str(tmp_path / "kept"), "--task", task, "--output", str(tmp_path / "out")])
     said = "good, by its name" if task == "anomaly" else "12 images are model-labelled"
     assert said in (tmp_path / "out/log.txt").read_text()
+
+
+def test_an_unusable_frame_is_a_verdict_of_its_own_and_is_not_kept(bundle_of, tmp_path):
+    model, store = serve_bundle(Model(bundle_of("inspector"), 1)), Store(tmp_path / "state.sqlite")
+    service = Watcher(model, None, None, store, FrameKeeper(tmp_path / "kept", 12, model, None))
+    service.step(VideoFrame(0, 9.0, np.zeros((60, 100, 3), np.uint8)))
+    assert store.events_after(0, 9)[-1].label == "unusable: dark" and not list(tmp_path.rglob("*.jpg"))

@@ -38,6 +38,7 @@ class LightMeter(nn.Module):
     def __init__(self, input_size: Sequence[int]) -> None:
         super().__init__()
         rows, columns = (side // REGION_STRIDE for side in input_size)
+        self.grid = rows, columns
         self.register_buffer("mean", torch.zeros(1, 3, 1, 1))
         self.register_buffer("std", torch.ones(1, 3, 1, 1))
         self.register_buffer("region", torch.ones(1, 1, rows, columns))
@@ -56,7 +57,7 @@ class LightMeter(nn.Module):
         gains = F.interpolate(self.region * (self.usual / level), scale_factor=REGION_STRIDE)
         evened = (pixels - level) * gains + self.usual
 
-        extremes = [F.adaptive_max_pool2d(side * self.region, 1) for side in (cells, 1 - cells)]
+        extremes = [F.max_pool2d(side * self.region, self.grid) for side in (cells, 1 - cells)]
         contrast = self._region_mean((DETAIL_GAIN * (cells - brightness)) ** 2).sqrt() / DETAIL_GAIN
         details = self._details(grey)
         readings = [

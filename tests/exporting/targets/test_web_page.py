@@ -213,6 +213,19 @@ def test_a_verdict_has_one_colour_and_one_labelled_number(modules, score, label,
     assert (colour[1] > colour[0]) == (label == "good")
 
 
+def test_an_unusable_picture_shows_its_reason_and_no_defect(modules):
+    script = """async () => {
+        const [{ Pen }, { ANOMALY }] = [await import("./drawing.mjs"), await import("./kinds/anomaly.mjs")];
+        const [context, texts] = [document.createElement("canvas").getContext("2d"), []];
+        const answer = { labels: ["defect"], scores: [0.5], anomaly: 1, unusable: "dark" };
+        context.fillText = (text) => texts.push(text.trim());
+        ANOMALY.draw(new Pen(context, [3, 2]), answer);
+        return [ANOMALY.summarise(answer).note, texts];
+    }"""
+    note, texts = modules.evaluate(script)
+    assert "too dark to judge" in note and texts == ["unusable: dark"]
+
+
 def test_a_small_photo_is_drawn_at_the_screen_s_resolution_and_enlarges(page):
     page.evaluate(SPY)
     choose(page, "small.png", saved(cv2.resize(PHOTO, (128, 77)), "png"))
