@@ -28,7 +28,7 @@ def write_parts(root, good=80):
 
 
 def washer(seed, dent=False, speck=False):
-    """A ring in a jig, shot with no noise at all. A speck is harmless, but more striking than a dent."""
+    """A ring in a jig, shot with no noise at all."""
     random, scale = np.random.default_rng(seed), 4
     image = np.full((64 * scale, 96 * scale, 3), 70, np.uint8)
     colour = (150 + random.integers(-3, 4, 3)).tolist()
@@ -39,3 +39,12 @@ def washer(seed, dent=False, speck=False):
             centre = np.array([48 + 18 * np.cos(turn), 32 + 18 * np.sin(turn)]) * scale
             cv2.circle(image, centre.astype(int).tolist(), radius * scale, colour, -1)
     return cv2.resize(image, (96, 64), interpolation=cv2.INTER_AREA)
+
+
+def stained_washer(seed, rust=False):
+    """A good one has a yellow or blue film of oil, which is often more striking than a faulty one's rust."""
+    random, patch = np.random.default_rng(seed), np.zeros((64, 96), np.float32)
+    cv2.circle(patch, random.integers((30, 22), (66, 42)).tolist(), 14, 1, -1)
+    tint = np.array([15, -15, 0]) if rust else np.array([50, 50, -30]) * random.uniform(-1, 1)
+    stain = cv2.GaussianBlur(patch, (0, 0), 2)[..., None] * tint * random.uniform(0.6, 1)
+    return (washer(seed) + stain + random.normal(0, 1, stain.shape)).round().astype(np.uint8)

@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 import pytest
 from helpers import SMALL_INSPECTOR, dotted, read_json, write
-from parts import washer
+from parts import stained_washer, washer
 from PIL import Image
 
 from pipeline import Preprocess, UsageError, load
@@ -136,20 +136,21 @@ def test_a_region_that_can_t_be_meant_is_refused(region, message, tmp_path, monk
 
 
 def test_examples_teach_a_faint_defect_and_choose_the_threshold(tmp_path):
-    good = {f"train/good/{n}.png": washer(n, speck=n % 4 == 0) for n in range(24)}
-    examples = {f"train/defect/{n}.png": washer(200 + n, dent=True) for n in range(8)}
+    good = {f"train/good/{n}.png": stained_washer(n) for n in range(24)}
+    good |= {"test/good/0.png": stained_washer(500), "test/dent/0.png": stained_washer(501, rust=True)}
+    examples = {f"train/defect/{n}.png": stained_washer(200 + n, rust=True) for n in range(8)}
     alone, taught = fit(tmp_path / "alone", good), fit(tmp_path, good | examples)
-    assert flagged(alone, Change(), dent=True) <= 1 and flagged(taught, Change(), dent=True) >= 5
-    assert flagged(taught, Change()) == 0
-    assert flagged(taught, Change(), speck=True) <= flagged(alone, Change(), speck=True)
+    keen, slack = (load(tmp_path / "run", opts={"PREDICT.RECALL": recall}) for recall in (0.88, 0.3))
+
+    def found(model, rust=True):
+        return np.mean([model(stained_washer(100 + n, rust))["labels"] == ["defect"] for n in range(16)])
+
+    assert found(taught) >= found(alone) + 0.25 and found(taught, rust=False) <= 0.125
+    assert found(keen) >= 0.8 and found(slack) < found(keen)
     assert [answer["file"] for answer in read_json(tmp_path / "run/eval/predictions.json")] == [
         "test/dent/0.png",
         "test/good/0.png",
     ]
-    keen, slack = (
-        load(tmp_path / "run", opts={"PREDICT.RECALL": recall})(washer(1))["anomaly"] for recall in (0.88, 0.3)
-    )
-    assert keen > slack
     with pytest.raises(UsageError, match="examples of defects"):
         load(tmp_path / "alone/run", opts={"PREDICT.RECALL": 0.9})
 
