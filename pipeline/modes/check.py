@@ -21,6 +21,7 @@ from pipeline.tasks.input_size import USUAL_SIZE, describe_input_size
 from pipeline.tasks.keypoints.decoder import paint_keypoints
 from pipeline.tasks.masks.decoder import paint_mask
 from pipeline.tasks.registry import TASKS
+from pipeline.training.fitting import trains_by_fit
 from pipeline.types import Answer, Survey
 
 SHEET_SAMPLES = 12
@@ -132,7 +133,7 @@ def _survey_user_dataset(run: Run) -> Survey:
 
 
 def _check_validation_split(run: Run, dataset: LabelledDataset) -> None:
-    if has_method(dataset, "view") and run.pipe.TRAIN.KFOLD <= 0:
+    if has_method(dataset, "view") and run.pipe.TRAIN.KFOLD <= 0 and not trains_by_fit(run.task):
         try:
             warn_if_tiny(run.splits.held_out("VAL_SPLIT", lambda name: dataset.view(name, train=False)))
         except MissingSplitError as error:

@@ -27,6 +27,12 @@ RAW = "raw"  # PIPELINE.MODEL.TASK for an ONNX model whose outputs mean nothing 
 UNLABELLED = {"SCRIPT": "unlabelled", "LOADER": "UnlabelledPhotos"}
 MODEL_MODES = ("test", "deploy", "predict")  # which use a trained model
 DETECTOR = TASKS["boxes"]  # what the pretrained detector and those of the hub give
+# What a run keeps with other data too: where its weights are, and what turns its scores into answers.
+KEPT = {
+    "TRAIN": {"SNAPSHOT_PREFIX"},
+    "TEST": {"NMS_IOU"},
+    "PREDICT": {"SCORE_THRESHOLD", "FIT_THRESHOLD", "FIT_TARGET", "FALSE_ALARMS", "RECALL"},
+}
 
 
 def choose_config(options: Options) -> Options:
@@ -88,8 +94,9 @@ def _for_trained_run(options: Options, run: TrainedRun) -> Options:
         return replace(options, cfg=[run.config_for(options.mode)], note=note)
     if not run.task:
         return replace(options, cfg=[run.config_for(options.mode)])
-    chosen, prefix = _for_data(replace(options, task=run.task)), run.pipe["TRAIN"]["SNAPSHOT_PREFIX"]
-    return replace(chosen, cfg=[*cast(list[str], chosen.cfg), {"PIPELINE": {"TRAIN": {"SNAPSHOT_PREFIX": prefix}}}])
+    chosen = _for_data(replace(options, task=run.task))
+    kept = {name: {key: run.pipe[name][key] for key in keys & run.pipe[name].keys()} for name, keys in KEPT.items()}
+    return replace(chosen, cfg=[*cast(list[str], chosen.cfg), {"PIPELINE": kept}])
 
 
 def _for_default_weights(options: Options) -> Options:

@@ -175,6 +175,22 @@ def test_a_run_remembers_its_data(run, classifier, capsys):
     assert read_json(run / "deploy_onnxruntime/verification.json")["passed"]
 
 
+@pytest.mark.parametrize(
+    ("name", "keys"),
+    [
+        ("inspector", {"FALSE_ALARMS": 0.3, "RECALL": 0.9}),
+        ("detector", {"SCORE_THRESHOLD": 0.7, "FIT_THRESHOLD": ""}),
+        ("detector", {"FIT_THRESHOLD": "recall", "FIT_TARGET": 0.5}),
+    ],
+)
+def test_a_run_keeps_its_threshold_with_other_data(name, keys, request, monkeypatch):
+    task = request.getfixturevalue(name)
+    stored = TrainedRun.find(results(task)).pipe
+    monkeypatch.setattr(TrainedRun, "pipe", stored | {"PREDICT": stored["PREDICT"] | keys})
+    options = choose_config(Options(mode="test", data=task.pipe_cfg.DATA.ROOT, output=results(task)))
+    assert keys.items() <= written_config(options, check=False).PIPELINE.PREDICT.items()
+
+
 def test_resuming_keeps_the_run_s_settings(run, classifier):
     before = classifier.pipe_cfg
     options = choose_config(Options(resume=True, epochs=99))

@@ -3,11 +3,13 @@
 import cv2
 import numpy as np
 import pytest
+import torch
 from helpers import SMALL_INSPECTOR, dotted, read_json, write
 from parts import stained_washer, washer
 from PIL import Image
 
 from pipeline import Preprocess, UsageError, load
+from pipeline.networks.inspection.memory_bank import MemoryBank
 from pipeline.tasks import Anomaly
 from pipeline.tasks.anomaly import fitting
 from pipeline.tasks.anomaly.changes import TOLERANCE, Change
@@ -63,6 +65,21 @@ def test_a_sharp_photo_of_a_broken_or_dull_part_is_a_defect_and_a_smeared_one_is
     for answer in map(model, (broken, dull)):
         assert (answer["labels"], answer["unusable"]) == (["defect"], "")
     assert model(cv2.blur(photo, (1, 15)))["unusable"] == "blurred"
+
+
+def test_noise_is_not_taken_for_the_detail_that_a_blur_has_removed(tmp_path):
+    rng, faint = np.random.default_rng(0), lambda seed: 100 + washer(seed) // 8
+    model = fit(tmp_path, {f"train/good/{n}.png": faint(n) for n in range(12)})
+    for blur, reason in ((0, ""), (5, "blurred")):
+        grey_noise = rng.normal(0, 3, (64, 96, 1))
+        assert model((Change(blur=blur).apply(faint(100), rng) + grey_noise).astype(np.uint8))["unusable"] == reason
+
+
+def test_no_patch_is_so_odd_that_its_distance_overflows_half_precision():
+    bank = MemoryBank(16, 8)
+    with torch.no_grad():
+        bank.fit(1 + 0.01 * torch.randn(200, 16, generator=torch.Generator().manual_seed(0)))
+        assert 10 < bank.half()(torch.full((1, 16, 1, 1), 50, dtype=torch.half)) < 200
 
 
 def test_a_pale_part_is_not_washed_out_in_training_so_that_blank_would_pass(tmp_path):
@@ -155,9 +172,11 @@ def test_examples_teach_a_faint_defect_and_choose_the_threshold(tmp_path):
         load(tmp_path / "alone/run", opts={"PREDICT.RECALL": 0.9})
 
 
-def test_a_tested_copy_of_an_example_is_a_leak(tmp_path):
+def test_a_tested_copy_of_an_example_is_a_leak_and_a_faulty_twin_of_a_good_part_is_none(tmp_path):
     photos = {f"train/good/{n}.png": washer(n) for n in range(4)} | {"train/defect/part7_a.png": washer(7, dent=True)}
-    fit(tmp_path, photos | {"test/dent/part7_b.png": washer(7, dent=True)}, GROUP="(part7|^.*/[0-9].png)")
+    photos |= {"train/good/part8_a.png": washer(8)}
+    photos |= {f"test/dent/part{n}_b.png": washer(n, dent=True) for n in (7, 8)}
+    fit(tmp_path, photos, GROUP="(part.|^.*/[0-9].png)")
     assert read_json(tmp_path / "run/eval/verdict.json")["leaked"] == 1
 
 

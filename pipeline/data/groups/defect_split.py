@@ -58,5 +58,9 @@ def _choose_half(splitter: Splitter, images: np.ndarray) -> np.ndarray:
     if len(images) < MIN_PARTS_TO_HALVE or splitter.grouping().take(images).count < MIN_PARTS_TO_HALVE:
         return np.zeros(len(images), bool)
     draws = seeded_draws([f"{splitter.cfg.PIPELINE.SEED}/{file}" for file in files])
-    order = np.lexsort((draws, np.array(list(map(folder_of, files)))))
-    return (splitter.grouping().take(images[order]).deal(2) == 1)[np.argsort(order)]
+    folders = np.array(list(map(folder_of, files)))
+    order, groups = np.lexsort((draws, folders)), splitter.grouping().groups[images]
+    is_example = (splitter.grouping().take(images[order]).deal(2) == 1)[np.argsort(order)]
+    for folder in np.setdiff1d(folders, folders[~is_example]):  # no kind of defect may go untested
+        is_example &= groups != groups[folders == folder][0]
+    return is_example

@@ -76,6 +76,14 @@ class Grouping:
         ends = self.groups[self.links[self.evidence < Evidence.NEARNESS]]
         return np.isin(self.groups, ends[ends[:, 0] != ends[:, 1]])
 
+    def subjects(self, max_shots: int) -> np.ndarray:
+        """Return the groups of one thing's shots. A longer series is a lot, whose parts only resemble each other."""
+        one, other = self.groups[self.links].T
+        is_series = np.isin(self.evidence, (Evidence.NAMES, Evidence.TIMES, Evidence.LOOKS))
+        is_lot = is_series & (np.bincount(self.groups)[one] > max_shots)
+        is_kept = (one == other) & ~is_lot & (self.evidence < Evidence.NEARNESS)
+        return connected_groups(self.links[is_kept], len(self.groups))
+
     def deal(self, count: int) -> np.ndarray:
         """Deal the groups out in turn, in the order of their first samples, and return each sample's part."""
         _, firsts, positions = np.unique(self.at_least(count).groups, return_index=True, return_inverse=True)

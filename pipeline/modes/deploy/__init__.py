@@ -38,7 +38,7 @@ CHECKED_SAMPLES = 16  # whose values are checked against the declared preprocess
 # With those that flags set, all that makes one bundle of a checkpoint differ from another.
 BUNDLE_KEYS = (
     "PIPELINE.DEPLOY.",
-    *(f"PIPELINE.PREDICT.{key}" for key in ("SCORE_THRESHOLD", "FIT_", "FALSE_ALARMS")),
+    *(f"PIPELINE.PREDICT.{key}" for key in ("SCORE_THRESHOLD", "FIT_", "FALSE_ALARMS", "RECALL")),
     *(f"PIPELINE.TEST.{key}" for key in ("NMS_IOU", "MAX_DETECTIONS", "TEST_EPOCH")),
 )
 

@@ -179,9 +179,18 @@ def _find_leaks(run: Run, provenance: Provenance) -> list[dict[str, str]]:
     learnt = filter(None, (train_set, get_examples(train_set)))
     try:
         whole = run.splits.open("all")
-        return [leak for photos in learnt for leak in find_leaks(whole, {"train": photos, "test": run.test_set})]
+        leaks = [leak for photos in learnt for leak in find_leaks(whole, {"train": photos, "test": run.test_set})]
     except KeyError:  # the task has opened a test set of its own
         return []
+    if getattr(whole, "TRAINS_ON_ALL_CLASSES", True):
+        return leaks
+    # A faulty part that looks like a good one in training makes the test harder, not easier.
+    positions = {file: position for position, file in enumerate(image_files(whole))}
+    return [
+        leak
+        for leak in leaks
+        if whole.truth(positions[leak["file"]]).labels == whole.truth(positions[leak["twin"]]).labels
+    ]
 
 
 def open_train_set(run: Run, provenance: Provenance) -> LabelledDataset | None:

@@ -6,6 +6,7 @@ from torch import Tensor, nn
 KMEANS_ROUNDS = 4
 DAMPED_DIRECTIONS = 24
 MIN_SQUARED_DISTANCE = 0.01  # its usual value is 1, and its root is steep near 0
+MAX_SQUARED_NORM = 10_000  # of a patch, however odd, so that nothing overflows fp16
 MIN_RESIDUAL_SHARE = 0.01  # of all the variance. Photos that are all but the same leave next to none
 PRIOR_PATCHES = 3  # of the usual spread, which each cluster is given, so that a small one isn't taken to be tight
 
@@ -24,14 +25,15 @@ class MemoryBank(nn.Module):
         super().__init__()
         rank = min(DAMPED_DIRECTIONS, channels // 2)
         self.project, self.damp = nn.Conv2d(channels, rank, 1, bias=False), nn.Conv2d(rank, channels, 1, bias=False)
+        self.reach = (MAX_SQUARED_NORM / channels) ** 0.5
         self.clusters = nn.Conv2d(channels, size, 1)
         self.register_buffer("centre", torch.zeros(1, channels, 1, 1))
         self.register_buffer("scale", torch.full((1, 1, 1, 1), channels**-0.5))
         self.register_buffer("tightness", torch.ones(1, size, 1, 1))
 
     def forward(self, features: Tensor) -> Tensor:
-        x = (features - self.centre) * self.scale  # so that no square overflows fp16
-        x = x - self.damp(self.project(x))
+        x = (features - self.centre) * self.scale
+        x = (x - self.damp(self.project(x))).clamp(-self.reach, self.reach)
         closeness = (self.clusters(x) - (x * x).sum(1, keepdim=True)) * self.tightness
         return (-closeness.amax(1, keepdim=True)).clamp(min=MIN_SQUARED_DISTANCE).sqrt()
 

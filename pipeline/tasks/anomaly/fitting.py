@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
+from pipeline.data.groups.by_name import MAX_SHOTS
 from pipeline.data.groups.grouping import Grouping
 from pipeline.data.protocol import LabelledDataset, is_built_in
 from pipeline.log import log
@@ -61,7 +62,7 @@ class Parts(NamedTuple):
         """Return the scores that count. A part's other shots would count it again, but a video's frames all count."""
         grouping = self.grouping.at_least(FOLDS)
         counts = grouping.is_stretch
-        counts[np.unique(grouping.groups, return_index=True)[1]] = True
+        counts[np.unique(grouping.subjects(MAX_SHOTS), return_index=True)[1]] = True
         return scores[counts].tolist()
 
 

@@ -69,7 +69,7 @@ class AnomalyEvaluator(Evaluator[Heat]):
         """Add the training photos that scored highest, which are often defects that slipped in."""
         shown = []
         for score, file in self.decoder.oddest:
-            note = f"given as good, with a score of {score / self.decoder.threshold:.2f}"
+            note = f"given as good; a model that was fitted without it scores {score / self.decoder.threshold:.2f}"
             shown.append((len(details["worst"]), note))
             details["worst"].append(WorstImage(index=-1, file=file, note=note, kinds=[], classes=[], in_training=True))
         if shown:

@@ -27,6 +27,11 @@ from pipeline.types import Answer, Prediction, Survey, Truth
 SIDE_STEP, MAX_SIDE, MIN_PIXELS = 16, 8192, 192 * 192  # of the input
 UNFITTED_THRESHOLD = 8.0  # for timing a model that has seen no images
 METERED_PHOTOS = 32  # from which the usual brightness is taken
+COSTLY_SHARE = 0.2  # of good parts that are flagged
+FEW_LEVELS = 16  # all that is left of 12 bits
+GROUPS_RAISE_THRESHOLD = (
+    "Each group is held out whole, which raises the threshold. If all are different parts, set DATA.GROUP to '(.*)'."
+)
 NO_EXAMPLES = (
     "PREDICT.RECALL needs a model that was trained with examples of defects: photos in train/defect/ beside a test "
     "split that has defects too, or 8 faulty parts in a plain defect/ folder"
@@ -91,9 +96,14 @@ class Anomaly(ImageTask):
         if examples:
             log.info(f"{len(examples)} photos of defects serve as examples, and are never tested on.")
         if (grouping := get_grouping(data)).count < len(data):
-            log.info(f"{grouping.describe(image_files(data))} Each group counts as one part.")
+            log.info(f"{grouping.describe(image_files(data))} {GROUPS_RAISE_THRESHOLD}")
 
         preprocess, first = Preprocess.from_config(self.cfg), list(islice(unbatch(batches), METERED_PHOTOS))
+        if max(preprocess.denormalize(photo.inputs).max() for photo in first) <= FEW_LEVELS:
+            log.warning(
+                "the photos are nearly black, which hides defects. If they have 10 or 12 bits in 16-bit files, scale "
+                "them to the full range"
+            )
         photo_size = np.median([photo.size for photo in first], 0).astype(int).tolist()
         region = region_in_input(self.model_cfg.REGION, photo_size, preprocess)
         if not region.all():
@@ -141,10 +151,11 @@ class Anomaly(ImageTask):
             )
         if defects and self.mode != "predict":
             flagged, found = (int((np.array(scores) >= self.__threshold()).sum()) for scores in (good, defects))
-            log.info(
-                f"In cross-validation, the threshold finds {found} of {len(defects)} faulty parts, and flags "
-                f"{flagged} of {len(good)} good ones."
-            )
+            outcome = f"finds {found} of {len(defects)} faulty parts, and flags {flagged} of {len(good)} good ones"
+            if recall and flagged > COSTLY_SHARE * len(good):
+                log.warning(f"PREDICT.RECALL {recall:g} is costly: in cross-validation, the threshold {outcome}")
+            else:
+                log.info(f"In cross-validation, the threshold {outcome}.")
 
     def __threshold(self) -> float:
         predict, good = self.pipe_cfg.PREDICT, tuple(self.__fitted.get("held_out", ()))

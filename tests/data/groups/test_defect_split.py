@@ -48,6 +48,11 @@ def test_each_kind_is_halved_and_a_part_s_shots_stay_together(tmp_path):
     assert sum(file.startswith("scratch/") and file[8] <= "f" for file in shots) in (0, 6)
 
 
+def test_a_kind_that_is_one_group_is_tested_on(tmp_path):
+    dataset = open_parts(tmp_path, {"good": 10, "crack": 9, "ng": 3, "scratch": 3}, GROUP="(ng/|scratch)")
+    assert {file.split("/")[0] for file in dataset.examples().files()} == {"crack"}
+
+
 def test_a_stored_split_keeps_its_examples_or_its_lack_of_them(tmp_path):
     made = open_parts(tmp_path / "data", {"good": 10, "defect": 10}).survey.made_split
     keys = {"RESULTS_ROOT": str(tmp_path / "run"), "SEED": 7}

@@ -221,10 +221,18 @@ def test_the_gap_never_takes_a_class_s_last_photo(tmp_path):
     assert splits["train"]["classes"]["b"] == splits["val"]["classes"]["b"] == 1
 
 
-def test_a_part_s_shots_set_the_threshold_once_and_a_video_s_frames_all_do():
+def test_a_part_s_shots_set_the_threshold_once_and_a_video_s_frames_or_a_lot_s_parts_all_do():
     files, chain = list(map(str, range(200))), np.column_stack([np.arange(199), np.arange(1, 200)])
-    for links, scored in ((chain[chain[:, 1] % 5 > 0], 40), (chain, 200)):
-        grouping = Grouping.from_links(links, np.full(len(links), Evidence.NAMES), np.zeros(200, int))
+    shots, lots = chain[chain[:, 1] % 5 > 0], chain[chain[:, 1] % 40 > 0]
+    for links, evidence, scored in (
+        (shots, Evidence.NAMES, 40),
+        (chain, Evidence.NAMES, 200),
+        (lots, Evidence.NAMES, 200),
+        (lots, Evidence.TIMES, 200),
+        (lots, Evidence.PICTURES, 5),
+        (lots, Evidence.PATTERN, 5),
+    ):
+        grouping = Grouping.from_links(links, np.full(len(links), evidence), np.zeros(200, int))
         parts = Parts(files, grouping)
         assert len(parts.one_for_each(np.zeros(200))) == scored
         assert len(set(zip(grouping.groups, parts.folds(), strict=True))) == grouping.count
