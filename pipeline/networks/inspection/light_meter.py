@@ -15,8 +15,8 @@ BLACK = 0.01  # a brightness under this is not amplified further
 # from white, and its sharpness across and down.
 LIMIT_SHARES = (0.7, 0.8, 0.85, 0.85)
 # A gross defect lowers those too, so each must be confirmed by one of the next four readings, which must be lower than
-# in all but a few pictures: the brightest cell, the darkest cell's distance from white, and the two details.
-CONFIRMING_QUANTILE = 0.1
+# in most pictures: the brightest cell, the darkest cell's distance from white, and the two details.
+CONFIRMING_QUANTILE = 0.25
 CONFIRMING_SHARE = 1.02  # of the least, so that a background that is always black, or white, confirms
 READING_FLOOR = 0.002  # so that a picture as white as one that was fitted on is usable
 OUTLINE_FLOOR = 0.02  # so that a blank picture is not sharp, whatever its noise
