@@ -49,12 +49,12 @@ def test_a_file_gives_every_frame_tracked_and_counted(bundle_of, clip, kind):
     assert {"Tracker", "Counter"} <= set(infer["__all__"]) and model.post == Model(bundle_of(kind)).post
 
 
-def test_a_stream_decodes_below_the_threshold(bundle_of, clip, monkeypatch):
+def test_a_stream_decodes_below_the_lowest_class_s_threshold(bundle_of, clip, monkeypatch):
     model, used = Model(bundle_of("detector")), []
     monkeypatch.setattr(Model, "decode", lambda self, *_: used.append(self.post["score_threshold"]) or {})
     with model.stream(clip) as stream:
         next(stream)
-    assert used == [pytest.approx(model.post["score_threshold"] / 5)]
+    assert used == [pytest.approx(min(model.thresholds.values()) / 5)]
 
 
 def test_a_stream_slices_only_the_object_fields_of_a_user_s_decoder(bundle_of, clip):

@@ -125,9 +125,9 @@ def test_only_the_newest_events_wait_for_a_receiver(tmp_path, monkeypatch):
 
 
 def offer(keeper, scores_by_scene):
-    for scene, score in scores_by_scene:
+    for seconds, (scene, score) in enumerate(scores_by_scene):
         answer = {"labels": ["car", "car"], "scores": [0.99, score], "boxes": [[0, 0, 9, 9], [20, 20, 40, 40]]}
-        keeper.consider(landscape(scene, (60, 80)), answer, 1000 * time.monotonic())
+        keeper.consider(landscape(scene, (60, 80)), answer, seconds)
 
 
 def test_the_kept_frames_are_the_most_doubtful_unlike_ones_and_a_correction_stays(tmp_path):
