@@ -11,12 +11,15 @@ from typing_extensions import Self
 from pipeline import Truth, UsageError
 from pipeline.data.folder.file_tree import FileTree
 from pipeline.data.folder.named_splits import tidy_splits
+from pipeline.data.folder.names import REVIEW_SUFFIX
 from pipeline.data.folder.part_masks import read_mask
 from pipeline.data.folder.part_names import DEFECT, GOOD
-from pipeline.data.folder.parts import PartSorter
+from pipeline.data.folder.parts import Part, PartSorter
+from pipeline.data.formats.reviewed import REVIEWED, with_reviews
 from pipeline.data.formats.shapes import ImageEntry
 from pipeline.data.groups.defect_split import EXAMPLES, split_defects
 from pipeline.data.samples.image_dataset import ImageDataset, Sample
+from pipeline.data.samples.targets import to_classes
 from pipeline.errors import DataError, Problem
 from pipeline.imaging.images import read_image_size
 from pipeline.types import Size
@@ -37,6 +40,22 @@ class PartDataset(ImageDataset):
     def read(self, tree: FileTree) -> Iterable[ImageEntry]:
         self.require_folder()
         tree.metadata.add_classes(CLASSES)
+        self.parts: dict[str, Part] = {}
+        if tree.files_ending(REVIEW_SUFFIX):
+            return self._reviewed_parts(REVIEWED.read(tree, []), tree)
+        return with_reviews(tree, self._read_folders(tree), lambda added: self._reviewed_parts(added, tree))
+
+    def _reviewed_parts(self, entries: Iterable[ImageEntry], tree: FileTree) -> list[ImageEntry]:
+        entries = list(to_classes(entries, tree))
+        tree.metadata.add_classes(CLASSES)
+        for entry in entries:
+            if (verdict := entry.labels[0]) not in CLASSES:
+                tree.report(entry.label_file, f"{entry.image} is called {verdict}, and neither {GOOD} nor {DEFECT}")
+            entry.splits = entry.splits or ["train"]
+            self.parts[entry.image] = Part(verdict, entry.splits[0], verdict, ())
+        return entries
+
+    def _read_folders(self, tree: FileTree) -> list[ImageEntry]:
         if isinstance(region := self.cfg.MODEL.get("REGION"), str):  # its file may lie among the photos
             region_path = Path(region).expanduser().absolute()
             tree.files = [file for file in tree.files if Path(tree.path(file)).absolute() != region_path]
@@ -44,9 +63,10 @@ class PartDataset(ImageDataset):
         # The keys are written for the training data, so a further test set need not have their folders.
         sorter = PartSorter(tree, data.GOOD, data.DEFECTS, data.MAX_MEGAPIXELS, keys_must_match=not self._is_extra)
         self.parts, self.mask_background = sorter.sort(), sorter.mask_background
-        entries = []
+        entries, drafts = [], set(tree.files_ending(".json"))
         for file, part in self.parts.items():
-            entries.append(entry := ImageEntry(file, file, [part.split], [part.verdict]))
+            draft = f"{file.rpartition('.')[0]}.json"  # a service's kept frame has one, until a person moves the frame
+            entries.append(entry := ImageEntry(file, draft if draft in drafts else file, [part.split], [part.verdict]))
             if part.masks:
                 entry.mask = part.masks[0]
                 entry.size = read_image_size(tree.path(entry.mask), data.MAX_MEGAPIXELS)

@@ -6,17 +6,14 @@ import numpy as np
 
 from pipeline import Truth
 from pipeline.data.folder.file_tree import FileTree
-from pipeline.data.formats.kitti import KITTI
 from pipeline.data.formats.recognition import detect_formats
-from pipeline.data.formats.shapes import AREA_KINDS, BACKGROUND_LABEL, IGNORED_LABEL, TAG, ImageEntry
+from pipeline.data.formats.shapes import ImageEntry
 from pipeline.data.layout import read_task_labels
 from pipeline.data.samples.augment import Canvas
 from pipeline.data.samples.classification import read_class_labels
 from pipeline.data.samples.image_dataset import ImageDataset
-from pipeline.data.samples.targets import keep_shapes
+from pipeline.data.samples.targets import to_tags
 from pipeline.geometry import random_view
-
-NOT_TAGS = (IGNORED_LABEL, BACKGROUND_LABEL, *KITTI.ignored_labels)
 
 
 class TagDataset(ImageDataset):
@@ -30,7 +27,7 @@ class TagDataset(ImageDataset):
     def read(self, tree: FileTree) -> Iterable[ImageEntry]:
         entries: Iterable[ImageEntry]
         if self.root.is_dir() and detect_formats(tree):
-            entries = _to_tags(read_task_labels(tree, self.task), tree)
+            entries = to_tags(read_task_labels(tree, self.task), tree)
         else:
             self.store, entries = read_class_labels(tree, self.task)
         return _count_merged_once(entries, tree)
@@ -52,15 +49,6 @@ class TagDataset(ImageDataset):
 
     def target_to_answer(self, target: np.ndarray) -> dict[str, object]:
         return {"labels": [self.classes[class_id] for class_id in np.flatnonzero(target)]}
-
-
-def _to_tags(entries: Iterable[ImageEntry], tree: FileTree) -> Iterator[ImageEntry]:
-    """Yield entries whose labels are a photo's own tags, and the class of each shape on it."""
-    for entry in keep_shapes(entries, tree, {TAG, *AREA_KINDS}):
-        entry.labels = [label for label in dict.fromkeys(entry.labels) if label not in NOT_TAGS]
-        entry.shapes, entry.details = [], {}
-        yield entry
-    tree.metadata.classes = [name for name in tree.metadata.classes if name not in NOT_TAGS]
 
 
 def _count_merged_once(entries: Iterable[ImageEntry], tree: FileTree) -> Iterator[ImageEntry]:

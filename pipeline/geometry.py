@@ -21,6 +21,8 @@ from easydict import EasyDict
 from pipeline.runtime.image import resize
 from pipeline.runtime.iou import box_area, box_iou, rotated_iou
 
+CROP_CONTEXT, MIN_CROP = 1.5, 48  # a crop's side, as a multiple of its box's and in the photo's pixels
+
 __all__ = ["Tile", "Warp", "box_area", "box_iou", "mosaic_tiles", "random_crop", "random_view", "resize", "rotated_iou"]
 
 
@@ -173,3 +175,14 @@ def _width_height(size: Sequence[int]) -> np.ndarray:
 def _random_flips(settings: EasyDict) -> np.ndarray:
     """Return a factor for x and for y: -1 to flip, else 1."""
     return np.array([-1.0 if np.random.random() < p else 1.0 for p in (settings.FLIP, settings.FLIP_VERTICAL)])
+
+
+def crop_around(box: Sequence[float] | None, size: Sequence[int]) -> list[int]:
+    """Return a square around the box with some of its surroundings, as far as the photo has room; or the photo."""
+    limits = np.array(size[::-1])
+    if box is None:
+        return [0, 0, *limits.tolist()]
+    corners = np.reshape(box, (2, 2)).clip(0, limits)
+    sides = np.minimum(max(CROP_CONTEXT * np.ptp(corners, axis=0).max(), MIN_CROP), limits).astype(int)
+    start = np.clip(corners.mean(0) - sides / 2, 0, limits - sides).astype(int)
+    return [*start.tolist(), *(start + sides).tolist()]

@@ -105,19 +105,26 @@ _open_bars: list[tuple[_Progress, Draw]] = []  # the outermost first, since a sc
 
 @contextmanager
 def progress_bar(title: str, total: int | None, done: int = 0) -> Iterator[Callable[..., None]]:
-    """Show a bar, and yield `advance(count=1, notes=(), title="")`. One within another is shown in that one's line."""
+    """Show a bar, and yield `advance(count=1, notes=(), title="", was_done=False)`.
+
+    Work that `was_done` by an earlier run says nothing of the speed. A bar within another is shown in that one's line.
+    """
     if not log.isEnabledFor(logging.INFO):
         yield lambda *_, **__: None
         return
-    work, drawn = _Progress(title, total, done, done), time.monotonic()
+    work = _Progress(title, total, done, done)
+    drawn = advanced = work.start
     with ExitStack() as stack:
         outer, draw = _open_bars[0] if _open_bars else (work, stack.enter_context(_open_display()))
         inner = None if outer is work else work
         _open_bars.append((work, draw))
         stack.callback(_open_bars.remove, (work, draw))
 
-        def advance(count: int = 1, notes: Sequence[str] = (), title: str = "") -> None:
-            nonlocal drawn
+        def advance(count: int = 1, notes: Sequence[str] = (), title: str = "", was_done: bool = False) -> None:
+            nonlocal drawn, advanced
+            before, advanced = advanced, time.monotonic()
+            if was_done:
+                work.done_before, work.start = work.done_before + count, work.start + advanced - before
             work.done, work.notes, work.title = work.done + count, notes, title or work.title
             if not count or time.monotonic() - drawn >= LIVE_SECONDS:
                 drawn = time.monotonic()

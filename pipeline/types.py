@@ -189,7 +189,6 @@ class Fault(TypedDict):
     suggestion: str | None  # None if it is spurious
     box: NotRequired[list[float]]
     suggested_box: NotRequired[list[float] | None]
-    gt_index: NotRequired[int]  # of the doubted object, in its Truth
     prediction_index: NotRequired[int]  # of the suggested object, in its Prediction
 
 

@@ -40,6 +40,10 @@ def main(argv: Sequence[str] | None = None) -> None:
             from pipeline.modes.compare import compare
 
             compare(args.folders)
+        elif args.mode == "review":
+            from pipeline.modes.review import review
+
+            review(args)
         elif args.mode == "serve":
             from pipeline.api import load
             from pipeline.modes.serve import serve
@@ -58,7 +62,7 @@ def _run_task(args: argparse.Namespace) -> None:
     if args.mode == "label":  # it has a teacher in place of a task
         from pipeline.modes.label import label
 
-        label(options, args.outlines, load)
+        label(options, args.outlines, args.pick, load)
         return
     options = choose_config(options)
     vars(args).update(vars(options))  # a task's own __init__ may read either kind of member

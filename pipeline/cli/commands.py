@@ -68,8 +68,11 @@ COMMANDS = {
     ),
     "label": Command(
         "Draft labels for photos or a video that have none",
-        ("my_photos --teacher hf://facebook/detr-resnet-50", "my_photos --classes car,truck=car --drafts yolo"),
-        "--source --teacher --threshold --classes --input-size --drafts --outlines --data --weights --cuda",
+        (
+            "clip.mp4 --pick 40 --teacher hf://facebook/detr-resnet-50",
+            "my_photos --classes car,truck=car --drafts yolo",
+        ),
+        "--source --teacher --pick --threshold --classes --input-size --drafts --outlines --data --weights --cuda",
         {
             "--source": "a photo, a folder of photos or a video",
             "--drafts": "the formats to write: yolo, coco, labelme",
@@ -77,15 +80,21 @@ COMMANDS = {
             "--weights": "the same as --teacher",
         },
     ),
+    "review": Command(
+        "Check drafts, an audit's doubts or kept frames on a local page",
+        ("results/label", "results/audit --port 8200"),
+        "--folder --task --host --port",
+        {
+            "--task": "what the reviewed labels are to train, where they allow several",
+            "--port": "to listen on (default: 8100, or any free one)",
+        },
+        common_flags="",
+    ),
     "audit": Command(
         "Find labels that are likely to be wrong",
-        ("my_export", "my_export --epochs 10 --drafts coco"),
-        "--data --task --epochs --batch-size --input-size --classes --drafts --resume --cuda",
-        {
-            "--data": RUN_S_DATA,
-            "--drafts": "also write a corrected copy, as yolo, coco, labelme",
-            "--resume": "go on with an audit that was stopped",
-        },
+        ("my_export", "my_export --epochs 10"),
+        "--data --task --epochs --batch-size --input-size --classes --resume --cuda",
+        {"--data": RUN_S_DATA, "--resume": "go on with an audit that was stopped"},
     ),
     "score": Command(
         "Measure any program's results against labelled photos",

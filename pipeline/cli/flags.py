@@ -47,6 +47,8 @@ FLAGS = {
     "--zone": _flag("NAME=x,y,x,y,...", "count the objects that enter and leave it", action="append"),
     **SERVICE_FLAGS,
     "--teacher": _flag("MODEL", "what drafts: a run's folder, a checkpoint, a bundle or hf://OWNER/NAME"),
+    "--pick": _flag("N", "label only N varied photos or frames", type=int),
+    "--folder": _flag("DIR", "what `label`, `predict` or `audit` wrote, or a service's state (default: results)"),
     "--outlines": _flag("hf://OWNER/NAME", "a Segment Anything model, to turn boxes into polygons"),
     "--budget": _flag("MS", "name the largest model that takes no longer", type=float),
     "--cuda": _switch("use the visible GPUs"),

@@ -24,8 +24,8 @@ PRETRAINED = "PIPELINE.TRAIN.PRETRAINED"
 WEIGHT_FILES = {"PRETRAINED": "PRETRAINED_WEIGHT", "FINE_TUNE": "FINE_TUNE_MODEL"}  # TRAIN's switches, and their files
 # The shipped configs whose values are defaults. Any other file, even beside them, holds the user's own choices.
 RECIPES = ("_fast", "anomaly", "binary", "box_csv", "coco", "createml", "cvat", "demo", "detection", "dota",
-           "imagefolder", "instances", "kitti", "label_studio", "labelme", "mnist", "pose", "rotated", "segment",
-           "tags", "voc", "yolo", "zero_shot")  # fmt: skip
+           "imagefolder", "instances", "kitti", "label_studio", "labelme", "mnist", "pose", "reviewed", "rotated",
+           "segment", "tags", "voc", "yolo", "zero_shot")  # fmt: skip
 
 
 def find_config(name: str | Path, beside: Path | None = None) -> Path:

@@ -25,6 +25,13 @@ class ShapeConverter(NamedTuple):
     convert: Callable[[Answer, Sequence[int], Sequence[str], Sequence[str]], list[Shape]]
 
 
+def with_scores(shapes: list[Shape], answer: Answer) -> list[Shape]:
+    """Give each shape the score at its place in the answer, if that has scores."""
+    for shape, score in zip(shapes, answer.get("scores", ()), strict=False):
+        shape.score = round(float(score), 4)
+    return shapes
+
+
 class DraftExporter:
     """Writes answers in each of the named formats that can hold them, through `save(name, content)`."""
 

@@ -7,6 +7,7 @@ from typing import NamedTuple, NoReturn
 
 from pipeline.data.dead_ends import describe_file, describe_unknown_layout, is_unlabelled, require_data
 from pipeline.data.folder.file_tree import FileTree
+from pipeline.data.folder.names import REVIEW_SUFFIX
 from pipeline.data.folder.parts import recognise_parts
 from pipeline.data.formats.class_folders import open_archive
 from pipeline.data.formats.class_lists import try_list
@@ -14,6 +15,7 @@ from pipeline.data.formats.format import LabelFormat
 from pipeline.data.formats.image_labels import Guess, guess_image_labels
 from pipeline.data.formats.instance_masks import do_masks_number_objects, find_instance_masks
 from pipeline.data.formats.recognition import detect_formats, find_kinds
+from pipeline.data.formats.reviewed import with_reviews
 from pipeline.data.formats.shapes import ImageEntry
 from pipeline.data.formats.tfrecord import SHARD_NAME
 from pipeline.errors import UsageError
@@ -107,7 +109,12 @@ def read_task_labels(tree: FileTree, task: str, stand_ins: Collection[str] = ())
     if not formats and len(findings) != 1:
         refuse_task(tree, task)
     (fmt,) = formats or findings  # the files outside the sample may well have such shapes
-    return require_shapes(fmt.read(tree, tree.files_ending(fmt.suffix)), tree, task, stand_ins)
+    return require_shapes(read_labels(tree, fmt), tree, task, stand_ins)
+
+
+def read_labels(tree: FileTree, label_format: LabelFormat) -> Iterable[ImageEntry]:
+    """Read a folder's files of that format, and the reviews that lie in it."""
+    return with_reviews(tree, label_format.read(tree, tree.files_ending(label_format.suffix)))
 
 
 def require_shapes(
@@ -184,7 +191,7 @@ def _describe(candidates: Collection[Candidate]) -> tuple[str, str]:
 
 
 def _find_candidates(tree: FileTree) -> list[Candidate]:
-    if description := recognise_parts(tree):
+    if not tree.files_ending(REVIEW_SUFFIX) and (description := recognise_parts(tree)):
         others = [candidate._replace(is_default=False) for candidate in find_label_candidates(tree)]
         return [_candidate("anomaly", description), *others]
     if candidates := find_label_candidates(tree):

@@ -16,7 +16,6 @@ OUTCOME_COLOURS: dict[str, Colour] = {
     "misfit": (240, 110, 255),  # an answer on the right object, whose box, angle, mask or pose is off
     "label": WHITE,
     "ignored": (150, 150, 150),
-    "suggested": (60, 180, 255),
 }
 MAX_CAPTIONS = 12  # past this, only mistakes have one
 MAX_OUTLINE_ERROR = 0.002  # of a mask's outline, as a share of the photo's longer side

@@ -1,14 +1,18 @@
 """The audit command: the labels that are likeliest to be wrong, and the photos that are in two splits."""
 
 import copy
-from collections import Counter, defaultdict
+import shlex
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
+
+import numpy as np
 
 from pipeline.config.load import WrittenConfig
 from pipeline.config.resolve import set_key
-from pipeline.data.drafts import DraftExporter
+from pipeline.data.folder.names import canonical_split
+from pipeline.data.formats.review_file import Annotation, format_annotation
+from pipeline.data.formats.shapes import BOX
 from pipeline.data.groups.train_val_split import GAP
 from pipeline.data.protocol import LabelledDataset, get_survey, has_method, image_files, take_subset
 from pipeline.engine.answer import AnswerFormat
@@ -16,25 +20,26 @@ from pipeline.engine.leaks import distinct_splits, find_leaks
 from pipeline.engine.tta import TtaPredictor
 from pipeline.engine.weights import load_trained_model
 from pipeline.errors import Stopped, UsageError
-from pipeline.imaging.drawing import encode_png
+from pipeline.geometry import box_iou
 from pipeline.imaging.images import load_pixels
 from pipeline.log import log, progress_only
 from pipeline.modes.check import log_training_data
 from pipeline.modes.train import train_model
-from pipeline.report.audit_page import write_audit_page
+from pipeline.report.audit_page import describe_doubts, describe_strength, write_audit_page
 from pipeline.results.checkpoint import hub_model_name, is_onnx
 from pipeline.results.files import stream_json_list
 from pipeline.results.folder import ResultsDir
-from pipeline.results.names import AUDIT, AUDIT_PAGE, DRAFTS, DUPLICATES, FAULTS, FOLD, HELD_OUT, PREDICTIONS
+from pipeline.results.names import AUDIT, AUDIT_PAGE, AUDITED_DATA, DUPLICATES, FAULTS, FOLD, HELD_OUT, PREDICTIONS
+from pipeline.review.sources import AuditedData, LabelledFolder
 from pipeline.run.kfold import make_folds
 from pipeline.run.run import Run
 from pipeline.run.task_hooks import overrides
+from pipeline.tasks.boxes.audit import BAD_BOX, MISSING
+from pipeline.tasks.boxes.decoder import SAME_OBJECT_IOU
 from pipeline.tasks.decoder import Decoder, prediction_rows
 from pipeline.tasks.registry import spec_for_decoder
-from pipeline.tasks.spec import Auditor
 from pipeline.types import Answer, Fault, ImageSource, Row
 
-LIKELY_SCORE = 0.5  # from which a fault is counted as likely, and is put right in a corrected copy
 FOLD_COUNT = 3
 MIN_PHOTOS = 4 * FOLD_COUNT
 MIN_SCORE = 0.002  # even a faint answer tells a hard object from the background
@@ -62,42 +67,44 @@ def audit(run: Run) -> list[dict[str, Any]]:
     if run.options.weights:
         raise UsageError("`audit` trains its own models, since --weights may have learnt the very faults")
     results = run.results
-    outputs = [f"{AUDIT}/{name}" for name in (FAULTS, DUPLICATES, PREDICTIONS, AUDIT_PAGE)]
+    outputs = [f"{AUDIT}/{name}" for name in (FAULTS, DUPLICATES, PREDICTIONS, AUDITED_DATA, AUDIT_PAGE)]
     with run.lock_results_dir(), run.logging(*outputs):
         run.resolve_config()
-        decoder, auditor = _require_auditor(run)
+        decoder = _require_auditable(run)
         log_training_data(run)
         splits = distinct_splits(run)
         all_photos = run.splits.open("all")
         audited = splits | _gap_split(all_photos)
         rows = _cross_validate(run, _drop_empty_drafts(all_photos), audited)
-        faults = auditor.find_faults(rows, getattr(decoder, "classes", ()), run.pipe.SEED)
-        entries = [_fault_to_json(fault, rows) for fault in faults]
-        duplicates = find_leaks(all_photos, splits)
+        answers = AnswerFormat.of(decoder)
+        assert answers.spec and answers.spec.find_faults
+        faults = answers.spec.find_faults(rows, answers.classes, run.pipe.SEED)
+        entries = [_fault_to_json(fault, rows[fault["index"]], answers) for fault in faults]
+        duplicates, confirmed = find_leaks(all_photos, splits), _confirmed_share(rows, answers.classes)
 
         results.clear(AUDIT)
         results.write(f"{AUDIT}/{FAULTS}", stream_json_list(entries))
         results.write(f"{AUDIT}/{DUPLICATES}", stream_json_list(duplicates))
         results.write(f"{AUDIT}/{PREDICTIONS}", stream_json_list(row["prediction"].to_json() for row in rows))
+        data = AuditedData(_describe_data(run, answers.spec.name), confirmed)
+        results.write_json(f"{AUDIT}/{AUDITED_DATA}", data.to_json())
         indices = {file: index for index, file in enumerate(image_files(all_photos))}
         write_audit_page(
-            results, lambda file: load_pixels(all_photos.source(indices[file])), entries, duplicates, LIKELY_SCORE
+            results, lambda file: load_pixels(all_photos.source(indices[file])), faults, confirmed, duplicates
         )
-        likely = [fault for fault in faults if fault["score"] >= LIKELY_SCORE]
-        _log_summary(run, len(rows), likely, len(duplicates))
-        if run.pipe.PREDICT.DRAFTS:
-            _write_corrected_copy(run, decoder, auditor, rows, likely, audited)
+        _log_summary(run, len(rows), faults, confirmed, len(duplicates))
     return entries
 
 
-def _require_auditor(run: Run) -> tuple[Decoder, Auditor]:
+def _require_auditable(run: Run) -> Decoder:
     decoder = run.decoder()
     spec = spec_for_decoder(decoder)
-    if not (decoder and spec and spec.auditor and overrides(run.task, "loss") and overrides(run.task, "eval_answer")):
+    is_trainable = overrides(run.task, "loss") and overrides(run.task, "eval_answer")
+    if not (decoder and spec and spec.find_faults and is_trainable):
         raise UsageError("`audit` is for boxes, rotated boxes, instances, keypoints, classes and tags")
     if not all(has_method(run.splits.train, method) for method in ("view", "source", "truth")):
         raise UsageError(f"`audit` needs a built-in dataset, which {run.pipe.DATA.LOADER} is not")
-    return decoder, spec.auditor
+    return decoder
 
 
 def _gap_split(dataset: LabelledDataset) -> dict[str, LabelledDataset]:
@@ -128,59 +135,50 @@ def _cross_validate(run: Run, dataset: LabelledDataset, splits: Mapping[str, Lab
     return prediction_rows(run.logger.table)
 
 
-def _fault_to_json(fault: Fault, rows: Sequence[Row]) -> dict[str, object]:
-    entry: dict[str, object] = {"file": rows[fault["index"]]["truth"].file, "kind": fault["kind"]}
+def _fault_to_json(fault: Fault, row: Row, answers: AnswerFormat) -> dict[str, object]:
+    entry: dict[str, object] = {"file": row["truth"].file, "kind": fault["kind"]}
     entry.update(box=fault.get("box"), score=round(fault["score"], 4))
-    return entry | {name: fault.get(name) for name in ("label", "suggestion", "suggested_box") if name in fault}
+    entry |= {name: fault.get(name) for name in ("label", "suggestion", "suggested_box") if name in fault}
+    if fault["kind"] in (MISSING, BAD_BOX) and "prediction_index" in fault:
+        assert answers.spec and answers.spec.to_shapes
+        columns = {name: values for name, values in row["prediction"].to_json().items() if name != "file"}
+        answer = cast(
+            Answer, {name: [cast(list, values)[fault["prediction_index"]]] for name, values in columns.items()}
+        )
+        for shape in answers.spec.to_shapes.convert(answer, row["truth"].size, answers.classes, answers.points):
+            if shape.kind != BOX or shape.keypoints:
+                entry["suggested_shape"] = format_annotation(Annotation(shape))
+    return entry
 
 
-def _log_summary(run: Run, photos: int, likely: Sequence[Fault], duplicates: int) -> None:
-    kinds = Counter(fault["kind"].replace("_", " ") for fault in likely)
-    counts = ", ".join(f"{count} {kind}" for kind, count in kinds.most_common())
-    log.info(f"Likely faults in the labels of {photos} photos: {counts or 'none'}.")
-    log.info(f"Photos with a copy or a frame of their scene in another split: {duplicates or 'none'}.")
-    log.info(f"Look through them, likeliest first, in {run.results.root / AUDIT / AUDIT_PAGE}")
+def _confirmed_share(rows: Sequence[Row], classes: Sequence[str]) -> float:
+    """Return the share of the labels that are among the best answers, of which a photo gets as many as labels."""
+    confirmed = []
+    for row in rows:
+        truth, prediction = row["truth"], row["prediction"]
+        counted = [index for index, label in enumerate(truth.labels) if label in classes and not truth.ignored[index]]
+        best = slice(len(truth.labels))
+        is_same = np.equal.outer(np.array(truth.labels, object), np.array(prediction.labels[best], object))
+        if prediction.boxes is not None:
+            is_same &= box_iou(truth.boxes[:, None], np.reshape(prediction.boxes[best], (1, -1, 4))) >= SAME_OBJECT_IOU
+        confirmed += is_same.any(1)[counted].tolist()
+    return float(np.mean(confirmed or [0]))
 
 
-def _write_corrected_copy(
-    run: Run,
-    decoder: Decoder,
-    auditor: Auditor,
-    rows: Sequence[Row],
-    faults: Sequence[Fault],
-    splits: Mapping[str, LabelledDataset],
-) -> None:
-    """Write audit/drafts/, with the faults put right only in training: elsewhere that would flatter the model."""
-
-    def save(name: str, content: str | bytes) -> None:
-        run.results.write(f"{AUDIT}/{DRAFTS}/{name}", content)
-
-    spec, classes, points = AnswerFormat.of(decoder)
-    assert spec and spec.to_shapes
-    drafts = DraftExporter(run.pipe.PREDICT.DRAFTS, spec.to_shapes, classes, points, save)
-    rows_by_file = {row["truth"].file: row for row in rows}
-    faults_by_file = defaultdict(list)
-    for fault in faults:
-        faults_by_file[rows[fault["index"]]["truth"].file].append(fault)
-    changes = 0
-    for split, dataset in splits.items():
-        for index, file in enumerate(image_files(dataset)):
-            row = rows_by_file[file]
-            to_fix = faults_by_file[file] if split in ("train", GAP) else []
-            changes += len(to_fix)
-            suffix, content = _as_file(dataset.source(index))
-            answer = auditor.correct(row, to_fix, classes)
-            drafts.add(Path(file).stem, suffix, content, row["truth"].size, answer, "train" if split == GAP else split)
-    if formats := drafts.finish():
-        folders = " and ".join(str(run.results.root / AUDIT / DRAFTS / name) for name in formats)
-        log.info(f"A copy with {changes} of the training labels put right by the model is in {folders}")
+def _describe_data(run: Run, task: str) -> LabelledFolder:
+    data = run.pipe.DATA
+    splits = [canonical_split(name) for name in (data.TRAIN_SPLIT, data.VAL_SPLIT, data.TEST_SPLIT)]
+    root = str(Path(run.splits.root).expanduser().absolute())
+    return LabelledFolder(root, task, data.FORMAT if task == "boxes" else "", data.COLUMNS, data.CLASS_MAP, splits)
 
 
-def _as_file(source: ImageSource) -> tuple[str, bytes]:
-    """Return a photo's suffix and bytes. One that has no file of its own becomes a PNG."""
-    if isinstance(source, str | Path):
-        return Path(source).suffix, Path(source).read_bytes()
-    return ".png", encode_png(load_pixels(source))
+def _log_summary(run: Run, photos: int, faults: Sequence[Fault], confirmed: float, duplicates: int) -> None:
+    folder = run.results.root / AUDIT
+    log.info(f"In the labels of {photos} photos: {describe_doubts(faults)}")
+    log.info(describe_strength(confirmed))
+    pairs = f"{duplicates}, shown in {folder / AUDIT_PAGE}" if duplicates else "none."
+    log.info(f"Photos with a copy or a frame of their scene in another split: {pairs}")
+    log.info(f"To decide on the doubts, likeliest first:\n  edgepipe review {shlex.quote(str(folder))}")
 
 
 def _predict_out_of_fold(run: Run, dataset: LabelledDataset, indices: Sequence[int]) -> dict[int, Answer]:

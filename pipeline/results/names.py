@@ -49,11 +49,13 @@ TRACKS = "tracks.txt"
 EARLIER_EVENTS = "earlier_events"  # beside PREDICT
 
 LABEL = "label"
-ANSWER_CACHE = ".answered"  # lets a stopped run go on
+LABEL_SHEET = "label.jpg"
+ANSWER_CACHE = ".answered"
 
 AUDIT = "audit"
 FAULTS = "faults.json"
 DUPLICATES = "duplicates.json"
+AUDITED_DATA = "audited.json"
 AUDIT_PAGE = "index.html"
 
 DEPLOY = "deploy"

@@ -18,7 +18,7 @@ RUN_MARKERS = {names.LEDGER, names.CONFIG, names.CHECK, names.EVAL, names.PREDIC
 TOP_LEVEL_NAMES = {
     *(names.EVAL, names.PREDICT, names.AUDIT, names.REFUSED, names.SNAPSHOTS, names.TENSORBOARD_DIR),
     *(names.SUMMARY, names.LOG, names.CONFIG, names.CHECK, names.CHECK_SHEET, names.SPLIT, names.KFOLD_SUMMARY),
-    *(names.THROUGHPUT, names.EARLIER_EVENTS, *names.BUNDLE_DIRS, *names.LATENCY_DIRS),
+    *(names.THROUGHPUT, names.LABEL_SHEET, names.EARLIER_EVENTS, *names.BUNDLE_DIRS, *names.LATENCY_DIRS),
 }
 MAX_PREDICTIONS_CHECKED = 10
 

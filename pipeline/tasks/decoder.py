@@ -60,6 +60,10 @@ class Decoder:
         post = self.manifest_entry([output.shape for output in outputs], frame.input_size)
         return decode(outputs, frame.size, frame.spec, post)
 
+    def decode_softmax(self, outputs: Sequence[np.ndarray], frame: Frame, floor: float) -> Answer | None:
+        """Return an answer that has the classes which lose too, down to that score; or None if there is no softmax."""
+        return None
+
     def at_threshold(self, score: float) -> Self:
         """Return the same decoder, but one that reports every object with at least that score."""
         return self

@@ -23,15 +23,8 @@ FuseViews = Callable[[Sequence[View], Sequence[int]], Answer]
 # Takes the unlabelled images' answers, the labelled images' truths and a share. The best answers are kept, up to that
 # share of the labels that the labelled images lead one to expect. None leaves an image out.
 SelectPseudoLabels = Callable[[Sequence[Answer], Sequence[Truth], float], list[PseudoLabel | None]]
-
-
-class Auditor(NamedTuple):
-    """How `audit` checks a task's labels."""
-
-    # Takes rows of out-of-fold predictions, the classes and a seed, and returns the labels to doubt, likeliest first.
-    find_faults: Callable[[Sequence[Row], Sequence[str], int], list[Fault]]
-    # Takes an image's row, its faults and the classes, and returns its labels as an answer, with the faults put right.
-    correct: Callable[[Row, Sequence[Fault], Sequence[str]], Answer]
+# Takes rows of out-of-fold predictions, the classes and a seed, and returns the labels to doubt, likeliest first.
+FindFaults = Callable[[Sequence[Row], Sequence[str], int], list[Fault]]
 
 
 class ManifestSettings(NamedTuple):
@@ -69,7 +62,7 @@ class TaskSpec:
 
     # For `audit` and DATA.UNLABELLED.
     fuse_views: FuseViews | None = None
-    auditor: Auditor | None = None
+    find_faults: FindFaults | None = None
     audited_as: str = ""  # another task, which can audit the same labels
     select_pseudo_labels: SelectPseudoLabels | None = None
 

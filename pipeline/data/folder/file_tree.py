@@ -10,7 +10,16 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
-from pipeline.data.folder.names import SPLIT_ALIASES, canonical_split, find_masks, folder_of, is_image, is_junk, stem
+from pipeline.data.folder.names import (
+    REVIEW_SUFFIX,
+    SPLIT_ALIASES,
+    canonical_split,
+    find_masks,
+    folder_of,
+    is_image,
+    is_junk,
+    stem,
+)
 from pipeline.errors import Problem, UsageError
 from pipeline.results.previous_runs import find_run_outputs
 from pipeline.types import FolderRole
@@ -68,6 +77,7 @@ class FileTree:
         self.needs_outlines = self.needs_keypoints = False
         self.needs_images = True  # scoring does without
         self.folders: list[str] = []
+        self.reviews: list[str] = []  # the files of those in subfolders, which are not among `files`, and not yet read
         self._prefix = os.path.join(root, "")
         self._folder_splits: dict[str, tuple[str, ...]] = {}
 
@@ -81,7 +91,13 @@ class FileTree:
 
     @cached_property
     def files(self) -> list[str]:
-        return self._walk(self.root)
+        files = self._walk(self.root)
+        return files if any(map(is_image, files)) else files + self.take_reviews()
+
+    def take_reviews(self) -> list[str]:
+        """Return `reviews`, to read them."""
+        reviews, self.reviews = self.reviews, []
+        return reviews
 
     def narrow_to(self, folder: Path) -> None:
         """Make the folder the root, without its subfolders. This serves a dataset that is given as one file."""
@@ -114,6 +130,10 @@ class FileTree:
             prefix = Path(os.path.relpath(folder, self.root)).as_posix()
             children = subfolders + names
             skipped = set(children) if real in visited else find_run_outputs(real, children, is_root=prefix == ".")
+            reviews = [name for name in names if name.endswith(REVIEW_SUFFIX) and not is_junk(name)]
+            if reviews and prefix != "." and not skipped:  # its photos must not pass for the dataset's own
+                self.reviews += [f"{prefix}/{name}" for name in reviews]
+                skipped = set(children)
             subfolders[:] = sorted(name for name in subfolders if not (is_junk(name) or name in skipped))
             kept = [name for name in sorted(names) if not (is_junk(name) or name in skipped)]
             if not skipped and real not in visited:

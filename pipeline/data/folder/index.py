@@ -48,7 +48,8 @@ class _Columns:
     def __init__(self) -> None:
         # One item for each image.
         self.files, self.label_files, self.masks, self.image_ids = (list[str]() for _ in range(4))
-        self.sizes, self.signatures, self.label_counts, self.normalised = (array("q") for _ in range(4))
+        self.sizes, self.signatures, self.label_counts = (array("q") for _ in range(3))
+        self.normalised, self.is_model_labelled = array("b"), array("b")
         self.splits: dict[str, array[int]] = defaultdict(lambda: array("q"))
         # One item for each label.
         self.labels, self.lines = array("q"), array("q")
@@ -69,6 +70,9 @@ class _Columns:
         self.signatures.append(signature)
         self.label_counts.append(len(entry.labels))
         self.normalised.append(entry.normalised)
+        self.is_model_labelled.append(entry.is_model_labelled)
+        for name, values in entry.details.items():
+            self.detail(name).extend(values)
         self.labels.extend([self.class_ids.setdefault(name, len(self.class_ids)) for name in entry.labels])
         for shape in entry.shapes:
             self.lines.append(shape.line)
@@ -77,8 +81,12 @@ class _Columns:
             self.keypoint_values.extend(chain.from_iterable(entry.keypoints))
         if entry.outlines:
             self.outlines += map(json.dumps, entry.outlines)
-        for name, values in entry.details.items():
-            self.details[name].extend(values)
+
+    def detail(self, name: str) -> "array[float]":
+        """Return a column of `details`, with zeros for the labels so far that lack it, as a review's may."""
+        column = self.details[name]
+        column.extend([0] * (len(self.labels) - len(column)))
+        return column
 
 
 class DatasetIndex:
@@ -104,7 +112,7 @@ class DatasetIndex:
         self.labels: np.ndarray = self._map_classes(list(columns.class_ids), tree)[np.array(columns.labels, int)]
         self.boxes = np.array(columns.boxes).reshape(-1, 4)
         self.outlines = PackedStrings(columns.outlines)
-        self.details = {name: np.array(values) for name, values in columns.details.items()}
+        self.details = {name: np.array(columns.detail(name)) for name in columns.details}
         if columns.keypoint_values:
             self.details["keypoints"] = np.array(columns.keypoint_values).reshape(len(self.labels), -1, 3)
             self.details["keypoints"][..., :2] *= self.pixels_per_unit[self.image_of_label, None]
@@ -151,6 +159,7 @@ class DatasetIndex:
             columns.append(entry, size, sum(map(self.store.signature, filter(None, (entry.image, entry.mask)))))
         tree.warn_files(corrupt, "unreadable images were left out")
         self.is_model_labelled = find_model_labelled(tree, columns.files, columns.label_files)
+        self.is_model_labelled |= np.array(columns.is_model_labelled, bool)
         tree.warn_files(scaled_masks, "masks are scaled copies, and are brought to the size of their images")
         return columns
 

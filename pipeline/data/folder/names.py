@@ -15,6 +15,7 @@ MAY_HOLD_PHOTOS = re.compile(rf"(?i){PHOTO_WORDS}|[a-z]+(?-i:Images)")
 # One frame with another word is a thing, such as picture_frame, and so a class.
 FRAMED_THING = r"(?!train|val|test).+[_ -]frame|frame[_ -](?!train|val|test)[^\W\d]\w*"
 PHOTO_FOLDER = re.compile(rf"(?i)(?!({FRAMED_THING})$)({PHOTO_WORDS})")
+REVIEW_SUFFIX = ".reviewed.json"  # of the one file of labels that `edgepipe review` writes, after its task's name
 CLASS_NAMES_FILE = re.compile(r"(?i)(^|/)(_?classes|labels|class_names|predefined_classes)\.txt$|\.(names|labels)$")
 MASK_FOLDER = re.compile(
     r"(?i)(.*[_ -])?(masks?|labels?|annotations?|ann_dir|gt|ground_?truth)([_ -]\w*)?|.*annot|segmentation\w*"

@@ -9,10 +9,11 @@ from pipeline.data.formats.format import LabelFormat
 from pipeline.data.formats.kitti import KITTI
 from pipeline.data.formats.label_studio import LabelStudio
 from pipeline.data.formats.labelme import LabelMe
+from pipeline.data.formats.reviewed import REVIEWED
 from pipeline.data.formats.voc import Voc
 from pipeline.data.formats.yolo import Yolo
 
 # A file belongs to the first whose reader takes it.
 FORMATS: tuple[LabelFormat, ...] = (
-    Voc(), Cvat(), Coco(), LabelStudio(), CreateMl(), LabelMe(), BoxCsv(), Dota(), Yolo(), KITTI
+    REVIEWED, Voc(), Cvat(), Coco(), LabelStudio(), CreateMl(), LabelMe(), BoxCsv(), Dota(), Yolo(), KITTI
 )  # fmt: skip

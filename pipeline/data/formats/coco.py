@@ -48,7 +48,7 @@ class CocoWriter(DraftWriter):
         for shape in draft.shapes:
             category_id = self.classes.index(shape.label) + 1
             ids = {"id": len(annotations) + 1, "image_id": len(images), "category_id": category_id}
-            annotations.append(ids | _shape_to_annotation(shape))
+            annotations.append(ids | shape_to_annotation(shape))
 
     def finish(self) -> None:
         keypoints = {"keypoints": self.keypoint_names, "skeleton": []} if self.keypoint_names else {}
@@ -233,6 +233,7 @@ def _add_annotation(entry: ImageEntry, row: dict[str, Any], label: str, with_out
             shape.kind, shape.outline = RLE, _parse_rle(segmentation, entry)
         elif polygons := _parse_polygons(segmentation):
             shape.kind, shape.outline = POLYGON, polygons
+    shape.score = parsing.parse_score(row.get("score"))
     entry.shapes.append(shape)
     entry.details["crowd"].append(crowd)
     entry.details["area"].append(area)
@@ -266,16 +267,16 @@ def _parse_rle(segmentation: dict[str, Any], entry: ImageEntry) -> MaskRle:
     return {"size": size, "counts": counts}
 
 
-def _shape_to_annotation(shape: Shape) -> dict[str, object]:
+def shape_to_annotation(shape: Shape) -> dict[str, object]:
     """Return an annotation's fields, but for its ids."""
     x1, y1, x2, y2 = shape.box
     row = {"bbox": [x1, y1, x2 - x1, y2 - y1], "area": (x2 - x1) * (y2 - y1), "iscrowd": 0, "segmentation": []}
     if isinstance(shape.outline, dict):
-        row |= {"segmentation": shape.outline, "area": int(rle.decode(shape.outline).sum())}
+        row |= {"segmentation": shape.outline, "area": rle.area(shape.outline)}
     elif shape.outline is not None:
         area = sum(cv2.contourArea(np.reshape(polygon, (-1, 2)).astype("f4")) for polygon in shape.outline)
         row |= {"segmentation": shape.outline, "area": area}
     if shape.keypoints is not None:
         row["keypoints"] = [value for keypoint in shape.keypoints.values() for value in keypoint]
         row["num_keypoints"] = sum(visibility > 0 for *_, visibility in shape.keypoints.values())
-    return row
+    return row if shape.score is None else row | {"score": shape.score}

@@ -96,6 +96,8 @@ def _parse_shape(label: str, element: Element, with_outline: bool) -> Shape:
         if len(pairs) == 1:  # its label names it, while several have only their order
             return Shape.from_keypoint(label, _parse_point(element))
         return Shape(SKELETON, label, keypoints={str(n): (*xy, _visibility(element)) for n, xy in enumerate(pairs)})
+    if element.tag == "polyline":
+        return Shape(OTHER, label, outline=[_parse_coords(element)])
     return Shape(TAG if element.tag == "tag" else OTHER, label)
 
 

@@ -15,9 +15,16 @@ from PIL import Image
 from pipeline.data.folder.file_tree import FileTree, LabelError
 from pipeline.data.formats import rle, shapes
 from pipeline.data.formats.format import Draft, DraftWriter, LabelFormat, pair_by_stem
-from pipeline.data.formats.parsing import OtherFormatError, parse_floats, parse_label, parse_size, read_json
+from pipeline.data.formats.parsing import (
+    OtherFormatError,
+    parse_floats,
+    parse_label,
+    parse_score,
+    parse_size,
+    read_json,
+)
 from pipeline.data.formats.shapes import BOX, KEYPOINT, OTHER, POLYGON, RLE, ROTATED, TAG, TRACED, ImageEntry, Shape
-from pipeline.runtime.draft_rules import ROTATED_KEY
+from pipeline.runtime.draft_rules import FLAG_SCORES_KEY, ROTATED_KEY
 
 MAX_BYTES = 200_000_000  # a file may hold its image too
 
@@ -25,7 +32,7 @@ MAX_BYTES = 200_000_000  # a file may hold its image too
 class LabelMeWriter(DraftWriter):
     def add(self, draft: Draft) -> None:
         path = PurePosixPath(draft.split, draft.stem).as_posix()
-        tags = {shape.label for shape in draft.shapes if shape.kind == TAG}
+        tags = {shape.label: shape.score for shape in draft.shapes if shape.kind == TAG}
         content = {
             "version": "5.0.1",
             "flags": {label: label in tags for label in self.classes} if tags else {},
@@ -36,7 +43,7 @@ class LabelMeWriter(DraftWriter):
             "imageWidth": draft.size[1],
         }
         self.save(path + draft.suffix, draft.content)
-        self.save(f"{path}.json", json.dumps(content, indent=1))
+        self.save(f"{path}.json", json.dumps(content | ({FLAG_SCORES_KEY: tags} if tags else {}), indent=1))
 
 
 class LabelMe(LabelFormat):
@@ -64,10 +71,11 @@ class LabelMe(LabelFormat):
         content = read_json(tree, file, skip_key="imageData", max_bytes=MAX_BYTES)
         if not isinstance(content, dict) or not {"shapes", "imagePath", "imageData"} & content.keys():
             raise OtherFormatError("a LabelMe file is a JSON object with `shapes`")
-        drawn = [Shape(TAG, name) for name, is_set in (content.get("flags") or {}).items() if is_set is True]
+        tags = (name for name, is_set in (content.get("flags") or {}).items() if is_set is True)
+        drawn = [Shape(TAG, name, score=parse_score(content.get(FLAG_SCORES_KEY, {}).get(name))) for name in tags]
         for row in content["shapes"]:
             shape = _parse_shape(row, tree.needs_outlines)
-            shape.group = row.get("group_id")
+            shape.group, shape.score = row.get("group_id"), parse_score(row.get("score"))
             hash(shape.group)  # a list must fail here, where the fault is reported with its file
             drawn.append(shape)
         size = parse_size(content.get("imageHeight"), content.get("imageWidth"))
@@ -96,7 +104,7 @@ def _parse_shape(row: dict[str, Any], with_outline: bool) -> Shape:
         if len(coords) != 2:
             raise LabelError("a point must be one x and one y")
         return Shape.from_keypoint(label, (*coords, 2))
-    return Shape(OTHER, label)
+    return Shape(OTHER, label, outline=[coords])
 
 
 def _decode_mask(text: str) -> np.ndarray:
@@ -116,7 +124,8 @@ def _shape_to_rows(shape: Shape, group: int) -> Iterator[dict[str, object]]:
     group_id = group if shape.keypoints is not None or shape.kind in (POLYGON, RLE) else None
 
     def make_row(label: str, vertices: object, shape_type: str) -> dict[str, object]:
-        return {"label": label, "points": vertices, "shape_type": shape_type, "group_id": group_id, "flags": {}}
+        row = {"label": label, "points": vertices, "shape_type": shape_type, "group_id": group_id, "flags": {}}
+        return row | {"score": shape.score}
 
     if shape.kind == BOX:
         yield make_row(shape.label, [shape.box[:2], shape.box[2:]], "rectangle")

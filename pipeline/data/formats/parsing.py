@@ -46,6 +46,11 @@ def describe_fault(error: BaseException, summary: str) -> str:
     return str(error) if isinstance(error, LabelError) else f"{summary} ({error})"
 
 
+def parse_score(value: object) -> float | None:
+    """Return a model's score. It only orders a review, so anything else is passed over."""
+    return float(value) if isinstance(value, int | float) and 0 <= value <= 1 else None
+
+
 def read_json(tree: FileTree, file: str, skip_key: str = "", max_bytes: int = MAX_JSON_BYTES) -> Any:
     """Parse a JSON file. To save memory, each non-empty value of `skip_key` is replaced by its type."""
 

@@ -28,13 +28,25 @@ def encode(mask: np.ndarray) -> MaskRle:
     return {"size": list(mask.shape), "counts": counts.decode() if isinstance(counts, bytes) else counts}
 
 
-def decode(rle: MaskRle | Rle) -> np.ndarray:
-    """Return the boolean mask, at the RLE's own size."""
+def _compressed(rle: MaskRle | Rle) -> Any:
     height, width = rle["size"]
     coco_rle: Any = {"size": [height, width], "counts": rle["counts"]}
-    if not isinstance(rle["counts"], str):
-        coco_rle = hotcoco.mask.frPyObjects(coco_rle, height, width)
-    return np.asarray(hotcoco.mask.decode(coco_rle)).reshape(height, width) > 0
+    return coco_rle if isinstance(rle["counts"], str) else hotcoco.mask.frPyObjects(coco_rle, height, width)
+
+
+def decode(rle: MaskRle | Rle) -> np.ndarray:
+    """Return the boolean mask, at the RLE's own size."""
+    return np.asarray(hotcoco.mask.decode(_compressed(rle))).reshape(rle["size"]) > 0
+
+
+def area(rle: MaskRle) -> int:
+    return int(np.sum(hotcoco.mask.area(_compressed(rle))))
+
+
+def rle_to_shape(label: str, rle: Rle) -> Shape:
+    """Return the shape of an answer's mask, without ever making a picture of the photo's size."""
+    x, y, width, height = np.ravel(hotcoco.mask.toBbox(_compressed(rle))).tolist()
+    return Shape(RLE, label, [x, y, x + width, y + height], outline=MaskRle(size=rle["size"], counts=rle["counts"]))
 
 
 def decode_to_size(rle: MaskRle, size: Sequence[int]) -> np.ndarray:
@@ -66,4 +78,6 @@ def mask_to_shape(
 
 def trace_polygons(mask: MaskRle) -> list[np.ndarray]:
     """Return the (N, 2) vertices of polygons that cover exactly the mask's pixels."""
-    return trace_pixels(decode(mask), mask.get("origin", (0, 0)))
+    x, y, width, height = np.ravel(hotcoco.mask.toBbox(_compressed(mask))).astype(int).tolist()
+    left, top = mask.get("origin", (0, 0))
+    return trace_pixels(decode(mask)[y : y + height, x : x + width], (left + x, top + y)) if width else []

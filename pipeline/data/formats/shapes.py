@@ -47,6 +47,7 @@ class Shape:
     keypoints: Keypoints | None = None
     group: Hashable = None  # shapes of one group are one object
     is_traced: bool = False  # a polygon that the file calls one, and so follows an edge, as a circle need not
+    score: float | None = None  # of the model that drew it
 
     @classmethod
     def from_polygon(cls, label: str, coords: Sequence[float], line: int = 0) -> Self:
@@ -117,6 +118,7 @@ class ImageEntry:
     mask: str = ""  # the file of its pixels' classes
     image_id: int | str | None = None
     image_missing: bool = False  # which only scoring allows
+    is_model_labelled: bool = False  # where the label file itself says so
 
     # What a task makes of the shapes, beside `labels`.
     keypoints: Sequence[Sequence[float]] = ()  # for each object: x, y and visibility of each keypoint

@@ -9,7 +9,7 @@ from xml.etree.ElementTree import Element
 from pipeline.data.folder.file_tree import FileTree, LabelError
 from pipeline.data.formats.format import LabelFormat, pair_by_stem
 from pipeline.data.formats.parsing import parse_floats, read_xml, report_faults
-from pipeline.data.formats.shapes import ImageEntry, Shape, cxcywh_to_xyxy
+from pipeline.data.formats.shapes import POLYGON, ImageEntry, Shape, cxcywh_to_xyxy
 
 MAX_BYTES = 10_000_000
 COORDINATE = re.compile(r"[xy]\d*")
@@ -69,7 +69,7 @@ def _parse_shape(element: Element, name: str, line: int, with_outline: bool) -> 
     if with_outline and (polygon := element.find("polygon")) is not None:  # Roboflow's x1, y1...; or points with x, y
         coords = parse_floats([tag.text or "" for tag in polygon.iter() if COORDINATE.fullmatch(tag.tag)])
         if len(coords) >= 6 and len(coords) % 2 == 0:
-            return Shape.from_polygon(name, coords, line)
+            return Shape(POLYGON, name, values(box, "xmin", "ymin", "xmax", "ymax"), line, [coords])
     if any(values(owner, "angle")[0] for owner in (element, box) if owner.findtext("angle", "").strip()):
         raise LabelError(
             "its <angle> has no known unit or pivot; a rotated box is a <robndbox>, as roLabelImg writes it"

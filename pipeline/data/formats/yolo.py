@@ -26,12 +26,15 @@ from pipeline.data.formats.yolo_rows import YoloRowParser
 from pipeline.data.formats.yolo_settings import KEYPOINT_NAMES_FILE, YoloSettings, labels_folder
 from pipeline.errors import DataError, UsageError
 
+SCORES_FILE = ".scores.json"  # of a draft, for `edgepipe review`
+
 
 @dataclass
 class YoloWriter(DraftWriter):
     """Writes the layout that both Ultralytics and CVAT open."""
 
     image_folders: dict[str, str] = field(default_factory=dict)  # by split
+    scores: dict[str, list[float | None]] = field(default_factory=dict)  # by label file, since its rows have no room
 
     def add(self, draft: Draft) -> None:
         split = draft.split or "train"
@@ -39,7 +42,9 @@ class YoloWriter(DraftWriter):
         # A label file's path is its image's, with the last `images` folder changed.
         name = re.sub(r"(^|/)(images|JPEGImages)(?=/)", r"\1\2_", draft.stem)
         self.save(f"images/{split}/{name}{draft.suffix}", draft.content)
-        self.save(f"labels/{split}/{name}.txt", "".join(self._format_row(shape, *draft.size) for shape in draft.shapes))
+        label_file = f"labels/{split}/{name}.txt"
+        self.save(label_file, "".join(self._format_row(shape, *draft.size) for shape in draft.shapes))
+        self.scores[label_file] = [shape.score for shape in draft.shapes]
 
     def finish(self) -> None:
         first = next(iter(self.image_folders.values()), "images/train")
@@ -48,6 +53,7 @@ class YoloWriter(DraftWriter):
             settings["kpt_shape"] = [len(self.keypoint_names), 3]
             self.save(KEYPOINT_NAMES_FILE, json.dumps(self.keypoint_names))  # CVAT takes a key kpt_names for a subset
         self.save("data.yaml", yaml.safe_dump(settings, allow_unicode=True, sort_keys=False))
+        self.save(SCORES_FILE, json.dumps(self.scores).encode())
         for split in self.image_folders or ["train"]:
             self.save(f"labels/{split}/classes.txt", "".join(f"{name}\n" for name in self.classes))
 

@@ -16,6 +16,7 @@ from pipeline.data.folder.names import PHOTO_FOLDER, is_image
 from pipeline.data.folder.stores import ImageStore, TFRecordStore
 from pipeline.data.formats.class_folders import are_doubtful_classes, find_class_folders, open_archive
 from pipeline.data.formats.class_lists import find_lists, read_list
+from pipeline.data.formats.reviewed import with_reviews
 from pipeline.data.formats.shapes import ImageEntry
 from pipeline.data.formats.tfrecord import SHARD_NAME, read_shards
 from pipeline.data.layout import (
@@ -28,7 +29,7 @@ from pipeline.data.layout import (
 )
 from pipeline.data.samples.augment import Canvas, mixup_or_cutmix
 from pipeline.data.samples.image_dataset import Batch, FinishBatch, ImageDataset, Sample
-from pipeline.data.samples.targets import to_classes
+from pipeline.data.samples.targets import to_classes, to_tags
 from pipeline.errors import UsageError
 from pipeline.geometry import random_crop
 from pipeline.types import Truth
@@ -107,7 +108,10 @@ def read_class_labels(tree: FileTree, task: str = "classes") -> tuple[ImageStore
     if shards := list(filter(SHARD_NAME.search, [root.name] if is_file else tree.files)):
         records = TFRecordStore(tree.root)
         return records, read_shards(tree, shards, records)
-    return ImageStore(tree.root), _read_lists(tree, [root.name], task) if is_file else _read_folder(tree, task)
+    if is_file:
+        return ImageStore(tree.root), _read_lists(tree, [root.name], task)
+    convert = to_classes if task == "classes" else to_tags
+    return ImageStore(root), with_reviews(tree, _read_folder(tree, task), lambda added: convert(added, tree))
 
 
 def _read_folder(tree: FileTree, task: str) -> Iterable[ImageEntry]:

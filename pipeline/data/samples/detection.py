@@ -11,7 +11,7 @@ from pipeline.data.folder.file_tree import FileTree
 from pipeline.data.formats.format import LabelFormat
 from pipeline.data.formats.recognition import detect_formats
 from pipeline.data.formats.shapes import IGNORED_LABEL, ImageEntry
-from pipeline.data.layout import read_task_labels, refuse_another_layout, require_shapes
+from pipeline.data.layout import read_labels, read_task_labels, refuse_another_layout, require_shapes
 from pipeline.data.samples.augment import Canvas, DeviceImage, chance
 from pipeline.data.samples.image_dataset import ImageDataset
 from pipeline.data.samples.targets import to_boxes
@@ -45,9 +45,7 @@ class DetectionDataset(ImageDataset):
             self.ignored_labels += candidate.ignored_labels
         if label_format is None:
             return to_boxes(read_task_labels(tree, "boxes"), tree)
-        return to_boxes(
-            require_shapes(label_format.read(tree, tree.files_ending(label_format.suffix)), tree, "boxes"), tree
-        )
+        return to_boxes(require_shapes(read_labels(tree, label_format), tree, "boxes"), tree)
 
     def learnable_classes(self, image_indices: np.ndarray) -> dict[str, Collection[str]]:
         zeros = np.zeros(len(self.index.labels))

@@ -85,6 +85,8 @@ class IndexedDataset:
             if self.IS_SINGLE_LABEL:  # an image whose one class is dropped goes too
                 entries = (entry for entry in entries if tree.map_class(entry.labels[0]) is not None)
             self.index = index = DatasetIndex(entries, tree, self.store, data, decode=depth == "pixels")
+        for review in tree.take_reviews():
+            tree.warn(review, "this review is not used, since it can't be added to labels of this kind")
         if not len(index.labels) and not tree.faults:
             warnings = [problem.message.removesuffix(" (this is the first)") for problem in tree.problems]
             if tree.dropped_classes:

@@ -10,6 +10,7 @@ from pipeline.data.folder.file_tree import FileTree
 from pipeline.data.formats.instance_masks import find_instance_masks, read_instance_masks
 from pipeline.data.formats.kitti import KITTI
 from pipeline.data.formats.recognition import detect_formats
+from pipeline.data.formats.reviewed import with_reviews
 from pipeline.data.formats.shapes import AREA_KINDS, BOX, ImageEntry, Shape, bounding_box, box_corners
 from pipeline.data.layout import read_task_labels
 from pipeline.data.samples.augment import flip_class_ids
@@ -28,9 +29,8 @@ class OutlinedDataset(DetectionDataset):
         """Read every shape with an area, from label files or else from images of instance ids."""
         self.require_folder()
         tree.needs_outlines = True
-        has_masks = tree.masks or find_instance_masks(tree)
-        if has_masks and not any(found.kinds & (AREA_KINDS - {BOX}) for found in detect_formats(tree).values()):
-            entries: Iterable[ImageEntry] = read_instance_masks(tree, self.cfg.PIPELINE.DATA.MAX_MEGAPIXELS)
+        if has_only_mask_files(tree):
+            entries = with_reviews(tree, read_instance_masks(tree, self.cfg.PIPELINE.DATA.MAX_MEGAPIXELS))
         else:
             entries = read_task_labels(tree, self.task, self.stand_ins)
         return map(_merge_groups, to_boxes(entries, tree))
@@ -58,6 +58,12 @@ class OutlinedDataset(DetectionDataset):
         if warp.scale.prod() > 0 or not self.can_flip:
             return labels
         return np.where(labels >= 0, np.take(self.flipped_ids, labels.astype(int).clip(0)), labels)
+
+
+def has_only_mask_files(tree: FileTree) -> bool:
+    """Return whether the folder's outlines are images, and no label file has any."""
+    has_masks = bool(tree.masks or find_instance_masks(tree))
+    return has_masks and not any(found.kinds & (AREA_KINDS - {BOX}) for found in detect_formats(tree).values())
 
 
 def _merge_groups(entry: ImageEntry) -> ImageEntry:

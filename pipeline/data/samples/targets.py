@@ -5,10 +5,12 @@ from collections import defaultdict
 from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
 
 from pipeline.data.folder.file_tree import FileTree
+from pipeline.data.formats.kitti import KITTI
 from pipeline.data.formats.shapes import (
     AREA_KINDS,
     BACKGROUND_LABEL,
     BOX,
+    IGNORED_LABEL,
     KEYPOINT,
     SKELETON,
     TAG,
@@ -22,6 +24,7 @@ from pipeline.tasks.registry import TASKS
 UNBOXED_CLASS = "object"  # of single points that have no shape around them
 NO_BOX = (0.0, 0.0, 0.0, 0.0)  # the index, which knows the image's size, then makes one around the points
 UNLABELLED_POINT = (0, 0, 0)
+NOT_TAGS = (IGNORED_LABEL, BACKGROUND_LABEL, *KITTI.ignored_labels)
 
 
 def keep_shapes(entries: Iterable[ImageEntry], tree: FileTree, kinds: Collection[str]) -> Iterator[ImageEntry]:
@@ -66,7 +69,7 @@ def to_classes(entries: Iterable[ImageEntry], tree: FileTree) -> Iterator[ImageE
     """Yield the images that have exactly one tag, which is their class."""
     untagged = []
     for entry in keep_shapes(entries, tree, [TAG]):
-        entry.labels, entry.shapes = list(dict.fromkeys(entry.labels)), []
+        entry.labels, entry.shapes, entry.details = list(dict.fromkeys(entry.labels)), [], {}
         if len(entry.labels) == 1:
             yield entry
         elif entry.labels:
@@ -76,6 +79,15 @@ def to_classes(entries: Iterable[ImageEntry], tree: FileTree) -> Iterator[ImageE
             untagged.append(entry.image)
     tree.metadata.classes = []  # those that the files list are for shapes too
     tree.warn_files(untagged, "images have no tag and are not used")
+
+
+def to_tags(entries: Iterable[ImageEntry], tree: FileTree) -> Iterator[ImageEntry]:
+    """Yield entries whose labels are a photo's own tags, and the class of each shape on it."""
+    for entry in keep_shapes(entries, tree, {TAG, *AREA_KINDS}):
+        entry.labels = [label for label in dict.fromkeys(entry.labels) if label not in NOT_TAGS]
+        entry.shapes, entry.details = [], {}
+        yield entry
+    tree.metadata.classes = [name for name in tree.metadata.classes if name not in NOT_TAGS]
 
 
 def to_keypoints(entries: Iterable[ImageEntry], tree: FileTree, model_keypoints: Sequence[str]) -> list[ImageEntry]:

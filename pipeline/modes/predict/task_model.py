@@ -55,7 +55,7 @@ class TaskModel(Model):
         self._name = str(_shortest(self._weights)) if self._weights != PRETRAINED_DETECTOR else "pretrained"
         self._max_megapixels, self._main_metric = run.pipe.DATA.MAX_MEGAPIXELS, run.best_metric
         self._object_fields = inference.object_fields(decoder)
-        self.metrics = self._read_metrics()
+        self.metrics, self.nms_iou = self._read_metrics(), run.pipe.TEST.NMS_IOU
 
     def _predict(self, image: np.ndarray, threshold: float | None) -> Answer:
         run = self._run
@@ -69,12 +69,27 @@ class TaskModel(Model):
             return {"outputs": dict(zip(tensor_names(output), inference.to_arrays(output), strict=True))}
         return answer
 
+    def raw_answer(self, image: np.ndarray, floor: float) -> Mapping[str, object]:
+        """Return an answer with every guess of at least that score, from which `label` can make any other."""
+        run, decoder = self._run, self._decoder
+        if not decoder or self._has_own_step:
+            return self._predict(image, None)
+        with torch.no_grad(), without_tf32(run.task.device), self._mapping.applied():
+            output = inference.forward_image(run, run.preprocess(), image)
+            shares = decoder.decode_softmax(inference.to_arrays(output), run.preprocess().frame(image.shape), floor)
+            if shares is None:
+                return inference.decode_at_threshold(run, decoder, image, output, floor)
+        return {**shares, "is_softmax": True}
+
+    @property
+    def _has_own_step(self) -> bool:
+        return not type(self._run.task).predict_step.__module__.startswith("pipeline.")
+
     def _check_threshold(self, threshold: float | None) -> None:
         super()._check_threshold(threshold)
-        step = type(self._run.task).predict_step
-        if threshold is not None and not step.__module__.startswith("pipeline."):
+        if threshold is not None and self._has_own_step:
             raise UsageError(
-                f"{step.__qualname__} makes the answers, and takes no threshold; "
+                f"{type(self._run.task).predict_step.__qualname__} makes the answers, and takes no threshold; "
                 f'load the model with opts={{"PREDICT.SCORE_THRESHOLD": {threshold}}}'
             )
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import shlex
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
@@ -60,7 +61,8 @@ class OutputWriter:
         if self.drafts and (formats := self.drafts.finish()):
             self.drafts.mark_as_model_labelled()
             folders = ", ".join(str(self.results.root / PREDICT / DRAFTS / name) for name in formats)
-            log.info(f"Drafts to correct in a labelling tool: {folders}")
+            drafts = shlex.quote(str(self.results.root / PREDICT / DRAFTS))
+            log.info(f"Drafts: {folders}. To check them:\n  edgepipe review {drafts}")
         if self.pictures:
             log.info(f"Pictures: {self.results.root / PREDICT / self.pictures}")
 

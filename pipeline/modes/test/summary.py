@@ -97,7 +97,7 @@ def _diagnose(run: Run, summary: EvalSummary, details: Details, leaks: Sequence[
         sizes=None if run.pipe.DATA.TILE else details.get("sizes"),
         input_size=run.pipe.DATA.INPUT_SIZE,
         photo_size=get_survey(run.test_set).photo_size,
-        can_audit=bool(spec and spec.auditor),
+        can_audit=bool(spec and spec.find_faults),
         can_cross_validate=getattr(run.test_set, "TRAINS_ON_ALL_CLASSES", True),
         can_tile=getattr(run.task, "can_tile", False),
         has_packaged_start=bool(spec and spec.has_boxes) and _has_packaged_start(run, train),

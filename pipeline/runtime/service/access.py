@@ -43,7 +43,7 @@ def guard(app: Flask, token: str | None, cookie: str) -> None:
             return response
         bearer = request.authorization.token if request.authorization else None
         if not any(map(is_token, (request.cookies.get(cookie), bearer, request.args.get("token")))):
-            abort(401, "this needs the token: open the address that the service printed when it started")
+            abort(401, "this needs the token: open the address that was printed at the start")
         return None
 
     @app.after_request

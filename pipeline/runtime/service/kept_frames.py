@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import cv2
 import numpy as np
 
+from ..draft_rules import KEPT_DIGESTS, REVIEWED_FOLDER
 from ..image import read_image
 from ..video.reader import print_warning
 from .labelme_draft import labelme_draft
@@ -21,7 +22,6 @@ MIN_DOUBT = 0.5
 LOOK_SECONDS = 0.5  # the least between two frames that are compared with the kept ones
 THUMBNAIL_SIZE = (32, 32)
 CHANGED_LEVELS, MIN_CHANGED_SHARE = 20, 0.01  # of a thumbnail's pixels, for a frame to be another
-DIGEST_LIST = "model-labelled-kept.sha256"  # by which training knows a draft that no one has corrected
 
 
 class KeptFrame(NamedTuple):
@@ -38,8 +38,8 @@ class FrameKeeper:
         self._looked_at, self._has_failed = -math.inf, False
         self._mask: np.ndarray | None = None  # a segmenter's, of the frame before
         folder.mkdir(exist_ok=True)
-        (folder / DIGEST_LIST).touch()
-        ours = set((folder / DIGEST_LIST).read_text().split())
+        (folder / KEPT_DIGESTS).touch()
+        ours = set((folder / KEPT_DIGESTS).read_text().split())
         self._kept = {}
         for stem in self._stems():
             photo, digest = folder / f"{stem}.jpg", self._digest_of(stem)
@@ -111,7 +111,7 @@ class FrameKeeper:
         text = json.dumps(draft, indent=1).encode()
         self._kept[stem] = KeptFrame(doubt, thumbnail, hashlib.sha256(text).hexdigest())
         # The photo comes last, so that a kill leaves none that would pass for empty, or for a person's work.
-        self._replace(DIGEST_LIST, "".join(f"{kept.digest}\n" for kept in self._kept.values() if kept.digest).encode())
+        self._replace(KEPT_DIGESTS, "".join(f"{kept.digest}\n" for kept in self._kept.values() if kept.digest).encode())
         self._replace(f"{stem}.json", text)
         self._replace(f"{stem}.jpg", cv2.imencode(".jpg", bgr)[1].tobytes())
 
@@ -123,7 +123,8 @@ class FrameKeeper:
         os.replace(file.name, self._folder / name)
 
     def _stems(self) -> set[str]:
-        return {photo.relative_to(self._folder).with_suffix("").as_posix() for photo in self._folder.rglob("*.jpg")}
+        photos = (photo.relative_to(self._folder) for photo in self._folder.rglob("*.jpg"))
+        return {photo.with_suffix("").as_posix() for photo in photos if photo.parts[0] != REVIEWED_FOLDER}
 
     def _digest_of(self, stem: str) -> str | None:
         draft = self._folder / f"{stem}.json"

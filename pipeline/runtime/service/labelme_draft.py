@@ -1,11 +1,13 @@
 """An answer as a LabelMe file, which holds every task's labels and one photo's alone."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from ..draft_rules import BACKGROUND_CLASS, MIN_POINT_SCORE, ROTATED_KEY
+from ..draft_rules import BACKGROUND_CLASS, FLAG_SCORES_KEY, MIN_POINT_SCORE, ROTATED_KEY
 from ..rle import decode_rle
 from ..tracing import trace_pixels
 from .served_model import ServedModel
@@ -16,7 +18,7 @@ def labelme_draft(
 ) -> dict[str, Any]:
     """Return the content of the file. `rows` are those of the answer's labels that the draft is to have."""
     is_drawn = "boxes" in answer or "mask" in answer
-    tags = [] if is_drawn else [answer["labels"][row] for row in rows]
+    tags = {} if is_drawn else {answer["labels"][row]: _score(answer, row) for row in rows}
     return {
         "version": "5.0.1",
         "flags": {} if is_drawn else {label: label in tags for label in (*model.classes, *tags)},
@@ -25,7 +27,12 @@ def labelme_draft(
         "imageData": None,
         "imageHeight": size[0],
         "imageWidth": size[1],
+        FLAG_SCORES_KEY: tags,
     }
+
+
+def _score(answer: Mapping[str, Any], row: int) -> float | None:
+    return float(answer["scores"][row]) if "scores" in answer else None
 
 
 def _drawn_shapes(
@@ -34,7 +41,8 @@ def _drawn_shapes(
     def drawn(label: str, kind: str, points: Any) -> dict[str, Any]:
         group = row if {"keypoints", "masks"} & answer.keys() else None
         vertices = np.reshape(points, (-1, 2)).round(2).tolist()
-        return {"label": label, "points": vertices, "shape_type": kind, "group_id": group, "flags": {}}
+        shape = {"label": label, "points": vertices, "shape_type": kind, "group_id": group, "flags": {}}
+        return shape | {"score": _score(answer, row)}
 
     label = answer["labels"][row]
     if "mask" in answer:

@@ -1,30 +1,26 @@
 """Starting the service's parts, and stopping them on a signal."""
 
 import argparse
-import logging
 import os
 import re
 import secrets
 import signal
-import socket
 import sqlite3
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
-from typing import Any
 
-import waitress
 from filelock import FileLock, Timeout
-from waitress.wasyncore import close_all
 
+from ..draft_rules import KEPT_FOLDER
 from ..manifest import BundleError
 from ..tracking.counter import Counter
 from ..tracking.shapes import parse_shapes
 from ..video.reader import VideoReader
-from .access import guard, is_loopback
 from .editing import apply_shape_flags
 from .flags import DEFAULT_HOST, DEFAULT_PORT
+from .http_server import FAREWELL_SECONDS, listen, serving
 from .kept_frames import FrameKeeper
 from .mqtt import MQTT_PORTS, MqttPublisher
 from .outbox import Outbox
@@ -35,8 +31,7 @@ from .watcher import Watcher
 from .web import MAX_IMAGE_BYTES, MAX_WAITING_ANSWERS, Site
 from .webhook import WEBHOOK_SCHEMES, Webhook
 
-STATE_FILE, KEPT_FOLDER = "state.sqlite", "kept"
-FAREWELL_SECONDS = 3  # for each receiver to get the last events, and for the last requests
+STATE_FILE = "state.sqlite"
 
 
 def run_service(model: ServedModel, args: argparse.Namespace, page: Mapping[str, str]) -> None:
@@ -45,10 +40,10 @@ def run_service(model: ServedModel, args: argparse.Namespace, page: Mapping[str,
     broker_url = split_address("--mqtt", broker, MQTT_PORTS) if broker else None
     webhook_url = split_address("--webhook", webhook, WEBHOOK_SCHEMES) if webhook else None
     _check_flags(model, args, has_source=bool(source), topic=broker_url.path if broker_url else "")
-    stop = threading.Event()
+    stop, port = threading.Event(), DEFAULT_PORT if args.port is None else args.port
     with ExitStack() as cleanup:
         video = cleanup.enter_context(closing(VideoReader(source, is_patient=True))) if source else None
-        listener = cleanup.enter_context(_listen(args.host or DEFAULT_HOST, args.port))
+        listener = cleanup.enter_context(listen(args.host or DEFAULT_HOST, port))
         folder = Path(args.state).expanduser() if args.state else _default_state(video)
         store = cleanup.enter_context(_open_state(folder))
         try:
@@ -76,7 +71,9 @@ def run_service(model: ServedModel, args: argparse.Namespace, page: Mapping[str,
 
         for number in (signal.SIGINT, signal.SIGTERM):
             cleanup.callback(signal.signal, number, signal.signal(number, on_signal))
-        address = cleanup.enter_context(_serve_site(Site(watcher, store, outboxes, page), listener, store))
+        app, cookie = Site(watcher, store, outboxes, page).app, f"edgepipe_{store.settings['device']}"
+        limits = {"threads": MAX_WAITING_ANSWERS + 4, "max_request_body_size": MAX_IMAGE_BYTES}
+        address = cleanup.enter_context(serving(app, listener, store.settings["token"], cookie, **limits))
         print(f"The page is at {address} (Ctrl-C stops the service)", flush=True)
         watcher.run(stop)
         while not stop.wait(1):  # Windows lets no signal interrupt an endless wait
@@ -121,32 +118,3 @@ def _open_state(folder: Path) -> Iterator[Store]:
         except (OSError, sqlite3.Error) as error:
             raise BundleError(f"the state in {folder} can't be used: {error}") from None
         yield store
-
-
-def _listen(host: str, port: int | None) -> socket.socket:
-    port = DEFAULT_PORT if port is None else port
-    try:
-        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
-    except (OSError, OverflowError) as error:
-        reason = str(getattr(error, "strerror", error)).partition(" (while")[0].rstrip(".")
-        raise BundleError(f"can't listen on {host}, port {port}: {reason}; choose another --host or --port") from None
-
-
-@contextmanager
-def _serve_site(site: Site, listener: socket.socket, store: Store) -> Iterator[str]:
-    """Answer requests on threads of their own, and yield the address to open."""
-    host, port = listener.getsockname()[:2]
-    token = None if is_loopback(host) else store.settings["token"]
-    guard(site.app, token, cookie=f"edgepipe_{store.settings['device']}")
-    logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # it would report each request that has to wait
-    channels: dict[int, Any] = {}
-    limits = {"threads": MAX_WAITING_ANSWERS + 4, "max_request_body_size": MAX_IMAGE_BYTES}
-    server = waitress.create_server(site.app, channels, sockets=[listener], **limits)
-    (thread := threading.Thread(target=server.run, daemon=True)).start()
-    name = socket.gethostname() if host in ("0.0.0.0", "::") else f"[{host}]" if ":" in host else host
-    try:
-        yield f"http://{name}:{port}/" + (f"?token={token}" if token else "")
-    finally:
-        server.task_dispatcher.shutdown(timeout=FAREWELL_SECONDS)
-        server.trigger.pull_trigger(lambda: close_all(channels))  # on the server's own thread, which then ends
-        thread.join(FAREWELL_SECONDS)

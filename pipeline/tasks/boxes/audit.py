@@ -1,12 +1,11 @@
-"""`audit` for the tasks with boxes: ranking the likely faults in their labels, and putting them right.
+"""`audit` for the tasks with boxes: ranking the likely faults in their labels.
 
 A fixed score can't tell a fault from the model's own mistake, since those differ with each dataset and class. So faults
 are planted in a copy of the labels, and a small classifier learns to tell them from the labels as they are.
 """
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from functools import partial
-from typing import Any, NamedTuple, cast
+from collections.abc import Collection, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,8 +20,7 @@ from pipeline.tasks.boxes.audit_features import (
     pairwise_iou,
     prediction_features,
 )
-from pipeline.tasks.spec import Auditor
-from pipeline.types import Answer, Fault, Prediction, Row, Truth
+from pipeline.types import Fault, Prediction, Row, Truth
 
 MAX_PLANTED = 2500  # of each kind
 FOLDS = 4  # of the images. Each is judged by a classifier that learnt on the others
@@ -33,8 +31,6 @@ NOT_PLANTED = ""
 MISSING, WRONG_CLASS, SPURIOUS, BAD_BOX = FAULT_KINDS = "missing", "wrong_class", "spurious", "bad_box"
 MIN_BAD_IOU, MAX_BAD_IOU = 0.15, 0.6  # of a bad box with the right one
 TRIES = 20  # to draw a bad or a spurious box
-# Takes a truth and an object's index, and returns that object's item of each field that the task adds to a box.
-GtFields = Callable[[Truth, int], Mapping[str, object]]
 
 
 class Example(NamedTuple):
@@ -53,7 +49,7 @@ def find_faults(rows: Sequence[Row], classes: Sequence[str], seed: int) -> list[
         examples = [Example(image, NOT_PLANTED, features) for image, features in enumerate(real)]
         examples += [example for example in planted if example.kind in kinds]
         return [
-            _describe_fault(image, row, kind, score, scenes[image], rows[image]["truth"], classes)
+            _describe_fault(image, row, kind, score, scenes[image], classes)
             for image, row, kind, score in _cross_predict(examples, len(scenes), seed)
         ]
 
@@ -130,9 +126,7 @@ def _cross_predict(examples: Sequence[Example], image_count: int, seed: int) -> 
                 yield int(images[index]), int(rows[index]), kind, score
 
 
-def _describe_fault(
-    image: int, row: int, kind: str, score: float, scene: Scene, truth: Truth, classes: Sequence[str]
-) -> Fault:
+def _describe_fault(image: int, row: int, kind: str, score: float, scene: Scene, classes: Sequence[str]) -> Fault:
     """Return the fault with its label, and with what the model would put in its place."""
     gt, predicted = scene.gt, scene.predicted
     fault: Fault = {"index": image, "kind": kind, "score": score, "label": None, "suggestion": None}
@@ -140,7 +134,6 @@ def _describe_fault(
         fault["box"] = fault["suggested_box"] = predicted.boxes[row].round(2).tolist()
         return fault | {"suggestion": classes[predicted.classes[row]], "prediction_index": row}
     fault["label"], fault["box"] = classes[gt.classes[row]], gt.boxes[row].round(2).tolist()
-    fault["gt_index"] = int(np.flatnonzero(_is_audited(truth, classes))[row])
     iou, is_same_class = pairwise_iou(gt.boxes, predicted.boxes)[row], predicted.classes == gt.classes[row]
     fitness = predicted.scores * (iou**2 * ~is_same_class if kind == WRONG_CLASS else np.sqrt(iou) * is_same_class)
     if kind == SPURIOUS or not fitness.any():
@@ -200,35 +193,3 @@ def _plant_spurious(scene: Scene, all_gt: Objects, rng: np.random.Generator) -> 
 def _draw_class(classes: np.ndarray, rng: np.random.Generator) -> int:
     """Draw by frequency half of the time, and else evenly."""
     return rng.choice(classes if rng.random() < 0.5 else np.unique(classes))
-
-
-def make_auditor(gt_fields: GtFields = lambda truth, index: {}) -> Auditor:
-    """Return the auditor of a task with boxes."""
-    return Auditor(find_faults, partial(_correct_labels, gt_fields))
-
-
-def _correct_labels(gt_fields: GtFields, row: Row, faults: Sequence[Fault], classes: Sequence[str]) -> Answer:
-    """Return the labels with the faults put right. Crowds and regions to ignore are left out: no draft marks them."""
-    truth = row["truth"]
-    predicted: dict[str, Any] = dict(row["prediction"].to_json())
-    del predicted["file"], predicted["scores"]
-
-    def suggested_object(fault: Fault) -> dict[str, object]:
-        return {name: column[fault["prediction_index"]] for name, column in predicted.items()}
-
-    objects = {
-        index: {"labels": label, "boxes": truth.boxes[index].tolist(), **gt_fields(truth, index)}
-        for index, label in enumerate(truth.labels)
-        if label in classes and not truth.detail("crowd")[index]
-    }
-    added = []
-    for fault in faults:
-        if fault["kind"] == MISSING:
-            added.append(suggested_object(fault))
-        elif fault["kind"] == BAD_BOX:
-            objects[fault["gt_index"]] = suggested_object(fault)
-        elif fault["kind"] == WRONG_CLASS:
-            objects[fault["gt_index"]]["labels"] = fault["suggestion"]
-        else:
-            del objects[fault["gt_index"]]
-    return cast(Answer, {name: [fields[name] for fields in [*objects.values(), *added]] for name in predicted})

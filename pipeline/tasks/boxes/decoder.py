@@ -10,6 +10,7 @@ from pipeline.class_axes import ClassAxis, to_cutoffs
 from pipeline.errors import UsageError
 from pipeline.geometry import box_iou
 from pipeline.imaging.drawing import Picture, format_captions
+from pipeline.runtime.image import Frame
 from pipeline.runtime.tiles import merge_tile_predictions
 from pipeline.tasks.boxes.metrics import compute_metrics
 from pipeline.tasks.decoder import Decoder, Shapes
@@ -141,6 +142,13 @@ class Queries(Boxes):
         settings = self._settings()
         del settings["nms_iou"]
         return {"task": "exclusive_queries" if self.exclusive else "queries", **settings}
+
+    def decode_softmax(self, outputs: Sequence[np.ndarray], frame: Frame, floor: float) -> Answer | None:
+        if not self.exclusive or self.tile:
+            return None
+        shares = np.exp(outputs[1].astype(np.float64)).clip(1e-30, 1 - 1e-9)
+        each_alone = replace(self.at_threshold(floor), exclusive=False, max_detections=MAX_CANDIDATES)
+        return each_alone.decode([outputs[0], np.log(shares / (1 - shares))], frame)
 
     def class_axes(self, shapes: Shapes) -> dict[int, ClassAxis]:
         cutoffs = () if self.exclusive else to_cutoffs(self.thresholds.values())

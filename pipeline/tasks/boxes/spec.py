@@ -6,12 +6,12 @@ from typing import TypeVar
 import numpy as np
 
 from pipeline.config.key import Key
-from pipeline.data.drafts import ShapeConverter
+from pipeline.data.drafts import ShapeConverter, with_scores
 from pipeline.data.formats.shapes import AREA_KINDS, BOX, Shape
 from pipeline.log import log
 from pipeline.runtime.kinds.boxes import BOXES
 from pipeline.runtime.kinds.queries import QUERIES
-from pipeline.tasks.boxes.audit import make_auditor
+from pipeline.tasks.boxes.audit import find_faults
 from pipeline.tasks.boxes.decoder import Boxes
 from pipeline.tasks.boxes.evaluator import BoxEvaluator
 from pipeline.tasks.boxes.fusion import fuse_boxes
@@ -79,7 +79,7 @@ def _manifest_settings(post: PostProcess) -> ManifestSettings:
 
 def box_shapes(answer: Answer, size: Sequence[int], classes: Sequence[str], points: Sequence[str]) -> list[Shape]:
     boxes = np.reshape(answer["boxes"], (-1, 4)).tolist()
-    return [Shape(BOX, label, box) for label, box in zip(answer["labels"], boxes, strict=True)]
+    return with_scores([Shape(BOX, label, box) for label, box in zip(answer["labels"], boxes, strict=True)], answer)
 
 
 SPEC = TaskSpec(
@@ -97,6 +97,6 @@ SPEC = TaskSpec(
     manifest_settings=_manifest_settings,
     to_shapes=ShapeConverter(BOX, box_shapes),
     fuse_views=fuse_boxes,
-    auditor=make_auditor(),
+    find_faults=find_faults,
     select_pseudo_labels=select_pseudo_labels,
 )

@@ -33,10 +33,6 @@ def find_faults(rows: Sequence[Row], classes: Sequence[str], seed: int) -> list[
     return sorted(faults, key=lambda fault: -fault["score"])
 
 
-def correct_labels(row: Row, faults: Sequence[Fault], classes: Sequence[str]) -> Answer:
-    return {"labels": [fault["suggestion"] for fault in faults if fault["suggestion"]] or row["truth"].labels}
-
-
 def select_pseudo_labels(
     answers: Sequence[Answer], labelled: Sequence[Truth], share: float
 ) -> list[PseudoLabel | None]:

@@ -9,6 +9,7 @@ import numpy as np
 from pipeline.class_axes import ClassAxis
 from pipeline.errors import UsageError
 from pipeline.imaging.drawing import WHITE, Picture, format_captions
+from pipeline.runtime.image import Frame
 from pipeline.runtime.kinds.classes import class_scores
 from pipeline.tasks.classes.metrics import compute_metrics
 from pipeline.tasks.decoder import Decoder, Shapes
@@ -45,6 +46,10 @@ class Classes(Decoder):
     def scores(self, outputs: Sequence[np.ndarray]) -> np.ndarray:
         """Return every class's score, where an answer has only the best."""
         return class_scores(outputs[0], self.manifest_entry([outputs[0].shape], ())).astype(np.float32)
+
+    def decode_softmax(self, outputs: Sequence[np.ndarray], frame: Frame, floor: float) -> Answer:
+        scores = self.scores(outputs)
+        return {"labels": list(self.classes), "scores": scores.tolist()}  # all, since --classes may drop the best
 
     def class_axes(self, shapes: Shapes) -> dict[int, ClassAxis]:
         return {0: ClassAxis(int(np.argmax(shapes[0])), is_softmax=True)}

@@ -6,21 +6,21 @@ from pathlib import Path
 
 import numpy as np
 
-from pipeline.data.drafts import ShapeConverter
+from pipeline.data.drafts import ShapeConverter, with_scores
 from pipeline.data.formats.shapes import TAG, Shape
 from pipeline.imaging.drawing import format_captions
 from pipeline.imaging.figures import OUTCOME_COLOURS, Figure, Panel
 from pipeline.results.files import as_npz
 from pipeline.results.names import SCORES
 from pipeline.runtime.kinds.classes import CLASSES
-from pipeline.tasks.classes.audit import correct_labels, find_faults, fuse_views, select_pseudo_labels
+from pipeline.tasks.classes.audit import find_faults, fuse_views, select_pseudo_labels
 from pipeline.tasks.classes.decoder import Binary, Classes
 from pipeline.tasks.classes.metrics import binary_metrics, positive_scores, top_class_ids
 from pipeline.tasks.decoder import PredictedImage
 from pipeline.tasks.evaluator import Evaluator, PredictionWriter
 from pipeline.tasks.metrics import binary_pr_curve, unzip_rows
 from pipeline.tasks.result_files import read_results
-from pipeline.tasks.spec import Auditor, ManifestSettings, TaskSpec
+from pipeline.tasks.spec import ManifestSettings, TaskSpec
 from pipeline.tasks.worst_images import LABEL_FAULT, Mistake, select_worst_images
 from pipeline.types import Answer, Details, LabelFault, Metrics, PostProcess, Row, Save, Survey, Truth
 
@@ -120,7 +120,7 @@ def _manifest_settings(post: PostProcess) -> ManifestSettings:
 
 
 def class_shapes(answer: Answer, size: Sequence[int], classes: Sequence[str], points: Sequence[str]) -> list[Shape]:
-    return [Shape(TAG, label) for label in answer["labels"][:1]]
+    return with_scores([Shape(TAG, label) for label in answer["labels"][:1]], answer)
 
 
 SPEC = TaskSpec(
@@ -138,6 +138,6 @@ SPEC = TaskSpec(
     to_shapes=ShapeConverter(TAG, class_shapes),
     instead_of_threshold="it always gives the likeliest classes, each with its score",
     fuse_views=fuse_views,
-    auditor=Auditor(find_faults, correct_labels),
+    find_faults=find_faults,
     select_pseudo_labels=select_pseudo_labels,
 )

@@ -8,13 +8,12 @@ from typing import Any
 import hotcoco
 import numpy as np
 
-from pipeline.data.drafts import ShapeConverter
+from pipeline.data.drafts import ShapeConverter, with_scores
 from pipeline.data.formats import rle
 from pipeline.data.formats.shapes import POLYGON, RLE, ROTATED, Shape
 from pipeline.errors import UsageError
 from pipeline.imaging.figures import mask_paths
 from pipeline.runtime.kinds.instances import INSTANCES
-from pipeline.tasks.boxes.audit import make_auditor
 from pipeline.tasks.boxes.evaluator import BoxEvaluator
 from pipeline.tasks.boxes.matching import Matching
 from pipeline.tasks.boxes.spec import SPEC as BOXES
@@ -59,8 +58,8 @@ def _parse_rle(written: object) -> Any:
 
 
 def instance_shapes(answer: Answer, size: Sequence[int], classes: Sequence[str], points: Sequence[str]) -> list[Shape]:
-    objects = zip(answer["labels"], answer["masks"], answer["areas"], strict=True)
-    return [rle.mask_to_shape(label, rle.decode(mask)) for label, mask, area in objects if area]
+    shapes = with_scores(list(map(rle.rle_to_shape, answer["labels"], answer["masks"])), answer)
+    return [shape for shape, area in zip(shapes, answer["areas"], strict=True) if area]
 
 
 SPEC = replace(
@@ -77,5 +76,4 @@ SPEC = replace(
     evaluator=InstanceEvaluator,
     to_shapes=ShapeConverter(RLE, instance_shapes),
     # A draft only asks whether an area is 0.
-    auditor=make_auditor(lambda truth, index: {"masks": gt_mask(truth, index), "areas": 1}),
 )

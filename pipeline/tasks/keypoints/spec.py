@@ -15,7 +15,6 @@ from pipeline.results.files import as_json
 from pipeline.results.names import POINT_NAMES
 from pipeline.runtime.draft_rules import MIN_POINT_SCORE
 from pipeline.runtime.kinds.keypoints import KEYPOINTS as KEYPOINTS_KIND
-from pipeline.tasks.boxes.audit import make_auditor
 from pipeline.tasks.boxes.error_analysis import RIGHT, Outcome
 from pipeline.tasks.boxes.evaluator import BoxEvaluator
 from pipeline.tasks.boxes.matching import Matching
@@ -112,5 +111,4 @@ SPEC = replace(
     evaluator=KeypointEvaluator,
     prediction_writer=KeypointWriter,
     to_shapes=ShapeConverter(KEYPOINT, keypoint_shapes),
-    auditor=make_auditor(lambda truth, index: {"keypoints": truth.details["keypoints"][index]}),
 )

@@ -6,11 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
-from pipeline.data.drafts import ShapeConverter
+from pipeline.data.drafts import ShapeConverter, with_scores
 from pipeline.data.formats.shapes import POLYGON, RLE, ROTATED, Shape
 from pipeline.imaging.figures import polygon_path
 from pipeline.runtime.kinds.rotated import ROTATED as ROTATED_KIND
-from pipeline.tasks.boxes.audit import make_auditor
 from pipeline.tasks.boxes.evaluator import BoxEvaluator
 from pipeline.tasks.boxes.matching import Matching
 from pipeline.tasks.boxes.spec import SPEC as BOXES
@@ -44,7 +43,7 @@ def _parse_corners(written: object) -> list[list[float]]:
 
 def rotated_shapes(answer: Answer, size: Sequence[int], classes: Sequence[str], points: Sequence[str]) -> list[Shape]:
     outlines = np.reshape(answer["corners"], (-1, 8)).tolist()
-    return [Shape.from_corners(label, corners) for label, corners in zip(answer["labels"], outlines, strict=True)]
+    return with_scores(list(map(Shape.from_corners, answer["labels"], outlines)), answer)
 
 
 SPEC = replace(
@@ -60,5 +59,4 @@ SPEC = replace(
     decoder=Corners,
     evaluator=RotatedEvaluator,
     to_shapes=ShapeConverter(ROTATED, rotated_shapes),
-    auditor=make_auditor(lambda truth, index: {"corners": truth.details["corners"][index]}),
 )

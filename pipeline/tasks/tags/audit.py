@@ -25,9 +25,3 @@ def find_faults(rows: Sequence[Row], classes: Sequence[str], seed: int) -> list[
             elif tag not in row["truth"].labels and lead > 0:
                 faults.append(Fault(index=index, kind="missing", label=None, suggestion=tag, score=lead))
     return sorted(faults, key=lambda fault: -fault["score"])
-
-
-def correct_labels(row: Row, faults: Sequence[Fault], classes: Sequence[str]) -> Answer:
-    spurious = {fault["label"] for fault in faults}
-    missing = [fault["suggestion"] for fault in faults if fault["suggestion"]]
-    return {"labels": [tag for tag in row["truth"].labels if tag in classes and tag not in spurious] + missing}

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from pipeline.data.drafts import ShapeConverter
+from pipeline.data.drafts import ShapeConverter, with_scores
 from pipeline.data.formats.shapes import AREA_KINDS, TAG, Shape
 from pipeline.errors import UsageError
 from pipeline.imaging.figures import OUTCOME_COLOURS, Figure, Panel
@@ -14,8 +14,8 @@ from pipeline.runtime.kinds.tags import TAGS
 from pipeline.tasks.evaluator import Evaluator
 from pipeline.tasks.metrics import binary_pr_curve, thresholds_by_class
 from pipeline.tasks.result_files import ImageFinder, parse_numbers, read_json_list, read_results
-from pipeline.tasks.spec import Auditor, ManifestSettings, TaskSpec
-from pipeline.tasks.tags.audit import correct_labels, find_faults, fuse_views
+from pipeline.tasks.spec import ManifestSettings, TaskSpec
+from pipeline.tasks.tags.audit import find_faults, fuse_views
 from pipeline.tasks.tags.decoder import TagScores
 from pipeline.tasks.tags.metrics import tag_matrices
 from pipeline.tasks.worst_images import LABEL_FAULT, Mistake, select_worst_images
@@ -120,7 +120,7 @@ def _manifest_settings(post: PostProcess) -> ManifestSettings:
 
 
 def tag_shapes(answer: Answer, size: Sequence[int], classes: Sequence[str], points: Sequence[str]) -> list[Shape]:
-    return [Shape(TAG, label) for label in answer["labels"]]
+    return with_scores([Shape(TAG, label) for label in answer["labels"]], answer)
 
 
 SPEC = TaskSpec(
@@ -136,5 +136,5 @@ SPEC = TaskSpec(
     manifest_settings=_manifest_settings,
     to_shapes=ShapeConverter(TAG, tag_shapes),
     fuse_views=fuse_views,
-    auditor=Auditor(find_faults, correct_labels),
+    find_faults=find_faults,
 )

@@ -1,0 +1,5 @@
+# The boxes in a folder that `edgepipe review` wrote.
+BASE: detection.yml
+PIPELINE:
+  DATA:
+    FORMAT: reviewed

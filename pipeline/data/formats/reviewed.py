@@ -1,0 +1,136 @@
+"""The dataset that `edgepipe review` writes: read alone, or added to the labels among which its folder lies."""
+
+import filecmp
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import replace
+
+from pipeline.data.folder.file_tree import FileTree
+from pipeline.data.folder.names import REVIEW_SUFFIX, folder_of, stem
+from pipeline.data.folder.stores import ImageStore
+from pipeline.data.formats.format import LabelFormat
+from pipeline.data.formats.kitti import KITTI
+from pipeline.data.formats.parsing import OtherFormatError, report_faults
+from pipeline.data.formats.review_file import ReviewedPhoto, Status, read_review_file
+from pipeline.data.formats.shapes import ImageEntry
+
+Convert = Callable[[list[ImageEntry]], Iterable[ImageEntry]]
+
+
+class Reviewed(LabelFormat):
+    name = "reviewed"
+    title = "reviewed"
+    suffix = ".json"
+    ignored_labels = KITTI.ignored_labels
+
+    def default_tasks(self, kinds: Collection[str], files: list[str]) -> list[str]:
+        return list(dict.fromkeys(map(reviewed_task, files)))
+
+    def read_file(self, tree: FileTree, file: str) -> list[ImageEntry]:
+        if not file.endswith(REVIEW_SUFFIX):
+            raise OtherFormatError(f"a review's file is named TASK{REVIEW_SUFFIX}")
+        return [_to_entry(photo, file) for photo in _read_photos(tree, file) if photo.status != Status.LEFT_OUT]
+
+    def read(self, tree: FileTree, files: list[str]) -> list[ImageEntry]:
+        entries: list[ImageEntry] = []
+        for file in tree.files_ending(REVIEW_SUFFIX):
+            entries = _add_review(tree, entries, file, list)
+        return entries
+
+
+REVIEWED = Reviewed()
+
+
+def reviewed_task(file: str) -> str:
+    """Return the task that a review's file is named for."""
+    return stem(stem(file))
+
+
+def with_reviews(tree: FileTree, entries: Iterable[ImageEntry], convert: Convert = list) -> Iterable[ImageEntry]:
+    """Return the entries, with those of each review that lies among them. `convert` puts those into the same form."""
+    for file in tree.take_reviews():
+        entries = _add_review(tree, list(entries), file, convert)
+    return entries
+
+
+def _add_review(tree: FileTree, own: list[ImageEntry], file: str, convert: Convert) -> list[ImageEntry]:
+    """A photo that both hold keeps its place and its split, and gets the review's labels if a person decided on it."""
+    photos: list[ReviewedPhoto] = []
+    with report_faults(tree, file, "not a review's file"):
+        photos = _read_photos(tree, file)
+    twins, training = _Twins(tree, own), _training_splits(own)
+    added, replaced, missing = [], set[int](), []
+    for photo in photos:
+        entry = _to_entry(photo, file)
+        if (twin := twins.take(photo.file, entry.image)) is not None:
+            # Half-checked drafts must not push out a person's own labels.
+            if not photo.is_decided or photo.status == Status.DRAFT:
+                continue
+            replaced.add(twin)
+            entry.image, entry.splits, entry.image_id = own[twin].image, own[twin].splits, own[twin].image_id
+        elif not twins.store.stamp(entry.image) and photo.status != Status.LEFT_OUT:
+            missing.append(photo.file)
+        elif own:
+            is_held_out = training and {"val", "test"}.intersection(photo.splits)
+            entry.splits, entry.image_id = photo.splits if is_held_out else training, None
+        if photo.status != Status.LEFT_OUT:
+            added.append(entry)
+    if missing:
+        advice = "if the review was stopped while it copied them, run it again"
+        tree.report(file, f"{len(missing)} of its photos are missing, such as {missing[0]}; {advice}")
+    if own:
+        new = len({entry.image for entry in added} - {own[twin].image for twin in replaced})
+        tree.warn(folder_of(file), f"this review adds {new} photos, and replaces the labels of {len(replaced)}")
+    return [*(entry for number, entry in enumerate(own) if number not in replaced), *convert(added)]
+
+
+def _read_photos(tree: FileTree, file: str) -> list[ReviewedPhoto]:
+    """Return a review's photos, and add what it says of them all to the tree's metadata."""
+    review, metadata = read_review_file(tree, file), tree.metadata
+    if not metadata.classes:  # another dataset's ids mean other classes
+        metadata.category_ids = review.metadata.category_ids
+    metadata.add_classes(review.metadata.classes)
+    metadata.keypoint_lists = review.metadata.keypoint_lists | metadata.keypoint_lists
+    metadata.keypoint_flip_map = metadata.keypoint_flip_map or review.metadata.keypoint_flip_map
+    return review.photos
+
+
+def _to_entry(photo: ReviewedPhoto, file: str) -> ImageEntry:
+    kept = photo.kept
+    names = dict.fromkeys(name for annotation in kept for name in annotation.details)
+    return ImageEntry(
+        f"{folder_of(file)}/{photo.file}".removeprefix("/"),
+        file,
+        photo.splits,
+        shapes=[replace(annotation.shape) for annotation in kept],
+        details={name: [annotation.details.get(name, 0.0) for annotation in kept] for name in names},
+        size=photo.size,
+        image_id=photo.image_id,
+        is_model_labelled=photo.status == Status.DRAFT,
+    )
+
+
+def _training_splits(entries: list[ImageEntry]) -> tuple[str, ...]:
+    """Return the splits of the data's training photos, which are none if it names no splits."""
+    counts = Counter(tuple(entry.splits) for entry in entries)
+    return max(counts, key=lambda splits: ("train" in splits, "trainval" in splits, counts[splits]), default=())
+
+
+class _Twins:
+    """Finds the entry whose photo is the same file as a review's, byte for byte."""
+
+    def __init__(self, tree: FileTree, entries: list[ImageEntry]) -> None:
+        self.tree, self.entries, self.store = tree, entries, ImageStore(tree.root)
+        self.by_signature = defaultdict(list)
+        for number, entry in enumerate(entries):
+            self.by_signature[self.store.signature(entry.image)].append(number)
+        self.by_signature.pop(0, None)  # of photos that are no files
+
+    def take(self, name: str, file: str) -> int | None:
+        """Return the twin of a file, which is then no other's. Of several, that of the same name is taken."""
+        candidates = self.by_signature.get(self.store.signature(file), []) if self.entries else []
+        for number in sorted(candidates, key=lambda number: not self.entries[number].image.endswith(name)):
+            if filecmp.cmp(self.tree.path(file), self.tree.path(self.entries[number].image)):
+                candidates.remove(number)
+                return number
+        return None

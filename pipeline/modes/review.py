@@ -1,0 +1,90 @@
+"""The review command: a local page on which a person checks drafts, an audit's doubts or a service's kept frames."""
+
+import argparse
+import secrets
+import shlex
+import socket
+import threading
+from contextlib import suppress
+from pathlib import Path
+
+from pipeline.data.formats.review_file import Status
+from pipeline.errors import MAX_LISTED, RunError, UsageError
+from pipeline.log import log, logging_to
+from pipeline.report.audit_page import describe_strength
+from pipeline.review.doubts import read_doubts
+from pipeline.review.folder import ReviewedFolder, locked, read_stored_review
+from pipeline.review.labels import read_labels
+from pipeline.review.review import Review
+from pipeline.review.site import Site
+from pipeline.review.sources import Source, find_source
+from pipeline.run.signals import handle_stop_signals
+from pipeline.runtime.draft_rules import REVIEWED_FOLDER
+from pipeline.runtime.manifest import BundleError
+from pipeline.runtime.service.flags import DEFAULT_HOST
+from pipeline.runtime.service.http_server import listen, serving
+
+USUAL_PORT = 8100
+MAX_REQUEST_BYTES = 50_000_000  # a decision may name every label
+
+
+def review(args: argparse.Namespace) -> None:
+    """Serve the page until a signal comes."""
+    folder = Path(args.folder or "results").expanduser()
+    output = folder / REVIEWED_FOLDER
+    with logging_to(None), _listen(args.host or DEFAULT_HOST, args.port) as listener:
+        begun = read_stored_review(output)
+        source = find_source(folder, args.task or "", begun.source if begun else None)
+        labels = read_labels(source.labels, output)
+        for problem in labels.tree.problems[:MAX_LISTED]:
+            log.warning(problem)
+        with locked(output):
+            reviewed = ReviewedFolder(output, labels, source.name, read_stored_review(output))
+            class_map, listed = source.labels.class_map, labels.tree.metadata.classes
+            doubts = read_doubts(source.audit, reviewed.photos, reviewed.numbers, class_map) if source.audit else []
+            _serve(Review(reviewed, labels.task, doubts, listed), source, listener)
+
+
+def _listen(host: str, port: int | None) -> socket.socket:
+    if port is None:
+        with suppress(BundleError):
+            return listen(host, USUAL_PORT)
+    try:
+        return listen(host, port or 0)
+    except BundleError as error:
+        raise UsageError(str(error)) from None
+
+
+def _serve(review: Review, source: Source, listener: socket.socket) -> None:
+    train = f"edgepipe train {shlex.quote(str(review.folder.root))}"
+    strength = "" if source.confirmed is None else describe_strength(source.confirmed)
+    site = Site(review, {"title": str(review.folder.root.parent), "next": train, "audit": strength})
+    stop = threading.Event()
+
+    def on_signal(_number: int, _frame: object) -> None:
+        threading.Thread(target=stop.set).start()  # the interrupted code may hold the event's lock
+
+    token, cookie = secrets.token_urlsafe(24), f"edgepipe_review_{listener.getsockname()[1]}"
+    limits = {"max_request_body_size": MAX_REQUEST_BYTES}
+    with handle_stop_signals(on_signal), serving(site.app, listener, token, cookie, **limits) as address:
+        log.info(f"Each decision is saved at once, in {review.folder.root}")
+        print(f"The page is at {address} (Ctrl-C ends the review)", flush=True)
+        _copy_photos(review.folder)
+        while not stop.wait(1):  # Windows lets no signal interrupt an endless wait
+            pass
+    statuses = [photo.status for photo in review.photos]
+    passed, drafts = statuses.count(Status.PASSED), statuses.count(Status.DRAFT)
+    left = f", and {drafts} are still model-labelled" if drafts else ""
+    log.info(f"\nOf {len(statuses)} photos, {passed} are passed{left}. To train on them:\n  {train}")
+
+
+def _copy_photos(folder: ReviewedFolder) -> None:
+    """Copy the photos while the page is in use already. One that fails must not keep the others out."""
+    failures = []
+    for number in range(len(folder.photos)):
+        try:
+            folder.copy_photos([number])
+        except RunError as error:
+            failures.append(error)
+    if failures:
+        log.warning(f"{len(failures)} photos are missing until the review is run again: {failures[0]}")
