@@ -2,7 +2,7 @@
 
 import json
 import random
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -14,10 +14,16 @@ FEW = 30
 
 def keep_few(data: Path, out: Path, seed: int) -> tuple[Path, Path]:
     """Return the data in its own format with only a few random training photos, and a folder of the others."""
-    photos = [data / truth.file for truth in BoxDataset(str(data)).truths()]
-    random.Random(seed).shuffle(photos)
-    stems = {photo.stem for photo in photos[FEW:]}
-    for photo in photos[FEW:]:
+    files = BoxDataset(str(data)).files()
+    random.Random(seed).shuffle(files)
+    return keep_only(data, out, {Path(file).stem for file in files[:FEW]})
+
+
+def keep_only(data: Path, out: Path, kept_stems: Collection[str]) -> tuple[Path, Path]:
+    """Likewise, with the training photos of those stems."""
+    others = [data / file for file in BoxDataset(str(data)).files() if Path(file).stem not in kept_stems]
+    stems = {photo.stem for photo in others}
+    for photo in others:
         _link(out / "rest" / photo.name, photo)
     for file in (file for file in data.rglob("*") if file.is_file() and file.stem not in stems):
         to = out / "few" / file.relative_to(data)
@@ -42,7 +48,7 @@ def as_yolo(data: Path, out: Path, classes: Sequence[str] = ()) -> Path:
             rows = np.column_stack([ids, (start + end) / 2, end - start])
             np.savetxt(out / split / "labels" / f"{Path(truth.file).stem}.txt", rows, "%g")
     folders = {split: f"{split}/images" for split in splits}
-    (out / "data.yaml").write_text(json.dumps({"path": str(out), **folders, "names": classes}))
+    (out / "data.yaml").write_text(json.dumps({**folders, "names": classes}))
     return out
 
 

@@ -86,7 +86,7 @@ def _open(root: Path, task: str | None, cfg: EasyDict) -> IndexedDataset:
         chosen, _ = choose_candidate(root, task or "", data.COLUMNS)
     except AmbiguousLayoutError as error:
         raise UsageError(error.describe(partial(_argument_for, ways=error.candidates))) from None
-    if task is None and chosen.label_format and chosen.task not in ("classes", "tags"):
+    if task is None and chosen.label_format and chosen.task not in ("classes", "tags", "anomaly"):
         return DrawnShapes(str(root), cfg, chosen.label_format)
     return _built_in_reader(chosen.config)(str(root), False, cfg, "all")
 

@@ -142,9 +142,9 @@ class MediaServer(Server):
 class Service:
     """A bundle's serve.py, or any other command that serves, in a process of its own."""
 
-    def __init__(self, *words, state, **options):
-        self.log, self.state = state.with_suffix(".log"), state
-        command = [sys.executable, *map(str, words), "--state", str(state), "--port", "0"]
+    def __init__(self, *words, state=None, log=None, **options):
+        self.log, self.state = log or state.with_suffix(".log"), state
+        command = [sys.executable, *map(str, words), *(["--state", str(state)] if state else []), "--port", "0"]
         with self.log.open("w") as log:
             self.process = subprocess.Popen(command, stdout=log, stderr=log, **options)
         wait_for(lambda: "The page is at" in self.output or self.process.poll() is not None, 120)

@@ -2,22 +2,21 @@
 
 import argparse
 import secrets
-import shlex
 import socket
 import threading
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from pipeline.data.formats.review_file import Status
 from pipeline.errors import MAX_LISTED, RunError, UsageError
 from pipeline.log import log, logging_to
-from pipeline.report.audit_page import describe_strength
 from pipeline.review.doubts import read_doubts
 from pipeline.review.folder import ReviewedFolder, locked, read_stored_review
 from pipeline.review.labels import read_labels
 from pipeline.review.review import Review
 from pipeline.review.site import Site
-from pipeline.review.sources import Source, find_source
+from pipeline.review.sources import find_source
 from pipeline.run.signals import handle_stop_signals
 from pipeline.runtime.draft_rules import REVIEWED_FOLDER
 from pipeline.runtime.manifest import BundleError
@@ -30,19 +29,28 @@ MAX_REQUEST_BYTES = 50_000_000  # a decision may name every label
 
 def review(args: argparse.Namespace) -> None:
     """Serve the page until a signal comes."""
-    folder = Path(args.folder or "results").expanduser()
+    with (
+        logging_to(None),
+        _listen(args.host or DEFAULT_HOST, args.port) as listener,
+        open_review(Path(args.folder or "results").expanduser(), args.task or "") as opened,
+    ):
+        _serve(opened, listener)
+
+
+@contextmanager
+def open_review(folder: Path, task: str = "") -> Iterator[Review]:
+    """Yield the review of what the folder holds, with the decisions so far. Its photos are still to be copied."""
     output = folder / REVIEWED_FOLDER
-    with logging_to(None), _listen(args.host or DEFAULT_HOST, args.port) as listener:
-        begun = read_stored_review(output)
-        source = find_source(folder, args.task or "", begun.source if begun else None)
-        labels = read_labels(source.labels, output)
-        for problem in labels.tree.problems[:MAX_LISTED]:
-            log.warning(problem)
-        with locked(output):
-            reviewed = ReviewedFolder(output, labels, source.name, read_stored_review(output))
-            class_map, listed = source.labels.class_map, labels.tree.metadata.classes
-            doubts = read_doubts(source.audit, reviewed.photos, reviewed.numbers, class_map) if source.audit else []
-            _serve(Review(reviewed, labels.task, doubts, listed), source, listener)
+    begun = read_stored_review(output)
+    source = find_source(folder, task, begun.source if begun else None)
+    labels = read_labels(source.labels, output)
+    for problem in labels.tree.problems[:MAX_LISTED]:
+        log.warning(problem)
+    with locked(output):
+        reviewed = ReviewedFolder(output, labels, source.name, read_stored_review(output))
+        class_map, listed = source.labels.class_map, labels.tree.metadata.classes
+        doubts = read_doubts(source.audit, reviewed.photos, reviewed.numbers, class_map) if source.audit else []
+        yield Review(reviewed, labels.task, listed, doubts, source.confirmed)
 
 
 def _listen(host: str, port: int | None) -> socket.socket:
@@ -55,10 +63,7 @@ def _listen(host: str, port: int | None) -> socket.socket:
         raise UsageError(str(error)) from None
 
 
-def _serve(review: Review, source: Source, listener: socket.socket) -> None:
-    train = f"edgepipe train {shlex.quote(str(review.folder.root))}"
-    strength = "" if source.confirmed is None else describe_strength(source.confirmed)
-    site = Site(review, {"title": str(review.folder.root.parent), "next": train, "audit": strength})
+def _serve(review: Review, listener: socket.socket) -> None:
     stop = threading.Event()
 
     def on_signal(_number: int, _frame: object) -> None:
@@ -66,7 +71,7 @@ def _serve(review: Review, source: Source, listener: socket.socket) -> None:
 
     token, cookie = secrets.token_urlsafe(24), f"edgepipe_review_{listener.getsockname()[1]}"
     limits = {"max_request_body_size": MAX_REQUEST_BYTES}
-    with handle_stop_signals(on_signal), serving(site.app, listener, token, cookie, **limits) as address:
+    with handle_stop_signals(on_signal), serving(Site(review).app, listener, token, cookie, **limits) as address:
         log.info(f"Each decision is saved at once, in {review.folder.root}")
         print(f"The page is at {address} (Ctrl-C ends the review)", flush=True)
         _copy_photos(review.folder)
@@ -75,7 +80,9 @@ def _serve(review: Review, source: Source, listener: socket.socket) -> None:
     statuses = [photo.status for photo in review.photos]
     passed, drafts = statuses.count(Status.PASSED), statuses.count(Status.DRAFT)
     left = f", and {drafts} are still model-labelled" if drafts else ""
-    log.info(f"\nOf {len(statuses)} photos, {passed} are passed{left}. To train on them:\n  {train}")
+    log.info(
+        f"\nOf {len(statuses)} photos, {passed} are passed{left}. To train on them:\n  {review.folder.train_command}"
+    )
 
 
 def _copy_photos(folder: ReviewedFolder) -> None:

@@ -20,6 +20,7 @@ from pipeline.networks.pretrained import (
 from pipeline.networks.yolo import YoloArchitecture, YoloHead
 
 STRIDES = (8, 16, 32)
+MEAN, STD = 0.45, 0.25  # of the built-in backbone's pixels
 # The stem's width; (width, hidden width, residual blocks) at strides 4, 8, 16 and 32; the pyramid's width.
 SIZES = {
     "small": (16, [(32, 0, 0), (48, 48, 1), (96, 96, 1), (128, 128, 2)], 48),
@@ -96,7 +97,7 @@ class FpnModel(nn.Module):
     def data_defaults(cfg: EasyDict) -> dict[str, object]:
         """Return the model's own values for keys of PIPELINE.DATA, given the MODEL section."""
         if not cfg.BACKBONE:
-            return {"MEAN": [0.45] * 3, "STD": [0.25] * 3}
+            return {"MEAN": [MEAN] * 3, "STD": [STD] * 3}
         from pipeline.networks.timm_models import get_pretrained_cfg
 
         pretrained_cfg = get_pretrained_cfg(cfg.BACKBONE, "MODEL.BACKBONE")

@@ -3,6 +3,7 @@
 import filecmp
 import itertools
 import os
+import shlex
 import shutil
 import threading
 from collections.abc import Iterable, Iterator, Sequence
@@ -98,6 +99,10 @@ class ReviewedFolder:
                 f"add --task {task}, or move that folder away"
             )
         other.unlink()
+
+    @property
+    def train_command(self) -> str:
+        return f"edgepipe train {shlex.quote(str(self.root))}"
 
     def change(self, changed: dict[int, ReviewedPhoto]) -> None:
         """Put those photos in the place of the ones with their numbers, once that is safely on the disk."""

@@ -48,8 +48,11 @@ class _Step(NamedTuple):
 class Review:
     """Only one thread at a time may use it."""
 
-    def __init__(self, folder: ReviewedFolder, task: str, doubts: Sequence[Doubt], listed: Sequence[str]) -> None:
-        self.folder, self.task, self.doubts = folder, task, doubts
+    def __init__(
+        self, folder: ReviewedFolder, task: str, listed: Sequence[str], doubts: Sequence[Doubt], confirmed: float | None
+    ) -> None:
+        """`listed` are the classes that the labels name. An audit has doubts, and a share of `confirmed` labels."""
+        self.folder, self.task, self.doubts, self.confirmed = folder, task, doubts, confirmed
         self.opening = secrets.token_hex(8)  # cards' numbers hold only until the command is run again
         self.revision = 0
         self.objects = list(map(find_objects, folder.photos))

@@ -1,7 +1,6 @@
 """The addresses of a review's page."""
 
 import threading
-from collections.abc import Mapping
 from functools import lru_cache
 from pathlib import Path
 
@@ -27,10 +26,10 @@ DECODED_PHOTOS = 4  # are kept, since several crops are often of one
 
 
 class Site:
-    """The Flask application, as `app`. `about` has the page's texts that never change."""
+    """The Flask application, as `app`."""
 
-    def __init__(self, review: Review, about: Mapping[str, str]) -> None:
-        self._review, self._about = review, about
+    def __init__(self, review: Review) -> None:
+        self._review = review
         self._lock = threading.Lock()
         self._read_photo = lru_cache(DECODED_PHOTOS)(lambda number: load_pixels(review.folder.source(number)))
         self._files = {path.name: path.read_text("utf-8") for path in (*PAGE.glob("*.*"), SHARED_MODULE)}
@@ -58,7 +57,7 @@ class Site:
 
     def progress(self) -> Response:
         with self._lock:
-            return jsonify(views.describe_progress(self._review, request.args.get("tab", "")) | {**self._about})
+            return jsonify(views.describe_progress(self._review, request.args.get("tab", "")))
 
     def list_cards(self) -> Response:
         """Return the ids of a group's cards: those still to check or, with `decided`, the others."""

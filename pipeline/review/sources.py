@@ -7,7 +7,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
-from pipeline.data.dead_ends import require_data
 from pipeline.data.folder.names import REVIEW_SUFFIX
 from pipeline.errors import UsageError
 from pipeline.results.names import AUDIT, AUDITED_DATA, DRAFTS, FAULTS, LABEL, PREDICT
@@ -50,9 +49,8 @@ class Source:
 
 def find_source(folder: Path, task: str, begun: str | None) -> Source:
     """Return what the folder holds for review. `begun` is the name of the source that its reviewed/ was made from."""
-    require_data(folder)
     if not folder.is_dir():
-        raise UsageError(f"{folder} is a file; give the folder that `label`, `audit` or a service wrote")
+        raise UsageError(f"there is no folder {folder}; give the one that `label`, `audit` or a service wrote")
     if any(folder.glob(f"*{REVIEW_SUFFIX}")):
         raise UsageError(f"{folder} is what a review wrote; to go on with it, give the folder that holds it")
     found = {os.path.relpath(place, folder): place for place in _find_places(folder)} or {".": folder}

@@ -8,6 +8,7 @@ import numpy as np
 from pipeline.data.formats.review_file import Status, Verdict
 from pipeline.data.formats.shapes import Shape
 from pipeline.geometry import crop_around
+from pipeline.report.audit_page import describe_strength
 from pipeline.review.objects import LabelledObject, outline_paths
 from pipeline.review.review import BOX_TASKS, ONE_LABEL_TASKS, Card, Review
 
@@ -16,15 +17,16 @@ Json = dict[str, Any]
 
 
 def card_id(card: Card) -> str:
+    """Return 7 for a photo, 7.2 for one of its objects, and 7d31 for a doubt."""
     if card.doubt is not None:
-        return f"d{card.doubt}"
+        return f"{card.photo}d{card.doubt}"
     return str(card.photo) if card.row is None else f"{card.photo}.{card.row}"
 
 
 def parse_card(review: Review, text: str) -> Card:
     """Return the card with that id, or raise LookupError or ValueError."""
-    if text.startswith("d"):
-        doubt = range(len(review.doubts)).index(int(text[1:]))
+    if "d" in text:
+        doubt = range(len(review.doubts)).index(int(text.partition("d")[2]))
         return Card(review.doubts[doubt].photo, doubt=doubt)
     photo, _, row = text.partition(".")
     return Card(range(len(review.photos)).index(int(photo)), int(row) if row else None)
@@ -34,6 +36,9 @@ def describe_progress(review: Review, tab: str) -> Json:
     statuses = [photo.status for photo in review.photos]
     counts = {name: review.class_counts(name) for name in review.classes}
     return {
+        "title": str(review.folder.root.parent),
+        "next": review.folder.train_command,
+        "audit": "" if review.confirmed is None else describe_strength(review.confirmed),
         "opening": review.opening,
         "revision": review.revision,
         "canUndo": review.can_undo(tab),

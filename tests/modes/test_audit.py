@@ -1,6 +1,8 @@
 """--mode audit, and near-duplicates."""
 
 import hashlib
+import json
+import shutil
 import signal
 
 import numpy as np
@@ -11,7 +13,6 @@ from helpers import (
     ODD_NAMES,
     SMALL_CLASSIFIER,
     SMALL_DETECTOR,
-    config,
     dotted,
     read_json,
     scenes,
@@ -19,20 +20,16 @@ from helpers import (
     write_classes,
     written_config,
 )
+from reviews import assert_same_labels, contents, labels_in, page_of, press, reviewing, serve_review
 from rods import write_rods
 
-from pipeline import Prediction, Truth, UsageError
-from pipeline.dataset.upright_boxes import BoxDataset
+from pipeline import Prediction, Truth, UsageError, read_dataset
 from pipeline.errors import Stopped
 from pipeline.geometry import box_iou
 from pipeline.run.options import Options
 from pipeline.tasks import Classification, Detection, Instances, Keypoints, RotatedBoxes, Segmentation
 from pipeline.tasks.boxes import fusion
 from pipeline.tasks.tags import audit as tags
-
-
-def contents(folder):
-    return {path: hashlib.sha256(path.read_bytes()).digest() for path in folder.rglob("*") if path.is_file()}
 
 
 @pytest.fixture(scope="module")
@@ -56,13 +53,13 @@ def audited(tmp_path_factory):
             trained_on.append({truth.file for truth in self.training_data().truths()})
             return super().prepare_model()
 
-    keys = dotted(SMALL_DETECTOR | {"DRAFTS": ["coco"]})
+    keys = dotted(SMALL_DETECTOR)
     faults = Watched.from_config("voc.yml", keys, data=data, output=root / "run", epochs=30).audit()
     assert contents(data) == before
     return root / "run/audit", faults, trained_on, right
 
 
-def test_the_audit_finds_each_kind_and_writes_a_corrected_copy(audited):
+def test_the_audit_finds_each_kind(audited):
     folder, faults, trained_on, right = audited
     assert faults == read_json(folder / "faults.json") == sorted(faults, key=lambda fault: -fault["score"])
     first = {(fault["file"], fault["kind"]): fault for fault in faults[:6]}
@@ -73,20 +70,75 @@ def test_the_audit_finds_each_kind_and_writes_a_corrected_copy(audited):
     assert len(photos) == 36 and all(sum(photo not in fold for fold in trained_on) == 1 for photo in photos)
     twin = {"twin": "train/images/train029.png", "twin_split": "train"}
     assert read_json(folder / "duplicates.json") == [{"file": "test/images/test000.png", "split": "test"} | twin]
-    copy = BoxDataset(folder / "drafts/coco", False, config(), "train")
-    for truth, objects in zip(list(copy.truths())[:4], right, strict=False):
-        assert truth.labels == [name for name, _ in objects]
-        assert box_iou(truth.boxes, np.array([box for _, box in objects])).min() > 0.6
-    assert len(copy) == 30 and not list(folder.glob("fold_*"))
+    assert not list(folder.glob("fold_*")) and read_json(folder / "audited.json")["confirmed"] > 0.6
+
+
+def test_only_the_suggestions_that_a_person_takes_change_labels(audited, tmp_path):
+    folder, _, _, right = shutil.copytree(audited[0], tmp_path / "audit"), *audited[1:]
+    data = audited[0].parents[1] / "data"
+    with reviewing(folder) as tab:
+        assert_same_labels(data, folder / "reviewed")
+        doubts = tab.cards("doubts")
+        planted = [
+            doubt for doubt in doubts[:6] if doubt["file"] < "train/images/train004" and "train" in doubt["splits"]
+        ]
+        tab.decide("accept", *planted)
+        tab.decide("keep", *tab.cards("doubts"))
+    before, after = labels_in(data), labels_in(folder / "reviewed")
+    for number, objects in enumerate(right[:4]):
+        labels, boxes = after.pop(f"train{number:03}")
+        assert labels == [name for name, _ in objects]
+        assert box_iou(np.array(boxes), np.array([box for _, box in objects])).min() > 0.6
+    assert after.items() <= before.items() and len(after) == 32
+    with reviewing(folder) as tab:
+        assert tab.progress["doubts"]["open"] == 0
 
 
 @needs_chromium
-def test_the_page_shows_each_fault_with_names_as_text(audited):
-    folder, faults, *_ = audited
+def test_the_pages_show_where_each_doubt_lies_and_its_file_with_names_as_text(audited, tmp_path):
+    from playwright.sync_api import expect
+
+    folder, faults = shutil.copytree(audited[0], tmp_path / "audit"), audited[1]
     with opened(folder) as page:
-        assert page.locator(".small figure").count() == len(faults)
-        assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
-        assert ODD_NAMES[0] in page.inner_text("body") and "train029.png" in page.inner_text("details")
+        assert f"{len(faults)} doubts" in page.inner_text("body") and "train029.png" in page.inner_text("details")
+    with serve_review(folder) as service, page_of(service) as page:
+        card = page.locator(".card", has_text="train001.png").first
+        expect(card).to_contain_text(f"Rename {ODD_NAMES[0]} to {ODD_NAMES[1]}?")
+        expect(card).to_contain_text("train001.xml:")
+        expect(card.locator(".locator .where")).to_be_visible()
+        card.click(), press(page, "y")
+        expect(page.locator("#groups .count").first).to_have_text(str(len(faults) - 1))
+    assert labels_in(folder / "reviewed")["train001"][0][0] == ODD_NAMES[1]
+
+
+def test_a_doubt_names_merged_classes_and_a_box_never_replaces_an_outline(tmp_path):
+    data = write_rods(tmp_path / "data", {"train": 3, "val": 2})
+    photo = read_dataset(data)[0]
+    doubt = {
+        "file": photo.file,
+        "box": photo.boxes[0].round(2).tolist(),
+        "score": 0.9,
+        "label": photo.labels[0].upper(),
+    }
+    other = next(name for name in ("red", "blue") if name != photo.labels[0])
+    faults = [
+        doubt | {"kind": "bad_box", "suggestion": doubt["label"], "suggested_box": [0, 0, 9, 9]},
+        doubt | {"kind": "wrong_class", "suggestion": other.upper(), "suggested_box": doubt["box"]},
+        doubt | {"kind": "spurious", "suggestion": None, "box": [0, 0, 2, 2]},  # a label that is gone since
+    ]
+    labels = {
+        "root": str(data),
+        "task": "boxes",
+        "class_map": {name: name.upper() for name in ("red", "green", "blue")},
+    }
+    write(tmp_path / "audit/faults.json", json.dumps(faults))
+    write(tmp_path / "audit/audited.json", json.dumps({"labels": labels, "confirmed": 0.1, "version": 1}))
+    with reviewing(tmp_path) as tab:
+        misfit, misnamed = tab.cards("doubts")
+        assert "too weak" in tab.progress["audit"] and "can't be done" in tab.decide("accept", misfit)
+        tab.decide("accept", misnamed)
+    after = read_dataset(tmp_path / "reviewed")[0]
+    assert after.labels[0] == other and (after.polygons[0][0] == photo.polygons[0][0]).all()
 
 
 def test_a_wrong_class_comes_first_and_a_stopped_audit_goes_on(tmp_path):
@@ -108,6 +160,9 @@ def test_a_wrong_class_comes_first_and_a_stopped_audit_goes_on(tmp_path):
     whole = audit(Classification, "whole")
     wanted = {"file": "train/blue/odd.png", "kind": "wrong_class", "box": None, "label": "blue", "suggestion": "red"}
     assert whole[0].items() > wanted.items()
+    with reviewing(tmp_path / "whole") as tab:
+        tab.decide("accept", tab.cards("doubts")[0])
+    assert labels_in(tmp_path / "whole/reviewed")["odd"][0] == ["red"]
     with pytest.raises(Stopped):
         audit(Stopping, "parts")
     assert audit(Stopping, "parts") == whole and Stopping.steps == 3 * 8 * 3  # folds, epochs and batches
@@ -121,7 +176,6 @@ def test_tags_are_doubted_both_ways():
         ("missing", None, "y"),
         ("spurious", "x", None),
     ]
-    assert tags.correct_labels(row, faults, ["x", "y", "z", "w"]) == {"labels": ["z", "y"]}
 
 
 def test_views_are_unmirrored_and_averaged():
@@ -163,17 +217,20 @@ def test_what_can_t_be_audited_is_refused(tmp_path):
         (Detection, "yolo.yml", write_poses, {"TILE": [40, 64]}),
     ],
 )
-def test_the_corrected_copy_keeps_each_task_s_shapes(tmp_path, kind, cfg, write_data, keys):
-    data, keys = write_data(tmp_path / "data", {"train": 12, "val": 4}), SMALL_DETECTOR | keys
-    task = kind.from_config(cfg, dotted(keys | {"DRAFTS": ["coco"]}), data=data, output=tmp_path / "run", epochs=4)
-    task.audit()
-    cfg = "coco.yml" if kind is Detection else cfg
-    copy = kind.from_config(cfg, dotted(keys), data=tmp_path / "run/audit/drafts/coco", output=tmp_path / "copy")
-    for old, new in zip(*(each.open_test_set("").truths() for each in (task, copy)), strict=True):
-        assert old.labels == new.labels and np.allclose(old.boxes, new.boxes, atol=1.01)
-        for name in old.details.keys() & {"corners", "keypoints"}:
-            np.testing.assert_allclose(old.details[name], new.details[name], atol=0.1)
-        assert list(old.details.get("masks", ())) == list(new.details.get("masks", ()))
+def test_a_missing_object_is_suggested_in_its_task_s_shape(tmp_path, kind, cfg, write_data, keys):
+    data, keys = write_data(tmp_path / "data", {"train": 24, "val": 4}), dotted(SMALL_DETECTOR | keys)
+    for file in sorted(data.glob("train/labels/*.txt"))[:2] or sorted(data.glob("labels/train/*.txt"))[:2]:
+        write(file, "\n".join(file.read_text().splitlines()[1:]))
+    kind.from_config(cfg, keys, data=data, output=tmp_path / "run", epochs=30).audit()
+    with reviewing(tmp_path / "run") as tab:
+        assert_same_labels(data, tmp_path / "run/reviewed", kind.spec.name)
+        doubt = next(doubt for doubt in tab.cards("doubts") if doubt["kind"] == "missing")
+        tab.decide("accept", doubt)
+    old, new = (read_dataset(folder)[doubt["photo"]] for folder in (data, tmp_path / "run/reviewed"))
+    assert new.labels == [*old.labels, doubt["suggestion"]]
+    assert bool(new.polygons[-1]) == (kind in (Instances, RotatedBoxes)) and new.keypoints[-1].any() == (
+        kind is Keypoints
+    )
 
 
 def test_an_empty_draft_is_left_out_without_shifting_the_folds(tmp_path):

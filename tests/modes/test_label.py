@@ -2,18 +2,26 @@
 
 import os
 import signal
+import time
+from collections import Counter
 
 import numpy as np
 import pytest
 from formats import write_labelled
-from helpers import ODD_NAMES, config, opts, read_json, results, scenes, write
-from hub_models import write_sam
+from helpers import ODD_NAMES, config, opts, passing_frames, read_json, results, scenes, write, write_video
+from hub_models import write_detector, write_sam
 
-from pipeline import load, main
+from pipeline import load, main, read_dataset, read_image
+from pipeline.data.formats import rle
+from pipeline.data.formats.coco import shape_to_annotation
 from pipeline.dataset.instances import InstanceDataset
 from pipeline.dataset.upright_boxes import BoxDataset
-from pipeline.engine.model import Model
+from pipeline.log import logging_to
+from pipeline.modes.label.picking import pick_varied
+from pipeline.modes.predict.task_model import TaskModel
 from pipeline.networks.sam import SamSegmenter, mask_to_polygons
+from pipeline.progress import progress_bar
+from pipeline.tasks.registry import TASKS
 
 FORMATS = {"coco": BoxDataset, "yolo": BoxDataset, "labelme": BoxDataset}
 
@@ -59,32 +67,106 @@ def test_a_photo_in_which_the_teacher_found_nothing_is_not_taught_as_background(
     assert "images/blank.png" in set(tested) - set(trained) and trained
 
 
-def test_a_stopped_run_goes_on_and_other_settings_start_anew(detector, photos, tmp_path, monkeypatch):
-    calls, answer = [], Model.__call__
+def test_a_stopped_run_goes_on_and_another_map_or_threshold_asks_no_model(detector, photos, tmp_path, monkeypatch):
+    calls, answer = [], TaskModel.raw_answer
 
-    def counted(model, image):
-        calls.append(image)
+    def counted(model, *given):
+        calls.append(given)
         if len(calls) == 3:
             os.kill(os.getpid(), signal.SIGTERM)
-        return answer(model, image)
+        return answer(model, *given)
 
-    monkeypatch.setattr(Model, "__call__", counted)
+    monkeypatch.setattr(TaskModel, "raw_answer", counted)
     flags = "--source", photos, "--teacher", results(detector)
     with pytest.raises(SystemExit, match=str(128 + signal.SIGTERM)):
         label(tmp_path, *flags)
     listing = label(tmp_path, *flags) / "coco/annotations/instances_default.json"
     assert len(calls) == 3 + 3 and len(read_json(listing)["images"]) == 5
-    label(tmp_path, *flags, CLASS_MAP={ODD_NAMES[1]: "thing", "*": None})
-    assert len(calls) == 6 + 5 and [row["name"] for row in read_json(listing)["categories"]] == ["thing"]
+    with monkeypatch.context() as patch:
+        patch.setattr("pipeline.api.load", None)
+        label(tmp_path, *flags, "--pick", 2, "--threshold", 0.05, CLASS_MAP={ODD_NAMES[1]: "thing", "*": None})
+        assert [row["name"] for row in read_json(listing)["categories"]] == ["thing"]
+        assert len(read_json(listing)["images"]) == 2
+        label(tmp_path, *flags)
+    label(tmp_path, *flags, "--input-size", 96)
+    assert len(calls) == 6 + 5
+
+
+@pytest.mark.parametrize(
+    ("teacher", "classes", "threshold"),
+    [
+        ("detector", {ODD_NAMES[0]: "one", ODD_NAMES[1]: "one", ODD_NAMES[2]: None}, 0.3),
+        ("detr", {"red": "one", "blue": "one", "green": "green", "*": None}, 0.2),
+        ("classifier", {"red": "one", "green": "one", "blue": None}, None),
+        ("tagger", {"red": "one", "green": "one"}, None),
+        ("segmenter", {"red": "one", "green": "one"}, None),
+    ],
+)
+def test_kept_answers_give_what_the_model_gives_under_that_map(request, photos, tmp_path, teacher, classes, threshold):
+    weights = f"hf://{write_detector(tmp_path / 'detr', 'detr')}" if teacher == "detr" else None
+    weights = weights or results(request.getfixturevalue(teacher))
+    flags = ["--source", photos, "--teacher", weights, *(["--threshold", threshold] if threshold else [])]
+    drafts = label(tmp_path / "out", *flags, CLASS_MAP=classes, DRAFTS=["labelme"]) / "labelme"
+    model, seen = load(weights, opts={"DATA.CLASS_MAP": classes}), set()
+    for photo in read_dataset(drafts, task=model.task):
+        wanted = model(photos / photo.file, threshold=threshold)
+        seen.update(photo.labels)
+        if model.task == "boxes":
+            np.testing.assert_allclose(photo.boxes, wanted.boxes, atol=0.01)
+        labels = wanted["labels"][:1] if teacher == "classifier" else wanted["labels"]
+        assert {*photo.labels, "background"} == {*labels, "background"}
+    assert "one" in seen
+
+
+def test_it_shows_what_the_teacher_found_also_of_the_classes_that_are_dropped(detector, photos, tmp_path, capsys):
+    label(tmp_path, "--source", photos, "--teacher", results(detector), CLASS_MAP={ODD_NAMES[0]: "one", "*": None})
+    answers = load(results(detector))(sorted(photos.iterdir()))
+    counts = Counter(name for answer in answers for name in answer["labels"])
+    rows = [line.split() for line in capsys.readouterr().out.splitlines()]
+    assert [row[1::2] for row in rows if row[:1] == [ODD_NAMES[0]]] == [[str(counts[ODD_NAMES[0]]), "one"]]
+    assert [(row[1], *row[3:]) for row in rows if row[:1] == [ODD_NAMES[1]]] == [
+        (str(counts[ODD_NAMES[1]]), "left", "out")
+    ]
+    assert read_image(tmp_path / "label.jpg").shape[0] > 150 * len(counts)
+
+
+def test_picked_frames_pass_over_those_in_which_nothing_changes(tmp_path):
+    still = [frame for frame, _ in scenes(1)]
+    frames = still * 40 + passing_frames(10) + still * 40
+    assert sum(40 <= place < 50 for place in pick_varied(frames, 8, 0)) >= 6
+    assert len(set(pick_varied(still * 20, 5, 0))) == 5 and pick_varied(frames[:3], 5, 0) == [0, 1, 2]
+    write_video(tmp_path / "clip.mp4", frames)
+    drafts = label(tmp_path, "--source", tmp_path / "clip.mp4", "--pick", 8) / "coco/images/clip"
+    assert len(places := [int(file.stem) for file in drafts.iterdir()]) == 8 and sum(40 <= n < 50 for n in places) >= 5
+
+
+def test_the_time_left_counts_only_the_work_of_this_run(monkeypatch, capsys):
+    now = [time.monotonic()]
+    monkeypatch.setattr("pipeline.progress.time.monotonic", lambda: now[0])
+    with logging_to(None), progress_bar("label", 100) as advance:
+        now[0] += 20
+        advance(90, was_done=True)
+        now[0] += 40
+        advance(2)
+    assert capsys.readouterr().out.splitlines()[-1].endswith("2:40 left")
+
+
+def test_an_instance_s_draft_is_made_with_no_picture_of_the_photo_s_size(monkeypatch):
+    mask = np.zeros((60, 100), bool)
+    mask[10:30, 40:75] = True
+    answer = {"labels": ["a"], "scores": [0.5], "masks": [rle.encode(mask)], "areas": [700]}
+    monkeypatch.setattr("hotcoco.mask.decode", None)
+    (shape,) = TASKS["instances"].to_shapes.convert(answer, (60, 100), ["a"], ())
+    assert shape_to_annotation(shape).items() > {"bbox": [40, 10, 35, 20], "area": 700, "score": 0.5}.items()
 
 
 def test_a_bundle_and_a_classifier_teach_too(detector, classifier, photos, tmp_path, capsys):
-    label(tmp_path / "boxes", "--source", photos, "--teacher", results(detector) / "deploy")
-    assert read_json(tmp_path / "boxes/label/coco/annotations/instances_default.json")["annotations"]
+    label(tmp_path / "boxes", "--source", photos, "--teacher", results(detector) / "deploy", "--classes", "*=one")
+    assert read_dataset(tmp_path / "boxes/label/coco").label_counts().keys() == {"one"}
     with pytest.raises(SystemExit, match="2"):
-        label(tmp_path / "classes", "--source", photos, "--teacher", results(classifier))
+        label(tmp_path / "classes", "--source", photos, "--teacher", results(classifier), DRAFTS=["coco"])
     assert "labelme can" in capsys.readouterr().out
-    drafts = label(tmp_path / "classes", "--source", photos, "--teacher", results(classifier), DRAFTS=["labelme"])
+    drafts = label(tmp_path / "classes", "--source", photos, "--teacher", results(classifier))
     assert sum(read_json(drafts / "labelme/0.json")["flags"].values()) == 1
 
 
@@ -118,7 +200,12 @@ def test_a_mask_s_pieces_keep_to_their_box():
 
 @pytest.mark.parametrize(
     ("flags", "message"),
-    [([], "takes --source"), (["--data", "."], "give --outlines"), (["--source", "none"], "there is no none")],
+    [
+        ([], "takes --source"),
+        (["--source", ".", "--pick", "0"], "--pick takes"),
+        (["--data", "."], "give --outlines"),
+        (["--source", "none"], "there is no none"),
+    ],
 )
 def test_bad_usage_is_named(tmp_path, capsys, flags, message):
     with pytest.raises(SystemExit, match="2"):

@@ -106,11 +106,12 @@ def read_review_file(tree: FileTree, file: str) -> ReviewFile:
 def _parse_photo(image: dict[str, Any], rows: list[dict[str, Any]], points: Sequence[str]) -> ReviewedPhoto:
     if not is_inside(image["file_name"]):
         raise LabelError(f"{image['file_name']} lies outside its folder")
+    rows = sorted([*rows, *image.get("other_labels", ())], key=lambda row: row["id"])
     return ReviewedPhoto(
         image["file_name"],
         (int(image["height"]), int(image["width"])),
         Status(image["status"]),
-        tuple(parse_annotation(row, points) for row in [*rows, *image.get("other_labels", ())]),
+        tuple(parse_annotation(row, points) for row in rows),
         tuple(image.get("splits", ())),
         image.get("source_id"),
         tuple(image.get("settled_doubts", ())),
@@ -201,11 +202,11 @@ class ReviewFileFormatter:
         """COCO's table gets the objects. Tags, loose points, lines and whatever was deleted stay with the image."""
         objects, others = [], []
         for number, annotation in enumerate(photo.annotations):
-            row, label = format_annotation(annotation, self._points), annotation.shape.label
+            row = {"id": image_id * IDS_PER_PHOTO + number} | format_annotation(annotation, self._points)
+            label = annotation.shape.label
             is_used = annotation.verdict != Verdict.DELETED and photo.status != Status.LEFT_OUT
             if is_used and annotation.shape.kind in AREA_KINDS:
-                ids = {"id": image_id * IDS_PER_PHOTO + number, "image_id": image_id}
-                objects.append(json.dumps(ids | {"category_id": self._category_id(label)} | row))
+                objects.append(json.dumps({"image_id": image_id, "category_id": self._category_id(label)} | row))
             else:
                 others.append({"label": label} | row)
         height, width = photo.size

@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pipeline.data.picking import pick_varied
 from pipeline.data.protocol import LabelledDataset
 from pipeline.data.source import MediaSource
 from pipeline.errors import UsageError
 from pipeline.imaging.images import read_image
 from pipeline.log import log
+from pipeline.modes.label.picking import pick_varied
 from pipeline.progress import progress_bar
 from pipeline.results.names import LABEL
 from pipeline.run.run import Run
@@ -64,8 +64,7 @@ def _pick(source: MediaSource, count: int, seed: int, noun: str) -> set[str]:
                 advance()
 
     picked = {names[place] for place in pick_varied(pictures(), count, seed)}
-    others = ", since the others are just like those" if len(picked) < min(count, len(names)) else ""
-    log.info(f"Picked {len(picked)} of {len(names)} {noun}s{others}")
+    log.info(f"Picked {len(picked)} of {len(names)} {noun}s")
     return picked
 
 

@@ -36,7 +36,7 @@ export class Grid {
   show(ids, layout, isSameGroup) {
     const present = new Set(ids);
     const next = isSameGroup ? this.ids.slice(this.focus).find((id) => present.has(id)) : ids[0];
-    this.focus = this.#anchor = next === undefined ? Math.max(ids.length - 1, 0) : ids.indexOf(next);
+    this.focus = this.#anchor = Math.max(next === undefined && this.ids.length ? ids.length - 1 : ids.indexOf(next), 0);
     this.selected = new Set(isSameGroup ? [...this.selected].filter((id) => present.has(id)) : []);
     this.ids = ids;
     this.#layout = LAYOUTS[layout];

@@ -62,7 +62,7 @@ async function refresh(newGroup = null) {
   byId("grid").hidden = Boolean(photo);
   byId("photo").hidden = !photo;
   const layout = group.group === "class" ? (progress.labelsAre === "tags" ? "photos" : "crops") : group.group;
-  const filled = grid.show(ids, layout, isSameReview && !newGroup && progress.revision !== undefined && grid.ids.length > 0);
+  const filled = grid.show(ids, layout, isSameReview && !newGroup);
   if (photo) view.show(photo);
   drawSidebar();
   drawTools();
@@ -93,9 +93,14 @@ async function closePhoto() {
   grid.reveal();
 }
 
-function stepPhoto(step) {
-  grid.focusOn(grid.focus + step);
-  return openFocused();
+/** Opens the nearest card in that direction that is of another photo. Returns whether there was one. */
+async function stepPhoto(step) {
+  let index = grid.focus - (step < 0);
+  while (parseInt(grid.ids[index]) === openPhoto) index += step; // an id starts with its photo's number
+  if (grid.ids[index] === undefined) return false;
+  grid.focusOn(index);
+  await openFocused();
+  return true;
 }
 
 function drawSidebar() {
@@ -139,11 +144,8 @@ async function decide(action, cards, fields = {}) {
 
 /** Decides on the open photo as a whole, and goes on to the next one. */
 async function finishPhoto(action, fields) {
-  const before = grid.ids[grid.focus];
-  const wasLast = grid.focus === grid.ids.length - 1;
   await decide(action, [String(openPhoto)], fields);
-  if (!grid.ids.length || (wasLast && grid.ids[grid.focus] === before)) await closePhoto();
-  else await stepPhoto(grid.ids[grid.focus] === before ? 1 : 0);
+  if (!(await stepPhoto(1))) await closePhoto();
 }
 
 async function addBox(box) {
@@ -234,7 +236,7 @@ function photoTools() {
   ];
 }
 
-const currentTools = () => (openPhoto === null ? gridTools() : photoTools());
+const currentTools = () => (byId("photo").hidden ? gridTools() : photoTools());
 
 function drawTools() {
   const buttons = currentTools().map(([label, key, work, isEnabled = true], place) => {
@@ -278,7 +280,7 @@ addEventListener("keydown", (event) => {
   const key = hasControl ? { a: "ctrl+a", z: "z" }[name] : name;
   if (!key || isOnButton || /^(tab|f\d+|shift|control|meta|alt.*)$/.test(key) || (event.altKey && key.length > 1)) return;
   event.preventDefault();
-  if (key === "r" && group && currentTools().some(([, own]) => own === "R")) rename();
+  if (key === "r") rename();
   else act(() => pressKey(event, key));
 });
 addEventListener("mousedown", (event) => event.target.closest("button") && event.preventDefault()); // keys stay the page's
@@ -287,5 +289,5 @@ byId("naming").onsubmit = (event) => {
   answerName(byId("name").value.trim());
 };
 byId("name").onblur = () => document.hasFocus() && answerName?.(null);
-addEventListener("focus", () => inTurn(refresh.bind(null, null), () => {})); // another tab may have decided meanwhile
+addEventListener("focus", () => inTurn(() => refresh(), () => {})); // another tab may have decided meanwhile
 act(refresh);

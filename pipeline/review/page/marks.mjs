@@ -7,7 +7,7 @@ export const text = (tag, className, ...children) => element(tag, className, {},
 
 export function colourOf(label) {
   const place = progress.classes.findIndex(({ name }) => name === label);
-  return `hsl(${(place * 222.5 + 29) % 360} 100% 68%)`;
+  return `hsl(${(place * 222.5 + 29) % 360} 100% 74%)`;
 }
 
 export function button(label, key, onClick, className = "") {
