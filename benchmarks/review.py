@@ -81,6 +81,7 @@ def main() -> None:
                 times.append(time.perf_counter() - decided)
             finally:
                 server.terminate()
+                server.communicate()
     print_table(["seconds to the address", "from there to a screen of crops", "for a decision"], [times])
     print_table(["screens scrolled", "nodes", "scripts' MB", "the browser's MB"], rows)
 

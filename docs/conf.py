@@ -17,7 +17,8 @@ from sphinx.application import Sphinx
 import edgepipe
 
 NAVIGATION = {
-    "Train": ["data", "training", "starts", "python", "report", "better_data", "anomaly", "recipes"],
+    "Start": ["walks"],
+    "Train": ["data", "training", "starts", "python", "report", "review", "better_data", "anomaly", "recipes"],
     "Other models": ["teachers", "outside", "task"],
     "Deploy": ["deploying", "runtimes", "cameras", "service", "manifest"],
     "Reference": ["commands", "config", "api", "benchmarks", "model_card"],

@@ -113,7 +113,7 @@ def progress_bar(title: str, total: int | None, done: int = 0) -> Iterator[Calla
         yield lambda *_, **__: None
         return
     work = _Progress(title, total, done, done)
-    drawn = advanced = work.start
+    drawn = advanced = time.monotonic()
     with ExitStack() as stack:
         outer, draw = _open_bars[0] if _open_bars else (work, stack.enter_context(_open_display()))
         inner = None if outer is work else work

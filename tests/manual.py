@@ -59,7 +59,7 @@ def _labelled(form):
 
 
 def _new_photos(folder):
-    for number, (image, _) in enumerate(scenes(3, seed=2)):
+    for number, (image, _) in enumerate(scenes(4, seed=2)):
         write(folder / f"{number}.jpg", image)
 
 
@@ -78,6 +78,7 @@ INPUTS = {
     "tiles": _tiles,
     "photo.jpg": lambda path: write(path, next(scenes(1))[0]),
     "clip.mp4": lambda path: write_video(path, passing_frames(8)),
+    "road.mp4": lambda path: write_video(path, [image for image, _ in scenes(12, seed=3)]),
     "people.mp4": lambda path: write_video(path, passing_frames(8)),
     "MOT15": lambda path: write(path / "train/walk/gt/gt.txt", TRACK),
     "my_tracks": lambda path: write(path / "walk.txt", TRACK),

@@ -29,6 +29,7 @@ from helpers import (
     written_config,
 )
 from manual import PAGES, blocks, inline_commands, write_inputs
+from reviews import reviewing
 
 import edgepipe
 from pipeline import main, parse_args, tasks
@@ -42,6 +43,7 @@ from pipeline.tasks import Detection
 SMALL_CONFIGS = dict.fromkeys(("detection", "yolo", "voc"), SMALL_DETECTOR)
 SMALL_CONFIGS |= {"imagefolder": SMALL_CLASSIFIER, "anomaly": SMALL_INSPECTOR}
 FIRST_COMMAND = ["edgepipe", "train", "my_export"]  # many pages start with it, so it runs once for all
+PUBLIC_TEACHER = "hf://facebook/detr-resnet-50"  # for which that run stands in
 
 
 def page_name(page):
@@ -107,8 +109,13 @@ def run_command(copy_first_run, monkeypatch):
             pytest.importorskip("trackeval")
         if command in (FIRST_COMMAND, [*FIRST_COMMAND, "--output", "results/first"]):
             copy_first_run(parse_args(words).output or "results")
+        elif command[:2] == ["edgepipe", "review"]:  # the reader passes every photo
+            with reviewing(Path(words[1])) as tab:
+                assert not tab.decide("accept", *tab.cards("photos"))
         elif program == "edgepipe":
-            main(words)
+            if PUBLIC_TEACHER in words:
+                copy_first_run("stand_in")
+            main(["stand_in" if word == PUBLIC_TEACHER else word for word in words])
         elif command[:2] == ["python", "task.py"]:
             run_script(*words)
         elif program == "python":

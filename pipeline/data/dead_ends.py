@@ -93,7 +93,7 @@ def _ways_on_without_labels(tree: FileTree) -> list[str]:
         return [
             "If these are photos of good parts, learn to find faulty ones:",
             f"  edgepipe train {folder} --task anomaly",
-            "To have a model draft boxes, which you correct and then train on:",
+            "To have a model draft boxes, which you review and then train on:",
             f"  edgepipe label {folder}",
         ]
     first_of_kind = {kind_by_name(file): Path(tree.path(file)) for file in reversed(tree.files)}
@@ -106,8 +106,8 @@ def _ways_on_without_labels(tree: FileTree) -> list[str]:
 
 def _ways_on_for_video(video: Path) -> list[str]:
     return [
-        "To have a model draft boxes on a video's frames, which you correct and then train on:",
-        f"  edgepipe label {shlex.quote(str(video))}",
+        "To have a model draft boxes on a video's frames, which you review and then train on:",
+        f"  edgepipe label {shlex.quote(str(video))} --pick 50",
         "To run a model on it:",
         f"  edgepipe predict {shlex.quote(str(video))}",
     ]

@@ -162,8 +162,8 @@ def test_predict_leaves_nothing_of_the_last_one_and_never_writes_over_its_source
         "drafts/yolo",
     ]
     names = [name for name in names if name not in marks]
-    assert names[:4] == [f"drafts/yolo/{name}" for name in drafts]
-    assert names[4:] == ["images/second.jpg", "predictions.json"]
+    assert names[:5] == [f"drafts/yolo/{name}" for name in [".scores.json", *drafts]]
+    assert names[5:] == ["images/second.jpg", "predictions.json"]
     before = contents(out, names)
     (tmp_path / "links").mkdir(), (tmp_path / "links/second.jpg").symlink_to(out / "images/second.jpg")
     for source in (out, out / "images", out / "images/second.jpg", tmp_path / "links"):

@@ -15,5 +15,5 @@ from pipeline.data.formats.yolo import Yolo
 
 # A file belongs to the first whose reader takes it.
 FORMATS: tuple[LabelFormat, ...] = (
-    REVIEWED, Voc(), Cvat(), Coco(), LabelStudio(), CreateMl(), LabelMe(), BoxCsv(), Dota(), Yolo(), KITTI
+    Voc(), Cvat(), REVIEWED, Coco(), LabelStudio(), CreateMl(), LabelMe(), BoxCsv(), Dota(), Yolo(), KITTI
 )  # fmt: skip

@@ -66,7 +66,7 @@ def test_the_same_scenes_give_the_same_truth(tmp_path, name, drawn, task):
 
 
 def test_every_format_is_among_those_tried():
-    assert {fmt.name for fmt in FORMATS} == set(WRITERS)
+    assert {fmt.name for fmt in FORMATS} == {*WRITERS, "reviewed"}  # which tests/review/ tries
 
 
 def test_data_format_offers_exactly_the_formats():
