@@ -139,7 +139,7 @@ def test_a_page_s_examples_run(page, folder, run_command, request):
         shutil.copy(request.getfixturevalue("yolo_file"), "best.onnx")
         write_labelled(folder / "my_export", "yolo", {"train": scenes(16, ODD_NAMES), "val": scenes(4, ODD_NAMES)})
     else:
-        write_small_configs(folder)
+        write_small_configs(folder, deploys=page.name == "walks.md")
     variables = {"__name__": "docs"}
     for block in runnable(page):
         if block.file:

@@ -9,7 +9,7 @@ import pytest
 from easydict import EasyDict
 from helpers import REPOSITORY, read_json, write
 
-from pipeline import load, main, read_image
+from pipeline import load, main, read_dataset, read_image
 from pipeline.deploy.infer import self_test
 from pipeline.model.anomaly.banks import PatchBanks
 from pipeline.model.classification.small import SmallNet
@@ -190,3 +190,12 @@ def test_testing_predicting_and_deploying_replace_a_stored_folder_s_own_files(st
     run_in(folder, "deploy")
     assert is_new("deploy/verification.json") and read_json(folder / "deploy/verification.json")["passed"]
     assert_stored_answer(folder / "deploy", stored)
+
+
+def test_a_review_s_file(tmp_path):
+    shutil.copy(V1 / "boxes.reviewed.json", tmp_path)
+    for number in range(3):
+        shutil.copy(PHOTO, tmp_path / f"{number}.png")
+    photos = read_dataset(tmp_path, opts={"DATA.GROUP": "(.*)"})
+    assert [photo.labels for photo in photos] == [["b"], ["a", "c"], ["a", "b"]]
+    assert photos[1].boxes.tolist() == [[1, 2, 11.5, 12], [1, 1, 9, 9]] and photos[1].polygons[1][0].shape == (3, 2)

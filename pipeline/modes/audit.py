@@ -239,11 +239,11 @@ def _train_and_predict(run: Run, sources: Iterable[ImageSource]) -> list[Answer]
     try:
         with progress_only():
             train_model(run)
+            run.use_trained_weights()
+            load_trained_model(run)
     except Stopped:
         log.info("Stopped and saved. Add --resume to go on.")
         raise
-        run.use_trained_weights()
-        load_trained_model(run)
     decoder = run.decoder()
     spec = spec_for_decoder(decoder)
     assert decoder and spec and spec.fuse_views

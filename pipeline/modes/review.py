@@ -1,7 +1,9 @@
 """The review command: a local page on which a person checks drafts, an audit's doubts or a service's kept frames."""
 
 import argparse
+import os
 import secrets
+import shlex
 import socket
 import threading
 from collections.abc import Iterator
@@ -11,12 +13,13 @@ from pathlib import Path
 from pipeline.data.formats.review_file import Status
 from pipeline.errors import MAX_LISTED, RunError, UsageError
 from pipeline.log import log, logging_to
+from pipeline.progress import progress_bar
 from pipeline.review.doubts import read_doubts
 from pipeline.review.folder import ReviewedFolder, locked, read_stored_review
 from pipeline.review.labels import read_labels
 from pipeline.review.review import Review
 from pipeline.review.site import Site
-from pipeline.review.sources import find_source
+from pipeline.review.sources import Source, find_source
 from pipeline.run.signals import handle_stop_signals
 from pipeline.runtime.draft_rules import REVIEWED_FOLDER
 from pipeline.runtime.manifest import BundleError
@@ -24,6 +27,7 @@ from pipeline.runtime.service.flags import DEFAULT_HOST
 from pipeline.runtime.service.http_server import listen, serving
 
 USUAL_PORT = 8100
+MAX_DEPTH = 3  # of drafts below a run's folder, as in predict/drafts/coco
 MAX_REQUEST_BYTES = 50_000_000  # a decision may name every label
 
 
@@ -43,6 +47,8 @@ def open_review(folder: Path, task: str = "") -> Iterator[Review]:
     output = folder / REVIEWED_FOLDER
     begun = read_stored_review(output)
     source = find_source(folder, task, begun.source if begun else None)
+    if not begun:
+        _refuse_second_review(source)
     labels = read_labels(source.labels, output)
     for problem in labels.tree.problems[:MAX_LISTED]:
         log.warning(problem)
@@ -51,6 +57,22 @@ def open_review(folder: Path, task: str = "") -> Iterator[Review]:
         class_map, listed = source.labels.class_map, labels.tree.metadata.classes
         doubts = read_doubts(source.audit, reviewed.photos, reviewed.numbers, class_map) if source.audit else []
         yield Review(reviewed, labels.task, listed, doubts, source.confirmed)
+
+
+def _refuse_second_review(source: Source) -> None:
+    """A run's folder and its label/ name the same drafts, and a person who gave the other would miss their work."""
+    place = Path(os.path.abspath(source.audit or source.labels.root))
+    for folder in [place, *place.parents[:MAX_DEPTH]]:
+        with suppress(UsageError):
+            other = read_stored_review(folder / REVIEWED_FOLDER)
+            if other and any(photo.is_decided for photo in other.photos):
+                found = find_source(folder, "", other.source)
+                if place == Path(found.audit or found.labels.root):
+                    break
+    else:
+        return
+    command = f"edgepipe review {shlex.quote(os.path.relpath(folder))}"
+    raise UsageError(f"a review of these labels was begun already; go on with `{command}`, or move its folder away")
 
 
 def _listen(host: str, port: int | None) -> socket.socket:
@@ -88,10 +110,12 @@ def _serve(review: Review, listener: socket.socket) -> None:
 def _copy_photos(folder: ReviewedFolder) -> None:
     """Copy the photos while the page is in use already. One that fails must not keep the others out."""
     failures = []
-    for number in range(len(folder.photos)):
-        try:
-            folder.copy_photos([number])
-        except RunError as error:
-            failures.append(error)
+    with progress_bar("copy photos", len(folder.photos)) as advance:
+        for number in range(len(folder.photos)):
+            try:
+                folder.copy_photos([number])
+            except RunError as error:
+                failures.append(error)
+            advance()
     if failures:
         log.warning(f"{len(failures)} photos are missing until the review is run again: {failures[0]}")

@@ -18,7 +18,7 @@ from pipeline.data.folder.part_names import DEFECT, GOOD
 from pipeline.data.folder.stores import ImageStore
 from pipeline.data.formats import FORMATS, rle
 from pipeline.data.formats.instance_masks import read_instance_masks
-from pipeline.data.formats.parsing import parse_score, read_json
+from pipeline.data.formats.parsing import MALFORMED_ERRORS, parse_score, read_json
 from pipeline.data.formats.review_file import Annotation, ReviewedPhoto, Status
 from pipeline.data.formats.reviewed import with_reviews
 from pipeline.data.formats.shapes import TAG, ImageEntry, Shape
@@ -96,14 +96,14 @@ def _read_inspected_frames(tree: FileTree) -> Iterator[ImageEntry]:
     tree.metadata.add_classes([GOOD, DEFECT])
     for photo in tree.photos():
         draft, score = f"{os.path.splitext(photo)[0]}.json", None
-        with suppress(ValueError, LookupError, TypeError):
+        with suppress(*MALFORMED_ERRORS):
             score = parse_score(1 - read_json(tree, draft)["doubt"])
         yield ImageEntry(photo, draft, shapes=[Shape(TAG, folder_of(photo), score=score)])
 
 
 def _add_yolo_scores(tree: FileTree, entries: Iterable[ImageEntry]) -> None:
-    with suppress(OSError, ValueError, AttributeError, TypeError):  # they only set the order
-        scores = json.loads((tree.root / SCORES_FILE).read_bytes())
+    with suppress(OSError, *MALFORMED_ERRORS):  # they only set the order
+        scores = json.loads((tree.root / SCORES_FILE).read_bytes())["scores"]
         for entry in entries:
             if len(scores.get(entry.label_file, ())) == len(entry.shapes):
                 for shape, score in zip(entry.shapes, scores.get(entry.label_file, ()), strict=True):

@@ -44,7 +44,9 @@ def find_objects(photo: ReviewedPhoto) -> dict[int, LabelledObject]:
     for row, shape in sorted(enumerate(shapes), key=lambda pair: pair[1].kind not in AREA_KINDS):
         key: Hashable = row
         if shape.group is not None and shape.kind in AREA_KINDS:
-            owners.setdefault(shape.group, key := (shape.group, shape.label, photo.annotations[row].verdict))
+            if shape.kind != BOX:  # which is never a piece
+                key = shape.group, shape.label, photo.annotations[row].verdict
+            owners.setdefault(shape.group, key)
         elif shape.keypoints:
             key = owners.get(shape.group, row)
         members.setdefault(key, []).append(row)

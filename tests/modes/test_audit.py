@@ -7,12 +7,14 @@ import signal
 
 import numpy as np
 import pytest
+import torch
 from browser import needs_chromium, opened
 from formats import write_labelled, write_masks, write_poses
 from helpers import (
     ODD_NAMES,
     SMALL_CLASSIFIER,
     SMALL_DETECTOR,
+    assert_same,
     dotted,
     read_json,
     scenes,
@@ -166,6 +168,18 @@ def test_a_wrong_class_comes_first_and_a_stopped_audit_goes_on(tmp_path):
     with pytest.raises(Stopped):
         audit(Stopping, "parts")
     assert audit(Stopping, "parts") == whole and Stopping.steps == 3 * 8 * 3  # folds, epochs and batches
+
+
+def test_a_fold_judges_with_its_moving_average(tmp_path, monkeypatch):
+    def compare(run, *_):
+        (path,) = run.results.root.glob("snapshots/*.pth")
+        assert_same(run.task.model.state_dict(), torch.load(path)["ema"])
+        raise InterruptedError
+
+    monkeypatch.setattr("pipeline.modes.audit.TtaPredictor", compare)
+    data = write_labelled(tmp_path / "data", "yolo", {"train": scenes(12), "val": scenes(2, seed=1)})
+    with pytest.raises(InterruptedError):
+        Detection.from_config("yolo.yml", dotted(SMALL_DETECTOR), data=data, output=tmp_path / "run", epochs=2).audit()
 
 
 def test_tags_are_doubted_both_ways():

@@ -79,6 +79,9 @@ def test_decisions_outlast_new_drafts_and_photos_that_are_gone(tmp_path, drafts)
     with reviewing(drafts) as tab:
         tab.decide("rename", "0.0", "5.0", label="mine")
         tab.decide("delete", "0.1")
+    for same in (drafts.parent, drafts / "coco"):
+        with pytest.raises(UsageError, match=r"go on with `edgepipe review \S*run/label`"), reviewing(same):
+            pass
     shutil.rmtree(drafts / "coco")
     write_drafts(tmp_path / "run", scene_answers(3, ["x", "y"]), classes="xy")
     with reviewing(drafts) as tab:

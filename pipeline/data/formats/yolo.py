@@ -53,7 +53,7 @@ class YoloWriter(DraftWriter):
             settings["kpt_shape"] = [len(self.keypoint_names), 3]
             self.save(KEYPOINT_NAMES_FILE, json.dumps(self.keypoint_names))  # CVAT takes a key kpt_names for a subset
         self.save("data.yaml", yaml.safe_dump(settings, allow_unicode=True, sort_keys=False))
-        self.save(SCORES_FILE, json.dumps(self.scores).encode())
+        self.save(SCORES_FILE, json.dumps({"version": 1, "scores": self.scores}).encode())
         for split in self.image_folders or ["train"]:
             self.save(f"labels/{split}/classes.txt", "".join(f"{name}\n" for name in self.classes))
 

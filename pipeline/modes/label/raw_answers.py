@@ -21,7 +21,8 @@ def select_by_score(raw: Answer, names: NewNames, thresholds: Mapping[str, float
     rows = [row for row, label in enumerate(labels) if names[label] and raw["scores"][row] >= thresholds.get(label, 0)]
     old, new = np.array([labels[row] for row in rows]), [names[labels[row]] for row in rows]
     if "boxes" in raw and rows:
-        corners = np.reshape(raw.get("corners") or [box_corners(box) for box in raw["boxes"]], (-1, 4, 2))[rows]
+        outlines = [raw["corners"][row] if "corners" in raw else box_corners(raw["boxes"][row]) for row in rows]
+        corners = np.array(outlines).reshape(-1, 4, 2)
 
         def suppresses(better: np.ndarray, worse: np.ndarray) -> np.ndarray:
             return (old[better] != old[worse]) & (rotated_iou(corners[better], corners[worse]) > nms_iou)
