@@ -120,7 +120,7 @@ TRAIN = {
     "AMP": Key("off", "Mixed precision. auto: bf16 where the hardware has it, else fp16 on a GPU, else off.",
                choices=("off", "auto", "bf16", "fp16")),
     "CHANNELS_LAST": Key(False, "Train in the channels-last layout: quicker, but it breaks `.view()`."),
-    "ON_DEVICE": Key(False, "Augment whole batches on the device and, on a GPU, run each step as one CUDA graph."),
+    "ON_DEVICE": Key(False, "Augment on the device, and run each step as a CUDA graph. A built-in task does on a GPU."),
     "GRAD_CHECKPOINT": Key(False, "Recompute activations during backward to save memory."),
     "CUDNN_BENCHMARK": Key(False, "Let cuDNN time its algorithms and pick the quickest."),
     "CUDNN_DETERMINISTIC": Key(False, "Keep cuDNN to its deterministic algorithms."),

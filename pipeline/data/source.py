@@ -9,6 +9,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from pipeline.data.folder.names import REVIEW_SUFFIX
 from pipeline.errors import RunError, UsageError
 from pipeline.imaging.images import describe_non_image, read_image, read_image_size
 from pipeline.log import log
@@ -102,7 +103,8 @@ def _files_under(top: Path, skipped: set[Path]) -> dict[str, Path]:
 
     def left_out(folder: str, names: list[str]) -> set[str]:
         place = Path(folder).resolve()
-        if place in skipped and Path(folder) != top:
+        is_review = any(name.endswith(REVIEW_SUFFIX) for name in names)  # whose photos are copies
+        if (place in skipped or is_review) and Path(folder) != top:
             return set(names)
         return find_run_outputs(str(place), names, is_root=Path(folder) == top)
 

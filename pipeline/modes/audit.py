@@ -169,7 +169,8 @@ def _describe_data(run: Run, task: str) -> LabelledFolder:
     data = run.pipe.DATA
     splits = [canonical_split(name) for name in (data.TRAIN_SPLIT, data.VAL_SPLIT, data.TEST_SPLIT)]
     root = str(Path(run.splits.root).expanduser().absolute())
-    return LabelledFolder(root, task, data.FORMAT if task == "boxes" else "", data.COLUMNS, data.CLASS_MAP, splits)
+    label_format = data.FORMAT if task == "boxes" else ""
+    return LabelledFolder(root, task, label_format, dict(data.COLUMNS), dict(data.CLASS_MAP), splits)
 
 
 def _log_summary(run: Run, photos: int, faults: Sequence[Fault], confirmed: float, duplicates: int) -> None:

@@ -54,9 +54,9 @@ def open_review(folder: Path, task: str = "") -> Iterator[Review]:
         log.warning(problem)
     with locked(output):
         reviewed = ReviewedFolder(output, labels, source.name, read_stored_review(output))
-        class_map, listed = source.labels.class_map, labels.tree.metadata.classes
+        class_map = source.labels.class_map
         doubts = read_doubts(source.audit, reviewed.photos, reviewed.numbers, class_map) if source.audit else []
-        yield Review(reviewed, labels.task, listed, doubts, source.confirmed)
+        yield Review(reviewed, labels, doubts, source.confirmed)
 
 
 def _refuse_second_review(source: Source) -> None:

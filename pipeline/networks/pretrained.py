@@ -24,7 +24,7 @@ NEW_CLASS_BIAS = 2.0  # a class of the user's is far more common in their photos
 NEW_CLASS_STD = 0.1  # or classes that look alike would all start as one
 MUON = {"TRAIN.OPTIMIZER": "muon", "TRAIN.LEARNING_RATE": 0.004, "TRAIN.WEIGHT_DECAY": 0.05}
 MAX_MOSAIC = 0.3  # pretrained features need less of it, and it slows their fitting
-LONG_EMA = {"TRAIN.MIN_LR": 0.003, "TRAIN.EMA_RAMP": 2}
+LONG_EMA = {"TRAIN.LEARNING_RATE": 0.002, "TRAIN.MIN_LR": 0.0015, "TRAIN.EMA_RAMP": 2}
 # LONG_EMA was tuned with these as they are, so it is left out if the user sets any.
 TUNED_WITH = ("OPTIMIZER", "LEARNING_RATE", "LR_REFERENCE_BATCH", "LR_SCHEDULE", "EMA", "EMA_DECAY", "MIN_LR",
               "EMA_RAMP")  # fmt: skip

@@ -9,35 +9,38 @@ from pipeline.review.objects import LabelledObject
 
 
 def judge(photo: ReviewedPhoto, labelled: LabelledObject, verdict: Verdict) -> ReviewedPhoto:
+    """Accept or delete an object. One that was changed before, or deleted and may have been, counts as changed."""
+    if verdict == Verdict.ACCEPTED and labelled.verdict in (Verdict.CHANGED, Verdict.DELETED):
+        verdict = Verdict.CHANGED
     return _change(photo, labelled.rows, lambda annotation: annotation._replace(verdict=verdict))
 
 
 def rename(photo: ReviewedPhoto, labelled: LabelledObject, label: str) -> ReviewedPhoto:
-    """Accept an object under another name. Its loose points keep theirs."""
+    """Give an object another name. Its loose points keep theirs."""
 
     def renamed(annotation: Annotation) -> Annotation:
         is_named = annotation.shape.label == labelled.label
         return Annotation(
             replace(annotation.shape, label=label) if is_named else annotation.shape,
             annotation.details,
-            Verdict.ACCEPTED,
+            Verdict.CHANGED,
         )
 
     return _change(photo, labelled.rows, renamed)
 
 
 def move(photo: ReviewedPhoto, labelled: LabelledObject, box: Sequence[float]) -> ReviewedPhoto:
-    """Accept a plain box in another place."""
+    """Put a plain box in another place."""
 
     def moved(annotation: Annotation) -> Annotation:
         details = {name: value for name, value in annotation.details.items() if name != "area"}
-        return Annotation(replace(annotation.shape, box=box), details, Verdict.ACCEPTED)
+        return Annotation(replace(annotation.shape, box=box), details, Verdict.CHANGED)
 
     return _change(photo, labelled.rows, moved)
 
 
 def add(photo: ReviewedPhoto, shape: Shape) -> ReviewedPhoto:
-    return replace(photo, annotations=(*photo.annotations, Annotation(shape, verdict=Verdict.ACCEPTED)))
+    return replace(photo, annotations=(*photo.annotations, Annotation(shape, verdict=Verdict.CHANGED)))
 
 
 def pass_photo(photo: ReviewedPhoto) -> ReviewedPhoto:

@@ -27,6 +27,7 @@ class Doubt(NamedTuple):
     photo: int
     kind: str
     score: float
+    label: str | None  # as it was when doubted
     rows: Sequence[int]  # of the doubted objects: none if one is missing, and all that give a photo a doubted tag
     suggestion: Shape | None
     key: str  # by which its photo remembers that it is settled
@@ -43,6 +44,12 @@ class Doubt(NamedTuple):
         if self.kind != BAD_BOX or (self.suggestion and (self.suggestion.kind != BOX or self.suggestion.keypoints)):
             return True
         return all(labelled.is_plain_box for labelled in self.objects(photo))
+
+    def has_led_to_change(self, photo: ReviewedPhoto) -> bool:
+        if self.rows:
+            return any(photo.annotations[row].verdict in (Verdict.CHANGED, Verdict.DELETED) for row in self.rows)
+        added = (shape for shape, _, verdict in photo.annotations if verdict == Verdict.CHANGED)
+        return any(self.suggestion and list(shape.box) == list(self.suggestion.box) for shape in added)
 
     def settle(self, photo: ReviewedPhoto) -> ReviewedPhoto:
         return replace(photo, settled_doubts=(*photo.settled_doubts, self.key))
@@ -77,8 +84,9 @@ def read_doubts(
             rows = _find_rows(fault["box"], objects, photos[number]) if fault["kind"] != MISSING else []
             if rows or fault["kind"] == MISSING:
                 suggestion = _suggested_shape(fault, own_names.get(fault["suggestion"], fault["suggestion"]))
+                label = photos[number].annotations[rows[0]].shape.label if rows else None
                 key = f"{fault['kind']} {fault['label'] or fault['suggestion']} {fault['box'] or ''}".strip()
-                doubts.append(Doubt(number, fault["kind"], fault["score"], rows, suggestion, key))
+                doubts.append(Doubt(number, fault["kind"], fault["score"], label, rows, suggestion, key))
     except MALFORMED_ERRORS:
         raise UsageError(f"{audit / FAULTS} is damaged; run `edgepipe audit` again") from None
     return doubts

@@ -64,12 +64,17 @@ def read_labels(folder: LabelledFolder, output: Path) -> Labels:
         except ValueError as error:
             tree.warn(entry.image, f"{error}; it is left out")
             continue
-        status = Status.DRAFT if is_draft or entry.is_model_labelled else Status.OWN
         annotations = tuple(_annotations(entry, size))
-        photos.append(ReviewedPhoto(entry.image, size, status, annotations, tuple(entry.splits), entry.image_id))
+        photo = ReviewedPhoto(entry.image, size, Status.OWN, annotations, tuple(entry.splits), entry.image_id)
+        is_model_s = is_draft or entry.is_model_labelled
+        photos.append(replace(photo, status=Status.DRAFT, was_draft=True) if is_model_s else photo)
         label_files.append(entry.label_file)
     if not photos:
         raise UsageError(f"{tree.root} holds no labelled photo that can be read")
+    if task == "classes" and not folder.task and 2 * len(photos) < len(tree.photos()):
+        raise UsageError(
+            f"most photos in {tree.root} have no label; `edgepipe label` drafts some, and names their folder"
+        )
     if task == "classes" and not folder.task and any(len(photo.annotations) > 1 for photo in photos):
         task = "tags"
     return Labels(task, photos, label_files, store, tree)

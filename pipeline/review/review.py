@@ -15,12 +15,14 @@ from pipeline.errors import UsageError
 from pipeline.review import decisions
 from pipeline.review.doubts import Doubt
 from pipeline.review.folder import ReviewedFolder
+from pipeline.review.labels import Labels
 from pipeline.review.objects import LabelledObject, find_objects
 
 ACCEPT, KEEP, DELETE, RENAME, MOVE, ADD = "accept", "keep", "delete", "rename", "move", "add"
 ONE_LABEL_TASKS = ("classes", "anomaly")  # whose one label is all that there is to check in a photo
 BOX_TASKS = ("boxes", "rotated", "keypoints", "instances")  # to which a box can be added
 MAX_NAME_LENGTH = 200
+NUMBERED_CLASSES = 9  # that have a key
 
 
 class Card(NamedTuple):
@@ -49,10 +51,10 @@ class Review:
     """Only one thread at a time may use it."""
 
     def __init__(
-        self, folder: ReviewedFolder, task: str, listed: Sequence[str], doubts: Sequence[Doubt], confirmed: float | None
+        self, folder: ReviewedFolder, labels: Labels, doubts: Sequence[Doubt], confirmed: float | None
     ) -> None:
-        """`listed` are the classes that the labels name. An audit has doubts, and a share of `confirmed` labels."""
-        self.folder, self.task, self.doubts, self.confirmed = folder, task, doubts, confirmed
+        """An audit has doubts, and a share of `confirmed` labels."""
+        self.folder, self.task, self.doubts, self.confirmed = folder, labels.task, doubts, confirmed
         self.opening = secrets.token_hex(8)  # cards' numbers hold only until the command is run again
         self.revision = 0
         self.objects = list(map(find_objects, folder.photos))
@@ -61,9 +63,12 @@ class Review:
         self._counts = Counter[tuple[str, Verdict]]()
         for number in range(len(self.objects)):
             self._counts.update(self._count(number))
-        # A class's place is its key on the page, so new ones go last.
-        used = Counter(labelled.label for objects in self.objects for labelled in objects.values())
-        self.classes = list(dict.fromkeys([*(name for name, _ in used.most_common()), *listed]))
+        # A class's place is its key on the page, so it goes by what no decision changes, and new ones come last.
+        original = Counter(annotation.shape.label for photo in labels.photos for annotation in photo.annotations)
+        used = sorted({labelled.label for objects in self.objects for labelled in objects.values()})
+        self.listed = labels.tree.metadata.classes
+        few_listed = self.listed if len(self.listed) <= NUMBERED_CLASSES else ()
+        self.classes = list(dict.fromkeys([*(name for name, _ in original.most_common()), *few_listed, *used]))
 
     @property
     def photos(self) -> list[ReviewedPhoto]:
@@ -158,7 +163,10 @@ class Review:
         self._decided_at |= dict.fromkeys(cards, self.revision)
 
     def _check_label(self, decision: Decision) -> str:
-        label = " ".join(decision.label.split()) if decision.label not in self.classes else decision.label
+        """Return the name that was typed or, if it differs from a known one only by case and spaces, that one."""
+        known, label = [*self.classes, *self.listed], " ".join(decision.label.split())
+        alike = (name for name in known if name.casefold() == label.casefold())
+        label = decision.label if decision.label in known else next(alike, label)
         if decision.action in (RENAME, ADD) and not 0 < len(label) <= MAX_NAME_LENGTH:
             raise UsageError(f"A class needs a name, of up to {MAX_NAME_LENGTH} characters.")
         if label and self.task == "anomaly" and label not in (GOOD, DEFECT):

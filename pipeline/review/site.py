@@ -104,4 +104,4 @@ class Site:
     def undo(self) -> Response:
         with self._lock:
             cards = self._review.undo(request.get_json()["tab"])
-            return jsonify(photo=cards[0].photo, first=views.card_id(cards[0]), count=len(cards))
+            return jsonify(photo=cards[0].photo, cards=list(map(views.card_id, cards)))

@@ -47,6 +47,7 @@ def describe_progress(review: Review, tab: str) -> Json:
         "classes": [
             {"name": name, "open": own[Verdict.OPEN], "all": sum(own.values())} for name, own in counts.items()
         ],
+        "names": list(dict.fromkeys([*review.classes, *review.listed])),
         "photos": {"open": sum(map(review.is_open, review.photo_cards())), "all": len(statuses)},
         "doubts": {"open": sum(map(review.is_open, review.doubt_cards())), "all": len(review.doubts)},
         "passed": statuses.count(Status.PASSED),
@@ -112,10 +113,10 @@ def _describe_doubt(review: Review, number: int) -> Json:
     return {
         "kind": doubt.kind,
         "score": doubt.score,
-        "label": objects[0].label if objects else None,
+        "label": doubt.label,
         "suggestion": suggestion and suggestion.label,
         "canBeTaken": doubt.can_be_taken(photo),
-        "verdict": Verdict.OPEN if doubt.is_open(photo) else Verdict.ACCEPTED,
+        "verdict": Verdict.OPEN if doubt.is_open(photo) else "changed" if doubt.has_led_to_change(photo) else "kept",
         "labelFile": review.folder.label_file(doubt.photo) + (f":{line}" if line else ""),
         "splits": photo.splits,
         "box": [*corners.min(0).tolist(), *corners.max(0).tolist()] if len(corners) else None,

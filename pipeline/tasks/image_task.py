@@ -52,6 +52,10 @@ class ImageTask(Pipeline):
         if hasattr(model, "data_defaults"):
             defaults.update(model.data_defaults(cfg.MODEL))
         data.update({key: value for key, value in defaults.items() if data[key] in UNSET})
+        # A user's subclass may expect its batches on the host, and a hub detector's have never been made on a card.
+        is_proven = type(self).__module__.startswith("pipeline.") and not cfg.MODEL.get("ARCHITECTURE")
+        if self.device.type == "cuda" and is_proven:
+            apply_recipe(cfg, {"TRAIN.ON_DEVICE": True}, given)
         if data.CLASSES:
             count = len(self.logit_classes(cfg))
             if "MODEL.NUM_CLASSES" in given and cfg.MODEL.NUM_CLASSES not in (0, count):

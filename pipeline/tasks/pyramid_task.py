@@ -17,7 +17,7 @@ from pipeline.types import Survey
 
 SIZING_MODES = ("train", "check", "audit", "throughput", "latency")  # which make a new model, or speak of one
 RATE_KEYS = ("TRAIN.LEARNING_RATE", "TRAIN.MIN_LR")
-PUBLIC_RATE_SHARE = 0.25  # a detector that has learnt from all of COCO has more to lose than ours
+PUBLIC_RATE = 0.001  # a detector that has learnt from all of COCO has more to lose than ours
 
 
 class PyramidTask(ImageTask):
@@ -73,4 +73,5 @@ def _apply_public_recipe(cfg: EasyDict, model: Any, given: Collection[str]) -> N
     if all(values[f"PIPELINE.{key}"] == value for key, value in model.fine_tuning(cfg.PIPELINE, ()).items()):
         given = ()  # the config is one that a run from those weights wrote, so its rate is no one's choice
     recipe = model.fine_tuning(cfg.PIPELINE, given)
-    apply_recipe(cfg, recipe | {key: recipe[key] * PUBLIC_RATE_SHARE for key in RATE_KEYS if key in recipe}, given)
+    share = PUBLIC_RATE / recipe.get("TRAIN.LEARNING_RATE", PUBLIC_RATE)
+    apply_recipe(cfg, recipe | {key: recipe[key] * share for key in RATE_KEYS if key in recipe}, given)

@@ -26,6 +26,7 @@ COCO_PHOTOS = [
 ]
 VOC = ["shashank790/cs190i-assgn1", "mini-kim0813/practiceTorch"]
 TEST_PHOTOS, LONG_SIDE = 1000, 320
+WEBP_QUALITY = 75  # of the training photos, which then take 190 MB
 
 Photo = tuple[str, str, bytes, str]  # split, name, the file's bytes, and its YOLO rows
 
@@ -86,8 +87,10 @@ def save(out: Path, split: str, name: str, data: bytes, rows: str) -> None:
         (out / split / folder).mkdir(parents=True, exist_ok=True)
     if split == "train":
         scale = min(LONG_SIDE / max(image.shape[:2]), 1)
-        data = cv2.imencode(".jpg", cv2.resize(image, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA))[1]
-    (out / split / "images" / f"{name}.jpg").write_bytes(data)
+        image = cv2.resize(image, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
+        cv2.imwrite(str(out / split / "images" / f"{name}.webp"), image, [cv2.IMWRITE_WEBP_QUALITY, WEBP_QUALITY])
+    else:
+        (out / split / "images" / f"{name}.jpg").write_bytes(data)
     (out / split / "labels" / f"{name}.txt").write_text(rows)
 
 

@@ -155,7 +155,7 @@ def test_the_audit_of_such_a_run_starts_from_the_packaged_weights(data, tmp_path
     fold = run.child(_fold_config(run, photos=12))
     fold.resolve_config()
     assert (fold.cfg.MODEL.GRAPH, fold.pipe.DATA.COLOR_ORDER, fold.pipe.DATA.STD) == ("", "RGB", [0.25] * 3)
-    assert fold.pipe.TRAIN.PRETRAINED and fold.pipe.TRAIN.LEARNING_RATE == 0.004
+    assert fold.pipe.TRAIN.PRETRAINED and fold.pipe.TRAIN.LEARNING_RATE == 0.002
 
 
 def test_a_file_on_the_hub_is_fetched_by_its_name(data, tmp_path, monkeypatch):

@@ -68,7 +68,7 @@ def test_fine_tuning_has_fewer_mosaics_unless_they_are_asked_for(config, keys, m
 @pytest.mark.parametrize(
     ("keys", "floor", "ramp"),
     [
-        ({}, 0.003, 2),
+        ({}, 0.0015, 2),
         ({"LEARNING_RATE": 0.001}, 1e-5, 10),
         ({"LR_SCHEDULE": "plateau"}, 1e-5, 10),
         ({"EMA": False}, 1e-5, 10),

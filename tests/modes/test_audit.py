@@ -258,7 +258,9 @@ def test_an_empty_draft_is_left_out_without_shifting_the_folds(tmp_path):
             trained_on.append({truth.file for truth in self.training_data().truths()})
             return super().prepare_model()
 
-    Watched.from_config("yolo.yml", dotted(SMALL_DETECTOR), data=data, output=tmp_path / "run", epochs=1).audit()
+    flags = {"data": data, "output": tmp_path / "run", "epochs": 1, "classes": "red=pink"}
+    Watched.from_config("yolo.yml", dotted(SMALL_DETECTOR), **flags).audit()
+    assert read_json(tmp_path / "run/audit/audited.json")["labels"]["class_map"] == {"red": "pink"}
     judged = {answer["file"] for answer in read_json(tmp_path / "run/audit/predictions.json")}
     assert len(judged) == 13 and judged == set.union(*trained_on)
     assert all(sum(photo not in fold for fold in trained_on) == 1 for photo in judged)

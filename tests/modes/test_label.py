@@ -130,6 +130,13 @@ def test_it_shows_what_the_teacher_found_also_of_the_classes_that_are_dropped(de
     assert read_image(tmp_path / "label.jpg").shape[0] > 150 * len(counts)
 
 
+def test_a_path_may_be_the_tail_of_another_and_a_review_s_copies_are_not_labelled(detector, photos, tmp_path):
+    write(photos / "day2/0.png", next(scenes(1, ODD_NAMES))[0])
+    write(photos / "reviewed/0.png", next(scenes(1))[0]), write(photos / "reviewed/boxes.reviewed.json", "{}")
+    drafts = label(tmp_path / "out", "--source", photos, "--teacher", results(detector))
+    assert len(files := read_dataset(drafts / "coco").files()) == 6 and {"images/0.png", "images/day2/0.png"} < {*files}
+
+
 def test_picked_frames_pass_over_those_in_which_nothing_changes(tmp_path):
     still = [frame for frame, _ in scenes(1)]
     frames = still * 40 + passing_frames(10) + still * 40

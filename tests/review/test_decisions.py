@@ -164,12 +164,33 @@ def test_a_review_inside_a_dataset_adds_its_photos_to_training(tmp_path, drafts,
 def test_it_replaces_the_labels_of_the_same_photos_only_where_a_person_decided(tmp_path):
     data = write_labelled(tmp_path / "data", "yolo", {"train": scenes(4), "val": scenes(3, seed=2)})
     with reviewing(data) as tab:
-        tab.decide("delete", "0.0", "4.0"), tab.decide("delete", 1)
+        tab.decide("delete", "0.0", "4.0"), tab.decide("delete", 1), tab.decide("accept", "2.0", 2)
     write(data / "train/labels/train002.txt", "")  # the user's own later work
     photos = read_dataset(data)
     counts = {photo.file: len(photo.labels) for photo in photos}
     assert len(counts) == 6 and counts["train/images/train000.png"] == counts["val/images/val000.png"] == 1
     assert counts["train/images/train002.png"] == 0 and len(photos.splits["val"]) == 3
+
+
+def test_only_a_passed_draft_overrules_a_person_s_labels_and_any_decision_a_draft(tmp_path, drafts):
+    data = write_labelled(tmp_path / "data", "voc", {"": scenes(6)})
+    for number in range(6):
+        shutil.copy(drafts / f"coco/images/p{number}.png", data / f"images/{number:03}.png")
+    with reviewing(drafts) as tab:
+        tab.decide("delete", "0.0", "1.0"), tab.decide("accept", 1), tab.decide("delete", 2)
+    for folder, counts in ((data, [1, 2, 2, 2, 2, 2]), (drafts / "coco", [1, 1, 2, 2, 2])):
+        shutil.copytree(drafts / "reviewed", folder / "june")
+        assert sorted(len(photo.labels) for photo in read_dataset(folder)) == counts
+
+
+def test_a_class_keeps_its_key_and_its_spelling(drafts):
+    with reviewing(drafts) as tab:
+        names = [each["name"] for each in tab.progress["classes"]]
+        tab.decide("rename", *tab.cards(name=names[0]), label=names[2].upper())
+    with reviewing(drafts) as tab:
+        assert [(each["name"], each["all"]) for each in tab.progress["classes"]] == [
+            *zip(names, (0, 4, 8, 0), strict=True)
+        ]
 
 
 def test_reviews_are_added_to_class_folders_and_to_each_other_and_named_where_they_can_t_be(tmp_path, drafts):
@@ -216,6 +237,9 @@ def test_what_can_t_be_reviewed_or_read_is_named(tmp_path, drafts):
 
     refuse(tmp_path / "none", "there is no")
     refuse(write(tmp_path / "photos/a.png", next(scenes(1))[0]).parent, "edgepipe label")
+    for name in ("b", "c", "d", "e", "may/f", "june/g"):
+        write(tmp_path / f"photos/{name}.png", next(scenes(1))[0])
+    refuse(tmp_path / "photos", "most photos .* have no label")
     refuse(write(tmp_path / "old/audit/faults.json", "[]").parents[1], "run `edgepipe audit` again")
     write(drafts.parent / "audit/faults.json", "[]")
     refuse(drafts.parent, "2 things to review, so choose one")

@@ -76,6 +76,22 @@ def test_a_batch_is_what_its_samples_are(make, name, room):
         assert (our_targets[:, targets.shape[1] :] == -1).all()
 
 
+@pytest.mark.parametrize(
+    ("device", "kind", "keys", "wanted"),
+    [
+        ("cuda", Detection, {}, True),
+        ("cuda", Detection, {"ON_DEVICE": False}, False),
+        ("cuda", type("Own", (Detection,), {}), {}, False),
+        ("cpu", Detection, {}, False),
+    ],
+)
+def test_it_is_the_default_for_a_built_in_task_on_a_card(monkeypatch, device, kind, keys, wanted):
+    task = kind.from_config("detection.yml", dotted(keys | {"CLASSES": ["a"]}), mode="test")
+    monkeypatch.setattr(kind, "device", torch.device(device))
+    assert task.classes == ["a"]  # which completes the config
+    assert task.pipe_cfg.TRAIN.ON_DEVICE is wanted
+
+
 def test_a_crowded_image_loses_no_box(make):
     task = make("boxes")
     assert task.model

@@ -175,11 +175,12 @@ class FileTree:
             return candidates[0] if candidates else None
         label_folders = set(map(canonical_split, label_file.split("/")[:-1]))
 
-        def nearness(photo: str) -> tuple[bool, int, bool]:
+        def nearness(photo: str) -> tuple[bool, int, bool, bool]:
             folders = set(map(canonical_split, photo.split("/")[:-1]))
             has_name = bool(name) and f"/{photo}".endswith(f"/{name}")
             same_split = self.split_from_folder(photo) == self.split_from_folder(label_file)
-            return has_name, len(label_folders & folders) + same_split, "image_2" in folders  # KITTI's left camera
+            is_left_camera, is_whole_path = "image_2" in folders, photo in (name, f"images/{name}")  # KITTI's; COCO's
+            return has_name, len(label_folders & folders) + same_split, is_left_camera, is_whole_path
 
         first, second = sorted(candidates, key=nearness, reverse=True)[:2]
         if nearness(first) == nearness(second):

@@ -36,6 +36,7 @@ class Verdict(str, Enum):
 
     OPEN = "open"
     ACCEPTED = "accepted"
+    CHANGED = "changed"  # or added
     DELETED = "deleted"
 
 
@@ -63,12 +64,18 @@ class ReviewedPhoto:
     splits: tuple[str, ...] = ()
     image_id: int | str | None = None  # in the data that it came from
     settled_doubts: tuple[str, ...] = ()
+    was_draft: bool = False
 
     @property
     def is_decided(self) -> bool:
         """Whether a person has made any decision on it."""
         has_verdicts = any(annotation.verdict != Verdict.OPEN for annotation in self.annotations)
         return has_verdicts or bool(self.settled_doubts) or self.status in (Status.PASSED, Status.LEFT_OUT)
+
+    @property
+    def is_changed(self) -> bool:
+        has_changes = any(annotation.verdict in (Verdict.CHANGED, Verdict.DELETED) for annotation in self.annotations)
+        return has_changes or self.status == Status.LEFT_OUT
 
     @property
     def kept(self) -> list[Annotation]:
@@ -115,6 +122,7 @@ def _parse_photo(image: dict[str, Any], rows: list[dict[str, Any]], points: Sequ
         tuple(image.get("splits", ())),
         image.get("source_id"),
         tuple(image.get("settled_doubts", ())),
+        bool(image.get("was_draft")),
     )
 
 
@@ -211,7 +219,8 @@ class ReviewFileFormatter:
                 others.append({"label": label} | row)
         height, width = photo.size
         image = {"id": image_id, "file_name": photo.file, "height": height, "width": width, "status": photo.status}
-        image |= _without_empty(splits=photo.splits, other_labels=others, settled_doubts=photo.settled_doubts)
+        image |= _without_empty(splits=photo.splits, other_labels=others)
+        image |= _without_empty(was_draft=photo.was_draft, settled_doubts=photo.settled_doubts)
         image |= {} if photo.image_id is None else {"source_id": photo.image_id}
         labels = frozenset(shape.label for shape, *_ in photo.kept if shape.kind in AREA_KINDS)
         return _Rows(photo, json.dumps(image), _lines(objects), labels)

@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
 
+from pipeline.data.folder.draft_digests import find_model_labelled
 from pipeline.data.folder.file_tree import FileTree
 from pipeline.data.folder.names import REVIEW_SUFFIX, folder_of, stem
 from pipeline.data.folder.stores import ImageStore
@@ -54,19 +55,19 @@ def with_reviews(tree: FileTree, entries: Iterable[ImageEntry], convert: Convert
 
 
 def _add_review(tree: FileTree, own: list[ImageEntry], file: str, convert: Convert) -> list[ImageEntry]:
-    """A photo that both hold keeps its place and its split, and gets the review's labels if a person decided on it."""
+    """A photo that both hold counts once, and keeps its path and its split."""
     photos: list[ReviewedPhoto] = []
     with report_faults(tree, file, "not a review's file"):
         photos = _read_photos(tree, file)
     twins, training = _Twins(tree, own), _training_splits(own)
-    added, replaced, missing = [], set[int](), []
+    are_drafts = find_model_labelled(tree, [entry.image for entry in own], [entry.label_file for entry in own])
+    added, overruled, missing = [], dict[int, Status](), []
     for photo in photos:
         entry = _to_entry(photo, file)
         if (twin := twins.take(photo.file, entry.image)) is not None:
-            # Half-checked drafts must not push out a person's own labels.
-            if not photo.is_decided or photo.status == Status.DRAFT:
+            if not _overrules(photo, are_drafts[twin] or own[twin].is_model_labelled):
                 continue
-            replaced.add(twin)
+            overruled[twin] = photo.status
             entry.image, entry.splits, entry.image_id = own[twin].image, own[twin].splits, own[twin].image_id
         elif not twins.store.stamp(entry.image) and photo.status != Status.LEFT_OUT:
             missing.append(photo.file)
@@ -79,9 +80,19 @@ def _add_review(tree: FileTree, own: list[ImageEntry], file: str, convert: Conve
         advice = "if the review was stopped while it copied them, run it again"
         tree.report(file, f"{len(missing)} of its photos are missing, such as {missing[0]}; {advice}")
     if own:
-        new = len({entry.image for entry in added} - {own[twin].image for twin in replaced})
-        tree.warn(folder_of(file), f"this review adds {new} photos, and replaces the labels of {len(replaced)}")
-    return [*(entry for number, entry in enumerate(own) if number not in replaced), *convert(added)]
+        left_out = list(overruled.values()).count(Status.LEFT_OUT)
+        replaced = len(overruled) - left_out
+        effect = f"adds {len(added) - replaced} photos, replaces the labels of {replaced}, and leaves out {left_out}"
+        tree.warn(folder_of(file), f"this review {effect}")
+    return [*(entry for number, entry in enumerate(own) if number not in overruled), *convert(added)]
+
+
+def _overrules(photo: ReviewedPhoto, is_twin_a_draft: bool) -> bool:
+    """Return whether a review's photo takes the place of the same one in the data."""
+    if is_twin_a_draft:
+        return photo.is_decided
+    # A person's own labels, which they may since have worked on, give way only to their corrections or to a pass.
+    return photo.status == Status.PASSED if photo.was_draft else photo.is_changed
 
 
 def _read_photos(tree: FileTree, file: str) -> list[ReviewedPhoto]:

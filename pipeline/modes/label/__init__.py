@@ -69,7 +69,7 @@ def label(options: Options, outlines: str | None, pick: int | None, load: Callab
             teacher = Teacher(run, teacher_name, load, cuda, answers)
             if outlines and not teacher.spec.has_boxes:
                 raise UsageError("--outlines starts from boxes, and the teacher gives none")
-            photos, summary = open_source(run, pick), FindingsSummary(teacher.new_names)
+            photos, summary = open_source(run, pick, answers), FindingsSummary(teacher.new_names)
             log.info(
                 f"Labelling with {PRETRAINED_DESCRIPTION if teacher_name == PRETRAINED_DETECTOR else teacher_name}"
             )
@@ -107,6 +107,7 @@ def _start_run(options: Options) -> Run:
 
 
 def _stop(number: int, _frame: object) -> None:
+    log.info("Stopped. The answers so far are kept, so the same command goes on from here.")
     raise Stopped(128 + number)
 
 
@@ -152,7 +153,7 @@ def _write_drafts(
     drafts = DraftExporter(formats, labeller.to_shapes, labeller.classes, labeller.points, save)
     if not drafts.writers:
         raise UsageError("none of the formats in PIPELINE.PREDICT.DRAFTS can hold these labels")
-    count, tally = 0, Tally(best_only=False)
+    count, reused, tally = 0, 0, Tally(best_only=False)
     with progress_bar("label", photos.total) as advance:
         for count, image in enumerate(photos.images, 1):  # noqa: B007
             suffix = image.file.suffix if image.file else ".jpg"
@@ -161,9 +162,12 @@ def _write_drafts(
             answer = labeller.answer(image, content)
             drafts.add(image.stem, suffix, content, image.pixels.shape[:2], answer, image.split)
             tally.add(answer)
-            advance(was_done=answers.hits > hits and answers.misses == misses)
+            reused += (was_done := answers.hits > hits and answers.misses == misses)
+            advance(was_done=was_done)
     if not count:
         raise UsageError("none of the photos could be read")
+    if reused:
+        log.info(f"{reused} {photos.noun}s were answered in an earlier run")
     folders = [str(results.root / LABEL / name) for name in drafts.finish()]
     drafts.mark_as_model_labelled()
     results.clear(LABEL, keep={*written, *results.files_under(cache.FOLDER)})
@@ -180,5 +184,5 @@ def _show_findings(run: Run, summary: FindingsSummary, teacher: Teacher) -> None
         least = f"{min(thresholds):.3g}" + (f" to {max(thresholds):.3g}" if len(thresholds) > 1 else "")
         log.info(
             f"The threshold is {least}, and weaker finds have half of that or more. The teacher's answers are kept, "
-            "so another --threshold or --classes takes only a moment."
+            "so another --threshold or --classes doesn't run it again."
         )

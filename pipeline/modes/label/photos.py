@@ -13,6 +13,7 @@ from pipeline.data.source import MediaSource
 from pipeline.errors import UsageError
 from pipeline.imaging.images import read_image
 from pipeline.log import log
+from pipeline.modes.label.cache import AnswerCache
 from pipeline.modes.label.picking import pick_varied
 from pipeline.progress import progress_bar
 from pipeline.results.names import LABEL
@@ -34,7 +35,7 @@ class PhotosToLabel(NamedTuple):
     noun: str = "photo"
 
 
-def open_source(run: Run, pick: int | None) -> PhotosToLabel:
+def open_source(run: Run, pick: int | None, cache: AnswerCache) -> PhotosToLabel:
     """Return the pictures of --source: all, or so many varied ones."""
     assert run.options.source
     reopen = partial(MediaSource, run.options.source, run.results.root, run.pipe.DATA.MAX_MEGAPIXELS)
@@ -45,15 +46,20 @@ def open_source(run: Run, pick: int | None) -> PhotosToLabel:
         raise UsageError(f"{source.name} lies in the folder that is written anew; choose another --output")
     noun, picked = "frame" if source.video else "photo", None
     if pick is not None:
-        picked = _pick(source, pick, run.pipe.SEED, noun)
-        source = reopen() if source.video else source
+        stamps = [(name, file.stat().st_size, file.stat().st_mtime_ns) for name, file in source.files.items()]
+        key = "pick", pick, run.pipe.SEED, stamps
+        picked = set(cache.get(key, b"", partial(_pick, source, pick, run.pipe.SEED)))
+        log.info(f"Picked {len(picked)} varied {noun}s")
+        if source.video:  # which can be read only once
+            source.video.close()
+            source = reopen()
         source.files = {name: file for name, file in source.files.items() if name in picked}
     pictures = ((name, pixels) for name, pixels in source if picked is None or name in picked)
     images = (ImageToLabel(source.stem(name), pixels, source.files.get(name)) for name, pixels in pictures)
     return PhotosToLabel(images, source.count if picked is None else len(picked), noun)
 
 
-def _pick(source: MediaSource, count: int, seed: int, noun: str) -> set[str]:
+def _pick(source: MediaSource, count: int, seed: int) -> list[str]:
     names = []
 
     def pictures() -> Iterator[np.ndarray]:
@@ -63,9 +69,7 @@ def _pick(source: MediaSource, count: int, seed: int, noun: str) -> set[str]:
                 yield pixels
                 advance()
 
-    picked = {names[place] for place in pick_varied(pictures(), count, seed)}
-    log.info(f"Picked {len(picked)} of {len(names)} {noun}s")
-    return picked
+    return [names[place] for place in pick_varied(pictures(), count, seed)]
 
 
 def open_boxes(run: Run) -> tuple[PhotosToLabel, list[str]]:

@@ -77,10 +77,10 @@ class Teacher:
     def _map_classes(self, classes: list[str]) -> NewNames:
         for name in self._class_map.keys() - {*classes, "*"}:
             hint = suggest(name, classes)
-            log.warning(f"DATA.CLASS_MAP: the teacher has no class {name}, so that entry changes no answer{hint}")
+            log.warning(f"--classes: the teacher has no class {name}, so that entry changes no answer{hint}")
         new_names = {name: map_class(self._class_map, name) for name in classes}
         if not any(new_names.values()):
-            raise UsageError(f"DATA.CLASS_MAP drops every class of the teacher: {shorten(', '.join(classes), 300)}")
+            raise UsageError(f"--classes drops every class of the teacher: {shorten(', '.join(classes), 300)}")
         return new_names
 
     def ask(self, pixels: np.ndarray, content: bytes) -> Findings:

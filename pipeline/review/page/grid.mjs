@@ -9,7 +9,7 @@ const FRAME = 16; // around a card's picture and captions
 const LAYOUTS = {
   crops: { width: 140, aspect: 1, lines: 1 },
   photos: { width: 280, aspect: 4 / 3, lines: 1 },
-  doubts: { width: 250, aspect: 1, lines: 3 },
+  doubts: { width: 250, aspect: 1, lines: 4 },
 };
 
 export class Grid {
@@ -138,13 +138,14 @@ function fillCard(card, about, width) {
   card.content = content;
   const frame = text("div", "frame", panel(about, about.view, about.marks, width));
   const file = (name) => text("p", "file", text("bdi", "", name));
-  const verdict = about.verdict === "open" ? "" : `${about.kind ? "settled" : about.verdict}: `;
+  const verdict = about.verdict === "open" ? "" : `${about.verdict}: `;
   let lines = [text("p", "", verdict, withScore(about.label, about.score ?? null))];
   if (about.kind) {
-    const question = text("p", "", verdict, text("b", "", describeDoubt(about)), ` ${about.score.toFixed(2)}`);
-    lines = [question, file(whereFrom(about)), file(about.labelFile)];
+    const question = text("p", "", text("b", "", describeDoubt(about)));
+    lines = [question, text("p", "", verdict, `score ${about.score.toFixed(2)}`), file(whereFrom(about)), file(about.labelFile)];
     const whole = [0, 0, about.size[1], about.size[0]];
-    if (about.box) frame.append(panel(about, whole, [{ paths: [boxPath(about.view)], role: "where" }], width / 2, "locator"));
+    const where = [{ paths: [boxPath(about.view)], role: "where" }];
+    if (about.box) lines.push(panel(about, whole, where, width / 2, "locator"));
   } else if (about.label === undefined) {
     const tags = about.marks.filter((mark) => !mark.box).map((mark) => mark.label);
     lines = [tags.length || verdict ? text("p", "", verdict, tags.join(", ") || about.file) : file(about.file)];

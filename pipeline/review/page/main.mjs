@@ -114,7 +114,7 @@ function drawSidebar() {
     return made;
   });
   byId("groups").replaceChildren(...buttons);
-  byId("names").replaceChildren(...progress.classes.map(({ name }) => new Option(name)));
+  byId("names").replaceChildren(...progress.names.map((name) => new Option(name)));
   const drafts = progress.drafts ? ` ${progress.drafts} are still model-labelled.` : "";
   byId("passed").textContent = `${progress.passed} of ${progress.photos.all} photos are passed.${drafts}`;
   byId("title").textContent = progress.title;
@@ -189,11 +189,14 @@ function rename() {
 }
 
 async function undo() {
-  const { photo, first, count } = await post("undo");
+  const { photo, cards } = await post("undo");
   if (openPhoto !== null) openPhoto = photo;
   await refresh();
-  if (grid.ids.includes(first)) grid.focusOn(grid.ids.indexOf(first));
-  say(count > 1 ? `Undone for ${count}.` : "Undone.");
+  const shown = new Set(grid.ids);
+  const restored = cards.filter((id) => shown.has(id));
+  if (restored.length) grid.focusOn(grid.ids.indexOf(restored[0]));
+  if (restored.length > 1) grid.select(restored);
+  say(cards.length > 1 ? `Undone for ${cards.length}.` : "Undone.");
 }
 
 // Tools. Each is its label, its key, what it does, and whether it can be used now.
@@ -250,7 +253,7 @@ function drawTools() {
 
 function describeKeys() {
   if (openPhoto !== null) {
-    const boxes = "Drag to draw a box. Select one to drag it or its edges, or use the arrows, with Shift to resize. 1 to 9 rename it.";
+    const boxes = "Drag to draw a box. Select a plain one to drag it or its edges, or use the arrows, with Shift to resize. 1 to 9 rename it.";
     const own = { objects: progress.canAddBoxes ? boxes : "1 to 9 rename what is selected.", tags: "1 to 9 set or clear a tag." };
     return [`${own[progress.labelsAre] ?? "1 to 9 give the photo its class."} With nothing selected, ← and → go to other photos.`];
   }

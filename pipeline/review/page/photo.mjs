@@ -156,7 +156,7 @@ export class PhotoView {
       return text("div", "doubt", text("p", "", text("b", "", describeDoubt(doubt))), choices);
     });
     const rows = photo.objects.map(({ id, label, score, verdict }) => {
-      const name = withScore(label, score) + (verdict === "accepted" ? " ✓" : "");
+      const name = withScore(label, score) + (["accepted", "changed"].includes(verdict) ? " ✓" : "");
       const row = button(name, "", () => this.select(id === this.selected ? null : id), `row ${verdict}`);
       row.style.setProperty("--colour", colourOf(label));
       row.ariaPressed = id === this.selected;
