@@ -88,7 +88,7 @@ def test_a_batch_is_what_its_samples_are(make, name, room):
 def test_it_is_the_default_for_a_built_in_task_on_a_card(monkeypatch, device, kind, keys, wanted):
     task = kind.from_config("detection.yml", dotted(keys | {"CLASSES": ["a"]}), mode="test")
     monkeypatch.setattr(kind, "device", torch.device(device))
-    assert task.classes == ["a"]  # which completes the config
+    task._Pipeline__run.resolve_config(open_data=False)
     assert task.pipe_cfg.TRAIN.ON_DEVICE is wanted
 
 
