@@ -35,7 +35,7 @@ def load_matching_layers(model: nn.Module, path: Path, classes: Sequence[str], s
 
     A layer of another shape is refused if `strict`. Otherwise a subclass has changed it, and it starts anew.
     """
-    weights, old_classes = _read_weights(path)
+    weights, old_classes = read_weights(path)
     state = model.state_dict()
     for key in weights:
         if key in state and ".out." in key:
@@ -53,7 +53,7 @@ def load_matching_layers(model: nn.Module, path: Path, classes: Sequence[str], s
 
 def packaged_classes() -> list[str]:
     """Return COCO's 80 classes, in the order that public detectors have them in."""
-    return _read_weights(PACKAGED_WEIGHTS)[1]
+    return read_weights(PACKAGED_WEIGHTS)[1]
 
 
 def log_known_classes(classes: Sequence[str], old_classes: Sequence[str]) -> None:
@@ -62,7 +62,7 @@ def log_known_classes(classes: Sequence[str], old_classes: Sequence[str]) -> Non
         log_briefly(sentence, shorten(sentence, 2 * COLUMNS))
 
 
-def _read_weights(path: Path) -> tuple[dict[str, Tensor], list[str]]:
+def read_weights(path: Path) -> tuple[dict[str, Tensor], list[str]]:
     try:
         with safe_open(path, "pt") as file:
             classes = json.loads(file.metadata()["edgepipe"])["labels"]
