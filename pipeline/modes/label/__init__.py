@@ -70,9 +70,8 @@ def label(options: Options, outlines: str | None, pick: int | None, load: Callab
             if outlines and not teacher.spec.has_boxes:
                 raise UsageError("--outlines starts from boxes, and the teacher gives none")
             photos, summary = open_source(run, pick, answers), FindingsSummary(teacher.new_names)
-            log.info(
-                f"Labelling with {PRETRAINED_DESCRIPTION if teacher_name == PRETRAINED_DETECTOR else teacher_name}"
-            )
+            title = PRETRAINED_DESCRIPTION if teacher_name == PRETRAINED_DETECTOR else teacher_name
+            log.info(f"Labelling with {title}")
             labeller = _ask_teacher(teacher, summary)
         if outlines:
             labeller = _with_outlines(labeller, hub_model_name(outlines) or outlines, cuda, answers)
