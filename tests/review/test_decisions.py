@@ -166,9 +166,10 @@ def test_it_replaces_the_labels_of_the_same_photos_only_where_a_person_decided(t
     with reviewing(data) as tab:
         tab.decide("delete", "0.0", "4.0"), tab.decide("delete", 1), tab.decide("accept", "2.0", 2)
     write(data / "train/labels/train002.txt", "")  # the user's own later work
+    (data / "train/images/train003.png").unlink()
     photos = read_dataset(data)
     counts = {photo.file: len(photo.labels) for photo in photos}
-    assert len(counts) == 6 and counts["train/images/train000.png"] == counts["val/images/val000.png"] == 1
+    assert len(counts) == 5 and counts["train/images/train000.png"] == counts["val/images/val000.png"] == 1
     assert counts["train/images/train002.png"] == 0 and len(photos.splits["val"]) == 3
 
 

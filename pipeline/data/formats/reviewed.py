@@ -62,13 +62,18 @@ def _add_review(tree: FileTree, own: list[ImageEntry], file: str, convert: Conve
     twins, training = _Twins(tree, own), _training_splits(own)
     are_drafts = find_model_labelled(tree, [entry.image for entry in own], [entry.label_file for entry in own])
     added, overruled, missing = [], dict[int, Status](), []
-    for photo in photos:
-        entry = _to_entry(photo, file)
-        if (twin := twins.take(photo.file, entry.image)) is not None:
+    entries = [_to_entry(photo, file) for photo in photos]
+    found = [twins.take(photo.file, entry.image) for photo, entry in zip(photos, entries, strict=True)]
+    own_found = [twin is not None for photo, twin in zip(photos, found, strict=True) if not photo.was_draft]
+    is_of_this_data = 2 * sum(own_found) > len(own_found)
+    for photo, entry, twin in zip(photos, entries, found, strict=True):
+        if twin is not None:
             if not _overrules(photo, are_drafts[twin] or own[twin].is_model_labelled):
                 continue
             overruled[twin] = photo.status
             entry.image, entry.splits, entry.image_id = own[twin].image, own[twin].splits, own[twin].image_id
+        elif is_of_this_data and not photo.was_draft:  # the user has since taken it out
+            continue
         elif not twins.store.stamp(entry.image) and photo.status != Status.LEFT_OUT:
             missing.append(photo.file)
         elif own:
