@@ -86,6 +86,8 @@ def test_installed_outside_the_checkout_from_git_and_as_editable(tmp_path):
     assert "Loaded pretrained weights" in (mine / "results/log.txt").read_text()
     assert read_json(mine / "results/deploy/verification.json")["passed"]
     assert (mine / "results/deploy/cpp/edgepipe.h").exists()
+    page = "pipeline/review/page"
+    assert set(os.listdir(site / page)) == set(os.listdir(REPOSITORY / page))
     assert_typed(python, tmp_path / "typed")
 
     run(*install, "--editable", source, cwd=tmp_path)
