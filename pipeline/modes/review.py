@@ -14,8 +14,10 @@ from pipeline.data.formats.review_file import Status
 from pipeline.errors import MAX_LISTED, RunError, UsageError
 from pipeline.log import log, logging_to
 from pipeline.progress import progress_bar
+from pipeline.results.lock import hold_lock
+from pipeline.results.names import LOCK
 from pipeline.review.doubts import read_doubts
-from pipeline.review.folder import ReviewedFolder, locked, read_stored_review
+from pipeline.review.folder import ReviewedFolder, read_stored_review
 from pipeline.review.labels import read_labels
 from pipeline.review.review import Review
 from pipeline.review.site import Site
@@ -52,7 +54,7 @@ def open_review(folder: Path, task: str = "") -> Iterator[Review]:
     labels = read_labels(source.labels, output)
     for problem in labels.tree.problems[:MAX_LISTED]:
         log.warning(problem)
-    with locked(output):
+    with hold_lock(output / LOCK, f"another review is writing {output}; open its page, or stop it first"):
         reviewed = ReviewedFolder(output, labels, source.name, read_stored_review(output))
         class_map = source.labels.class_map
         doubts = read_doubts(source.audit, reviewed.photos, reviewed.numbers, class_map) if source.audit else []

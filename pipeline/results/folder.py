@@ -10,11 +10,10 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from filelock import FileLock, Timeout
-
 from pipeline.errors import RunError, UsageError
 from pipeline.log import log
 from pipeline.results.files import as_json, atomic_write
+from pipeline.results.lock import hold_lock
 from pipeline.results.names import CONFIG, LEDGER, LOCK, LOG, PREDICT_LOCK, REPORT, SNAPSHOTS, SPLIT, STEP_LOG, SUMMARY
 from pipeline.results.without_ledger import find_result_files, has_our_header, is_inside, is_snapshot
 
@@ -47,16 +46,10 @@ class ResultsDir:
 
     @contextmanager
     def locked(self, name: str = LOCK) -> Iterator[None]:
-        """Hold the folder against a second run. The system frees it if this process dies."""
+        """Hold the folder against a second run."""
         self._create()
         self.require_free(name)
-        try:
-            lock = FileLock(self.root / name, timeout=1).acquire()
-        except Timeout:
-            raise UsageError(f"another run is using {self.root}; wait, or choose another --output") from None
-        except OSError as error:
-            raise UsageError(f"can't write to {self.root}: {error.strerror}") from None
-        with lock:
+        with hold_lock(self.root / name, f"another run is using {self.root}; wait, or choose another --output"):
             yield
 
     # Whose a file is.

@@ -7,11 +7,8 @@ import shlex
 import shutil
 import threading
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
-
-from filelock import FileLock, Timeout
 
 from pipeline.data.folder.file_tree import FileTree
 from pipeline.data.folder.names import REVIEW_SUFFIX, is_image, is_junk
@@ -26,7 +23,6 @@ from pipeline.data.formats.review_file import (
 from pipeline.errors import DataError, RunError, UsageError
 from pipeline.imaging.drawing import encode_png
 from pipeline.results.files import atomic_write, partial_path
-from pipeline.results.names import LOCK
 from pipeline.review.labels import Labels
 from pipeline.types import ImageSource
 
@@ -41,19 +37,6 @@ def read_stored_review(root: Path) -> ReviewFile | None:
     with report_faults(tree, files[0].name, "not a review's file"):
         return read_review_file(tree, files[0].name)
     raise DataError(tree.faults)
-
-
-@contextmanager
-def locked(root: Path) -> Iterator[None]:
-    try:
-        root.mkdir(exist_ok=True)
-        lock = FileLock(root / LOCK, timeout=1).acquire()
-    except Timeout:
-        raise UsageError(f"another review is writing {root}; open its page, or stop it first") from None
-    except OSError as error:
-        raise UsageError(f"can't write to {root}: {error.strerror}") from None
-    with lock:
-        yield
 
 
 class ReviewedFolder:
