@@ -137,14 +137,15 @@ def poser(trained):
     return trained("poser", Keypoints, data, "pose.yml", SMALL_DETECTOR | {"EVAL_INTERVAL": 15}, epochs=15)
 
 
-def _on_rods(trained, name, kind, epochs, **keys):
-    data = functools.partial(write_rods, counts={"train": 32, "val": 8, "test": 8})
+def _on_rods(trained, name, kind, epochs, held_out=8, **keys):
+    data = functools.partial(write_rods, counts={"train": 32, "val": held_out, "test": held_out})
     return trained(name, kind, data, CONFIGS[kind], keys | {"EVAL_INTERVAL": epochs}, epochs=epochs)
 
 
 @pytest.fixture(scope="session")
 def turner(trained):
-    return _on_rods(trained, "turner", RotatedBoxes, 30, **SMALL_DETECTOR)
+    """On 8 photos, one rod whose IoU crosses a threshold would move the AP by all that int8 may lose."""
+    return _on_rods(trained, "turner", RotatedBoxes, 30, held_out=48, **SMALL_DETECTOR)
 
 
 @pytest.fixture(scope="session")

@@ -53,6 +53,7 @@ public:
         net_.opt.use_fp16_packed = net_.opt.use_fp16_storage = net_.opt.use_fp16_arithmetic = fp16_ = options.fp16;
         net_.opt.use_bf16_storage = false;
         net_.opt.use_winograd_convolution = kWinograd;
+        net_.opt.use_winograd63_convolution = !fp16_;  // in fp16, its large tiles multiply the rounding error
         if (options.threads > 0) net_.opt.num_threads = options.threads;
         const std::string text(static_cast<const char*>(param), param_size);
         // ncnn points into it, wants it aligned, and reads a little past the end of a constant.

@@ -150,6 +150,29 @@ inline std::vector<Tap> resize_taps(int at, int from, int to, bool use_area, std
     return taps;
 }
 
+// Row by row, as OpenCV adds them up: another order would round some halves the other way.
+inline float area_level(const unsigned char* origin, const std::vector<Tap>& rows, const std::vector<Tap>& columns, bool is_halved) {
+    float sum = 0;
+    for (const Tap& v : rows) {
+        float row_sum = 0;
+        for (const Tap& h : columns) row_sum += h.weight * origin[v.offset + h.offset];
+        sum += v.weight * row_sum;
+    }
+    return is_halved ? std::floor(sum + 0.5f) : std::nearbyint(sum);  // a half goes up in OpenCV's path for halving, else to even
+}
+
+// In OpenCV's fixed point. In floating point, an eighth of the levels would be one off, which int8 magnifies.
+inline float linear_level(const unsigned char* origin, const std::vector<Tap>& rows, const std::vector<Tap>& columns) {
+    const auto fixed = [](const Tap& tap) { return int(tap.weight * 2048 + 0.5f); };
+    int quarters = 0;
+    for (const Tap& v : rows) {
+        int sum = 0;
+        for (const Tap& h : columns) sum += fixed(h) * origin[v.offset + h.offset];
+        quarters += fixed(v) * (sum >> 4) >> 16;
+    }
+    return float((quarters + 2) / 4);
+}
+
 inline void keep_best(std::vector<Answer>& answers, size_t max_kept) {
     std::stable_sort(answers.begin(), answers.end(), [](const Answer& a, const Answer& b) { return a.score > b.score; });
     answers.resize(std::min(answers.size(), max_kept));
@@ -207,8 +230,7 @@ inline Error preprocess(const Image& image, Tensor& input) {
     std::vector<std::vector<detail::Tap>> columns(kWidth);
     for (int x = std::max(frame.left, 0); x < std::min(frame.left + frame.width, kWidth); ++x)
         columns[x] = detail::resize_taps(x - frame.left, image.upright_width(), frame.width, use_area, across);
-    // OpenCV rounds a half up when it halves an image or enlarges it, and otherwise to even.
-    const bool rounds_half_up = !use_area || (2 * frame.width == image.upright_width() && 2 * frame.height == image.upright_height());
+    const bool is_halved = 2 * frame.width == image.upright_width() && 2 * frame.height == image.upright_height();
     const bool red_first = image.format == Pixels::Rgb || image.format == Pixels::Rgba;
     input.resize(kInputs[0].size());
     for (int y = 0; y < kHeight; ++y) {
@@ -216,16 +238,15 @@ inline Error preprocess(const Image& image, Tensor& input) {
         if (y >= frame.top && y < frame.top + frame.height)
             rows = detail::resize_taps(y - frame.top, image.upright_height(), frame.height, use_area, down);
         for (int x = 0; x < kWidth; ++x) {
-            float sum[3] = {0, 0, 0};
-            for (const detail::Tap& v : rows)
-                for (const detail::Tap& h : columns[x])
-                    for (int c = 0; c < 3; ++c) sum[c] += v.weight * h.weight * origin[v.offset + h.offset + c];
-            for (float& value : sum)
-                value = rows.empty() || columns[x].empty() ? kPad : rounds_half_up ? std::floor(value + 0.5f) : std::nearbyint(value);
-            if (red_first == (kColor == Color::Bgr)) std::swap(sum[0], sum[2]);
-            if (kColor == Color::Gray) sum[0] = std::floor(0.299f * sum[0] + 0.587f * sum[1] + 0.114f * sum[2] + 0.5f);
+            float levels[3];
+            for (int c = 0; c < 3; ++c)
+                levels[c] = rows.empty() || columns[x].empty() ? kPad
+                            : use_area ? detail::area_level(origin + c, rows, columns[x], is_halved)
+                                       : detail::linear_level(origin + c, rows, columns[x]);
+            if (red_first == (kColor == Color::Bgr)) std::swap(levels[0], levels[2]);
+            if (kColor == Color::Gray) levels[0] = std::floor(0.299f * levels[0] + 0.587f * levels[1] + 0.114f * levels[2] + 0.5f);
             for (int c = 0; c < (kColor == Color::Gray ? 1 : 3); ++c)
-                input[(size_t(c) * kHeight + y) * kWidth + x] = (sum[c] - kMean[c]) * kScale[c];
+                input[(size_t(c) * kHeight + y) * kWidth + x] = (levels[c] - kMean[c]) * kScale[c];
         }
     }
     return nullptr;

@@ -102,6 +102,14 @@ def test_the_self_test_passes_on_each_machine_until_a_constant_is_wrong(bundle_o
     assert "decoding gives another answer" in run(*build(example, bundle, "phone", folder), "--self-test", status=1)
 
 
+@pytest.mark.parametrize("name", ["detector", "classifier", "segmenter", "turner", "outliner", "tagger", "inspector"])
+def test_each_task_passes_its_self_test_in_a_phone_s_fp16_arithmetic(bundle_of, tmp_path, name):
+    bundle = shutil.copytree(bundle_of(name, "fp16"), tmp_path / "copy")
+    printed = run(*build(bundle / "cpp/main.cpp", bundle, "phone", f'-DBUNDLE_DIR="{bundle}"'), "--self-test")
+    print(f"\n{name}\n{printed}")
+    assert printed.count(": ok") == 2
+
+
 def test_a_model_that_overflows_fp16_fails_its_self_test_on_a_phone(tmp_path):
     model = torch.nn.Sequential(torch.nn.Conv2d(3, 8, 3), torch.nn.ReLU(), torch.nn.Conv2d(8, 8, 3))
     model[0].weight.data.fill_(1e4), model[2].weight.data.mul_(1e-2)

@@ -12,7 +12,11 @@ from ..threads import thread_limit
 from ..types import Arrays
 from .backend import Backend, BackendOptions
 
-FP16_OPTIONS = ("use_fp16_packed", "use_fp16_storage", "use_fp16_arithmetic")
+
+def arithmetic_options(fp16: bool) -> dict[str, bool]:
+    """Return the fields of ncnn's Option that switch fp16 on or off."""
+    options = dict.fromkeys(("use_fp16_packed", "use_fp16_storage", "use_fp16_arithmetic"), fp16)
+    return options | {"use_winograd63_convolution": not fp16}  # in fp16, its large tiles multiply the rounding error
 
 
 def import_ncnn() -> ModuleType:
@@ -38,7 +42,7 @@ class NcnnBackend(Backend):
         self._network = manifest.network
         self._mat = ncnn.Mat
         param, weights = manifest.file("param"), manifest.file("bin")
-        settings = manifest.options | ({} if options.fp16 is None else dict.fromkeys(FP16_OPTIONS, options.fp16))
+        settings = manifest.options | ({} if options.fp16 is None else arithmetic_options(options.fp16))
         self.arithmetic = "fp16" if settings.get("use_fp16_arithmetic") else "fp32"
         self._net = ncnn.Net()
         for name, value in settings.items():

@@ -25,7 +25,7 @@ def test_the_header_matches_python(bundle_of, kind, tmp_path, monkeypatch):
         np.concatenate([output.ravel() for _, outputs in views for output in outputs]).tofile(f"{path}.outputs")
         actual, expected = parse(run(tmp_path / "driver", text=line), upright, turns), np.stack([x for x, _ in views])
         levels = (np.fromfile(f"{path}.input", "f4").reshape(expected.shape) - expected) / model.spec["scale"][0]
-        assert np.abs(levels).max() < 1.01 and np.abs(levels).mean() < 0.2
+        assert np.abs(levels).max() < 1.01 and np.abs(levels).mean() < 0.02
         assert actual["labels"] == answer["labels"]
         answered += bool(answer["labels"])
         np.testing.assert_allclose(actual["scores"], answer["scores"], atol=2e-3 if "mask" in answer else 1e-5)

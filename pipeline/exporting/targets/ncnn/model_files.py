@@ -8,7 +8,7 @@ import numpy as np
 
 from pipeline.exporting.proof.job import ProofError
 from pipeline.exporting.proof.target import ConvertedModel
-from pipeline.runtime.backends.ncnn import FP16_OPTIONS
+from pipeline.runtime.backends.ncnn import arithmetic_options
 
 MAGIC = "7767517"
 DTYPE_TAGS = {"float32": 0, "float16": 0x01306B47, "int8": 0x000D4B38}
@@ -140,7 +140,7 @@ def serialise(layers: list[Layer], precision: str) -> ConvertedModel:
 
 def ncnn_model(param: str, weights: bytes, precision: str) -> ConvertedModel:
     """Return those two files with the options that ncnn must run them under."""
-    options = dict.fromkeys(FP16_OPTIONS, precision == "fp16")
+    options = arithmetic_options(fp16=precision == "fp16")
     options["use_bf16_storage"] = False
     options["use_winograd_convolution"] = precision != "int8"  # full-range weights overflow in its int8 kernels
     return ConvertedModel(precision, {"param": param.encode(), "bin": weights}, options)
