@@ -4,7 +4,6 @@ import filecmp
 import itertools
 import os
 import shlex
-import shutil
 import threading
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -22,7 +21,7 @@ from pipeline.data.formats.review_file import (
 )
 from pipeline.errors import DataError, RunError, UsageError
 from pipeline.imaging.drawing import encode_png
-from pipeline.results.files import atomic_write, partial_path
+from pipeline.results.files import atomic_write
 from pipeline.review.labels import Labels
 from pipeline.types import ImageSource
 
@@ -124,13 +123,11 @@ class ReviewedFolder:
             return
         path = self.root / name
         try:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            if isinstance(source, str | Path):  # with the original's time, by which a later review knows it unread
-                shutil.copyfile(source, partial_path(path))
-                os.utime(partial_path(path), ns=(os.stat(source).st_mtime_ns,) * 2)
-            else:
-                partial_path(path).write_bytes(_as_bytes(source))
-            partial_path(path).replace(path)
+            content = _as_bytes(source)
+            with atomic_write(path) as file:
+                file.write(content)
+            if isinstance(source, str | Path):  # by the original's time, a later review knows the copy unread
+                os.utime(path, ns=(os.stat(source).st_mtime_ns,) * 2)
         except OSError as error:
             raise RunError(f"could not copy {name} into {self.root}: {error.strerror}") from None
 
@@ -142,7 +139,9 @@ class ReviewedFolder:
 
 
 def _as_bytes(source: ImageSource) -> bytes:
-    return source if isinstance(source, bytes) else encode_png(source)  # type: ignore[arg-type]
+    if isinstance(source, str | Path):
+        return Path(source).read_bytes()
+    return source if isinstance(source, bytes) else encode_png(source)
 
 
 def _possible_names(file: str) -> Iterator[str]:
