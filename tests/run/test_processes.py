@@ -66,23 +66,23 @@ def test_a_signal_to_one_rank_stops_them_all_after_saving(tmp_path):
     assert snapshot_names(tmp_path) == ["0_step2"]
 
 
-def count_gloo_threads():
-    return sum("gloo_runloop" in path.read_text() for path in Path("/proc/self/task").glob("*/comm"))
+def thread_ids():
+    return {path.name for path in Path("/proc/self/task").iterdir()}
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="it reads the threads' names from /proc")
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads the threads' ids from /proc")
 @pytest.mark.parametrize("fails", [False, True])
 def test_no_gloo_thread_lives_on_into_the_exit(tmp_path, monkeypatch, fails):
     """One that frees a tensor while Python is exiting aborts the process."""
     monkeypatch.setenv("WORLD_SIZE", "1")
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
-    before = count_gloo_threads()
+    before = thread_ids()
     with suppress(ZeroDivisionError), join_process_group(False, str(tmp_path / "store")) as world:
         torch.distributed.all_gather_object([None], "value", group=world.group)
-        assert count_gloo_threads() > before
+        assert thread_ids() - before
         if fails:
             raise ZeroDivisionError
-    assert count_gloo_threads() == before
+    assert not thread_ids() - before
 
 
 def test_unused_parameters(tmp_path):

@@ -224,8 +224,15 @@ def webhook(port, statuses):
         server.shutdown()
 
 
+def surest_photo(classifier, name):
+    """The classifier has hardly trained, and may get others wrong."""
+    model = Model(results(classifier) / "deploy")
+    photos = map(read_image, sorted(Path(classifier.pipe_cfg.DATA.ROOT, "train", name).iterdir()))
+    return max(photos, key=lambda photo: (answer := model(photo))["scores"][answer["labels"].index(name)])
+
+
 def test_a_webhook_gets_each_verdict_in_order_though_it_was_down_over_a_restart(serve, classifier, tmp_path):
-    photo = {name: read_image(next(Path(classifier.pipe_cfg.DATA.ROOT, "train", name).iterdir())) for name in COLOURS}
+    photo = {name: surest_photo(classifier, name) for name in COLOURS}
     shown = ["red"] * 5 + ["blue"] + ["red"] * 5 + ["green"] * 5  # the one blue frame is a flicker
     clip, port = write_video(tmp_path / "clip.avi", [photo[name] for name in shown], rate=20), free_port()
     flags = ["--webhook", f"http://me:{PASSWORD}@127.0.0.1:{port}/hook?a=b"]

@@ -50,7 +50,7 @@ def write_photos(folder, items):
 
 def test_the_teacher_s_labels_are_right_and_copies_are_left_out(tmp_path, capsys):
     data = write_labelled(tmp_path / "data", "yolo", {"train": scenes(6), "val": scenes(2, seed=1)})
-    unseen = list(scenes(12, seed=2))
+    unseen = list(scenes(16, seed=2))
     photos = write_photos(tmp_path / "photos", unseen)
     shutil.copy(data / "val/images/val000.png", photos / "held_out.png")
     write(photos / "broken.jpg", "not a photo")
@@ -58,8 +58,8 @@ def test_the_teacher_s_labels_are_right_and_copies_are_left_out(tmp_path, capsys
     Detection.from_config(None, keys, data=data, unlabelled=photos, output=tmp_path / "run", epochs=30).train()
     said = capsys.readouterr().out
     assert "1 of the unlabelled photos are copies" in said and "1 unlabelled photos can't be read" in said
-    assert "from 12 unlabelled" in said
-    assert (tmp_path / "run/log.txt").read_text().count("of 12 unlabelled photos are now model-labelled") == 2
+    assert "from 16 unlabelled" in said
+    assert (tmp_path / "run/log.txt").read_text().count("of 16 unlabelled photos are now model-labelled") == 2
     assert [answer["file"][:3] for answer in read_json(tmp_path / "run/eval/predictions.json")] == ["val"] * 2
     lessons = json.loads(snapshot(tmp_path / "run", 30)["feed"]["lessons"])
     right = [

@@ -96,8 +96,7 @@ def test_capture_times_find_bursts(tmp_path, clock_runs, groups):
     for number, (name, pixels) in enumerate(zip(shuffled_names(80), unrelated(80), strict=True)):
         exif, file = Image.Exif(), io.BytesIO()
         time = f"10:{number // 4:02}:{number % 4:02}" if clock_runs else "00:00:00"
-        exif.get_ifd(ExifTags.IFD.Exif)[ExifTags.Base.DateTimeOriginal] = f"2024:05:01 {time}"
-        exif[ExifTags.IFD.Exif] = 0
+        exif[ExifTags.IFD.Exif] = {ExifTags.Base.DateTimeOriginal: f"2024:05:01 {time}"}
         Image.fromarray(pixels).save(file, "JPEG", exif=exif)
         photos[name.replace("png", "jpg")] = file.getvalue()
     assert len(groups_of(open_photos(tmp_path, photos))) == groups
