@@ -107,6 +107,13 @@ def test_half_a_file_is_called_cut_short(tmp_path, name, options):
     assert 50 < len(frames) < 110 and "frames were read, of the 200" in warnings[0]
 
 
+def test_metadata_that_is_not_utf_8_does_no_harm(tmp_path):
+    content = film(tmp_path / "a.mkv", STEADY).read_bytes()
+    assert b"Lavf" in content  # the name of what wrote it
+    frames, warnings, _ = read_all(write(tmp_path / "a.mkv", content.replace(b"Lavf", "Tür ".encode("latin-1"))))
+    assert list(map(number_of, frames)) == list(range(30)) and not warnings
+
+
 def test_a_damaged_frame_is_skipped_and_counted(tmp_path):
     content = bytearray(film(tmp_path / "a.avi", STEADY, "mjpeg").read_bytes())
     start = [found.start() for found in re.finditer(b"\xff\xd8\xff", content)][7]

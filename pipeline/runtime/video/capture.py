@@ -89,8 +89,10 @@ class FfmpegCapture(Capture):
         self.silent_seconds = HLS_SILENT_SECONDS if url and ".m3u8" in source.lower() else SILENT_SECONDS
         address = url[1].lower() + source[len(url[1]) :] if url else os.path.abspath(source)
         limits = {"options": STREAM_OPTIONS, "timeout": (OPEN_SECONDS, self.silent_seconds)} if url else {}
+        # A title that isn't UTF-8 is an error unless this is given, until PyAV 19, which refuses the argument.
+        leniency = {"metadata_errors": "replace"} if int(av.__version__.partition(".")[0]) < 19 else {}
         try:
-            self._container = container = av.open(address, metadata_errors="replace", **limits)
+            self._container = container = av.open(address, **leniency, **limits)
         except av.FFmpegError as error:
             advice = "; check its address, user and password" if url else ""
             raise BundleError(self._describe(error) + advice) from None
