@@ -169,6 +169,12 @@ def yolo_file(detector, tmp_path_factory):
     return write_yolo(tmp_path_factory.mktemp("yolo") / "best.onnx", detector)
 
 
+def _many_scenes(folder):
+    """Enough that one box whose IoU crosses a threshold moves the AP by less than fp16 may lose."""
+    counts = {"train": 37, "val": 60, "test": 61}
+    return write_labelled(Path(folder), "voc", {name: scenes(n, ODD_NAMES, seed=n) for name, n in counts.items()})
+
+
 @pytest.fixture(scope="session")
 def bundle_of(request, shared):
     """The bundle of each kind of answer: a fixture's name, that after `tiled_`, `tiled` or `yolo`."""
@@ -185,7 +191,7 @@ def bundle_of(request, shared):
             if folder.exists():
                 return folder
             if kind == "yolo":
-                flags = {"weights": request.getfixturevalue("yolo_file"), "data": task.pipe_cfg.DATA.ROOT}
+                flags = {"weights": request.getfixturevalue("yolo_file"), "data": _many_scenes(f"{run}_data")}
                 Detection.from_config(None, dotted(keys), output=run, mode="deploy", **flags).deploy()
             else:
                 from_checkpoint(task, run, **keys, **({"TILE": [60, 100]} if "tiled" in kind else {})).deploy()

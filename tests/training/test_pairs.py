@@ -28,7 +28,7 @@ FEATURES = {
     "accumulation": {"ACCUMULATE": 2},
     "bf16": {"AMP": "bf16"},
     "ema": {"EMA": True},
-    "steps": {"MAX_STEPS": 7, "EVAL_STEPS": 4},
+    "steps": {"MAX_STEPS": 13, "EVAL_STEPS": 4},
     "kfold": {"KFOLD": 2},
     "cache": {"CACHE": "part"},
     "zip": {},

@@ -117,8 +117,8 @@ def test_a_run_that_is_stopped_inside_a_round_resumes_to_the_same_bits(name, req
     data = write_data(tmp_path / "data") if write_data else teacher.pipe_cfg.DATA.ROOT
     photos = tmp_path / "photos"
     for number in range(8):
-        source = teacher.open_test_set("").source(number % 6)
-        write(photos / f"{number}.png", np.roll(read_image(source), 3 + number, 1))
+        photo = read_image(teacher.open_test_set("").source(number % 6))
+        write(photos / f"{number}.png", np.roll(photo, photo.shape[1] // 2 + number, 1))  # too far for a copy
 
     class Stopping(kind):
         def prepare_batch(self, data):
