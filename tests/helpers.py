@@ -16,6 +16,7 @@ import warm
 
 from pipeline.config.check import flatten_keys
 from pipeline.config.schema import PIPELINE
+from pipeline.data.groups.by_name import link_sequences
 from pipeline.results.checkpoint import find_best_snapshot
 from pipeline.run.choose_config import choose_config
 from pipeline.run.options import Options
@@ -125,6 +126,12 @@ def scenes(count, names=tuple(COLOURS), size=(60, 100), seed=0):
             image[y : y + h, x : x + w] = list(COLOURS.values())[kind]
             objects.append((names[kind], [int(x), int(y), int(x + w), int(y + h)]))
         yield image, objects
+
+
+def are_one_clip(files):
+    """Whether their names chain them all together, so that a split holds out stretches and not single frames."""
+    files = list(map(str, files))
+    return len(files) > 1 and len(link_sequences(files, np.zeros(len(files), int), gallery=None)) == len(files) - 1
 
 
 def passing_frames(count=20):

@@ -162,7 +162,8 @@ def find_label_candidates(tree: FileTree) -> list[Candidate]:
     for fmt, finding in detect_formats(tree).items():
         defaults = fmt.default_tasks(finding.kinds, finding.files)
         for task, spec in TASKS.items():
-            if task in defaults or finding.kinds.intersection(spec.shapes):
+            has_several_tags = task == "classes" and "tags" in defaults
+            if task in defaults or (finding.kinds.intersection(spec.shapes) and not has_several_tags):
                 config = f"{fmt.name}.yml" if spec.config_follows_format else spec.config
                 candidates.append(Candidate(task, config, f"{fmt.title} {spec.labels_noun}", task in defaults, fmt))
     if tree.masks or find_instance_masks(tree):

@@ -40,8 +40,10 @@ class MediaSource:
 
     def stem(self, name: str) -> str:
         """Return the stem for files that are named after a picture. It keeps the suffix if another has that stem."""
+        if self.video:  # by that word, a split knows to keep the frames of a clip together
+            return "/frame_".join(name.rsplit("/", 1))
         stem = os.path.splitext(name)[0]
-        return name if self.video or self._stem_counts[stem.casefold()] > 1 else stem
+        return name if self._stem_counts[stem.casefold()] > 1 else stem
 
     def __iter__(self) -> Iterator[tuple[str, np.ndarray]]:
         return self._read_frames(self.video) if self.video else self._read_images()

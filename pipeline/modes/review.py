@@ -104,9 +104,8 @@ def _serve(review: Review, listener: socket.socket) -> None:
     statuses = [photo.status for photo in review.photos]
     passed, drafts = statuses.count(Status.PASSED), statuses.count(Status.DRAFT)
     left = f", and {drafts} are still model-labelled" if drafts else ""
-    log.info(
-        f"\nOf {len(statuses)} photos, {passed} are passed{left}. To train on them:\n  {review.folder.train_command}"
-    )
+    log.info(f"\nYou have passed {passed} of {len(statuses)} photos{left}.")
+    log.info(f"To train on them:\n  {review.folder.train_command}")
 
 
 def _copy_photos(folder: ReviewedFolder) -> None:

@@ -1,6 +1,7 @@
 """--mode label: a teacher's drafts, outlines for boxes, going on after a stop, and the mark on its labels."""
 
 import os
+import shutil
 import signal
 import time
 from collections import Counter
@@ -8,7 +9,18 @@ from collections import Counter
 import numpy as np
 import pytest
 from formats import write_labelled
-from helpers import ODD_NAMES, config, opts, passing_frames, read_json, results, scenes, write, write_video
+from helpers import (
+    ODD_NAMES,
+    are_one_clip,
+    config,
+    opts,
+    passing_frames,
+    read_json,
+    results,
+    scenes,
+    write,
+    write_video,
+)
 from hub_models import write_detector, write_sam
 
 from pipeline import load, main, read_dataset, read_image
@@ -144,7 +156,16 @@ def test_picked_frames_pass_over_those_in_which_nothing_changes(tmp_path):
     assert len(set(pick_varied(still * 20, 5, 0))) == 5 and pick_varied(frames[:3], 5, 0) == [0, 1, 2]
     write_video(tmp_path / "clip.mp4", frames)
     drafts = label(tmp_path, "--source", tmp_path / "clip.mp4", "--pick", 8) / "coco/images/clip"
-    assert len(places := [int(file.stem) for file in drafts.iterdir()]) == 8 and sum(40 <= n < 50 for n in places) >= 5
+    places = [int(file.stem.removeprefix("frame_")) for file in drafts.iterdir()]
+    assert len(places) == 8 and sum(40 <= n < 50 for n in places) >= 5
+
+
+def test_a_few_frames_are_known_as_one_clip_s_and_another_source_is_said_to_replace_them(tmp_path, capsys):
+    write_video(tmp_path / "one.mp4", [frame for frame, _ in scenes(12)])  # only their names can relate them
+    drafts = label(tmp_path, "--source", tmp_path / "one.mp4") / "coco/images"
+    assert are_one_clip(drafts.rglob("*.jpg")) and "Earlier drafts" not in capsys.readouterr().out
+    label(tmp_path, "--source", shutil.copy(tmp_path / "one.mp4", tmp_path / "two.mp4"))
+    assert "Earlier drafts of other photos" in capsys.readouterr().out
 
 
 def test_the_time_left_counts_only_the_work_of_this_run(monkeypatch, capsys):

@@ -11,6 +11,7 @@ from reviews import Tab, contents, labels_in, reviewing, scene_answers, write_dr
 
 from pipeline import RunError, UsageError, main, read_dataset
 from pipeline.data.folder.draft_digests import sha256_hex
+from pipeline.data.layout import detect_config
 
 
 @pytest.fixture
@@ -146,6 +147,7 @@ def test_a_class_passes_its_photo_but_a_tag_does_not(tmp_path):
     reviewed = tmp_path / "tags/label/reviewed"
     assert [photo.labels for photo in read_dataset(reviewed)][:2] == [["red", "green"], ["blue", "red", "green"]]
     assert model_labelled(reviewed) == {"p0", "p2", "p3", "p4"}
+    assert "--task classes" not in detect_config(reviewed, "").note  # which refuses a photo with several tags
 
 
 @pytest.mark.parametrize("form", ["yolo", "voc", "kitti", "coco"])

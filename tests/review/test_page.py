@@ -61,7 +61,7 @@ def test_boxes_are_moved_resized_added_and_deleted_in_the_whole_photo(tmp_path):
         press(page, "x", "Enter")
         expect(page.locator("#passed")).to_have_text("2 of 3 photos are passed.")
         expect(page.locator("#photo")).to_be_hidden()
-        assert service.stop() == 0 and "2 are passed" in service.output
+        assert service.stop() == 0 and "passed 2 of 3 photos" in service.output
     labels = labels_in(drafts / "reviewed")
     assert labels.keys() == {"p0", "p2"} and labels["p0"][0] == ["blue", "green"]
     np.testing.assert_allclose(labels["p0"][1], [[15, 5, 55, 45], [65, 21, 81, 31]], atol=0.3)

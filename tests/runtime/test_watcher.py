@@ -12,7 +12,7 @@ from unittest.mock import MagicMock
 import numpy as np
 import pytest
 from footage import landscape
-from helpers import read_json, write
+from helpers import are_one_clip, read_json, write
 
 from pipeline import main
 from pipeline.deploy.infer import BundleError, Model, read_image
@@ -141,7 +141,8 @@ def test_the_kept_frames_are_the_most_doubtful_unlike_ones_and_a_correction_stay
     write(drafts()[0.6], json.dumps(read_json(drafts()[0.6]) | {"shapes": []}))
     offer(keeper, [(4, 0.35), (5, 0.52), (5, 0.52), (7, 0.3), (3, 0.5)])
     assert drafts().keys() == {0.6, 0.9, 0.96}
-    assert len(list(tmp_path.glob("*.jpg"))) == 3
+    photos = list(tmp_path.glob("*.jpg"))
+    assert len(photos) == 3 and are_one_clip(photos)
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@ from typing import NamedTuple, cast
 import torch
 
 from pipeline.data.drafts import DraftExporter, ShapeConverter
+from pipeline.data.folder.names import is_image
 from pipeline.data.formats.shapes import BOX, POLYGON, TAG, Shape
 from pipeline.engine.model import Model
 from pipeline.errors import Stopped, UsageError
@@ -169,7 +170,10 @@ def _write_drafts(
         log.info(f"{reused} {photos.noun}s were answered in an earlier run")
     folders = [str(results.root / LABEL / name) for name in drafts.finish()]
     drafts.mark_as_model_labelled()
-    results.clear(LABEL, keep={*written, *results.files_under(cache.FOLDER)})
+    kept = {*written, *results.files_under(cache.FOLDER)}
+    if any(is_image(name) and name not in kept for name in results.files_under(LABEL)):
+        log.info("Earlier drafts of other photos, or in other formats, are gone. Another --output would keep them.")
+    results.clear(LABEL, keep=kept)
     return tally.describe(count, photos.noun), folders
 
 

@@ -62,7 +62,8 @@ class VideoTracking:
         for name, labels in totals["counts"].items():
             counts = [f"{label} {count['in']} in, {count['out']} out" for label, count in labels.items()]
             inside = f"; {len(totals['inside'][name])} inside at the end" if name in totals["inside"] else ""
-            log.info(f"{name}: {'; '.join(counts) or 'nothing was counted'}{inside}")
+            why = "" if inside else ", since no box's centre crossed it and went well beyond"
+            log.info(f"{name}: {'; '.join(counts) or 'nothing was counted' + why}{inside}")
         log.info(f"Tracks: {self.run.results.root / PREDICT / TRACKS}, beside {COUNTS} and {CROSSINGS}")
 
     def _open_files(self) -> None:

@@ -98,7 +98,7 @@ class FrameKeeper:
         return True
 
     def _write(self, bgr: np.ndarray, answer: Mapping[str, Any], doubt: float, thumbnail: np.ndarray) -> None:
-        stem = name = f"{datetime.now():%Y%m%d_%H%M%S_%f}"
+        stem = name = f"frame_{datetime.now():%Y%m%d_%H%M%S%f}"  # to a split, that makes each day a clip
         if "anomaly" in answer:  # which learns from folders
             stem = f"{'defect' if answer['anomaly'] >= 1 else 'good'}/{name}"
             (self._folder / stem).parent.mkdir(exist_ok=True)

@@ -48,8 +48,9 @@ class VideoWriter:
     def _open(self, width: int, height: int) -> Any:
         self._container = self._av.open(str(self._path.absolute()), "w", "mp4", container_options=FRAGMENTED)
         stream = self._container.add_stream("h264", Fraction(self._source.fps).limit_denominator(1001), QUICK_H264)
-        stream.width, stream.height, stream.pix_fmt = width, height, "yuv420p"
-        stream.time_base = stream.codec_context.time_base = Fraction(1, TICKS)
+        encoder = stream.codec_context
+        encoder.width, encoder.height, encoder.pix_fmt = width, height, "yuv420p"
+        stream.time_base = encoder.time_base = Fraction(1, TICKS)
         return stream
 
     @contextlib.contextmanager
