@@ -69,7 +69,7 @@ def run_script(script, *words):
     others = take_own_modules()
     try:
         with mock.patch.multiple(sys, argv=[str(script), *map(str, words)], path=[str(project), *sys.path]):
-            runpy.run_path(str(script), run_name="__main__")
+            runpy.run_path(str(Path(script).absolute()), run_name="__main__")  # as Python does; a worker reads it
     finally:
         take_own_modules()
         sys.modules.update(others)
